@@ -1,0 +1,7 @@
+"""What actions do: `predict` and `simulate`."""
+
+from ruledsl.api.base import Base
+
+
+class Acting(Base):
+    __slots__ = ()

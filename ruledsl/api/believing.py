@@ -1,0 +1,7 @@
+"""What is probably so: `infer`."""
+
+from ruledsl.api.base import Base
+
+
+class Believing(Base):
+    __slots__ = ()

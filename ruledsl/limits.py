@@ -1,0 +1,28 @@
+"""The limits that keep a mistaken file from taking the machine down."""
+
+from attrs import frozen
+
+from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, LimitError, Span
+
+
+@frozen
+class Limits:
+    statement_length: int = 10_000_000
+    """Characters in one statement."""
+    include_depth: int = 100
+    """Files that include each other in a row."""
+    instances: int = 50_000_000
+    """Bindings that one rule or definition may have, in mid-join too."""
+    states: int = 200_000
+    """Joint states that exact prediction may hold for one group of dependent variables."""
+    symmetry: int = 100_000
+    """Renamings of unnamed objects tried to tell whether two states are one."""
+    cells: int = 50_000_000
+    """Entries in the largest table that exact updating may build."""
+
+    def refusal(self, name: str, what: str, span: Span = NOWHERE, advice: str = "") -> LimitError:
+        """The error for passing the limit `name`, with the option that lifts it."""
+        value = getattr(self, name)
+        lift = f"raise the limit with --limit {name.replace('_', '-')}={10 * value}"
+        message = f"{what}; the limit is {value:,}"
+        return LimitError(Diagnostic("limit", message, span, f"{advice}, or {lift}" if advice else lift))

@@ -1,0 +1,85 @@
+"""A checked program: what the engines read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from ruledsl.data.table import Column
+from ruledsl.limits import Limits
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import FALSE, TRUE, Constant
+from ruledsl.syntax.diagnostics import NOWHERE, Span
+from ruledsl.syntax.tree import ActionRule, BeliefRule, Definition, Fact, Item, Node, Statement
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+@frozen
+class Signature:
+    """What a program says of one variable's name."""
+
+    name: str
+    arity: int
+    values: tuple[Constant, ...]
+    """All of its values if `closed`; otherwise those that the program sets or tests with = or !=."""
+    closed: bool
+    span: Span = NOWHERE
+
+    @property
+    def yes_no(self) -> bool:
+        return self.closed and self.values == (TRUE, FALSE)
+
+
+@frozen(eq=False)
+class FactTable:
+    """The yes/no facts of one `load` line. No cell is unknown.
+
+    A row may repeat, here or in another table, but never with another probability. Rows that a
+    written or given fact speaks of have been taken out.
+    """
+
+    name: str
+    arguments: tuple[Column, ...]
+    probabilities: NDArray[np.float64] | None
+    span: Span
+
+
+@frozen(eq=False)
+class Program:
+    """`statements` are as written, includes expanded. The other fields are normalised:
+
+    - On a yes/no variable, `!= true` and `!= false` have become `=`.
+    - A deictic name `held` is a variable without arguments whose value is the object. A rule
+      that mentions it has the logical variable `held` and the condition `held = held` instead.
+    - Facts are ground, and no two speak of one variable. A certain fact is split by variable.
+      Unnamed objects are constants with fresh names, listed by their alternative's `variables`.
+    """
+
+    statements: tuple[Statement, ...]
+    belief_rules: tuple[BeliefRule, ...]
+    action_rules: tuple[ActionRule, ...]
+    facts: tuple[Fact, ...]
+    tables: tuple[FactTable, ...]
+    strata: tuple[tuple[Definition, ...], ...]
+    """Groups of mutually recursive definitions, each after the groups that it reads."""
+    items: tuple[Item, ...]
+    signatures: Mapping[str, Signature]
+    actions: Mapping[str, int]
+    """Each action's number of arguments."""
+    objects: tuple[Constant, ...]
+    """The named objects, those of the tables included."""
+    unnamed: frozenset[str]
+    defined: Mapping[str, str]
+    """Each defined name's kind: "exists", "count" or "the"."""
+    concluded: frozenset[str]
+    """The names that belief rules conclude."""
+    limits: Limits
+
+    def show(self, node: Node) -> str:
+        """A node as this program's file would have it, quoting values spelt like variables."""
+        return printer.show(node, self.signatures)
