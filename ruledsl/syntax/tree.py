@@ -38,6 +38,9 @@ class Var:
     name: str
 
 
+BLANK = Var("_")
+"""An argument's place in a `var` or `action` line, and any argument in a pattern."""
+
 Term = Var | Constant
 Substitution = Mapping[Var, Term]
 
@@ -220,3 +223,31 @@ class Load(Statement):
 
 
 Rule = BeliefRule | ActionRule
+
+
+def conditions_of(statement: Statement) -> tuple[Condition, ...]:
+    return getattr(statement, "conditions", ())
+
+
+def stated_by(statement: Statement) -> tuple[Literal, ...]:
+    """The literals that a statement concludes, gives or brings about."""
+    match statement:
+        case BeliefRule():
+            return (statement.conclusion,)
+        case ActionRule():
+            return statement.effects
+        case Fact():
+            return statement.literals
+        case Item():
+            return (statement.effect,)
+    return ()
+
+
+def terms_of(statement: Statement) -> list[Term]:
+    """Every term of a rule, fact, definition or item, with repeats."""
+    terms = [t for part in (*conditions_of(statement), *stated_by(statement)) for t in part.terms]
+    if isinstance(statement, ActionRule | Item) and statement.action:
+        terms += statement.action.args
+    elif isinstance(statement, Definition):
+        terms += statement.head.args
+    return terms

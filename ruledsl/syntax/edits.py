@@ -1,0 +1,68 @@
+"""Changes to a file's text that leave its comments and layout alone."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from ruledsl.syntax.diagnostics import Span
+from ruledsl.syntax.lexer import tokens
+from ruledsl.syntax.printer import probability
+from ruledsl.syntax.tree import BeliefRule, Rule, Statement
+
+
+class Edit(NamedTuple):
+    span: Span
+    text: str
+
+
+def apply(text: str, edits: Iterable[Edit]) -> str:
+    """The text that the spans came from, edited. An edit that overlaps an earlier one is dropped."""
+    line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+    located = sorted(
+        (line_starts[span.block.line - 1] + span.start, span.end - span.start, new)
+        for span, new in edits
+    )
+    kept, done = [], 0
+    for start, length, new in located:
+        if start >= done:
+            kept += text[done:start], new
+            done = start + length
+    return "".join(kept) + text[done:]
+
+
+def removal(statement: Statement) -> Edit:
+    """Takes out a statement and its line break. Its comments stay, on lines of their own."""
+    block = statement.span.block
+    comments = [token.text for token in tokens(block, comments=True) if token.type == "COMMENT"]
+    return Edit(Span(block, 0, len(block.text) + 1), "".join(f"{text}\n" for text in comments))
+
+
+def set_probabilities(
+    text: str, changes: Mapping[Rule, Sequence[float]] | Iterable[tuple[Rule, Sequence[float]]]
+) -> str:
+    """Gives each rule of the text new probabilities, one for each of its outcomes.
+
+    Equal rules are one key of a mapping, so pass pairs where a file may repeat a rule.
+    """
+    pairs = changes.items() if isinstance(changes, Mapping) else changes
+    return apply(text, (edit for rule, values in pairs for edit in _reweigh(rule, values)))
+
+
+def _reweigh(rule: Rule, values: Sequence[float]) -> list[Edit]:
+    found = tokens(rule.span.block)
+    texts = list(map(probability, values))
+    if not isinstance(rule, BeliefRule):
+        marks = [t for t, after in pairwise(found) if t.type == "NUMBER" and after.type == "COLON"]
+        if marks:
+            return [Edit(mark.span, text) for mark, text in zip(marks, texts, strict=True)]
+    at = next(index for index, token in enumerate(found) if token.type == "ARROW")
+    arrow = found[at]
+    # In `T > -5 -> Ice` the number before the arrow is a value.
+    opener = "DASH" if isinstance(rule, BeliefRule) else "COMMA"
+    before = [token.type for token in found[max(at - 3, 0) : at]]
+    if before[-2:] == [opener, "NUMBER"] and before[0] != "OPERATOR":
+        return [Edit(found[at - 1].span, texts[0])]
+    if values[0] == 1:
+        return []
+    lead = "," if opener == "COMMA" else "-" if arrow.text == "->" else " -"
+    return [Edit(arrow.span, f"{lead}{texts[0]}->")]

@@ -1,0 +1,144 @@
+"""Words for a syntax error: what was expected, and our way to write what was probably meant."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from ruledsl.syntax.diagnostics import Diagnostic, Span, did_you_mean
+from ruledsl.syntax.lexer import STATEMENT_KEYWORDS, Token
+
+ARROW_HINT = "a hyphen may be part of a name, so write P -a-> Q, P -0.9-> Q or P -> Q"
+
+# Habits from other languages: a pattern over the statement, what is wrong, and our way.
+# Group 1 of the pattern is what the caret points at.
+_HABITS = (
+    (r"^(%|//|/\*|--\s|;)|\s(%|//|/\*)", "a comment starts with #", "write A -> B  # like this"),
+    (r"(::)", "a probability is not written with ::",
+     "a fact is 0.7: Fever, and a rule is Flu -0.7-> Fever"),
+    (r"(:-|<-(?!\s*[\d.])|←)", "a rule runs from its conditions to its conclusion",
+     "for flies(X) :- bird(X), write forall x. bird(x) -> flies(x)"),
+    (r"((?:[~¬!]|\bnot\b)\s*\(?\s*(?:exists\b|∃))", "a condition cannot be ~exists",
+     "name it first:  define Employed(p) := exists c. WorksAt(p, c)\nand then test ~Employed(p)"),
+    (r"(?<!=\s)(\bnot\b|\bNOT\b)\s+[\w(]|(\\\+|!(?!=))", "negation is written with ~",
+     "write ~Smokes, or Color != red"),
+    (r"[<>]=?\s*[\w-]+(?:\([^()]*\))?\s*([<>]=?)", "comparisons do not chain",
+     "for 38 < T < 40, write T > 38 & T < 40"),
+    (r"(?:^|[&,.]\s)\s*(-?[\d.]+\s*[<>=]=?)", "a comparison starts with the variable",
+     "for 38 < T, write T > 38"),
+    (r"^[^:|>]*(\|\|?|∨|\bor\b|\bOR\b).*(?:->|→)", "conditions cannot be joined by 'or'",  # noqa: RUF001
+     "write a rule for each:  A -> C  and  B -> C\nor name the choice with two define lines"),
+    (r"(\bif\b|\bIF\b|\bIf\b)\s+\w|\s(then|THEN)\s", "a rule is written with an arrow",
+     "for 'if A and B then C', write A & B -> C"),
+    (r"(&&|\^|\sand\s|\sAND\s)", "conditions are joined by &", "write A & B"),
+    (r"(=>|-->|⇒|⟶|\s-\s+>|[–—]>)", "the arrow is ->", "write A -> B, or A -0.9-> B"),  # noqa: RUF001
+    (r"(==|=<|<>|\\=|~=|[≠≤≥])", "this is not a comparison here", "they are =  !=  <  <=  >  >="),
+    (r"(\d%)", "a probability is from 0 to 1", "for 70%, write 0.7"),
+    (r"(?:^|\s-|,)(0,\d+)\s*(?::|->)", "a number has a decimal point", "for 0,7, write 0.7"),
+    (r"(['‘’“”`])", "text goes in straight double quotes", 'write "fee (USD)"'),  # noqa: RUF001
+    (r"(?:\w\s*([+/*])|=\s*\w+\s(-)\s)\s*\w", "there is no arithmetic",
+     "write a rule for each value, or give the pairs as facts: Next(1, 2)"),
+    (r"^(?!(?:forall|exists|define|[∀∃])[^.]*\.\s*$).*([.;])\s*$", "a statement has no closing mark",
+     "remove it: a statement ends where the next line starts in the first column"),
+    (r"(?:^|\s)[^\s-]+?(-)[^\s>]\S*?->", "an arrow needs a space before it", ARROW_HINT),
+    (r"\w(\(\s*\))", "empty brackets", "a name without arguments stands alone: Raining"),
+    (r"(\[)", "a lag counts steps back", "write Lit[-2] for two steps ago"),
+)  # fmt: skip
+
+_EXPECTED = {
+    "NAME": "a name",
+    "VARIABLE": "a name",
+    "NUMBER": "a number",
+    "STRING": "text in double quotes",
+    "CLOSE": "')'",
+    "COLON": "':'",
+    "DEFINED_AS": "':='",
+    "DOT": "'.'",
+    "FROM": "'from'",
+    "AND": "'&'",
+    "OR": "'|'",
+    "COMMA": "','",
+    "OPERATOR": "a comparison",
+    "ARROW": "an arrow",
+}
+
+_FORMS = {
+    "FORALL": "forall x y. P(x) & R(x, y) -0.9-> Q(y)",
+    "EXISTS": "exists x y. P(x) & R(x, y)",
+    "VAR": "var Color(_): red | blue",
+    "OBJECT": "object b1 b2",
+    "ACTION": "action wait, poke(_)",
+    "DEFINE": "define Employed(p) := exists c. WorksAt(p, c)",
+    "ITEM": "item StarterWorks := KeyIn -turn-> EngineOn",
+    "INCLUDE": 'include "birds.rules"',
+    "LOAD": 'load Friend from "friends.csv"',
+}
+
+
+def syntax_error(found: Sequence[Token], at: Token | None, expected: Collection[str]) -> Diagnostic:
+    """The diagnostic for a statement that the grammar rejects `at` a token, or at its end."""
+    if at and at.type == "GLUED":
+        hint = f'a name cannot start with a digit; for text, write "{at.text}"'
+        return Diagnostic("number-touches-name", f"{at.text} is not a number or a name", at.span, hint)
+    if at and at.type == "ARITHMETIC":
+        hint = f'give the pairs as facts, such as Next(1, 2); for text, write "{at.text}"'
+        return Diagnostic("arithmetic", f"there is no arithmetic: {at.text}", at.span, hint)
+    if at and at.type == "UNKNOWN" and at.text.startswith('"'):
+        return Diagnostic("syntax", "this quote is never closed", at.span, 'end the text with "')
+    return _habit(found) or _unexpected(found, at, expected)
+
+
+def _habit(found: Sequence[Token]) -> Diagnostic | None:
+    block = found[0].block
+    code = ""  # the statement with its comments and quoted text blanked
+    for token in found[:200]:
+        text = block.text[token.start : min(token.end, token.start + 200)]
+        code = code.ljust(token.start) + ("x" * len(text) if token.type == "STRING" else text)
+    for pattern, message, hint in _HABITS:
+        if match := re.search(pattern, code[:2000]):
+            return Diagnostic("syntax", message, Span(block, *match.span(match.lastindex or 0)), hint)
+    return None
+
+
+def _unexpected(found: Sequence[Token], at: Token | None, expected: Collection[str]) -> Diagnostic:
+    words = list(dict.fromkeys(word for kind, word in _EXPECTED.items() if kind in expected))
+    if "NAME" in expected:
+        words.remove(_EXPECTED["STRING"])
+    wanted = " or ".join(filter(None, (", ".join(words[:-1]), *words[-1:]))) or "the end"
+    last = found[-1]
+    span = at.span if at else Span(last.block, last.end, last.end)
+    seen = f"'{at.text[:40]}'" if at else "the end of the statement"
+    return Diagnostic("syntax", f"expected {wanted}, but found {seen}", span, _advice(found, at))
+
+
+def _advice(found: Sequence[Token], at: Token | None) -> str:
+    first = found[0]
+    before = [token.type for token in found if at is None or token.start < at.start]
+    kind = at.type if at else ""
+    if at and before and at.block.text[: at.start].rpartition("\n")[2].isspace():
+        return "an indented line continues the statement above; start a new one in the first column"
+    if kind == "UNKNOWN":
+        return 'text with other characters than letters, digits, _ and - goes in quotes: "fee (USD)"'
+    if before.count("OPEN") > before.count("CLOSE"):
+        return "an atom's arguments are names or numbers, closed by a bracket: Near(x, y)"
+    if len(before) == 1 and first.text in STATEMENT_KEYWORDS:
+        return f'write {_FORMS[first.type]}\nor, for a variable of this name, "{first.text}" in quotes'
+    if kind in ("EXISTS", "FORALL"):
+        return "a rule lists all its logical variables first: " + _FORMS["FORALL"]
+    if "ARROW" in before and "DASH" not in before[:-1] and (kind == "NUMBER" or kind == "AND"):
+        return "a belief rule has one conclusion, A -0.5-> B; only an action has outcomes: A -go-> B & C"
+    if "ARROW" in before and kind in ("AND", "COMMA"):
+        return "a belief rule has one conclusion; write a rule for each"
+    if kind == "OR" and first.type not in _FORMS:
+        return "each alternative has its probability: 0.6: A | 0.4: B"
+    if kind == "OPEN" and before[-1:] != ["NAME"]:
+        return "brackets only hold an atom's arguments; name a group of conditions with define"
+    if at is None and before[-1] in ("AND", "ARROW", "OR", "COMMA"):
+        return "to continue a statement on the next line, indent that line"
+    if kind == "OPERATOR" and "NOT" in before[-2:]:
+        return "for ~Color = red, write Color != red"
+    if first.type in _FORMS:
+        return f"write it like {_FORMS[first.type]}"
+    if before == ["NAME"] and (keyword := did_you_mean(first.text, STATEMENT_KEYWORDS)):
+        return keyword
+    if kind == "NAME" and before[-1:] == ["NAME"]:
+        return 'join conditions with &; a name with a space goes in quotes: "sepal length"'
+    return "a fact is 0.8: Fever, a rule is Fever & Cough -0.7-> Flu, and an action is A -go,0.9-> B"

@@ -1,0 +1,121 @@
+"""The faults that one statement shows by itself, though the grammar admits it."""
+
+from collections.abc import Iterator, Sequence
+
+from ruledsl.syntax.diagnostics import Diagnostic, Span
+from ruledsl.syntax.lexer import Token
+from ruledsl.syntax.tree import (
+    ORDERINGS,
+    TOLERANCE,
+    ActionDeclaration,
+    ActionRule,
+    Comparison,
+    Condition,
+    Definition,
+    Fact,
+    Item,
+    Outcome,
+    Percept,
+    Statement,
+    Term,
+    Var,
+    VarDeclaration,
+    conditions_of,
+    stated_by,
+    terms_of,
+)
+
+
+def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]:
+    for condition in conditions_of(statement):
+        yield from condition_faults(condition, lags=isinstance(statement, ActionRule))
+    for literal in stated_by(statement):
+        yield from _stated(literal, isinstance(statement, ActionRule | Item))
+    if isinstance(statement, Fact):
+        yield from _total(statement.alternatives, statement.span)
+        for percept in statement.alternatives:
+            if percept.variables:
+                used = [term for literal in percept.literals for term in literal.terms]
+                yield from unused(percept.variables, used, percept.span, found)
+    elif isinstance(statement, ActionRule):
+        yield from _total(statement.outcomes, statement.span)
+    elif isinstance(statement, Definition):
+        yield from _definition(statement)
+    elif isinstance(statement, VarDeclaration) and len(set(statement.values)) < len(statement.values):
+        message = f"{statement.atom.name} lists a value twice"
+        yield Diagnostic("repeated-value", message, statement.span, '4, 4.0 and "4" are one value')
+    if variables := getattr(statement, "variables", ()):
+        yield from unused(variables, terms_of(statement), statement.span, found)
+    if not isinstance(statement, VarDeclaration | ActionDeclaration):
+        yield from placeholders(found)
+
+
+def condition_faults(condition: Condition, lags: bool) -> Iterator[Diagnostic]:
+    if condition.op in ORDERINGS and isinstance(bound := condition.terms[-1], str):
+        message = f"{condition.op} compares numbers, and {bound} is not one"
+        hint = "to compare two variables, write forall a b. Low = a & High = b & a < b"
+        hint = "write the number without leading zeros" if bound.isdigit() else hint
+        yield Diagnostic("not-a-number", message, condition.span, hint)
+    if not lags and not isinstance(condition, Comparison) and condition.lag:
+        yield _misplaced_lag(condition.span)
+
+
+def placeholders(found: Sequence[Token]) -> Iterator[Diagnostic]:
+    if "_" in found[0].block.text:
+        hint = "name it and list it after forall or exists: forall x y. Owns(x, y) -> Rich(x)"
+        message = "_ only marks an argument's place in a var or action line"
+        yield from (Diagnostic("placeholder", message, t.span, hint) for t in found if t.type == "BLANK")
+
+
+def unused(
+    variables: Sequence[Var], terms: Sequence[Term], within: Span, found: Sequence[Token]
+) -> Iterator[Diagnostic]:
+    used, seen = set(terms), set()
+    for variable in variables:
+        if variable in seen or variable not in used:
+            named = (t for t in found if t.type == "VARIABLE" and t.text == variable.name)
+            span = next(token.span for token in named if token.start >= within.start)
+            problem = "is listed twice" if variable in seen else "is never used"
+            message = f"the logical variable {variable.name} {problem}"
+            yield Diagnostic("unused-variable", message, span, "remove it, or check its spelling")
+        seen.add(variable)
+
+
+def _misplaced_lag(span: Span) -> Diagnostic:
+    message = "only an action rule's conditions can look back"
+    return Diagnostic("misplaced-lag", message, span, "for example: Lit[-2] -*,0.5-> Boom")
+
+
+def _stated(literal: Condition, effect: bool) -> Iterator[Diagnostic]:
+    if isinstance(literal, Comparison):
+        message = "a comparison of logical variables can only be a condition"
+        yield Diagnostic("misplaced-comparison", message, literal.span, "state an atom, such as P(x)")
+        return
+    if literal.lag:
+        yield _misplaced_lag(literal.span)
+    if literal.op in ORDERINGS:
+        message = f"{literal.op} can only be in a condition"
+        hint = "give a value, such as Age = 70, or name the range with a variable of its own"
+        yield Diagnostic("misplaced-comparison", message, literal.span, hint)
+    elif effect and literal.op == "!=":
+        message = "an effect says what a variable becomes, so it cannot use !="
+        yield Diagnostic("misplaced-comparison", message, literal.span, "write A, ~A or X = v")
+
+
+def _total(choices: Sequence[Outcome | Percept], span: Span) -> Iterator[Diagnostic]:
+    total = sum(choice.probability for choice in choices)
+    if total > 1 + TOLERANCE:
+        message = f"these probabilities sum to {total:.10g}, which is over 1"
+        hint = "alternatives exclude each other; write independent ones as separate statements"
+        yield Diagnostic("probability-sum", message, span, hint)
+
+
+def _definition(definition: Definition) -> Iterator[Diagnostic]:
+    head = definition.head
+    if definition.kind == "the" and head.args:
+        hint = "write it like define held := the x. Holding(x)"
+        yield Diagnostic("syntax", "a name made by 'the' has no arguments", head.span, hint)
+    for variable in definition.variables:
+        if variable in head.args:
+            message = f"{variable.name} is both an argument of {head.name} and after {definition.kind}"
+            yield Diagnostic("unused-variable", message, head.span, "rename or remove one of them")
