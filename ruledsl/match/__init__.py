@@ -1,0 +1,1 @@
+"""The matcher: constants as integers, relations as columns, joins and definitions."""

@@ -1,0 +1,122 @@
+"""Deriving the relations of `define` lines."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from operator import is_
+
+import numpy as np
+
+from ruledsl.match.bindings import WORLD, Bindings, Slot
+from ruledsl.match.constants import Constants
+from ruledsl.match.fixpoint import saturate
+from ruledsl.match.goals import OBJECTS, WORLDS, Scan
+from ruledsl.match.growing import Growing
+from ruledsl.match.index import group
+from ruledsl.match.patterns import Goals, read
+from ruledsl.match.query import Query, guard
+from ruledsl.match.relation import Relation, concatenate
+from ruledsl.match.worlds import Worlds
+from ruledsl.program.model import Program
+from ruledsl.syntax.tree import Definition, Literal
+
+
+class Stratum:
+    """Definitions that may read each other, planned once."""
+
+    def __init__(self, lines: Sequence[Definition], program: Program, constants: Constants) -> None:
+        self.lines, self.program, self.constants = lines, program, constants
+        self.arities = {line.head.name: len(line.head.args) for line in lines}
+        atoms = (c.atom for line in lines for c in line.conditions if isinstance(c, Literal))
+        self.reads = {atom.name for atom in atoms}
+        self._heads: list[tuple[Slot, ...]] = []
+        self._queries: dict[bool, list[Query]] = {True: [], False: []}
+        for line in lines:
+            self._plan(line)
+        keys = {key for query in self._queries[True] for key in query.keys}
+        self._inputs = {key: self._width(key) for key in keys - {(n, 0) for n in self.arities}}
+        self._last: tuple[list[Relation], dict[str, Relation]] | None = None
+
+    def _plan(self, line: Definition) -> None:
+        builder = Goals(self.program, self.constants)
+        for condition in line.conditions:
+            builder.condition(condition)
+        goals = builder.finish((*line.head.args, *line.variables))
+        head = builder.slots((*line.head.args, *(() if line.kind == "exists" else line.variables)))
+        keep = [WORLD, *(slot for slot in head if isinstance(slot, str))]
+        query = partial(Query, constants=self.constants, limits=self.program.limits, span=line.span)
+        self._heads.append(head)
+        self._queries[True].append(query(goals, keep=keep))
+        self._queries[False].append(query([*goals, Scan(WORLDS, (WORLD,))], keep=keep))
+
+    def _width(self, key: Hashable) -> int:
+        """The number of columns of an input that is the same in every world."""
+        if key == OBJECTS:
+            return 1
+        assert isinstance(key, tuple)
+        signature = self.program.signatures[key[0]]
+        return signature.arity + (not signature.yes_no)
+
+    def derive(self, worlds: Worlds) -> dict[str, Relation]:
+        inputs = [read(worlds, key) for key in self._inputs]
+        if self._last is not None and all(map(is_, inputs, self._last[0])):
+            return self._last[1]
+        widths = zip(inputs, self._inputs.values(), strict=True)
+        static = all(len(r.columns) <= width or not r.size for r, width in widths)
+        derive = self._recursive if self.reads & self.arities.keys() else self._direct
+        derived = derive(worlds, static)
+        self._last = (inputs, derived) if static else None
+        return derived
+
+    def _head(self, number: int, bindings: Bindings, static: bool) -> Relation:
+        slots = self._heads[number] if static else (WORLD, *self._heads[number])
+        return Relation(tuple([bindings.slot(slot) for slot in slots]), bindings.size)
+
+    def _direct(self, worlds: Worlds, static: bool) -> dict[str, Relation]:
+        parts: dict[str, list[Relation]] = {name: [] for name in self.arities}
+        for number, query in enumerate(self._queries[static]):
+            bindings = query.run([_input(worlds, static, key) for key in query.keys])
+            parts[self.lines[number].head.name].append(self._head(number, bindings, static))
+        derived = {name: concatenate(found).distinct() for name, found in parts.items()}
+        for line in self.lines:
+            if line.kind != "exists":
+                derived[line.head.name] = self._aggregate(line, derived[line.head.name])
+        return derived
+
+    def _aggregate(self, line: Definition, fits: Relation) -> Relation:
+        keys = Relation(fits.columns[: -len(line.variables)], fits.size)
+        if keys.columns:
+            first, labels = group(keys.columns)
+        else:
+            first, labels = np.arange(min(fits.size, 1)), np.zeros(fits.size, np.intp)
+        counts = np.bincount(labels)
+        if line.kind == "the":
+            return fits.take(first[counts == 1])
+        numbers = np.bincount(counts)
+        met = numbers.nonzero()[0]
+        numbers[met] = self.constants.ids(met.tolist())
+        return Relation((*keys.take(first).columns, numbers[counts]))
+
+    def _recursive(self, worlds: Worlds, static: bool) -> dict[str, Relation]:
+        leading = [] if static else [max(worlds.count, 1)]
+        growing: dict[Hashable, Growing] = {
+            (name, 0): Growing(leading + [len(self.constants)] * arity)
+            for name, arity in self.arities.items()
+        }
+        fixed = partial(_input, worlds, static)
+        for number, bindings in saturate(self._queries[static], growing, fixed):
+            line = self.lines[number]
+            rows = growing[line.head.name, 0]
+            rows.add(self._head(number, bindings, static).columns, bindings.size)
+            guard(rows.size, self.program.limits, line.span)
+        found = {name: growing[name, 0].rows() for name in self.arities}
+        return {name: Relation(rows.columns, rows.size) for name, rows in found.items()}
+
+
+_NOTHING = Relation((), 0)
+
+
+def _input(worlds: Worlds, static: bool, key: Hashable) -> Relation:
+    relation = read(worlds, key)
+    return _NOTHING if static and not relation.size else relation

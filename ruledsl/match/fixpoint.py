@@ -1,0 +1,55 @@
+"""Semi-naive evaluation: each binding of a recursive query is found exactly once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+
+from ruledsl.match.bindings import Bindings
+from ruledsl.match.goals import Scan
+from ruledsl.match.growing import Growing
+from ruledsl.match.query import Query, guard
+from ruledsl.match.relation import Relation
+
+
+def saturate(
+    queries: Sequence[Query],
+    growing: Mapping[Hashable, Growing],
+    fixed: Callable[[Hashable], Relation],
+) -> Iterator[tuple[int, Bindings]]:
+    """Yields a query's place and new bindings, until the caller stops adding rows to `growing`.
+
+    Every other relation comes from `fixed`.
+    """
+    readers: dict[Hashable, list[tuple[int, int]]] = {key: [] for key in growing}
+    inputs: list[list[Relation]] = []
+    recursive: list[list[tuple[int, Hashable]]] = []
+    totals = [0] * len(queries)
+    for number, query in enumerate(queries):
+        inputs.append([growing[k].rows(0, 0) if k in growing else fixed(k) for k in query.keys])
+        recursive.append([(place, key) for place, key in enumerate(query.keys) if key in growing])
+        for place, key in recursive[number]:
+            readers[key].append((number, place))
+        if not recursive[number]:
+            yield number, query.run(inputs[number])
+
+    seen = dict.fromkeys(growing, 0)
+    while changed := [key for key, rows in growing.items() if rows.size > seen[key]]:
+        for key in changed:
+            start, end = seen[key], growing[key].size
+            news = growing[key].rows(start, end)
+            for number, place in readers[key]:
+                query, relations = queries[number], inputs[number]
+                for other, read in recursive[number]:
+                    # Of two scans of one relation, only the later may see the new rows too.
+                    known = end if read == key and other > place else seen[read]
+                    relations[other] = news if other == place else growing[read].rows(0, known)
+                bindings = query.run(relations)
+                if bindings.size:
+                    goal = query.goals[place]
+                    if isinstance(goal, Scan) and goal.row:
+                        bindings.columns[goal.row] = bindings.columns[goal.row] + start
+                    if query.keep is None:
+                        totals[number] += bindings.size
+                        guard(totals[number], query.limits, query.span)
+                    yield number, bindings
+            seen[key] = end

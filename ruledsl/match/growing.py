@@ -1,0 +1,115 @@
+"""Relations that grow round by round."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from ruledsl.match.index import KEY_SPACE, Ids
+from ruledsl.match.relation import Relation
+
+_DIRECT = 2**22  # key spaces up to this size get a slot for every key
+_GOLDEN = np.int64(-0x61C8864680B583EB)
+
+
+class Growing:
+    """A set of rows, numbered in order of arrival. Column `i` holds numbers under `radices[i]`."""
+
+    def __init__(self, radices: Sequence[int]) -> None:
+        self.size = 0
+        self._radices = tuple(radices)
+        self._cells = np.empty((len(radices), 16), np.int32)
+        self._head: Growing | None = None
+        if prod(radices) > KEY_SPACE:  # too wide for one key: number the leading columns first
+            self._head = Growing(radices[:-1])
+            self._radices = (2**31, radices[-1])
+        space = prod(self._radices)
+        self._direct = space <= _DIRECT
+        # A slot holds a row's number plus one, so that untouched memory reads as empty.
+        self._slots = np.zeros(space if self._direct else 64, np.int32)
+        self._keys = np.zeros(0 if self._direct else 64, np.int64)
+
+    def rows(self, start: int = 0, end: int | None = None) -> Relation:
+        end = self.size if end is None else end
+        columns = tuple(self._cells[:, start:end])
+        return Relation(columns, end - start) if start else _Prefix(columns, end, self)
+
+    def find(self, columns: Sequence[Ids]) -> Ids:
+        """Each row's number, or -1."""
+        if self._head is None:
+            return self._slots[self._places(self._pack(columns), claim=False)] - 1
+        heads = self._head.find(columns[:-1])
+        places = self._places(self._pack((heads.clip(0), columns[-1])), claim=False)
+        return np.where(heads < 0, -1, self._slots[places] - 1)
+
+    def add(self, columns: Sequence[Ids], size: int) -> Ids:
+        """Each row's number; new rows get the next ones."""
+        parts = columns if self._head is None else (self._head.add(columns[:-1], size), columns[-1])
+        keys = self._pack(parts) if parts else np.zeros(size, np.intp)
+        if not self._direct and 2 * (self.size + size) > len(self._slots):
+            self._rehash(self.size + size)
+        places = self._places(keys, claim=True)
+        new = (self._slots[places] == 0).nonzero()[0]
+        if len(new):
+            if len(new) > 1:  # of equal rows, the one whose number is left in the slot goes in
+                self._slots[places[new]] = new
+                new = new[self._slots[places[new]] == new]
+            start, self.size = self.size, self.size + len(new)
+            self._slots[places[new]] = np.arange(start + 1, self.size + 1)
+            if self.size > self._cells.shape[1]:
+                cells, self._cells = self._cells, np.empty((len(columns), 2 * self.size), np.int32)
+                self._cells[:, :start] = cells[:, :start]
+            for position, column in enumerate(columns):
+                self._cells[position, start : self.size] = column[new]
+        return self._slots[places] - 1
+
+    def _pack(self, columns: Sequence[Ids]) -> Ids:
+        if len(columns) == 1:
+            return columns[0]
+        return np.ravel_multi_index(tuple(columns), self._radices)
+
+    def _places(self, keys: Ids, claim: bool) -> Ids:
+        """Each key's slot by linear probing, or an empty one, which `claim` makes the key's own."""
+        if self._direct:
+            return keys
+        keys = keys + np.int64(1)
+        mask = len(self._slots) - 1
+        places = keys * _GOLDEN >> 64 - mask.bit_length() & mask
+        pending, tried = np.arange(len(keys)), places
+        while True:
+            held = self._keys[tried]
+            empty = held == 0
+            if claim:
+                self._keys[tried[empty]] = keys[empty]
+                taken = (self._keys[tried] != keys).nonzero()[0]
+            else:
+                taken = ((held != keys) & ~empty).nonzero()[0]
+            if not len(taken):
+                return places
+            pending, keys = pending[taken], keys[taken]
+            places[pending] = tried = tried[taken] + 1 & mask
+
+    def _rehash(self, rows: int) -> None:
+        used = self._slots.nonzero()[0]
+        keys, numbers = self._keys[used] - 1, self._slots[used]
+        self._slots = np.zeros(2 << rows.bit_length(), np.int32)
+        self._keys = np.zeros(len(self._slots), np.int64)
+        self._slots[self._places(keys, claim=True)] = numbers
+
+
+class _Prefix(Relation):
+    """The first rows of a growing relation, whose table spares an index in every round."""
+
+    __slots__ = ("_whole",)
+
+    def __init__(self, columns: tuple[Ids, ...], size: int, whole: Growing) -> None:
+        super().__init__(columns, size)
+        self._whole = whole
+
+    def find(self, probe: Sequence[Ids]) -> Ids:
+        if len(probe) < len(self.columns):
+            return super().find(probe)
+        rows = self._whole.find(probe)
+        return rows if self.size == self._whole.size else np.where(rows < self.size, rows, -1)

@@ -1,0 +1,34 @@
+"""Which instances override which: a join on what was worked out for their rules."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ruledsl.limits import Limits
+from ruledsl.match.bindings import WORLD, Bindings
+from ruledsl.match.index import Ids, Index, spread
+from ruledsl.match.query import guard
+from ruledsl.program.specificity import Override
+from ruledsl.syntax.diagnostics import NOWHERE, Span
+
+
+def overriding(
+    override: Override, specific: Bindings, general: Bindings, limits: Limits, span: Span = NOWHERE
+) -> tuple[Ids, Ids]:
+    """The rows of each specific instance and of a general one that it overrides in its world."""
+    own = list(general.of(override.substitution))
+    probe = list(specific.of(override.substitution.values()))
+    if WORLD in specific.columns or not own:
+        own.append(general.slot(WORLD if WORLD in general.columns else 0))
+        probe.append(specific.slot(WORLD if WORLD in specific.columns else 0))
+    index = Index(own)
+    starts, counts = index.ranges(probe)
+    guard(int(counts.sum()), limits, span)
+    winners, places = spread(starts, counts)
+    losers = index.order[places]
+    for back in override.unless:
+        differ = np.zeros(len(winners), np.bool_)
+        for variable, term in back.items():
+            differ |= specific[variable][winners] != general[term][losers]
+        winners, losers = winners[differ], losers[differ]
+    return winners, losers

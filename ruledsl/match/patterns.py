@@ -1,0 +1,115 @@
+"""Conditions as goals, and matching them in closed worlds."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+
+import numpy as np
+
+from ruledsl.match.bindings import WORLD, Bindings, Slot
+from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
+from ruledsl.match.goals import OBJECTS, WORLDS, Absent, Goal, Lookup, Scan, Test, names
+from ruledsl.match.query import Query
+from ruledsl.match.relation import Relation
+from ruledsl.match.worlds import Worlds
+from ruledsl.program.model import Program
+from ruledsl.syntax.constants import FALSE, TRUE
+from ruledsl.syntax.tree import Atom, Comparison, Condition, Literal, Term, Var, passes
+
+ACTION = -1
+"""In a key (name, lag), this lag marks an action's name."""
+
+_EMPTY = Relation((np.empty(0, np.int32),), 0)
+
+
+class Goals:
+    """Gathers the goals of one conjunction."""
+
+    def __init__(self, program: Program, constants: Constants) -> None:
+        self.program, self.constants = program, constants
+        self.goals: list[Goal] = []
+        self.matched: set[Slot] = {WORLD}
+        """The variables that take whatever matches; the others range over the objects."""
+
+    def slots(self, terms: Iterable[Term]) -> tuple[Slot, ...]:
+        return tuple(t.name if isinstance(t, Var) else self.constants.id(t) for t in terms)
+
+    def spare(self) -> str:
+        """The name of a column of the matcher's own."""
+        name = f"#{len(self.matched)}"
+        self.matched.add(name)
+        return name
+
+    def scan(self, key: Hashable, slots: tuple[Slot, ...]) -> None:
+        self.goals.append(Scan(key, slots))
+        self.matched.update(slots)
+
+    def action(self, action: Atom) -> None:
+        self.scan((action.name, ACTION), (WORLD, *self.slots(action.args)))
+
+    def condition(self, condition: Condition) -> None:
+        if isinstance(condition, Comparison):
+            left, right = self.slots(condition.terms)
+            self.goals.append(Test(left, condition.op, right))
+        else:
+            self._literal(condition)
+
+    def finish(self, variables: Iterable[Term]) -> list[Goal]:
+        used = set(self.slots(variables)).union(*map(names, self.goals))
+        ranging = sorted(slot for slot in used - self.matched if isinstance(slot, str))
+        return [*self.goals, *(Scan(OBJECTS, (WORLD, name)) for name in ranging)]
+
+    def _literal(self, literal: Literal) -> None:
+        name, op, term = literal.atom.name, literal.op, literal.value
+        key, slots = (name, literal.lag), (WORLD, *self.slots(literal.atom.args))
+        (value,) = self.slots([term])
+        signature, kind = self.program.signatures.get(name), self.program.defined.get(name)
+        yes_no = term in (TRUE, FALSE) if signature is None else signature.yes_no
+        if yes_no and kind != "count" and op in ("=", "!=") and term in (TRUE, FALSE):
+            if passes(TRUE, op, term):
+                self.scan(key, slots)
+            else:
+                self.goals.append(Absent(key, slots))
+        elif kind == "count" and (isinstance(term, Var) or passes(0, op, term)):
+            self._total(Lookup(key, slots, self.spare(), self.constants.id(0)), op, value)
+        elif yes_no:
+            self._total(Lookup(key, slots, self.spare(), FALSE_ID, TRUE_ID), op, value)
+        elif op == "=":
+            self.scan(key, (*slots, value))
+        elif op == "!=" and kind != "count":
+            self.goals.append(Absent(key, (*slots, value)))
+        else:
+            held = self.spare()
+            self.goals += Scan(key, (*slots, held)), Test(held, op, value)
+
+    def _total(self, lookup: Lookup, op: str, value: Slot) -> None:
+        """A test on a variable that always has a value, listed or not."""
+        self.goals += lookup, Test(lookup.value, op, value)
+        arguments = {s for g in self.goals if isinstance(g, Lookup) for s in g.slots}
+        if op == "=" and value not in arguments:
+            self.matched.add(value)
+
+
+def read(worlds: Worlds, key: Hashable, actions: Mapping[str, Relation] | None = None) -> Relation:
+    """The relation that a goal's key names."""
+    if isinstance(key, tuple):
+        name, lag = key
+        relations = actions or {} if lag == ACTION else worlds.ago(lag).relations
+        return relations.get(name, _EMPTY)
+    return Relation((np.arange(worlds.count, dtype=np.int32),)) if key == WORLDS else worlds.objects
+
+
+class Pattern:
+    """A conjunction, planned once and matched in any batch of worlds."""
+
+    def __init__(self, query: Query) -> None:
+        self.query = query
+
+    def match(
+        self,
+        worlds: Worlds,
+        actions: Mapping[str, Relation] | None = None,
+        seed: Bindings | None = None,
+    ) -> Bindings:
+        """`actions` holds the action taken in each world, as (world, *arguments) under its name."""
+        return self.query.run([read(worlds, key, actions) for key in self.query.keys], seed)

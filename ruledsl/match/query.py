@@ -1,0 +1,253 @@
+"""Conjunctive queries: the order of their joins, and the joins themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+import numpy as np
+
+from ruledsl.limits import Limits
+from ruledsl.match.bindings import WORLD, Bindings
+from ruledsl.match.constants import Constants
+from ruledsl.match.goals import WORLDS, Absent, Goal, Lookup, Scan, Test, names
+from ruledsl.match.index import Ids, Mask, spread
+from ruledsl.match.relation import Relation
+from ruledsl.syntax.diagnostics import NOWHERE, Span
+
+_SMALL = 20_000  # pairs of rows: a join this small is not worth weighing against others
+_NONE = np.empty(0, np.int32)
+
+Check = Callable[[Bindings, Sequence[Relation]], Bindings]
+
+
+def guard(count: int, limits: Limits, span: Span) -> None:
+    """Refuses a rule's bindings before they are allocated."""
+    if count > limits.instances:
+        what = f"this rule has at least {count:,} instances"
+        advice = "add a condition that links its logical variables"
+        raise limits.refusal("instances", what, span, advice)
+
+
+class Query:
+    """Goals that must all hold. Each step of the plan is worked out once, when first reached.
+
+    If `keep` is given, only those columns are wanted, and their rows may repeat.
+    """
+
+    def __init__(
+        self,
+        goals: Iterable[Goal],
+        constants: Constants,
+        limits: Limits,
+        span: Span = NOWHERE,
+        keep: Iterable[str] | None = None,
+    ) -> None:
+        self.goals = sorted(goals, key=lambda goal: isinstance(goal, Test))
+        self.keys = [goal.key for goal in self.goals if not isinstance(goal, Test)]
+        self.constants, self.limits, self.span = constants, limits, span
+        self.keep = None if keep is None else frozenset(keep)
+        self._scans = [i for i, goal in enumerate(self.goals) if isinstance(goal, Scan)]
+        rows = {goal.row for goal in self.goals if isinstance(goal, Scan) and goal.row}
+        self._names = sorted(rows.union(*map(names, self.goals)))
+        self._plans: dict[tuple[object, ...], _Stage] = {}
+
+    def run(self, relations: Sequence[Relation], seed: Bindings | None = None) -> Bindings:
+        """The bindings that extend `seed`, given a relation for each of `keys`."""
+        bindings = Bindings({}, 1, self.constants) if seed is None else seed
+        for place in self._scans:
+            if not relations[place].size:
+                return self._nothing(bindings)
+        shape = (*[len(relation.columns) for relation in relations], *bindings.columns)
+        stage = self._plans.get(shape)
+        if stage is None:
+            stage = self._plans[shape] = self._plan(relations, frozenset(bindings.columns))
+        while bindings.size:
+            for check in stage.checks:
+                bindings = check(bindings, relations)
+                if not bindings.size:
+                    return self._nothing(bindings)
+            if not stage.joins:
+                return bindings
+            if self.keep is not None and bindings.size > _SMALL:
+                bindings = _project(bindings, self.keep | stage.needed)
+            join = stage.cheapest(bindings, relations)
+            bindings = join.run(bindings, relations[join.place], self)
+            stage = join.following()
+        return self._nothing(bindings)
+
+    def _nothing(self, bindings: Bindings) -> Bindings:
+        return Bindings(dict.fromkeys([*bindings.columns, *self._names], _NONE), 0, self.constants)
+
+    def _plan(self, relations: Sequence[Relation], bound: frozenset[str]) -> _Stage:
+        goals = dict(enumerate(self.goals))
+        for place, relation in enumerate(relations):
+            goal = goals[place]
+            assert not isinstance(goal, Test)
+            width = len(goal.slots) + (isinstance(goal, Lookup) and goal.found is None)
+            if goal.slots[:1] == (WORLD,) and len(relation.columns) < width:
+                goals[place] = goal._replace(slots=goal.slots[1:])
+        worldly = {p: g for p, g in goals.items() if isinstance(g, Scan) and WORLD in g.slots}
+        if len(worldly) > 1 or WORLD in bound:
+            goals = {p: g for p, g in goals.items() if p not in worldly or worldly[p].key != WORLDS}
+        return _Stage(goals, bound)
+
+
+class _Stage:
+    """A point in a plan: the checks that can be made now, then a choice of joins."""
+
+    def __init__(self, goals: dict[int, Goal], bound: frozenset[str]) -> None:
+        self.checks: list[Check] = []
+        goals = dict(goals)
+        while ready := [place for place, goal in goals.items() if _is_ready(goal, bound)]:
+            for place in ready:
+                goal = goals.pop(place)
+                self.checks.append(_check(goal, place, bound))
+                bound |= names(goal)
+        self.needed = frozenset[str]().union(*map(names, goals.values()))
+        joins = [_Join(place, goals, bound) for place in goals if isinstance(goals[place], Scan)]
+        self.joins = [join for join in joins if join.linked] or joins
+
+    def cheapest(self, bindings: Bindings, relations: Sequence[Relation]) -> _Join:
+        if len(self.joins) == 1:
+            return self.joins[0]
+        best = min(self.joins, key=lambda join: relations[join.place].size)
+        if relations[best.place].size * bindings.size <= _SMALL:
+            return best
+        return min(self.joins, key=lambda join: join.count(bindings, relations[join.place]))
+
+
+class _Join:
+    """A scan that binds new variables."""
+
+    def __init__(self, place: int, goals: dict[int, Goal], bound: frozenset[str]) -> None:
+        scan = goals[place]
+        assert isinstance(scan, Scan)
+        self.place, self.row = place, scan.row
+        self.fresh: dict[str, int] = {}
+        self.repeats: list[tuple[int, int]] = []
+        known = []
+        for position, slot in enumerate(scan.slots):
+            if isinstance(slot, int) or slot in bound:
+                known.append(position)
+            elif self.fresh.setdefault(slot, position) != position:
+                self.repeats.append((self.fresh[slot], position))
+        self.positions = tuple(known)
+        self.probe = [scan.slots[position] for position in known]
+        self.linked = any(isinstance(slot, str) and slot != WORLD for slot in self.probe)
+        self._rest = {p: goal for p, goal in goals.items() if p != place}, bound | names(scan)
+        self._following: _Stage | None = None
+
+    def following(self) -> _Stage:
+        if self._following is None:
+            self._following = _Stage(*self._rest)
+        return self._following
+
+    def count(self, bindings: Bindings, relation: Relation) -> int:
+        if not self.positions:
+            return bindings.size * relation.size
+        return relation.index(self.positions).count([bindings.slot(s) for s in self.probe])
+
+    def run(self, bindings: Bindings, relation: Relation, query: Query) -> Bindings:
+        own, rows = self._pairs(bindings, relation, query)
+        for first, second in self.repeats:
+            same = (relation.columns[first][rows] == relation.columns[second][rows]).nonzero()[0]
+            rows = same if isinstance(rows, slice) else rows[same]
+            own = own if own is None else own[same]
+        columns = {} if own is None else {n: ids[own] for n, ids in bindings.columns.items()}
+        for name, position in self.fresh.items():
+            columns[name] = found = relation.columns[position][rows]
+        if self.row:
+            columns[self.row] = np.arange(relation.size) if isinstance(rows, slice) else rows
+        return Bindings(columns, len(found), bindings.constants)
+
+    def _pairs(
+        self, bindings: Bindings, relation: Relation, query: Query
+    ) -> tuple[Ids | None, Ids | slice]:
+        """The rows of the bindings and of the relation that go together."""
+        if not self.positions:
+            guard(bindings.size * relation.size, query.limits, query.span)
+            if not bindings.columns and bindings.size == 1:
+                return None, slice(None)
+            return np.divmod(np.arange(bindings.size * relation.size), relation.size)
+        index = relation.index(self.positions)
+        starts, counts = index.ranges([bindings.slot(slot) for slot in self.probe])
+        if bindings.size * relation.size > query.limits.instances:
+            guard(int(counts.sum()), query.limits, query.span)
+        own, places = spread(starts, counts)
+        return own, index.order[places]
+
+
+def _is_ready(goal: Goal, bound: frozenset[str]) -> bool:
+    slots = (goal.left, goal.right) if isinstance(goal, Test) else goal.slots
+    known = [isinstance(slot, int) or slot in bound for slot in slots]
+    return any(known) if isinstance(goal, Test) and goal.op == "=" else all(known)
+
+
+def _check(goal: Goal, place: int, bound: frozenset[str]) -> Check:
+    if isinstance(goal, Test):
+        return partial(_assign if names(goal) - bound else _test, goal)
+    if isinstance(goal, Lookup):
+        return partial(_look_up, goal, place)
+    return (
+        partial(_present, goal, place) if isinstance(goal, Scan) else partial(_absent, goal, place)
+    )
+
+
+def _find(goal: Scan | Absent | Lookup, bindings: Bindings, relation: Relation) -> Ids:
+    if goal.slots and relation.size:
+        return relation.find([bindings.slot(slot) for slot in goal.slots])
+    return bindings.slot(0 if relation.size else -1)
+
+
+def _where(bindings: Bindings, mask: Mask) -> Bindings:
+    rows = mask.nonzero()[0]
+    return bindings if len(rows) == bindings.size else bindings.take(rows)
+
+
+def _with(bindings: Bindings, name: str, column: Ids) -> Bindings:
+    return Bindings({**bindings.columns, name: column}, bindings.size, bindings.constants)
+
+
+def _present(goal: Scan, place: int, bindings: Bindings, relations: Sequence[Relation]) -> Bindings:
+    rows = _find(goal, bindings, relations[place])
+    return _where(_with(bindings, goal.row, rows) if goal.row else bindings, rows >= 0)
+
+
+def _absent(
+    goal: Absent, place: int, bindings: Bindings, relations: Sequence[Relation]
+) -> Bindings:
+    return _where(bindings, _find(goal, bindings, relations[place]) < 0)
+
+
+def _look_up(
+    goal: Lookup, place: int, bindings: Bindings, relations: Sequence[Relation]
+) -> Bindings:
+    relation = relations[place]
+    rows = _find(goal, bindings, relation)
+    found = relation.columns[-1][rows] if goal.found is None and relation.size else goal.found or 0
+    values = np.where(rows >= 0, found, goal.default)
+    if goal.value in bindings.columns:
+        return _where(bindings, values == bindings.columns[goal.value])
+    return _with(bindings, goal.value, values)
+
+
+def _test(goal: Test, bindings: Bindings, _: Sequence[Relation]) -> Bindings:
+    left, right = bindings.slot(goal.left), bindings.slot(goal.right)
+    return _where(bindings, bindings.constants.test(left, goal.op, right))
+
+
+def _assign(goal: Test, bindings: Bindings, _: Sequence[Relation]) -> Bindings:
+    """`x = y` with one side known binds the other, which spares a cross product."""
+    if isinstance(goal.left, str) and goal.left not in bindings.columns:
+        return _with(bindings, goal.left, bindings.slot(goal.right))
+    return _with(bindings, str(goal.right), bindings.slot(goal.left))
+
+
+def _project(bindings: Bindings, wanted: frozenset[str]) -> Bindings:
+    kept = {name: ids for name, ids in bindings.columns.items() if name in wanted}
+    if len(kept) == len(bindings.columns):
+        return bindings
+    distinct = Relation(tuple(kept.values()), bindings.size).distinct()
+    columns = dict(zip(kept, distinct.columns, strict=True))
+    return Bindings(columns, distinct.size, bindings.constants)
