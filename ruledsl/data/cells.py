@@ -1,0 +1,99 @@
+"""What the text of a table's cells stands for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ruledsl.data.table import UNKNOWN, Column
+from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+    Codes = NDArray[np.signedinteger]
+
+UNKNOWN_VALUE = "?"
+"""What an unknown cell is read as, where it is kept as a value."""
+
+_TRUTHS = {"true": TRUE, "yes": TRUE, "1": TRUE, "false": FALSE, "no": FALSE, "0": FALSE}
+
+# Both patterns read a column's cells at once, each after a NUL.
+_SHORT_NUMBERS = re.compile(r"(?:\0(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]++)?|\??))*+")
+_NUMBER_START = re.compile(r"\0[-.0-9]")
+
+
+def truth(value: Constant) -> str | None:
+    """TRUE or FALSE, if a yes/no variable can read the value."""
+    return _TRUTHS.get(str(value).lower()) if isinstance(value, str) or value in (0, 1) else None
+
+
+def as_yes_no(column: Column) -> Column | None:
+    """The column with the values (TRUE, FALSE), or None if some cell is neither."""
+    if not all(map(truth, column.values)):
+        return None
+    order = (TRUE, FALSE)
+    return renumbered(column.name, order, [truth(v) == FALSE for v in column.values], column.codes)
+
+
+def recode(column: Column, values: Sequence[Constant]) -> Column:
+    """The same cells coded by `values`. A cell that is not among them becomes unknown."""
+    place = {value: code for code, value in enumerate(values)}
+    places = [place.get(value, UNKNOWN) for value in column.values]
+    return renumbered(column.name, values, places, column.codes)
+
+
+def renumbered(name: str, values: Sequence[Constant], places: ArrayLike, codes: Codes) -> Column:
+    """A column whose row `i` holds `values[places[codes[i]]]`, in the smallest integers."""
+    lookup = np.append(places, UNKNOWN).astype(np.min_scalar_type(-len(values) - 1))
+    return Column(name, tuple(values), lookup.take(codes))
+
+
+def in_order(values: Iterable[Constant]) -> list[Constant]:
+    """The distinct values: numbers ascending, then texts."""
+    distinct = dict.fromkeys(values)
+    texts = sorted(value for value in distinct if isinstance(value, str))
+    return [*sorted(value for value in distinct if not isinstance(value, str)), *texts]
+
+
+def read_column(name: str, texts: list[str], codes: Codes, keep_unknown: bool) -> Column:
+    """The column whose row `i` is spelt `texts[codes[i]]`. Every text is in some row."""
+    joined = "\0" + "\0".join(texts)
+    if _SHORT_NUMBERS.fullmatch(joined) and joined.count("\0") == len(texts):
+        values, places = _numbers(texts)
+    else:
+        plain = joined.isascii() and not _NUMBER_START.search(joined)
+        values, places = _constants(texts if plain else list(map(constant, texts)))
+    column = renumbered(name, values, places, codes)
+    return with_unknown(column) if keep_unknown and UNKNOWN in places else column
+
+
+def with_unknown(column: Column) -> Column:
+    """The column with its unknown cells as the value `?`."""
+    unknown = column.codes == UNKNOWN
+    if not unknown.any():
+        return column
+    column = recode(column, in_order([*column.values, UNKNOWN_VALUE]))
+    column.codes[unknown] = column.values.index(UNKNOWN_VALUE)
+    return column
+
+
+def _constants(cells: Sequence[Constant]) -> tuple[list[Constant], Codes]:
+    values = in_order(cell for cell in cells if cell not in ("", UNKNOWN_VALUE))
+    place = dict(zip(values, range(len(values)), strict=True)) | {"": UNKNOWN, "?": UNKNOWN}
+    return values, np.fromiter(map(place.__getitem__, cells), np.int32, len(cells))
+
+
+def _numbers(texts: list[str]) -> tuple[list[Constant], Codes]:
+    """`_constants`, several times as fast, for numbers that a float holds as `constant` would."""
+    numbers = np.array([np.nan if text in ("", "?") else float(text) for text in texts])
+    distinct, places = np.unique(numbers, return_inverse=True)
+    places[np.isnan(numbers)] = UNKNOWN
+    distinct = distinct[~np.isnan(distinct)]
+    whole = distinct == np.floor(distinct)
+    values = distinct.astype(object)
+    values[whole] = distinct[whole].astype(np.int64)
+    return values.tolist(), places

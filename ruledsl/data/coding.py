@@ -1,0 +1,90 @@
+"""Gives tables that were read apart one shared coding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ruledsl.data.cells import in_order, recode, renumbered
+from ruledsl.data.partitions import Dataset, Partitions, value_counts
+from ruledsl.data.table import UNKNOWN, Column, Table
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.diagnostics import Diagnostic, Span
+
+MOST_VALUES = 3_000_000
+"""Distinct values, over all columns, that a shared coding holds exactly."""
+GRID = 20_000
+"""Past that, a column with more values than this is thinned out."""
+
+Values = tuple[Constant, ...]
+
+
+def shared(tables: Partitions[Table], path: str) -> Dataset:
+    """The tables have the same columns, in the same order."""
+    values, thinned = _merged(tables)
+    header = Table(tuple(renumbered(n, v, [], np.zeros(0, int)) for n, v in values.items()), path)
+    parts = tables.keep(_recoded, header, thinned)
+    rows, counts = 0, [np.zeros(len(column.values), np.int64) for column in header.columns]
+    for length, more in parts.map(_counts):
+        rows += length
+        counts = [total + part for total, part in zip(counts, more, strict=True)]
+    warnings = tuple(_warning(column, path) for column in header.columns if column.name in thinned)
+    return Dataset(header, tuple(counts), rows, parts, warnings)
+
+
+def _merged(tables: Partitions[Table]) -> tuple[dict[str, list[Constant]], frozenset[str]]:
+    """Each column's values, and the names of those that had too many to keep."""
+    seen: dict[str, set[Constant]] = {}
+    thinned: set[str] = set()
+    for part in tables.map(_values):
+        for name, values in part.items():
+            seen.setdefault(name, set()).update(values)
+            if thinned or sum(map(len, seen.values())) > MOST_VALUES:
+                thinned.update(name for name, values in seen.items() if len(values) > GRID)
+                seen |= {name: _grid(seen[name]) for name in thinned if len(seen[name]) > GRID}
+    grids = {name: _grid(values) if name in thinned else values for name, values in seen.items()}
+    return {name: in_order(values) for name, values in grids.items()}, frozenset(thinned)
+
+
+def _grid(values: Iterable[Constant]) -> set[Constant]:
+    """The least number, and a sample of the others that does not depend on how rows were cut."""
+    numbers = np.unique([float(v) for v in values if not isinstance(v, str) and abs(v) < 1e300])
+    bits = numbers[1:].view(np.uint64)
+    scrambled = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    sample = [*numbers[:1].tolist(), *numbers[1:][np.argsort(scrambled)[: GRID - 1]].tolist()]
+    return {int(number) if number.is_integer() else number for number in sample}
+
+
+def _values(table: Table) -> dict[str, Values]:
+    return {column.name: column.values for column in table.columns}
+
+
+def _recoded(table: Table, header: Table, thinned: frozenset[str]) -> Table:
+    columns = (
+        (_rounded if column.name in thinned else recode)(column, model.values)
+        for column, model in zip(table.columns, header.columns, strict=True)
+    )
+    return Table(tuple(columns), table.path)
+
+
+def _rounded(column: Column, values: Sequence[Constant]) -> Column:
+    """The column's numbers rounded down to `values`. Its texts become unknown."""
+    numbers = np.array(
+        [np.nan if isinstance(v, str) or abs(v) >= 1e300 else v for v in column.values], float
+    )
+    places = np.searchsorted(np.array(values, float), numbers, side="right") - 1
+    return renumbered(
+        column.name, values, np.where(np.isnan(numbers), UNKNOWN, places), column.codes
+    )
+
+
+def _counts(table: Table) -> tuple[int, list[np.ndarray]]:
+    return len(table), list(map(value_counts, table.columns))
+
+
+def _warning(column: Column, path: str) -> Diagnostic:
+    fate = f"its numbers are rounded down to {len(column.values):,} of them"
+    message = f"column {column.name} has too many values to hold: "
+    message += fate if column.values else "it is read as unknown"
+    return Diagnostic("many-values", message, Span.at(path), severity="warning")

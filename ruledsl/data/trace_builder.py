@@ -1,0 +1,200 @@
+"""Builds a trace step by step, parsing each distinct text once."""
+
+from __future__ import annotations
+
+import json
+from array import array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ruledsl.data.trace import NO_FRAME, Trace
+from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.syntax.parser import parse_atom, parse_fact
+from ruledsl.syntax.tree import TOLERANCE, Atom, Literal
+
+T = TypeVar("T")
+
+State = str | Sequence[str]
+
+EXAMPLE = (
+    '{"state": ["on(a, b)", "Color(a) = red"], "action": "pick-up(a)", "next": ["holding(a)"]}'
+)
+_QUOTED_LENGTH = 60
+
+
+class _Reading(NamedTuple):
+    literals: list[int]
+    doubtful: bool
+
+
+class TraceBuilder:
+    def __init__(self, path: str = "") -> None:
+        self._path, self._line = path, 1
+        self._literals: dict[Literal, int] = {}
+        self._falsehoods: set[int] = set()
+        self._atoms: dict[Atom, int] = {}
+        self._atom_of: list[int] = []
+        self._uses: dict[tuple[str, str], tuple[Literal, int]] = {}
+        self._single: dict[str, int] = {}
+        self._readings: dict[str, _Reading] = {}
+        self._frames: dict[bytes, int] = {}
+        self._last: tuple[State | None, int] = (None, NO_FRAME)
+        self._actions: dict[Atom, int] = {}
+        self._action_texts: dict[str, int] = {}
+        self._object_lists: dict[tuple[Constant, ...], int] = {(): 0}
+        self._objects: tuple[object, int] = (None, 0)
+        self._episode: tuple[object, int] = (None, -1)
+        self._steps = array("i")
+        self._unnamed, self._doubtful = False, 0
+
+    def add(
+        self,
+        line: int,
+        state: State,
+        action: str,
+        next: State | None,
+        episode: object = None,
+        objects: Sequence[Constant] | None = None,
+    ) -> None:
+        self._line = line
+        if not self._steps or (episode is not None and episode != self._episode[0]):
+            self._episode, self._objects = (episode, self._episode[1] + 1), (None, 0)
+        if objects is not None and objects != self._objects[0]:
+            self._objects = objects, self._object_list(objects)
+        before, taken = self._frame(state, "state"), self._action(action)
+        after = NO_FRAME if next is None else self._frame(next, "next")
+        self._steps.extend((before, taken, after, self._objects[1], self._episode[1], line))
+
+    def finish(self) -> Trace:
+        true = np.array([literal.value != FALSE for literal in self._literals], bool)
+        members = np.frombuffer(b"".join(self._frames), np.int32)
+        steps = np.array(self._steps, np.int32).reshape(-1, 6)
+        before, taken, after, listed, episodes, lines = steps.T.copy()
+        return Trace(
+            tuple(literal for literal in self._literals if literal.value != FALSE),
+            np.cumsum([0, *map(len, self._frames)]) // members.itemsize,
+            (np.cumsum(true, dtype=np.int32) - 1)[members],
+            tuple(self._actions),
+            tuple(self._object_lists),
+            *(before, taken, after, listed, episodes, lines),
+            path=self._path,
+            unnamed=self._unnamed,
+            doubtful=self._doubtful,
+        )
+
+    def _frame(self, state: State, key: str) -> int:
+        if not isinstance(state, str | list | tuple | set | frozenset):
+            raise self._fault(f'"{key}" must be a list of texts')
+        if state == self._last[0]:
+            return self._last[1]
+        texts = [state] if isinstance(state, str) else state
+        try:
+            members = set(map(self._single.__getitem__, texts))
+        except (KeyError, TypeError):
+            members = self._read(texts, key)
+        if len(self._atoms) < len(self._literals):
+            self._check_one_value_each(members, key)
+        packed = array("i", sorted(members - self._falsehoods if self._falsehoods else members))
+        frame = self._frames.setdefault(packed.tobytes(), len(self._frames))
+        self._last = state if isinstance(state, str) else list(state), frame
+        return frame
+
+    def _read(self, texts: Sequence[str], key: str) -> set[int]:
+        if not all(isinstance(text, str) for text in texts):
+            raise self._fault(f'"{key}" must be a list of texts')
+        readings = [self._readings.get(text) or self._reading(text, key) for text in texts]
+        self._doubtful += any(reading.doubtful for reading in readings)
+        return {literal for reading in readings for literal in reading.literals}
+
+    def _reading(self, text: str, key: str) -> _Reading:
+        reading = _Reading([], False)
+        if text.strip():
+            alternatives = self._parse(parse_fact, text, key).alternatives
+            best = max(alternatives, key=lambda percept: percept.probability)
+            self._unnamed |= bool(best.variables)
+            unlikely = len(alternatives) == 1 and best.probability < 0.5 and not best.variables
+            names = {variable: variable.name for variable in best.variables}
+            literals = [self._literal(each.bind(names)) for each in best.literals if not unlikely]
+            reading = _Reading(literals, best.probability < 1 - TOLERANCE)
+        if len(reading.literals) == 1 and not reading.doubtful:
+            self._single[text] = reading.literals[0]
+        self._readings[text] = reading
+        return reading
+
+    def _literal(self, written: Literal) -> int:
+        atom, value = Atom(written.atom.name, written.atom.args), written.value
+        if written.op == "!=" and value in (TRUE, FALSE):
+            value = FALSE if value == TRUE else TRUE
+        elif written.op != "=" or written.lag:
+            hint = "list what holds, as `on(a, b)` or `Color(a) = red`; the rest is false"
+            raise self._fault(f"a state cannot hold {written}", hint)
+        literal = Literal(atom, "=", value)
+        if literal not in self._literals:
+            self._check_use("variable", literal)
+            if value == FALSE:
+                self._falsehoods.add(len(self._literals))
+            self._literals[literal] = len(self._literals)
+            self._atom_of.append(self._atoms.setdefault(atom, len(self._atoms)))
+        return self._literals[literal]
+
+    def _action(self, text: str) -> int:
+        if not isinstance(text, str):
+            raise self._fault('"action" must be a text')
+        if text not in self._action_texts:
+            written = self._parse(parse_atom, text, "action")
+            atom = Atom(written.name, written.args)
+            self._check_use("action", Literal(atom))
+            self._action_texts[text] = self._actions.setdefault(atom, len(self._actions))
+        return self._action_texts[text]
+
+    def _object_list(self, objects: Any) -> int:
+        listed = isinstance(objects, list | tuple)
+        if not listed or not all(type(name) in (str, int, float) for name in objects):
+            raise self._fault('"objects" must be a list of names', 'write "objects": ["a", "b"]')
+        names = tuple(dict.fromkeys(_object(str(name)) for name in objects))
+        return self._object_lists.setdefault(names, len(self._object_lists))
+
+    def _parse(self, parse: Callable[[str, str], T], text: str, key: str) -> T:
+        try:
+            return parse(text, self._path)
+        except RuleError as error:
+            cause = error.diagnostics[0]
+            shown = text if len(text) <= _QUOTED_LENGTH else text[:_QUOTED_LENGTH] + "..."
+            message = f'cannot read `{shown}` in "{key}": {cause.message}'
+            raise self._fault(message, cause.hint) from None
+
+    def _check_use(self, kind: str, literal: Literal) -> None:
+        name = literal.atom.name
+        first, line = self._uses.setdefault((kind, name), (literal, self._line))
+        uses = f"{literal} here, and {first} on line {line}"
+        if len(first.atom.args) != len(literal.atom.args):
+            hint = f"give each {kind} one number of arguments"
+            raise self._fault(f"{name} has two numbers of arguments: {uses}", hint)
+        if (first.value in (TRUE, FALSE)) != (literal.value in (TRUE, FALSE)):
+            hint = "write it the same way on every line"
+            raise self._fault(f"{name} is both yes/no and many-valued: {uses}", hint)
+
+    def _check_one_value_each(self, members: set[int], key: str) -> None:
+        if len(set(map(self._atom_of.__getitem__, members))) == len(members):
+            return
+        literals, seen = list(self._literals), dict[int, int]()
+        for member in sorted(members):
+            other = seen.setdefault(self._atom_of[member], member)
+            if other != member:
+                message = f'"{key}" has both {literals[other]} and {literals[member]}'
+                raise self._fault(message, "a variable has one value in a state")
+
+    def _fault(self, message: str, hint: str = f"a step looks like {EXAMPLE}") -> RuleError:
+        return RuleError(Diagnostic("trace", message, Span.at(self._path, self._line), hint))
+
+
+def _object(text: str) -> Constant:
+    """An object as `objects` lists it: bare, or in quotes as in a `.rules` file."""
+    if len(text) > 1 and text[0] == text[-1] == '"':
+        with suppress(ValueError):
+            text = json.loads(text)
+    return constant(text)

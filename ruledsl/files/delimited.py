@@ -1,0 +1,203 @@
+"""CSV and its kin. Arrow reads the cells; Python's `csv` finds the layout, lines and faults."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, BinaryIO, NamedTuple
+
+import pyarrow as pa
+import pyarrow.csv
+from attrs import frozen
+
+from ruledsl.files.arrays import to_numpy
+from ruledsl.files.header import (
+    SAMPLE_ROWS,
+    Header,
+    checked_header,
+    header_index,
+    is_blank,
+    no_rows,
+    without_blank_rows,
+)
+from ruledsl.files.opening import fault, not_utf8, opened
+from ruledsl.files.sheet import Cells, Sheet
+
+SEPARATORS = ",;\t|"
+SAMPLE_BYTES = 1 << 16
+BLOCK_BYTES = 1 << 22
+
+_SEPARATOR_LINE = re.compile(rb'"?sep=([,;\t|])"?\s*')
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@frozen
+class Layout:
+    header: Header
+    separator: str
+    spaced: bool
+    """Whether spaces stand before opening quotes, which Arrow would take for text."""
+    start: int
+    """The offset of the first byte under the header."""
+    line: int
+
+
+def read_delimited(path: str) -> Sheet:
+    layout = read_layout(path)
+    with opened(path) as file:
+        file.seek(layout.start)
+        sheet = read_rows(file.read(), layout, layout.line)
+    if not len(sheet):
+        raise no_rows(path, layout.header.line)
+    return sheet
+
+
+def read_layout(path: str) -> Layout:
+    with opened(path) as file:
+        sample = file.read(SAMPLE_BYTES) + b"".join(file.readline(1 << 26) for _ in range(8))
+    lines = sample.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+    _check_text(lines, path, 1)
+    stated = _SEPARATOR_LINE.fullmatch(lines[0]) if lines else None
+    data = b"".join([b"\n", *lines[1:]] if stated else lines)
+    separators = stated[1].decode() if stated else SEPARATORS
+    separator = max(separators, key=lambda separator: _fit(_sample(data, separator)))
+    records = _sample(data, separator)
+    index = header_index([record.cells for record in records])
+    if index is None:
+        raise fault("no-rows", "the file is empty", path, hint="a table needs a header and rows")
+    header = checked_header([r.cells for r in records[index:]], path, records[index].line)
+    line = records[index + 1].line if index + 1 < len(records) else len(lines) + 1
+    start = len(sample) - sum(map(len, lines[line - 1 :]))
+    spaced = re.search(rb'(?m)(?:^|[%b]) +"' % separator.encode(), data) is not None
+    return Layout(header, separator, spaced, start, line)
+
+
+def _sample(data: bytes, separator: str) -> list[Record]:
+    return list(islice(_records(_decoded(data), separator, 1), SAMPLE_ROWS))
+
+
+def _fit(records: Sequence[Record]) -> tuple[float, int]:
+    """How well a separator explains the sample: the share of rows as wide as the header."""
+    rows = [record.cells for record in records]
+    index = header_index(rows)
+    if index is None:
+        return 0, 0
+    width = len(rows[index])
+    agreeing = sum(len(row) == width for row in rows[index:] if not is_blank(row))
+    return (agreeing / sum(not is_blank(row) for row in rows), width) if width > 1 else (0, 0)
+
+
+def _decoded(data: bytes | BinaryIO) -> Iterator[str]:
+    file = io.BytesIO(data) if isinstance(data, bytes) else data
+    return io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
+
+
+def _reader(lines: Iterator[str], separator: str, strict: bool = False) -> Any:
+    csv.field_size_limit(2**31 - 1)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _records(lines: Iterator[str], separator: str, first_line: int) -> Iterator[Record]:
+    reader, line = _reader(lines, separator), first_line
+    for cells in reader:
+        yield Record(line, cells)
+        line = first_line + reader.line_num
+
+
+def read_rows(data: bytes, layout: Layout, line: int) -> Sheet:
+    """The whole rows in `data`, which starts at `line` of its file."""
+    columns = None if layout.spaced else _by_arrow(data, layout)
+    if columns is None or any(cells.has(b"\r\n") for cells in columns):
+        _check_quotes(data, layout, line)
+    if columns is None:
+        columns = _by_python(data, layout, line)
+    names, cells = layout.header.named(without_blank_rows(columns))
+    lines = partial(_lines, layout, line, len(cells[0].codes))
+    return Sheet(names, cells, layout.header.path, lines, layout.separator)
+
+
+def _by_arrow(data: bytes, layout: Layout) -> list[Cells] | None:
+    """None if Arrow refuses the data. It does not say at which line."""
+    names = list(map(str, range(len(layout.header.names))))
+    coded = pa.dictionary(pa.int32(), pa.string())
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(data)[: _end_of_rows(data)]),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=b'"' in data),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, coded)),
+        )
+    except pa.ArrowInvalid:
+        return None
+    arrays = (column.combine_chunks() for column in table.columns)
+    return [Cells(array.dictionary, to_numpy(array.indices)) for array in arrays]
+
+
+def _end_of_rows(data: bytes) -> int:
+    """Where the blank lines that end a file begin."""
+    tail = data[-SAMPLE_BYTES:]
+    end = tail.find(b"\n", len(tail.rstrip()))
+    return len(data) if end < 0 else len(data) - len(tail) + end + 1
+
+
+def _by_python(data: bytes, layout: Layout, line: int) -> list[Cells]:
+    path, width = layout.header.path, len(layout.header.names)
+    _check_text(data.splitlines(), path, line)
+    rows = []
+    for record in _records(_decoded(data), layout.separator, line):
+        if is_blank(record.cells):
+            continue
+        if len(record.cells) < width - _unnamed_at_end(layout) or not is_blank(
+            record.cells[width:]
+        ):
+            message = f"ragged row: it has {len(record.cells)} cells, and the header has {width}"
+            hint = f"give every row {width} cells; quote a cell that holds {layout.separator!r}"
+            raise fault("ragged-row", message, path, record.line, hint)
+        rows.append(record.cells)
+    return [Cells.of(row[i] if i < len(row) else "" for row in rows) for i in range(width)]
+
+
+def _unnamed_at_end(layout: Layout) -> int:
+    return next(index for index, name in enumerate(reversed(layout.header.names)) if name)
+
+
+def _check_text(lines: list[bytes], path: str, first_line: int) -> None:
+    for number, line in enumerate(lines, first_line):
+        if _UNDECODED.search(line.decode(errors="surrogateescape")):
+            raise not_utf8(path, number)
+
+
+def _check_quotes(data: bytes, layout: Layout, first_line: int) -> None:
+    """Refuses a quote left open, which would swallow the rows after it."""
+    reader = _reader(_decoded(data), layout.separator, strict=True)
+    while b'"' in data:
+        before = reader.line_num
+        try:
+            for _ in reader:
+                before = reader.line_num
+            return
+        except csv.Error as error:
+            if reader.line_num > before + 1 or "end of data" in str(error):
+                message, hint = (
+                    "a quote opens here and is not closed",
+                    'write a quote in a cell as ""',
+                )
+                path = layout.header.path
+                raise fault("open-quote", message, path, first_line + before, hint) from None
+
+
+def _lines(layout: Layout, first_line: int, count: int) -> list[int]:
+    with opened(layout.header.path) as file:
+        lines = islice(_decoded(file), first_line - 1, None)
+        records = _records(lines, layout.separator, first_line)
+        return list(islice((r.line for r in records if not is_blank(r.cells)), count))

@@ -1,0 +1,110 @@
+"""Finds a table's header below any title, checks it, and tidies the cells under it."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ruledsl.files.opening import fault
+from ruledsl.files.sheet import Cells
+from ruledsl.syntax.constants import constant
+from ruledsl.syntax.diagnostics import RuleError
+
+Row = Sequence[str]
+
+SAMPLE_ROWS = 200
+"""How many of a file's first rows show its layout."""
+
+
+class Header(NamedTuple):
+    """Column names, with an empty one for each column that has none."""
+
+    names: tuple[str, ...]
+    path: str
+    line: int
+
+    @classmethod
+    def of(cls, cells: Row, path: str, line: int) -> "Header":
+        names = tuple(unicodedata.normalize("NFC", cell.strip()) for cell in cells)
+        place: dict[str, int] = {}
+        for number, name in enumerate(names, 1):
+            if name and place.setdefault(name, number) != number:
+                message = f"duplicate header: columns {place[name]} and {number} are both {name}"
+                hint = "the first row must name the columns, each differently"
+                raise fault("duplicate-header", message, path, line, hint)
+        return cls(names, path, line)
+
+    def named(self, columns: Sequence[Cells]) -> tuple[tuple[str, ...], tuple[Cells, ...]]:
+        """The names and cells of the named columns. The others must be empty."""
+        for number, (name, cells) in enumerate(zip(self.names, columns, strict=True), 1):
+            if not name and any(cells.stripped()):
+                message = f"missing header: column {number} has cells but no name"
+                hint = "name it or remove it; pandas leaves its index out with index=False"
+                raise fault("missing-header", message, self.path, self.line, hint)
+        kept = (cells for name, cells in zip(self.names, columns, strict=True) if name)
+        return tuple(filter(None, self.names)), tuple(kept)
+
+
+def no_rows(path: str, line: int = 1) -> RuleError:
+    hint = "add rows under the header"
+    return fault("no-rows", "the table has a header but no rows", path, line, hint)
+
+
+def is_blank(row: Row) -> bool:
+    return not "".join(row).strip()
+
+
+def header_index(rows: Sequence[Row]) -> int | None:
+    """Which of a file's first rows is its header; None if all are blank."""
+    filled = [index for index, row in enumerate(rows) if not is_blank(row)]
+    if not filled:
+        return None
+    lengths = Counter(len(rows[index]) for index in filled)
+    usual = max(lengths, key=lambda length: (lengths[length], length))
+    width = max(_count(rows[index]) for index in filled if len(rows[index]) == usual)
+    full = next(index for index in filled if _count(rows[index]) >= width)
+    for index in filled:
+        row = rows[index]
+        apart = 2 * _count(row) <= width and any(map(is_blank, rows[index:full]))
+        if index == full or not (apart or _is_title(row, width)):
+            return index
+    return full
+
+
+def _count(row: Row) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _is_title(row: Row, width: int) -> bool:
+    # Over two columns, `name,` is more likely a header that lacks a name.
+    lone = _count(row) == 1 and (width > 2 or len(row) == 1 or " " in row[0].strip())
+    return lone or 2 * len(row) < width
+
+
+def checked_header(rows: Sequence[Row], path: str, line: int) -> Header:
+    """The first of the rows, unless it is plainly data like the others."""
+    first, *body = ([cell.strip() for cell in row] for row in rows)
+    values = [constant(cell) for cell in first if cell]
+    numbers = [value for value in values if not isinstance(value, str)]
+    columns = zip(*(row for row in body if len(row) == len(first)), strict=True)
+    recurring = sum(name in cells for name, cells in zip(first, columns, strict=False) if name)
+    counted = numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
+    numeric = len(numbers) == len(values) and not (counted and len(numbers) > 2)
+    fractions = sum(isinstance(number, float) for number in numbers)
+    if numeric or (recurring and 2 * fractions >= len(values)) or 4 <= recurring > len(values) / 2:
+        message = "missing header: the first row looks like the rows under it"
+        hint = "the first row must name the columns, and must not come again further down"
+        raise fault("missing-header", message, path, line, hint)
+    return Header.of(first, path, line)
+
+
+def without_blank_rows(columns: Sequence[Cells]) -> Sequence[Cells]:
+    ordered = sorted(columns, key=lambda cells: len(cells.texts))
+    blank = np.flatnonzero(ordered[0].blank())
+    for cells in ordered[1:]:
+        blank = blank[cells.blank(blank)] if len(blank) else blank
+    if not len(blank):
+        return columns
+    return [Cells.used(cells.texts, np.delete(cells.codes, blank)) for cells in columns]

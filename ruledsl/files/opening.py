@@ -1,0 +1,66 @@
+"""Opens data files, gzipped or not, and turns the system's refusals into diagnostics."""
+
+import gzip
+import os
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, Literal, cast
+
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
+
+Kind = Literal["text", "gzip", "parquet", "workbook"]
+
+_MAGIC: dict[bytes, Kind] = {
+    b"\x1f\x8b": "gzip",
+    b"PAR1\x15": "parquet",
+    b"PK\x03\x04": "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+}
+
+
+def fault(code: str, message: str, path: str, line: int = 1, hint: str = "") -> RuleError:
+    """An error at a line of a data file. It quotes none of the file."""
+    return RuleError(Diagnostic(code, message, Span.at(path, line), hint))
+
+
+def not_utf8(path: str, line: int) -> RuleError:
+    return fault("encoding", "this is not UTF-8 text", path, line, "save the file as UTF-8")
+
+
+def kind_of(path: str) -> Kind:
+    """What a file holds, by its first bytes."""
+    with _reading(path):
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            hint = "name a file on disk, not a folder, pipe or device"
+            raise fault("unreadable", "this is not a plain file", path, hint=hint)
+        with open(path, "rb") as file:
+            start = file.read(8)
+    return next((kind for magic, kind in _MAGIC.items() if start.startswith(magic)), "text")
+
+
+@contextmanager
+def opened(path: str) -> Iterator[BinaryIO]:
+    """The file's bytes, unpacked if it is gzipped."""
+    opener = gzip.open if kind_of(path) == "gzip" else open
+    with _reading(path), opener(path, "rb") as file:
+        yield cast(BinaryIO, file)
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    if "\0" in path:
+        raise fault("unreadable", "there is no such file", path)
+    try:
+        yield
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        hint = "copy or compress it again"
+        raise fault("unreadable", "the gzip file is damaged or cut short", path, 1, hint) from None
+    except FileNotFoundError:
+        folder, name = os.path.split(path)
+        beside = next(os.walk(folder or "."), ("", [], []))[2]
+        hint = did_you_mean(name, beside, "check the path")
+        raise fault("unreadable", "there is no such file", path, hint=hint) from None
+    except OSError as error:
+        raise fault("unreadable", f"cannot read the file: {error.strerror}", path) from None

@@ -1,0 +1,178 @@
+"""Cuts a file, a folder or a glob into pieces that each fit in memory."""
+
+from __future__ import annotations
+
+import glob
+import os
+import pickle
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import BinaryIO
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+from attrs import evolve
+
+from ruledsl.files.arrays import text_array
+from ruledsl.files.delimited import Layout, read_layout, read_rows
+from ruledsl.files.frames import parquet_file, parquet_rows, read_workbook
+from ruledsl.files.opening import fault, kind_of, opened
+from ruledsl.files.sheet import Cells, Sheet
+
+Piece = Callable[[], Sheet]
+
+WHOLE_BYTES = 128 << 20
+"""Text up to this size is one piece."""
+PIECE_BYTES = 48 << 20
+PIECE_CELLS = 16 << 20
+
+_TABLE_NAME = re.compile(r"\.(?:[ct]sv(?:\.gz)?|parquet|parq|pq|xlsx)$", re.IGNORECASE)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def is_partitioned(path: str) -> bool:
+    return os.path.isdir(path) or (glob.escape(path) != path and not os.path.exists(path))
+
+
+def pieces(path: str) -> Iterator[Piece]:
+    """Each gives the same columns in the same order, and only the first is `first`."""
+    if not is_partitioned(path):
+        for index, piece in enumerate(_file_pieces(path)[1]):
+            yield partial(_fitted, piece, {}, None, index == 0)
+        return
+    columns: tuple[str, ...] = ()
+    files, first = _files(path), True
+    root = path if os.path.isdir(path) else os.path.dirname(re.split(r"[*?[]", path)[0])
+    for file in files:
+        names, parts = _file_pieces(file)
+        keys = {k: v for k, v in _folder_keys(file, root).items() if k not in names}
+        columns = columns or (*names, *keys)
+        if odd := sorted({*names, *keys} ^ {*columns}):
+            message = f"its columns differ from those of {files[0]}, in {', '.join(odd)}"
+            raise fault("mixed-columns", message, file, hint="every part needs the same columns")
+        for piece in parts:
+            yield partial(_fitted, piece, keys, columns, first)
+            first = False
+
+
+def _files(path: str) -> list[str]:
+    """The tables in a folder or glob, in numeric order, without markers like _SUCCESS."""
+    found = [path] if os.path.isdir(path) else glob.glob(path, recursive=True)
+    files = {name for name in found if not os.path.isdir(name) and _is_part(name)}
+    for folder in filter(os.path.isdir, found):
+        below = glob.glob("**", root_dir=folder, recursive=True)
+        inside = (name for name in below if _TABLE_NAME.search(name) and "/_" not in f"/{name}")
+        files |= {os.path.join(folder, name) for name in inside}
+    filled = [file for file in files if os.path.isfile(file) and os.path.getsize(file)]
+    if not filled:
+        hint = "the parts are files that end in .csv, .tsv, .gz, .parquet or .xlsx"
+        raise fault("unreadable", "there are no tables here", path, hint=hint)
+    return sorted(
+        filled, key=lambda file: (re.sub(r"[0-9]+", lambda m: m[0].zfill(20), file), file)
+    )
+
+
+def _is_part(file: str) -> bool:
+    return not os.path.basename(file).startswith("_")
+
+
+def _folder_keys(file: str, root: str) -> dict[str, str]:
+    """The columns that Hive's folder names stand for: `year=2020/`."""
+    folders = os.path.relpath(file, root or ".").split(os.sep)[:-1]
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder[1:])
+    return {unquote(key): "" if value == _HIVE_NULL else unquote(value) for key, value in pairs}
+
+
+def _fitted(piece: Piece, keys: dict[str, str], names: Sequence[str] | None, first: bool) -> Sheet:
+    sheet = piece()
+    cells = dict(zip(sheet.names, sheet.cells, strict=True))
+    for key, value in keys.items():
+        cells[key] = Cells.used(text_array([value]), np.zeros(len(sheet), np.int8))
+    names = tuple(names or cells)
+    return evolve(sheet, names=names, cells=tuple(cells[name] for name in names), first=first)
+
+
+def _file_pieces(path: str) -> tuple[tuple[str, ...], Iterator[Piece]]:
+    """A file's column names, and at least one piece."""
+    kind = kind_of(path)
+    if kind == "workbook":
+        sheet = read_workbook(path)
+        return sheet.names, iter([_packed(sheet)])
+    if kind == "parquet":
+        return _read_groups(path, []).names, _parquet_pieces(path)
+    layout = read_layout(path)
+    return tuple(filter(None, layout.header.names)), _text_pieces(path, layout, kind == "gzip")
+
+
+def _text_pieces(path: str, layout: Layout, zipped: bool) -> Iterator[Piece]:
+    start, line = layout.start, layout.line
+    # Text packs to a twentieth of its size at best.
+    if os.path.getsize(path) * (20 if zipped else 1) <= WHOLE_BYTES:
+        yield partial(_read_stretch, layout, start, -1, line)
+        return
+    with opened(path) as file:
+        file.seek(start)
+        for data in _stretches(file, layout.separator):
+            if zipped:  # there is no reading it from the middle
+                yield _packed(read_rows(data, layout, line))
+            else:
+                yield partial(_read_stretch, layout, start, len(data), line)
+            start, line = start + len(data), line + (data.count(b"\n") or data.count(b"\r"))
+
+
+def _stretches(file: BinaryIO, separator: str) -> Iterator[bytes]:
+    """Stretches of whole rows: none ends inside a quoted cell."""
+    quoted = f'(?<![^{separator}\r\n ])"[^"]*+(?:""[^"]*+)*+"'
+    rows = re.compile(f'(?:(?:[^"\n]++|{quoted}|(?<=[^{separator}\r\n ])")*+\n)*+'.encode())
+    rest = b""
+    while len(data := rest + file.read(PIECE_BYTES)) == len(rest) + PIECE_BYTES:
+        end = data.rfind(b"\n") + 1
+        if b'"' in data and data.count(b'"', 0, end) % 2 and (whole := rows.match(data)):
+            end = whole.end() or end
+        if end:
+            yield data[:end]
+        rest = data[end:]
+    yield data
+
+
+def _read_stretch(layout: Layout, start: int, size: int, line: int) -> Sheet:
+    with opened(layout.header.path) as file:
+        file.seek(start)
+        return read_rows(file.read(size), layout, line)
+
+
+def _parquet_pieces(path: str) -> Iterator[Piece]:
+    with parquet_file(path) as file:
+        most = max(1, PIECE_CELLS // max(1, file.metadata.num_columns))
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        if max(sizes, default=0) > 2 * most:  # nor is there reading a row group from the middle
+            for index, batch in enumerate(file.iter_batches(most)):
+                yield _packed(_numbered(parquet_rows(batch, path), index * most))
+            return
+    first = 0
+    for end in range(len(sizes) + 1):
+        if end == len(sizes) or (sum(sizes[first : end + 1]) > most and end > first):
+            yield partial(_read_groups, path, range(first, end), sum(sizes[:first]))
+            first = end
+
+
+def _read_groups(path: str, groups: Sequence[int], before: int = 0) -> Sheet:
+    with parquet_file(path) as file:
+        return _numbered(parquet_rows(file.read_row_groups(list(groups)), path), before)
+
+
+def _numbered(sheet: Sheet, before: int) -> Sheet:
+    return evolve(sheet, lines=partial(range, before + 1, before + 1 + len(sheet)))
+
+
+def _packed(sheet: Sheet) -> Piece:
+    """A piece that carries its own cells."""
+    data = pickle.dumps(sheet, pickle.HIGHEST_PROTOCOL)
+    return partial(_unpacked, pa.compress(data, "zstd", asbytes=True), len(data))
+
+
+def _unpacked(data: bytes, size: int) -> Sheet:
+    sheet: Sheet = pickle.loads(pa.decompress(data, size, "zstd"))
+    return sheet

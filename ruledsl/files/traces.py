@@ -1,0 +1,121 @@
+"""Reads logs of steps: JSON Lines (plain or gzip), Python dicts, or a table."""
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from ruledsl.data.trace import Trace
+from ruledsl.data.trace_builder import EXAMPLE, TraceBuilder
+from ruledsl.files.opening import fault, not_utf8, opened
+from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span, nearest
+
+STEPS = "<steps>"
+"""The path of a trace that no file holds."""
+
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["\'}]')
+_JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.gz)?$", re.IGNORECASE)
+_LIKE_THIS = f"each line is one step, like {EXAMPLE}"
+
+
+def is_trace(source: Any, action: str | None = None) -> bool:
+    """Whether a source of data is a log of steps. A table is one if `action` names a column."""
+    if action is not None or isinstance(source, Trace | Iterator):
+        return True
+    if isinstance(source, list | tuple):
+        first = source[0] if source else None
+        listed = isinstance(first, Mapping) and isinstance(first.get("state"), list | tuple | set)
+        return listed or (
+            isinstance(first, Mapping) and {"state", "action", "next"} <= first.keys()
+        )
+    if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):
+        return isinstance(source, str | os.PathLike) and bool(_JSON_NAME.search(os.fspath(source)))
+    with opened(os.fspath(source)) as file:
+        return bool(_JSON_START.match(file.read(4096)) or _JSON_NAME.search(os.fspath(source)))
+
+
+def read_trace(
+    source: Any,
+    *,
+    action: str | None = None,
+    episode: str | None = None,
+    yes_no: Mapping[str, bool] = MappingProxyType({}),
+    need_next: bool = True,
+) -> Trace:
+    """`action` and `episode` name a table's columns; `yes_no` says which others are yes/no.
+
+    Without `need_next`, steps whose next state was not logged count too.
+    """
+    if isinstance(source, Trace):
+        return source
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else STEPS
+    if is_trace(source) or (isinstance(source, list | tuple) and action is None):
+        steps = enumerate(source, 1) if path == STEPS else _json_lines(path)
+        trace = _from_steps(steps, path, need_next)
+    else:
+        trace = _from_table(source, action, episode, yes_no, need_next)
+    if not len(trace):
+        hint = _LIKE_THIS if action is None else "a step takes two successive rows of one episode"
+        raise fault("trace", "the log has no steps", trace.path, hint=hint)
+    return trace
+
+
+def _from_table(
+    source: Any,
+    action: str | None,
+    episode: str | None,
+    yes_no: Mapping[str, bool],
+    need_next: bool,
+) -> Trace:
+    from ruledsl.data.table_trace import table_trace
+    from ruledsl.files.tables import read_sheet
+
+    sheet = read_sheet(source)
+    if action is None:
+        hint = "name the column of actions with --action COLUMN"
+        raise fault("trace", "this is a table, not a log of steps", sheet.path, hint=hint)
+    lines = np.array(sheet.lines() if sheet.lines else range(1, len(sheet) + 1), np.int32)
+    return table_trace(sheet.table(), lines, action, episode, yes_no, need_next)
+
+
+def _json_lines(path: str) -> Iterator[tuple[int, Any]]:
+    with opened(path) as file:
+        for number, line in enumerate(file, 1):
+            if not line.removeprefix(codecs.BOM_UTF8).strip():
+                continue
+            try:
+                yield number, json.loads(line.decode("utf-8-sig"))
+            except UnicodeDecodeError:
+                raise not_utf8(path, number) from None
+            except json.JSONDecodeError as error:
+                text = error.doc.rstrip("\r\n")
+                at = min(error.pos, len(text))
+                cause = error.msg.lower().removesuffix(" at").removesuffix(" starting")
+                span = Span(Block(path, number, text), at, at + 1)
+                raise RuleError(
+                    Diagnostic("trace", f"not JSON: {cause}", span, _LIKE_THIS)
+                ) from None
+            except (RecursionError, ValueError):
+                message = "the JSON is nested too deeply, or has too long a number"
+                raise fault("trace", message, path, number, _LIKE_THIS) from None
+
+
+def _from_steps(steps: Iterable[tuple[int, Any]], path: str, need_next: bool) -> Trace:
+    builder = TraceBuilder(path)
+    needed = ("state", "action", "next") if need_next else ("state", "action")
+    for line, step in steps:
+        if not isinstance(step, Mapping):
+            raise fault("trace", "a step must be a JSON object", path, line, _LIKE_THIS)
+        for key in needed:
+            if step.get(key) is None:
+                near = nearest(key, map(str, step))
+                hint = f'rename "{near}" to "{key}"' if near else _LIKE_THIS
+                raise fault("trace", f'the step has no "{key}"', path, line, hint)
+        extra = map(step.get, ("next", "episode", "objects"))
+        builder.add(line, step["state"], step["action"], *extra)
+    return builder.finish()
