@@ -23,7 +23,7 @@ _TRUTHS = {"true": TRUE, "yes": TRUE, "1": TRUE, "false": FALSE, "no": FALSE, "0
 
 # Both patterns read a column's cells at once, each after a NUL.
 _SHORT_NUMBERS = re.compile(r"(?:\0(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]++)?|\??))*+")
-_NUMBER_START = re.compile(r"\0[-.0-9]")
+_NOT_A_WORD = re.compile(r"\0(?:[-.0-9?\0]|\Z)")
 
 
 def truth(value: Constant) -> str | None:
@@ -64,9 +64,10 @@ def read_column(name: str, texts: list[str], codes: Codes, keep_unknown: bool) -
     joined = "\0" + "\0".join(texts)
     if _SHORT_NUMBERS.fullmatch(joined) and joined.count("\0") == len(texts):
         values, places = _numbers(texts)
+    elif joined.isascii() and not _NOT_A_WORD.search(joined) and len(set(texts)) == len(texts):
+        values, places = _words(texts)
     else:
-        plain = joined.isascii() and not _NUMBER_START.search(joined)
-        values, places = _constants(texts if plain else list(map(constant, texts)))
+        values, places = _constants(list(map(constant, texts)))
     column = renumbered(name, values, places, codes)
     return with_unknown(column) if keep_unknown and UNKNOWN in places else column
 
@@ -85,6 +86,14 @@ def _constants(cells: Sequence[Constant]) -> tuple[list[Constant], Codes]:
     values = in_order(cell for cell in cells if cell not in ("", UNKNOWN_VALUE))
     place = dict(zip(values, range(len(values)), strict=True)) | {"": UNKNOWN, "?": UNKNOWN}
     return values, np.fromiter(map(place.__getitem__, cells), np.int32, len(cells))
+
+
+def _words(texts: list[str]) -> tuple[list[Constant], Codes]:
+    """`_constants`, faster, for distinct texts that stand for themselves."""
+    order = sorted(range(len(texts)), key=texts.__getitem__)
+    places = np.empty(len(texts), np.int32)
+    places[order] = np.arange(len(texts))
+    return list(map(texts.__getitem__, order)), places
 
 
 def _numbers(texts: list[str]) -> tuple[list[Constant], Codes]:

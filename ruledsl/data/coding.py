@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
+from decimal import ROUND_FLOOR, Context, Decimal
+from itertools import pairwise
 
 import numpy as np
 
 from ruledsl.data.cells import in_order, recode, renumbered
 from ruledsl.data.partitions import Dataset, Partitions, value_counts
 from ruledsl.data.table import UNKNOWN, Column, Table
-from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.constants import Constant, constant
 from ruledsl.syntax.diagnostics import Diagnostic, Span
 
 MOST_VALUES = 3_000_000
 """Distinct values, over all columns, that a shared coding holds exactly."""
 GRID = 20_000
 """Past that, a column with more values than this is thinned out."""
+
+_HUGE = 1e299
 
 Values = tuple[Constant, ...]
 
@@ -25,12 +30,12 @@ def shared(tables: Partitions[Table], path: str) -> Dataset:
     values, thinned = _merged(tables)
     header = Table(tuple(renumbered(n, v, [], np.zeros(0, int)) for n, v in values.items()), path)
     parts = tables.keep(_recoded, header, thinned)
-    rows, counts = 0, [np.zeros(len(column.values), np.int64) for column in header.columns]
+    sizes, counts = [], [np.zeros(len(column.values), np.int64) for column in header.columns]
     for length, more in parts.map(_counts):
-        rows += length
+        sizes.append(length)
         counts = [total + part for total, part in zip(counts, more, strict=True)]
     warnings = tuple(_warning(column, path) for column in header.columns if column.name in thinned)
-    return Dataset(header, tuple(counts), rows, parts, warnings)
+    return Dataset(header, tuple(counts), tuple(sizes), parts, warnings)
 
 
 def _merged(tables: Partitions[Table]) -> tuple[dict[str, list[Constant]], frozenset[str]]:
@@ -43,17 +48,27 @@ def _merged(tables: Partitions[Table]) -> tuple[dict[str, list[Constant]], froze
             if thinned or sum(map(len, seen.values())) > MOST_VALUES:
                 thinned.update(name for name, values in seen.items() if len(values) > GRID)
                 seen |= {name: _grid(seen[name]) for name in thinned if len(seen[name]) > GRID}
-    grids = {name: _grid(values) if name in thinned else values for name, values in seen.items()}
-    return {name: in_order(values) for name, values in grids.items()}, frozenset(thinned)
+    seen |= {name: _shortened(_grid(seen[name])) for name in thinned}
+    return {name: in_order(values) for name, values in seen.items()}, frozenset(thinned)
 
 
 def _grid(values: Iterable[Constant]) -> set[Constant]:
     """The least number, and a sample of the others that does not depend on how rows were cut."""
-    numbers = np.unique([float(v) for v in values if not isinstance(v, str) and abs(v) < 1e300])
+    numbers = np.unique([float(v) for v in values if not isinstance(v, str) and abs(v) < _HUGE])
     bits = numbers[1:].view(np.uint64)
     scrambled = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
     sample = [*numbers[:1].tolist(), *numbers[1:][np.argsort(scrambled)[: GRID - 1]].tolist()]
     return {int(number) if number.is_integer() else number for number in sample}
+
+
+def _shortened(grid: set[Constant]) -> set[Constant]:
+    """Each number rounded down as far as its neighbour allows, to make a readable threshold."""
+    short: set[Constant] = set()
+    for below, number in pairwise([-math.inf, *sorted(map(float, grid))]):
+        exact = Decimal(repr(number))
+        floors = (Context(digits, ROUND_FLOOR).plus(exact) for digits in range(1, 18))
+        short.add(constant(str(next(floor for floor in floors if float(floor) > below))))
+    return short
 
 
 def _values(table: Table) -> dict[str, Values]:
@@ -71,7 +86,7 @@ def _recoded(table: Table, header: Table, thinned: frozenset[str]) -> Table:
 def _rounded(column: Column, values: Sequence[Constant]) -> Column:
     """The column's numbers rounded down to `values`. Its texts become unknown."""
     numbers = np.array(
-        [np.nan if isinstance(v, str) or abs(v) >= 1e300 else v for v in column.values], float
+        [np.nan if isinstance(v, str) or abs(v) >= _HUGE else v for v in column.values], float
     )
     places = np.searchsorted(np.array(values, float), numbers, side="right") - 1
     return renumbered(

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
+Each = Sequence[Any] | None
+"""One more argument for each part, passed after those that all parts share."""
+
 
 class Partitions(ABC, Generic[T]):
     """Functions, their arguments and their results may be pickled and sent to other machines."""
@@ -26,12 +29,17 @@ class Partitions(ABC, Generic[T]):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def map(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
+    def map(self, function: Callable[..., R], *args: Any, each: Each = None) -> Iterator[R]:
         """`function(part, *args)` for each part, in order."""
 
     @abstractmethod
-    def keep(self, function: Callable[..., R], *args: Any) -> Partitions[R]:
+    def keep(self, function: Callable[..., R], *args: Any, each: Each = None) -> Partitions[R]:
         """The same, but the results stay where they are made, as parts for further work."""
+
+
+def own(each: Each, index: int) -> tuple[Any, ...]:
+    """The arguments that one part alone gets."""
+    return () if each is None else (each[index],)
 
 
 class Workers(Protocol):
@@ -46,11 +54,11 @@ class InMemory(Partitions[T]):
     def __len__(self) -> int:
         return len(self.parts)
 
-    def map(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
-        return (function(part, *args) for part in self.parts)
+    def map(self, function: Callable[..., R], *args: Any, each: Each = None) -> Iterator[R]:
+        return (function(part, *args, *own(each, i)) for i, part in enumerate(self.parts))
 
-    def keep(self, function: Callable[..., R], *args: Any) -> Partitions[R]:
-        return InMemory(list(self.map(function, *args)))
+    def keep(self, function: Callable[..., R], *args: Any, each: Each = None) -> Partitions[R]:
+        return InMemory(list(self.map(function, *args, each=each)))
 
 
 @frozen(eq=False)
@@ -62,11 +70,11 @@ class OnDemand(Partitions[T]):
     def __len__(self) -> int:
         return len(self.makers)
 
-    def map(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
-        return self.makers.map(_made, function, *args)
+    def map(self, function: Callable[..., R], *args: Any, each: Each = None) -> Iterator[R]:
+        return self.makers.map(_made, function, *args, each=each)
 
-    def keep(self, function: Callable[..., R], *args: Any) -> Partitions[R]:
-        return self.makers.keep(_made, function, *args)
+    def keep(self, function: Callable[..., R], *args: Any, each: Each = None) -> Partitions[R]:
+        return self.makers.keep(_made, function, *args, each=each)
 
 
 def _made(maker: Callable[[], Any], function: Callable[..., R], *args: Any) -> R:
@@ -81,14 +89,19 @@ class Dataset:
     """The columns and their values, with no rows."""
     counts: tuple[NDArray[np.int64], ...]
     """For each column, how many rows have each of its values."""
-    rows: int
+    sizes: tuple[int, ...]
+    """The number of rows in each part."""
     parts: Partitions[Table]
     warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return sum(self.sizes)
 
     @classmethod
     def of(cls, table: Table) -> Dataset:
         counts = tuple(map(value_counts, table.columns))
-        return cls(header_of(table), counts, len(table), InMemory([table]))
+        return cls(header_of(table), counts, (len(table),), InMemory([table]))
 
 
 def header_of(table: Table) -> Table:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import codecs
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
-from typing import Any, BinaryIO, NamedTuple
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
@@ -25,7 +24,7 @@ from ruledsl.files.header import (
     no_rows,
     without_blank_rows,
 )
-from ruledsl.files.opening import fault, not_utf8, opened
+from ruledsl.files.opening import decoded, fault, is_text, not_utf8, opened
 from ruledsl.files.sheet import Cells, Sheet
 
 SEPARATORS = ",;\t|"
@@ -33,7 +32,6 @@ SAMPLE_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 22
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([,;\t|])"?\s*')
-_UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
 class Record(NamedTuple):
@@ -47,6 +45,8 @@ class Layout:
     separator: str
     spaced: bool
     """Whether spaces stand before opening quotes, which Arrow would take for text."""
+    varied: frozenset[int]
+    """The columns that seem to have many values."""
     start: int
     """The offset of the first byte under the header."""
     line: int
@@ -66,7 +66,7 @@ def read_layout(path: str) -> Layout:
     with opened(path) as file:
         sample = file.read(SAMPLE_BYTES) + b"".join(file.readline(1 << 26) for _ in range(8))
     lines = sample.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
-    _check_text(lines, path, 1)
+    _check_text(sample, path, 1)
     stated = _SEPARATOR_LINE.fullmatch(lines[0]) if lines else None
     data = b"".join([b"\n", *lines[1:]] if stated else lines)
     separators = stated[1].decode() if stated else SEPARATORS
@@ -79,11 +79,13 @@ def read_layout(path: str) -> Layout:
     line = records[index + 1].line if index + 1 < len(records) else len(lines) + 1
     start = len(sample) - sum(map(len, lines[line - 1 :]))
     spaced = re.search(rb'(?m)(?:^|[%b]) +"' % separator.encode(), data) is not None
-    return Layout(header, separator, spaced, start, line)
+    columns = zip_longest(*(record.cells for record in records[index + 1 :]))
+    varied = frozenset(i for i, cells in enumerate(columns) if 2 * len(set(cells)) > len(cells))
+    return Layout(header, separator, spaced, varied, start, line)
 
 
 def _sample(data: bytes, separator: str) -> list[Record]:
-    return list(islice(_records(_decoded(data), separator, 1), SAMPLE_ROWS))
+    return list(islice(_records(decoded(data), separator, 1), SAMPLE_ROWS))
 
 
 def _fit(records: Sequence[Record]) -> tuple[float, int]:
@@ -95,11 +97,6 @@ def _fit(records: Sequence[Record]) -> tuple[float, int]:
     width = len(rows[index])
     agreeing = sum(len(row) == width for row in rows[index:] if not is_blank(row))
     return (agreeing / sum(not is_blank(row) for row in rows), width) if width > 1 else (0, 0)
-
-
-def _decoded(data: bytes | BinaryIO) -> Iterator[str]:
-    file = io.BytesIO(data) if isinstance(data, bytes) else data
-    return io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
 
 
 def _reader(lines: Iterator[str], separator: str, strict: bool = False) -> Any:
@@ -129,17 +126,20 @@ def read_rows(data: bytes, layout: Layout, line: int) -> Sheet:
 def _by_arrow(data: bytes, layout: Layout) -> list[Cells] | None:
     """None if Arrow refuses the data. It does not say at which line."""
     names = list(map(str, range(len(layout.header.names))))
-    coded = pa.dictionary(pa.int32(), pa.string())
+    # Coding block by block takes least memory, but merging many long dictionaries is slow.
+    coded, large = pa.dictionary(pa.int32(), pa.string()), len(data) > BLOCK_BYTES // 4
+    types = {n: pa.string() if large and int(n) in layout.varied else coded for n in names}
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)[: _end_of_rows(data)]),
             pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES),
             pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=b'"' in data),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, coded)),
+            pyarrow.csv.ConvertOptions(column_types=types),
         )
     except pa.ArrowInvalid:
         return None
-    arrays = (column.combine_chunks() for column in table.columns)
+    columns = (c if c.type == coded else c.dictionary_encode() for c in table.columns)
+    arrays = (column.combine_chunks() for column in columns)
     return [Cells(array.dictionary, to_numpy(array.indices)) for array in arrays]
 
 
@@ -152,9 +152,9 @@ def _end_of_rows(data: bytes) -> int:
 
 def _by_python(data: bytes, layout: Layout, line: int) -> list[Cells]:
     path, width = layout.header.path, len(layout.header.names)
-    _check_text(data.splitlines(), path, line)
+    _check_text(data, path, line)
     rows = []
-    for record in _records(_decoded(data), layout.separator, line):
+    for record in _records(decoded(data), layout.separator, line):
         if is_blank(record.cells):
             continue
         if len(record.cells) < width - _unnamed_at_end(layout) or not is_blank(
@@ -171,15 +171,15 @@ def _unnamed_at_end(layout: Layout) -> int:
     return next(index for index, name in enumerate(reversed(layout.header.names)) if name)
 
 
-def _check_text(lines: list[bytes], path: str, first_line: int) -> None:
-    for number, line in enumerate(lines, first_line):
-        if _UNDECODED.search(line.decode(errors="surrogateescape")):
+def _check_text(data: bytes, path: str, first_line: int) -> None:
+    for number, line in enumerate(decoded(data), first_line):
+        if not is_text(line):
             raise not_utf8(path, number)
 
 
 def _check_quotes(data: bytes, layout: Layout, first_line: int) -> None:
     """Refuses a quote left open, which would swallow the rows after it."""
-    reader = _reader(_decoded(data), layout.separator, strict=True)
+    reader = _reader(decoded(data), layout.separator, strict=True)
     while b'"' in data:
         before = reader.line_num
         try:
@@ -198,6 +198,6 @@ def _check_quotes(data: bytes, layout: Layout, first_line: int) -> None:
 
 def _lines(layout: Layout, first_line: int, count: int) -> list[int]:
     with opened(layout.header.path) as file:
-        lines = islice(_decoded(file), first_line - 1, None)
+        lines = islice(decoded(file), first_line - 1, None)
         records = _records(lines, layout.separator, first_line)
         return list(islice((r.line for r in records if not is_blank(r.cells)), count))

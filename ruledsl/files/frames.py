@@ -83,7 +83,9 @@ def read_workbook(path: str) -> Sheet:
             book = calamine.CalamineWorkbook.from_filelike(file)
         visible = calamine.SheetVisibleEnum.Visible
         sheets = (
-            book.get_sheet_by_name(s.name) for s in book.sheets_metadata if s.visible == visible
+            book.get_sheet_by_name(s.name, load_merged_cells=False)
+            for s in book.sheets_metadata
+            if s.visible == visible
         )
         grid = next((s.to_python(skip_empty_area=False) for s in sheets if s.height), [])
     except calamine.CalamineError:
@@ -117,9 +119,12 @@ def _sheet(columns: Sequence[tuple[Any, Any]], path: str) -> Sheet:
 def _cells(column: Any) -> Cells:
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         try:
-            column = pa.array(column, from_pandas=True)
+            array = pa.array(column, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # mixed types, or very long integers
             return Cells.of(map(_text, column))
+        if isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
+            return Cells.of(map(_text, column))  # intervals and periods, as pandas prints them
+        column = array
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):

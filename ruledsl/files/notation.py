@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them: `1,5`, `1.234,5` and `1,234.5`."""
+"""Numbers as spreadsheets write them: `1,5`, `1.234,5`, `1 234,5` and `1,234.5`."""
 
 import re
 
@@ -9,6 +9,10 @@ _WITH_COMMA = re.compile(
 _WITH_POINT = re.compile(
     r"-?(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 )
+_TYPESET = re.compile(
+    r"[-\u2212]?(?:[0-9]+|[1-9][0-9]{0,2}(?:[\u00a0\u202f\u2019][0-9]{3})+)(?:[.,][0-9]+)?"
+)
+_FROM_TYPESET = str.maketrans("\u2212", "-", "\u00a0\u202f\u2019")
 _FROM_COMMA = str.maketrans({".": None, ",": "."})
 _FROM_POINT = str.maketrans({",": None})
 
@@ -32,6 +36,8 @@ def plain_numbers(texts: list[str], separator: str, decimal_commas: bool) -> lis
     the separator does. `decimal_commas` says whether the file has any.
     """
     joined = "".join(texts)
+    if not joined.isascii():
+        texts = [t.translate(_FROM_TYPESET) if _TYPESET.fullmatch(t) else t for t in texts]
     if "," not in joined and not (decimal_commas and "." in joined):
         return texts
     marked = {

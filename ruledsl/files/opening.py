@@ -1,7 +1,9 @@
 """Opens data files, gzipped or not, and turns the system's refusals into diagnostics."""
 
 import gzip
+import io
 import os
+import re
 import stat
 import zlib
 from collections.abc import Iterator
@@ -20,6 +22,9 @@ _MAGIC: dict[bytes, Kind] = {
 }
 
 
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
 def fault(code: str, message: str, path: str, line: int = 1, hint: str = "") -> RuleError:
     """An error at a line of a data file. It quotes none of the file."""
     return RuleError(Diagnostic(code, message, Span.at(path, line), hint))
@@ -27,6 +32,16 @@ def fault(code: str, message: str, path: str, line: int = 1, hint: str = "") -> 
 
 def not_utf8(path: str, line: int) -> RuleError:
     return fault("encoding", "this is not UTF-8 text", path, line, "save the file as UTF-8")
+
+
+def decoded(data: bytes | BinaryIO, encoding: str = "utf-8") -> Iterator[str]:
+    """The lines of a text, with any line ending. `is_text` tells which of them were UTF-8."""
+    file = io.BytesIO(data) if isinstance(data, bytes) else data
+    return io.TextIOWrapper(file, encoding, "surrogateescape", newline="")
+
+
+def is_text(line: str) -> bool:
+    return "\0" not in line and (line.isascii() or not _UNDECODED.search(line))
 
 
 def kind_of(path: str) -> Kind:

@@ -11,7 +11,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from ruledsl.data.coding import shared
-from ruledsl.data.partitions import Dataset, InMemory, OnDemand, Partitions, Workers
+from ruledsl.data.partitions import Dataset, Each, InMemory, OnDemand, Partitions, Workers, own
 from ruledsl.data.table import Table
 from ruledsl.files.frames import FRAME
 from ruledsl.files.header import no_rows
@@ -75,10 +75,10 @@ class OnDisk(Partitions[T]):
     def __len__(self) -> int:
         return len(self._starts)
 
-    def map(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
-        for start in self._starts:
+    def map(self, function: Callable[..., R], *args: Any, each: Each = None) -> Iterator[R]:
+        for index, start in enumerate(self._starts):
             self._file.seek(start)
-            yield function(pickle.load(self._file), *args)
+            yield function(pickle.load(self._file), *args, *own(each, index))
 
-    def keep(self, function: Callable[..., R], *args: Any) -> Partitions[R]:
-        return OnDisk(self.map(function, *args))
+    def keep(self, function: Callable[..., R], *args: Any, each: Each = None) -> Partitions[R]:
+        return OnDisk(self.map(function, *args, each=each))

@@ -124,12 +124,16 @@ def _text_pieces(path: str, layout: Layout, zipped: bool) -> Iterator[Piece]:
 
 def _stretches(file: BinaryIO, separator: str) -> Iterator[bytes]:
     """Stretches of whole rows: none ends inside a quoted cell."""
-    quoted = f'(?<![^{separator}\r\n ])"[^"]*+(?:""[^"]*+)*+"'
-    rows = re.compile(f'(?:(?:[^"\n]++|{quoted}|(?<=[^{separator}\r\n ])")*+\n)*+'.encode())
+    ordinary = f'[^{separator}\r\n "]'
+    closing = re.compile(f'(?<={ordinary})"'.encode())
+    cell_text = f'[^"\n]++|(?<={ordinary})"++|"[^"]*+(?:""[^"]*+)*+"'
+    rows = re.compile(f"(?:(?:{cell_text})*+\n)*+".encode())
     rest = b""
     while len(data := rest + file.read(PIECE_BYTES)) == len(rest) + PIECE_BYTES:
         end = data.rfind(b"\n") + 1
-        if b'"' in data and data.count(b'"', 0, end) % 2 and (whole := rows.match(data)):
+        quote = data.rfind(b'"', 0, end)
+        # A last quote that cannot open a cell spares reading the rows from the start.
+        if quote >= 0 and not closing.match(data, quote) and (whole := rows.match(data)):
             end = whole.end() or end
         if end:
             yield data[:end]

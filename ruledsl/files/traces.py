@@ -1,6 +1,5 @@
 """Reads logs of steps: JSON Lines (plain or gzip), Python dicts, or a table."""
 
-import codecs
 import json
 import os
 import re
@@ -12,7 +11,7 @@ import numpy as np
 
 from ruledsl.data.trace import Trace
 from ruledsl.data.trace_builder import EXAMPLE, TraceBuilder
-from ruledsl.files.opening import fault, not_utf8, opened
+from ruledsl.files.opening import decoded, fault, is_text, not_utf8, opened
 from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span, nearest
 
 STEPS = "<steps>"
@@ -85,13 +84,13 @@ def _from_table(
 
 def _json_lines(path: str) -> Iterator[tuple[int, Any]]:
     with opened(path) as file:
-        for number, line in enumerate(file, 1):
-            if not line.removeprefix(codecs.BOM_UTF8).strip():
+        for number, line in enumerate(decoded(file, "utf-8-sig"), 1):
+            if not is_text(line):
+                raise not_utf8(path, number)
+            if not line or line.isspace():
                 continue
             try:
-                yield number, json.loads(line.decode("utf-8-sig"))
-            except UnicodeDecodeError:
-                raise not_utf8(path, number) from None
+                yield number, json.loads(line)
             except json.JSONDecodeError as error:
                 text = error.doc.rstrip("\r\n")
                 at = min(error.pos, len(text))
@@ -110,7 +109,8 @@ def _from_steps(steps: Iterable[tuple[int, Any]], path: str, need_next: bool) ->
     needed = ("state", "action", "next") if need_next else ("state", "action")
     for line, step in steps:
         if not isinstance(step, Mapping):
-            raise fault("trace", "a step must be a JSON object", path, line, _LIKE_THIS)
+            message = "a step must be a JSON object, on a line of its own"
+            raise fault("trace", message, path, line, _LIKE_THIS)
         for key in needed:
             if step.get(key) is None:
                 near = nearest(key, map(str, step))

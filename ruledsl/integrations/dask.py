@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from attrs import frozen
 from distributed import Client, KilledWorker
 
-from ruledsl.data.partitions import Partitions, Workers
+from ruledsl.data.partitions import Each, Partitions, Workers, own
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 
 T = TypeVar("T")
@@ -58,23 +58,26 @@ class OnCluster(Partitions[T]):
     def __len__(self) -> int:
         return len(self.futures)
 
-    def map(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
+    def map(self, function: Callable[..., R], *args: Any, each: Each = None) -> Iterator[R]:
         # Few results wait to be fetched, or a slow reader would fill the workers' memory.
         ahead = 4 * max(1, sum(self.client.nthreads().values()))
         running: deque[Any] = deque()
-        for future in self._submitted(function, args):
+        for future in self._submitted(function, args, each):
             running.append(future)
             if len(running) > ahead:
                 yield _result(running.popleft())
         while running:
             yield _result(running.popleft())
 
-    def keep(self, function: Callable[..., R], *args: Any) -> Partitions[R]:
-        return OnCluster(self.client, list(self._submitted(function, args)))
+    def keep(self, function: Callable[..., R], *args: Any, each: Each = None) -> Partitions[R]:
+        return OnCluster(self.client, list(self._submitted(function, args, each)))
 
-    def _submitted(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Iterator[Any]:
+    def _submitted(
+        self, function: Callable[..., Any], args: tuple[Any, ...], each: Each
+    ) -> Iterator[Any]:
         job = _stored(self.client, (function, args))
-        return (self.client.submit(_run, job, part, pure=False) for part in self.futures)
+        for index, part in enumerate(self.futures):
+            yield self.client.submit(partial(_run, own(each, index)), job, part, pure=False)
 
 
 def _stored(client: Any, value: object) -> Any:
@@ -86,9 +89,9 @@ def _same(value: T) -> T:
     return value
 
 
-def _run(job: tuple[Callable[..., R], tuple[Any, ...]], part: object) -> R:
+def _run(more: tuple[Any, ...], job: tuple[Callable[..., R], tuple[Any, ...]], part: object) -> R:
     function, args = job
-    return function(part, *args)
+    return function(part, *args, *more)
 
 
 def _result(future: Any) -> Any:

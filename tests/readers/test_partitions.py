@@ -1,0 +1,123 @@
+import csv
+import gzip
+import random
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from ruledsl.data import coding
+from ruledsl.files import pieces
+from ruledsl.files.partitions import open_sheets, read_dataset
+from ruledsl.files.sheet import Sheet
+from ruledsl.files.tables import read_table
+from ruledsl.syntax.diagnostics import RuleError
+
+chance = random.Random(0)
+NOTES = ["plain", "two\nlines", 'a "quote"\n', "x,y", ""]
+COLUMNS = {
+    "n": [f"{chance.gauss(0, 50):.4f}" for _ in range(600)],
+    "note": [chance.choice(NOTES) for _ in range(600)],
+    "id": [f"r{row}" for row in range(600)],
+}
+ROWS = list(zip(*COLUMNS.values(), strict=True))
+
+
+def write_csv(path, rows, header=COLUMNS, opener=open):
+    path.parent.mkdir(exist_ok=True, parents=True)
+    with opener(path, "wt", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    for name, size in ("WHOLE_BYTES", 2000), ("PIECE_BYTES", 500), ("PIECE_CELLS", 300):
+        monkeypatch.setattr(pieces, name, size)
+
+
+def folder(root):
+    for part in range(12):
+        write_csv(root / f"parts/part-{part}.csv", ROWS[50 * part : 50 * part + 50])
+    write_csv(root / "parts/part-99.csv", [])
+    write_csv(root / "parts/part-3.csv", [r[::-1] for r in ROWS[150:200]], list(COLUMNS)[::-1])
+    (root / "parts/_SUCCESS").write_text("done")
+    return root / "parts"
+
+
+def parquet(root, group):
+    pq.write_table(pa.table(COLUMNS), root / "t.parquet", row_group_size=group)
+    return root / "t.parquet"
+
+
+SOURCES = {
+    "folder": folder,
+    "glob": lambda root: f"{folder(root)}/*",
+    "large csv": lambda root: write_csv(root / "t.csv", ROWS),
+    "large gzip": lambda root: write_csv(root / "t.csv.gz", ROWS, opener=gzip.open),
+    "row groups": lambda root: parquet(root, 40),
+    "one large row group": lambda root: parquet(root, 600),
+}
+
+
+def codes(dataset, index):
+    return np.concatenate(list(dataset.parts.map(lambda part: part.columns[index].codes)))
+
+
+@pytest.mark.parametrize("kind", SOURCES)
+def test_parts_add_up_to_the_whole_table(tmp_path, kind):
+    source, whole = SOURCES[kind](tmp_path), read_dataset(COLUMNS)
+    dataset = read_dataset(source)
+    assert len(dataset.parts) > 5
+    assert dataset.rows == 600
+    for index, column in enumerate(whole.header.columns):
+        assert dataset.header.columns[index].values == column.values
+        assert (dataset.counts[index] == whole.counts[index]).all()
+        assert (codes(dataset, index) == codes(whole, index)).all()
+        assert (read_table(source).columns[index].codes == codes(whole, index)).all()
+    written = open_sheets(source).map(lambda sheet: sheet.to_csv(header=sheet.first))
+    assert b"".join(written) == next(open_sheets(COLUMNS).map(Sheet.to_csv))
+
+
+def test_each_part_may_get_an_argument_of_its_own(tmp_path):
+    parts = read_dataset(folder(tmp_path)).parts
+    kept = parts.keep(lambda part, shared, own: shared + own, 100, each=range(len(parts)))
+    assert list(kept.map(int)) == list(range(100, 100 + len(parts)))
+
+
+def test_an_inch_mark_does_not_move_a_cut_into_a_quoted_cell(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\n" + '5",x\n' + 'y,"p\nq\nr"\n' * 400)
+    dataset = read_dataset(tmp_path / "t.csv")
+    assert (dataset.rows, dataset.header.columns[1].values) == (401, ("p\nq\nr", "x"))
+
+
+def test_hive_folders_are_columns(tmp_path):
+    for year in "2020", "__HIVE_DEFAULT_PARTITION__":
+        write_csv(tmp_path / f"year={year}/city=New%20York/0.csv", [["x"]], ["a"])
+    for source in tmp_path, f"{tmp_path}/*/*/*.csv":
+        values = {c.name: c.values for c in read_dataset(source).header.columns}
+        assert values == {"a": ("x",), "year": (2020,), "city": ("New York",)}
+
+
+def test_faults_name_their_file_and_line(tmp_path):
+    path = write_csv(tmp_path / "t.csv", [["a", "b", "c"]] * 900 + [["a"]])
+    with pytest.raises(RuleError, match=r"t\.csv:902:1.*ragged"):
+        read_dataset(path)
+    write_csv(folder(tmp_path) / "part-5.csv", [["1", "x"]], ["n", "note"])
+    with pytest.raises(RuleError, match=r"part-5\.csv:1:1.*differ.*in id"):
+        read_dataset(tmp_path / "parts")
+    with pytest.raises(RuleError, match="no tables here"):
+        read_dataset(f"{tmp_path}/*.parquet")
+
+
+def test_too_many_values_are_thinned_alike_however_the_rows_are_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr(coding, "MOST_VALUES", 200)
+    monkeypatch.setattr(coding, "GRID", 30)
+    one, other = (read_dataset(SOURCES[kind](tmp_path)) for kind in ("folder", "large csv"))
+    numbers, notes, ids = one.header.columns
+    assert [c.values for c in other.header.columns] == [numbers.values, notes.values, ()]
+    assert (len(numbers.values), len(notes.values), ids.values) == (30, 4, ())
+    for code, threshold in enumerate(numbers.values):
+        assert ((codes(one, 0) >= code) == (np.array(COLUMNS["n"], float) >= threshold)).all()
+    assert [warning.message.split()[1] for warning in one.warnings] == ["n", "id"]
