@@ -1,0 +1,51 @@
+"""A text language for probabilistic rules: infer, predict, learn and lint."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ruledsl.api.importing import import_model
+    from ruledsl.api.knowledge import KnowledgeBase, load, parse
+    from ruledsl.api.learning import learn
+    from ruledsl.integrations.gymnasium import RuleEnv as RuleEnv
+    from ruledsl.integrations.sklearn import RuleClassifier as RuleClassifier
+    from ruledsl.limits import Limits
+    from ruledsl.syntax.diagnostics import Diagnostic, LimitError, RuleError
+
+__all__ = [
+    "Diagnostic",
+    "KnowledgeBase",
+    "LimitError",
+    "Limits",
+    "RuleError",
+    "import_model",
+    "learn",
+    "load",
+    "parse",
+]
+
+# Each name is imported on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "Diagnostic": "syntax.diagnostics",
+    "KnowledgeBase": "api.knowledge",
+    "LimitError": "syntax.diagnostics",
+    "Limits": "limits",
+    "RuleClassifier": "integrations.sklearn",
+    "RuleEnv": "integrations.gymnasium",
+    "RuleError": "syntax.diagnostics",
+    "import_model": "api.importing",
+    "learn": "api.learning",
+    "load": "api.knowledge",
+    "load_ipython_extension": "integrations.jupyter",
+    "parse": "api.knowledge",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ruledsl' has no attribute {name!r}")
+    return getattr(import_module(f"ruledsl.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -16,13 +16,21 @@ class Limits:
     states: int = 200_000
     """Joint states that exact prediction may hold for one group of dependent variables."""
     symmetry: int = 100_000
-    """Renamings of unnamed objects tried to tell whether two states are one."""
+    """Renamings tried to tell whether two states are one, or whether one rule covers another."""
     cells: int = 50_000_000
-    """Entries in the largest table that exact updating may build."""
+    """Entries in all the tables that exact updating holds for one case."""
+    candidates: int = 100_000_000
+    """Rules of each length that the search of a table may weigh."""
+    entries: int = 2_000_000
+    """Entries in one table that an import or export may hold."""
+    cases: int = 2_000
+    """Rules or outcomes that an import or export may split one action into."""
 
     def refusal(self, name: str, what: str, span: Span = NOWHERE, advice: str = "") -> LimitError:
         """The error for passing the limit `name`, with the option that lifts it."""
         value = getattr(self, name)
         lift = f"raise the limit with --limit {name.replace('_', '-')}={10 * value}"
         message = f"{what}; the limit is {value:,}"
-        return LimitError(Diagnostic("limit", message, span, f"{advice}, or {lift}" if advice else lift))
+        return LimitError(
+            Diagnostic("limit", message, span, f"{advice}, or {lift}" if advice else lift)
+        )

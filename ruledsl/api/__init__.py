@@ -1,0 +1,1 @@
+"""The Python interface: `KnowledgeBase`, and the functions that make one."""

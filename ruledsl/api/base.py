@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import Self
 
 from attrs import evolve, frozen
 
 from ruledsl.display.parts import Part, Result
+from ruledsl.program.asking import strangers
 from ruledsl.program.build import with_facts
 from ruledsl.program.model import Program
+from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.parser import parse_fact
 from ruledsl.syntax.printer import show_file
 from ruledsl.syntax.tree import Statement
@@ -28,6 +31,8 @@ class Base(Result):
     source: str | None = None
     """The text that it was read from or is to be saved as, comments and all."""
     path: str = ""
+    warnings: tuple[Diagnostic, ...] = ()
+    """What was noticed in making it: notes from learning, or given names that no rule mentions."""
 
     @property
     def statements(self) -> tuple[Statement, ...]:
@@ -38,7 +43,18 @@ class Base(Result):
         parsed = [parse_fact(text, "--given") for text in each(facts)]
         if not parsed:
             return self
-        return evolve(self, program=with_facts(self.program, parsed), source=None)
+        changed = evolve(self, program=with_facts(self.program, parsed), source=None)
+        return changed.warning(strangers(self.program, parsed))
+
+    def warning(self, diagnostics: Iterable[Diagnostic]) -> Self:
+        """The same, with these added to its `warnings`."""
+        return evolve(self, warnings=(*self.warnings, *diagnostics))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes `to_text()`, leaving either the old file or the whole new one."""
+        from ruledsl.files.atomic import write_text
+
+        write_text(path, self.to_text())
 
     def to_text(self) -> str:
         """The knowledge base as a `.rules` file."""

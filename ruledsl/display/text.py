@@ -38,7 +38,9 @@ def draw(parts: Iterable[Part], styled: bool) -> Iterator[str]:
 def bar(lower: float, upper: float) -> str:
     """Solid up to the lower end, shaded up to the upper end."""
     solid, shaded = round(lower * BAR), round(upper * BAR)
-    return paint("█" * solid + "▒" * (shaded - solid), "hint") + paint("·" * (BAR - shaded), "quiet")
+    return paint("█" * solid + "▒" * (shaded - solid), "hint") + paint(
+        "·" * (BAR - shaded), "quiet"
+    )
 
 
 def _grid(grid: Grid, styled: bool) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""Statements to a checked program: includes, signatures, load errors and rule specificity."""

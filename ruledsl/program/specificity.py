@@ -1,32 +1,222 @@
-"""Which rule is more specific, worked out once for each pair of rules."""
+"""Which rule is more specific, worked out once for each pair of rules that could compete."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import product
 
 from attrs import frozen
 
+from ruledsl.limits import Limits
+from ruledsl.program.implication import implies, plainly_true
 from ruledsl.program.model import Signature
-from ruledsl.syntax.tree import Atom, Rule, Substitution
+from ruledsl.program.subsets import subset_pairs
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.tree import (
+    Atom,
+    BeliefRule,
+    Condition,
+    Literal,
+    Rule,
+    Substitution,
+    Term,
+    Var,
+    passes,
+    substitute,
+    terms_of,
+)
+
+Equalities = tuple[tuple[Term, Term], ...]
+"""Pairs of a term of the specific rule and a term of the general one."""
 
 
 @frozen
 class Override:
     """One way in which instances of the rule at index `specific` override those of `general`.
 
-    Instance s overrides instance g on the variable that `atom` (of s's rule) names under s, if
-    g agrees with s under `substitution` and s agrees with g under none of `unless`. "a agrees
-    with b under m" means that for each `v: term` of m, a binds v to what `term` is under b.
-    For rules without logical variables both are empty.
+    Instance s overrides instance g, on the variable that `atom` names under s, if for each
+    `v: term` of `substitution` g binds v to what `term` is under s. It does not where all the
+    pairs of one entry of `unless` are equal, for there g covers s too. For rules without logical
+    variables both are empty.
     """
 
     specific: int
     general: int
     atom: Atom
     substitution: Substitution
-    unless: tuple[Substitution, ...] = ()
+    unless: tuple[Equalities, ...] = ()
 
 
-def overrides(rules: Sequence[Rule], signatures: Mapping[str, Signature]) -> list[Override]:
+def overrides(
+    rules: Sequence[Rule], signatures: Mapping[str, Signature], limits: Limits | None = None
+) -> list[Override]:
     """Every override among rules of one kind."""
-    return []
+    about: dict[str, list[tuple[int, Atom]]] = defaultdict(list)
+    for index, rule in enumerate(rules):
+        for atom in subjects(rule):
+            about[atom.name].append((index, atom))
+    # In a state a variable may have no value, so there `T != left` never gives `T = right`.
+    beliefs = bool(rules) and isinstance(rules[0], BeliefRule)
+    domains = {n: s.values for n, s in signatures.items() if beliefs and s.closed and not s.yes_no}
+    judge = _Judge(domains, limits or Limits())
+    found = []
+    for rivals in about.values():
+        if len(rivals) > 1:
+            needs, offers = zip(*(judge.features(rules[i], a) for i, a in rivals), strict=True)
+            for general, specific in subset_pairs(needs, offers):
+                (s, s_atom), (g, g_atom) = rivals[specific], rivals[general]
+                if s != g:
+                    for substitution, unless in judge.ways(rules[s], s_atom, rules[g], g_atom):
+                        found.append(Override(s, g, s_atom, substitution, unless))
+    return found
+
+
+def subjects(rule: Rule) -> Iterable[Atom]:
+    """The atoms that a rule concludes or changes."""
+    if isinstance(rule, BeliefRule):
+        return (rule.conclusion.atom,)
+    return dict.fromkeys(effect.atom for effect in rule.effects)
+
+
+@frozen
+class _Judge:
+    domains: Mapping[str, tuple[Constant, ...]]
+    limits: Limits
+
+    def features(self, rule: Rule, subject: Atom) -> tuple[set[Hashable], set[Hashable]]:
+        """What a rule that covers this one must offer, and what this one offers."""
+        needs: set[Hashable] = set()
+        offers: set[Hashable] = set()
+        if subject.args:
+            needs.update(_constants(None, subject))
+        if not isinstance(rule, BeliefRule) and rule.action:
+            needs.add((rule.action.name,))
+            needs.update(_constants((), rule.action))
+        for condition in rule.conditions:
+            if isinstance(condition, Literal):
+                name, value = condition.atom.name, condition.value
+                if condition.atom.args:
+                    needs.update(_constants(name, condition.atom))
+                if condition.op == "=" and not isinstance(value, Var):
+                    needs.add((name, value))
+                    offers.add(name)
+                else:
+                    needs.add(name)
+                    if name in self.domains and not isinstance(value, Var):
+                        left = [v for v in self.domains[name] if passes(v, condition.op, value)]
+                        offers.update((name, v) for v in left if len(left) == 1)
+        return needs, offers | needs
+
+    def ways(
+        self, s: Rule, s_atom: Atom, g: Rule, g_atom: Atom
+    ) -> list[tuple[Substitution, tuple[Equalities, ...]]]:
+        if not s.variables and not g.variables:
+            ground = self.follow(s, g.conditions) and not (
+                _acts_on(s) == _acts_on(g) and self.follow(g, s.conditions)
+            )
+            return [({}, ())] if ground else []
+        forward = self.covers(s, s_atom, g, g_atom)
+        if not forward:
+            return []
+        backward = [
+            (*substitution.items(), *zip(s_atom.args, other_g.args, strict=True))
+            for other_s, other_g in product(subjects(s), subjects(g))
+            if other_s.name == other_g.name == s_atom.name
+            for substitution in self.covers(g, other_g, s, other_s)
+        ]
+        ways = []
+        for substitution in forward:
+            unless = tuple(dict.fromkeys(_undecided(pairs, substitution) for pairs in backward))
+            if all(unless):
+                ways.append((substitution, unless))
+        return ways
+
+    def covers(self, s: Rule, s_atom: Atom, g: Rule, g_atom: Atom) -> list[Substitution]:
+        """Each replacement of g's logical variables by s's terms under which s covers g."""
+        start = _extend({}, g_atom.args, s_atom.args)
+        if start is not None and (action := _acts_on(g)):
+            own = _acts_on(s)
+            start = (
+                _extend(start, action.args, own.args) if own and own.name == action.name else None
+            )
+        partial = [] if start is None else [start]
+        for wanted in g.conditions:
+            if isinstance(wanted, Literal):
+                partial = self.distinct(s, (m for p in partial for m in _fits(p, wanted, s)))
+        if not partial:
+            return []
+        read = dict.fromkeys(t for c in g.conditions for t in c.terms if isinstance(t, Var))
+        for variable in read:
+            if variable not in partial[0]:
+                terms = dict.fromkeys(terms_of(s))
+                partial = self.distinct(s, ({**p, variable: t} for p in partial for t in terms))
+        return [p for p in partial if self.follow(s, [c.bind(p) for c in g.conditions])]
+
+    def follow(self, rule: Rule, conditions: Iterable[Condition]) -> bool:
+        """Whether each of the conditions follows from one of the rule's."""
+        for wanted in conditions:
+            values = self.domains.get(wanted.atom.name, ()) if isinstance(wanted, Literal) else ()
+            for given in rule.conditions:
+                if implies(given, wanted, values):
+                    break
+            else:
+                if not plainly_true(wanted):
+                    return False
+        return True
+
+    def distinct(self, rule: Rule, substitutions: Iterable[Substitution]) -> list[Substitution]:
+        kept = {}
+        for substitution in substitutions:
+            kept[tuple(substitution.values())] = substitution
+            if len(kept) > self.limits.symmetry:
+                what = "this rule can be matched with a more general one in too many ways"
+                raise self.limits.refusal(
+                    "symmetry", what, rule.span, "name part of it with define"
+                )
+        return list(kept.values())
+
+
+def _acts_on(rule: Rule) -> Atom | None:
+    return None if isinstance(rule, BeliefRule) else rule.action
+
+
+def _constants(role: Hashable, atom: Atom) -> Iterator[Hashable]:
+    return ((role, place, t) for place, t in enumerate(atom.args) if not isinstance(t, Var))
+
+
+def _fits(start: Substitution, wanted: Literal, rule: Rule) -> Iterator[Substitution]:
+    """The extensions of `start` that turn `wanted`'s atom into that of a condition of the rule."""
+    for given in rule.conditions:
+        if isinstance(given, Literal) and (given.atom.name, given.lag) == (
+            wanted.atom.name,
+            wanted.lag,
+        ):
+            if wanted.op == "=" == given.op:
+                extended = _extend(start, wanted.terms, given.terms)
+            elif wanted.op == "=" and isinstance(wanted.value, Var):
+                continue
+            else:
+                extended = _extend(start, wanted.atom.args, given.atom.args)
+            if extended is not None:
+                yield extended
+
+
+def _extend(
+    start: Substitution, pattern: Sequence[Term], terms: Sequence[Term]
+) -> Substitution | None:
+    extended = dict(start)
+    for own, term in zip(pattern, terms, strict=True):
+        if (extended.setdefault(own, term) if isinstance(own, Var) else own) != term:
+            return None
+    return extended
+
+
+def _undecided(pairs: Equalities, substitution: Substitution) -> Equalities:
+    """The pairs that the substitution does not already make equal."""
+    return tuple(
+        (own, other)
+        for own, other in dict.fromkeys(pairs)
+        if (isinstance(other, Var) and other not in substitution)
+        or substitute(other, substitution) != own
+    )

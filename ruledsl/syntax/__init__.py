@@ -1,0 +1,1 @@
+"""The text of the language: its tree, parser and printer, and diagnostics."""

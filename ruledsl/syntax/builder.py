@@ -24,7 +24,9 @@ class Builder:
     def belief_rule(self, children: Children) -> tree.BeliefRule:
         forall, conditions, probability, conclusion = children
         variables = forall[1] if forall else ()
-        return tree.BeliefRule(conditions or (), probability, conclusion, variables, span=self.whole)
+        return tree.BeliefRule(
+            conditions or (), probability, conclusion, variables, span=self.whole
+        )
 
     def belief_arrow(self, children: Children) -> float:
         _need_space(children[0])
@@ -51,7 +53,9 @@ class Builder:
 
     def alternative(self, children: Children) -> Any:
         chance, percept = children
-        return evolve(percept, probability=_probability(chance), span=_between(chance, percept.span))
+        return evolve(
+            percept, probability=_probability(chance), span=_between(chance, percept.span)
+        )
 
     def percept(self, children: Children) -> tree.Percept:
         exists, literals = children
@@ -136,8 +140,14 @@ def _need_space(arrow: Token) -> None:
 def _probability(token: Token) -> float:
     value = float(token.text)
     if value > 1:
-        hint = f"for {token.text}%, write {value / 100:g}" if value <= 100 else "write 0.7 for 70%"
-        raise _fault("probability-range", f"a probability is from 0 to 1, not {token.text}", token, hint)
+        hint = (
+            f"for {token.text}%, write {value / 100:g}"
+            if 2 <= value <= 100
+            else "write 0.7 for 70%"
+        )
+        raise _fault(
+            "probability-range", f"a probability is from 0 to 1, not {token.text}", token, hint
+        )
     return value
 
 
@@ -175,7 +185,9 @@ def _constants(children: list[Token]) -> tuple[Constant, ...]:
     constants = []
     for token in children:
         if isinstance(term := _term(token), Var):
-            raise _fault("placeholder", "_ only marks an argument's place", token, 'for text, write "_"')
+            raise _fault(
+                "placeholder", "_ only marks an argument's place", token, 'for text, write "_"'
+            )
         constants.append(term)
     return tuple(constants)
 

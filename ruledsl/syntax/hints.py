@@ -77,7 +77,9 @@ def syntax_error(found: Sequence[Token], at: Token | None, expected: Collection[
     """The diagnostic for a statement that the grammar rejects `at` a token, or at its end."""
     if at and at.type == "GLUED":
         hint = f'a name cannot start with a digit; for text, write "{at.text}"'
-        return Diagnostic("number-touches-name", f"{at.text} is not a number or a name", at.span, hint)
+        return Diagnostic(
+            "number-touches-name", f"{at.text} is not a number or a name", at.span, hint
+        )
     if at and at.type == "ARITHMETIC":
         hint = f'give the pairs as facts, such as Next(1, 2); for text, write "{at.text}"'
         return Diagnostic("arithmetic", f"there is no arithmetic: {at.text}", at.span, hint)
@@ -94,11 +96,16 @@ def _habit(found: Sequence[Token]) -> Diagnostic | None:
         code = code.ljust(token.start) + ("x" * len(text) if token.type == "STRING" else text)
     for pattern, message, hint in _HABITS:
         if match := re.search(pattern, code[:2000]):
-            return Diagnostic("syntax", message, Span(block, *match.span(match.lastindex or 0)), hint)
+            return Diagnostic(
+                "syntax", message, Span(block, *match.span(match.lastindex or 0)), hint
+            )
     return None
 
 
 def _unexpected(found: Sequence[Token], at: Token | None, expected: Collection[str]) -> Diagnostic:
+    if "OPEN" in expected:  # after a bare name, the parser's table admits far too much
+        expected = {"AND", "OPERATOR", "ARROW"} if found[0].type not in _FORMS else expected
+        expected = set(expected) - {"FROM"} if found[0].type != "LOAD" else {"FROM"}
     words = list(dict.fromkeys(word for kind, word in _EXPECTED.items() if kind in expected))
     if "NAME" in expected:
         words.remove(_EXPECTED["STRING"])
@@ -116,11 +123,15 @@ def _advice(found: Sequence[Token], at: Token | None) -> str:
     if at and before and at.block.text[: at.start].rpartition("\n")[2].isspace():
         return "an indented line continues the statement above; start a new one in the first column"
     if kind == "UNKNOWN":
-        return 'text with other characters than letters, digits, _ and - goes in quotes: "fee (USD)"'
+        return (
+            'text with other characters than letters, digits, _ and - goes in quotes: "fee (USD)"'
+        )
     if before.count("OPEN") > before.count("CLOSE"):
         return "an atom's arguments are names or numbers, closed by a bracket: Near(x, y)"
     if len(before) == 1 and first.text in STATEMENT_KEYWORDS:
-        return f'write {_FORMS[first.type]}\nor, for a variable of this name, "{first.text}" in quotes'
+        return (
+            f'write {_FORMS[first.type]}\nor, for a variable of this name, "{first.text}" in quotes'
+        )
     if kind in ("EXISTS", "FORALL"):
         return "a rule lists all its logical variables first: " + _FORMS["FORALL"]
     if "ARROW" in before and "DASH" not in before[:-1] and (kind == "NUMBER" or kind == "AND"):
@@ -129,6 +140,8 @@ def _advice(found: Sequence[Token], at: Token | None) -> str:
         return "a belief rule has one conclusion; write a rule for each"
     if kind == "OR" and first.type not in _FORMS:
         return "each alternative has its probability: 0.6: A | 0.4: B"
+    if before[-1:] == ["VARIABLE"] and "DOT" not in before and first.type in ("FORALL", "EXISTS"):
+        return "a full stop ends the list of logical variables: " + _FORMS[first.type]
     if kind == "OPEN" and before[-1:] != ["NAME"]:
         return "brackets only hold an atom's arguments; name a group of conditions with define"
     if at is None and before[-1] in ("AND", "ARROW", "OR", "COMMA"):
@@ -141,4 +154,6 @@ def _advice(found: Sequence[Token], at: Token | None) -> str:
         return keyword
     if kind == "NAME" and before[-1:] == ["NAME"]:
         return 'join conditions with &; a name with a space goes in quotes: "sepal length"'
-    return "a fact is 0.8: Fever, a rule is Fever & Cough -0.7-> Flu, and an action is A -go,0.9-> B"
+    return (
+        "a fact is 0.8: Fever, a rule is Fever & Cough -0.7-> Flu, and an action is A -go,0.9-> B"
+    )

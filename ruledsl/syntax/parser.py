@@ -118,7 +118,9 @@ def _statement(block: Block, limits: Limits) -> Parsed:
         found = tokens(block)
         if found[0].start:
             hint = "an indented line continues the statement above it, and there is none"
-            raise RuleError(Diagnostic("syntax", "a statement starts in the first column", found[0].span, hint))
+            raise RuleError(
+                Diagnostic("syntax", "a statement starts in the first column", found[0].span, hint)
+            )
         statement = _tree(found)
     except RuleError as error:
         return Parsed(block, None, error.diagnostics)

@@ -50,7 +50,9 @@ def show_file(lines: Iterable[Statement | str]) -> str:
     names = {n for line in lines if isinstance(line, Statement) for n in _variable_names(line)}
     printer = _Printer(names, written=True)
     rows = [
-        (" ".join(printer.pieces(line)), line.comment) if isinstance(line, Statement) else ("", line)
+        (" ".join(printer.pieces(line)), line.comment)
+        if isinstance(line, Statement)
+        else ("", line)
         for line in lines
     ]
     widths = (width(code) for code, comment in rows if code and comment)
@@ -94,10 +96,14 @@ class _Printer:
             case tree.Percept():
                 return self.quantified("exists", node.variables, node.literals)
             case tree.Outcome():
-                return _prefixed(f"{probability(node.probability)}:", self.conjunction(node.effects))
+                return _prefixed(
+                    f"{probability(node.probability)}:", self.conjunction(node.effects)
+                )
             case tree.BeliefRule():
                 arrow = "->" if node.probability == 1 else f"-{probability(node.probability)}->"
-                body = self.quantified("forall", node.variables, node.conditions, STATEMENT_KEYWORDS)
+                body = self.quantified(
+                    "forall", node.variables, node.conditions, STATEMENT_KEYWORDS
+                )
                 return [*body, f"{arrow} {self.condition(node.conclusion)}"]
             case tree.ActionRule():
                 return self.action_rule(node)
@@ -126,7 +132,9 @@ class _Printer:
     def declaration(self, node: Node) -> list[str]:
         match node:
             case tree.VarDeclaration():
-                return _prefixed(f"var {_places(node.atom)}:", _choice([term(v)] for v in node.values))
+                return _prefixed(
+                    f"var {_places(node.atom)}:", _choice([term(v)] for v in node.values)
+                )
             case tree.ObjectDeclaration():
                 return _prefixed("object", list(map(term, node.objects)))
             case tree.ActionDeclaration():
@@ -135,7 +143,9 @@ class _Printer:
             case tree.Definition():
                 self.scope = frozenset(t.name for t in node.head.args if isinstance(t, Var))
                 head = f"define {self.atom(node.head)} :="
-                body = self.quantified(node.kind, node.variables, node.conditions, DEFINITION_KEYWORDS)
+                body = self.quantified(
+                    node.kind, node.variables, node.conditions, DEFINITION_KEYWORDS
+                )
                 return _prefixed(head, body)
             case tree.Item():
                 effect = f"-{self.atom(node.action)}-> {self.condition(node.effect)}"
@@ -160,7 +170,9 @@ class _Printer:
         self.scope |= set(names)
         return _prefixed(f"{keyword} {' '.join(names)}.", self.conjunction(conditions))
 
-    def conjunction(self, conditions: Sequence[Condition], reserved: Container[str] = ()) -> list[str]:
+    def conjunction(
+        self, conditions: Sequence[Condition], reserved: Container[str] = ()
+    ) -> list[str]:
         """`reserved` are the words that would be keywords at its start."""
         texts = [self.condition(condition) for condition in conditions]
         if conditions and isinstance(first := conditions[0], Literal):

@@ -41,7 +41,9 @@ def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]
         yield from _total(statement.outcomes, statement.span)
     elif isinstance(statement, Definition):
         yield from _definition(statement)
-    elif isinstance(statement, VarDeclaration) and len(set(statement.values)) < len(statement.values):
+    elif isinstance(statement, VarDeclaration) and len(set(statement.values)) < len(
+        statement.values
+    ):
         message = f"{statement.atom.name} lists a value twice"
         yield Diagnostic("repeated-value", message, statement.span, '4, 4.0 and "4" are one value')
     if variables := getattr(statement, "variables", ()):
@@ -64,7 +66,9 @@ def placeholders(found: Sequence[Token]) -> Iterator[Diagnostic]:
     if "_" in found[0].block.text:
         hint = "name it and list it after forall or exists: forall x y. Owns(x, y) -> Rich(x)"
         message = "_ only marks an argument's place in a var or action line"
-        yield from (Diagnostic("placeholder", message, t.span, hint) for t in found if t.type == "BLANK")
+        yield from (
+            Diagnostic("placeholder", message, t.span, hint) for t in found if t.type == "BLANK"
+        )
 
 
 def unused(
@@ -89,7 +93,9 @@ def _misplaced_lag(span: Span) -> Diagnostic:
 def _stated(literal: Condition, effect: bool) -> Iterator[Diagnostic]:
     if isinstance(literal, Comparison):
         message = "a comparison of logical variables can only be a condition"
-        yield Diagnostic("misplaced-comparison", message, literal.span, "state an atom, such as P(x)")
+        yield Diagnostic(
+            "misplaced-comparison", message, literal.span, "state an atom, such as P(x)"
+        )
         return
     if literal.lag:
         yield _misplaced_lag(literal.span)
@@ -117,5 +123,7 @@ def _definition(definition: Definition) -> Iterator[Diagnostic]:
         yield Diagnostic("syntax", "a name made by 'the' has no arguments", head.span, hint)
     for variable in definition.variables:
         if variable in head.args:
-            message = f"{variable.name} is both an argument of {head.name} and after {definition.kind}"
+            message = (
+                f"{variable.name} is both an argument of {head.name} and after {definition.kind}"
+            )
             yield Diagnostic("unused-variable", message, head.span, "rename or remove one of them")

@@ -1,0 +1,76 @@
+"""The command line: finds the command, and turns faults into messages and exit statuses."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from ruledsl.commands import COMMANDS, module_of
+from ruledsl.commands.output import warn
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, did_you_mean
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            ctx.fail(
+                f"there is no command {cmd_name!r}; {did_you_mean(cmd_name, COMMANDS, 'see --help')}"
+            )
+        command: click.Command = import_module(module_of(cmd_name)).command
+        command.name = cmd_name
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+            return
+        except RuleError as error:
+            warn(error.diagnostics)
+        except MemoryError:
+            warn([Diagnostic("memory", "there is not enough memory for this job")])
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            warn([Diagnostic("file", str(error))])
+        ctx.exit(1)
+
+
+@click.group(
+    "ruledsl",
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="ruledsl")
+@click.pass_context
+def cli(ctx: click.Context) -> None:
+    """Probabilistic rules: question them, predict with them, learn them and lint them.
+
+    With no command, on a terminal, it opens the REPL.
+    """
+    if ctx.invoked_subcommand is None:
+        if not sys.stdin.isatty():
+            raise click.exceptions.NoArgsIsHelpError(ctx)
+        ctx.invoke(import_module(module_of("repl")).command)
+
+
+def main() -> None:
+    # Nearly all that we build lives to the end, so frequent collections would only cost time.
+    gc.set_threshold(500_000)
+    # No command multiplies large matrices, and starting the threads slows every import of NumPy.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        cli()
+    finally:
+        gc.freeze()  # spares the collection at exit

@@ -1,0 +1,74 @@
+"""Rule files on disk, and the files that they name."""
+
+import os
+import sys
+from os import PathLike
+
+from ruledsl.data.table import Table
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
+from ruledsl.syntax.tree import Include, Load
+
+SUFFIX = ".rules"
+STANDARD_INPUT = "-"
+
+
+def read_text(path: str | PathLike[str]) -> str:
+    """A UTF-8 text file, or standard input for "-", with plain line ends and no byte-order mark."""
+    path = os.fspath(path)
+    piped = path == STANDARD_INPUT
+    try:
+        if piped:
+            data = sys.stdin.buffer.read()
+        else:
+            with open(path, "rb") as file:
+                data = file.read()
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise unreadable(path, error, Span.at(path)) from None
+    except UnicodeDecodeError as error:
+        span = Span.at(path, data.count(b"\n", 0, error.start) + 1)
+        raise RuleError(
+            Diagnostic("encoding", "this is not UTF-8 text", span, "save it as UTF-8")
+        ) from None
+
+
+def unreadable(path: str, error: OSError, span: Span) -> RuleError:
+    hint = ""
+    folder, name = os.path.split(path)
+    if isinstance(error, FileNotFoundError) and os.access(folder or ".", os.R_OK):
+        hint = did_you_mean(name, os.listdir(folder or "."))
+    return RuleError(Diagnostic("file", f"cannot read {path}: {error.strerror}", span, hint))
+
+
+class Disk:
+    """The readers that a program needs for its `include` and `load` lines."""
+
+    def identity(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def rules(self, include: Include) -> tuple[str, str]:
+        path = _named_by(include)
+        # Diagnostics quote what they read, so a rule file must not be able to name just any file.
+        if not self.identity(path).lower().endswith(SUFFIX):
+            message = f"only {SUFFIX} files can be included"
+            hint = 'a table is read with: load Name from "table.csv"'
+            raise RuleError(Diagnostic("file", message, include.span, hint))
+        return path, read_text(path)
+
+    def table(self, load: Load) -> Table:
+        from ruledsl.files.tables import read_table
+
+        return read_table(_named_by(load))
+
+    def locate(self, table: Table, row: int) -> Span:
+        from ruledsl.files.tables import locate
+
+        return locate(table, row)
+
+
+def _named_by(statement: Include | Load) -> str:
+    path = os.path.join(os.path.dirname(statement.span.path), statement.path)
+    if not os.path.isfile(path):  # a device or a pipe might never end
+        error = FileNotFoundError(0, "there is no such file")
+        raise unreadable(path.replace("\0", "\\0"), error, statement.span)
+    return path

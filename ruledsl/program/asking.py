@@ -1,0 +1,130 @@
+"""What a user asks of a program, checked against the names that it knows."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from attrs import evolve
+
+from ruledsl.program.model import Program, Signature
+from ruledsl.program.normalise import Normaliser, plain
+from ruledsl.program.vocabulary import arity_clash, misfit
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import TRUE, Constant
+from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span, did_you_mean
+from ruledsl.syntax.parser import parse_atom, parse_literal, parse_query
+from ruledsl.syntax.tree import BLANK, Atom, Fact, Literal, Query, Var
+
+
+def query(
+    program: Program, text: str, origin: str = "--query", objects: Iterable[Constant] = ()
+) -> Query:
+    """A conjunction to test in a state, normalised like a rule's conditions.
+
+    `objects` are those that the state names besides the program's.
+    """
+    asked = parse_query(text, origin)
+    for condition in asked.conditions:
+        if isinstance(condition, Literal):
+            _check(program, condition, objects)
+    terms = [term for condition in asked.conditions for term in condition.terms]
+    rewrite = Normaliser.of(terms, program.signatures, program.defined)
+    conditions = rewrite.conditions(asked.conditions)
+    return evolve(asked, conditions=conditions, variables=asked.variables + rewrite.variables)
+
+
+def proposition(program: Program, text: str, origin: str = "<proposition>") -> Literal:
+    """One ground literal. A bare atom of a variable with values comes back with the value BLANK."""
+    literal = _open_valued(program, parse_literal(text, origin))
+    _check(program, literal)
+    return plain(literal, program.signatures)
+
+
+def pattern(program: Program, text: str, origin: str = "--query") -> Atom:
+    """A name or an atom, as an atom with BLANK for any argument."""
+    if text in program.signatures:  # a column's name needs no quotes
+        return Atom(text, (BLANK,) * program.signatures[text].arity)
+    literal = _open_valued(program, parse_literal(text, origin, blanks=True))
+    atom = literal.atom
+    if not atom.args:
+        atom = evolve(atom, args=(BLANK,) * _signature(program, atom).arity)
+    _check(program, evolve(literal, atom=atom))
+    return atom
+
+
+def action(
+    program: Program, text: str, origin: str = "--do", objects: Iterable[Constant] = ()
+) -> Atom:
+    """A ground action. An argument may be a deictic name, which only a state can resolve."""
+    atom = parse_atom(text, origin)
+    if atom.name not in program.actions:
+        otherwise = f"declare it with: action {printer.name(atom.name)}"
+        raise _unknown("action", atom.name, atom.span, program.actions, otherwise)
+    if len(atom.args) != program.actions[atom.name]:
+        raise RuleError(
+            arity_clash(atom.name, len(atom.args), atom.span, program.actions[atom.name], NOWHERE)
+        )
+    _check_objects(program, atom, objects)
+    return atom
+
+
+def strangers(program: Program, given: Iterable[Fact]) -> Iterator[Diagnostic]:
+    """Warnings for given names and values that the program never mentions: they change nothing."""
+    for literal in (literal for fact in given for literal in fact.literals):
+        name, value = literal.atom.name, literal.value
+        if (known := program.signatures.get(name)) is None:
+            message = f"nothing else mentions {printer.name(name)}"
+            hint = did_you_mean(printer.name(name), map(printer.name, program.signatures))
+            yield Diagnostic("unknown-name", message, literal.span, hint, "warning")
+        elif isinstance(value, str) and value not in known.values:
+            if hint := did_you_mean(printer.term(value), map(printer.term, known.values)):
+                message = f"nothing else gives {printer.name(name)} the value {printer.term(value)}"
+                yield Diagnostic("unknown-value", message, literal.span, hint, "warning")
+
+
+def _open_valued(program: Program, literal: Literal) -> Literal:
+    bare = literal.value == TRUE and literal.span == literal.atom.span
+    return (
+        evolve(literal, value=BLANK)
+        if bare and not _signature(program, literal.atom).yes_no
+        else literal
+    )
+
+
+def _signature(program: Program, atom: Atom) -> Signature:
+    if atom.name not in program.signatures:
+        raise _unknown("variable", atom.name, atom.span, program.signatures)
+    return program.signatures[atom.name]
+
+
+def _check(program: Program, literal: Literal, objects: Iterable[Constant] = ()) -> None:
+    atom = literal.atom
+    known = _signature(program, atom)
+    if len(atom.args) != known.arity:
+        raise RuleError(arity_clash(atom.name, len(atom.args), atom.span, known.arity, known.span))
+    if program.defined.get(str(literal.value)) != "the" and (fault := misfit(literal, known)):
+        raise RuleError(fault)
+    _check_objects(program, atom, objects)
+
+
+def _check_objects(program: Program, atom: Atom, objects: Iterable[Constant]) -> None:
+    strange = [t for t in atom.args if not isinstance(t, Var) and t not in program.objects]
+    if not strange:
+        return
+    deictic = (name for name, kind in program.defined.items() if kind == "the")
+    values = (value for signature in program.signatures.values() for value in signature.values)
+    known = {*program.objects, *program.unnamed, *objects, *deictic, *values}
+    for term in strange:
+        if term not in known:
+            otherwise = f"declare it with: object {printer.term(term)}"
+            raise _unknown("object", term, atom.span, known, otherwise)
+
+
+def _unknown(
+    kind: str, name: Constant, span: Span, known: Collection[Constant], otherwise: str = ""
+) -> RuleError:
+    names = sorted(map(printer.term, known))
+    if not otherwise and names:
+        otherwise = f"the {kind}s are " + ", ".join(names[:12] + ["..."] * (len(names) > 12))
+    hint = did_you_mean(printer.term(name), names, otherwise)
+    return RuleError(
+        Diagnostic(f"unknown-{kind}", f"there is no {kind} {printer.term(name)}", span, hint)
+    )

@@ -1,0 +1,200 @@
+"""The passes that turn statements into a program, in their order."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from ruledsl.limits import Limits
+from ruledsl.program import facts
+from ruledsl.program.definitions import stratify
+from ruledsl.program.includes import Readers, expand
+from ruledsl.program.model import FactTable, Program, Signature
+from ruledsl.program.normalise import S, normalised
+from ruledsl.program.roles import role_faults
+from ruledsl.program.vocabulary import YES_NO, Vocabulary, action_arities, variable_as_value
+from ruledsl.syntax import tree
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, in_order
+from ruledsl.syntax.parser import collector_paused
+from ruledsl.syntax.tree import Atom, Fact, Literal, Statement, Var
+
+ByKind = Mapping[type[Statement], list[Any]]
+
+
+def build(
+    statements: Iterable[Statement],
+    readers: Readers,
+    limits: Limits | None = None,
+    faults: Iterable[Diagnostic] = (),
+) -> Program:
+    """The program, or a RuleError with all its faults and the parser's `faults`."""
+    program, own = check(statements, readers, limits)
+    if all_faults := in_order([*faults, *own]):
+        raise RuleError(*all_faults)
+    return program
+
+
+@collector_paused()
+def check(
+    statements: Iterable[Statement], readers: Readers, limits: Limits | None = None
+) -> tuple[Program, list[Diagnostic]]:
+    """The program as far as it makes sense, and its faults. Only a faultless one may be run."""
+    limits = limits or Limits()
+    faults: list[Diagnostic] = []
+    statements = expand(statements, readers, limits, faults)
+    of: ByKind = defaultdict(list)
+    for statement in statements:
+        of[type(statement)].append(statement)
+    tables = _read_tables(of[tree.Load], readers, faults)
+    defined = {line.head.name: line.kind for line in of[tree.Definition]}
+    concluded = {rule.conclusion.atom.name: rule.conclusion.span for rule in of[tree.BeliefRule]}
+    literals = _literals(statements)
+    signatures = _signatures(_declared(of, tables, faults), literals, defined)
+    faults += role_faults(statements, defined, concluded)
+
+    actions = [rule.action for rule in of[tree.ActionRule] + of[tree.Item] if rule.action]
+    actions += (action for line in of[tree.ActionDeclaration] for action in line.actions)
+    atoms = [
+        *(one.atom for one in literals),
+        *actions,
+        *(line.head for line in of[tree.Definition]),
+    ]
+    objects = dict.fromkeys(name for line in of[tree.ObjectDeclaration] for name in line.objects)
+    objects |= _objects(atoms, defined)
+    for table in tables:
+        for column in table.arguments:
+            objects |= dict.fromkeys(column.values)
+
+    unnamed: set[str] = set()
+    ground = facts.distinct(_ground(of[Fact], signatures, objects, unnamed, faults), faults)
+    if tables and not faults:
+        from ruledsl.program import loads
+
+        faults += loads.clashes(tables, ground)
+        tables = [loads.without_rows(table, ground) for table in tables]
+
+    rewriting = "the" in defined.values() or any(
+        one.op == "!=" and one.value in YES_NO for one in literals
+    )
+
+    def normal(kind: type[S]) -> tuple[S, ...]:
+        return tuple(normalised(s, signatures, defined) if rewriting else s for s in of[kind])
+
+    program = Program(
+        statements=tuple(statements),
+        belief_rules=normal(tree.BeliefRule),
+        action_rules=normal(tree.ActionRule),
+        facts=ground,
+        tables=tuple(tables),
+        strata=stratify(normal(tree.Definition), faults),
+        items=tuple(dict.fromkeys(normal(tree.Item))),
+        signatures=signatures,
+        actions=action_arities(actions, faults),
+        objects=tuple(objects),
+        unnamed=frozenset(unnamed),
+        defined=defined,
+        concluded=frozenset(concluded),
+        limits=limits,
+    )
+    return program, faults
+
+
+def with_facts(program: Program, given: Sequence[Fact]) -> Program:
+    """The program with these facts in place of the earlier ones on their variables.
+
+    The rules are not looked at again, and stay the very same objects.
+    """
+    faults = list(role_faults(given, program.defined, {}))
+    literals = _literals(given)
+    signatures = _signatures(Vocabulary(faults, program.signatures), literals, program.defined)
+    named = _objects((literal.atom for literal in literals), program.defined)
+    objects = dict.fromkeys(program.objects) | {o: None for o in named if o not in program.unnamed}
+    unnamed = set(program.unnamed)
+    ground = _ground(given, signatures, objects, unnamed, faults)
+    if faults:
+        raise RuleError(*in_order(faults))
+    tables = program.tables
+    if tables:
+        from ruledsl.program import loads
+
+        tables = tuple(loads.without_rows(table, ground) for table in tables)
+    return evolve(
+        program,
+        statements=facts.replace(program.statements, given),
+        facts=facts.replace(program.facts, ground),
+        tables=tables,
+        signatures=signatures,
+        objects=tuple(objects),
+        unnamed=frozenset(unnamed),
+    )
+
+
+def _read_tables(
+    lines: list[tree.Load], readers: Readers, faults: list[Diagnostic]
+) -> list[FactTable]:
+    tables = []
+    for line in lines:
+        from ruledsl.program import loads  # it needs NumPy, which most files do not
+
+        try:
+            tables.append(loads.fact_table(line, readers))
+        except RuleError as error:
+            faults += error.diagnostics
+    return tables
+
+
+def _literals(statements: Iterable[Statement]) -> list[Literal]:
+    parts = (p for s in statements for p in tree.conditions_of(s) + tree.stated_by(s))
+    return [part for part in parts if isinstance(part, Literal)]
+
+
+def _declared(of: ByKind, tables: list[FactTable], faults: list[Diagnostic]) -> Vocabulary:
+    vocabulary = Vocabulary(faults)
+    for line in of[tree.Definition]:
+        values = YES_NO if line.kind == "exists" else ()
+        vocabulary.declare(line.head.name, len(line.head.args), values, line.head.span)
+    for line in of[tree.VarDeclaration]:
+        vocabulary.declare(line.atom.name, len(line.atom.args), line.values, line.span)
+    for line in of[tree.Item]:
+        vocabulary.declare(line.name, 0, YES_NO, line.span)
+    for table in tables:
+        vocabulary.declare(table.name, len(table.arguments), YES_NO, table.span)
+    return vocabulary
+
+
+def _signatures(
+    vocabulary: Vocabulary, literals: list[Literal], defined: Mapping[str, str]
+) -> dict[str, Signature]:
+    deictic = {name for name, kind in defined.items() if kind == "the"}
+    for literal in literals:
+        vocabulary.use(evolve(literal, value=tree.BLANK) if literal.value in deictic else literal)
+    signatures = vocabulary.signatures()
+    suspects = (one for one in literals if one.value in signatures and one.value not in deictic)
+    vocabulary.faults += filter(None, map(variable_as_value, suspects))
+    return signatures
+
+
+def _objects(atoms: Iterable[Atom], defined: Mapping[str, str]) -> dict[Constant, None]:
+    named = dict.fromkeys(t for atom in atoms for t in atom.args if not isinstance(t, Var))
+    for name, kind in defined.items():
+        if kind == "the":
+            named.pop(name, None)
+    return named
+
+
+def _ground(
+    written: Sequence[Fact],
+    signatures: Mapping[str, Signature],
+    objects: Mapping[Constant, None],
+    unnamed: set[str],
+    faults: list[Diagnostic],
+) -> list[Fact]:
+    ground = [
+        part for fact in written for part in facts.grounded(fact, signatures, objects, unnamed)
+    ]
+    faults += (fault for fact in ground for fault in facts.impossible(fact, signatures))
+    return ground

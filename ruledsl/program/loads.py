@@ -1,0 +1,127 @@
+"""`load` lines: tables as facts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from attrs import evolve
+
+from ruledsl.data.table import UNKNOWN, Column, Table
+from ruledsl.program.facts import variables_of
+from ruledsl.program.model import FactTable
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+from ruledsl.syntax.tree import TOLERANCE, Atom, Fact, Literal, Load, Percept, Term, passes
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from ruledsl.program.includes import Readers
+
+
+def fact_table(load: Load, readers: Readers) -> FactTable:
+    table = readers.table(load)
+
+    def refuse(column: Column, faulty: NDArray[np.bool_], problem: str, hint: str) -> None:
+        if faulty.any():
+            span = readers.locate(table, int(faulty.argmax()))
+            message = f"column {table.columns.index(column) + 1} {problem}"
+            raise RuleError(
+                Diagnostic("load", message, span, hint, related=((load.span, "loaded here"),))
+            )
+
+    for column in table.columns:
+        refuse(column, column.codes == UNKNOWN, "has an unknown cell", "a fact needs all its cells")
+    chances = _probability_column(table)
+    arguments = tuple(column for column in table.columns if column is not chances)
+    if chances is None:
+        return FactTable(load.name, arguments, None, load.span)
+    values = [v if passes(v, ">=", 0) and passes(v, "<=", 1) else np.nan for v in chances.values]
+    probabilities = np.array(values, float)[chances.codes]
+    refuse(chances, np.isnan(probabilities), "is not a probability", "write a number from 0 to 1")
+    return FactTable(load.name, arguments, probabilities, load.span)
+
+
+def _probability_column(table: Table) -> Column | None:
+    return next((c for c in table.columns if c.name.casefold() == "probability"), None)
+
+
+def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnostic]:
+    """The faults where rows, or a row and a written fact, give one variable two probabilities."""
+    faults = []
+    for name in dict.fromkeys(t.name for t in tables if t.probabilities is not None):
+        own = [table for table in tables if table.name == name]
+        keys, chances = _keys(own, []), np.concatenate([_chances(table) for table in own])
+        order = np.argsort(keys, kind="stable")
+        differs = (np.diff(keys[order]) == 0) & (abs(np.diff(chances[order])) > TOLERANCE)
+        if differs.any():
+            row = int(order[differs.argmax() + 1])
+            for table in own:
+                if 0 <= row < len(_chances(table)):
+                    message = (
+                        f"row {row + 1} of this table repeats a fact, with another probability"
+                    )
+                    faults.append(
+                        Diagnostic("two-facts", message, table.span, "keep one of the rows")
+                    )
+                row -= len(_chances(table))
+    written = {literal.atom: fact for fact in facts for literal in fact.literals}
+    for table in tables:
+        for row in np.flatnonzero(_spoken_of(table, written.values())):
+            args = tuple(column.values[column.codes[row]] for column in table.arguments)
+            literal = Literal(Atom(table.name, args))
+            fact = written[literal.atom]
+            chance = 1.0 if table.probabilities is None else float(table.probabilities[row])
+            if fact != Fact((Percept(chance, (literal,)),)):
+                message = f"two different facts speak of {literal}"
+                related = ((table.span, "this table has the other"),)
+                faults.append(
+                    Diagnostic("two-facts", message, fact.span, "keep one", related=related)
+                )
+    return faults
+
+
+def without_rows(table: FactTable, facts: Iterable[Fact]) -> FactTable:
+    """The table less the rows that the facts speak of."""
+    keep = ~_spoken_of(table, facts)
+    if keep.all():
+        return table
+    arguments = tuple(evolve(column, codes=column.codes[keep]) for column in table.arguments)
+    chances = None if table.probabilities is None else table.probabilities[keep]
+    return evolve(table, arguments=arguments, probabilities=chances)
+
+
+def _chances(table: FactTable) -> NDArray[np.float64]:
+    if table.probabilities is not None:
+        return table.probabilities
+    return np.broadcast_to(1.0, len(table.arguments[0].codes))
+
+
+def _spoken_of(table: FactTable, facts: Iterable[Fact]) -> NDArray[np.bool_]:
+    rows = len(_chances(table))
+    atoms = [atom.args for fact in facts for atom in variables_of(fact) if atom.name == table.name]
+    if not atoms:
+        return np.zeros(rows, bool)
+    keys = _keys([table], atoms)
+    return np.isin(keys[:rows], keys[rows:])
+
+
+def _keys(tables: Sequence[FactTable], extra: Sequence[tuple[Term, ...]]) -> NDArray[np.int64]:
+    """A number for each row of the tables and each extra row, equal where the rows are."""
+    keys = np.zeros(sum(len(_chances(table)) for table in tables) + len(extra), np.int64)
+    for place in range(len(tables[0].arguments)):
+        numbers: dict[Term, int] = {}
+        parts = [
+            np.array([numbers.setdefault(v, len(numbers)) for v in column.values], np.int64)[
+                column.codes
+            ]
+            for column in (table.arguments[place] for table in tables)
+        ]
+        parts.append(
+            np.array([numbers.setdefault(row[place], len(numbers)) for row in extra], np.int64)
+        )
+        if int(keys.max(initial=0)) * len(numbers) >= 2**62:
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys = keys * len(numbers) + np.concatenate(parts)
+    return keys

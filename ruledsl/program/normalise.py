@@ -1,0 +1,91 @@
+"""Rewrites that spare the engines special cases: `!= true`, and deictic names."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from attrs import evolve, frozen
+
+from ruledsl.program.model import Signature
+from ruledsl.syntax.constants import FALSE, TRUE
+from ruledsl.syntax.tree import (
+    ActionRule,
+    Atom,
+    BeliefRule,
+    Comparison,
+    Condition,
+    Definition,
+    Item,
+    Literal,
+    Term,
+    Var,
+    terms_of,
+)
+
+S = TypeVar("S", BeliefRule, ActionRule, Definition, Item)
+
+
+def plain(literal: Literal, signatures: Mapping[str, Signature]) -> Literal:
+    """On a yes/no variable, `A != true` is `~A`."""
+    if literal.op == "!=" and literal.value in (TRUE, FALSE):
+        signature = signatures.get(literal.atom.name)
+        if signature is None or signature.yes_no:
+            return evolve(literal, op="=").negated()
+    return literal
+
+
+@frozen
+class Normaliser:
+    signatures: Mapping[str, Signature]
+    standing_for: Mapping[Term, Var]
+    """The logical variable that takes the place of each deictic name."""
+
+    @classmethod
+    def of(
+        cls, terms: list[Term], signatures: Mapping[str, Signature], defined: Mapping[str, str]
+    ) -> "Normaliser":
+        names = [t for t in terms if isinstance(t, str) and defined.get(t) == "the"]
+        return cls(signatures, {n: Var(f"the {n}" if Var(n) in terms else n) for n in names})
+
+    @property
+    def variables(self) -> tuple[Var, ...]:
+        return tuple(self.standing_for.values())
+
+    def term(self, term: Term) -> Term:
+        return self.standing_for.get(term, term)
+
+    def atom(self, atom: Atom) -> Atom:
+        return evolve(atom, args=tuple(map(self.term, atom.args)))
+
+    def literal(self, literal: Literal) -> Literal:
+        literal = evolve(literal, atom=self.atom(literal.atom), value=self.term(literal.value))
+        return plain(literal, self.signatures)
+
+    def conditions(self, conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
+        own = (
+            evolve(c, right=self.term(c.right)) if isinstance(c, Comparison) else self.literal(c)
+            for c in conditions
+        )
+        return (*(Literal(Atom(str(n)), "=", v) for n, v in self.standing_for.items()), *own)
+
+
+def normalised(statement: S, signatures: Mapping[str, Signature], defined: Mapping[str, str]) -> S:
+    """The statement as `Program` holds it, or itself if that is no different."""
+    rewrite = Normaliser.of(terms_of(statement), signatures, defined)
+    changes: dict[str, Any] = {"conditions": rewrite.conditions(statement.conditions)}
+    if isinstance(statement, Item):
+        changes |= {
+            "action": rewrite.atom(statement.action),
+            "effect": rewrite.literal(statement.effect),
+        }
+    else:
+        changes["variables"] = statement.variables + rewrite.variables
+    if isinstance(statement, BeliefRule):
+        changes["conclusion"] = rewrite.literal(statement.conclusion)
+    if isinstance(statement, ActionRule):
+        changes["action"] = statement.action and rewrite.atom(statement.action)
+        changes["outcomes"] = tuple(
+            evolve(outcome, effects=tuple(map(rewrite.literal, outcome.effects)))
+            for outcome in statement.outcomes
+        )
+    rewritten = evolve(statement, **changes)
+    return statement if rewritten == statement else rewritten
