@@ -1,0 +1,1 @@
+"""Other formats, in and out: BIF, PPDDL, two-slice networks and drawings."""

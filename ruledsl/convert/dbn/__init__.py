@@ -1,0 +1,1 @@
+"""The two-slice network that action rules are equivalent to."""

@@ -1,0 +1,1 @@
+"""Pictures of nets, as DOT and Mermaid."""

@@ -1,0 +1,1 @@
+"""Planning domains in PDDL and PPDDL."""

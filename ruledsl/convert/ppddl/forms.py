@@ -1,0 +1,136 @@
+"""PDDL text as nested lists that know their places."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from attrs import frozen
+from lark import Token
+
+from ruledsl.convert.source import fault, parse, span_of
+from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
+
+DEEPEST = 60
+"""Lists within lists. The passes over them are recursive."""
+
+_BALANCE = "check that the parentheses balance"
+
+
+@frozen
+class Word:
+    """In lower case, since PDDL ignores case."""
+
+    text: str
+    span: Span
+
+
+@frozen
+class Group:
+    items: tuple[Form, ...]
+    span: Span
+
+    @property
+    def head(self) -> str:
+        return self.items[0].text if self.items and isinstance(self.items[0], Word) else ""
+
+    @property
+    def rest(self) -> tuple[Form, ...]:
+        return self.items[1:]
+
+
+Form = Word | Group
+
+
+class Contents(NamedTuple):
+    forms: list[Form]
+    actions: list[str]
+    """The names in a `; (:actions ...)` comment."""
+    warnings: list[Diagnostic]
+
+
+def read(file: Block) -> Contents:
+    contents = Contents([], [], [])
+
+    def forms(children: list[Any], depth: int) -> Iterator[Form]:
+        for child in children:
+            if not isinstance(child, Token):
+                yield nested(child, depth)
+            elif child.type == "WORD":
+                yield Word(_folded(child), span_of(child, file))
+            elif child.type == "ACTIONS":
+                listed = _folded(child).partition(")")[0].replace(";", " ").split()
+                contents.actions.extend(listed[1:])
+
+    def nested(tree: Any, depth: int) -> Group:
+        closed = tree.data == "group"
+        end = tree.children[-1].end_pos if closed else len(file.text)
+        span = Span(file, tree.children[0].start_pos, end)
+        if depth == DEEPEST:
+            message = f"lists are nested more than {DEEPEST} deep"
+            raise fault("limit", message, span, "`and` and `or` take any number of parts")
+        form = Group(tuple(forms(tree.children, depth + 1)), span)
+        if depth > 1 and form.head in (":action", ":derived", ":predicates", ":init", ":goal"):
+            raise fault("syntax", f"a `)` is missing before this `{form.head}`", span, _BALANCE)
+        if not closed:
+            hint = "it is taken to end with the file; check that the file is not cut short"
+            warning = Diagnostic("unclosed", "a `(` is never closed", span, hint, "warning")
+            contents.warnings.append(warning)
+        return form
+
+    tree = parse("ppddl.lark", file, dict.fromkeys(["WORD", "ACTIONS"], "a name"), _BALANCE)
+    contents.forms.extend(forms(tree.children, 0))
+    return contents
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text.lower())
+
+
+def expected(what: str, form: Form) -> RuleError:
+    found = form.text if isinstance(form, Word) else f"({form.head}{' ...' * bool(form.rest)})"
+    return fault("syntax", f"expected {what}, found `{found[:60]}`", form.span)
+
+
+def unsupported(form: Group, reason: str) -> RuleError:
+    return fault("unsupported", f"`{form.head}` cannot be imported", form.span, reason)
+
+
+def word(form: Form, what: str = "a name") -> Word:
+    if not isinstance(form, Word):
+        raise expected(what, form)
+    return form
+
+
+def group(form: Form, what: str) -> Group:
+    if not isinstance(form, Group):
+        raise expected(what, form)
+    return form
+
+
+def operands(form: Group, *names: str) -> tuple[Form, ...]:
+    """What follows the head, which must be one form for each of `names`."""
+    if len(form.rest) != len(names):
+        message = f"`{form.head}` takes {len(names)} parts, but has {len(form.rest)}"
+        raise fault("syntax", message, form.span, f"write ({form.head} {' '.join(names)})")
+    return form.rest
+
+
+def typed_list(forms: tuple[Form, ...]) -> list[tuple[Word, tuple[Word, ...]]]:
+    """`a b - t c - (either u v) d`: each name with its types, none if it has no dash after it."""
+    typed: list[tuple[Word, tuple[Word, ...]]] = []
+    waiting: list[Word] = []
+    rest = iter(forms)
+    for form in rest:
+        if word(form).text != "-":
+            waiting.append(word(form))
+            continue
+        kind = next(rest, None)
+        if kind is None:
+            raise fault("syntax", "a type is missing after `-`", form.span, "write ?x - block")
+        either = kind.rest if isinstance(kind, Group) and kind.head == "either" else ()
+        types = tuple(word(part, "a type") for part in either or [kind])
+        typed += [(name, types) for name in waiting]
+        waiting = []
+    return typed + [(name, ()) for name in waiting]
