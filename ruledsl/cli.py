@@ -19,9 +19,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in COMMANDS:
-            ctx.fail(
-                f"there is no command {cmd_name!r}; {did_you_mean(cmd_name, COMMANDS, 'see --help')}"
-            )
+            hint = did_you_mean(cmd_name, COMMANDS, "see --help")
+            ctx.fail(f"there is no command {cmd_name!r}; {hint}")
         command: click.Command = import_module(module_of(cmd_name)).command
         command.name = cmd_name
         return command

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from os import PathLike
 
 from ruledsl.data.table import Table
@@ -32,11 +33,11 @@ def read_text(path: str | PathLike[str]) -> str:
         ) from None
 
 
-def unreadable(path: str, error: OSError, span: Span) -> RuleError:
-    hint = ""
+def unreadable(path: str, error: OSError, span: Span, hint: str = "") -> RuleError:
     folder, name = os.path.split(path)
-    if isinstance(error, FileNotFoundError) and os.access(folder or ".", os.R_OK):
-        hint = did_you_mean(name, os.listdir(folder or "."))
+    if isinstance(error, FileNotFoundError) and os.path.isdir(folder or "."):
+        with suppress(OSError):
+            hint = did_you_mean(name, os.listdir(folder or "."), hint)
     return RuleError(Diagnostic("file", f"cannot read {path}: {error.strerror}", span, hint))
 
 
@@ -70,5 +71,6 @@ def _named_by(statement: Include | Load) -> str:
     path = os.path.join(os.path.dirname(statement.span.path), statement.path)
     if not os.path.isfile(path):  # a device or a pipe might never end
         error = FileNotFoundError(0, "there is no such file")
-        raise unreadable(path.replace("\0", "\\0"), error, statement.span)
+        hint = "the path is relative to the file that names it"
+        raise unreadable(path.replace("\0", "\\0"), error, statement.span, hint)
     return path

@@ -75,7 +75,8 @@ def strangers(program: Program, given: Iterable[Fact]) -> Iterator[Diagnostic]:
             hint = did_you_mean(printer.name(name), map(printer.name, program.signatures))
             yield Diagnostic("unknown-name", message, literal.span, hint, "warning")
         elif isinstance(value, str) and value not in known.values:
-            if hint := did_you_mean(printer.term(value), map(printer.term, known.values)):
+            hint = did_you_mean(printer.term(value), map(printer.term, known.values))
+            if hint:
                 message = f"nothing else gives {printer.name(name)} the value {printer.term(value)}"
                 yield Diagnostic("unknown-value", message, literal.span, hint, "warning")
 

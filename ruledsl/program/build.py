@@ -18,7 +18,7 @@ from ruledsl.program.roles import role_faults
 from ruledsl.program.vocabulary import YES_NO, Vocabulary, action_arities, variable_as_value
 from ruledsl.syntax import tree
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, in_order
+from ruledsl.syntax.diagnostics import Diagnostic, LimitError, RuleError, in_order
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import Atom, Fact, Literal, Statement, Var
 
@@ -34,7 +34,8 @@ def build(
     """The program, or a RuleError with all its faults and the parser's `faults`."""
     program, own = check(statements, readers, limits)
     if all_faults := in_order([*faults, *own]):
-        raise RuleError(*all_faults)
+        past_limit = any(fault.code == "limit" for fault in all_faults)
+        raise (LimitError if past_limit else RuleError)(*all_faults)
     return program
 
 

@@ -27,7 +27,7 @@ def narrows(op: str, value: Term, other_op: str, other: Term) -> bool:
 
 
 def implies(given: Condition, wanted: Condition, values: Sequence[Constant] = ()) -> bool:
-    """Whether `wanted` follows from `given`. `values` are all that the variable can have, if known."""
+    """Whether `wanted` follows from `given`. `values` are all of the variable's, if known."""
     if isinstance(given, Literal) and isinstance(wanted, Literal):
         if given.atom != wanted.atom or given.lag != wanted.lag:
             return False

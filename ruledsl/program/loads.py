@@ -56,16 +56,16 @@ def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnost
         order = np.argsort(keys, kind="stable")
         differs = (np.diff(keys[order]) == 0) & (abs(np.diff(chances[order])) > TOLERANCE)
         if differs.any():
-            row = int(order[differs.argmax() + 1])
+            repeat = int(order[differs.argmax() + 1])
             for table in own:
-                if 0 <= row < len(_chances(table)):
+                if 0 <= repeat < len(_chances(table)):
                     message = (
-                        f"row {row + 1} of this table repeats a fact, with another probability"
+                        f"row {repeat + 1} of this table repeats a fact, with another probability"
                     )
                     faults.append(
                         Diagnostic("two-facts", message, table.span, "keep one of the rows")
                     )
-                row -= len(_chances(table))
+                repeat -= len(_chances(table))
     written = {literal.atom: fact for fact in facts for literal in fact.literals}
     for table in tables:
         for row in np.flatnonzero(_spoken_of(table, written.values())):

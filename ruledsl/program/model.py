@@ -26,7 +26,7 @@ class Signature:
     name: str
     arity: int
     values: tuple[Constant, ...]
-    """All of its values if `closed`; otherwise those that the program sets or tests with = or !=."""
+    """All of its values if `closed`; otherwise those that the program names with = or !=."""
     closed: bool
     span: Span = NOWHERE
 

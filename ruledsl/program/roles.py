@@ -67,7 +67,7 @@ def _set_by(statement: Statement) -> list[tuple[str, Span]]:
 def _concluded(name: str, span: Span, statement: Statement, conclusion: Span) -> Diagnostic:
     user = "a definition" if isinstance(statement, Definition) else "an action rule"
     message = f"belief rules conclude {name}, so {user} cannot use it"
-    hint = f"a belief is no part of the state; if {name} follows for certain, write define {name} := ..."
+    hint = f"a belief is no part of the state; for what follows from it, write define {name} := ..."
     return Diagnostic(
         "belief-in-state", message, span, hint, related=((conclusion, "concluded here"),)
     )

@@ -88,7 +88,8 @@ def misfit(literal: Literal, known: Signature) -> Diagnostic | None:
         hint = f"write {atom} or ~{atom}, or give it values throughout"
     elif value in YES_NO:
         message = f"{name} has values elsewhere, but is a yes/no variable here"
-        hint = f"write {atom} = {values[0] if values else 'VALUE'}, or list true and false in a var line"
+        example = values[0] if values else "VALUE"
+        hint = f"write {atom} = {example}, or list true and false in a var line"
     else:
         assert not isinstance(value, Var)
         message = f"{printer.term(value)} is not a value of {name}"

@@ -10,7 +10,7 @@ TRUE = "true"
 FALSE = "false"
 
 # Leading zeros mark a code such as "007", and a huge exponent an identifier such as "12e3456".
-_NUMBER = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[012]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-3]?[0-9]{1,2})?")
 _WHOLE_FLOATS = 2**53
 
 

@@ -16,13 +16,13 @@ class Edit(NamedTuple):
 
 
 def apply(text: str, edits: Iterable[Edit]) -> str:
-    """The text that the spans came from, edited. An edit that overlaps an earlier one is dropped."""
+    """The text that the spans came from, edited. Of edits that overlap, the first is made."""
     line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
     located = sorted(
         (line_starts[span.block.line - 1] + span.start, span.end - span.start, new)
         for span, new in edits
     )
-    kept, done = [], 0
+    kept, done = list[str](), 0
     for start, length, new in located:
         if start >= done:
             kept += text[done:start], new

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
+from ruledsl.syntax.automaton import END
 from ruledsl.syntax.diagnostics import Diagnostic, Span, did_you_mean
 from ruledsl.syntax.lexer import STATEMENT_KEYWORDS, Token
 
@@ -36,14 +37,15 @@ _HABITS = (
     (r"(['‘’“”`])", "text goes in straight double quotes", 'write "fee (USD)"'),  # noqa: RUF001
     (r"(?:\w\s*([+/*])|=\s*\w+\s(-)\s)\s*\w", "there is no arithmetic",
      "write a rule for each value, or give the pairs as facts: Next(1, 2)"),
-    (r"^(?!(?:forall|exists|define|[∀∃])[^.]*\.\s*$).*([.;])\s*$", "a statement has no closing mark",
+    (r"^(?!(?:forall|exists|define|[∀∃])[^.]*\.\s*$).*([.;])\s*$",
+     "a statement has no closing full stop or semicolon",
      "remove it: a statement ends where the next line starts in the first column"),
     (r"(?:^|\s)[^\s-]+?(-)[^\s>]\S*?->", "an arrow needs a space before it", ARROW_HINT),
     (r"\w(\(\s*\))", "empty brackets", "a name without arguments stands alone: Raining"),
     (r"(\[)", "a lag counts steps back", "write Lit[-2] for two steps ago"),
 )  # fmt: skip
 
-_EXPECTED = {
+EXPECTED = {
     "NAME": "a name",
     "VARIABLE": "a name",
     "NUMBER": "a number",
@@ -58,6 +60,7 @@ _EXPECTED = {
     "COMMA": "','",
     "OPERATOR": "a comparison",
     "ARROW": "an arrow",
+    END: "the end",
 }
 
 _FORMS = {
@@ -103,13 +106,12 @@ def _habit(found: Sequence[Token]) -> Diagnostic | None:
 
 
 def _unexpected(found: Sequence[Token], at: Token | None, expected: Collection[str]) -> Diagnostic:
-    if "OPEN" in expected:  # after a bare name, the parser's table admits far too much
-        expected = {"AND", "OPERATOR", "ARROW"} if found[0].type not in _FORMS else expected
-        expected = set(expected) - {"FROM"} if found[0].type != "LOAD" else {"FROM"}
-    words = list(dict.fromkeys(word for kind, word in _EXPECTED.items() if kind in expected))
+    words = list(dict.fromkeys(word for kind, word in EXPECTED.items() if kind in expected))
     if "NAME" in expected:
-        words.remove(_EXPECTED["STRING"])
-    wanted = " or ".join(filter(None, (", ".join(words[:-1]), *words[-1:]))) or "the end"
+        words.remove(EXPECTED["STRING"])
+    if "AND" in expected:
+        words.remove(EXPECTED["COMMA"])
+    wanted = " or ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
     last = found[-1]
     span = at.span if at else Span(last.block, last.end, last.end)
     seen = f"'{at.text[:40]}'" if at else "the end of the statement"
@@ -135,7 +137,9 @@ def _advice(found: Sequence[Token], at: Token | None) -> str:
     if kind in ("EXISTS", "FORALL"):
         return "a rule lists all its logical variables first: " + _FORMS["FORALL"]
     if "ARROW" in before and "DASH" not in before[:-1] and (kind == "NUMBER" or kind == "AND"):
-        return "a belief rule has one conclusion, A -0.5-> B; only an action has outcomes: A -go-> B & C"
+        return (
+            "a belief rule has one conclusion, A -0.5-> B; an action may have more: A -go-> B & C"
+        )
     if "ARROW" in before and kind in ("AND", "COMMA"):
         return "a belief rule has one conclusion; write a rule for each"
     if kind == "OR" and first.type not in _FORMS:
@@ -154,6 +158,4 @@ def _advice(found: Sequence[Token], at: Token | None) -> str:
         return keyword
     if kind == "NAME" and before[-1:] == ["NAME"]:
         return 'join conditions with &; a name with a space goes in quotes: "sepal length"'
-    return (
-        "a fact is 0.8: Fever, a rule is Fever & Cough -0.7-> Flu, and an action is A -go,0.9-> B"
-    )
+    return "a fact is 0.8: Fever, a rule is Fever & Cough -0.7-> Flu, an action is A -go,0.9-> B"

@@ -1,24 +1,22 @@
 """Text to trees. Each statement is parsed alone, so one fault hides no other."""
 
 import gc
-import pkgutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 from attrs import frozen
-from lark import Lark, UnexpectedToken
-from lark.lexer import Lexer
 
 from ruledsl.limits import Limits
 from ruledsl.syntax import wellformed
+from ruledsl.syntax.automaton import Automaton, Rejected
 from ruledsl.syntax.builder import Builder
-from ruledsl.syntax.diagnostics import NOWHERE, Block, Diagnostic, RuleError, Span
-from ruledsl.syntax.hints import syntax_error
-from ruledsl.syntax.lexer import Token, blocks, tokens
 from ruledsl.syntax.constants import TRUE
+from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
+from ruledsl.syntax.hints import EXPECTED, syntax_error
+from ruledsl.syntax.lexer import Token, blocks, tokens
 from ruledsl.syntax.tree import Atom, Fact, Literal, Query, Statement
 
 
@@ -145,35 +143,24 @@ def _refuse(faults: Iterable[Diagnostic]) -> None:
         raise RuleError(*faults)
 
 
-class _NoLexer(Lexer):
-    """Lark is fed tokens that are already made, so it need not build a lexer."""
-
-    def __init__(self, configuration: Any) -> None:
-        pass
-
-    def lex(self, text: Any) -> Any:  # type: ignore[override]
-        return iter(())
-
-
-_END = Token("$END", "", 0, 0, NOWHERE.block)
 _builder = Builder()
 _building = Lock()
 
 
 @cache
-def _lark() -> Lark:
-    grammar = pkgutil.get_data("ruledsl.grammar", "rules.lark") or b""
-    return Lark(grammar.decode(), parser="lalr", lexer=_NoLexer, transformer=_builder)
+def _automaton() -> Automaton:
+    return Automaton("rules.lark", _builder)
 
 
 def _tree(found: list[Token]) -> Statement:
     with _building:
         _builder.whole = Span(found[0].block, found[0].start, found[-1].end)
-        feed: Any = _lark().parse_interactive().parser_state.feed_token
         try:
-            for token in found:
-                feed(token)
-            return cast(Statement, feed(_END, is_end=True))
-        except UnexpectedToken as error:
-            at = None if error.token is _END else cast(Token, error.token)
-            raise RuleError(syntax_error(found, at, error.expected)) from None
+            statement: Statement = _automaton().parse(found)
+        except Rejected as rejected:
+            kinds = [token.type for token in found[: rejected.index]]
+            at = found[rejected.index] if rejected.index < len(found) else None
+            raise RuleError(
+                syntax_error(found, at, _automaton().followers(kinds, EXPECTED))
+            ) from None
+    return statement

@@ -94,6 +94,7 @@ class _Printer:
             case tree.Query():
                 return self.quantified("exists", node.variables, node.conditions)
             case tree.Percept():
+                self.scope = frozenset()
                 return self.quantified("exists", node.variables, node.literals)
             case tree.Outcome():
                 return _prefixed(
@@ -141,8 +142,10 @@ class _Printer:
                 *others, last = map(_places, node.actions)
                 return _prefixed("action", [*(f"{other}," for other in others), last])
             case tree.Definition():
-                self.scope = frozenset(t.name for t in node.head.args if isinstance(t, Var))
+                # In the head, any bare name would be a logical variable.
+                self.scope = frozenset(t for t in node.head.args if isinstance(t, str))
                 head = f"define {self.atom(node.head)} :="
+                self.scope = frozenset(t.name for t in node.head.args if isinstance(t, Var))
                 body = self.quantified(
                     node.kind, node.variables, node.conditions, DEFINITION_KEYWORDS
                 )

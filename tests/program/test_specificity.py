@@ -1,0 +1,76 @@
+import random
+from itertools import product
+
+import pytest
+
+import ruledsl
+from ruledsl.program.components import strong_components
+from ruledsl.program.specificity import overrides
+from ruledsl.program.subsets import subset_pairs
+
+
+def pairs(text):
+    program = ruledsl.parse(text).program
+    found = overrides(program.belief_rules or program.action_rules, program.signatures)
+    return {(override.specific, override.general) for override in found}
+
+
+@pytest.mark.parametrize(
+    ("specific", "general"),
+    [
+        ("A & B -> H", "A -> H"),
+        ("A != true & B -> H", "~A -> ~H"),
+        ("C = blue -> H", "C != red -> H"),
+        ("Age > 60 -> H", "Age > 50 -> H"),
+        ("Age > 50 -> H", "Age >= 50 -> H"),
+        ("Age = 70 -> H", "Age > 50 -> H"),
+        ("Age > 60 -> H", "Age != 60 -> H"),
+        ("B(sam) -> F(sam)", "forall x. B(x) -> F(x)"),
+        ("forall x. R(x, x) -> F(x)", "forall x y. R(x, y) -> F(x)"),
+        ("R(a, b) -> H", "forall x y. R(x, y) & x != y -> H"),
+        ("forall x y. R(x, y) & y < x -> H", "forall x y. R(x, y) & x != y -> H"),
+        ("forall m. T(m) & m > 9 -> H", "forall n. T(n) & n > 5 -> H"),
+        ("-a-> P", "-*-> P"),
+        ("W -a-> P", "forall y. -a-> P & Q(y)"),
+    ],
+)
+def test_overrides(specific, general):
+    assert pairs(f"{specific}\n{general}") == {(0, 1)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Bird -> F\nPenguin -> ~F\nPenguin -> Bird",
+        "A & B -> H\nB & A -0.5-> H",
+        "forall x. P(x) -> F(x)\nforall y. P(y) -0.5-> F(y)",
+        "Age > 60 -> H\nAge < 90 -> H",
+        "A[-1] & B -a-> P\nA -a-> P",
+        "A -a-> P\n-b-> P",
+        "forall y. -a-> Q(o) & Q(y)\nforall y. -a,0.5-> Q(y) & Q(o)",
+    ],
+)
+def test_neither_overrides(text):
+    assert pairs(text) == set()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_subset_index_finds_what_all_pairs_do(seed):
+    rng = random.Random(seed)
+    sets = [set(rng.sample(range(8), rng.randint(0, 4))) for _ in range(60)]
+    right = {(i, j) for i, j in product(range(60), repeat=2) if sets[i] <= sets[j]}
+    assert set(subset_pairs(sets, sets)) == right
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_components_come_after_what_they_reach(seed):
+    rng = random.Random(seed)
+    graph = {node: rng.sample(range(9), rng.randint(0, 2)) for node in range(9)}
+    reach = {node: {node, *graph[node]} for node in graph}
+    for middle, node in product(graph, graph):
+        if middle in reach[node]:
+            reach[node] |= reach[middle]
+    rank = {node: i for i, group in enumerate(strong_components(graph)) for node in group}
+    for a, b in product(graph, graph):
+        assert (rank[a] == rank[b]) == (b in reach[a] and a in reach[b])
+        assert b not in reach[a] or rank[b] <= rank[a]
