@@ -1,0 +1,150 @@
+"""Rules from data: `learn`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from attrs import field, frozen
+
+from ruledsl.api import usage
+from ruledsl.api.base import Texts, each
+from ruledsl.api.knowledge import KnowledgeBase, from_statements
+from ruledsl.files.rules import read_text
+from ruledsl.learning.tables.settings import Progress, Settings, quiet
+from ruledsl.limits import Limits
+
+if TYPE_CHECKING:
+    from ruledsl.data.partitions import Workers
+    from ruledsl.learning.tables.scores import TableScore
+
+
+@frozen(eq=False, repr=False)
+class Validated(KnowledgeBase):
+    """Rules learned from all the rows, and how rules learned alike did on rows held out."""
+
+    held_out: TableScore = field(kw_only=True)
+
+
+def learn(
+    data: Any,
+    *,
+    target: str | None = None,
+    top: int | None = None,
+    max_conditions: int | None = None,
+    categorical: bool = False,
+    keep_unknown: bool = False,
+    keep_redundant: bool = False,
+    ignore: Texts = (),
+    keep: Texts = (),
+    cv: int | None = None,
+    seed: int | None = None,
+    workers: Workers | None = None,
+    action: str | None = None,
+    episode: str | None = None,
+    history: int | None = None,
+    significance: float | None = None,
+    near: str | os.PathLike[str] | Mapping[str, tuple[str, ...]] | None = None,
+    match_objects: bool = False,
+    limits: Limits | None = None,
+    progress: Progress | None = None,
+) -> KnowledgeBase:
+    """Belief rules from a table (a path or a data frame), or action rules from a trace.
+
+    For a table, `target` alone gives a small set of rules that predicts that column, and `top`
+    gives exactly the best rules by J-measure. With `cv`, the result also has `held_out` figures.
+    The options are those of `ruledsl learn`. What was noticed on the way is in `warnings`.
+    """
+    from ruledsl.files.traces import is_trace
+
+    ignore, keep = each(ignore), each(keep)
+    if not is_trace(data, action):
+        usage.refuse_for_table(
+            episode=episode,
+            history=history,
+            significance=significance,
+            near=near,
+            match_objects=match_objects,
+        )
+        settings = Settings(
+            target,
+            top,
+            max_conditions,
+            categorical,
+            keep_redundant,
+            ignore,
+            keep,
+            limits or Limits(),
+        )
+        _check(settings, cv, seed)
+        return _from_table(data, settings, keep_unknown, cv, seed or 0, workers, progress or quiet)
+
+    from ruledsl.files.traces import read_trace
+    from ruledsl.learning.traces import learner, settings as tracing
+
+    usage.refuse_for_trace(
+        target=target,
+        top=top,
+        max_conditions=max_conditions,
+        categorical=categorical,
+        keep_unknown=keep_unknown,
+        keep_redundant=keep_redundant,
+        ignore=ignore,
+        keep=keep,
+        cv=cv,
+        seed=seed,
+        scheduler=workers,
+    )
+    usage.at_least(0, history=history)
+    if significance is None:
+        significance = tracing.Settings().significance
+    if not 0 < significance < 1:
+        raise usage.OptionError(f"--significance must be between 0 and 1, not {significance}")
+    if isinstance(near, str | os.PathLike):
+        near = tracing.parse_near(read_text(near), os.fspath(near))
+    trace = read_trace(data, action=action, episode=episode)
+    learned = learner.learn(
+        trace, tracing.Settings(significance, history or 0, near, match_objects), progress
+    )
+    notes = dict.fromkeys((*trace.warnings, *learned.notes))
+    return from_statements(learned.lines, limits=limits, warnings=notes)
+
+
+def _check(settings: Settings, cv: int | None, seed: int | None) -> None:
+    usage.at_least(1, top=settings.top, max_conditions=settings.max_conditions)
+    usage.at_least(2, cv=cv)
+    usage.at_least(0, seed=seed)
+    if settings.target is None:
+        usage.refuse({"cv": cv}, "needs a --target to predict")
+    if settings.predictive:
+        usage.refuse({"keep_redundant": settings.keep_redundant}, "needs --top")
+    if cv is None:
+        usage.refuse({"seed": seed}, "needs --cv", "learning itself draws nothing at random")
+    if settings.target in settings.ignore:
+        raise usage.OptionError(f"--ignore names the --target, {settings.target}")
+
+
+def _from_table(
+    source: Any,
+    settings: Settings,
+    keep_unknown: bool,
+    folds: int | None,
+    seed: int,
+    workers: Workers | None,
+    progress: Progress,
+) -> KnowledgeBase:
+    from ruledsl.files.partitions import read_dataset
+    from ruledsl.learning.tables import learner
+
+    data = read_dataset(source, workers, keep_unknown)
+    learned = learner.learn(data, settings, progress)
+    if folds is None:
+        return from_statements(learned.lines, limits=settings.limits, warnings=learned.notes)
+
+    from ruledsl.learning.tables.validation import cross_validate
+
+    held_out = cross_validate(data, settings, folds, seed, from_statements, progress)
+    lines = (*learned.lines, "", *str(held_out).splitlines())
+    kb = from_statements(lines, limits=settings.limits)
+    return Validated(kb.program, kb.source, kb.path, learned.notes, held_out=held_out)

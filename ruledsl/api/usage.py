@@ -1,0 +1,38 @@
+"""Options that do not fit the data, or each other."""
+
+from collections.abc import Mapping
+
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+
+
+class OptionError(RuleError):
+    """The call is at fault, not the data. Messages spell options as the command line does."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(Diagnostic("option", message, hint=hint))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def refuse(options: Mapping[str, object], why: str, hint: str = "") -> None:
+    """Raises if any of the options is set."""
+    for name, value in options.items():
+        if value is not None and value is not False and value != ():
+            raise OptionError(f"{flag(name)} {why}", hint)
+
+
+def refuse_for_table(**options: object) -> None:
+    hint = "a table is read as a trace if --action names its column of actions"
+    refuse(options, "is for traces, and this is a table", hint)
+
+
+def refuse_for_trace(**options: object) -> None:
+    refuse(options, "is for tables, and this is a trace")
+
+
+def at_least(least: int, **options: int | None) -> None:
+    for name, value in options.items():
+        if value is not None and value < least:
+            raise OptionError(f"{flag(name)} must be at least {least}, not {value}")

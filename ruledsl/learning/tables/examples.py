@@ -1,0 +1,123 @@
+"""The rows that a predictive rule set is chosen on, as bitsets."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ruledsl.data.table import Table
+from ruledsl.learning.tables.bitsets import Bits, Ints, Question, count, pack, tally, unpack
+from ruledsl.learning.tables.columns import FEW_NUMBERS, Feature, Item, item_bits
+from ruledsl.learning.tables.thresholds import spread_cuts
+
+CUTS = 24  # thresholds of a column to search with; the chosen ones are then placed exactly
+_MOST_VALUES = 256  # of one column
+_COARSE_VALUES = 6
+
+Body = tuple[Item, ...]
+"""Conditions, sorted."""
+
+
+class Menu(NamedTuple):
+    """Items to search with, by their bitsets' indices. Those of one slot are neighbours."""
+
+    items: Ints
+    slots: Ints
+    """Of the thresholds in one direction on one column, a search follows only the best."""
+    keys: Ints
+    """A search follows only the best of the bodies whose items have the same keys."""
+
+
+class Examples:
+    """Rows whose class is known. The first two bitsets are the two sides of the last question."""
+
+    def __init__(self, table: Table, inputs: Sequence[Feature], target: Feature) -> None:
+        self.table, self.size = table, len(table)
+        self.features = {feature.column: feature for feature in inputs}
+        self.classes = item_bits(table, [target.equals(code) for code in range(len(target.values))])
+        self.class_sizes = count(self.classes)
+        self.everything = pack(np.ones(self.size, np.bool_))
+
+        offered = {feature.column: self._offer(feature) for feature in inputs}
+        self.items = [target.known()] * 2 + [item for own in offered.values() for item in own]
+        self.bits = item_bits(table, self.items)
+        self._bits = dict(zip(self.items[2:], self.bits[2:], strict=True))
+        self._places = {item: place for place, item in enumerate(self.items)}
+        # Naming a condition takes naming its column, then one of the column's items.
+        self._prices = {c: math.log2(len(inputs) * max(2, len(own))) for c, own in offered.items()}
+        self.prices = np.array([self._prices.get(item.column, 0) for item in self.items])
+        self.menu = self._menu(self.items[2:], by_column=False)
+        self.coarse = [item for column, own in offered.items() for item in _coarse(own)]
+
+    def _offer(self, feature: Feature) -> list[Item]:
+        codes = self.table.columns[feature.column].codes
+        counts = np.bincount(codes[codes >= 0], minlength=len(feature.values))
+        cuts = [feature.around(cut) for cut in spread_cuts(counts[: feature.numbers], CUTS)]
+        first = 0 if feature.numbers <= FEW_NUMBERS else feature.numbers
+        inner = [code for code in range(1, feature.numbers - 1)] if not first else []
+        named = [code for code in (*inner, *feature.categories(_MOST_VALUES)) if counts[code]]
+        return [
+            *(under for under, _ in cuts),
+            *(over for _, over in cuts),
+            *(feature.equals(code) for code in named),
+            *(feature.equals(code, negated=True) for code in named if len(feature.values) > 2),
+        ]
+
+    def _menu(self, items: Sequence[Item], by_column: bool) -> Menu:
+        kinds = [(item.column, item.low > 0) if item.threshold else item for item in items]
+        numbers: dict[object, int] = {}
+        slots = np.array([numbers.setdefault(kind, len(numbers)) for kind in kinds], np.int64)
+        labels = np.array([item.column for item in items], np.int64) if by_column else slots
+        keys = np.random.default_rng(0).integers(1 << 56, size=labels.max(initial=0) + 1)
+        return Menu(np.array([self._places[item] for item in items], np.int64), slots, keys[labels])
+
+    def coarse_menu(self, columns: Iterable[int] | None = None) -> Menu:
+        """A few items for each column, for trying every combination of columns."""
+        wanted = set(self.features if columns is None else columns)
+        return self._menu([item for item in self.coarse if item.column in wanted], by_column=True)
+
+    def price(self, body: Body) -> float:
+        """The bits that it takes to name these conditions, in any order."""
+        return sum(self._prices[item.column] for item in body) - math.log2(
+            math.factorial(len(body))
+        )
+
+    def passing(self, body: Iterable[Item]) -> Bits:
+        rows = self.everything
+        for item in body:
+            if item not in self._bits:
+                self._bits[item] = item_bits(self.table, [item])[0]
+            rows = rows & self._bits[item]
+        return rows
+
+    def extensions(self, stems: Ints, extras: Ints, wanted: Bits, unwanted: Bits) -> Ints:
+        """Of each stem with each extra: the wanted rows that it covers, and the unwanted."""
+        self.bits[0], self.bits[1] = wanted, unwanted
+        sides, sizes = np.tile([0, 1], (len(stems), 1)), np.full(len(stems), len(extras))
+        counts = tally(self.bits, Question(stems, sides, sizes, np.tile(extras, len(stems))))
+        return counts.reshape(2, len(stems), len(extras))
+
+    def histogram(self, column: int, rows: Bits) -> NDArray[np.intp]:
+        """How many of these rows have each of the column's numbers."""
+        codes = self.table.columns[column].codes[unpack(rows, self.size)]
+        numbers = self.features[column].numbers
+        return np.bincount(codes[codes >= 0], minlength=numbers)[:numbers]
+
+
+def _coarse(items: list[Item]) -> list[Item]:
+    """Of one column's items: its values if they are few, or else its median."""
+    if thresholds := [item for item in items if item.threshold]:
+        cuts = len(thresholds) // 2
+        if cuts > 2:
+            return [thresholds[cuts // 2], thresholds[cuts + cuts // 2]]
+        return [
+            thresholds[0],
+            thresholds[-1],
+            *(i for i in items if not (i.threshold or i.negated)),
+        ]
+    values = [item for item in items if not item.negated]
+    return values if len(values) <= _COARSE_VALUES else []

@@ -1,0 +1,43 @@
+"""From a table to the lines of a rule file."""
+
+from __future__ import annotations
+
+from attrs import frozen
+
+from ruledsl.data.partitions import Dataset
+from ruledsl.learning.tables import writing
+from ruledsl.learning.tables.columns import Survey, survey
+from ruledsl.learning.tables.predictive import predictive_rules
+from ruledsl.learning.tables.ranking import best_rules
+from ruledsl.learning.tables.settings import Progress, Settings, quiet
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.syntax.tree import Statement
+
+
+@frozen
+class Learned:
+    lines: tuple[Statement | str, ...]
+    """A text is a comment, and an empty one a blank line."""
+    notes: tuple[Diagnostic, ...]
+
+
+def learn(data: Dataset, settings: Settings, progress: Progress = quiet) -> Learned:
+    columns = survey(data, settings)
+    _check_enough(columns, Span.at(data.header.path))
+    search = predictive_rules if settings.predictive else best_rules
+    outcome = search(data, columns, settings, progress)
+    notes = (*data.warnings, *columns.notes, *outcome.notes)
+    remarks = [*outcome.remarks, *(f"Note: {note.message}." for note in notes)]
+    features = {f.column: f for f in (*columns.inputs, columns.target) if f}
+    return Learned(tuple(writing.lines(remarks, outcome.rules, features, columns.target)), notes)
+
+
+def _check_enough(columns: Survey, where: Span) -> None:
+    if columns.target or any(not feature.numbers for feature in columns.inputs):
+        return
+    if columns.inputs:
+        message = "every column holds numbers, and a rule concludes a category"
+        hint = "name the column to conclude with --target, or add --categorical"
+    else:
+        message, hint = "no column is left to learn from", "rules need columns whose values repeat"
+    raise RuleError(*columns.notes, Diagnostic("nothing-to-learn", message, where, hint))

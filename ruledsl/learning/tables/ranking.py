@@ -1,0 +1,143 @@
+"""The K best rules of a table (ITRULE): what the search chooses from, and what it leaves out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+
+from ruledsl.data.partitions import Dataset
+from ruledsl.learning.tables.bitsets import Ints, Question, tally
+from ruledsl.learning.tables.columns import Feature, Item, Survey, item_bits, listed
+from ruledsl.learning.tables.rules import CountedRule, Outcome, plural
+from ruledsl.learning.tables.search import Search, Space
+from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, DEFAULT_TOP, Progress, Settings
+from ruledsl.learning.tables.thresholds import spread_cuts
+from ruledsl.syntax import printer
+from ruledsl.syntax.diagnostics import Diagnostic, Span
+
+_CUTS = 200  # thresholds in all, shared among the numeric columns
+_FEWEST_CUTS = 8  # for one column
+_COLUMN_BITS = 1 << 28  # of bitsets for one column's values
+_FEWEST_VALUES = 64  # of one column, however many bits they take
+
+
+def best_rules(data: Dataset, survey: Survey, settings: Settings, progress: Progress) -> Outcome:
+    numeric = [feature for feature in survey.inputs if feature.numbers]
+    most_cuts = max(_FEWEST_CUTS, _CUTS // max(1, len(numeric)))
+    most_values = max(_FEWEST_VALUES, _COLUMN_BITS // max(1, data.rows))
+    concluded = [survey.target] if survey.target else [f for f in survey.inputs if not f.numbers]
+    items, space = _space(data, survey.inputs, concluded, most_cuts, most_values)
+    bits = data.parts.keep(item_bits, items)
+
+    def count(question: Question) -> Ints:
+        return reduce(np.add, bits.map(tally, question))
+
+    longest = settings.max_conditions or DEFAULT_CONDITIONS
+    top, budget = settings.top or DEFAULT_TOP, settings.limits.candidates
+    search = Search(space, count, top, longest, settings.keep_redundant, budget, progress)
+    rules = [
+        CountedRule(
+            tuple(items[item] for item in rule.body),
+            items[space.sides[rule.head, 0]],
+            rule.hits,
+            rule.hits + rule.misses,
+            _probability(
+                rule.hits, rule.misses, space.concluded[rule.head] / space.known[rule.head]
+            ),
+        )
+        for rule in search.run()
+    ]
+
+    about = f" for {printer.name(survey.target.name)}" if survey.target else ""
+    remarks = [
+        f"The best {plural(len(rules), 'rule')}{about} by J-measure (in bits),"
+        f" with at most {plural(longest, 'condition')}, from {plural(data.rows, 'row')}."
+    ]
+    if thinned := [feature.name for feature in numeric if feature.numbers > most_cuts + 1]:
+        remarks.append(f"Thresholds are chosen among {most_cuts} quantiles of {listed(thinned)}.")
+    features = {*survey.inputs, *concluded}
+    crowded = sorted(
+        f.name for f in features if _may_matter(f, most_values, concluded, search.floor(1))
+    )
+    where = Span.at(data.header.path)
+    notes = [
+        Diagnostic(code, message, where, hint, "warning")
+        for code, message, hint in _shortfalls(search, crowded, most_values)
+    ]
+    return Outcome(rules, remarks, notes)
+
+
+def _shortfalls(
+    search: Search, crowded: list[str], most_values: int
+) -> Iterator[tuple[str, str, str]]:
+    """The code, message and hint of each way in which the rules are not all that was asked for."""
+    doubt = "so better rules than these may exist"
+    if search.cuts:
+        length = plural(min(search.cuts), "condition")
+        hint = (
+            "name a --target, or lower --max-conditions or --top;"
+            f" --limit candidates={10 * search.budget} searches longer"
+        )
+        yield "search-cut", f"the search was cut short at rules with {length}, {doubt}", hint
+    if crowded:
+        values = f"the {most_values:,} commonest values of {listed(crowded)}"
+        yield "search-cut", f"the search was cut to {values}, {doubt}", "lower --top"
+    if not search.found:
+        longest = plural(search.max_conditions, "condition")
+        message = f"no rule with at most {longest} makes its conclusion more likely"
+        yield "no-rules", message, "raise --max-conditions"
+
+
+def _space(
+    data: Dataset,
+    inputs: tuple[Feature, ...],
+    concluded: list[Feature],
+    most_cuts: int,
+    most_values: int,
+) -> tuple[list[Item], Space]:
+    conditions: list[tuple[Item, int, int]] = []  # each with its slot and its count
+    for feature in inputs:
+        slot = 3 * feature.column
+        if feature.numbers:
+            below = np.cumsum(feature.counts[: feature.numbers]).tolist()
+            for cut in spread_cuts(feature.counts[: feature.numbers], most_cuts):
+                under, over = feature.around(cut)
+                conditions.append((over, slot + 1, below[-1] - below[cut - 1]))
+                conditions.append((under, slot + 2, below[cut - 1]))
+        counts = feature.counts.tolist()
+        conditions += [
+            (feature.equals(c), slot, counts[c]) for c in feature.categories(most_values)
+        ]
+    places = {item: place for place, (item, _, _) in enumerate(conditions)}
+
+    heads = []
+    for feature in concluded:
+        counts = feature.counts.tolist()
+        known = sum(counts)
+        codes = [code for code in feature.categories(most_values) if counts[code] < known]
+        whole = places.setdefault(feature.known(), len(places))
+        for code in codes:
+            own = places.setdefault(feature.equals(code), len(places))
+            heads.append((own, whole, feature.column, counts[code], known))
+
+    slots, sizes = np.array([row[1:] for row in conditions], np.int64).reshape(-1, 2).T
+    table = np.array(heads, np.int64).reshape(-1, 5)
+    space = Space(data.rows, slots // 3, slots, sizes, table[:, :2], *table[:, 2:].T.copy())
+    return list(places), space
+
+
+def _probability(hits: int, misses: int, base_rate: float) -> float:
+    """The frequency. No table proves a rule certain, so one without a miss is given one more row,
+    at the base rate."""
+    return hits / (hits + misses) if misses else (hits + base_rate) / (hits + 1)
+
+
+def _may_matter(feature: Feature, most: int, concluded: list[Feature], floor: float) -> bool:
+    """Whether a value that is too rare to be searched could be part of a rule with J >= floor."""
+    counts = feature.counts[feature.numbers :]
+    if len(counts) <= most or not concluded:
+        return False
+    share = min(np.sort(counts)[-most - 1] / min(f.counts.sum() for f in concluded), 1 / np.e)
+    return bool(share and -share * np.log2(share) >= floor)

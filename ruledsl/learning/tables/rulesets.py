@@ -1,0 +1,143 @@
+"""What a set of rules costs in bits: to write down, and to correct where it predicts badly.
+
+Here every cell is certain or unknown, and every rule raises its class. ML updating then comes to
+this: of the rules that apply and are not overridden, the most probable speaks, and if none
+applies the base rates do. That lets a whole set be judged in a few operations on bitsets.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+from attrs import frozen
+
+from ruledsl.learning.tables.bitsets import Bits, count
+from ruledsl.learning.tables.columns import Item
+from ruledsl.learning.tables.examples import Body, Examples
+
+SOFT = 0.3
+PRICE = 0.6
+FIXED = 2.0
+SHARE = 0.005
+PRIOR = 2.0
+HARD = 0.7
+
+
+def estimate(hits: int, covered: int, base_rate: float) -> float:
+    """A rule's probability: its frequency, drawn a little toward the base rate."""
+    return (hits + PRIOR * base_rate) / (covered + PRIOR)
+
+
+@frozen(eq=False)
+class Rule:
+    body: Body
+    label: int
+    rows: Bits
+    probability: float
+    decision: int
+    """Its label, unless the other of two classes stays the more probable."""
+    price: float
+    columns: int
+    """A bit for each column that it reads."""
+
+    def covers(self, other: Rule) -> bool:
+        return not other.columns & ~self.columns and all(
+            any(_implies(own, item) for own in self.body) for item in other.body
+        )
+
+
+def make_rule(examples: Examples, conditions: Iterable[Item], label: int) -> Rule | None:
+    """None if it would not speak for its class."""
+    items = set(conditions)
+    body = tuple(sorted(i for i in items if not any(_implies(o, i) for o in items if o != i)))
+    rows = examples.passing(body)
+    hits, covered = int(count(rows & examples.classes[label])), int(count(rows))
+    classes, base_rate = len(examples.classes), examples.class_sizes[label] / examples.size
+    probability = estimate(hits, covered, float(base_rate))
+    if (
+        probability <= max(base_rate, 1 / classes if classes > 2 else 0) + 1e-3
+        or probability == 0.5
+    ):
+        return None
+    decision = label if classes > 2 or probability > 0.5 else 1 - label
+    price = PRICE * examples.price(body) + FIXED
+    columns = sum(1 << column for column in {item.column for item in body})
+    return Rule(body, label, rows, probability, decision, price, columns)
+
+
+def _implies(one: Item, other: Item) -> bool:
+    if one.column != other.column or one.negated:
+        return one == other
+    if other.negated:
+        return one.high <= other.low or other.high <= one.low
+    return other.low <= one.low and one.high <= other.high
+
+
+class RuleSet:
+    """`rules` stand most probable first. `overrides` pairs a specific rule with a general one."""
+
+    def __init__(
+        self,
+        examples: Examples,
+        rules: Sequence[Rule] = (),
+        overrides: Sequence[tuple[Rule, Rule]] = (),
+    ) -> None:
+        self.examples, self.rules, self.overrides = examples, rules, overrides
+
+    def with_rule(self, new: Rule) -> RuleSet:
+        pairs = [(new, old) for old in self.rules if new.covers(old)]
+        pairs += [(old, new) for old in self.rules if old.covers(new)]
+        rules = sorted([*self.rules, new], key=lambda rule: -rule.probability)
+        return RuleSet(self.examples, rules, [*self.overrides, *pairs])
+
+    def without(self, old: Rule) -> RuleSet:
+        rules = [rule for rule in self.rules if rule is not old]
+        return RuleSet(self.examples, rules, [pair for pair in self.overrides if old not in pair])
+
+    @cached_property
+    def spoken_for(self) -> Bits:
+        """For each rule, and last for the base rates, the rows where it is the one that speaks."""
+        applying = np.array([*(rule.rows for rule in self.rules), self.examples.everything])
+        for specific, general in self.overrides:
+            applying[self.rules.index(general)] &= ~specific.rows
+        applying[1:] &= ~np.bitwise_or.accumulate(applying[:-1])
+        return applying
+
+    @cached_property
+    def decisions(self) -> list[int]:
+        """For each rule, and last for the base rates."""
+        return [*(rule.decision for rule in self.rules), int(self.examples.class_sizes.argmax())]
+
+    @cached_property
+    def right(self) -> Bits:
+        """The rows that are decided rightly."""
+        rows: Bits = np.bitwise_or.reduce(self.spoken_for & self.examples.classes[self.decisions])
+        return rows
+
+    @cached_property
+    def errors(self) -> int:
+        return self.examples.size - int(count(self.right))
+
+    @cached_property
+    def misfit(self) -> float:
+        """Bits to correct the decisions, and a share of those to code the classes outright."""
+        examples, spoken = self.examples, self.spoken_for
+        others = len(examples.classes) - 1
+        chances = np.array([rule.probability for rule in self.rules])
+        hits = count(spoken[:-1] & examples.classes[[rule.label for rule in self.rules]])
+        misses = count(spoken[:-1]) - hits
+        base_rates = np.maximum(examples.class_sizes, 1) / examples.size
+        coding = hits @ np.log2(chances) + misses @ np.log2((1 - chances) / others)
+        coding += count(spoken[-1] & examples.classes) @ np.log2(base_rates)
+        wrong = self.errors
+        correcting = wrong * math.log2(math.e * others * examples.size / wrong) if wrong else 0
+        return float(HARD * correcting - SOFT * coding)
+
+    @cached_property
+    def cost(self) -> float:
+        """A rule must also save a share of the misfit, or a large table would get very many."""
+        toll = SHARE / (len(self.examples.classes) - 1)
+        return self.misfit * (1 + toll) ** len(self.rules) + sum(rule.price for rule in self.rules)

@@ -1,0 +1,154 @@
+"""Choosing a small set of rules that predicts well: add the best rule, revise each, repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from attrs import frozen
+
+from ruledsl.learning.tables.beam import Aim, candidates, placements
+from ruledsl.learning.tables.bitsets import Bits, count
+from ruledsl.learning.tables.examples import Body, Examples
+from ruledsl.learning.tables.rulesets import Rule, RuleSet, make_rule
+from ruledsl.learning.tables.settings import Progress
+
+WIDTH = 8
+ROUNDS = 3
+WIDE = 1
+_WIDE_CANDIDATES = 600_000  # of one length
+_WIDE_WORDS = 300_000_000
+_WIDE_CONDITIONS = 6
+_GAIN = 1e-6
+
+
+@frozen
+class Selector:
+    examples: Examples
+    longest: int
+    progress: Progress
+
+    def select(self) -> RuleSet:
+        empty = chosen = RuleSet(self.examples)
+        while True:
+            chosen = self._settled(chosen)
+            if (
+                not WIDE
+                or 4 * chosen.errors < empty.errors
+                or (wider := self._widened(chosen)) is chosen
+            ):
+                return chosen
+            chosen = wider
+
+    def _settled(self, chosen: RuleSet) -> RuleSet:
+        for _ in range(ROUNDS):
+            grown = self._grown(chosen)
+            chosen = self._revised(grown)
+            if chosen is grown:
+                break
+        return chosen
+
+    def _grown(self, chosen: RuleSet) -> RuleSet:
+        """Adds the best rule while one gains. A class's last gain stands in for its next."""
+        labels = np.flatnonzero(self.examples.class_sizes).tolist()
+        gains = dict.fromkeys(labels, np.inf)
+        offers: dict[int, RuleSet] = {}
+        while gains:
+            label = max(gains, key=gains.__getitem__)
+            if label in offers:
+                chosen, offers = offers[label], {}
+                self.progress("rules chosen", len(chosen.rules), 0)
+                continue
+            offer, _ = self._best(chosen, label, self._proposals(chosen, label))
+            offers[label], gains[label] = offer, chosen.cost - offer.cost
+            if offer is chosen:
+                del gains[label]
+        return chosen
+
+    def _revised(self, chosen: RuleSet) -> RuleSet:
+        """Drops or replaces each rule, the least probable first, where that costs less."""
+        for done, rule in enumerate(reversed(chosen.rules)):
+            self.progress("rules revised", done, len(chosen.rules))
+            rest = chosen.without(rule)
+            bodies = [rule.body, *self._proposals(rest, rule.label, rule.body)]
+            offer, _ = self._best(rest, rule.label, bodies)
+            if offer.cost < chosen.cost - _GAIN:
+                chosen = offer
+        return chosen
+
+    def _widened(self, chosen: RuleSet) -> RuleSet:
+        """Adds rules whose conditions say nothing apart, by trying whole combinations of columns."""
+        examples, columns = self.examples, None
+        longest = min(self.longest, _WIDE_CONDITIONS)
+        labels = np.argsort(-count(examples.classes & ~chosen.right), kind="stable")[:2].tolist()
+        while True:
+            menu = examples.coarse_menu(columns)
+            width = min(_WIDE_CANDIDATES, _WIDE_WORDS // len(examples.everything)) // max(
+                1, len(menu.items)
+            )
+            for label in labels:
+                aim = self._aims(chosen, label)[-1]
+                bodies = candidates(examples, aim, menu, max(1, width), longest, blind=longest)
+                offer, rule = self._best(chosen, label, bodies)
+                # So wide a search finds more by chance, so a rule must earn its price twice.
+                if rule and chosen.cost - offer.cost > (0 if columns else WIDE * rule.price * 0.3):
+                    chosen, columns = offer, {item.column for item in rule.body}
+                    break
+            else:
+                return chosen
+
+    def _aims(self, chosen: RuleSet, label: int) -> list[Aim]:
+        """To cover the class where no rule for it speaks yet, and to mend wrong decisions."""
+        members, everything = self.examples.classes[label], self.examples.everything
+        own = [place for place, rule in enumerate(chosen.rules) if rule.label == label]
+        covered: Bits = np.bitwise_or.reduce(chosen.spoken_for[own])
+        aims = [Aim(members & ~covered, everything & ~members)]
+        mending = Aim(members & ~chosen.right, chosen.right & ~members)
+        return (
+            aims
+            if np.array_equal(aims[0], mending) or not mending.wanted.any()
+            else [*aims, mending]
+        )
+
+    def _proposals(self, chosen: RuleSet, label: int, old: Body = ()) -> Iterator[Body]:
+        examples = self.examples
+        aims = self._aims(chosen, label)
+        for aim in aims:
+            yield from candidates(examples, aim, examples.menu, WIDTH, self.longest)
+        for start in (old, *_shortened(old)) if old else ():
+            longest = min(self.longest, len(start) + 1)
+            yield from candidates(examples, aims[-1], examples.menu, 1, longest, start)
+
+    def _best(
+        self, chosen: RuleSet, label: int, bodies: Iterable[Body]
+    ) -> tuple[RuleSet, Rule | None]:
+        """The set with the best of these rules, polished; or the same set if none gains."""
+        seen = {rule.body for rule in chosen.rules if rule.label == label}
+        best: tuple[RuleSet, Rule] | None = None
+        aim = self._aims(chosen, label)[-1]
+        while True:
+            last = best
+            for body in bodies:
+                if (body := tuple(sorted(body))) in seen:
+                    continue
+                seen.add(body)
+                if rule := make_rule(self.examples, body, label):
+                    offer = chosen.with_rule(rule)
+                    if best is None or offer.cost < best[0].cost - _GAIN:
+                        best = offer, rule
+            if best is None or best is last:
+                return best if best and best[0].cost < chosen.cost - _GAIN else (chosen, None)
+            bodies = self._variants(best[1].body, aim)
+
+    def _variants(self, body: Body, aim: Aim) -> Iterator[Body]:
+        """The body with one condition dropped, or one threshold moved."""
+        for item in body:
+            rest = tuple(other for other in body if other != item)
+            if rest:
+                yield rest
+            if item.threshold:
+                yield from ((*rest, moved) for moved in placements(self.examples, aim, rest, item))
+
+
+def _shortened(body: Body) -> Iterator[Body]:
+    return (body[:place] + body[place + 1 :] for place in range(len(body) if len(body) > 1 else 0))

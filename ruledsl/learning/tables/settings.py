@@ -1,0 +1,35 @@
+"""What to learn from a table."""
+
+from collections.abc import Callable
+
+from attrs import frozen
+
+from ruledsl.limits import Limits
+
+DEFAULT_TOP = 20
+DEFAULT_CONDITIONS = 3
+
+Progress = Callable[[str, int, int], None]
+"""Is told what is being done, how much of it is done, and how much there is."""
+
+
+def quiet(what: str, done: int, total: int) -> None:
+    """Shows no progress."""
+
+
+@frozen
+class Settings:
+    target: str | None = None
+    top: int | None = None
+    max_conditions: int | None = None
+    """If None: 3 for the best rules by J, and as many as pay in a predictive set."""
+    categorical: bool = False
+    keep_redundant: bool = False
+    ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    """Columns to use although they look like identifiers."""
+    limits: Limits = Limits()
+
+    @property
+    def predictive(self) -> bool:
+        return self.target is not None and self.top is None

@@ -1,0 +1,89 @@
+"""Learned rules as the lines of a file."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Iterator, Mapping
+
+from ruledsl.data.measure import j_measure
+from ruledsl.learning.tables.columns import Feature, Item
+from ruledsl.learning.tables.rules import CountedRule
+from ruledsl.learning.tables.thresholds import short_number
+from ruledsl.syntax.constants import FALSE, TRUE
+from ruledsl.syntax.tree import Atom, BeliefRule, Literal, Statement, VarDeclaration
+
+_DIGITS = 4
+
+
+def rounded(probability: float) -> float:
+    """Four decimals, and more where those would make it certain or nearly so."""
+    nearest = min(probability, 1 - probability)
+    if nearest <= 0:
+        return float(round(probability))
+    return round(float(probability), max(_DIGITS, 1 - math.floor(math.log10(nearest))))
+
+
+def lines(
+    remarks: list[str],
+    rules: list[CountedRule],
+    features: Mapping[int, Feature],
+    target: Feature | None,
+) -> Iterator[Statement | str]:
+    """`features` are by column. The target gets its base rates even if no rule concludes it."""
+    for remark in remarks:
+        yield from textwrap.wrap(remark, 96, break_long_words=False, break_on_hyphens=False)
+    concluded = {rule.conclusion.column for rule in rules} | ({target.column} if target else set())
+    used = concluded | {item.column for rule in rules for item in rule.conditions}
+    yield ""
+    for feature in (features[column] for column in sorted(used)):
+        if not feature.numbers and len(feature.values) > 1:
+            values = (TRUE, FALSE) if feature.values == (FALSE, TRUE) else feature.values
+            yield VarDeclaration(Atom(feature.name), values)
+    yield ""
+    for column in sorted(concluded):
+        yield from _base_rates(features[column])
+    if rules:
+        yield ""
+        yield from _rules(rules, features)
+
+
+def _base_rates(feature: Feature) -> Iterator[BeliefRule]:
+    counts, known = feature.counts.tolist(), int(feature.counts.sum())
+    codes = [code for code, count in enumerate(counts) if count]
+    commonest = max(codes, key=counts.__getitem__)
+    rates = {code: rounded(counts[code] / known) for code in codes}
+    if len(counts) == 2:  # one rate gives the other
+        codes = [commonest]
+    else:  # rounding must not spoil their sum
+        rates[commonest] = round(rates[commonest] + 1 - math.fsum(rates.values()), 12)
+    for code in codes:
+        conclusion = literal(feature, feature.equals(code))
+        comment = f"base rate: {counts[code]} of {known} rows"
+        yield BeliefRule((), rates[code], conclusion, comment=comment)
+
+
+def _rules(rules: list[CountedRule], features: Mapping[int, Feature]) -> Iterator[BeliefRule]:
+    items = {item for rule in rules for item in (*rule.conditions, rule.conclusion)}
+    literals = {item: literal(features[item.column], item) for item in items}
+    known = {item.column: int(features[item.column].counts.sum()) for item in items}
+    counts = [
+        (rule.hits, rule.covered, features[head.column].counts[head.low], known[head.column])
+        for rule in rules
+        for head in [rule.conclusion]
+    ]
+    for rule, j in zip(rules, j_measure(*zip(*counts, strict=True)).tolist(), strict=True):
+        yield BeliefRule(
+            tuple(literals[item] for item in rule.conditions),
+            rounded(rule.probability),
+            literals[rule.conclusion],
+            comment=f"J={abs(j):.6f}  {rule.hits} of {rule.covered} rows",
+        )
+
+
+def literal(feature: Feature, item: Item) -> Literal:
+    atom, values = Atom(feature.name), feature.values
+    if not item.threshold:
+        return Literal(atom, "!=" if item.negated else "=", values[item.low])
+    cut = item.low or item.high
+    return Literal(atom, ">=" if item.low else "<", short_number(values[cut - 1], values[cut]))
