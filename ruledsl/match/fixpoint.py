@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 from ruledsl.match.bindings import Bindings
-from ruledsl.match.goals import Scan
 from ruledsl.match.growing import Growing
 from ruledsl.match.query import Query, guard
 from ruledsl.match.relation import Relation
@@ -45,9 +44,6 @@ def saturate(
                     relations[other] = news if other == place else growing[read].rows(0, known)
                 bindings = query.run(relations)
                 if bindings.size:
-                    goal = query.goals[place]
-                    if isinstance(goal, Scan) and goal.row:
-                        bindings.columns[goal.row] = bindings.columns[goal.row] + start
                     if query.keep is None:
                         totals[number] += bindings.size
                         guard(totals[number], query.limits, query.span)

@@ -12,11 +12,10 @@ WORLDS = "#worlds"
 
 
 class Scan(NamedTuple):
-    """The relation has this row. `row` names a column that is to hold the row's number."""
+    """The relation has this row."""
 
     key: Hashable
     slots: tuple[Slot, ...]
-    row: str | None = None
 
 
 class Absent(NamedTuple):

@@ -10,7 +10,6 @@ import numpy as np
 from ruledsl.match.index import KEY_SPACE, Ids
 from ruledsl.match.relation import Relation
 
-_DIRECT = 2**22  # key spaces up to this size get a slot for every key
 _GOLDEN = np.int64(-0x61C8864680B583EB)
 
 
@@ -25,11 +24,11 @@ class Growing:
         if prod(radices) > KEY_SPACE:  # too wide for one key: number the leading columns first
             self._head = Growing(radices[:-1])
             self._radices = (2**31, radices[-1])
-        space = prod(self._radices)
-        self._direct = space <= _DIRECT
-        # A slot holds a row's number plus one, so that untouched memory reads as empty.
-        self._slots = np.zeros(space if self._direct else 64, np.int32)
-        self._keys = np.zeros(0 if self._direct else 64, np.int64)
+        # A slot holds a row's number plus one and its key plus one, so that 0 means empty.
+        self._slots = np.zeros(0, np.int32)
+        self._keys = np.zeros(0, np.int64)
+        self._direct = False
+        self._rehash(16)
 
     def rows(self, start: int = 0, end: int | None = None) -> Relation:
         end = self.size if end is None else end
@@ -92,10 +91,13 @@ class Growing:
             places[pending] = tried = tried[taken] + 1 & mask
 
     def _rehash(self, rows: int) -> None:
+        """Makes room: a slot for every possible key if they are few enough, or else hashing."""
         used = self._slots.nonzero()[0]
         keys, numbers = self._keys[used] - 1, self._slots[used]
-        self._slots = np.zeros(2 << rows.bit_length(), np.int32)
-        self._keys = np.zeros(len(self._slots), np.int64)
+        space = prod(self._radices)
+        self._direct = space <= min(1024 * rows, 16 * rows + 2**22)
+        self._slots = np.zeros(space if self._direct else 2 << rows.bit_length(), np.int32)
+        self._keys = np.zeros(0 if self._direct else len(self._slots), np.int64)
         self._slots[self._places(keys, claim=True)] = numbers
 
 

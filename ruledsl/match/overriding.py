@@ -26,9 +26,9 @@ def overriding(
     guard(int(counts.sum()), limits, span)
     winners, places = spread(starts, counts)
     losers = index.order[places]
-    for back in override.unless:
+    for equalities in override.unless:
         differ = np.zeros(len(winners), np.bool_)
-        for variable, term in back.items():
-            differ |= specific[variable][winners] != general[term][losers]
+        for own_term, other in equalities:
+            differ |= specific[own_term][winners] != general[other][losers]
         winners, losers = winners[differ], losers[differ]
     return winners, losers

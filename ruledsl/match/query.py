@@ -48,8 +48,7 @@ class Query:
         self.constants, self.limits, self.span = constants, limits, span
         self.keep = None if keep is None else frozenset(keep)
         self._scans = [i for i, goal in enumerate(self.goals) if isinstance(goal, Scan)]
-        rows = {goal.row for goal in self.goals if isinstance(goal, Scan) and goal.row}
-        self._names = sorted(rows.union(*map(names, self.goals)))
+        self._names = sorted(set[str]().union(*map(names, self.goals)))
         self._plans: dict[tuple[object, ...], _Stage] = {}
 
     def run(self, relations: Sequence[Relation], seed: Bindings | None = None) -> Bindings:
@@ -123,7 +122,7 @@ class _Join:
     def __init__(self, place: int, goals: dict[int, Goal], bound: frozenset[str]) -> None:
         scan = goals[place]
         assert isinstance(scan, Scan)
-        self.place, self.row = place, scan.row
+        self.place = place
         self.fresh: dict[str, int] = {}
         self.repeats: list[tuple[int, int]] = []
         known = []
@@ -157,8 +156,6 @@ class _Join:
         columns = {} if own is None else {n: ids[own] for n, ids in bindings.columns.items()}
         for name, position in self.fresh.items():
             columns[name] = found = relation.columns[position][rows]
-        if self.row:
-            columns[self.row] = np.arange(relation.size) if isinstance(rows, slice) else rows
         return Bindings(columns, len(found), bindings.constants)
 
     def _pairs(
@@ -210,8 +207,7 @@ def _with(bindings: Bindings, name: str, column: Ids) -> Bindings:
 
 
 def _present(goal: Scan, place: int, bindings: Bindings, relations: Sequence[Relation]) -> Bindings:
-    rows = _find(goal, bindings, relations[place])
-    return _where(_with(bindings, goal.row, rows) if goal.row else bindings, rows >= 0)
+    return _where(bindings, _find(goal, bindings, relations[place]) >= 0)
 
 
 def _absent(
