@@ -25,6 +25,8 @@ class Limits:
     """Entries in one table that an import or export may hold."""
     cases: int = 2_000
     """Rules or outcomes that an import or export may split one action into."""
+    arrows: int = 1_000
+    """Arrows in a drawing that Graphviz is asked to lay out."""
 
     def refusal(self, name: str, what: str, span: Span = NOWHERE, advice: str = "") -> LimitError:
         """The error for passing the limit `name`, with the option that lifts it."""
