@@ -1,7 +1,155 @@
-"""Checks of a knowledge base: `lint`."""
+"""Checks of a knowledge base or of a file's text: `lint` and `cautions`."""
 
-from ruledsl.api.base import Base
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from ruledsl.api.base import Base, Texts, each
+from ruledsl.display.parts import Part, Result
+from ruledsl.files.rules import Disk, read_text
+from ruledsl.program.build import check
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, did_you_mean
+
+if TYPE_CHECKING:
+    from ruledsl.files.config import Config
+    from ruledsl.limits import Limits
+    from ruledsl.lint.runner import Problem
+    from ruledsl.program.includes import Readers
+    from ruledsl.program.model import Program
+    from ruledsl.syntax.parser import Document
+
+
+class Report(Result):
+    """What `lint` found: a sequence of diagnostics, which is empty if all is well."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+
+    def __iter__(self) -> Iterator[Diagnostic]:
+        return iter(self.diagnostics)
+
+    def __len__(self) -> int:
+        return len(self.diagnostics)
+
+    def __getitem__(self, index: int) -> Diagnostic:
+        return self.diagnostics[index]
+
+    def __repr__(self) -> str:
+        return f"<Report: {', '.join(d.code for d in self.diagnostics) or 'no problems'}>"
+
+    def parts(self) -> Iterable[Part]:
+        return [str(diagnostic) for diagnostic in self.diagnostics] or ["No problems found."]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        from ruledsl.lint.reports import as_json
+
+        return as_json(self.diagnostics)
 
 
 class Linting(Base):
     __slots__ = ()
+
+    def lint(self, *, hints: bool = False, select: Texts = (), ignore: Texts = ()) -> Report:
+        """Slips and silently wrong answers. The arguments come before the file's configuration."""
+        config = overridden(configuration(self.path), each(select), each(ignore), hints)
+        found = problems(self.program, self.path, self._own_text(), config)
+        return Report(problem.diagnostic for problem in found)
+
+    def cautions(self) -> tuple[Diagnostic, ...]:
+        """The warnings of `lint` that point to a silently wrong answer."""
+        from ruledsl.lint.checks import CHECKS
+        from ruledsl.lint.runner import run
+
+        names = [name for name, check in CHECKS.items() if check.caution]
+        found = run(self.program, self.path, self._text_of, names)
+        if not found:  # most runs need not look for a configuration
+            return ()
+        warnings = [problem.diagnostic for problem in found]
+        try:
+            chosen = _chosen(configuration(self.path))
+        except RuleError as error:
+            return *(evolve(d, severity="warning") for d in error.diagnostics), *warnings
+        return tuple(warning for warning in warnings if warning.code in chosen)
+
+    def _text_of(self, path: str) -> str:
+        return self._own_text() if path == self.path else _included_text(path)
+
+    def _own_text(self) -> str:
+        """The source; once facts have been given, as much of it as is left."""
+        if self.source is not None:
+            return self.source
+        if text := _included_text(self.path):
+            return text
+        blocks = {
+            s.span.block.line: s.span.block for s in self.statements if s.span.path == self.path
+        }
+        lines: list[str] = []
+        for line, block in sorted(blocks.items()):
+            lines += [""] * (line - 1 - len(lines)) + block.text.split("\n")
+        return "\n".join(lines)
+
+
+def configuration(path: str) -> Config:
+    from ruledsl.files.config import config_for
+    from ruledsl.lint.checks import CHECKS
+
+    return config_for(path or "-", CHECKS)
+
+
+def overridden(config: Config, select: Sequence[str], ignore: Sequence[str], hints: bool) -> Config:
+    """The configuration, with the options that come before it."""
+    from ruledsl.lint.checks import CHECKS
+
+    for name in (*select, *ignore):
+        if name not in CHECKS:
+            hint = did_you_mean(name, CHECKS, "`ruledsl lint --list` shows the checks")
+            raise RuleError(Diagnostic("unknown-check", f"there is no check {name}", hint=hint))
+    if select:
+        config = config._replace(select=tuple(select), ignore=())
+    return config._replace(ignore=(*config.ignore, *ignore), hints=config.hints or hints)
+
+
+def examine(
+    document: Document, config: Config, limits: Limits | None = None, readers: Readers | None = None
+) -> tuple[Program, list[Problem]]:
+    """A file's program as far as it makes sense, with its errors and what the checks find."""
+    program, faults = check(document.statements, readers or Disk(), limits)
+    faults = [*document.diagnostics, *faults]
+    return program, problems(program, document.path, document.text, config, faults)
+
+
+def problems(
+    program: Program, path: str, text: str, config: Config, faults: Sequence[Diagnostic] = ()
+) -> list[Problem]:
+    from ruledsl.lint.checks import CHECKS
+    from ruledsl.lint.runner import run
+
+    names = _chosen(config)
+    # To select a check that only gives hints is to ask for them.
+    hints = names if config.hints else [n for n in config.select if CHECKS[n].severity == "hint"]
+    return run(
+        program,
+        path,
+        lambda file: text if file == path else _included_text(file),
+        names,
+        hints,
+        faults,
+    )
+
+
+def _chosen(config: Config) -> Collection[str]:
+    from ruledsl.lint.checks import CHECKS
+
+    return {*(config.select or CHECKS)} - {*config.ignore}
+
+
+def _included_text(path: str) -> str:
+    from ruledsl.files.config import is_rule_file
+
+    try:
+        return read_text(path) if is_rule_file(path) else ""
+    except RuleError:
+        return ""

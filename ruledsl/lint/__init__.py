@@ -1,0 +1,1 @@
+"""Checks for slips and silently wrong answers. `checks.CHECKS` lists them; `runner` runs them."""

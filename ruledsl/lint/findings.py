@@ -1,0 +1,34 @@
+"""What a check gives back."""
+
+from typing import NamedTuple
+
+from ruledsl.syntax.diagnostics import Span
+from ruledsl.syntax.edits import Edit
+
+
+class Fix(NamedTuple):
+    """`--fix` applies it only if it is `safe`, which means that it keeps the file's meaning."""
+
+    title: str
+    edits: tuple[Edit, ...]
+    safe: bool = False
+
+
+class Finding(NamedTuple):
+    """A `mild` one is often safe to ignore, so it is a hint whatever its check's severity."""
+
+    message: str
+    span: Span
+    hint: str
+    related: tuple[tuple[Span, str], ...] = ()
+    fix: Fix | None = None
+    mild: bool = False
+
+
+def insertion(span: Span, offset: int, text: str) -> Edit:
+    return Edit(Span(span.block, offset, offset), text)
+
+
+def line_after(span: Span, text: str) -> Edit:
+    """Adds a line below the statement that holds the span."""
+    return insertion(span, len(span.block.text), f"\n{text}")

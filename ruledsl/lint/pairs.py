@@ -1,0 +1,143 @@
+"""Pairs of rules worth a closer look, found without trying all pairs."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import count
+from typing import Any, TypeVar
+
+from attrs import evolve
+
+from ruledsl.lint.logic import clash, without_implied
+from ruledsl.lint.survey import grouped
+from ruledsl.program.model import Program
+from ruledsl.program.specificity import Override, overrides
+from ruledsl.program.subsets import subset_pairs
+from ruledsl.syntax.tree import (
+    ActionRule,
+    Atom,
+    BeliefRule,
+    Literal,
+    Rule,
+    Substitution,
+    Term,
+    Var,
+    substitute,
+)
+
+R = TypeVar("R", BeliefRule, ActionRule)
+
+FEW = 16
+"""Of more rules than this that test the same names, only the loosest and tightest are tried."""
+
+_ELSE = Literal(Atom(""))  # no file can read it, so it makes a rule strictly more specific
+
+
+def candidates(specific: Sequence[R], general: Sequence[R]) -> Iterator[tuple[R, list[R]]]:
+    """Each specific rule, with the general ones that it has all the names and constants of."""
+    if not specific or not general:
+        return
+    alike = grouped(general, lambda rule: frozenset(_features(rule)))
+    kinds = [_extremes(rules) for rules in alike.values()]
+    found = grouped(subset_pairs(list(alike), [_offers(r) for r in specific]), lambda p: p[1])
+    for index, own in found.items():
+        rule = specific[index]
+        if others := [other for kind, _ in own for other in kinds[kind] if other is not rule]:
+            yield rule, others
+
+
+def _features(rule: Rule) -> set[Hashable]:
+    features: set[Hashable] = set()
+    atoms = [action] if (action := _action(rule)) else []
+    if atoms:
+        features.add((atoms[0].name,))
+    for one in rule.conditions:
+        if isinstance(one, Literal):
+            exact = one.op == "=" and not isinstance(one.value, Var)
+            features.add((one.atom.name, one.value) if exact else one.atom.name)
+            atoms.append(one.atom)
+    if isinstance(rule, BeliefRule):
+        atoms.append(rule.conclusion.atom)
+    for atom in atoms:
+        if atom.args:
+            features.update((atom.name, *p) for p in enumerate(atom.args) if type(p[1]) is not Var)
+    return features
+
+
+def _offers(rule: Rule) -> set[Hashable]:
+    return _features(rule) | {c.atom.name for c in rule.conditions if isinstance(c, Literal)}
+
+
+def _extremes(rules: list[R]) -> list[R]:
+    if len(rules) <= FEW:
+        return rules
+
+    def bounds(rule: Rule) -> list[float]:
+        return [b for c in rule.conditions if isinstance(b := c.terms[-1], int | float)]
+
+    return [min(rules, key=bounds), max(rules, key=bounds)]
+
+
+def overriding(specific: R, general: R, program: Program) -> list[Override]:
+    """The ways in which one rule overrides another."""
+    read = (c.atom.name for c in general.conditions + specific.conditions if isinstance(c, Literal))
+    signatures = {name: program.signatures[name] for name in read if name in program.signatures}
+    found = overrides([specific, general], signatures, program.limits)
+    return [way for way in found if way.specific == 0]
+
+
+def covers(specific: R, general: R, program: Program) -> bool:
+    """Whether the general rule applies wherever the specific one does, by their own text."""
+    stricter = evolve(specific, conditions=(*specific.conditions, _ELSE))
+    return bool(overriding(stricter, general, program))
+
+
+def overlap(one: R, own: Atom, other: R, theirs: Atom, program: Program) -> R | None:
+    """`one`, narrowed to where `other` also applies and their two atoms are the same variable."""
+    taken = {*one.variables, *other.variables}
+    apart: Substitution = {v: _fresh(v, taken) for v in other.variables if v in one.variables}
+    equal = list(zip(own.args, theirs.bind(apart).args, strict=True))
+    action, their_action = _action(one), _action(other)
+    their_action = their_action and their_action.bind(apart)
+    if action and their_action:
+        if action.name != their_action.name:
+            return None
+        equal += zip(action.args, their_action.args, strict=True)
+    if (same := _unifier(equal)) is None:
+        return None
+    conditions = [*one.conditions, *(c.bind(apart) if apart else c for c in other.conditions)]
+    conditions = [c.bind(same) for c in conditions] if same else conditions
+    if clash(conditions, program, state=isinstance(one, ActionRule)):
+        return None
+    variables = (*one.variables, *(apart.get(v, v) for v in other.variables))
+    changes: dict[str, Any] = {
+        "conditions": without_implied(conditions),
+        "variables": tuple(v for v in variables if v not in same),
+    }
+    if isinstance(one, BeliefRule):
+        return evolve(one, conclusion=one.conclusion.bind(same), **changes)
+    action = action or their_action
+    outcomes = (evolve(o, effects=tuple(e.bind(same) for e in o.effects)) for o in one.outcomes)
+    return evolve(one, action=action and action.bind(same), outcomes=tuple(outcomes), **changes)
+
+
+def _action(rule: Rule) -> Atom | None:
+    return rule.action if isinstance(rule, ActionRule) else None
+
+
+def _fresh(variable: Var, taken: set[Var]) -> Var:
+    fresh = next(v for n in count(2) if (v := Var(f"{variable.name}{n}")) not in taken)
+    taken.add(fresh)
+    return fresh
+
+
+def _unifier(equal: list[tuple[Term, Term]]) -> Substitution | None:
+    """Makes each pair equal, by replacing the right side where it can."""
+    same: dict[Var, Term] = {}
+    for pair in equal:
+        left, right = (substitute(term, same) for term in pair)
+        if left == right:
+            continue
+        old, new = (right, left) if isinstance(right, Var) else (left, right)
+        if not isinstance(old, Var):
+            return None
+        same = {v: new if term == old else term for v, term in same.items()} | {old: new}
+    return same

@@ -1,0 +1,90 @@
+"""Finds statements that are the same up to renaming and order, by keys and not by pairs."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from ruledsl.lint.survey import Body, grouped
+from ruledsl.program.implication import mirrored
+from ruledsl.syntax.tree import ActionRule, Comparison, Condition, Literal, Term, Var
+
+Row = tuple[Hashable, tuple[Term, ...]]
+"""One part of a statement: what it says, and of which terms."""
+
+B = TypeVar("B", bound=Body)
+
+
+def alike(groups: Iterable[Sequence[B]], rows: Callable[[B], list[Row]]) -> list[Sequence[B]]:
+    """The sets of several statements, within each group, whose `rows` are the same."""
+    found = [group for group in groups if len(group) > 1]
+    keys: tuple[Callable[[B], Hashable], ...] = (
+        _tests,
+        lambda body: _sketch(rows(body)),
+        lambda body: canonical(rows(body)),
+    )
+    for key in keys:  # each is slower than the one before, and is asked of fewer statements
+        found = [same for group in found for same in grouped(group, key).values() if len(same) > 1]
+    return found
+
+
+def condition_rows(conditions: Iterable[Condition]) -> list[Row]:
+    rows: list[Row] = []
+    for one in conditions:
+        if isinstance(one, Comparison):
+            rows += ((side.op, side.terms) for side in (one, mirrored(one)))
+        else:
+            rows.append(((one.atom.name, one.op, one.lag), one.terms))
+    return rows
+
+
+def trigger_rows(rule: ActionRule) -> list[Row]:
+    """When an action rule applies."""
+    action = [(("action", rule.action.name), rule.action.args)] if rule.action else []
+    return [*condition_rows(rule.conditions), *action]
+
+
+def _tests(body: Body) -> Hashable:
+    return frozenset(
+        [
+            (c.atom.name, None if type(c.value) is Var else c.value)
+            for c in body.conditions
+            if type(c) is Literal
+        ]
+    )
+
+
+def _sketch(rows: list[Row]) -> Hashable:
+    return frozenset(
+        [(what, *[None if type(t) is Var else t for t in terms]) for what, terms in rows]
+    )
+
+
+def canonical(rows: Iterable[Row]) -> Hashable:
+    """A key that does not depend on the logical variables' names or the rows' order.
+
+    Variables are told apart by colour refinement, and ties are broken one at a time.
+    """
+    distinct = list(dict.fromkeys(rows))
+    colours = {t: 0 for _, terms in distinct for t in terms if isinstance(t, Var)}
+    while len(set(colours.values())) < len(colours):
+        refined = _refined(distinct, colours)
+        counts = Counter(refined.values())
+        if len(counts) == len(set(colours.values())):
+            tied = min(colour for colour, count in counts.items() if count > 1)
+            refined[next(v for v in refined if refined[v] == tied)] = hash((tied,))
+        colours = refined
+    return frozenset((what, _coloured(terms, colours)) for what, terms in distinct)
+
+
+def _refined(rows: list[Row], colours: dict[Var, int]) -> dict[Var, int]:
+    places: dict[Var, list[int]] = {variable: [] for variable in colours}
+    for what, terms in rows:
+        row = what, _coloured(terms, colours)
+        for place, term in enumerate(terms):
+            if isinstance(term, Var):
+                places[term].append(hash((row, place)))
+    return {v: hash((colours[v], *sorted(own))) for v, own in places.items()}
+
+
+def _coloured(terms: tuple[Term, ...], colours: dict[Var, int]) -> Hashable:
+    return tuple([(colours[t],) if isinstance(t, Var) else t for t in terms])

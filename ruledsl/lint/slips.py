@@ -1,0 +1,95 @@
+"""Statements that parse, but as something else than was meant."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+from ruledsl.lint.findings import Finding, Fix, insertion
+from ruledsl.lint.survey import Body, Survey
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.edits import Edit
+from ruledsl.syntax.lexer import QUANTIFIERS, Token, tokens
+from ruledsl.syntax.tree import (
+    ActionRule,
+    BeliefRule,
+    Definition,
+    Fact,
+    Item,
+    ObjectDeclaration,
+    VarDeclaration,
+    terms_of,
+)
+
+
+def unquantified_variable(survey: Survey) -> Iterator[Finding]:
+    letters = {name for name in survey.program.objects if _is_letter(name)}
+    if letters:
+        letters -= {term for literal in survey.stated for term in literal.terms}
+        letters -= {o for line in survey.written(ObjectDeclaration) for o in line.objects}
+        letters -= {v for line in survey.written(VarDeclaration) for v in line.values}
+        letters -= survey.loaded_objects
+    if not letters:
+        return
+    usual = {*"xyzXYZ", *(v.name for body in survey.bodies for v in getattr(body, "variables", ()))}
+    for body in survey.bodies:
+        uses = Counter(term for term in terms_of(body) if type(term) is str and term in letters)
+        if suspects := {name for name, count in uses.items() if count > 1 or name in usual}:
+            found = tokens(body.span.block)
+            bare = [
+                token
+                for before, token, after in zip(found, found[1:], found[2:], strict=False)
+                if token.text in suspects
+                and (before.type == "OPEN" or after.type == "CLOSE" or before.type == after.type)
+                and before.type in ("OPEN", "COMMA")
+            ]
+            if bare:
+                yield _unquantified(body, bare, found)
+
+
+def _is_letter(name: Constant) -> bool:
+    return isinstance(name, str) and len(name) == 1 and name.lower() != name.upper()
+
+
+def _unquantified(body: Body, bare: list[Token], found: list[Token]) -> Finding:
+    names = list(dict.fromkeys(token.text for token in bare))
+    listed = " ".join(names)
+    what = "is the name of one object" if len(names) == 1 else "are the names of single objects"
+    message = f"{' and '.join(names)} {what} here, which no fact mentions"
+    keyword = "exists" if isinstance(body, Definition) else "forall"
+    if quantifier := next((token for token in found if token.type in QUANTIFIERS), None):
+        title = f"list {listed} after {quantifier.text}"
+        edit = insertion(body.span, next(t.start for t in found if t.type == "DOT"), f" {listed}")
+    else:
+        title = f"start with {keyword} {listed}."
+        start = body.conditions[0].span.start if isinstance(body, Definition) else 0
+        edit = insertion(body.span, start, f"{keyword} {listed}. ")
+    otherwise = f"for that very object, declare it: object {listed}"
+    if isinstance(body, Item):
+        return Finding(message, bare[0].span, f"an item has no logical variables; {otherwise}")
+    hint = f"for any object, {title}\n{otherwise}"
+    return Finding(message, bare[0].span, hint, fix=Fix(f"Quantify {listed}", (edit,)))
+
+
+def detached_arrow(survey: Survey) -> Iterator[Finding]:
+    if not survey.program.facts:
+        return
+    for fact, rule in pairwise(survey.program.statements):
+        if not (type(fact) is Fact and isinstance(rule, BeliefRule | ActionRule)):
+            continue
+        above, below = fact.span.block, rule.span.block
+        if (
+            below.text.startswith(("-", "→"))
+            and (above.path, above.line + above.text.count("\n") + 1) == (below.path, below.line)
+            and not above.text.startswith((*"0123456789.", "exists ", "∃"))
+        ):
+            yield Finding(
+                "this rule has no conditions, and the line above it is read as a fact",
+                rule.span,
+                "to continue that line, indent this one; otherwise leave a blank line between them",
+                ((fact.span, "a fact"),),
+                Fix("Indent, to continue the line above", (_indentation(rule),)),
+            )
+
+
+def _indentation(rule: Body) -> Edit:
+    return insertion(rule.span, 0, "    ")

@@ -1,0 +1,181 @@
+"""Names that are probably a slip for another."""
+
+import re
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import chain
+
+from ruledsl.lint.findings import Finding, Fix
+from ruledsl.lint.survey import Survey, grouped
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import TRUE
+from ruledsl.syntax.diagnostics import Span
+from ruledsl.syntax.edits import Edit
+from ruledsl.syntax.lexer import tokens
+from ruledsl.syntax.tree import ActionDeclaration, Atom, Literal, ObjectDeclaration
+
+_NO_MARKS = str.maketrans("", "", "-_ ")
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+SHORTEST = 4  # among shorter words, most near misses are words too
+
+
+def similar_name(survey: Survey) -> Iterator[Finding]:
+    literals = [*survey.stated, *survey.results, *survey.conditions]
+    yield from _variables(survey, literals)
+    yield from _actions(survey)
+    yield from _values(survey, literals)
+    if survey.has_arguments:
+        yield from _objects(survey, literals)
+
+
+def _variables(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
+    uses = Counter(survey.declared)
+    uses.update([one.atom.name for one in chain(survey.stated, survey.results)])
+    uses.update(survey.reads)
+    for name, kind in survey.program.defined.items():
+        if kind == "the":  # it is a term: `held` beside `Held` is no slip
+            del uses[name]
+    signatures = survey.signatures
+    found = {
+        name: meant
+        for name, meant in slips(uses, survey.declared).items()
+        if signatures[name].arity == signatures[meant].arity
+    }
+    if found:
+        places = {one.atom.name: one.atom.span for one in reversed(literals)}
+        for name, meant in found.items():
+            yield _finding("variable", name, places[name], meant, signatures[meant].span)
+
+
+def _actions(survey: Survey) -> Iterator[Finding]:
+    declared = [atom for line in survey.written(ActionDeclaration) for atom in line.actions]
+    atoms = [*declared, *survey.actions]
+    if found := slips(Counter([atom.name for atom in atoms]), {atom.name for atom in declared}):
+        first = {atom.name: atom for atom in reversed(atoms)}
+        for name, meant in found.items():
+            if len(first[name].args) == len(first[meant].args):
+                yield _finding("action", name, first[name].span, meant, first[meant].span)
+
+
+def _values(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
+    unlisted = {n for n, s in survey.signatures.items() if not s.closed and len(s.values) > 1}
+    if not unlisted:
+        return
+    valued = (one for one in literals if one.value is not TRUE and one.atom.name in unlisted)
+    for own in grouped(valued, lambda one: one.atom.name).values():
+        uses = Counter([v for one in own if isinstance(v := one.value, str) and len(v) > 2])
+        if found := slips(uses, ()):
+            places = {one.value: one.span for one in reversed(own)}
+            for name, meant in found.items():
+                yield _finding("value", name, places[name], meant, places[meant])
+
+
+def _objects(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
+    lines = survey.written(ObjectDeclaration)
+    declared = {name: line.span for line in lines for name in line.objects}
+    named = {*survey.program.objects} - survey.program.unnamed
+    if not any(isinstance(name, str) and len(name) > 2 for name in named):
+        return
+    atoms: list[Atom] = [*(one.atom for one in literals), *survey.actions]
+    terms = chain(declared, [t for atom in atoms for t in atom.args])
+    uses = Counter([t for t in terms if type(t) is str and len(t) > 2 and t in named])
+    if found := slips(uses, declared.keys() | survey.loaded_objects):
+        places = declared | {t: atom.span for atom in reversed(atoms) for t in atom.args}
+        in_facts = {term for one in survey.stated for term in one.atom.args}
+        for name, meant in found.items():
+            finding = _finding("object", name, places[name], meant, places[meant])
+            # Real names are often this close: maria and mario, daniel and daniela.
+            yield finding._replace(mild=name in in_facts and _may_be_namesakes(name, meant))
+
+
+def _may_be_namesakes(name: str, other: str) -> bool:
+    if sorted(_plain(name)) == sorted(_plain(other)):
+        return False
+    return len(name) == len(other) or name.startswith(other) or other.startswith(name)
+
+
+def slips(uses: Mapping[str, int], intended: Container[object]) -> dict[str, str]:
+    """Each suspect name, and the one that it probably stands for. Ties favour the earlier."""
+    found: dict[str, str] = {}
+    names = list(uses)
+    plain = _each(names, _NO_MARKS)
+    if len(set(plain)) < len(plain):
+        for spellings in grouped(names, _plain).values():
+            meant = max(spellings, key=lambda name: (name in intended, uses[name]))
+            found |= {
+                name: meant
+                for name in spellings
+                if name != meant and name not in intended and _digits(name) == _digits(meant)
+            }
+    # Numbered names share a stem, and so are compared as one.
+    stems = _each(plain, _NO_DIGITS)
+    near = _neighbours({stem for stem in set(stems) if len(stem) >= SHORTEST})
+    if not near:
+        return found
+    close = [(name, stem) for name, stem in zip(names, stems, strict=True) if stem in near]
+    known = {(stem, _digits(name)): name for name, stem in reversed(close)}
+    for name, stem in reversed(close):
+        if uses[name] == 1 and name not in intended and name not in found:
+            others = (known.get((other, _digits(name))) for other in near[stem])
+            likely = [o for o in others if o and found.get(o) != name and _mistyped(name, o)]
+            if len(likely) == 1:  # with more, they are a family of codes
+                found[name] = likely[0]
+    return found
+
+
+def _each(names: list[str], removed: Mapping[int, int | None]) -> list[str]:
+    """The names in one letter case and less some characters: one call does for all of them."""
+    texts = "\0".join(names).casefold().translate(removed).split("\0")
+    return texts if len(texts) == len(names) else [n.casefold().translate(removed) for n in names]
+
+
+def _plain(name: str) -> str:
+    return name.casefold().translate(_NO_MARKS)
+
+
+def _digits(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"(?:^-)?\d+", name))
+
+
+def _neighbours(stems: Iterable[str]) -> dict[str, set[str]]:
+    """The stems that become the same when each loses at most one letter after its first."""
+    owners: dict[str, str] = {}
+    near: dict[str, set[str]] = {}
+    for stem in sorted(stems):
+        for shorter in [stem[:i] + stem[i + 1 :] for i in range(1, min(len(stem), 60) + 1)]:
+            if (owner := owners.setdefault(shorter, stem)) != stem:
+                near.setdefault(stem, set()).add(owner)
+                near.setdefault(owner, set()).add(stem)
+    return near
+
+
+def _mistyped(name: str, other: str) -> bool:
+    """Whether they differ by one slip of the fingers, within a word that is not short."""
+    words, theirs = (re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+", n) for n in (name, other))
+    differing = [pair for pair in zip(words, theirs, strict=False) if pair[0] != pair[1]]
+    pair = differing[0] if len(words) == len(theirs) and len(differing) == 1 else (name, other)
+    short, long = sorted(map(_plain, pair), key=len)
+    at = next((n for n, letter in enumerate(short) if letter != long[n]), len(short))
+    if not at or len(long) < SHORTEST:
+        return False
+    if len(short) < len(long):
+        doubled = long[at] == long[at - 1]
+        return short[at:] == long[at + 1 :] and (doubled or len(long) > SHORTEST)
+    swapped = short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]
+    return swapped or (short[at + 1 :] == long[at + 1 :] and len(long) > SHORTEST)
+
+
+def _finding(kind: str, name: str, within: Span, meant: str, there: Span) -> Finding:
+    written, right = printer.name(name), printer.name(meant)
+    inside = (t for t in tokens(within.block) if within.start <= t.start < within.end)
+    spans = [t.span for t in inside if t.text in (name, printer.quote(name))]
+    span = within if not spans else spans[0 if kind in ("variable", "action") else -1]
+    if _plain(name) == _plain(meant):
+        how = "letter case" if name.casefold() == meant.casefold() else "punctuation"
+        message = f"the {kind}s {written} and {right} differ only in {how}"
+    else:
+        message = f"the {kind} {written} is used only once, and is close to {right}"
+    keyword = kind if kind in ("action", "object") else "var"
+    hint = f"did you mean {right}? If both are meant, declare them with `{keyword}`"
+    fix = Fix(f"Change to {right}", (Edit(span, right),)) if spans else None
+    return Finding(message, span, hint, ((there, f"{right} is here"),), fix)

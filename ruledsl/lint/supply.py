@@ -1,0 +1,172 @@
+"""Names that are read but never supplied, or declared but never used."""
+
+from collections.abc import Hashable, Iterator
+
+from ruledsl.lint.findings import Finding, Fix
+from ruledsl.lint.survey import Body, Survey
+from ruledsl.syntax import edits, printer
+from ruledsl.syntax.constants import FALSE, TRUE
+from ruledsl.syntax.tree import (
+    BLANK,
+    ActionDeclaration,
+    Atom,
+    BeliefRule,
+    Definition,
+    Item,
+    Literal,
+    Load,
+    ObjectDeclaration,
+    Statement,
+    Var,
+    VarDeclaration,
+)
+
+
+def unsupplied_condition(survey: Survey) -> Iterator[Finding]:
+    yield from _baseless_definitions(survey)
+    if not survey.given:  # the inputs come later
+        return
+    program = survey.program
+    derived = {*survey.concluding, *survey.changing, *program.defined}
+    derived.update(name for item in program.items for name in (item.name, item.effect.atom.name))
+    inputs = survey.reads.keys() - derived
+    missing = inputs - survey.given - survey.declared
+    if not missing:
+        return
+    blocked = [(body, _blocker(body, missing)) for body in survey.bodies]
+    served = {_purpose(body) for body, blocker in blocked if not blocker and body.conditions}
+    holds_its_inputs = 2 * len(missing) <= len(inputs)
+    found: dict[str, Finding] = {}
+    for body, blocker in blocked:
+        if blocker:
+            # An exception or an alternative is often left for --given to switch on.
+            mild = not holds_its_inputs or _purpose(body) in served
+            earlier = found.get(blocker.atom.name)
+            if (survey.hints or not mild) and (not earlier or earlier.mild > mild):
+                found[blocker.atom.name] = _unsupplied(blocker, survey)._replace(mild=mild)
+    yield from found.values()
+
+
+def _blocker(body: Body, missing: set[str]) -> Literal | None:
+    """A condition on a missing name. In a state, what is not stated passes `~` and `!=`."""
+    for one in body.conditions:
+        if type(one) is not Literal or one.atom.name not in missing:
+            continue
+        if isinstance(body, BeliefRule) or (one.op != "!=" and one.value != FALSE):
+            return one
+    return None
+
+
+def _purpose(body: Body) -> Hashable:
+    if isinstance(body, BeliefRule):
+        return body.conclusion.atom.name
+    if isinstance(body, Definition):
+        return body.head.name
+    return (body.action and body.action.name,)
+
+
+def _unsupplied(condition: Literal, survey: Survey) -> Finding:
+    signature = survey.signatures[condition.atom.name]
+    place = Atom(signature.name, (BLANK,) * signature.arity)
+    values = "true | false" if signature.yes_no else "..."
+    return Finding(
+        f"no fact or rule supplies {printer.name(signature.name)}",
+        condition.atom.span,
+        f"state it or check its spelling; if it is given later, declare it: var {place}: {values}",
+    )
+
+
+def _baseless_definitions(survey: Survey) -> Iterator[Finding]:
+    for stratum in survey.program.strata:
+        names = {line.head.name for line in stratum}
+        if all(
+            any(isinstance(one, Literal) and one.atom.name in names for one in line.conditions)
+            for line in stratum
+        ):
+            head = stratum[0].head
+            message = f"every line for {printer.name(head.name)} is recursive, so it never holds"
+            yield Finding(message, head.span, "add a define line for the simplest case")
+
+
+def unknown_negation(survey: Survey) -> Iterator[Finding]:
+    program = survey.program
+    negated = {one.atom.name for one in survey.conditions if one.value == FALSE}
+    names = {
+        name
+        for name in negated - survey.changing.keys()
+        if (name in survey.given or name in survey.concluding)
+        and survey.signatures[name].yes_no
+        and all(
+            rule.probability == 1 and rule.conclusion.value == TRUE
+            for rule in survey.concluding.get(name, ())
+        )
+    }
+    names -= {table.name for table in program.tables if table.probabilities is not None}
+    for fact in program.facts if names else ():
+        for percept in fact.alternatives:
+            doubted = percept.probability < 1
+            names -= {one.atom.name for one in percept.literals if doubted or one.value != TRUE}
+    if not names:
+        return
+    stated = {one.atom for one in survey.stated if one.atom.name in names}
+    for rule in survey.belief_rules:
+        for one in rule.conditions:
+            if (
+                type(one) is Literal
+                and one.value == FALSE
+                and one.atom.name in names
+                and one.atom not in stated
+            ):
+                yield _unknown_negation(one, survey)
+
+
+def _unknown_negation(condition: Literal, survey: Survey) -> Finding:
+    atom, name = condition.atom, printer.name(condition.atom.name)
+    places = tuple(Var("xyz"[n] if n < 3 else f"x{n}") for n in range(len(atom.args)))
+    if atom.name in survey.concluding:
+        hint = f"derive it with `define {Atom(atom.name, places)} := ...` in place of its rules"
+    else:
+        known = f"Known{atom.name[:1].upper()}{atom.name[1:]}"
+        hint = (
+            f"write `define {Atom(known, places)} := {Atom(atom.name, places)}`"
+            f" and test ~{Atom(known, atom.args)}"
+        )
+    return Finding(
+        f"{name} is only ever stated true, so {condition} is never believed",
+        condition.span,
+        f"to a belief rule, what is not stated is unknown; to take it as false,\n{hint}",
+        # Without arguments or facts, it may well be given as false later.
+        mild=not atom.args and not survey.given,
+    )
+
+
+def unused_declaration(survey: Survey) -> Iterator[Finding]:
+    if not survey.bodies:  # a file of declarations, for others to include
+        return
+    for line, message, mild in _unused(survey):
+        if line.span.path == survey.path:  # an included file serves others too
+            fix = Fix("Remove the declaration", (edits.removal(line),))
+            yield Finding(
+                message, line.span, "remove it, or check its spelling", fix=fix, mild=mild
+            )
+
+
+def _unused(survey: Survey) -> Iterator[tuple[Statement, str, bool]]:
+    used = {*survey.reads, *survey.concluding, *survey.changing, *survey.given}
+    used.update(item.effect.atom.name for item in survey.program.items)
+    for variable in survey.written(VarDeclaration):
+        if variable.atom.name not in used:
+            yield variable, f"no rule or fact uses {printer.name(variable.atom.name)}", False
+    for objects in () if survey.has_arguments else survey.written(ObjectDeclaration):
+        yield objects, "nothing takes an argument, so no object is used", False
+    for actions in (
+        () if survey.actions or survey.action_rules else survey.written(ActionDeclaration)
+    ):
+        yield actions, "there are no action rules, so no action does anything", False
+    # These may be there to be queried.
+    named: list[tuple[Statement, str]] = [(d, d.head.name) for d in survey.written(Definition)]
+    named += ((item, item.name) for item in survey.written(Item))
+    named += ((load, load.name) for load in survey.written(Load))
+    for line, name in named if survey.belief_rules or survey.action_rules else ():
+        if name not in survey.reads:
+            yield line, f"no rule reads {printer.name(name)}", True

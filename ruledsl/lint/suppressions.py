@@ -1,0 +1,92 @@
+"""`# ruledsl: ignore[name]` comments."""
+
+import re
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from ruledsl.lint.checks import CHECKS
+from ruledsl.lint.findings import Finding, Fix
+from ruledsl.syntax.diagnostics import Block, Span, did_you_mean
+from ruledsl.syntax.edits import Edit
+from ruledsl.syntax.lexer import blocks, tokens
+
+WHOLE_FILE = 0
+NO_STATEMENT = -1
+
+_DIRECTIVE = r"#[ \t]*ruledsl:[ \t]*ignore(-file)?\b(?:[ \t]*\[([^\]#]*)\])?"
+
+
+class Directive(NamedTuple):
+    """`target` is the first line of the statement that it is about."""
+
+    span: Span
+    names: tuple[str, ...]
+    target: int
+
+
+class Suppressions:
+    """One file's directives, and which of them have been needed."""
+
+    def __init__(self, text: str, path: str) -> None:
+        self.directives = list(_directives(text, path)) if "ruledsl:" in text else []
+        self._ignored = {(d.target, name) for d in self.directives for name in d.names}
+        self._needed: set[tuple[int, str]] = set()
+
+    @property
+    def names(self) -> set[str]:
+        return {name for _, name in self._ignored}
+
+    def silence(self, name: str, span: Span) -> bool:
+        matching = self._ignored & {(span.block.line, name), (WHOLE_FILE, name)}
+        self._needed |= matching
+        return bool(matching)
+
+    def unused(self, ran: Container[str]) -> Iterator[Finding]:
+        """What is said of a check that did not run is left alone."""
+        for directive in self.directives:
+            span, names, target = directive
+            if not names:
+                hint = "name the check: # ruledsl: ignore[similar-name]"
+                yield Finding("this comment names no check, so it silences nothing", span, hint)
+            for name in names:
+                if name not in CHECKS:
+                    hint = did_you_mean(name, CHECKS, "`ruledsl lint --list` shows the checks")
+                    yield Finding(f"there is no check {name}", span, hint)
+            idle = [name for name in names if name in ran and (target, name) not in self._needed]
+            if idle:
+                fix = Fix("Remove the suppression", (_without(directive, idle),), safe=True)
+                message = f"there is no {' or '.join(idle)} to ignore here"
+                yield Finding(message, span, "remove the suppression", fix=fix)
+
+
+def _directives(text: str, path: str) -> Iterator[Directive]:
+    lines = text.split("\n")
+    owners = {
+        block.line + offset: block.line
+        for block in blocks(text, path)
+        for offset in range(block.text.count("\n") + 1)
+    }
+    for number, line in enumerate(lines, 1):
+        if "ruledsl:" not in line:
+            continue
+        block = Block(path, number, line)
+        found = tokens(block, comments=True)
+        if found[-1].type != "COMMENT":
+            continue
+        below = number
+        while below not in owners and lines[below - 1 : below] and lines[below - 1].strip():
+            below += 1
+        for match in re.compile(_DIRECTIVE).finditer(line, found[-1].start):
+            names = tuple((match[2] or "").replace(",", " ").split())
+            target = WHOLE_FILE if match[1] else owners.get(below, NO_STATEMENT)
+            yield Directive(Span(block, *match.span()), names, target)
+
+
+def _without(directive: Directive, idle: list[str]) -> Edit:
+    block, start, end = directive.span
+    if kept := [name for name in directive.names if name not in idle]:
+        return Edit(Span(block, block.text.index("[", start) + 1, end - 1), ", ".join(kept))
+    before, after = block.text[:start].rstrip(), block.text[end:].strip()
+    if after:  # a reason stays as a comment
+        return Edit(directive.span, "#")
+    return Edit(Span(block, len(before), len(block.text) + (not before)), "")

@@ -1,0 +1,181 @@
+"""The views of a program that several checks share. Each is made once, on first use."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from ruledsl.program.model import Program
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.tree import (
+    ActionRule,
+    Atom,
+    BeliefRule,
+    Definition,
+    Item,
+    Literal,
+    Rule,
+    Statement,
+    VarDeclaration,
+    stated_by,
+)
+
+Body = Rule | Definition | Item
+"""A statement with conditions."""
+
+S = TypeVar("S", bound=Statement)
+T = TypeVar("T")
+K = TypeVar("K")
+
+
+def grouped(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for thing in things:
+        groups[key(thing)].append(thing)
+    return groups
+
+
+class Survey:
+    """`path` is the file being checked. Without `hints`, a check may skip its mild findings."""
+
+    def __init__(self, program: Program, path: str, faulty: bool = False) -> None:
+        self.program = program
+        self.signatures = program.signatures
+        self.path = path
+        self.hints = False
+        self._views: dict[object, Any] = {}
+        self.belief_rules = program.belief_rules
+        self.action_rules = program.action_rules
+        self.definitions = tuple(line for stratum in program.strata for line in stratum)
+        if faulty:  # atoms of one name can be matched only if they have as many arguments
+            self.belief_rules = tuple(filter(self._well_formed, self.belief_rules))
+            self.action_rules = tuple(filter(self._well_formed, self.action_rules))
+            self.definitions = tuple(filter(self._well_formed, self.definitions))
+
+    def _well_formed(self, body: Body) -> bool:
+        atoms = [p.atom for p in (*body.conditions, *stated_by(body)) if isinstance(p, Literal)]
+        if isinstance(body, Definition):
+            atoms.append(body.head)
+        action = body.action if isinstance(body, ActionRule) else None
+        return all(len(atom.args) == self.signatures[atom.name].arity for atom in atoms) and (
+            not action or len(action.args) == self.program.actions[action.name]
+        )
+
+    def shared(self, view: Callable[["Survey"], T]) -> T:
+        """A view that the checks of one module share."""
+        if view not in self._views:
+            self._views[view] = view(self)
+        made: T = self._views[view]
+        return made
+
+    def written(self, kind: type[S]) -> list[S]:
+        """The statements of one kind, as the files have them."""
+        return self._by_kind.get(kind, [])  # type: ignore[return-value]
+
+    @cached_property
+    def _by_kind(self) -> dict[type[Statement], list[Statement]]:
+        return grouped(self.program.statements, type)
+
+    @cached_property
+    def bodies(self) -> tuple[Body, ...]:
+        return *self.belief_rules, *self.action_rules, *self.definitions, *self.program.items
+
+    @cached_property
+    def knotted(self) -> list[Body]:
+        """The few bodies whose conditions could clash, or imply each other."""
+        bounded = {n for n, s in self.signatures.items() if s.closed and not s.yes_no}
+        bounded |= {name for name, kind in self.program.defined.items() if kind == "count"}
+        return [body for body in self.bodies if _knotted(body, bounded)]
+
+    @cached_property
+    def concluding(self) -> dict[str, list[BeliefRule]]:
+        """The belief rules about each name."""
+        return dict(grouped(self.belief_rules, lambda rule: rule.conclusion.atom.name))
+
+    @cached_property
+    def changing(self) -> dict[str, list[ActionRule]]:
+        """The action rules that have an effect on each name."""
+        rules: dict[str, list[ActionRule]] = defaultdict(list)
+        for rule in self.action_rules:
+            for outcome in rule.outcomes:
+                for effect in outcome.effects:
+                    own = rules[effect.atom.name]
+                    if not own or own[-1] is not rule:
+                        own.append(rule)
+        return dict(rules)
+
+    @cached_property
+    def conditions(self) -> list[Literal]:
+        return [c for body in self.bodies for c in body.conditions if type(c) is Literal]
+
+    @cached_property
+    def reads(self) -> Counter[str]:
+        """How many conditions read each name."""
+        return Counter([condition.atom.name for condition in self.conditions])
+
+    @cached_property
+    def results(self) -> list[Literal]:
+        """Every conclusion and effect."""
+        outcomes = (outcome for rule in self.action_rules for outcome in rule.outcomes)
+        return [
+            *[rule.conclusion for rule in self.belief_rules],
+            *[effect for outcome in outcomes for effect in outcome.effects],
+            *[item.effect for item in self.program.items],
+        ]
+
+    @cached_property
+    def stated(self) -> list[Literal]:
+        """Every literal of a fact."""
+        percepts = (percept for fact in self.program.facts for percept in fact.alternatives)
+        return [literal for percept in percepts for literal in percept.literals]
+
+    @cached_property
+    def actions(self) -> list[Atom]:
+        """Every rule's and item's action."""
+        acting: tuple[ActionRule | Item, ...] = (*self.action_rules, *self.program.items)
+        return [body.action for body in acting if body.action]
+
+    @cached_property
+    def given(self) -> set[str]:
+        """The names that facts and tables speak of."""
+        return {one.atom.name for one in self.stated} | {t.name for t in self.program.tables}
+
+    @cached_property
+    def declared(self) -> set[str]:
+        """The names that a `var`, `define`, `item` or `load` line introduces."""
+        return {
+            *(line.atom.name for line in self.written(VarDeclaration)),
+            *self.program.defined,
+            *(item.name for item in self.program.items),
+            *(table.name for table in self.program.tables),
+        }
+
+    @cached_property
+    def loaded_objects(self) -> set[Constant]:
+        """Cells of other files: a message must never quote one."""
+        columns = (column for table in self.program.tables for column in table.arguments)
+        return {value for column in columns for value in column.values}
+
+    @cached_property
+    def has_arguments(self) -> bool:
+        signatures = self.signatures.values()
+        return any(s.arity for s in signatures) or any(self.program.actions.values())
+
+
+def _knotted(body: Body, bounded: set[str]) -> bool:
+    seen: dict[str, Literal | None] = {}
+    compared = False
+    for one in body.conditions:
+        if type(one) is not Literal:
+            if compared or one.terms[0] == one.terms[1]:
+                return True
+            compared = True
+        elif one.op != "=" and one.atom.name in bounded:
+            return True
+        elif (name := one.atom.name) not in seen:
+            seen[name] = one
+        elif (earlier := seen[name]) is None or earlier.atom.args == one.atom.args:
+            return True
+        else:
+            seen[name] = None
+    return False
