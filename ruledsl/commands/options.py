@@ -64,6 +64,7 @@ def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
         from ruledsl.api.knowledge import load
 
         base = load(kb, limits=limits)
+        warn(base.cautions())
         if "given" in options:
             base, options["given"] = base.given(options["given"]), ()
         warn(base.warnings)
