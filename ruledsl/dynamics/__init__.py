@@ -1,0 +1,1 @@
+"""Action rules: one step, and the predictions, samples and likelihoods built on it."""

@@ -1,0 +1,130 @@
+"""Ground atoms as small integers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ruledsl.dynamics.arrays import EMPTY
+from ruledsl.match.constants import Constants
+from ruledsl.match.index import Ids
+from ruledsl.syntax import printer
+from ruledsl.syntax.tree import Atom, Var
+
+_ROOT = -1
+
+
+class Atoms:
+    """Numbers each atom when it is first met, whole columns at a time.
+
+    The atoms form a trie: `On(a, b)` is `On(a)` and then `b`, so one key serves any arity.
+    """
+
+    def __init__(self, constants: Constants) -> None:
+        self.constants = constants
+        self.names: list[str] = []
+        self.kinds: Ids = EMPTY
+        """Each atom's place in `names`."""
+        self.firsts: Ids = EMPTY
+        """Each atom's first argument, or -1."""
+        self._kinds: dict[str, int] = {}
+        self._parents: Ids = EMPTY
+        self._lasts: Ids = EMPTY
+        self._keys: Ids = np.array([np.iinfo(np.int64).max])
+        self._numbers: Ids = np.zeros(1, np.int32)
+        self._openings: dict[int, str] = {}
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    def kind(self, name: str) -> int:
+        kind = self._kinds.setdefault(name, len(self.names))
+        if kind == len(self.names):
+            self.names.append(name)
+        return kind
+
+    def named(self, names: Iterable[str]) -> Ids:
+        """A mask of the atoms that have one of the names."""
+        kinds = [self.kind(name) for name in names]
+        wanted = np.zeros(len(self.names), np.bool_)
+        wanted[kinds] = True
+        return wanted[self.kinds]
+
+    def number(self, kinds: Ids, arguments: Iterable[Ids]) -> Ids:
+        """The atoms with these names and columns of arguments, which -1 pads."""
+        atoms = self._children(np.full(len(kinds), _ROOT), kinds)
+        for column in arguments:
+            longer = (column >= 0).nonzero()[0]
+            atoms[longer] = self._children(atoms[longer], column[longer])
+        return atoms
+
+    def of_name(self, name: str, arguments: Sequence[Ids], size: int) -> Ids:
+        return self.number(np.full(size, self.kind(name)), arguments)
+
+    def of(self, atoms: Sequence[Atom]) -> Ids:
+        width = max((len(atom.args) for atom in atoms), default=0)
+        number = self.constants.id
+        rows = [
+            [number(t) for t in atom.args if not isinstance(t, Var)]
+            + [-1] * (width - len(atom.args))
+            for atom in atoms
+        ]
+        kinds = np.array([self.kind(atom.name) for atom in atoms], np.int32)
+        return self.number(kinds, np.array(rows, np.int32).reshape(len(atoms), width).T)
+
+    def arguments(self, atoms: Ids, arity: int) -> tuple[Ids, ...]:
+        """The columns of arguments of atoms that all have this arity."""
+        columns = []
+        for _ in range(arity):
+            columns.append(self._lasts[atoms])
+            atoms = self._parents[atoms]
+        return tuple(columns[::-1])
+
+    def atom(self, number: int) -> Atom:
+        name, arguments = self.names[self.kinds[number]], []
+        while self._parents[number] != _ROOT:
+            arguments.append(self.constants.values[self._lasts[number]])
+            number = self._parents[number]
+        return Atom(name, tuple(arguments[::-1]))
+
+    def text(self, number: int) -> str:
+        return self._opening(number) + (")" if self.firsts[number] >= 0 else "")
+
+    def _opening(self, number: int) -> str:
+        """An atom's text up to its last bracket."""
+        text = self._openings.get(number)
+        if text is None:
+            parent, last = int(self._parents[number]), self._lasts[number]
+            if parent == _ROOT:
+                text = printer.name(self.names[last])
+            else:
+                joint = ", " if self.firsts[parent] >= 0 else "("
+                text = self._opening(parent) + joint + printer.term(self.constants.values[last])
+            self._openings[number] = text
+        return text
+
+    def _children(self, parents: Ids, lasts: Ids) -> Ids:
+        keys = parents.astype(np.int64) << 32 | lasts
+        places = self._keys.searchsorted(keys)
+        unknown = self._keys[places] != keys
+        if unknown.any():
+            self._add(np.unique(keys[unknown]))
+            places = self._keys.searchsorted(keys)
+        return self._numbers[places]
+
+    def _add(self, keys: Ids) -> None:
+        places = self._keys.searchsorted(keys)
+        self._keys = np.insert(self._keys, places, keys)
+        self._numbers = np.insert(self._numbers, places, len(self) + np.arange(len(keys)))
+        parents, lasts = (keys >> 32).astype(np.int32), keys.astype(np.int32)
+        if parents[0] == _ROOT:
+            kinds, firsts = lasts, np.full_like(lasts, -1)
+        else:
+            kinds, firsts = self.kinds[parents], self.firsts[parents]
+            firsts = np.where(firsts < 0, lasts, firsts)
+        self.kinds, self.firsts = np.append(self.kinds, kinds), np.append(self.firsts, firsts)
+        self._parents, self._lasts = (
+            np.append(self._parents, parents),
+            np.append(self._lasts, lasts),
+        )

@@ -1,0 +1,211 @@
+"""A trace under a program: what each step was likely to do, and how likely what it did."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from attrs import evolve
+
+from ruledsl.data.trace import NO_FRAME, Trace
+from ruledsl.dynamics.arrays import EMPTY, Floats, Grouping, joined
+from ruledsl.dynamics.draws import Draws
+from ruledsl.dynamics.frames import Frames, Rows
+from ruledsl.dynamics.hidden import Hidden, Track
+from ruledsl.dynamics.likelihood import Fit, Likelihood
+from ruledsl.dynamics.logged import Stepper, Steps, differences, values_at
+from ruledsl.dynamics.rules import Rules
+from ruledsl.dynamics.vocabulary import Vocabulary
+from ruledsl.match.constants import FALSE_ID, TRUE_ID
+from ruledsl.match.index import Ids, Index, Mask, group, spread
+from ruledsl.match.matcher import Matcher
+from ruledsl.match.relation import Relation
+from ruledsl.program.model import Program
+from ruledsl.syntax.tree import Atom, Literal
+
+
+class Forecast(NamedTuple):
+    """Each change that had a chance or that happened, in the order of the steps."""
+
+    step: Ids
+    atom: Ids
+    value: Ids
+    probability: Floats
+    happened: Mask
+    hidden: Mask
+    """These rows give a hidden item's probability of being true after the step."""
+
+
+class Replay:
+    """Equal steps share a world. Where hidden items matter, there is one for each guess at them."""
+
+    def __init__(self, program: Program, trace: Trace) -> None:
+        self.vocabulary = vocabulary = Vocabulary(program)
+        self.rules = Rules(vocabulary)
+        matcher = Matcher(program, vocabulary.constants)
+        stepper = Stepper(self.rules, matcher, vocabulary)
+        self.frames = frames = Frames(trace, vocabulary)
+        shown = trace.arities
+        names = list(dict.fromkeys(item.name for item in program.items if item.name not in shown))
+        self._hidden = Hidden(names, self.rules, matcher)
+        self._items = vocabulary.atoms.of([Atom(name) for name in names])
+
+        self._sets, self._objects = np.zeros_like(trace.taken), Relation.of([], 2)
+        if self.rules.lifted:
+            self._sets, self._objects = frames.objects()
+        self._pasts = [frames.ago(lag) for lag in self.rules.lags]
+        examples, kinds = group([*self._pasts, trace.taken, frames.after + 1, self._sets])
+        self._verb = vocabulary.actions.kinds[frames.actions][trace.taken]
+        self._guesses = {
+            verb: self._hidden.guesses(vocabulary.actions.names[verb])
+            for verb in np.unique(self._verb).tolist()
+        }
+        counts = np.zeros(len(vocabulary.actions.names), np.intp)
+        counts[list(self._guesses)] = [guesses.count for guesses in self._guesses.values()]
+        counts = counts[self._verb[examples]]
+        self.worlds: Ids = (counts.cumsum() - counts)[kinds]
+        example, self._guess = spread(np.zeros_like(counts), counts)
+        self._example = examples[example]
+
+        parts, changes = [], []
+        for batch in frames.batches(trace.before[self._example], stepper.weight):
+            steps = self._steps(batch)
+            parts.append((batch.start, stepper.draws(steps)))
+            world, atom, value = self._changes_of(batch, steps.states[0])
+            changes.append(Rows(world + batch.start, atom, value))
+        self.draws = Draws.join(parts)
+        self._changes = Rows.join(changes)
+
+    def literal(self, atom: int, value: int) -> Literal:
+        return self.vocabulary.literal(atom, value)
+
+    def log_likelihood(self, probabilities: Floats | None = None) -> Floats:
+        """By step; -inf where it was impossible."""
+        fit = self._fit(probabilities)
+        if len(self._items):
+            return self._track(fit).log_likelihood
+        return np.where(fit.faults > 0, -np.inf, fit.log)[self.worlds]
+
+    def expected(self, probabilities: Floats | None = None) -> Floats:
+        """How often each slot was drawn, by the instances that could have changed something."""
+        probabilities = self.rules.probabilities if probabilities is None else probabilities
+        weights = np.bincount(self.worlds, minlength=len(self._example)).astype(float)
+        if len(self._items):
+            weights = self._track(self._fit(probabilities)).posterior
+        return self._likelihood.expected(probabilities, weights)
+
+    def forecast(self) -> Forecast:
+        draws, steps = self.draws, np.arange(len(self.worlds))
+        target, value, chance = draws.chances(self.rules.probabilities)
+        moves = ((value != draws.present[target]) & (chance > 0)).nonzero()[0]
+        at, world, prior = steps, self.worlds, np.ones(len(steps))
+        items = np.empty((len(steps), 0))
+        if len(self._items):
+            _, items, at, world, prior, _ = self._track(self._fit(None))
+        owner, row = Index([draws.place[target[moves]]]).join([world])
+        step, row = at[owner], moves[row]
+        atom, value, chance = draws.atom[target[row]], value[row], chance[row] * prior[owner]
+
+        item = Index([self._items]).find([atom])
+        hidden, shown = item >= 0, item < 0
+        signed = np.where(value == TRUE_ID, chance, -chance)
+        np.add.at(items, (step[hidden], item[hidden]), signed[hidden])
+        seen, change = Index([self._changes.world]).join([self.worlds])
+        step = joined([step[shown], seen, steps.repeat(len(self._items))])
+        atom = joined([atom[shown], self._changes.atom[change], np.tile(self._items, len(steps))])
+        value = joined([value[shown], self._changes.value[change], np.full(items.size, TRUE_ID)])
+        chance = np.concatenate([chance[shown], np.zeros(len(seen)), items.ravel()])
+        first, labels = group([step, atom, value])
+        happened = np.zeros(len(first), np.bool_)
+        happened[labels[shown.sum() :][: len(seen)]] = True
+        total = np.bincount(labels, chance, len(first)).clip(0, 1).astype(float)
+        hidden = np.isin(atom[first], self._items)
+        return Forecast(step[first], atom[first], value[first], total, happened, hidden)
+
+    def _steps(self, batch: slice) -> Steps:
+        examples = self._example[batch]
+        states = [self.frames.rows(frames[examples]) for frames in self._pasts]
+        if len(self._items):
+            states = [Rows.join([s, self._guessed(batch, lag)]) for lag, s in enumerate(states)]
+        world, row = self._objects.index((0,)).join([self._sets[examples]])
+        actions = self.frames.actions[self.frames.trace.taken[examples]]
+        return Steps(states, actions, Relation((world, self._objects.columns[1][row])))
+
+    def _guessed(self, batch: slice, lag: int | None) -> Rows:
+        """The hidden items guessed to hold at that lag; or with None, to change in the step."""
+        parts = [Rows(EMPTY, EMPTY, EMPTY)]
+        for verb, worlds in Grouping(self._verb[self._example[batch]], 0):
+            before, after = self._guesses[verb]
+            bits: list[tuple[int, int | None]] = [*((item, None) for item in after), *before]
+            for bit, (item, when) in enumerate(bits):
+                if when == lag:
+                    true = worlds[self._guess[batch][worlds] >> bit & 1 == 1]
+                    atoms = np.full_like(true, self._items[item])
+                    parts.append(Rows(true, atoms, np.full_like(true, TRUE_ID)))
+        return Rows.join(parts)
+
+    def _changes_of(self, batch: slice, before: Rows) -> Rows:
+        """The logged changes, of which an unknown next state has none, and the guessed ones."""
+        examples = self._example[batch]
+        after = self.frames.after[examples]
+        after = np.where(after == NO_FRAME, self.frames.trace.before[examples], after)
+        logged = differences(before, self.frames.rows(after), self.vocabulary)
+        if not len(self._items):
+            return logged
+        shown = ~np.isin(logged.atom, self._items)
+        world, atom, _ = self._guessed(batch, None)
+        flipped = Rows(world, atom, _opposite(values_at(before, world, atom, self.vocabulary)))
+        return Rows.join([Rows(*(column[shown] for column in logged)), flipped])
+
+    @cached_property
+    def _observed(self) -> Ids:
+        """Each target's next value, as logged or guessed."""
+        draws, changes = self.draws, self._changes
+        found = Index([changes.world, changes.atom]).find([draws.place, draws.atom])
+        return np.where(found >= 0, np.append(changes.value, 0)[found], draws.present)
+
+    @cached_property
+    def _results(self) -> Ids:
+        """What each tried item became."""
+        return np.where(self._observed[self.draws.watched] == self.draws.wanted, TRUE_ID, FALSE_ID)
+
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        """A trial leaves its item no choice, so a guess that it changes otherwise is a fault."""
+        draws, item, results = self.draws, self.draws.item, self._results
+        present = draws.present.copy()
+        present[item] = np.where(np.isin(draws.atom[item], self._items), present[item], results)
+        draws = evolve(draws.changes(~np.isin(draws.target, item)), present=present)
+        limits = self.vocabulary.program.limits
+        return Likelihood(draws, self._observed, len(self._example), self.rules, limits)
+
+    @cached_property
+    def _unnamed(self) -> Ids:
+        """By world: how many of its changes no instance names."""
+        draws, changes = self.draws, self._changes
+        named = Index([draws.place, draws.atom]).find([changes.world, changes.atom]) >= 0
+        return np.bincount(changes.world[~named], minlength=len(self._example))
+
+    def _fit(self, probabilities: Floats | None) -> Fit:
+        probabilities = self.rules.probabilities if probabilities is None else probabilities
+        log, faults = self._likelihood.fit(probabilities)
+        return Fit(log, faults + self._unnamed)
+
+    def _track(self, fit: Fit) -> Track:
+        draws, results = self.draws, defaultdict(list)
+        items = Index([self._items]).find([draws.atom[draws.item]])
+        for world, item, value in zip(
+            draws.place[draws.item].tolist(), items.tolist(), self._results.tolist(), strict=True
+        ):
+            if item >= 0:
+                results[world].append((item, value == TRUE_ID))
+        opens = self.frames.episode_start == np.arange(len(self.worlds))
+        guesses = map(self._guesses.__getitem__, self._verb.tolist())
+        steps = list(zip(opens.tolist(), self.worlds.tolist(), guesses, strict=True))
+        return self._hidden.track(steps, fit, results)
+
+
+def _opposite(values: Ids) -> Ids:
+    return np.where(values == TRUE_ID, FALSE_ID, TRUE_ID)
