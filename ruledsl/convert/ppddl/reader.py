@@ -17,10 +17,8 @@ from ruledsl.syntax.diagnostics import Block, Diagnostic, Span, did_you_mean
 from ruledsl.syntax.tree import Atom, Literal
 
 _SECTIONS = {
-    "domain": (":requirements", ":types", ":constants", ":predicates", ":functions")
-    + (":derived", ":action", ":actions"),
-    "problem": (":domain", ":requirements", ":objects", ":init", ":goal")
-    + (":goal-reward", ":metric", ":horizon", ":length"),
+    "domain": ":requirements :types :constants :predicates :functions :derived :action :actions",
+    "problem": ":domain :requirements :objects :init :goal :goal-reward :metric :horizon :length",
 }
 _FIELDS = (":parameters", ":precondition", ":effect")
 
@@ -82,7 +80,7 @@ def _sort(definition: Group, titles: dict[str, Word], sections: dict[str, list[G
         hint = "import one domain, with at most one problem"
         raise fault("pddl", f"this is a second {title.head}", title.span, hint)
     titles[title.head] = forms.word(operands(title, "NAME")[0])
-    known = _SECTIONS[title.head]
+    known = _SECTIONS[title.head].split()
     for part in parts:
         section = forms.group(part, "a section in parentheses")
         if not section.head.startswith(":"):

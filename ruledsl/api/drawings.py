@@ -1,0 +1,60 @@
+"""A drawing, as text or as an image that Graphviz lays out."""
+
+import shutil
+import subprocess
+
+from attrs import frozen
+
+from ruledsl.convert.drawing.picture import Picture
+from ruledsl.convert.source import fault
+from ruledsl.limits import Limits
+from ruledsl.syntax.diagnostics import Span
+
+
+@frozen(repr=False)
+class Drawing:
+    """Prints as DOT, and shows as an image in a notebook."""
+
+    picture: Picture
+    _limits: Limits
+    _origin: Span
+
+    def to_dot(self) -> str:
+        return self.picture.dot()
+
+    def to_mermaid(self) -> str:
+        return self.picture.mermaid()
+
+    def to_svg(self) -> str:
+        return self._image("svg").decode()
+
+    def to_png(self) -> bytes:
+        return self._image("png")
+
+    def _image(self, kind: str) -> bytes:
+        if len(self.picture.edges) > self._limits.arrows:
+            what = f"the drawing has {len(self.picture.edges):,} arrows to lay out"
+            advice = "draw part of it with --query, or write it as DOT"
+            raise self._limits.refusal("arrows", what, self._origin, advice)
+        hint = "install Graphviz (graphviz.org), or use --format dot or mermaid"
+        try:
+            done = subprocess.run(
+                ["dot", f"-T{kind}"], input=self.to_dot().encode(), capture_output=True
+            )
+        except OSError:
+            message = f"{kind.upper()} needs Graphviz, whose program `dot` was not found"
+            raise fault("graphviz", message, self._origin, hint) from None
+        if done.returncode:
+            message = f"Graphviz failed: {done.stderr.decode(errors='replace').strip()[:200]}"
+            raise fault("graphviz", message, self._origin, "use --format dot or mermaid")
+        return done.stdout
+
+    def __str__(self) -> str:
+        return self.to_dot()
+
+    def __repr__(self) -> str:
+        return f"<Drawing: {len(self.picture.nodes)} nodes, {len(self.picture.edges)} arrows>"
+
+    def _repr_svg_(self) -> str | None:
+        small = len(self.picture.edges) <= self._limits.arrows
+        return self.to_svg() if small and shutil.which("dot") else None

@@ -1,0 +1,79 @@
+"""A complete network as BIF text, with names that pyAgrum, pgmpy and bnlearn all read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from ruledsl.belief.exact.network import Floats, Network, Variable
+from ruledsl.convert.names import Names
+from ruledsl.limits import Limits
+from ruledsl.syntax import printer
+from ruledsl.syntax.diagnostics import Span
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_.-]*|[0-9]+(?![eE][0-9-])[A-Za-z_][A-Za-z0-9_]*"
+_VALUE = rf"{_NAME}|-?[0-9]+"
+_KEYWORDS = (
+    "network",
+    "variable",
+    "probability",
+    "property",
+    "type",
+    "discrete",
+    "default",
+    "table",
+)
+
+
+def bif_text(
+    network: Network, title: str, limits: Limits, origin: Span, notes: Sequence[str] = ()
+) -> str:
+    variables = network.variables
+    for variable in variables:
+        if variable.table.size > limits.entries:
+            raise limits.refusal("entries", f"{variable.atom}'s table is too large", origin)
+    texts = [str(v.atom) if v.atom.args else v.atom.name for v in variables]
+    naming = Names(_NAME, _KEYWORDS)
+    naming.prefer(texts)
+    names = [naming[text] for text in texts]
+    lines = [f"network {Names(_NAME, _KEYWORDS)[title]} {{", "}"]
+    lines += [f"// {note}" for note in notes]
+    labels = []
+    for variable, name in zip(variables, names, strict=True):
+        values, changed = _labels(variable)
+        labels.append(values)
+        if name != variable.atom.name:
+            changed.insert(0, f"{name} stands for {printer.show(variable.atom)}")
+        lines += [f"// {note}" for note in changed]
+        listed = f"  type discrete [ {len(values)} ] {{ {', '.join(values)} }};"
+        lines += [f"variable {name} {{", listed, "}"]
+    for variable, name in zip(variables, names, strict=True):
+        given = ", ".join(names[parent] for parent in variable.parents)
+        lines.append(f"probability ( {name}{' | ' * bool(given)}{given} ) {{")
+        lines += _rows(variable.table, [labels[parent] for parent in variable.parents])
+        lines.append("}")
+    return "\n".join(lines) + "\n"
+
+
+def _labels(variable: Variable) -> tuple[list[str], list[str]]:
+    """The values' names, of which BIF needs two at least, and notes on those that are new."""
+    naming = Names(_VALUE, _KEYWORDS)
+    named = [value for value in variable.values if value is not None]
+    naming.prefer(named)
+    labels, notes = [naming[value] for value in named], naming.notes()
+    while len(labels) < max(len(variable.values), 2):
+        labels.append(naming.spare("other"))
+        notes.append(f"{labels[-1]} stands for no named value")
+    return labels, notes
+
+
+def _rows(table: Floats, parents: list[list[str]]) -> Iterator[str]:
+    table = np.pad(table, [(0, 0)] * len(parents) + [(0, int(table.shape[-1] == 1))])
+    table = np.broadcast_to(table, (*map(len, parents), table.shape[-1]))
+    for key, row in zip(
+        product(*parents), table.reshape(-1, table.shape[-1]).tolist(), strict=True
+    ):
+        numbers = ", ".join(repr(float(f"{p:.12g}")) for p in row)
+        yield f"  ({', '.join(key)}) {numbers};" if key else f"  table {numbers};"
