@@ -113,7 +113,7 @@ class Hidden:
         logs, faults = fit.log.tolist(), fit.faults.tolist()
 
         def moves(setting: int, start: int, guesses: Guesses) -> list[tuple[int, int, int]]:
-            """Each world that the setting may be in, its like with no item changed, and what follows."""
+            """Each world that the setting allows, its twin with no change, and the next setting."""
             read = (setting >> lags[lag] * count + item & 1 for item, lag in guesses.before)
             start += sum(bit << place for place, bit in enumerate(read)) << len(guesses.after)
             found = []

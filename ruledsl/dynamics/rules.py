@@ -40,7 +40,7 @@ class Rules:
         self.slots = np.array(
             [
                 start + place
-                for start, rule in zip(self.starts.tolist(), self.all, strict=True)
+                for start, rule in zip(self.starts[:-1].tolist(), self.all, strict=True)
                 for place, outcome in enumerate(rule.outcomes)
                 for _ in outcome.effects
             ],
