@@ -1,0 +1,1 @@
+"""Action rules from logged steps: learning, fitting and scoring."""

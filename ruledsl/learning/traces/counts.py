@@ -1,0 +1,99 @@
+"""Counts of nearby objects: the candidates for `exists` and `count` definitions."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ruledsl.learning.traces.patterns import Namer
+from ruledsl.learning.traces.rows import Rows
+from ruledsl.learning.traces.scopes import Scope, features, reach
+from ruledsl.learning.traces.statistics import contrast
+from ruledsl.learning.traces.terms import Count, Feature, Free, Holds, Pattern, closed
+from ruledsl.match.index import Ids, Mask
+
+_KEPT = 12
+_LINKS = 24
+_DEEPENED = 6  # how many of the best counts are tried with one more filter
+_FILTERS = 3
+_TELLING = 8.0  # nats
+
+
+class Counter:
+    """Finds the counts around a scope's terms that tell most about an effect."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.rows = scope.sample.take(scope.balanced(4000))
+        links = [p for p in scope.patterns if p.blanks and not p.lag and self._is_near(p)]
+        links.sort(key=lambda link: (len(link.supports), not link.given, len(link.blanks)))
+        self._links = [self._filtered(link) for link in links[:_LINKS]]
+        self.tried = sum(len(filters) + 1 for *_, filters in self._links)
+
+    def _is_near(self, link: Pattern) -> bool:
+        terms = link.given
+        plain = len(set(terms)) == len(terms) and len(link.blanks) <= 2
+        if self.rows.roots and not any(isinstance(term, Free) for term in terms):
+            return plain and not terms and link.name in self.rows.log.fluents
+        return plain and (bool(terms) or len(link.blanks) == 1)
+
+    def _filtered(self, link: Pattern) -> tuple[Pattern, Ids, Rows, list[Feature]]:
+        parents, inner = self.rows.expand(link)
+        count = Count(link)
+        glance = inner.take(np.arange(0, inner.size, inner.size // 300 + 1))
+        outer = list(dict.fromkeys((*self.scope.roots, *link.given, *self.scope.terms[:8])))[:16]
+        known = [*outer, *link.blanks]
+        terms = [t for t in reach(glance, known, 1, len(known) + 6) if t in known or count.owns(t)]
+        patterns = (p for p in Namer(glance, terms).occurring() if not p.lag)
+        filters = {
+            inner.words(feature).tobytes(): feature
+            for feature in reversed(list(features(glance, terms, patterns)))
+            if any(map(count.owns, feature.given)) and _is_filter(feature)
+        }
+        for useless in (inner.everything, inner.everything & np.uint64(0)):
+            filters.pop(useless.tobytes(), None)
+        return link, parents, inner, list(filters.values())
+
+    def telling(self, head: Holds) -> list[Count]:
+        could, did = self.rows.outcomes(head)
+        scores: dict[Count, float] = {}
+        seen: set[bytes] = set()
+
+        def consider(count: Count, parents: Ids, inner: Rows) -> None:
+            amounts = np.bincount(parents[inner.where(count.filters)], minlength=len(could))[could]
+            if amounts.tobytes() not in seen:
+                seen.add(amounts.tobytes())
+                scores[count] = _association(amounts, did[could]) - 2 * _size(count)
+
+        for link, parents, inner, filters in self._links:
+            for chosen in ((), *((part,) for part in sorted(filters, key=_plainness))):
+                consider(Count(link, chosen), parents, inner)
+        for size in range(1, _FILTERS):
+            sized = [c for c in scores if len(c.filters) == size and scores[c] > _TELLING]
+            for count in sorted(sized, key=lambda c: -scores[c])[:_DEEPENED]:
+                _, parents, inner, filters = next(e for e in self._links if e[0] == count.link)
+                for part in sorted(filters, key=_plainness):
+                    longer = Count(count.link, (*count.filters, part))
+                    consider(longer, parents, inner)
+                    if longer in scores and scores[longer] < scores[count] + _TELLING / 2:
+                        del scores[longer]
+        return sorted(scores, key=lambda count: -scores[count])[:_KEPT]
+
+
+def _is_filter(feature: Feature) -> bool:
+    return not (isinstance(feature, Holds) and feature.pattern.blanks)
+
+
+def _plainness(feature: Feature) -> tuple[int, bool]:
+    return len(closed([feature])), not getattr(feature, "sign", True)
+
+
+def _size(count: Count) -> int:
+    return len(closed((Holds(count.link), *count.filters)))
+
+
+def _association(amounts: Ids, happened: Mask) -> float:
+    """The gain from the best single test on the amounts."""
+    rows, hits = np.bincount(amounts), np.bincount(amounts, happened)
+    sums = np.array([hits, rows, rows * hits.sum() / max(len(amounts), 1)])
+    parts = np.hstack([sums, np.cumsum(sums, axis=1)])
+    return float(contrast(parts, sums.sum(axis=1, keepdims=True)).max(initial=0))

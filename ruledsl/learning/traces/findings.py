@@ -1,0 +1,151 @@
+"""Each effect's rules once their search is over, and the rows on which effects are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from attrs import evolve, frozen
+
+from ruledsl.learning.traces.bits import some
+from ruledsl.learning.traces.examples import Model
+from ruledsl.learning.traces.rows import Rows
+from ruledsl.learning.traces.terms import (
+    Body,
+    Free,
+    Holds,
+    Named,
+    Pattern,
+    Rule,
+    Same,
+    Term,
+    rename,
+    renamed,
+    supports,
+)
+from ruledsl.learning.traces.views import Workshop
+from ruledsl.match.index import Mask
+from ruledsl.match.relation import Relation, concatenate
+
+Findings = dict[Rule, float]
+"""Rules of one effect each, with their probabilities."""
+
+_SITE_ROWS = 100_000
+
+
+@frozen
+class Clause:
+    """A rule as it will be written: any number of outcomes, of any number of effects."""
+
+    action: str | None
+    body: Body
+    outcomes: tuple[tuple[float, tuple[Holds, ...]], ...]
+
+    @staticmethod
+    def of(rule: Rule, probability: float) -> Clause:
+        return Clause(rule.action, rule.body, ((probability, (rule.head,)),))
+
+    @property
+    def heads(self) -> tuple[Holds, ...]:
+        return tuple(dict.fromkeys(head for _, heads in self.outcomes for head in heads))
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [Rule(self.action, self.body, head) for head in self.heads]
+
+    @property
+    def certain(self) -> bool:
+        return self.outcomes[0][0] == 1 and len(self.outcomes) == 1
+
+
+def findings_of(model: Model) -> Findings:
+    """The model's rules with their values spelt out, less those that do nothing."""
+    found: Findings = {}
+    for number, rule in enumerate(model.rules):
+        probability, plain = float(model.probabilities[number]), _unified(rule)
+        if _has_loose_value(model, plain):
+            for own, rate in _by_value(model, number, plain):
+                found.setdefault(own, rate)
+        elif model.active[number] or probability:
+            found[plain] = probability
+    return useful(found)
+
+
+def useful(found: Findings) -> Findings:
+    """A rule of probability 0 is of use only to override another."""
+    acting = [rule for rule, probability in found.items() if probability]
+    return {rule: p for rule, p in found.items() if p or any(map(rule.overrides, acting))}
+
+
+def _unified(rule: Rule) -> Rule:
+    """`x = t`, where x is free, is said by writing t for x."""
+    for feature in rule.body:
+        if isinstance(feature, Same) and feature.sign:
+            for free, term in ((feature.right, feature.left), (feature.left, feature.right)):
+                reaching = (t for support in supports([term]) for t in support.given)
+                if isinstance(free, Free) and free not in reaching:
+                    return _unified(_bound(rule, free, term))
+    return rule
+
+
+def _bound(rule: Rule, free: Free, term: Term) -> Rule:
+    head = rename(rule.head, {free: term})
+    assert isinstance(head, Holds)
+    return Rule.of(rule.action, renamed(rule.body, {free: term}), head)
+
+
+def _has_loose_value(model: Model, rule: Rule) -> bool:
+    if not model.examples.population.facts.valued:
+        return False
+    value = rule.head.given[-1]
+    binding = (f for f in rule.body if isinstance(f, Holds) and f.sign)
+    return isinstance(value, Free) and not any(value in feature.given for feature in binding)
+
+
+def _by_value(model: Model, number: int, rule: Rule) -> Iterator[tuple[Rule, float]]:
+    examples, value = model.examples, rule.head.given[-1]
+    assert isinstance(value, Free)
+    active = model.chances(number) > 0
+    for code in () if examples.population.countless else examples.population.values.tolist():
+        changes = examples.did[active & (examples.rows.value(value) == code)]
+        if len(changes):
+            rate = min(float(changes.mean()), 0.99) if model.probabilities[number] else 0.0
+            yield _bound(rule, value, Named(code)), rate
+
+
+def frees_of(head: Holds) -> tuple[Free, ...]:
+    return tuple(sorted({t for t in head.given if isinstance(t, Free)}, key=lambda t: t.place))
+
+
+class Sites:
+    """Rows for comparing effects: an action's steps, with each choice of free objects seen."""
+
+    def __init__(self, shop: Workshop, examples: Mapping[str, Sequence[Rows]]) -> None:
+        self.shop, self.log = shop, shop.log
+        self._examples = examples
+
+    def rows(self, action: str | None, heads: Sequence[Holds]) -> Rows:
+        frees = frees_of(heads[0])
+        if not frees:
+            return self.shop.scope(action).rows
+        names = dict.fromkeys(head.pattern.name for head in heads)
+        seen = (rows for name in names for rows in self._examples[name])
+        choices = concatenate([Relation((rows.steps, *map(rows.value, frees))) for rows in seen])
+        choices = choices.take(self.log.takes(action, choices.columns[0])).distinct()
+        steps, *objects = choices.take(some(np.arange(choices.size), _SITE_ROWS)).columns
+        return Rows(self.log, steps, dict(zip(frees, objects, strict=True)))
+
+    def variable(self, head: Holds) -> Pattern:
+        """What an effect sets, whatever to."""
+        pattern = head.pattern
+        return evolve(pattern, terms=pattern.terms[: self.log.facts[pattern.name].arity])
+
+    def held(self, certain: Sequence[Rule], action: str | None, head: Holds, rows: Rows) -> Mask:
+        """Where a certain rule decides the effect's variable, so that no other counts."""
+        held = np.zeros(rows.size, np.bool_)
+        own = Holds(self.variable(head))
+        for rule in certain:
+            body = evolve(rule, head=Holds(self.variable(rule.head))).aimed(action, own)
+            if body is not None and len(frees_of(rule.head)) <= len(own.given):
+                held |= rows.where(body)
+        return held

@@ -1,0 +1,140 @@
+"""The likeliest probabilities of a program's action rules, by expectation-maximisation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from attrs import evolve, frozen
+
+from ruledsl.data.trace import Trace
+from ruledsl.dynamics.replay import Replay
+from ruledsl.learning.traces.bits import Floats
+from ruledsl.program.model import Program
+from ruledsl.syntax.diagnostics import Diagnostic
+from ruledsl.syntax.tree import ActionRule
+
+Probabilities = dict[int, tuple[float, ...]]
+
+_ROUNDS = 60
+_NEVER = 0.05  # an outcome expected fewer times than this in the whole log did not happen
+_NEARLY = 0.9999
+
+
+@frozen
+class Fitted:
+    probabilities: Probabilities
+    """By place among the action rules. Those that the log never tries are left out."""
+    counts: Mapping[int, tuple[float, ...]]
+    """How often each outcome was drawn, and then none of them."""
+    notes: tuple[Diagnostic, ...] = ()
+
+
+def fit(program: Program, trace: Trace) -> Fitted:
+    replay = Replay(program, trace)
+    probabilities, counts = _estimate(replay, len(program.action_rules))
+    rules = program.action_rules
+    # A certain rule also silences the others, so becoming or ceasing to be one changes the model.
+    demoted = {k: p for k, p in probabilities.items() if rules[k].certain and p != (1,)}
+    if demoted:
+        return fit(_with(program, demoted), trace)
+    promoted = [k for k, p in probabilities.items() if p == (1,) and not rules[k].certain]
+    if promoted:
+        probabilities = _promote(program, trace, probabilities, promoted)
+    notes = [_untried(rule) for k, rule in enumerate(rules) if k not in probabilities]
+    steps = np.flatnonzero(np.isinf(replay.log_likelihood(_slots(replay, probabilities))))
+    if len(steps):
+        notes.append(_impossible(trace, steps.tolist()))
+    return Fitted(probabilities, counts, tuple(notes))
+
+
+def _estimate(replay: Replay, rules: int) -> tuple[Probabilities, dict[int, tuple[float, ...]]]:
+    starts = replay.rules.starts
+    sizes = np.diff(starts)
+    owners = np.arange(len(sizes)).repeat(sizes)
+
+    def shares(amounts: Floats, otherwise: Floats) -> Floats:
+        totals = np.bincount(owners, amounts)[owners]
+        return np.where(totals > 0, amounts / np.maximum(totals, 1e-300), otherwise)
+
+    def improve(chances: Floats) -> Floats:
+        return shares(replay.expected(chances), chances)
+
+    # EM never moves a probability of 0 or 1, so it starts a little inside.
+    chances = shares(replay.rules.probabilities + 0.02 * (owners < rules), np.zeros(len(owners)))
+    for _ in range(_ROUNDS):
+        once = improve(chances)
+        twice = improve(once)
+        step, bend = once - chances, twice - 2 * once + chances
+        if np.abs(twice - once).max(initial=0) < 2e-6:
+            chances = twice
+            break
+        # Varadhan and Roland's extrapolation, kept inside the simplex.
+        reach = min(max(math.sqrt(step @ step / max(bend @ bend, 1e-300)), 1), 50)
+        leap = np.maximum(chances + 2 * reach * step + reach**2 * bend, twice / 10)
+        chances = improve(shares(leap, twice))
+    drawn = replay.expected(chances)
+    drawn[drawn < _NEVER] = 0
+    counts = {k: tuple(drawn[starts[k] : starts[k + 1]].tolist()) for k in range(rules)}
+    counts = {k: own for k, own in counts.items() if any(own)}
+    return {k: rounded(own) for k, own in counts.items()}, counts
+
+
+def rounded(counts: Sequence[float]) -> tuple[float, ...]:
+    """The outcomes' shares to three digits. The greatest takes up the rounding."""
+    shares = [count / sum(counts) for count in counts]
+    greatest = shares.index(max(shares))
+    places = [max(3, 1 - math.floor(math.log10(share))) if share else 3 for share in shares]
+    shares = [round(share, digits) for share, digits in zip(shares, places, strict=True)]
+    shares[greatest] = round(1 - (sum(shares) - shares[greatest]), max(places))
+    return tuple(shares[:-1])
+
+
+def _promote(
+    program: Program, trace: Trace, probabilities: Probabilities, promoted: list[int]
+) -> Probabilities:
+    """A rule that never failed is made certain only if what it would silence never happened."""
+
+    def impossible(tried: Probabilities) -> int:
+        return int(np.isinf(Replay(_with(program, tried), trace).log_likelihood()).sum())
+
+    cautious: Probabilities = {**probabilities, **dict.fromkeys(promoted, (_NEARLY,))}
+    before = impossible(cautious)
+    if impossible(probabilities) <= before:
+        return probabilities
+    safe = [k for k in promoted if impossible({**cautious, k: (1.0,)}) <= before]
+    return {**cautious, **dict.fromkeys(safe, (1.0,))}
+
+
+def _slots(replay: Replay, probabilities: Probabilities) -> Floats:
+    slots, starts = replay.rules.probabilities.copy(), replay.rules.starts
+    for k, own in probabilities.items():
+        slots[starts[k] : starts[k + 1]] = [*own, max(round(1 - sum(own), 12), 0)]
+    return slots
+
+
+def with_probabilities(rule: ActionRule, probabilities: Sequence[float]) -> ActionRule:
+    pairs = zip(rule.outcomes, probabilities, strict=True)
+    return evolve(rule, outcomes=tuple(evolve(outcome, probability=p) for outcome, p in pairs))
+
+
+def _with(program: Program, probabilities: Probabilities) -> Program:
+    rules = list(program.action_rules)
+    for k, own in probabilities.items():
+        rules[k] = with_probabilities(rules[k], own)
+    return evolve(program, action_rules=tuple(rules))
+
+
+def _untried(rule: ActionRule) -> Diagnostic:
+    message = "no logged step tries this rule, so its probability stays as written"
+    hint = (
+        "a step tries a rule when the rule applies, is not overridden, and has something to change"
+    )
+    return Diagnostic("untried-rule", message, rule.span, hint, "warning")
+
+
+def _impossible(trace: Trace, steps: list[int]) -> Diagnostic:
+    message = f"no probabilities let the rules produce this step ({len(steps):,} such in the log)"
+    hint = "what could not be explained is left out of the fit; `score` shows what it is"
+    return Diagnostic("impossible-step", message, trace.span(steps[0]), hint, "warning")

@@ -1,0 +1,40 @@
+"""The learner's options."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from attrs import frozen
+
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+from ruledsl.syntax.lexer import blocks, tokens
+from ruledsl.syntax.parser import parse_atom
+
+
+@frozen
+class Settings:
+    significance: float = 0.01
+    """The chance of finding any rule in a log that has none."""
+    history: int = 0
+    """How many steps back a condition may look."""
+    near: Mapping[str, tuple[str, ...]] | None = None
+    """For a variable's name, the only other names that its rules may read."""
+    match_objects: bool = False
+    """Whether objects' names mean nothing from one frame to the next."""
+
+
+def parse_near(text: str, path: str) -> dict[str, tuple[str, ...]]:
+    """Reads lines such as `Lamp: Switch, Fuse`."""
+    near: dict[str, tuple[str, ...]] = {}
+    for block in blocks(text, path):
+        found = tokens(block, statement=False)
+        for place, token in enumerate(found):
+            expected = ("COLON",) if place == 1 else ("COMMA",) if place % 2 else ("NAME", "STRING")
+            if token.type not in expected or len(found) == 1:
+                hint = "write a variable, a colon and its neighbours: `Lamp: Switch, Fuse`"
+                message = f"cannot read `{token.text}` here"
+                raise RuleError(Diagnostic("near", message, token.span, hint))
+        if found:
+            name, *neighbours = (parse_atom(token.text, path).name for token in found[::2])
+            near[name] = (*near.get(name, ()), *neighbours)
+    return near

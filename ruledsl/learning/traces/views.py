@@ -1,0 +1,184 @@
+"""A view is one way of naming the atom that an effect changes, with the conditions on offer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+from attrs import frozen
+
+from ruledsl.learning.traces.bits import Floats, Words, some
+from ruledsl.learning.traces.counts import Counter
+from ruledsl.learning.traces.log import Effect, Log
+from ruledsl.learning.traces.patterns import Namer
+from ruledsl.learning.traces.rows import Rows
+from ruledsl.learning.traces.scopes import Scope, surcharge
+from ruledsl.learning.traces.settings import Settings
+from ruledsl.learning.traces.statistics import evidence_needed
+from ruledsl.learning.traces.terms import (
+    Count,
+    Feature,
+    Free,
+    Holds,
+    Named,
+    Pattern,
+    Reached,
+    Rule,
+    Same,
+    patterns_in,
+    supports,
+)
+from ruledsl.learning.traces.thresholds import bounds
+from ruledsl.match.index import Mask
+
+SUPPORT = 1.0
+"""The price in nats of a condition that only reaches a term."""
+_HEADS = 6  # of one effect and action, beside those that only name constants
+
+
+@frozen(eq=False)
+class Menu:
+    """Features, their rows in a scope's sample, and what each costs beyond the common price."""
+
+    features: list[Feature]
+    words: Words
+    extras: Floats
+
+    @staticmethod
+    def of(rows: Rows, features: Iterable[Feature]) -> Menu:
+        """Of features that hold in the same rows, only the cheapest is kept."""
+        priced = [(surcharge(rows.log, f) + SUPPORT * len(supports(f.given)), f) for f in features]
+        kept: dict[bytes, tuple[float, Feature]] = {}
+        for entry in sorted(priced, key=lambda entry: entry[0]):
+            kept.setdefault(rows.words(entry[1]).tobytes(), entry)
+        for constant in (rows.everything, rows.everything & np.uint64(0)):
+            kept.pop(constant.tobytes(), None)
+        words = np.frombuffer(b"".join(kept), np.uint64).reshape(len(kept), len(rows.everything))
+        return Menu([f for _, f in kept.values()], words, np.array([x for x, _ in kept.values()]))
+
+    def __add__(self, other: Menu) -> Menu:
+        words, extras = np.vstack([self.words, other.words]), np.append(self.extras, other.extras)
+        return Menu(self.features + other.features, words, extras)
+
+    def only(self, wanted: Sequence[bool]) -> Menu:
+        rows = np.flatnonzero(wanted)
+        return Menu([self.features[row] for row in rows], self.words[rows], self.extras[rows])
+
+
+class Workshop:
+    """What the searches for all the effects of one log share."""
+
+    def __init__(self, log: Log, settings: Settings) -> None:
+        self.log, self.settings = log, settings
+        self.evidence = evidence_needed(settings.significance)
+        self.actions: list[str | None] = list(log.arities)
+        self.known: dict[Rule, None] = {}
+        """Rules found so far. An action's other effects are likely to share their conditions."""
+        self._scopes: dict[str | None, Scope] = {}
+        self._menus: dict[tuple[Scope, bool], Menu] = {}
+        self._counters: dict[Scope, Counter] = {}
+
+    def scope(self, action: str | None) -> Scope:
+        """A row for each step with that action."""
+        if action not in self._scopes:
+            steps = self.log.steps_of(action)
+            self._scopes[action] = Scope(Rows(self.log, steps), action, self.log.changing[steps])
+        return self._scopes[action]
+
+    def menu(self, scope: Scope, thorough: bool) -> Menu:
+        if (scope, thorough) not in self._menus:
+            self._menus[scope, thorough] = Menu.of(scope.sample, scope.features(thorough))
+        return self._menus[scope, thorough]
+
+    def counter(self, scope: Scope) -> Counter:
+        if scope not in self._counters:
+            self._counters[scope] = Counter(scope)
+        return self._counters[scope]
+
+    def release(self) -> None:
+        """Forgets the scopes that served one effect alone."""
+        self._menus = {key: menu for key, menu in self._menus.items() if not key[0].rows.roots}
+        self._counters = {key: c for key, c in self._counters.items() if not key.rows.roots}
+
+    def is_near(self, name: str, feature: Feature) -> bool:
+        near = (self.settings.near or {}).get(name)
+        return near is None or all(p.name in (name, *near) for p in patterns_in(feature))
+
+
+class View:
+    """A `thorough` view also offers counts, and conditions that name particular objects."""
+
+    def __init__(self, shop: Workshop, scope: Scope, head: Holds, thorough: bool) -> None:
+        self.shop, self.scope, self.head, self.thorough = shop, scope, head, thorough
+        self.action = scope.action
+        self.could, self.did = scope.rows.outcomes(head)
+
+    @cached_property
+    def counts(self) -> list[Count]:
+        if not self.thorough:
+            return []
+        counts = self.shop.counter(self.scope).telling(self.head)
+        return [c for c in counts if self._allows(Holds(c.link), *c.filters)]
+
+    @cached_property
+    def menu(self) -> Menu:
+        menu = self.shop.menu(self.scope, self.thorough)
+        sample, facts = self.scope.sample, self.shop.log.facts[self.head.pattern.name]
+        own: list[Feature] = [test for count in self.counts for test in bounds(sample, count)]
+        if facts.valued and isinstance(value := self.head.pattern.terms[-1], Free):
+            own += [Same(value, Named(code)) for code in np.unique(sample.value(value)).tolist()]
+        if own:
+            menu += Menu.of(sample, own)
+        if self.shop.settings.near:
+            menu = menu.only([self._allows(feature) for feature in menu.features])
+        return menu
+
+    def _allows(self, *features: Feature) -> bool:
+        return all(self.shop.is_near(self.head.pattern.name, feature) for feature in features)
+
+    @cached_property
+    def price(self) -> float:
+        """What a condition must gain, given how many were tried. A test and its opposite are one."""
+        tried = len(self.menu.features) / 2
+        if self.counts:
+            tried += 2 * self.shop.counter(self.scope).tried
+        return self.shop.evidence + math.log(max(tried, 1))
+
+
+def aimed_views(shop: Workshop, effect: Effect, action: str | None, thorough: bool) -> list[View]:
+    """The views whose atom is named by the action's arguments and the terms reached from them."""
+    log = shop.log
+    own = np.flatnonzero(log.takes(action, effect.steps))
+    if not len(own):
+        return []
+    scope = shop.scope(action)
+    own = some(own, max(32, min(2000, 1_000_000 // len(log.constants))))
+    rows, columns = Rows(log, effect.steps[own]), [column[own] for column in effect.columns]
+    namer = Namer(rows, scope.terms if columns else (), thorough)
+    named: dict[Pattern, Mask] = {}
+    for pattern in namer.spelling(log.facts[effect.name], np.arange(len(own)), columns)[:500]:
+        if all(shop.is_near(effect.name, support) for support in pattern.supports):
+            pairs = zip(map(rows.value, pattern.given), columns, strict=True)
+            named[pattern] = np.all([np.ones(len(own)), *(a == b for a, b in pairs)], axis=0)
+    heads = _widest(named, log.facts[effect.name].valued)
+    return [View(shop, scope, Holds(pattern, effect.sign), thorough) for pattern in heads]
+
+
+def _widest(named: dict[Pattern, Mask], valued: bool) -> list[Pattern]:
+    """The patterns that name the most changes, less those whose changes another names too."""
+
+    def objects_named(pattern: Pattern) -> int:
+        return sum(isinstance(term, Named) for term in pattern.terms[: len(pattern.terms) - valued])
+
+    def rank(pattern: Pattern) -> tuple[int, int, int]:
+        return -np.count_nonzero(named[pattern]), objects_named(pattern), len(pattern.supports)
+
+    kept: list[Pattern] = []
+    for pattern in sorted(named, key=rank):
+        reaching = sum(any(isinstance(t, Reached) for t in other.terms) for other in kept)
+        room = reaching < _HEADS or not pattern.supports
+        if room and all((named[pattern] & ~named[other]).any() for other in kept):
+            kept.append(pattern)
+    return kept[:64]
