@@ -60,13 +60,16 @@ class Index:
 
     def __init__(self, columns: Sequence[Ids]) -> None:
         size = len(columns[0])
-        radices = [int(column[column.argmax()]) + 2 if size else 1 for column in columns]
+        radices = [int(column[column.argmax()]) + 2 if size else 2 for column in columns]
         self._head: tuple[Index, Ids] | None = None
         if prod(radices) > KEY_SPACE:  # too wide for one key: number the leading columns first
-            head = Index(columns[:-1])
+            cut = len(columns) - 1
+            while (size + 2) * prod(radices[cut - 1 :]) <= KEY_SPACE:
+                cut -= 1
+            head = Index(columns[:cut])
             labels = head.groups()[1]
             self._head = head, np.append(labels, size)
-            columns, radices = (labels, columns[-1]), [size + 1, radices[-1]]
+            columns, radices = (labels, *columns[cut:]), [size + 2, *radices[cut:]]
         self._radices = radices
         self.keys: Ids = (
             np.ravel_multi_index(tuple(columns), radices) if len(radices) > 1 else columns[0]
@@ -126,7 +129,8 @@ class Index:
     def _pack(self, probe: Sequence[Ids]) -> Ids:
         if self._head is not None:
             head, labels = self._head
-            probe = labels[head.find(probe[:-1])], probe[-1]
+            cut = len(probe) + 1 - len(self._radices)
+            probe = labels[head.find(probe[:cut])], *probe[cut:]
         if len(probe) == 1:
             return probe[0]
         return np.ravel_multi_index(tuple(probe), self._radices, mode="clip")

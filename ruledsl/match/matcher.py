@@ -31,9 +31,14 @@ class Matcher:
         variables: Iterable[Var] = (),
         action: Atom | None = None,
         span: Span = NOWHERE,
+        given: Iterable[Var] = (),
     ) -> Pattern:
-        """Plans a conjunction. Past the limit on instances, the refusal points at `span`."""
+        """Plans a conjunction. Past the limit on instances, the refusal points at `span`.
+
+        A seed binds the `given` variables, to objects or not.
+        """
         builder = Goals(self.program, self.constants)
+        builder.matched.update(builder.slots(given))
         if action is not None:
             builder.action(action)
         for condition in conditions:

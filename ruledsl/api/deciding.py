@@ -1,0 +1,182 @@
+"""`infer` for each row of a table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from attrs import frozen
+
+from ruledsl.belief import columns
+from ruledsl.belief.lists import Floats, distinct
+from ruledsl.belief.rows import Decided, Rows, queried_atom
+from ruledsl.data.partitions import Workers
+from ruledsl.data.table import Column
+from ruledsl.display.parts import Grid, Part, Result, Styled
+from ruledsl.files.partitions import open_sheets
+from ruledsl.files.sheet import Sheet
+from ruledsl.files.tables import Source
+from ruledsl.program.model import Program
+from ruledsl.syntax.constants import FALSE, TRUE
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.syntax.tree import Atom
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN = 20
+_REPEATS = 3  # warnings of one kind on one name, where each part of a table brings other values
+
+
+class Scored(NamedTuple):
+    sheet: Sheet
+    added: list[Column]
+    warnings: tuple[Diagnostic, ...]
+
+
+@frozen(eq=False)
+class Job:
+    """What is asked of each part of a table. It may be sent to another machine."""
+
+    program: Program
+    queried: Mapping[str, Atom]
+    method: str
+    independent: bool
+
+    @classmethod
+    def of(cls, program: Program, query: Sequence[str], method: str, independent: bool) -> Job:
+        if not query:
+            hint = "name one with --query; the rules conclude " + ", ".join(
+                sorted(program.concluded)[:12]
+            )
+            raise RuleError(Diagnostic("usage", "a table needs a variable to decide", hint=hint))
+        atoms = (queried_atom(program, text) for text in query)
+        return cls(
+            program, {program.show(a) if a.args else a.name: a for a in atoms}, method, independent
+        )
+
+    def decisions(self, data: Source, workers: Workers | None = None) -> Decisions:
+        parts = list(open_sheets(data, workers).map(_scored, self))
+        once = _Once()
+        warnings = tuple(warning for part in parts for warning in once(part.warnings))
+        yes_no = {
+            n for n, atom in self.queried.items() if self.program.signatures[atom.name].yes_no
+        }
+        return Decisions(parts, warnings, {f"{name}.decision" for name in yes_no}, data)
+
+    def csv(
+        self, data: Source, workers: Workers | None = None
+    ) -> Iterator[tuple[bytes, list[Diagnostic]]]:
+        """The output part by part, each with the warnings that are new."""
+        once = _Once()
+        for content, warnings in open_sheets(data, workers).map(_csv, self):
+            yield content, once(warnings)
+
+
+class _Once:
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+        self._kinds: Counter[tuple[str, str]] = Counter()
+
+    def __call__(self, warnings: Iterable[Diagnostic]) -> list[Diagnostic]:
+        news = [warning for warning in warnings if str(warning) not in self._said]
+        self._said.update(map(str, news))
+        self._kinds.update((warning.code, str(warning.span)) for warning in news)
+        return [one for one in news if self._kinds[one.code, str(one.span)] <= _REPEATS]
+
+
+def _scored(sheet: Sheet, job: Job) -> Scored:
+    program, atoms = job.program, list(job.queried.values())
+    names = {atom.name for atom in atoms}
+    table = sheet.table(columns.keeps_unknown(program), program.signatures.keys() - names)
+    evidence, warnings = columns.evidence(program, table, names, sheet.names)
+    rows = Rows(program, evidence, len(sheet), atoms, job.method, job.independent, sheet.locate)
+    found = rows.decisions()
+    added = [column for name, atom in job.queried.items() for column in _added(name, found[atom])]
+    for column in added:
+        if column.name in sheet.names:
+            message = f"the table already has a column {column.name}"
+            raise RuleError(
+                Diagnostic("column-exists", message, Span.at(sheet.path), "rename or drop it")
+            )
+    return Scored(sheet, added, warnings + rows.warnings)
+
+
+def _csv(sheet: Sheet, job: Job) -> tuple[bytes, tuple[Diagnostic, ...]]:
+    scored = _scored(sheet, job)
+    return sheet.to_csv(scored.added, header=sheet.first), scored.warnings
+
+
+def _added(name: str, decided: Decided) -> Iterator[Column]:
+    yield Column(f"{name}.decision", tuple(decided.values), decided.decision)
+    yield _figures(f"{name}.lower", decided.lower)
+    yield _figures(f"{name}.upper", decided.upper)
+
+
+def _figures(name: str, figures: Floats) -> Column:
+    figures = np.nan_to_num(figures.round(12).clip(0, 1), nan=-1)
+    values = distinct(np.append(figures, -1))
+    codes = (values.searchsorted(figures) - 1).astype(np.min_scalar_type(-len(values)))
+    return Column(name, tuple(int(v) if v in (0, 1) else v for v in values[1:].tolist()), codes)
+
+
+@frozen(eq=False, repr=False)
+class Decisions(Result):
+    """The table's columns, then NAME.decision, NAME.lower and NAME.upper for each queried name.
+
+    `decisions["Risk.decision"]` is one column as a list, with None where nothing is known.
+    """
+
+    _parts: Sequence[Scored]
+    warnings: tuple[Diagnostic, ...]
+    _yes_no: set[str]
+    _data: Any
+
+    def __len__(self) -> int:
+        return sum(len(part.sheet) for part in self._parts)
+
+    def __repr__(self) -> str:
+        return f"<Decisions: {len(self):,} rows>"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self._parts[0].sheet.names, *(column.name for column in self._parts[0].added))
+
+    def __getitem__(self, name: str) -> list[Any]:
+        if name not in self.names:
+            raise KeyError(name)
+        return [cell for part in self._parts for cell in self._cells(part, name)]
+
+    def _cells(self, part: Scored, name: str, rows: slice = slice(None)) -> list[Any]:
+        own = [column for column in part.added if column.name == name]
+        (column,) = own or part.sheet.table(columns=[name]).columns
+        values: list[Any] = list(column.values)
+        if name in self._yes_no:
+            values = [{TRUE: True, FALSE: False}[value] for value in values]
+        return list(np.array([*values, None], object)[column.codes[rows]].tolist())
+
+    def to_csv(self) -> str:
+        """What the command line writes."""
+        return b"".join(p.sheet.to_csv(p.added, header=p.sheet.first) for p in self._parts).decode()
+
+    def to_frame(self) -> pd.DataFrame:
+        """A pandas data frame. If the input was one, it keeps its index and its types."""
+        import pandas as pd
+
+        own = isinstance(self._data, pd.DataFrame)
+        names = self.names[len(self._parts[0].sheet.names) if own else 0 :]
+        frame = pd.DataFrame(
+            {name: self[name] for name in names}, self._data.index if own else None
+        )
+        figures = [c.name for place, c in enumerate(self._parts[0].added) if place % 3]
+        frame = frame.astype(dict.fromkeys(figures, float))
+        return pd.concat([self._data, frame], axis=1) if own else frame
+
+    def parts(self) -> Iterable[Part]:
+        cells = [self._cells(self._parts[0], name, slice(_SHOWN)) for name in self.names]
+        rows = [["" if cell is None else cell for cell in row] for row in zip(*cells, strict=True)]
+        yield Grid(self.names, rows)
+        if len(self) > len(rows):
+            yield Styled(f"... and {len(self) - len(rows):,} more rows", "quiet")

@@ -1,0 +1,94 @@
+"""ML updating of one net for many rows of evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ruledsl.belief.lists import Floats, Lists, distinct
+from ruledsl.belief.net import Net
+from ruledsl.belief.order import Schedule, live_instances
+from ruledsl.belief.settling import State
+from ruledsl.belief.wiring import NOISE, Wiring
+from ruledsl.match.index import Ids, Mask
+
+_CELLS_AT_ONCE = 400_000  # instances times rows: enough to repay each call, and still in the cache
+
+
+class Batches:
+    """`known[variable]` holds each row's index into `net.values(variable)`, or -1."""
+
+    def __init__(
+        self, net: Net, known: Mapping[int, Ids], count: int, queried: Sequence[int]
+    ) -> None:
+        self.net, self.known, self.count = net, known, count
+        self._values = {variable: net.value_ids(net.values(variable)) for variable in known}
+        self.fixed = net.source.copy()
+        self.fixed[[variable for variable, codes in known.items() if (codes >= 0).all()]] = True
+        self._read = net.variable_of(net.conditions.items)
+        concluded = net.concluding.sizes > 0
+        self.nodes = self._behind(np.array(queried, np.intp)) & concluded & ~self.fixed
+        self._checked = (concluded & self.fixed).nonzero()[0]
+        self.schedule = Schedule(
+            net.head, net.conditions.owners, self._read, self.nodes, lambda: net.live
+        )
+
+    def _behind(self, variables: Ids) -> Mask:
+        """The variables, and those whose beliefs they rest on."""
+        net = self.net
+        parents = Lists.of(net.head[net.conditions.owners], len(net.atoms), self._read)
+        found = np.zeros(len(net.atoms), np.bool_)
+        while len(variables):
+            found[variables] = True
+            variables = parents.gather(variables[~self.fixed[variables]])[1]
+            variables = distinct(variables[~found[variables]])
+        return found
+
+    def states(self, wiring: Wiring, independent: bool) -> Iterator[tuple[slice, State]]:
+        """The settled beliefs, for one stretch of rows after another."""
+        cyclic = any(len(level.cyclic) for level in self.schedule.levels)
+        size = len(wiring.head) + len(wiring.factors.items) + len(wiring.variable)
+        step = max(_CELLS_AT_ONCE * min(len(self.schedule.levels) or 1, 10) // size, 1)
+        for start in range(0, self.count, step):
+            rows = slice(start, min(start + step, self.count))
+            state = self._observed(wiring, rows, independent)
+            if cyclic:
+                self._run_apart(state)
+            else:
+                state.run(self.schedule, lambda: self.net.live)
+            if wiring.certain:
+                state.check(self._checked)
+            yield rows, state
+
+    def _observed(self, wiring: Wiring, rows: slice, independent: bool) -> State:
+        cells, count = self.net.cells, rows.stop - rows.start
+        lower: Floats = wiring.given[:, None].repeat(count, 1)
+        given = np.zeros((len(wiring.first), count), np.bool_)
+        for variable, codes in self.known.items():
+            given[variable] = known = codes[rows] >= 0
+            own = cells.of[variable]
+            holding = cells.hold(own, self._values[variable][codes[rows]][None, :])
+            for side, holds in enumerate((holding, ~holding)):
+                lower[2 * own + side] = np.where(known, holds, wiring.given[2 * own + side, None])
+        return State(wiring, lower, independent, given)
+
+    def _run_apart(self, state: State) -> None:
+        """Each row has cycles of its own, so each gets its own copy of the net."""
+        assert state.given is not None
+        rows = state.lower.shape[1]
+        wiring = state.wiring.tiled(rows)
+        source = (self.net.source[:, None] | state.given).T.ravel()
+        flat = State(wiring, state.lower.T.reshape(-1, 1).copy(), state.independent)
+        conditions = self.net.conditions.tiled(rows, len(state.lower))
+        readers, read = conditions.owners, wiring.variable[conditions.items >> 1]
+        hopeful = np.ones(len(wiring.head), np.bool_)
+        hopeful[readers[source[read] & (flat.lower[conditions.items, 0] <= NOISE)]] = False
+        free = ~source[read]
+        live = live_instances(wiring.head, readers[free], read[free], hopeful, len(source))
+        wanted = np.tile(self.nodes, rows)
+        flat.run(Schedule(wiring.head, readers, read, wanted & ~source, lambda: live), lambda: live)
+        if wiring.certain:
+            flat.check((wanted & source).nonzero()[0])
+        for name in ("lower", "support", "conflict", "contradicted"):
+            setattr(state, name, getattr(flat, name).reshape(rows, -1).T.copy())

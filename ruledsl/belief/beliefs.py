@@ -1,0 +1,259 @@
+"""The result of `infer` for one case."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from attrs import evolve, frozen
+
+from ruledsl.belief import printing
+from ruledsl.belief.ignored import MOST_IGNORED
+from ruledsl.belief.listing import EXACT, METHODS, Section
+from ruledsl.belief.lists import Lists
+from ruledsl.belief.net import Net
+from ruledsl.belief.printing import Piece
+from ruledsl.belief.rulebook import Key
+from ruledsl.display.parts import Grid, Interval, Part, Result, Styled, plain
+from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
+from ruledsl.match.constants import Constants
+from ruledsl.match.index import Ids
+from ruledsl.program import asking
+from ruledsl.syntax.constants import FALSE
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Literal, Var
+
+if TYPE_CHECKING:
+    from ruledsl.belief.answers import Solution
+
+_DIGITS = 12  # the rest is rounding error
+_NAMED = 3  # of the evidence that is ignored, in text for people
+
+
+class Belief(NamedTuple):
+    """`method` is "ml" or "exact"; or "fact" or "definition", where no rule had a say."""
+
+    proposition: str
+    lower: float
+    upper: float
+    conflict: bool = False
+    ignores: tuple[str, ...] = ()
+    method: str = "ml"
+
+    @property
+    def note(self) -> str:
+        return _note(self.conflict, self.method, self.ignores)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.proposition}  {plain(Interval(self.lower, self.upper))}  {self.note}".rstrip()
+        )
+
+
+def _note(conflict: bool, method: str, ignores: Sequence[str]) -> str:
+    notes = ["conflict"] * conflict + [method] * (method != "ml")
+    if ignores:
+        more = "more" if ignores[-1] == "..." else f"{len(ignores) - _NAMED} more"
+        notes.append(
+            "ignores " + ", ".join(ignores[:_NAMED]) + f" and {more}" * (len(ignores) > _NAMED)
+        )
+    return "; ".join(notes)
+
+
+class Ignored:
+    """The evidence that each variable ignores, as text. A list that is cut short ends in "..."."""
+
+    def __init__(self, net: Net, sources: Lists) -> None:
+        self.net, self.sources = net, sources
+        self._texts: dict[int, str] = {}
+
+    def of(self, variable: int) -> tuple[str, ...]:
+        own = self.sources[variable].tolist()
+        return (*sorted(map(self._text, own[:MOST_IGNORED])), *["..."] * (len(own) > MOST_IGNORED))
+
+    def _text(self, source: int) -> str:
+        if source not in self._texts:
+            net, atom = self.net, self.net.atoms.atom(source)
+            value = net.certain[source]
+            said = atom if value < 0 else Literal(atom, "=", net.constants.values[value])
+            self._texts[source] = net.program.show(said)
+        return self._texts[source]
+
+
+@frozen(eq=False, repr=False, slots=False)
+class Beliefs(Result):
+    """Iterate over it for each listed `Belief`, or look any up: `beliefs["Flies(tweety)"]`."""
+
+    _solution: Solution
+    _method: str
+    _sections: Sequence[Section]
+    _constants: Constants
+    _keys: Sequence[Key] = ()
+    _ignored: Ignored | None = None
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def net(self) -> Net:
+        return self._solution.updated.net
+
+    def __len__(self) -> int:
+        return sum(map(len, self._sections))
+
+    def __repr__(self) -> str:
+        return str(self) if 0 < len(self) <= 50 else f"<Beliefs: {len(self):,} propositions>"
+
+    def __iter__(self) -> Iterator[Belief]:
+        for section in self._sections:
+            lower, upper, conflict, method, ignoring = (c.tolist() for c in self._figures(section))
+            texts, ignores = (
+                printing.texts(self._propositions(section)),
+                map(self._ignores, ignoring),
+            )
+            yield from map(
+                Belief, texts, lower, upper, conflict, ignores, (METHODS[m] for m in method)
+            )
+
+    def __contains__(self, proposition: str) -> bool:
+        return proposition in self._listed
+
+    def __getitem__(self, proposition: str) -> Belief:
+        """The belief in any proposition with `=` or `!=`, listed or not."""
+        if len(self) < 100_000 and proposition in self._listed:
+            return self._listed[proposition]
+        program = self._solution.program
+        literal = asking.proposition(program, proposition)
+        if isinstance(literal.value, Var) or literal.op in ORDERINGS:
+            hint = f"name one value, as in {program.show(literal.atom)} = VALUE"
+            raise RuleError(Diagnostic("usage", "this is not one proposition", literal.span, hint))
+        yes_no = program.signatures[literal.atom.name].yes_no
+        opposite = literal.op == "!=" or (yes_no and literal.value == FALSE)
+        listed = self._solution.answer([literal.atom], self._method)._listed
+        found = listed.get(program.show(literal.negated() if opposite else literal))
+        if found is None:  # a value that nothing concludes can only have what the others leave
+            left = max(0.0, 1 - sum(belief.lower for belief in listed.values()))
+            other = next(iter(listed.values()), Belief("", 0, 1))
+            found = other._replace(lower=0.0, upper=round(left, _DIGITS), conflict=False)
+        ends = (1 - found.upper, 1 - found.lower) if opposite else (found.lower, found.upper)
+        return Belief(program.show(literal), *(round(end, _DIGITS) for end in ends), *found[3:])
+
+    def get(self, proposition: str) -> Belief | None:
+        """The belief, if it is listed under just this text."""
+        return self._listed.get(proposition)
+
+    @cached_property
+    def _listed(self) -> dict[str, Belief]:
+        return {belief.proposition: belief for belief in self}
+
+    @property
+    def conflicts(self) -> Beliefs:
+        found = [section.take(section.conflict.nonzero()[0]) for section in self._sections]
+        return evolve(self, sections=list(filter(len, found)), warnings=())
+
+    def moved(self, earlier: Beliefs) -> list[tuple[Belief | None, Belief | None]]:
+        """(before, after) for each belief that differs. What has become a fact is left out."""
+        before, changes = earlier._listed, list[tuple[Belief | None, Belief | None]]()
+        for text, now in self._listed.items():
+            old = before.get(text)
+            if not old or old.conflict != now.conflict or _distance(old, now) > TOLERANCE:
+                changes.append((old, now))
+        if gone := [old for text, old in before.items() if text not in self._listed]:
+            program = self._solution.program
+            stated = {program.show(one.atom) for fact in program.facts for one in fact.literals}
+            changes += (
+                (old, None)
+                for old in gone
+                if stated.isdisjoint((old.proposition, old.proposition.rpartition(" = ")[0]))
+            )
+        return changes
+
+    def to_json(self) -> dict[str, Any]:
+        return {"beliefs": [b._asdict() | {"ignores": list(b.ignores)} for b in self]}
+
+    def json_text(self) -> Iterator[str]:
+        """`to_json` as pieces of text, which is far quicker for many beliefs."""
+
+        def ending(lower: float, upper: float, conflict: bool, method: int, ignoring: int) -> str:
+            ignores = json.dumps(self._ignores(ignoring), ensure_ascii=False) if ignoring else "[]"
+            return (
+                f'", "lower": {lower}, "upper": {upper}, "conflict": {"true" if conflict else "false"},'
+                f' "ignores": {ignores}, "method": "{METHODS[method]}"}}'
+            )
+
+        yield '{"beliefs": ['
+        skipped = len(", ")
+        for section in self._sections:
+            first, *rest = (
+                piece.changed(printing.escaped) for piece in self._propositions(section)
+            )
+            first = first.changed(', {"proposition": "'.__add__)
+            for text in printing.lines(
+                [first, *rest, printing.endings(self._figures(section), ending)]
+            ):
+                yield text[skipped:]
+                skipped = 0
+        yield "]}\n"
+
+    def parts(self) -> Iterable[Part]:
+        rows = [
+            (
+                b.proposition,
+                Interval(b.lower, b.upper),
+                Styled(b.note, _role(b.conflict, b.ignores)),
+            )
+            for b in self
+        ]
+        yield Grid(("proposition", "belief", "note"), rows, labelled=False)
+        if not rows:
+            yield Styled("Nothing follows from these rules and facts.", "quiet")
+
+    def text(self, styled: bool = False) -> Iterator[str]:
+        if len(self) <= 1000:
+            yield from super().text(styled)
+            return
+
+        def ending(lower: float, upper: float, conflict: bool, method: int, ignoring: int) -> str:
+            text, ignores = plain(Interval(lower, upper)), self._ignores(ignoring)
+            if note := _note(conflict, METHODS[method], ignores):
+                text = f"{text:<16}  " + paint(
+                    note, _role(conflict, ignores) if styled else "plain"
+                )
+            return f"{bar(lower, upper)} {text}\n" if styled else text + "\n"
+
+        pieces = [self._propositions(section) for section in self._sections]
+        widths = [sum(map(Piece.widths, own), np.zeros(1, np.int32)) for own in pieces]
+        room = max(int(own.max(initial=0, where=own <= WIDEST_ALIGNED)) for own in widths)
+        gaps = np.array([" " * (size + 2) for size in range(room + 1)], object)
+        for section, own, sizes in zip(self._sections, pieces, widths, strict=True):
+            shown = printing.as_shown(section.lower), printing.as_shown(section.upper)
+            figures = (*shown, section.conflict, section.method, self._ignoring(section))
+            gap = Piece(gaps, (room - sizes).clip(0))
+            yield from printing.lines([*own, gap, printing.endings(figures, ending)])
+
+    def _propositions(self, section: Section) -> list[Piece]:
+        names = self._solution.program.signatures
+        return printing.propositions(section, self._keys, self._constants, names)
+
+    def _figures(self, section: Section) -> tuple[Ids, ...]:
+        ends = (end.round(_DIGITS).clip(0, 1) + 0 for end in (section.lower, section.upper))
+        return (*ends, section.conflict, section.method, self._ignoring(section))
+
+    def _ignoring(self, section: Section) -> Ids:
+        """Each row's variable if it ignores evidence, and otherwise 0."""
+        if not self._ignored:
+            return np.broadcast_to(0, len(section))
+        ignoring = (self._ignored.sources.sizes[section.variables] > 0) & (section.method != EXACT)
+        return np.where(ignoring, section.variables, 0)
+
+    def _ignores(self, variable: int) -> tuple[str, ...]:
+        return self._ignored.of(variable) if variable and self._ignored else ()
+
+
+def _role(conflict: bool, ignores: Sequence[str]) -> Any:
+    return "warning" if conflict or ignores else "quiet"
+
+
+def _distance(one: Belief, other: Belief) -> float:
+    return max(abs(one.lower - other.lower), abs(one.upper - other.upper))
