@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
@@ -11,15 +11,17 @@ from ruledsl.api.base import Base, Texts, each
 from ruledsl.display.parts import Part, Result
 from ruledsl.files.rules import Disk, read_text
 from ruledsl.program.build import check
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, did_you_mean
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 
 if TYPE_CHECKING:
+    from ruledsl.data.table import Table
     from ruledsl.files.config import Config
     from ruledsl.limits import Limits
     from ruledsl.lint.runner import Problem
     from ruledsl.program.includes import Readers
     from ruledsl.program.model import Program
     from ruledsl.syntax.parser import Document
+    from ruledsl.syntax.tree import Load
 
 
 class Report(Result):
@@ -55,7 +57,7 @@ class Linting(Base):
     def lint(self, *, hints: bool = False, select: Texts = (), ignore: Texts = ()) -> Report:
         """Slips and silently wrong answers. The arguments come before the file's configuration."""
         config = overridden(configuration(self.path), each(select), each(ignore), hints)
-        found = problems(self.program, self.path, self._own_text(), config)
+        found = _problems(self.program, self.path, self._text_of, config)
         return Report(problem.diagnostic for problem in found)
 
     def cautions(self) -> tuple[Diagnostic, ...]:
@@ -75,21 +77,34 @@ class Linting(Base):
         return tuple(warning for warning in warnings if warning.code in chosen)
 
     def _text_of(self, path: str) -> str:
-        return self._own_text() if path == self.path else _included_text(path)
-
-    def _own_text(self) -> str:
-        """The source; once facts have been given, as much of it as is left."""
-        if self.source is not None:
+        """A file's text, for its comments. Of typed lines, only the statements are left."""
+        if path == self.path and self.source is not None:
             return self.source
-        if text := _included_text(self.path):
+        if text := _saved_text(path):
             return text
-        blocks = {
-            s.span.block.line: s.span.block for s in self.statements if s.span.path == self.path
-        }
+        blocks = {s.span.block.line: s.span.block for s in self.statements if s.span.path == path}
         lines: list[str] = []
         for line, block in sorted(blocks.items()):
             lines += [""] * (line - 1 - len(lines)) + block.text.split("\n")
         return "\n".join(lines)
+
+
+class DiscreetDisk(Disk):
+    """Says where a table is faulty but not how, for that might quote any file that is named."""
+
+    def table(self, load: Load) -> Table:
+        try:
+            return super().table(load)
+        except RuleError as error:
+            (fault, *_), related = error.diagnostics, ((load.span, "loaded here"),)
+            if fault.span == load.span:
+                raise
+            place = Span.at(fault.span.path, fault.span.line)
+            hint = "lint never quotes a table; any command that runs the file gives the details"
+            told = Diagnostic(
+                fault.code, "this table cannot be loaded", place, hint, related=related
+            )
+            raise RuleError(told) from None
 
 
 def configuration(path: str) -> Config:
@@ -116,13 +131,21 @@ def examine(
     document: Document, config: Config, limits: Limits | None = None, readers: Readers | None = None
 ) -> tuple[Program, list[Problem]]:
     """A file's program as far as it makes sense, with its errors and what the checks find."""
-    program, faults = check(document.statements, readers or Disk(), limits)
+    program, faults = check(document.statements, readers or DiscreetDisk(), limits)
+
+    def texts(path: str) -> str:
+        return document.text if path == document.path else _saved_text(path)
+
     faults = [*document.diagnostics, *faults]
-    return program, problems(program, document.path, document.text, config, faults)
+    return program, _problems(program, document.path, texts, config, faults)
 
 
-def problems(
-    program: Program, path: str, text: str, config: Config, faults: Sequence[Diagnostic] = ()
+def _problems(
+    program: Program,
+    path: str,
+    texts: Callable[[str], str],
+    config: Config,
+    faults: Sequence[Diagnostic] = (),
 ) -> list[Problem]:
     from ruledsl.lint.checks import CHECKS
     from ruledsl.lint.runner import run
@@ -130,14 +153,7 @@ def problems(
     names = _chosen(config)
     # To select a check that only gives hints is to ask for them.
     hints = names if config.hints else [n for n in config.select if CHECKS[n].severity == "hint"]
-    return run(
-        program,
-        path,
-        lambda file: text if file == path else _included_text(file),
-        names,
-        hints,
-        faults,
-    )
+    return run(program, path, texts, names, hints, faults)
 
 
 def _chosen(config: Config) -> Collection[str]:
@@ -146,7 +162,7 @@ def _chosen(config: Config) -> Collection[str]:
     return {*(config.select or CHECKS)} - {*config.ignore}
 
 
-def _included_text(path: str) -> str:
+def _saved_text(path: str) -> str:
     from ruledsl.files.config import is_rule_file
 
     try:

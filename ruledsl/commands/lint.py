@@ -15,8 +15,7 @@ from ruledsl.commands.output import styled, write
 from ruledsl.display.text import paint
 from ruledsl.limits import Limits
 from ruledsl.lint.checks import CHECKS
-from ruledsl.lint.runner import Problem
-from ruledsl.syntax import edits
+from ruledsl.lint.runner import Problem, mended
 from ruledsl.syntax.diagnostics import Diagnostic, did_you_mean
 from ruledsl.syntax.parser import parse
 from ruledsl.syntax.report import draw
@@ -102,15 +101,9 @@ def _lint(source: sources.Source, fix: bool, limits: Limits) -> tuple[list[Probl
     document = parse(source.text, source.path, limits)
     while True:
         program, problems = examine(document, source.config, limits)
-        own = [p for p in problems if _fixable(p) and p.diagnostic.span.path == source.path]
-        if not (fix and own) or any(p.diagnostic.severity == "error" for p in problems):
+        if not fix or (text := mended(document, problems)) == document.text:
             return problems, {s.span.block.path for s in program.statements}, document.text
-        text = edits.apply(document.text, [edit for p in own if p.fix for edit in p.fix.edits])
         document = parse(text, source.path, limits, earlier=document)
-
-
-def _fixable(problem: Problem) -> bool:
-    return bool(problem.fix and problem.fix.safe)
 
 
 def _of_wholes(found: dict[str, list[Problem]], included: set[str]) -> Iterable[Problem]:
@@ -160,6 +153,6 @@ def _summary(problems: list[Problem], files: int) -> str:
     sys.stdout.flush()
     counts = Counter(problem.diagnostic.severity for problem in problems)
     found = ", ".join(counted(count, severity) for severity, count in counts.most_common())
-    fixable = sum(map(_fixable, problems))
+    fixable = sum(problem.fixable for problem in problems)
     advice = f"; --fix mends {fixable:,}" if fixable and not counts["error"] else ""
     return f"{found or 'No problems'} in {counted(files, 'file')}{advice}."

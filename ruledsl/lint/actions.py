@@ -1,15 +1,17 @@
 """Action rules that do less, or something else, than they seem to."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from attrs import evolve
 
 from ruledsl.lint.findings import Finding, Fix, line_after
 from ruledsl.lint.logic import follows
-from ruledsl.lint.pairs import candidates, covers, overriding
+from ruledsl.lint.pairs import covers, nested_actions, overriding
 from ruledsl.lint.survey import Survey, grouped
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.tree import ActionRule, Literal, Outcome, Substitution, Term, Var
+from ruledsl.syntax.tree import ActionRule, Literal, Outcome, Term, Var
+
+_OTHER: dict[Term, Term] = {TRUE: FALSE, FALSE: TRUE}
 
 
 def effect_in_conditions(survey: Survey) -> Iterator[Finding]:
@@ -60,56 +62,62 @@ def _needless(effect: Literal, condition: Literal, survey: Survey) -> Finding:
 
 
 def dropped_effect(survey: Survey) -> Iterator[Finding]:
+    return _first_for_each(_dropped, survey)
+
+
+def ineffective_block(survey: Survey) -> Iterator[Finding]:
+    return _first_for_each(_failed_block, survey)
+
+
+def _first_for_each(
+    judge: Callable[[ActionRule, ActionRule, Survey], Finding | None], survey: Survey
+) -> Iterator[Finding]:
     reported = set()
-    for name, rules in survey.changing.items():
-        if len(rules) < 2:
-            continue
-        wide = [
-            rule for rule in rules if len(rule.outcomes) > 1 or len(rule.outcomes[0].effects) > 1
-        ]
-        for rule, others in candidates(rules, wide):
-            if id(rule) in reported or not any(o.probability for o in rule.outcomes):
-                continue  # probability 0 is the way to block a rule whole
-            for other in others:
-                if finding := _dropped(rule, other, name, survey):
-                    reported.add(id(rule))
-                    yield finding
-                    break
+    for rule, general in survey.shared(nested_actions):
+        if id(rule) not in reported and (finding := judge(rule, general, survey)):
+            reported.add(id(rule))
+            yield finding
 
 
-def _dropped(rule: ActionRule, general: ActionRule, name: str, survey: Survey) -> Finding | None:
-    program = survey.program
-    if _targets(general) == _targets(rule):
+def _dropped(rule: ActionRule, general: ActionRule, survey: Survey) -> Finding | None:
+    if len(general.outcomes) == len(general.outcomes[0].effects) == 1:
         return None
+    own = [(e.atom.name, e.atom.args) for o in rule.outcomes for e in o.effects]
+    restated = [(e.atom.name, e.atom.args) in own for o in general.outcomes for e in o.effects]
+    if all(restated) or not any(o.probability for o in rule.outcomes):
+        return None  # probability 0 is the way to block a rule whole
+    if not any(restated) and {name for name, _ in own}.isdisjoint(
+        e.atom.name for e in general.effects
+    ):
+        return None
+    program = survey.program
+    found = []
     for way in overriding(rule, general, program):
-        if way.atom.name != name:
-            continue
-        theirs = [
-            e.bind(way.substitution) for o in general.outcomes if o.probability for e in o.effects
-        ]
-        shared = {e.value for e in theirs if e.atom == way.atom}
-        agree = not survey.signatures[name].yes_no or any(
-            e.atom == way.atom and e.value in shared for e in rule.effects
+        theirs = {
+            e.bind(way.substitution): o.probability
+            for o in reversed(general.outcomes)
+            for e in o.effects
+        }
+        agree = not survey.signatures[way.atom.name].yes_no or any(
+            e.atom == way.atom and e in theirs for e in rule.effects
         )
         if not (agree or rule.certain or general.certain):
             continue  # they never both claim it
         free = set(general.variables) - way.substitution.keys()
-        lost = [e for e in dict.fromkeys(theirs) if not _kept(e, free, rule, general, survey)]
-        if lost:
+        if lost := [
+            e for e, p in theirs.items() if p and not _kept(e, free, rule, general, survey)
+        ]:
             text = " & ".join(map(program.show, lost))
-            return Finding(
+            finding = Finding(
                 f"this rule overrides another on {way.atom}, and so drops its effect {text}",
                 rule.span,
                 "an overridden rule is set aside whole; restate the effect here,\n"
-                f"or, if it is not to happen, add the outcome `| 0: {text}`",
+                f"or, if it is not to happen, name it in an outcome of probability 0: | 0: {text}",
                 ((general.span, "the overridden rule"),),
                 mild=not agree,  # it undoes the main effect, so the rest probably goes too
             )
-    return None
-
-
-def _targets(rule: ActionRule) -> set[object]:
-    return {(effect.atom.name, effect.atom.args) for effect in rule.effects}
+            found.append(finding)
+    return min(found, key=lambda finding: finding.mild, default=None)
 
 
 def _kept(
@@ -124,75 +132,66 @@ def _kept(
     if any(map(same, rule.effects)) or follows(effect, rule.conditions):
         return True
     probe = evolve(rule, outcomes=(Outcome(1, (effect,)),))
-    others = survey.changing[effect.atom.name]
     return any(
         other is not general
         and covers(probe, other, survey.program)
         and not overriding(rule, other, survey.program)
-        for _, own in candidates([probe], others)
-        for other in own
+        for other in survey.shared(_overridden)[id(rule)]
     )
 
 
-def ineffective_block(survey: Survey) -> Iterator[Finding]:
-    for name, rules in survey.changing.items():
-        if len(rules) < 2 or not survey.signatures[name].yes_no:
-            continue
-        for value, undone in ((TRUE, FALSE), (FALSE, TRUE)):
-            giving = grouped(rules, lambda rule: _only_value(rule, name))  # noqa: B023
-            suspects = [r for r in giving.get(value, ()) if _may_be_block(r, name, undone, survey)]
-            for rule, others in candidates(suspects, giving.get(undone, ())):
-                findings = (_failed_block(rule, other, name, survey) for other in others)
-                if finding := next(filter(None, findings), None):
-                    yield finding
-
-
-def _only_value(rule: ActionRule, name: str) -> Term | None:
-    values = {e.value for o in rule.outcomes for e in o.effects if e.atom.name == name}
-    return values.pop() if len(values) == 1 else None
-
-
-def _may_be_block(rule: ActionRule, name: str, undone: Term, survey: Survey) -> bool:
-    """With the condition `On`, a rule for `~On` is plainly about the change back."""
-    p = rule.outcomes[0].probability
+def _failed_block(rule: ActionRule, general: ActionRule, survey: Survey) -> Finding | None:
+    p, program = rule.outcomes[0].probability, survey.program
     if len(rule.outcomes) > 1 or not 0 < p < 1 or (p < 0.5 and not survey.hints):
-        return False
-    atoms = [effect.atom for effect in rule.effects if effect.atom.name == name]
-    return not any(Literal(atom, "=", undone) in rule.conditions for atom in atoms)
+        return None
+    given = {(e.atom.name, e.value) for o in general.outcomes if o.probability for e in o.effects}
+    # With the condition `On`, a rule for `~On` is plainly about the change back.
+    opposed = {
+        effect.atom: effect
+        for effect in rule.effects
+        if (effect.atom.name, _OTHER.get(effect.value)) in given
+        and survey.signatures[effect.atom.name].yes_no
+        and effect.negated() not in rule.conditions
+    }
+    if not opposed or (rule.action is None) != (general.action is None):
+        return None
+    for way in overriding(rule, general, program):
+        sets_aside = any(one.bind(way.substitution) in rule.effects for one in general.effects)
+        if way.atom not in opposed or sets_aside:
+            continue
+        effect = opposed[way.atom]
+        block = evolve(rule, outcomes=(Outcome(0, (effect.negated(),)),))
+        if _is_blocked(block, general, survey):
+            continue
+        text, opposite = program.show(block), program.show(effect.negated())
+        return Finding(
+            f"an uncertain {program.show(effect)} does not block another rule's {opposite}",
+            effect.span,
+            f"to block that rule, write probability 0:\n{text}\n"
+            f"if this rule only undoes it, add the condition {opposite}",
+            ((general.span, "this rule still applies"),),
+            Fix("Add a rule that blocks it", (line_after(rule.span, text),)),
+            mild=p < 0.5,
+        )
+    return None
 
 
-def _failed_block(
-    rule: ActionRule, general: ActionRule, name: str, survey: Survey
-) -> Finding | None:
-    program = survey.program
-    if (rule.action and rule.action.name) != (general.action and general.action.name):
-        return None
-    way = next((w for w in overriding(rule, general, program) if w.atom.name == name), None)
-    if not way or not any(o.probability for o in general.outcomes):
-        return None
-    if _sets_aside(rule, general, way.substitution):
-        return None
-    effect = next(one for one in rule.effects if one.atom == way.atom)
-    block = evolve(rule, outcomes=(Outcome(0, (effect.negated(),)),))
-    if any(
-        effect.value != _only_value(other, name)
-        and covers(block, other, program)
-        and overriding(other, general, program)
-        for _, others in candidates([block], survey.changing[name])
-        for other in others
-    ):
-        return None
-    text, opposite = program.show(block), program.show(effect.negated())
-    return Finding(
-        f"an uncertain {program.show(effect)} does not keep another rule from making {opposite}",
-        effect.span,
-        f"to block that rule, write probability 0:\n{text}\n"
-        f"if this rule only undoes it, add the condition {opposite}",
-        ((general.span, "this rule still applies"),),
-        Fix("Add a rule that blocks it", (line_after(rule.span, text),)),
-        mild=rule.outcomes[0].probability < 0.5,
+def _is_blocked(block: ActionRule, general: ActionRule, survey: Survey) -> bool:
+    """Whether some rule already does what `block` would."""
+    (wanted,) = block.effects
+    return any(
+        any((e.atom.name, e.value) == (wanted.atom.name, wanted.value) for e in other.effects)
+        and covers(block, other, survey.program)
+        and overriding(other, general, survey.program)
+        for other in survey.shared(_overriders).get(id(general), ())
     )
 
 
-def _sets_aside(rule: ActionRule, general: ActionRule, substitution: Substitution) -> bool:
-    return any(effect.bind(substitution) in rule.effects for effect in general.effects)
+def _overriders(survey: Survey) -> dict[int, list[ActionRule]]:
+    pairs = grouped(survey.shared(nested_actions), lambda pair: id(pair[1]))
+    return {general: [rule for rule, _ in own] for general, own in pairs.items()}
+
+
+def _overridden(survey: Survey) -> dict[int, list[ActionRule]]:
+    pairs = grouped(survey.shared(nested_actions), lambda pair: id(pair[0]))
+    return {rule: [general for _, general in own] for rule, own in pairs.items()}

@@ -104,10 +104,11 @@ def unresolved_conflict(survey: Survey) -> Iterator[Finding]:
 def _conflicts(rules: list[BeliefRule], survey: Survey) -> Iterator[Finding]:
     program = survey.program
     for one, other in _opposed(rules, survey):
-        both = overlap(one, one.conclusion.atom, other, other.conclusion.atom, program)
-        if both is None or covers(one, other, program) or covers(other, one, program):
+        longer, shorter = sorted((one, other), key=lambda rule: -len(rule.conditions))
+        if covers(longer, shorter, program) or covers(shorter, longer, program):
             continue
-        if not settled(both, (one, other), rules, survey):
+        both = overlap(one, one.conclusion.atom, other, other.conclusion.atom, program)
+        if both and not settled(both, (one, other), rules, survey):
             text = program.show(evolve(both, probability=0.5))
             first, last = sorted((one, other), key=lambda rule: (rule.span.path, rule.span.line))
             yield Finding(

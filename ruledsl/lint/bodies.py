@@ -16,6 +16,7 @@ from ruledsl.syntax.tree import (
     BeliefRule,
     Condition,
     Definition,
+    Item,
     Literal,
     Term,
     Var,
@@ -93,7 +94,9 @@ def self_support(survey: Survey) -> Iterator[Finding]:
 
 def cross_product(survey: Survey) -> Iterator[Finding]:
     for body in survey.bodies:
-        if len(body.conditions) < 2 or not _may_have_islands(body):
+        if len(body.conditions) < 2 or isinstance(body, Item):
+            continue
+        if len(body.variables) < 2 and not isinstance(body, Definition):
             continue
         islands = _islands(body)
         if len(islands) < 2:
@@ -118,11 +121,6 @@ def cross_product(survey: Survey) -> Iterator[Finding]:
             " name the condition: define Some := exists x. P(x)",
             mild=mild,
         )
-
-
-def _may_have_islands(body: Body) -> bool:
-    listed = len(getattr(body, "variables", ()))
-    return listed + (len(body.head.args) if isinstance(body, Definition) else 0) > 1
 
 
 def _variables(conditions: Sequence[Condition]) -> list[Term]:

@@ -86,7 +86,7 @@ def _missed(
                 and not covers(rule, other, program)
                 and not covers(other, rule, program)
                 and not clash(probe.conditions, program, state=False)
-                and not settled(probe, (other,), [r for r in rules if r is not rule], survey)
+                and not settled(probe, (other,), [r for r in others if r is not rule], survey)
             ):
                 wanted = [one.bind(ways[0].substitution) for one in other.conditions]
                 lacking = [one for one in wanted if not follows(one, rule.conditions)]

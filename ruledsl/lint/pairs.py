@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from attrs import evolve
 
-from ruledsl.lint.logic import clash, without_implied
-from ruledsl.lint.survey import grouped
+from ruledsl.lint.logic import clash, follows, without_implied
+from ruledsl.lint.survey import Survey, by_effect, grouped
 from ruledsl.program.model import Program
-from ruledsl.program.specificity import Override, overrides
+from ruledsl.program.specificity import Override, overrides, subjects
 from ruledsl.program.subsets import subset_pairs
 from ruledsl.syntax.tree import (
     ActionRule,
@@ -42,6 +42,33 @@ def candidates(specific: Sequence[R], general: Sequence[R]) -> Iterator[tuple[R,
         rule = specific[index]
         if others := [other for kind, _ in own for other in kinds[kind] if other is not rule]:
             yield rule, others
+
+
+def nested_actions(survey: Survey) -> list[tuple[ActionRule, ActionRule]]:
+    """The pairs of action rules of which the first might override the second."""
+    by_action = grouped(survey.action_rules, lambda rule: rule.action and rule.action.name)
+    crowded = None in by_action and len(by_action[None]) > FEW
+    pairs: list[tuple[ActionRule, ActionRule]] = []
+    any_action = by_effect(by_action.get(None, ()))
+    for action, rules in by_action.items():
+        always = by_action.get(None, []) if action else []
+        if len(rules) <= FEW and not crowded:
+            reads = [
+                (rule, {c.atom.name for c in rule.conditions if type(c) is Literal})
+                for rule in rules + always
+            ]
+            pairs += [
+                (rule, other)
+                for rule, own in reads[: len(rules)]
+                for other, theirs in reads
+                if theirs <= own and other is not rule
+            ]
+            continue
+        for name, own in by_effect(rules).items():
+            general = own + any_action.get(name, []) if action else own
+            if len(general) > 1:
+                pairs += ((r, other) for r, others in candidates(own, general) for other in others)
+    return pairs
 
 
 def _features(rule: Rule) -> set[Hashable]:
@@ -78,6 +105,11 @@ def _extremes(rules: list[R]) -> list[R]:
 
 def overriding(specific: R, general: R, program: Program) -> list[Override]:
     """The ways in which one rule overrides another."""
+    for one in () if general.variables else general.conditions:  # spares most pairs the full test
+        if isinstance(one, Literal) and not follows(one, specific.conditions):
+            signature = program.signatures[one.atom.name]
+            if signature.yes_no or not signature.closed:
+                return []
     read = (c.atom.name for c in general.conditions + specific.conditions if isinstance(c, Literal))
     signatures = {name: program.signatures[name] for name in read if name in program.signatures}
     found = overrides([specific, general], signatures, program.limits)
@@ -86,6 +118,12 @@ def overriding(specific: R, general: R, program: Program) -> list[Override]:
 
 def covers(specific: R, general: R, program: Program) -> bool:
     """Whether the general rule applies wherever the specific one does, by their own text."""
+    if (
+        all(one in specific.conditions for one in general.conditions)
+        and _action(general) in (None, _action(specific))
+        and any(atom in subjects(specific) for atom in subjects(general))
+    ):
+        return True
     stricter = evolve(specific, conditions=(*specific.conditions, _ELSE))
     return bool(overriding(stricter, general, program))
 
@@ -112,11 +150,15 @@ def overlap(one: R, own: Atom, other: R, theirs: Atom, program: Program) -> R | 
         "conditions": without_implied(conditions),
         "variables": tuple(v for v in variables if v not in same),
     }
-    if isinstance(one, BeliefRule):
-        return evolve(one, conclusion=one.conclusion.bind(same), **changes)
     action = action or their_action
-    outcomes = (evolve(o, effects=tuple(e.bind(same) for e in o.effects)) for o in one.outcomes)
-    return evolve(one, action=action and action.bind(same), outcomes=tuple(outcomes), **changes)
+    if isinstance(one, BeliefRule):
+        changes["conclusion"] = one.conclusion.bind(same)
+    else:
+        changes["action"] = action and action.bind(same)
+        changes["outcomes"] = tuple(
+            evolve(o, effects=tuple(e.bind(same) for e in o.effects)) for o in one.outcomes
+        )
+    return evolve(one, **changes)
 
 
 def _action(rule: Rule) -> Atom | None:

@@ -13,6 +13,8 @@ _COIN = "when several values are drawn, each is equally likely"
 
 
 def racing_values(survey: Survey) -> Iterator[Finding]:
+    if all(signature.yes_no for signature in survey.signatures.values()):
+        return
     for name, rules in survey.changing.items():
         if survey.signatures[name].yes_no:
             continue

@@ -25,10 +25,12 @@ ROUNDING = 0.002
 def duplicate_rule(survey: Survey) -> Iterator[Finding]:
     for rules in survey.shared(_same_conditions):
         copies = grouped(rules, _statement_of).values()
+        if len(copies) == len(rules):
+            continue
         # The base rate is a mean, in which a copy counts.
         safe = (
             bool(rules[0].conditions)
-            or len({chance_of(r, survey.signatures) for r in _base_rates(rules[0], survey)}) == 1
+            or survey.shared(_base_rates)[rules[0].conclusion.atom.name] == 1
         )
         yield from _copies(copies, "rule", safe)
     for actions in survey.shared(_same_changes):
@@ -42,12 +44,11 @@ def duplicate_rule(survey: Survey) -> Iterator[Finding]:
 
 
 def duplicate_fact(survey: Survey) -> Iterator[Finding]:
-    facts = [f for f in survey.written(Fact) if not any(p.variables for p in f.alternatives)]
-    if (
-        sum(len(fact.literals) for fact in facts) > len({one.atom for one in survey.stated})
-        or survey.program.unnamed
-    ):
-        yield from _copies(grouped(facts, lambda fact: fact).values(), "fact", True)
+    facts = survey.written(Fact)
+    # The program holds each fact once. Unnamed objects are new each time.
+    if sum(len(p.literals) for fact in facts for p in fact.alternatives) > len(survey.stated):
+        named = (fact for fact in facts if not any(p.variables for p in fact.alternatives))
+        yield from _copies(grouped(named, lambda fact: fact).values(), "fact", True)
 
 
 def _copies(
@@ -67,8 +68,12 @@ def _statement_of(rule: BeliefRule) -> tuple[object, ...]:
     return rule.conclusion.op, None if isinstance(value, Var) else value, rule.probability
 
 
-def _base_rates(rule: BeliefRule, survey: Survey) -> list[BeliefRule]:
-    return [r for r in survey.concluding[rule.conclusion.atom.name] if not r.conditions]
+def _base_rates(survey: Survey) -> dict[str, int]:
+    """How many different rules without conditions each name has."""
+    return {
+        name: len({_statement_of(rule) for rule in rules if not rule.conditions})
+        for name, rules in survey.concluding.items()
+    }
 
 
 def different_probabilities(survey: Survey) -> Iterator[Finding]:
@@ -78,9 +83,8 @@ def different_probabilities(survey: Survey) -> Iterator[Finding]:
             value, p = chance_of(rule, survey.signatures)
             other = first.setdefault(None if isinstance(value, Var) else value, rule)
             q = chance_of(other, survey.signatures)[1]
-            if abs(p - q) > (
-                TOLERANCE if _statement_of(rule)[:2] == _statement_of(other)[:2] else ROUNDING
-            ):
+            complementary = _statement_of(rule)[:2] != _statement_of(other)[:2]
+            if abs(p - q) > (ROUNDING if complementary else TOLERANCE):
                 what = value_text(rule, value, survey.program)
                 yield Finding(
                     f"the same conditions give {what} the probabilities {q:.10g} and {p:.10g}",

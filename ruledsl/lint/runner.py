@@ -9,8 +9,9 @@ from ruledsl.lint.findings import Finding, Fix
 from ruledsl.lint.suppressions import Suppressions
 from ruledsl.lint.survey import Survey
 from ruledsl.program.model import Program
+from ruledsl.syntax import edits
 from ruledsl.syntax.diagnostics import Diagnostic, LimitError, Span, in_order
-from ruledsl.syntax.parser import collector_paused
+from ruledsl.syntax.parser import Document, collector_paused
 
 Texts = Callable[[str], str]
 """Gives the text of one of the program's files, for its comments."""
@@ -19,6 +20,10 @@ Texts = Callable[[str], str]
 class Problem(NamedTuple):
     diagnostic: Diagnostic
     fix: Fix | None = None
+
+    @property
+    def fixable(self) -> bool:
+        return bool(self.fix and self.fix.safe)
 
 
 @collector_paused()
@@ -62,6 +67,14 @@ def run(
             if diagnostic.severity != "hint" or name in hints:
                 found[diagnostic] = finding.fix
     return [Problem(diagnostic, found[diagnostic]) for diagnostic in in_order(found)]
+
+
+def mended(document: Document, problems: Sequence[Problem]) -> str:
+    """The text after one round of safe fixes. A file with errors has no meaning to keep."""
+    if any(problem.diagnostic.severity == "error" for problem in problems):
+        return document.text
+    fixes = (p.fix for p in problems if p.fixable and p.diagnostic.span.path == document.path)
+    return edits.apply(document.text, [edit for fix in fixes if fix for edit in fix.edits])
 
 
 def _within_limits(findings: Iterable[Finding]) -> Iterator[Finding]:

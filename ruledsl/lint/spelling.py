@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain
+from typing import TypeGuard
 
 from ruledsl.lint.findings import Finding, Fix
 from ruledsl.lint.survey import Survey, grouped
 from ruledsl.syntax import printer
-from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
@@ -58,12 +58,16 @@ def _actions(survey: Survey) -> Iterator[Finding]:
 
 
 def _values(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
-    unlisted = {n for n, s in survey.signatures.items() if not s.closed and len(s.values) > 1}
+    unlisted = {
+        name
+        for name, signature in survey.signatures.items()
+        if not signature.closed and sum(map(_is_word, signature.values)) > 1
+    }
     if not unlisted:
         return
-    valued = (one for one in literals if one.value is not TRUE and one.atom.name in unlisted)
+    valued = [one for one in literals if one.atom.name in unlisted]
     for own in grouped(valued, lambda one: one.atom.name).values():
-        uses = Counter([v for one in own if isinstance(v := one.value, str) and len(v) > 2])
+        uses = Counter(filter(_is_word, [one.value for one in own]))
         if found := slips(uses, ()):
             places = {one.value: one.span for one in reversed(own)}
             for name, meant in found.items():
@@ -73,12 +77,12 @@ def _values(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
 def _objects(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
     lines = survey.written(ObjectDeclaration)
     declared = {name: line.span for line in lines for name in line.objects}
-    named = {*survey.program.objects} - survey.program.unnamed
-    if not any(isinstance(name, str) and len(name) > 2 for name in named):
+    named = set(filter(_is_word, survey.program.objects)) - survey.program.unnamed
+    if len(named) < 2:
         return
     atoms: list[Atom] = [*(one.atom for one in literals), *survey.actions]
     terms = chain(declared, [t for atom in atoms for t in atom.args])
-    uses = Counter([t for t in terms if type(t) is str and len(t) > 2 and t in named])
+    uses = Counter([t for t in terms if type(t) is str and t in named])
     if found := slips(uses, declared.keys() | survey.loaded_objects):
         places = declared | {t: atom.span for atom in reversed(atoms) for t in atom.args}
         in_facts = {term for one in survey.stated for term in one.atom.args}
@@ -86,6 +90,11 @@ def _objects(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
             finding = _finding("object", name, places[name], meant, places[meant])
             # Real names are often this close: maria and mario, daniel and daniela.
             yield finding._replace(mild=name in in_facts and _may_be_namesakes(name, meant))
+
+
+def _is_word(term: object) -> TypeGuard[str]:
+    """Shorter constants are codes, in which case matters: blood group `Aa`, element `Co`."""
+    return isinstance(term, str) and len(term) > 2
 
 
 def _may_be_namesakes(name: str, other: str) -> bool:

@@ -90,6 +90,8 @@ def _baseless_definitions(survey: Survey) -> Iterator[Finding]:
 
 def unknown_negation(survey: Survey) -> Iterator[Finding]:
     program = survey.program
+    if not survey.belief_rules:
+        return
     negated = {one.atom.name for one in survey.conditions if one.value == FALSE}
     names = {
         name
@@ -152,10 +154,12 @@ def unused_declaration(survey: Survey) -> Iterator[Finding]:
 
 
 def _unused(survey: Survey) -> Iterator[tuple[Statement, str, bool]]:
-    used = {*survey.reads, *survey.concluding, *survey.changing, *survey.given}
-    used.update(item.effect.atom.name for item in survey.program.items)
-    for variable in survey.written(VarDeclaration):
-        if variable.atom.name not in used:
+    variables = survey.written(VarDeclaration)
+    set_by_rules = {one.atom.name for one in survey.results} if variables else ()
+    for variable in variables:
+        if all(
+            variable.atom.name not in used for used in (survey.reads, set_by_rules, survey.given)
+        ):
             yield variable, f"no rule or fact uses {printer.name(variable.atom.name)}", False
     for objects in () if survey.has_arguments else survey.written(ObjectDeclaration):
         yield objects, "nothing takes an argument, so no object is used", False

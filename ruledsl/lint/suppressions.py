@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from ruledsl.lint.checks import CHECKS
-from ruledsl.lint.findings import Finding, Fix
+from ruledsl.lint.findings import Finding, Fix, insertion
 from ruledsl.syntax.diagnostics import Block, Span, did_you_mean
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import blocks, tokens
@@ -57,6 +57,11 @@ class Suppressions:
                 fix = Fix("Remove the suppression", (_without(directive, idle),), safe=True)
                 message = f"there is no {' or '.join(idle)} to ignore here"
                 yield Finding(message, span, "remove the suppression", fix=fix)
+
+
+def ignoring(name: str, span: Span) -> Fix:
+    comment = insertion(span, len(span.block.text), f"  # ruledsl: ignore[{name}]")
+    return Fix(f"Ignore {name} here", (comment,))
 
 
 def _directives(text: str, path: str) -> Iterator[Directive]:

@@ -35,6 +35,17 @@ def grouped(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
+def by_effect(rules: Iterable[ActionRule]) -> dict[str, list[ActionRule]]:
+    groups: dict[str, list[ActionRule]] = defaultdict(list)
+    for rule in rules:
+        for outcome in rule.outcomes:
+            for effect in outcome.effects:
+                own = groups[effect.atom.name]
+                if not own or own[-1] is not rule:
+                    own.append(rule)
+    return dict(groups)
+
+
 class Survey:
     """`path` is the file being checked. Without `hints`, a check may skip its mild findings."""
 
@@ -95,14 +106,7 @@ class Survey:
     @cached_property
     def changing(self) -> dict[str, list[ActionRule]]:
         """The action rules that have an effect on each name."""
-        rules: dict[str, list[ActionRule]] = defaultdict(list)
-        for rule in self.action_rules:
-            for outcome in rule.outcomes:
-                for effect in outcome.effects:
-                    own = rules[effect.atom.name]
-                    if not own or own[-1] is not rule:
-                        own.append(rule)
-        return dict(rules)
+        return by_effect(self.action_rules)
 
     @cached_property
     def conditions(self) -> list[Literal]:

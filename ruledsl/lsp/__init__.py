@@ -1,0 +1,1 @@
+"""The language server. Only `server` and `wire` know the protocol; the rest works on spans."""

@@ -1,0 +1,259 @@
+"""The protocol's requests, each answered from the workspace."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
+
+from ruledsl.lint.checks import CHECKS, UNUSED_SUPPRESSION
+from ruledsl.lint.runner import Problem, mended
+from ruledsl.lint.suppressions import ignoring
+from ruledsl.lsp import completion, symbols
+from ruledsl.lsp.hover import hover
+from ruledsl.lsp.wire import COMPLETION_KINDS, TOKEN_TYPES, Wire
+from ruledsl.lsp.workspace import Analysis, Workspace, included_by
+from ruledsl.syntax.diagnostics import Block, RuleError, Span
+from ruledsl.syntax.edits import Edit
+from ruledsl.syntax.formatter import format_text
+from ruledsl.syntax.lexer import Token
+from ruledsl.syntax.tree import Include, Load
+from ruledsl.syntax.words import Word
+
+PAUSE = 0.005  # seconds, in which edits that are already on their way can arrive
+MOST_DIAGNOSTICS = 200  # an editor slows down with more; errors come first
+
+
+class RulesServer(LanguageServer):
+    def __init__(self) -> None:
+        super().__init__("ruledsl", version("ruledsl"))
+        self.files = Workspace()
+        self._uris: dict[str, str] = {}
+        self._due: dict[str, asyncio.TimerHandle] = {}
+
+    @property
+    def wire(self) -> Wire:
+        return Wire(self.workspace.position_codec, self._uris)
+
+    def path(self, params: Any) -> str:
+        uri: str = params.text_document.uri
+        path = to_fs_path(uri) or uri
+        self._uris[path] = uri
+        return path
+
+    def analysis(self, params: Any) -> Analysis:
+        return self.files.analysis(self.path(params))
+
+    def cursor(self, params: Any) -> tuple[Block, int]:
+        path = self.path(params)
+        return self.wire.cursor(self.files.texts[path], path, params.position)
+
+    def word(self, params: Any) -> Word | None:
+        return symbols.word_at(*self.cursor(params))
+
+    def family(self, params: Any) -> Iterator[tuple[str, str]]:
+        folders = [to_fs_path(folder.uri) for folder in self.workspace.folders.values()]
+        roots = [root for root in folders or [self.workspace.root_path] if root]
+        return self.files.family(self.path(params), list(filter(os.path.isdir, roots)))
+
+    def uses(self, params: Any) -> list[Token]:
+        word, deictic = self.word(params), symbols.deictic_names(self.analysis(params))
+        return symbols.uses(word, self.family(params), deictic) if word else []
+
+    def check_soon(self, paths: list[str]) -> None:
+        for order, path in enumerate(paths, 1):
+            if earlier := self._due.get(path):
+                earlier.cancel()
+            self._due[path] = asyncio.get_running_loop().call_later(
+                order * PAUSE, self._check, path
+            )
+
+    def _check(self, path: str) -> None:
+        if path in self.files.texts:
+            marked = sorted(
+                _marked(self.files.analysis(path)),
+                key=lambda m: m[0].diagnostic.severity != "error",
+            )
+            found = [self.wire.diagnostic(p.diagnostic, at) for p, at in marked[:MOST_DIAGNOSTICS]]
+            uri = self._uris[path]
+            self.text_document_publish_diagnostics(
+                types.PublishDiagnosticsParams(
+                    uri, found, self.workspace.get_text_document(uri).version
+                )
+            )
+
+
+def _marked(analysis: Analysis) -> Iterator[tuple[Problem, Span]]:
+    """Each problem that concerns the file, and the place in it to mark."""
+    document = analysis.document
+    for problem in analysis.problems:
+        diagnostic = problem.diagnostic
+        places = (diagnostic.span, *(span for span, _ in diagnostic.related))
+        at = next((span for span in places if span.path == document.path), None)
+        if at is None and diagnostic.severity == "error":
+            naming = [s for s in document.statements if isinstance(s, Include | Load)]
+            direct = [s for s in naming if diagnostic.span.path.endswith(s.path)]
+            at = next((line.span for line in direct or naming), Span.at(document.path))
+        if at is not None:
+            yield problem, at
+
+
+server = RulesServer()
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+def opened(params: types.DidOpenTextDocumentParams) -> None:
+    server.check_soon(server.files.change(server.path(params), params.text_document.text))
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+def changed(params: types.DidChangeTextDocumentParams) -> None:
+    text = server.workspace.get_text_document(params.text_document.uri).source
+    server.check_soon(server.files.change(server.path(params), text))
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+def saved(params: types.DidSaveTextDocumentParams) -> None:
+    server.files.forget()
+    server.check_soon(list(server.files.texts))
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+def closed(params: types.DidCloseTextDocumentParams) -> None:
+    server.check_soon(server.files.change(server.path(params), None))
+    uri = params.text_document.uri
+    server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+
+
+@server.feature(
+    types.TEXT_DOCUMENT_CODE_ACTION,
+    types.CodeActionOptions([types.CodeActionKind.QuickFix, types.CodeActionKind.SourceFixAll]),
+)
+def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
+    wire, analysis = server.wire, server.analysis(params)
+    own = [p for p in analysis.problems if p.diagnostic.span.path == analysis.document.path]
+    if types.CodeActionKind.SourceFixAll in (params.context.only or ()):
+        document = analysis.document
+        text = mended(document, analysis.problems)
+        edit = Edit(Span.at(document.path, 1, document.text), text)
+        kind = types.CodeActionKind.SourceFixAll
+        return [types.CodeAction("Make the safe fixes", kind, edit=wire.edit([edit]))] * (
+            text != document.text
+        )
+    actions: list[types.CodeAction] = []
+    for diagnostic, fix in own:
+        span = diagnostic.span
+        if (
+            span.line > params.range.end.line + 1
+            or span.position(span.end)[0] <= params.range.start.line
+        ):
+            continue
+        fixes = [fix] if fix else []
+        if diagnostic.code in CHECKS.keys() - {UNUSED_SUPPRESSION}:
+            fixes.append(ignoring(diagnostic.code, span))
+        actions += (
+            types.CodeAction(
+                one.title,
+                types.CodeActionKind.QuickFix,
+                [wire.diagnostic(diagnostic, span)],
+                is_preferred=one.safe,
+                edit=wire.edit(one.edits),
+            )
+            for one in fixes
+        )
+    return actions
+
+
+@server.feature(types.TEXT_DOCUMENT_FORMATTING)
+def formatting(params: types.DocumentFormattingParams) -> list[types.TextEdit]:
+    analysis = server.analysis(params)
+    document = analysis.document
+    if document.diagnostics:
+        return []
+    text = format_text(document.text, document.path, analysis.config.line_length)
+    whole = server.wire.range(Span.at(document.path, 1, document.text))
+    return [] if text == document.text else [types.TextEdit(whole, text)]
+
+
+@server.feature(
+    types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=[*"(=["])
+)
+def completions(params: types.CompletionParams) -> types.CompletionList:
+    block, offset = server.cursor(params)
+    start, found = completion.complete(block, offset, server.analysis(params))
+    replaced = server.wire.range(Span(block, start, offset))
+    items = [
+        types.CompletionItem(
+            text,
+            kind=COMPLETION_KINDS[role],
+            detail=detail or None,
+            text_edit=types.TextEdit(replaced, text),
+        )
+        for text, role, detail in found
+    ]
+    return types.CompletionList(len(items) == completion.MOST, items)
+
+
+@server.feature(types.TEXT_DOCUMENT_HOVER)
+def hovering(params: types.HoverParams) -> types.Hover | None:
+    text = hover(*server.cursor(params), server.analysis(params))
+    return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, text)) if text else None
+
+
+@server.feature(types.TEXT_DOCUMENT_DEFINITION)
+def definition(params: types.DefinitionParams) -> list[types.Location]:
+    if included := included_by(server.cursor(params)[0]):
+        return [server.wire.location(Span.at(included))]
+    return [server.wire.location(token.span) for token in symbols.definitions(server.uses(params))]
+
+
+@server.feature(types.TEXT_DOCUMENT_REFERENCES)
+def references(params: types.ReferenceParams) -> list[types.Location]:
+    found = server.uses(params)
+    if not params.context.include_declaration:
+        found = [token for token in found if not symbols.declares(token)]
+    return [server.wire.location(token.span) for token in found]
+
+
+@server.feature(types.TEXT_DOCUMENT_PREPARE_RENAME)
+def prepare_rename(params: types.PrepareRenameParams) -> types.Range | None:
+    word = server.word(params)
+    return server.wire.range(word.token.span) if word else None
+
+
+@server.feature(types.TEXT_DOCUMENT_RENAME)
+def rename(params: types.RenameParams) -> types.WorkspaceEdit | None:
+    if (word := server.word(params)) is None:
+        return None
+    try:
+        edits = symbols.rename(
+            word, params.new_name, server.family(params), server.analysis(params)
+        )
+    except RuleError as error:
+        message = error.diagnostics[0].message
+        raise JsonRpcException(message, types.LSPErrorCodes.RequestFailed.value) from None
+    return server.wire.edit(edits)
+
+
+_LEGEND = types.SemanticTokensLegend(list(TOKEN_TYPES.values()), [])
+
+
+@server.feature(types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, _LEGEND)
+def highlighting(params: types.SemanticTokensParams) -> types.SemanticTokens:
+    return types.SemanticTokens(
+        server.wire.semantic_tokens(server.files.texts[server.path(params)])
+    )
+
+
+@server.feature(types.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE, _LEGEND)
+def highlighting_in_range(params: types.SemanticTokensRangeParams) -> types.SemanticTokens:
+    text, (start, end) = (
+        server.files.texts[server.path(params)],
+        (params.range.start, params.range.end),
+    )
+    return types.SemanticTokens(server.wire.semantic_tokens(text, start.line, end.line))

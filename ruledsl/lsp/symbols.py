@@ -1,0 +1,149 @@
+"""Where a name is used: go to definition, references and rename."""
+
+import json
+from collections.abc import Container, Iterable, Iterator
+from typing import NamedTuple
+from unicodedata import normalize
+
+from ruledsl.lsp.workspace import Analysis
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import FALSE, TRUE, constant
+from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
+from ruledsl.syntax.edits import Edit, apply
+from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS, Token, blocks, is_name
+from ruledsl.syntax.words import Word, words
+
+Files = Iterable[tuple[str, str]]
+"""Paths and texts."""
+
+
+class Symbol(NamedTuple):
+    """Objects and values are both "constant": a logical variable can carry one to the other."""
+
+    kind: str
+    name: str
+
+
+def symbol_of(word: Word, deictic: Container[str]) -> Symbol | None:
+    role, token = word
+    if role not in ("variable", "logical", "action", "object", "value") or token.text in "*_":
+        return None
+    name = _spelt(token.text)
+    if role in ("object", "value"):
+        return Symbol("variable" if name in deictic else "constant", name)
+    return Symbol(role, name)
+
+
+def _spelt(text: str) -> str:
+    try:
+        return normalize("NFC", json.loads(text, strict=False) if text.startswith('"') else text)
+    except ValueError:
+        return text
+
+
+def deictic_names(analysis: Analysis) -> set[str]:
+    return {name for name, kind in analysis.program.defined.items() if kind == "the"}
+
+
+def word_at(block: Block, offset: int) -> Word | None:
+    """The name under the cursor, or just before it."""
+    touching = (word for word in words(block) if word.token.start <= offset <= word.token.end)
+    return next((word for word in touching if symbol_of(word, ())), None)
+
+
+def uses(word: Word, files: Files, deictic: Container[str]) -> list[Token]:
+    """Every token that means the same as this one."""
+    symbol = symbol_of(word, deictic)
+    if symbol is None:
+        return []
+    if symbol.kind == "logical":
+        return [own.token for own in _scope(word) if symbol_of(own, deictic) == symbol]
+    return list(_occurrences(symbol, files, deictic))
+
+
+def _occurrences(symbol: Symbol, files: Files, deictic: Container[str]) -> Iterator[Token]:
+    for path, text in files:
+        for block in blocks(text, path):
+            if symbol.name in block.text or "\\" in block.text or not block.text.isascii():
+                yield from (w.token for w in words(block) if symbol_of(w, deictic) == symbol)
+
+
+def _scope(word: Word) -> list[Word]:
+    """The statement's words; in a fact, only those of this alternative."""
+    found = words(word.token.block)
+    if found[0].token.type != "NUMBER":
+        return found
+    bars = [own.token.start for own in found if own.token.type == "OR"]
+    start = max((bar for bar in bars if bar < word.token.start), default=0)
+    end = min((bar for bar in bars if bar > word.token.start), default=len(word.token.block.text))
+    return [own for own in found if start <= own.token.start < end]
+
+
+def definitions(found: list[Token]) -> list[Token]:
+    """Among a name's uses: its declarations, or else what sets it, or else the first."""
+    if not found or found[0].type == "VARIABLE":
+        return found[:1]
+    ranks = [_rank(token) for token in found]
+    best = min(ranks)
+    chosen = [token for token, rank in zip(found, ranks, strict=True) if rank == best]
+    return chosen[:1] if best == 2 else chosen
+
+
+def declares(token: Token) -> bool:
+    return _rank(token) == 0
+
+
+def _rank(token: Token) -> int:
+    found = words(token.block)
+    kinds = [word.token.type for word in found if word.role != "comment"]
+    before = [w.token.type for w in found if w.token.start < token.start and w.role != "comment"]
+    if kinds[0] in ("VAR", "OBJECT", "ACTION"):
+        return 0
+    if kinds[0] in ("DEFINE", "ITEM", "LOAD"):
+        return 0 if len(before) == 1 else 2
+    return 1 if "ARROW" in before or "ARROW" not in kinds or before[-1:] == ["DASH"] else 2
+
+
+def rename(word: Word, new: str, files: Files, analysis: Analysis) -> list[Edit]:
+    """The edits, or a RuleError if they would change what the files mean."""
+    files, deictic = list(files), deictic_names(analysis)
+    symbol, name = symbol_of(word, deictic), _spelt(new.strip())
+    if symbol is None or symbol.name == name:
+        return []
+    if not name or (symbol.kind == "logical" and not is_name(name)):
+        raise _refusal(f"{printer.quote(name)} is not a name")
+    if symbol.kind == "constant" or symbol.name in deictic:
+        if {symbol.name, name} & {TRUE, FALSE} or constant(name) != name:
+            raise _refusal("true, false and numbers have a meaning of their own")
+        if {symbol.name, name} & analysis.survey.loaded_objects:
+            raise _refusal("a loaded table has this name, and tables are not edited")
+    if symbol.kind == "logical":
+        taken = any(own.role == "logical" and own.token.text == name for own in _scope(word))
+    else:
+        kinds = ("action",) if symbol.kind == "action" else ("variable", "constant")
+        taken = any(any(_occurrences(Symbol(kind, name), files, deictic)) for kind in kinds)
+    if taken:
+        raise _refusal(f"{printer.name(name)} is already in use")
+    reserved = name in STATEMENT_KEYWORDS | DEFINITION_KEYWORDS and symbol.kind != "logical"
+    text = printer.quote(name) if reserved else printer.name(name)
+    edits: dict[Block, list[Edit]] = {}
+    for token in uses(word, files, deictic):
+        edits.setdefault(token.block, []).append(Edit(token.span, text))
+    for block, own in edits.items():
+        if _roles(block) != _roles(_edited(block, own)):
+            raise _refusal(f"{text} would be read differently at {own[0].span}")
+    return [edit for own in edits.values() for edit in own]
+
+
+def _edited(block: Block, edits: list[Edit]) -> Block:
+    alone = Block(block.path, 1, block.text)
+    moved = (Edit(Span(alone, span.start, span.end), text) for span, text in edits)
+    return Block(block.path, 1, apply(block.text, moved))
+
+
+def _roles(block: Block) -> list[str]:
+    return [word.role for word in words(block)]
+
+
+def _refusal(message: str) -> RuleError:
+    return RuleError(Diagnostic("rename", message))

@@ -1,0 +1,122 @@
+"""The files that are open in the editor, and what is known of each."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+from ruledsl.api.linting import DiscreetDisk, configuration, examine
+from ruledsl.data.table import Table
+from ruledsl.files.config import Config, is_rule_file, rule_files
+from ruledsl.files.rules import read_text
+from ruledsl.lint.runner import Problem
+from ruledsl.lint.survey import Survey
+from ruledsl.syntax.diagnostics import Block, RuleError
+from ruledsl.syntax.lexer import blocks
+from ruledsl.syntax.parser import Document, parse
+from ruledsl.syntax.tree import Include, Load
+
+
+class Analysis:
+    """One version of an open file."""
+
+    def __init__(self, document: Document, readers: DiscreetDisk) -> None:
+        self.document = document
+        try:
+            self.config, unusable = configuration(document.path), []
+        except RuleError as error:
+            self.config, unusable = Config(), list(map(Problem, error.diagnostics))
+        self.program, problems = examine(document, self.config, readers=readers)
+        self.problems = [*unusable, *problems]
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.program, self.document.path, faulty=not self.sound)
+
+    @property
+    def sound(self) -> bool:
+        return all(problem.diagnostic.severity != "error" for problem in self.problems)
+
+
+class Workspace(DiscreetDisk):
+    """As the readers of a program, it prefers the editor's text to the disk's."""
+
+    def __init__(self) -> None:
+        self.texts: dict[str, str] = {}
+        self._documents: dict[str, Document] = {}
+        self._analyses: dict[str, Analysis] = {}
+        self._table = lru_cache(16)(lambda load, folder, stamp: DiscreetDisk().table(load))
+
+    def change(self, path: str, text: str | None) -> list[str]:
+        """Takes a file's new text, or None once it is closed. Gives the open files affected."""
+        if text is None:
+            self.texts.pop(path, None)
+            self._documents.pop(path, None)
+        else:
+            self.texts[path] = text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff")
+        identity = self.identity(path)
+        others = [p for p in self.texts if p != path and identity in self._reach(p)]
+        for stale in (path, *others):
+            self._analyses.pop(stale, None)
+        return [path] * (text is not None) + others
+
+    def forget(self) -> None:
+        """For when files on the disk may have changed."""
+        self._analyses.clear()
+
+    def analysis(self, path: str) -> Analysis:
+        if path not in self._analyses:
+            document = parse(self.texts[path], path, earlier=self._documents.get(path))
+            self._documents[path] = document
+            self._analyses[path] = Analysis(document, self)
+        return self._analyses[path]
+
+    def rules(self, include: Include) -> tuple[str, str]:
+        path, text = super().rules(include)
+        return path, self.texts.get(self._as_opened(path), text)
+
+    def table(self, load: Load) -> Table:
+        folder = os.path.dirname(load.span.path)
+        path = os.path.join(folder, load.path)
+        return self._table(load, folder, os.path.isfile(path) and os.stat(path).st_mtime_ns)
+
+    def family(self, path: str, folders: list[str]) -> Iterator[tuple[str, str]]:
+        """The path and text of each file that is ever in one program with this one."""
+        own = self.identity(path)
+        members = {own: None}
+        for root in {path, *self.texts, *(file for file, _ in rule_files(folders))}:
+            if own in (reached := self._reach(root)):
+                members |= dict.fromkeys(sorted(reached))
+        return ((opened, self._text(opened)) for opened in map(self._as_opened, members))
+
+    def _reach(self, path: str) -> set[str]:
+        """The file and those that it includes, at any depth."""
+        reached = {self.identity(path)}
+        pending = [path]
+        while pending:
+            file = pending.pop()
+            text = self._text(self._as_opened(file))
+            for block in blocks(text, file) if "include" in text else ():
+                target = included_by(block)
+                if target and self.identity(target) not in reached:
+                    reached.add(self.identity(target))
+                    pending.append(target)
+        return reached
+
+    def _as_opened(self, path: str) -> str:
+        identity = self.identity(path)
+        return next((own for own in self.texts if self.identity(own) == identity), path)
+
+    def _text(self, path: str) -> str:
+        try:
+            return self.texts[path] if path in self.texts else read_text(path)
+        except RuleError:
+            return ""
+
+
+def included_by(block: Block) -> str | None:
+    """The rule file that a statement includes, if it does."""
+    for statement in parse(block.text).statements if block.text.startswith("include") else ():
+        if isinstance(statement, Include):
+            path = os.path.join(os.path.dirname(block.path), statement.path)
+            return path if is_rule_file(path) else None
+    return None

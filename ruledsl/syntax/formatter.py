@@ -1,0 +1,108 @@
+"""The one style of a rule file. It keeps the tree and every comment."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import groupby
+
+from ruledsl.limits import Limits
+from ruledsl.syntax import printer, tree
+from ruledsl.syntax.diagnostics import RuleError
+from ruledsl.syntax.lexer import Token, tokens
+from ruledsl.syntax.parser import parse
+from ruledsl.syntax.report import width
+from ruledsl.syntax.tree import Statement
+
+LINE_LENGTH = 100
+INDENT = "    "
+
+Row = tuple[str, str]
+"""A line's code and its comment."""
+
+
+def format_text(
+    text: str, path: str = "<text>", line_length: int = LINE_LENGTH, limits: Limits | None = None
+) -> str:
+    """The text in the one style, or a RuleError if it has a syntax error."""
+    document = parse(text, path, limits)
+    if document.diagnostics:
+        raise RuleError(*document.diagnostics)
+    lines = text.split("\n")
+    rows: list[Row] = []
+    done = 0
+    for statement in document.statements:
+        block = statement.span.block
+        rows += (("", line.strip()) for line in lines[done : block.line - 1])
+        rows += _rows(statement, line_length)
+        done = block.line + block.text.count("\n")
+    rows += (("", line.strip()) for line in lines[done:])
+    paragraphs = (list(own) for filled, own in groupby(rows, any) if filled)
+    return "\n".join(map(_aligned, paragraphs))
+
+
+def _aligned(rows: list[Row]) -> str:
+    widths = (width(code) for code, comment in rows if code and comment)
+    column = max((size for size in widths if size <= printer.COMMENT_COLUMN), default=0)
+    return "".join(
+        f"{code}{' ' * (max(column - width(code), 0) + 2)}{comment}\n"
+        if code and comment
+        else f"{code}{comment}\n"
+        for code, comment in rows
+    )
+
+
+def _rows(statement: Statement, line_length: int) -> Iterator[Row]:
+    pieces = printer.pieces(statement)
+    whole = " ".join(pieces)
+    above, after = _comments(statement, len(pieces))
+    if not above and after.keys() <= {len(pieces) - 1} and width(whole) <= line_length:
+        yield whole, "".join(after.values())
+        return
+    # The arrow and each alternative start a line, and the rest is filled.
+    leads = ("-", "|") if isinstance(statement, tree.Rule | tree.Fact | tree.Item) else ()
+    wrapped = width(whole) > line_length or bool(after.keys() - {len(pieces) - 1}) or any(above)
+    yield from (("", comment) for comment in above.get(0, ()))
+    line, indent = pieces[0], INDENT
+    for at, piece in enumerate(pieces[1:], 1):
+        leading = wrapped and piece.startswith(leads)
+        if leading or at - 1 in after or at in above or width(f"{line} {piece}") > line_length:
+            yield line, after.get(at - 1, "")
+            margin = INDENT if leading else indent
+            yield from (("", margin + comment) for comment in above.get(at, ()))
+            line, indent = margin + piece, 2 * INDENT if leading else indent
+        else:
+            line += f" {piece}"
+    yield line, after.get(len(pieces) - 1, "")
+
+
+def _comments(statement: Statement, count: int) -> tuple[dict[int, list[str]], dict[int, str]]:
+    """The comments on lines of their own above each piece, and the one that ends its line."""
+    above: dict[int, list[str]] = {}
+    after: dict[int, str] = {}
+    block = statement.span.block
+    if "#" not in block.text:
+        return above, after
+    found = tokens(block, comments=True)
+    starts = _starts(statement, found)
+    starts = [0] * (count - len(starts)) + starts
+    at = 0
+    for comment in (token for token in found if token.type == "COMMENT"):
+        alone = not block.text[block.text.rfind("\n", 0, comment.start) + 1 : comment.start].strip()
+        at = min(max(at, bisect_left(starts, comment.start) - (not alone)), count - 1)
+        if at in after:
+            above.setdefault(at, []).append(after.pop(at))
+        if alone:
+            above.setdefault(at, []).append(comment.text.rstrip())
+        else:
+            after[at] = comment.text.rstrip()
+    return above, after
+
+
+def _starts(statement: Statement, found: list[Token]) -> list[int]:
+    """Where the last part of each piece starts in the statement as written."""
+    if isinstance(statement, tree.ActionDeclaration):
+        return [action.span.start for action in statement.actions]
+    if isinstance(statement, tree.VarDeclaration | tree.ObjectDeclaration):
+        first = statement.atom.span.end if isinstance(statement, tree.VarDeclaration) else 0
+        terms = (token for token in found if token.type in ("NAME", "STRING", "NUMBER"))
+        return [token.start for token in terms if token.start >= first]
+    return [part.span.start for part in tree.conditions_of(statement) + tree.stated_by(statement)]

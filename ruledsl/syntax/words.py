@@ -1,0 +1,79 @@
+"""What each token of a text stands for, even in a statement that is still being typed."""
+
+import typing
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ruledsl.syntax.diagnostics import Block
+from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS, Token, blocks, tokens
+
+Role = typing.Literal[
+    "keyword",
+    "variable",
+    "logical",
+    "action",
+    "object",
+    "value",
+    "number",
+    "path",
+    "operator",
+    "punctuation",
+    "comment",
+    "error",
+]
+
+_ROLES: dict[str, Role] = {
+    **{word.upper(): "keyword" for word in (*STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, "from")},
+    **dict.fromkeys(("OPERATOR", "ARROW", "AND", "NOT", "DEFINED_AS", "OR", "DASH"), "operator"),
+    **dict.fromkeys(("COLON", "COMMA", "DOT", "OPEN", "CLOSE"), "punctuation"),
+    **dict.fromkeys(("NUMBER", "LAG"), "number"),
+    **dict.fromkeys(("VARIABLE", "BLANK"), "logical"),
+    "STAR": "action",
+    "COMMENT": "comment",
+}
+
+
+class Word(NamedTuple):
+    """A "variable" is a random one, such as `Color`; `x` in `forall x.` is "logical"."""
+
+    role: Role
+    token: Token
+
+
+def words(block: Block) -> list[Word]:
+    found = []
+    first = before = ""
+    inside = listing = False
+    for token in tokens(block, comments=True):
+        kind = token.type
+        role = _ROLES.get(kind, "error")
+        if kind in ("NAME", "STRING"):
+            role = "object" if inside else "value" if listing else _named(first, before)
+        found.append(Word(role, token))
+        if kind != "COMMENT":
+            first, before = first or kind, kind
+            inside = kind == "OPEN" or (inside and kind not in ("CLOSE", "AND", "ARROW"))
+            listing |= first == "VAR" and kind == "COLON"
+    return found
+
+
+def _named(first: str, before: str) -> Role:
+    if first == "OBJECT":
+        return "object"
+    if first == "ACTION" or before == "DASH":
+        return "action"
+    if before in ("INCLUDE", "FROM"):
+        return "path"
+    return "value" if before == "OPERATOR" else "variable"
+
+
+def passages(text: str, path: str = "") -> Iterator[Block]:
+    """The statements, and the comment lines between them, in order."""
+    lines = text.split("\n")
+    done = 0
+    for block in (*blocks(text, path), Block(path, len(lines) + 1, "")):
+        between = range(done, block.line - 1)
+        yield from (Block(path, at + 1, lines[at]) for at in between if lines[at].strip())
+        if block.text:
+            yield block
+        done = block.line + block.text.count("\n")

@@ -1,0 +1,360 @@
+"""Each check on what it must report, and on near misses. Lines are joined by ";" here."""
+
+import pytest
+
+import ruledsl
+from ruledsl.lint.checks import CHECKS
+
+FOUND = {
+    "unquantified-variable": [
+        "Bird(x) -0.9-> Flies(x)",
+        "bird(X) -> flies(X)",
+        "forall x. Owns(x, y) -> Rich(x)",
+        "Clear(b) -grab(b)-> Held(b)",
+        "define Employed(p) := WorksAt(p, y)",
+        "forall x. Near(x, z, far) -> Lost(x)",
+    ],
+    "similar-name": [
+        "Bird -0.9-> Flies; Brid",
+        "Fever -0.9-> Flu; fever -0.2-> Cold; fever",
+        "HasFever -0.9-> Flu; HasFevr -0.2-> Cold",
+        "Smokes -0.3-> Ill; Ill & Smokes -0.3-> Old; Smoker",
+        "A -pick-up-> B; B -pickup-> C",
+        "Door = closed -push-> Door = open; -pull-> Door = closd",
+        "forall x. Bird(x) -0.9-> Flies(x); Bird(tweety); Small(twety)",
+        "Bird(tweety); Bird(tweeti) -0.1-> Flies(tweeti); Flies(Tweety) -> Odd",
+        "Sensor1 -> A; Sensor1 -> B; Snesor1 -> C",
+    ],
+    "detached-arrow": ["A & B; -0.9-> C", "A  # note; -> C", "A;  & B; -go-> C"],
+    "unsupplied-condition": [
+        "A & B -> C; A",
+        "A & Key -turn-> On; A",
+        "define Up(x, z) := exists y. On(x, y) & Up(y, z)",
+    ],
+    "impossible-condition": [
+        "A & ~A -> B",
+        "A & A != true -> B",
+        "C = red & C = blue -> B",
+        "T >= 5 & T < 5 -go-> B",
+        "T = 7 & T < 5 -> B",
+        "var C: r | g; C != r & C != g -> B",
+        "var N: 1 | 2; N > 2 -> B",
+        "forall x. P(x) & x != x -> B",
+        "forall x y. R(x, y) & x < y & x > y -> B",
+        "forall x y. R(x, y) & x = y & y != x -> B",
+        "define N := count x. P(x); N < 0 -> B",
+        "define D(x) := P(x) & Q(x) & ~P(x)",
+    ],
+    "redundant-condition": [
+        "A & B & A -> C",
+        "C = red & C != blue -go-> D",
+        "T > 5 & T >= 5 -> D",
+        "forall x y. R(x, y) & x != y & y != x -> D(x)",
+    ],
+    "cross-product": [
+        "forall x y. P(x) & Q(y) -0.5-> R(x)",
+        "forall x y. Fire(x) & Dry(y) -*,0.1-> Fire(y)",
+    ],
+    "self-support": [
+        "A & B -0.9-> A",
+        "C != r -0.5-> C = g",
+        "define P(x) := Q(x); define P(x) := P(x) & R(x)",
+    ],
+    "duplicate-rule": [
+        "A & B -0.5-> C; B, A -.50-> C",
+        "forall x y. R(x, y) & x < y -> P(x); forall a b. a > b & R(b, a) -> P(b)",
+        "forall x y z. R(x,y) & R(y,z) & R(z,x) -> T; forall x y z. R(y,x) & R(z,y) & R(x,z) -> T",
+        "-a-> 0.5: P | 0.3: Q; -a-> 0.3: Q | 0.5: P",
+        "define D(x) := P(x) & Q(x); define D(y) := Q(y) & P(y)",
+    ],
+    "duplicate-fact": ["A; B; A", "0.5: A | 0.2: B; 0.5: A | 0.2: B"],
+    "unused-declaration": ["var C: r | g; A -> B", "object box; A -> B", "action wait; A -> B"],
+    "different-probabilities": [
+        "A -0.9-> B; A -0.8-> B",
+        "-0.1-> B; -0.2-> B",
+        "A -> B; A -> ~B",
+        "A -0.9-> C = r; A -0.9-> C != r",
+        "var C: r | g; A -0.9-> C = r; A -0.9-> C = g",
+        "forall x. P(x) -0.9-> Q(x); forall y. P(y) -0.8-> Q(y)",
+        "A -go,0.9-> B; A -go,0.8-> B",
+    ],
+    "impossible-total": [
+        "-0.6-> C = r; -0.6-> C = g",
+        "var C: r | g | b; A -0.2-> C = r; A -0.2-> C = g; A -0.2-> C = b",
+        "A -0.1-> C != r; A -0.3-> C = g",
+    ],
+    "exception-to-certainty": [
+        "A -0-> B; A & C -0.5-> B",
+        "forall x. Bird(x) -> Flies(x); Bird(sam) -> ~Flies(sam)",
+        "T > 5 -> C = r; T > 9 -0.2-> C = g",
+    ],
+    "fixed-variable": [
+        "0.3: Rain; 0.1: Wet; Rain -0.9-> Wet; ~Rain -0.2-> Wet",
+        "0.6: C = r | 0.4: C = g; A -0.9-> C = r",
+    ],
+    "unknown-negation": [
+        "forall p c. Works(p, c) -> Employed(p); forall p. Person(p) & ~Employed(p) -0.4-> Risk(p)",
+        "A -> B; ~B -0.5-> C; A",
+    ],
+    "missed-exception": [
+        "forall x. P(x) -> B(x); forall y. B(y) -0.9-> F(y); forall z. P(z) -0.01-> F(z)",
+        "Emperor -> Penguin; Penguin -> Bird; Bird -0.9-> F; Emperor -0.01-> F",
+        "Penguin -> Bird; Bird -0.9-> F; Penguin -0.6-> F",
+        "define Penguin := Bird & Swims; Bird -0.9-> F; Penguin -0.01-> F",
+        "Kind = emu -> Bird; Bird -0.9-> F; Kind = emu -0.99-> ~F",
+    ],
+    "effect-in-conditions": ["P & Q -a,0.7-> Q", "forall x. At(x) = home -go(x)-> At(x) = home"],
+    "dropped-effect": [
+        "forall x. -grab(x)-> Held(x) & ~Down(x); forall y. Wet(y) -grab(y),0.3-> Held(y)",
+        "-shoot-> 0.8: Hit | 0.1: Jam; Far -shoot,0.3-> Hit",
+        "-*,0.5-> Old & Tired; -rest,0.1-> Old",
+        "-go-> At = there & ~Fuel; Icy -go-> At = ditch",
+    ],
+    "ineffective-block": [
+        "P -a,0.7-> R; P & Wet -a,0.9-> ~R",
+        "forall x. -lift(x),0.9-> Up(x); -lift(anvil),0.9-> ~Up(anvil)",
+    ],
+    "racing-values": [
+        "P -a,0.5-> C = red; Q -a,0.5-> C = blue; P & Q",
+        "-a-> C = red & C = blue",
+        "forall x. P(x) -a(x)-> C(x) = r; forall y. P(y) -a(y)-> C(y) = g",
+    ],
+    "unused-suppression": [
+        "A -> B  # ruledsl: ignore[simlar-name]",
+        "A -> B  # ruledsl: ignore",
+        "# ruledsl: ignore-file[self-support]; A -> B",
+    ],
+}
+
+HINTED = {
+    "similar-name": ["Knows(maria, john) & Knows(john, mario)"],
+    "unsupplied-condition": ["Bird -0.9-> F; Bird & Penguin -0.01-> F; Bird", "A & B & C -> D; A"],
+    "cross-product": ["forall x y. P(x) & Q(y) -0.5-> R(x, y)"],
+    "unused-declaration": ["define D := A; A -> B"],
+    "fixed-variable": ["Rain -0.9-> Wet; Wet", "-0.1-> Wet; Rain -0.9-> Wet; 0.8: Wet"],
+    "unknown-negation": ["A -> B; ~B -0.5-> C"],
+    "unresolved-conflict": [
+        "forall x. P(x) -0.9-> F(x); forall y. Q(y) -0.1-> F(y)",
+        "T > 60 -0.9-> R; T < 70 -0.1-> R",
+        "A -0.9-> C = r; B -0.8-> C = g",
+    ],
+    "dropped-effect": ["-drop-> ~Held & Down; Sticky -drop-> Held"],
+    "ineffective-block": ["-a,0.9-> On; Old -a,0.1-> ~On"],
+    "racing-values": ["Hot -a-> Fan = high; Cold -a-> Fan = off"],
+}
+
+QUIET = {
+    "unquantified-variable": [
+        "On(a, b) -0.5-> Tall(a); On(a, b)",
+        "object a; P(a) -> Q(a)",
+        "forall p. Takes(p, c) -0.3-> Well(p)",
+        "Odor = n & Cap = n -> Class = e",
+        "Likes(猫) -> Pets(猫)",
+        'Axis("x") -> Flat("x")',
+    ],
+    "similar-name": [
+        "Door1 -> A; Door2 -> B; Door12 -> B",
+        "Fever -> A; Never -> B; Fever -> C",
+        "Fire -> A; Fine -> B; Fire -> C",
+        "TestA -> P; TestB -> Q; TestA -> R",
+        "var Smoker: true | false; Smokes -> A; Smokes -> B; Smoker -> C",
+        "define held := the x. Held(x); -drop-> ~Held(held)",
+        "Sex = male -> A; Sex = female -> B",
+        "Gene = AA -> A; Gene = Aa -> B",
+        'Age = "10-19" -> A; Age = "101-9" -> B',
+        "Smokes -> A; Smokes -> B; Smoker -> C; Smoker -> D",
+    ],
+    "detached-arrow": [
+        "A; ; -0.9-> C",
+        "0.5: A; -0.9-> C",
+        "A; # priors; -0.9-> C",
+        "A -> B; -> C",
+    ],
+    "unsupplied-condition": [
+        "A & B -> C",
+        "A & ~Broken -go-> C; A",
+        "A & B -go-> C; A -fix-> B; A",
+        "define Up(x, y) := On(x, y); define Up(x, z) := exists y. On(x, y) & Up(y, z)",
+    ],
+    "impossible-condition": [
+        "T >= 5 & T <= 5 -> B",
+        "C != r & C != g -> B",
+        "var C: r | g; C != r & C != g -go-> B",
+        "A & ~A[-1] -go-> B",
+        "forall x y. P(x) & ~P(y) & R(x, y) -> B",
+    ],
+    "redundant-condition": ["T > 5 & T < 9 -> D", "A & A[-1] -go-> D", "C != r & C != g -> D"],
+    "cross-product": [
+        "forall x y. Held(x) & Clear(y) -stack(x, y),0.9-> On(x, y)",
+        "forall x y. P(x) & Q(y) & x != y -> R(x)",
+        "forall x y z. P(x) & Q(z) & R(x, y) & R(y, z) -> S(x)",
+        "forall x y. Pos = x & Box(y) -0.5-> Seen(y)",
+        "define held := the x. H(x); forall y. Hot(y) & Wax(held) -a,0.5-> Soft(y)",
+    ],
+    "self-support": ["forall x y. S(x) & F(x, y) -0.8-> S(y)", "A -0.9-> B; B -0.9-> A"],
+    "duplicate-rule": [
+        "forall x y. R(x, y) -> P(x); forall x y. R(x, y) -> P(y)",
+        "forall x y. R(x, y) -> P; forall x. R(x, x) -> P",
+        "A -0.9-> B; A -0.1-> ~B",
+        "-a-> 0.5: P | 0.5: Q; -a,0.5-> P & Q",
+        "A -a-> B; A -b-> B",
+    ],
+    "duplicate-fact": ["exists x. P(x); exists x. P(x)", "A & B; A & C"],
+    "unused-declaration": [
+        "var C: r | g",
+        "var C: r | g; -go-> C = r",
+        "object box; forall x. -0.5-> Red(x)",
+        "action wait; -*,0.1-> Old",
+    ],
+    "different-probabilities": [
+        "A -0.9-> B; A -0.1-> ~B",
+        "var C: r | g; A -0.667-> C = r; A -0.334-> C = g",
+        "-0.1-> P(ann); -0.2-> P(bob)",
+    ],
+    "impossible-total": [
+        "A -0.2-> C = r; A -0.2-> C = g",
+        "var C: r | g | b; -0.333-> C = r; -0.333-> C = g; -0.333-> C = b",
+        "A -0.7-> C = r; B -0.7-> C = g",
+    ],
+    "exception-to-certainty": [
+        "A -> B; A & C -> B",
+        "A -> C != r; A & B -0.5-> C = g",
+        "A -a-> B; A & C -a,0.5-> B",
+        "A -> B; C -0.5-> B",
+    ],
+    "fixed-variable": [
+        "-0.01-> Flu; Flu -0.9-> Fever; ~Flu -0.1-> Fever; 0.8: Fever",
+        "Flu -0.9-> Fever; Fever -0.3-> Flu; 0.8: Fever",
+        "forall x y. S(x) & F(x, y) -0.8-> S(y); 0.7: S(ann)",
+    ],
+    "unknown-negation": [
+        "forall x. Bird(x) & ~Penguin(x) -0.9-> F(x)",
+        "forall x. ~Penguin(x) -0.9-> F(x); Penguin(opus) & ~Penguin(sam)",
+        "Rain -0.9-> Wet; ~Rain -0.1-> Wet; Rain",
+        "forall x. Q(x) -0.9-> P(x); forall x. ~P(x) -0.9-> F(x)",
+        "forall x. ~P(x) -a-> F(x); P(opus)",
+    ],
+    "missed-exception": [
+        "Penguin -> Bird; Bird -0.9-> F; Penguin -0.01-> F; Penguin & Bird -0.01-> F",
+        "Swift -> Bird; Bird -0.9-> F; Swift -0.99-> F",
+        "Penguin -0.5-> Bird; Bird -0.9-> F; Penguin -0.01-> F",
+        "forall x y. O(x, y) -> R(x); forall x. R(x) -0.9-> F(x); forall x y. O(x, y) -0.1-> F(y)",
+    ],
+    "unresolved-conflict": [
+        "A -0.9-> H; B -0.6-> H",
+        "-0.05-> H; A -0.9-> H; B -0.2-> H",
+        "A -0.9-> H; ~A & B -0.2-> H",
+        "T > 70 -0.9-> R; T < 60 -0.1-> R",
+        "A -0.9-> H(ann); B -0.1-> H(bob)",
+    ],
+    "effect-in-conditions": [
+        "Up -*,0.1-> ~Up; Up & Shield -*-> Up",
+        "X = l -a-> 0.85: X = l | 0.15: X = r",
+        "A[-1] -a-> A",
+        "forall x y. At(x) -go(x, y)-> At(y) & ~At(x)",
+    ],
+    "dropped-effect": [
+        "-grab,0.9-> Held & ~Down; Wet -grab,0-> Held",
+        "-grab,0.9-> Held & ~Down; ~Down -grab,0.3-> Held",
+        "-shoot-> 0.8: Hit | 0.1: Jam; Far -shoot-> 0.3: Hit | 0: Jam",
+        "-grab,0.9-> Held & ~Down; Wet -grab,0.3-> Held; Wet -grab,0.2-> ~Down",
+        "-a,0.9-> On & Hum; Old -a,0.1-> ~On",
+        "A -a-> P & Q; B -a-> P",
+    ],
+    "ineffective-block": [
+        "-a,0.9-> On; On & Power -a,0.8-> ~On",
+        "-a,0.9-> On; Broken -a-> ~On",
+        "-*,0.1-> Wet; -dry,0.9-> ~Wet",
+        "-a,0.9-> On; Wet -a,0.8-> ~On; Wet -a,0-> On",
+        "-a,0.9-> On; Wet -a-> 0.1: On | 0.9: ~On",
+    ],
+    "racing-values": [
+        "P -a-> C = red; ~P -a-> C = blue",
+        "-a-> C = red; P -a-> C = blue; P",
+        "P -a-> C = red; Q -a,0.5-> C = blue; P & Q",
+        "-a-> C = red; -b-> C = blue",
+        "P -a-> C = red; Q -a-> C = blue; P & Q -a-> C = red; P & Q",
+    ],
+    "unused-suppression": [
+        "A & A -> B  # ruledsl: ignore[redundant-condition]",
+        "A -0.9-> H  # ruledsl: ignore[unresolved-conflict]; B -0.1-> H",
+        'Note = "# ruledsl: ignore[self-support]"',
+    ],
+}
+
+
+def cases(table):
+    return [(name, text) for name, texts in table.items() for text in texts]
+
+
+def base(text):
+    return ruledsl.parse(text.replace("; ", "\n"))
+
+
+def severities(name, text, hints):
+    return {found.severity for found in base(text).lint(hints=hints) if found.code == name}
+
+
+@pytest.mark.parametrize(("name", "text"), cases(FOUND))
+def test_a_slip_is_a_warning(name, text):
+    assert severities(name, text, hints=False) == {"warning"}
+    assert (name in {caution.code for caution in base(text).cautions()}) == CHECKS[name].caution
+
+
+@pytest.mark.parametrize(("name", "text"), cases(HINTED))
+def test_what_is_often_meant_is_a_hint_on_request(name, text):
+    assert severities(name, text, hints=True) == {"hint"}
+    assert severities(name, text, hints=False) == set()
+    assert base(text).cautions() == ()
+
+
+@pytest.mark.parametrize(("name", "text"), cases(QUIET))
+def test_a_near_miss_stays_quiet(name, text):
+    assert severities(name, text, hints=True) == set()
+
+
+def test_every_check_has_both_kinds_of_case():
+    assert {*FOUND, *HINTED} == set(QUIET) == set(CHECKS)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("0.1: Wet; Rain -0.9-> Wet", "-0.1-> Wet"),
+        ("Penguin -> Bird; Bird -0.9-> F; Penguin -0.01-> F", "Bird & Penguin -0.01-> F"),
+        (
+            "forall x y. R(x, y) -0.9-> F(x); forall y x. S(x, y) -0.1-> F(y)",
+            "forall x y x2. R(x, y) & S(x2, x) -0.5-> F(x)",
+        ),
+        ("P -a,0.7-> R; P & Wet -a,0.9-> ~R", "P & Wet -a,0-> R"),
+        ("Fever -> A; Fever -> B; Fevr", "did you mean Fever?"),
+    ],
+)
+def test_the_hint_holds_the_line_to_write(text, advice):
+    assert any(advice in found.hint for found in base(text).lint(hints=True))
+
+
+def test_an_exception_is_found_among_many_rules():
+    rules = [f"T > {n} -> Hot" for n in range(200)] + [f"F{n} -0.5-> Hot" for n in range(200)]
+    (found,) = base("; ".join([*rules, "T > 50 & Shade -0.5-> Hot"])).lint()
+    assert (found.code, found.span.line) == ("exception-to-certainty", 401)
+
+
+def test_a_dropped_effect_is_found_among_many_rules():
+    rules = [f"F{n} -a,0.5-> P & Q{n}" for n in range(200)]
+    (found,) = base("; ".join([*rules, "F7 & Wet -a,0.1-> P"])).lint()
+    assert (found.code, found.related[0][0].line) == ("dropped-effect", 8)
+
+
+def test_suppressions_hold_after_facts_are_given():
+    kb = base("A & B -> A  # ruledsl: ignore[self-support]; C & D -> C")
+    assert [caution.span.line for caution in kb.given("B").cautions()] == [2]
+
+
+def test_the_report_reads_well():
+    assert str(base("A -> B").lint()) == "No problems found."
+    report = base("A & A -> B").lint()
+    assert str(report).startswith("<text>:1:5: warning[redundant-condition]: A is repeated\n")
+    assert report.to_json()[0]["column"] == report[0].span.column == 5
+    with pytest.raises(ruledsl.RuleError, match="did you mean self-support"):
+        base("A").lint(select="self-suport")
