@@ -46,7 +46,7 @@ class Atoms:
 
     def named(self, names: Iterable[str]) -> Ids:
         """A mask of the atoms that have one of the names."""
-        kinds = [self.kind(name) for name in names]
+        kinds = [self._kinds[name] for name in names if name in self._kinds]
         wanted = np.zeros(len(self.names), np.bool_)
         wanted[kinds] = True
         return wanted[self.kinds]

@@ -20,7 +20,7 @@ class Tests:
 
     def __init__(self, lag: Ids, op: Ids, atom: Ids, bound: Ids) -> None:
         first, self.distinct = group([lag, op, atom, bound])
-        self.lag, self.atom = lag, atom
+        self.lag, self.atom, self.bound = lag, atom, bound
         self._runs = [
             (int(lag[rows[0]]), OPS[op[rows[0]]], atom[rows], bound[rows])
             for _, rows in Grouping(lag[first] * len(OPS) + op[first], 0, first)

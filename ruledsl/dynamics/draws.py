@@ -49,15 +49,15 @@ class Draws:
     wanted: Ids
 
     @staticmethod
-    def of(instances: Instances, present: Ids, vocabulary: Vocabulary) -> Draws:
-        """For instances that all apply. `present` has each target's value."""
+    def of(instances: Instances, applies: Ids, present: Ids, vocabulary: Vocabulary) -> Draws:
+        """`applies` is a mask of the instances, and `present` has each target's value."""
         logic, target = Batch(1, vocabulary.constants), instances.target
         differs = (present[target] != instances.value)[:, None]
-        verdict = instances.resolve(logic, logic.always(len(instances.matches)), differs)
+        verdict = instances.resolve(logic, applies[:, None], differs)
         counts = verdict.live[:, 0] & (instances.certain | ~verdict.held[target, 0])
         remains = verdict.remains[:, 0].copy()
         remains[instances.trial] = False
-        tried = present[instances.watched] != instances.wanted
+        tried = applies[instances.trial] & (present[instances.watched] != instances.wanted)
         return Draws(
             instances.matches.rule[remains],
             instances.matches.world[remains],

@@ -42,8 +42,7 @@ class Frames:
         self.trace, self._vocabulary = trace, vocabulary
         literals = trace.literals
         vocabulary.multi_valued.update(one.atom.name for one in literals if one.value != TRUE)
-        self._atoms = vocabulary.atoms.of([literal.atom for literal in literals])
-        self._values = vocabulary.constants.ids(_constants(one.value for one in literals))
+        self._atoms, self._values = vocabulary.of(literals)
         self._stated = np.array(
             [one.atom.name not in program.defined for one in literals], np.bool_
         )

@@ -61,7 +61,7 @@ class Stepper:
         matches = Matches.of(self._lifted(steps), *self._plain(steps))
         instances = Instances(matches, self._rules, self._vocabulary)
         present = values_at(steps.states[0], instances.world, instances.atom, self._vocabulary)
-        return Draws.of(instances, present, self._vocabulary)
+        return Draws.of(instances, np.ones(len(matches), np.bool_), present, self._vocabulary)
 
     def _plain(self, steps: Steps) -> tuple[Ids, Ids]:
         """The rules without logical variables that apply, and their worlds."""

@@ -79,6 +79,11 @@ class Rules:
         """The rules that need no matching: they have no logical variable or defined name."""
         self.lifted = [number for number, is_plain in enumerate(plain) if not is_plain]
 
+    def shares(self, number: int) -> list[float]:
+        """The probabilities of a rule's slots that can be drawn."""
+        own = self.probabilities[self.starts[number] : self.starts[number + 1]]
+        return [share for share in own.tolist() if share > 0]
+
     def ranked(self, condition: Condition) -> Condition:
         if isinstance(condition, Literal) and condition.lag:
             return evolve(condition, lag=self.lags.index(condition.lag))

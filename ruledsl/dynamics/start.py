@@ -12,7 +12,6 @@ from ruledsl.dynamics.vocabulary import PRIVATE, Vocabulary
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.index import Ids, group
 from ruledsl.program.model import FactTable, Program
-from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import TOLERANCE, Atom, Fact, Literal, Percept, Var
 
@@ -91,8 +90,7 @@ class Start:
             (
                 np.array([choice for choice, _, _ in entries], np.int32),
                 np.array([place for _, place, _ in entries], np.int32),
-                vocabulary.atoms.of([literal.atom for _, _, literal in entries]),
-                vocabulary.constants.ids(_value(literal) for _, _, literal in entries),
+                *vocabulary.of([literal for _, _, literal in entries]),
             ),
             *(self._table(table, columns) for table, columns in tables),
         ]
@@ -127,8 +125,3 @@ class Start:
         entry, world = (drawn[self.choice[open_]] == self.alternative[open_, None]).nonzero()
         values[self.atom[open_[entry]], world] = self.value[open_[entry]]
         return values
-
-
-def _value(literal: Literal) -> Constant:
-    assert not isinstance(literal.value, Var)
-    return literal.value

@@ -62,6 +62,11 @@ class Instances:
         holding = self.certain & doubted[self.target]
         self._holders = Grouping(self.target[holding], len(self.atom), self.instance[holding])
         self._certain = self.certain.nonzero()[0]
+        self.counts = np.bincount(self.instance, minlength=len(matches))
+        self.starts = self.counts.cumsum() - self.counts
+        """Where each instance's effects begin."""
+        self.racing = not yes_no.all()
+        """Whether changes of one variable may differ."""
 
     @property
     def contested(self) -> bool:

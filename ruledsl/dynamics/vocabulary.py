@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
 from ruledsl.match.index import Ids
 from ruledsl.match.relation import Relation
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import Literal
+from ruledsl.syntax.tree import Literal, Var
 
 PRIVATE = "\N{OHM SIGN}"
 """Starts the engine's own names. Users' text is in NFC, where this sign is an omega."""
@@ -71,6 +71,11 @@ class Vocabulary:
             return EMPTY, EMPTY
         atoms = self.atoms.of_name(name, relation.columns[: signature.arity], relation.size)
         return atoms, np.full_like(atoms, TRUE_ID) if signature.yes_no else relation.columns[-1]
+
+    def of(self, literals: Sequence[Literal]) -> tuple[Ids, Ids]:
+        """The atoms and values of ground literals."""
+        values = (literal.value for literal in literals if not isinstance(literal.value, Var))
+        return self.atoms.of([literal.atom for literal in literals]), self.constants.ids(values)
 
     def literal(self, atom: int, value: int) -> Literal:
         return Literal(self.atoms.atom(atom), "=", self.constants.values[value])

@@ -1,0 +1,68 @@
+"""`ruledsl predict`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ruledsl.commands import options
+from ruledsl.commands.output import show
+
+if TYPE_CHECKING:
+    from ruledsl.api.knowledge import KnowledgeBase
+
+_ORDER = "ruledsl.predict.order"
+
+
+class _Ordered(click.Command):
+    """Notes the order of the options, which click keeps only within each."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        ctx.meta[_ORDER] = [parameter.name for parameter in order]
+        return super().parse_args(ctx, args)
+
+
+@click.command("predict", cls=_Ordered)
+@options.knowledge_base
+@click.option("--do", multiple=True, metavar="ACTION", help="Take this action. Repeat for more.")
+@click.option("--see", multiple=True, metavar="CONJUNCTION", help="Observe this, at this point.")
+@options.given
+@click.option("--query", multiple=True, metavar="CONJUNCTION", help="Give its probability.")
+@click.option("--states", is_flag=True, help="List the whole states.")
+@click.option("--samples", type=click.IntRange(1), metavar="N", help="Estimate from N runs.")
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Seed the runs.")
+@click.option("--data", metavar="TRACE", help="Predict each step of this trace instead.")
+@click.option("--action", metavar="COLUMN", help="The column of actions, if the trace is a table.")
+@click.option("--episode", metavar="COLUMN", help="The column that marks a table's episodes.")
+@options.as_json
+def command(
+    kb: "KnowledgeBase",
+    do: tuple[str, ...],
+    see: tuple[str, ...],
+    data: str | None,
+    action: str | None,
+    episode: str | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """The next state, after one action or several."""
+    from ruledsl.api.acting import See
+
+    order = click.get_current_context().meta[_ORDER]
+    apart = {"do", "see", "given", "query", "states", "samples"} if data else {"action", "episode"}
+    if misplaced := next((name for name in order if name in apart), None):
+        raise click.UsageError(f"--{misplaced} {'does not go with' if data else 'needs'} --data")
+    if data:
+        for step, prediction in enumerate(
+            kb.predict_trace(data, action=action, episode=episode), 1
+        ):
+            if not as_json:
+                click.echo("\n" * (step > 1) + f"step {step}")
+            show(prediction, as_json)
+    elif do or see:
+        texts = {"do": iter(do), "see": map(See, see)}
+        show(
+            kb.predict([next(texts[name]) for name in order if name in texts], **settings), as_json
+        )
+    else:
+        raise click.UsageError("name an action with --do, or a trace with --data")

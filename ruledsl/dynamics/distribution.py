@@ -1,0 +1,133 @@
+"""A distribution over states, as a value that actions and observations move on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from attrs import evolve, frozen
+
+from ruledsl.display.parts import Explanation, Reason
+from ruledsl.dynamics import explanation
+from ruledsl.dynamics.arrays import EMPTY
+from ruledsl.dynamics.factored import Factored
+from ruledsl.dynamics.grounding import Grounder
+from ruledsl.dynamics.marginals import Marginals
+from ruledsl.dynamics.moves import Move, chance, marginals, marginals_at_first, observed
+from ruledsl.dynamics.obstacles import idle
+from ruledsl.dynamics.prediction import Prediction, tidy
+from ruledsl.dynamics.sampling import Sampler
+from ruledsl.dynamics.states import StateLister
+from ruledsl.match.index import Ids
+from ruledsl.program import asking
+from ruledsl.program.model import Program
+from ruledsl.syntax.tree import Fact
+
+Event = tuple[Literal["do", "see"], str]
+
+
+@frozen(eq=False, repr=False, slots=False)
+class Distribution:
+    _grounder: Grounder
+    _origin: Factored
+    """The first state, or the last one sampled."""
+    _latest: Factored | Move
+    history: tuple[Event, ...] = ()
+    _since: int = 0
+    """How much of the history lies before the origin."""
+    _touched: Ids = EMPTY
+    notes: tuple[Reason, ...] = ()
+    """If no rule applied to the last action, the conditions that failed."""
+
+    @staticmethod
+    def first(program: Program) -> Distribution:
+        grounder = Grounder(program)
+        factored = Factored.first(grounder.model)
+        return Distribution(grounder, factored, factored)
+
+    @property
+    def _program(self) -> Program:
+        return self._grounder.model.original
+
+    @property
+    def _factored(self) -> Factored:
+        return self._latest.after if isinstance(self._latest, Move) else self._latest
+
+    def do(self, action: str) -> Distribution:
+        move = Move(self._grounder, self._factored, asking.action(self._program, action))
+        return evolve(
+            self,
+            latest=move,
+            history=(*self.history, ("do", action)),
+            touched=np.union1d(self._touched, move.touched),
+            notes=idle(move),
+        )
+
+    def see(self, conjunction: str) -> Distribution:
+        """Keeps the states in which the conjunction holds."""
+        query = asking.query(self._program, conjunction, "--see")
+        latest = observed(self._grounder, self._factored, query)
+        return evolve(self, latest=latest, history=(*self.history, ("see", conjunction)), notes=())
+
+    def then(self, event: Event) -> Distribution:
+        return self.do(event[1]) if event[0] == "do" else self.see(event[1])
+
+    def sample(self, action: str, rng: np.random.Generator) -> tuple[Distribution, dict[str, Any]]:
+        """Draws a state, and an outcome of the action in it; also as a line of a trace."""
+        grounder, model = self._grounder, self._grounder.model
+        sampler = Sampler(model, self._factored.sample(rng), rng)
+        atom = asking.action(self._program, action)
+        before = Factored.known(model, sampler.history)
+        (taken,) = sampler.act(grounder.net(atom, sampler.possible), atom).tolist()
+        after = Factored.known(model, sampler.history)
+        text = model.vocabulary.actions.text(taken)
+        state, following = (list(marginals(one).propositions(model)) for one in (before, after))
+        move, history = Move(grounder, before, atom), (*self.history, ("do", action))
+        touched = np.union1d(self._touched, move.touched)
+        sampled = Distribution(grounder, after, after, history, len(history), touched, idle(move))
+        return sampled, {"state": state, "action": text, "next": following}
+
+    def chance(self, conjunction: str) -> float:
+        return tidy(
+            chance(self._grounder, self._factored, asking.query(self._program, conjunction))
+        )
+
+    @cached_property
+    def _marginals(self) -> Marginals:
+        latest = self._latest
+        return latest.marginals() if isinstance(latest, Move) else marginals(latest)
+
+    def marginals(self) -> dict[str, float]:
+        """Each proposition with a probability above 0, defined atoms aside."""
+        return self._marginals.propositions(self._grounder.model)
+
+    def facts(self) -> list[Fact]:
+        """The state's variables, as sources for belief rules."""
+        return self._marginals.facts(self._grounder.model)
+
+    def states(self) -> list[tuple[float, str]]:
+        factored, model = self._factored, self._grounder.model
+        state = model.vocabulary.padded(factored.history.now)
+        listed = StateLister(model, self._touched).states(state, factored.tables(state))
+        return [(tidy(probability), text) for probability, text in listed]
+
+    def prediction(self, query: Iterable[str] = (), states: bool = False) -> Prediction:
+        queries = {text: self.chance(text) for text in query}
+        before = marginals_at_first(self._grounder.model)
+        listed = self.states() if states else None
+        return Prediction(self.marginals(), listed, queries, before, self.notes)
+
+    def explain(self, proposition: str, further: Iterable[Event] = ()) -> Explanation:
+        """What each step so far, and then each further one, did to the proposition's variable."""
+        literal = asking.proposition(self._program, proposition)
+        story = explanation.Story(self._grounder, literal, self._origin)
+        current = evolve(self, latest=self._origin, history=())
+        for event in (*self.history[self._since :], *further):
+            current = current.then(event)
+            story.add(event[1], current._latest)
+        return story.told()
+
+    def __repr__(self) -> str:
+        return f"<Distribution after {sum(kind == 'do' for kind, _ in self.history)} steps>"

@@ -1,0 +1,92 @@
+"""What `predict` answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import sqrt
+from typing import Any
+
+from attrs import field, frozen
+
+from ruledsl.display.parts import Cell, Chance, Grid, Part, Reason, Result, Styled, number
+from ruledsl.syntax.tree import TOLERANCE
+
+
+def tidy(probability: float) -> float:
+    """Without the last digits, which are rounding noise."""
+    return probability if probability == 1 else min(float(f"{probability:.14g}"), 1.0)
+
+
+@frozen(repr=False)
+class Prediction(Result):
+    marginals: Mapping[str, float]
+    """Each proposition with a probability above 0."""
+    states: Sequence[tuple[float, str]] | None = None
+    queries: Mapping[str, float] = field(factory=dict)
+    before: Mapping[str, float] = field(factory=dict)
+    """The marginals of the first state."""
+    notes: Sequence[Reason] = ()
+    """Each action to which no rule applied, and the conditions that failed."""
+    samples: int | None = None
+    """For an estimate, the number of runs that fitted the observations."""
+
+    def standard_error(self, probability: float) -> float:
+        """Of an estimated probability; 0 for an exact one."""
+        return sqrt(probability * (1 - probability) / self.samples) if self.samples else 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        answer: dict[str, Any] = {"marginals": dict(self.marginals)}
+        if self.states is not None:
+            answer["states"] = [{"probability": p, "state": state} for p, state in self.states]
+        if self.queries:
+            answer["queries"] = dict(self.queries)
+        if self.notes:
+            answer["notes"] = ["; ".join(r.text for r in note.walk()) for note in self.notes]
+        if self.samples:
+            answer["samples"] = self.samples
+            answer["standard_errors"] = {
+                key: {text: self.standard_error(p) for text, p in answer[key].items()}
+                for key in ("marginals", "queries")
+                if key in answer
+            }
+            for state in answer.get("states", ()):
+                state["standard_error"] = self.standard_error(state["probability"])
+        return answer
+
+    def parts(self) -> Iterable[Part]:
+        yield from self.notes
+        if self.queries:
+            yield self._grid("query", self.queries.items())
+        if self.states is not None:
+            yield from (
+                f"{number(p)}{self._margin(p)}: {s or '(nothing holds)'}" for p, s in self.states
+            )
+        if not self.queries and self.states is None:
+            yield from self._marginals()
+        if self.samples:
+            yield Styled(f"estimated from {self.samples:,} samples, ± one standard error", "quiet")
+
+    def _marginals(self) -> Iterator[Part]:
+        """What may have changed comes first, with what it was."""
+        now, before = self.marginals, self.before
+        texts = sorted(now.keys() | before.keys()) if before.keys() - now.keys() else now
+        moved = {t: abs(now.get(t, 0) - before.get(t, 0)) > TOLERANCE for t in texts}
+        order = sorted(moved, key=moved.__getitem__, reverse=True)
+        grid = self._grid("proposition", ((text, now.get(text, 0.0)) for text in order))
+        notes = (f"was {number(before.get(text, 0))}" if moved[text] else "" for text in order)
+        rows = [(*row, Styled(note, "quiet")) for row, note in zip(grid.rows, notes, strict=True)]
+        yield Grid((*grid.header, "before"), rows, labelled=False) if rows else "nothing holds"
+
+    def _grid(self, title: str, entries: Iterable[tuple[str, float]]) -> Grid:
+        rows: list[tuple[Cell, ...]] = [
+            (text, Chance(p), self._margin(p).strip()) if self.samples else (text, Chance(p))
+            for text, p in entries
+        ]
+        header = (title, "probability", "standard error")[: 3 if self.samples else 2]
+        return Grid(header, rows, labelled=False)
+
+    def _margin(self, probability: float) -> str:
+        return f" ± {self.standard_error(probability):.2g}" if self.samples else ""
+
+    def __repr__(self) -> str:
+        return f"<Prediction: {len(self.marginals)} propositions>"
