@@ -1,7 +1,143 @@
 """Rules against data: `fit` and `score`."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+from ruledsl.api import usage
 from ruledsl.api.base import Base
+from ruledsl.learning.tables.settings import Progress, quiet
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.syntax.tree import Rule
+
+if TYPE_CHECKING:
+    from ruledsl.api.knowledge import KnowledgeBase
+    from ruledsl.data.trace import Trace
+    from ruledsl.files.sheet import Sheet
+    from ruledsl.learning.tables.scores import TableScore
+    from ruledsl.learning.traces.scoring import TraceScore
+    from ruledsl.program.model import Program
+
+_Changes = list[tuple[Rule, Sequence[float]]]
 
 
 class Fitting(Base):
     __slots__ = ()
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        action: str | None = None,
+        episode: str | None = None,
+        progress: Progress | None = None,
+    ) -> KnowledgeBase:
+        """The same text with maximum-likelihood probabilities, its comments and layout kept.
+
+        A table fits the belief rules, and a trace the action rules.
+        """
+        from ruledsl.api.knowledge import parse
+        from ruledsl.syntax.edits import set_probabilities
+
+        text, path, limits = self.to_text(), self.path or "<text>", self.program.limits
+        program = (
+            self.program if self.source is not None else parse(text, path, limits=limits).program
+        )
+        trace = _trace(program, data, action, episode)
+        if trace is None:
+            changes, notes = _fit_table(program, data, progress or quiet)
+        else:
+            changes, notes = _fit_trace(program, trace)
+        included = {rule.span.path: rule.span for rule, _ in reversed(changes)}
+        for other, span in included.items():
+            if other != path:
+                message = "the rules of this included file keep their probabilities"
+                notes.append(
+                    Diagnostic("not-fitted", message, span, "fit that file too", "warning")
+                )
+        fitted = set_probabilities(
+            text, [change for change in changes if change[0].span.path == path]
+        )
+        return parse(fitted, path, limits=limits).warning(notes)
+
+    def score(
+        self,
+        data: Any,
+        *,
+        target: str | None = None,
+        method: str = "auto",
+        independent: bool = False,
+        action: str | None = None,
+        episode: str | None = None,
+    ) -> TableScore | TraceScore:
+        """How well the belief rules predict a table's `target`, or the action rules a trace.
+
+        `target` may be left out if the rules conclude just one of the table's columns.
+        """
+        trace = _trace(self.program, data, action, episode)
+        if trace is not None:
+            from ruledsl.learning.traces.scoring import score
+
+            usage.refuse_for_trace(target=target, method=method != "auto", independent=independent)
+            return score(self.program, trace)
+
+        from ruledsl.files.partitions import open_sheets
+
+        sheets = open_sheets(data)
+        total: TableScore = reduce(
+            add, sheets.map(_score_sheet, self.program, target, method, independent)
+        )
+        if not total.rows:
+            message = (
+                f"{total.target} is unknown in every row, so there is nothing to score against"
+            )
+            hint = "`infer --data` gives decisions for rows whose value is not known"
+            raise RuleError(Diagnostic("unfit-target", message, Span.at(total.path), hint))
+        return total
+
+
+def _trace(program: Program, data: Any, action: str | None, episode: str | None) -> Trace | None:
+    """None if the data is a table."""
+    from ruledsl.files.traces import is_trace, read_trace
+
+    if not is_trace(data, action):
+        usage.refuse_for_table(episode=episode)
+        return None
+    yes_no = {name: signature.yes_no for name, signature in program.signatures.items()}
+    return read_trace(data, action=action, episode=episode, yes_no=yes_no)
+
+
+def _fit_table(
+    program: Program, data: Any, progress: Progress
+) -> tuple[_Changes, list[Diagnostic]]:
+    from ruledsl.belief.columns import keeps_unknown
+    from ruledsl.files.tables import read_table
+    from ruledsl.learning.tables.fitting import fit
+
+    probabilities, notes = fit(
+        program, read_table(data, keep_unknown=keeps_unknown(program)), progress
+    )
+    rules = program.belief_rules
+    return [
+        (rules[index], [p]) for index, p in probabilities.items() if p != rules[index].probability
+    ], notes
+
+
+def _fit_trace(program: Program, trace: Trace) -> tuple[_Changes, list[Diagnostic]]:
+    from ruledsl.learning.traces.fitting import fit
+
+    fitted, rules = fit(program, trace), program.action_rules
+    notes = dict.fromkeys((*trace.warnings, *fitted.notes))
+    return [(rules[index], values) for index, values in fitted.probabilities.items()], list(notes)
+
+
+def _score_sheet(
+    sheet: Sheet, program: Program, target: str | None, method: str, independent: bool
+) -> TableScore:
+    from ruledsl.belief.columns import keeps_unknown
+    from ruledsl.learning.tables.scoring import score
+
+    return score(program, sheet.table(keeps_unknown(program)), target, method, independent)

@@ -81,7 +81,8 @@ def learn(
         return _from_table(data, settings, keep_unknown, cv, seed or 0, workers, progress or quiet)
 
     from ruledsl.files.traces import read_trace
-    from ruledsl.learning.traces import learner, settings as tracing
+    from ruledsl.learning.traces import learner
+    from ruledsl.learning.traces import settings as tracing
 
     usage.refuse_for_trace(
         target=target,
@@ -144,7 +145,9 @@ def _from_table(
 
     from ruledsl.learning.tables.validation import cross_validate
 
-    held_out = cross_validate(data, settings, folds, seed, from_statements, progress)
+    held_out = cross_validate(
+        data, settings, folds, seed, lambda lines: from_statements(lines).program, progress
+    )
     lines = (*learned.lines, "", *str(held_out).splitlines())
     kb = from_statements(lines, limits=settings.limits)
     return Validated(kb.program, kb.source, kb.path, learned.notes, held_out=held_out)

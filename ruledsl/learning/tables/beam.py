@@ -11,14 +11,13 @@ import numpy as np
 from ruledsl.data.measure import j_measure
 from ruledsl.learning.tables.bitsets import Bits, Ints, count
 from ruledsl.learning.tables.columns import Item
-from ruledsl.learning.tables.examples import Body, Examples, Menu
+from ruledsl.learning.tables.examples import DISCOUNT, Body, Examples, Menu
 from ruledsl.learning.tables.search import Floats
 from ruledsl.learning.tables.thresholds import short_number
 
-OFFERS = 2
-BP = 0.6
-SLOPE = 1.5
-PATIENCE = 2
+_OFFERS = 2  # bodies of each length, by each of the two merits
+_ERROR_BITS = 1.5  # about what a mended decision saves
+_PATIENCE = 2  # lengths without a better body, before a search stops
 
 
 class Aim(NamedTuple):
@@ -31,7 +30,7 @@ class Aim(NamedTuple):
 def merits(hits: Ints, misses: Ints, wanted: int, unwanted: int) -> tuple[Floats, Floats]:
     """Two guesses at the bits that a rule would save: by its J, and by the decisions that it mends."""
     rows = wanted + unwanted + 1
-    return rows * j_measure(hits, hits + misses, wanted, rows), SLOPE * (hits - misses)
+    return rows * j_measure(hits, hits + misses, wanted, rows), _ERROR_BITS * (hits - misses)
 
 
 def candidates(
@@ -59,19 +58,21 @@ def candidates(
     records, stalled = np.full(2, -np.inf), 0
     for length in range(len(start) + 1, longest + 1):
         hits, misses = examples.extensions(stems, menu.items, *aim)
-        price = prices[:, None] + BP * (examples.prices[menu.items] - np.log2(length))
+        price = prices[:, None] + DISCOUNT * examples.leniency * (
+            examples.prices[menu.items] - np.log2(length)
+        )
         useless = (misses == stem_misses[:, None]) | (hits == 0)
         scores = [
             np.where(useless, -np.inf, m - price) for m in merits(hits, misses, wanted, unwanted)
         ]
         stalled += 1
         for kind, score in enumerate(scores):
-            for place in _best(score, OFFERS):
+            for place in _best(score, _OFFERS):
                 stem, extra = divmod(place, len(menu.items))
                 if score[stem, extra] > records[kind]:
                     records[kind], stalled = score[stem, extra], 0
                 yield (*start, *(examples.items[i] for i in (*stems[stem], menu.items[extra])))
-        if stalled >= PATIENCE and length >= blind:
+        if stalled >= _PATIENCE and length >= blind:
             return
 
         score = scores[0]

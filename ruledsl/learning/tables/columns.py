@@ -9,8 +9,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
+from ruledsl.data.cells import UNKNOWN_VALUE
 from ruledsl.data.partitions import Dataset
 from ruledsl.data.table import Table
 from ruledsl.learning.tables.bitsets import Bits, Ints, pack, words_for
@@ -64,7 +65,10 @@ class Feature:
 
     def categories(self, most: int) -> list[int]:
         """The codes, in order, of the commonest values that thresholds do not cover."""
-        codes = np.flatnonzero(self.counts[self.numbers :]) + self.numbers
+        codes = self.counts[self.numbers :].nonzero()[0] + self.numbers
+        if self.numbers and UNKNOWN_VALUE in self.values[self.numbers :]:
+            # Only a `var` line makes it a value, and that would shut out numbers not yet seen.
+            codes = codes[codes != self.values.index(UNKNOWN_VALUE)]
         if len(codes) > most:
             codes = np.sort(codes[np.argsort(-self.counts[codes], kind="stable")[:most]])
         return list(codes.tolist())
@@ -76,6 +80,15 @@ class Survey:
     """The columns that conditions may read."""
     target: Feature | None
     notes: tuple[Diagnostic, ...]
+
+    def recounted(self, data: Dataset) -> Survey:
+        """The same columns, in some of the rows."""
+
+        def recount(feature: Feature) -> Feature:
+            return evolve(feature, counts=data.counts[feature.column])
+
+        target = self.target and recount(self.target)
+        return Survey(tuple(map(recount, self.inputs)), target, self.notes)
 
 
 def survey(data: Dataset, settings: Settings) -> Survey:
@@ -99,7 +112,7 @@ def survey(data: Dataset, settings: Settings) -> Survey:
     notes = [
         Diagnostic(code, f"left out {listed(f.name for f in found)}: {why}", where, hint, "warning")
         for found, code, why, hint in (
-            (constant, "constant-column", "every row is the same there", ""),
+            (constant, "constant-column", "no row differs from the others", ""),
             (
                 identifiers,
                 "identifier-column",
@@ -110,7 +123,16 @@ def survey(data: Dataset, settings: Settings) -> Survey:
         if found
     ]
     left_out = {*constant, *identifiers}
-    return Survey(tuple(f for f in inputs if f not in left_out), target, tuple(notes))
+    inputs = [feature for feature in inputs if feature not in left_out]
+    for feature in inputs:
+        texts = [
+            str(value) for value in feature.values[feature.numbers :] if value != UNKNOWN_VALUE
+        ]
+        if feature.numbers and texts:
+            message = f"{printer.name(feature.name)} holds numbers, but also {listed(texts)}"
+            hint = "such text is a value of its own; a cell that is unknown is empty or ?"
+            notes.append(Diagnostic("mixed-column", message, where, hint, "warning"))
+    return Survey(tuple(inputs), target, tuple(notes))
 
 
 def find_column(table: Table, name: str) -> int:
@@ -135,7 +157,7 @@ def _count_numbers(values: Sequence[Constant]) -> int:
 def _numbers(values: Sequence[Constant]) -> int:
     """How many values thresholds cover. A few texts such as `n/a` may stand among many numbers."""
     numbers = _count_numbers(values)
-    texts = sum(value != "?" for value in values[numbers : 2 * numbers + 2])
+    texts = len(values) - numbers
     return numbers if numbers > (max(FEW_NUMBERS, texts) if texts else 2) else 0
 
 
@@ -167,14 +189,16 @@ def _check_target(target: Feature, settings: Settings, where: Span) -> None:
         found = f"is {printer.term(target.values[0])} wherever it is known" if size else "is empty"
         message = f"{name} {found}, so there is nothing to predict"
         hint = "name another --target; if an empty cell is itself a class, add --keep-unknown"
-    elif measured and not settings.categorical:
+    elif settings.categorical or settings.any_classes:
+        return
+    elif measured:
         middle = target.values[min(numbers - 1, np.searchsorted(target.counts.cumsum(), known / 2))]
         message = f"{name} holds {numbers:,} different numbers, and rules predict classes"
         hint = (
             f"add a column that bins it, such as low below {printer.term(middle)} and high from"
             " there, and make that the --target; or add --categorical if each number is a class"
         )
-    elif scattered and not settings.categorical:
+    elif scattered:
         message = f"{name} has {size:,} different values in {known:,} rows, like an identifier"
         hint = "name a --target whose values repeat, or add --categorical to learn it anyway"
     else:

@@ -14,7 +14,10 @@ from ruledsl.learning.tables.bitsets import Bits, Ints, Question, count, pack, t
 from ruledsl.learning.tables.columns import FEW_NUMBERS, Feature, Item, item_bits
 from ruledsl.learning.tables.thresholds import spread_cuts
 
-CUTS = 24  # thresholds of a column to search with; the chosen ones are then placed exactly
+DISCOUNT = 0.65
+"""Many bodies cover much the same rows, so a rule pays only this share of its bits."""
+_FEW_ROWS = 100  # a table with fewer could pay for no rule at all, so its prices are lower
+_CUTS = 24  # thresholds of a column to search with; the chosen ones are then placed exactly
 _MOST_VALUES = 256  # of one column
 _COARSE_VALUES = 6
 
@@ -37,6 +40,7 @@ class Examples:
 
     def __init__(self, table: Table, inputs: Sequence[Feature], target: Feature) -> None:
         self.table, self.size = table, len(table)
+        self.leniency = min(1, self.size / _FEW_ROWS) ** 0.5
         self.features = {feature.column: feature for feature in inputs}
         self.classes = item_bits(table, [target.equals(code) for code in range(len(target.values))])
         self.class_sizes = count(self.classes)
@@ -51,14 +55,15 @@ class Examples:
         self._prices = {c: math.log2(len(inputs) * max(2, len(own))) for c, own in offered.items()}
         self.prices = np.array([self._prices.get(item.column, 0) for item in self.items])
         self.menu = self._menu(self.items[2:], by_column=False)
-        self.coarse = [item for column, own in offered.items() for item in _coarse(own)]
+        self.coarse = [item for own in offered.values() for item in _coarse(own)]
 
     def _offer(self, feature: Feature) -> list[Item]:
         codes = self.table.columns[feature.column].codes
         counts = np.bincount(codes[codes >= 0], minlength=len(feature.values))
-        cuts = [feature.around(cut) for cut in spread_cuts(counts[: feature.numbers], CUTS)]
-        first = 0 if feature.numbers <= FEW_NUMBERS else feature.numbers
-        inner = [code for code in range(1, feature.numbers - 1)] if not first else []
+        most = min(max(_CUTS, 2 * len(self.classes)), _MOST_VALUES // 2)
+        cuts = [feature.around(cut) for cut in spread_cuts(counts[: feature.numbers], most)]
+        # A few numbers may be codes. Thresholds already single out the least and the greatest.
+        inner = range(1, feature.numbers - 1) if feature.numbers <= FEW_NUMBERS else ()
         named = [code for code in (*inner, *feature.categories(_MOST_VALUES)) if counts[code]]
         return [
             *(under for under, _ in cuts),

@@ -24,6 +24,12 @@ class Learned:
 def learn(data: Dataset, settings: Settings, progress: Progress = quiet) -> Learned:
     columns = survey(data, settings)
     _check_enough(columns, Span.at(data.header.path))
+    return learn_from(data, columns, settings, progress)
+
+
+def learn_from(
+    data: Dataset, columns: Survey, settings: Settings, progress: Progress = quiet
+) -> Learned:
     search = predictive_rules if settings.predictive else best_rules
     outcome = search(data, columns, settings, progress)
     notes = (*data.warnings, *columns.notes, *outcome.notes)

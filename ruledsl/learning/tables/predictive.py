@@ -47,7 +47,7 @@ def predictive_rules(
             target.equals(label),
             hits,
             covered,
-            estimate(hits, covered, target.counts[label] / known),
+            estimate(hits, covered, target.counts[label], known),
         )
         for (body, label), (hits, covered) in zip(bodies, counts, strict=True)
     ]

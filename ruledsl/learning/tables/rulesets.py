@@ -16,19 +16,18 @@ from attrs import frozen
 
 from ruledsl.learning.tables.bitsets import Bits, count
 from ruledsl.learning.tables.columns import Item
-from ruledsl.learning.tables.examples import Body, Examples
+from ruledsl.learning.tables.examples import DISCOUNT, Body, Examples
 
-SOFT = 0.3
-PRICE = 0.6
-FIXED = 2.0
-SHARE = 0.005
-PRIOR = 2.0
-HARD = 0.7
+_PRIOR_ROWS = 4
+_RULE_BITS = 2  # beside those of its conditions
+_CODING = 0.3  # the weight of the probabilities in the misfit; the decisions have the rest
+_TOLL = 0.0005  # the share of the misfit that a condition must save, and a rule twice
 
 
-def estimate(hits: int, covered: int, base_rate: float) -> float:
-    """A rule's probability: its frequency, drawn a little toward the base rate."""
-    return (hits + PRIOR * base_rate) / (covered + PRIOR)
+def estimate(hits: int, covered: int, class_rows: int, rows: int) -> float:
+    """A rule's probability: its frequency, with a few more rows at its class's base rate."""
+    prior = min(_PRIOR_ROWS, 1 + rows / 100)
+    return float((hits + prior * class_rows / rows) / (covered + prior))
 
 
 @frozen(eq=False)
@@ -43,7 +42,10 @@ class Rule:
     columns: int
     """A bit for each column that it reads."""
 
-    def covers(self, other: Rule) -> bool:
+    def overrides(self, other: Rule) -> bool:
+        return self._covers(other) and not other._covers(self)
+
+    def _covers(self, other: Rule) -> bool:
         return not other.columns & ~self.columns and all(
             any(_implies(own, item) for own in self.body) for item in other.body
         )
@@ -56,14 +58,14 @@ def make_rule(examples: Examples, conditions: Iterable[Item], label: int) -> Rul
     rows = examples.passing(body)
     hits, covered = int(count(rows & examples.classes[label])), int(count(rows))
     classes, base_rate = len(examples.classes), examples.class_sizes[label] / examples.size
-    probability = estimate(hits, covered, float(base_rate))
+    probability = estimate(hits, covered, examples.class_sizes[label], examples.size)
     if (
         probability <= max(base_rate, 1 / classes if classes > 2 else 0) + 1e-3
         or probability == 0.5
     ):
         return None
     decision = label if classes > 2 or probability > 0.5 else 1 - label
-    price = PRICE * examples.price(body) + FIXED
+    price = examples.leniency * (DISCOUNT * examples.price(body) + _RULE_BITS)
     columns = sum(1 << column for column in {item.column for item in body})
     return Rule(body, label, rows, probability, decision, price, columns)
 
@@ -88,8 +90,8 @@ class RuleSet:
         self.examples, self.rules, self.overrides = examples, rules, overrides
 
     def with_rule(self, new: Rule) -> RuleSet:
-        pairs = [(new, old) for old in self.rules if new.covers(old)]
-        pairs += [(old, new) for old in self.rules if old.covers(new)]
+        pairs = [(new, old) for old in self.rules if new.overrides(old)]
+        pairs += [(old, new) for old in self.rules if old.overrides(new)]
         rules = sorted([*self.rules, new], key=lambda rule: -rule.probability)
         return RuleSet(self.examples, rules, [*self.overrides, *pairs])
 
@@ -123,7 +125,7 @@ class RuleSet:
 
     @cached_property
     def misfit(self) -> float:
-        """Bits to correct the decisions, and a share of those to code the classes outright."""
+        """A blend of the bits to correct the decisions, and to code classes by the probabilities."""
         examples, spoken = self.examples, self.spoken_for
         others = len(examples.classes) - 1
         chances = np.array([rule.probability for rule in self.rules])
@@ -134,10 +136,13 @@ class RuleSet:
         coding += count(spoken[-1] & examples.classes) @ np.log2(base_rates)
         wrong = self.errors
         correcting = wrong * math.log2(math.e * others * examples.size / wrong) if wrong else 0
-        return float(HARD * correcting - SOFT * coding)
+        return float((1 - _CODING) * correcting - _CODING * coding)
 
     @cached_property
     def cost(self) -> float:
-        """A rule must also save a share of the misfit, or a large table would get very many."""
-        toll = SHARE / (len(self.examples.classes) - 1)
-        return self.misfit * (1 + toll) ** len(self.rules) + sum(rule.price for rule in self.rules)
+        """The misfit and the prices. The toll keeps a large table from getting very many rules."""
+        if any(s.label != s.decision == g.label for s, g in self.overrides):
+            return math.inf  # so weak an exception would not silence the rule that it overrides
+        toll = _TOLL / (len(self.examples.classes) - 1)
+        size = sum(2 + len(rule.body) for rule in self.rules)
+        return self.misfit * (1 + toll) ** size + sum(rule.price for rule in self.rules)

@@ -7,18 +7,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from attrs import frozen
 
+from ruledsl.data.measure import j_measure
 from ruledsl.learning.tables.beam import Aim, candidates, placements
 from ruledsl.learning.tables.bitsets import Bits, count
 from ruledsl.learning.tables.examples import Body, Examples
 from ruledsl.learning.tables.rulesets import Rule, RuleSet, make_rule
 from ruledsl.learning.tables.settings import Progress
 
-WIDTH = 8
-ROUNDS = 3
-WIDE = 1
+_WIDTH = 4  # a wider beam finds more rules that hold by chance
+_ROUNDS = 3
 _WIDE_CANDIDATES = 600_000  # of one length
 _WIDE_WORDS = 300_000_000
 _WIDE_CONDITIONS = 6
+_WIDE_MARGIN = 0.3
 _GAIN = 1e-6
 
 
@@ -29,19 +30,21 @@ class Selector:
     progress: Progress
 
     def select(self) -> RuleSet:
-        empty = chosen = RuleSet(self.examples)
-        while True:
-            chosen = self._settled(chosen)
-            if (
-                not WIDE
-                or 4 * chosen.errors < empty.errors
-                or (wider := self._widened(chosen)) is chosen
-            ):
-                return chosen
-            chosen = wider
+        empty = RuleSet(self.examples)
+        chosen = self._settled(empty)
+        while 4 * chosen.errors > empty.errors and (wider := self._widened(chosen)) is not chosen:
+            chosen = self._settled(wider)
+        return chosen if any(map(self._beyond_chance, chosen.rules)) else empty
+
+    def _beyond_chance(self, rule: Rule) -> bool:
+        """Whether the rule alone tells more bits than it takes to name, with no discount."""
+        examples = self.examples
+        hits, covered = count(rule.rows & examples.classes[rule.label]), count(rule.rows)
+        j = j_measure(hits, covered, examples.class_sizes[rule.label], examples.size)
+        return bool(examples.size * j > examples.leniency**2 * (examples.price(rule.body) + 1))
 
     def _settled(self, chosen: RuleSet) -> RuleSet:
-        for _ in range(ROUNDS):
+        for _ in range(_ROUNDS):
             grown = self._grown(chosen)
             chosen = self._revised(grown)
             if chosen is grown:
@@ -90,8 +93,10 @@ class Selector:
                 aim = self._aims(chosen, label)[-1]
                 bodies = candidates(examples, aim, menu, max(1, width), longest, blind=longest)
                 offer, rule = self._best(chosen, label, bodies)
-                # So wide a search finds more by chance, so a rule must earn its price twice.
-                if rule and chosen.cost - offer.cost > (0 if columns else WIDE * rule.price * 0.3):
+                # So wide a search finds more by chance, so a rule must earn more than its price.
+                if rule and chosen.cost - offer.cost > (
+                    0 if columns else _WIDE_MARGIN * rule.price
+                ):
                     chosen, columns = offer, {item.column for item in rule.body}
                     break
             else:
@@ -114,7 +119,7 @@ class Selector:
         examples = self.examples
         aims = self._aims(chosen, label)
         for aim in aims:
-            yield from candidates(examples, aim, examples.menu, WIDTH, self.longest)
+            yield from candidates(examples, aim, examples.menu, _WIDTH, self.longest)
         for start in (old, *_shortened(old)) if old else ():
             longest = min(self.longest, len(start) + 1)
             yield from candidates(examples, aims[-1], examples.menu, 1, longest, start)

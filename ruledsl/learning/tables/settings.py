@@ -29,6 +29,8 @@ class Settings:
     keep: tuple[str, ...] = ()
     """Columns to use although they look like identifiers."""
     limits: Limits = Limits()
+    any_classes: bool = False
+    """Whether the target's values are known to be classes, however many they are."""
 
     @property
     def predictive(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ruledsl.data.measure import j_measure
 from ruledsl.learning.tables.columns import Feature, Item
@@ -22,6 +22,15 @@ def rounded(probability: float) -> float:
     if nearest <= 0:
         return float(round(probability))
     return round(float(probability), max(_DIGITS, 1 - math.floor(math.log10(nearest))))
+
+
+def rounded_together(probabilities: Sequence[float]) -> list[float]:
+    """Those of one variable's values. If they sum to 1, so do the results, and never to more."""
+    shares = list(map(rounded, probabilities))
+    if math.fsum(shares) > 1 or math.isclose(math.fsum(probabilities), 1):
+        largest = shares.index(max(shares))
+        shares[largest] = round(shares[largest] + 1 - math.fsum(shares), 12)
+    return shares
 
 
 def lines(
@@ -51,16 +60,12 @@ def lines(
 def _base_rates(feature: Feature) -> Iterator[BeliefRule]:
     counts, known = feature.counts.tolist(), int(feature.counts.sum())
     codes = [code for code, count in enumerate(counts) if count]
-    commonest = max(codes, key=counts.__getitem__)
-    rates = {code: rounded(counts[code] / known) for code in codes}
     if len(counts) == 2:  # one rate gives the other
-        codes = [commonest]
-    else:  # rounding must not spoil their sum
-        rates[commonest] = round(rates[commonest] + 1 - math.fsum(rates.values()), 12)
-    for code in codes:
+        codes = [max(codes, key=counts.__getitem__)]
+    for code, rate in zip(codes, rounded_together([counts[c] / known for c in codes]), strict=True):
         conclusion = literal(feature, feature.equals(code))
         comment = f"base rate: {counts[code]} of {known} rows"
-        yield BeliefRule((), rates[code], conclusion, comment=comment)
+        yield BeliefRule((), rate, conclusion, comment=comment)
 
 
 def _rules(rules: list[CountedRule], features: Mapping[int, Feature]) -> Iterator[BeliefRule]:
@@ -74,11 +79,16 @@ def _rules(rules: list[CountedRule], features: Mapping[int, Feature]) -> Iterato
     ]
     for rule, j in zip(rules, j_measure(*zip(*counts, strict=True)).tolist(), strict=True):
         yield BeliefRule(
-            tuple(literals[item] for item in rule.conditions),
+            tuple(literals[item] for item in sorted(rule.conditions, key=_reading_order)),
             rounded(rule.probability),
             literals[rule.conclusion],
             comment=f"J={abs(j):.6f}  {rule.hits} of {rule.covered} rows",
         )
+
+
+def _reading_order(item: Item) -> tuple[int, bool, Item]:
+    """As the columns stand, with the lower end of a range first."""
+    return item.column, not (item.threshold and item.low), item
 
 
 def literal(feature: Feature, item: Item) -> Literal:

@@ -1,0 +1,159 @@
+"""How well rules predict a column, in counts that add up over parts and folds."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from attrs import evolve, frozen
+
+from ruledsl.data.cells import in_order
+from ruledsl.display.parts import Cell, Grid, Part, Result, Styled
+from ruledsl.learning.tables.rules import plural
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.diagnostics import Diagnostic
+
+_WIDEST_MATRIX = 30  # with more classes, a list of the cells that are not 0 reads better
+
+
+class Coverage(NamedTuple):
+    """The rule's conditions hold in `covered` rows, and its conclusion too in `hits` of them."""
+
+    rule: str
+    line: int
+    covered: int
+    hits: int
+
+
+@frozen(repr=False)
+class TableScore(Result):
+    path: str
+    target: str
+    confusion: Counter[tuple[Constant, Constant | None]]
+    """Rows by their value and the decision, which is None where there was none."""
+    loss: float
+    """The sum of -ln(the probability of the row's value), impossible rows left out."""
+    impossible: int
+    """Rows whose value was given no probability at all."""
+    conflicts: int
+    skipped: int
+    """Rows in which the target is unknown."""
+    coverage: tuple[Coverage, ...]
+    warnings: tuple[Diagnostic, ...] = ()
+    fold_rules: tuple[int, ...] = ()
+    """In cross-validation, how many rules each fold had, base rates aside."""
+
+    @property
+    def rows(self) -> int:
+        return self.confusion.total()
+
+    @property
+    def correct(self) -> int:
+        return sum(n for (value, decision), n in self.confusion.items() if value == decision)
+
+    @property
+    def accuracy(self) -> float:
+        """An undecided row counts as wrong."""
+        return self.correct / self.rows
+
+    @property
+    def log_loss(self) -> float | None:
+        """Nats a row, or None if every row was impossible."""
+        possible = self.rows - self.impossible
+        return self.loss / possible if possible else None
+
+    @property
+    def undecided(self) -> int:
+        return sum(n for (_, decision), n in self.confusion.items() if decision is None)
+
+    def __add__(self, other: TableScore) -> TableScore:
+        coverage = (
+            own._replace(covered=own.covered + more.covered, hits=own.hits + more.hits)
+            for own, more in zip(self.coverage, other.coverage, strict=True)
+        )
+        warnings = {warning.message: warning for warning in (*other.warnings, *self.warnings)}
+        return evolve(
+            self,
+            confusion=self.confusion + other.confusion,
+            loss=self.loss + other.loss,
+            impossible=self.impossible + other.impossible,
+            conflicts=self.conflicts + other.conflicts,
+            skipped=self.skipped + other.skipped,
+            coverage=tuple(coverage),
+            warnings=tuple(warnings.values()),
+            fold_rules=self.fold_rules + other.fold_rules,
+        )
+
+    def __repr__(self) -> str:
+        return f"<TableScore: {self.correct} of {self.rows} rows right>"
+
+    def _cells(self) -> list[tuple[Constant, Constant | None, int]]:
+        order: dict[Constant | None, int] = {v: place for place, v in enumerate(self._classes())}
+        pairs = sorted(self.confusion, key=lambda pair: [order.get(v, len(order)) for v in pair])
+        return [(*pair, self.confusion[pair]) for pair in pairs]
+
+    def _classes(self) -> list[Constant]:
+        return in_order(value for pair in self.confusion for value in pair if value is not None)
+
+    def to_json(self) -> dict[str, Any]:
+        figures = ("target", "rows", "accuracy", "log_loss", "undecided", "conflicts")
+        cells = [dict(zip(("value", "decision", "rows"), c, strict=True)) for c in self._cells()]
+        return {
+            **{name: getattr(self, name) for name in (*figures, "impossible", "skipped")},
+            "confusion": cells,
+            **(
+                {"folds": len(self.fold_rules), "fold_rules": list(self.fold_rules)}
+                if self.fold_rules
+                else {"rules": [rule._asdict() for rule in self.coverage]}
+            ),
+        }
+
+    def parts(self) -> Iterator[Part]:
+        folds = len(self.fold_rules)
+        held_out = f", held out in {folds} folds" if folds else ""
+        yield Styled(
+            f"{printer.name(self.target)} in {plural(self.rows, 'row')}{held_out}", "title"
+        )
+        loss = "none" if self.log_loss is None else f"{self.log_loss:.4f} nats a row"
+        figures = [
+            ("accuracy", f"{self.accuracy:.2%} ({self.correct:,} right)"),
+            ("log-loss", loss),
+            ("undecided", plural(self.undecided, "row")),
+            ("in conflict", plural(self.conflicts, "row")),
+        ]
+        if self.impossible:
+            why = "given probability 0, and left out of the log-loss"
+            figures.append(("impossible", f"{plural(self.impossible, 'row')} {why}"))
+        if self.skipped:
+            figures.append(("skipped", f"{plural(self.skipped, 'row')} with the target unknown"))
+        if folds:
+            figures.append(("rules", f"{sum(self.fold_rules) / folds:.1f} a fold"))
+        yield Grid(("figure", "value"), figures, labelled=False)
+        yield ""
+        yield Styled("Confusion matrix", "title")
+        yield self._matrix()
+        if self.coverage:
+            yield ""
+            yield Styled("Coverage of each rule", "title")
+            rows = [
+                (line, covered, hits, hits / covered if covered else "", rule)
+                for rule, line, covered, hits in self.coverage
+            ]
+            yield Grid(("line", "covered", "hits", "frequency", "rule"), rows)
+
+    def _matrix(self) -> Grid:
+        def label(value: Constant | None) -> str:
+            return "(undecided)" if value is None else printer.term(value)
+
+        classes = self._classes()
+        if len(classes) > _WIDEST_MATRIX:
+            cells = [(label(value), label(decision), n) for value, decision, n in self._cells()]
+            return Grid(("value", "decision", "rows"), cells)
+        decisions = [*classes, *([None] if self.undecided else [])]
+        rows: list[list[Cell]] = [
+            [label(value), *(self.confusion[value, decision] for decision in decisions)]
+            for value in classes
+        ]
+        return Grid(("value \\ decision", *map(label, decisions)), rows)

@@ -1,0 +1,63 @@
+"""Stratified cross-validation: learn without some rows, and let the interpreter decide those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import add
+
+import numpy as np
+from attrs import evolve
+
+from ruledsl.data.partitions import Dataset
+from ruledsl.learning.tables.bitsets import Ints
+from ruledsl.learning.tables.columns import find_column, survey
+from ruledsl.learning.tables.learner import learn_from
+from ruledsl.learning.tables.rules import plural
+from ruledsl.learning.tables.sampling import Codes, sample, take
+from ruledsl.learning.tables.scores import TableScore
+from ruledsl.learning.tables.scoring import score
+from ruledsl.learning.tables.settings import Progress, Settings
+from ruledsl.program.model import Program
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.syntax.tree import Statement
+
+_MOST_ROWS = 1_000_000  # a larger table is validated on a sample of this size
+
+
+def cross_validate(
+    data: Dataset,
+    settings: Settings,
+    folds: int,
+    seed: int,
+    read_back: Callable[[Iterable[Statement | str]], Program],
+    progress: Progress,
+) -> TableScore:
+    assert settings.target is not None
+    place = find_column(data.header, settings.target)
+    table = sample(data, place, _MOST_ROWS)
+    if len(table) < folds:
+        message = f"{plural(len(table), 'row')} cannot be dealt into {folds} folds"
+        raise RuleError(Diagnostic("too-few-rows", message, Span.at(table.path), "lower --cv"))
+    columns, fold_of = survey(data, settings), deal(table.columns[place].codes, folds, seed)
+
+    def held_out(fold: int) -> TableScore:
+        progress("folds", fold, folds)
+        training = Dataset.of(take(table, fold_of != fold))
+        program = read_back(learn_from(training, columns.recounted(training), settings).lines)
+        result = score(program, take(table, fold_of == fold), settings.target)
+        rules = sum(bool(rule.conditions) for rule in program.belief_rules)
+        return evolve(result, coverage=(), warnings=(), fold_rules=(rules,))
+
+    total = reduce(add, map(held_out, range(folds)))
+    return evolve(total, skipped=data.rows - int(data.counts[place].sum()))
+
+
+def deal(classes: Codes, folds: int, seed: int) -> Ints:
+    """Each row's fold. Every class is spread evenly."""
+    shuffled = np.random.default_rng(seed).permutation(len(classes))
+    fold_of = np.empty(len(classes), np.int64)
+    fold_of[shuffled[np.argsort(classes[shuffled], kind="stable")]] = (
+        np.arange(len(classes)) % folds
+    )
+    return fold_of
