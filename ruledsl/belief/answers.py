@@ -91,7 +91,7 @@ class Solution:
             found,
             net.constants,
             net.atoms.keys,
-            ignoring and Ignored(net, ignoring),
+            Ignored(net, ignoring) if ignoring else None,
             warnings,
         )
 
@@ -139,7 +139,7 @@ class Solution:
         return exact.of, tuple(exact.warnings)
 
     def _follows_ignoring(self, wanted: Mask | None) -> bool:
-        """Whether a variable that was not asked for ignores evidence, which may bear on the others."""
+        """Whether a variable not asked for ignores evidence, which may bear on the others."""
         return wanted is not None and bool(
             ignored(self.updated.net, ~wanted & ~self._certain_variables())
         )

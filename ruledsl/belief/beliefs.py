@@ -131,13 +131,21 @@ class Beliefs(Result):
         yes_no = program.signatures[literal.atom.name].yes_no
         opposite = literal.op == "!=" or (yes_no and literal.value == FALSE)
         listed = self._solution.answer([literal.atom], self._method)._listed
-        found = listed.get(program.show(literal.negated() if opposite else literal))
-        if found is None:  # a value that nothing concludes can only have what the others leave
-            left = max(0.0, 1 - sum(belief.lower for belief in listed.values()))
-            other = next(iter(listed.values()), Belief("", 0, 1))
-            found = other._replace(lower=0.0, upper=round(left, _DIGITS), conflict=False)
-        ends = (1 - found.upper, 1 - found.lower) if opposite else (found.lower, found.upper)
-        return Belief(program.show(literal), *(round(end, _DIGITS) for end in ends), *found[3:])
+        equality = literal.negated() if opposite else literal
+        found = listed.get(program.show(equality)) or self._unlisted(equality, [*listed.values()])
+        lower, upper = (1 - found.upper, 1 - found.lower) if opposite else found[1:3]
+        return Belief(
+            program.show(literal), round(lower, _DIGITS), round(upper, _DIGITS), *found[3:]
+        )
+
+    def _unlisted(self, equality: Literal, others: Sequence[Belief]) -> Belief:
+        """The belief in a value that nothing declares or concludes."""
+        like = others[0] if others else Belief("", 0, 1)
+        if like.method in ("exact", "definition"):
+            upper = max(0.0, 1 - sum(other.lower for other in others))
+        else:
+            upper = 1 - self._solution.updated.lower_of(evolve(equality, op="!="))
+        return like._replace(lower=0.0, upper=upper, conflict=False)
 
     def get(self, proposition: str) -> Belief | None:
         """The belief, if it is listed under just this text."""
@@ -178,7 +186,7 @@ class Beliefs(Result):
         def ending(lower: float, upper: float, conflict: bool, method: int, ignoring: int) -> str:
             ignores = json.dumps(self._ignores(ignoring), ensure_ascii=False) if ignoring else "[]"
             return (
-                f'", "lower": {lower}, "upper": {upper}, "conflict": {"true" if conflict else "false"},'
+                f'", "lower": {lower}, "upper": {upper}, "conflict": {str(conflict).lower()},'
                 f' "ignores": {ignores}, "method": "{METHODS[method]}"}}'
             )
 

@@ -55,7 +55,7 @@ class Cells:
         self.unnamed = constants.id(UNNAMED)
         self.binary: Mask = (domains.sizes == 2)[domain]
         self.closed: Mask = ~self.binary & (domain != OPEN) & concluded
-        parts = [part for part in mentions if part.ops is not None]
+        parts = [(p.variables, p.ops, p.values) for p in mentions if p.ops is not None]
         variables, ops, values = (joined([part[i] for part in parts]) for i in range(3))
         ordered = ops > UNEQUAL
         wide = self._wide(variables[~ordered], values[~ordered], limits)
@@ -101,7 +101,8 @@ class Cells:
     def admits(self, variables: Ids, values: Ids) -> Mask:
         """Whether each variable can have the value."""
         domain = self.domain[variables]
-        return (domain == OPEN) | (self._declared.find([domain, values]) >= 0)
+        admitted: Mask = (domain == OPEN) | (self._declared.find([domain, values]) >= 0)
+        return admitted
 
     def propositions(self, literals: Literals) -> Ids:
         """The literals' numbers. Their tests must have been mentioned."""
@@ -128,7 +129,7 @@ class Cells:
 
     def named(self, propositions: Ids) -> Ids:
         """The value v of propositions `V = v`."""
-        values = self.value[propositions >> 1]
+        values: Ids = self.value[propositions >> 1]
         second = (propositions & 1).nonzero()[0]
         domain = self.domain[self.variable[propositions[second] >> 1]]
         values[second] = self.domains.items[self.domains.starts[domain] + 1]

@@ -76,7 +76,7 @@ def aligned(column: Column, signature: Signature) -> Column:
 
 def holds(column: Column, op: str, value: Constant) -> Mask:
     """The rows whose cell passes the test. An unknown cell passes none."""
-    return np.array([*(passes(cell, op, value) for cell in column.values), False])[column.codes]
+    return np.array([*(passes(v, op, value) for v in column.values), False]).take(column.codes)
 
 
 def evidence(
@@ -85,7 +85,7 @@ def evidence(
     """The columns that are evidence, and warnings. `header` names any further columns."""
     uses, signatures = Uses.of(program), program.signatures
     used = uses.behind(program.concluded.union(queried)) - program.defined.keys()
-    found, warnings = {}, []
+    found, warnings = {}, list[Diagnostic]()
     for column in table.columns:
         if column.name in used and column.name not in queried and not signatures[column.name].arity:
             found[Atom(column.name)] = aligned(column, signatures[column.name])

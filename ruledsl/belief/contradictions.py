@@ -19,7 +19,7 @@ _EXAMINED = 200  # variables; one rule that contradicts another may do so for a 
 
 def contradictions(net: Net, state: State) -> list[tuple[int, Diagnostic]]:
     """One warning for each set of clashing lines, with the first variable on which they clash."""
-    flagged = state.contradicted.any(axis=1).nonzero()[0]
+    flagged = np.flatnonzero(state.contradicted.any(axis=1))
     variables = distinct(state.wiring.variable[flagged])
     # Variables that the same rules conclude tend to clash alike, so a few of each kind will do.
     owners, instances = net.concluding.gather(variables)

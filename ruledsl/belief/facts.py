@@ -58,7 +58,7 @@ def _allowed(signature: Signature, tests: Sequence[tuple[str, Constant]]) -> All
         named = set(signature.values) - excluded
     elif not named:
         return Allowed(signature, None, excluded)
-    return Allowed(signature, *named) if len(named) == 1 and not named & excluded else None
+    return Allowed(signature, named.pop()) if len(named) == 1 and not named & excluded else None
 
 
 def marginal(choices: Iterable[Alternative], atom: Atom) -> dict[Allowed, float]:

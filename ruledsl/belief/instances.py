@@ -90,7 +90,7 @@ def ground_literals(book: Rulebook, evidence: Evidence, atoms: Atoms) -> tuple[L
 def block_literals(block: Block, atoms: Atoms, evidence: Evidence) -> list[Literals]:
     """A block's conclusions, then each of its conditions."""
     bindings, conclusion = block.bindings, block.plan.rule.conclusion
-    found = []
+    found: list[Literals] = []
     for literal in (conclusion, *block.plan.literals):
         name = literal.atom.name
         if found:

@@ -167,4 +167,5 @@ class Weighing:
         tied = own >= fold(np.maximum, camps, own, count)[camps] - TOLERANCE
         other = (self.equal + self.unequal - own) * tied
         tied &= other >= fold(np.maximum, camps, other, count)[camps] - TOLERANCE
-        return tied | (side == 0)[:, None]
+        kept: Mask = tied | (side == 0)[:, None]
+        return kept

@@ -40,7 +40,8 @@ class Section:
         return len(self.values)
 
     def take(self, rows: Ids | slice) -> Section:
-        columns = self.variables, self.values, self.lower, self.upper, self.conflict, self.method
+        columns: list[Ids] = [self.variables, self.values, self.lower, self.upper]
+        columns += self.conflict, self.method
         return Section(
             self.name, tuple(c[rows] for c in self.arguments), *(c[rows] for c in columns)
         )
@@ -106,7 +107,7 @@ def fits(arguments: Sequence[Constant], pattern: Atom) -> bool:
 def sections(
     updated: Updated, wanted: Mask, named: Mask, exact: Mapping[int, Floats]
 ) -> Iterator[Section]:
-    """The wanted variables' values. One that is wholly unknown is left out, unless it is `named`."""
+    """The wanted variables' values. One that is wholly unknown is left out, unless `named`."""
     atoms, constants = updated.net.atoms, updated.net.constants
     plain = wanted[: len(atoms.keys)].nonzero()[0].tolist()
     plain.sort(key=lambda v: (atoms.keys[v][0], *map(natural, atoms.keys[v][1])))
@@ -140,7 +141,7 @@ def _values(updated: Updated, variables: Ids, named: Mask, exact: Mapping[int, F
     section = Section(None, (), variables, values, lower, upper, conflict, method)
     shown = named.copy()
     shown[variables[(lower > 0) | (upper < 1) | conflict]] = True
-    return section if (rows := shown[variables]).all() else section.take(rows.nonzero()[0])
+    return section if shown[variables].all() else section.take(shown[variables].nonzero()[0])
 
 
 def _listed_values(updated: Updated, variables: Ids) -> tuple[Ids, Ids]:

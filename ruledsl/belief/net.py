@@ -69,7 +69,7 @@ class Net:
         return self.instances.substitution(instance)
 
     def variable_of(self, propositions: Ids) -> Ids:
-        return self.cells.variable[propositions >> 1]
+        return self.cells.variable.take(propositions >> 1)
 
     @cached_property
     def head(self) -> Ids:

@@ -54,14 +54,15 @@ def live_instances(head: Ids, readers: Ids, read: Ids, hopeful: Mask, count: int
 
 def components(tails: Ids, heads: Ids, count: int) -> Ids:
     """A label for each node, shared within a strongly connected group."""
-    successors = Lists.of(tails, count, heads)
+    tails, heads = np.divmod(distinct(tails * np.int64(count) + heads), count)
+    successors = Lists.sized(np.bincount(tails, minlength=count), heads.astype(np.int32))
     if len(tails) >= _MANY_LINKS:
         from scipy.sparse import csgraph, csr_array
 
-        weights = np.broadcast_to(1.0, len(tails))
-        graph = csr_array((weights, successors.items, successors.starts), (count, count))
-        graph.sum_duplicates()
-        labels: Ids = csgraph.connected_components(graph, connection="strong")[1]
+        graph = np.ones(len(tails)), successors.items, successors.starts.astype(np.int32)
+        labels: Ids = csgraph.connected_components(
+            csr_array(graph, (count, count)), connection="strong"
+        )[1]
         return labels
     items, starts = successors.items.tolist(), successors.starts.tolist()
     linked = {node: items[starts[node] : starts[node + 1]] for node in distinct(tails).tolist()}

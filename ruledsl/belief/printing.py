@@ -46,7 +46,7 @@ class Piece(NamedTuple):
 def propositions(
     section: Section, keys: Sequence[Key], constants: Constants, names: Container[str]
 ) -> list[Piece]:
-    """The section's propositions. A value that is spelt like one of the `names` keeps its quotes."""
+    """The section's propositions. A value spelt like one of the `names` keeps its quotes."""
     known, pieces = constants.values, []
     if section.name is None:
         pieces.append(Piece.of(section.variables, lambda variable: atom_text(keys[variable])))

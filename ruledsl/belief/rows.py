@@ -61,7 +61,10 @@ class _Part(NamedTuple):
 
 
 class Rows:
-    """Rules and rows, matched once. Rows that no rule can tell apart are worked out once."""
+    """Rules and rows, matched once. Rows that no rule can tell apart are worked out once.
+
+    Besides the usual methods, "eager" is exact wherever the network is complete.
+    """
 
     def __init__(
         self,
@@ -73,7 +76,7 @@ class Rows:
         independent: bool = False,
         locate: Callable[[int], Span] = lambda row: NOWHERE,
     ) -> None:
-        check_method(method)
+        check_method("auto" if method == "eager" else method)
         self.queried, self.method, self.independent = (
             list(dict.fromkeys(queried)),
             method,
@@ -139,12 +142,7 @@ class Rows:
         program, evidence = self.program, self._evidence
         # A definition or a many-sided fact changes with the cells, which only a fresh net can show.
         read = self._uses.behind(program.defined) - program.defined.keys()
-        entangled = {
-            one.atom
-            for f in program.facts
-            if len(f.literals) > 1 or f.alternatives[0].probability < 1
-            for one in f.literals
-        }
+        entangled = {one.atom for f in program.facts if not _is_sharp(f) for one in f.literals}
         stated = [atom for atom in evidence if atom.name in read or atom in entangled]
         codes = [evidence[atom].codes.astype(np.int32) + 1 for atom in stated]
         first, labels = group(codes or [np.zeros(len(self._first), np.int32)])
@@ -225,7 +223,12 @@ class Rows:
             return self._locate(int(self._first[part.rows[row]]))
 
         queried = [variable for variable in part.queried if variable > 0]
-        return row_posteriors(net, self.method, part.batches.known, queried, locate)
+        exact = row_posteriors(
+            net, self.method, part.batches.known, queried, locate, len(part.rows)
+        )
+        for warning in exact.warnings:
+            self._warnings.setdefault((warning.code, warning.span), warning)
+        return exact.of
 
     def _unknown(self, atom: Atom, count: int) -> Verdicts:
         signature = self.program.signatures[atom.name]
@@ -249,8 +252,13 @@ class Rows:
             lower[cells], upper[cells], shares[cells] = piece.lower, piece.upper, piece.shares
             decision[rows] = np.append(codes, UNDECIDED)[piece.decision]
             conflict[rows], exact[rows] = piece.conflict, piece.exact
-        arrays = lower, upper, shares, decision, conflict, exact
+        arrays: list[Ids] = [lower, upper, shares, decision, conflict, exact]
         return Verdicts(values, *(array[self._labels] for array in arrays))
+
+
+def _is_sharp(fact: Fact) -> bool:
+    first = fact.alternatives[0]
+    return len(fact.literals) == 1 and first.probability == 1 and first.literals[0].op == "="
 
 
 def _verdicts(
@@ -278,7 +286,7 @@ def _lifted(
     queried: Sequence[Atom],
     uses: columns.Uses,
 ) -> tuple[Program, dict[Atom, Column]]:
-    """Defined names without arguments become columns. Definitions that no rule needs are dropped."""
+    """Defined names without arguments become columns, and unused definitions are dropped."""
     if not program.defined:
         return program, dict(evidence)
     read = {name for own in program.concluded for name in uses.reads.get(own, ())}

@@ -81,7 +81,8 @@ class GroundRules:
         self.defined: dict[Literal, list[int]] = defaultdict(list)
         """For each condition on a defined atom, the rows of the rules that have it."""
         atoms, defined, ops = self.atoms, program.defined, {op: i for i, op in enumerate(OPS)}
-        numbers, sizes = [], []
+        numbers: list[int] = []
+        sizes: list[int] = []
         literals: list[Literal] = []
         for number, rule in enumerate(program.belief_rules):
             if not rule.variables:

@@ -129,7 +129,7 @@ class Cycles:
         return self._by_group[own]
 
     def _round(self, chosen: Ids, due: Mask) -> tuple[int, Ids]:
-        """Settles the due variables and tries the rest: how many stay, and who joins the frontier."""
+        """Settles the due variables and tries the rest. Gives how many stay, and those reached."""
         state, head = self.state, self.state.wiring.head
         state.settle(chosen, recount=False)
         self.settled[chosen[due]] = True

@@ -66,7 +66,7 @@ class Updated:
         return self.lower[propositions], 1 - self.lower[propositions ^ 1]
 
     def conflicts(self, variable: int) -> Mask:
-        return self.state.conflict[self.net.propositions(variable) >> 1, 0]
+        return self.state.conflict[:, 0].take(self.net.propositions(variable) >> 1)
 
     def lower_of(self, literal: Literal) -> float:
         net, value = self.net, cast(Constant, literal.value)
@@ -113,7 +113,7 @@ class Working:
 
     @property
     def spans(self) -> dict[str, tuple[Floats, Floats]]:
-        """t and f by value: of `all` the terms, and if they matter, the `kept` and the `certain`."""
+        """t and f by value: of `all` the terms, and if they matter, `kept` and `certain` ones."""
         weighing = self.weighing
         spans: dict[str, Span | None] = {"all": weighing.all}
         spans["kept"] = None if weighing.kept is None else weighing.final

@@ -96,6 +96,8 @@ class Index:
 
     def find(self, probe: Sequence[Ids]) -> Ids:
         """For each row of the probe, a row that equals it, or -1."""
+        if not len(self.keys):
+            return np.full(len(probe[0]), -1)
         keys = self._pack(probe)
         if not self.dense:
             places = self._search(keys, "left")
