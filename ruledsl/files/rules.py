@@ -6,7 +6,9 @@ from contextlib import suppress
 from os import PathLike
 
 from ruledsl.data.table import Table
+from ruledsl.limits import Limits
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
+from ruledsl.syntax.parser import Document, parse
 from ruledsl.syntax.tree import Include, Load
 
 SUFFIX = ".rules"
@@ -33,6 +35,15 @@ def read_text(path: str | PathLike[str]) -> str:
         ) from None
 
 
+def with_line_ends_of(path: str, text: str) -> str:
+    """An edited text with the line ends of the file that it came from."""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            if file.readline().endswith(b"\r\n"):
+                return text.replace("\n", "\r\n")
+    return text
+
+
 def unreadable(path: str, error: OSError, span: Span, hint: str = "") -> RuleError:
     folder, name = os.path.split(path)
     if isinstance(error, FileNotFoundError) and os.path.isdir(folder or "."):
@@ -55,6 +66,9 @@ class Disk:
             hint = 'a table is read with: load Name from "table.csv"'
             raise RuleError(Diagnostic("file", message, include.span, hint))
         return path, read_text(path)
+
+    def parse(self, text: str, path: str, limits: Limits) -> Document:
+        return parse(text, path, limits)
 
     def table(self, load: Load) -> Table:
         from ruledsl.files.tables import read_table

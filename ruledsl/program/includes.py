@@ -6,7 +6,7 @@ from typing import Protocol
 from ruledsl.data.table import Table
 from ruledsl.limits import Limits
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
-from ruledsl.syntax.parser import parse
+from ruledsl.syntax.parser import Document
 from ruledsl.syntax.tree import Include, Load, Statement
 
 
@@ -18,6 +18,9 @@ class Readers(Protocol):
 
     def rules(self, include: Include) -> tuple[str, str]:
         """The path and text of the file."""
+
+    def parse(self, text: str, path: str, limits: Limits) -> Document:
+        """An editor may reuse what it parsed before."""
 
     def table(self, load: Load) -> Table: ...
 
@@ -52,7 +55,7 @@ def expand(
                 continue
             if (identity := readers.identity(path)) not in seen:
                 seen.add(identity)
-                document = parse(text, path, limits)
+                document = readers.parse(text, path, limits)
                 faults += document.diagnostics
                 open_files.append(iter(document.statements))
     return expanded

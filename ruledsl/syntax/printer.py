@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Container, Iterable, Sequence
+from itertools import groupby
 
 from ruledsl.syntax import tree
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, spell
@@ -10,6 +11,9 @@ from ruledsl.syntax.report import printable, width
 from ruledsl.syntax.tree import Atom, Condition, Literal, Node, Statement, Term, Var
 
 COMMENT_COLUMN = 72  # comments line up, unless a statement is wider than this
+
+Row = tuple[str, str]
+"""A line's code and its comment."""
 
 
 def quote(text: str) -> str:
@@ -49,22 +53,30 @@ def show_file(lines: Iterable[Statement | str]) -> str:
     lines = list(lines)
     names = {n for line in lines if isinstance(line, Statement) for n in _variable_names(line)}
     printer = _Printer(names, written=True)
-    rows = [
-        (" ".join(printer.pieces(line)), line.comment)
-        if isinstance(line, Statement)
-        else ("", line)
-        for line in lines
-    ]
+
+    def row(line: Statement | str) -> Row:
+        code, comment = (
+            ("", line) if isinstance(line, str) else (" ".join(printer.pieces(line)), line.comment)
+        )
+        return code, comment and f"# {printable(comment)}".rstrip()
+
+    return lay_out(map(row, lines))
+
+
+def lay_out(rows: Iterable[Row]) -> str:
+    """Paragraphs with one blank line between them, each with its comments lined up."""
+    return "\n".join(_aligned(list(own)) for filled, own in groupby(rows, any) if filled)
+
+
+def _aligned(rows: list[Row]) -> str:
     widths = (width(code) for code, comment in rows if code and comment)
     column = max((size for size in widths if size <= COMMENT_COLUMN), default=0)
-
-    def row(code: str, comment: str) -> str:
-        if not comment:
-            return code
-        margin = " " * (max(column - width(code), 0) + 2) if code else ""
-        return f"{code}{margin}# {printable(comment)}".rstrip()
-
-    return "".join(row(code, comment) + "\n" for code, comment in rows)
+    return "".join(
+        f"{code}{' ' * (max(column - width(code), 0) + 2)}{comment}\n"
+        if code and comment
+        else f"{code}{comment}\n"
+        for code, comment in rows
+    )
 
 
 def _variable_names(statement: Statement) -> list[str]:
