@@ -157,6 +157,17 @@ class Diagrams:
                     pending.append(child)
         return sorted(seen, reverse=True)
 
+    def adopt(self, other: Diagrams, roots: Sequence[int], leaves: Ids | None = None) -> list[int]:
+        """Copies of another's diagrams, on new choices; `leaves` may renumber their values."""
+        nodes = other.reachable(roots)
+        used = sorted({other.choices[~node] for node in nodes}, key=other.levels.__getitem__)
+        choices = {old: self.choice(other.shares[old], other.origins[old]) for old in used}
+        copies = {} if leaves is None else dict(enumerate(leaves.tolist()))
+        for node in nodes:
+            masks = {copies.get(child, child): mask for child, mask in other.edges[~node]}
+            copies[node] = self.node(choices[other.choices[~node]], masks)
+        return [copies.get(root, root) for root in roots]
+
     def relabel(self, root: int, replace: Callable[[int], int]) -> int:
         """With each leaf replaced by a leaf, or by a diagram on lower choices."""
         done: dict[int, int] = {}

@@ -15,15 +15,18 @@ from ruledsl.dynamics.arrays import EMPTY
 from ruledsl.dynamics.factored import Factored
 from ruledsl.dynamics.grounding import Grounder
 from ruledsl.dynamics.marginals import Marginals
-from ruledsl.dynamics.moves import Move, chance, marginals, marginals_at_first, observed
+from ruledsl.dynamics.model import Model
+from ruledsl.dynamics.moves import Move, ask, chance, marginals, marginals_at_first, observed
 from ruledsl.dynamics.obstacles import idle
 from ruledsl.dynamics.prediction import Prediction, tidy
 from ruledsl.dynamics.sampling import Sampler
 from ruledsl.dynamics.states import StateLister
+from ruledsl.dynamics.transfer import carried_names, transfer
 from ruledsl.match.index import Ids
 from ruledsl.program import asking
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import Fact
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.tree import Fact, Query, Var
 
 Event = tuple[Literal["do", "see"], str]
 
@@ -43,7 +46,7 @@ class Distribution:
 
     @staticmethod
     def first(program: Program) -> Distribution:
-        grounder = Grounder(program)
+        grounder = Grounder(Model(program))
         factored = Factored.first(grounder.model)
         return Distribution(grounder, factored, factored)
 
@@ -88,6 +91,29 @@ class Distribution:
         touched = np.union1d(self._touched, move.touched)
         sampled = Distribution(grounder, after, after, history, len(history), touched, idle(move))
         return sampled, {"state": state, "action": text, "next": following}
+
+    def under(self, program: Program, facts: Iterable[Fact] = ()) -> Distribution:
+        """The same states under a changed program. Of its facts, these replace the states' own."""
+        old = self._grounder.model
+        model = Model(program, carried_names(old, program) & program.signatures.keys())
+        atoms = (literal.atom for fact in facts for literal in fact.literals)
+        ground = [atom for atom in atoms if not any(isinstance(t, Var) for t in atom.args)]
+        touched = model.atoms.of([old.atoms.atom(atom) for atom in self._touched.tolist()])
+        moved = transfer(self._factored, model, ground)
+        return Distribution(Grounder(model), moved, moved, self.history, len(self.history), touched)
+
+    def bindings(self, query: Query) -> list[tuple[dict[Var, Constant], float]]:
+        """Each binding under which the conditions of a rule or query may hold, with its chance."""
+        rules, values = self._grounder.model.rules, self._grounder.model.constants.values
+        query = evolve(query, conditions=tuple(map(rules.ranked, query.conditions)))
+        ground, logic, states = ask(self._grounder, self._factored, query)
+        truths = ground.bodies.hold(logic, states).tolist()
+        chances = self._factored.compact.truths(logic.diagrams, truths)
+        return [
+            (dict(zip(query.variables, map(values.__getitem__, row), strict=False)), tidy(share))
+            for row, share in zip(ground.matches.bindings.tolist(), chances, strict=True)
+            if share > 0
+        ]
 
     def chance(self, conjunction: str) -> float:
         return tidy(

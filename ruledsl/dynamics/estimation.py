@@ -12,6 +12,7 @@ from ruledsl.dynamics.distribution import Event
 from ruledsl.dynamics.factored import Joint
 from ruledsl.dynamics.grounding import Grounder
 from ruledsl.dynamics.marginals import Marginals
+from ruledsl.dynamics.model import Model
 from ruledsl.dynamics.moves import marginals_at_first
 from ruledsl.dynamics.prediction import Prediction, tidy
 from ruledsl.dynamics.sampling import Sampler, batch_size
@@ -39,7 +40,7 @@ def estimate(
         for kind, text in events
     ]
     asked = {text: asking.query(program, text) for text in queries}
-    runs, rng = _Runs(Grounder(program), asked, states), np.random.default_rng(seed)
+    runs, rng = _Runs(Grounder(Model(program)), asked, states), np.random.default_rng(seed)
     size = _TRIAL
     while samples:
         samples -= (size := min(size, samples))

@@ -98,7 +98,7 @@ class Factored:
         tables = Tabulation(self.diagrams, every, len(self.evidence), thorough=False).tables()
         fresh, renewed = Diagrams(self.diagrams.limits), np.full(len(every), TRUE_ID, np.int32)
         left = joined(table.columns for table in tables if table.values is None)
-        renewed[left] = _copied(self.diagrams, every[left].tolist(), fresh)
+        renewed[left] = fresh.adopt(self.diagrams, every[left].tolist())
         pinned, known = len(fresh.shares), Columns()
         for columns, values, shares, newest in tables:
             if values is not None:
@@ -238,17 +238,6 @@ def _rescaled(chances: dict[int, float]) -> dict[int, float]:
 def _distinct(numbers: Ids) -> Ids:
     """In the order in which they first occur."""
     return numbers[np.sort(np.unique(numbers, return_index=True)[1])]
-
-
-def _copied(diagrams: Diagrams, roots: Sequence[int], fresh: Diagrams) -> list[int]:
-    nodes = diagrams.reachable(roots)
-    used = sorted({diagrams.choices[~node] for node in nodes}, key=diagrams.levels.__getitem__)
-    choices = {old: fresh.choice(diagrams.shares[old], diagrams.origins[old]) for old in used}
-    copies: dict[int, int] = {}
-    for node in nodes:
-        masks = {copies.get(child, child): mask for child, mask in diagrams.edges[~node]}
-        copies[node] = fresh.node(choices[diagrams.choices[~node]], masks)
-    return [copies[root] for root in roots]
 
 
 class Columns(dict[bytes, dict[int, int]]):

@@ -22,7 +22,6 @@ from ruledsl.dynamics.vocabulary import Relations
 from ruledsl.match.index import Ids, group
 from ruledsl.match.relation import Relation
 from ruledsl.match.worlds import Worlds
-from ruledsl.program.model import Program
 from ruledsl.program.normalise import Normaliser
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.tree import Atom, Literal, Query
@@ -34,9 +33,9 @@ NOTHING = Possible(EMPTY, EMPTY, EMPTY)
 
 
 class Grounder:
-    def __init__(self, program: Program, expected: Sequence[Atom] = ()) -> None:
+    def __init__(self, model: Model, expected: Sequence[Atom] = ()) -> None:
         """`expected` are actions to allow for, besides those that might be drawn at random."""
-        self.model = model = Model(program)
+        self.model = model
         self._expected = expected
         self._surveyor = Surveyor(model)
         rules = model.rules
@@ -48,7 +47,7 @@ class Grounder:
             self._by_action[action.name if action else None][number] = clause
             residuals[number] = clause.residual
         self._numbers: dict[str | None, list[int]] = defaultdict(list)
-        for number, rule in enumerate(program.action_rules):
+        for number, rule in enumerate(model.program.action_rules):
             self._numbers[rule.action.name if rule.action else None].append(number)
         self._residuals = Templates(zip(residuals, rules.variables, strict=True), model.atoms)
         self._plain_actions = rules.actions(Matches.of([], rules.plain, np.zeros_like(rules.plain)))

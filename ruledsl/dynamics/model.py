@@ -29,7 +29,7 @@ def values_of(name: str) -> str:
 class Model:
     """A name is fluent if states hold its values. The others are true in every state alike."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, fluent: Iterable[str] = ()) -> None:
         self.original = program
         self._doubted_objects = any(
             not is_certain(fact) and any(percept.variables for percept in fact.alternatives)
@@ -40,7 +40,7 @@ class Model:
         self.constants, self.atoms = self.vocabulary.constants, self.vocabulary.atoms
         self.rules = Rules(self.vocabulary)
         self.matcher = Matcher(program, self.constants)
-        self.fluent = self._fluent()
+        self.fluent = self._fluent(fluent)
 
         facts: dict[bool, list[Fact]] = {True: [], False: []}
         for fact in program.facts:
@@ -77,7 +77,7 @@ class Model:
         strata = tuple(tuple(map(guarded, lines)) for lines in program.strata)
         return evolve(program, signatures={**program.signatures, **signatures}, strata=strata)
 
-    def _fluent(self) -> set[str]:
+    def _fluent(self, also: Iterable[str]) -> set[str]:
         program, rules = self.program, self.rules
         literals = [effect for rule in rules.all for effect in rule.effects]
         literals += (item.effect for item in program.items)
@@ -85,7 +85,7 @@ class Model:
         for fact in program.facts:
             if not is_certain(fact) or len(fact.literals) > 1 or fact.alternatives[0].variables:
                 literals += fact.literals
-        fluent = {ABSENT, *(literal.atom.name for literal in literals)}
+        fluent = {ABSENT, *also, *(literal.atom.name for literal in literals)}
         fluent.update(table.name for table in program.tables if table.probabilities is not None)
         fluent.update(name for name, known in program.signatures.items() if not known.arity)
         for lines in program.strata:

@@ -109,7 +109,7 @@ class _Driver:
         self, program: Program, do: Sequence[Atom], rng: np.random.Generator, most: int | None
     ) -> None:
         limits = evolve(program.limits, instances=most or program.limits.instances)
-        self.grounder = grounder = Grounder(evolve(program, limits=limits), do)
+        self.grounder = grounder = Grounder(Model(evolve(program, limits=limits)), do)
         self._do, self._policy = do, None if do else RandomPolicy(grounder, rng)
         self._nets: dict[Atom | None, Net] = {}
         self._menu: Menu | None = None

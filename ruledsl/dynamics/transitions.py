@@ -14,6 +14,7 @@ from ruledsl.dynamics.diagrams import Diagrams
 from ruledsl.dynamics.factored import Columns, Factored
 from ruledsl.dynamics.grounding import Grounder
 from ruledsl.dynamics.history import History
+from ruledsl.dynamics.model import Model
 from ruledsl.dynamics.net import Derivation, Ground
 from ruledsl.dynamics.outcomes import next_state
 from ruledsl.dynamics.prediction import tidy
@@ -45,7 +46,7 @@ class Instance(NamedTuple):
 
 class Transitions:
     def __init__(self, program: Program, action: str) -> None:
-        grounder = Grounder(program, [atom := asking.action(program, action)])
+        grounder = Grounder(Model(program), [atom := asking.action(program, action)])
         self._model = model = grounder.model
         every = [
             Literal(Atom(name), "=", value)
