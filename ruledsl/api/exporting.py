@@ -81,24 +81,26 @@ class Exporting(Base):
         return Drawing(picture, program.limits, self._origin)
 
     def _bif(self, actions: tuple[str, ...]) -> str:
+        from ruledsl.belief.exact.export import complete_network
         from ruledsl.convert.bif.writer import bif_text
+        from ruledsl.convert.source import fault
 
+        program, notes = self.program, []
         if actions:
             from ruledsl.convert.dbn.report import Tables
             from ruledsl.convert.dbn.slices import Slices
 
-            network = Tables(Slices(self.program, actions[0])).network()
+            network = Tables(Slices(program, actions[0])).network()
             notes = ["X_0 is now and X_t is next. The first slice is uniform: give it as evidence."]
-            lacking = "this action changes nothing", "give facts that let one of its rules apply"
+            if not network.variables:
+                hint = "give facts that let one of its rules apply"
+                raise fault("export", f"{actions[0]} changes nothing", self._origin, hint)
+        elif program.belief_rules:
+            network = complete_network(program)
         else:
-            from ruledsl.belief.exact.export import complete_network
-
-            network, notes = complete_network(self.program), []
-            lacking = "no belief rule applies", "for action rules, name an action with --do"
-        if not network.variables:
-            message = f"there is no network to export: {lacking[0]}"
-            raise RuleError(Diagnostic("export", message, self._origin, lacking[1]))
-        return bif_text(network, self._title, self.program.limits, self._origin, notes)
+            hint = "for action rules, name an action with --do"
+            raise fault("export", "there is no belief rule to export", self._origin, hint)
+        return bif_text(network, self._title, program.limits, self._origin, notes)
 
     @property
     def _title(self) -> str:

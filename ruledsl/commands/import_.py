@@ -13,9 +13,8 @@ from ruledsl.limits import Limits
 @options.limit
 def command(files: tuple[str, ...], output: str | None, limits: Limits) -> None:
     """Turn a BIF network, or a PDDL or PPDDL domain and its problem, into rules."""
-    from ruledsl.api.importing import convert
-    from ruledsl.syntax.printer import show_file
+    from ruledsl.api.importing import imported_text
 
-    lines, warnings = convert(*files, limits=limits)
+    text, warnings = imported_text(*files, limits=limits)
     warn(warnings)
-    write(show_file(lines), output, files)
+    write(text, output, files)

@@ -17,7 +17,7 @@ class Planner:
     def __init__(self, domain, problem):
         domain = parse_domain(LookaheadStreamer(tokenize(domain)))
         problem = parse_problem(LookaheadStreamer(tokenize(problem)))
-        assert domain.derived_predicates or not make_checks(domain, problem)  # it fails on those
+        assert not make_checks(domain, problem)
         normalize_conditions(domain, problem)
         normalize_effects(domain)
         self.task = Task(domain, problem)

@@ -34,7 +34,7 @@ def import_bif(file: Block, limits: Limits) -> Imported:
         if len(family.child.values) > 1
     ]
     for family in families:
-        lines += ["", *_rules(family)]
+        lines += [*[""] * bool(lines), *_rules(family)]
     return Imported(lines, tuple(warnings))
 
 

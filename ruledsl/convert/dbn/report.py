@@ -173,7 +173,9 @@ def _outcomes(change: Change, slices: Slices) -> list[str]:
 
 def _grid(network: Tables, change: Change) -> Grid:
     outcomes = _outcomes(change, network.slices)
-    rows: list[list[Cell]] = [[*map(_value, key), *row[: len(outcomes)]] for key, row in network.rows(change)]
+    rows: list[list[Cell]] = [
+        [*map(_value, key), *row[: len(outcomes)]] for key, row in network.rows(change)
+    ]
     return Grid((*map(str, change.parents), *outcomes), rows)
 
 

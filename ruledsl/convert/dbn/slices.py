@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.belief.exact.network import Floats
-from ruledsl.dynamics.transitions import Transitions
+from ruledsl.dynamics.transitions import Instance, Transitions
 from ruledsl.program.components import strong_components
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
@@ -60,37 +61,15 @@ class Slices:
     def __init__(self, program: Program, action: str) -> None:
         self.program, self.action = program, action
         self._step = Transitions(program, action)
+        self._values = cache(self._step.values)
         rules: Sequence[ActionRule | Item] = (*program.action_rules, *program.items)
-        instances = self._step.instances
-        self.rules = [rules[index] for index in sorted({one.rule for one in instances})]
-        together: dict[Atom, list[Atom]] = defaultdict(list)
-        read: dict[Atom, set[Moment]] = defaultdict(set)
-        spans = {}
-        for instance in instances:
-            rule, written = rules[instance.rule], sorted(instance.writes, key=str)
-            needed = {Moment(*key) for key in instance.reads}
-            for overrider in (instances[index] for index in instance.overriders):
-                needed |= {Moment(*key) for key in overrider.reads}
-                needed |= set(map(Moment, overrider.writes & instance.writes))
-            for atom in written:
-                read[atom] |= {Moment(atom), *needed}
-                spans[atom] = rule.span
-                together[atom] += []
-                if not (isinstance(rule, ActionRule) and rule.certain):
-                    together[atom].append(written[0])
-                    together[written[0]].append(atom)
-        groups = (sorted(atoms, key=str) for atoms in strong_components(together))
-        self.groups = [
-            Group(tuple(atoms), ordered(m for atom in atoms for m in read[atom]), spans[atoms[0]])
-            for atoms in sorted(groups, key=lambda atoms: str(atoms[0]))
-        ]
+        self.rules = [rules[index] for index in sorted({one.rule for one in self._step.instances})]
+        self.groups = _groups(self._step.instances, rules)
 
     def values(self, atom: Atom) -> Values:
         """None stands for no value, which only a variable without a `var` line is given."""
-        signature = self.program.signatures[atom.name]
-        if signature.closed:
-            return signature.values
-        return *dict.fromkeys([*signature.values, *self._step.values(atom)]), None
+        closed = self.program.signatures[atom.name].closed
+        return self._values(atom) if closed else (*self._values(atom), None)
 
     def rows(self, group: Group) -> int:
         return math.prod(len(self.values(moment.atom)) for moment in group.read)
@@ -125,12 +104,38 @@ class Slices:
     def _joint(self, group: Group) -> Floats:
         before = [self.values(moment.atom) for moment in group.read]
         after = [{value: n for n, value in enumerate(self.values(a))} for a in group.written]
-        given = dict(zip(group.read, zip(*product(*before), strict=True), strict=True))
+        columns = zip(group.read, zip(*product(*before), strict=True), strict=True)
+        given = {(atom, lag): column for (atom, lag), column in columns}
         joint = np.zeros((self.rows(group), *map(len, after)))
         for row, outcomes in enumerate(self._step.joint(given, group.written)):
             for values, chance in outcomes.items():
                 joint[row, *map(dict.__getitem__, after, values)] += chance
         return joint.reshape(*map(len, before), *map(len, after))
+
+
+def _groups(instances: Sequence[Instance], rules: Sequence[ActionRule | Item]) -> list[Group]:
+    together: dict[Atom, list[Atom]] = defaultdict(list)
+    read: dict[Atom, set[Moment]] = defaultdict(set)
+    spans = {}
+    for instance in instances:
+        rule, written = rules[instance.rule], list(instance.writes)
+        needed = {Moment(*key) for key in instance.reads}
+        for overrider in (instances[index] for index in instance.overriders):
+            needed |= {Moment(*key) for key in overrider.reads}
+            needed |= set(map(Moment, overrider.writes & instance.writes))
+        if isinstance(rule, Item):  # it follows its rule's effect
+            written += (atom for atom, _ in needed if atom.name == rule.effect.atom.name)
+        for atom in written:
+            read[atom] |= {Moment(atom), *needed}
+            spans[atom] = rule.span
+            other = atom if isinstance(rule, ActionRule) and rule.certain else written[0]
+            together[atom].append(other)
+            together[other].append(atom)
+    groups = (sorted(atoms, key=str) for atoms in strong_components(together))
+    return [
+        Group(tuple(atoms), ordered(m for atom in atoms for m in read[atom]), spans[atoms[0]])
+        for atoms in sorted(groups, key=lambda atoms: str(atoms[0]))
+    ]
 
 
 def ordered(moments: Iterable[Moment]) -> tuple[Moment, ...]:

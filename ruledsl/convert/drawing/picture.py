@@ -16,6 +16,8 @@ Kind = Literal["variable", "source", "conflict", "quiet", "rule"]
 LABEL_WIDTH = 48
 LONGEST_LABEL = 300
 
+_MERMAID_MARKUP = re.compile(r"[^\w ,.:=!()\[\]'-]|(?<![^\W_])_|:(?! )|(?<=\])\(")
+
 _COLOURS: dict[Kind, tuple[str, str]] = {
     "variable": ("#ffffff", "#333333"),
     "source": ("#d6e8fa", "#1f5fa8"),
@@ -127,8 +129,7 @@ def _dot_node(node: Node) -> str:
 def _mermaid(*lines: str) -> str:
     """Mermaid reads HTML, Markdown and its own directives within quotes, but not within codes."""
     coded = (
-        re.sub(r"[^\w ,.=()\[\]'-]|(?<![^\W_])_", lambda found: f"#{ord(found[0])};", line)
-        for line in _wrapped(lines)
+        _MERMAID_MARKUP.sub(lambda found: f"#{ord(found[0])};", line) for line in _wrapped(lines)
     )
     return '"' + "<br>".join(coded) + '"'
 

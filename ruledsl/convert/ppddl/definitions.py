@@ -50,7 +50,7 @@ class Definitions:
             for part in parts
             if isinstance(part, Literal) and part.value == TRUE and part.atom.name in self.types
         )
-        return [self._condition(part, span, types) for part in parts]
+        return list(dict.fromkeys(self._condition(part, span, types) for part in parts))
 
     def _condition(self, formula: Formula, span: Span, types: Types) -> Condition:
         if isinstance(formula, Condition):

@@ -30,6 +30,7 @@ from ruledsl.convert.ppddl.effects import (
     cases,
     changes,
     inside,
+    trimmed,
 )
 from ruledsl.convert.ppddl.formulas import ALWAYS, NEVER, Formula, all_equal, all_of, negate
 from ruledsl.convert.ppddl.task import Operator, Task
@@ -74,7 +75,8 @@ class Splitter:
         self.written_out = False
 
     def draws(self) -> Iterator[tuple[tuple[Var, ...], Case]]:
-        parts = self._joined(self._parts([Part((), self.operator.effect, False)]))
+        effect = trimmed(self.operator.effect, self.operator.precondition)
+        parts = self._joined(self._parts([Part((), effect, False)]))
         certain = [part for part in parts if not part.random]
         guarded = [self._guarded(part, certain) for part in parts]
         count = 0

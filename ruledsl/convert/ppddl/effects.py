@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from attrs import evolve, frozen
 
-from ruledsl.convert.ppddl.formulas import ALWAYS, NEVER, Formula, all_of, bind, negate
+from ruledsl.convert.ppddl.formulas import ALWAYS, NEVER, Formula, all_of, bind, conjuncts, negate
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.diagnostics import NOWHERE, Span
 from ruledsl.syntax.tree import Literal, Substitution, Var
@@ -79,6 +79,20 @@ def changes(effect: Effect, condition: Formula = ALWAYS) -> Iterator[tuple[Formu
         case Chance(branches):
             for _, branch in branches:
                 yield from changes(branch, condition)
+
+
+def trimmed(effect: Effect, precondition: Formula) -> Effect:
+    """Without the literals that are known to hold already, unless one may undo a deletion."""
+    deleted = {literal.atom.name for _, literal in changes(effect) if literal.value != TRUE}
+
+    def trim(part: Effect, known: frozenset[Formula]) -> Effect:
+        if isinstance(part, When):
+            known = known.union(conjuncts(part.condition))
+        elif isinstance(part, Literal) and part in known:
+            return part if part.value == TRUE and part.atom.name in deleted else NOTHING
+        return inside(part, lambda inner: trim(inner, known))
+
+    return trim(effect, frozenset(conjuncts(precondition)))
 
 
 Outcomes = dict[frozenset[Literal], Fraction]

@@ -44,7 +44,8 @@ class Expressions:
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        self.names = {name for name, arity in task.predicates.items() if not arity} | {"_"}
+        self.names = {name for name, arity in task.predicates.items() if not arity}
+        self.names |= {"_", "forall", "exists"}
 
     def declare(
         self, typed: Sequence[tuple[Word, tuple[Word, ...]]]

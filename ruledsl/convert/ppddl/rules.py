@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from attrs import evolve
 
@@ -29,6 +29,7 @@ from ruledsl.syntax.tree import (
     Statement,
     Var,
     VarDeclaration,
+    conditions_of,
     stated_by,
 )
 
@@ -54,7 +55,7 @@ def import_ppddl(files: Sequence[Block], limits: Limits) -> Imported:
         sections.append([*definitions.take()])
     lines: Lines = [f"The domain {task.domain}."]
     lines += [f"Its {note.message}." for note in task.warnings if note.code == "left-out"]
-    for section in filter(None, [_declarations(task, sections), *sections]):
+    for section in filter(None, [_declarations(sections), *sections]):
         lines += ["", *section]
     return Imported(lines, tuple(task.warnings))
 
@@ -133,23 +134,14 @@ def _unused_actions(task: Task, sections: list[Lines]) -> Lines:
     return [ActionDeclaration(unused)] if unused else []
 
 
-def _declarations(task: Task, sections: list[Lines]) -> Lines:
-    """`var` lines for the predicates and types that no rule or fact here sets."""
-    known = {axiom.head.name for axiom in task.axioms} | task.action_predicates.keys()
-    known |= {literal.atom.name for literal in _stated(sections)}
-    arities = {**dict.fromkeys(task.type_predicates, 1), **task.predicates}
-    return [
-        VarDeclaration(_places(name, arity), (TRUE, FALSE))
-        for name, arity in arities.items()
-        if name not in known
-    ]
-
-
-def _stated(sections: list[Lines]) -> Iterator[Literal]:
-    for section in sections:
-        for line in section:
-            if isinstance(line, Statement):
-                yield from stated_by(line)
+def _declarations(sections: list[Lines]) -> Lines:
+    """`var` lines for what the rules read and nothing here sets, so that it is no slip."""
+    statements = [line for section in sections for line in section if isinstance(line, Statement)]
+    known = {literal.atom.name for statement in statements for literal in stated_by(statement)}
+    known |= {statement.head.name for statement in statements if isinstance(statement, Definition)}
+    read = (c.atom for s in statements for c in conditions_of(s) if isinstance(c, Literal))
+    arities = {atom.name: len(atom.args) for atom in read if atom.name not in known}
+    return [VarDeclaration(_places(*pair), (TRUE, FALSE)) for pair in arities.items()]
 
 
 def _places(name: str, arity: int) -> Atom:

@@ -1,0 +1,5 @@
+(define (problem errand)
+  (:domain delivery)
+  (:objects farm - place urn - vase book - parcel)
+  (:init (at depot) (road depot farm) (rough farm) (lies urn depot) (loaded book))
+  (:goal (and (lies urn farm) (not (broken urn)))))
