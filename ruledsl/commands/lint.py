@@ -17,7 +17,7 @@ from ruledsl.limits import Limits
 from ruledsl.lint.checks import CHECKS
 from ruledsl.lint.runner import Problem, mended
 from ruledsl.syntax.diagnostics import Diagnostic, did_you_mean
-from ruledsl.syntax.parser import parse
+from ruledsl.syntax.parser import collector_paused, parse
 from ruledsl.syntax.report import draw
 
 
@@ -96,6 +96,7 @@ def _describe(names: Sequence[str]) -> None:
     write((f"{name:{widest}}  {level:7}  {summary}\n" for name, level, summary in rows), None)
 
 
+@collector_paused()
 def _lint(source: sources.Source, fix: bool, limits: Limits) -> tuple[list[Problem], set[str], str]:
     """What is left after any fixes, the files that were read, and the new text."""
     document = parse(source.text, source.path, limits)

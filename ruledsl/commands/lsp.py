@@ -1,5 +1,6 @@
 """`ruledsl lsp`."""
 
+import sys
 from importlib.util import find_spec
 
 import click
@@ -13,4 +14,6 @@ def command() -> None:
         raise click.UsageError("the language server needs pygls: pip install 'ruledsl[lsp]'")
     from ruledsl.lsp.server import server
 
-    server.start_io()
+    # pygls closes the stream that it is given.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+        server.start_io(stdout=stream)

@@ -6,7 +6,7 @@ from attrs import evolve
 
 from ruledsl.lint.findings import Finding, Fix, line_after
 from ruledsl.lint.logic import follows
-from ruledsl.lint.pairs import covers, nested_actions, overriding
+from ruledsl.lint.pairs import covers, nested_actions, overriding, trimmed
 from ruledsl.lint.survey import Survey, grouped
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import ActionRule, Literal, Outcome, Term, Var
@@ -16,14 +16,14 @@ _OTHER: dict[Term, Term] = {TRUE: FALSE, FALSE: TRUE}
 
 def effect_in_conditions(survey: Survey) -> Iterator[Finding]:
     for rule in survey.action_rules:
-        first = rule.outcomes[0]
-        for effect in first.effects:
-            name = effect.atom.name
+        read = {one.atom.name for one in rule.conditions if type(one) is Literal}
+        for effect in rule.outcomes[0].effects:
+            if effect.atom.name not in read:
+                continue
             for one in rule.conditions:
-                if type(one) is Literal and one.atom.name == name and one == effect:
-                    if all(effect in o.effects for o in rule.outcomes) and not _holds_on(
-                        rule, effect, survey
-                    ):
+                if type(one) is Literal and one.atom.name == effect.atom.name and one == effect:
+                    always = all(effect in outcome.effects for outcome in rule.outcomes)
+                    if always and not _holds_on(rule, effect, survey):
                         yield _needless(effect, one, survey)
                     break
 
@@ -82,7 +82,7 @@ def _first_for_each(
 def _dropped(rule: ActionRule, general: ActionRule, survey: Survey) -> Finding | None:
     if len(general.outcomes) == len(general.outcomes[0].effects) == 1:
         return None
-    own = [(e.atom.name, e.atom.args) for o in rule.outcomes for e in o.effects]
+    own = {(e.atom.name, e.atom.args) for o in rule.outcomes for e in o.effects}
     restated = [(e.atom.name, e.atom.args) in own for o in general.outcomes for e in o.effects]
     if all(restated) or not any(o.probability for o in rule.outcomes):
         return None  # probability 0 is the way to block a rule whole
@@ -160,7 +160,7 @@ def _failed_block(rule: ActionRule, general: ActionRule, survey: Survey) -> Find
         if way.atom not in opposed or sets_aside:
             continue
         effect = opposed[way.atom]
-        block = evolve(rule, outcomes=(Outcome(0, (effect.negated(),)),))
+        block = trimmed(evolve(rule, outcomes=(Outcome(0, (effect.negated(),)),)))
         if _is_blocked(block, general, survey):
             continue
         text, opposite = program.show(block), program.show(effect.negated())

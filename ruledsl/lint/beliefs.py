@@ -1,7 +1,6 @@
 """Belief rules that a fact disables, or that disagree with each other."""
 
 from collections.abc import Iterator
-from heapq import nlargest
 from itertools import islice, product
 
 from attrs import evolve
@@ -125,8 +124,8 @@ def _opposed(rules: list[BeliefRule], survey: Survey) -> Iterator[tuple[BeliefRu
     rates = base_rates(rules, survey.signatures)
     weighed = [(chance_of(rule, survey.signatures), rule) for rule in rules if rule.conditions]
     sides = grouped(weighed, lambda pair: side(pair[0], rates))
-    pro = nlargest(FEW, sides.get(1, ()), key=lambda pair: pair[0][1])
-    contra = nlargest(FEW, sides.get(-1, ()), key=lambda pair: -pair[0][1])
+    pro = sorted(sides.get(1, ()), key=lambda pair: -pair[0][1])[:FEW]
+    contra = sorted(sides.get(-1, ()), key=lambda pair: pair[0][1])[:FEW]
     for (chance, one), (against, other) in product(pro, contra):
         if chance[0] == against[0] and not isinstance(chance[0], Var):
             yield one, other

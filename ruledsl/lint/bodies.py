@@ -69,21 +69,17 @@ def _removal(body: Body, condition: Condition) -> Edit | None:
 
 
 def self_support(survey: Survey) -> Iterator[Finding]:
-    for name in survey.concluding.keys() & survey.reads.keys():
-        for rule in survey.concluding[name]:
-            for one in rule.conditions:
-                if (
-                    type(one) is Literal
-                    and one.atom.name == name
-                    and one.atom == rule.conclusion.atom
-                ):
-                    yield Finding(
-                        f"this rule reads {one.atom}, the very variable that it concludes",
-                        one.span,
-                        "no belief feeds on itself, so the rule never changes the answer;"
-                        " check the names and the arguments",
-                    )
-                    break
+    for rule in survey.belief_rules:
+        atom = rule.conclusion.atom
+        for one in rule.conditions:
+            if type(one) is Literal and one.atom.name == atom.name and one.atom == atom:
+                yield Finding(
+                    f"this rule reads {atom}, the very variable that it concludes",
+                    one.span,
+                    "no belief feeds on itself, so the rule never changes the answer;"
+                    " check the names and the arguments",
+                )
+                break
     for line in survey.definitions:
         for one in line.conditions:
             if one == Literal(line.head):

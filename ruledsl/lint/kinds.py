@@ -16,7 +16,7 @@ from ruledsl.program.implication import implies
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import BeliefRule, Condition, Literal, Term, Var
 
-REACH = 24  # consequences followed from one rule's conditions, so that long chains stay cheap
+REACH = 16  # consequences followed from one rule's conditions, so that long chains stay cheap
 
 
 class Link(NamedTuple):

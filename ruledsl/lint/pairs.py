@@ -11,6 +11,7 @@ from ruledsl.lint.survey import Survey, by_effect, grouped
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import Override, overrides, subjects
 from ruledsl.program.subsets import subset_pairs
+from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
@@ -21,6 +22,7 @@ from ruledsl.syntax.tree import (
     Term,
     Var,
     substitute,
+    terms_of,
 )
 
 R = TypeVar("R", BeliefRule, ActionRule)
@@ -35,9 +37,11 @@ def candidates(specific: Sequence[R], general: Sequence[R]) -> Iterator[tuple[R,
     """Each specific rule, with the general ones that it has all the names and constants of."""
     if not specific or not general:
         return
-    alike = grouped(general, lambda rule: frozenset(_features(rule)))
+    features = {id(rule): _features(rule) for rule in general}
+    alike = grouped(general, lambda rule: features[id(rule)])
+    offers = [(features.get(id(rule)) or _features(rule)).union(_names(rule)) for rule in specific]
     kinds = [_extremes(rules) for rules in alike.values()]
-    found = grouped(subset_pairs(list(alike), [_offers(r) for r in specific]), lambda p: p[1])
+    found = grouped(subset_pairs(list(alike), offers), lambda p: p[1])
     for index, own in found.items():
         rule = specific[index]
         if others := [other for kind, _ in own for other in kinds[kind] if other is not rule]:
@@ -45,7 +49,7 @@ def candidates(specific: Sequence[R], general: Sequence[R]) -> Iterator[tuple[R,
 
 
 def nested_actions(survey: Survey) -> list[tuple[ActionRule, ActionRule]]:
-    """The pairs of action rules of which the first might override the second."""
+    """The pairs of action rules of which the first might override the second, to other effect."""
     by_action = grouped(survey.action_rules, lambda rule: rule.action and rule.action.name)
     crowded = None in by_action and len(by_action[None]) > FEW
     pairs: list[tuple[ActionRule, ActionRule]] = []
@@ -53,10 +57,7 @@ def nested_actions(survey: Survey) -> list[tuple[ActionRule, ActionRule]]:
     for action, rules in by_action.items():
         always = by_action.get(None, []) if action else []
         if len(rules) <= FEW and not crowded:
-            reads = [
-                (rule, {c.atom.name for c in rule.conditions if type(c) is Literal})
-                for rule in rules + always
-            ]
+            reads = [(rule, _names(rule)) for rule in rules + always]
             pairs += [
                 (rule, other)
                 for rule, own in reads[: len(rules)]
@@ -66,12 +67,23 @@ def nested_actions(survey: Survey) -> list[tuple[ActionRule, ActionRule]]:
             continue
         for name, own in by_effect(rules).items():
             general = own + any_action.get(name, []) if action else own
-            if len(general) > 1:
+            if len(general) > 1 and _effects_differ(general):
                 pairs += ((r, other) for r, others in candidates(own, general) for other in others)
     return pairs
 
 
-def _features(rule: Rule) -> set[Hashable]:
+def _effects_differ(rules: list[ActionRule]) -> bool:
+    """Whether they are about other variables, or take a yes/no variable different ways."""
+
+    def targets(rule: ActionRule) -> list[Hashable]:
+        effects = (effect for outcome in rule.outcomes for effect in outcome.effects)
+        return [(e.atom.name, e.atom.args, e.value == FALSE) for e in effects]
+
+    first = targets(rules[0])
+    return any(targets(rule) != first for rule in rules)
+
+
+def _features(rule: Rule) -> frozenset[Hashable]:
     features: set[Hashable] = set()
     atoms = [action] if (action := _action(rule)) else []
     if atoms:
@@ -86,11 +98,11 @@ def _features(rule: Rule) -> set[Hashable]:
     for atom in atoms:
         if atom.args:
             features.update((atom.name, *p) for p in enumerate(atom.args) if type(p[1]) is not Var)
-    return features
+    return frozenset(features)
 
 
-def _offers(rule: Rule) -> set[Hashable]:
-    return _features(rule) | {c.atom.name for c in rule.conditions if isinstance(c, Literal)}
+def _names(rule: Rule) -> set[str]:
+    return {one.atom.name for one in rule.conditions if type(one) is Literal}
 
 
 def _extremes(rules: list[R]) -> list[R]:
@@ -110,7 +122,7 @@ def overriding(specific: R, general: R, program: Program) -> list[Override]:
             signature = program.signatures[one.atom.name]
             if signature.yes_no or not signature.closed:
                 return []
-    read = (c.atom.name for c in general.conditions + specific.conditions if isinstance(c, Literal))
+    read = _names(general) | _names(specific)
     signatures = {name: program.signatures[name] for name in read if name in program.signatures}
     found = overrides([specific, general], signatures, program.limits)
     return [way for way in found if way.specific == 0]
@@ -148,7 +160,7 @@ def overlap(one: R, own: Atom, other: R, theirs: Atom, program: Program) -> R | 
     variables = (*one.variables, *(apart.get(v, v) for v in other.variables))
     changes: dict[str, Any] = {
         "conditions": without_implied(conditions),
-        "variables": tuple(v for v in variables if v not in same),
+        "variables": variables,
     }
     action = action or their_action
     if isinstance(one, BeliefRule):
@@ -158,7 +170,12 @@ def overlap(one: R, own: Atom, other: R, theirs: Atom, program: Program) -> R | 
         changes["outcomes"] = tuple(
             evolve(o, effects=tuple(e.bind(same) for e in o.effects)) for o in one.outcomes
         )
-    return evolve(one, **changes)
+    return trimmed(evolve(one, **changes))
+
+
+def trimmed(rule: R) -> R:
+    """The rule less the logical variables that it no longer uses."""
+    return evolve(rule, variables=tuple(v for v in rule.variables if v in terms_of(rule)))
 
 
 def _action(rule: Rule) -> Atom | None:

@@ -16,15 +16,18 @@ B = TypeVar("B", bound=Body)
 
 def alike(groups: Iterable[Sequence[B]], rows: Callable[[B], list[Row]]) -> list[Sequence[B]]:
     """The sets of several statements, within each group, whose `rows` are the same."""
-    found = [group for group in groups if len(group) > 1]
-    keys: tuple[Callable[[B], Hashable], ...] = (
-        _tests,
-        lambda body: _sketch(rows(body)),
-        lambda body: canonical(rows(body)),
-    )
-    for key in keys:  # each is slower than the one before, and is asked of fewer statements
-        found = [same for group in found for same in grouped(group, key).values() if len(same) > 1]
-    return found
+    similar = _split(_split(groups, _tests), lambda body: _sketch(rows(body)))
+    # Each key is slower than the one before. Without logical variables, a sketch is exact.
+    exact: list[Sequence[B]] = []
+    for group in similar:
+        ground = not any(type(term) is Var for _, terms in rows(group[0]) for term in terms)
+        exact += [group] if ground else _split([group], lambda body: canonical(rows(body)))
+    return exact
+
+
+def _split(groups: Iterable[Sequence[B]], key: Callable[[B], Hashable]) -> list[list[B]]:
+    parts = (part for group in groups if len(group) > 1 for part in grouped(group, key).values())
+    return [part for part in parts if len(part) > 1]
 
 
 def condition_rows(conditions: Iterable[Condition]) -> list[Row]:

@@ -39,8 +39,9 @@ def unsupplied_condition(survey: Survey) -> Iterator[Finding]:
     found: dict[str, Finding] = {}
     for body, blocker in blocked:
         if blocker:
-            # An exception or an alternative is often left for --given to switch on.
-            mild = not holds_its_inputs or _purpose(body) in served
+            # An exception or an alternative is often left for --given to switch on, and to a
+            # definition it is an answer that nothing is stated.
+            mild = not holds_its_inputs or isinstance(body, Definition) or _purpose(body) in served
             earlier = found.get(blocker.atom.name)
             if (survey.hints or not mild) and (not earlier or earlier.mild > mild):
                 found[blocker.atom.name] = _unsupplied(blocker, survey)._replace(mild=mild)
@@ -60,19 +61,21 @@ def _blocker(body: Body, missing: set[str]) -> Literal | None:
 def _purpose(body: Body) -> Hashable:
     if isinstance(body, BeliefRule):
         return body.conclusion.atom.name
-    if isinstance(body, Definition):
-        return body.head.name
-    return (body.action and body.action.name,)
+    return None if isinstance(body, Definition) else (body.action and body.action.name,)
 
 
 def _unsupplied(condition: Literal, survey: Survey) -> Finding:
     signature = survey.signatures[condition.atom.name]
     place = Atom(signature.name, (BLANK,) * signature.arity)
-    values = "true | false" if signature.yes_no else "..."
+    later = (
+        f"declare it: var {place}: true | false"
+        if signature.yes_no
+        else "list its values with var, or suppress this"
+    )
     return Finding(
         f"no fact or rule supplies {printer.name(signature.name)}",
         condition.atom.span,
-        f"state it or check its spelling; if it is given later, declare it: var {place}: {values}",
+        f"state it or check its spelling; if it is given later, {later}",
     )
 
 

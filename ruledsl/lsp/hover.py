@@ -11,6 +11,7 @@ from attrs import evolve
 
 from ruledsl.api.knowledge import KnowledgeBase
 from ruledsl.lint.pairs import R, candidates, overriding
+from ruledsl.lsp.symbols import deictic_names
 from ruledsl.lsp.wording import in_words
 from ruledsl.lsp.workspace import Analysis
 from ruledsl.program.model import Program
@@ -107,7 +108,9 @@ def _variable(atom: Atom, analysis: Analysis) -> Iterator[str]:
     believed = program.concluded | analysis.survey.given | program.defined.keys()
     if not (analysis.sound and program.belief_rules and atom.name in believed):
         return
-    pattern = Atom(atom.name, tuple(BLANK if isinstance(t, Var) else t for t in atom.args))
+    deictic = deictic_names(analysis)
+    places = (BLANK if isinstance(term, Var) or term in deictic else term for term in atom.args)
+    pattern = Atom(atom.name, tuple(places))
     try:
         beliefs = _beliefs(program, str(pattern))
     except RuleError:

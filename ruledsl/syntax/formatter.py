@@ -8,7 +8,7 @@ from ruledsl.limits import Limits
 from ruledsl.syntax import printer, tree
 from ruledsl.syntax.diagnostics import RuleError
 from ruledsl.syntax.lexer import Token, tokens
-from ruledsl.syntax.parser import parse
+from ruledsl.syntax.parser import collector_paused, parse
 from ruledsl.syntax.report import width
 from ruledsl.syntax.tree import Statement
 
@@ -19,6 +19,7 @@ Row = tuple[str, str]
 """A line's code and its comment."""
 
 
+@collector_paused()
 def format_text(
     text: str, path: str = "<text>", line_length: int = LINE_LENGTH, limits: Limits | None = None
 ) -> str:
@@ -54,16 +55,15 @@ def _rows(statement: Statement, line_length: int) -> Iterator[Row]:
     pieces = printer.pieces(statement)
     whole = " ".join(pieces)
     above, after = _comments(statement, len(pieces))
-    if not above and after.keys() <= {len(pieces) - 1} and width(whole) <= line_length:
+
+    yield from (("", comment) for comment in above.get(0, ()))
+    if width(whole) <= line_length and after.keys() <= {len(pieces) - 1} and not any(above):
         yield whole, "".join(after.values())
         return
-    # The arrow and each alternative start a line, and the rest is filled.
-    leads = ("-", "|") if isinstance(statement, tree.Rule | tree.Fact | tree.Item) else ()
-    wrapped = width(whole) > line_length or bool(after.keys() - {len(pieces) - 1}) or any(above)
-    yield from (("", comment) for comment in above.get(0, ()))
+    leads = _leads(statement, pieces, line_length)
     line, indent = pieces[0], INDENT
     for at, piece in enumerate(pieces[1:], 1):
-        leading = wrapped and piece.startswith(leads)
+        leading = piece.startswith(leads)
         if leading or at - 1 in after or at in above or width(f"{line} {piece}") > line_length:
             yield line, after.get(at - 1, "")
             margin = INDENT if leading else indent
@@ -72,6 +72,15 @@ def _rows(statement: Statement, line_length: int) -> Iterator[Row]:
         else:
             line += f" {piece}"
     yield line, after.get(len(pieces) - 1, "")
+
+
+def _leads(statement: Statement, pieces: list[str], line_length: int) -> tuple[str, ...]:
+    """What starts a line: the arrow, and each alternative unless they all fit after it."""
+    if not isinstance(statement, tree.Rule | tree.Fact | tree.Item):
+        return ()
+    arrow = next((at for at, piece in enumerate(pieces) if at and piece.startswith("-")), None)
+    fits = arrow and width(INDENT + " ".join(pieces[arrow:])) <= line_length
+    return ("-",) if fits else ("-", "|")
 
 
 def _comments(statement: Statement, count: int) -> tuple[dict[int, list[str]], dict[int, str]]:

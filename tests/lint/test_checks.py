@@ -128,7 +128,11 @@ FOUND = {
 
 HINTED = {
     "similar-name": ["Knows(maria, john) & Knows(john, mario)"],
-    "unsupplied-condition": ["Bird -0.9-> F; Bird & Penguin -0.01-> F; Bird", "A & B & C -> D; A"],
+    "unsupplied-condition": [
+        "Bird -0.9-> F; Bird & Penguin -0.01-> F; Bird",
+        "A & B & C -> D; A",
+        "define Insured := Policy; A & ~Insured -> B; A",
+    ],
     "cross-product": ["forall x y. P(x) & Q(y) -0.5-> R(x, y)"],
     "unused-declaration": ["define D := A; A -> B"],
     "fixed-variable": ["Rain -0.9-> Wet; Wet", "-0.1-> Wet; Rain -0.9-> Wet; 0.8: Wet"],
@@ -327,6 +331,7 @@ def test_every_check_has_both_kinds_of_case():
             "forall x y x2. R(x, y) & S(x2, x) -0.5-> F(x)",
         ),
         ("P -a,0.7-> R; P & Wet -a,0.9-> ~R", "P & Wet -a,0-> R"),
+        ("-a,0.9-> P; forall x. W -a,0.9-> ~P & Q(x)", "\nW -a,0-> P\n"),
         ("Fever -> A; Fever -> B; Fevr", "did you mean Fever?"),
     ],
 )
