@@ -11,12 +11,13 @@ import numpy as np
 
 from ruledsl.belief import listing
 from ruledsl.belief.beliefs import Beliefs, Ignored
-from ruledsl.belief.building import ground
+from ruledsl.belief.building import foldable, ground
 from ruledsl.belief.closure import closure
 from ruledsl.belief.grounding import Grounding
 from ruledsl.belief.ignored import ignored
 from ruledsl.belief.listing import FACT, ML, Section
 from ruledsl.belief.lists import Floats
+from ruledsl.belief.net import Net
 from ruledsl.belief.updating import Updated, update
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.match.index import Mask
@@ -53,8 +54,9 @@ def check_method(method: str) -> None:
 
 
 class Solution:
-    def __init__(self, program: Program, independent: bool) -> None:
+    def __init__(self, program: Program, independent: bool, fold: bool = True) -> None:
         self.program, self.independent = program, independent
+        self.folded = foldable(program) if fold and program.tables else set()
 
     @cached_property
     def closure(self) -> Grounding | None:
@@ -62,12 +64,19 @@ class Solution:
 
     @cached_property
     def updated(self) -> Updated:
-        return update(ground(self.program), self.independent)
+        return update(ground(self.program, folded=self.folded), self.independent)
+
+    @cached_property
+    def net(self) -> Net:
+        """The net with a variable for every fact."""
+        return ground(self.program) if self.folded else self.updated.net
 
     def answer(self, patterns: Sequence[Atom], method: str) -> Beliefs:
         asked: dict[str, list[Atom]] = defaultdict(list)
         for pattern in dict.fromkeys(patterns):
             asked[pattern.name].append(pattern)
+        if not self.folded.isdisjoint(asked):
+            return Solution(self.program, self.independent, fold=False).answer(patterns, method)
         derived = all(n in self.program.concluded or n in self.program.defined for n in asked)
         if method != "exact" and derived and (grounding := self.closure):
             constants = grounding.constants

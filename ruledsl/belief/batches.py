@@ -26,18 +26,17 @@ class Batches:
         self._values = {variable: net.value_ids(net.values(variable)) for variable in known}
         self.fixed = net.source.copy()
         self.fixed[[variable for variable, codes in known.items() if (codes >= 0).all()]] = True
-        self._read = net.variable_of(net.conditions.items)
         concluded = net.concluding.sizes > 0
         self.nodes = self._behind(np.array(queried, np.intp)) & concluded & ~self.fixed
         self._checked = (concluded & self.fixed).nonzero()[0]
         self.schedule = Schedule(
-            net.head, net.conditions.owners, self._read, self.nodes, lambda: net.live
+            net.head, net.conditions.owners, net.read, self.nodes, lambda: net.live
         )
 
     def _behind(self, variables: Ids) -> Mask:
         """The variables, and those whose beliefs they rest on."""
         net = self.net
-        parents = Lists.of(net.head[net.conditions.owners], len(net.atoms), self._read)
+        parents = Lists.of(net.head[net.conditions.owners], len(net.atoms), net.read)
         found = np.zeros(len(net.atoms), np.bool_)
         while len(variables):
             found[variables] = True

@@ -97,7 +97,7 @@ class Beliefs(Result):
 
     @property
     def net(self) -> Net:
-        return self._solution.updated.net
+        return self._solution.net
 
     def __len__(self) -> int:
         return sum(map(len, self._sections))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import cast
 
 import numpy as np
@@ -33,14 +33,31 @@ def start(program: Program, inputs: Inputs) -> Grounding:
     return Grounding(book, evidence, evidence.world(), inputs)
 
 
+def foldable(program: Program) -> set[str]:
+    """The loaded names that are certain, and that only rules with logical variables read."""
+    book = rulebook(program)
+    names = {table.name for table in program.tables} - program.concluded - book.related.keys()
+    names -= {table.name for table in program.tables if table.probabilities is not None}
+    names -= {literal.atom.name for fact in program.facts for literal in fact.literals}
+    literals = (literal for plan in book.plans for literal in plan.literals)
+    return names - {one.atom.name for one in literals if isinstance(one.value, Var)}
+
+
 @collector_paused()
-def ground(program: Program, inputs: Mapping[Atom, Iterable[Constant]] | None = None) -> Net:
-    """`inputs` are the variables that a table's rows may give, with the values that they give."""
+def ground(
+    program: Program,
+    inputs: Mapping[Atom, Iterable[Constant]] | None = None,
+    folded: Collection[str] = (),
+) -> Net:
+    """`inputs` are the variables that a table's rows may give, with the values that they give.
+
+    The `folded` names, which must be `foldable`, get no variables: matching alone tests them.
+    """
     given = {atom: tuple(values) for atom, values in (inputs or {}).items()}
     grounding = start(program, given)
     book, evidence = grounding.book, grounding.evidence
-    instances = Instances(book, grounding)
-    atoms, domain = number_variables(grounding, given)
+    instances = Instances(book, grounding, folded)
+    atoms, domain = _variables(grounding, given, folded)
     sources = Sources(evidence, atoms)
 
     conclusions, conditions = ground_literals(book, evidence, atoms)
@@ -82,7 +99,9 @@ def ground(program: Program, inputs: Mapping[Atom, Iterable[Constant]] | None = 
     )
 
 
-def number_variables(grounding: Grounding, inputs: Iterable[Atom] = ()) -> tuple[Atoms, Ids]:
+def _variables(
+    grounding: Grounding, inputs: Iterable[Atom], folded: Collection[str]
+) -> tuple[Atoms, Ids]:
     """The variables, and the number of each one's domain."""
     book, signatures = grounding.book, grounding.program.signatures
     written = grounding.evidence.written
@@ -90,7 +109,7 @@ def number_variables(grounding: Grounding, inputs: Iterable[Atom] = ()) -> tuple
     keys += ((atom.name, cast(Arguments, atom.args)) for atom in inputs)
     further = dict.fromkeys(k for k in keys if k[0] not in book.relational and k not in book.plain)
     plain = book.plain | {key: number for number, key in enumerate(further, len(book.plain) + 1)}
-    relations = {name: grounding.variables(name) for name in book.relational}
+    relations = {name: grounding.variables(name) for name in book.relational if name not in folded}
     names = [*(name for name, _ in further), *relations]
     domains = {name: book.domains.number(signatures[name]) for name in set(names)}
     sizes = [1] * len(further) + [relation.size for relation in relations.values()]
@@ -124,7 +143,7 @@ def _ground_conditions(book: Rulebook, propositions: Ids, failed: Mask) -> tuple
 
 
 def _block_conditions(block: Block, cells: Cells, tests: list[Literals]) -> tuple[Ids, Ids]:
-    names = [literal.atom.name for literal in block.plan.literals]
+    names = [literal.atom.name for literal in block.literals]
     table = np.empty((len(block.heads), len(tests)), np.int32)
     for place, test in enumerate(tests):
         table[:, place] = column = cells.propositions(test)

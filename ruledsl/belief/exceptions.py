@@ -172,14 +172,14 @@ def _condition_sets(net: Net, instances: Ids) -> Ids:
 
 
 def _closed_conditions(net: Net, instances: Ids) -> tuple[Ids, Ids]:
-    """The instances' comparisons and conditions on defined atoms: whose each is, and a number."""
+    """The instances' conditions that matching tested: whose each is, and a number for it."""
     numbers: dict[tuple[object, ...], int] = {}
     owners, found = [], []
     by_rule = Lists.of(net.rule[instances], len(net.program.belief_rules))
     for number in by_rule.sizes.nonzero()[0].tolist():
         for condition in net.program.belief_rules[number].conditions:
             name = None if isinstance(condition, Comparison) else condition.atom.name
-            if (name is None or name in net.program.defined) and (
+            if (name is None or name in net.program.defined or name in net.instances.folded) and (
                 own := net.instances.of_rule(number)
             ):
                 bindings = own[1].take(instances[by_rule[number]] - own[0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Collection
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -33,13 +34,15 @@ class Block(NamedTuple):
     bindings: Bindings
     heads: Ids
     """Each conclusion's row in the relation of its name."""
+    literals: list[Literal]
+    """The conditions that are on variables of the net."""
 
 
 class Instances:
     """First come the ground rules, one instance each, and then the blocks."""
 
-    def __init__(self, book: Rulebook, grounding: Grounding) -> None:
-        self.book = book
+    def __init__(self, book: Rulebook, grounding: Grounding, folded: Collection[str]) -> None:
+        self.book, self.folded = book, folded
         found: dict[int, list[dict[str, Ids]]] = defaultdict(list)
         for plan, bindings, heads in grounding.matches():
             own = {variable.name: bindings[variable] for variable in plan.rule.variables}
@@ -51,7 +54,8 @@ class Instances:
                 columns = {name: joined([part[name] for part in parts]) for name in parts[0]}
                 heads = columns.pop(_HEAD)
                 bindings = Bindings(columns, len(heads), book.constants)
-                self.blocks[plan.number] = Block(plan, self.count, bindings, heads)
+                literals = [one for one in plan.literals if one.atom.name not in folded]
+                self.blocks[plan.number] = Block(plan, self.count, bindings, heads, literals)
                 self.count += len(heads)
         own_rules = (np.full(len(b.heads), n, np.int32) for n, b in self.blocks.items())
         self.rule: Ids = joined([book.ground.numbers, *own_rules])
@@ -91,7 +95,7 @@ def block_literals(block: Block, atoms: Atoms, evidence: Evidence) -> list[Liter
     """A block's conclusions, then each of its conditions."""
     bindings, conclusion = block.bindings, block.plan.rule.conclusion
     found: list[Literals] = []
-    for literal in (conclusion, *block.plan.literals):
+    for literal in (conclusion, *block.literals):
         name = literal.atom.name
         if found:
             variables = atoms.variables(name, bindings.of(literal.atom.args), bindings.size)

@@ -76,6 +76,11 @@ class Net:
         return self.variable_of(self.conclusion)
 
     @cached_property
+    def read(self) -> Ids:
+        """The variable of each entry of `conditions`."""
+        return self.variable_of(self.conditions.items)
+
+    @cached_property
     def concluding(self) -> Lists:
         return Lists.of(self.head, len(self.atoms))
 
@@ -94,7 +99,7 @@ class Net:
         """The instances with a condition on a source that has no support."""
         propositions, refuted = self.conditions.items, np.zeros(len(self.rule), np.bool_)
         if not self.all_live:
-            fixed = (self.source & ~self.inputs)[self.variable_of(propositions)]
+            fixed = (self.source & ~self.inputs)[self.read]
             refuted[self.conditions.owners[fixed & (self.sources.lower[propositions] <= NOISE)]] = (
                 True
             )
@@ -104,7 +109,7 @@ class Net:
     def live(self) -> Mask:
         if self.all_live:
             return ~self.refuted
-        read = self.variable_of(self.conditions.items)
+        read = self.read
         waiting = ~(self.source | self.inputs)[read]
         owners = self.conditions.owners[waiting]
         return live_instances(self.head, owners, read[waiting], ~self.refuted, len(self.atoms))
@@ -112,7 +117,7 @@ class Net:
     @cached_property
     def links(self) -> tuple[Ids, Ids]:
         """From each live instance's conditions' variables to its conclusion's, sources included."""
-        read, owners = self.variable_of(self.conditions.items), self.conditions.owners
+        read, owners = self.read, self.conditions.owners
         wanted = (self.live[owners] & (read > 0)).nonzero()[0]
         return read[wanted], self.head[owners[wanted]]
 

@@ -40,7 +40,9 @@ class Piece(NamedTuple):
         return Piece(np.array(texts, object), self.codes)
 
     def widths(self) -> Ids:
-        return np.fromiter(map(width, self.texts.tolist()), np.int32)[self.codes]
+        texts = self.texts.tolist()
+        measure = len if "".join(texts).isascii() else width
+        return np.fromiter(map(measure, texts), np.int32, len(texts)).take(self.codes)
 
 
 def propositions(

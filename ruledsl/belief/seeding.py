@@ -34,7 +34,8 @@ class Sources:
                 else:
                     self._entries[atoms.plain[name, entry.arguments]] = name, entry
         self.mask[list(self._entries)] = True
-        for name in evidence.tables:
+        self._loaded = [name for name in evidence.tables if name in atoms.offsets]
+        for name in self._loaded:
             self.mask[self._rows(name)] = True
         sharp = {v: entry for v, (_, entry) in self._entries.items() if entry.value != VAGUE}
         self._sharp = np.array(list(sharp), np.int32)
@@ -68,7 +69,7 @@ class Sources:
         self.lower = np.zeros(2 * len(cells))
         self.lower[ALWAYS] = 1
         ends = self.lower.reshape(-1, 2)
-        for name in self.evidence.tables:
+        for name in self._loaded:
             own, stated = cells.first[self._rows(name)], self.evidence.stated(name)
             ends[own, 0], ends[own, 1] = stated.chances, 1 - stated.chances
         if len(self._sharp):
@@ -110,7 +111,7 @@ class Sources:
         """A label that the variables of one uncertain fact share, and -1 for any other."""
         labels = np.full(len(self.mask), -1, np.int32)
         facts_count = len(self.evidence.program.facts)
-        for name in self.evidence.tables:
+        for name in self._loaded:
             doubtful = self._rows(name).start + self.evidence.stated(name).doubtful.nonzero()[0]
             labels[doubtful] = facts_count + doubtful
         for variable, (_, entry) in self._entries.items():

@@ -14,6 +14,11 @@ from ruledsl.match.index import Ids, Mask
 from ruledsl.syntax.tree import TOLERANCE
 
 _NEVER_READY = 2**40
+_AT_ONCE = 1 << 15  # variables or instances; larger batches would leave the cache
+
+
+def _pieces(numbers: Ids) -> list[Ids]:
+    return [numbers[start : start + _AT_ONCE] for start in range(0, len(numbers), _AT_ONCE)]
 
 
 class State:
@@ -33,6 +38,8 @@ class State:
 
     def count(self, instances: Ids) -> Floats:
         """Lets instances count, with the support that their conditions have now."""
+        if len(instances) > 4 * _AT_ONCE:
+            return np.concatenate([self.count(piece) for piece in _pieces(instances)])
         owners, propositions = self.wiring.factors.gather(instances)
         found = support(owners, self.lower.take(propositions, 0), len(instances), self.independent)
         self.support[instances] = found
@@ -40,6 +47,10 @@ class State:
 
     def settle(self, variables: Ids, recount: bool = True) -> None:
         """Gives the variables their intervals, from all their instances or those that count."""
+        if len(variables) > _AT_ONCE:
+            for piece in _pieces(variables):
+                self.settle(piece, recount)
+            return
         batch = Batch(self.wiring, variables)
         supports = self.count(batch.instances) if recount else self.support.take(batch.instances, 0)
         weighing = Weighing(batch, supports)

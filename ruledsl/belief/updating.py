@@ -27,9 +27,8 @@ def update(net: Net, independent: bool = False) -> Updated:
     wiring = net.wiring
     state = State(wiring, wiring.given[:, None].copy(), independent)
     concluded = net.concluding.sizes > 0
-    read = net.variable_of(net.conditions.items)
     schedule = Schedule(
-        net.head, net.conditions.owners, read, concluded & ~net.source, lambda: net.live
+        net.head, net.conditions.owners, net.read, concluded & ~net.source, lambda: net.live
     )
     state.run(schedule, lambda: net.live)
     state.check((concluded & net.source).nonzero()[0])

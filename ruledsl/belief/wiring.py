@@ -110,7 +110,7 @@ def _factors(net: Net) -> tuple[Lists, Floats]:
     conditions = net.conditions
     if net.sources.group.max() < 0:
         return conditions, np.empty(0)
-    facts = net.sources.group[net.variable_of(conditions.items)]
+    facts = net.sources.group[net.read]
     places = (facts >= 0).nonzero()[0]
     labels = group([conditions.owners[places], facts[places]])[1]
     together = Lists.of(labels, labels.max(initial=0) + 1, places)

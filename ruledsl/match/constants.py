@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import count, filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +37,14 @@ class Constants:
         return number
 
     def ids(self, values: Iterable[Constant]) -> Ids:
-        return np.fromiter(map(self.id, values), np.int32)
+        values, known = list(values), self._ids
+        try:
+            return np.fromiter(map(known.__getitem__, values), np.int32, len(values))
+        except KeyError:
+            fresh = list(filterfalse(known.__contains__, dict.fromkeys(values)))
+            known.update(zip(fresh, count(len(known)), strict=False))
+            self.values += fresh
+            return self.ids(values)
 
     def test(self, left: Ids, op: str, right: Ids) -> Mask:
         """Where `left op right` holds. Orderings hold of numbers only."""

@@ -10,6 +10,7 @@ import numpy as np
 from ruledsl.match.index import KEY_SPACE, Ids
 from ruledsl.match.relation import Relation
 
+_AT_ONCE = 1 << 16  # rows; working in pieces keeps the scratch arrays small
 _GOLDEN = np.int64(-0x61C8864680B583EB)
 
 
@@ -18,7 +19,7 @@ class Growing:
 
     def __init__(self, radices: Sequence[int]) -> None:
         self.size = 0
-        self._radices = tuple(radices)
+        self._bounds = self._radices = tuple(radices)
         self._cells = np.empty((len(radices), 16), np.int32)
         self._head: Growing | None = None
         if prod(radices) > KEY_SPACE:  # too wide for one key: number the leading columns first
@@ -37,6 +38,10 @@ class Growing:
 
     def find(self, columns: Sequence[Ids]) -> Ids:
         """Each row's number, or -1."""
+        pairs = list(zip(columns, self._bounds, strict=True))
+        if any(len(column) and column[column.argmax()] >= bound for column, bound in pairs):
+            inside = np.logical_and.reduce([column < bound for column, bound in pairs])
+            return np.where(inside, self.find([column * inside for column in columns]), -1)
         if self._head is None:
             return self._slots[self._places(self._pack(columns), claim=False)] - 1
         heads = self._head.find(columns[:-1])
@@ -45,24 +50,29 @@ class Growing:
 
     def add(self, columns: Sequence[Ids], size: int) -> Ids:
         """Each row's number; new rows get the next ones."""
-        parts = columns if self._head is None else (self._head.add(columns[:-1], size), columns[-1])
-        keys = self._pack(parts) if parts else np.zeros(size, np.intp)
         if not self._direct and 2 * (self.size + size) > len(self._slots):
             self._rehash(self.size + size)
+        if size > _AT_ONCE and columns:
+            pieces = ([c[i : i + _AT_ONCE] for c in columns] for i in range(0, size, _AT_ONCE))
+            return np.concatenate([self.add(piece, len(piece[0])) for piece in pieces])
+        parts = columns if self._head is None else (self._head.add(columns[:-1], size), columns[-1])
+        keys = self._pack(parts) if parts else np.zeros(size, np.intp)
         places = self._places(keys, claim=True)
-        new = (self._slots[places] == 0).nonzero()[0]
+        new = np.logical_not(self._slots.take(places)).nonzero()[0]
         if len(new):
+            empty = places[new]
             if len(new) > 1:  # of equal rows, the one whose number is left in the slot goes in
-                self._slots[places[new]] = new
-                new = new[self._slots[places[new]] == new]
+                self._slots[empty] = new
+                new = new[self._slots[empty] == new]
+                empty = places[new]
             start, self.size = self.size, self.size + len(new)
-            self._slots[places[new]] = np.arange(start + 1, self.size + 1)
+            self._slots[empty] = np.arange(start + 1, self.size + 1)
             if self.size > self._cells.shape[1]:
                 cells, self._cells = self._cells, np.empty((len(columns), 2 * self.size), np.int32)
                 self._cells[:, :start] = cells[:, :start]
             for position, column in enumerate(columns):
                 self._cells[position, start : self.size] = column[new]
-        return self._slots[places] - 1
+        return self._slots.take(places) - 1
 
     def _pack(self, columns: Sequence[Ids]) -> Ids:
         if len(columns) == 1:
