@@ -55,7 +55,11 @@ def parquet_file(path: str) -> Iterator[Any]:
 
     try:
         with pa.OSFile(path) as file:
-            yield pyarrow.parquet.ParquetFile(file)
+            metadata = pyarrow.parquet.read_metadata(file)
+            texts = [
+                column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"
+            ]
+            yield pyarrow.parquet.ParquetFile(file, metadata=metadata, read_dictionary=texts)
     except (pa.ArrowException, OSError, UnicodeDecodeError):
         hint = "copy or write it again"
         raise fault("unreadable", "the Parquet file is damaged", path, hint=hint) from None
@@ -132,6 +136,8 @@ def _cells(column: Any) -> Cells:
     if pa.types.is_float16(column.type):
         column = column.cast(pa.float32())
     coded = column.dictionary_encode()
+    if not coded.null_count:
+        return Cells.used(_texts(coded.dictionary), to_numpy(coded.indices).astype(np.int32))
     codes = np.zeros(len(coded), np.int32)
     known = to_numpy(coded.indices.is_valid().cast(pa.uint8())).astype(bool)
     codes[known] = to_numpy(coded.indices.drop_null())

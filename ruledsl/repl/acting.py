@@ -1,0 +1,88 @@
+"""Commands that move the state on."""
+
+from typing import Any
+
+from attrs import evolve
+
+from ruledsl.display.parts import Styled
+from ruledsl.repl.editing import change
+from ruledsl.repl.session import Session, State, counted, refusal
+from ruledsl.syntax.tree import TOLERANCE
+
+
+def do(session: Session, action: str) -> None:
+    """Move the distribution over states on."""
+    state = session.state
+    world = state.present.do(action)
+    _move(session, evolve(state, world=world, steps=state.steps + 1, episode=state.episode + 1))
+
+
+def sample(session: Session, action: str, times: int) -> None:
+    """Take an action and draw one outcome.
+
+    The step is logged for :learn, :fit and :score.
+    """
+    import numpy as np
+
+    state, log = session.state, []
+    chance = np.random.default_rng([session.seed, len(state.log)])
+    world = state.present
+    for _ in range(times):
+        world, step = world.sample(action, chance)
+        log.append({"episode": state.episode, **step})
+    _move(session, evolve(state, world=world, steps=state.steps + times, log=(*state.log, *log)))
+
+
+def simulate(session: Session, **settings: Any) -> None:
+    """Log whole episodes, from the first state.
+
+    The present state stays. With no --do, the actions are random.
+    """
+    state = session.state
+    seed = session.seed + len(state.log)
+    steps = list(session.draft.kb.simulate(**settings, seed=seed))
+    log = (step | {"episode": (state.episode, step["episode"])} for step in steps)
+    session.state = evolve(state, log=(*state.log, *log), episode=state.episode + 1)
+    session.note(f"Logged {counted(len(steps), 'step')}, for :learn, :fit and :score.")
+
+
+def see(session: Session, conjunction: str) -> None:
+    """Keep the states in which this holds."""
+    state = session.state
+    _move(session, evolve(state, world=state.present.see(conjunction)))
+
+
+def state(session: Session, conjunction: str, states: bool) -> None:
+    """What probably holds now."""
+    query = [conjunction] if conjunction else []
+    session.console.show(session.state.present.prediction(query, states))
+
+
+def reset(session: Session) -> None:
+    """Go back to the first state.
+
+    The log of sampled steps stays.
+    """
+    session.state = session.state.restarted()
+    session.note("Back at the first state.")
+
+
+def seed(session: Session, number: str) -> None:
+    """Change what :sample draws; it starts at 0."""
+    if not number.isdecimal() or len(number) > 30:
+        raise refusal("a seed is a whole number, 0 or more", "write :seed 7")
+    session.seed = int(number)
+
+
+def _move(session: Session, state: State) -> None:
+    """Moves to a state, and shows what changed."""
+    prediction = state.present.prediction()
+    was, now = session.state.present.marginals(), prediction.marginals
+    moved = [t for t in sorted({*was, *now}) if abs(was.get(t, 0) - now.get(t, 0)) > TOLERANCE]
+    if moved:
+        changed = {text: now.get(text, 0.0) for text in moved}
+        before = {text: was[text] for text in moved if text in was}
+        session.console.show(evolve(prediction, marginals=changed, before=before))
+    else:
+        session.say(*prediction.notes, Styled("Nothing changed.", "quiet"))
+    change(session, state)

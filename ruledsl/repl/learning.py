@@ -1,0 +1,110 @@
+"""Commands that learn from a file, or from the steps sampled so far."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+from attrs import evolve
+
+from ruledsl.api import learning
+from ruledsl.api.knowledge import parse
+from ruledsl.commands.output import progress
+from ruledsl.display.parts import Grid, Styled, number
+from ruledsl.repl.draft import Entry, entries_of
+from ruledsl.repl.filing import path_in
+from ruledsl.repl.session import Session, counted, refusal
+from ruledsl.syntax.diagnostics import NOWHERE
+from ruledsl.syntax.tree import ActionRule, BeliefRule, Definition, Item, Statement
+
+LEARNED = "<learned>"
+
+replace_option: Callable[[Any], Any] = click.option(
+    "--replace", is_flag=True, help="Put the rules found in place of all rules of their kind."
+)
+
+
+def learn(session: Session, path: str, replace: bool, **settings: Any) -> None:
+    """Learn rules from data, and add them.
+
+    With no file, it learns from the sampled steps. Those came from the action
+    rules that are here, so what it finds is only shown, unless you give --replace.
+    """
+    draft, limits = session.draft, session.draft.program.limits
+    with progress() as report:
+        kb = learning.learn(_data(session, path), **settings, limits=limits, progress=report)
+    session.console.show(kb)
+    rules = [s for s in kb.statements if isinstance(s, BeliefRule | ActionRule)]
+    if not rules:
+        return
+    if not path and not replace:
+        session.note(
+            "Not added, as they would double the rules that made the steps; see --replace."
+        )
+        return
+    kinds = tuple({type(rule) for rule in rules})
+    if replace:
+        own = (*kinds, Item, Definition)
+        draft = draft.without(lambda s: isinstance(s, kinds) or _relearned(s, own))
+    draft = draft.superseding(entries_of(kb.to_text(), LEARNED), LEARNED)
+    session.state = session.state.edited(draft)
+    session.note(f"Added {counted(len(rules), 'rule')}.")
+
+
+def _relearned(statement: Statement, kinds: tuple[type, ...]) -> bool:
+    return statement.span.path == LEARNED and isinstance(statement, kinds)
+
+
+def fit(session: Session, path: str, **settings: Any) -> None:
+    """Re-estimate the probabilities from data.
+
+    With no file, it reads the sampled steps.
+    """
+    draft = session.draft
+    kb = parse(draft.text(""), "<session>", limits=draft.program.limits)
+    with progress() as report:
+        fitted = kb.fit(_data(session, path), **settings, progress=report)
+    lines = (entry.statement for entry in entries_of(kb.to_text(), kb.path) if entry.statement)
+    homes = {line.span.line: own.span for line, own in zip(lines, draft.statements, strict=True)}
+    session.console.warn(
+        evolve(w, span=homes.get(w.span.line, NOWHERE)) if w.span.path == kb.path else w
+        for w in fitted.warnings
+    )
+    refitted = (entry for entry in entries_of(fitted.to_text(), kb.path) if entry.statement)
+    entries = [_refitted(e, next(refitted)) if e.statement else e for e in draft.entries]
+    rows = [
+        (str(new.statement), Styled(f"was {_probabilities(old.statement)}", "quiet"))
+        for old, new in zip(draft.entries, entries, strict=True)
+        if new is not old
+    ]
+    session.say(Grid(("rule", "was"), rows, labelled=False))
+    session.note(f"Changed {counted(len(rows), 'rule')}.")
+    if rows:
+        session.state = session.state.edited(draft.holding(entries))
+
+
+def _probabilities(rule: Statement | None) -> str:
+    parts = rule.outcomes if isinstance(rule, ActionRule) else [rule]
+    return " | ".join(number(getattr(part, "probability", 1)) for part in parts)
+
+
+def _refitted(old: Entry, new: Entry) -> Entry:
+    if new.statement == old.statement or not isinstance(old.statement, BeliefRule | ActionRule):
+        return old
+    block = old.statement.span.block
+    return entries_of(new.text, block.path, block.line, source=old.source)[0]
+
+
+def score(session: Session, path: str, **settings: Any) -> None:
+    """How well the rules predict data.
+
+    With no file, it reads the sampled steps.
+    """
+    session.console.show(session.draft.kb.score(_data(session, path), **settings))
+
+
+def _data(session: Session, path: str) -> object:
+    if path:
+        return path_in(path)
+    if not session.state.log:
+        raise refusal("no steps have been sampled", "name a file, or take steps with :sample")
+    return list(session.state.log)

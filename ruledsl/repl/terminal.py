@@ -1,0 +1,162 @@
+"""The prompt. This is the one module that knows prompt_toolkit."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, WordCompleter
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, has_completions, has_focus, is_done
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.formatted_text.utils import split_lines
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.layout import ConditionalContainer, Float, FloatContainer, Window
+from prompt_toolkit.layout.controls import FormattedTextControl
+from prompt_toolkit.lexers import Lexer
+from prompt_toolkit.styles import Style
+
+from ruledsl.repl import assist
+from ruledsl.repl.dispatch import ANSWER, INPUT, MORE, PROMPT
+from ruledsl.repl.filing import status
+from ruledsl.repl.script import Script, Streams, run
+from ruledsl.repl.session import Reply, Session
+from ruledsl.syntax.report import printable, width
+
+MOST_OFFERS = 200
+
+_COLOURS = {
+    "bold ansiblue": "prompt command",
+    "bold ansimagenta": "forall exists count the var object action define item include load from",
+    "ansicyan": "number lag option",
+    "ansigreen": "string",
+    "italic ansiyellow": "variable blank",
+    "bold": "arrow dash defined-as",
+    "ansibrightblack": "comment",
+    "ansired": "unknown glued arithmetic fault",
+}
+_STYLE = Style([(kind, style) for style, kinds in _COLOURS.items() for kind in kinds.split()])
+
+
+class Terminal(Streams):
+    def ask(self, question: str, choices: Sequence[str]) -> str:
+        self.show(Reply([question]))
+        completer = WordCompleter(list(choices), ignore_case=True, sentence=True)
+        return PromptSession[str](ANSWER, completer=completer, reserve_space_for_menu=4).prompt()
+
+    def confirm(self, question: str) -> bool | None:
+        try:
+            answer = PromptSession[str](f"{printable(question)} [y/N] ").prompt()
+        except EOFError:  # a second Ctrl-D, or a terminal that has gone
+            return None
+        return answer.strip().lower() in ("y", "yes")
+
+
+def converse(session: Session) -> None:
+    session.note("Type a statement to add it, or ? to ask. :help lists the commands.")
+    prompt, line = _prompt(session), 1
+    while not session.over:
+        try:
+            text = prompt.prompt()
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            text = ":quit"
+        pasted = Script(text.strip().split("\n"), INPUT, line)
+        line += text.strip().count("\n") + 1
+        try:
+            run(session, pasted.inputs())
+        except KeyboardInterrupt:
+            session.say("")
+            session.note("Interrupted; nothing was changed.")
+
+
+def _prompt(session: Session) -> PromptSession[str]:
+    prompt: PromptSession[str] = PromptSession(
+        [("class:prompt", PROMPT)],
+        prompt_continuation=[("class:prompt", MORE)],
+        multiline=True,
+        lexer=_Colours(),
+        style=_STYLE,
+        completer=_Completions(session),
+        history=_history(),
+        auto_suggest=AutoSuggestFromHistory(),
+        key_bindings=_keys(),
+        bottom_toolbar=lambda: printable(status(session)),
+        enable_open_in_editor=True,
+        tempfile_suffix=".rules",
+        enable_suspend=True,
+        reserve_space_for_menu=6,
+    )
+    describe = lru_cache(1)(assist.fault_in)
+
+    def complaint() -> str:
+        text = prompt.default_buffer.text
+        if not (fault := describe(text, session.draft)):
+            return ""
+        before = fault.span.block.text[: fault.span.start].rpartition("\n")[2]
+        margin = " " * (len(PROMPT) + width(before)) if fault.span.path == INPUT else ""
+        carets = "^" * max(1, width(fault.span.text.partition("\n")[0]))
+        return "\n".join(
+            [margin + carets, *map(printable, [fault.message, *fault.hint.splitlines()])]
+        )
+
+    under = Window(FormattedTextControl(complaint), style="class:fault", wrap_lines=True)
+    shown = Condition(lambda: bool(complaint())) & ~has_completions & ~is_done
+    floats = next(c for c in prompt.layout.walk() if isinstance(c, FloatContainer)).floats
+    floats.append(Float(ConditionalContainer(under, shown), left=0, right=0, ycursor=True))
+    return prompt
+
+
+def _history() -> History:
+    folder = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
+    path = folder / "ruledsl" / "history"
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)
+        return FileHistory(path)
+    return InMemoryHistory()
+
+
+def _keys() -> KeyBindings:
+    keys = KeyBindings()
+
+    @keys.add("enter", filter=has_focus("DEFAULT_BUFFER"))
+    def run_or_go_on(event: KeyPressEvent) -> None:
+        if assist.is_finished(event.current_buffer.text):
+            event.current_buffer.validate_and_handle()
+        else:
+            go_on(event)
+
+    @keys.add("escape", "enter", filter=has_focus("DEFAULT_BUFFER"))
+    def go_on(event: KeyPressEvent) -> None:
+        event.current_buffer.insert_text("\n  ")
+
+    return keys
+
+
+class _Colours(Lexer):
+    def lex_document(self, document: Document) -> Callable[[int], StyleAndTextTuples]:
+        text, done = document.text, 0
+        pieces: StyleAndTextTuples = []
+        for kind, start, end in assist.marks(text):
+            style = "class:" + kind.lower().replace("_", "-")
+            pieces += [("", text[done:start]), (style, text[start:end])]
+            done = end
+        return list(split_lines([*pieces, ("", text[done:])])).__getitem__
+
+
+class _Completions(Completer):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
+        offers = assist.offers(document.text_before_cursor, self._session.draft.program)
+        for text, replaced, meaning in islice(offers, MOST_OFFERS):
+            if replaced or event.completion_requested:
+                yield Completion(text, -replaced, display_meta=meaning)
