@@ -11,7 +11,7 @@ import click
 
 from ruledsl.api.linting import examine, overridden
 from ruledsl.commands import options, sources
-from ruledsl.commands.output import styled, write
+from ruledsl.commands.output import styled, warn, write
 from ruledsl.display.text import paint
 from ruledsl.limits import Limits
 from ruledsl.lint.checks import CHECKS
@@ -76,11 +76,13 @@ def command(
             stream = sys.stderr
         elif text != source.text:
             source.save(text)
-    problems = _distinct([*map(Problem, unread), *_of_wholes(found, included)])
-    _print([problem.diagnostic for problem in problems], form, stream)
-    if form == "text" and (problems or sys.stderr.isatty()):
-        sys.stderr.write(_summary(problems, len(found)) + "\n")
-    if any(problem.diagnostic.severity != "hint" for problem in problems):
+    problems = _distinct(_of_wholes(found, included))
+    warn(unread)
+    shown = [problem.diagnostic for problem in problems]
+    _print(shown if form == "text" else unread + shown, form, stream)
+    if form == "text" and not unread and (problems or not found or sys.stderr.isatty()):
+        sys.stderr.write(_summary(problems, len(found), fix) + "\n")
+    if unread or any(problem.diagnostic.severity != "hint" for problem in problems):
         raise click.exceptions.Exit(1)
     return None
 
@@ -147,7 +149,7 @@ def _print(diagnostics: list[Diagnostic], form: str, stream: TextIO) -> None:
         stream.write(json.dumps(reports.as_sarif(diagnostics, version("ruledsl"))) + "\n")
 
 
-def _summary(problems: list[Problem], files: int) -> str:
+def _summary(problems: list[Problem], files: int, fixed: bool) -> str:
     def counted(count: int, what: str) -> str:
         return f"{count:,} {what}{'s' * (count != 1)}"
 
@@ -155,5 +157,5 @@ def _summary(problems: list[Problem], files: int) -> str:
     counts = Counter(problem.diagnostic.severity for problem in problems)
     found = ", ".join(counted(count, severity) for severity, count in counts.most_common())
     fixable = sum(problem.fixable for problem in problems)
-    advice = f"; --fix mends {fixable:,}" if fixable and not counts["error"] else ""
+    advice = f"; --fix mends {fixable:,}" if fixable and not (fixed or counts["error"]) else ""
     return f"{found or 'No problems'} in {counted(files, 'file')}{advice}."

@@ -8,7 +8,7 @@ import click
 
 from ruledsl.api.linting import configuration
 from ruledsl.files.config import Config, is_rule_file, rule_files
-from ruledsl.files.rules import STANDARD_INPUT, SUFFIX, read_text
+from ruledsl.files.rules import STANDARD_INPUT, SUFFIX, read_text, with_line_ends_of
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 
 paths = click.argument("paths", nargs=-1, metavar="[PATH]...")
@@ -30,9 +30,7 @@ class Source(NamedTuple):
         """Replaces the file in one step, keeping its kind of line ends."""
         from ruledsl.files.atomic import write_text
 
-        with open(self.path, "rb") as file:
-            windows = file.readline().endswith(b"\r\n")
-        write_text(self.path, text.replace("\n", "\r\n") if windows else text)
+        write_text(self.path, with_line_ends_of(self.path, text))
 
 
 def sources(

@@ -19,7 +19,6 @@ from ruledsl.lsp.hover import hover
 from ruledsl.lsp.wire import COMPLETION_KINDS, TOKEN_TYPES, Wire
 from ruledsl.lsp.workspace import Analysis, Workspace, included_by
 from ruledsl.syntax.diagnostics import Block, RuleError, Span
-from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.formatter import format_text
 from ruledsl.syntax.lexer import Token
 from ruledsl.syntax.tree import Include, Load
@@ -64,6 +63,15 @@ class RulesServer(LanguageServer):
     def uses(self, params: Any) -> list[Token]:
         word, deictic = self.word(params), symbols.deictic_names(self.analysis(params))
         return symbols.uses(word, self.family(params), deictic) if word else []
+
+    def rewriting(self, params: Any, text: str) -> list[types.TextEdit]:
+        """What replaces the whole text, keeping its kind of line ends."""
+        old = self.files.texts[self.path(params)]
+        if text == old:
+            return []
+        if "\r\n" in self.workspace.get_text_document(params.text_document.uri).source:
+            text = text.replace("\n", "\r\n")
+        return [types.TextEdit(self.wire.range(Span.at("", 1, old)), text)]
 
     def check_soon(self, paths: list[str]) -> None:
         for order, path in enumerate(paths, 1):
@@ -138,13 +146,10 @@ def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
     wire, analysis = server.wire, server.analysis(params)
     own = [p for p in analysis.problems if p.diagnostic.span.path == analysis.document.path]
     if types.CodeActionKind.SourceFixAll in (params.context.only or ()):
-        document = analysis.document
-        text = mended(document, analysis.problems)
-        edit = Edit(Span.at(document.path, 1, document.text), text)
+        edits = server.rewriting(params, mended(analysis.document, analysis.problems))
+        change = types.WorkspaceEdit(changes={params.text_document.uri: edits})
         kind = types.CodeActionKind.SourceFixAll
-        return [types.CodeAction("Make the safe fixes", kind, edit=wire.edit([edit]))] * (
-            text != document.text
-        )
+        return [types.CodeAction("Make the safe fixes", kind, edit=change)] if edits else []
     actions: list[types.CodeAction] = []
     for diagnostic, fix in own:
         span = diagnostic.span
@@ -176,8 +181,7 @@ def formatting(params: types.DocumentFormattingParams) -> list[types.TextEdit]:
     if document.diagnostics:
         return []
     text = format_text(document.text, document.path, analysis.config.line_length)
-    whole = server.wire.range(Span.at(document.path, 1, document.text))
-    return [] if text == document.text else [types.TextEdit(whole, text)]
+    return server.rewriting(params, text)
 
 
 @server.feature(

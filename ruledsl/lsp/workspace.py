@@ -8,6 +8,7 @@ from ruledsl.api.linting import DiscreetDisk, configuration, examine
 from ruledsl.data.table import Table
 from ruledsl.files.config import Config, is_rule_file, rule_files
 from ruledsl.files.rules import read_text
+from ruledsl.limits import Limits
 from ruledsl.lint.runner import Problem
 from ruledsl.lint.survey import Survey
 from ruledsl.syntax.diagnostics import Block, RuleError
@@ -65,10 +66,15 @@ class Workspace(DiscreetDisk):
 
     def analysis(self, path: str) -> Analysis:
         if path not in self._analyses:
-            document = parse(self.texts[path], path, earlier=self._documents.get(path))
-            self._documents[path] = document
-            self._analyses[path] = Analysis(document, self)
+            self._analyses[path] = Analysis(self.parse(self.texts[path], path, Limits()), self)
         return self._analyses[path]
+
+    def parse(self, text: str, path: str, limits: Limits) -> Document:
+        """Only the statements that have changed since the file was last seen are parsed."""
+        earlier = self._documents.get(path)
+        if earlier is None or earlier.text != text:
+            self._documents[path] = parse(text, path, limits, earlier)
+        return self._documents[path]
 
     def rules(self, include: Include) -> tuple[str, str]:
         path, text = super().rules(include)

@@ -2,21 +2,18 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import groupby
 
 from ruledsl.limits import Limits
 from ruledsl.syntax import printer, tree
 from ruledsl.syntax.diagnostics import RuleError
 from ruledsl.syntax.lexer import Token, tokens
 from ruledsl.syntax.parser import collector_paused, parse
+from ruledsl.syntax.printer import Row
 from ruledsl.syntax.report import width
 from ruledsl.syntax.tree import Statement
 
 LINE_LENGTH = 100
 INDENT = "    "
-
-Row = tuple[str, str]
-"""A line's code and its comment."""
 
 
 @collector_paused()
@@ -36,19 +33,7 @@ def format_text(
         rows += _rows(statement, line_length)
         done = block.line + block.text.count("\n")
     rows += (("", line.strip()) for line in lines[done:])
-    paragraphs = (list(own) for filled, own in groupby(rows, any) if filled)
-    return "\n".join(map(_aligned, paragraphs))
-
-
-def _aligned(rows: list[Row]) -> str:
-    widths = (width(code) for code, comment in rows if code and comment)
-    column = max((size for size in widths if size <= printer.COMMENT_COLUMN), default=0)
-    return "".join(
-        f"{code}{' ' * (max(column - width(code), 0) + 2)}{comment}\n"
-        if code and comment
-        else f"{code}{comment}\n"
-        for code, comment in rows
-    )
+    return printer.lay_out(rows)
 
 
 def _rows(statement: Statement, line_length: int) -> Iterator[Row]:

@@ -33,6 +33,9 @@ def test_exit_status_and_streams(run, write):
     assert found.stdout.startswith("bad.rules:1:6: warning[unquantified-variable]")
     assert found.stderr == "1 warning in 1 file.\n"
     assert run("lint", "--select", "nope").exit_code == 2
+    missing = run("lint", "goud.rules")
+    assert (missing.exit_code, missing.stdout) == (1, "")
+    assert missing.stderr.startswith("goud.rules:1:1: error[file]")
 
 
 def test_hints_are_shown_on_request_and_never_fail(run, write, codes):

@@ -1,5 +1,6 @@
 """The language server, through a real client. `|` in a text marks the cursor."""
 
+import subprocess
 import sys
 from itertools import count
 
@@ -147,7 +148,8 @@ async def test_fix_all_makes_only_the_safe_fixes(editor):
 
 
 @pytest.mark.parametrize(
-    ("before", "after"), [("A,B\n\n\nC", "A & B\n\nC\n"), ("A,B ->", "A,B ->")]
+    ("before", "after"),
+    [("A,B\n\n\nC", "A & B\n\nC\n"), ("A,B\r\nC", "A & B\r\nC\r\n"), ("A,B ->", "A,B ->")],
 )
 async def test_formatting(editor, before, after):
     await editor.open(before)
@@ -263,3 +265,8 @@ async def test_highlighting(editor):
     ]
     top = types.SemanticTokensRangeParams(editor.id, types.Range(*[types.Position(0, 0)] * 2))
     assert (await editor.client.text_document_semantic_tokens_range_async(top)).data == data[:5]
+
+
+async def test_the_server_ends_quietly_with_its_input():
+    done = subprocess.run(SERVER.server_command, input="", capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
