@@ -18,11 +18,13 @@ from ruledsl.syntax.diagnostics import Diagnostic, Span
 from ruledsl.syntax.tree import BLANK, Atom, Literal, VarDeclaration
 
 SHOWN = 8
+IGNORED = ", so evidence against the arrows is ignored"
 
 
-def listed(texts: Sequence[str], most: int = SHOWN) -> str:
-    """Such as "A, B and C", or "A, B and 5 more"."""
-    shown = [*texts[:most], f"{len(texts) - most:,} more"] if len(texts) > most else texts
+def listed(texts: Sequence[str], total: int = 0) -> str:
+    """Such as "A, B and C", or "A, B and 5 more". With a `total`, the first few texts will do."""
+    more = max(total, len(texts)) - SHOWN
+    shown = [*texts[:SHOWN], f"{more:,} more"] if more > 0 else texts
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
@@ -42,7 +44,7 @@ def place_of(net: Net, variable: int) -> Span:
     """The variable's first rule that is in force, or else its fact."""
     own = net.concluding[variable]
     if len(own := own[net.live[own]]):
-        return net.program.belief_rules[net.rule.item(own[0])].span
+        return net.program.belief_rules[int(net.rule[own[0]])].span
     return net.sources.fact(variable).span
 
 
@@ -77,7 +79,7 @@ def unassigned(net: Net, variable: int) -> Diagnostic:
 
 def cycle(net: Net, variable: int) -> Diagnostic:
     members = (net.component == net.component[variable]).nonzero()[0].tolist()
-    names = listed([name(net, member) for member in members[:SHOWN]] + members[SHOWN:])
+    names = listed([name(net, member) for member in members[:SHOWN]], len(members))
     message = f"the rules form a cycle through {names}"
     hint = "a network runs one way, from causes to effects; ML updating allows cycles"
     return Diagnostic("incomplete-network", message, place_of(net, variable), hint)

@@ -218,7 +218,7 @@ class _Job:
 
     def _warn(self, gap: Diagnostic) -> None:
         if len(self.found.warnings) < MOST_WARNINGS:
-            message = f"{gap.message}, so evidence against the arrows is ignored"
+            message = gap.message + faults.IGNORED
             self.found.warnings.append(evolve(gap, message=message, severity="warning"))
 
     def _warn_of_priors(self, model: Model) -> None:

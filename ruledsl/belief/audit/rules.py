@@ -1,0 +1,73 @@
+"""Each rule's frequency, updated probability and error."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ruledsl.belief.audit import arithmetic
+from ruledsl.belief.audit.events import Events
+from ruledsl.belief.audit.exceptions import Cases, Exceptions
+from ruledsl.belief.audit.paths import Path, paths
+from ruledsl.belief.audit.report import Audit, RuleAudit
+from ruledsl.belief.exact.network import Flags, Floats
+from ruledsl.data.measure import j_measure
+from ruledsl.data.table import Table
+from ruledsl.program.facts import variables_of
+from ruledsl.program.model import Program
+from ruledsl.program.specificity import overrides
+from ruledsl.syntax.tree import Atom, BeliefRule
+
+
+def audit(program: Program, table: Table) -> Audit:
+    events = Events(program, table)
+    posterior, cases = events.updated()
+    about: dict[Atom, dict[BeliefRule, Path]] = defaultdict(dict)
+    ways = paths(events.rules, map(variables_of, events.facts))
+    for rule, path in zip(events.rules, ways, strict=True):
+        about[rule.conclusion.atom][rule] = path
+    entries = [e for rules in about.values() for e in _rivals(rules, events, posterior, cases)]
+    entries.sort(key=lambda entry: (-round(entry.misleads, 12), entry.rule.span.line))
+    given = tuple(map(program.show, events.facts))
+    return Audit(program, tuple(entries), len(table), given, events.warnings)
+
+
+def _rivals(
+    ways: Mapping[BeliefRule, Path], events: Events, posterior: Floats, cases: Sequence[Flags]
+) -> Iterator[RuleAudit]:
+    """Audits the rules about one variable, on the rows where it is known."""
+    rules, program = list(ways), events.program
+    known = events.known(rules[0].conclusion.atom)
+    counts = events.counts * known
+    weights = counts / max(counts.sum(), 1)
+    applies = [events.all(rule.conditions) & known for rule in rules]
+    context = arithmetic.contexts(applies, len(known))
+    governs = [e.copy() for e in applies]
+    for override in overrides(rules, program.signatures, program.limits):
+        governs[override.general] &= ~applies[override.specific]
+    exceptions = Exceptions(rules, events)
+
+    for rule, e, own in zip(rules, applies, governs, strict=True):
+        h = events.all([rule.conclusion])
+        governed = Cases(own, h[own], context[own], weights[own])
+        j = j_measure(counts @ (h & e), counts @ e, counts @ h, max(counts.sum(), 1))
+        yield RuleAudit(
+            rule,
+            rows=int(counts @ e),
+            frequency=arithmetic.conditional(h, e, weights),
+            updated=arithmetic.conditional(h, e, posterior),
+            path=ways[rule],
+            markov_gap=_gap(ways[rule], h, e, cases, weights),
+            j=float(np.abs(j)),
+            error=arithmetic.average_error(h, e, context, weights),
+            bound=arithmetic.error_bound(h, e, weights),
+            misleads=arithmetic.misleading(rule.probability, *governed[1:]),
+            proposal=exceptions.best(rule, governed),
+        )
+
+
+def _gap(path: Path, h: Flags, e: Flags, cases: Sequence[Flags], weights: Floats) -> float | None:
+    """Eq. 8 says that, given the end of a rule that is near a source, the far end ignores it."""
+    ends = {"forward": [(h, e)], "backward": [(e, h)], "both": [(h, e), (e, h)], "none": []}[path]
+    gaps = (arithmetic.markov_gap(far, near, cases, weights) for far, near in ends)
+    return max((gap for gap in gaps if gap is not None), default=None)

@@ -1,0 +1,1 @@
+"""Why a proposition is believed, or why not."""

@@ -1,0 +1,71 @@
+"""The wording that all kinds of explanation share."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from ruledsl.belief.net import Net
+from ruledsl.display.parts import Interval, Reason, Role, number, plain
+from ruledsl.program.model import Program
+from ruledsl.syntax import printer
+from ruledsl.syntax.diagnostics import NOWHERE, Span
+from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Definition, Substitution, Var
+
+T = TypeVar("T")
+
+SHOWN = 5
+"""How many entries of a list of lesser things are spelt out."""
+
+
+def interval(lower: float, upper: float) -> str:
+    return number(lower) if upper - lower <= TOLERANCE else plain(Interval(lower, upper))
+
+
+def statement(
+    program: Program,
+    rule: BeliefRule | Definition,
+    binding: Substitution,
+    *notes: str,
+    label: str = "",
+    children: Sequence[Reason] = (),
+    role: Role = "plain",
+) -> Reason:
+    """A rule or a definition with its line, its bindings, and notes on what it did."""
+    terms = ((v.name, t) for v, t in binding.items() if not isinstance(t, Var))
+    bound = ", ".join(f"{name} = {printer.term(term)}" for name, term in terms)
+    detail = "\n".join(filter(None, [bound and f"with {bound}", *notes]))
+    text = f"{label}: {program.show(rule)}" if label else program.show(rule)
+    return Reason(text, detail, rule.span, tuple(children), role)
+
+
+def instance(
+    net: Net,
+    number: int,
+    *notes: str,
+    label: str = "",
+    children: Sequence[Reason] = (),
+    role: Role = "plain",
+) -> Reason:
+    rule, binding = rule_of(net, number), net.substitution(number)
+    return statement(net.program, rule, binding, *notes, label=label, children=children, role=role)
+
+
+def rule_of(net: Net, instance: int) -> BeliefRule:
+    return net.program.belief_rules[int(net.rule[instance])]
+
+
+def in_file(span: Span) -> Span:
+    """The span, unless it lies in an option or an answer, which have no lines worth naming."""
+    return NOWHERE if span.path.startswith("--") or span.path == "<answer>" else span
+
+
+def evidence(net: Net, variable: int, note: str = "", role: Role = "plain") -> Reason:
+    """A source, by its fact."""
+    fact = net.sources.fact(variable)
+    return Reason(net.program.show(fact) + note, span=in_file(fact.span), role=role)
+
+
+def some(items: Sequence[T], reason: Callable[[T], Reason], kind: str) -> list[Reason]:
+    """Reasons for the first few items, and a count of the rest."""
+    shown = len(items) if len(items) <= SHOWN + 1 else SHOWN
+    rest = [Reason(f"and {len(items) - shown:,} more {kind}", role="quiet")]
+    return [*map(reason, items[:shown]), *rest[: len(items) - shown]]
