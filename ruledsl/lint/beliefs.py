@@ -39,9 +39,11 @@ def _by_conclusion(survey: Survey) -> dict[Atom, list[BeliefRule]]:
 
 def _is_evidence(name: str, rules: list[BeliefRule], survey: Survey) -> bool:
     """Whether a fact on the variable can tell about its causes: backwards, or round a cycle."""
-    causes = [c.atom for rule in rules for c in rule.conditions if isinstance(c, Literal)]
+    tests = {c for rule in rules for c in rule.conditions if isinstance(c, Literal)}
+    causes = {test.atom for test in tests}
     believed = {atom.name for atom in causes if atom.name in survey.concluding}
-    if believed and len(rules) > 1:
+    # A network that is complete has a base rate, or rules for a cause's other values too.
+    if believed and (len(tests) > len(causes) or not all(rule.conditions for rule in rules)):
         return True
     return any(survey.shared(_cycles)[cause] == survey.shared(_cycles)[name] for cause in believed)
 

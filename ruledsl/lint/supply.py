@@ -17,6 +17,7 @@ from ruledsl.syntax.tree import (
     Load,
     ObjectDeclaration,
     Statement,
+    Term,
     Var,
     VarDeclaration,
 )
@@ -26,16 +27,14 @@ def unsupplied_condition(survey: Survey) -> Iterator[Finding]:
     yield from _baseless_definitions(survey)
     if not survey.given:  # the inputs come later
         return
-    program = survey.program
-    derived = {*survey.concluding, *survey.changing, *program.defined}
-    derived.update(name for item in program.items for name in (item.name, item.effect.atom.name))
-    inputs = survey.reads.keys() - derived
-    missing = inputs - survey.given - survey.declared
-    if not missing:
+    lacking = {id(one) for one in _unsupplied_conditions(survey)}
+    if not lacking:
         return
-    blocked = [(body, _blocker(body, missing)) for body in survey.bodies]
+    inputs = survey.reads.keys() - survey.concluding.keys() - survey.program.defined.keys()
+    missing = {one.atom.name for one in survey.conditions if id(one) in lacking}
+    holds_its_inputs = 2 * len((missing & inputs) - survey.given) <= len(inputs)
+    blocked = [(body, _blocker(body, lacking)) for body in survey.bodies]
     served = {_purpose(body) for body, blocker in blocked if not blocker and body.conditions}
-    holds_its_inputs = 2 * len(missing) <= len(inputs)
     found: dict[str, Finding] = {}
     for body, blocker in blocked:
         if blocker:
@@ -48,10 +47,29 @@ def unsupplied_condition(survey: Survey) -> Iterator[Finding]:
     yield from found.values()
 
 
-def _blocker(body: Body, missing: set[str]) -> Literal | None:
-    """A condition on a missing name. In a state, what is not stated passes `~` and `!=`."""
+def _unsupplied_conditions(survey: Survey) -> Iterator[Literal]:
+    """Those on a name that nothing sets, or on a value that the rules which set it never give."""
+    values: dict[str, set[Term]] = {}
+    for one in survey.results:
+        values.setdefault(one.atom.name, set()).add(BLANK if type(one.value) is Var else one.value)
+    # A belief about one listed value is a belief about the others too.
+    complete = survey.declared | (survey.given - survey.changing.keys())
+    complete.update(name for name in survey.concluding if survey.signatures[name].closed)
+    for one in survey.stated:
+        if one.atom.name not in complete:
+            values[one.atom.name].add(one.value)
+    for one in survey.conditions:
+        if one.atom.name not in complete:
+            given = values.get(one.atom.name)
+            exact = one.op == "=" and type(one.value) is not Var
+            if given is None or (exact and one.value not in given and BLANK not in given):
+                yield one
+
+
+def _blocker(body: Body, lacking: set[int]) -> Literal | None:
+    """A condition that fails. In a state, what is not stated passes `~` and `!=`."""
     for one in body.conditions:
-        if type(one) is not Literal or one.atom.name not in missing:
+        if type(one) is not Literal or id(one) not in lacking:
             continue
         if isinstance(body, BeliefRule) or (one.op != "!=" and one.value != FALSE):
             return one
@@ -73,7 +91,7 @@ def _unsupplied(condition: Literal, survey: Survey) -> Finding:
         else "list its values with var, or suppress this"
     )
     return Finding(
-        f"no fact or rule supplies {printer.name(signature.name)}",
+        f"no fact or rule supplies {survey.program.show(condition)}",
         condition.atom.span,
         f"state it or check its spelling; if it is given later, {later}",
     )

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from ruledsl.belief.beliefs import Beliefs
 
 SHOWN = 6
-INSTANCES = 500_000  # a hover must not hold up the editor
+INSTANCES = 200_000  # a hover must not hold up the editor
 
 
 def hover(block: Block, offset: int, analysis: Analysis) -> str:

@@ -29,6 +29,8 @@ FOUND = {
     "unsupplied-condition": [
         "A & B -> C; A",
         "A & Key -turn-> On; A",
+        "A & Key -turn-> On & ~Key; A",
+        "A -> Level = low; Level = critical -> Alarm; A",
         "define Up(x, z) := exists y. On(x, y) & Up(y, z)",
     ],
     "impossible-condition": [
@@ -91,6 +93,7 @@ FOUND = {
     "fixed-variable": [
         "0.3: Rain; 0.1: Wet; Rain -0.9-> Wet; ~Rain -0.2-> Wet",
         "0.6: C = r | 0.4: C = g; A -0.9-> C = r",
+        "-0.2-> Rain; Rain -0.9-> Wet; Hose -0.8-> Wet; 0.1: Wet",
     ],
     "unknown-negation": [
         "forall p c. Works(p, c) -> Employed(p); forall p. Person(p) & ~Employed(p) -0.4-> Risk(p)",
@@ -177,6 +180,10 @@ QUIET = {
     "unsupplied-condition": [
         "A & B -> C",
         "A & ~Broken -go-> C; A",
+        "A -0.9-> ~B; B -> C; A",
+        "forall v. In = v -copy-> Out = v; Out = 3 -stop-> Done; In = 3",
+        "Door = shut -open-> Door = ajar; Door = shut",
+        "C = red -> Stop; C = green",
         "A & B -go-> C; A -fix-> B; A",
         "define Up(x, y) := On(x, y); define Up(x, z) := exists y. On(x, y) & Up(y, z)",
     ],
