@@ -9,6 +9,7 @@ import click
 from ruledsl.commands import options
 from ruledsl.commands.data_options import checking_usage, table_as_trace
 from ruledsl.commands.output import progress, spare_inputs, warn, write
+from ruledsl.files.rules import with_line_ends_of
 
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
@@ -30,4 +31,4 @@ def command(
     with checking_usage(), progress() as report:
         fitted = kb.fit(data, action=action, episode=episode, progress=report)
     warn(fitted.warnings)
-    write(fitted.to_text(), output)
+    write(with_line_ends_of(kb.path, fitted.to_text()), output)

@@ -222,7 +222,8 @@ def test_options_that_do_not_fit_are_wrong_usage(arguments, message, run):
 
 def test_a_small_job_loads_no_compiler():
     script = (
-        f"import sys, ruledsl; ruledsl.learn({str(VOTES)!r}); ruledsl.learn({str(CREDIT)!r}, target='class');"
+        f"import sys, ruledsl; ruledsl.learn({str(VOTES)!r});"
+        f"ruledsl.learn({str(CREDIT)!r}, target='class');"
         "print('numba' in sys.modules, 'scipy' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False False\n"

@@ -55,10 +55,11 @@ def test_the_learner_decides_as_the_interpreter_does(seed, classes):
             examples.items[random.integers(2, len(examples.items))],
         )
         rule = make_rule(examples, body, int(random.integers(classes)))
-        if rule and all(abs(old.probability - rule.probability) > 1e-3 for old in chosen.rules):
-            if chosen.with_rule(rule).cost < np.inf:
-                chosen = chosen.with_rule(rule)
-                bodies.append(rule.body)
+        if not rule or any(abs(old.probability - rule.probability) < 1e-3 for old in chosen.rules):
+            continue  # ties go undecided
+        if chosen.with_rule(rule).cost < np.inf:
+            chosen = chosen.with_rule(rule)
+            bodies.append(rule.body)
     counted = [
         CountedRule(r.body, columns.target.equals(r.label), 1, 1, r.probability)
         for r in chosen.rules

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.learning.tables import bitsets, search
+from ruledsl.learning.tables import bitsets, columns, search
 from ruledsl.syntax.tree import passes
 
 VOTES = Path(__file__).parents[2] / "examples" / "votes.csv"
@@ -151,9 +151,9 @@ def test_a_constant_column_is_a_condition_only_among_redundant_rules():
     assert "same = s" not in ruledsl.learn(table, top=50).to_text()
 
 
-def noise(columns):
+def noise(width):
     random = np.random.default_rng(0)
-    return {f"c{i}": random.choice(["t", "f"], 200, p=[0.9, 0.1]) for i in range(columns)}
+    return {f"c{i}": random.choice(["t", "f"], 200, p=[0.9, 0.1]) for i in range(width)}
 
 
 def test_a_search_past_its_limit_says_that_it_was_cut():
@@ -166,15 +166,13 @@ def test_a_search_past_its_limit_says_that_it_was_cut():
 
 def test_a_search_past_its_memory_says_that_it_was_cut(monkeypatch):
     assert not ruledsl.learn(noise(30)).warnings
-    monkeypatch.setattr(search, "_MOST_NODES", 100)
+    monkeypatch.setattr(search, "_WEIGHED_PER_NODE", 10**6)
     assert [warning.code for warning in ruledsl.learn(noise(30)).warnings] == ["search-cut"]
 
 
 def test_rare_values_are_passed_over_aloud_only_if_they_could_matter(monkeypatch):
-    from ruledsl.learning.tables import ranking
-
-    monkeypatch.setattr(ranking, "_COLUMN_BITS", 0)
-    monkeypatch.setattr(ranking, "_FEWEST_VALUES", 2)
+    monkeypatch.setattr(columns, "_COLUMN_BITS", 0)
+    monkeypatch.setattr(columns, "_FEWEST_VALUES", 2)
     table = {"a": ["x"] * 50 + ["y"] * 50 + ["z"], "b": ["p"] * 50 + ["q"] * 51}
     assert not ruledsl.learn(table, top=2).warnings
     assert "commonest values of a" in ruledsl.learn(table, top=50).warnings[0].message

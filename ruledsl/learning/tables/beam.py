@@ -16,7 +16,7 @@ from ruledsl.learning.tables.search import Floats
 from ruledsl.learning.tables.thresholds import short_number
 
 _OFFERS = 2  # bodies of each length, by each of the two merits
-_ERROR_BITS = 1.5  # about what a mended decision saves
+ERROR_BITS = 1.5  # about what a mended decision saves
 _PATIENCE = 2  # lengths without a better body, before a search stops
 
 
@@ -28,9 +28,9 @@ class Aim(NamedTuple):
 
 
 def merits(hits: Ints, misses: Ints, wanted: int, unwanted: int) -> tuple[Floats, Floats]:
-    """Two guesses at the bits that a rule would save: by its J, and by the decisions that it mends."""
+    """Two guesses at the bits that a rule saves: by its J, and by the decisions that it mends."""
     rows = wanted + unwanted + 1
-    return rows * j_measure(hits, hits + misses, wanted, rows), _ERROR_BITS * (hits - misses)
+    return rows * j_measure(hits, hits + misses, wanted, rows), ERROR_BITS * (hits - misses)
 
 
 def candidates(
@@ -76,7 +76,7 @@ def candidates(
             return
 
         score = scores[0]
-        # Only a rule with misses can gain by more conditions, and only if its hits can pay for them.
+        # More conditions help only a rule that has misses, and hits enough to pay for them.
         score[(misses == 0) | (hits * np.log2(1 + (unwanted + 1) / wanted) < price)] = -np.inf
         score[score < np.maximum.reduceat(score, firsts, axis=1)[:, menu.slots]] = -np.inf
         stem, extra = np.divmod(_best(score, width * max(4, 3 * length)), len(menu.items))
@@ -100,7 +100,7 @@ def _best(scores: Floats, most: int) -> Ints:
 
 
 def placements(examples: Examples, aim: Aim, rest: Body, item: Item) -> Iterator[Item]:
-    """The best places for a threshold beside the conditions `rest`, among all the column's values."""
+    """The best of all places for a threshold, beside the conditions `rest`."""
     rows, feature = examples.passing(rest), examples.features[item.column]
     wanted, unwanted = (examples.histogram(item.column, rows & side) for side in aim)
     present = np.flatnonzero(wanted + unwanted)

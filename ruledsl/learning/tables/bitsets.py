@@ -66,7 +66,7 @@ def tally(bits: Bits, question: Question) -> Ints:
     _words_counted += work
     if _words_counted < COMPILE_AFTER:
         return _tally_arrays(bits, question)
-    compiled = sized(_tally_words, large=True)
+    compiled: Any = sized(_tally_words, large=True)
     arrays = [np.ascontiguousarray(array, np.int64) for array in question]
 
     def between(first: int, last: int) -> Ints:

@@ -28,6 +28,8 @@ _ROWS_TO_JUDGE = 20  # in fewer rows, values may all differ by chance
 _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|key|index|idx|no|nr|number|row|serial)\W*$|^unnamed|^#$)|[a-z]I[dD]$"
 )
+_COLUMN_BITS = 1 << 28  # of bitsets for one column's values
+_FEWEST_VALUES = 64  # that are searched, however many bits they take
 _CELLS = 1 << 22  # compared at a time
 
 
@@ -144,6 +146,11 @@ def find_column(table: Table, name: str) -> int:
     raise RuleError(Diagnostic("missing-column", message, Span.at(table.path), hint))
 
 
+def most_values(rows: int) -> int:
+    """How many of one column's values a search may try, the commonest first."""
+    return max(_FEWEST_VALUES, _COLUMN_BITS // max(1, rows))
+
+
 def listed(names: Iterable[str], most: int = 8) -> str:
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
@@ -192,7 +199,9 @@ def _check_target(target: Feature, settings: Settings, where: Span) -> None:
     elif settings.categorical or settings.any_classes:
         return
     elif measured:
-        middle = target.values[min(numbers - 1, np.searchsorted(target.counts.cumsum(), known / 2))]
+        middle = target.values[
+            min(numbers - 1, int(target.counts.cumsum().searchsorted(known / 2)))
+        ]
         message = f"{name} holds {numbers:,} different numbers, and rules predict classes"
         hint = (
             f"add a column that bins it, such as low below {printer.term(middle)} and high from"

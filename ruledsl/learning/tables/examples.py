@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from ruledsl.data.table import Table
 from ruledsl.learning.tables.bitsets import Bits, Ints, Question, count, pack, tally, unpack
-from ruledsl.learning.tables.columns import FEW_NUMBERS, Feature, Item, item_bits
+from ruledsl.learning.tables.columns import FEW_NUMBERS, Feature, Item, item_bits, most_values
 from ruledsl.learning.tables.thresholds import spread_cuts
 
 DISCOUNT = 0.65
 """Many bodies cover much the same rows, so a rule pays only this share of its bits."""
 _FEW_ROWS = 100  # a table with fewer could pay for no rule at all, so its prices are lower
 _CUTS = 24  # thresholds of a column to search with; the chosen ones are then placed exactly
-_MOST_VALUES = 256  # of one column
+_MOST_CUTS = 128  # with many classes
+_MOST_NEGATED = 64  # of a column's values
 _COARSE_VALUES = 6
 
 Body = tuple[Item, ...]
@@ -60,16 +61,20 @@ class Examples:
     def _offer(self, feature: Feature) -> list[Item]:
         codes = self.table.columns[feature.column].codes
         counts = np.bincount(codes[codes >= 0], minlength=len(feature.values))
-        most = min(max(_CUTS, 2 * len(self.classes)), _MOST_VALUES // 2)
+        most = min(max(_CUTS, 2 * len(self.classes)), _MOST_CUTS)
         cuts = [feature.around(cut) for cut in spread_cuts(counts[: feature.numbers], most)]
         # A few numbers may be codes. Thresholds already single out the least and the greatest.
         inner = range(1, feature.numbers - 1) if feature.numbers <= FEW_NUMBERS else ()
-        named = [code for code in (*inner, *feature.categories(_MOST_VALUES)) if counts[code]]
+        named = [
+            code for code in (*inner, *feature.categories(most_values(self.size))) if counts[code]
+        ]
+        common = sorted(named, key=lambda code: -counts[code])[:_MOST_NEGATED]
+        negated = sorted(common) if len(feature.values) > 2 else []
         return [
             *(under for under, _ in cuts),
             *(over for _, over in cuts),
             *(feature.equals(code) for code in named),
-            *(feature.equals(code, negated=True) for code in named if len(feature.values) > 2),
+            *(feature.equals(code, negated=True) for code in negated),
         ]
 
     def _menu(self, items: Sequence[Item], by_column: bool) -> Menu:

@@ -10,7 +10,7 @@ import numpy as np
 from ruledsl.data.partitions import Dataset
 from ruledsl.data.table import Table
 from ruledsl.learning.tables.bitsets import Ints, count
-from ruledsl.learning.tables.columns import Feature, Survey, item_bits
+from ruledsl.learning.tables.columns import Feature, Survey, item_bits, listed, most_values
 from ruledsl.learning.tables.examples import Body, Examples
 from ruledsl.learning.tables.rules import CountedRule, Outcome, plural
 from ruledsl.learning.tables.rulesets import estimate
@@ -59,6 +59,9 @@ def predictive_rules(
     ]
     if len(table) < known:
         remarks.append(f"They were chosen on a sample of {len(table):,} rows, and counted on all.")
+    searched = most_values(len(table))
+    if crowded := [f.name for f in survey.inputs if len(f.values) - f.numbers > searched]:
+        remarks.append(f"Only the {searched:,} commonest values of {listed(crowded)} were tried.")
     notes = [] if rules else [_no_rules(name, settings, Span.at(data.header.path))]
     return Outcome(rules, remarks if rules else [], notes)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ruledsl.data.partitions import Dataset
 from ruledsl.learning.tables.bitsets import Ints, Question, tally
-from ruledsl.learning.tables.columns import Feature, Item, Survey, item_bits, listed
+from ruledsl.learning.tables.columns import Feature, Item, Survey, item_bits, listed, most_values
 from ruledsl.learning.tables.rules import CountedRule, Outcome, plural
 from ruledsl.learning.tables.search import Search, Space
 from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, DEFAULT_TOP, Progress, Settings
@@ -19,16 +19,14 @@ from ruledsl.syntax.diagnostics import Diagnostic, Span
 
 _CUTS = 200  # thresholds in all, shared among the numeric columns
 _FEWEST_CUTS = 8  # for one column
-_COLUMN_BITS = 1 << 28  # of bitsets for one column's values
-_FEWEST_VALUES = 64  # of one column, however many bits they take
 
 
 def best_rules(data: Dataset, survey: Survey, settings: Settings, progress: Progress) -> Outcome:
     numeric = [feature for feature in survey.inputs if feature.numbers]
     most_cuts = max(_FEWEST_CUTS, _CUTS // max(1, len(numeric)))
-    most_values = max(_FEWEST_VALUES, _COLUMN_BITS // max(1, data.rows))
+    searched = most_values(data.rows)
     concluded = [survey.target] if survey.target else [f for f in survey.inputs if not f.numbers]
-    items, space = _space(data, survey.inputs, concluded, most_cuts, most_values)
+    items, space = _space(data, survey.inputs, concluded, most_cuts, searched)
     bits = data.parts.keep(item_bits, items)
 
     def count(question: Question) -> Ints:
@@ -59,18 +57,18 @@ def best_rules(data: Dataset, survey: Survey, settings: Settings, progress: Prog
         remarks.append(f"Thresholds are chosen among {most_cuts} quantiles of {listed(thinned)}.")
     features = {*survey.inputs, *concluded}
     crowded = sorted(
-        f.name for f in features if _may_matter(f, most_values, concluded, search.floor(1))
+        f.name for f in features if _may_matter(f, searched, concluded, search.floor(1))
     )
     where = Span.at(data.header.path)
     notes = [
         Diagnostic(code, message, where, hint, "warning")
-        for code, message, hint in _shortfalls(search, crowded, most_values)
+        for code, message, hint in _shortfalls(search, crowded, searched)
     ]
     return Outcome(rules, remarks, notes)
 
 
 def _shortfalls(
-    search: Search, crowded: list[str], most_values: int
+    search: Search, crowded: list[str], searched: int
 ) -> Iterator[tuple[str, str, str]]:
     """The code, message and hint of each way in which the rules are not all that was asked for."""
     doubt = "so better rules than these may exist"
@@ -82,7 +80,7 @@ def _shortfalls(
         )
         yield "search-cut", f"the search was cut short at rules with {length}, {doubt}", hint
     if crowded:
-        values = f"the {most_values:,} commonest values of {listed(crowded)}"
+        values = f"the {searched:,} commonest values of {listed(crowded)}"
         yield "search-cut", f"the search was cut to {values}, {doubt}", "lower --top"
     if not search.found:
         longest = plural(search.max_conditions, "condition")
@@ -95,7 +93,7 @@ def _space(
     inputs: tuple[Feature, ...],
     concluded: list[Feature],
     most_cuts: int,
-    most_values: int,
+    searched: int,
 ) -> tuple[list[Item], Space]:
     conditions: list[tuple[Item, int, int]] = []  # each with its slot and its count
     for feature in inputs:
@@ -107,16 +105,14 @@ def _space(
                 conditions.append((over, slot + 1, below[-1] - below[cut - 1]))
                 conditions.append((under, slot + 2, below[cut - 1]))
         counts = feature.counts.tolist()
-        conditions += [
-            (feature.equals(c), slot, counts[c]) for c in feature.categories(most_values)
-        ]
+        conditions += [(feature.equals(c), slot, counts[c]) for c in feature.categories(searched)]
     places = {item: place for place, (item, _, _) in enumerate(conditions)}
 
     heads = []
     for feature in concluded:
         counts = feature.counts.tolist()
         known = sum(counts)
-        codes = [code for code in feature.categories(most_values) if counts[code] < known]
+        codes = [code for code in feature.categories(searched) if counts[code] < known]
         whole = places.setdefault(feature.known(), len(places))
         for code in codes:
             own = places.setdefault(feature.equals(code), len(places))

@@ -8,6 +8,7 @@ applies the base rates do. That lets a whole set be judged in a few operations o
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -46,15 +47,25 @@ class Rule:
         return self._covers(other) and not other._covers(self)
 
     def _covers(self, other: Rule) -> bool:
-        return not other.columns & ~self.columns and all(
-            any(_implies(own, item) for own in self.body) for item in other.body
-        )
+        for item in other.body:
+            for own in self.body:
+                if own.column == item.column and _implies(own, item):
+                    break
+            else:
+                return False
+        return True
 
 
 def make_rule(examples: Examples, conditions: Iterable[Item], label: int) -> Rule | None:
     """None if it would not speak for its class."""
     items = set(conditions)
-    body = tuple(sorted(i for i in items if not any(_implies(o, i) for o in items if o != i)))
+    body = tuple(
+        sorted(
+            i
+            for i in items
+            if not any(_implies(o, i) for o in items if o.column == i.column and o != i)
+        )
+    )
     rows = examples.passing(body)
     hits, covered = int(count(rows & examples.classes[label])), int(count(rows))
     classes, base_rate = len(examples.classes), examples.class_sizes[label] / examples.size
@@ -71,7 +82,8 @@ def make_rule(examples: Examples, conditions: Iterable[Item], label: int) -> Rul
 
 
 def _implies(one: Item, other: Item) -> bool:
-    if one.column != other.column or one.negated:
+    """Of two items on one column."""
+    if one.negated:
         return one == other
     if other.negated:
         return one.high <= other.low or other.high <= one.low
@@ -90,8 +102,9 @@ class RuleSet:
         self.examples, self.rules, self.overrides = examples, rules, overrides
 
     def with_rule(self, new: Rule) -> RuleSet:
-        pairs = [(new, old) for old in self.rules if new.overrides(old)]
-        pairs += [(old, new) for old in self.rules if old.overrides(new)]
+        kin = [old for old in self.rules if old.columns | new.columns in (old.columns, new.columns)]
+        pairs = [(new, old) for old in kin if new.overrides(old)]
+        pairs += [(old, new) for old in kin if old.overrides(new)]
         rules = sorted([*self.rules, new], key=lambda rule: -rule.probability)
         return RuleSet(self.examples, rules, [*self.overrides, *pairs])
 
@@ -99,9 +112,20 @@ class RuleSet:
         rules = [rule for rule in self.rules if rule is not old]
         return RuleSet(self.examples, rules, [pair for pair in self.overrides if old not in pair])
 
+    def mended_by(self, new: Rule) -> int:
+        """How many more rows a new rule would get right, overriding aside. This is quick."""
+        place = bisect_right(self.rules, -new.probability, key=lambda rule: -rule.probability)
+        rows = new.rows & self._left_from[place]
+        return int(count(rows & self.examples.classes[new.decision]) - count(rows & self.right))
+
+    @cached_property
+    def _left_from(self) -> Bits:
+        """For each place, the rows that no earlier rule speaks for."""
+        return np.bitwise_or.accumulate(self.spoken_for[::-1])[::-1]
+
     @cached_property
     def spoken_for(self) -> Bits:
-        """For each rule, and last for the base rates, the rows where it is the one that speaks."""
+        """For each rule, and last for the base rates, the rows where it speaks."""
         applying = np.array([*(rule.rows for rule in self.rules), self.examples.everything])
         for specific, general in self.overrides:
             applying[self.rules.index(general)] &= ~specific.rows
@@ -125,7 +149,7 @@ class RuleSet:
 
     @cached_property
     def misfit(self) -> float:
-        """A blend of the bits to correct the decisions, and to code classes by the probabilities."""
+        """A blend of the bits to correct the decisions and those to code the classes."""
         examples, spoken = self.examples, self.spoken_for
         others = len(examples.classes) - 1
         chances = np.array([rule.probability for rule in self.rules])

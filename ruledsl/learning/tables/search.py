@@ -6,7 +6,7 @@ The search sees the table through counts alone, so it is the same wherever the r
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import combinations, islice
+from itertools import combinations, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,10 @@ Floats = NDArray[np.float64]
 
 _DIGITS = 12  # J is rounded, so that ties do not hang on the last bits of a logarithm
 _SLACK = 0.5 * 10.0**-_DIGITS
-_FIRST_BATCH = 1 << 10
-_LARGEST_BATCH = 1 << 18
-_MOST_NODES = 2_000_000
+_FIRST_BATCH = 1 << 11
+_LARGEST_BATCH = 1 << 16
+_WEIGHED_PER_NODE = 100  # the budget bounds memory too
+_HASTE = 10  # after a cut nothing can be proved, so longer rules get this much less of the budget
 
 
 @frozen(eq=False)
@@ -37,7 +38,7 @@ class Space:
     """A rule has at most one condition of a slot."""
     counts: Ints
     sides: Ints
-    """For each conclusion, like the next three: its own item, and that of its column being known."""
+    """For each conclusion, like the next three: its item, and that of its column being known."""
     head_columns: Ints
     concluded: Ints
     known: Ints
@@ -71,7 +72,7 @@ class _Nodes(NamedTuple):
     """A bound on the J of the rules made from it."""
 
     def take(self, rows: Ints) -> _Nodes:
-        return _Nodes(*(array.take(rows, axis=0) for array in self))
+        return _Nodes._make([array.take(rows, axis=0) for array in self])
 
 
 @define
@@ -117,11 +118,11 @@ class Search:
         return j_measure(hits, hits + misses, self.space.concluded[heads], self.space.known[heads])
 
     def _extend(self, stems: _Nodes, others: _Nodes, starts: Ints, sizes: Ints) -> _Nodes | None:
-        """Weighs each stem with each of its range of `others`, and gives the nodes to go on with."""
+        """Weighs each stem with its range of `others`, and gives the nodes to go on with."""
         length = stems.body.shape[1] + 1
         shorter = {} if self.keep_redundant else {rule[2:4]: rule.minus_j for rule in self.found}
         kept: list[_Nodes] = []
-        least = -np.inf
+        most, least = max(2, self.budget // _WEIGHED_PER_NODE), -np.inf
         for batch in self._batches(stems, sizes, length):
             repeats = sizes[batch]
             stem = np.repeat(batch, repeats)
@@ -133,11 +134,11 @@ class Search:
             if length == self.max_conditions:
                 continue
             kept.append(self._promising(nodes, least))
-            if sum(len(part.head) for part in kept) > _MOST_NODES:
+            if sum(len(part.head) for part in kept) > most * 5 // 4:
                 nodes = self._promising(_joined(kept), least)
-                if len(nodes.head) > _MOST_NODES * 3 // 4:
+                if len(nodes.head) > most:
                     self.cuts.add(length + 1)
-                    nodes = nodes.take(np.argsort(-nodes.j, kind="stable")[: _MOST_NODES // 2])
+                    nodes = nodes.take(np.argsort(-nodes.j, kind="stable")[: most // 2])
                     least = nodes.j[-1]
                 kept = [nodes]
         return self._promising(_joined(kept), least) if kept else None
@@ -147,17 +148,18 @@ class Search:
         order = np.argsort(-stems.j, kind="stable")
         order = order[sizes[order] > 0]
         totals = np.cumsum(sizes[order])
-        start, size, spent = 0, _FIRST_BATCH, 0
+        start, size = 0, _FIRST_BATCH
+        left = self.budget // _HASTE if self.cuts else self.budget
         while start < len(order):
             stop = int(totals.searchsorted(totals[start] + size, "right"))
             batch = order[start:stop]
             batch = batch[stems.reach[batch] >= self.floor(length)]
             if len(batch):
-                if spent >= self.budget:
+                if left <= 0:
                     self.cuts.add(length)
                     return
                 yield batch
-                spent += int(sizes[batch].sum())
+                left -= int(sizes[batch].sum())
             start, size = stop, min(4 * size, _LARGEST_BATCH)
             self.progress(f"rules of length {length}", start, len(order))
 
@@ -215,13 +217,16 @@ class Search:
         def ranked() -> Iterator[Found]:
             for start in range(0, len(order), self.top):
                 chunk = order[start : start + self.top]
-                counts = (
-                    array[rows[chunk]].tolist() for array in (nodes.head, nodes.hits, nodes.misses)
+                heads, hits, misses = (
+                    a[rows[chunk]].tolist() for a in (nodes.head, nodes.hits, nodes.misses)
                 )
-                for j, body, head, hits, misses in zip(
-                    minus_j[chunk].tolist(), bodies[chunk].tolist(), *counts, strict=True
-                ):
-                    yield Found(j, length, head, tuple(body), hits, misses)
+                ranks = (
+                    minus_j[chunk].tolist(),
+                    repeat(length),
+                    heads,
+                    map(tuple, bodies[chunk].tolist()),
+                )
+                yield from map(Found, *ranks, hits, misses)
 
         def redundant(rule: Found) -> bool:
             subsets = (part for size in range(1, length) for part in combinations(rule.body, size))

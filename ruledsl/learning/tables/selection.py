@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from heapq import nlargest
 
 import numpy as np
 from attrs import frozen
 
 from ruledsl.data.measure import j_measure
-from ruledsl.learning.tables.beam import Aim, candidates, placements
+from ruledsl.learning.tables.beam import ERROR_BITS, Aim, candidates, placements
 from ruledsl.learning.tables.bitsets import Bits, count
 from ruledsl.learning.tables.examples import Body, Examples
 from ruledsl.learning.tables.rulesets import Rule, RuleSet, make_rule
@@ -16,6 +17,9 @@ from ruledsl.learning.tables.settings import Progress
 
 _WIDTH = 4  # a wider beam finds more rules that hold by chance
 _ROUNDS = 3
+_LARGE_SET = 24
+_SHORTLIST = 5
+_WORTH_A_ROUND = 0.02  # the share of a large set's cost that revising must save, to go on
 _WIDE_CANDIDATES = 600_000  # of one length
 _WIDE_WORDS = 300_000_000
 _WIDE_CONDITIONS = 6
@@ -47,7 +51,8 @@ class Selector:
         for _ in range(_ROUNDS):
             grown = self._grown(chosen)
             chosen = self._revised(grown)
-            if chosen is grown:
+            slow = len(chosen.rules) >= _LARGE_SET
+            if grown.cost - chosen.cost <= slow * _WORTH_A_ROUND * chosen.cost:
                 break
         return chosen
 
@@ -60,7 +65,8 @@ class Selector:
             label = max(gains, key=gains.__getitem__)
             if label in offers:
                 chosen, offers = offers[label], {}
-                self.progress("rules chosen", len(chosen.rules), 0)
+                done = len(labels) - len(gains)
+                self.progress(f"{len(chosen.rules)} rules chosen; classes done", done, len(labels))
                 continue
             offer, _ = self._best(chosen, label, self._proposals(chosen, label))
             offers[label], gains[label] = offer, chosen.cost - offer.cost
@@ -80,23 +86,21 @@ class Selector:
         return chosen
 
     def _widened(self, chosen: RuleSet) -> RuleSet:
-        """Adds rules whose conditions say nothing apart, by trying whole combinations of columns."""
+        """Adds rules whose conditions say nothing apart, by trying combinations of columns."""
         examples, columns = self.examples, None
         longest = min(self.longest, _WIDE_CONDITIONS)
+        budget = min(_WIDE_CANDIDATES, _WIDE_WORDS // len(examples.everything))
         labels = np.argsort(-count(examples.classes & ~chosen.right), kind="stable")[:2].tolist()
         while True:
             menu = examples.coarse_menu(columns)
-            width = min(_WIDE_CANDIDATES, _WIDE_WORDS // len(examples.everything)) // max(
-                1, len(menu.items)
-            )
+            width = 1 + budget // (1 + len(menu.items))
             for label in labels:
                 aim = self._aims(chosen, label)[-1]
-                bodies = candidates(examples, aim, menu, max(1, width), longest, blind=longest)
+                bodies = candidates(examples, aim, menu, width, longest, blind=longest)
                 offer, rule = self._best(chosen, label, bodies)
                 # So wide a search finds more by chance, so a rule must earn more than its price.
-                if rule and chosen.cost - offer.cost > (
-                    0 if columns else _WIDE_MARGIN * rule.price
-                ):
+                margin = 0 if columns else _WIDE_MARGIN
+                if rule and chosen.cost - offer.cost > margin * rule.price:
                     chosen, columns = offer, {item.column for item in rule.body}
                     break
             else:
@@ -109,11 +113,9 @@ class Selector:
         covered: Bits = np.bitwise_or.reduce(chosen.spoken_for[own])
         aims = [Aim(members & ~covered, everything & ~members)]
         mending = Aim(members & ~chosen.right, chosen.right & ~members)
-        return (
-            aims
-            if np.array_equal(aims[0], mending) or not mending.wanted.any()
-            else [*aims, mending]
-        )
+        if mending.wanted.any() and not np.array_equal(aims[0], mending):
+            aims.append(mending)
+        return aims
 
     def _proposals(self, chosen: RuleSet, label: int, old: Body = ()) -> Iterator[Body]:
         examples = self.examples
@@ -133,17 +135,22 @@ class Selector:
         aim = self._aims(chosen, label)[-1]
         while True:
             last = best
-            for body in bodies:
-                if (body := tuple(sorted(body))) in seen:
-                    continue
-                seen.add(body)
-                if rule := make_rule(self.examples, body, label):
-                    offer = chosen.with_rule(rule)
-                    if best is None or offer.cost < best[0].cost - _GAIN:
-                        best = offer, rule
+            fresh = [body for body in dict.fromkeys(map(_sorted, bodies)) if body not in seen]
+            seen.update(fresh)
+            for rule in self._shortlist(chosen, label, fresh):
+                offer = chosen.with_rule(rule)
+                if best is None or offer.cost < best[0].cost - _GAIN:
+                    best = offer, rule
             if best is None or best is last:
                 return best if best and best[0].cost < chosen.cost - _GAIN else (chosen, None)
             bodies = self._variants(best[1].body, aim)
+
+    def _shortlist(self, chosen: RuleSet, label: int, bodies: list[Body]) -> list[Rule]:
+        """A large set is slow to judge, so it is tried with the likeliest few rules only."""
+        rules = [rule for body in bodies if (rule := make_rule(self.examples, body, label))]
+        if len(chosen.rules) < _LARGE_SET:
+            return rules
+        return nlargest(_SHORTLIST, rules, lambda r: 2 * ERROR_BITS * chosen.mended_by(r) - r.price)
 
     def _variants(self, body: Body, aim: Aim) -> Iterator[Body]:
         """The body with one condition dropped, or one threshold moved."""
@@ -153,6 +160,10 @@ class Selector:
                 yield rest
             if item.threshold:
                 yield from ((*rest, moved) for moved in placements(self.examples, aim, rest, item))
+
+
+def _sorted(body: Body) -> Body:
+    return tuple(sorted(body))
 
 
 def _shortened(body: Body) -> Iterator[Body]:

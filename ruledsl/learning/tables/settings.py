@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from attrs import frozen
+from attrs import field, frozen
 
 from ruledsl.limits import Limits
 
@@ -28,7 +28,7 @@ class Settings:
     ignore: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     """Columns to use although they look like identifiers."""
-    limits: Limits = Limits()
+    limits: Limits = field(factory=Limits)
     any_classes: bool = False
     """Whether the target's values are known to be classes, however many they are."""
 

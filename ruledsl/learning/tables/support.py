@@ -30,7 +30,7 @@ _PROBE = "\0applies"  # no file can hold this name
 def support(
     program: Program, rule: BeliefRule, cells: Mapping[Atom, Column], size: int
 ) -> NDArray[np.bool_] | NDArray[np.float64]:
-    """In each row: whether the rule's conditions hold, or a lower bound if they are no plain cells."""
+    """By row: whether the conditions hold, or a lower bound where they must be inferred."""
     passing = np.ones(size, np.bool_)
     for condition in rule.conditions:
         if not (isinstance(condition, Literal) and condition.atom in cells) or isinstance(
