@@ -31,9 +31,8 @@ def atoms(text):
 
 
 def peer_seconds(*arguments):
-    return float(
-        run(PEER_PYTHON, PEERS / "inference_peers.py", *arguments, repeats=1).stdout.split()[0]
-    )
+    printed = run(PEER_PYTHON, PEERS / "inference_peers.py", *arguments, repeats=1).stdout
+    return float(re.search(r"seconds=(\S+)", printed)[1])
 
 
 def relational(name):
@@ -78,7 +77,7 @@ def rows():
             belief = beliefs[f"{name} = {scored[f'{name}.decision']}"]
             assert abs(belief.lower - float(scored[f"{name}.lower"])) < 1e-9, "the answers differ"
     clips = peer_seconds("clips", CLIPS_ROWS) * len(net.rows) / CLIPS_ROWS
-    note = f"{len(net.outputs)} decisions a row, {own.peak_mb:.0f} MB; CLIPS scaled from {CLIPS_ROWS:,} rows"
+    note = f"{len(net.outputs)} decisions a row; CLIPS scaled from {CLIPS_ROWS:,} rows"
     compare("100,000 rows on 200 rules", own.seconds, "CLIPS", clips, 50, note)
 
 
@@ -99,7 +98,7 @@ def chains():
                 ]
             assert [one.stdout.count("\n") for one in runs] == [1, 10_000, 40_000]
             past, longer = (one.seconds - runs[0].seconds for one in runs[1:])
-            figures = f"{past:.2f} s past start-up (target 0.5 s); 4 times as deep takes {longer / past:.1f}x"
+            figures = f"{past:.2f} s past start-up (target 0.5), {longer:.2f} s at 40,000"
             report(f"chain of 10,000 {shape}, {kind}", figures, past < 0.5 and longer < 5 * past)
 
 

@@ -1,4 +1,4 @@
-"""Runs a peer on a layered net, and prints the seconds that its own work took and its answer.
+"""Runs a peer on a layered net, and prints the seconds that its own work took.
 
 python inference_peers.py clips ROWS | problog RULES
 """
@@ -62,7 +62,7 @@ def clips(rows):
         totals.append(environment.eval("(total)"))
     seconds = time.perf_counter() - start
     assert all(math.isclose(totals[n], max_product(net, net.rows[n])) for n in range(100))
-    return seconds, len(totals)
+    return seconds
 
 
 def problog(rules):
@@ -72,9 +72,10 @@ def problog(rules):
 
     text = layered(rules, 10, 1).for_problog()
     start = time.perf_counter()
-    database = DefaultEngine().prepare(PrologString(text))
-    return time.perf_counter() - start, len(database)
+    DefaultEngine().prepare(PrologString(text))
+    return time.perf_counter() - start
 
 
 if __name__ == "__main__":
-    print(*{"clips": clips, "problog": problog}[sys.argv[1]](int(sys.argv[2])))
+    peer = {"clips": clips, "problog": problog}[sys.argv[1]]
+    print(f"seconds={peer(int(sys.argv[2]))}")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Datalog(NamedTuple):
-    """Facts by relation, and (head, body) rules whose atoms are (relation, one-letter variables)."""
+    """Facts by relation, and (head, body) rules. An atom is (relation, one-letter variables)."""
 
     facts: dict[str, list[tuple[int, ...]]]
     rules: list[tuple[tuple[str, str], list[tuple[str, str]]]]

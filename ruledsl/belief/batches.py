@@ -13,7 +13,7 @@ from ruledsl.belief.settling import State
 from ruledsl.belief.wiring import NOISE, Wiring
 from ruledsl.match.index import Ids, Mask
 
-_CELLS_AT_ONCE = 400_000  # instances times rows: enough to repay each call, and still in the cache
+_CELLS_AT_ONCE = 800_000  # instances times rows: enough to repay each call, and still in the cache
 
 
 class Batches:
@@ -55,7 +55,7 @@ class Batches:
             if cyclic:
                 self._run_apart(state)
             else:
-                state.run(self.schedule, lambda: self.net.live)
+                state.run(self.schedule)
             if wiring.certain:
                 state.check(self._checked)
             yield rows, state
@@ -86,7 +86,7 @@ class Batches:
         free = ~source[read]
         live = live_instances(wiring.head, readers[free], read[free], hopeful, len(source))
         wanted = np.tile(self.nodes, rows)
-        flat.run(Schedule(wiring.head, readers, read, wanted & ~source, lambda: live), lambda: live)
+        flat.run(Schedule(wiring.head, readers, read, wanted & ~source, lambda: live))
         if wiring.certain:
             flat.check((wanted & source).nonzero()[0])
         for name in ("lower", "support", "conflict", "contradicted"):

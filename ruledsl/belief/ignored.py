@@ -6,10 +6,9 @@ import numpy as np
 
 from ruledsl.belief.lists import Lists, distinct, joined
 from ruledsl.belief.net import Net
-from ruledsl.belief.order import components
+from ruledsl.belief.order import components, graph
 from ruledsl.match.growing import Growing
 from ruledsl.match.index import Ids, Mask
-from ruledsl.match.relation import Relation
 
 MOST_IGNORED = 100
 """A variable's list stops past this many, or a long chain of evidence would cost its square."""
@@ -28,10 +27,8 @@ def ignored(net: Net, wanted: Mask) -> Lists | None:
     count, component = len(net.atoms), net.component
     if (component[tails[free]] == component[heads[free]]).all():
         return None
-    group = components(tails[inner], heads[inner], count)
-    links = Relation((group[heads[inner]], group[tails[inner]]))
-    below, above = links.take(links.columns[0] != links.columns[1]).distinct().columns
-    upward = Lists.of(below, count, above)
+    group = components(graph(tails[inner], heads[inner], count))
+    upward = graph(group[heads[inner]], group[tails[inner]], count)
     entries = Lists.of(heads[last], count, group[tails[last]])
     around = np.zeros(count, np.intp)
     around[group] = component

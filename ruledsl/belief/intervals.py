@@ -23,8 +23,7 @@ def support(owners: Ids, lowers: Floats, count: int, independent: bool) -> Float
         total = fold(np.multiply, owners, lowers, count, 1)
     else:
         total = fold(np.add, owners, lowers - 1, count, 1)
-    total *= total > NOISE
-    return np.abs(total, out=total)
+    return np.where(total > NOISE, total, 0.0)
 
 
 class Span(NamedTuple):
@@ -87,7 +86,7 @@ class Weighing:
         self.kept: Mask | None = None
         self.all = self.final = self._span()
         self.conflict = crossed = self.all.crossed
-        if crossed.any():
+        if np.count_nonzero(crossed):
             if not wiring.narrow:
                 crossed = batch.across(np.maximum, crossed.astype(float)) > 0
             self.kept = self._speakers() | ~crossed[batch.cell]
@@ -132,15 +131,11 @@ class Weighing:
         """The span of all the terms, of those of the kept instances, or of the certain ones."""
         batch = self.batch
 
-        def greatest(terms: Floats, chances: Floats) -> Floats:
-            wanted = chances >= _SURE if certain else kept
-            terms = terms if wanted is None else terms * wanted
-            return fold(np.maximum, batch.cell, terms, len(batch.cells))
-
-        t, f = greatest(self.equal, self.chance), greatest(self.unequal, 1 - self.chance)
+        pro, contra = (self.chance >= _SURE, self.chance <= TOLERANCE) if certain else (kept, kept)
+        t, f = self._greatest(self.equal, pro), self._greatest(self.unequal, contra)
         if batch.wiring.narrow:
             return Span(t, f)
-        broad = t if self.broad is self.equal else greatest(self.broad, self.chance)
+        broad = t if self.broad is self.equal else self._greatest(self.broad, pro)
         f = np.maximum(f, self._greatest_elsewhere(broad))
         if others := self.others:
             wanted = others.chances >= _SURE if certain else kept is None or kept[others.instances]
@@ -148,6 +143,10 @@ class Weighing:
         left = 1 - (batch.across(np.add, 1 - f) - (1 - f))
         t = np.maximum(t, left * self._closed())
         return Span(t, np.maximum(f, np.minimum(1, batch.across(np.add, t) - t)))
+
+    def _greatest(self, terms: Floats, wanted: Mask | None) -> Floats:
+        terms = terms if wanted is None else terms * wanted
+        return fold(np.maximum, self.batch.cell, terms, len(self.batch.cells))
 
     def _greatest_elsewhere(self, by_cell: Floats) -> Floats:
         """For each cell, the greatest value among the other cells of its variable."""

@@ -69,6 +69,9 @@ def tiled(items: Ids, copies: int, stride: int) -> Ids:
 
 def fold(operation: np.ufunc, owners: Ids, values: Floats, count: int, start: float = 0) -> Floats:
     """Combines `values[item, row]` for each of `count` owners."""
+    if count == len(owners) == 1:
+        lone: Floats = operation(values, start)
+        return lone
     rows = values.shape[1]
     totals = np.empty((count, rows))
     totals.fill(start)

@@ -13,7 +13,7 @@ from ruledsl.belief.cells import UNNAMED, Cells
 from ruledsl.belief.exceptions import overridden
 from ruledsl.belief.instances import Instances
 from ruledsl.belief.lists import Lists, distinct
-from ruledsl.belief.order import components, live_instances
+from ruledsl.belief.order import components, graph, live_instances
 from ruledsl.belief.rulebook import OPEN, OPS, UNEQUAL
 from ruledsl.belief.seeding import Sources
 from ruledsl.belief.thresholds import Thresholds
@@ -124,7 +124,7 @@ class Net:
     @cached_property
     def component(self) -> Ids:
         """A label that variables share if `links` lead from each to the other."""
-        return components(*self.links, len(self.atoms))
+        return components(graph(*self.links, len(self.atoms)))
 
     @cached_property
     def cyclic(self) -> Mask:

@@ -27,11 +27,19 @@ def release(waiting: Ids, freed: Ids) -> Ids:
     return distinct(freed[waiting[freed] == 0])
 
 
-def layers(tails: Ids, heads: Ids, nodes: Mask) -> Iterator[Ids]:
+def graph(tails: Ids, heads: Ids, count: int) -> Lists:
+    """Each of `count` nodes' successors, once each."""
+    links = tails.astype(np.int64)
+    links <<= 32
+    links |= heads
+    links = distinct(links)
+    return Lists.sized(np.bincount(links >> 32, minlength=count), links.astype(np.int32))
+
+
+def layers(successors: Lists, nodes: Mask) -> Iterator[Ids]:
     """The nodes, each after all that link to it. Those in or below a cycle never come."""
-    waiting = np.bincount(heads, minlength=len(nodes))
+    waiting = np.bincount(successors.items, minlength=len(nodes))
     layer = (nodes & (waiting == 0)).nonzero()[0]
-    successors = Lists.of(tails, len(nodes), heads)
     while len(layer):
         yield layer
         layer = release(waiting, successors.gather(layer)[1])
@@ -52,20 +60,19 @@ def live_instances(head: Ids, readers: Ids, read: Ids, hopeful: Mask, count: int
     return live
 
 
-def components(tails: Ids, heads: Ids, count: int) -> Ids:
+def components(successors: Lists) -> Ids:
     """A label for each node, shared within a strongly connected group."""
-    tails, heads = np.divmod(distinct(tails * np.int64(count) + heads), count)
-    successors = Lists.sized(np.bincount(tails, minlength=count), heads.astype(np.int32))
-    if len(tails) >= _MANY_LINKS:
+    count, items = len(successors), successors.items
+    if len(items) >= _MANY_LINKS:
         from scipy.sparse import csgraph, csr_array
 
-        graph = np.ones(len(tails)), successors.items, successors.starts.astype(np.int32)
-        labels: Ids = csgraph.connected_components(
-            csr_array(graph, (count, count)), connection="strong"
-        )[1]
+        links = csr_array(
+            (np.ones(len(items)), items, successors.starts.astype(np.int32)), (count, count)
+        )
+        labels: Ids = csgraph.connected_components(links, connection="strong")[1]
         return labels
-    items, starts = successors.items.tolist(), successors.starts.tolist()
-    linked = {node: items[starts[node] : starts[node + 1]] for node in distinct(tails).tolist()}
+    heads, starts = items.tolist(), successors.starts.tolist()
+    linked = {n: heads[starts[n] : starts[n + 1]] for n in successors.sizes.nonzero()[0].tolist()}
     labels = np.arange(count)
     for members in strong_components(linked):
         if len(members) > 1:
@@ -80,27 +87,25 @@ class Schedule:
     """
 
     def __init__(self, head: Ids, readers: Ids, read: Ids, nodes: Mask, live: Callable[[], Mask]):
+        self.live = live
         self.component: Ids | None = None
         """The labels of the strongly connected groups, if there may be any."""
-        wanted = (nodes[read] & nodes[head][readers]).nonzero()[0]
-        readers, tails = readers[wanted], read[wanted]
-        heads, none = head[readers], np.empty(0, np.intp)
-        self.levels = [Level(layer, none) for layer in layers(tails, heads, nodes)]
+        heads, count = head.take(readers), len(nodes)
+        wanted = nodes.take(read) & nodes.take(heads)
+        successors = graph(read[wanted], heads[wanted], count)
+        self.levels = [Level(layer, layer[:0]) for layer in layers(successors, nodes)]
         if sum(len(level.acyclic) for level in self.levels) == nodes.sum():
             return
-        rest = nodes.copy()
-        for level in self.levels:
-            rest[level.acyclic] = False
-        wanted = (rest[tails] & live()[readers]).nonzero()[0]
-        tails, heads = tails[wanted], heads[wanted]
-        self.component = label = components(tails, heads, len(nodes))
-        tails, heads = label[tails], label[heads]
-        inner = tails == heads
-        cyclic = np.zeros(len(nodes), np.bool_)
-        cyclic[tails[inner]] = True
-        members = Lists.of(label[rest], len(nodes), rest.nonzero()[0])
-        for layer in layers(tails[~inner], heads[~inner], members.sizes > 0):
-            looped = cyclic[layer]
-            self.levels.append(
-                Level(members.gather(layer[~looped])[1], members.gather(layer[looped])[1])
-            )
+        if not live().all():
+            wanted &= live()[readers]
+            successors = graph(read[wanted], heads[wanted], count)
+        self.component = label = components(successors)
+        tails, heads = label.repeat(successors.sizes), label.take(successors.items)
+        outer = tails != heads
+        cyclic = np.zeros(count, np.bool_)
+        cyclic[tails[~outer]] = True
+        members = Lists.of(label[nodes], count, nodes.nonzero()[0])
+        self.levels = [
+            Level(members.gather(layer[~cyclic[layer]])[1], members.gather(layer[cyclic[layer]])[1])
+            for layer in layers(graph(tails[outer], heads[outer], count), members.sizes > 0)
+        ]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ruledsl.belief.intervals import Batch, Weighing, support
@@ -55,19 +53,20 @@ class State:
         supports = self.count(batch.instances) if recount else self.support.take(batch.instances, 0)
         weighing = Weighing(batch, supports)
         lower, against, conflict = weighing.lower, 1 - weighing.upper, weighing.conflict
-        propositions = 2 * batch.cells
+        ends = self.lower.reshape(-1, 2, lower.shape[1])
         if weighing.certain:
             self.contradicted[batch.cells] = weighing.certain.crossed
         if (
             self.given is not None
             and (given := self.given[self.wiring.variable[batch.cells]]).any()
         ):
-            stated = self.lower[propositions], self.lower[propositions + 1]
+            stated = ends[batch.cells, 0], ends[batch.cells, 1]
             lower, against = np.where(given, stated[0], lower), np.where(given, stated[1], against)
             conflict = conflict & ~given
             self._check(batch, weighing, given)
-        self.lower[propositions], self.lower[propositions + 1] = lower, against
-        self.conflict[batch.cells] = conflict
+        ends[:, 0][batch.cells], ends[:, 1][batch.cells] = lower, against
+        if weighing.kept is not None or not recount:
+            self.conflict[batch.cells] = conflict
         if self.wiring.thresholds:
             self.wiring.thresholds.add_up(self.lower, variables, self.wiring.first)
 
@@ -84,14 +83,14 @@ class State:
             excluded = sure[0] & (certain.f > TOLERANCE) | sure[1] & (certain.t > TOLERANCE)
             self.contradicted[batch.cells] = certain.crossed | excluded & given
 
-    def run(self, schedule: Schedule, live: Callable[[], Mask]) -> None:
+    def run(self, schedule: Schedule) -> None:
         cycles = None
         for acyclic, cyclic in schedule.levels:
             if len(acyclic):
                 self.settle(acyclic)
             if len(cyclic):
                 assert schedule.component is not None
-                cycles = cycles or Cycles(self, schedule.component, live())
+                cycles = cycles or Cycles(self, schedule.component, schedule.live())
                 cycles.settle(cyclic)
 
 
@@ -106,10 +105,11 @@ class Cycles:
         self.state, self.component = state, component
         wiring = state.wiring
         readers = wiring.factors.owners
-        read = wiring.variable[wiring.factors.items >> 1]
-        inner = (component[read] == component[wiring.head][readers]).nonzero()[0]
-        self.reading = Lists.of(read[inner], len(component), readers[inner])
-        self.waiting = np.bincount(readers[inner], minlength=len(live))
+        read = wiring.variable.take(wiring.factors.items >> 1)
+        inner = component.take(read) == component.take(wiring.head).repeat(wiring.factors.sizes)
+        readers = readers[inner]
+        self.reading = Lists.of(read[inner], len(component), readers)
+        self.waiting = np.bincount(readers, minlength=len(live))
         self.waiting[~live] = _NEVER_READY
         self.weight = np.full(len(component), -1.0)
         self.settled = np.zeros(len(component), np.bool_)

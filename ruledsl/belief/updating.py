@@ -30,7 +30,7 @@ def update(net: Net, independent: bool = False) -> Updated:
     schedule = Schedule(
         net.head, net.conditions.owners, net.read, concluded & ~net.source, lambda: net.live
     )
-    state.run(schedule, lambda: net.live)
+    state.run(schedule)
     state.check((concluded & net.source).nonzero()[0])
     return Updated(net, state)
 

@@ -74,10 +74,11 @@ class Wiring:
 def wire(net: Net, probabilities: Floats) -> Wiring:
     """`probabilities` are by rule."""
     cells, cell = net.cells, net.conclusion >> 1
-    chance = probabilities[net.rule]
-    np.subtract(1, chance, out=chance, where=net.conclusion & 1 == 1)
-    place = cell - cells.first[net.head]
-    unconditional = net.instances.book.unconditional[net.rule]
+    chance = np.column_stack((probabilities, 1 - probabilities)).take(
+        2 * net.rule + (net.conclusion & 1)
+    )
+    place = cell - cells.first.take(net.head)
+    unconditional = net.instances.book.unconditional.take(net.rule)
     base: Floats | float = 0.5
     if len(rates := (unconditional & ~net.refuted).nonzero()[0]):
         counts = np.bincount(cell[rates], minlength=len(cells))
