@@ -12,6 +12,12 @@ from ruledsl.commands import COMMANDS, module_of
 from ruledsl.commands.output import warn
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, did_you_mean
 
+_LIBRARY_SETTINGS = {
+    "OPENBLAS_NUM_THREADS": "1",  # no command multiplies large matrices, and threads start slowly
+    "NUMPY_MADVISE_HUGEPAGE": "0",  # short-lived arrays do not repay clearing huge pages
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # so that NumPy can reuse what the reader frees
+}
+
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -67,8 +73,8 @@ def cli(ctx: click.Context) -> None:
 def main() -> None:
     # Nearly all that we build lives to the end, so frequent collections would only cost time.
     gc.set_threshold(500_000)
-    # No command multiplies large matrices, and starting the threads slows every import of NumPy.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for name, value in _LIBRARY_SETTINGS.items():
+        os.environ.setdefault(name, value)
     try:
         cli()
     finally:

@@ -13,6 +13,8 @@ class Limits:
     """Files that include each other in a row."""
     instances: int = 50_000_000
     """Bindings that one rule or definition may have, in mid-join too."""
+    pairs: int = 10_000_000
+    """Pairs of rules on one name that must be weighed to see which is more specific."""
     states: int = 200_000
     """Joint states that exact prediction may hold for one group of dependent variables."""
     symmetry: int = 100_000

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from attrs import frozen
@@ -29,6 +30,10 @@ class Signature:
     """All of its values if `closed`; otherwise those that the program names with = or !=."""
     closed: bool
     span: Span = NOWHERE
+
+    @cached_property
+    def value_set(self) -> frozenset[Constant]:
+        return frozenset(self.values)
 
     @property
     def yes_no(self) -> bool:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import product
+from itertools import islice, product, starmap
 
 from attrs import frozen
 
 from ruledsl.limits import Limits
 from ruledsl.program.implication import implies, plainly_true
 from ruledsl.program.model import Signature
-from ruledsl.program.subsets import subset_pairs
+from ruledsl.program.subsets import EVERYTHING, FEW, Range, subset_pairs
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import (
+    ORDERINGS,
     Atom,
     BeliefRule,
     Condition,
@@ -59,16 +60,15 @@ def overrides(
     # In a state a variable may have no value, so there `T != left` never gives `T = right`.
     beliefs = bool(rules) and isinstance(rules[0], BeliefRule)
     domains = {n: s.values for n, s in signatures.items() if beliefs and s.closed and not s.yes_no}
-    judge = _Judge(domains, limits or Limits())
+    limits = limits or Limits()
+    judge = _Judge(domains, limits)
     found = []
     for rivals in about.values():
-        if len(rivals) > 1:
-            needs, offers = zip(*(judge.features(rules[i], a) for i, a in rivals), strict=True)
-            for general, specific in subset_pairs(needs, offers):
-                (s, s_atom), (g, g_atom) = rivals[specific], rivals[general]
-                if s != g:
-                    for substitution, unless in judge.ways(rules[s], s_atom, rules[g], g_atom):
-                        found.append(Override(s, g, s_atom, substitution, unless))
+        for general, specific in judge.candidates([(rules[i], atom) for i, atom in rivals]):
+            (s, s_atom), (g, g_atom) = rivals[specific], rivals[general]
+            if s != g:
+                for substitution, unless in judge.ways(rules[s], s_atom, rules[g], g_atom):
+                    found.append(Override(s, g, s_atom, substitution, unless))
     return found
 
 
@@ -83,6 +83,40 @@ def subjects(rule: Rule) -> Iterable[Atom]:
 class _Judge:
     domains: Mapping[str, tuple[Constant, ...]]
     limits: Limits
+
+    def candidates(self, rivals: Sequence[tuple[Rule, Atom]]) -> Iterable[tuple[int, int]]:
+        """The places of each general and specific rival that an index cannot rule out."""
+        if len(rivals) == 1:
+            return ()
+        needs, offers = zip(*starmap(self.features, rivals), strict=True)
+        ranges = self.ranges([rule for rule, _ in rivals]) if len(rivals) > FEW else ()
+        most = self.limits.pairs
+        if len(rivals) ** 2 > most and any(islice(subset_pairs(needs, offers, ranges), most, None)):
+            rule, atom = rivals[-1]
+            what = f"too many pairs of rules about {atom.name} may override each other"
+            raise self.limits.refusal("pairs", what, rule.span, "give each threshold both its ends")
+        return subset_pairs(needs, offers, ranges)
+
+    def ranges(self, rules: Sequence[Rule]) -> list[Range]:
+        """What each rule lets pass of the name that they test against most numbers, if any."""
+        tests = [
+            (place, c.atom.name, c.op, c.value)
+            for place, rule in enumerate(rules)
+            for c in rule.conditions
+            if isinstance(c, Literal) and isinstance(c.value, int | float)
+        ]
+        ordered = (name for _, name, op, _ in tests if op in ORDERINGS and name not in self.domains)
+        if not (commonest := Counter(ordered).most_common(1)):
+            return []
+        ranges = [EVERYTHING] * len(rules)
+        for place, name, op, bound in tests:
+            if name == commonest[0][0]:
+                low, high = ranges[place]
+                ranges[place] = (
+                    max(low, bound) if op in (">", ">=", "=") else low,
+                    min(high, bound) if op in ("<", "<=", "=") else high,
+                )
+        return ranges
 
     def features(self, rule: Rule, subject: Atom) -> tuple[set[Hashable], set[Hashable]]:
         """What a rule that covers this one must offer, and what this one offers."""

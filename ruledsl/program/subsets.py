@@ -2,35 +2,57 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence, Set
+from itertools import accumulate
+from math import inf
 
 FEW = 24  # up to this many sets, trying each pair is quicker than building an index
 
-_Trie = tuple[list[int], dict[int, "_Trie"]]
+Range = tuple[float, float]
+EVERYTHING: Range = (-inf, inf)
+
+
+class _Node:
+    """A node of a trie of sets. Those that end here are in the order of their ranges."""
+
+    __slots__ = ("branches", "ending", "reach")
+
+    def __init__(self) -> None:
+        self.branches: dict[int, _Node] = {}
+        self.ending: list[int] = []
+        self.reach: list[float] = []
+
+    def around(self, low: float, high: float, ranges: Sequence[Range]) -> Iterator[int]:
+        """The sets that end here and whose ranges hold this one."""
+        self.reach = self.reach or list(accumulate((ranges[i][1] for i in self.ending), max))
+        place = bisect_right(self.ending, low, key=lambda i: ranges[i][0])
+        while place and self.reach[place := place - 1] >= high:
+            if ranges[self.ending[place]][1] >= high:
+                yield self.ending[place]
 
 
 def subset_pairs(
-    inner: Sequence[Set[Hashable]], outer: Sequence[Set[Hashable]]
+    inner: Sequence[Set[Hashable]], outer: Sequence[Set[Hashable]], ranges: Sequence[Range] = ()
 ) -> Iterator[tuple[int, int]]:
-    """Each `(i, j)` for which `inner[i] <= outer[j]`."""
-    if len(inner) <= FEW:
-        yield from (
-            (i, j) for j, big in enumerate(outer) for i, small in enumerate(inner) if small <= big
-        )
+    """Each `(i, j)` for which `inner[i] <= outer[j]` and, if given, range i holds range j."""
+    if len(inner) <= FEW and not ranges:
+        for j, big in enumerate(outer):
+            yield from ((i, j) for i, small in enumerate(inner) if small <= big)
         return
     numbers: dict[Hashable, int] = {}
-    root: _Trie = ([], {})
-    for i, small in enumerate(inner):
+    root = _Node()
+    for i in sorted(range(len(inner)), key=ranges.__getitem__ if ranges else None):
         node = root
-        for number in sorted(numbers.setdefault(member, len(numbers)) for member in small):
-            node = node[1].get(number) or node[1].setdefault(number, ([], {}))
-        node[0].append(i)
+        for number in sorted(numbers.setdefault(member, len(numbers)) for member in inner[i]):
+            node = node.branches.get(number) or node.branches.setdefault(number, _Node())
+        node.ending.append(i)
     for j, big in enumerate(outer):
         present = {numbers[member] for member in big if member in numbers}
-        found, pending = [], [root]
+        found, pending = list[int](), [root]
         while pending:
-            ending, branches = pending.pop()
-            found += ending
-            if branches:
+            node = pending.pop()
+            found += node.around(*ranges[j], ranges) if ranges and node.ending else node.ending
+            if branches := node.branches:
                 pending += (branches[number] for number in branches.keys() & present)
         yield from ((i, j) for i in sorted(found))

@@ -77,7 +77,7 @@ def misfit(literal: Literal, known: Signature) -> Diagnostic | None:
     """The fault, if a literal's value is one that its variable cannot have."""
     value, ordered = literal.value, literal.op in ORDERINGS
     if known.closed:
-        if not known.yes_no if ordered else value in known.values or isinstance(value, Var):
+        if not known.yes_no if ordered else value in known.value_set or isinstance(value, Var):
             return None
     elif value not in YES_NO:
         return None

@@ -29,6 +29,6 @@ def constant(text: str) -> Constant:
 
 def spell(value: Constant) -> str:
     """The inverse of `constant`, with no quotes."""
-    if isinstance(value, int):
+    if isinstance(value, int) and abs(value) > _WHOLE_FLOATS:
         return str(Decimal(value))  # str() refuses very long integers
     return str(value)

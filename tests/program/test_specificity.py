@@ -74,3 +74,30 @@ def test_components_come_after_what_they_reach(seed):
     for a, b in product(graph, graph):
         assert (rank[a] == rank[b]) == (b in reach[a] and a in reach[b])
         assert b not in reach[a] or rank[b] <= rank[a]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_indexed_thresholds_give_what_each_pair_alone_does(seed):
+    rng = random.Random(seed)
+
+    def test():
+        op = rng.choice(["<", "<=", ">", ">=", "=", "!="])
+        return f"{rng.choice('TTTU')} {op} {rng.randint(0, 4)}"
+
+    bodies = [" & ".join(test() for _ in range(rng.randint(0, 3))) for _ in range(30)]
+    rules = [f"{body} -0.5-> H".strip() for body in bodies]
+    alone = {
+        (s, g)
+        for s, g in product(range(30), repeat=2)
+        if (0, 1) in pairs(f"{rules[s]}\n{rules[g]}")
+    }
+    assert pairs("\n".join(rules)) == alone
+
+
+def test_a_chain_past_the_limit_is_refused_but_bands_are_not():
+    limits = ruledsl.Limits(pairs=500)
+    bands = ruledsl.parse("\n".join(f"T >= {n} & T < {n + 1} -> H" for n in range(100))).program
+    assert overrides(bands.belief_rules, bands.signatures, limits) == []
+    chain = ruledsl.parse("\n".join(f"T >= {n} -> H" for n in range(100))).program
+    with pytest.raises(ruledsl.LimitError, match="--limit pairs=5000"):
+        overrides(chain.belief_rules, chain.signatures, limits)
