@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ruledsl.api.base import Base, Texts
+from ruledsl.api.base import Base, Texts, each
 from ruledsl.display.parts import Explanation
 from ruledsl.program import asking
 
 if TYPE_CHECKING:
     from ruledsl.belief.audit.report import Audit
+    from ruledsl.belief.consult.consultation import Consultation
     from ruledsl.files.tables import Source
 
 
@@ -35,3 +36,29 @@ class Consulting(Base):
 
         program = self.given(given).program
         return audit(program, read_table(data, keep_unknown=keeps_unknown(program)))
+
+    def ask(
+        self,
+        goal: str,
+        given: Texts = (),
+        *,
+        only: Texts = (),
+        threshold: float = 0.5,
+        method: str = "auto",
+        independent: bool = False,
+    ) -> Consultation:
+        """A consultation on a variable or a claim, which is decided for above `threshold`.
+
+        `only` names the variables that may be asked about.
+        """
+        from ruledsl.belief.answers import check_method
+        from ruledsl.belief.consult.consultation import consult
+        from ruledsl.belief.consult.outlook import Goal
+
+        check_method(method)
+        program = self.given(given).program
+        literal = asking.proposition(program, goal, "<goal>")
+        patterns = [asking.pattern(program, text, "--only") for text in each(only)]
+        # Weighing a question needs Bayes' rule before any evidence runs against the arrows.
+        method = "eager" if method == "auto" else method
+        return consult(program, Goal(literal, method, independent, threshold), patterns)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ruledsl.belief.audit import arithmetic
 from ruledsl.belief.audit.events import Events
-from ruledsl.belief.audit.exceptions import Cases, Exceptions
+from ruledsl.belief.audit.exceptions import Exceptions
 from ruledsl.belief.audit.paths import Path, paths
 from ruledsl.belief.audit.report import Audit, RuleAudit
 from ruledsl.belief.exact.network import Flags, Floats
@@ -42,14 +42,13 @@ def _rivals(
     weights = counts / max(counts.sum(), 1)
     applies = [events.all(rule.conditions) & known for rule in rules]
     context = arithmetic.contexts(applies, len(known))
-    governs = [e.copy() for e in applies]
+    overriders: list[list[BeliefRule]] = [[] for _ in rules]
     for override in overrides(rules, program.signatures, program.limits):
-        governs[override.general] &= ~applies[override.specific]
-    exceptions = Exceptions(rules, events)
+        overriders[override.general].append(rules[override.specific])
+    exceptions = Exceptions(rules, events, context, weights)
 
-    for rule, e, own in zip(rules, applies, governs, strict=True):
+    for rule, e, specific in zip(rules, applies, overriders, strict=True):
         h = events.all([rule.conclusion])
-        governed = Cases(own, h[own], context[own], weights[own])
         j = j_measure(counts @ (h & e), counts @ e, counts @ h, max(counts.sum(), 1))
         yield RuleAudit(
             rule,
@@ -61,13 +60,13 @@ def _rivals(
             j=float(np.abs(j)),
             error=arithmetic.average_error(h, e, context, weights),
             bound=arithmetic.error_bound(h, e, weights),
-            misleads=arithmetic.misleading(rule.probability, *governed[1:]),
-            proposal=exceptions.best(rule, governed),
+            misleads=exceptions.error(rule, exceptions.governed(rule.conditions, specific)),
+            proposal=exceptions.best(rule, specific),
         )
 
 
 def _gap(path: Path, h: Flags, e: Flags, cases: Sequence[Flags], weights: Floats) -> float | None:
     """Eq. 8 says that, given the end of a rule that is near a source, the far end ignores it."""
-    ends = {"forward": [(h, e)], "backward": [(e, h)], "both": [(h, e), (e, h)], "none": []}[path]
+    ends = {"backward": [(e, h)], "both": [(h, e), (e, h)]}.get(path, [(h, e)])
     gaps = (arithmetic.markov_gap(far, near, cases, weights) for far, near in ends)
     return max((gap for gap in gaps if gap is not None), default=None)

@@ -15,6 +15,7 @@ from ruledsl.belief.exact.network import Flags
 from ruledsl.belief.exact.parts import Parts
 from ruledsl.belief.exact.shapes import Shapes
 from ruledsl.belief.explain import phrases
+from ruledsl.belief.lists import distinct
 from ruledsl.belief.net import Net
 from ruledsl.display.parts import Reason, number
 from ruledsl.syntax.tree import TOLERANCE
@@ -35,6 +36,10 @@ class Updating:
         self.evidence, self.goal = self.model.evidence, self.model.place[variable]
         self.variables = list(self.model.place)
         """By place in the network."""
+        instances = net.concluding.gather(np.array(self.variables))[1]
+        read = distinct(net.variable_of(net.conditions.gather(instances)[1]))
+        self.circumstances: list[int] = read[parts.fixed[read] & (read > 0)].tolist()
+        """The certain variables that choose the rules in force."""
         self._toward_goal = self._routes()
         self._shown: set[int] = set()
 
@@ -54,7 +59,10 @@ class Updating:
         )
 
         belief = self._belief(taken, passing)
-        found = [Reason(f"before the evidence: {number(belief)}", children=self._prior(taken))]
+        facts = [phrases.evidence(self.net, v).text for v in self.circumstances[: faults.SHOWN]]
+        under = faults.listed(facts, len(self.circumstances))
+        detail = f"by the rules that apply given {under}" if facts else ""
+        found = [Reason(f"prior: {number(belief)}", detail, children=self._prior(taken))]
         for item in items[:STEPS]:
             before, belief = belief, self._belief([*taken, item], passing)
             found.append(self._step(claim, item, taken, before, belief))

@@ -96,7 +96,7 @@ def _exact(tree: Tree, literal: Literal, variable: int) -> Reason:
     belief = number(float(np.dot(passing, list(posterior.values()))))
     children = updating.reasons(tree.program.show(literal), np.array(passing))
     tree.used.update(updating.variables)
-    tree.used.update(p for v in updating.variables for p in net.parents(v).tolist())
+    tree.used.update(updating.circumstances)
     children += _idle(tree, literal.atom)
     text = f"{tree.program.show(literal)}: {belief}, exact, by Bayes' rule"
     return Reason(text, detail, children=tuple(children))
@@ -124,17 +124,17 @@ def _likeliest(tree: Tree, literal: Literal, variable: int) -> list[Reason]:
 def _notes(tree: Tree, atom: Atom, beliefs: Beliefs, method: str) -> Iterator[Reason]:
     """Contradictions, and the evidence that went unused."""
     net, variable = tree.net, tree.net.atoms.find(atom)
-    yield from (_fault(w) for v, w in tree.updated.contradictions if v == variable)
+    yield from (fault(w) for v, w in tree.updated.contradictions if v == variable)
     founded = variable > 0 and net.live[net.concluding[variable]].any()
     if any(belief.ignores for belief in beliefs):
         lists = ignored(net, np.arange(len(net.atoms)) == variable)
         sources = lists[variable].tolist() if lists else []
-        gaps = [_fault(w) for w in beliefs.warnings if w.code in ("incomplete-network", "limit")]
+        gaps = [fault(w) for w in beliefs.warnings if w.code in ("incomplete-network", "limit")]
         why = "--method ml follows the arrows only" if method == "ml" else "the rules form a cycle"
         yield _unused(tree, sources, gaps or [Reason(why, role="quiet")])
     elif not founded and (sources := _downstream(tree, atom)):
         span = next(tree.lookup.reading(atom))[0].span
-        yield _unused(tree, sources, [_fault(faults.no_base_rate(net, atom, span))])
+        yield _unused(tree, sources, [fault(faults.no_base_rate(net, atom, span))])
     yield from _idle(tree, atom)
 
 
@@ -147,7 +147,7 @@ def _unused(tree: Tree, sources: Sequence[int], why: Sequence[Reason]) -> Reason
     )
 
 
-def _fault(diagnostic: Diagnostic) -> Reason:
+def fault(diagnostic: Diagnostic) -> Reason:
     message = diagnostic.message.removesuffix(faults.IGNORED)
     return Reason(message, diagnostic.hint, phrases.in_file(diagnostic.span), role="warning")
 
@@ -183,7 +183,5 @@ def _idle(tree: Tree, atom: Atom) -> list[Reason]:
         return []
     texts = [tree.program.show(fact) for fact in idle[: faults.SHOWN]]
     return [
-        Reason(
-            f"evidence with no bearing on it: {faults.listed(texts, total=len(idle))}", role="quiet"
-        )
+        Reason(f"evidence that went unused: {faults.listed(texts, total=len(idle))}", role="quiet")
     ]

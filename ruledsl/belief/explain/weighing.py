@@ -53,21 +53,20 @@ class Account:
         crossed = t + f > 1 + TOLERANCE
 
         offers: list[Offer] = []
+        sums: list[Reason] = []
         if clamped:
-            offers += self._winners(self.working.support > 0, certain=True)
+            offers += self._certain()
         for side, end in (("=", t), ("!=", f)):
             if end > TOLERANCE and (side == op or whole or crossed or clamped):
-                offers += self._behind(side, end)
+                own, added = self._behind(side, end, op)
+                offers, sums = offers + own, sums + added
         by_instance: dict[int, list[Offer]] = defaultdict(list)
         for offer in sorted(dict.fromkeys(offers), key=lambda offer: offer.op != op):
             by_instance[offer.instance].append(offer)
         self._shown.update(by_instance)
         found = [self._winner(own, op) for own in by_instance.values()]
 
-        if any(offer.value != self.value for offer in offers):
-            found.append(
-                Reason("the values exclude each other, so each bounds the rest", role="quiet")
-            )
+        found += sums
         if crossed:
             outcome = "certain rules win" if clamped else "the interval spans the disagreement"
             found.append(
@@ -77,21 +76,39 @@ class Account:
             found.append(Reason("certain rules bound the interval", role="quiet"))
         return found + self._losers(op, whole)
 
-    def _behind(self, op: str, end: float) -> list[Offer]:
-        """The offer that sets one end, or those on other values that do."""
-        best = self._best(self.value, op, self.working.kept)
+    def _behind(self, op: str, end: float, asked: str) -> tuple[list[Offer], list[Reason]]:
+        """The offer that sets one end; or those on other values that do, and how they add up."""
+        kept, spans = self.working.kept, self.working.spans
+        best = self._best(self.value, op, kept)
         if best and best.term >= end - TOLERANCE:
-            return [best]
-        others = [value for value in self.values if value != self.value and value is not None]
-        for side in ("!=",) if op == "=" else ("=", "!="):
-            found = list(filter(None, (self._best(v, side, self.working.kept) for v in others)))
-            if op == "=" or sum(offer.term for offer in found) >= end - TOLERANCE:
-                break
-        return found
+            return [best], []
+        least = dict(zip(self.values, spans.get("kept", spans["all"])[0], strict=True))
+        others = [value for value in self.values if value not in (self.value, None)]
+        against = [self._best(value, "!=", kept) for value in others]
+        if op == "=":
+            offers, shares = against, [1 - offer.term if offer else 1 for offer in against]
+        else:
+            offers = [self._best(value, "=", kept) for value in others]
+            shares = [least[value] for value in others if least[value]]
+            if sum(offer.term for offer in offers if offer) < end - TOLERANCE:
+                offers += against
+        total = " + ".join(map(number, shares))
+        total = f"1 - ({total})" if asked == "=" else total
+        bound = (
+            f"at least {total} = {number(end)}"
+            if op == asked
+            else f"at most {total} = {number(1 - end)}"
+        )
+        taken = "can take no more" if op == "=" else "take their share"
+        return list(filter(None, offers)), [Reason(f"{bound}, as the other values {taken}")]
 
-    def _winners(self, among: Mask, certain: bool) -> Iterator[Offer]:
+    def _certain(self) -> Iterator[Offer]:
+        """The greatest terms of certain rules."""
+        among = self.working.support > 0
         values = [self.value] if len(self.values) == 2 else self.values
-        offers = (self._best(value, op, among, certain) for value in values for op in ("=", "!="))
+        offers = (
+            self._best(value, op, among, certain=True) for value in values for op in ("=", "!=")
+        )
         return (o for o in offers if o and (o.op == "=" or o.value == self.value or self._says(o)))
 
     def _says(self, offer: Offer) -> bool:
@@ -125,6 +142,16 @@ class Account:
         if any(offer.error > TOLERANCE for offer in offers):
             children += phrases.some(self._overriders(instance), self._exception, "exceptions")
         sums = [self._arithmetic(offer, op) for offer in offers]
+        if [o.value for o in offers] == [self.value] * 2 and sum(
+            o.term for o in offers
+        ) > 1 - TOLERANCE:
+            sums = [sums[0].replace("at least ", "", 1)]
+        if (
+            not children
+            and not phrases.rule_of(self.net, instance).conditions
+            and len(sums) < len(offers)
+        ):
+            sums = ["the base rate"]
         return phrases.instance(
             self.net, instance, self._support(instance), *sums, children=children
         )

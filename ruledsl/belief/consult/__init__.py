@@ -1,0 +1,1 @@
+"""A consultation: the questions that tell most about a goal, until none could change it."""
