@@ -11,7 +11,7 @@ from ruledsl.api.base import Base, Texts, each
 from ruledsl.display.parts import Part, Result
 from ruledsl.files.rules import Disk, read_text
 from ruledsl.program.build import check
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
+from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span
 
 if TYPE_CHECKING:
     from ruledsl.data.table import Table
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from ruledsl.program.model import Program
     from ruledsl.syntax.parser import Document
     from ruledsl.syntax.tree import Load
+
+
+MOST_CAUTIONS = 10  # they must not bury the answer
 
 
 class Report(Result):
@@ -69,12 +72,15 @@ class Linting(Base):
         found = run(self.program, self.path, self._text_of, names)
         if not found:  # most runs need not look for a configuration
             return ()
-        warnings = [problem.diagnostic for problem in found]
         try:
-            chosen = _chosen(configuration(self.path))
+            chosen, warnings = _chosen(configuration(self.path)), []
         except RuleError as error:
-            return *(evolve(d, severity="warning") for d in error.diagnostics), *warnings
-        return tuple(warning for warning in warnings if warning.code in chosen)
+            chosen, warnings = names, [evolve(d, severity="warning") for d in error.diagnostics]
+        warnings += (diagnostic for diagnostic, _ in found if diagnostic.code in chosen)
+        if (more := len(warnings) - MOST_CAUTIONS) > 1:
+            rest = f"there are {more:,} more warnings", NOWHERE, "`ruledsl lint` shows them all"
+            return *warnings[:MOST_CAUTIONS], Diagnostic("lint", *rest, "warning")
+        return tuple(warnings)
 
     def _text_of(self, path: str) -> str:
         """A file's text, for its comments. Of typed lines, only the statements are left."""
@@ -96,15 +102,13 @@ class DiscreetDisk(Disk):
         try:
             return super().table(load)
         except RuleError as error:
-            (fault, *_), related = error.diagnostics, ((load.span, "loaded here"),)
+            fault = error.diagnostics[0]
             if fault.span == load.span:
                 raise
             place = Span.at(fault.span.path, fault.span.line)
             hint = "lint never quotes a table; any command that runs the file gives the details"
-            told = Diagnostic(
-                fault.code, "this table cannot be loaded", place, hint, related=related
-            )
-            raise RuleError(told) from None
+            message, related = "this table cannot be loaded", ((load.span, "loaded here"),)
+            raise RuleError(Diagnostic(fault.code, message, place, hint, related=related)) from None
 
 
 def configuration(path: str) -> Config:
@@ -116,12 +120,12 @@ def configuration(path: str) -> Config:
 
 def overridden(config: Config, select: Sequence[str], ignore: Sequence[str], hints: bool) -> Config:
     """The configuration, with the options that come before it."""
-    from ruledsl.lint.checks import CHECKS
+    from ruledsl.lint.checks import CHECKS, suggestion
 
     for name in (*select, *ignore):
         if name not in CHECKS:
-            hint = did_you_mean(name, CHECKS, "`ruledsl lint --list` shows the checks")
-            raise RuleError(Diagnostic("unknown-check", f"there is no check {name}", hint=hint))
+            message = f"there is no check {name}"
+            raise RuleError(Diagnostic("unknown-check", message, hint=suggestion(name)))
     if select:
         config = config._replace(select=tuple(select), ignore=())
     return config._replace(ignore=(*config.ignore, *ignore), hints=config.hints or hints)

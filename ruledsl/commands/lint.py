@@ -14,9 +14,9 @@ from ruledsl.commands import options, sources
 from ruledsl.commands.output import styled, warn, write
 from ruledsl.display.text import paint
 from ruledsl.limits import Limits
-from ruledsl.lint.checks import CHECKS
+from ruledsl.lint.checks import CHECKS, suggestion
 from ruledsl.lint.runner import Problem, mended
-from ruledsl.syntax.diagnostics import Diagnostic, did_you_mean
+from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.parser import collector_paused, parse
 from ruledsl.syntax.report import draw
 
@@ -25,8 +25,7 @@ def _names(ctx: click.Context, param: click.Parameter, values: Iterable[str]) ->
     names = [name for value in values for name in value.replace(",", " ").split()]
     for name in names:
         if name not in CHECKS:
-            hint = did_you_mean(name, CHECKS, "--list shows them")
-            raise click.BadParameter(f"there is no check {name!r}; {hint}")
+            raise click.BadParameter(f"there is no check {name!r}; {suggestion(name)}")
     return names
 
 
@@ -81,7 +80,7 @@ def command(
     shown = [problem.diagnostic for problem in problems]
     _print(shown if form == "text" else unread + shown, form, stream)
     if form == "text" and not unread and (problems or not found or sys.stderr.isatty()):
-        sys.stderr.write(_summary(problems, len(found), fix) + "\n")
+        sys.stderr.write(_summary(problems, len(found), fix, hints) + "\n")
     if unread or any(problem.diagnostic.severity != "hint" for problem in problems):
         raise click.exceptions.Exit(1)
     return None
@@ -149,7 +148,7 @@ def _print(diagnostics: list[Diagnostic], form: str, stream: TextIO) -> None:
         stream.write(json.dumps(reports.as_sarif(diagnostics, version("ruledsl"))) + "\n")
 
 
-def _summary(problems: list[Problem], files: int, fixed: bool) -> str:
+def _summary(problems: list[Problem], files: int, fixed: bool, hints: bool) -> str:
     def counted(count: int, what: str) -> str:
         return f"{count:,} {what}{'s' * (count != 1)}"
 
@@ -158,4 +157,6 @@ def _summary(problems: list[Problem], files: int, fixed: bool) -> str:
     found = ", ".join(counted(count, severity) for severity, count in counts.most_common())
     fixable = sum(problem.fixable for problem in problems)
     advice = f"; --fix mends {fixable:,}" if fixable and not (fixed or counts["error"]) else ""
+    if files and not (problems or hints):
+        advice = "; --hints may have advice"
     return f"{found or 'No problems'} in {counted(files, 'file')}{advice}."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ruledsl.lint import actions, beliefs, bodies, kinds, races, repeats, slips, spelling, supply
 from ruledsl.lint.findings import Finding
 from ruledsl.lint.survey import Survey
-from ruledsl.syntax.diagnostics import Severity
+from ruledsl.syntax.diagnostics import Severity, did_you_mean
 
 
 class Check(NamedTuple):
@@ -45,3 +45,8 @@ CHECKS = {
     "racing-values": Check(races.racing_values, caution=True),
     UNUSED_SUPPRESSION: Check(lambda survey: (), whole=True),  # the runner finds these
 }
+
+
+def suggestion(name: str) -> str:
+    """The hint for a name that is no check's."""
+    return did_you_mean(name, CHECKS, "`ruledsl lint --list` shows the checks")

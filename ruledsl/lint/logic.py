@@ -7,7 +7,7 @@ from attrs import evolve
 from ruledsl.lint.survey import grouped
 from ruledsl.program.implication import implies, plainly_true
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import Comparison, Condition, Literal, Var, passes
+from ruledsl.syntax.tree import ORDERINGS, Comparison, Condition, Literal, Var, passes
 
 _OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
@@ -55,7 +55,9 @@ def clash(conditions: Sequence[Condition], program: Program, state: bool) -> Seq
 
 def _never_true(comparison: Condition) -> bool:
     left, right = comparison.terms
-    return plainly_true(opposite(comparison)) or (left == right and comparison.op in "<>")
+    if comparison.op in ORDERINGS and str in (type(left), type(right)):
+        return True
+    return plainly_true(opposite(comparison)) or (left == right and comparison.op in ("<", ">"))
 
 
 def _value_left(first: Literal, group: list[Condition], program: Program, state: bool) -> bool:

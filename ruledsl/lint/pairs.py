@@ -8,6 +8,7 @@ from attrs import evolve
 
 from ruledsl.lint.logic import clash, follows, without_implied
 from ruledsl.lint.survey import Survey, by_effect, grouped
+from ruledsl.program.implication import mirrored
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import Override, overrides, subjects
 from ruledsl.program.subsets import subset_pairs
@@ -16,6 +17,8 @@ from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
     BeliefRule,
+    Comparison,
+    Condition,
     Literal,
     Rule,
     Substitution,
@@ -154,7 +157,7 @@ def overlap(one: R, own: Atom, other: R, theirs: Atom, program: Program) -> R | 
     if (same := _unifier(equal)) is None:
         return None
     conditions = [*one.conditions, *(c.bind(apart) if apart else c for c in other.conditions)]
-    conditions = [c.bind(same) for c in conditions] if same else conditions
+    conditions = [_writable(c.bind(same)) for c in conditions] if same else conditions
     if clash(conditions, program, state=isinstance(one, ActionRule)):
         return None
     variables = (*one.variables, *(apart.get(v, v) for v in other.variables))
@@ -171,6 +174,13 @@ def overlap(one: R, own: Atom, other: R, theirs: Atom, program: Program) -> R | 
             evolve(o, effects=tuple(e.bind(same) for e in o.effects)) for o in one.outcomes
         )
     return trimmed(evolve(one, **changes))
+
+
+def _writable(condition: Condition) -> Condition:
+    """A comparison is read as one only with a logical variable on its left."""
+    if isinstance(condition, Comparison) and not isinstance(condition.left, Var):
+        return mirrored(condition)
+    return condition
 
 
 def trimmed(rule: R) -> R:

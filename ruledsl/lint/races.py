@@ -75,13 +75,13 @@ def _race(
     one: ActionRule, other: ActionRule, name: str, rules: Sequence[ActionRule], survey: Survey
 ) -> Finding | None:
     program = survey.program
-    pairs = (
-        (own, theirs)
-        for own in _drawn(one, name)
-        for theirs in _drawn(other, name)
+    pairs = {
+        (own.atom, theirs.atom): (own, theirs)
+        for own in _drawn(one, name)[:FEW]
+        for theirs in _drawn(other, name)[:FEW]
         if own.value != theirs.value and Var not in (type(own.value), type(theirs.value))
-    )
-    for own, theirs in islice(pairs, 1):
+    }
+    for own, theirs in pairs.values():
         both = overlap(one, own.atom, other, theirs.atom, program)
         if both is None or overriding(one, other, program) or overriding(other, one, program):
             continue

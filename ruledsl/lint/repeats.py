@@ -13,6 +13,7 @@ from ruledsl.syntax.tree import (
     BeliefRule,
     Definition,
     Fact,
+    Literal,
     Statement,
     Term,
     Var,
@@ -35,10 +36,8 @@ def duplicate_rule(survey: Survey) -> Iterator[Finding]:
         yield from _copies(copies, "rule", safe)
     for actions in survey.shared(_same_changes):
         for same in grouped(actions, lambda rule: canonical(_weighed_rows(rule))).values():
-            rule = same[0]
-            yes_no = all(survey.signatures[one.atom.name].yes_no for one in rule.effects)
-            note = "" if rule.certain else ", so its effect gets a second chance"
-            yield from _copies([same], "rule", rule.certain and yes_no, note)
+            note = "" if same[0].certain else ", so its effect gets a second chance"
+            yield from _copies([same], "rule", _copy_is_idle(same[0], survey), note)
     lines = grouped(survey.definitions, lambda line: line.head.name).values()
     yield from _copies(alike(lines, _definition_rows), "line", True)
 
@@ -61,6 +60,16 @@ def _copies(
             fix = Fix(f"Remove the {kind}", (edits.removal(copy),), safe and together)
             message = f"this {kind} repeats another{note}"
             yield Finding(message, copy.span, "remove one", ((first.span, "the first"),), fix)
+
+
+def _copy_is_idle(rule: ActionRule, survey: Survey) -> bool:
+    """A copy is one more draw, and where a name is read twice it can override the original."""
+    read = [one.atom.name for one in rule.conditions if isinstance(one, Literal)]
+    return (
+        rule.certain
+        and all(survey.signatures[one.atom.name].yes_no for one in rule.effects)
+        and (not rule.variables or len(rule.effects) == 1 or len(set(read)) == len(read))
+    )
 
 
 def _statement_of(rule: BeliefRule) -> tuple[object, ...]:

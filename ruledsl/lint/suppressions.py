@@ -4,9 +4,9 @@ import re
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from ruledsl.lint.checks import CHECKS
+from ruledsl.lint.checks import CHECKS, suggestion
 from ruledsl.lint.findings import Finding, Fix, insertion
-from ruledsl.syntax.diagnostics import Block, Span, did_you_mean
+from ruledsl.syntax.diagnostics import Block, Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import blocks, tokens
 
@@ -50,8 +50,7 @@ class Suppressions:
                 yield Finding("this comment names no check, so it silences nothing", span, hint)
             for name in names:
                 if name not in CHECKS:
-                    hint = did_you_mean(name, CHECKS, "`ruledsl lint --list` shows the checks")
-                    yield Finding(f"there is no check {name}", span, hint)
+                    yield Finding(f"there is no check {name}", span, suggestion(name))
             idle = [name for name in names if name in ran and (target, name) not in self._needed]
             if idle:
                 fix = Fix("Remove the suppression", (_without(directive, idle),), safe=True)

@@ -257,6 +257,7 @@ QUIET = {
         "A -0.9-> H; ~A & B -0.2-> H",
         "T > 70 -0.9-> R; T < 60 -0.1-> R",
         "A -0.9-> H(ann); B -0.1-> H(bob)",
+        "A -0.9-> H(ann); forall x. B & x > 3 -0.1-> H(x)",
     ],
     "effect-in-conditions": [
         "Up -*,0.1-> ~Up; Up & Shield -*-> Up",
@@ -337,6 +338,7 @@ def test_every_check_has_both_kinds_of_case():
             "forall x y. R(x, y) -0.9-> F(x); forall y x. S(x, y) -0.1-> F(y)",
             "forall x y x2. R(x, y) & S(x2, x) -0.5-> F(x)",
         ),
+        ("A -0.9-> H(ann); forall x y. P(y) & x != y -0.1-> H(x)", "A & P(y) & y != ann -0.5->"),
         ("P -a,0.7-> R; P & Wet -a,0.9-> ~R", "P & Wet -a,0-> R"),
         ("-a,0.9-> P; forall x. W -a,0.9-> ~P & Q(x)", "\nW -a,0-> P\n"),
         ("Fever -> A; Fever -> B; Fevr", "did you mean Fever?"),

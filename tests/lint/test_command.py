@@ -144,6 +144,7 @@ def test_fix(run, write, before, after):
     [
         SLIP,
         "-a,0.5-> P\n-a,0.5-> P\n",
+        "forall x y. P(x) & P(y) -a-> Q & R(x, y)\n" * 2,
         "-0.1-> P(ann)\n-0.1-> P(ann)\nforall x. -0.7-> P(x)\n",
         "A -0.5-> C = r\nC = r & C != g -> D\n",
         "T > 5 & load & T > 9 -> C\n",
@@ -243,3 +244,9 @@ def test_the_pre_commit_hooks_are_commands_that_take_files(run, write):
     hooks = (Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text().splitlines()
     entries = [line.split()[2:] for line in hooks if line.startswith("  entry: ruledsl ")]
     assert [run(*entry, write("a.rules", ECHO)).exit_code for entry in entries] == [1, 0]
+
+
+def test_running_a_file_shows_its_first_cautions(run, write):
+    done = run("infer", write("a.rules", "".join(f"A{n} & B -> A{n}\n" for n in range(30))))
+    assert done.exit_code == 0
+    assert done.stderr.count("warning[self-support]") == 10 and "20 more" in done.stderr
