@@ -108,10 +108,15 @@ class Model:
 
     @cached_property
     def static_texts(self) -> list[str]:
-        """What holds in every state, sorted."""
-        values, texts = self.constants.values, []
+
+        return self.texts_of(self.static)
+
+    def texts_of(self, names: Iterable[str]) -> list[str]:
+        """What holds of some static names, sorted."""
+        values, texts = self.constants.values, list[str]()
         term = cache(lambda number: printer.term(values[number]))
-        for name, relation in self.static.items():
+        for name in names:
+            relation = self.static[name]
             if self.program.signatures[name].yes_no:
                 opening = printer.name(name)
                 texts += (f"{opening}({', '.join(map(term, row))})" for row in relation.rows())
