@@ -22,7 +22,9 @@ UNKNOWN_VALUE = "?"
 _TRUTHS = {"true": TRUE, "yes": TRUE, "1": TRUE, "false": FALSE, "no": FALSE, "0": FALSE}
 
 # Both patterns read a column's cells at once, each after a NUL.
-_SHORT_NUMBERS = re.compile(r"(?:\0(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]++)?|\??))*+")
+_SHORT_NUMBERS = re.compile(
+    r"(?:\0(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]++)?(?:[eE]-[0-9]{1,2})?|\??))*+"
+)
 _NOT_A_WORD = re.compile(r"\0(?:[-.0-9?\0]|\Z)")
 
 

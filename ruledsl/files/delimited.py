@@ -27,7 +27,8 @@ from ruledsl.files.header import (
 from ruledsl.files.opening import decoded, fault, is_text, not_utf8, opened
 from ruledsl.files.sheet import Cells, Sheet
 
-SEPARATORS = ",;\t|"
+SEPARATORS = "\t;,|"
+"""Of those that fit alike, the first is least likely to be part of a cell."""
 SAMPLE_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 22
 
@@ -70,7 +71,8 @@ def read_layout(path: str) -> Layout:
     stated = _SEPARATOR_LINE.fullmatch(lines[0]) if lines else None
     data = b"".join([b"\n", *lines[1:]] if stated else lines)
     separators = stated[1].decode() if stated else SEPARATORS
-    separator = max(separators, key=lambda separator: _fit(_sample(data, separator)))
+    fits = {separator: _fit(_sample(data, separator)) for separator in separators}
+    separator = max(fits, key=fits.__getitem__) if stated or any(fits.values()) else ","
     records = _sample(data, separator)
     index = header_index([record.cells for record in records])
     if index is None:
@@ -88,15 +90,15 @@ def _sample(data: bytes, separator: str) -> list[Record]:
     return list(islice(_records(decoded(data), separator, 1), SAMPLE_ROWS))
 
 
-def _fit(records: Sequence[Record]) -> tuple[float, int]:
+def _fit(records: Sequence[Record]) -> float:
     """How well a separator explains the sample: the share of rows as wide as the header."""
     rows = [record.cells for record in records]
     index = header_index(rows)
     if index is None:
-        return 0, 0
+        return 0
     width = len(rows[index])
     agreeing = sum(len(row) == width for row in rows[index:] if not is_blank(row))
-    return (agreeing / sum(not is_blank(row) for row in rows), width) if width > 1 else (0, 0)
+    return agreeing / sum(not is_blank(row) for row in rows) if width > 1 else 0
 
 
 def _reader(lines: Iterator[str], separator: str, strict: bool = False) -> Any:

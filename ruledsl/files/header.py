@@ -88,8 +88,11 @@ def checked_header(rows: Sequence[Row], path: str, line: int) -> Header:
     first, *body = ([cell.strip() for cell in row] for row in rows)
     values = [constant(cell) for cell in first if cell]
     numbers = [value for value in values if not isinstance(value, str)]
-    columns = zip(*(row for row in body if len(row) == len(first)), strict=True)
-    recurring = sum(name in cells for name, cells in zip(first, columns, strict=False) if name)
+    rows_under = (row for row in body if len(row) == len(first))
+    columns = list(map(set, zip(*rows_under, strict=True)))
+    homes = Counter(cell for cells in columns for cell in cells)
+    pairs = zip(first, columns, strict=False)
+    recurring = sum(name in cells and homes[name] == 1 for name, cells in pairs if name)
     counted = numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
     numeric = len(numbers) == len(values) and not (counted and len(numbers) > 2)
     fractions = sum(isinstance(number, float) for number in numbers)

@@ -18,6 +18,9 @@ def infer(session: Session, text: str, method: str, independent: bool) -> None:
     A pattern is a name or an atom, with `_` for any argument: `Flies`, `Path(n1, _)`.
     After a step, the predicted state is what the rules read.
     """
+    if (text, method, independent) == ("", "auto", False):
+        session.console.show(session.state.beliefs)
+        return
     query = [text] if text else []
     kb = session.state.kb_for(pattern(session.draft.program, one).name for one in query)
     session.console.show(kb.infer(query=query, method=method, independent=independent))

@@ -26,6 +26,7 @@ from ruledsl.repl.dispatch import ANSWER, INPUT, MORE, PROMPT
 from ruledsl.repl.filing import status
 from ruledsl.repl.script import Script, Streams, run
 from ruledsl.repl.session import Reply, Session
+from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.report import printable, width
 
 MOST_OFFERS = 200
@@ -73,7 +74,10 @@ def converse(session: Session) -> None:
             run(session, pasted.inputs())
         except KeyboardInterrupt:
             session.say("")
-            session.note("Interrupted; nothing was changed.")
+            session.note("Interrupted; that changed nothing.")
+        except Exception as error:  # whatever went wrong, unsaved work must not go with it
+            message = f"{type(error).__name__}: {error}"
+            session.console.warn([Diagnostic("internal", message, hint="that changed nothing")])
 
 
 def _prompt(session: Session) -> PromptSession[str]:
@@ -136,6 +140,16 @@ def _keys() -> KeyBindings:
     @keys.add("escape", "enter", filter=has_focus("DEFAULT_BUFFER"))
     def go_on(event: KeyPressEvent) -> None:
         event.current_buffer.insert_text("\n  ")
+
+    @keys.add("tab", filter=has_focus("DEFAULT_BUFFER") & ~has_completions)
+    def complete(event: KeyPressEvent) -> None:
+        """A quick typist's Tab comes before the menu does."""
+        buffer, request = event.current_buffer, CompleteEvent(completion_requested=True)
+        found = list(buffer.completer.get_completions(buffer.document, request))
+        if len(found) == 1:
+            buffer.apply_completion(found[0])
+        else:
+            buffer.start_completion(insert_common_part=True)
 
     return keys
 

@@ -29,7 +29,7 @@ class Exchange:
     typed: list[str]
     """With their prompts."""
     rest: str = ""
-    printed: str = ""
+    printed: str = "Not run: the session has ended.\n"
 
     @property
     def text(self) -> str:

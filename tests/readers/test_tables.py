@@ -143,6 +143,8 @@ def test_workbook(tmp_path):
         ("x\n9007199254740993\n9007199254740992\n", [2**53 + 1, 2**53]),
         ("x\na;b\nc\nd\n", ["a;b", "c", "d"]),
         ("x,y\nx,y\ny,z\n", ["x", "y"]),
+        ("x,a,b,c\nx,a,b,c\nc,x,a,b\n", ["x", "c"]),
+        ("x;w, kg;h, m\n3;1,5;2,5\n", [3]),
         ("x,2019,2020\na,1,2\n", ["a"]),
         ('x,y\n5",a\n"two\nlines",b\n', ['5"', "two\nlines"]),
     ],
@@ -165,6 +167,7 @@ LONG = "a,b\n" + "SECRET,y\n" * 20_000
         ("a,,c\nSECRET,y,z\n", "missing-header", 1),
         ("3,7\n4,5\n", "missing-header", 1),
         ("5.1,3.5,SECRET\n4.9,3.0,SECRET\n", "missing-header", 1),
+        ("sunny,hot,high,SECRET\nsunny,hot,high,SECRET\nrain,mild,low,no\n", "missing-header", 1),
         ("a,b,c\nx,y,z\nSECRET,y\nx,y,z\n", "ragged-row", 3),
         ('a,b\n"x\ny",z\n\nSECRET,y,z\n', "ragged-row", 5),
         ("a,b\n1,SECRET,y\n2,x,y\n", "ragged-row", 2),
@@ -225,7 +228,7 @@ def test_a_csv_file_loads_no_pandas(saved):
     subprocess.run([sys.executable, "-c", code, saved(CLEAN + ",,,\n")], check=True)
 
 
-NUMERALS = st.from_regex(r"-?[0-9]{1,17}(\.[0-9]{1,20})?|\?|x|", fullmatch=True)
+NUMERALS = st.from_regex(r"-?[0-9]{1,17}(\.[0-9]{1,20})?(e-?[0-9]{1,3})?|\?|x|", fullmatch=True)
 
 
 @settings(derandomize=True, deadline=None)
