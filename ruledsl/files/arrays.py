@@ -23,12 +23,3 @@ def to_arrow(numbers: NDArray[Any]) -> pa.Array:
 def to_numpy(numbers: pa.Array) -> NDArray[Any]:
     """A view of an array of numbers without nulls."""
     return np.from_dlpack(numbers) if len(numbers) else np.zeros(0, np.int32)
-
-
-def text_bytes(texts: pa.Array) -> bytes:
-    """The texts of a `large_string` array, end to end."""
-    if not len(texts):
-        return b""
-    _, offsets, data = texts.buffers()
-    start, end = np.frombuffer(offsets, np.int64)[[texts.offset, texts.offset + len(texts)]]
-    return bytes(data[start:end].to_pybytes()) if end > start else b""

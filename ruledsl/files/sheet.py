@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +12,7 @@ from attrs import frozen
 
 from ruledsl.data.cells import read_column
 from ruledsl.data.table import Column, Table
-from ruledsl.files.arrays import text_array, text_bytes, to_arrow
+from ruledsl.files.arrays import text_array, to_arrow
 from ruledsl.files.notation import AmbiguousNumberError, has_decimal_comma, plain_numbers
 from ruledsl.syntax.constants import spell
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
@@ -22,11 +22,14 @@ if TYPE_CHECKING:
 
     from ruledsl.data.cells import Codes
 
+    Field = tuple[NDArray[np.object_], Codes]
+
 KeepUnknown = bool | Collection[str]
 """Whether `?` and empty cells are a value: in every column, in none, or in those named."""
 
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
-_ROWS_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE = 4096
+_REPEATS = 32  # how often a combination of cells must come, on average, to be spelt once
 
 
 @frozen(eq=False)
@@ -54,6 +57,10 @@ class Cells:
 
     def stripped(self) -> list[str]:
         return list(map(str.strip, self.texts.to_pylist()))
+
+    def quoted(self) -> list[str]:
+        texts: list[str] = self.texts.to_pylist()
+        return list(map(_quote, texts)) if self.has(b'",\r\n') else texts
 
     def has(self, marks: bytes) -> bool:
         """Whether some cell holds one of these characters."""
@@ -112,25 +119,19 @@ class Sheet:
 
     def to_csv(self, extra: Sequence[Column] = (), header: bool = True) -> bytes:
         """The cells unchanged, then the extra columns."""
-        import pyarrow.compute as pc
-
-        columns = [(_quoted(cells), cells.codes) for cells in self.cells]
+        fields = [(cells.quoted(), cells.codes) for cells in self.cells]
         for column in extra:
-            texts = text_array([*(_quote(spell(value)) for value in column.values), ""])
-            columns.append((texts, np.where(column.codes < 0, len(column.values), column.codes)))
+            texts = [_quote(spell(value)) for value in column.values]
+            fields.append((["", *texts], column.codes.astype(np.int32) + 1))
+        ends = [","] * (len(fields) - 1) + ["\n"]
+        ended = ((np.array(t, object) + end, c) for (t, c), end in zip(fields, ends, strict=True))
+        merged = list(_merged(ended))
         names = [*self.names, *(column.name for column in extra)]
-        pieces = [",".join(map(_quote, names)).encode() + b"\n"] if header else []
-        comma, newline, nothing = text_array([",", "\n", ""])
-        last, codes = columns.pop()
-        columns.append(
-            (pc.binary_join_element_wise(last.cast(comma.type), newline, nothing), codes)
-        )
-        columns = [(texts.cast(comma.type), codes) for texts, codes in columns]
+        pieces = [",".join(map(_quote, names)) + "\n"] if header else []
         for start in range(0, len(self), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            fields = [texts.take(to_arrow(codes[rows])) for texts, codes in columns]
-            pieces.append(text_bytes(pc.binary_join_element_wise(*fields, comma)))
-        return b"".join(pieces)
+            columns = [texts.take(codes[start : start + _ROWS_AT_ONCE]) for texts, codes in merged]
+            pieces.append("".join(np.column_stack(columns).ravel().tolist()))
+        return b"".join(piece.encode(errors="replace") for piece in pieces)
 
 
 def joined(sheets: Sequence[Sheet], path: str) -> Sheet:
@@ -148,7 +149,20 @@ def _quote(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _quoted(cells: Cells) -> pa.Array:
-    if not cells.has(b'",\r\n'):
-        return cells.texts
-    return text_array([_quote(text) for text in cells.texts.to_pylist()])
+def _merged(fields: Iterator[Field]) -> Iterator[Field]:
+    """Neighbouring fields with few combinations become one, which leaves fewer pieces to join."""
+    texts, codes = next(fields)
+    for own, own_codes in fields:
+        if len(texts) * len(own) <= _REPEATS * len(codes):
+            pairs = codes.astype(np.intp) * len(own) + own_codes
+            seen = np.zeros(len(texts) * len(own), bool)
+            seen[pairs] = True
+            used = seen.nonzero()[0]
+            if len(used) <= len(codes) // _REPEATS:
+                places = np.empty(len(seen), np.int32)
+                places[used] = np.arange(len(used))
+                texts, codes = texts[used // len(own)] + own[used % len(own)], places.take(pairs)
+                continue
+        yield texts, codes
+        texts, codes = own, own_codes
+    yield texts, codes

@@ -222,6 +222,11 @@ def test_cells_are_written_back_unchanged(saved):
     assert sheet.to_csv([extra]) == b'a,b,"c, d"\n4.0,?,\n007,"x, ""y""\nz","p,q"\n'
 
 
+def test_a_long_table_is_written_back_unchanged():
+    path = Path(__file__).parents[2] / "benchmarks/data/tables/mushroom.csv"
+    assert read_sheet(path).to_csv() == path.read_bytes()
+
+
 def test_a_csv_file_loads_no_pandas(saved):
     code = "import sys; from ruledsl.files.tables import *; sheet = read_sheet(sys.argv[1]);"
     code += "sheet.to_csv(sheet.table().columns); sys.exit('pandas' in sys.modules)"
