@@ -11,21 +11,17 @@ from benchmarks import harness
 TOLERANCE = 1e-9
 
 
-def true_atoms(state):
-    return frozenset(a for a in state.replace(", ", ",").split(" & ") if a and a[0] != "~")
+def true_atoms(state, predicates):
+    """As PDDLGym lists them: types are not atoms there."""
+    atoms = state.replace(", ", ",").split(" & ")
+    return frozenset(atom for atom in atoms if atom.partition("(")[0] in predicates)
 
 
-def next_states(kb, action, given):
-    states = kb.predict(do=action, given=given, states=True).to_json()["states"]
-    found = Counter()
-    for entry in states:
-        found[true_atoms(entry["state"])] += entry["probability"]
-    return found
-
-
-def agrees(kb, step, first):
+def agrees(kb, step, first, predicates):
     given = [*step["state"], *(f"~{atom}" for atom in first.difference(step["state"]))]
-    difference = next_states(kb, step["action"], given)
+    difference = Counter()
+    for entry in kb.predict(do=step["action"], given=given, states=True).to_json()["states"]:
+        difference[true_atoms(entry["state"], predicates)] += entry["probability"]
     for chance, atoms in step["next"]:
         difference[frozenset(atoms)] -= chance
     return all(abs(error) < TOLERANCE for error in difference.values())
@@ -42,11 +38,9 @@ def judge(line, counts):
     counts["clean"] += not alone.lint() and not kb.lint()
     if "failed" in line:
         return f"PDDLGym cannot run it: {line['failed']}"
-    steps = line["steps"]
-    first = frozenset(
-        str(literal).replace(", ", ",") for f in kb.program.facts for literal in f.literals
-    )
-    wrong = [step["action"] for step in steps if not agrees(kb, step, first)]
+    steps, predicates = line["steps"], line["predicates"]
+    first = true_atoms(" & ".join(map(str, kb.program.facts)), predicates)
+    wrong = [step["action"] for step in steps if not agrees(kb, step, first, predicates)]
     counts["run"] += 1
     counts["steps"] += len(steps)
     counts["changing"] += sum(any(s != step["state"] for _, s in step["next"]) for step in steps)

@@ -1,7 +1,7 @@
 ; A van delivers parcels. A rough road may flatten a tyre, and any drive may break a vase.
 (define (domain delivery)
   (:requirements :adl :derived-predicates :probabilistic-effects)
-  (:types vase - parcel place)
+  (:types place parcel - object vase - parcel)
   (:constants depot - place)
   (:predicates (at ?p - place) (road ?from ?to - place) (rough ?p - place) (flat)
                (lies ?x - parcel ?p - place) (loaded ?x - parcel) (broken ?x - parcel) (empty))

@@ -60,9 +60,8 @@ def successors(state, action, domain):
 
 
 def basic(state):
-    return state.with_literals(
-        a for a in state.literals if not a.predicate.is_derived and a.predicate.name != "="
-    )
+    kept = (a for a in state.literals if not a.predicate.is_derived and a.predicate.name != "=")
+    return sorted(text(atom.predicate.name, atom.variables) for atom in kept)
 
 
 def walk(domain, problem, count, derive):
@@ -83,9 +82,9 @@ def walk(domain, problem, count, derive):
             continue
         states = sorted(chances, key=lambda s: sorted(s.literals))
         yield {
-            "state": atoms(basic(state), domain),
+            "state": basic(state),
             "action": text(action.predicate.name, action.variables),
-            "next": [[chances[s], atoms(basic(s), domain)] for s in states],
+            "next": [[chances[s], basic(s)] for s in states],
         }
         (following,) = rng.choices(states, [chances[s] for s in states])
         idle = idle + 1 if following.literals == state.literals else 0
@@ -135,6 +134,13 @@ def borrow(place, source, scratch):
     return copied
 
 
+def retyped(path, scratch):
+    """PDDLGym misreads the objects of a type called `default`."""
+    copied = Path(scratch, path.name)
+    copied.write_text(path.read_text().replace("default", "thing"))
+    return copied
+
+
 def main(scratch, *names):
     for source in sorted(ROOT.glob("*.pddl")):
         if source.stem in names or not names:
@@ -143,8 +149,11 @@ def main(scratch, *names):
             problems.sort(key=lambda path: (path.stat().st_size, path))
             if source.stem in BORROWED:
                 problems = [borrow(problems[0], source, scratch)]
+            if "(:types default)" in source.read_text():
+                source, problems = retyped(source, scratch), [retyped(problems[0], scratch)]
             line = {"domain": str(source), "problem": str(problems[0])}
             try:
+                line["predicates"] = list(read_domain(source).predicates)
                 line["steps"] = steps(source, problems[0])
             except Exception as error:
                 line["failed"] = repr(error)

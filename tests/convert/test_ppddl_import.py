@@ -51,10 +51,11 @@ def problem(start=""):
 def test_the_example_agrees_with_plado():
     kb = ruledsl.import_model(*DELIVERY)
     text, start = (path.read_text() for path in DELIVERY)
-    empty = "(forall (?x - parcel) (not (loaded ?x)))"  # plado cannot run `:derived`
-    text = text.replace(f"(:derived (empty) {empty})", "").replace(
-        "(flat) (empty)", f"(flat) {empty}"
-    )
+    # plado cannot run `:derived`, and loses plain effects that stand beside `when`.
+    empty, move = "(forall (?x - parcel) (not (loaded ?x)))", "(not (at ?from)) (at ?to)"
+    text = text.replace(f"(:derived (empty) {empty})", "")
+    text = text.replace("(flat) (empty)", f"(flat) {empty}")
+    text = text.replace(move, f"(when (at ?from) (and {move}))")
     planner = Planner(text, start)
     plan = [("load", "urn", "depot"), ("drive", "depot", "farm"), ("mend",), ("unload", "farm")]
     plan += [("mend",), ("drive", "farm", "depot"), ("load", "book", "farm")]
@@ -229,3 +230,16 @@ def test_a_blow_up_is_refused(imported, part):
     parts = " ".join(part.format(n) for n in range(60))
     with pytest.raises(ruledsl.LimitError, match="`a` splits into too many cases"):
         imported(wide(60, effect=f"(probabilistic 0.5 (and {parts}))"))
+
+
+@pytest.mark.parametrize(("start", "apart"), [("(ball m) (ball n)", False), ("(ball m)", True)])
+def test_a_type_and_a_predicate_of_one_name(imported, start, apart):
+    kb = imported(
+        """(define (domain d) (:types ball) (:predicates (ball ?x - ball) (held ?x - ball))
+        (:action take :parameters (?x - ball) :effect (held ?x)))""",
+        f"(define (problem p) (:domain d) (:objects m n - ball) (:init {start}))",
+    )
+    marginals = kb.predict(do="take(n)").to_json()["marginals"]
+    assert "held(n)" in marginals
+    assert ("ball-type(n)" in marginals, "ball(n)" not in marginals) == (apart, apart)
+    assert not kb.lint()

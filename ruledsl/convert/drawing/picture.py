@@ -16,7 +16,7 @@ Kind = Literal["variable", "source", "conflict", "quiet", "rule"]
 LABEL_WIDTH = 48
 LONGEST_LABEL = 300
 
-_MERMAID_MARKUP = re.compile(r"[^\w ,.:=!()\[\]'-]|(?<![^\W_])_|:(?! )|(?<=\])\(")
+_MERMAID_MARKUP = re.compile(r"[^\w ,.:=!+()\[\]'-]|(?<![^\W_])_|:(?! )|(?<=\])\(")
 
 _COLOURS: dict[Kind, tuple[str, str]] = {
     "variable": ("#ffffff", "#333333"),

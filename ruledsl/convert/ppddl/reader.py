@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ruledsl.convert.ppddl import forms
-from ruledsl.convert.ppddl.effects import When, changes
+from ruledsl.convert.ppddl.effects import Together, When, changes
 from ruledsl.convert.ppddl.expressions import Expressions, type_predicates
 from ruledsl.convert.ppddl.forms import Form, Group, Word, operands, typed_list, unsupported
 from ruledsl.convert.ppddl.formulas import all_of, conjuncts, fresh, literals
@@ -42,20 +42,30 @@ def read(files: Sequence[Block]) -> Task:
     if "domain" not in titles:
         hint = "give its domain too: ruledsl import DOMAIN.pddl PROBLEM.pddl"
         raise fault("pddl", "a problem cannot be read alone", titles["problem"].span, hint)
+    task = _task(titles, sections, actions, shared=set())
+    if shared := _types_as_predicates(task):
+        task = _task(titles, sections, actions, shared)
+    task.warnings[:0] = warnings
+    return task
+
+
+def _task(
+    titles: dict[str, Word], sections: dict[str, list[Group]], actions: list[str], shared: set[str]
+) -> Task:
+    """`shared` are the types that are one with the predicates of their names."""
 
     def content(keyword: str) -> list[Form]:
         return [form for section in sections[keyword] for form in section.rest]
 
     task = Task(titles["domain"].text, titles["problem"].text if "problem" in titles else None)
-    task.warnings = warnings
     for named in map(forms.word, content(":domain")):
         if named.text != task.domain:
             message = f"the problem is for the domain {named.text}, not {task.domain}"
             task.warnings.append(Diagnostic("other-domain", message, named.span, "", "warning"))
     declared = _predicates(task, content(":predicates"))
-    actions += [forms.word(form).text for form in content(":actions")]
+    actions = [*actions, *(forms.word(form).text for form in content(":actions"))]
     task.action_predicates = {name: task.predicates[name] for name in actions if name in declared}
-    _types(task, sections[":types"])
+    _types(task, sections[":types"], shared)
     _objects(task, [*sections[":constants"], *sections[":objects"]])
     task.axioms = [_axiom(task, section, declared) for section in sections[":derived"]]
     for section in sections[":action"]:
@@ -66,6 +76,24 @@ def read(files: Sequence[Block]) -> Task:
         goal = all_of([expressions.condition(form, {}) for form in content(":goal")])
         task.goal = Axiom(Atom("goal"), goal, sections[":goal"][0].span)
     return task
+
+
+def _types_as_predicates(task: Task) -> set[str]:
+    """The types with a predicate of their name that always holds of just their objects."""
+    names = {name for name in task.types if task.types[name] and task.predicates.get(name) == 1}
+    if not names:
+        return names
+    certain = [part for part in task.start if isinstance(part, Literal)]
+    others = [part for part in task.start if not isinstance(part, Literal)]
+    varying = Together((*others, *(operator.effect for operator in task.operators)))
+    names -= {literal.atom.name for _, literal in changes(varying)}
+    names -= {*task.action_predicates, *(axiom.head.name for axiom in task.axioms)}
+    return {
+        name
+        for name in names
+        if {e.atom.args[0] for e in certain if e.atom.name == name and e.value == TRUE}
+        == {one for one, types in task.objects.items() if task.types[name][0] in types}
+    }
 
 
 def _sort(definition: Group, titles: dict[str, Word], sections: dict[str, list[Group]]) -> None:
@@ -107,7 +135,7 @@ def _predicates(task: Task, listed: list[Form]) -> dict[str, list[tuple[Word, ..
     return declared
 
 
-def _types(task: Task, sections: list[Group]) -> None:
+def _types(task: Task, sections: list[Group], shared: set[str]) -> None:
     parents: dict[str, list[str]] = {}
     for section in sections:
         for name, kinds in typed_list(section.rest):
@@ -118,7 +146,8 @@ def _types(task: Task, sections: list[Group]) -> None:
             parents.update({kind.text: [] for kind in kinds if kind.text not in parents})
     parents.pop("object", None)
     taken = {*task.predicates, *parents}
-    own = {t: fresh(f"{t}-type", taken) if t in task.predicates else t for t in parents}
+    clashing = task.predicates.keys() - shared
+    own = {t: fresh(f"{t}-type", taken) if t in clashing else t for t in parents}
     for kind in parents:
         line = [kind]
         for ancestor in line:

@@ -54,6 +54,12 @@ def import_ppddl(files: Sequence[Block], limits: Limits) -> Imported:
         )
         sections.append([*definitions.take()])
     lines: Lines = [f"The domain {task.domain}."]
+    if task.action_predicates:
+        lines.append(
+            "Its actions are those of (:actions ...). Other parameters take whatever fits."
+        )
+    if shared := [name for name in task.type_predicates if name in task.predicates]:
+        lines.append(f"A type is one with the predicate of its name: {', '.join(shared)}.")
     lines += [f"Its {note.message}." for note in task.warnings if note.code == "left-out"]
     for section in filter(None, [_declarations(sections), *sections]):
         lines += ["", *section]

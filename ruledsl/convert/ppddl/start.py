@@ -16,12 +16,13 @@ from ruledsl.syntax.tree import Atom, Fact, Literal, ObjectDeclaration, Percept,
 def start(task: Task, limits: Limits) -> Iterator[Statement]:
     if untyped := tuple(name for name, types in task.objects.items() if not types):
         yield ObjectDeclaration(untyped)
-    for name, types in task.objects.items():
-        if types:
-            yield Fact((Percept(1, tuple(Literal(Atom(kind, (name,))) for kind in types)),))
+    for name, own in task.objects.items():
+        if own:
+            yield Fact((Percept(1, tuple(Literal(Atom(kind, (name,))) for kind in own)),))
     parts = list(_parts(Together(tuple(task.start))))
     certain = {part: None for part in parts if isinstance(part, Literal) and part.value == TRUE}
-    yield from (Fact((Percept(1, (literal,)),), span=literal.span) for literal in certain)
+    types = task.type_predicates
+    yield from (Fact((Percept(1, (e,)),), span=e.span) for e in certain if e.atom.name not in types)
     for group in _overlapping([part for part in parts if isinstance(part, Chance)]):
         yield from _uncertain(Together(tuple(group)), certain, limits)
 
