@@ -5,9 +5,10 @@ from typing import Any
 from attrs import evolve
 
 from ruledsl.display.parts import Styled
+from ruledsl.program.asking import query
 from ruledsl.repl.editing import change
 from ruledsl.repl.session import Session, State, counted, refusal
-from ruledsl.syntax.tree import TOLERANCE
+from ruledsl.syntax.tree import TOLERANCE, Literal
 
 
 def do(session: Session, action: str) -> None:
@@ -48,14 +49,19 @@ def simulate(session: Session, **settings: Any) -> None:
 
 def see(session: Session, conjunction: str) -> None:
     """Keep the states in which this holds."""
+    program = session.draft.program
+    for one in query(program, conjunction).conditions:
+        if isinstance(one, Literal) and one.atom.name in program.concluded:
+            message = f"belief rules conclude {one.atom.name}, and they change no state"
+            raise refusal(message, "type it as a fact instead")
     state = session.state
     _move(session, evolve(state, world=state.present.see(conjunction)))
 
 
 def state(session: Session, conjunction: str, states: bool) -> None:
     """What probably holds now."""
-    query = [conjunction] if conjunction else []
-    session.console.show(session.state.present.prediction(query, states))
+    asked = [conjunction] if conjunction else []
+    session.console.show(session.state.present.prediction(asked, states))
 
 
 def reset(session: Session) -> None:

@@ -16,7 +16,7 @@ from ruledsl.repl.editing import numbered, statement_in
 from ruledsl.repl.session import Session, refusal
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Block
+from ruledsl.syntax.diagnostics import NOWHERE, Block, RuleError
 from ruledsl.syntax.lexer import tokens
 from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import ActionRule, Atom, BeliefRule, Definition, Item, Literal, Query, Var
@@ -55,15 +55,33 @@ def _query(session: Session, text: str) -> tuple[Query, bool | None]:
     types = {token.type for token in tokens(Block("", 1, text))}
     chosen = numbered(session.draft, text)
     if not chosen and types.isdisjoint(("ARROW", "DEFINED_AS")):
-        return asking.query(program, _quantified(text, program), "<conditions>"), None
+        return _checked(program, _quantified(text, program)), None
     rule, *others = chosen or [statement_in(text)]
     if others or not isinstance(rule, BeliefRule | ActionRule | Definition | Item):
         raise refusal("expected one rule, or conditions", "write :match 3, or :match On(x, y)")
     terms = [term for condition in rule.conditions for term in condition.terms]
     rewrite = Normaliser.of(terms, program.signatures, program.defined)
     variables = (*dict.fromkeys(t for t in terms if isinstance(t, Var)), *rewrite.variables)
+    for one in rule.conditions:
+        if isinstance(one, Literal):
+            if one.lag and one.lag not in _lags(program):
+                raise refusal("no rule here looks that far back", "add the rule, then match it")
+            own = tuple(dict.fromkeys(term for term in one.terms if isinstance(term, Var)))
+            _checked(program, program.show(Query((evolve(one, lag=0),), own)))
     acting = None if isinstance(rule, Definition) else not isinstance(rule, BeliefRule)
     return Query(rewrite.conditions(rule.conditions), variables), acting
+
+
+def _lags(program: Program) -> set[int]:
+    conditions = (one for rule in program.action_rules for one in rule.conditions)
+    return {one.lag for one in conditions if isinstance(one, Literal)}
+
+
+def _checked(program: Program, text: str) -> Query:
+    try:
+        return asking.query(program, text)
+    except RuleError as error:  # the text is no longer quite what was typed
+        raise RuleError(*(evolve(fault, span=NOWHERE) for fault in error.diagnostics)) from None
 
 
 def _quantified(text: str, program: Program) -> str:
