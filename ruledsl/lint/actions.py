@@ -16,7 +16,7 @@ _OTHER: dict[Term, Term] = {TRUE: FALSE, FALSE: TRUE}
 
 def effect_in_conditions(survey: Survey) -> Iterator[Finding]:
     for rule in survey.action_rules:
-        read = {one.atom.name for one in rule.conditions if type(one) is Literal}
+        read = set(survey.names[id(rule)])
         for effect in rule.outcomes[0].effects:
             if effect.atom.name not in read:
                 continue

@@ -50,7 +50,7 @@ def _is_evidence(name: str, rules: list[BeliefRule], survey: Survey) -> bool:
 
 def _cycles(survey: Survey) -> dict[str, int]:
     reads = {
-        name: [c.atom.name for rule in rules for c in rule.conditions if type(c) is Literal]
+        name: [one for rule in rules for one in survey.names[id(rule)]]
         for name, rules in survey.concluding.items()
     }
     return {name: n for n, names in enumerate(strong_components(reads)) for name in names}
@@ -144,7 +144,7 @@ def settled(
     program = survey.program
     read = {c.atom.name for c in both.conditions if isinstance(c, Literal)}
     return any(
-        read.issuperset([c.atom.name for c in rule.conditions if type(c) is Literal])
+        read.issuperset(survey.names[id(rule)])
         and all(rule is not one for one in pair)
         and covers(both, rule, program)
         and any(overriding(rule, one, program) for one in pair)

@@ -71,8 +71,8 @@ def _removal(body: Body, condition: Condition) -> Edit | None:
 def self_support(survey: Survey) -> Iterator[Finding]:
     for rule in survey.belief_rules:
         atom = rule.conclusion.atom
-        for one in rule.conditions:
-            if type(one) is Literal and one.atom.name == atom.name and one.atom == atom:
+        for one in rule.conditions if atom.name in survey.names[id(rule)] else ():
+            if type(one) is Literal and one.atom == atom:
                 yield Finding(
                     f"this rule reads {atom}, the very variable that it concludes",
                     one.span,

@@ -35,7 +35,7 @@ def missed_exception(survey: Survey) -> Iterator[Finding]:
     for name, rules in survey.concluding.items():
         if len(rules) < 2:
             continue
-        read = {c.atom.name for rule in rules for c in rule.conditions if type(c) is Literal}
+        read = {one for rule in rules for one in survey.names[id(rule)]}
         if read.isdisjoint(wider_names) or links.keys().isdisjoint(read):
             continue
         if len({chance_of(rule, survey.signatures) for rule in rules}) > 1:

@@ -60,7 +60,7 @@ def nested_actions(survey: Survey) -> list[tuple[ActionRule, ActionRule]]:
     for action, rules in by_action.items():
         always = by_action.get(None, []) if action else []
         if len(rules) <= FEW and not crowded:
-            reads = [(rule, _names(rule)) for rule in rules + always]
+            reads = [(rule, set(survey.names[id(rule)])) for rule in rules + always]
             pairs += [
                 (rule, other)
                 for rule, own in reads[: len(rules)]

@@ -26,7 +26,7 @@ def racing_values(survey: Survey) -> Iterator[Finding]:
         rivals = [own + always if action else own for action, own in by_action.items()]
         reported: set[int] = set()
         # A race is sure if the conditions are the same, or the file's facts meet them all.
-        sure = [*alike(by_action.values(), trigger_rows)]
+        sure = [*alike(by_action.values(), trigger_rows, survey)]
         if survey.stated:
             sure += ([rule for rule in own if _applies_now(rule, survey)] for own in rivals)
         for own in sure:

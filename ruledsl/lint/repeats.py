@@ -39,7 +39,7 @@ def duplicate_rule(survey: Survey) -> Iterator[Finding]:
             note = "" if same[0].certain else ", so its effect gets a second chance"
             yield from _copies([same], "rule", _copy_is_idle(same[0], survey), note)
     lines = grouped(survey.definitions, lambda line: line.head.name).values()
-    yield from _copies(alike(lines, _definition_rows), "line", True)
+    yield from _copies(alike(lines, _definition_rows, survey), "line", True)
 
 
 def duplicate_fact(survey: Survey) -> Iterator[Finding]:
@@ -138,7 +138,7 @@ def impossible_total(survey: Survey) -> Iterator[Finding]:
 
 
 def _same_conditions(survey: Survey) -> list[Sequence[BeliefRule]]:
-    return alike(survey.concluding.values(), _belief_rows)
+    return alike(survey.concluding.values(), _belief_rows, survey)
 
 
 def _same_changes(survey: Survey) -> list[Sequence[ActionRule]]:
@@ -146,7 +146,7 @@ def _same_changes(survey: Survey) -> list[Sequence[ActionRule]]:
         names = [effect.atom.name for outcome in rule.outcomes for effect in outcome.effects]
         return rule.action and rule.action.name, min(names)
 
-    return alike(grouped(survey.action_rules, kind).values(), _action_rows)
+    return alike(grouped(survey.action_rules, kind).values(), _action_rows, survey)
 
 
 def _belief_rows(rule: BeliefRule) -> list[Row]:

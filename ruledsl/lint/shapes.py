@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from ruledsl.lint.survey import Body, grouped
+from ruledsl.lint.survey import Body, Survey, grouped
 from ruledsl.program.implication import mirrored
 from ruledsl.syntax.tree import ActionRule, Comparison, Condition, Literal, Term, Var
 
@@ -14,9 +14,13 @@ Row = tuple[Hashable, tuple[Term, ...]]
 B = TypeVar("B", bound=Body)
 
 
-def alike(groups: Iterable[Sequence[B]], rows: Callable[[B], list[Row]]) -> list[Sequence[B]]:
+def alike(
+    groups: Iterable[Sequence[B]], rows: Callable[[B], list[Row]], survey: Survey
+) -> list[Sequence[B]]:
     """The sets of several statements, within each group, whose `rows` are the same."""
-    similar = _split(_split(groups, _tests), lambda body: _sketch(rows(body)))
+    names = survey.names
+    similar = _split(groups, lambda body: frozenset(names[id(body)]))
+    similar = _split(_split(similar, _tests), lambda body: _sketch(rows(body)))
     # Each key is slower than the one before. Without logical variables, a sketch is exact.
     exact: list[Sequence[B]] = []
     for group in similar:

@@ -12,7 +12,7 @@ from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
-from ruledsl.syntax.tree import ActionDeclaration, Atom, Literal, ObjectDeclaration
+from ruledsl.syntax.tree import ActionDeclaration, Atom, ObjectDeclaration
 
 _NO_MARKS = str.maketrans("", "", "-_ ")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
@@ -20,15 +20,14 @@ SHORTEST = 4  # among shorter words, most near misses are words too
 
 
 def similar_name(survey: Survey) -> Iterator[Finding]:
-    literals = [*survey.stated, *survey.results, *survey.conditions]
-    yield from _variables(survey, literals)
+    yield from _variables(survey)
     yield from _actions(survey)
-    yield from _values(survey, literals)
+    yield from _values(survey)
     if survey.has_arguments:
-        yield from _objects(survey, literals)
+        yield from _objects(survey)
 
 
-def _variables(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
+def _variables(survey: Survey) -> Iterator[Finding]:
     uses = Counter(survey.declared)
     uses.update([one.atom.name for one in chain(survey.stated, survey.results)])
     uses.update(survey.reads)
@@ -42,7 +41,7 @@ def _variables(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
         if signatures[name].arity == signatures[meant].arity
     }
     if found:
-        places = {one.atom.name: one.atom.span for one in reversed(literals)}
+        places = {one.atom.name: one.atom.span for one in reversed(survey.literals)}
         for name, meant in found.items():
             yield _finding("variable", name, places[name], meant, signatures[meant].span)
 
@@ -57,7 +56,7 @@ def _actions(survey: Survey) -> Iterator[Finding]:
                 yield _finding("action", name, first[name].span, meant, first[meant].span)
 
 
-def _values(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
+def _values(survey: Survey) -> Iterator[Finding]:
     unlisted = {
         name
         for name, signature in survey.signatures.items()
@@ -65,7 +64,7 @@ def _values(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
     }
     if not unlisted:
         return
-    valued = [one for one in literals if one.atom.name in unlisted]
+    valued = [one for one in survey.literals if one.atom.name in unlisted]
     for own in grouped(valued, lambda one: one.atom.name).values():
         uses = Counter(filter(_is_word, [one.value for one in own]))
         if found := slips(uses, ()):
@@ -74,13 +73,13 @@ def _values(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
                 yield _finding("value", name, places[name], meant, places[meant])
 
 
-def _objects(survey: Survey, literals: list[Literal]) -> Iterator[Finding]:
+def _objects(survey: Survey) -> Iterator[Finding]:
     lines = survey.written(ObjectDeclaration)
     declared = {name: line.span for line in lines for name in line.objects}
     named = set(filter(_is_word, survey.program.objects)) - survey.program.unnamed
     if len(named) < 2:
         return
-    atoms: list[Atom] = [*(one.atom for one in literals), *survey.actions]
+    atoms: list[Atom] = [*(one.atom for one in survey.literals), *survey.actions]
     terms = chain(declared, [t for atom in atoms for t in atom.args])
     uses = Counter([t for t in terms if type(t) is str and t in named])
     if found := slips(uses, declared.keys() | survey.loaded_objects):

@@ -113,17 +113,13 @@ def unknown_negation(survey: Survey) -> Iterator[Finding]:
     program = survey.program
     if not survey.belief_rules:
         return
-    negated = {one.atom.name for one in survey.conditions if one.value == FALSE}
-    names = {
-        name
-        for name in negated - survey.changing.keys()
-        if (name in survey.given or name in survey.concluding)
-        and survey.signatures[name].yes_no
-        and all(
-            rule.probability == 1 and rule.conclusion.value == TRUE
-            for rule in survey.concluding.get(name, ())
-        )
+    names = (survey.given | survey.concluding.keys()) - survey.changing.keys()
+    names -= {
+        rule.conclusion.atom.name
+        for rule in survey.belief_rules
+        if rule.probability < 1 or rule.conclusion.value != TRUE
     }
+    names = {name for name in names if name in survey.reads and survey.signatures[name].yes_no}
     names -= {table.name for table in program.tables if table.probabilities is not None}
     for fact in program.facts if names else ():
         for percept in fact.alternatives:
@@ -133,7 +129,7 @@ def unknown_negation(survey: Survey) -> Iterator[Finding]:
         return
     stated = {one.atom for one in survey.stated if one.atom.name in names}
     for rule in survey.belief_rules:
-        for one in rule.conditions:
+        for one in () if names.isdisjoint(survey.names[id(rule)]) else rule.conditions:
             if (
                 type(one) is Literal
                 and one.value == FALSE

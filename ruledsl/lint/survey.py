@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeVar
 
 from ruledsl.program.model import Program
@@ -92,11 +93,27 @@ class Survey:
         return *self.belief_rules, *self.action_rules, *self.definitions, *self.program.items
 
     @cached_property
+    def names(self) -> dict[int, list[str]]:
+        """The names that each body reads, by its id. Most checks need look no deeper."""
+        return {
+            id(body): [one.atom.name for one in body.conditions if type(one) is Literal]
+            for body in self.bodies
+        }
+
+    @cached_property
     def knotted(self) -> list[Body]:
         """The few bodies whose conditions could clash, or imply each other."""
         bounded = {n for n, s in self.signatures.items() if s.closed and not s.yes_no}
         bounded |= {name for name, kind in self.program.defined.items() if kind == "count"}
-        return [body for body in self.bodies if _knotted(body, bounded)]
+        return [
+            body
+            for body in self.bodies
+            if (
+                len(set(names := self.names[id(body)])) < len(body.conditions)
+                or not bounded.isdisjoint(names)
+            )
+            and _knotted(body, bounded)
+        ]
 
     @cached_property
     def concluding(self) -> dict[str, list[BeliefRule]]:
@@ -115,7 +132,7 @@ class Survey:
     @cached_property
     def reads(self) -> Counter[str]:
         """How many conditions read each name."""
-        return Counter([condition.atom.name for condition in self.conditions])
+        return Counter(chain.from_iterable(self.names.values()))
 
     @cached_property
     def results(self) -> list[Literal]:
@@ -132,6 +149,10 @@ class Survey:
         """Every literal of a fact."""
         percepts = (percept for fact in self.program.facts for percept in fact.alternatives)
         return [literal for percept in percepts for literal in percept.literals]
+
+    @cached_property
+    def literals(self) -> list[Literal]:
+        return [*self.stated, *self.results, *self.conditions]
 
     @cached_property
     def actions(self) -> list[Atom]:

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from ruledsl.belief.beliefs import Beliefs
 
 SHOWN = 6
-INSTANCES = 200_000  # a hover must not hold up the editor
+WORK = 200_000  # a hover must not hold up the editor
 
 
 def hover(block: Block, offset: int, analysis: Analysis) -> str:
@@ -113,7 +113,9 @@ def _variable(atom: Atom, analysis: Analysis) -> Iterator[str]:
     pattern = Atom(atom.name, tuple(places))
     try:
         beliefs = _beliefs(program, str(pattern))
-    except RuleError:
+    except RuleError as error:
+        if isinstance(error, LimitError):
+            yield "The present belief would take too long here; `ruledsl infer` gives it."
         return
     hidden = analysis.survey.loaded_objects - set(atom.args)
     lines = []
@@ -126,5 +128,5 @@ def _variable(atom: Atom, analysis: Analysis) -> Iterator[str]:
 
 @lru_cache(4)
 def _beliefs(program: Program, pattern: str) -> "Beliefs":
-    limits = evolve(program.limits, instances=INSTANCES, cells=INSTANCES)
+    limits = evolve(program.limits, instances=WORK, cells=WORK, pairs=WORK)
     return KnowledgeBase(evolve(program, limits=limits)).infer(query=pattern)
