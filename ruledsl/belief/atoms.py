@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from ruledsl.belief.rulebook import Key
+from ruledsl.belief.ground_rules import Key
 from ruledsl.match.constants import Constants
 from ruledsl.match.index import Ids
 from ruledsl.match.relation import Relation

@@ -23,9 +23,12 @@ class Batches:
         self, net: Net, known: Mapping[int, Ids], count: int, queried: Sequence[int]
     ) -> None:
         self.net, self.known, self.count = net, known, count
-        self._values = {variable: net.value_ids(net.values(variable)) for variable in known}
+        self._given = np.array(list(known), np.intp)
+        self._values = np.empty((len(known), count), np.min_scalar_type(-len(net.constants)))
+        for place, (variable, codes) in enumerate(known.items()):
+            self._values[place] = np.append(net.value_ids(net.values(variable)), -1)[codes]
         self.fixed = net.source.copy()
-        self.fixed[[variable for variable, codes in known.items() if (codes >= 0).all()]] = True
+        self.fixed[self._given[(self._values >= 0).all(axis=1)]] = True
         concluded = net.concluding.sizes > 0
         self.nodes = self._behind(np.array(queried, np.intp)) & concluded & ~self.fixed
         self._checked = (concluded & self.fixed).nonzero()[0]
@@ -48,6 +51,8 @@ class Batches:
         """The settled beliefs, for one stretch of rows after another."""
         cyclic = any(len(level.cyclic) for level in self.schedule.levels)
         size = len(wiring.head) + len(wiring.factors.items) + len(wiring.variable)
+        if wiring.corrections:
+            size += 4 * len(wiring.corrections.size)
         step = max(_CELLS_AT_ONCE * min(len(self.schedule.levels) or 1, 10) // size, 1)
         for start in range(0, self.count, step):
             rows = slice(start, min(start + step, self.count))
@@ -61,15 +66,15 @@ class Batches:
             yield rows, state
 
     def _observed(self, wiring: Wiring, rows: slice, independent: bool) -> State:
-        cells, count = self.net.cells, rows.stop - rows.start
-        lower: Floats = wiring.given[:, None].repeat(count, 1)
-        given = np.zeros((len(wiring.first), count), np.bool_)
-        for variable, codes in self.known.items():
-            given[variable] = known = codes[rows] >= 0
-            own = cells.of[variable]
-            holding = cells.hold(own, self._values[variable][codes[rows]][None, :])
-            for side, holds in enumerate((holding, ~holding)):
-                lower[2 * own + side] = np.where(known, holds, wiring.given[2 * own + side, None])
+        values = self._values[:, rows]
+        lower: Floats = wiring.given[:, None].repeat(values.shape[1], 1)
+        given = np.zeros((len(wiring.first), values.shape[1]), np.bool_)
+        given[self._given] = known = values >= 0
+        owners, cells = self.net.cells.of.gather(self._given)
+        holding = self.net.cells.hold(cells, values[owners])
+        for side, holds in enumerate((holding, ~holding)):
+            propositions = 2 * cells + side
+            lower[propositions] = np.where(known[owners], holds, wiring.given[propositions, None])
         return State(wiring, lower, independent, given)
 
     def _run_apart(self, state: State) -> None:

@@ -11,12 +11,12 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.belief import printing
+from ruledsl.belief.ground_rules import Key
 from ruledsl.belief.ignored import MOST_IGNORED
 from ruledsl.belief.listing import EXACT, METHODS, Section
 from ruledsl.belief.lists import Lists
 from ruledsl.belief.net import Net
 from ruledsl.belief.printing import Piece
-from ruledsl.belief.rulebook import Key
 from ruledsl.display.parts import Grid, Interval, Part, Result, Styled, plain
 from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
 from ruledsl.match.constants import Constants
@@ -215,7 +215,7 @@ class Beliefs(Result):
         ]
         yield Grid(("proposition", "belief", "note"), rows, labelled=False)
         if not rows:
-            yield Styled("Nothing follows from these rules and facts.", "quiet")
+            yield Styled("Nothing follows. `explain` tells what a proposition lacks.", "quiet")
 
     def text(self, styled: bool = False) -> Iterator[str]:
         if len(self) <= 1000:

@@ -9,11 +9,12 @@ import numpy as np
 
 from ruledsl.belief.atoms import Atoms
 from ruledsl.belief.cells import ALWAYS, NEVER, Cells, Literals
+from ruledsl.belief.ground_rules import Key
 from ruledsl.belief.grounding import Grounding, Inputs
 from ruledsl.belief.instances import Block, Instances, block_literals, failing, ground_literals
 from ruledsl.belief.lists import Lists, joined
 from ruledsl.belief.net import Net
-from ruledsl.belief.rulebook import YES_NO, Key, Rulebook, rulebook
+from ruledsl.belief.rulebook import YES_NO, Rulebook, rulebook
 from ruledsl.belief.seeding import Sources
 from ruledsl.belief.sources import Arguments, Evidence
 from ruledsl.belief.thresholds import Thresholds

@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.belief.ground_rules import EQUAL, UNEQUAL
 from ruledsl.belief.lists import Floats, Lists, joined
-from ruledsl.belief.rulebook import EQUAL, OPEN, UNEQUAL, YES_NO
+from ruledsl.belief.rulebook import OPEN, YES_NO
 from ruledsl.limits import Limits
 from ruledsl.match.constants import Constants
 from ruledsl.match.index import Ids, Index, Mask, group

@@ -13,7 +13,7 @@ from ruledsl.syntax.tree import Var
 def closure(program: Program) -> Grounding | None:
     """All that follows, if the program is plain Datalog over the names that its rules read."""
     book = rulebook(program)
-    if len(book.ground.numbers) or (book.probabilities < 1).any():
+    if len(book.plans) < len(program.belief_rules) or (book.probabilities < 1).any():
         return None
     for plan in book.plans:
         conclusion = plan.rule.conclusion

@@ -24,7 +24,7 @@ def overridden(instances: Instances, wanted: Mask, limits: Limits) -> tuple[Ids,
     """The distinct (general, specific) pairs of wanted instances."""
     book = instances.book
     ground, others = book.overrides
-    specifics, generals = ([book.ground.numbers.searchsorted(side)] for side in ground)
+    specifics, generals = [ground[0]], [ground[1]]
     total = 0
     for override in others:
         specific, general = (

@@ -122,7 +122,11 @@ class Grounding:
     def matches(self) -> Iterator[tuple[Plan, Bindings, Ids]]:
         """Every instance of a rule with logical variables, once, and its conclusion's number."""
         plans = self.book.plans
-        for place, bindings in saturate([p.query for p in plans], self.growing, self._read):
+        views: dict[str, list[View]] = defaultdict(list)
+        for view in self.fixed:
+            views[view.name].append(view)
+        feeds = [views[plan.rule.conclusion.atom.name] for plan in plans]
+        for place, bindings in saturate([p.query for p in plans], self.growing, self._read, feeds):
             if bindings.size:
                 plan = plans[place]
                 rows = Relation(tuple([bindings.slot(slot) for slot in plan.head]), bindings.size)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple, cast
@@ -11,9 +10,10 @@ import numpy as np
 
 from ruledsl.belief.atoms import Atoms
 from ruledsl.belief.cells import Literals
+from ruledsl.belief.ground_rules import EQUAL, OPS
 from ruledsl.belief.grounding import Grounding
 from ruledsl.belief.lists import joined
-from ruledsl.belief.rulebook import EQUAL, OPS, Plan, Rulebook
+from ruledsl.belief.rulebook import Plan, Rulebook
 from ruledsl.belief.sources import Arguments, Evidence
 from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.constants import FALSE_ID
@@ -39,7 +39,7 @@ class Block(NamedTuple):
 
 
 class Instances:
-    """First come the ground rules, one instance each, and then the blocks."""
+    """First come the rows of the ground rules' table, and then the blocks."""
 
     def __init__(self, book: Rulebook, grounding: Grounding, folded: Collection[str]) -> None:
         self.book, self.folded = book, folded
@@ -64,15 +64,15 @@ class Instances:
         """The rule's first instance and its bindings, if it has any."""
         if block := self.blocks.get(number):
             return block.start, block.bindings
-        if self.book.program.belief_rules[number].variables:
-            return None
-        return bisect_right(self.book.ground.numbers, number) - 1, Bindings(
-            {}, 1, self.book.constants
-        )
+        start, bindings = self.book.ground.of_rule(number)
+        return (start, bindings) if bindings.size else None
 
     def substitution(self, instance: int) -> dict[Var, Constant]:
-        block = self.blocks.get(int(self.rule[instance]))
-        return block.bindings.substitution(instance - block.start) if block else {}
+        number = int(self.rule[instance])
+        if block := self.blocks.get(number):
+            return block.bindings.substitution(instance - block.start)
+        variables = self.book.program.belief_rules[number].variables
+        return dict(zip(variables, self.book.ground.bindings[instance], strict=True))
 
 
 def ground_literals(book: Rulebook, evidence: Evidence, atoms: Atoms) -> tuple[Literals, Literals]:

@@ -11,10 +11,11 @@ from attrs import frozen
 from ruledsl.belief.atoms import Atoms
 from ruledsl.belief.cells import UNNAMED, Cells
 from ruledsl.belief.exceptions import overridden
+from ruledsl.belief.ground_rules import OPS, UNEQUAL
 from ruledsl.belief.instances import Instances
 from ruledsl.belief.lists import Lists, distinct
 from ruledsl.belief.order import components, graph, live_instances
-from ruledsl.belief.rulebook import OPEN, OPS, UNEQUAL
+from ruledsl.belief.rulebook import OPEN
 from ruledsl.belief.seeding import Sources
 from ruledsl.belief.thresholds import Thresholds
 from ruledsl.belief.wiring import NOISE, Wiring, wire

@@ -72,7 +72,8 @@ def components(successors: Lists) -> Ids:
         labels: Ids = csgraph.connected_components(links, connection="strong")[1]
         return labels
     heads, starts = items.tolist(), successors.starts.tolist()
-    linked = {n: heads[starts[n] : starts[n + 1]] for n in successors.sizes.nonzero()[0].tolist()}
+    inner = (successors.sizes * np.bincount(items, minlength=count)).nonzero()[0].tolist()
+    linked = {node: heads[starts[node] : starts[node + 1]] for node in inner}
     labels = np.arange(count)
     for members in strong_components(linked):
         if len(members) > 1:

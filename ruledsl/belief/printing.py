@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ruledsl.belief.ground_rules import Key
 from ruledsl.belief.listing import Section
 from ruledsl.belief.lists import Floats, distinct
-from ruledsl.belief.rulebook import Key
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.match.index import Ids, group
 from ruledsl.syntax import printer

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.belief.ground_rules import GroundRules, Key, few_objects
 from ruledsl.belief.lists import Lists
 from ruledsl.belief.sources import Arguments
 from ruledsl.match.bindings import Slot
 from ruledsl.match.constants import Constants
 from ruledsl.match.goals import Scan
 from ruledsl.match.index import Ids
+from ruledsl.match.overriding import overriding
 from ruledsl.match.patterns import Goals
 from ruledsl.match.query import Query
 from ruledsl.program.model import Program, Signature
@@ -23,11 +25,6 @@ from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import BeliefRule, Literal, Var
 
-Key = tuple[str, Arguments]
-"""A ground atom, in a form that hashes fast."""
-
-OPS = ("=", "!=", "<", "<=", ">", ">=")
-EQUAL, UNEQUAL = 0, 1
 YES_NO, OPEN = 0, 1
 """The numbers of two domains; each closed name has a further one."""
 
@@ -73,41 +70,6 @@ class Domains:
         return Lists.sized(np.array(list(map(len, self._values))), np.concatenate(self._values))
 
 
-class GroundRules:
-    """The rules without logical variables, as a table. Its literals' columns: atom, op, value."""
-
-    def __init__(self, program: Program, constants: Constants) -> None:
-        self.atoms: dict[Key, int] = {}
-        self.defined: dict[Literal, list[int]] = defaultdict(list)
-        """For each condition on a defined atom, the rows of the rules that have it."""
-        atoms, defined, ops = self.atoms, program.defined, {op: i for i, op in enumerate(OPS)}
-        numbers: list[int] = []
-        sizes: list[int] = []
-        literals: list[Literal] = []
-        for number, rule in enumerate(program.belief_rules):
-            if not rule.variables:
-                conditions = cast(tuple[Literal, ...], rule.conditions)
-                if defined:
-                    for condition in conditions:
-                        if condition.atom.name in defined:
-                            self.defined[condition].append(len(numbers))
-                    conditions = tuple(c for c in conditions if c.atom.name not in defined)
-                numbers.append(number)
-                sizes.append(len(conditions))
-                literals += conditions
-        literals += [program.belief_rules[number].conclusion for number in numbers]
-        keys = cast(list[Key], [(one.atom.name, one.atom.args) for one in literals])
-        columns = (
-            np.array([atoms.setdefault(key, len(atoms)) for key in keys], np.int32),
-            np.array([ops[one.op] for one in literals], np.int8),
-            constants.ids(cast(list[Constant], [one.value for one in literals])),
-        )
-        self.numbers: Ids = np.array(numbers, np.int32)
-        self.sizes: Ids = np.array(sizes, np.intp)
-        self.conditions = tuple(column[: len(literals) - len(numbers)] for column in columns)
-        self.conclusions = tuple(column[len(literals) - len(numbers) :] for column in columns)
-
-
 class Rulebook:
     """Names that tables or logical variables reach are `relational`, and get a relation each.
 
@@ -115,15 +77,15 @@ class Rulebook:
     """
 
     @collector_paused()
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, program: Program, found: list[Override] | None = None) -> None:
+        self.program, self.found = program, found
         self.constants = Constants()
         self.domains = Domains(self.constants)
         rules = program.belief_rules
         self.probabilities = np.array([rule.probability for rule in rules], float)
         self.unconditional = np.array([not rule.conditions for rule in rules], bool)
         self.ground = GroundRules(program, self.constants)
-        self.plans = [self._plan(n, rule) for n, rule in enumerate(rules) if rule.variables]
+        self.plans = [self._plan(number, rules[number]) for number in self.ground.left]
         named = (x.atom.name for p in self.plans for x in (*p.literals, p.rule.conclusion))
         self.relational = dict.fromkeys((*named, *(table.name for table in program.tables)))
 
@@ -150,6 +112,7 @@ class Rulebook:
         own = self.program
         return (
             program.belief_rules is own.belief_rules
+            and (self.ground.objects is None or self.ground.objects == few_objects(program))
             and (program.limits, program.defined) == (own.limits, own.defined)
             and [table.name for table in program.tables] == [table.name for table in own.tables]
             # A fact can turn `X = v`, with a logical variable, into a test on a yes/no variable.
@@ -161,14 +124,24 @@ class Rulebook:
 
     @cached_property
     def overrides(self) -> tuple[Ids, list[Override]]:
-        """The (specific, general) rule numbers of overrides among ground rules, and the others."""
-        program, rules = self.program, self.program.belief_rules
-        with collector_paused():
-            found = overrides(rules, program.signatures, program.limits)
-        ground = [not rule.variables for rule in rules]
-        pairs = [(o.specific, o.general) for o in found if ground[o.specific] and ground[o.general]]
-        others = [o for o in found if not (ground[o.specific] and ground[o.general])]
-        return np.array(pairs, np.int32).reshape(-1, 2).T, others
+        """The (specific, general) rows of `ground` that override, and the overrides that are left."""
+        program, ground = self.program, self.ground
+        if self.found is None:
+            with collector_paused():
+                self.found = overrides(program.belief_rules, program.signatures, program.limits)
+        planned, varied = set(ground.left), [bool(rule.variables) for rule in program.belief_rules]
+        simple, bound, left = [], [], []
+        for one in self.found:
+            if one.specific in planned or one.general in planned:
+                left.append(one)
+            elif varied[one.specific] or varied[one.general]:
+                (s, specific), (g, general) = map(ground.of_rule, (one.specific, one.general))
+                winners, losers = overriding(one, specific, general, program.limits)
+                bound.append(np.array([winners + s, losers + g]))
+            else:
+                simple.append((one.specific, one.general))
+        rows = ground.numbers.searchsorted(np.array(simple, np.int32).reshape(-1, 2).T)
+        return np.concatenate([rows, *bound], axis=1), left
 
     def _plan(self, number: int, rule: BeliefRule) -> Plan:
         program = self.program
@@ -199,6 +172,7 @@ def rulebook(program: Program) -> Rulebook:
     for book in _recent:
         if book.serves(program):
             return book
-    book = Rulebook(program)
+    same = (book for book in _recent if book.program.belief_rules is program.belief_rules)
+    book = Rulebook(program, next((book.found for book in same), None))
     _recent[:] = [book]
     return book

@@ -10,8 +10,8 @@ import numpy as np
 from ruledsl.belief import facts
 from ruledsl.belief.atoms import Atoms
 from ruledsl.belief.cells import ALWAYS, Cells, Literals
+from ruledsl.belief.ground_rules import EQUAL, OPS
 from ruledsl.belief.lists import Floats
-from ruledsl.belief.rulebook import EQUAL, OPS
 from ruledsl.belief.sources import VAGUE, Entry, Evidence
 from ruledsl.belief.thresholds import Thresholds
 from ruledsl.match.index import Ids, Mask

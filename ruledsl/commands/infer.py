@@ -54,11 +54,14 @@ def command(
     if workers:
         raise click.UsageError("--scheduler goes with --data")
     beliefs = kb.infer(given, query, method=method, independent=independent)
-    if not as_json and output is None:
+    if beliefs and not as_json and output is None:
         show(beliefs)
         return
     warn(beliefs.warnings)
-    write(beliefs.json_text() if as_json else beliefs.text(), output, [kb.path])
+    if not beliefs and not as_json:  # the output holds propositions only
+        click.echo(beliefs, err=True)
+    lines = beliefs.json_text() if as_json else beliefs.text() if beliefs else ""
+    write(lines, output, [kb.path])
 
 
 def _rows(

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ruledsl.match.constants import Constants
-from ruledsl.match.index import Ids
+from ruledsl.match.index import Ids, Index
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Term, Var
 
@@ -19,12 +19,13 @@ Slot = str | int
 
 
 class Bindings:
-    __slots__ = ("columns", "constants", "size")
+    __slots__ = ("_indexes", "columns", "constants", "size")
 
     def __init__(self, columns: dict[str, Ids], size: int, constants: Constants) -> None:
         self.columns = columns
         self.size = size
         self.constants = constants
+        self._indexes: dict[tuple[Slot, ...], Index] | None = None
 
     def __repr__(self) -> str:
         return f"<Bindings: {self.size} rows of {', '.join(self.columns)}>"
@@ -45,6 +46,13 @@ class Bindings:
         column = np.empty(self.size, np.int32)
         column.fill(slot)
         return column
+
+    def index(self, slots: tuple[Slot, ...]) -> Index:
+        """An index on these columns, made once."""
+        self._indexes = self._indexes or {}
+        if slots not in self._indexes:
+            self._indexes[slots] = Index([self.slot(slot) for slot in slots])
+        return self._indexes[slots]
 
     def take(self, rows: Ids) -> Bindings:
         """The rows with these numbers, or under this mask."""

@@ -105,7 +105,8 @@ class Stratum:
             for name, arity in self.arities.items()
         }
         fixed = partial(_input, worlds, static)
-        for number, bindings in saturate(self._queries[static], growing, fixed):
+        feeds = [[(line.head.name, 0)] for line in self.lines]
+        for number, bindings in saturate(self._queries[static], growing, fixed, feeds):
             line = self.lines[number]
             rows = growing[line.head.name, 0]
             rows.add(self._head(number, bindings, static).columns, bindings.size)

@@ -14,10 +14,12 @@ def saturate(
     queries: Sequence[Query],
     growing: Mapping[Hashable, Growing],
     fixed: Callable[[Hashable], Relation],
+    feeds: Sequence[Sequence[Hashable]],
 ) -> Iterator[tuple[int, Bindings]]:
     """Yields a query's place and new bindings, until the caller stops adding rows to `growing`.
 
-    Every other relation comes from `fixed`.
+    `feeds` has the keys that each query's bindings may add to. Every relation that does not grow
+    comes from `fixed`.
     """
     readers: dict[Hashable, list[tuple[int, int]]] = {key: [] for key in growing}
     inputs: list[list[Relation]] = []
@@ -32,7 +34,9 @@ def saturate(
             yield number, query.run(inputs[number])
 
     seen = dict.fromkeys(growing, 0)
-    while changed := [key for key, rows in growing.items() if rows.size > seen[key]]:
+    fed = dict.fromkeys(growing)
+    while changed := [key for key in fed if growing[key].size > seen[key]]:
+        fed = {}
         for key in changed:
             start, end = seen[key], growing[key].size
             news = growing[key].rows(start, end)
@@ -47,5 +51,6 @@ def saturate(
                     if query.keep is None:
                         totals[number] += bindings.size
                         guard(totals[number], query.limits, query.span)
+                    fed.update(dict.fromkeys(feeds[number]))
                     yield number, bindings
             seen[key] = end

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ruledsl.limits import Limits
-from ruledsl.match.bindings import WORLD, Bindings
-from ruledsl.match.index import Ids, Index, spread
+from ruledsl.match.bindings import WORLD, Bindings, Slot
+from ruledsl.match.index import Ids, spread
 from ruledsl.match.query import guard
 from ruledsl.program.specificity import Override
 from ruledsl.syntax.diagnostics import NOWHERE, Span
@@ -16,12 +16,12 @@ def overriding(
     override: Override, specific: Bindings, general: Bindings, limits: Limits, span: Span = NOWHERE
 ) -> tuple[Ids, Ids]:
     """The rows of each specific instance and of a general one that it overrides in its world."""
-    own = list(general.of(override.substitution))
+    own: list[Slot] = [variable.name for variable in override.substitution]
     probe = list(specific.of(override.substitution.values()))
     if WORLD in specific.columns or not own:
-        own.append(general.slot(WORLD if WORLD in general.columns else 0))
+        own.append(WORLD if WORLD in general.columns else 0)
         probe.append(specific.slot(WORLD if WORLD in specific.columns else 0))
-    index = Index(own)
+    index = general.index(tuple(own))
     starts, counts = index.ranges(probe)
     guard(int(counts.sum()), limits, span)
     winners, places = spread(starts, counts)

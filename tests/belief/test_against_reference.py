@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ruledsl
-from ruledsl.belief import order
+from ruledsl.belief import ground_rules, order
 from ruledsl.belief.building import ground
 from ruledsl.belief.rows import Rows
 from ruledsl.belief.updating import local, update
@@ -47,6 +47,13 @@ def check(lines, independent):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_updating(seed):
     check(programs.program(seed), independent=seed % 4 == 0)
+
+
+@pytest.mark.parametrize("seed", range(300, 360))
+def test_bindings_listed_instead_of_matched(seed, monkeypatch):
+    monkeypatch.setattr(ground_rules, "MANY_RULES", 0)
+    monkeypatch.setattr(ground_rules, "_FEW_BINDINGS", 2 + seed % 3)
+    check(programs.program(seed), independent=False)
 
 
 @pytest.mark.parametrize("seed", range(15))
