@@ -6,7 +6,7 @@ from attrs import evolve
 from ruledsl.belief.building import ground
 from ruledsl.belief.exact import faults, findings
 from ruledsl.belief.exact.elimination import TooWide
-from ruledsl.belief.exact.method import fixed_in, require_network
+from ruledsl.belief.exact.job import fixed_in, require_network
 from ruledsl.belief.exact.model import Model
 from ruledsl.belief.exact.network import Network
 from ruledsl.belief.exact.parts import Parts

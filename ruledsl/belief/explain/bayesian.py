@@ -9,7 +9,7 @@ import numpy as np
 
 from ruledsl.belief.exact import bayes, faults
 from ruledsl.belief.exact.bayes import Evidence, Finding
-from ruledsl.belief.exact.method import fixed_in
+from ruledsl.belief.exact.job import fixed_in
 from ruledsl.belief.exact.model import Model
 from ruledsl.belief.exact.network import Flags
 from ruledsl.belief.exact.parts import Parts

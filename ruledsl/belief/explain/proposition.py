@@ -13,6 +13,7 @@ from ruledsl.belief.answers import Solution
 from ruledsl.belief.beliefs import Beliefs
 from ruledsl.belief.columns import Uses
 from ruledsl.belief.exact import faults
+from ruledsl.belief.exact.widening import widened
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.bayesian import Updating
 from ruledsl.belief.explain.tree import Tree
@@ -41,7 +42,7 @@ def explain(program: Program, literal: Literal, method: str, independent: bool) 
     else:
         beliefs = solution.answer([atom], method)
         if any(belief.method == "exact" for belief in beliefs):
-            roots = [_exact(tree, literal, variable)]
+            roots = [_exact(tree, literal)]
         else:
             roots = _likeliest(tree, literal, variable)
             roots += tree.continuations()
@@ -72,8 +73,9 @@ def _source(tree: Tree, literal: Literal, variable: int) -> Reason:
     return evolve(root, children=tuple(phrases.some(own[net.live[own]].tolist(), unheard, "rules")))
 
 
-def _exact(tree: Tree, literal: Literal, variable: int) -> Reason:
-    net = tree.net
+def _exact(tree: Tree, literal: Literal) -> Reason:
+    net = widened(tree.net)
+    variable = net.atoms.find(literal.atom)
 
     def context(instance: int) -> list[Reason]:
         rule, binding = phrases.rule_of(net, instance), net.substitution(instance)
@@ -95,8 +97,7 @@ def _exact(tree: Tree, literal: Literal, variable: int) -> Reason:
     passing = [literal.op == "!=" if v is None else passes(v, literal.op, bound) for v in posterior]
     belief = number(float(np.dot(passing, list(posterior.values()))))
     children = updating.reasons(tree.program.show(literal), np.array(passing))
-    tree.used.update(updating.variables)
-    tree.used.update(updating.circumstances)
+    tree.used.update(map(net.atoms.atom, (*updating.variables, *updating.circumstances)))
     children += _idle(tree, literal.atom)
     text = f"{tree.program.show(literal)}: {belief}, exact, by Bayes' rule"
     return Reason(text, detail, children=tuple(children))
@@ -139,7 +140,7 @@ def _notes(tree: Tree, atom: Atom, beliefs: Beliefs, method: str) -> Iterator[Re
 
 
 def _unused(tree: Tree, sources: Sequence[int], why: Sequence[Reason]) -> Reason:
-    tree.used.update(sources)
+    tree.used.update(map(tree.net.atoms.atom, sources))
     facts = [phrases.evidence(tree.net, source).text for source in sources[:MOST_IGNORED]]
     text = f"evidence against the arrows went unused: {faults.listed(facts)}"
     return Reason(
@@ -170,14 +171,14 @@ def _downstream(tree: Tree, start: Atom) -> list[int]:
 
 def _idle(tree: Tree, atom: Atom) -> list[Reason]:
     """The written facts on the same objects from which no rule leads to the atom."""
-    own, net, behind = set(atom.args), tree.net, Uses.of(tree.program).behind([atom.name])
+    own, behind = set(atom.args), Uses.of(tree.program).behind([atom.name])
     idle = [
         fact
         for fact in tree.program.facts
         if all(
             own.issuperset(one.atom.args) and one.atom.name not in behind for one in fact.literals
         )
-        and tree.used.isdisjoint(net.atoms.find(one.atom) for one in fact.literals)
+        and tree.used.isdisjoint(one.atom for one in fact.literals)
     ]
     if not idle:
         return []

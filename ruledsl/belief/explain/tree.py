@@ -45,7 +45,7 @@ class Tree:
         self.updated, self.net, self.program = updated, updated.net, updated.net.program
         self.lookup = Lookup(updated)
         self.proofs = Proofs(self.lookup)
-        self.used: set[int] = set()
+        self.used: set[Atom] = set()
         """The sources that the tree names."""
         self._where: dict[Literal, str] = {}
         self._deferred: deque[Literal] = deque()
@@ -95,7 +95,7 @@ class Tree:
         return [self.claim(literal, depth + 1) for literal in literals]
 
     def _fact(self, literal: Literal, variable: int) -> Reason:
-        self.used.add(variable)
+        self.used.add(literal.atom)
         fact = phrases.evidence(self.net, variable)
         kind = "a fact" if fact.span.path else "given"
         if fact.text == self.program.show(literal):
