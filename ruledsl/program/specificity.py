@@ -13,6 +13,7 @@ from ruledsl.program.implication import implies, plainly_true
 from ruledsl.program.model import Signature
 from ruledsl.program.subsets import EVERYTHING, FEW, Range, subset_pairs
 from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.diagnostics import LimitError
 from ruledsl.syntax.tree import (
     ORDERINGS,
     Atom,
@@ -62,14 +63,34 @@ def overrides(
     domains = {n: s.values for n, s in signatures.items() if beliefs and s.closed and not s.yes_no}
     limits = limits or Limits()
     judge = _Judge(domains, limits)
-    found = []
+    found: list[Override] = []
     for rivals in about.values():
-        for general, specific in judge.candidates([(rules[i], atom) for i, atom in rivals]):
-            (s, s_atom), (g, g_atom) = rivals[specific], rivals[general]
-            if s != g:
-                for substitution, unless in judge.ways(rules[s], s_atom, rules[g], g_atom):
-                    found.append(Override(s, g, s_atom, substitution, unless))
+        kinds = _alike(rules, rivals)
+        examples = [(rules[numbers[0]], atom) for numbers, atom in kinds]
+        weighed = 0
+        for general, specific in judge.candidates(examples):
+            (winners, atom), (losers, _) = kinds[specific], kinds[general]
+            if general == specific and len(winners) == 1:
+                continue
+            for way in judge.ways(*examples[specific], *examples[general]):
+                if (weighed := weighed + len(winners) * len(losers)) > limits.pairs:
+                    raise judge.refusal(*examples[specific], "leave out the more general rules")
+                found += (Override(s, g, atom, *way) for s in winners for g in losers if s != g)
     return found
+
+
+def _alike(rules: Sequence[Rule], rivals: list[tuple[int, Atom]]) -> list[tuple[list[int], Atom]]:
+    """Rivals that differ only in values and probabilities, which are judged as one."""
+    if len(rivals) <= FEW:
+        return [([number], atom) for number, atom in rivals]
+    kinds: dict[Hashable, tuple[list[int], Atom]] = {}
+    for number, atom in rivals:
+        rule = rules[number]
+        key: Hashable = rule.conditions, _acts_on(rule), atom
+        if rule.variables:  # any of its terms may replace a logical variable
+            key = key, *subjects(rule), frozenset(terms_of(rule))
+        kinds.setdefault(key, ([], atom))[0].append(number)
+    return list(kinds.values())
 
 
 def subjects(rule: Rule) -> Iterable[Atom]:
@@ -87,15 +108,17 @@ class _Judge:
     def candidates(self, rivals: Sequence[tuple[Rule, Atom]]) -> Iterable[tuple[int, int]]:
         """The places of each general and specific rival that an index cannot rule out."""
         if len(rivals) == 1:
-            return ()
+            return [(0, 0)]
         needs, offers = zip(*starmap(self.features, rivals), strict=True)
         ranges = self.ranges([rule for rule, _ in rivals]) if len(rivals) > FEW else ()
         most = self.limits.pairs
         if len(rivals) ** 2 > most and any(islice(subset_pairs(needs, offers, ranges), most, None)):
-            rule, atom = rivals[-1]
-            what = f"too many pairs of rules about {atom.name} may override each other"
-            raise self.limits.refusal("pairs", what, rule.span, "give each threshold both its ends")
+            raise self.refusal(*rivals[-1], "give each threshold both its ends")
         return subset_pairs(needs, offers, ranges)
+
+    def refusal(self, rule: Rule, atom: Atom, advice: str) -> LimitError:
+        what = f"too many pairs of rules about {atom.name} may override each other"
+        return self.limits.refusal("pairs", what, rule.span, advice)
 
     def ranges(self, rules: Sequence[Rule]) -> list[Range]:
         """What each rule lets pass of the name that they test against most numbers, if any."""
@@ -134,6 +157,12 @@ class _Judge:
                     needs.update(_constants(name, condition.atom))
                 if condition.op == "=" and not isinstance(value, Var):
                     needs.add((name, value))
+                    if (
+                        condition.atom.args
+                        and name not in self.domains
+                        and _is_ground(condition.atom)
+                    ):
+                        needs.add((condition.atom, value))
                     offers.add(name)
                 else:
                     needs.add(name)
@@ -213,6 +242,10 @@ class _Judge:
 
 def _acts_on(rule: Rule) -> Atom | None:
     return None if isinstance(rule, BeliefRule) else rule.action
+
+
+def _is_ground(atom: Atom) -> bool:
+    return not any(isinstance(term, Var) for term in atom.args)
 
 
 def _constants(role: Hashable, atom: Atom) -> Iterator[Hashable]:

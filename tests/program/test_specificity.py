@@ -101,3 +101,10 @@ def test_a_chain_past_the_limit_is_refused_but_bands_are_not():
     chain = ruledsl.parse("\n".join(f"T >= {n} -> H" for n in range(100))).program
     with pytest.raises(ruledsl.LimitError, match="--limit pairs=5000"):
         overrides(chain.belief_rules, chain.signatures, limits)
+
+
+def test_rules_with_the_same_conditions_are_judged_once():
+    rates = [f"-0.001-> C = v{n}" for n in range(100)]
+    program = ruledsl.parse("\n".join([*rates, "A -> C = v1"])).program
+    found = overrides(program.belief_rules, program.signatures, ruledsl.Limits(pairs=500))
+    assert {(o.specific, o.general) for o in found} == {(100, n) for n in range(100)}
