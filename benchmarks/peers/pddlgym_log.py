@@ -18,8 +18,13 @@ from pddlgym.structs import State
 EPISODE = 25
 
 
+def quoted(name):
+    return name if name.replace("-", "_").isidentifier() and name.strip("-") else json.dumps(name)
+
+
 def text(name, objects):
-    return f"{name}({','.join(o.name for o in objects)})" if objects else name
+    name, *names = map(quoted, (name, *(o.name for o in objects)))
+    return f"{name}({','.join(names)})" if names else name
 
 
 def atoms(state, domain):

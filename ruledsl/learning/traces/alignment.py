@@ -13,6 +13,7 @@ from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.matching import Cost, Fact, changes, closest, polished
 from ruledsl.learning.traces.restating import restated
 from ruledsl.match.index import Ids
+from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom, Literal, Term
 
@@ -56,6 +57,13 @@ def aligned(trace: Trace, linked: bool, progress: Callable[[str, int, int], None
     for _ in range(2):
         matches = _rematched(matches)
     return aligner.renamed([(steps[key], matches[steps[key]]) for key in keys], linked)
+
+
+def identified(program: Program, trace: Trace) -> Trace:
+    """The trace as the program can follow it: aligned if its frames are percepts."""
+    conditions = (condition for rule in program.action_rules for condition in rule.conditions)
+    linked = any(isinstance(condition, Literal) and condition.lag for condition in conditions)
+    return aligned(trace, linked, lambda *_: None) if trace.unnamed else trace
 
 
 def _first_cost(step: _Step) -> Cost:

@@ -11,13 +11,13 @@ from ruledsl.learning.traces.findings import Clause, Findings, Sites, frees_of, 
 from ruledsl.learning.traces.log import Log
 from ruledsl.learning.traces.rows import Rows
 from ruledsl.learning.traces.scopes import surcharge
-from ruledsl.learning.traces.terms import Body, Feature, Free, Rule, closed, patterns_in, supports
+from ruledsl.learning.traces.terms import Body, Free, Rule, closed, supports
 
 
 def certain_clauses(sites: Sites, findings: Findings) -> tuple[list[Clause], Findings]:
     """The clauses of the certain rules that have no exceptions, and the rules that are left."""
     undoing = _Undoing(sites.log)
-    findings = _guarded(undoing, findings)
+    findings = _guarded(undoing, {r: _doubted(sites.log, r, findings) for r in findings})
     places: dict[tuple[str | None, tuple[Free, ...]], list[Rule]] = {}
     for rule, probability in findings.items():
         if probability == 1 and not _has_exception(rule, findings):
@@ -67,6 +67,15 @@ class _Undoing:
         return bool(rows.instances(rule.plus([rule.head])).any())
 
 
+def _doubted(log: Log, rule: Rule, findings: Findings) -> float:
+    """The rule's probability. A base rate is not certain if chance would as well never fail it."""
+    if findings[rule] < 1 or rule.action is not None or not all(map(log.is_type, rule.body)):
+        return findings[rule]
+    contrary = (p for r, p in findings.items() if r.head == rule.unmet and r.action is None)
+    own = (e for e in log.effects if (e.name, e.sign) == (rule.head.pattern.name, rule.head.sign))
+    return 0.999 if 0 < min(contrary, default=0) * len(next(own).steps) < 7 else 1
+
+
 def _guarded(undoing: _Undoing, findings: Findings) -> Findings:
     """Such a rule, and so each of its exceptions, is limited to where its effect is unmet."""
     wrong = [rule for rule, p in findings.items() if p == 1 and undoing.contradicts(rule)]
@@ -89,7 +98,9 @@ class _Merger:
 
     def clauses(self) -> list[Clause]:
         groups: list[list[Rule]] = []
-        for rule in sorted(self.rules, key=lambda rule: -int(np.bitwise_count(self._fired[rule]).sum())):
+        for rule in sorted(
+            self.rules, key=lambda rule: -int(np.bitwise_count(self._fired[rule]).sum())
+        ):
             group = next((g for g in groups if self._shared([*g, rule]) is not None), None)
             if group is None:
                 groups.append([rule])
@@ -115,21 +126,16 @@ class _Merger:
         learned = {feature for rule in group for feature in rule.body}
         log = self.rows.log
         order = sorted(reversed(body), key=lambda f: (-surcharge(log, f), f in learned))
+        # The rows hold only objects of the right types, so they cannot show that one is needed.
         for feature in [*order, *reversed(body)]:
             shorter = tuple(f for f in body if f != feature)
             needed = supports(term for part in (*shorter, *heads) for term in part.given)
-            if feature in body and feature not in needed and not self._is_type(feature):
+            if feature in body and feature not in needed and not log.is_type(feature):
                 alike = ((self._firing(r, shorter) == self._fired[r]).all() for r in group)
                 if all(alike) and self._is_safe(group, shorter):
                     body = shorter
         ordered = tuple(sorted(heads, key=lambda head: not head.sign))
         return Clause(group[0].action, body, ((1.0, ordered),))
-
-    def _is_type(self, feature: Feature) -> bool:
-        """The rows hold only objects of the right types, so they cannot show that one is needed."""
-        log = self.rows.log
-        unchanging = all(p.name not in log.fluents for p in patterns_in(feature))
-        return unchanging and len(feature.given) == 1 and isinstance(feature.given[0], Free)
 
 
 def with_twins_joined(clauses: list[Clause]) -> list[Clause]:

@@ -12,14 +12,16 @@ from attrs import frozen
 from ruledsl.learning.traces.bits import Floats, from_integer, to_integer
 from ruledsl.learning.traces.log import Effect
 from ruledsl.learning.traces.population import Population
-from ruledsl.learning.traces.scopes import Scope, surcharge
+from ruledsl.learning.traces.scopes import Scope, support_price, surcharge
 from ruledsl.learning.traces.statistics import fit_chances
-from ruledsl.learning.traces.terms import Body, Feature, Free, Rule
-from ruledsl.learning.traces.views import SUPPORT, View, Workshop, aimed_views
+from ruledsl.learning.traces.terms import Body, Feature, Free, Holds, Named, Pattern, Rule, counted
+from ruledsl.learning.traces.views import View, Workshop, aimed_views
 from ruledsl.match.index import Ids
 from ruledsl.match.relation import Relation, concatenate
 
+_GROUND = 16
 _INHERITED = 0.1  # the price of a condition that another rule has paid for
+_BLOCKING = 3.0  # a rule of probability 0 reads worse than the opposite condition
 _PARAMETER = 1.0  # the price of a probability other than 1
 
 
@@ -114,6 +116,21 @@ class Examples:
     def _values_are_objects(self) -> bool:
         return bool(np.isin(self.population.values, self.shop.log.objects.columns[1]).any())
 
+    def ground_views(self) -> list[View]:
+        """A view for each action and atom, where a few particular atoms are all that change."""
+        log, effect = self.shop.log, self.effect
+        atoms = Relation(effect.columns, len(effect.steps)).distinct().rows()
+        arity = self.population.facts.arity
+        if not arity or len(atoms) > _GROUND or not log.lasting[np.array(atoms)[:, :arity]].all():
+            return []
+        heads = [
+            Holds(Pattern(effect.name, tuple(map(Named, atom))), effect.sign) for atom in atoms
+        ]
+        actions = dict.fromkeys(view.action for view in self.views)
+        views = [View(self.shop, self.shop.scope(a), h, True) for a in actions for h in heads]
+        self._views.update({(view.action, view.head): view for view in views})
+        return views
+
     def view(self, rule: Rule) -> View | None:
         return self._views.get((rule.action, rule.head))
 
@@ -160,7 +177,13 @@ class Examples:
                         active[other] &= ~self.cover(rule)[0]
                         paid[own].append(body)
             probabilities, likelihood = fit_chances(*self._cells(rules, active))
-            cost = sum(map(self._cost, rules[1:], paid[1:]))
+            used: set[object] = set()
+            cost = sum(
+                self._cost(rule, own, used) for rule, own in zip(rules[1:], paid[1:], strict=True)
+            )
+            cost += self._entry * (probabilities[0] == 1)  # that is no mere base rate
+            blocking = (rule for rule, p in zip(rules[1:], probabilities[1:], strict=True) if not p)
+            cost += sum(_BLOCKING * (4 if rule.is_repeated else 1) for rule in blocking)
             cost += _PARAMETER * np.count_nonzero(probabilities[1:] < 1)
             self._models[key] = Model(self, rules, tuple(active), probabilities, likelihood, cost)
         return self._models[key]
@@ -189,24 +212,28 @@ class Examples:
         hits, rows = np.array([*counts, self._rest], np.float64).T
         return instances, hits, rows
 
-    def _cost(self, rule: Rule, inherited: list[frozenset[Feature]]) -> float:
+    def _cost(self, rule: Rule, inherited: list[frozenset[Feature]], used: set[object]) -> float:
         """The gain that it takes for the rule to be significant, given how many could be written."""
         view = self.view(rule)
         if view is None:
             return 0
         paid = max((*inherited, *self._borrowed(view, rule)), key=len, default=frozenset())
-        cost, tests = self._entry, 0
+        cost, tests, fresh = 0.0, 0, False
         for feature in rule.body:
             if feature in paid:
-                cost += _INHERITED
+                cost += _INHERITED * (1 + surcharge(self.shop.log, feature) / 10)
             elif feature in rule.needed:
-                cost += SUPPORT
+                cost += support_price(self.shop.log, feature)
             else:
-                cost += view.price
-                tests += 1
-            cost += surcharge(self.shop.log, feature) * (0.01 if feature in paid else 1)
-        named = rule.action is not None and len(self.shop.actions) > 1
-        return cost - (self.shop.evidence if tests and not named else 0)
+                subject = counted(feature) or (view, feature)
+                cost += view.recount if subject in used else view.price_of(feature)
+                tests, fresh = tests + 1, fresh or subject not in used
+                used.add(subject)
+        if rule.action is not None and len(self.shop.actions) > 1:
+            return cost + self._entry
+        if tests and not fresh and inherited:
+            return cost
+        return cost + self._entry - self.shop.evidence * bool(tests)
 
     def _borrowed(self, view: View, rule: Rule) -> list[frozenset[Feature]]:
         bodies = (frozenset(body) for body in self.familiar(view))
@@ -214,7 +241,7 @@ class Examples:
 
     def familiar(self, view: View) -> list[Body]:
         """The conditions of other effects' rules that the view can say too."""
-        return self._familiar[view]
+        return self._familiar.get(view, [])
 
     @cached_property
     def _familiar(self) -> dict[View, list[Body]]:
@@ -225,7 +252,12 @@ class Examples:
                 for body in (rule.body, rule.plus([rule.unmet]).body):
                     if all(self.shop.is_near(name, feature) for feature in body):
                         bodies.setdefault((rule.action, _frees(rule.head.given)), {})[body] = None
-        return {v: list(bodies.get((v.action, _frees(v.head.given)), ())) for v in self.views}
+        return {
+            view: [
+                b for n in {0, _frees(view.head.given)} for b in bodies.get((view.action, n), ())
+            ]
+            for view in self.views
+        }
 
 
 def _frees(terms: Iterable[object]) -> int:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.learning.traces.bits import some
+from ruledsl.learning.traces.bits import from_integer, some
 from ruledsl.learning.traces.examples import Model
 from ruledsl.learning.traces.rows import Rows
 from ruledsl.learning.traces.terms import (
+    Argument,
     Body,
     Free,
     Holds,
@@ -62,7 +65,7 @@ def findings_of(model: Model) -> Findings:
     """The model's rules with their values spelt out, less those that do nothing."""
     found: Findings = {}
     for number, rule in enumerate(model.rules):
-        probability, plain = float(model.probabilities[number]), _unified(rule)
+        probability, plain = float(model.probabilities[number]), _unified(_tied(model, rule))
         if _has_loose_value(model, plain):
             for own, rate in _by_value(model, number, plain):
                 found.setdefault(own, rate)
@@ -75,6 +78,23 @@ def useful(found: Findings) -> Findings:
     """A rule of probability 0 is of use only to override another."""
     acting = [rule for rule, probability in found.items() if probability]
     return {rule: p for rule, p in found.items() if p or any(map(rule.overrides, acting))}
+
+
+def _tied(model: Model, rule: Rule) -> Rule:
+    """A free term that was always one of the action's arguments is taken to be that."""
+    examples = model.examples
+    if rule.action is None or not frees_of(rule.head):
+        return rule
+    kin = [
+        other
+        for other in model.rules[1:]
+        if other.head == rule.head and other.action == rule.action
+    ]
+    covered = from_integer(reduce(or_, (examples.cover(other)[0] for other in kin)), examples.size)
+    rows = examples.rows.take(np.flatnonzero(covered))
+    places = range(examples.shop.log.arities[rule.action])
+    ties = (Same(Argument(place), free) for free in frees_of(rule.head) for place in places)
+    return rule.plus(tie for tie in ties if rows.where([tie]).all())
 
 
 def _unified(rule: Rule) -> Rule:

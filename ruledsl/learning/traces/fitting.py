@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 
 from ruledsl.data.trace import Trace
 from ruledsl.dynamics.replay import Replay
+from ruledsl.learning.traces.alignment import identified
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Diagnostic
@@ -32,13 +33,17 @@ class Fitted:
 
 
 def fit(program: Program, trace: Trace) -> Fitted:
+    return fit_identified(program, identified(program, trace))
+
+
+def fit_identified(program: Program, trace: Trace) -> Fitted:
     replay = Replay(program, trace)
     probabilities, counts = _estimate(replay, len(program.action_rules))
     rules = program.action_rules
     # A certain rule also silences the others, so becoming or ceasing to be one changes the model.
     demoted = {k: p for k, p in probabilities.items() if rules[k].certain and p != (1,)}
     if demoted:
-        return fit(_with(program, demoted), trace)
+        return fit_identified(_with(program, demoted), trace)
     promoted = [k for k, p in probabilities.items() if p == (1,) and not rules[k].certain]
     if promoted:
         probabilities = _promote(program, trace, probabilities, promoted)

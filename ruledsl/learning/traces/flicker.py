@@ -13,7 +13,7 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.data.trace import Trace
-from ruledsl.learning.traces.bits import Floats
+from ruledsl.learning.traces.bits import Floats, from_integer
 from ruledsl.learning.traces.examples import Model
 from ruledsl.learning.traces.restating import restated
 from ruledsl.match.index import Ids, Index, Mask, group
@@ -21,9 +21,10 @@ from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import Atom, Literal
 
 _LONGEST = 500  # steps that are smoothed together
-_LIKELY = 0.3  # a change is explained by a rule with this probability
+_LIKELY = 0.05  # a change is explained by a rule with this probability
 _UNDONE = 0.7  # of a flickering name's unexplained changes, the share that lasts one frame
 _RARE = 0.15
+_SURE = 0.9  # errors make a certain rule look about this unreliable
 _STRAY = 0.03
 
 
@@ -54,9 +55,8 @@ class _Tally:
     @property
     def flickering(self) -> Mask:
         """One-frame changes in one direction can be real. In both, no rule could make them."""
-        flickers = self.flickers.sum(axis=0)
-        undone = 2 * flickers >= _UNDONE * (2 * flickers + self.lasting.sum(axis=0))
-        return np.asarray(undone & ((self.flickers >= 3) & (self.rates < _RARE)).all(axis=0))
+        undone = 2 * self.flickers >= _UNDONE * (2 * self.flickers + self.lasting)
+        return np.asarray((undone & (self.flickers >= 4) & (self.rates < _RARE)).all(axis=0))
 
 
 class Flicker:
@@ -67,17 +67,18 @@ class Flicker:
         self._yes_no = np.array([literal.value == TRUE for literal in trace.literals], np.bool_)
         self._seen = self._tally(trace, models)
         flickering = self._seen.flickering
-        self.found = bool(flickering.any())
-        dropped, shown = self._seen.flickers[1, flickering], self._seen.frames[1, flickering]
-        self.missing = float(dropped.sum() / max(shown.sum(), 1))
+        dropped, shown = self._seen.flickers[1], self._seen.frames[1]
+        self.missing = float(dropped[flickering].sum() / max(shown[flickering].sum(), 1))
         """The share of true atoms that a frame lacks."""
+        self.found = bool(flickering.any() and dropped.sum() > self.missing * shown.sum() / 3)
+        """Errors of observation spare no name, so the rest of the log must show some too."""
 
     def _tally(self, trace: Trace, models: Sequence[Model]) -> _Tally:
         size = int(self._names.max(initial=-1)) + 1
         true, (flickers, lasting) = np.zeros(size), np.zeros((2, 2, size))
         for part in self._stretches(trace, models):
             own, before, after = self._names[part.literals], part.before, part.after
-            true += np.bincount(own, before[1:-1].sum(axis=0), size)
+            true += np.bincount(own, before[1:-1].sum(axis=0) * self._yes_no[part.literals], size)
             odd = ((before != after) & (np.where(after, *part.chances[::-1]) < _LIKELY))[1:-1]
             odd &= self._yes_no[part.literals]
             undone = before[:-2] == after[2:]
@@ -89,11 +90,14 @@ class Flicker:
         return _Tally(np.array([false, true]), flickers, lasting)
 
     def smoothed(self, models: Sequence[Model]) -> Trace:
-        """The trace without its errors, given rules learned from it or from an earlier smoothing."""
-        tally = self._tally(models[0].examples.shop.log.trace, models)
+        """The trace less its errors, given rules learned from it or from an earlier smoothing."""
+        latest = models[0].examples.shop.log.trace
+        tally = self._tally(latest, models)
         drifts = (tally.lasting / np.maximum(tally.frames, 1)).clip(1e-7, 0.5)
-        errors = np.array([self._seen.rates[0], np.full(len(drifts[0]), self.missing)])
-        errors = errors.clip(1e-5, _RARE)
+        spurious = self._seen.rates[0] - drifts[0] * drifts[1]  # less what really came and went
+        if latest is not self.trace:
+            spurious = np.maximum(spurious, self._removed(latest) / np.maximum(tally.frames[0], 1))
+        errors = np.array([spurious, np.full(len(spurious), self.missing)]).clip(1e-5, _RARE)
         steps: list[tuple[Ids, Ids]] = []
         for part in self._stretches(self.trace, models):
             own, kept = self._names[part.literals], ~self._yes_no[part.literals]
@@ -107,22 +111,27 @@ class Flicker:
             ]
         return restated(self.trace, steps, self.trace.literals)
 
+    def _removed(self, smoothed: Trace) -> Ids:
+        """By name, how many of the frames' atoms a smoothing has taken out."""
+        shown, kept = self.trace.gather(self.trace.after), smoothed.gather(smoothed.after)
+        removed = shown[1][Index(kept).find(shown) < 0]
+        return np.bincount(self._names[removed], minlength=self._names.max() + 1)
+
     def _stretches(self, trace: Trace, models: Sequence[Model]) -> Iterator[_Stretch]:
-        steps, literals, signs, chances = _expected(trace, models)
+        steps, literals, signs, chances = _expected(self.trace, models)
         by_step = Index([steps])
         for start, end in pairwise(_breaks(trace)):
             shown = [trace.gather(frames[start:end]) for frames in (trace.before, trace.after)]
             own = np.unique(np.concatenate([members for _, members in shown]))
-            places = np.full(len(trace.literals), -1)
-            places[own] = np.arange(len(own))
+            places = Index([own])
             truths = np.zeros((2, end - start, len(own)), np.bool_)
             for truth, (rows, members) in zip(truths, shown, strict=True):
-                truth[rows, places[members]] = True
+                truth[rows, places.find([members])] = True
             rows, found = by_step.join([np.arange(start, end)])
-            known = places[literals[found]] >= 0
-            rows, found = rows[known], found[known]
+            columns = places.find([literals[found]])
+            cells = signs[found][columns >= 0], rows[columns >= 0], columns[columns >= 0]
             expected = np.zeros(truths.shape)
-            np.maximum.at(expected, (signs[found], rows, places[literals[found]]), chances[found])
+            np.maximum.at(expected, cells, chances[found][columns >= 0])
             yield _Stretch(slice(start, end), own, truths[0], truths[1], expected)
 
 
@@ -145,6 +154,9 @@ def _expected(trace: Trace, models: Sequence[Model]) -> tuple[Ids, Ids, Ids, Flo
     for model in models:
         shop = model.examples.shop
         for rule, chance in zip(model.rules[1:], model.probabilities[1:], strict=True):
+            if rule.action is None and shop.log.trace is trace:
+                continue  # it may only say that errors do not last
+            chance = 1 if chance > _SURE else chance
             rows, name = shop.scope(rule.action).rows, rule.head.pattern.name
             fired = np.flatnonzero(rows.where(rule.body))
             columns = [rows.value(term)[fired] for term in rule.head.given]
@@ -162,7 +174,7 @@ def _expected(trace: Trace, models: Sequence[Model]) -> tuple[Ids, Ids, Ids, Flo
 
 def _likeliest(part: _Stretch, drifts: Floats, errors: Floats) -> Mask:
     """Viterbi's algorithm for every atom at once: its truth before each step, and after the last."""
-    leaving = np.maximum(part.chances[::-1], drifts[:, None]).clip(max=0.999)
+    leaving = np.maximum(part.chances[::-1], drifts[:, None]).clip(max=0.99999)
     leave, stay = np.log(leaving), np.log1p(-leaving)
 
     def evidence(shown: Mask) -> Floats:
@@ -190,8 +202,12 @@ def without_strays(trace: Trace, models: Sequence[Model]) -> Trace:
     for model in models:
         examples, effect = model.examples, model.examples.effect
         stray[examples.rows.steps[(model.predicted > 1 - _STRAY) & ~examples.did]] = True
+        for active in model.active[1:]:
+            if (changes := active & examples.happened).bit_count() < 3:
+                stray[examples.rows.steps[from_integer(changes, examples.size)]] = True
         rows = examples.atoms.find([effect.steps, *effect.columns])
         unexplained = np.append(model.predicted, 0)[rows] < _STRAY / 2
         if np.count_nonzero(unexplained) <= _STRAY * len(trace) / 3:
             stray[effect.steps[unexplained]] = True
-    return trace.select(np.flatnonzero(~stray))
+    near = stray | np.roll(stray, 1) | np.roll(stray, -1)  # a wrong frame spoils two steps
+    return trace.select(np.flatnonzero(~near))

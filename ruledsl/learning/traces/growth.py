@@ -6,7 +6,7 @@ set so that this is a likelihood-ratio test, corrected for the number of moves t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from attrs import evolve, frozen
@@ -21,14 +21,17 @@ from ruledsl.learning.traces.terms import (
     Each,
     Feature,
     Holds,
+    Named,
     Rule,
     counted,
     is_impersonal,
+    opposite,
 )
 from ruledsl.learning.traces.views import View
 
 _MOST_RULES = 40
-_ROUNDS = 30
+_ROUNDS = {False: 10, True: 40}  # in a quick search, and in a thorough one
+_HINT = 4.0  # the gain in nats that makes a far-fetched view worth a search
 _SLACK = 1e-6
 
 
@@ -42,13 +45,14 @@ class Move:
         return model.examples.assess((*kept, *self.added))
 
 
-def grow(examples: Examples, start: Iterable[Rule] = ()) -> Model:
+def grow(examples: Examples, start: Iterable[Rule] = (), views: Sequence[View] = ()) -> Model:
+    """Rules in the `views`, or in all of the examples' own."""
     model = examples.assess(start)
     if not examples.thorough:
         model = _advance(model, _sure_reuses(model))
-    grower = _Grower(examples)
+    grower = _Grower(examples, views or examples.views)
     proposers: list[Callable[[Model], Iterable[Move]]] = [grower.additions, grower.revisions]
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS[examples.thorough]):
         model = _prune(model)
         examples.forget()
         if len(model.rules) > _MOST_RULES or (model.exact and _is_plain(model)):
@@ -63,8 +67,30 @@ def grow(examples: Examples, start: Iterable[Rule] = ()) -> Model:
     return _prune(model)
 
 
+def regrow(quick: Model) -> Model:
+    """A thorough search from scratch, from the quick rules, and atom by atom: the best of them."""
+    examples = Examples(quick.examples.shop, quick.examples.effect, thorough=True)
+    model = grow(examples)
+    rivals = [[rule for rule in quick.rules[1:] if examples.view(rule)]]
+    if any(map(_singles_out, model.rules)) and (views := examples.ground_views()):
+        rivals.append(list(grow(examples, (), views).rules))
+    for rules in rivals:
+        if examples.assess(rules).score > model.score:
+            model = grow(examples, rules)
+    return model
+
+
+def _singles_out(rule: Rule) -> bool:
+    """Whether it names an object, or counts without regard to the atom: signs of a ground world."""
+    counts = (counted(feature) for feature in rule.body)
+    named = any(isinstance(term, Named) for feature in rule.body for term in feature.given)
+    return named or any(count and not count.link.given for count in counts)
+
+
 def _is_plain(model: Model) -> bool:
-    """Whether no two rules compete to say the same thing."""
+    """Whether the search was a quick one, and no two rules compete to say the same thing."""
+    if model.examples.thorough:
+        return False
     return len({(rule.action, rule.head) for rule in model.rules[1:]}) == len(model.rules) - 1
 
 
@@ -93,14 +119,21 @@ def _prune(model: Model) -> Model:
 
 
 def _cuts(model: Model) -> Iterator[Move]:
-    """Dropping a rule, a condition or an action."""
-    for rule in model.rules[1:]:
+    """Dropping a rule, a condition or an action, or turning an exception into a condition."""
+    for rule, probability in zip(model.rules[1:], model.probabilities[1:], strict=True):
         yield Move((), (rule,))
         view = model.examples.view(rule)
         if view is not None:
             for feature in _optional(model, rule):
                 for shorter in _without(rule, feature):
                     yield Move((shorter,), (rule,))
+                if not probability and (other := opposite(feature)):
+                    parent = rule.minus([feature])
+                    yield Move((parent.plus([other]),), (rule, parent))
+            for body in model.examples.familiar(view):
+                if rule.conditions > frozenset(body):
+                    types = set(rule.body) - set(_optional(model, rule)) - rule.needed
+                    yield from _placings(model, rule.minus(set(body) - types), rule)
             general = evolve(rule, action=None)
             if rule.action is not None and model.examples.view(general) and is_impersonal(rule):
                 yield from _placings(model, general, rule)
@@ -130,8 +163,8 @@ def _placings(model: Model, rule: Rule, parent: Rule | None) -> Iterator[Move]:
         yield Move((rule,), inside)
 
 
-def _reuses(examples: Examples) -> Iterator[Rule]:
-    for view in examples.views:
+def _reuses(examples: Examples, views: Sequence[View]) -> Iterator[Rule]:
+    for view in views:
         types = examples.background.body if view.head == examples.background.head else ()
         for body in examples.familiar(view):
             yield Rule.of(view.action, (*types, *body), view.head)
@@ -139,24 +172,34 @@ def _reuses(examples: Examples) -> Iterator[Rule]:
 
 def _sure_reuses(model: Model) -> Iterator[Move]:
     examples = model.examples
-    for rule in _reuses(examples):
+    for rule in _reuses(examples, examples.views):
         cover = examples.cover(rule)[0]
         if cover and not cover & ~examples.happened:
             yield Move((rule,))
 
 
 class _Grower:
-    def __init__(self, examples: Examples) -> None:
-        self.examples = examples
+    def __init__(self, examples: Examples, views: Sequence[View]) -> None:
+        self.examples, self.views = examples, views
 
     def additions(self, model: Model) -> Iterator[Move]:
-        for rule in _reuses(self.examples):
+        for rule in _reuses(self.examples, self.views):
             yield from _placings(model, rule, None)
-        for parent, rule, search in self._openings(model):
+            view = self.examples.view(rule)
+            if view and view.scope.rows.roots and rule.action and len(model.rules) == 1:
+                search = self._search(model, view, rule, None)
+                for body in search.conjunctions() if search else ():
+                    yield Move((rule.plus(body),))
+        best = 0.0
+        for parent, rule, search in sorted(self._openings(model), key=lambda o: -o[2].ceiling):
+            if search.ceiling < best / 2:
+                break  # the best move will change what is left to explain there
+            rules = [rule.plus(body) for body in _with_chances(search.view, search.conjunctions())]
             if rule not in model.rules and search.gain() > self.examples.shop.evidence:
-                yield from _placings(model, rule, parent)
-            for body in _with_chances(search.view, search.conjunctions()):
-                yield from _placings(model, rule.plus(body), parent)
+                rules.insert(0, rule)
+            for move in (move for own in rules for move in _placings(model, own, parent)):
+                best = max(best, move.on(model).score - model.score)
+                yield move
 
     def pairs(self, model: Model) -> Iterator[Move]:
         for parent, rule, search in self._openings(model):
@@ -179,14 +222,16 @@ class _Grower:
     def _openings(self, model: Model) -> Iterator[tuple[Rule, Rule, Search]]:
         """Each rule as each view would say it, and a search of the rows where it has its say."""
         for number, parent in enumerate(model.rules):
-            for view in self.examples.views:
+            for view in self.views:
                 body = parent.aimed(view.action, view.head)
                 if body is not None:
                     if not number and view.head != parent.head and not self.examples.thorough:
                         body = ()
                     rule = Rule.of(view.action, body, view.head)
                     active = model.active[number] if number else None
-                    if search := self._search(model, view, rule, active):
+                    search = self._search(model, view, rule, active)
+                    chosen = self.views is not self.examples.views or view.is_obvious
+                    if search and (chosen or rule == parent or search.gain() > _HINT):
                         yield parent, rule, search
 
     def _search(self, model: Model, view: View, rule: Rule, active: int | None) -> Search | None:
@@ -198,7 +243,7 @@ class _Grower:
         changes = np.count_nonzero(view.did[view.scope.chosen] & among)
         if not changes and expected[among].sum() < self.examples.shop.evidence:
             return None
-        return Search(view, among, expected)
+        return Search(view, among, expected, model.rules[1:])
 
 
 def _with_chances(view: View, bodies: list[Body]) -> Iterator[Body]:

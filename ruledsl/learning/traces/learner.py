@@ -11,7 +11,7 @@ from ruledsl.learning.traces.dependence import uncertain_clauses
 from ruledsl.learning.traces.examples import Examples, Model
 from ruledsl.learning.traces.findings import Clause, Sites, findings_of
 from ruledsl.learning.traces.flicker import Flicker, without_strays
-from ruledsl.learning.traces.growth import grow
+from ruledsl.learning.traces.growth import grow, regrow
 from ruledsl.learning.traces.items import find_items, with_items
 from ruledsl.learning.traces.log import Log
 from ruledsl.learning.traces.report import Learned, Report
@@ -25,7 +25,6 @@ __all__ = ["Learned", "learn"]
 
 Progress = Callable[[str, int, int], None]
 
-_MENDINGS = 3
 _FEWEST_CHANGES = 10
 
 
@@ -66,7 +65,7 @@ def _denoised(
     flicker: Flicker, models: list[Model], settings: Settings, progress: Progress
 ) -> tuple[Workshop, list[Model]]:
     """Better rules mend more frames, and mended frames give better rules."""
-    for mending in range(_MENDINGS, -1, -1):
+    for mending in (True, True, True, False, False):
         latest = models[0].examples.shop.log.trace
         trace = flicker.smoothed(models) if mending else without_strays(latest, models)
         shop = Workshop(Log(trace, settings.history), settings)
@@ -106,11 +105,7 @@ def _thorough(shop: Workshop, models: list[Model], progress: Progress) -> list[M
         progress("Strengthening rules", done, len(models))
         model = quick
         if not _is_settled(quick):
-            examples = Examples(shop, quick.examples.effect, thorough=True)
-            model = grow(examples)
-            earlier = [rule for rule in quick.rules[1:] if examples.view(rule)]
-            if examples.assess(earlier).score > model.score:
-                model = grow(examples, earlier)
+            model = regrow(quick)
             shop.known.update((rule, None) for rule in model.rules[1:])
             shop.release()
         better.append(model)

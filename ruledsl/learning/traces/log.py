@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from attrs import frozen
 
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.bits import Floats
-from ruledsl.learning.traces.terms import NEXT
-from ruledsl.match.index import Ids, Mask, group, spread
-from ruledsl.match.relation import Relation
+from ruledsl.learning.traces.terms import NEXT, Feature, Free, Holds
+from ruledsl.match.index import Ids, Mask, group
+from ruledsl.match.relation import Relation, concatenate
 from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.tree import Literal, Term, Var
 
@@ -180,31 +181,48 @@ class Log:
     def fluents(self) -> frozenset[str]:
         return frozenset(effect.name for effect in self.effects)
 
+    def is_type(self, feature: Feature) -> bool:
+        """Whether it only gives an unchanging property of a free term."""
+        if not isinstance(feature, Holds) or feature.pattern.name in self.fluents:
+            return False
+        return feature.sign and [type(term) for term in feature.pattern.terms] == [Free]
+
     @cached_property
     def changing(self) -> Mask:
         """The steps in which anything changes."""
         return np.asarray(self.frames[0] != self.frames[NEXT])
 
     @cached_property
+    def _sightings(self) -> tuple[Ids, Ids, Mask]:
+        """Each episode with each of its objects, and whether that first turns up in a change."""
+        lists = Relation.of([(n, code) for n, own in enumerate(self.listed) for code in own], 2)
+        steps = group([self.episodes, self.trace.listed])[0]
+        places, rows = lists.index((0,)).join([self.trace.listed[steps]])
+        seen = [Relation((2 * steps[places], lists.columns[1][rows]))]
+        seen += [Relation((2 * np.arange(self.size), column)) for column in self.arguments]
+        for facts, lag in product(self.facts.values(), (0, NEXT)):
+            steps = group([self.episodes, facts.versions[self.frames[lag]]])[0]
+            places, columns = facts.at(self.frames[lag][steps])
+            seen += [Relation((2 * steps[places] - lag, own)) for own in columns[: facts.arity]]
+        times, objects = concatenate(seen).columns
+        times, objects = times[objects != NOTHING], objects[objects != NOTHING]
+        order = np.argsort(times, kind="stable")
+        first = order[group([self.episodes[times[order] // 2], objects[order]])[0]]
+        return self.episodes[times[first] // 2], objects[first], times[first] % 2 == 1
+
+    @cached_property
+    def unlisted(self) -> Ids:
+        """The objects of many episodes that change before any state shows them."""
+        _, objects, late = self._sightings
+        common = np.bincount(objects) >= 0.3 * (self.episodes[-1] + 1)
+        return np.unique(objects[late & common[objects] & (not self.trace.unnamed)])
+
+    @cached_property
     def objects(self) -> Relation:
         """Each episode with each of its objects."""
-        episodes = [np.empty(0, np.int32)]
-        objects = [np.empty(0, np.int32)]
-        for facts in self.facts.values():
-            for frames in (self.frames[0], self.frames[NEXT]):
-                steps = group([self.episodes, facts.versions[frames]])[0]
-                places, columns = facts.at(frames[steps])
-                objects += columns[: facts.arity]
-                episodes += [self.episodes[steps[places]]] * facts.arity
-        steps = group([self.episodes, self.trace.listed])[0]
-        sizes = np.array([len(codes) for codes in self.listed])
-        lists = self.trace.listed[steps]
-        places, entries = spread((np.cumsum(sizes) - sizes)[lists], sizes[lists])
-        listed = np.array([code for codes in self.listed for code in codes], np.int32)
-        objects += [listed[entries], *self.arguments]
-        episodes += [self.episodes[steps[places]], *[self.episodes] * len(self.arguments)]
-        pairs = Relation((np.concatenate(episodes), np.concatenate(objects)))
-        return pairs.take(pairs.columns[1] != NOTHING).distinct()
+        episodes = np.arange(self.episodes[-1] + 1)
+        everywhere = episodes.repeat(len(self.unlisted)), np.tile(self.unlisted, len(episodes))
+        return concatenate([Relation(self._sightings[:2]), Relation(everywhere)]).distinct()
 
     @cached_property
     def lasting(self) -> Mask:

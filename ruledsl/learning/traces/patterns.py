@@ -7,10 +7,10 @@ from itertools import product
 
 import numpy as np
 
-from ruledsl.learning.traces.log import NOTHING, Facts, Log
+from ruledsl.learning.traces.log import Facts, Log
 from ruledsl.learning.traces.rows import Rows
 from ruledsl.learning.traces.terms import Named, Pattern, Term
-from ruledsl.match.index import Ids, Mask, group
+from ruledsl.match.index import Ids, Index, Mask, group
 
 MOST_TERMS = 40
 MOST_VALUES = 64
@@ -24,10 +24,13 @@ class Namer:
 
     def __init__(self, rows: Rows, terms: Sequence[Term], name_objects: bool = False) -> None:
         self.rows, self.terms, self.name_objects = rows, terms, name_objects
-        self._names = np.zeros((rows.size, len(rows.log.constants)), np.int64)
-        for place, term in enumerate(terms):
-            self._names[np.arange(rows.size), rows.value(term)] |= 1 << place
-        self._names[:, NOTHING] = 0
+        places = np.tile(np.arange(rows.size), len(terms))
+        codes = np.concatenate([np.empty(0, np.int32), *map(rows.value, terms)])
+        self._named_objects = Index([places, codes])
+        first, labels = self._named_objects.groups()
+        names = np.zeros(len(first), np.int64)
+        np.bitwise_or.at(names, labels, 1 << np.arange(len(terms)).repeat(rows.size))
+        self._names = np.append(names[labels], 0)
         self._options: dict[int, list[Term | None]] = {}
 
     def occurring(self) -> Iterator[Pattern]:
@@ -51,7 +54,8 @@ class Namer:
         if not columns or not len(places):
             return {(): None} if len(places) else {}
         keys = [
-            self._names[places, column] | (column * allowed[column]).astype(np.int64) << MOST_TERMS
+            self._names[self._named_objects.find([places, column])]
+            | (column * allowed[column]).astype(np.int64) << MOST_TERMS
             for column, allowed in zip(columns, nameable, strict=True)
         ]
         mixed = keys[0]

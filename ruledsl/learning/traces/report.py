@@ -9,8 +9,8 @@ from itertools import groupby
 from attrs import evolve, frozen
 
 from ruledsl.data.trace import Trace
-from ruledsl.learning.traces.findings import Clause
-from ruledsl.learning.traces.fitting import fit
+from ruledsl.learning.traces.findings import Clause, frees_of
+from ruledsl.learning.traces.fitting import fit_identified
 from ruledsl.learning.traces.items import Item
 from ruledsl.learning.traces.log import Log
 from ruledsl.learning.traces.terms import Rule, closed
@@ -18,7 +18,6 @@ from ruledsl.learning.traces.writing import Writer
 from ruledsl.program.build import build
 from ruledsl.program.includes import Readers
 from ruledsl.syntax import tree
-from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Diagnostic, Span, did_you_mean
 from ruledsl.syntax.tree import ActionRule, Atom, Literal, Statement
 
@@ -81,7 +80,9 @@ class Report:
         """`trace` is the log's without its items."""
         clauses = sorted(clauses, key=lambda clause: (clause.action or "", _weight(clause)))
         draft = _statements(log, dict.fromkeys(clauses, ""), items)
-        fitted = fit(build([s for s in draft if isinstance(s, Statement)], _NO_FILES), trace)
+        fitted = fit_identified(
+            build([s for s in draft if isinstance(s, Statement)], _NO_FILES), trace
+        )
         tried = {
             _refitted(clause, fitted.probabilities[k]): _counts(clause, fitted.counts[k])
             for k, clause in enumerate(clauses)
@@ -137,7 +138,7 @@ def _pointed(clause: Clause, clauses: Sequence[Clause]) -> Clause:
     def is_contrary(own: Clause) -> bool:
         rivals = (rule for other in clauses for rule in other.rules)
         (rule,) = own.rules
-        return any(r.head.sign != rule.head.sign and rule.covers(r) for r in rivals)
+        return any(r.head.sign != rule.head.sign and rule.overrides(r) for r in rivals)
 
     if len(clause.heads) > 1 or clause.certain:
         return clause
@@ -164,7 +165,9 @@ def _statements(
         hidden.append(tree.Item(name, rule.conditions, rule.action, rule.effects[0]))
         hidden.append(evolve(prior, comment="when an episode starts"))
     written = [*writer.definitions, *hidden, *rules]
-    if objects := _objects(log, written):
+    ranging = any(head.sign and frees_of(head) for clause in clauses for head in clause.heads)
+    unlisted = [log.constants[code] for code in log.unlisted.tolist()] if ranging else []
+    if objects := tuple(dict.fromkeys([*sorted(unlisted, key=str), *_lettered(written)])):
         yield from ("", tree.ObjectDeclaration(objects))
     yield from _declared(log.arities, rules)
     by_action = (list(own) for _, own in groupby(rules, lambda r: r.action and r.action.name))
@@ -179,10 +182,10 @@ def _declared(arities: Mapping[str, int], rules: Sequence[ActionRule]) -> Iterat
         yield from ("", tree.ActionDeclaration(tuple(others)))
 
 
-def _objects(log: Log, statements: Sequence[Statement]) -> tuple[Constant, ...]:
-    """Those that rules name by one letter, which could be taken for a forgotten variable."""
+def _lettered(statements: Sequence[Statement]) -> list[str]:
+    """The objects that rules name by one letter, which could be taken for a forgotten variable."""
     parts = (part for s in statements for part in (*tree.conditions_of(s), *tree.stated_by(s)))
     atoms = [part.atom for part in parts if isinstance(part, Literal)]
     atoms += [s.action for s in statements if isinstance(s, ActionRule | tree.Item) and s.action]
     terms = (term for atom in atoms for term in atom.args if isinstance(term, str))
-    return tuple(sorted({term for term in terms if len(term) == 1}))
+    return sorted({term for term in terms if len(term) == 1})

@@ -18,6 +18,7 @@ from ruledsl.learning.traces.terms import (
     Count,
     Each,
     Feature,
+    Free,
     Holds,
     Named,
     Pattern,
@@ -25,10 +26,13 @@ from ruledsl.learning.traces.terms import (
     Same,
     Term,
     both_ways,
+    closed,
 )
 from ruledsl.learning.traces.thresholds import bounds
 from ruledsl.match.index import Ids, Mask
 
+SUPPORT = 2.0
+"""The price in nats of a condition that only reaches a term."""
 _SEARCHED = 12_000, 20_000  # rows in and out of focus that the search looks at
 _PAIRS = 400_000  # pairs of a row and an atom that patterns are read from
 _UNIQUE = 0.8  # the share of its rows in which a term must pick out one object
@@ -57,7 +61,7 @@ class Scope:
         """A few different rows of the sample, to read patterns from."""
         log = self.rows.log
         atoms = len(log.trace.members) / log.trace.frames * (log.history + 1)
-        most = max(32, min(most, int(_PAIRS / max(atoms, len(log.constants) / 8))))
+        most = max(32, min(most, int(_PAIRS / max(atoms, 1))))
         sides = [np.arange(self.focused), np.arange(self.focused, self.sample.size)]
         sides = [distinct_situations(self.sample, s, self.roots) for s in sides[: 2 - focused_only]]
         return self.sample.take(np.concatenate([some(side, most // len(sides)) for side in sides]))
@@ -70,7 +74,7 @@ class Scope:
     @cached_property
     def terms(self) -> list[Term]:
         depth, most = (3, 16) if self.rows.roots else (5, 32)
-        return reach(self.glance(300, focused_only=True), self.roots, depth, most)
+        return reach(self.glance(600, focused_only=True), self.roots, depth, most)
 
     @cached_property
     def overview(self) -> Rows:
@@ -105,6 +109,7 @@ def reach(rows: Rows, roots: Sequence[Term], depth: int, most: int) -> list[Term
     for _ in range(depth):
         known = len(terms)
         links = [p for p in Namer(rows, terms).occurring() if p.blanks and p not in tried]
+        links = [link for link in links if not _is_landmark(rows.log, link)]
         tried.update(links)
         ranked = []
         for link in links:
@@ -121,12 +126,18 @@ def reach(rows: Rows, roots: Sequence[Term], depth: int, most: int) -> list[Term
     return terms
 
 
+def _is_landmark(log: Log, link: Pattern) -> bool:
+    """A chain of unchanging relations that starts nowhere only spells out a particular object."""
+    chain = [link, *(support.pattern for support in link.supports)]
+    rooted = any(isinstance(term, Argument | Free) for part in chain for term in part.given)
+    return len(chain) > 1 and not rooted and all(part.name not in log.fluents for part in chain)
+
+
 def _repeats(rows: Rows, term: Term, terms: Iterable[Term]) -> bool:
     """Whether another term names the same object wherever this one names any."""
     own = rows.value(term)
     named = own != NOTHING
-    most = 0.02 * np.count_nonzero(named)
-    return any(np.count_nonzero((rows.value(other) != own) & named) <= most for other in terms)
+    return any((rows.value(other) == own)[named].all() for other in terms)
 
 
 def _joins(log: Log, link: Pattern) -> bool:
@@ -158,6 +169,12 @@ def _reads_value(log: Log, pattern: Pattern) -> bool:
     )
 
 
+def support_price(log: Log, support: Feature) -> float:
+    """That only one object is of some type may well be an accident of a small world."""
+    unchanging = isinstance(support, Holds) and support.pattern.name not in log.fluents
+    return SUPPORT + (unchanging and not support.given)
+
+
 def surcharge(log: Log, feature: Feature) -> float:
     """What breaks ties between features, in nats: the plainer one is likelier to be the cause."""
     cost = 1.5 * sum(_names_object(log, feature, term) for term in feature.given)
@@ -168,7 +185,7 @@ def surcharge(log: Log, feature: Feature) -> float:
         case Same(_, _, sign):
             return 2 * cost + 0.3 + 0.1 * (not sign)
         case Bound(Count(_, filters), op):
-            return 1.5 + 0.5 * len(filters) + 2 * len(filters[1:]) + 0.1 * (op != ">=")
+            return 0.5 + 2 * len(closed(filters)[1:]) + 0.1 * (op != ">=")
         case Bound(_, op):
             return 0.2 * (op == "!=")
         case Each(count):

@@ -11,6 +11,7 @@ from attrs import asdict, frozen
 from ruledsl.data.trace import Trace
 from ruledsl.display.parts import Chance, Grid, Part, Result, Styled, number
 from ruledsl.dynamics.replay import Forecast, Replay
+from ruledsl.learning.traces.alignment import identified
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 
@@ -103,7 +104,7 @@ def score(program: Program, trace: Trace) -> TraceScore:
     if not len(trace):
         message, hint = "the log has no steps to score", "give it at least one step"
         raise RuleError(Diagnostic("trace", message, Span.at(trace.path), hint))
-    replay = Replay(program, trace)
+    replay = Replay(program, identified(program, trace))
     logs, forecast = replay.log_likelihood(), replay.forecast()
     forecast = Forecast(*(column[~forecast.hidden] for column in forecast))
     possible = np.isfinite(logs)

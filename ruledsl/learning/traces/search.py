@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -10,9 +11,9 @@ from attrs import frozen
 
 from ruledsl.learning.traces.bits import Floats, Words, pack, some, unpack
 from ruledsl.learning.traces.statistics import contrast, surprise
-from ruledsl.learning.traces.terms import Body, Bound, Count, Feature, both_ways
+from ruledsl.learning.traces.terms import Body, Bound, Count, Feature, Rule, both_ways, counted
 from ruledsl.learning.traces.thresholds import is_cut, sharpened
-from ruledsl.learning.traces.views import View
+from ruledsl.learning.traces.views import Menu, View
 from ruledsl.match.index import Mask
 
 _BEAM = 2
@@ -32,14 +33,28 @@ class _Node:
 class Search:
     """Over the rows `among` of a view's sample, with a model's `expected` rate for each."""
 
-    def __init__(self, view: View, among: Mask, expected: Floats) -> None:
-        self.view, self.among, self.menu = view, among, view.menu
-        scope = view.scope
-        self.did = view.did[scope.chosen]
+    def __init__(self, view: View, among: Mask, expected: Floats, rules: Sequence[Rule]) -> None:
+        self.view, self.among, self.rules = view, among, rules
+        self.did = view.did[view.scope.chosen]
         self.expected = expected.clip(1e-7, 1 - 1e-7)
-        self._prices = view.price + self.menu.extras
         self._strata = list(self._stratify())
-        self._whole = sum((size * np.bitwise_count(w).sum() for _, w, size in self._strata), 0)
+        self._whole = np.sum(
+            [size * np.bitwise_count(w).sum() for _, w, size in self._strata], axis=0
+        )
+
+    @property
+    def menu(self) -> Menu:
+        return self.view.menu
+
+    @cached_property
+    def _prices(self) -> Floats:
+        prices = self.view.price + self.menu.extras
+        used = {counted(feature) for rule in self.rules for feature in rule.body}
+        for place, feature in enumerate(self.menu.features if self.view.counts else ()):
+            if count := counted(feature):
+                fresh = prices[place] - self.view.price + self.view.count_price
+                prices[place] = self.view.recount if count in used else fresh
+        return prices
 
     def _stratify(self) -> Iterator[tuple[slice, Words, Floats]]:
         """Sets of rows alike in outcome, weight and expected rate, with one row's sums."""
@@ -59,12 +74,13 @@ class Search:
             yield span, words[span], sums
 
     def conjunctions(self) -> list[Body]:
-        """The best found, for a higher rate and for a lower one."""
+        """The best found for a higher rate and, in a thorough view, for a lower one."""
         if not self.menu.features:
             return []
         root = _Node((), self.view.scope.sample.everything, 0, 0)
         sums = self._sums(root)
-        nodes = [node for sign in (1, -1) for node in self._climb([(root, sums)], sign)]
+        signs = (1, -1) if self.view.thorough else (1,)
+        nodes = [node for sign in signs for node in self._climb([(root, sums)], sign)]
         return [self._sharpen([self.menu.features[f] for f in node.features]) for node in nodes]
 
     def _sums(self, node: _Node) -> Floats:
@@ -132,9 +148,16 @@ class Search:
                 features[place] = sharpened(feature, amounts, self.did[rows], self.expected[rows])
         return tuple(features)
 
+    @cached_property
+    def ceiling(self) -> float:
+        """The gain from predicting all the rows without fail."""
+        return sum(
+            float(surprise(size * np.bitwise_count(w).sum())[0]) for _, w, size in self._strata
+        )
+
     def gain(self) -> float:
         """From giving all the rows a rate of their own."""
-        return float(surprise(np.asarray(self._whole))[0])
+        return float(surprise(self._whole)[0])
 
 
 def has_cut(feature: Feature) -> bool:

@@ -82,8 +82,15 @@ class Count:
     @cached_property
     def given(self) -> tuple[Term, ...]:
         """The terms that come from outside."""
-        parts = (Holds(self.link), *closed(self.filters))
-        return tuple(dict.fromkeys(t for part in parts for t in part.given if not self.owns(t)))
+        return tuple(
+            dict.fromkeys(t for part in self.parts for t in part.given if not self.owns(t))
+        )
+
+    @cached_property
+    def parts(self) -> Body:
+        """The link, the filters, and what reaches their terms from the link."""
+        inner = (f for f in closed(self.filters) if any(map(self.owns, f.given)))
+        return Holds(self.link), *inner
 
     def owns(self, term: Term) -> bool:
         return Holds(self.link) in supports([term])
@@ -159,6 +166,11 @@ class Rule:
     def needed(self) -> frozenset[Feature]:
         """The conditions that reach a term of the effect or of another condition."""
         return frozenset(supports(t for part in (self.head, *self.body) for t in part.given))
+
+    @property
+    def is_repeated(self) -> bool:
+        """Whether it may have several chances at one atom."""
+        return any(isinstance(feature, Each) for feature in self.body)
 
     @property
     def unmet(self) -> Holds:

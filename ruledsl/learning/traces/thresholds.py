@@ -24,7 +24,9 @@ def bounds(rows: Rows, quantity: Term | Count) -> Iterator[Bound]:
     values = np.unique(amounts)
     if len(values) <= _FEW_VALUES:
         for value in values[1:-1].tolist():
-            yield from (Bound(quantity, op, _plain(value)) for op in ("=", "!="))
+            yield Bound(quantity, "=", _plain(value))
+            if not isinstance(quantity, Count):
+                yield Bound(quantity, "!=", _plain(value))
     places = np.arange(1, len(values))
     if len(places) > _CUTS:
         quantiles = amounts[np.linspace(0, len(amounts) - 1, _CUTS + 1).astype(int)[1:-1]]

@@ -9,33 +9,32 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from ruledsl.learning.traces.bits import Floats, Words, some
+from ruledsl.learning.traces.bits import Floats, Words, pack, some
 from ruledsl.learning.traces.counts import Counter
 from ruledsl.learning.traces.log import Effect, Log
 from ruledsl.learning.traces.patterns import Namer
 from ruledsl.learning.traces.rows import Rows
-from ruledsl.learning.traces.scopes import Scope, surcharge
+from ruledsl.learning.traces.scopes import SUPPORT, Scope, support_price, surcharge
 from ruledsl.learning.traces.settings import Settings
 from ruledsl.learning.traces.statistics import evidence_needed
 from ruledsl.learning.traces.terms import (
+    Argument,
     Count,
     Feature,
     Free,
     Holds,
     Named,
     Pattern,
-    Reached,
     Rule,
     Same,
+    counted,
     patterns_in,
     supports,
 )
 from ruledsl.learning.traces.thresholds import bounds
 from ruledsl.match.index import Mask
 
-SUPPORT = 1.0
-"""The price in nats of a condition that only reaches a term."""
-_HEADS = 6  # of one effect and action, beside those that only name constants
+_HEADS = 6  # of one effect and action, beside those that reach for nothing
 
 
 @frozen(eq=False)
@@ -49,7 +48,7 @@ class Menu:
     @staticmethod
     def of(rows: Rows, features: Iterable[Feature]) -> Menu:
         """Of features that hold in the same rows, only the cheapest is kept."""
-        priced = [(surcharge(rows.log, f) + SUPPORT * len(supports(f.given)), f) for f in features]
+        priced = [(_extra(rows.log, feature), feature) for feature in features]
         kept: dict[bytes, tuple[float, Feature]] = {}
         for entry in sorted(priced, key=lambda entry: entry[0]):
             kept.setdefault(rows.words(entry[1]).tobytes(), entry)
@@ -65,6 +64,10 @@ class Menu:
     def only(self, wanted: Sequence[bool]) -> Menu:
         rows = np.flatnonzero(wanted)
         return Menu([self.features[row] for row in rows], self.words[rows], self.extras[rows])
+
+
+def _extra(log: Log, feature: Feature) -> float:
+    return surcharge(log, feature) + sum(support_price(log, f) for f in supports(feature.given))
 
 
 class Workshop:
@@ -115,11 +118,22 @@ class View:
         self.action = scope.action
         self.could, self.did = scope.rows.outcomes(head)
 
+    @property
+    def is_obvious(self) -> bool:
+        """Whether the atom is any at all under any action, or is named by the action itself."""
+        terms = self.head.given[: self.shop.log.facts[self.head.pattern.name].arity]
+        kind = Free if self.action is None or len(self.shop.actions) == 1 else Argument
+        return all(isinstance(term, kind | Argument) for term in terms)
+
     @cached_property
     def counts(self) -> list[Count]:
         if not self.thorough:
             return []
-        counts = self.shop.counter(self.scope).telling(self.head)
+        menu, did = self.shop.menu(self.scope, False), pack(self.did[self.scope.chosen])
+        always = ~(did & ~menu.words).any(axis=1) & (menu.extras < SUPPORT)
+        necessary = [menu.features[place] for place in np.flatnonzero(always)]
+        enough = np.bitwise_count(did).sum() >= 20  # for what always held to be no accident
+        counts = self.shop.counter(self.scope).telling(self.head, necessary if enough else [])
         return [c for c in counts if self._allows(Holds(c.link), *c.filters)]
 
     @cached_property
@@ -140,11 +154,26 @@ class View:
 
     @cached_property
     def price(self) -> float:
-        """What a condition must gain, given how many were tried. A test and its opposite are one."""
-        tried = len(self.menu.features) / 2
-        if self.counts:
-            tried += 2 * self.shop.counter(self.scope).tried
-        return self.shop.evidence + math.log(max(tried, 1))
+        """What a condition must gain beside its extra: a weighted Bonferroni correction.
+
+        A test and its opposite are one, and all the counts together weigh as much as a few more.
+        """
+        plain = [not counted(feature) for feature in self.menu.features]
+        tests = np.exp(-self.menu.extras[plain]).sum() / 2 + 2 * bool(self.counts)
+        return self.shop.evidence + math.log(max(tests, 1))
+
+    @cached_property
+    def count_price(self) -> float:
+        return self.price + math.log(max(self.shop.counter(self.scope).tried, 1))
+
+    def price_of(self, feature: Feature) -> float:
+        price = self.count_price if counted(feature) else self.price
+        return price + surcharge(self.shop.log, feature)
+
+    @property
+    def recount(self) -> float:
+        """The price of another test on a count that a rule already uses: few were on offer."""
+        return self.shop.evidence + 1
 
 
 def aimed_views(shop: Workshop, effect: Effect, action: str | None, thorough: bool) -> list[View]:
@@ -154,31 +183,31 @@ def aimed_views(shop: Workshop, effect: Effect, action: str | None, thorough: bo
     if not len(own):
         return []
     scope = shop.scope(action)
-    own = some(own, max(32, min(2000, 1_000_000 // len(log.constants))))
+    own = some(own, 2000)
     rows, columns = Rows(log, effect.steps[own]), [column[own] for column in effect.columns]
-    namer = Namer(rows, scope.terms if columns else (), thorough)
+    namer = Namer(rows, scope.terms if columns else ())
     named: dict[Pattern, Mask] = {}
     for pattern in namer.spelling(log.facts[effect.name], np.arange(len(own)), columns)[:500]:
         if all(shop.is_near(effect.name, support) for support in pattern.supports):
             pairs = zip(map(rows.value, pattern.given), columns, strict=True)
             named[pattern] = np.all([np.ones(len(own)), *(a == b for a, b in pairs)], axis=0)
-    heads = _widest(named, log.facts[effect.name].valued)
+    heads = _widest(named)
     return [View(shop, scope, Holds(pattern, effect.sign), thorough) for pattern in heads]
 
 
-def _widest(named: dict[Pattern, Mask], valued: bool) -> list[Pattern]:
-    """The patterns that name the most changes, less those whose changes another names too."""
-
-    def objects_named(pattern: Pattern) -> int:
-        return sum(isinstance(term, Named) for term in pattern.terms[: len(pattern.terms) - valued])
-
-    def rank(pattern: Pattern) -> tuple[int, int, int]:
-        return -np.count_nonzero(named[pattern]), objects_named(pattern), len(pattern.supports)
-
+def _widest(named: dict[Pattern, Mask]) -> list[Pattern]:
+    """Patterns that between them name the changes, then others that no one of those outdoes."""
+    left = sorted(named, key=lambda pattern: len(pattern.supports))
     kept: list[Pattern] = []
-    for pattern in sorted(named, key=rank):
-        reaching = sum(any(isinstance(t, Reached) for t in other.terms) for other in kept)
-        room = reaching < _HEADS or not pattern.supports
-        if room and all((named[pattern] & ~named[other]).any() for other in kept):
-            kept.append(pattern)
-    return kept[:64]
+    covered: Mask = np.zeros(1, np.bool_)
+
+    def merit(pattern: Pattern) -> tuple[int, int]:
+        return np.count_nonzero(named[pattern] & ~covered), np.count_nonzero(named[pattern])
+
+    while left:
+        best = max(left, key=merit)
+        kept.append(best)
+        covered = covered | named[best]
+        full = sum(bool(pattern.supports) for pattern in kept) >= _HEADS
+        left = [p for p in left if (named[p] & ~named[best]).any() and not (full and p.supports)]
+    return kept

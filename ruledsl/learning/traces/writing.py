@@ -10,8 +10,9 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.learning.traces.findings import Clause
-from ruledsl.learning.traces.log import Log
+from ruledsl.learning.traces.log import Facts, Log
 from ruledsl.learning.traces.terms import (
+    NEXT,
     Argument,
     Body,
     Bound,
@@ -27,6 +28,7 @@ from ruledsl.learning.traces.terms import (
     closed,
     supports,
 )
+from ruledsl.match.index import group
 from ruledsl.syntax import tree
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import ActionRule, Atom, Comparison, Condition, Definition, Literal, Var
@@ -80,11 +82,33 @@ class Writer:
         for term in (term for head in clause.heads for term in head.given):
             if not isinstance(term, Reached):
                 sentence.term(term)
-        conditions = sentence.conditions(clause.body, clause.heads)
+        idle = [f for f in clause.body if clause.certain and self._is_implied_type(f, clause.body)]
+        conditions = sentence.conditions(clause.body, clause.heads, idle)
         outcomes = (
             tree.Outcome(p, tuple(map(sentence.literal, own))) for p, own in clause.outcomes
         )
         return ActionRule(conditions, action, tuple(outcomes), sentence.variables)
+
+    def _is_implied_type(self, feature: Feature, body: Body) -> bool:
+        """Whether it only gives the type of an object that another condition finds anyway."""
+        if not isinstance(feature, Holds) or not feature.sign or feature.pattern.terms != (None,):
+            return False
+        facts, (blank,) = self.log.facts, feature.pattern.blanks
+        own = facts[feature.pattern.name]
+        others = (f.pattern for f in body if isinstance(f, Holds) and f.sign)
+        return own.name not in self.log.fluents and any(
+            other.name in self.log.fluents and self._is_all(other, place, own)
+            for other in others
+            for place, term in enumerate(other.terms)
+            if term == blank and not self.is_summed_up(other)
+        )
+
+    def _is_all(self, pattern: Pattern, place: int, kind: Facts) -> bool:
+        """Whether every object ever in that place is of the kind."""
+        facts, frames = self.log.facts[pattern.name], self.log.frames[0]
+        frames = frames[group([facts.versions[frames], kind.versions[frames]])[0]]
+        rows, columns = facts.at(frames)
+        return bool(kind.has(frames[rows], (columns[place],)).all())
 
     def _most(self, pattern: Pattern) -> np.typing.NDArray[np.intp]:
         """How many atoms fit, for each version and choice of the given terms that has any."""
@@ -95,7 +119,7 @@ class Writer:
         return bool(pattern.blanks) and not pattern.lag and self._most(pattern).max() > 1
 
     def _singled_out(self, clauses: Sequence[Clause]) -> set[Term]:
-        """The terms such as "the one that is fixated": a changing property of just one object."""
+        """The terms such as "the one that is fixated": a property that passes from one to the next."""
         features = [feature for clause in clauses for feature in clause.body]
         compared = [
             term
@@ -108,7 +132,8 @@ class Writer:
         for name in self.log.fluents:
             facts, pattern = self.log.facts[name], Pattern(name, (None,))
             if facts.width == 1 and not facts.valued and not self._has_many(pattern):
-                if facts.has(self.log.frames[0], ()).mean() >= 0.95:
+                before, after = (facts.has(self.log.frames[lag], ()) for lag in (0, NEXT))
+                if before.mean() > 0.5 and after[before].all():
                     found.update(pattern.blanks)
         return found - set(compared)
 
@@ -184,7 +209,9 @@ class _Sentence:
             Atom(pattern.name, tuple(terms)), "=", TRUE if holds.sign else FALSE, pattern.lag
         )
 
-    def conditions(self, body: Body, heads: Sequence[Holds] = ()) -> tuple[Condition, ...]:
+    def conditions(
+        self, body: Body, heads: Sequence[Holds], idle: Sequence[Feature]
+    ) -> tuple[Condition, ...]:
         spelt = closed(part for feature in body for part in _spelt_out(feature))
         direct = [f for f in spelt if self._measured(f)]
         needed = {*_needed([f for f in spelt if f not in direct], heads)}
@@ -194,7 +221,9 @@ class _Sentence:
             - needed
             - set(_needed(list(supports(t for f in direct for t in f.given)), ()))
         )
-        written = (c for f in spelt if f not in implied for c in self._written(f, f in needed))
+        written = (
+            c for f in spelt if f not in (*implied, *idle) for c in self._written(f, f in needed)
+        )
         return tuple(dict.fromkeys(written))
 
     def _measured(self, feature: Feature) -> Pattern | None:
@@ -250,8 +279,7 @@ class _Sentence:
         given = tuple(term for term in counted.given if not isinstance(term, Named))
         for term in given:
             self._names[term] = next(self._letters)
-        parts = closed((Holds(counted.link), *counted.filters))
-        own = [f for f in parts if any(map(counted.owns, (*f.given, *_blanks(f))))]
+        own = counted.parts
         measured = {Holds(pattern) for f in own if (pattern := self._measured(f))}
         measured -= {Holds(counted.link), *_needed([f for f in own if not self._measured(f)], ())}
         conditions: list[Condition] = []
@@ -268,10 +296,6 @@ class _Sentence:
                 conditions += self._written(feature, True)
         head = Atom("", self.variables[: len(given)])
         return Definition(head, tuple(conditions), self.variables[len(given) :]), given
-
-
-def _blanks(feature: Feature) -> tuple[Reached, ...]:
-    return feature.pattern.blanks if isinstance(feature, Holds) else ()
 
 
 def _spelt_out(feature: Feature) -> Body:
