@@ -94,7 +94,11 @@ def warm(name, path):
     searching, _ = best_of(search, 20)
     whole, kb = best_of(partial(ruledsl.learn, table, **options), 20)
     check(kb.to_text(), answers[mode])
-    note = f"({whole:.3g} s with the rules printed and read back)"
+    first = min(json.loads(answer.stdout)["first"] for answer in answers.values())
+    note = (
+        f"({first / searching:.2f}x its first pass; {whole:.3g} s for all of learn(),"
+        " with the rules printed and read back)"
+    )
     compare(f"{name}, warm", searching, f"pyfim {mode}", seconds, 5, note)
 
 

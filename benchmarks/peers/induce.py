@@ -3,7 +3,7 @@
     induce.py fpgrowth|eclat FILE.csv TOP MAX_CONDITIONS REPEATS
 
 The job is that of `ruledsl learn --top TOP --categorical --keep-unknown --keep-redundant`.
-Prints JSON: each rule's J, and the least seconds from category codes to those.
+Prints JSON: each rule's J, and the seconds from category codes to those, at best and at first.
 """
 
 import json
@@ -154,7 +154,7 @@ def main():
         start = time.perf_counter()
         found = PEERS[peer](Job(codes, top, depth))
         times.append(time.perf_counter() - start)
-    print(json.dumps({"seconds": min(times), "j": found.tolist()}))
+    print(json.dumps({"seconds": min(times), "first": times[0], "j": found.tolist()}))
 
 
 if __name__ == "__main__":

@@ -199,3 +199,8 @@ def test_a_table_with_an_action_column_is_learned_fitted_and_scored_as_a_trace(r
     assert fitted.program.action_rules[0].outcomes[0].probability == pytest.approx(0.8, abs=0.07)
     assert run("score", kb, *log, "--json").exit_code == 0
     assert run("score", kb, *log, "--target", "Lit").exit_code == 2
+
+
+def test_fit_does_not_make_a_rule_with_exceptions_certain():
+    rows = table("Bird,Penguin,Flies", ("1,0,1", 99), ("1,1,0", 33))
+    assert probabilities(ruledsl.parse(BIRDS).fit(rows)) == [0.9975, 1]

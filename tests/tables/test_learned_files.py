@@ -83,9 +83,7 @@ def test_columns_that_are_both_given_and_concluded():
     kb = ruledsl.learn(VOTES)
     beliefs = kb.infer(["physician-fee-freeze = y", "el-salvador-aid = y"], "Class")
     assert beliefs["Class = republican"].lower > 0.9
-    assert (
-        kb.infer("Class = democrat", "physician-fee-freeze")["physician-fee-freeze = n"].lower > 0.9
-    )
+    assert kb.infer("Class = republican")["physician-fee-freeze = y"].lower > 0.9
 
 
 @pytest.mark.parametrize(

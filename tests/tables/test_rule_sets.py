@@ -12,7 +12,7 @@ import ruledsl
 from ruledsl.belief.rows import infer_rows
 from ruledsl.data.partitions import Dataset
 from ruledsl.files.tables import read_table
-from ruledsl.learning.tables import writing
+from ruledsl.learning.tables import predictive, writing
 from ruledsl.learning.tables.bitsets import unpack
 from ruledsl.learning.tables.columns import survey
 from ruledsl.learning.tables.examples import Examples
@@ -158,3 +158,24 @@ def test_unknown_cells_pass_no_condition_and_unknown_classes_are_skipped():
     assert "from 110 rows" in text
     assert "50 of 50 rows" in text
     assert '"?"' not in text
+
+
+def balance(cells):
+    return np.sign(cells[:, :4].sum(axis=1) - cells[:, 4:8].sum(axis=1))
+
+
+@pytest.mark.parametrize("concept", [parity, balance, lambda cells: cells[:, :2] @ [1, 2]])
+def test_ties_of_a_symmetric_table_leave_no_row_undecided(concept):
+    cells = np.array(list(product([0, 1], repeat=9)))
+    kb = ruledsl.learn(frame(cells, concept(cells)), target="y")
+    score = kb.score(frame(cells, concept(cells)))
+    assert score.undecided == 0
+    assert score.accuracy >= (0.7 if concept is balance else 1)
+
+
+def test_the_commonest_class_is_that_of_the_table_not_of_the_sample(monkeypatch):
+    monkeypatch.setattr(predictive, "SAMPLE_ROWS", 100)
+    cells = np.array(list(product([0, 1], repeat=11)))
+    for classes in parity(cells), 1 - parity(cells):
+        table = frame(cells, classes)
+        assert ruledsl.learn(table, target="y").score(table).accuracy == 1

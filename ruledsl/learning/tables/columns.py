@@ -42,6 +42,16 @@ class Item(NamedTuple):
     negated: bool = False
     threshold: bool = False
 
+    def implies(self, other: Item) -> bool:
+        if self.column != other.column or self.negated:
+            return self == other
+        if other.negated:
+            return self.high <= other.low or other.high <= self.low
+        return other.low <= self.low and self.high <= other.high
+
+    def excludes(self, other: Item) -> bool:
+        return self.implies(other._replace(negated=not other.negated))
+
 
 @frozen(eq=False)
 class Feature:
@@ -52,6 +62,10 @@ class Feature:
     values: tuple[Constant, ...]
     counts: Ints
     numbers: int = 0
+
+    @property
+    def commonest(self) -> int:
+        return int(self.counts.argmax())
 
     def equals(self, code: int, negated: bool = False) -> Item:
         return Item(self.column, code, code + 1, negated)

@@ -45,6 +45,7 @@ class Examples:
         self.features = {feature.column: feature for feature in inputs}
         self.classes = item_bits(table, [target.equals(code) for code in range(len(target.values))])
         self.class_sizes = count(self.classes)
+        self.default = target.commonest
         self.everything = pack(np.ones(self.size, np.bool_))
 
         offered = {feature.column: self._offer(feature) for feature in inputs}

@@ -7,11 +7,10 @@ maximum if no other rule speaks there too; rules that share rows are then tuned 
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from attrs import evolve
-from numpy.typing import NDArray
 
 from ruledsl.belief.columns import aligned, evidence, holds
 from ruledsl.belief.rows import Rows
@@ -20,20 +19,17 @@ from ruledsl.learning.tables.bitsets import Ints
 from ruledsl.learning.tables.columns import find_column
 from ruledsl.learning.tables.rules import plural
 from ruledsl.learning.tables.scoring import concluded_columns
+from ruledsl.learning.tables.search import Floats
 from ruledsl.learning.tables.settings import Progress
 from ruledsl.learning.tables.support import chances, outcomes, support
+from ruledsl.learning.tables.tuning import tuned
 from ruledsl.learning.tables.writing import rounded, rounded_together
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import overrides
+from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Diagnostic
-from ruledsl.syntax.tree import TOLERANCE, Atom, BeliefRule, Condition, Var
+from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Var
 
-Floats = NDArray[np.float64]
-
-_SWEEPS = 8
-_SETTLED = 1e-6  # nats a row that a sweep must gain for another to follow
-_FLOOR = 1e-12  # the probability of an impossible row, so that fewer of them is better
-_STEP = 1e-4
 _FEW_ROWS = 10
 
 
@@ -116,66 +112,46 @@ class _Fitter:
 
     def estimates(self, progress: Progress) -> dict[int, float]:
         values = np.array([rule.probability for rule in self.program.belief_rules], float)
-        tested = []
-        for place, head in enumerate(rule.conclusion for rule in self.rules):
-            if self.rows[place] and not isinstance(head.value, Var):
-                hits = self.weights * holds(self.column, head.op, head.value)
-                values[place] = self.basis[place] @ hits / self.rows[place]
-                tested.append(place)
-        voices = sum(self.speaking[family[0]] > 0 for family in self.families)
+        tested = {
+            place
+            for place, rule in enumerate(self.rules)
+            if self.rows[place] and not isinstance(rule.conclusion.value, Var)
+        }
+        families = [sorted(tested.intersection(family)) for family in self.families]
+        for family in filter(None, families):
+            values[family] = self._frequencies(family)
+        # Of one family, rules with `=` and different values exclude each other.
+        heads = ({self.rules[place].conclusion: place for place in family} for family in families)
+        rivals = [[place for head, place in own.items() if head.op == "="] for own in heads]
+
+        voices = np.sum([self.speaking[family[0]] > 0 for family in self.families], axis=0)
         shared = (voices > 1) | ((self.support > 0) & (self.support < 1)).any(axis=0)
-        if unsettled := [place for place in tested if self.speaking[place, shared].any()]:
-            values = self._tuned(values, unsettled, set(tested), progress)
+        if unsettled := [place for place in sorted(tested) if self.speaking[place, shared].any()]:
+            rows = Rows(self.program, self.cells, len(self.weights), [self.atom], "ml")
+            values = tuned(
+                values,
+                unsettled,
+                {place: group for group in rivals for place in group},
+                lambda trial: chances(rows.answer(trial)[self.atom], self.column),
+                self.weights,
+                progress,
+            )
         estimates = {place: rounded(values[place]) for place in tested}
-        for family in self.families:
-            rivals = self._rivals(family, set(tested))
-            estimates.update(zip(rivals, rounded_together(values[rivals].tolist()), strict=True))
+        for group in rivals:
+            estimates.update(zip(group, rounded_together(values[group].tolist()), strict=True))
         return estimates
 
-    def _rivals(self, family: list[int], tested: set[int]) -> list[int]:
-        """Those of a family's rules whose conclusions exclude each other."""
-        heads = {self.rules[place].conclusion: place for place in family if place in tested}
-        return [place for head, place in heads.items() if head.op == "="]
-
-    def _tuned(
-        self, values: Floats, unsettled: list[int], tested: set[int], progress: Progress
-    ) -> Floats:
-        from scipy.optimize import minimize_scalar
-
-        rows = Rows(self.program, self.cells, len(self.weights), [self.atom], "ml")
-        rivals = {
-            p: group
-            for family in self.families
-            for group in [self._rivals(family, tested)]
-            for p in group
-        }
-
-        def loss(trial: Floats) -> float:
-            given = chances(rows.answer(trial)[self.atom], self.column)
-            return float(-self.weights @ np.log(given + _FLOOR) / self.weights.sum())
-
-        def moved(place: int, probability: float) -> Floats:
-            """Its rivals keep their shares of the rest."""
-            trial, others = values.copy(), [p for p in rivals.get(place, ()) if p != place]
-            trial[others] *= (1 - probability) / max(1 - values[place], _FLOOR)
-            trial[place] = probability
-            return trial
-
-        least = loss(values)
-        for sweep in range(1, _SWEEPS + 1):
-            before = least
-            for done, place in enumerate(unsettled):
-                progress(f"{self.atom.name}, sweep {sweep}", done, len(unsettled))
-                best = minimize_scalar(
-                    lambda probability, place=place: loss(moved(place, probability)),
-                    bounds=(_STEP, 1 - _STEP),
-                    options={"xatol": _STEP},
-                )
-                if best.fun < least - TOLERANCE:
-                    values, least = moved(place, round(best.x, 4)), best.fun
-            if before - least < _SETTLED:
-                break
-        return values
+    def _frequencies(self, family: list[int]) -> Floats:
+        heads = (self.rules[place].conclusion for place in family)
+        hits = self.weights * np.array(
+            [holds(self.column, h.op, cast(Constant, h.value)) for h in heads]
+        )
+        rows, support = self.rows[family[0]], self.support[family[0]]
+        own: Floats = hits @ self.basis[family[0]] / rows
+        if np.isin(own, (0, 1)).any():
+            # A rule with exceptions is not certain: it gets one more row, like all that it covers.
+            own = own + (hits @ support / (self.weights @ support) - own) / (rows + 1)
+        return own
 
 
 def _doubt(rule: BeliefRule, probability: float, rows: int) -> Iterator[Diagnostic]:

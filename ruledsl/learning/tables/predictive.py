@@ -17,12 +17,14 @@ from ruledsl.learning.tables.rulesets import estimate
 from ruledsl.learning.tables.sampling import sample
 from ruledsl.learning.tables.selection import Selector
 from ruledsl.learning.tables.settings import Progress, Settings
+from ruledsl.learning.tables.writing import nudged, rounded
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import Diagnostic, Span
 
 SAMPLE_ROWS = 100_000
 _RARE_CLASS_ROWS = 500  # a sample grows to hold this many of each class,
 _LARGEST_SAMPLE = 10  # up to this many times its size
+_SAMPLE_CELLS = 50_000_000
 _LONGEST = 64
 
 
@@ -32,10 +34,7 @@ def predictive_rules(
     target = survey.target
     assert target is not None
     known = int(target.counts.sum())
-    needed = _RARE_CLASS_ROWS * known // int(target.counts[target.counts > 0].min())
-    table = sample(
-        data, target.column, min(max(SAMPLE_ROWS, needed), _LARGEST_SAMPLE * SAMPLE_ROWS)
-    )
+    table = sample(data, target.column, _sample_size(target, len(data.header.columns)))
     examples = Examples(table, survey.inputs, target)
     chosen = Selector(examples, settings.max_conditions or _LONGEST, progress).select().rules
 
@@ -51,7 +50,7 @@ def predictive_rules(
         )
         for (body, label), (hits, covered) in zip(bodies, counts, strict=True)
     ]
-    rules.sort(key=lambda rule: -rule.probability)
+    rules = _untied(sorted(rules, key=lambda rule: -rule.probability))
     name = printer.name(target.name)
     remarks = [
         f"{plural(len(rules), 'rule')} to predict {name}, from {plural(known, 'row')}.",
@@ -64,6 +63,29 @@ def predictive_rules(
         remarks.append(f"Only the {searched:,} commonest values of {listed(crowded)} were tried.")
     notes = [] if rules else [_no_rules(name, settings, Span.at(data.header.path))]
     return Outcome(rules, remarks if rules else [], notes)
+
+
+def _sample_size(target: Feature, columns: int) -> int:
+    rarest = target.counts[target.counts > 0].min() / target.counts.sum()
+    most = min(_LARGEST_SAMPLE * SAMPLE_ROWS, _SAMPLE_CELLS // columns)
+    return min(max(SAMPLE_ROWS, int(_RARE_CLASS_ROWS / rarest)), most)
+
+
+def _untied(rules: list[CountedRule]) -> list[CountedRule]:
+    """Equally probable rules for two classes would leave their common rows undecided."""
+    done: list[CountedRule] = []
+    for rule in rules:
+        probability = rounded(rule.probability)
+        for earlier in done:
+            if earlier.probability <= probability and _may_clash(earlier, rule):
+                probability = nudged(earlier.probability, -1)
+        done.append(rule._replace(probability=probability))
+    return done
+
+
+def _may_clash(one: CountedRule, other: CountedRule) -> bool:
+    exclusive = any(a.excludes(b) for a in one.conditions for b in other.conditions)
+    return one.conclusion != other.conclusion and not exclusive
 
 
 def _count(part: Table, rules: Sequence[tuple[Body, int]], target: Feature) -> Ints:

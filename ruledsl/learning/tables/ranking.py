@@ -35,17 +35,16 @@ def best_rules(data: Dataset, survey: Survey, settings: Settings, progress: Prog
     longest = settings.max_conditions or DEFAULT_CONDITIONS
     top, budget = settings.top or DEFAULT_TOP, settings.limits.candidates
     search = Search(space, count, top, longest, settings.keep_redundant, budget, progress)
+    heads, rates = space.sides[:, 0].tolist(), (space.concluded / space.known).tolist()
     rules = [
         CountedRule(
-            tuple(items[item] for item in rule.body),
-            items[space.sides[rule.head, 0]],
-            rule.hits,
-            rule.hits + rule.misses,
-            _probability(
-                rule.hits, rule.misses, space.concluded[rule.head] / space.known[rule.head]
-            ),
+            tuple(map(items.__getitem__, body)),
+            items[heads[head]],
+            hits,
+            hits + misses,
+            _probability(hits, misses, rates[head]),
         )
-        for rule in search.run()
+        for _, _, head, body, hits, misses in search.run()
     ]
 
     about = f" for {printer.name(survey.target.name)}" if survey.target else ""
@@ -109,11 +108,15 @@ def _space(
     places = {item: place for place, (item, _, _) in enumerate(conditions)}
 
     heads = []
+    complete: Item | None = None  # one bitset serves the columns that have no unknown cell
     for feature in concluded:
         counts = feature.counts.tolist()
         known = sum(counts)
         codes = [code for code in feature.categories(searched) if counts[code] < known]
-        whole = places.setdefault(feature.known(), len(places))
+        rows = feature.known()
+        if known == data.rows:
+            rows = complete = complete or rows
+        whole = places.setdefault(rows, len(places))
         for code in codes:
             own = places.setdefault(feature.equals(code), len(places))
             heads.append((own, whole, feature.column, counts[code], known))
@@ -125,8 +128,7 @@ def _space(
 
 
 def _probability(hits: int, misses: int, base_rate: float) -> float:
-    """The frequency. No table proves a rule certain, so one without a miss is given one more row,
-    at the base rate."""
+    """The frequency. A rule with no miss gets one more row, at the base rate: it is not certain."""
     return hits / (hits + misses) if misses else (hits + base_rate) / (hits + 1)
 
 

@@ -49,7 +49,7 @@ class Rule:
     def _covers(self, other: Rule) -> bool:
         for item in other.body:
             for own in self.body:
-                if own.column == item.column and _implies(own, item):
+                if own.column == item.column and own.implies(item):
                     break
             else:
                 return False
@@ -59,13 +59,7 @@ class Rule:
 def make_rule(examples: Examples, conditions: Iterable[Item], label: int) -> Rule | None:
     """None if it would not speak for its class."""
     items = set(conditions)
-    body = tuple(
-        sorted(
-            i
-            for i in items
-            if not any(_implies(o, i) for o in items if o.column == i.column and o != i)
-        )
-    )
+    body = tuple(sorted(i for i in items if not any(o.implies(i) for o in items if o != i)))
     rows = examples.passing(body)
     hits, covered = int(count(rows & examples.classes[label])), int(count(rows))
     classes, base_rate = len(examples.classes), examples.class_sizes[label] / examples.size
@@ -79,15 +73,6 @@ def make_rule(examples: Examples, conditions: Iterable[Item], label: int) -> Rul
     price = examples.leniency * (DISCOUNT * examples.price(body) + _RULE_BITS)
     columns = sum(1 << column for column in {item.column for item in body})
     return Rule(body, label, rows, probability, decision, price, columns)
-
-
-def _implies(one: Item, other: Item) -> bool:
-    """Of two items on one column."""
-    if one.negated:
-        return one == other
-    if other.negated:
-        return one.high <= other.low or other.high <= one.low
-    return other.low <= one.low and one.high <= other.high
 
 
 class RuleSet:
@@ -135,7 +120,7 @@ class RuleSet:
     @cached_property
     def decisions(self) -> list[int]:
         """For each rule, and last for the base rates."""
-        return [*(rule.decision for rule in self.rules), int(self.examples.class_sizes.argmax())]
+        return [*(rule.decision for rule in self.rules), self.examples.default]
 
     @cached_property
     def right(self) -> Bits:

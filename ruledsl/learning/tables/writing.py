@@ -18,10 +18,17 @@ _DIGITS = 4
 
 def rounded(probability: float) -> float:
     """Four decimals, and more where those would make it certain or nearly so."""
-    nearest = min(probability, 1 - probability)
-    if nearest <= 0:
-        return float(round(probability))
-    return round(float(probability), max(_DIGITS, 1 - math.floor(math.log10(nearest))))
+    return round(float(probability), _decimals(probability))
+
+
+def nudged(probability: float, steps: int) -> float:
+    """A rounded probability, moved in its last decimal."""
+    return round(probability + steps * 10.0 ** -_decimals(probability), 15)
+
+
+def _decimals(probability: float) -> int:
+    doubt = min(probability, 1 - probability)
+    return max(_DIGITS, 1 - math.floor(math.log10(doubt))) if doubt > 0 else 0
 
 
 def rounded_together(probabilities: Sequence[float]) -> list[float]:
@@ -39,7 +46,10 @@ def lines(
     features: Mapping[int, Feature],
     target: Feature | None,
 ) -> Iterator[Statement | str]:
-    """`features` are by column. The target gets its base rates even if no rule concludes it."""
+    """`features` are by column. The target gets its base rates even if no rule concludes it.
+
+    Its rules leave rows to the commonest class, so a tie of base rates is tipped that way.
+    """
     for remark in remarks:
         yield from textwrap.wrap(remark, 96, break_long_words=False, break_on_hyphens=False)
     concluded = {rule.conclusion.column for rule in rules} | ({target.column} if target else set())
@@ -51,21 +61,25 @@ def lines(
             yield VarDeclaration(Atom(feature.name), values)
     yield ""
     for column in sorted(concluded):
-        yield from _base_rates(features[column])
+        yield from _base_rates(features[column], decisive=target is not None and bool(rules))
     if rules:
         yield ""
         yield from _rules(rules, features)
 
 
-def _base_rates(feature: Feature) -> Iterator[BeliefRule]:
+def _base_rates(feature: Feature, decisive: bool) -> Iterator[BeliefRule]:
     counts, known = feature.counts.tolist(), int(feature.counts.sum())
     codes = [code for code, count in enumerate(counts) if count]
-    if len(counts) == 2:  # one rate gives the other
-        codes = [max(codes, key=counts.__getitem__)]
-    for code, rate in zip(codes, rounded_together([counts[c] / known for c in codes]), strict=True):
+    rates = dict(
+        zip(codes, rounded_together([counts[code] / known for code in codes]), strict=True)
+    )
+    first = feature.commonest
+    while decisive and (rivals := [c for c in codes if c != first and rates[c] >= rates[first]]):
+        rates[first], rates[rivals[0]] = nudged(rates[first], 1), nudged(rates[rivals[0]], -1)
+    for code in [first] if len(counts) == 2 else codes:  # of two, one rate gives the other
         conclusion = literal(feature, feature.equals(code))
         comment = f"base rate: {counts[code]} of {known} rows"
-        yield BeliefRule((), rate, conclusion, comment=comment)
+        yield BeliefRule((), rates[code], conclusion, comment=comment)
 
 
 def _rules(rules: list[CountedRule], features: Mapping[int, Feature]) -> Iterator[BeliefRule]:
