@@ -73,7 +73,7 @@ class Solution:
 
     def answer(self, patterns: Sequence[Atom], method: str) -> Beliefs:
         asked: dict[str, list[Atom]] = defaultdict(list)
-        for pattern in dict.fromkeys(patterns):
+        for pattern in dict.fromkeys(map(self._resolved, patterns)):
             asked[pattern.name].append(pattern)
         if not self.folded.isdisjoint(asked):
             return Solution(self.program, self.independent, fold=False).answer(patterns, method)
@@ -103,6 +103,16 @@ class Solution:
             Ignored(net, ignoring) if ignoring else None,
             warnings,
         )
+
+    def _resolved(self, pattern: Atom) -> Atom:
+        """The pattern with each deictic name replaced by its object, if it has one."""
+        arguments = list(pattern.args)
+        for place, term in enumerate(arguments):
+            if isinstance(term, str) and self.program.defined.get(term) == "the":
+                net = self.updated.net
+                for (one,) in net.worlds.relations[term].rows():
+                    arguments[place] = net.constants.values[one]
+        return Atom(pattern.name, tuple(arguments))
 
     def _wanted(self, asked: Asked) -> tuple[Mask, Mask]:
         """The variables to list, and those among them that were asked for by name."""

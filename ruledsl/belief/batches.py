@@ -54,6 +54,8 @@ class Batches:
         if wiring.corrections:
             size += 4 * len(wiring.corrections.size)
         step = max(_CELLS_AT_ONCE * min(len(self.schedule.levels) or 1, 10) // size, 1)
+        # Once it has freed a large block, malloc keeps our scratch memory between stretches.
+        np.empty(31 << 20, np.uint8)
         for start in range(0, self.count, step):
             rows = slice(start, min(start + step, self.count))
             state = self._observed(wiring, rows, independent)

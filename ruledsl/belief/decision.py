@@ -23,6 +23,7 @@ def decide(lower: Floats, upper: Floats, named: int | None = None) -> tuple[Floa
     candidates = shares[:named]
     if not len(candidates):
         return shares.T, np.full(len(lower), UNDECIDED)
-    best = candidates >= candidates.max(axis=0) - TOLERANCE
-    chosen = (best.sum(axis=0) == 1) & (candidates.max(axis=0) > TOLERANCE)
+    most = candidates.max(axis=0)
+    best = np.abs(shares - most) <= TOLERANCE  # a tie with the unnamed values is a tie too
+    chosen = (best.sum(axis=0) == 1) & (most > TOLERANCE)
     return shares.T, np.where(chosen, best.argmax(axis=0), UNDECIDED)

@@ -124,7 +124,7 @@ class Rulebook:
 
     @cached_property
     def overrides(self) -> tuple[Ids, list[Override]]:
-        """The (specific, general) rows of `ground` that override, and the overrides that are left."""
+        """The (specific, general) rows of `ground` that override, and the other overrides."""
         program, ground = self.program, self.ground
         if self.found is None:
             with collector_paused():
