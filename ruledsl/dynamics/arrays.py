@@ -21,6 +21,11 @@ def joined(parts: Iterable[Ids]) -> Ids:
     return np.concatenate([EMPTY, *parts])
 
 
+def sums(labels: Ids, weights: Floats, count: int = 0) -> Floats:
+    """The total weight of each label."""
+    return np.bincount(labels, weights, count).astype(np.float64, copy=False)
+
+
 class Grouping:
     """Members gathered under `count` labels. Without `members`, they are the labels' own rows."""
 
@@ -81,6 +86,6 @@ class Lottery:
         )
 
     def draw(self, distributions: Ids, rng: np.random.Generator) -> Ids:
-        return self._bounds.searchsorted(
-            2 * distributions + rng.random(len(distributions)), "right"
-        )
+        places = 2 * distributions + rng.random(len(distributions))
+        drawn: Ids = self._bounds.searchsorted(places, "right")
+        return drawn

@@ -111,7 +111,8 @@ class Atoms:
         if unknown.any():
             self._add(np.unique(keys[unknown]))
             places = self._keys.searchsorted(keys)
-        return self._numbers[places]
+        numbers: Ids = self._numbers[places]
+        return numbers
 
     def _add(self, keys: Ids) -> None:
         places = self._keys.searchsorted(keys)

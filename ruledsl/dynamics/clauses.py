@@ -86,6 +86,7 @@ def closure(
         [clause.pattern.query for clause, _ in clauses],
         {(name, lag): rows for name, rows in grown.items() for lag in lags},
         lambda key: read(worlds, key),
+        [[(name, lag) for name, _ in heads for lag in lags] for _, heads in clauses],
     ):
         clause, heads = clauses[number]
         for name, terms in heads:

@@ -8,7 +8,7 @@ are equal numbers.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from copy import copy
 from functools import lru_cache
 
@@ -204,13 +204,18 @@ class Diagrams:
             return float(shares[members(mask, len(shares))].sum())
         return sum([shares[place] for place in _few_members(mask)])
 
-    def chances(self, roots: Iterable[int]) -> dict[int, dict[int, float]]:
-        """For each node under the roots, the probability of each leaf."""
+    def support(self, roots: Iterable[int]) -> set[int]:
+        return {self.choices[~node] for node in self.reachable(roots)}
+
+    def chances(
+        self, roots: Iterable[int], fixed: Mapping[int, int] = {}
+    ) -> dict[int, dict[int, float]]:
+        """For each node under the roots, each leaf's probability, given the `fixed` choices."""
         known: dict[int, dict[int, float]] = {}
         for node in self.reachable(roots):
-            known[node] = totals = {}
+            known[node], choice = (totals := dict[int, float]()), self.choices[~node]
             for child, mask in self.edges[~node]:
-                share = self.share(self.choices[~node], mask)
+                share = mask >> fixed[choice] & 1 if choice in fixed else self.share(choice, mask)
                 for leaf, chance in known[child].items() if child < 0 else ((child, 1.0),):
                     totals[leaf] = totals.get(leaf, 0.0) + share * chance
         return known

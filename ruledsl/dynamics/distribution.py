@@ -26,6 +26,7 @@ from ruledsl.match.index import Ids
 from ruledsl.program import asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import Fact, Query, Var
 
 Event = tuple[Literal["do", "see"], str]
@@ -58,6 +59,7 @@ class Distribution:
     def _factored(self) -> Factored:
         return self._latest.after if isinstance(self._latest, Move) else self._latest
 
+    @collector_paused()  # diagrams are many small tuples, and have no cycles
     def do(self, action: str) -> Distribution:
         move = Move(self._grounder, self._factored, asking.action(self._program, action))
         return evolve(
@@ -68,6 +70,7 @@ class Distribution:
             notes=idle(move),
         )
 
+    @collector_paused()
     def see(self, conjunction: str) -> Distribution:
         """Keeps the states in which the conjunction holds."""
         query = asking.query(self._program, conjunction, "--see")
@@ -139,6 +142,7 @@ class Distribution:
         listed = StateLister(model, self._touched).states(state, factored.tables(state))
         return [(tidy(probability), text) for probability, text in listed]
 
+    @collector_paused()
     def prediction(self, query: Iterable[str] = (), states: bool = False) -> Prediction:
         queries = {text: self.chance(text) for text in query}
         before = marginals_at_first(self._grounder.model)

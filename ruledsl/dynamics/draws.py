@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.dynamics.arrays import Floats, joined
+from ruledsl.dynamics.arrays import EMPTY, Floats, joined, sums
 from ruledsl.dynamics.logic import Batch
 from ruledsl.dynamics.step import Instances
-from ruledsl.dynamics.vocabulary import Vocabulary
+from ruledsl.dynamics.vocabulary import NO_VALUE, Vocabulary
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.match.index import Ids, Index, group
 
@@ -74,6 +74,13 @@ class Draws:
         )
 
     @staticmethod
+    def on_one_variable(instance: Ids, slot: Ids, value: Ids) -> Draws:
+        """Changes of a variable that has no value yet."""
+        one = np.zeros(1, np.intp)
+        changes = instance, slot, np.zeros_like(slot), value
+        return Draws(EMPTY, EMPTY, *changes, one, one, one + NO_VALUE, EMPTY, EMPTY, EMPTY)
+
+    @staticmethod
     def join(parts: Sequence[tuple[int, Draws]]) -> Draws:
         """Batches end to end, each with the number of its first world."""
         columns: list[list[Ids]] = [[] for _ in range(12)]
@@ -126,7 +133,7 @@ class Draws:
         chance = np.bincount(claims, probabilities[self.slot[outcomes]], len(first))
         with np.errstate(divide="ignore"):
             misses = np.log1p(-np.where(chance > 1 - 1e-15, 1, chance))
-        return np.bincount(self.target[outcomes][first], misses, len(self.atom)).astype(float)
+        return sums(self.target[outcomes][first], misses, len(self.atom))
 
     def _wins(self, probabilities: Floats) -> Floats:
         """Each change's chance to be drawn and then chosen among the n drawn for its target.

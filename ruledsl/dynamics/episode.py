@@ -83,7 +83,7 @@ class Episode:
         grounder = Grounder(model)
         reachable = grounder.reachable()
         self._net = grounder.whole_net(lambda _: reachable)
-        self._goal = goal and grounder.question(goal, lambda _: reachable)
+        self._goal = None if goal is None else grounder.question(goal, lambda _: reachable)
         self._menu = Menu(grounder, self._net)
         texts = list(map(model.vocabulary.actions.text, self._menu.actions.tolist()))
         self._places = np.array(sorted(range(len(texts)), key=texts.__getitem__), np.intp)
@@ -107,7 +107,8 @@ class Episode:
         return self.variables.codes(self._sampler.history.now[:, 0])
 
     def applying(self) -> Mask:
-        return self._menu.applying(self._sampler.logic, self._holds)[self._places, 0]
+        mask: Mask = self._menu.applying(self._sampler.logic, self._holds)[self._places, 0]
+        return mask
 
     def at_goal(self) -> bool:
         return self._goal is not None and bool(self._sampler.holds(self._goal)[0])

@@ -26,7 +26,7 @@ from ruledsl.syntax.diagnostics import Span
 
 Links = Iterable[tuple[Ids, Ids, Ids]]
 
-_NODES_A_LINK = 20  # what is allowed besides the limit, so that size alone is never refused
+_NODES_A_LINK = 6  # what is allowed besides the limit, so that size alone is never refused
 
 
 class Joint(NamedTuple):
@@ -39,7 +39,10 @@ class Joint(NamedTuple):
 
 
 class Factored:
-    """`evidence` holds truths that were observed. The first `pinned` choices keep their order."""
+    """`evidence` holds truths that were observed.
+
+    Only a compact one has `pinned`: that many choices keep their order, and the rest are tables.
+    """
 
     def __init__(
         self,
@@ -48,7 +51,7 @@ class Factored:
         history: History,
         evidence: Sequence[int] = (),
         age: int = 0,
-        pinned: int = 0,
+        pinned: int | None = None,
     ) -> None:
         self.model, self.diagrams, self.history, self.evidence = model, diagrams, history, evidence
         self.age, self._pinned = age, pinned
@@ -74,9 +77,7 @@ class Factored:
             if rest := (1 << len(shares)) - 1 - sum(own.values()):
                 own[int(values[atom])] |= rest
             values[atom] = diagrams.node(numbers[choice], own)
-        factored = Factored(model, diagrams, History(values))
-        factored.compact = factored
-        return factored
+        return Factored(model, diagrams, History(values), pinned=0)
 
     @staticmethod
     def known(model: Model, columns: History) -> Factored:
@@ -87,9 +88,13 @@ class Factored:
     def certain(self) -> bool:
         return all(state.min(initial=0) >= 0 for state in self.history.all)
 
-    @cached_property
+    @property
     def compact(self) -> Factored:
         """The same, with each group of dependent variables as one choice, where that is cheap."""
+        return self._compacted if self._pinned is None else self
+
+    @cached_property
+    def _compacted(self) -> Factored:
         places = joined(
             state[np.argsort(self._keys(state), kind="stable")] for state in self.history.all
         )
@@ -108,9 +113,7 @@ class Factored:
         replacement[every] = renewed
         history = self.history.map(lambda s: np.where(s < 0, replacement[np.minimum(s, 0)], s))
         evidence = [truth for truth in renewed[len(roots) :].tolist() if truth < 0]
-        compact = Factored(self.model, fresh, history, evidence, self.age * bool(pinned), pinned)
-        compact.compact = compact
-        return compact
+        return Factored(self.model, fresh, history, evidence, self.age * bool(pinned), pinned)
 
     def _keys(self, state: Ids) -> Ids:
         return self.model.atoms.firsts[: len(state)]
@@ -130,10 +133,10 @@ class Factored:
             )
         return groups
 
-    def after(self, logic: Symbolic, net: Net, verdict: Verdict) -> Factored:
+    def after(self, logic: Symbolic, net: Net, verdict: Verdict, joint: bool) -> Factored:
         """The distribution after a step that `logic`, opened on this one, has resolved."""
         model, history = self.model, self.history.map(self.model.vocabulary.padded)
-        after = next_state(logic, model, net, verdict, history.now)
+        after = next_state(logic, model, net, verdict, history.now, joint)
         # What no rule will read again is forgotten, so that it ties nothing together.
         past = tuple(
             np.where(model.remembered(age), state, model.vocabulary.blanks)
@@ -146,7 +149,7 @@ class Factored:
         (sure,), (unsure,) = (state >= 0).nonzero(), (state < 0).nonzero()
         leaves: dict[int, set[int]] = {}
         for node in self.diagrams.reachable(roots := state[unsure].tolist()):
-            leaves[node] = own = set()
+            leaves[node] = own = set[int]()
             for child, _ in self.diagrams.edges[~node]:
                 own.update(leaves[child] if child < 0 else (child,))
         atoms = unsure.repeat([len(leaves[root]) for root in roots]) if roots else unsure
@@ -155,7 +158,8 @@ class Factored:
 
     def open(self, links: Links) -> tuple[Symbolic, list[Ids]]:
         """Room to work on some conjunctions, in an order that suits them; and each lag's state."""
-        model, diagrams = self.model, self.diagrams
+        model, diagrams, pinned = self.model, self.diagrams, self._pinned
+        assert pinned is not None
         states = [model.vocabulary.padded(self.history.ago(lag)) for lag in model.rules.lags]
         count, tops = len(diagrams.shares), np.array([-1, *diagrams.choices[::-1]])
         vertices = tops[np.minimum(np.stack(states), 0)]
@@ -163,12 +167,12 @@ class Factored:
         vertices[:, defined] = count + np.arange(len(defined))
         owners, found, size = [], [], 0
         for owner, atom, lag in links:
-            free = vertices[lag, atom] >= self._pinned
+            free = vertices[lag, atom] >= pinned
             owners.append(owner[free] + size)
             found.append(vertices[lag, atom][free])
             size += len(owner) + owner.max(initial=0) + 1
         order = np.array(arrange(count, joined(owners), joined(found)), np.intp)
-        order = np.append(np.arange(self._pinned), order[order >= self._pinned])
+        order = np.append(np.arange(pinned), order[order >= pinned])
         levels = (np.argsort(order) << SPACING).tolist()
         work = diagrams.limits.states + _NODES_A_LINK * int(size) * (self.age + 1)
         return Symbolic(diagrams.fork(levels, work), model.constants), states

@@ -57,7 +57,8 @@ class Frames:
     def ago(self, lag: int) -> Ids:
         """Each step's frame of that many steps earlier."""
         steps = np.arange(len(self.trace))
-        return self.trace.before[np.maximum(steps - min(lag, len(steps)), self.episode_start)]
+        earlier: Ids = np.maximum(steps - min(lag, len(steps)), self.episode_start)
+        return self.trace.before.take(earlier)
 
     def rows(self, frames: Ids) -> Rows:
         """Defined atoms are left out: the program's definitions decide them."""

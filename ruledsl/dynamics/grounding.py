@@ -171,7 +171,7 @@ class Grounder:
             if len(group([atom, value])[0]) == len(rows):
                 return possible
 
-    def _heads(self, number: int) -> list[Head]:
+    def _heads(self, number: int) -> Sequence[Head]:
         signatures = self.model.program.signatures
         return [
             (e.atom.name, e.atom.args if signatures[e.atom.name].yes_no else e.terms)

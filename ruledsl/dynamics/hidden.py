@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from math import exp, inf, log
 from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.dynamics.arrays import Floats
+from ruledsl.dynamics.arrays import Floats, sums
 from ruledsl.dynamics.likelihood import Fit
 from ruledsl.dynamics.rules import Rules
 from ruledsl.dynamics.start import alternatives
@@ -34,8 +34,16 @@ class Guesses(NamedTuple):
     """The items that rules may change: whether each does is one of the low bits."""
 
     @property
-    def count(self) -> int:
+    def worlds(self) -> int:
         return 1 << len(self.before) + len(self.after)
+
+
+Step = tuple[bool, int, Guesses]
+"""Whether it opens an episode, its first world, and its guesses."""
+Results = Mapping[int, Sequence[tuple[int, bool]]]
+"""By world, the items that its step tried, and what they became."""
+Edge = tuple[int, int, int, float]
+"""One way through a step: the setting before, the world, the setting after, and its probability."""
 
 
 class Track(NamedTuple):
@@ -74,8 +82,8 @@ class Hidden:
     def guesses(self, action: str) -> Guesses:
         before = sorted(self._before[action] | self._before[None])
         guesses = Guesses(tuple(before), tuple(sorted(self._after[action] | self._after[None])))
-        if guesses.count > self._program.limits.states:
-            what = f"a step of {action} depends on {guesses.count:,} settings of hidden items"
+        if guesses.worlds > self._program.limits.states:
+            what = f"a step of {action} depends on {guesses.worlds:,} settings of hidden items"
             advice = "log the items' values in the trace"
             raise self._program.limits.refusal("states", what, self._program.items[0].span, advice)
         return guesses
@@ -94,70 +102,82 @@ class Hidden:
                 belief = following
         return belief
 
-    def track(
-        self,
-        steps: Sequence[tuple[bool, int, Guesses]],
-        fit: Fit,
-        results: Mapping[int, Sequence[tuple[int, bool]]],
-    ) -> Track:
-        """`steps` says of each whether it opens an episode, its first world, and its guesses.
-
-        `results` has, by world, the items that the step tried and what they became.
-        """
-        count = len(self.names)
+    def track(self, steps: Sequence[Step], fit: Fit, results: Results) -> Track:
+        """Filters forward through each episode, and then smooths backward."""
+        count, logs, faults = len(self.names), fit.log.tolist(), fit.faults.tolist()
         lags = [min(lag, len(steps)) for lag in self._rules.lags]
-        bits = {item: 1 << item for item in range(count)}
-        for item, lag in set().union(*self._before.values()):
-            bits[item] |= sum(1 << past * count + item for past in range(lags[lag] + 1))
-        first, kept = self._first(bits), sum(bits.values())
-        logs, faults = fit.log.tolist(), fit.faults.tolist()
-
-        def moves(setting: int, start: int, guesses: Guesses) -> list[tuple[int, int, int]]:
-            """Each world that the setting allows, its twin with no change, and the next setting."""
-            read = (setting >> lags[lag] * count + item & 1 for item, lag in guesses.before)
-            start += sum(bit << place for place, bit in enumerate(read)) << len(guesses.after)
-            found = []
-            for guess in range(1 << len(guesses.after)):
-                flips = sum((guess >> k & 1) << item for k, item in enumerate(guesses.after))
-                now = (setting & (1 << count) - 1) ^ flips
-                for item, true in results.get(start + guess, ()):
-                    now = now & ~(1 << item) | true << item
-                found.append((start + guess, start, (setting << count | now) & kept))
-            return found
-
-        known = cache(moves)
-        belief, likelihoods, priors, layers = first, [], [], []
+        settings = _Settings(count, lags, set().union(*self._before.values()), results)
+        first, moves = self._first(settings.bits), cache(settings.moves)
+        belief, likelihoods, layers = first, [], []
+        priors: list[tuple[int, int, int, float]] = []
         for step, (opens, start, guesses) in enumerate(steps):
             belief = first if opens else belief
-            options = [(s, *move) for s in belief for move in known(s, start, guesses)]
-            priors += ((step, s, base, belief[s]) for s, world, base, _ in options if world == base)
+            options = [(s, *move) for s in belief for move in moves(s, start, guesses)]
+            priors += ((step, s, moves(s, start, guesses)[0][0], p) for s, p in belief.items())
             # A step that no setting explains still favours those that explain most of it.
-            fewest = min(faults[world] for _, world, _, _ in options)
+            fewest = min(faults[world] for _, world, _ in options)
             options = [option for option in options if faults[option[1]] == fewest]
-            best = max(logs[world] for _, world, _, _ in options)
-            edges = [(s, w, to, belief[s] * exp(logs[w] - best)) for s, w, _, to in options]
-            total = sum(edge[3] for edge in edges)
+            best = max(logs[world] for _, world, _ in options)
+            weights = [belief[setting] * exp(logs[world] - best) for setting, world, _ in options]
+            total = sum(weights)
+            edges = [
+                (*option, w / total + _FLOOR) for option, w in zip(options, weights, strict=True)
+            ]
             belief = defaultdict(float)
-            for _, _, to, weight in edges:
-                belief[to] += weight / total + _FLOOR
+            for _, _, following, share in edges:
+                belief[following] += share
             likelihoods.append(-inf if fewest else best + log(total))
-            layers.append((edges, total, belief))
+            layers.append((opens, edges, belief))
             if len(belief) > self._program.limits.states:
                 what = "the hidden items have too many joint values"
                 raise self._program.limits.refusal("states", what, self._program.items[0].span)
 
-        posterior = [0.0] * len(logs)
-        later: Belief | None = None
-        for (opens, _, _), (edges, total, after) in zip(steps[::-1], layers[::-1], strict=True):
-            earlier: Belief = defaultdict(float)
-            for setting, world, to, weight in edges:
-                share = weight / total * (1 if later is None else later[to] / after[to])
-                earlier[setting] += share
-                posterior[world] += share
-            later = None if opens else earlier
-
-        at, world = (np.array([prior[k] for prior in priors], np.intp) for k in (0, 2))
+        at, worlds = (np.array([prior[k] for prior in priors], np.intp) for k in (0, 2))
         chance = np.array([prior[3] for prior in priors])
         holds = ([prior[1] >> item & 1 for prior in priors] for item in range(count))
-        marginals = np.column_stack([np.bincount(at, chance * h, len(steps)) for h in holds])
-        return Track(np.array(likelihoods), marginals, at, world, chance, np.array(posterior))
+        marginals = np.column_stack([sums(at, chance * own, len(steps)) for own in holds])
+        return Track(
+            np.array(likelihoods), marginals, at, worlds, chance, _smoothed(layers, len(logs))
+        )
+
+
+class _Settings:
+    """The bits of a setting, and how a step moves them on."""
+
+    def __init__(
+        self, count: int, lags: Sequence[int], reads: Iterable[tuple[int, int]], results: Results
+    ) -> None:
+        self._count, self._lags, self._results = count, lags, results
+        self.bits = {item: 1 << item for item in range(count)}
+        """Each item's present, and as much of its past as is read."""
+        for item, lag in reads:
+            self.bits[item] |= sum(1 << past * count + item for past in range(lags[lag] + 1))
+        self._kept = sum(self.bits.values())
+
+    def moves(self, setting: int, start: int, guesses: Guesses) -> list[tuple[int, int]]:
+        """Each world that the setting allows, with the next setting. The first has no change."""
+        count = self._count
+        read = (setting >> self._lags[lag] * count + item & 1 for item, lag in guesses.before)
+        start += sum(bit << place for place, bit in enumerate(read)) << len(guesses.after)
+        found = []
+        for guess in range(1 << len(guesses.after)):
+            flips = sum((guess >> place & 1) << item for place, item in enumerate(guesses.after))
+            now = (setting & (1 << count) - 1) ^ flips
+            for item, true in self._results.get(start + guess, ()):
+                now = now & ~(1 << item) | true << item
+            found.append((start + guess, (setting << count | now) & self._kept))
+        return found
+
+
+def _smoothed(layers: Sequence[tuple[bool, list[Edge], Belief]], worlds: int) -> Floats:
+    """How often each world was the true one, given what came after too."""
+    posterior = [0.0] * worlds
+    later: Belief | None = None
+    for opens, edges, filtered in reversed(layers):
+        earlier: Belief = defaultdict(float)
+        for setting, world, following, share in edges:
+            share *= 1 if later is None else later[following] / filtered[following]
+            earlier[setting] += share
+            posterior[world] += share
+        later = None if opens else earlier
+    return np.array(posterior)

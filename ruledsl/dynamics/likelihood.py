@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.dynamics.arrays import Floats, Grouping, components
+from ruledsl.dynamics.arrays import Floats, Grouping, components, sums
 from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.rules import Rules
 from ruledsl.limits import Limits
@@ -70,13 +70,13 @@ class Likelihood:
     def fit(self, probabilities: Floats) -> Fit:
         logs = self._lattice.totals(probabilities)[self._shapes]
         possible = logs > -np.inf
-        total = np.bincount(self._world[possible], logs[possible], self._worlds).astype(float)
+        total = sums(self._world[possible], logs[possible], self._worlds)
         faults = np.bincount(self._world[~possible], minlength=self._worlds)
         return Fit(total, faults + self._unclaimed)
 
     def expected(self, probabilities: Floats, weights: Floats) -> Floats:
         """How often each slot was drawn, counting each world by its weight."""
-        by_shape = np.bincount(self._shapes, weights[self._world], len(self._lattice.sinks))
+        by_shape = sums(self._shapes, weights[self._world], len(self._lattice.sinks))
         return self._lattice.expected(probabilities, by_shape)
 
 
@@ -106,7 +106,7 @@ class _Lattice:
         self._sources, self.sinks = ends.reshape(-1, 2).T
         table = np.array(self._edges).reshape(-1, 6)
         self._shape, layer, self._from, self._to, self._slot = table[:, :5].astype(np.intp).T
-        self._shares = table[:, 5]
+        self._shares: Floats = table[:, 5]
         self._layers = [edges for _, edges in Grouping(layer, 0)]
 
     def _add(self, shape: int, rows: list[list[int]]) -> tuple[int, int]:
@@ -153,7 +153,8 @@ class _Lattice:
 
     def _logs(self, probabilities: Floats) -> Floats:
         with np.errstate(divide="ignore"):
-            return np.log(probabilities[self._slot]) + self._shares
+            logs: Floats = np.log(probabilities[self._slot])
+        return logs + self._shares
 
     def totals(self, probabilities: Floats) -> Floats:
         return self._sweep(self._logs(probabilities), forward=True)[self.sinks]
@@ -163,8 +164,7 @@ class _Lattice:
         before, after = self._sweep(logs, forward=True), self._sweep(logs, forward=False)
         totals = np.nan_to_num(before[self.sinks], neginf=0)
         used = np.exp(before[self._from] + logs + after[self._to] - totals[self._shape])
-        counts = np.bincount(self._slot, used * weights[self._shape], len(probabilities))
-        return counts.astype(float)
+        return sums(self._slot, used * weights[self._shape], len(probabilities))
 
 
 def _advance(

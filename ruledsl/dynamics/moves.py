@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ruledsl.dynamics import races
 from ruledsl.dynamics.arrays import joined
 from ruledsl.dynamics.conditions import States
 from ruledsl.dynamics.draws import Draws
@@ -37,10 +38,15 @@ class Move:
 
     @cached_property
     def after(self) -> Factored:
-        return self.before.after(self.logic, self.net, self.verdict)
+        return self.before.after(self.logic, self.net, self.verdict, joint=True)
 
     def marginals(self) -> Marginals:
         if not self.before.certain:
+            own = self.net.instances
+            changes = np.bincount(own.target[self.verdict.live != FALSE_ID]).max(initial=0)
+            crowded = own.racing and changes > races.CROWD
+            if crowded and not self.before.evidence and not len(own.trial):
+                return marginals(self.before.after(self.logic, self.net, self.verdict, joint=False))
             return marginals(self.after)
         # From one known state, arrays do it: no diagram is built, however many draws race.
         model, instances, state = self.grounder.model, self.net.instances, self.states[0]

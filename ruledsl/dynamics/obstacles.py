@@ -78,7 +78,8 @@ def _first_failure(
     move: Move, rule: ActionRule, conditions: Sequence[Condition]
 ) -> tuple[int, Reason] | None:
     """How many conditions were left, and the one that failed."""
-    model, only = move.grounder.model, {}
+    model = move.grounder.model
+    only: Substitution = {}
     for count, condition in enumerate(conditions, 1):
         terms = (term for earlier in conditions[:count] for term in earlier.terms)
         variables = tuple(dict.fromkeys(term for term in terms if isinstance(term, Var)))

@@ -2,43 +2,58 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 import numpy as np
 
+from ruledsl.dynamics import races
 from ruledsl.dynamics.arrays import Grouping
 from ruledsl.dynamics.diagrams import SPACING, Diagrams
 from ruledsl.dynamics.model import Model
 from ruledsl.dynamics.net import Net
+from ruledsl.dynamics.races import Race
 from ruledsl.dynamics.step import Instances, Verdict
 from ruledsl.dynamics.symbolic import Symbolic, otherwise
 from ruledsl.dynamics.vocabulary import NO_VALUE
 from ruledsl.match.constants import FALSE_ID
 from ruledsl.match.index import Ids, group
-from ruledsl.syntax.diagnostics import Span
 
 
-def next_state(logic: Symbolic, model: Model, net: Net, verdict: Verdict, state: Ids) -> Ids:
-    rules, instances = model.rules, net.instances
+def next_state(
+    logic: Symbolic, model: Model, net: Net, verdict: Verdict, state: Ids, joint: bool = True
+) -> Ids:
+    """Unless `joint`, a variable with many rival changes may be right only taken alone."""
+    rules, instances, diagrams = model.rules, net.instances, logic.diagrams
     rows = ((verdict.live != FALSE_ID) & (rules.probabilities[instances.slot] > 0)).nonzero()[0]
-    changes = logic.when(
-        verdict.live[rows], _drawn(logic.diagrams, model, instances, verdict, rows)
-    )
+    earlier = len(diagrams.shares)
+    drawn = _drawn(diagrams, model, instances, verdict, rows)
+    changes, targets = logic.when(verdict.live[rows], drawn), instances.target[rows]
     yes_no = model.vocabulary.blanks[instances.atom] == FALSE_ID
+
+    drawers = instances.instance[rows]
+    spans = np.bincount(drawers[group([drawers, targets])[0]])[drawers] > 1
+
+    def race(target: int, own: Ids) -> int:
+        rivals = Race(diagrams, rules.all[instances.matches.rule[drawers[own[0]]]].span)
+        if len(own) <= races.CROWD:
+            return rivals.winner(changes[own].tolist())
+        # The summary stays tied to the present value, and if `joint`, to all that others share.
+        tied, shared = [int(state[instances.atom[target]])], 0
+        if joint or verdict.held[target] != FALSE_ID:
+            tied, shared = [*tied, *drawn[own[spans[own]]].tolist()], earlier
+        kept = diagrams.support(tied)
+        return rivals.summary(changes[own].tolist(), lambda one: one in kept or one < shared)
 
     def winners(own: Ids) -> Ids:
         """The change that each target gets from these effects, if any."""
-        target, value = instances.target[rows[own]], instances.value[rows[own]]
+        target, value = targets[own], instances.value[rows[own]]
         options = np.bincount(target[group([target, value])[0]], minlength=len(yes_no))
         rival = ((options > 1) & ~yes_no)[target]  # a yes/no variable can only change one way
         peaceful = Grouping(target[~rival], len(yes_no), own[~rival])
         won = logic.merge(otherwise, changes, peaceful, NO_VALUE)
         for label, effects in Grouping(target[rival], 0, own[rival]):
-            origin = rules.all[instances.matches.rule[instances.instance[rows[effects[0]]]]].span
-            won[label] = _Race(logic.diagrams, origin).winner(changes[effects].tolist())
+            won[label] = race(label, effects)
         return won
 
-    yielding = ~instances.certain[rows] & (verdict.held[instances.target[rows]] != FALSE_ID)
+    yielding = ~instances.certain[rows] & (verdict.held[targets] != FALSE_ID)
     unheld = logic.when(logic.negate(verdict.held), winners(yielding.nonzero()[0]))
     won = logic.otherwise(winners((~yielding).nonzero()[0]), unheld)
     after = state.copy()
@@ -82,39 +97,3 @@ def _drawn(
 
 def _others(diagrams: Diagrams, choice: int, place: int) -> int:
     return (1 << len(diagrams.shares[choice])) - 1 - (1 << place)
-
-
-class _Race:
-    """Rival changes of one variable. While they are counted, each leaf is a tally's number."""
-
-    def __init__(self, diagrams: Diagrams, origin: Span) -> None:
-        self._diagrams, self._origin = diagrams, origin
-        self._tallies: list[Counter[int]] = [Counter()]
-        self._numbers: dict[frozenset[tuple[int, int]], int] = {frozenset(): 0}
-
-    def winner(self, changes: list[int]) -> int:
-        diagrams = self._diagrams
-        tallies = diagrams.fold(self._add, [diagrams.relabel(c, self._one) for c in changes])
-        depth = diagrams.depth(tallies) if tallies < 0 else len(diagrams.shares) << SPACING
-        return diagrams.relabel(tallies, lambda tally: self._pick(self._tallies[tally], depth))
-
-    def _number(self, tally: Counter[int]) -> int:
-        number = self._numbers.setdefault(frozenset(tally.items()), len(self._tallies))
-        if number == len(self._tallies):
-            self._tallies.append(tally)
-        return number
-
-    def _one(self, value: int) -> int:
-        return 0 if value == NO_VALUE else self._number(Counter([value]))
-
-    def _add(self, a: int, b: int) -> int | None:
-        if a == 0 or b == 0:
-            return a or b
-        return self._number(self._tallies[a] + self._tallies[b]) if min(a, b) > 0 else None
-
-    def _pick(self, tally: Counter[int], depth: int) -> int:
-        if len(tally) < 2:
-            return next(iter(tally), NO_VALUE)
-        shares = [count / tally.total() for count in tally.values()]
-        choice = self._diagrams.choice(shares, self._origin, depth)
-        return self._diagrams.node(choice, {value: 1 << k for k, value in enumerate(tally)})

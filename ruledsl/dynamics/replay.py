@@ -10,7 +10,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.data.trace import NO_FRAME, Trace
-from ruledsl.dynamics.arrays import EMPTY, Floats, Grouping, joined
+from ruledsl.dynamics.arrays import EMPTY, Floats, Grouping, joined, sums
 from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.frames import Frames, Rows
 from ruledsl.dynamics.hidden import Hidden, Track
@@ -63,7 +63,7 @@ class Replay:
             for verb in np.unique(self._verb).tolist()
         }
         counts = np.zeros(len(vocabulary.actions.names), np.intp)
-        counts[list(self._guesses)] = [guesses.count for guesses in self._guesses.values()]
+        counts[list(self._guesses)] = [guesses.worlds for guesses in self._guesses.values()]
         counts = counts[self._verb[examples]]
         self.worlds: Ids = (counts.cumsum() - counts)[kinds]
         example, self._guess = spread(np.zeros_like(counts), counts)
@@ -120,7 +120,7 @@ class Replay:
         first, labels = group([step, atom, value])
         happened = np.zeros(len(first), np.bool_)
         happened[labels[shown.sum() :][: len(seen)]] = True
-        total = np.bincount(labels, chance, len(first)).clip(0, 1).astype(float)
+        total = sums(labels, chance, len(first)).clip(0, 1)
         hidden = np.isin(atom[first], self._items)
         return Forecast(step[first], atom[first], value[first], total, happened, hidden)
 

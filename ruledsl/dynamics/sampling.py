@@ -53,8 +53,8 @@ class Sampler:
 
     def holds(self, ground: Ground) -> Mask:
         """The worlds in which some instance of a conjunction holds."""
-        held: Mask = self.logic.unpack(ground.hold(self.logic, self.states())).any(axis=0)
-        return held
+        held = self.logic.unpack(ground.hold(self.logic, self.states()))
+        return np.asarray(held.any(axis=0))
 
     def act(self, net: Net, action: Atom) -> Ids:
         """Steps by the net of one action. Gives it for each world, with deictic names resolved."""

@@ -34,6 +34,19 @@ Step = tuple[int, list[Constant] | None, Any, str, Any]
 """The episode, the objects if they need saying, the state, the action and the next state."""
 
 
+Gather = Callable[[list[str]], Callable[[list[str]], Any]]
+"""Takes the texts that every state has, and then makes a state of them and its own."""
+
+
+def _listed(static: list[str]) -> Callable[[list[str]], list[str]]:
+    return static.__add__
+
+
+def _joined(static: list[str]) -> Callable[[list[str]], str]:
+    always = [", ".join(static)] if static else []
+    return lambda own: ", ".join(always + own)
+
+
 @frozen(repr=False)
 class Simulation(Result):
     """A trace that is drawn as it is read, the same each time. It yields a dict for each step."""
@@ -49,14 +62,14 @@ class Simulation(Result):
         return self.steps * self.episodes
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for episode, objects, state, action, following in self._run(str, tuple):
+        for episode, objects, state, action, following in self._run(str, _listed):
             line = {"episode": episode, "state": [*state], "action": action, "next": [*following]}
             yield line | {"objects": objects} if objects else line
 
     def lines(self) -> Iterator[str]:
         """The trace as JSON Lines."""
         quoted = partial(json.dumps, ensure_ascii=False)
-        for episode, objects, state, action, following in self._run(quoted, ", ".join):
+        for episode, objects, state, action, following in self._run(quoted, _joined):
             more = f', "objects": {quoted(objects)}' if objects else ""
             yield (
                 f'{{"episode": {episode}, "state": [{state}], "action": {action},'
@@ -69,9 +82,7 @@ class Simulation(Result):
     def __repr__(self) -> str:
         return f"<Simulation: {self.episodes} episodes of {self.steps} steps>"
 
-    def _run(
-        self, spell: Callable[[str], str], gather: Callable[[list[str]], Any]
-    ) -> Iterator[Step]:
+    def _run(self, spell: Callable[[str], str], gather: Gather) -> Iterator[Step]:
         rng = np.random.default_rng(self.seed)
         try:
             most = min(self.program.limits.instances, _GROUNDED * min(self.episodes + 1, 16))
@@ -144,11 +155,9 @@ class _Driver:
 class _Scribe:
     """Keeps each episode's state as texts, and brings it up to date change by change."""
 
-    def __init__(
-        self, model: Model, spell: Callable[[str], str], gather: Callable[[list[str]], Any]
-    ) -> None:
-        self._model, self._spell, self._gather = model, spell, gather
-        self._static = list(map(spell, model.static_texts))
+    def __init__(self, model: Model, spell: Callable[[str], str], gather: Gather) -> None:
+        self._model, self._spell = model, spell
+        self._gather = gather(list(map(spell, model.static_texts)))
         self._action = cache(lambda action: spell(model.vocabulary.actions.text(action)))
         self._text = cache(self._spelt)
         self._first = 0
@@ -194,7 +203,7 @@ class _Scribe:
         ]
 
     def write(self, records: Sequence[_Record]) -> Iterator[Step]:
-        steps, static, gather = len(records), self._static, self._gather
+        steps, gather = len(records), self._gather
         actions, world, atom, value = map(np.concatenate, zip(*records, strict=True))
         line = world * steps + np.arange(steps).repeat([len(record.world) for record in records])
         order = sort_order(line, len(actions))
@@ -203,7 +212,7 @@ class _Scribe:
         for place, taken in enumerate(actions.reshape(steps, -1).T):
             own, objects = self._states[place], self._objects[place]
             self._objects[place] = None
-            state = gather(static + sorted(own.values()))
+            state = gather(sorted(own.values()))
             for action, count in zip(taken.tolist(), counts[place].tolist(), strict=True):
                 following = state
                 if count:
@@ -212,6 +221,6 @@ class _Scribe:
                             own[number] = text
                         else:
                             del own[number]
-                    following = gather(static + sorted(own.values()))
+                    following = gather(sorted(own.values()))
                 yield self._first + place, objects, state, self._action(action), following
                 state, objects = following, None

@@ -46,7 +46,7 @@ class Layer:
             value = line.variables[:1] if line.kind == "the" else ()
             clause = Clause(model, line.conditions, variables, line.span)
             self.clauses.append((clause, [(line.head.name, (*line.head.args, *value))]))
-            heads.append(([Literal(line.head, "=", *value)], variables))
+            heads.append(([Literal(line.head, "=", value[0] if value else TRUE)], variables))
         self._heads = Templates(heads, model.atoms)
         self._bodies = Templates(((c.residual, c.variables) for c, _ in self.clauses), model.atoms)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.dynamics.arrays import Floats, Grouping, distinct_rows, joined
+from ruledsl.dynamics.arrays import Floats, Grouping, distinct_rows, joined, sums
 from ruledsl.dynamics.diagrams import Diagrams, members
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.match.index import Ids, spread
@@ -105,7 +105,8 @@ class Tabulation:
     def _enumerate(self, rows: Ids, observed: Ids, most: Ids) -> tuple[Ids, Ids, Floats]:
         """Each row branches on its first choice, and equal rows merge, until all are leaves."""
         count = len(rows)
-        owner, weights = np.arange(count), np.ones(count)
+        owner: Ids = np.arange(count)
+        weights: Floats = np.ones(count)
         while True:
             ranks = self._ranks[np.minimum(rows, 0)]
             tops = ranks.min(axis=1)
@@ -128,7 +129,7 @@ class Tabulation:
                 kept = ~((rows == FALSE_ID) & observed[owner]).any(axis=1)
                 owner, rows, weights = owner[kept], rows[kept], weights[kept]
             first, labels = distinct_rows(np.column_stack([owner.astype(np.int32), rows]))
-            owner, rows, weights = owner[first], rows[first], np.bincount(labels, weights)
+            owner, rows, weights = owner[first], rows[first], sums(labels, weights)
 
 
 def _edge_taken(masks: Sequence[int]) -> Ids:

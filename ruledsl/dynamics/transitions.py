@@ -94,7 +94,7 @@ class Transitions:
     def _reads(self, ground: Ground) -> dict[int, set[Read]]:
         program, lags = self._model.program, self._model.rules.lags
         inputs = list(map(_inputs, ground.derivations))
-        reads = defaultdict(set)
+        reads: dict[int, set[Read]] = defaultdict(set)
         instance, atom, lag = next(ground.links())
         for number, first, when in zip(instance.tolist(), atom.tolist(), lag.tolist(), strict=True):
             seen, pending = {first}, [first]

@@ -36,18 +36,18 @@ class Case(NamedTuple):
         return HEADER + "\n".join([*self.statements, every]) + "\n"
 
 
-def case(seed, percepts=True, items=True):
-    return _Generator(seed).case(percepts, items)
+def case(seed, percepts=True, shapes=None):
+    return _Generator(seed, shapes).case(percepts)
 
 
 class _Generator:
-    def __init__(self, seed):
+    def __init__(self, seed, shapes):
         self.random = random = Random(seed)
         self.pick, self.maybe = random.choice, lambda chance: random.random() < chance
         self.defined = [name for name in DEFINITIONS if self.maybe(0.25)]
         self.terms = self.pick([["o1", "o2"], ["x", "x", "y", "o1"], ["x", "x", "x", "o2"]])
         self.terms += ["held"] * ("held" in self.defined)
-        self.shapes = random.sample(
+        self.shapes = shapes or random.sample(
             [
                 "A",
                 "B",
@@ -126,13 +126,13 @@ class _Generator:
         yield self.pick(["K(o1) = u", "0.5: K(o1) = u | 0.2: K(o1) = v", "0.7: K(o2) = w"])
         yield self.pick(["C = u", "0.4: C = v", "0.5: C = u & Pos = o2 | 0.5: Pos = o1"])
 
-    def case(self, percepts, items):
+    def case(self, percepts):
         statements = [rule for _ in range(self.pick([1, 2, 3])) for rule in self.rules()]
         statements += [*(DEFINITIONS[name] for name in self.defined), *self.facts()]
         if percepts and self.maybe(0.2):
             statements.append(self.pick(PERCEPTS))
         self.terms = [term for term in self.terms if term not in "xy"]
-        if items and self.maybe(0.3) and not (effect := self.effect()).endswith("W"):
+        if self.maybe(0.3) and not (effect := self.effect()).endswith("W"):
             statements.append(f"item W := {self.condition(lags=False)} -a-> {effect}")
         actions = [self.fill(self.pick(["a", "a", "b({})"])) for _ in range(self.pick([1, 2, 3]))]
         self.terms += ["x"]

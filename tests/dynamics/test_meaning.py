@@ -10,7 +10,7 @@ import pytest
 
 import ruledsl
 from ruledsl.api.acting import See
-from ruledsl.dynamics import simulation, tabulation
+from ruledsl.dynamics import races, simulation, tabulation
 from ruledsl.dynamics.replay import Replay
 from ruledsl.files.traces import read_trace
 from ruledsl.program import asking
@@ -26,8 +26,8 @@ def likely(marginals):
     return {text: share for text, share in marginals.items() if share > 1e-12}
 
 
-def check_prediction(seed):
-    made = case(seed)
+def check_prediction(seed, shapes=None):
+    made = case(seed, shapes=shapes)
     kb = ruledsl.parse(made.text)
     reference, query = Reference(kb.program), asking.query(kb.program, made.query)
     worlds, events = reference.first(), []
@@ -56,6 +56,12 @@ def test_groups_that_are_never_tabulated_give_the_same(seed, monkeypatch):
     for name in ("_SPARE_CELLS", "_CELLS_A_NODE", "_GROWTH"):
         monkeypatch.setattr(tabulation, name, 0)
     check_prediction(seed)
+
+
+@pytest.mark.parametrize("seed", range(300, 340))
+def test_summarised_races_give_the_same(seed, monkeypatch):
+    monkeypatch.setattr(races, "CROWD", 1 + seed % 2)
+    check_prediction(seed, ["K({}) = {value}", "Pos = {}", "P({})"])
 
 
 @pytest.mark.parametrize("seed", range(30))
