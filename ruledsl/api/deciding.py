@@ -10,14 +10,17 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.belief import columns
-from ruledsl.belief.lists import Floats, distinct
-from ruledsl.belief.rows import Decided, Rows, queried_atom
+from ruledsl.belief.lists import numbered
+from ruledsl.belief.rows import Rows, queried_atom
+from ruledsl.belief.verdicts import Decided
+from ruledsl.belief.wiring import DIGITS
 from ruledsl.data.partitions import Workers
 from ruledsl.data.table import Column
 from ruledsl.display.parts import Grid, Part, Result, Styled
 from ruledsl.files.partitions import open_sheets
 from ruledsl.files.sheet import Sheet
 from ruledsl.files.tables import Source
+from ruledsl.match.index import Ids
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
@@ -47,12 +50,16 @@ class Job:
 
     @classmethod
     def of(cls, program: Program, query: Sequence[str], method: str, independent: bool) -> Job:
+        names = sorted(program.concluded)
+        concluded = "the rules conclude " + ", ".join(names[:12] + ["..."] * (len(names) > 12))
         if not query:
-            hint = "name one with --query; the rules conclude " + ", ".join(
-                sorted(program.concluded)[:12]
-            )
+            hint = f"name one with --query; {concluded}"
             raise RuleError(Diagnostic("usage", "a table needs a variable to decide", hint=hint))
-        atoms = (queried_atom(program, text) for text in query)
+        atoms = [queried_atom(program, text) for text in query]
+        for atom in atoms:
+            if atom.name not in program.concluded and atom.name not in program.defined:
+                message = f"no rule concludes {program.show(atom)}, so it cannot be decided"
+                raise RuleError(Diagnostic("usage", message, atom.span, concluded))
         return cls(
             program, {program.show(a) if a.args else a.name: a for a in atoms}, method, independent
         )
@@ -94,7 +101,11 @@ def _scored(sheet: Sheet, job: Job) -> Scored:
     evidence, warnings = columns.evidence(program, table, names, sheet.names)
     rows = Rows(program, evidence, len(sheet), atoms, job.method, job.independent, sheet.locate)
     found = rows.decisions()
-    added = [column for name, atom in job.queried.items() for column in _added(name, found[atom])]
+    added = [
+        column
+        for name, atom in job.queried.items()
+        for column in _added(name, found[atom], rows.kinds)
+    ]
     for column in added:
         if column.name in sheet.names:
             message = f"the table already has a column {column.name}"
@@ -109,17 +120,12 @@ def _csv(sheet: Sheet, job: Job) -> tuple[bytes, tuple[Diagnostic, ...]]:
     return sheet.to_csv(scored.added, header=sheet.first), scored.warnings
 
 
-def _added(name: str, decided: Decided) -> Iterator[Column]:
-    yield Column(f"{name}.decision", tuple(decided.values), decided.decision)
-    yield _figures(f"{name}.lower", decided.lower)
-    yield _figures(f"{name}.upper", decided.upper)
-
-
-def _figures(name: str, figures: Floats) -> Column:
-    figures = np.nan_to_num(figures.round(12).clip(0, 1), nan=-1)
-    values = distinct(np.append(figures, -1))
-    codes = (values.searchsorted(figures) - 1).astype(np.min_scalar_type(-len(values)))
-    return Column(name, tuple(int(v) if v in (0, 1) else v for v in values[1:].tolist()), codes)
+def _added(name: str, decided: Decided, kinds: Ids) -> Iterator[Column]:
+    yield Column(f"{name}.decision", tuple(decided.values), decided.decision.take(kinds))
+    for end, figures in ("lower", decided.lower), ("upper", decided.upper):
+        values, codes = numbered(np.append(-1, figures.round(DIGITS)))
+        cells = [int(value) if value in (0, 1) else value for value in values[1:].tolist()]
+        yield Column(f"{name}.{end}", tuple(cells), (codes[1:] - 1).take(kinds))
 
 
 @frozen(eq=False, repr=False)

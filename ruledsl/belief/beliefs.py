@@ -17,6 +17,7 @@ from ruledsl.belief.listing import EXACT, METHODS, Section
 from ruledsl.belief.lists import Lists
 from ruledsl.belief.net import Net
 from ruledsl.belief.printing import Piece
+from ruledsl.belief.wiring import DIGITS
 from ruledsl.display.parts import Grid, Interval, Part, Result, Styled, plain
 from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
 from ruledsl.match.constants import Constants
@@ -29,7 +30,6 @@ from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Literal, Var
 if TYPE_CHECKING:
     from ruledsl.belief.answers import Solution
 
-_DIGITS = 12  # the rest is rounding error
 _NAMED = 3  # of the evidence that is ignored, in text for people
 
 
@@ -134,9 +134,7 @@ class Beliefs(Result):
         equality = literal.negated() if opposite else literal
         found = listed.get(program.show(equality)) or self._unlisted(equality, [*listed.values()])
         lower, upper = (1 - found.upper, 1 - found.lower) if opposite else found[1:3]
-        return Belief(
-            program.show(literal), round(lower, _DIGITS), round(upper, _DIGITS), *found[3:]
-        )
+        return Belief(program.show(literal), round(lower, DIGITS), round(upper, DIGITS), *found[3:])
 
     def _unlisted(self, equality: Literal, others: Sequence[Belief]) -> Belief:
         """The belief in a value that nothing declares or concludes."""
@@ -245,7 +243,7 @@ class Beliefs(Result):
         return printing.propositions(section, self._keys, self._constants, names)
 
     def _figures(self, section: Section) -> tuple[Ids, ...]:
-        ends = (end.round(_DIGITS).clip(0, 1) + 0 for end in (section.lower, section.upper))
+        ends = (end.round(DIGITS).clip(0, 1) + 0 for end in (section.lower, section.upper))
         return (*ends, section.conflict, section.method, self._ignoring(section))
 
     def _ignoring(self, section: Section) -> Ids:

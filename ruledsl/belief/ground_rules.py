@@ -97,7 +97,7 @@ class GroundRules:
         tests = [c for c in rule.conditions if isinstance(c, Comparison)]
         for objects in product(self.objects or (), repeat=count):
             binding = dict(zip(rule.variables, objects, strict=True))
-            bound = cast(list[Any], [test.bind(binding) for test in tests])
+            bound: list[Any] = [test.bind(binding) for test in tests]
             if all(passes(test.left, test.op, test.right) for test in bound):
                 yield binding
 

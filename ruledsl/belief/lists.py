@@ -12,6 +12,7 @@ from ruledsl.match.index import Ids, run_starts, sort_order, spread
 Floats = NDArray[np.float64]
 
 _WIDE = 200  # from this many rows on, a call for each item beats one scattered call for all
+_BINS = 1 << 16
 
 
 class Lists:
@@ -91,6 +92,20 @@ def distinct(numbers: Ids) -> Ids:
         return numbers
     numbers = np.sort(numbers)
     return numbers[run_starts(numbers)]
+
+
+def numbered(figures: Floats) -> tuple[Floats, Ids]:
+    """The distinct figures, which lie from -1 to 1, and each one's place among them."""
+    values = distinct(figures)
+    if len(figures) < _BINS // 8:
+        return values, values.searchsorted(figures).astype(np.int32)
+    # Most figures are the least of their bin, which spares them a search.
+    firsts = np.zeros(2 * _BINS + 1, np.int32)
+    firsts[((values + 1) * _BINS).astype(np.intp)[::-1]] = np.arange(len(values))[::-1]
+    places = firsts.take(((figures + 1) * _BINS).astype(np.intp))
+    others = (values.take(places) != figures).nonzero()[0]
+    places[others] = values.searchsorted(figures[others])
+    return values, places
 
 
 def joined(parts: list[Ids]) -> Ids:

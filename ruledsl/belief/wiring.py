@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 NOISE = 1e-12
 """Support this small is rounding error, and counts as none."""
 
+DIGITS = 12
+"""The decimals of a result that are free of rounding error."""
+
 
 @frozen(eq=False)
 class Wiring:

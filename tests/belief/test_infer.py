@@ -177,7 +177,8 @@ forall x y z. Path(x, y) & Edge(y, z) & Edge(z, z) {arrow} Path(x, z)
 
 def test_a_table_of_probabilities(write):
     write("sick.csv", "who,probability\nann,0.5\nbob,0\ncat,1\n")
-    text = 'load Sick from "sick.csv"\nforall x. Sick(x) -0.8-> Home(x)\nforall x. ~Sick(x) -0.1-> Home(x)'
+    text = 'load Sick from "sick.csv"\n'
+    text += "forall x. Sick(x) -0.8-> Home(x)\nforall x. ~Sick(x) -0.1-> Home(x)"
     beliefs = ruledsl.load(write("kb.rules", text)).infer("0.9: Sick(cat)")
     assert [belief[1:3] for belief in beliefs] == [(0.4, 0.55), (0.1, 0.1), (0.72, 0.82)]
 

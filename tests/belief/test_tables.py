@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import ruledsl
-from ruledsl.belief import batches, rows
+from ruledsl.belief import batches, rows, sharing
 from ruledsl.belief.decision import decide
 from ruledsl.data.table import Column
 from ruledsl.syntax.diagnostics import RuleError
@@ -83,7 +83,7 @@ def test_definitions_are_worked_out_row_by_row():
 
 
 def test_two_columns_with_many_values_are_compared_in_pieces(monkeypatch):
-    monkeypatch.setattr(rows, "_PAIRINGS", 1000)
+    monkeypatch.setattr(sharing, "_PAIRINGS", 1000)
     monkeypatch.setattr(batches, "_CELLS_AT_ONCE", 2000)
     left, right = np.random.default_rng(0).integers(40, size=(2, 300)).tolist()
     kb = ruledsl.parse("forall a b. L = a & R = b & a < b -0.7-> Least = a")
@@ -132,6 +132,7 @@ def test_other_probabilities_need_no_new_net():
         ({"A": [1]}, "P", "all its arguments"),
         ({"A": [1], "H.lower": [1]}, "H", "already has"),
         ({"A": [1]}, (), "--query"),
+        ({"A": [1]}, "A", "no rule concludes A"),
     ],
 )
 def test_refusals(table, query, words):
