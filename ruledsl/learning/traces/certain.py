@@ -11,7 +11,7 @@ from ruledsl.learning.traces.findings import Clause, Findings, Sites, frees_of, 
 from ruledsl.learning.traces.log import Log
 from ruledsl.learning.traces.rows import Rows
 from ruledsl.learning.traces.scopes import surcharge
-from ruledsl.learning.traces.terms import Body, Free, Rule, closed, supports
+from ruledsl.learning.traces.terms import Body, Free, Rule, closed, needs
 
 
 def certain_clauses(sites: Sites, findings: Findings) -> tuple[list[Clause], Findings]:
@@ -129,30 +129,10 @@ class _Merger:
         # The rows hold only objects of the right types, so they cannot show that one is needed.
         for feature in [*order, *reversed(body)]:
             shorter = tuple(f for f in body if f != feature)
-            needed = supports(term for part in (*shorter, *heads) for term in part.given)
+            needed = needs((*shorter, *heads))
             if feature in body and feature not in needed and not log.is_type(feature):
                 alike = ((self._firing(r, shorter) == self._fired[r]).all() for r in group)
                 if all(alike) and self._is_safe(group, shorter):
                     body = shorter
         ordered = tuple(sorted(heads, key=lambda head: not head.sign))
         return Clause(group[0].action, body, ((1.0, ordered),))
-
-
-def with_twins_joined(clauses: list[Clause]) -> list[Clause]:
-    """Joins rules of probability 0 or 1 that have the same conditions and the same exceptions."""
-    twins: dict[object, Clause] = {}
-    for clause in clauses:
-        (probability, heads), *others = clause.outcomes
-        key: object = clause
-        if probability in (0, 1) and not others:
-            exceptions = frozenset(
-                (other.action, frozenset(other.body))
-                for other in clauses
-                if any(a.overrides(b) for a in other.rules for b in clause.rules)
-            )
-            key = clause.action, frozenset(clause.body), probability, exceptions, frees_of(heads[0])
-        if key in twins:
-            heads = tuple(dict.fromkeys((*twins[key].heads, *heads)))
-            clause = Clause(clause.action, clause.body, ((probability, heads),))
-        twins[key] = clause
-    return list(twins.values())

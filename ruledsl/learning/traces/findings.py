@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import product
 from operator import or_
 
 import numpy as np
@@ -15,10 +16,10 @@ from ruledsl.learning.traces.rows import Rows
 from ruledsl.learning.traces.terms import (
     Argument,
     Body,
+    Feature,
     Free,
     Holds,
     Named,
-    Pattern,
     Rule,
     Same,
     Term,
@@ -48,13 +49,28 @@ class Clause:
     def of(rule: Rule, probability: float) -> Clause:
         return Clause(rule.action, rule.body, ((probability, (rule.head,)),))
 
-    @property
+    @cached_property
     def heads(self) -> tuple[Holds, ...]:
         return tuple(dict.fromkeys(head for _, heads in self.outcomes for head in heads))
 
-    @property
+    @cached_property
     def rules(self) -> list[Rule]:
         return [Rule(self.action, self.body, head) for head in self.heads]
+
+    @property
+    def trigger(self) -> tuple[str | None, frozenset[Feature]]:
+        return self.action, frozenset(self.body)
+
+    @property
+    def acts(self) -> bool:
+        return any(probability for probability, _ in self.outcomes)
+
+    def overrides(self, other: Clause) -> bool:
+        """Whether it is the more specific on an effect that both have."""
+        if other.action not in (None, self.action):
+            return False
+        pairs = product(self.rules, other.rules)
+        return any(a.head.sign == b.head.sign and a.overrides(b) for a, b in pairs)
 
     @property
     def certain(self) -> bool:
@@ -155,17 +171,12 @@ class Sites:
         steps, *objects = choices.take(some(np.arange(choices.size), _SITE_ROWS)).columns
         return Rows(self.log, steps, dict(zip(frees, objects, strict=True)))
 
-    def variable(self, head: Holds) -> Pattern:
-        """What an effect sets, whatever to."""
-        pattern = head.pattern
-        return evolve(pattern, terms=pattern.terms[: self.log.facts[pattern.name].arity])
-
     def held(self, certain: Sequence[Rule], action: str | None, head: Holds, rows: Rows) -> Mask:
         """Where a certain rule decides the effect's variable, so that no other counts."""
         held = np.zeros(rows.size, np.bool_)
-        own = Holds(self.variable(head))
+        own = Holds(self.log.variable(head))
         for rule in certain:
-            body = evolve(rule, head=Holds(self.variable(rule.head))).aimed(action, own)
+            body = evolve(rule, head=Holds(self.log.variable(rule.head))).aimed(action, own)
             if body is not None and len(frees_of(rule.head)) <= len(own.given):
                 held |= rows.where(body)
         return held

@@ -89,9 +89,8 @@ class Flicker:
         false = np.bincount(self._names, minlength=size) * len(trace) - true
         return _Tally(np.array([false, true]), flickers, lasting)
 
-    def smoothed(self, models: Sequence[Model]) -> Trace:
-        """The trace less its errors, given rules learned from it or from an earlier smoothing."""
-        latest = models[0].examples.shop.log.trace
+    def smoothed(self, latest: Trace, models: Sequence[Model]) -> Trace:
+        """The trace less its errors, given rules learned from the `latest` form of it."""
         tally = self._tally(latest, models)
         drifts = (tally.lasting / np.maximum(tally.frames, 1)).clip(1e-7, 0.5)
         spurious = self._seen.rates[0] - drifts[0] * drifts[1]  # less what really came and went
@@ -210,4 +209,4 @@ def without_strays(trace: Trace, models: Sequence[Model]) -> Trace:
         if np.count_nonzero(unexplained) <= _STRAY * len(trace) / 3:
             stray[effect.steps[unexplained]] = True
     near = stray | np.roll(stray, 1) | np.roll(stray, -1)  # a wrong frame spoils two steps
-    return trace.select(np.flatnonzero(~near))
+    return trace if near.mean() > 0.5 else trace.select(np.flatnonzero(~near))

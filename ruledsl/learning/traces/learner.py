@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.alignment import aligned
-from ruledsl.learning.traces.certain import certain_clauses, with_twins_joined
+from ruledsl.learning.traces.certain import certain_clauses
 from ruledsl.learning.traces.dependence import uncertain_clauses
 from ruledsl.learning.traces.examples import Examples, Model
-from ruledsl.learning.traces.findings import Clause, Sites, findings_of
+from ruledsl.learning.traces.findings import Clause, Findings, Sites, findings_of
 from ruledsl.learning.traces.flicker import Flicker, without_strays
 from ruledsl.learning.traces.growth import grow, regrow
 from ruledsl.learning.traces.items import find_items, with_items
@@ -17,9 +17,11 @@ from ruledsl.learning.traces.log import Log
 from ruledsl.learning.traces.report import Learned, Report
 from ruledsl.learning.traces.rows import Rows
 from ruledsl.learning.traces.settings import Settings
+from ruledsl.learning.traces.tabulation import tabulated
 from ruledsl.learning.traces.terms import Rule, is_impersonal
+from ruledsl.learning.traces.tidying import tidied
 from ruledsl.learning.traces.views import Workshop
-from ruledsl.learning.traces.writing import Names
+from ruledsl.learning.traces.writing import fresh, names_in
 
 __all__ = ["Learned", "learn"]
 
@@ -39,77 +41,88 @@ def learn(
     if settings.match_objects or trace.unnamed:
         trace = aligned(trace, settings.history > 0, progress)
         report.note_matching()
-    shop = Workshop(Log(trace, settings.history), settings)
-    models = _quick(shop, progress)
-    if not (trace.unnamed or all(map(_is_settled, models))):
-        flicker = Flicker(trace, models)
+    study = _Study(Log(trace, settings.history), settings, progress)
+    if not (trace.unnamed or all(map(_is_settled, study.models))):
+        flicker = Flicker(trace, study.models)
         if flicker.found:
-            shop, models = _denoised(flicker, models, settings, progress)
+            study = _denoised(flicker, study)
             report.note_flicker(flicker.missing)
-    trace = shop.log.trace
-    models = _thorough(shop, models, progress)
-    if _is_too_small(models):
+    study.strengthen()
+    if study.is_too_small():
         return report.too_small()
-    names = Names(shop.log)
-    items = {names.fresh(f"{item.trial.action}-works"): item for item in find_items(shop, models)}
+    trace, taken = study.log.trace, names_in(study.log)
+    found = find_items(study.shop, study.models)
+    items = {fresh(f"{item.trial.action}-works", taken): item for item in found}
     if items:
-        log = Log(with_items(trace, items), settings.history, shop.log.constants[1:])
-        shop = Workshop(log, settings)
-        models = _thorough(shop, _quick(shop, progress), progress)
+        study = study.again(with_items(trace, items))
+        study.strengthen()
     progress("Fitting probabilities", 0, 1)
-    clauses = _clauses(shop, models) + [c for n, item in items.items() for c in item.clauses(n)]
-    return report.of(shop.log, trace, clauses, items)
+    switches = [clause for name, item in items.items() for clause in item.clauses(name)]
+    return report.of(study.log, trace, study.clauses() + switches, items)
 
 
-def _denoised(
-    flicker: Flicker, models: list[Model], settings: Settings, progress: Progress
-) -> tuple[Workshop, list[Model]]:
+class _Study:
+    """Starts with each effect's rules about the objects that actions name or lead to."""
+
+    def __init__(self, log: Log, settings: Settings, progress: Progress) -> None:
+        self.log, self.shop, self.progress = log, Workshop(log, settings), progress
+        self.models: list[Model] = []
+        self.tables: Findings = {}
+        for done, effect in enumerate(log.effects):
+            progress("Spawning rules", done, len(log.effects))
+            if table := tabulated(self.shop, effect):
+                self.tables |= table
+            else:
+                self.models.append(grow(Examples(self.shop, effect, thorough=False)))
+                self.shop.known |= _certain(self.models[-1:])
+
+    def again(self, trace: Trace) -> _Study:
+        settings = self.shop.settings
+        return _Study(Log(trace, settings.history, self.log.constants[1:]), settings, self.progress)
+
+    def strengthen(self) -> None:
+        """A wider search, for the effects that the quick one did not settle."""
+        self.shop.known = _certain(filter(_is_settled, self.models))
+        for done, quick in enumerate(self.models):
+            self.progress("Strengthening rules", done, len(self.models))
+            if not _is_settled(quick):
+                self.models[done] = regrow(quick)
+                self.shop.known |= dict.fromkeys(self.models[done].rules[1:])
+                self.shop.release()
+
+    def is_too_small(self) -> bool:
+        """Whether no rule is significant, and there are too few changes even for base rates."""
+        most = max((len(effect.steps) for effect in self.log.effects), default=0)
+        return most < _FEWEST_CHANGES and all(len(model.rules) == 1 for model in self.models)
+
+    def clauses(self) -> list[Clause]:
+        examples: dict[str, list[Rows]] = {}
+        findings = dict(self.tables)
+        for model in self.models:
+            examples.setdefault(model.examples.effect.name, []).append(model.examples.rows)
+            findings |= findings_of(model)
+        sites = Sites(self.shop, examples)
+        certain, left = certain_clauses(sites, findings)
+        sure = [rule for clause in certain for rule in clause.rules]
+        return tidied(self.log, certain + uncertain_clauses(sites, left, sure))
+
+
+def _denoised(flicker: Flicker, study: _Study) -> _Study:
     """Better rules mend more frames, and mended frames give better rules."""
-    for mending in (True, True, True, False, False):
-        latest = models[0].examples.shop.log.trace
-        trace = flicker.smoothed(models) if mending else without_strays(latest, models)
-        shop = Workshop(Log(trace, settings.history), settings)
-        models = _quick(shop, progress)
-        if not models:
-            break
-    return shop, models
+    for _ in range(3):
+        study = study.again(flicker.smoothed(study.log.trace, study.models))
+    for _ in range(2):
+        study = study.again(without_strays(study.log.trace, study.models))
+    return study
 
 
-def _is_too_small(models: Sequence[Model]) -> bool:
-    """Whether no rule is significant, and there are too few changes even for base rates."""
-    most = max((len(model.examples.effect.steps) for model in models), default=0)
-    return most < _FEWEST_CHANGES and all(len(model.rules) == 1 for model in models)
-
-
-def _quick(shop: Workshop, progress: Progress) -> list[Model]:
-    """Each effect's rules about the objects that actions name or lead to."""
-    models = []
-    for done, effect in enumerate(shop.log.effects):
-        progress("Spawning rules", done, len(shop.log.effects))
-        models.append(grow(Examples(shop, effect, thorough=False)))
-        shop.known.update((rule, None) for rule in _reliable(models[-1]))
-    return models
-
-
-def _reliable(model: Model) -> Iterator[Rule]:
-    return (
-        rule for rule, p in zip(model.rules[1:], model.probabilities[1:], strict=True) if p == 1
+def _certain(models: Iterable[Model]) -> dict[Rule, None]:
+    return dict.fromkeys(
+        rule
+        for model in models
+        for rule, probability in zip(model.rules[1:], model.probabilities[1:], strict=True)
+        if probability == 1
     )
-
-
-def _thorough(shop: Workshop, models: list[Model], progress: Progress) -> list[Model]:
-    """A wider search, for the effects that the quick one did not settle."""
-    shop.known = dict.fromkeys(rule for m in models if _is_settled(m) for rule in _reliable(m))
-    better = []
-    for done, quick in enumerate(models):
-        progress("Strengthening rules", done, len(models))
-        model = quick
-        if not _is_settled(quick):
-            model = regrow(quick)
-            shop.known.update((rule, None) for rule in model.rules[1:])
-            shop.release()
-        better.append(model)
-    return better
 
 
 def _is_settled(model: Model) -> bool:
@@ -119,14 +132,3 @@ def _is_settled(model: Model) -> bool:
     few = all(sum(rule.action == other.action for other in rules) <= 3 for rule in rules)
     explained = model.exact and not model.probabilities[0]
     return explained and few and len(set(impersonal)) == len(impersonal)
-
-
-def _clauses(shop: Workshop, models: Sequence[Model]) -> list[Clause]:
-    examples: dict[str, list[Rows]] = {}
-    for model in models:
-        examples.setdefault(model.examples.effect.name, []).append(model.examples.rows)
-    sites = Sites(shop, examples)
-    findings = {rule: p for model in models for rule, p in findings_of(model).items()}
-    certain, left = certain_clauses(sites, findings)
-    sure = [rule for clause in certain for rule in clause.rules]
-    return with_twins_joined(certain + uncertain_clauses(sites, left, sure))

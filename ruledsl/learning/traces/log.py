@@ -12,11 +12,11 @@ from attrs import frozen
 
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.bits import Floats
-from ruledsl.learning.traces.terms import NEXT, Feature, Free, Holds
+from ruledsl.learning.traces.terms import NEXT, Body, Feature, Free, Holds, Pattern, Term, needs
 from ruledsl.match.index import Ids, Mask, group
 from ruledsl.match.relation import Relation, concatenate
 from ruledsl.syntax.constants import TRUE, Constant
-from ruledsl.syntax.tree import Literal, Term, Var
+from ruledsl.syntax.tree import Literal, Var
 
 NOTHING = 0
 """The code of no object, where a term names none."""
@@ -88,7 +88,7 @@ class Log:
         self._read_actions()
         self.listed = [[self.code(name) for name in names] for names in trace.object_lists]
 
-    def code(self, constant: Term) -> int:
+    def code(self, constant: Constant | Var) -> int:
         assert not isinstance(constant, Var)
         if constant not in self._codes:
             self._codes[constant] = len(self.constants)
@@ -180,6 +180,29 @@ class Log:
     @cached_property
     def fluents(self) -> frozenset[str]:
         return frozenset(effect.name for effect in self.effects)
+
+    def variable(self, head: Holds) -> Pattern:
+        """What an effect sets, whatever to."""
+        pattern = head.pattern
+        return Pattern(pattern.name, pattern.terms[: self.facts[pattern.name].arity])
+
+    def reads_value(self, pattern: Pattern) -> bool:
+        """Whether the pattern's one blank is a many-valued variable's value."""
+        places = [blank.place for blank in pattern.blanks]
+        return self.facts[pattern.name].valued and places == [len(pattern.terms) - 1]
+
+    def implies_type(self, body: Body, term: Term, kind: str) -> bool:
+        """Whether some changing atom of the body has only ever had that kind of object there."""
+        types, frames = self.facts[kind], self.frames[0]
+        for holds in (f for f in body if isinstance(f, Holds) and f.sign and term in f.given):
+            facts = self.facts[holds.pattern.name]
+            distinct = frames[group([facts.versions[frames], types.versions[frames]])[0]]
+            rows, columns = facts.at(distinct)
+            objects = columns[holds.pattern.terms.index(term)]
+            binds = not holds.pattern.blanks or holds in needs(body)
+            if binds and facts.name in self.fluents and types.has(distinct[rows], (objects,)).all():
+                return True
+        return False
 
     def is_type(self, feature: Feature) -> bool:
         """Whether it only gives an unchanging property of a free term."""

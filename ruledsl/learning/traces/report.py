@@ -13,7 +13,7 @@ from ruledsl.learning.traces.findings import Clause, frees_of
 from ruledsl.learning.traces.fitting import fit_identified
 from ruledsl.learning.traces.items import Item
 from ruledsl.learning.traces.log import Log
-from ruledsl.learning.traces.terms import Rule, closed
+from ruledsl.learning.traces.terms import Named
 from ruledsl.learning.traces.writing import Writer
 from ruledsl.program.build import build
 from ruledsl.program.includes import Readers
@@ -78,29 +78,22 @@ class Report:
         self, log: Log, trace: Trace, clauses: list[Clause], items: Mapping[str, Item]
     ) -> Learned:
         """`trace` is the log's without its items."""
-        clauses = sorted(clauses, key=lambda clause: (clause.action or "", _weight(clause)))
+        clauses = sorted(clauses, key=lambda clause: _place(log, clause))
         draft = _statements(log, dict.fromkeys(clauses, ""), items)
-        fitted = fit_identified(
-            build([s for s in draft if isinstance(s, Statement)], _NO_FILES), trace
-        )
-        tried = {
-            _refitted(clause, fitted.probabilities[k]): _counts(clause, fitted.counts[k])
+        program = build([line for line in draft if isinstance(line, Statement)], _NO_FILES)
+        fitted = fit_identified(program, trace)
+        tried = dict(
+            _refitted(log, clause, fitted.probabilities[k], fitted.counts[k])
             for k, clause in enumerate(clauses)
             if k in fitted.counts
-        }
-        acting = [r for clause in tried if any(p for p, _ in clause.outcomes) for r in clause.rules]
-        kept = {c: text for c, text in tried.items() if _matters(c, acting)}
-        for effect in log.effects:
-            if log.facts[effect.name].valued and not any(
-                r.head.pattern.name == effect.name for r in acting
-            ):
-                message = f"no rule sets {effect.name}: it takes too many values, each too seldom"
-                self._note(
-                    "unmodelled",
-                    message,
-                    "round it or band it to predict it; conditions still read it",
-                )
-        lines = _statements(log, {_pointed(c, list(kept)): text for c, text in kept.items()}, items)
+        )
+        acting = [clause for clause in tried if clause.acts]
+        kept = {c: text for c, text in tried.items() if c.acts or any(map(c.overrides, acting))}
+        for name in sorted(log.fluents - {h.pattern.name for c in acting for h in c.heads}):
+            if log.facts[name].valued:
+                message = f"no rule sets {name}: it takes too many values, each too seldom"
+                self._note("unmodelled", message, "to predict it, log it rounded or in bands")
+        lines = _statements(log, kept, items)
         return Learned((*self.heading, *lines), tuple(self.notes))
 
 
@@ -108,47 +101,25 @@ def _plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _weight(clause: Clause) -> tuple[bool, list[str], int]:
-    names = [] if clause.certain else sorted(head.pattern.name for head in clause.heads)
-    return not clause.certain, names, len(clause.body)
+def _place(log: Log, clause: Clause) -> tuple[object, ...]:
+    """By action, then the certain rules, then by effect with each rule before its exceptions."""
+    names = [] if clause.certain else sorted({head.pattern.name for head in clause.heads})
+    terms = (term for feature in clause.body for term in feature.given)
+    named = (log.constants[term.code] for term in terms if isinstance(term, Named))
+    return clause.action or "", names, len(clause.body), [(isinstance(c, str), c) for c in named]
 
 
-def _refitted(clause: Clause, probabilities: Sequence[float]) -> Clause:
-    """An outcome that never happens is kept only if it was there to stop something."""
-    pairs = list(zip(probabilities, clause.outcomes, strict=True))
-    outcomes = [(p, heads) for p, (was, heads) in pairs if p or not was]
-    return evolve(clause, outcomes=tuple(outcomes or [(0.0, clause.heads)]))
-
-
-def _counts(clause: Clause, counts: Sequence[float]) -> str:
-    pairs = zip(counts, clause.outcomes, strict=False)
-    drawn = [f"{count:.0f}" for count, (was, _) in pairs if count or not was]
-    return f"{', '.join(drawn or '0')} of {sum(counts):.0f}"
-
-
-def _matters(clause: Clause, acting: Sequence[Rule]) -> bool:
-    if any(probability for probability, _ in clause.outcomes):
-        return True
-    return any(rule.overrides(other) for rule in clause.rules for other in acting)
-
-
-def _pointed(clause: Clause, clauses: Sequence[Clause]) -> Clause:
-    """Beside a wider rule for the opposite effect, a rule says that its own effect is unmet."""
-
-    def is_contrary(own: Clause) -> bool:
-        rivals = (rule for other in clauses for rule in other.rules)
-        (rule,) = own.rules
-        return any(r.head.sign != rule.head.sign and rule.overrides(r) for r in rivals)
-
-    if len(clause.heads) > 1 or clause.certain:
-        return clause
-    (rule,) = clause.rules
-    kin = [
-        c for c in clauses if any(r.head.sign == rule.head.sign and r.covers(rule) for r in c.rules)
-    ]
-    if is_contrary(clause) and all(len(c.heads) == 1 and not c.certain for c in kin):
-        return evolve(clause, body=closed((*clause.body, rule.unmet)))
-    return clause
+def _refitted(
+    log: Log, clause: Clause, probabilities: Sequence[float], counts: Sequence[float]
+) -> tuple[Clause, str]:
+    """With its counts. What never happened is still named, since that may stop another rule."""
+    own = zip(probabilities, counts, clause.outcomes, strict=False)
+    drawn = sorted(((p, count, heads) for p, count, (_, heads) in own if p), key=lambda o: -o[0])
+    made = {log.variable(head) for *_, heads in drawn for head in heads}
+    stopped = tuple(head for head in clause.heads if log.variable(head) not in made)
+    drawn += [(0.0, 0.0, stopped)] if stopped else []
+    comment = f"{', '.join(f'{count:.0f}' for _, count, _ in drawn)} of {sum(counts):.0f}"
+    return evolve(clause, outcomes=tuple((p, heads) for p, _, heads in drawn)), comment
 
 
 def _statements(

@@ -22,7 +22,6 @@ from ruledsl.learning.traces.terms import (
     Holds,
     Named,
     Pattern,
-    Reached,
     Same,
     Term,
     both_ways,
@@ -154,19 +153,13 @@ def features(rows: Rows, terms: Sequence[Term], patterns: Iterable[Pattern]) -> 
     numbers = dict.fromkeys(term for term in terms if isinstance(term, Argument))
     for pattern in patterns:
         yield from both_ways(Holds(pattern))
-        if _reads_value(rows.log, pattern):
+        if rows.log.reads_value(pattern):
             yield from bounds(rows, pattern.blanks[0])
     for term in numbers:
         yield from bounds(rows, term)
     for left, right in combinations(terms, 2):
         if rows.words(Same(left, right)).any():
             yield from both_ways(Same(left, right))
-
-
-def _reads_value(log: Log, pattern: Pattern) -> bool:
-    return log.facts[pattern.name].valued and pattern.blanks == (
-        Reached(pattern, len(pattern.terms) - 1),
-    )
 
 
 def support_price(log: Log, support: Feature) -> float:

@@ -165,7 +165,7 @@ class Rule:
     @cached_property
     def needed(self) -> frozenset[Feature]:
         """The conditions that reach a term of the effect or of another condition."""
-        return frozenset(supports(t for part in (self.head, *self.body) for t in part.given))
+        return frozenset(needs((self.head, *self.body)))
 
     @property
     def is_repeated(self) -> bool:
@@ -212,6 +212,11 @@ def supports(terms: Iterable[Term]) -> tuple[Holds, ...]:
     """The conditions that reach the terms, each after those that it needs."""
     patterns = (term.pattern for term in terms if isinstance(term, Reached))
     return tuple(dict.fromkeys(h for p in patterns for h in (*p.supports, Holds(p))))
+
+
+def needs(features: Iterable[Feature]) -> tuple[Holds, ...]:
+    """The conditions that reach the features' terms."""
+    return supports(term for feature in features for term in feature.given)
 
 
 def closed(features: Iterable[Feature]) -> Body:
