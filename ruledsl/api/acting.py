@@ -57,7 +57,8 @@ class Acting(Base):
         for event in events:
             current = current.then(event)
             notes.update(dict.fromkeys(current.notes))
-        return evolve(current.prediction(each(query), states), notes=tuple(notes))
+        prediction = current.prediction(each(query), states)
+        return evolve(prediction, notes=tuple(notes | dict.fromkeys(prediction.notes)))
 
     def predict_trace(
         self, data: Any, *, action: str | None = None, episode: str | None = None

@@ -17,7 +17,7 @@ from ruledsl.dynamics.grounding import Grounder
 from ruledsl.dynamics.marginals import Marginals
 from ruledsl.dynamics.model import Model
 from ruledsl.dynamics.moves import Move, ask, chance, marginals, marginals_at_first, observed
-from ruledsl.dynamics.obstacles import idle
+from ruledsl.dynamics.obstacles import remarks, unconcluded
 from ruledsl.dynamics.prediction import Prediction, tidy
 from ruledsl.dynamics.sampling import Sampler
 from ruledsl.dynamics.states import StateLister
@@ -67,7 +67,7 @@ class Distribution:
             latest=move,
             history=(*self.history, ("do", action)),
             touched=np.union1d(self._touched, move.touched),
-            notes=idle(move),
+            notes=remarks(move),
         )
 
     @collector_paused()
@@ -92,7 +92,9 @@ class Distribution:
         state, following = (list(marginals(one).propositions(model)) for one in (before, after))
         move, history = Move(grounder, before, atom), (*self.history, ("do", action))
         touched = np.union1d(self._touched, move.touched)
-        sampled = Distribution(grounder, after, after, history, len(history), touched, idle(move))
+        sampled = Distribution(
+            grounder, after, after, history, len(history), touched, remarks(move)
+        )
         return sampled, {"state": state, "action": text, "next": following}
 
     def under(self, program: Program, facts: Iterable[Fact] = ()) -> Distribution:
@@ -147,7 +149,9 @@ class Distribution:
         queries = {text: self.chance(text) for text in query}
         before = marginals_at_first(self._grounder.model)
         listed = self.states() if states else None
-        return Prediction(self.marginals(), listed, queries, before, self.notes)
+        asked = (c for text in queries for c in asking.query(self._program, text).conditions)
+        notes = (*self.notes, *unconcluded(self._program, asked))
+        return Prediction(self.marginals(), listed, queries, before, notes)
 
     def explain(self, proposition: str, further: Iterable[Event] = ()) -> Explanation:
         """What each step so far, and then each further one, did to the proposition's variable."""
@@ -157,7 +161,7 @@ class Distribution:
         for event in (*self.history[self._since :], *further):
             current = current.then(event)
             story.add(event[1], current._latest)
-        return story.told()
+        return Explanation((*unconcluded(self._program, [literal]), story.told()))
 
     def __repr__(self) -> str:
         return f"<Distribution after {sum(kind == 'do' for kind, _ in self.history)} steps>"

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 from attrs import evolve
 
-from ruledsl.display.parts import Explanation, Reason, Role, number
+from ruledsl.display.parts import Reason, Role, number
 from ruledsl.dynamics.factored import Factored
 from ruledsl.dynamics.grounding import Grounder
 from ruledsl.dynamics.moves import Move, ask, marginals
@@ -46,9 +46,9 @@ class Story:
         else:
             self._reasons.append(Reason(f"seeing {text}: {self._now}"))
 
-    def told(self) -> Explanation:
+    def told(self) -> Reason:
         title = f"{self._name}: {self._now}"
-        return Explanation((Reason(title, children=tuple(self._reasons), role="title"),))
+        return Reason(title, children=tuple(self._reasons), role="title")
 
     def _standing(self, latest: Move | Factored) -> str:
         """The proposition's probability, or that of each value of a bare variable."""

@@ -25,7 +25,7 @@ def predictions(program: Program, trace: Trace) -> Iterator[Prediction]:
 def _each(replay: Replay, trace: Trace) -> Iterator[Prediction]:
     forecast, vocabulary = replay.forecast(), replay.vocabulary
     text, blanks = cache(vocabulary.text), vocabulary.blanks.tolist()
-    likely = forecast.probability > 0
+    likely, warnings = forecast.probability > 0, trace.warnings
     counts = np.bincount(forecast.step[likely], minlength=len(trace))
     changes = zip(
         *(
@@ -49,4 +49,5 @@ def _each(replay: Replay, trace: Trace) -> Iterator[Prediction]:
                     left = marginals.pop(present[atom], 0.0) - probability
                     if left > _NOISE:
                         marginals[present[atom]] = round(left, 14)
-            yield Prediction(marginals, before=before)
+            yield Prediction(marginals, before=before, warnings=warnings)
+            warnings = ()

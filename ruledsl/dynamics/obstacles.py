@@ -1,4 +1,4 @@
-"""Why a rule did not apply: the first of its conditions that cannot hold."""
+"""Notes on a step, above all why a rule did not apply: the first condition that cannot hold."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from attrs import evolve
 from ruledsl.display.parts import Reason
 from ruledsl.dynamics.moves import Move, ask
 from ruledsl.match.constants import FALSE_ID
+from ruledsl.match.index import group
+from ruledsl.program.model import Program
 from ruledsl.program.normalise import Normaliser
+from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.tree import ActionRule, Atom, Condition, Literal, Query, Substitution, Term, Var
 
@@ -18,7 +21,34 @@ _TRIED = 20  # rules are looked into, and
 _SHOWN = 5  # those that come nearest to applying are shown
 
 
-def idle(move: Move) -> tuple[Reason, ...]:
+def remarks(move: Move) -> tuple[Reason, ...]:
+    return *_idle(move), *_strays(move)
+
+
+def unconcluded(program: Program, conditions: Iterable[Condition]) -> Iterator[Reason]:
+    """A note for each name that is asked of a state, but that belief rules conclude."""
+    names = dict.fromkeys(c.atom.name for c in conditions if isinstance(c, Literal))
+    for name in filter(program.concluded.__contains__, names):
+        text = f"belief rules conclude {printer.name(name)}, but they never change a state"
+        yield Reason(text, "in the REPL, :do and then :infer give the belief", role="warning")
+
+
+def _strays(move: Move) -> Iterator[Reason]:
+    """A note, if a logical variable carries a value to a variable whose `var` line lacks it."""
+    model, instances = move.grounder.model, move.net.instances
+    (live,) = ((move.verdict.live != FALSE_ID) & (instances.value > FALSE_ID)).nonzero()
+    kinds = model.atoms.kinds[instances.atom[instances.target[live]]]
+    for effect in live[group([kinds, instances.value[live]])[0]].tolist():
+        atom, value = instances.atom[instances.target[effect]], instances.value[effect]
+        known = model.program.signatures[model.atoms.names[model.atoms.kinds[atom]]]
+        if known.closed and model.constants.values[value] not in known.values:
+            rule = model.rules.all[instances.matches.rule[instances.instance[effect]]]
+            text = f"{model.vocabulary.text(atom, value)} is not among the declared values"
+            yield Reason(text, written(rule), rule.span, role="warning")
+            return
+
+
+def _idle(move: Move) -> tuple[Reason, ...]:
     """A note, if none of the action's rules applied. Rules for `*` count if it has none."""
     program = move.grounder.model.original
     rules = program.action_rules
@@ -29,7 +59,11 @@ def idle(move: Move) -> tuple[Reason, ...]:
     text = f"no rule applies to {program.show(move.action)}"
     if len(applied := applied[applied < len(rules)]):
         text += ", other than those for any action"
-    obstacles = nearest(move, ((number, {}) for number in numbers))
+    obstacles = nearest(move, ((number, {}) for number in numbers)) or tuple(
+        Reason("this rule is for other arguments", written(rules[number]), rules[number].span)
+        for number in numbers[:_SHOWN]
+    )
+    text += "" if numbers else ": no rule names it"
     return (Reason(text, children=obstacles, role="warning"),)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from attrs import field, frozen
 
 from ruledsl.display.parts import Cell, Chance, Grid, Part, Reason, Result, Styled, number
+from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import TOLERANCE
 
 
@@ -29,6 +30,8 @@ class Prediction(Result):
     """Each action to which no rule applied, and the conditions that failed."""
     samples: int | None = None
     """For an estimate, the number of runs that fitted the observations."""
+
+    warnings: Sequence[Diagnostic] = ()
 
     def standard_error(self, probability: float) -> float:
         """Of an estimated probability; 0 for an exact one."""
