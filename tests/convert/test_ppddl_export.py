@@ -7,6 +7,7 @@ import ruledsl
 from tests.convert.planner import Planner
 from tests.convert.simulator import Simulator, sections
 from tests.convert.states import next_states, restricted, run_on
+from tests.convert.test_dbn import random_rules as tying_rules
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -35,8 +36,10 @@ def exported(kb):
             "lit(k) & near(m, k) & near(n, k) & near(n, m)",
             "a a",
         ),
+        ("p -a,0.5-> c = red & ~p\nq -a,0.4-> c = blue\n-a,0.1-> r\np & q", "a a"),
+        ("c > 1 -a-> c = 1\nc < 3 -a-> c = 3\nc = 2", "a a"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_plado_finds_the_same_states(rules, plan):
     kb = ruledsl.parse(rules)
@@ -163,7 +166,7 @@ def test_loaded_tables_are_in_the_problem(write):
     [
         ("P\nP[-1] -a-> Q", "a lag cannot be exported"),
         ("P\nitem Works := P -a-> Q", "an item cannot be exported"),
-        ("P\n-a,0.5-> C = red\nP -a,0.5-> D & C = blue\nQ -a,0.5-> C = red", "a tie between"),
+        ("P(m) & P(n)\nforall x. P(x) -a,0.5-> Chosen = x", "a tie between"),
         ("define N := count x. P(x)\nforall n. N = n -a-> Last = n", "a count that is given"),
         ("define N := count x. P(x)\nN > 1000000 -a-> Full", "too large to spell out"),
         ("-a-> P\n0.5: exists x. Q(x)", "an object that may not exist"),
@@ -182,3 +185,13 @@ def test_refusals(run, write, rules, said):
 )
 def test_options_of_another_format_are_wrong_usage(run, write, options):
     assert run("export", write("k.rules", "-a-> P"), "--to", *options).exit_code == 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_rules_with_ties(seed):
+    kb = ruledsl.parse(
+        tying_rules(random.Random(seed)).split("\nitem")[0] + "\n0.5: P\n0.5: C = red"
+    )
+    simulator, first = Simulator.untyped(*exported(kb))
+    plan = [("a",), ("a",)]
+    assert run_on(simulator.step, first, *plan) == pytest.approx(next_states(kb, *plan))

@@ -13,7 +13,7 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.belief.exact.network import Floats
-from ruledsl.dynamics.transitions import Instance, Transitions
+from ruledsl.dynamics.transitions import Instance, Joint, Transitions
 from ruledsl.program.components import strong_components
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
@@ -101,13 +101,17 @@ class Slices:
             if change.parents != (Moment(atom),) or not _is_identity(change.table):
                 yield change
 
+    def outcomes(self, group: Group, before: Sequence[Values]) -> list[Joint]:
+        """The next values, for each combination of these values of what the group reads."""
+        columns = zip(group.read, zip(*product(*before), strict=True), strict=True)
+        given = {(atom, lag): column for (atom, lag), column in columns}
+        return self._step.joint(given, group.written)
+
     def _joint(self, group: Group) -> Floats:
         before = [self.values(moment.atom) for moment in group.read]
         after = [{value: n for n, value in enumerate(self.values(a))} for a in group.written]
-        columns = zip(group.read, zip(*product(*before), strict=True), strict=True)
-        given = {(atom, lag): column for (atom, lag), column in columns}
         joint = np.zeros((self.rows(group), *map(len, after)))
-        for row, outcomes in enumerate(self._step.joint(given, group.written)):
+        for row, outcomes in enumerate(self.outcomes(group, before)):
             for values, chance in outcomes.items():
                 joint[row, *map(dict.__getitem__, after, values)] += chance
         return joint.reshape(*map(len, before), *map(len, after))

@@ -77,7 +77,8 @@ def _check_recursion(derived: list[Definition]) -> None:
 
 def _operator(task: Task, operator: Operator, definitions: Definitions, limits: Limits) -> Lines:
     splitter = Splitter(task, operator, limits)
-    rules = [_rule(operator, *draw, definitions) for draw in splitter.draws()]
+    written = {change: place for place, (_, change) in enumerate(changes(operator.effect))}
+    rules = [_rule(operator, written, *draw, definitions) for draw in splitter.draws()]
     _keep_apart(rules, operator, definitions, limits)
     lines: Lines = [*definitions.take(), *rules] if rules else []
     if lines and splitter.written_out:
@@ -88,9 +89,13 @@ def _operator(task: Task, operator: Operator, definitions: Definitions, limits: 
 
 
 def _rule(
-    operator: Operator, each: tuple[Var, ...], case: Case, definitions: Definitions
+    operator: Operator,
+    written: dict[Literal, int],
+    each: tuple[Var, ...],
+    case: Case,
+    definitions: Definitions,
 ) -> ActionRule:
-    written = {change: place for place, (_, change) in enumerate(changes(operator.effect))}
+    """Its effects are in the order `written`, and it is drawn for `each` binding of a `forall`."""
 
     def place(effect: Literal) -> tuple[int, str]:
         return written.get(effect, len(written)), str(effect)

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from itertools import combinations
 from typing import NamedTuple
 
 from attrs import evolve
@@ -31,13 +30,12 @@ from ruledsl.convert.ppddl.formulas import (
     exists,
     negate,
 )
-from ruledsl.program.implication import implies
+from ruledsl.convert.ppddl.overlap import exclusive, possible, variable_of
 from ruledsl.program.specificity import Override, overrides
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.diagnostics import RuleError
 from ruledsl.syntax.tree import ActionRule, Atom, Literal, Outcome, Term, Var, substitute
 
-_OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _COMPARISON = 200
 """The work of comparing two rules in full, where a glance at their constants is 1."""
 
@@ -58,13 +56,24 @@ class _Instance(NamedTuple):
     rule: ActionRule
 
 
+class _Tie(RuleError):
+    """Two values may be drawn for one variable."""
+
+
 def schemas(derived: Derived) -> Iterator[Schema]:
     program = derived.encoding.program
     by_action: dict[str | None, list[ActionRule]] = defaultdict(list)
     for rule in program.action_rules:
         by_action[rule.action.name if rule.action else None].append(rule)
     for name, arity in program.actions.items():
-        yield _Action(derived, name, arity, by_action[name] + by_action[None]).schema()
+        try:
+            yield _Action(derived, name, arity, by_action[name] + by_action[None]).schema()
+        except _Tie as tie:
+            from ruledsl.convert.ppddl.tabulated import can_tabulate, tabulated
+
+            if not can_tabulate(derived.encoding, name):
+                raise RuleError(*tie.diagnostics) from None
+            yield Schema(Atom(name), ALWAYS, tabulated(derived.encoding, name))
 
 
 class _Action:
@@ -78,10 +87,11 @@ class _Action:
         self.overriders: dict[int, list[Override]] = defaultdict(list)
         for override in overrides(rules, self.encoding.program.signatures, self.limits):
             self.overriders[override.general].append(override)
-        self.writers: dict[str, dict[int, None]] = defaultdict(dict)
+        self.writers: dict[str, dict[Atom | None, set[int]]] = defaultdict(lambda: defaultdict(set))
+        """The rules that set each name, by the atom if it is ground."""
         for index, rule in enumerate(rules):
             for effect in rule.effects:
-                self.writers[effect.atom.name][index] = None
+                self.writers[effect.atom.name][_if_ground(effect)].add(index)
         self.work = 0
 
     def schema(self) -> Schema:
@@ -210,13 +220,13 @@ class _Action:
             changing = self.changes(effect, outcome)
             guards[effect] += [changing] if valued or guarded else []
             for rival, other, clash in self.rivals(instance, effect, outcome):
-                if not self.possible(all_of([condition, clash])):
+                if not possible(all_of([condition, clash]), self.encoding):
                     continue
                 if rival.rule.certain and not instance.rule.certain:
                     guards[effect].append(negate(exists(rival.hidden, clash)))
                 elif valued:
                     theirs = self.encoding.stated(other).negated()
-                    if self.possible(all_of([condition, clash, changing, theirs])):
+                    if possible(all_of([condition, clash, changing, theirs]), self.encoding):
                         raise _tie(effect, other)
                 elif effect.value == TRUE:
                     guards[effect].append(changing)
@@ -247,14 +257,16 @@ class _Action:
         for other in outcome.effects if valued else ():
             if meeting(other) != NEVER:
                 yield instance, other, meeting(other)
-        for index in self.writers[effect.atom.name]:
+        writers, ground = self.writers[effect.atom.name], _if_ground(effect)
+        candidates = (writers[ground], writers[None]) if ground else writers.values()
+        for index in sorted(set().union(*candidates)):
             rule = self.rules[index]
             self.spend(1, rule)
             same = index == instance.number
             if (
                 (same and not instance.hidden)
                 or (instance.rule.certain and not rule.certain)
-                or _plainly_apart(instance.rule, effect, rule)
+                or exclusive(instance.rule, rule)
             ):
                 continue
             self.spend(_COMPARISON, rule)
@@ -270,59 +282,19 @@ class _Action:
         if not self.encoding.valued(effect.atom.name):
             return new
         for old in known:
-            if isinstance(old, Literal) and old.value == TRUE and _variable(old) == effect.atom:
+            if isinstance(old, Literal) and old.value == TRUE and variable_of(old) == effect.atom:
                 return Together((old.negated(), new))
         value = Var(formulas.fresh("old", self.names))
         old = self.encoding.stated(evolve(effect, value=value))
         return Together((ForEach((value,), When(old, old.negated())), new))
 
-    def possible(self, condition: Formula) -> bool:
-        """False only where the condition plainly cannot hold. A variable has one value."""
-        while True:
-            _, condition = formulas.solve(formulas.free(condition), condition)
-            condition = formulas.tidy(condition)
-            values = [
-                part
-                for part in conjuncts(condition)
-                if isinstance(part, Literal)
-                and part.value == TRUE
-                and part.atom.name in self.encoding.program.signatures
-                and self.encoding.valued(part.atom.name)
-            ]
-            same = all_of(
-                equal(one.atom.args[-1], other.atom.args[-1])
-                for one, other in combinations(values, 2)
-                if _variable(one) == _variable(other)
-            )
-            if same == ALWAYS:
-                return condition != NEVER
-            condition = all_of([condition, same])
+
+def _if_ground(effect: Literal) -> Atom | None:
+    return None if any(isinstance(term, Var) for term in effect.atom.args) else effect.atom
 
 
-def _variable(literal: Literal) -> Atom:
-    """The variable to which an encoded literal gives a value."""
-    return Atom(literal.atom.name, literal.atom.args[:-1])
-
-
-def _plainly_apart(rule: ActionRule, effect: Literal, other: ActionRule) -> bool:
-    """Whether constants alone show that the other rule never sets the variable along with it."""
-    return not any(
-        theirs.atom.name == effect.atom.name
-        and all(
-            isinstance(a, Var) or isinstance(b, Var) or a == b
-            for a, b in zip(theirs.atom.args, effect.atom.args, strict=True)
-        )
-        for theirs in other.effects
-    ) or any(
-        implies(own, Literal(theirs.atom, _OPPOSITES[theirs.op], theirs.value))
-        for theirs in other.conditions
-        if isinstance(theirs, Literal) and not formulas.free(theirs)
-        for own in rule.conditions
-    )
-
-
-def _tie(effect: Literal, other: Literal) -> RuleError:
+def _tie(effect: Literal, other: Literal) -> _Tie:
     what = f"a tie between two values of {effect.atom.name}"
     hint = "make the rules' conditions exclude each other, or make them outcomes of one rule"
     (diagnostic,) = unsupported(what, effect.span, hint).diagnostics
-    return RuleError(evolve(diagnostic, related=((other.span, "the other value"),)))
+    return _Tie(evolve(diagnostic, related=((other.span, "the other value"),)))
