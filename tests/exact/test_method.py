@@ -221,3 +221,9 @@ def test_the_complete_network_leaves_evidence_out():
     assert list(symptom.table.ravel()) == pytest.approx([0.9, 0.1, 0.05, 0.95])
     with pytest.raises(RuleError, match="~Disease"):
         complete_network(ruledsl.parse(TEST).program)
+
+
+def test_the_complete_network_keeps_rows_that_cannot_happen():
+    text = "var A: x | y | z\n-0.5-> A = x\n-0.5-> A = y\n-0.1-> B\nA = z -0.9-> B"
+    _, b = complete_network(ruledsl.parse(text).program).variables
+    assert list(b.table[:, 0]) == pytest.approx([0.1, 0.1, 0.9])

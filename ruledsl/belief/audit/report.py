@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
+from attrs.converters import optional
 
 from ruledsl.belief.audit.exceptions import Proposal
 from ruledsl.belief.audit.paths import Path
@@ -13,22 +14,27 @@ from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import BeliefRule
 
 
+def _rounded(figure: float) -> float:
+    """Without the rounding error that would put T above a bound that it attains."""
+    return round(figure, 12)
+
+
 @frozen
 class RuleAudit:
     """One rule's figures. None stands where no row has its conditions."""
 
     rule: BeliefRule
     rows: int
-    frequency: float | None
-    updated: float | None
+    frequency: float | None = field(converter=optional(_rounded))
+    updated: float | None = field(converter=optional(_rounded))
     path: Path
-    markov_gap: float | None
+    markov_gap: float | None = field(converter=optional(_rounded))
     """How far eq. 8 is from holding along the path: 0 if it holds."""
-    j: float
-    error: float
+    j: float = field(converter=_rounded)
+    error: float = field(converter=_rounded)
     """T of eq. 16."""
-    bound: float
-    misleads: float
+    bound: float = field(converter=_rounded)
+    misleads: float = field(converter=_rounded)
     """T for the stated probability, on the rows where no more specific rule takes over."""
     proposal: Proposal | None
 

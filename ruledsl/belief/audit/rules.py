@@ -27,7 +27,7 @@ def audit(program: Program, table: Table) -> Audit:
     for rule, path in zip(events.rules, ways, strict=True):
         about[rule.conclusion.atom][rule] = path
     entries = [e for rules in about.values() for e in _rivals(rules, events, posterior, cases)]
-    entries.sort(key=lambda entry: (-round(entry.misleads, 12), entry.rule.span.line))
+    entries.sort(key=lambda entry: (-entry.misleads, entry.rule.span.line))
     given = tuple(map(program.show, events.facts))
     return Audit(program, tuple(entries), len(table), given, events.warnings)
 

@@ -44,7 +44,7 @@ class Family:
 
 @frozen(eq=False)
 class Table:
-    """`probabilities` are even wherever they are `missing` or not needed."""
+    """`probabilities` are even where the rules give none. Such a row is `missing` if needed."""
 
     probabilities: Floats
     missing: Flags
@@ -60,25 +60,24 @@ def tabulate(net: Net, family: Family) -> Table:
         raise TooWide(count * size)
     probabilities = np.zeros((count, size))
     missing, possible = np.zeros(count, np.bool_), np.zeros(size, np.bool_)
+    named = np.arange(size) < max(size - (values[-1] is None), 1)
+    even = named / named.sum()
     step = max(CELLS_AT_ONCE // (len(net.concluding[family.variable]) + size), 1)
     for start in range(0, count, step):
         cells = np.arange(start, min(start + step, count))
-        probabilities[start : start + step] = 1 / size
         codes = family.codes(cells)
         needed = np.ones(len(cells), np.bool_)
         for allowed, column in zip(family.possible, codes.T[len(family.inputs) :], strict=True):
             needed &= allowed[column]
-        if not needed.any():
-            continue
-        lower, upper = local(net, family.variable, [*family.inputs, *family.parents], codes[needed])
+        lower, upper = local(net, family.variable, [*family.inputs, *family.parents], codes)
         points, whole = _points(lower, upper, open_ended=values[-1] is None)
-        probabilities[cells[needed][whole]] = points[whole]
-        missing[cells[needed]] = ~whole
-        possible |= (points[whole] > 0).any(axis=0)
-        if not whole.all() and not net.inputs.any():
+        probabilities[cells] = np.where(whole[:, None], points, even)
+        missing[cells] = needed & ~whole
+        possible |= (points[needed & whole] > 0).any(axis=0)
+        if missing[cells].any() and not net.inputs.any():
             break
     if missing.any():
-        possible[: size - (values[-1] is None and size > 1)] = True
+        possible |= named
     return Table(
         probabilities.reshape(*family.shape, size), missing.reshape(family.shape), possible
     )
