@@ -106,6 +106,12 @@ def test_concepts_of_many_conditions_are_learned_exactly(concept):
     assert kb.score(frame(every, concept(every))).accuracy == 1
 
 
+def test_parity_with_too_few_rows_for_any_one_rule_to_stand_out():
+    cells, fresh = np.random.default_rng(0).integers(0, 2, (2, 400, 10))
+    kb = ruledsl.learn(frame(cells, parity(cells)), target="y")
+    assert kb.score(frame(fresh, parity(fresh))).accuracy == 1
+
+
 def test_max_conditions_holds():
     cells = np.random.default_rng(0).integers(0, 2, (2000, 11))
     kb = ruledsl.learn(frame(cells, multiplexer(cells)), target="y", max_conditions=2)

@@ -58,8 +58,9 @@ def candidates(
     records, stalled = np.full(2, -np.inf), 0
     for length in range(len(start) + 1, longest + 1):
         hits, misses = examples.extensions(stems, menu.items, *aim)
+        naming = examples.naming(length) - examples.naming(length - 1)
         price = prices[:, None] + DISCOUNT * examples.leniency * (
-            examples.prices[menu.items] - np.log2(length)
+            examples.prices[menu.items] + naming
         )
         useless = (misses == stem_misses[:, None]) | (hits == 0)
         scores = [

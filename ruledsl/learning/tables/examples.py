@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -53,11 +54,12 @@ class Examples:
         self.bits = item_bits(table, self.items)
         self._bits = dict(zip(self.items[2:], self.bits[2:], strict=True))
         self._places = {item: place for place, item in enumerate(self.items)}
-        # Naming a condition takes naming its column, then one of the column's items.
-        self._prices = {c: math.log2(len(inputs) * max(2, len(own))) for c, own in offered.items()}
+        self._prices = {c: math.log2(max(2, len(own))) for c, own in offered.items()}
         self.prices = np.array([self._prices.get(item.column, 0) for item in self.items])
         self.menu = self._menu(self.items[2:], by_column=False)
-        self.coarse = [item for own in offered.values() for item in _coarse(own)]
+        # A few items for each column, to try every combination of columns with.
+        self.coarse = {column: _coarse(own) for column, own in offered.items()}
+        self.coarse_menu = self._menu(list(chain(*self.coarse.values())), by_column=True)
 
     def _offer(self, feature: Feature) -> list[Item]:
         codes = self.table.columns[feature.column].codes
@@ -86,16 +88,13 @@ class Examples:
         keys = np.random.default_rng(0).integers(1 << 56, size=labels.max(initial=0) + 1)
         return Menu(np.array([self._places[item] for item in items], np.int64), slots, keys[labels])
 
-    def coarse_menu(self, columns: Iterable[int] | None = None) -> Menu:
-        """A few items for each column, for trying every combination of columns."""
-        wanted = set(self.features if columns is None else columns)
-        return self._menu([item for item in self.coarse if item.column in wanted], by_column=True)
-
     def price(self, body: Body) -> float:
-        """The bits that it takes to name these conditions, in any order."""
-        return sum(self._prices[item.column] for item in body) - math.log2(
-            math.factorial(len(body))
-        )
+        """The bits that it takes to name these conditions' columns, and an item of each."""
+        return self.naming(len(body)) + sum(self._prices[item.column] for item in body)
+
+    def naming(self, columns: int) -> float:
+        """The bits that it takes to name this many columns."""
+        return math.log2(math.comb(max(len(self.features), columns), columns))
 
     def passing(self, body: Iterable[Item]) -> Bits:
         rows = self.everything

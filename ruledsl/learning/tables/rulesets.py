@@ -15,12 +15,14 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
+from ruledsl.data.measure import j_measure
 from ruledsl.learning.tables.bitsets import Bits, count
 from ruledsl.learning.tables.columns import Item
 from ruledsl.learning.tables.examples import DISCOUNT, Body, Examples
 
 _PRIOR_ROWS = 4
 _RULE_BITS = 2  # beside those of its conditions
+_LEAST_BITS = 4  # that a rule must tell, or it may not even raise its class in other rows
 _CODING = 0.3  # the weight of the probabilities in the misfit; the decisions have the rest
 _TOLL = 0.0005  # the share of the misfit that a condition must save, and a rule twice
 
@@ -39,9 +41,13 @@ class Rule:
     probability: float
     decision: int
     """Its label, unless the other of two classes stays the more probable."""
+    bits: float
+    """What it alone tells of the rows: their number times its J."""
     price: float
     columns: int
     """A bit for each column that it reads."""
+    naming: float
+    """The part of its price that rules on the same columns pay once among them."""
 
     def overrides(self, other: Rule) -> bool:
         return self._covers(other) and not other._covers(self)
@@ -64,15 +70,20 @@ def make_rule(examples: Examples, conditions: Iterable[Item], label: int) -> Rul
     hits, covered = int(count(rows & examples.classes[label])), int(count(rows))
     classes, base_rate = len(examples.classes), examples.class_sizes[label] / examples.size
     probability = estimate(hits, covered, examples.class_sizes[label], examples.size)
-    if (
-        probability <= max(base_rate, 1 / classes if classes > 2 else 0) + 1e-3
-        or probability == 0.5
-    ):
+    bits = examples.size * float(
+        j_measure(hits, covered, examples.class_sizes[label], examples.size)
+    )
+    if bits < _LEAST_BITS * examples.leniency**2 or probability <= base_rate:
+        return None
+    if probability == 0.5 or (classes > 2 and probability <= 1 / classes + 1e-3):
         return None
     decision = label if classes > 2 or probability > 0.5 else 1 - label
     price = examples.leniency * (DISCOUNT * examples.price(body) + _RULE_BITS)
-    columns = sum(1 << column for column in {item.column for item in body})
-    return Rule(body, label, rows, probability, decision, price, columns)
+    columns = {item.column for item in body}
+    naming = examples.leniency * (DISCOUNT * examples.naming(len(columns)) + _RULE_BITS)
+    return Rule(
+        body, label, rows, probability, decision, bits, price, sum(1 << c for c in columns), naming
+    )
 
 
 class RuleSet:
@@ -148,10 +159,15 @@ class RuleSet:
         return float((1 - _CODING) * correcting - _CODING * coding)
 
     @cached_property
+    def price(self) -> float:
+        namings = {rule.columns: rule.naming for rule in self.rules}
+        return sum(rule.price - rule.naming for rule in self.rules) + sum(namings.values())
+
+    @cached_property
     def cost(self) -> float:
         """The misfit and the prices. The toll keeps a large table from getting very many rules."""
         if any(s.label != s.decision == g.label for s, g in self.overrides):
             return math.inf  # so weak an exception would not silence the rule that it overrides
         toll = _TOLL / (len(self.examples.classes) - 1)
         size = sum(2 + len(rule.body) for rule in self.rules)
-        return self.misfit * (1 + toll) ** size + sum(rule.price for rule in self.rules)
+        return self.misfit * (1 + toll) ** size + self.price

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from heapq import nlargest
+from itertools import product
 
 import numpy as np
 from attrs import frozen
 
-from ruledsl.data.measure import j_measure
 from ruledsl.learning.tables.beam import ERROR_BITS, Aim, candidates, placements
 from ruledsl.learning.tables.bitsets import Bits, count
 from ruledsl.learning.tables.examples import Body, Examples
@@ -20,10 +22,12 @@ _ROUNDS = 3
 _LARGE_SET = 24
 _SHORTLIST = 5
 _WORTH_A_ROUND = 0.02  # the share of a large set's cost that revising must save, to go on
+_UNEXPLAINED = 0.1  # the share of the errors that must remain, for a wide search
 _WIDE_CANDIDATES = 600_000  # of one length
 _WIDE_WORDS = 300_000_000
 _WIDE_CONDITIONS = 6
-_WIDE_MARGIN = 0.3
+_MOST_COMBINATIONS = 256
+_WIDE_MARGIN = 0.5
 _GAIN = 1e-6
 
 
@@ -36,16 +40,18 @@ class Selector:
     def select(self) -> RuleSet:
         empty = RuleSet(self.examples)
         chosen = self._settled(empty)
-        while 4 * chosen.errors > empty.errors and (wider := self._widened(chosen)) is not chosen:
-            chosen = self._settled(wider)
-        return chosen if any(map(self._beyond_chance, chosen.rules)) else empty
+        if chosen.errors > _UNEXPLAINED * empty.errors:
+            while chosen.errors and (wider := self._widened(chosen)) is not chosen:
+                chosen = self._settled(wider)
+        return chosen if self._beyond_chance(chosen, empty) else empty
 
-    def _beyond_chance(self, rule: Rule) -> bool:
-        """Whether the rule alone tells more bits than it takes to name, with no discount."""
+    def _beyond_chance(self, chosen: RuleSet, empty: RuleSet) -> bool:
+        """Whether one rule tells more bits than its undiscounted price, or all earn theirs twice."""
         examples = self.examples
-        hits, covered = count(rule.rows & examples.classes[rule.label]), count(rule.rows)
-        j = j_measure(hits, covered, examples.class_sizes[rule.label], examples.size)
-        return bool(examples.size * j > examples.leniency**2 * (examples.price(rule.body) + 1))
+        return empty.misfit - chosen.misfit > 2 * chosen.price or any(
+            rule.bits > examples.leniency**2 * (examples.price(rule.body) + 1)
+            for rule in chosen.rules
+        )
 
     def _settled(self, chosen: RuleSet) -> RuleSet:
         for _ in range(_ROUNDS):
@@ -68,7 +74,7 @@ class Selector:
                 done = len(labels) - len(gains)
                 self.progress(f"{len(chosen.rules)} rules chosen; classes done", done, len(labels))
                 continue
-            offer, _ = self._best(chosen, label, self._proposals(chosen, label))
+            offer = self._best(chosen, label, self._proposals(chosen, label))
             offers[label], gains[label] = offer, chosen.cost - offer.cost
             if offer is chosen:
                 del gains[label]
@@ -80,31 +86,42 @@ class Selector:
             self.progress("rules revised", done, len(chosen.rules))
             rest = chosen.without(rule)
             bodies = [rule.body, *self._proposals(rest, rule.label, rule.body)]
-            offer, _ = self._best(rest, rule.label, bodies)
+            offer = self._best(rest, rule.label, bodies)
             if offer.cost < chosen.cost - _GAIN:
                 chosen = offer
         return chosen
 
     def _widened(self, chosen: RuleSet) -> RuleSet:
         """Adds rules whose conditions say nothing apart, by trying combinations of columns."""
-        examples, columns = self.examples, None
+        examples, menu = self.examples, self.examples.coarse_menu
         longest = min(self.longest, _WIDE_CONDITIONS)
         budget = min(_WIDE_CANDIDATES, _WIDE_WORDS // len(examples.everything))
-        labels = np.argsort(-count(examples.classes & ~chosen.right), kind="stable")[:2].tolist()
-        while True:
-            menu = examples.coarse_menu(columns)
-            width = 1 + budget // (1 + len(menu.items))
-            for label in labels:
-                aim = self._aims(chosen, label)[-1]
-                bodies = candidates(examples, aim, menu, width, longest, blind=longest)
-                offer, rule = self._best(chosen, label, bodies)
-                # So wide a search finds more by chance, so a rule must earn more than its price.
-                margin = 0 if columns else _WIDE_MARGIN
-                if rule and chosen.cost - offer.cost > margin * rule.price:
-                    chosen, columns = offer, {item.column for item in rule.body}
-                    break
-            else:
-                return chosen
+        width = 1 + budget // (1 + len(menu.items))
+        for label in np.argsort(-count(examples.classes & ~chosen.right), kind="stable")[
+            :2
+        ].tolist():
+            aim = self._aims(chosen, label)[-1]
+            bodies = list(candidates(examples, aim, menu, width, longest, blind=longest))
+            known = (*bodies, *(rule.body for rule in chosen.rules))
+            groups = dict.fromkeys(frozenset(item.column for item in body) for body in known)
+            offers = [
+                self._best(chosen, label, bodies),
+                *(self._tabulated(chosen, label, g) for g in groups),
+            ]
+            # So wide a search finds more by chance, so its rules must earn more than their price.
+            best = min(offers, key=lambda offer: offer.cost + _WIDE_MARGIN * offer.price)
+            if chosen.cost - best.cost > _WIDE_MARGIN * (best.price - chosen.price):
+                return best
+        return chosen
+
+    def _tabulated(self, chosen: RuleSet, label: int, columns: Iterable[int]) -> RuleSet:
+        """With a rule for each combination of these columns' values that mends decisions."""
+        choices = [self.examples.coarse[column] for column in sorted(columns)]
+        if math.prod(map(len, choices)) > _MOST_COMBINATIONS:
+            return chosen
+        rules = filter(None, (make_rule(self.examples, body, label) for body in product(*choices)))
+        mending = [rule for rule in rules if chosen.mended_by(rule) > rule.price - rule.naming]
+        return reduce(RuleSet.with_rule, mending, chosen)
 
     def _aims(self, chosen: RuleSet, label: int) -> list[Aim]:
         """To cover the class where no rule for it speaks yet, and to mend wrong decisions."""
@@ -126,9 +143,7 @@ class Selector:
             longest = min(self.longest, len(start) + 1)
             yield from candidates(examples, aims[-1], examples.menu, 1, longest, start)
 
-    def _best(
-        self, chosen: RuleSet, label: int, bodies: Iterable[Body]
-    ) -> tuple[RuleSet, Rule | None]:
+    def _best(self, chosen: RuleSet, label: int, bodies: Iterable[Body]) -> RuleSet:
         """The set with the best of these rules, polished; or the same set if none gains."""
         seen = {rule.body for rule in chosen.rules if rule.label == label}
         best: tuple[RuleSet, Rule] | None = None
@@ -142,7 +157,7 @@ class Selector:
                 if best is None or offer.cost < best[0].cost - _GAIN:
                     best = offer, rule
             if best is None or best is last:
-                return best if best and best[0].cost < chosen.cost - _GAIN else (chosen, None)
+                return best[0] if best and best[0].cost < chosen.cost - _GAIN else chosen
             bodies = self._variants(best[1].body, aim)
 
     def _shortlist(self, chosen: RuleSet, label: int, bodies: list[Body]) -> list[Rule]:

@@ -61,7 +61,7 @@ def lines(
             yield VarDeclaration(Atom(feature.name), values)
     yield ""
     for column in sorted(concluded):
-        yield from _base_rates(features[column], decisive=target is not None and bool(rules))
+        yield from _base_rates(features[column], decisive=target is not None)
     if rules:
         yield ""
         yield from _rules(rules, features)
@@ -70,9 +70,8 @@ def lines(
 def _base_rates(feature: Feature, decisive: bool) -> Iterator[BeliefRule]:
     counts, known = feature.counts.tolist(), int(feature.counts.sum())
     codes = [code for code, count in enumerate(counts) if count]
-    rates = dict(
-        zip(codes, rounded_together([counts[code] / known for code in codes]), strict=True)
-    )
+    shares = rounded_together([counts[code] / known for code in codes])
+    rates = dict(zip(codes, shares, strict=True))
     first = feature.commonest
     while decisive and (rivals := [c for c in codes if c != first and rates[c] >= rates[first]]):
         rates[first], rates[rivals[0]] = nudged(rates[first], 1), nudged(rates[rivals[0]], -1)
