@@ -44,7 +44,7 @@ def _merged(tables: Partitions[Table]) -> tuple[dict[str, list[Constant]], froze
     thinned: set[str] = set()
     for part in tables.map(_values):
         for name, values in part.items():
-            seen.setdefault(name, set()).update(values)
+            seen.setdefault(name, set()).update(_grid(values) if name in thinned else values)
             if thinned or sum(map(len, seen.values())) > MOST_VALUES:
                 thinned.update(name for name, values in seen.items() if len(values) > GRID)
                 seen |= {name: _grid(seen[name]) for name in thinned if len(seen[name]) > GRID}
