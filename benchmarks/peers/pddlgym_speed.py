@@ -33,21 +33,22 @@ steps = [(state(line["state"]), literal(line["action"]), state(line["next"])) fo
 mode = env._inference_mode
 
 
-def bare():
-    for before, action, _ in steps:
-        get_successor_state(before, action, env.domain, inference_mode=mode)
+def bare(before, action):
+    get_successor_state(before, action, env.domain, inference_mode=mode)
 
 
-def stepped():
-    for before, action, _ in steps:
-        env.set_state(before)
-        env.step(action)
+def stepped(before, action):
+    env.set_state(before)
+    env.step(action)
 
 
 def seconds(job):
-    start = time.process_time()
-    job()
-    return (time.process_time() - start) / len(steps)
+    """For one step. `env.step` lists every ground literal, so a large instance is cut short."""
+    start, done = time.perf_counter(), 0
+    while done < len(steps) and time.perf_counter() < start + 1:
+        job(*steps[done][:2])
+        done += 1
+    return (time.perf_counter() - start) / done
 
 
 def possible(before, action):

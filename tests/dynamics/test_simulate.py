@@ -1,4 +1,5 @@
 import json
+import runpy
 from itertools import islice, pairwise
 from pathlib import Path
 
@@ -165,6 +166,13 @@ def test_the_recorder_names_nested_spaces():
     env.step([1, 0])
     (line,) = env.steps
     assert (sorted(line["state"]), line["action"]) == (["dial = 0", "lamps_1"], "act_1_0")
+
+
+def test_frozen_lake_is_learned_close_to_its_true_table():
+    example = runpy.run_path(str(EXAMPLES / "frozen_lake.py"))
+    errors, tried = example["errors"], example["tried"]
+    assert len(errors) == 44
+    assert all(error < 2 / tried[pair] ** 0.5 for pair, error in errors.items())
 
 
 def test_the_recorder_refuses_what_is_not_discrete():
