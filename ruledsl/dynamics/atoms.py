@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Atoms:
         self._lasts: Ids = EMPTY
         self._keys: Ids = np.array([np.iinfo(np.int64).max])
         self._numbers: Ids = np.zeros(1, np.int32)
-        self._openings: dict[int, str] = {}
+        self._name, self._term = cache(printer.name), cache(printer.term)
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -82,27 +83,20 @@ class Atoms:
         return tuple(columns[::-1])
 
     def atom(self, number: int) -> Atom:
-        name, arguments = self.names[self.kinds[number]], []
-        while self._parents[number] != _ROOT:
-            arguments.append(self.constants.values[self._lasts[number]])
-            number = self._parents[number]
-        return Atom(name, tuple(arguments[::-1]))
+        arguments = map(self.constants.values.__getitem__, self._path(number))
+        return Atom(self.names[self.kinds.item(number)], tuple(arguments))
 
     def text(self, number: int) -> str:
-        return self._opening(number) + (")" if self.firsts[number] >= 0 else "")
+        name, path = self._name(self.names[self.kinds.item(number)]), self._path(number)
+        values = self.constants.values
+        return f"{name}({', '.join([self._term(values[k]) for k in path])})" if path else name
 
-    def _opening(self, number: int) -> str:
-        """An atom's text up to its last bracket."""
-        text = self._openings.get(number)
-        if text is None:
-            parent, last = int(self._parents[number]), self._lasts[number]
-            if parent == _ROOT:
-                text = printer.name(self.names[last])
-            else:
-                joint = ", " if self.firsts[parent] >= 0 else "("
-                text = self._opening(parent) + joint + printer.term(self.constants.values[last])
-            self._openings[number] = text
-        return text
+    def _path(self, number: int) -> list[int]:
+        arguments = []
+        while (parent := self._parents.item(number)) != _ROOT:
+            arguments.append(self._lasts.item(number))
+            number = parent
+        return arguments[::-1]
 
     def _children(self, parents: Ids, lasts: Ids) -> Ids:
         keys = parents.astype(np.int64) << 32 | lasts

@@ -8,6 +8,7 @@ from attrs import evolve
 
 from ruledsl.dynamics.model import Model, values_of
 from ruledsl.dynamics.vocabulary import Relations
+from ruledsl.match.bindings import Bindings
 from ruledsl.match.fixpoint import saturate
 from ruledsl.match.growing import Growing
 from ruledsl.match.patterns import read
@@ -17,6 +18,9 @@ from ruledsl.match.worlds import Worlds
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import Atom, Condition, Literal, Term, Var
+
+WEIGHT = 25
+"""A ground instance takes as much memory as this many of the matcher's bindings."""
 
 Head = tuple[str, Sequence[Term]]
 """A relation, and the row that each instance adds to it."""
@@ -51,6 +55,16 @@ class Clause:
                 kept.append(evolve(condition, lag=0))
                 self.reads.add((condition.atom.name, 0))
         self.pattern = model.matcher.pattern(kept, variables, action, span)
+        self._limits = model.program.limits
+
+    def match(self, worlds: Worlds, actions: Relations | None = None) -> Bindings:
+        """The instances, unless they are too many to hold with all their literals."""
+        found = self.pattern.match(worlds, actions)
+        if found.size * WEIGHT > self._limits.instances:
+            what = f"this has {found.size:,} instances in one step, where each counts as {WEIGHT}"
+            advice = "add a condition that links its logical variables"
+            raise self._limits.refusal("instances", what, self.span, advice)
+        return found
 
 
 def _generator(model: Model, literal: Literal) -> list[Literal]:

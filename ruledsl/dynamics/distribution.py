@@ -16,7 +16,7 @@ from ruledsl.dynamics.factored import Factored
 from ruledsl.dynamics.grounding import Grounder
 from ruledsl.dynamics.marginals import Marginals
 from ruledsl.dynamics.model import Model
-from ruledsl.dynamics.moves import Move, ask, chance, marginals, marginals_at_first, observed
+from ruledsl.dynamics.moves import Move, ask, chance, marginals, observed
 from ruledsl.dynamics.obstacles import remarks, unconcluded
 from ruledsl.dynamics.prediction import Prediction, tidy
 from ruledsl.dynamics.sampling import Sampler
@@ -147,7 +147,7 @@ class Distribution:
     @collector_paused()
     def prediction(self, query: Iterable[str] = (), states: bool = False) -> Prediction:
         queries = {text: self.chance(text) for text in query}
-        before = marginals_at_first(self._grounder.model)
+        before = marginals(self._origin).propositions(self._grounder.model)
         listed = self.states() if states else None
         asked = (c for text in queries for c in asking.query(self._program, text).conditions)
         notes = (*self.notes, *unconcluded(self._program, asked))

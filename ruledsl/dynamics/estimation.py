@@ -9,11 +9,11 @@ import numpy as np
 
 from ruledsl.dynamics.arrays import EMPTY, distinct_rows
 from ruledsl.dynamics.distribution import Event
-from ruledsl.dynamics.factored import Joint
+from ruledsl.dynamics.factored import Factored, Joint
 from ruledsl.dynamics.grounding import Grounder
 from ruledsl.dynamics.marginals import Marginals
 from ruledsl.dynamics.model import Model
-from ruledsl.dynamics.moves import marginals_at_first
+from ruledsl.dynamics.moves import marginals
 from ruledsl.dynamics.prediction import Prediction, tidy
 from ruledsl.dynamics.sampling import Sampler, batch_size
 from ruledsl.dynamics.states import StateLister
@@ -96,10 +96,10 @@ class _Runs:
             span = steps[self._furthest].span
             raise RuleError(Diagnostic("impossible-observation", message, span, hint))
         atom, value = np.array(list(self._values), np.intp).reshape(-1, 2).T
-        marginals = Marginals(atom, value, np.array(list(self._values.values())) / kept)
+        counted = Marginals(atom, value, np.array(list(self._values.values())) / kept)
         queries = {text: self._holding[text] / kept for text in self._queries}
-        before = marginals_at_first(model)
-        return Prediction(marginals.propositions(model), self._listed(), queries, before, (), kept)
+        before = marginals(Factored.first(model)).propositions(model)
+        return Prediction(counted.propositions(model), self._listed(), queries, before, (), kept)
 
     def _listed(self) -> list[tuple[float, str]] | None:
         if self._states is None:

@@ -68,7 +68,7 @@ class Grounder:
         conditions = (*query.conditions, *model.present(query.variables))
         clause = Clause(model, conditions, query.variables, query.span)
         worlds, derivations = self._worlds([clause], possible, {})
-        matches = Matches.of([(0, query.variables, clause.pattern.match(worlds))])
+        matches = Matches.of([(0, query.variables, clause.match(worlds))])
         bodies = Bodies(Templates([(clause.residual, query.variables)], model.atoms), matches)
         return Ground(matches, bodies, derivations, model.vocabulary)
 
@@ -118,7 +118,7 @@ class Grounder:
         worlds, derivations = self._worlds(
             clauses.values(), possible, {} if actions else self.pools
         )
-        found = [(k, c.variables, c.pattern.match(worlds, actions)) for k, c in clauses.items()]
+        found = [(k, c.variables, c.match(worlds, actions)) for k, c in clauses.items()]
         matches = Matches.of(found, rules.plain[plain], np.zeros_like(rules.plain[plain]))
         ground = Ground(matches, Bodies(self._residuals, matches), derivations, vocabulary)
         return Net(ground, Instances(matches, rules, vocabulary), rules.actions(matches), naming)

@@ -13,7 +13,6 @@ from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.factored import Factored
 from ruledsl.dynamics.grounding import Grounder
 from ruledsl.dynamics.marginals import Marginals
-from ruledsl.dynamics.model import Model
 from ruledsl.dynamics.net import Ground
 from ruledsl.dynamics.symbolic import Symbolic, conjunction
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
@@ -66,10 +65,6 @@ def marginals(factored: Factored) -> Marginals:
     value = np.array([value for own in chances for value in own], np.int32)
     probability = np.array([chance for own in chances for chance in own.values()])
     return Marginals.of(state, unsure, atom, value, probability)
-
-
-def marginals_at_first(model: Model) -> dict[str, float]:
-    return marginals(Factored.first(model)).propositions(model)
 
 
 def ask(grounder: Grounder, factored: Factored, query: Query) -> tuple[Ground, Symbolic, States]:

@@ -25,7 +25,7 @@ class Prediction(Result):
     states: Sequence[tuple[float, str]] | None = None
     queries: Mapping[str, float] = field(factory=dict)
     before: Mapping[str, float] = field(factory=dict)
-    """The marginals of the first state."""
+    """The marginals of the state that it started from."""
     notes: Sequence[Reason] = ()
     """Each action to which no rule applied, and the conditions that failed."""
     samples: int | None = None

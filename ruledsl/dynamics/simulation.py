@@ -13,6 +13,7 @@ from attrs import evolve, frozen
 
 from ruledsl.display.parts import Part, Result
 from ruledsl.dynamics.arrays import joined
+from ruledsl.dynamics.clauses import WEIGHT
 from ruledsl.dynamics.grounding import Grounder
 from ruledsl.dynamics.menu import Menu, RandomPolicy
 from ruledsl.dynamics.model import Model
@@ -85,7 +86,9 @@ class Simulation(Result):
     def _run(self, spell: Callable[[str], str], gather: Gather) -> Iterator[Step]:
         rng = np.random.default_rng(self.seed)
         try:
-            most = min(self.program.limits.instances, _GROUNDED * min(self.episodes + 1, 16))
+            most = min(
+                self.program.limits.instances, WEIGHT * _GROUNDED * min(self.episodes + 1, 16)
+            )
             driver = _Driver(self.program, self.do, rng, most)
         except LimitError:
             driver = _Driver(self.program, self.do, rng, None)
@@ -111,7 +114,7 @@ class _Record(NamedTuple):
 
 
 class _Driver:
-    """Grounds the rules once, against all that is reachable, with `most` instances of each.
+    """Grounds the rules once, against all that is reachable, under the limit `most` on instances.
 
     With None, it matches them afresh in each step's states.
     """

@@ -58,7 +58,7 @@ class Layer:
             relations.update(closure(model, self.clauses, relations))
         worlds = Worlds(1, relations, model.objects)
         clauses = enumerate(clause for clause, _ in self.clauses)
-        matches = Matches.of([(k, c.variables, c.pattern.match(worlds)) for k, c in clauses])
+        matches = Matches.of([(k, c.variables, c.match(worlds)) for k, c in clauses])
         _, _, atoms, values = self._heads.bind(matches)
         first, labels = group([atoms])
         if self.kind == "count":

@@ -186,6 +186,15 @@ def test_past_the_limit_the_refusal_names_a_rule_and_samples_answer(run, write):
     assert estimate["samples"] == 400 and error == pytest.approx((share * (1 - share) / 400) ** 0.5)
 
 
+@pytest.mark.parametrize("variables", ["a b c", "a b c d e"])
+def test_a_cross_product_is_refused(variables):
+    rule = f"forall {variables}. -go,0.5-> R({variables.replace(' ', ', ')})\n"
+    kb = ruledsl.parse(rule + each("O({})", 100), limits=ruledsl.Limits(instances=10**7))
+    for job in (lambda: kb.predict("go"), lambda: list(kb.simulate(1))):
+        with pytest.raises(ruledsl.LimitError, match=r"(?s)<text>:1:1.*--limit instances="):
+            job()
+
+
 def test_too_many_states_to_list():
     with pytest.raises(ruledsl.LimitError, match="leave out --states"):
         ruledsl.parse(
