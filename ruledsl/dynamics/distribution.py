@@ -10,18 +10,18 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.display.parts import Explanation, Reason
-from ruledsl.dynamics import explanation
 from ruledsl.dynamics.arrays import EMPTY
-from ruledsl.dynamics.factored import Factored
-from ruledsl.dynamics.grounding import Grounder
-from ruledsl.dynamics.marginals import Marginals
-from ruledsl.dynamics.model import Model
-from ruledsl.dynamics.moves import Move, ask, chance, marginals, observed
-from ruledsl.dynamics.obstacles import remarks, unconcluded
+from ruledsl.dynamics.exact.factored import Factored
+from ruledsl.dynamics.exact.moves import Move, ask, chance, marginals, observed
+from ruledsl.dynamics.exact.transfer import carried_names, transfer
+from ruledsl.dynamics.ground.grounding import Grounder
+from ruledsl.dynamics.ground.marginals import Marginals
+from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.prediction import Prediction, tidy
-from ruledsl.dynamics.sampling import Sampler
-from ruledsl.dynamics.states import StateLister
-from ruledsl.dynamics.transfer import carried_names, transfer
+from ruledsl.dynamics.sampled.sampling import Sampler
+from ruledsl.dynamics.telling import explanation
+from ruledsl.dynamics.telling.obstacles import remarks, unconcluded
+from ruledsl.dynamics.telling.states import StateLister
 from ruledsl.match.index import Ids
 from ruledsl.program import asking
 from ruledsl.program.model import Program

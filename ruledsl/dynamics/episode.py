@@ -7,13 +7,13 @@ from collections.abc import Collection
 import numpy as np
 
 from ruledsl.dynamics.arrays import Grouping, joined
-from ruledsl.dynamics.grounding import Grounder
-from ruledsl.dynamics.menu import Menu
-from ruledsl.dynamics.model import Model
-from ruledsl.dynamics.sampling import Sampler
+from ruledsl.dynamics.core.vocabulary import NO_VALUE
+from ruledsl.dynamics.ground.grounding import Grounder
+from ruledsl.dynamics.ground.model import Model
+from ruledsl.dynamics.ground.survey import Possible
+from ruledsl.dynamics.sampled.menu import Menu
+from ruledsl.dynamics.sampled.sampling import Sampler
 from ruledsl.dynamics.start import ABSENT
-from ruledsl.dynamics.survey import Possible
-from ruledsl.dynamics.vocabulary import NO_VALUE
 from ruledsl.match.constants import FALSE_ID
 from ruledsl.match.index import Ids, Index, Mask
 from ruledsl.program.model import Program

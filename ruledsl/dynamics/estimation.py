@@ -9,14 +9,14 @@ import numpy as np
 
 from ruledsl.dynamics.arrays import EMPTY, distinct_rows
 from ruledsl.dynamics.distribution import Event
-from ruledsl.dynamics.factored import Factored, Joint
-from ruledsl.dynamics.grounding import Grounder
-from ruledsl.dynamics.marginals import Marginals
-from ruledsl.dynamics.model import Model
-from ruledsl.dynamics.moves import marginals
+from ruledsl.dynamics.exact.factored import Factored, Joint
+from ruledsl.dynamics.exact.moves import marginals
+from ruledsl.dynamics.ground.grounding import Grounder
+from ruledsl.dynamics.ground.marginals import Marginals
+from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.prediction import Prediction, tidy
-from ruledsl.dynamics.sampling import Sampler, batch_size
-from ruledsl.dynamics.states import StateLister
+from ruledsl.dynamics.sampled.sampling import Sampler, batch_size
+from ruledsl.dynamics.telling.states import StateLister
 from ruledsl.match.index import Ids, group
 from ruledsl.program import asking
 from ruledsl.program.model import Program

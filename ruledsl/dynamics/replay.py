@@ -11,13 +11,13 @@ from attrs import evolve
 
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.dynamics.arrays import EMPTY, Floats, Grouping, joined, sums
-from ruledsl.dynamics.draws import Draws
-from ruledsl.dynamics.frames import Frames, Rows
-from ruledsl.dynamics.hidden import Hidden, Track
-from ruledsl.dynamics.likelihood import Fit, Likelihood
-from ruledsl.dynamics.logged import Stepper, Steps, differences, values_at
-from ruledsl.dynamics.rules import Rules
-from ruledsl.dynamics.vocabulary import Vocabulary
+from ruledsl.dynamics.core.draws import Draws
+from ruledsl.dynamics.core.rules import Rules
+from ruledsl.dynamics.core.vocabulary import Vocabulary
+from ruledsl.dynamics.logs.frames import Frames, Rows
+from ruledsl.dynamics.logs.hidden import Hidden, Track
+from ruledsl.dynamics.logs.likelihood import Fit, Likelihood
+from ruledsl.dynamics.logs.logged import Stepper, Steps, differences, values_at
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.match.index import Ids, Index, Mask, group, spread
 from ruledsl.match.matcher import Matcher

@@ -13,12 +13,12 @@ from attrs import evolve, frozen
 
 from ruledsl.display.parts import Part, Result
 from ruledsl.dynamics.arrays import joined
-from ruledsl.dynamics.clauses import WEIGHT
-from ruledsl.dynamics.grounding import Grounder
-from ruledsl.dynamics.menu import Menu, RandomPolicy
-from ruledsl.dynamics.model import Model
-from ruledsl.dynamics.net import Net
-from ruledsl.dynamics.sampling import Sampler, batch_size
+from ruledsl.dynamics.ground.clauses import WEIGHT
+from ruledsl.dynamics.ground.grounding import Grounder
+from ruledsl.dynamics.ground.model import Model
+from ruledsl.dynamics.ground.net import Net
+from ruledsl.dynamics.sampled.menu import Menu, RandomPolicy
+from ruledsl.dynamics.sampled.sampling import Sampler, batch_size
 from ruledsl.dynamics.start import ABSENT
 from ruledsl.match.index import Ids, group, sort_order
 from ruledsl.program.model import Program

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ruledsl.dynamics.arrays import Lottery, joined
-from ruledsl.dynamics.rules import completed
-from ruledsl.dynamics.vocabulary import PRIVATE, Vocabulary
+from ruledsl.dynamics.core.rules import completed
+from ruledsl.dynamics.core.vocabulary import PRIVATE, Vocabulary
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.index import Ids, group
 from ruledsl.program.model import FactTable, Program

@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ruledsl.dynamics.arrays import Grouping
-from ruledsl.dynamics.diagrams import Diagrams
-from ruledsl.dynamics.factored import Columns, Factored
-from ruledsl.dynamics.grounding import Grounder
-from ruledsl.dynamics.history import History
-from ruledsl.dynamics.model import Model
-from ruledsl.dynamics.net import Derivation, Ground
-from ruledsl.dynamics.outcomes import next_state
+from ruledsl.dynamics.core.history import History
+from ruledsl.dynamics.core.rules import ANY_ACTION
+from ruledsl.dynamics.core.vocabulary import NO_VALUE
+from ruledsl.dynamics.exact.diagrams import Diagrams
+from ruledsl.dynamics.exact.factored import Columns, Factored
+from ruledsl.dynamics.exact.outcomes import next_state
+from ruledsl.dynamics.exact.symbolic import Symbolic
+from ruledsl.dynamics.ground.grounding import Grounder
+from ruledsl.dynamics.ground.model import Model
+from ruledsl.dynamics.ground.net import Derivation, Ground
 from ruledsl.dynamics.prediction import tidy
-from ruledsl.dynamics.rules import ANY_ACTION
-from ruledsl.dynamics.symbolic import Symbolic
-from ruledsl.dynamics.vocabulary import NO_VALUE
 from ruledsl.match.index import Ids
 from ruledsl.program import asking
 from ruledsl.program.model import Program

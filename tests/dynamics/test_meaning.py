@@ -10,7 +10,8 @@ import pytest
 
 import ruledsl
 from ruledsl.api.acting import See
-from ruledsl.dynamics import races, simulation, tabulation
+from ruledsl.dynamics import simulation
+from ruledsl.dynamics.exact import races, tabulation
 from ruledsl.dynamics.replay import Replay
 from ruledsl.files.traces import read_trace
 from ruledsl.program import asking

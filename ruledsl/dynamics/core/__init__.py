@@ -1,0 +1,1 @@
+"""One step, written once over arrays: which instances remain, and what they may draw."""

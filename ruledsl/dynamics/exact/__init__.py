@@ -1,0 +1,1 @@
+"""Exact distributions over states, as decision diagrams and tables of joint values."""

@@ -1,0 +1,256 @@
+"""An exact distribution over states: each variable's value is a diagram over random choices."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ruledsl.dynamics.arrays import Floats, joined
+from ruledsl.dynamics.core.history import History
+from ruledsl.dynamics.core.step import Verdict
+from ruledsl.dynamics.exact.diagrams import SPACING, Diagrams, members, too_many
+from ruledsl.dynamics.exact.ordering import arrange
+from ruledsl.dynamics.exact.outcomes import next_state
+from ruledsl.dynamics.exact.symbolic import Symbolic, conjunction
+from ruledsl.dynamics.exact.tabulation import Tabulation
+from ruledsl.dynamics.ground.model import Model
+from ruledsl.dynamics.ground.net import Net
+from ruledsl.dynamics.ground.survey import Possible
+from ruledsl.match.constants import TRUE_ID
+from ruledsl.match.index import Ids
+from ruledsl.syntax.diagnostics import Span
+
+Links = Iterable[tuple[Ids, Ids, Ids]]
+
+_NODES_A_LINK = 6  # what is allowed besides the limit, so that size alone is never refused
+
+
+class Joint(NamedTuple):
+    """Dependent variables: a row of values for each of their joint states."""
+
+    atoms: Ids
+    values: Ids
+    shares: Floats
+    origin: Span
+
+
+class Factored:
+    """`evidence` holds truths that were observed.
+
+    Only a compact one has `pinned`: that many choices keep their order, and the rest are tables.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        diagrams: Diagrams,
+        history: History,
+        evidence: Sequence[int] = (),
+        age: int = 0,
+        pinned: int | None = None,
+    ) -> None:
+        self.model, self.diagrams, self.history, self.evidence = model, diagrams, history, evidence
+        self.age, self._pinned = age, pinned
+        """The number of steps since every group was a table."""
+
+    @staticmethod
+    def first(model: Model) -> Factored:
+        start, diagrams = model.start, Diagrams(model.program.limits)
+        values = start.certain()
+        (rows,) = (start.choice >= 0).nonzero()
+        rows = rows[np.argsort(model.atoms.firsts[start.atom[rows]], kind="stable")]
+        masks: dict[tuple[int, int], dict[int, int]] = defaultdict(lambda: defaultdict(int))
+        entries = (column[rows].tolist() for column in (start.choice, start.atom, start.value))
+        for choice, atom, value, place in zip(
+            *entries, start.alternative[rows].tolist(), strict=True
+        ):
+            masks[choice, atom][value] |= 1 << place
+        numbers: dict[int, int] = {}
+        for (choice, atom), own in masks.items():
+            shares = start.choices[choice]
+            if choice not in numbers:
+                numbers[choice] = diagrams.choice(shares, start.origins[choice])
+            if rest := (1 << len(shares)) - 1 - sum(own.values()):
+                own[int(values[atom])] |= rest
+            values[atom] = diagrams.node(numbers[choice], own)
+        return Factored(model, diagrams, History(values), pinned=0)
+
+    @staticmethod
+    def known(model: Model, columns: History) -> Factored:
+        """The one state of a sampler with one world."""
+        return Factored(model, Diagrams(model.program.limits), columns.map(lambda s: s[:, 0]))
+
+    @property
+    def certain(self) -> bool:
+        return all(state.min(initial=0) >= 0 for state in self.history.all)
+
+    @property
+    def compact(self) -> Factored:
+        """The same, with each group of dependent variables as one choice, where that is cheap."""
+        return self._compacted if self._pinned is None else self
+
+    @cached_property
+    def _compacted(self) -> Factored:
+        places = joined(
+            state[np.argsort(self._keys(state), kind="stable")] for state in self.history.all
+        )
+        roots = _distinct(places[places < 0])
+        every = joined([roots, np.array(self.evidence, np.int32)])
+        tables = Tabulation(self.diagrams, every, len(self.evidence), thorough=False).tables()
+        fresh, renewed = Diagrams(self.diagrams.limits), np.full(len(every), TRUE_ID, np.int32)
+        left = joined(table.columns for table in tables if table.values is None)
+        renewed[left] = fresh.adopt(self.diagrams, every[left].tolist())
+        pinned, known = len(fresh.shares), Columns()
+        for columns, values, shares, newest in tables:
+            if values is not None:
+                choice = fresh.choice(shares, self.diagrams.origins[newest])
+                renewed[columns] = [fresh.node(choice, known[c.tobytes()]) for c in values.T]
+        replacement = np.zeros(len(self.diagrams.edges) + 1, np.int32)
+        replacement[every] = renewed
+        history = self.history.map(lambda s: np.where(s < 0, replacement[np.minimum(s, 0)], s))
+        evidence = [truth for truth in renewed[len(roots) :].tolist() if truth < 0]
+        return Factored(self.model, fresh, history, evidence, self.age * bool(pinned), pinned)
+
+    def _keys(self, state: Ids) -> Ids:
+        return self.model.atoms.firsts[: len(state)]
+
+    def tables(self, state: Ids) -> list[Joint]:
+        """The independent groups of the uncertain ones among these values."""
+        (atoms,) = (state < 0).nonzero()
+        roots = joined([state[atoms], np.array(self.evidence, np.int32)])
+        groups = []
+        for table in Tabulation(self.diagrams, roots, len(self.evidence), thorough=True).tables():
+            origin = self.diagrams.origins[table.newest]
+            if table.values is None:
+                raise too_many(self.diagrams.limits, origin)
+            own = table.columns < len(atoms)
+            groups.append(
+                Joint(atoms[table.columns[own]], table.values[:, own], table.shares, origin)
+            )
+        return groups
+
+    def after(self, logic: Symbolic, net: Net, verdict: Verdict, joint: bool) -> Factored:
+        """The distribution after a step that `logic`, opened on this one, has resolved."""
+        model, history = self.model, self.history.map(self.model.vocabulary.padded)
+        after = next_state(logic, model, net, verdict, history.now, joint)
+        # What no rule will read again is forgotten, so that it ties nothing together.
+        past = tuple(
+            np.where(model.remembered(age), state, model.vocabulary.blanks)
+            for age, state in enumerate(history.all[: model.rules.lags[-1]], 1)
+        )
+        return Factored(model, logic.diagrams, History(after, past), self.evidence, self.age + 1)
+
+    def possible(self, lag: int) -> Possible:
+        state = self.history.ago(self.model.rules.lags[lag])
+        (sure,), (unsure,) = (state >= 0).nonzero(), (state < 0).nonzero()
+        leaves: dict[int, set[int]] = {}
+        for node in self.diagrams.reachable(roots := state[unsure].tolist()):
+            leaves[node] = own = set[int]()
+            for child, _ in self.diagrams.edges[~node]:
+                own.update(leaves[child] if child < 0 else (child,))
+        atoms = unsure.repeat([len(leaves[root]) for root in roots]) if roots else unsure
+        values = np.array([leaf for root in roots for leaf in leaves[root]], np.int32)
+        return Possible(joined([sure, atoms]), joined([state[sure], values]), unsure)
+
+    def open(self, links: Links) -> tuple[Symbolic, list[Ids]]:
+        """Room to work on some conjunctions, in an order that suits them; and each lag's state."""
+        model, diagrams, pinned = self.model, self.diagrams, self._pinned
+        assert pinned is not None
+        states = [model.vocabulary.padded(self.history.ago(lag)) for lag in model.rules.lags]
+        count, tops = len(diagrams.shares), np.array([-1, *diagrams.choices[::-1]])
+        vertices = tops[np.minimum(np.stack(states), 0)]
+        defined = model.atoms.named(model.program.defined).nonzero()[0]
+        vertices[:, defined] = count + np.arange(len(defined))
+        owners, found, size = [], [], 0
+        for owner, atom, lag in links:
+            free = vertices[lag, atom] >= pinned
+            owners.append(owner[free] + size)
+            found.append(vertices[lag, atom][free])
+            size += len(owner) + owner.max(initial=0) + 1
+        order = np.array(arrange(count, joined(owners), joined(found)), np.intp)
+        order = np.append(np.arange(pinned), order[order >= pinned])
+        levels = (np.argsort(order) << SPACING).tolist()
+        work = diagrams.limits.states + _NODES_A_LINK * int(size) * (self.age + 1)
+        return Symbolic(diagrams.fork(levels, work), model.constants), states
+
+    def chances(self, diagrams: Diagrams, roots: Sequence[int]) -> Iterator[dict[int, float]]:
+        """The probability of each value of each root, given the evidence."""
+        if not self.evidence:
+            known = diagrams.chances(roots)
+            return (known[root] if root < 0 else {root: 1.0} for root in roots)
+        labels = diagrams.groups(diagrams.reachable([*roots, *self.evidence])).tolist()
+        truths = defaultdict(list)
+        for truth in self.evidence:
+            truths[labels[diagrams.choices[~truth]]].append(truth)
+        seen = {label: diagrams.fold(conjunction, own) for label, own in truths.items()}
+        givens = (
+            seen.get(labels[diagrams.choices[~r]], TRUE_ID) if r < 0 else TRUE_ID for r in roots
+        )
+        joint = [diagrams.combine(_observed, *pair) for pair in zip(givens, roots, strict=True)]
+        known = diagrams.chances(joint)
+        return (_rescaled(known[root]) if root < 0 else {root: 1.0} for root in joint)
+
+    def truths(self, diagrams: Diagrams, truths: Sequence[int]) -> list[float]:
+        return [chances.get(TRUE_ID, 0.0) for chances in self.chances(diagrams, truths)]
+
+    def sample(self, rng: np.random.Generator) -> History:
+        """One state and its past, as single columns."""
+        diagrams, drawn = self.diagrams, {}
+
+        def draw(choice: int, weights: Floats) -> None:
+            drawn[choice] = int(rng.choice(len(weights), p=weights / weights.sum()))
+
+        def follow(node: int, likelihoods: dict[int, dict[int, float]] | None = None) -> int:
+            while node < 0:
+                choice, edges = diagrams.choices[~node], diagrams.edges[~node]
+                if choice not in drawn:
+                    weights = np.array(diagrams.shares[choice])
+                    for child, mask in edges if likelihoods else ():
+                        assert likelihoods is not None
+                        chance = likelihoods[child][TRUE_ID] if child < 0 else child == TRUE_ID
+                        weights[members(mask, len(weights))] *= chance
+                    draw(choice, weights)
+                node = next(child for child, mask in edges if mask >> drawn[choice] & 1)
+            return node
+
+        if self.evidence:
+            diagrams = diagrams.fork(diagrams.levels, diagrams.limits.states)
+            seen = diagrams.fold(conjunction, self.evidence)
+            follow(seen, diagrams.chances([seen]))
+        return self.history.map(
+            lambda s: np.array(list(map(follow, s.tolist())), np.int32)[:, None]
+        )
+
+
+_RULED_OUT = 2**31  # a leaf that is no constant's number
+
+
+def _observed(truth: int, value: int) -> int | None:
+    return None if truth < 0 else value if truth == TRUE_ID else _RULED_OUT
+
+
+def _rescaled(chances: dict[int, float]) -> dict[int, float]:
+    kept = {value: chance for value, chance in chances.items() if value != _RULED_OUT}
+    total = sum(kept.values())
+    return {value: chance / total for value, chance in kept.items()}
+
+
+def _distinct(numbers: Ids) -> Ids:
+    """In the order in which they first occur."""
+    return numbers[np.sort(np.unique(numbers, return_index=True)[1])]
+
+
+class Columns(dict[bytes, dict[int, int]]):
+    """For a table's column, the mask of the rows with each value."""
+
+    def __missing__(self, cells: bytes) -> dict[int, int]:
+        column = np.frombuffer(cells, np.int32)
+        packed = (
+            (v, np.packbits(column == v, bitorder="little")) for v in np.unique(column).tolist()
+        )
+        self[cells] = {value: int.from_bytes(bits.tobytes(), "little") for value, bits in packed}
+        return self[cells]

@@ -1,0 +1,141 @@
+"""Listing the joint values of dependent diagrams, for all the groups of them at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ruledsl.dynamics.arrays import Floats, Grouping, distinct_rows, joined, sums
+from ruledsl.dynamics.exact.diagrams import Diagrams, members
+from ruledsl.match.constants import FALSE_ID, TRUE_ID
+from ruledsl.match.index import Ids, spread
+
+_SPARE_CELLS = 4_000_000  # these take no time to speak of, shared among the groups
+_CELLS_A_NODE = 100  # array cells cost this much less than the nodes that they replace
+_GROWTH = 64  # of a group that is a table already, in one step
+_FLOOR = 1e-300  # keeps a state that is possible from rounding to 0
+
+
+class Table(NamedTuple):
+    """A group's joint states, with a column for each of its diagrams."""
+
+    columns: Ids
+    """The diagrams' places among the roots."""
+    values: Ids | None
+    """None if there are too many states."""
+    shares: Floats
+    newest: int
+    """The last choice that it depends on."""
+
+
+class Tabulation:
+    def __init__(self, diagrams: Diagrams, roots: Ids, observed: int, thorough: bool) -> None:
+        """The last `observed` roots are truths that are known to hold.
+
+        Unless `thorough`, a group is given up once its table would cost more than its diagrams.
+        """
+        self._roots, self._first_observed = roots, len(roots) - observed
+        self._limit = diagrams.limits.states
+        nodes = diagrams.reachable(roots.tolist())
+        choices = np.array(diagrams.choices, np.intp)
+        sizes = np.array(list(map(len, diagrams.shares)), np.intp)
+        labels = diagrams.groups(nodes)
+        self._groups = Grouping(labels[choices[~roots]], len(sizes))
+        self._flatten(diagrams, nodes, choices, sizes)
+
+        used = choices[~np.array(nodes, np.intp)]
+        self._newest, largest = np.zeros((2, len(sizes)), np.intp)
+        np.maximum.at(self._newest, labels[used], used)
+        np.maximum.at(largest, labels[used], sizes[used])
+        own = self._groups.filled
+        cells = _SPARE_CELLS // max(len(own), 1) + _GROWTH * largest[own] * self._groups.sizes
+        cells += _CELLS_A_NODE * np.bincount(labels[used], minlength=len(sizes))[own]
+        self._cells = np.where(
+            thorough, diagrams.limits.cells, cells.clip(0, diagrams.limits.cells)
+        )
+
+    def _flatten(self, diagrams: Diagrams, nodes: Sequence[int], choices: Ids, sizes: Ids) -> None:
+        """Arrays by diagram: a leaf is clipped to place 0, and nodes count from the end."""
+        numbers = np.array(nodes, np.intp)
+        self._sizes, self._starts = sizes, sizes.cumsum() - sizes
+        self._shares = np.concatenate([np.empty(0), *diagrams.shares])
+        self._by_rank = np.argsort(np.array(diagrams.levels, np.int64))
+        self._ranks = np.full(len(choices) + 1, len(sizes), np.int32)
+        self._ranks[numbers] = np.argsort(self._by_rank)[choices[~numbers]]
+
+        routes: dict[tuple[int, ...], int] = {}
+        edges = [diagrams.edges[~node] for node in nodes]
+        masks = (tuple([mask for _, mask in own]) for own in edges)
+        route = np.array([routes.setdefault(own, len(routes)) for own in masks], np.intp)
+        taken = list(map(_edge_taken, routes))
+        lengths, counts = (np.array(list(map(len, x)), np.intp) for x in (taken, edges))
+        self._taken = joined(taken)
+        self._children = np.array([child for own in edges for child, _ in own], np.int32)
+        self._route, self._edge = np.zeros((2, len(choices) + 1), np.intp)
+        self._route[numbers] = (lengths.cumsum() - lengths)[route]
+        self._edge[numbers] = counts.cumsum() - counts
+
+    def tables(self) -> list[Table]:
+        """In the order of their first roots."""
+        widths = self._groups.sizes
+        batches = Grouping(np.frexp(widths - 1)[1], 0)  # like widths share one padded matrix
+        found = [table for _, own in batches for table in self._batch(own, widths[own])]
+        return sorted(found, key=lambda table: table.columns[0])
+
+    def _batch(self, groups: Ids, widths: Ids) -> Iterator[Table]:
+        owner, place = spread(np.zeros_like(widths), widths)
+        columns = np.full((len(groups), widths.max()), -1)
+        columns[owner, place] = self._groups.members[self._groups.starts[groups][owner] + place]
+        rows = np.where(columns >= 0, self._roots[columns], TRUE_ID).astype(np.int32)
+        most = np.maximum(self._cells[groups] // widths, 2)
+        owner, rows, weights = self._enumerate(rows, columns >= self._first_observed, most)
+        weights = np.maximum(weights / np.bincount(owner, weights)[owner], _FLOOR)
+        order = owner.argsort(kind="stable")
+        rows, weights = rows[order], weights[order]
+        ends = np.bincount(owner, minlength=len(groups)).cumsum().tolist()
+        newest = self._newest[self._groups.filled[groups]].tolist()
+        for k, (start, end, width) in enumerate(
+            zip([0, *ends], ends, widths.tolist(), strict=False)
+        ):
+            values = rows[start:end, :width] if end > start else None
+            yield Table(columns[k, :width], values, weights[start:end], newest[k])
+
+    def _enumerate(self, rows: Ids, observed: Ids, most: Ids) -> tuple[Ids, Ids, Floats]:
+        """Each row branches on its first choice, and equal rows merge, until all are leaves."""
+        count = len(rows)
+        owner: Ids = np.arange(count)
+        weights: Floats = np.ones(count)
+        while True:
+            ranks = self._ranks[np.minimum(rows, 0)]
+            tops = ranks.min(axis=1)
+            unfinished = tops < len(self._sizes)
+            choice = self._by_rank[np.where(unfinished, tops, 0)]
+            sizes = np.where(unfinished, self._sizes[choice], 1)
+            fitting = np.bincount(owner, sizes, count) <= most
+            fitting &= np.bincount(owner, minlength=count) <= self._limit
+            parent, alternative = spread(np.zeros_like(sizes), sizes * fitting[owner])
+            if not unfinished[parent].any():
+                return owner[parent], rows[parent], weights[parent]
+            share = self._shares[self._starts[choice[parent]] + alternative]
+            weights = weights[parent] * np.where(unfinished[parent], share, 1)
+            row, column = ((ranks == tops[:, None]) & unfinished[:, None])[parent].nonzero()
+            owner, rows = owner[parent], rows[parent]
+            nodes = rows[row, column]
+            edge = self._edge[nodes] + self._taken[self._route[nodes] + alternative[row]]
+            rows[row, column] = self._children[edge]
+            if observed.any():
+                kept = ~((rows == FALSE_ID) & observed[owner]).any(axis=1)
+                owner, rows, weights = owner[kept], rows[kept], weights[kept]
+            first, labels = distinct_rows(np.column_stack([owner.astype(np.int32), rows]))
+            owner, rows, weights = owner[first], rows[first], sums(labels, weights)
+
+
+def _edge_taken(masks: Sequence[int]) -> Ids:
+    """The edge that each alternative takes."""
+    size = max(masks).bit_length()
+    taken = np.zeros(size, np.int32)
+    for edge, mask in enumerate(masks[1:], 1):
+        taken[members(mask, size)] = edge
+    return taken

@@ -1,0 +1,1 @@
+"""Logged steps: matching them in batches, their likelihood, and hidden items."""

@@ -1,0 +1,1 @@
+"""Stepping batches of sampled worlds, and choosing their actions."""

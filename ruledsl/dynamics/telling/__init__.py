@@ -1,0 +1,1 @@
+"""Distributions for people: whole states, notes and explanations."""
