@@ -55,7 +55,7 @@ class Examples:
         self._bits = dict(zip(self.items[2:], self.bits[2:], strict=True))
         self._places = {item: place for place, item in enumerate(self.items)}
         self._prices = {c: math.log2(max(2, len(own))) for c, own in offered.items()}
-        self.prices = np.array([self._prices.get(item.column, 0) for item in self.items])
+        self.prices = np.array([0, 0, *map(self._price, self.items[2:])])
         self.menu = self._menu(self.items[2:], by_column=False)
         # A few items for each column, to try every combination of columns with.
         self.coarse = {column: _coarse(own) for column, own in offered.items()}
@@ -90,7 +90,11 @@ class Examples:
 
     def price(self, body: Body) -> float:
         """The bits that it takes to name these conditions' columns, and an item of each."""
-        return self.naming(len(body)) + sum(self._prices[item.column] for item in body)
+        return self.naming(len(body)) + sum(map(self._price, body))
+
+    def _price(self, item: Item) -> float:
+        # A `!=` drops few rows, so a chain of them can pick out rows by chance.
+        return self._prices[item.column] + item.negated
 
     def naming(self, columns: int) -> float:
         """The bits that it takes to name this many columns."""

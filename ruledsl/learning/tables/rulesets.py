@@ -53,13 +53,9 @@ class Rule:
         return self._covers(other) and not other._covers(self)
 
     def _covers(self, other: Rule) -> bool:
-        for item in other.body:
-            for own in self.body:
-                if own.column == item.column and own.implies(item):
-                    break
-            else:
-                return False
-        return True
+        return not other.columns & ~self.columns and all(
+            any(own.implies(item) for own in self.body) for item in other.body
+        )
 
 
 def make_rule(examples: Examples, conditions: Iterable[Item], label: int) -> Rule | None:
@@ -68,22 +64,20 @@ def make_rule(examples: Examples, conditions: Iterable[Item], label: int) -> Rul
     body = tuple(sorted(i for i in items if not any(o.implies(i) for o in items if o != i)))
     rows = examples.passing(body)
     hits, covered = int(count(rows & examples.classes[label])), int(count(rows))
-    classes, base_rate = len(examples.classes), examples.class_sizes[label] / examples.size
-    probability = estimate(hits, covered, examples.class_sizes[label], examples.size)
-    bits = examples.size * float(
-        j_measure(hits, covered, examples.class_sizes[label], examples.size)
-    )
-    if bits < _LEAST_BITS * examples.leniency**2 or probability <= base_rate:
-        return None
-    if probability == 0.5 or (classes > 2 and probability <= 1 / classes + 1e-3):
+    counts = hits, covered, int(examples.class_sizes[label]), examples.size
+    probability, bits = estimate(*counts), examples.size * float(j_measure(*counts))
+    classes = len(examples.classes)
+    indecisive = probability == 0.5 if classes == 2 else probability <= 1 / classes + 1e-3
+    if indecisive or bits < _LEAST_BITS * examples.leniency**2:
         return None
     decision = label if classes > 2 or probability > 0.5 else 1 - label
-    price = examples.leniency * (DISCOUNT * examples.price(body) + _RULE_BITS)
     columns = {item.column for item in body}
-    naming = examples.leniency * (DISCOUNT * examples.naming(len(columns)) + _RULE_BITS)
-    return Rule(
-        body, label, rows, probability, decision, bits, price, sum(1 << c for c in columns), naming
+    price, naming = (
+        examples.leniency * (DISCOUNT * size + _RULE_BITS)
+        for size in (examples.price(body), examples.naming(len(columns)))
     )
+    mask = sum(1 << column for column in columns)
+    return Rule(body, label, rows, probability, decision, bits, price, mask, naming)
 
 
 class RuleSet:

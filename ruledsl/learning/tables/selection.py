@@ -46,7 +46,7 @@ class Selector:
         return chosen if self._beyond_chance(chosen, empty) else empty
 
     def _beyond_chance(self, chosen: RuleSet, empty: RuleSet) -> bool:
-        """Whether one rule tells more bits than its undiscounted price, or all earn theirs twice."""
+        """Whether one rule tells more than its undiscounted price, or all earn theirs twice."""
         examples = self.examples
         return empty.misfit - chosen.misfit > 2 * chosen.price or any(
             rule.bits > examples.leniency**2 * (examples.price(rule.body) + 1)
