@@ -64,7 +64,7 @@ class Solution:
 
     @cached_property
     def updated(self) -> Updated:
-        return update(ground(self.program, folded=self.folded), self.independent)
+        return update(ground(self.program, folded=self.folded), self.independent, explained=False)
 
     @cached_property
     def net(self) -> Net:

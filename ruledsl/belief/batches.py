@@ -13,7 +13,7 @@ from ruledsl.belief.settling import State
 from ruledsl.belief.wiring import NOISE, Wiring
 from ruledsl.match.index import Ids, Mask
 
-_CELLS_AT_ONCE = 800_000  # instances times rows: enough to repay each call, and still in the cache
+_CELLS_AT_ONCE = 4_000_000  # the size of the net times the rows that are settled together
 
 
 class Batches:
@@ -53,7 +53,7 @@ class Batches:
         size = len(wiring.head) + len(wiring.factors.items) + len(wiring.variable)
         if wiring.corrections:
             size += 4 * len(wiring.corrections.size)
-        step = max(_CELLS_AT_ONCE * min(len(self.schedule.levels) or 1, 10) // size, 1)
+        step = min(max(_CELLS_AT_ONCE // (4 * size if cyclic else size), 1), 16_384)
         # Once it has freed a large block, malloc keeps our scratch memory between stretches.
         np.empty(31 << 20, np.uint8)
         for start in range(0, self.count, step):
@@ -97,4 +97,4 @@ class Batches:
         if wiring.certain:
             flat.check((wanted & source).nonzero()[0])
         for name in ("lower", "support", "conflict", "contradicted"):
-            setattr(state, name, getattr(flat, name).reshape(rows, -1).T.copy())
+            getattr(state, name)[:] = getattr(flat, name).reshape(rows, -1).T

@@ -62,15 +62,18 @@ class Cells:
         wide = self._wide(variables[~ordered], values[~ordered], limits)
         tests = Relation((variables, ops, values)).take(ordered).distinct()
 
-        self.width: Ids = np.bincount(wide.columns[0], minlength=len(domain)) + self.binary
-        self.first: Ids = (self.width.cumsum() - self.width).astype(np.int32)
+        self.width: Ids = self.binary.astype(np.int32)
+        np.add.at(self.width, wide.columns[0], np.int32(1))
+        self.first: Ids = self.width.cumsum(dtype=np.int32) - self.width
         owners = np.arange(len(domain), dtype=np.int32).repeat(self.width)
         named = domains.items[domains.starts[:-1].clip(max=len(domains.items) - 1)][domain[owners]]
         self._wide_cells = (~self.binary[owners]).nonzero()[0]
         named[self._wide_cells] = wide.columns[1]
         self.value_count = len(owners)
         self.variable: Ids = np.concatenate((owners, tests.columns[0]))
-        self.op: Ids = np.concatenate((np.zeros(len(owners), np.int8), tests.columns[1]))
+        self.op: Ids = np.concatenate(
+            (np.zeros(len(owners), np.int8), tests.columns[1]), dtype=np.int8
+        )
         self.value: Ids = np.concatenate((named, tests.columns[2]))
         self._wide_rows, self._tests = wide, tests
 

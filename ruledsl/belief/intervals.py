@@ -23,7 +23,8 @@ def support(owners: Ids, lowers: Floats, count: int, independent: bool) -> Float
         total = fold(np.multiply, owners, lowers, count, 1)
     else:
         total = fold(np.add, owners, lowers - 1, count, 1)
-    return np.where(total > NOISE, total, 0.0)
+    total[total <= NOISE] = 0
+    return total
 
 
 class Span(NamedTuple):
@@ -95,8 +96,11 @@ class Weighing:
         self.lower, self.upper = self.final.ends()
 
         self.certain: Span | None = None
+        """The span of the certain terms, if there are certain rules."""
         most: Floats | float = 1.0
-        if wiring.certain:
+        if not wiring.uncertain and self.kept is None:
+            self.certain, most = self.all, self.upper
+        elif wiring.certain:
             self.certain = self._span(certain=True)
             least, most = self.certain.ends()
             self.lower = np.minimum(np.maximum(self.lower, least), most)

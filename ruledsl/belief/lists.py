@@ -15,6 +15,10 @@ _WIDE = 200  # from this many rows on, a call for each item beats one scattered 
 _BINS = 1 << 16
 
 
+def _counter(most: int) -> type[np.signedinteger]:
+    return np.int32 if most < 2**31 else np.int64
+
+
 class Lists:
     """List `key` is `items[starts[key] : starts[key + 1]]`."""
 
@@ -23,14 +27,14 @@ class Lists:
 
     @classmethod
     def sized(cls, sizes: Ids, items: Ids) -> Lists:
-        starts = np.zeros(len(sizes) + 1, np.intp)
+        starts = np.zeros(len(sizes) + 1, _counter(len(items)))
         sizes.cumsum(out=starts[1:])
         return cls(starts, items)
 
     @classmethod
     def of(cls, keys: Ids, count: int, items: Ids | None = None) -> Lists:
         """The items under their keys, in their order. With no items, the keys' positions."""
-        order = sort_order(keys, count)
+        order = sort_order(keys, count).astype(_counter(len(keys)))
         return cls.sized(
             np.bincount(keys, minlength=count), order if items is None else items[order]
         )
@@ -55,9 +59,11 @@ class Lists:
         if len(keys) == 1:  # a deep chain asks this at every link
             items = self[keys.item()][:most]
             return np.zeros(len(items), np.intp), items
-        sizes = self.sizes[keys]
-        owners, places = spread(self.starts[keys], sizes if most is None else sizes.clip(max=most))
-        return owners, self.items[places]
+        sizes = self.sizes.take(keys)
+        owners, places = spread(
+            self.starts.take(keys), sizes if most is None else sizes.clip(max=most)
+        )
+        return owners, self.items.take(places)
 
     def tiled(self, copies: int, stride: int = 0) -> Lists:
         """The lists again and again, with `stride` added to the items of each further copy."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.belief.lists import Lists, distinct
+from ruledsl.belief.lists import Lists, distinct, joined
 from ruledsl.match.index import Ids, Mask
 from ruledsl.program.components import strong_components
 
@@ -84,10 +84,19 @@ def components(successors: Lists) -> Ids:
 class Schedule:
     """The levels of a net whose instances read variables: `readers[i]` reads `read[i]`.
 
-    Only cycles make it matter which instances are live, so `live` is asked only then.
+    Only cycles make it matter which instances are live, so `live` is asked only then. If `lumped`,
+    all that is in or below a cycle is one group, which spares the search for the true ones.
     """
 
-    def __init__(self, head: Ids, readers: Ids, read: Ids, nodes: Mask, live: Callable[[], Mask]):
+    def __init__(
+        self,
+        head: Ids,
+        readers: Ids,
+        read: Ids,
+        nodes: Mask,
+        live: Callable[[], Mask],
+        lumped: bool = False,
+    ) -> None:
         self.live = live
         self.component: Ids | None = None
         """The labels of the strongly connected groups, if there may be any."""
@@ -96,6 +105,12 @@ class Schedule:
         successors = graph(read[wanted], heads[wanted], count)
         self.levels = [Level(layer, layer[:0]) for layer in layers(successors, nodes)]
         if sum(len(level.acyclic) for level in self.levels) == nodes.sum():
+            return
+        if lumped:
+            rest = nodes.copy()
+            rest[joined([level.acyclic for level in self.levels])] = False
+            self.component = rest.astype(np.int8)
+            self.levels.append(Level(heads[:0], rest.nonzero()[0]))
             return
         if not live().all():
             wanted &= live()[readers]

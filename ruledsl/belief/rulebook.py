@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import defaultdict
 from collections.abc import Hashable
 from functools import cached_property
@@ -27,6 +28,8 @@ from ruledsl.syntax.tree import BeliefRule, Literal, Var
 
 YES_NO, OPEN = 0, 1
 """The numbers of two domains; each closed name has a further one."""
+
+_SPARE_CONSTANTS = 3000
 
 
 class View(NamedTuple):
@@ -107,11 +110,15 @@ class Rulebook:
             for name in {n for n, _ in self.plain}
         }
         self.plain_domains: Ids = np.array([domains[name] for name, _ in self.plain], np.int32)
+        self._own_constants = len(self.constants)
 
     def serves(self, program: Program) -> bool:
+        """Whether it fits a program with the same rules."""
         own = self.program
+        # The values of rows and facts that have come and gone must not pile up.
+        spare = _SPARE_CONSTANTS + 2 * (len(program.objects) + len(program.facts))
         return (
-            program.belief_rules is own.belief_rules
+            len(self.constants) <= self._own_constants + spare
             and (self.ground.objects is None or self.ground.objects == few_objects(program))
             and (program.limits, program.defined) == (own.limits, own.defined)
             and [table.name for table in program.tables] == [table.name for table in own.tables]
@@ -164,15 +171,15 @@ class Rulebook:
         return Plan(number, rule, query, builder.slots(rule.conclusion.terms), literals)
 
 
-_recent: list[Rulebook] = []
+_recent = threading.local()  # a rulebook's constants grow as it is used, so threads share none
 
 
 def rulebook(program: Program) -> Rulebook:
     """The last one made, if the program has the same rules."""
-    for book in _recent:
-        if book.serves(program):
-            return book
-    same = (book for book in _recent if book.program.belief_rules is program.belief_rules)
-    book = Rulebook(program, next((book.found for book in same), None))
-    _recent[:] = [book]
+    book: Rulebook | None = getattr(_recent, "book", None)
+    if book is None or book.program.belief_rules is not program.belief_rules:
+        book = Rulebook(program)
+    elif not book.serves(program):
+        book = Rulebook(program, book.found)
+    _recent.book = book
     return book

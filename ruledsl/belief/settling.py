@@ -12,11 +12,11 @@ from ruledsl.match.index import Ids, Mask
 from ruledsl.syntax.tree import TOLERANCE
 
 _NEVER_READY = 2**40
-_AT_ONCE = 1 << 15  # variables or instances; larger batches would leave the cache
+_AT_ONCE = 1 << 15  # variables times rows; larger batches would leave the cache
 
 
-def _pieces(numbers: Ids) -> list[Ids]:
-    return [numbers[start : start + _AT_ONCE] for start in range(0, len(numbers), _AT_ONCE)]
+def _pieces(numbers: Ids, size: int) -> list[Ids]:
+    return [numbers[start : start + size] for start in range(0, len(numbers), size)]
 
 
 class State:
@@ -30,6 +30,8 @@ class State:
     ) -> None:
         self.wiring, self.lower, self.independent, self.given = wiring, lower, independent, given
         rows = lower.shape[1]
+        self._for, self._against = lower[::2], lower[1::2]
+        self._batch = max(_AT_ONCE // rows, 1)
         self.support = np.zeros((len(wiring.head), rows))
         self.conflict = np.zeros((len(wiring.variable), rows), np.bool_)
         self.contradicted = np.zeros((len(wiring.variable), rows), np.bool_)
@@ -37,7 +39,7 @@ class State:
     def count(self, instances: Ids) -> Floats:
         """Lets instances count, with the support that their conditions have now."""
         if len(instances) > 4 * _AT_ONCE:
-            return np.concatenate([self.count(piece) for piece in _pieces(instances)])
+            return np.concatenate([self.count(piece) for piece in _pieces(instances, _AT_ONCE)])
         owners, propositions = self.wiring.factors.gather(instances)
         found = support(owners, self.lower.take(propositions, 0), len(instances), self.independent)
         self.support[instances] = found
@@ -45,27 +47,27 @@ class State:
 
     def settle(self, variables: Ids, recount: bool = True) -> None:
         """Gives the variables their intervals, from all their instances or those that count."""
-        if len(variables) > _AT_ONCE:
-            for piece in _pieces(variables):
+        if len(variables) > self._batch:
+            for piece in _pieces(variables, self._batch):
                 self.settle(piece, recount)
             return
         batch = Batch(self.wiring, variables)
         supports = self.count(batch.instances) if recount else self.support.take(batch.instances, 0)
         weighing = Weighing(batch, supports)
         lower, against, conflict = weighing.lower, 1 - weighing.upper, weighing.conflict
-        ends = self.lower.reshape(-1, 2, lower.shape[1])
-        if weighing.certain:
+        crossed = weighing.kept is not None or not recount  # or a trial may have left its marks
+        if crossed and weighing.certain:
             self.contradicted[batch.cells] = weighing.certain.crossed
         if (
             self.given is not None
             and (given := self.given[self.wiring.variable[batch.cells]]).any()
         ):
-            stated = ends[batch.cells, 0], ends[batch.cells, 1]
+            stated = self._for[batch.cells], self._against[batch.cells]
             lower, against = np.where(given, stated[0], lower), np.where(given, stated[1], against)
             conflict = conflict & ~given
             self._check(batch, weighing, given)
-        ends[:, 0][batch.cells], ends[:, 1][batch.cells] = lower, against
-        if weighing.kept is not None or not recount:
+        self._for[batch.cells], self._against[batch.cells] = lower, against
+        if crossed:
             self.conflict[batch.cells] = conflict
         if self.wiring.thresholds:
             self.wiring.thresholds.add_up(self.lower, variables, self.wiring.first)
@@ -113,7 +115,7 @@ class Cycles:
         self.waiting[~live] = _NEVER_READY
         self.weight = np.full(len(component), -1.0)
         self.settled = np.zeros(len(component), np.bool_)
-        self._by_group = np.empty(len(component))
+        self._by_group = np.empty(int(component.max()) + 1)
         self._turn = np.empty(len(live))
 
     def settle(self, variables: Ids) -> None:

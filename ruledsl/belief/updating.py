@@ -23,16 +23,31 @@ from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import ORDERINGS, Literal, passes
 
 
-def update(net: Net, independent: bool = False) -> Updated:
+def update(net: Net, independent: bool = False, explained: bool = True) -> Updated:
+    """Unless the result is to be `explained`, only its intervals need be those of the definition."""
     wiring = net.wiring
     state = State(wiring, wiring.given[:, None].copy(), independent)
     concluded = net.concluding.sizes > 0
+    lumped = not explained and _unanimous(net)
     schedule = Schedule(
-        net.head, net.conditions.owners, net.read, concluded & ~net.source, lambda: net.live
+        net.head, net.conditions.owners, net.read, concluded & ~net.source, lambda: net.live, lumped
     )
     state.run(schedule)
     state.check((concluded & net.source).nonzero()[0])
     return Updated(net, state)
+
+
+def _unanimous(net: Net) -> bool:
+    """Whether all instances give one chance, and feed on nothing but such chances.
+
+    Then only a variable's best support matters. Support never grows along a path, so settling the
+    heaviest first finds the best, however the variables are grouped.
+    """
+    wiring = net.wiring
+    if not wiring.narrow or wiring.corrections or wiring.thresholds or wiring.unconditional.any():
+        return False
+    negated = net.read[net.conditions.items & 1 == 1]
+    return bool((wiring.chance == wiring.chance[:1]).all() and net.source[negated].all())
 
 
 @frozen(eq=False, slots=False)

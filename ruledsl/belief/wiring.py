@@ -9,7 +9,7 @@ from attrs import frozen
 
 from ruledsl.belief.cells import ALWAYS
 from ruledsl.belief.exceptions import Corrections, corrections
-from ruledsl.belief.lists import Floats, Lists, joined, tiled
+from ruledsl.belief.lists import Floats, Lists, tiled
 from ruledsl.belief.thresholds import Thresholds
 from ruledsl.match.index import Ids, Mask, group
 from ruledsl.syntax.tree import TOLERANCE
@@ -50,6 +50,7 @@ class Wiring:
     """Whether every concluded variable has one cell."""
     certain: bool
     """Whether any rule is certain."""
+    uncertain: bool
 
     def tiled(self, copies: int) -> Wiring:
         """That many separate copies of the net, in one."""
@@ -71,6 +72,7 @@ class Wiring:
             np.tile(self.given, copies),
             self.narrow,
             self.certain,
+            self.uncertain,
         )
 
 
@@ -89,6 +91,7 @@ def wire(net: Net, probabilities: Floats) -> Wiring:
         base = np.where(counts, sums / counts.clip(1), 0.5)[cell]
     side = (chance > base + TOLERANCE).astype(np.int8) - (chance < base - TOLERANCE)
     factors, joints = _factors(net)
+    certain = np.abs(probabilities - 0.5) >= 0.5 - TOLERANCE
     return Wiring(
         cells.first,
         cells.width,
@@ -100,12 +103,13 @@ def wire(net: Net, probabilities: Floats) -> Wiring:
         side,
         unconditional,
         factors,
-        joined([cells.variable, np.zeros(len(joints), np.int32)]),
+        np.pad(cells.variable, (0, len(joints))) if len(joints) else cells.variable,
         corrections(net, place, chance),
         net.thresholds,
-        np.concatenate((net.sources.lower, joints.repeat(2))),
+        np.append(net.sources.lower, joints.repeat(2)) if len(joints) else net.sources.lower,
         narrow=bool((cells.width[net.concluding.sizes > 0] == 1).all()),
-        certain=bool((np.abs(probabilities - 0.5) >= 0.5 - TOLERANCE).any()),
+        certain=bool(certain.any()),
+        uncertain=not certain.all(),
     )
 
 

@@ -35,7 +35,7 @@ def check(lines, independent):
             text = kb.program.show(Literal(atom, "=", value))
             expected[text] = intervals[value]
             if text in beliefs:
-                sure = any(lower > 1 - 1e-9 for lower, _, _ in intervals.values())
+                sure = any(lower > 1 - 1e-9 for v, (lower, _, _) in intervals.items() if v != OTHER)
                 ignores = {re.sub(r"^~| = .*", "", one) for one in beliefs[text].ignores}
                 assert ignores == (set() if sure else set(map(str, reference.ignores(atom)))), text
     for text in expected.keys() | figures(beliefs).keys():
@@ -59,6 +59,13 @@ def test_bindings_listed_instead_of_matched(seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(15))
 def test_large_cycles(seed):
     check(programs.tangle(seed), independent=seed % 2 == 0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_cycles_of_rules_that_all_agree(seed):
+    arrow = f"-{[0.9, 0.3, 0.5, 1][seed % 4]}->"
+    lines = [re.sub(r"-[\d.]+->", arrow, line.replace("~", "")) for line in programs.tangle(seed)]
+    check(lines[:40], independent=seed % 3 == 0)
 
 
 def test_scipy_finds_the_same_cycles(monkeypatch):
