@@ -13,6 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import attrs
 import pytest
 
 import ruledsl
@@ -67,3 +68,10 @@ def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", re.sub(r"`[^`]*`", "", prose))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_table_of_limits_is_true():
+    text = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    listed = re.findall(r"(?m)^\| `([a-z-]+)` \| ([\d,]+) \|", text)
+    documented = {name.replace("-", "_"): int(value.replace(",", "")) for name, value in listed}
+    assert documented == attrs.asdict(ruledsl.Limits())
