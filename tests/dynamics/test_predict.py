@@ -93,6 +93,14 @@ def test_notes_say_why_nothing_applied(text, action, note):
     assert note in str(prediction) and note in prediction.to_json()["notes"][0]
 
 
+def test_a_note_follows_the_links_between_conditions():
+    rule = (
+        "forall a b c d. T(a) & T(b) & T(c) & T(d) & L(a, b) & L(b, c) & L(c, d) & P(d) -go-> Z\n"
+    )
+    prediction = ruledsl.parse(rule + each("T({0}) & L({0}, {1})", 200)).predict("go")
+    assert "nothing fits P(d) with the other conditions" in str(prediction)
+
+
 def test_a_rule_that_may_apply_needs_no_note():
     assert not ruledsl.parse("A -a-> B\n0.1: A").predict("a").notes
 

@@ -1,4 +1,5 @@
 import json
+import pickle
 import runpy
 from itertools import islice, pairwise
 from pathlib import Path
@@ -118,6 +119,14 @@ def test_an_environment_draws_as_the_rules_say_and_hides_what_it_should():
         door = "open(right)" if heard == ["Heard = left"] else "open(left)"
         rewards.append(env.step(env.actions.index(door))[1])
     assert sum(rewards) / 500 == pytest.approx(0.85, abs=0.06)
+
+
+def test_a_pickled_environment_goes_on_alike():
+    env = RuleEnv(BLOCKS, "On(a, c)")
+    env.reset(seed=3)
+    twin = pickle.loads(pickle.dumps(env))
+    for action in map(env.actions.index, ["grab(a)", "stack(a, c)"] * 5):
+        assert env.step(action)[0].tolist() == twin.step(action)[0].tolist()
 
 
 def wander(env, steps):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from ruledsl.syntax import printer
 from ruledsl.syntax.tree import Atom, Var
 
 _ROOT = -1
+
+_name, _term = lru_cache(2**12)(printer.name), lru_cache(2**16)(printer.term)
 
 
 class Atoms:
@@ -34,7 +36,6 @@ class Atoms:
         self._lasts: Ids = EMPTY
         self._keys: Ids = np.array([np.iinfo(np.int64).max])
         self._numbers: Ids = np.zeros(1, np.int32)
-        self._name, self._term = cache(printer.name), cache(printer.term)
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -87,9 +88,9 @@ class Atoms:
         return Atom(self.names[self.kinds.item(number)], tuple(arguments))
 
     def text(self, number: int) -> str:
-        name, path = self._name(self.names[self.kinds.item(number)]), self._path(number)
+        name, path = _name(self.names[self.kinds.item(number)]), self._path(number)
         values = self.constants.values
-        return f"{name}({', '.join([self._term(values[k]) for k in path])})" if path else name
+        return f"{name}({', '.join([_term(values[k]) for k in path])})" if path else name
 
     def _path(self, number: int) -> list[int]:
         arguments = []

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import islice
 
 from attrs import evolve
@@ -10,11 +13,12 @@ from attrs import evolve
 from ruledsl.display.parts import Reason
 from ruledsl.dynamics.exact.moves import Move, ask
 from ruledsl.match.constants import FALSE_ID
-from ruledsl.match.index import group
+from ruledsl.match.index import Ids, group
 from ruledsl.program.model import Program
 from ruledsl.program.normalise import Normaliser
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE
+from ruledsl.syntax.diagnostics import LimitError
 from ruledsl.syntax.tree import ActionRule, Atom, Condition, Literal, Query, Substitution, Term, Var
 
 _TRIED = 20  # rules are looked into, and
@@ -87,8 +91,9 @@ def _obstacles(
             continue
         conditions = (*deictic.conditions(()), *model.rules.conditions[number])
         conditions = tuple(condition.bind(bound) for condition in conditions)
-        if obstacle := _first_failure(move, rule, sorted(conditions, key=_only_filters)):
-            yield obstacle
+        with suppress(LimitError):  # a note is no reason to refuse an answer
+            if obstacle := _first_failure(move, rule, _linked(conditions)):
+                yield obstacle
 
 
 def unify(pattern: Atom, atom: Atom, bound: dict[Var, Term]) -> bool:
@@ -102,33 +107,56 @@ def unify(pattern: Atom, atom: Atom, bound: dict[Var, Term]) -> bool:
     return True
 
 
-def _only_filters(condition: Condition) -> bool:
-    """Whether it has logical variables but binds none, and so is best tested last."""
-    binds = isinstance(condition, Literal) and condition.op == "=" and condition.value != FALSE
-    return not binds and any(isinstance(term, Var) for term in condition.terms)
+def _variables(conditions: Iterable[Condition]) -> tuple[Var, ...]:
+    return tuple(dict.fromkeys(t for c in conditions for t in c.terms if isinstance(t, Var)))
+
+
+def _linked(conditions: Iterable[Condition]) -> list[Condition]:
+    """As written, but with no cross product among the first few that can be put off."""
+    pending, ordered, bound = list(conditions), [], set[Var]()
+
+    def urgency(one: Condition) -> tuple[bool, bool, bool]:
+        own = _variables([one])
+        if bound.issuperset(own):
+            return False, False, False
+        binds = isinstance(one, Literal) and one.op == "=" and one.value != FALSE
+        return True, not binds, bound.isdisjoint(own)
+
+    while pending:
+        pending.sort(key=urgency)
+        count = max(sum(not urgency(one)[0] for one in pending), 1)
+        ordered += pending[:count]
+        bound.update(_variables(pending[:count]))
+        del pending[:count]
+    return ordered
 
 
 def _first_failure(
     move: Move, rule: ActionRule, conditions: Sequence[Condition]
 ) -> tuple[int, Reason] | None:
     """How many conditions were left, and the one that failed."""
-    model = move.grounder.model
-    only: Substitution = {}
-    for count, condition in enumerate(conditions, 1):
-        terms = (term for earlier in conditions[:count] for term in earlier.terms)
-        variables = tuple(dict.fromkeys(term for term in terms if isinstance(term, Var)))
-        query = Query(tuple(conditions[:count]), variables, span=rule.span)
+
+    @cache
+    def fitting(count: int) -> Ids:
+        """The bindings under which the first conditions may hold."""
+        query = Query(tuple(conditions[:count]), _variables(conditions[:count]), span=rule.span)
         ground, logic, states = ask(move.grounder, move.before, query)
-        (rows,) = (ground.bodies.hold(logic, states) != FALSE_ID).nonzero()
-        if not len(rows):
-            text = _failure(move, condition.bind(only), first=count == 1)
-            return len(conditions) - count, Reason(text, written(rule), rule.span)
-        values = (model.constants.values[value] for value in ground.matches.bindings[rows[0]])
-        only = dict(zip(variables, values, strict=False)) if len(rows) == 1 else {}
-    return None
+        return ground.matches.bindings.compress(ground.bodies.hold(logic, states) != FALSE_ID, 0)
+
+    passed = bisect_left(range(len(conditions)), True, key=lambda k: not len(fitting(k + 1)))
+    if passed == len(conditions):
+        return None
+    failed = conditions[passed]
+    if passed and len(fitting(passed)) == 1:
+        values = (move.grounder.model.constants.values[value] for value in fitting(passed)[0])
+        failed = failed.bind(dict(zip(_variables(conditions[:passed]), values, strict=False)))
+    linked = not set(_variables([failed])).isdisjoint(_variables(conditions[:passed]))
+    return len(conditions) - passed, Reason(
+        _failure(move, failed, linked), written(rule), rule.span
+    )
 
 
-def _failure(move: Move, condition: Condition, first: bool) -> str:
+def _failure(move: Move, condition: Condition, linked: bool) -> str:
     program = move.grounder.model.original
     if isinstance(condition, Literal):
         if program.defined.get(condition.atom.name) == "the" and isinstance(condition.value, Var):
@@ -137,7 +165,7 @@ def _failure(move: Move, condition: Condition, first: bool) -> str:
     if not any(isinstance(term, Var) for term in condition.terms):
         return f"{program.show(condition)} does not hold"
     return f"nothing fits {program.show(condition)}" + (
-        "" if first else " with the conditions before it"
+        " with the other conditions" if linked else ""
     )
 
 
