@@ -52,11 +52,16 @@ class Others(NamedTuple):
 
 
 class Batch:
-    """Variables that are settled together, with their instances and cells numbered from 0."""
+    """Variables that are settled together, with their instances and cells numbered from 0.
 
-    def __init__(self, wiring: Wiring, variables: Ids) -> None:
+    Where none overrides another, `wanted` may pick some of the instances.
+    """
+
+    def __init__(self, wiring: Wiring, variables: Ids, wanted: Mask | None = None) -> None:
         self.wiring, self.variables = wiring, variables
         self.owners, self.instances = wiring.concluding.gather(variables)
+        if wanted is not None:
+            self.owners, self.instances = self.owners[wanted], self.instances[wanted]
         self.count = len(variables)
         if wiring.narrow:
             self.cells, self.cell = wiring.first[variables], self.owners

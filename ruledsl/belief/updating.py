@@ -12,7 +12,7 @@ from attrs import frozen
 from ruledsl.belief.contradictions import contradictions
 from ruledsl.belief.exceptions import implied
 from ruledsl.belief.intervals import Batch, Span, Weighing, support
-from ruledsl.belief.lists import Floats
+from ruledsl.belief.lists import Floats, distinct
 from ruledsl.belief.net import Net
 from ruledsl.belief.order import Schedule
 from ruledsl.belief.rulebook import OPEN
@@ -24,7 +24,7 @@ from ruledsl.syntax.tree import ORDERINGS, Literal, passes
 
 
 def update(net: Net, independent: bool = False, explained: bool = True) -> Updated:
-    """Unless the result is to be `explained`, only its intervals need be those of the definition."""
+    """Unless it is to be `explained`, the result may differ in which instances counted."""
     wiring = net.wiring
     state = State(wiring, wiring.given[:, None].copy(), independent)
     concluded = net.concluding.sizes > 0
@@ -162,7 +162,7 @@ def local(
     `codes[row, parent]` index `net.values(parent)`; -1 leaves a parent as the facts have it.
     """
     wiring, cells = net.wiring, net.cells
-    batch = Batch(wiring, np.array([variable]))
+    batch = Batch(wiring, np.array([variable]), _possible(net, variable, parents, codes))
     owners, propositions = net.conditions.gather(batch.instances)
     read, rows = net.variable_of(propositions), len(codes)
     lowers = wiring.given[wiring.factors.gather(batch.instances)[1]][:, None].repeat(rows, 1)
@@ -173,13 +173,35 @@ def local(
             lowers[np.ix_(own, codes[:, place] >= 0)] = wiring.given[propositions[own], None]
     for place, parent in enumerate(parents):
         own, column = (read == parent).nonzero()[0], codes[:, place]
-        values = net.value_ids(net.values(parent))[column][None, :]
-        holding = cells.hold(propositions[own] >> 1, values) ^ (propositions[own, None] & 1 == 1)
+        holding = _holding(net, propositions[own], parent, column)
         lowers[own] = np.where(column >= 0, holding, lowers[own])
     weighing = Weighing(batch, support(owners, lowers, len(batch.instances), independent))
-    if not len(batch.instances):
+    if not len(net.concluding[variable]):
         shape = rows, len(net.values(variable))
         return np.zeros(shape), np.ones(shape)
     own = net.propositions(variable) - 2 * cells.first[variable]
     lower, upper, second = weighing.lower[own >> 1], weighing.upper[own >> 1], own[:, None] & 1
     return np.where(second, 1 - upper, lower).T, np.where(second, 1 - lower, upper).T
+
+
+def _possible(net: Net, variable: int, parents: Sequence[int], codes: Ids) -> Mask | None:
+    """The variable's instances that some row may support, if the others can be left out."""
+    instances = net.concluding[variable]
+    if net.overriders.sizes[instances].any():
+        return None
+    owners, propositions = net.conditions.gather(instances)
+    read, possible = net.variable_of(propositions), np.ones(len(instances), np.bool_)
+    for place, parent in enumerate(parents):
+        present = distinct(codes[:, place])
+        if len(present) and present[0] >= 0:
+            own = (read == parent).nonzero()[0]
+            holding = _holding(net, propositions[own], parent, present)
+            possible[owners[own[~holding.any(axis=1)]]] = False
+    return possible
+
+
+def _holding(net: Net, propositions: Ids, variable: int, codes: Ids) -> Mask:
+    """Whether each of the variable's propositions holds under each of these of its values."""
+    values = net.value_ids(net.values(variable))[codes][None, :]
+    holding: Mask = net.cells.hold(propositions >> 1, values) ^ (propositions[:, None] & 1 == 1)
+    return holding
