@@ -151,3 +151,23 @@ def test_a_network_that_is_too_wide_is_refused():
     known = one_row(dict.fromkeys(range(60, 60 + len(pairs)), 0))
     with pytest.raises(TooWide):
         update(network(*roots, *pairs), Evidence(1, known), [0], LIMIT)
+
+
+def test_variables_that_are_too_wide_together_are_answered_in_groups():
+    both = np.array([[[1, 0], [0, 1]], [[0, 1], [0, 1]]])
+    pairs = [((a, b), both) for a in range(16) for b in range(a)]
+    found = update(network(*[((), [0.5, 0.5])] * 16, *pairs), Evidence(), range(136), 5000)
+    assert [found.of[v][0, 0] for v in range(16, 136)] == pytest.approx([0.25] * 120)
+
+
+@pytest.mark.parametrize("seed", [73, 172, 327, 979, 1384, 1481])
+def test_sources_with_extreme_probabilities_hold_if_they_can(seed):
+    rng = np.random.default_rng(seed)
+    net = random_network(rng, 8, zeros=rng.choice([0, 0.3, 0.6]))
+    tilted = joint(net)
+    tilted = tilted * np.exp(rng.normal(0, rng.choice([1, 4, 10]), tilted.shape))
+    for v in range(8):
+        tilted = along(tilted, v, np.exp(rng.normal(0, rng.choice([1, 5]), tilted.shape[v])))
+    sources = rng.permutation(8)[: rng.integers(2, 9)].tolist()
+    findings = [soft(v, *marginal(tilted / tilted.sum(), v)) for v in sources]
+    assert update(net, Evidence(1, {}, findings), (), LIMIT).possible.all()

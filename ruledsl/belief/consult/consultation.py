@@ -133,21 +133,22 @@ class Consultation:
     def _lookup(self) -> Lookup:
         return Lookup(self._solution.updated)
 
+    def _walk(self, effects: bool) -> Relevance:
+        return Relevance(self._lookup, self.goal.literal.atom, self.listed, effects)
+
     @cached_property
-    def _walks(self) -> tuple[Relevance, Relevance]:
-        """To the causes alone, and to the effects too."""
-        atom, exact = self.goal.literal.atom, self.goal.method != "ml"
-        causes = Relevance(self._lookup, atom, self.listed, effects=False)
-        return causes, Relevance(self._lookup, atom, self.listed, effects=True) if exact else causes
+    def _linked(self) -> Relevance:
+        return self._walk(effects=self.goal.method != "ml")
 
     @cached_property
     def _chosen(self) -> tuple[Relevance, Search]:
         """Effects are worth asking about only where Bayes' rule would use the answers."""
-        causes, both = self._walks
-        search = self._searched(both)
-        if search.outcomes.exact.any() or set(both.unknown) == set(causes.unknown):
-            return both, search
-        return causes, self._searched(causes)
+        search = self._searched(self._linked)
+        if not search.outcomes.exact.any():
+            causes = self._walk(effects=False)
+            if set(causes.unknown) != set(self._linked.unknown):
+                return causes, self._searched(causes)
+        return self._linked, search
 
     @property
     def _relevance(self) -> Relevance:
@@ -159,15 +160,10 @@ class Consultation:
 
     def _searched(self, relevance: Relevance) -> Search:
         uses = Uses.of(self.program)
-        atoms = [] if self._given else filter(self._askable, relevance.unknown)
+        given = self._lookup.is_source(self.goal.literal.atom)
+        atoms = [] if given else filter(self._askable, relevance.unknown)
         questions = [question(self.program, atom, uses) for atom in atoms]
         return Search(Outlook(self.program, self.goal, questions), relevance.conjunctions)
-
-    @property
-    def _given(self) -> bool:
-        net = self._lookup.net
-        variable = net.atoms.find(self.goal.literal.atom)
-        return variable > 0 and bool(net.source[variable])
 
     def _askable(self, atom: Atom) -> bool:
         wanted = (p.name == atom.name and fits(cast(Arguments, atom.args), p) for p in self.only)
@@ -207,7 +203,7 @@ class Consultation:
             yield "A search of the further answers, too many to try all, found none to change it."
         if self._relevance.cut_short:
             yield f"Only the nearest variables, at most {MOST_VARIABLES}, were considered."
-        if self._relevance is not self._walks[1] and not self._relevance.links:
+        if self._relevance is not self._linked and not self._relevance.links:
             yield from self._unusable_effects()
 
     def _reach(self, tried: Outcomes) -> str:
@@ -221,7 +217,7 @@ class Consultation:
 
     def _unusable_effects(self) -> Iterator[Reason]:
         net, goal = self._lookup.net, self.goal.literal.atom
-        effects = self._walks[1].unknown
+        effects = self._linked.unknown
         try:
             if effects and (variable := net.atoms.find(goal)) > 0:
                 posteriors(net, "exact", [variable])

@@ -148,7 +148,9 @@ def question(program: Program, atom: Atom, uses: Uses) -> Question:
     tests = _tests(program, atom) if atom.name in uses.bounds or atom.name in uses.bound else ()
     bounds = sorted(b for test in tests if not isinstance(b := _bound(test), str))
     numbers = [bounds[0] - 1, *bounds, bounds[-1] + 1] if bounds else []
-    numbers += ((low + high) / 2 for low, high in pairwise(bounds))
+    numbers += (
+        (low + high) // 2 if high - low > 2 else (low + high) / 2 for low, high in pairwise(bounds)
+    )
     kinds = {
         tuple(passes(n, test.op, _bound(test)) for test in tests): constant(str(n))
         for n in sorted(numbers)

@@ -53,9 +53,7 @@ class Relevance:
 
     def _settled(self, atom: Atom) -> bool:
         """Whether a fact or a definition speaks for it."""
-        net = self.lookup.net
-        variable = net.atoms.find(atom)
-        return atom.name in self.program.defined or (variable > 0 and bool(net.source[variable]))
+        return atom.name in self.program.defined or self.lookup.is_source(atom)
 
     def _reach(self, atom: Atom, link: Link) -> None:
         if atom not in self.links and atom != self._goal and not unbound(atom.args):
@@ -70,8 +68,10 @@ class Relevance:
         statements = [*self.lookup.concluding(atom), *self.lookup.defining(atom)]
         for statement, given in statements:
             for binding in self._bindings(statement.conditions, given):
-                bound = (condition.bind(binding) for condition in statement.conditions)
-                waiting = [c for c in bound if isinstance(c, Literal) and not self._given(c)]
+                bound = _bound(statement.conditions, binding)
+                waiting = [
+                    c for c in bound if isinstance(c, Literal) and not self.lookup.is_source(c.atom)
+                ]
                 for literal in waiting:
                     self._reach(literal.atom, Link(statement, binding, atom))
                 if len(waiting) > 1 and not unbound(t for one in waiting for t in one.terms):
@@ -79,11 +79,10 @@ class Relevance:
 
     def _effects(self, atom: Atom) -> None:
         for rule, given in self.lookup.reading(atom):
+            if rule.conclusion.atom in self.links or rule.conclusion.atom == self._goal:
+                continue
             for binding in self._bindings(rule.conditions, given):
                 self._reach(rule.conclusion.atom.bind(binding), Link(rule, binding, atom))
-
-    def _given(self, literal: Literal) -> bool:
-        return literal.atom.name not in self.program.defined and self._settled(literal.atom)
 
     def _bindings(self, conditions: Sequence[Condition], given: Substitution) -> list[Substitution]:
         """Those that no fact refutes."""
@@ -95,11 +94,11 @@ class Relevance:
     def _extended(
         self, conditions: Sequence[Condition], given: Substitution
     ) -> Iterator[Substitution]:
-        literals = [c.bind(given) for c in conditions if isinstance(c, Literal)]
+        literals = [c for c in _bound(conditions, given) if isinstance(c, Literal)]
         for literal in (one for one in literals if unbound(one.terms)):
             listed = literal.atom.name in self.listed and unbound(literal.atom.args)
             if (listed and literal.op == "=" and literal.value != FALSE) or (
-                not unbound(literal.atom.args) and self._given(literal)
+                not unbound(literal.atom.args) and self.lookup.is_source(literal.atom)
             ):
                 for more in self.lookup.extensions(literal, {}, closed=False):
                     yield from self._extended(conditions, {**given, **more})
@@ -110,9 +109,12 @@ class Relevance:
             yield {**given, **dict(zip(free, objects, strict=True))}
 
     def _refuted(self, conditions: Sequence[Condition], binding: Substitution) -> bool:
-        bound = (condition.bind(binding) for condition in conditions)
         return any(
             next(self.lookup.extensions(condition, {}, closed=False), None) is None
-            for condition in bound
-            if not isinstance(condition, Literal) or self._given(condition)
+            for condition in _bound(conditions, binding)
+            if not isinstance(condition, Literal) or self.lookup.is_source(condition.atom)
         )
+
+
+def _bound(conditions: Sequence[Condition], binding: Substitution) -> Sequence[Condition]:
+    return [condition.bind(binding) for condition in conditions] if binding else conditions

@@ -50,7 +50,25 @@ class Posteriors:
 
 
 def update(network: Network, evidence: Evidence, wanted: Collection[int], limit: int) -> Posteriors:
-    """Raises `elimination.TooWide`, before building any table, if one row needs too many cells."""
+    """Raises `elimination.TooWide`, before building any table, if one row needs too many cells.
+
+    Fewer wanted variables have fewer ancestors, so what is too wide at once is tried in halves.
+    """
+    try:
+        return _at_once(network, evidence, wanted, limit)
+    except elimination.TooWide:
+        if len(wanted) < 2:
+            raise
+    ordered, half = sorted(wanted), len(wanted) // 2
+    late, early = (
+        update(network, evidence, own, limit) for own in (ordered[half:], ordered[:half])
+    )
+    return Posteriors(late.possible, early.of | late.of)
+
+
+def _at_once(
+    network: Network, evidence: Evidence, wanted: Collection[int], limit: int
+) -> Posteriors:
     seen = [variable for variable, codes in evidence.known.items() if codes.max() != UNKNOWN]
     fixed = {variable for variable in seen if evidence.known[variable].min() != UNKNOWN}
     fixed.difference_update(wanted, *(finding.variables for finding in evidence.findings))

@@ -9,8 +9,8 @@ from ruledsl.belief.exact.network import Flags, Floats
 
 CLOSE = 1e-11  # the search ends when every source is this near its stated probabilities
 HOLDS = 1e-7  # and sources further away than this at the end cannot hold together
-ROUNDS = 300
-MEMORY = 8
+ROUNDS = 500
+MEMORY = 25
 LONGEST_STEP = 40.0
 
 Weigh = Callable[[Floats], tuple[Floats, Floats]]
@@ -49,6 +49,8 @@ def reweigh(weigh: Weigh, stated: Floats) -> tuple[Floats, Flags]:
         weights = weights + step * better
         loss, reached = np.where(better, new_loss, loss), np.where(better, new_reached, reached)
         stride = np.where(better, 1, stride / 3)
+        for remembered, _ in history:  # a history that has led a row astray is forgotten
+            remembered *= stride > 0.01
     return weights + barred, possible & (abs(reached - stated).max(axis=0) <= HOLDS)
 
 
@@ -62,7 +64,9 @@ def _direction(reached: Floats, stated: Floats, history: deque[tuple[Floats, Flo
         amount = scale * (step * direction).sum(axis=0)
         direction = direction - amount * change
         corrections.append((step, change, scale, amount))
-    direction = direction / _logarithmic_mean(reached, stated)
+    # A very unlikely alternative must not take the whole step while others are still far off.
+    floor = 0.01 * abs(stated - reached).max(axis=0) * bool(history)
+    direction = direction / np.maximum(_logarithmic_mean(reached, stated), floor)
     for step, change, scale, amount in reversed(corrections):
         direction = direction + step * (amount - scale * (change * direction).sum(axis=0))
     return direction

@@ -21,6 +21,7 @@ from ruledsl.display.parts import Reason, number
 from ruledsl.syntax.tree import TOLERANCE
 
 STEPS = 12  # pieces of evidence that are taken in one at a time
+RULES = 8  # of one table that are spelt out
 
 Item = int | Finding
 """A certain source's place in the network, or an uncertain fact."""
@@ -135,15 +136,18 @@ class Updating:
         return " ".join(["along", names[0], *links])
 
     def _table(self, place: int) -> list[Reason]:
-        """The instances that fill a variable's table."""
+        """The instances that fill a variable's table. A long table is only pointed at."""
         self._shown.add(place)
-        own = self.net.concluding[self.variables[place]]
-
-        def rule(instance: int) -> Reason:
-            return phrases.instance(self.net, instance, children=self.context(instance))
-
-        name = faults.name(self.net, self.variables[place])
-        return phrases.some(own[self.net.live[own]].tolist(), rule, f"rules for {name}")
+        net, variable = self.net, self.variables[place]
+        own = net.concluding[variable][net.live[net.concluding[variable]]]
+        if len(own) > RULES and place in self.evidence.known:
+            seen = net.propositions(variable)[self.evidence.known[place][0]]
+            telling = own[net.conclusion[own] == seen]
+            own = telling if 0 < len(telling) <= RULES else own
+        if len(own) > RULES:
+            text = f"the {len(own):,} rules for {faults.name(net, variable)}, from here on"
+            return [Reason(text, span=faults.place_of(net, variable))]
+        return [phrases.instance(net, i, children=self.context(i)) for i in own.tolist()]
 
     def _routes(self) -> dict[int, int]:
         """For each place, nearest first, its neighbour on a shortest way to the goal."""

@@ -70,6 +70,10 @@ class Lookup:
             if (binding := fitted_atom(line.head, atom)) is not None:
                 yield line, binding
 
+    def is_source(self, atom: Atom) -> bool:
+        variable = self.net.atoms.find(atom)
+        return variable > 0 and bool(self.net.source[variable])
+
     def matches(
         self, conditions: Sequence[Condition], given: Substitution, variables: Sequence[Var] = ()
     ) -> Iterator[Substitution]:

@@ -37,7 +37,7 @@ def explain(program: Program, literal: Literal, method: str, independent: bool) 
     variable = net.atoms.find(atom)
     if atom.name in program.defined:
         roots = [_defined(tree, literal)]
-    elif variable > 0 and net.source[variable]:
+    elif tree.lookup.is_source(atom):
         roots = [_source(tree, literal, variable)]
     else:
         beliefs = solution.answer([atom], method)
@@ -162,8 +162,8 @@ def _downstream(tree: Tree, start: Atom) -> list[int]:
         for head in heads:
             if head not in seen and not unbound(head.args):
                 seen.add(head)
-                if (variable := net.atoms.find(head)) > 0 and net.source[variable]:
-                    sources.append(variable)
+                if tree.lookup.is_source(head):
+                    sources.append(net.atoms.find(head))
                 else:
                     queue.append(head)
     return sources

@@ -57,9 +57,8 @@ class Tree:
 
     def claim(self, literal: Literal, depth: int, wanted: bool = False) -> Reason:
         """A ground literal with its belief and reasons. One that is `wanted` is a lacking one."""
-        variable = self.net.atoms.find(literal.atom)
-        if variable > 0 and self.net.source[variable]:
-            return self._fact(literal, variable)
+        if self.lookup.is_source(literal.atom):
+            return self._fact(literal)
         if (
             literal.atom.name not in self.program.defined
             and not any(self.lookup.concluding(literal.atom))
@@ -94,7 +93,8 @@ class Tree:
         literals = dict.fromkeys(c for c in conditions if isinstance(c, Literal))
         return [self.claim(literal, depth + 1) for literal in literals]
 
-    def _fact(self, literal: Literal, variable: int) -> Reason:
+    def _fact(self, literal: Literal) -> Reason:
+        variable = self.net.atoms.find(literal.atom)
         self.used.add(literal.atom)
         fact = phrases.evidence(self.net, variable)
         kind = "a fact" if fact.span.path else "given"
@@ -203,10 +203,7 @@ class Tree:
 
     def _in_body(self, literal: Literal, depth: int, wanted: bool = False) -> Reason:
         """In a definition, what is not stated is false."""
-        variable = self.net.atoms.find(literal.atom)
-        if literal.atom.name in self.program.defined or (
-            variable > 0 and self.net.source[variable]
-        ):
+        if literal.atom.name in self.program.defined or self.lookup.is_source(literal.atom):
             return self.claim(literal, depth + 1, wanted)
         return Reason(
             f"{self.program.show(literal)}: no fact gives {self.program.show(literal.atom)}"
