@@ -146,15 +146,16 @@ class Solution:
     def _exact(
         self, method: str, ignoring: bool, wanted: Mask | None
     ) -> tuple[Mapping[int, Floats], tuple[Diagnostic, ...]]:
-        if method == "ml" or (
-            method == "auto" and not (ignoring or self._follows_ignoring(wanted))
-        ):
+        net = self.updated.net
+        if method == "ml" or (method == "auto" and not net.source[net.head].any()):
             return {}, ()
+        if method == "auto" and not (ignoring or self._follows_ignoring(wanted)):
+            from ruledsl.belief.exact.advice import advice
+
+            return {}, tuple(advice(net, wanted))
         from ruledsl.belief.exact.method import posteriors
 
-        exact = posteriors(
-            self.updated.net, method, None if wanted is None else wanted.nonzero()[0]
-        )
+        exact = posteriors(net, method, None if wanted is None else wanted.nonzero()[0])
         return exact.of, tuple(exact.warnings)
 
     def _follows_ignoring(self, wanted: Mask | None) -> bool:

@@ -143,3 +143,31 @@ def test_a_shared_reason_is_given_once():
 def test_a_misspelt_name_gets_a_hint(run):
     done = run("explain", EXAMPLES / "burglary.rules", "Burglery")
     assert (done.exit_code, "did you mean Burglary?" in done.stderr) == (1, True)
+
+
+def test_loaded_facts_are_named_with_their_load_line(write):
+    write("tx.csv", "a,b,m\nx,y,9000\n")
+    write("near.csv", "a,b\ny,z\n")
+    text = """\
+load Tx from "tx.csv"
+load Near from "near.csv"
+define Pays(a, b) := exists m. Tx(a, b, m) & m > 5000
+forall a b c. Pays(a, b) & Near(b, c) -0.7-> Fraud(c)
+"""
+    found = explained(text, "Fraud(z)")
+    assert "Tx(x, y, 9000): a fact  (k:1)" in found
+    assert "Near(y, z): a fact  (k:2)" in found
+    assert explained(text, "Near(y, z)") == "Near(y, z): a fact  (k:2)"
+
+
+def test_statements_are_shown_as_written():
+    text = "define held := the x. Holding(x)\nHeavy(held) -0.9-> Tired\n"
+    found = explained(text + "exists x. Holding(x) & Heavy(x)", "Tired")
+    assert "Heavy(held) -0.9-> Tired  (k:2)" in found
+    assert "by the fact exists x. Holding(x) & Heavy(x)" in found
+
+
+def test_a_belief_in_a_cycle_rests_on_the_fact_and_not_on_its_echo():
+    found = explained("C -> B\nB -> C\nA -> B\nA", "C")
+    assert "A: a fact" in found
+    assert "see above" not in found

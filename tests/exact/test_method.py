@@ -227,3 +227,17 @@ def test_the_complete_network_keeps_rows_that_cannot_happen():
     text = "var A: x | y | z\n-0.5-> A = x\n-0.5-> A = y\n-0.1-> B\nA = z -0.9-> B"
     _, b = complete_network(ruledsl.parse(text).program).variables
     assert list(b.table[:, 0]) == pytest.approx([0.1, 0.1, 0.9])
+
+
+@pytest.mark.parametrize("query", [(), "Disease"])
+@pytest.mark.parametrize(
+    ("prior", "words"), [("", "Disease has no base rate"), ("0.01: Disease", "-0.01-> Disease")]
+)
+def test_a_cause_whose_base_rate_is_missing_or_is_a_fact_gets_advice(prior, words, query):
+    kb = ruledsl.parse(WHOLE.replace("-0.01-> Disease", prior))
+    assert words in str(*kb.infer("Symptom", query).warnings)
+
+
+def test_giving_what_forward_rules_conclude_gets_no_advice():
+    kb = ruledsl.parse("Fever -0.7-> Flu\nFlu -0.9-> Rest")
+    assert kb.infer("Flu").warnings == kb.infer("Flu", "Rest").warnings == ()

@@ -127,7 +127,7 @@ class Consultation:
 
     @cached_property
     def _solution(self) -> Solution:
-        return Solution(self.program, self.goal.independent)
+        return Solution(self.program, self.goal.independent, fold=False)
 
     @cached_property
     def _lookup(self) -> Lookup:

@@ -55,7 +55,8 @@ class Question(Result):
         return ["yes", "no"] if yes_no else list(map(printer.term, self._named))
 
     def parts(self) -> Iterable[Part]:
-        words = self._words[:_LISTED] + ["..."] * (len(self._words) > _LISTED)
+        words = [w for w in self._words if not self.tests or isinstance(constant(w), str)]
+        words = words[:_LISTED] + ["..."] * (len(words) > _LISTED)
         if not self._closed:
             words.append("a number" if self.tests else "another value" if words else "a value")
         yield f"{self.program.show(self.atom)}? [{', '.join(words)}]"

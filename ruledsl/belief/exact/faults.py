@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from attrs import evolve
 
 from ruledsl.belief.exact.network import Codes
 from ruledsl.belief.exact.tables import Family
@@ -146,8 +147,16 @@ def impossible(evidence: Iterable[tuple[str, Span]], uncertain: bool, row: Span)
     return Diagnostic("impossible-evidence", message, span, hint, related=related)
 
 
-def held_fixed(net: Net, variable: int) -> Diagnostic:
+def ignoring(gap: Diagnostic) -> Diagnostic:
+    """The fault as a warning that the intervals stand."""
+    return evolve(gap, message=gap.message + IGNORED, severity="warning")
+
+
+def held_fixed(net: Net, variable: int) -> Diagnostic | None:
+    """A probability in a file's fact is often meant as a prior; one in an option is not."""
     fact = net.sources.fact(variable)
+    if fact.span.path in ("--given", "<answer>"):
+        return None
     first = fact.alternatives[0]
     rule = f"-{printer.probability(first.probability)}-> {net.program.show(first.literals[0])}"
     message = f"this fact is evidence, so what else is given does not change {name(net, variable)}"

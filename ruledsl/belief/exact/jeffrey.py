@@ -56,19 +56,19 @@ def reweigh(weigh: Weigh, stated: Floats) -> tuple[Floats, Flags]:
 
 def _direction(reached: Floats, stated: Floats, history: deque[tuple[Floats, Floats]]) -> Floats:
     """With no history, this is Jeffrey's own step: log(stated / reached)."""
-    direction = stated - reached
+    direction: Floats = stated - reached
     corrections = []
     for step, change in reversed(history):
         curvature = (step * change).sum(axis=0)
         scale = (curvature > 1e-30) / np.maximum(curvature, 1e-30)
         amount = scale * (step * direction).sum(axis=0)
-        direction = direction - amount * change
+        direction -= amount * change
         corrections.append((step, change, scale, amount))
     # A very unlikely alternative must not take the whole step while others are still far off.
     floor = 0.01 * abs(stated - reached).max(axis=0) * bool(history)
-    direction = direction / np.maximum(_logarithmic_mean(reached, stated), floor)
+    direction /= np.maximum(_logarithmic_mean(reached, stated), floor)
     for step, change, scale, amount in reversed(corrections):
-        direction = direction + step * (amount - scale * (change * direction).sum(axis=0))
+        direction += step * (amount - scale * (change * direction).sum(axis=0))
     return direction
 
 

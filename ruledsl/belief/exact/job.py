@@ -178,17 +178,15 @@ class Job:
 
     def _warn(self, gap: Diagnostic) -> None:
         if len(self.found.warnings) < MOST_WARNINGS:
-            message = gap.message + faults.IGNORED
-            self.found.warnings.append(evolve(gap, message=message, severity="warning"))
+            self.found.warnings.append(faults.ignoring(gap))
 
     def _warn_of_priors(self, model: Model) -> None:
-        """A probability in a file's fact is often meant as a prior."""
-        evidence = model.evidence
-        behind = set(model.network.ancestry(evidence.known))
-        for variable in (v for v in model.priorless if model.place[v] in behind):
-            written = self.net.sources.fact(variable).span.path != "--given"
-            if written and len(self.found.warnings) < MOST_WARNINGS:
-                self.found.warnings.append(faults.held_fixed(self.net, variable))
+        behind = set(model.network.ancestry(model.evidence.known))
+        hints = (
+            faults.held_fixed(self.net, v) for v in model.priorless if model.place[v] in behind
+        )
+        room = max(MOST_WARNINGS - len(self.found.warnings), 0)
+        self.found.warnings.extend(islice(filter(None, islice(hints, MOST_WARNINGS)), room))
 
 
 def backward_rows(model: Model) -> Flags:

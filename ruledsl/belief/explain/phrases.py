@@ -8,7 +8,7 @@ from ruledsl.display.parts import Interval, Reason, Role, number, plain
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import NOWHERE, Span
-from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Definition, Substitution, Var
+from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Definition, Fact, Substitution, Var
 
 T = TypeVar("T")
 
@@ -18,6 +18,16 @@ SHOWN = 5
 
 def interval(lower: float, upper: float) -> str:
     return number(lower) if upper - lower <= TOLERANCE else plain(Interval(lower, upper))
+
+
+def written(program: Program, node: BeliefRule | Definition | Fact) -> str:
+    """The statement, as its file has it if deictic names or unnamed objects were spelt out."""
+    if isinstance(node, Fact):
+        rewritten = any(percept.variables for percept in node.alternatives)
+    else:
+        rewritten = any(program.defined.get(variable.name) == "the" for variable in node.variables)
+    lines = node.span.text.splitlines()
+    return lines[0].strip() if rewritten and len(lines) == 1 else program.show(node)
 
 
 def statement(
@@ -33,7 +43,7 @@ def statement(
     terms = ((v.name, t) for v, t in binding.items() if not isinstance(t, Var))
     bound = ", ".join(f"{name} = {printer.term(term)}" for name, term in terms)
     detail = "\n".join(filter(None, [bound and f"with {bound}", *notes]))
-    text = f"{label}: {program.show(rule)}" if label else program.show(rule)
+    text = f"{label}: {written(program, rule)}" if label else written(program, rule)
     return Reason(text, detail, rule.span, tuple(children), role)
 
 
@@ -61,7 +71,7 @@ def in_file(span: Span) -> Span:
 def evidence(net: Net, variable: int, note: str = "", role: Role = "plain") -> Reason:
     """A source, by its fact."""
     fact = net.sources.fact(variable)
-    return Reason(net.program.show(fact) + note, span=in_file(fact.span), role=role)
+    return Reason(written(net.program, fact) + note, span=in_file(fact.span), role=role)
 
 
 def some(items: Sequence[T], reason: Callable[[T], Reason], kind: str) -> list[Reason]:

@@ -19,6 +19,7 @@ from ruledsl.belief.explain.bayesian import Updating
 from ruledsl.belief.explain.tree import Tree
 from ruledsl.belief.ignored import MOST_IGNORED, ignored
 from ruledsl.belief.literals import unbound
+from ruledsl.belief.updating import update
 from ruledsl.display.parts import Explanation, Reason, number
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
@@ -31,8 +32,8 @@ DOWNSTREAM = 1000  # atoms searched for evidence that an unknown variable leads 
 
 def explain(program: Program, literal: Literal, method: str, independent: bool) -> Explanation:
     """A literal with the value BLANK stands for each of its variable's values."""
-    solution = Solution(program, independent)
-    tree = Tree(solution.updated)
+    solution = Solution(program, independent, fold=False)
+    tree = Tree(update(solution.net, independent, explained=True))
     net, atom = tree.net, literal.atom
     variable = net.atoms.find(atom)
     if atom.name in program.defined:
