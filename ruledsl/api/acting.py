@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from ruledsl.api.base import Base, Texts, each
+from ruledsl.api.usage import at_least
 from ruledsl.program import asking
 
 if TYPE_CHECKING:
@@ -51,7 +52,8 @@ class Acting(Base):
         if samples is not None:
             from ruledsl.dynamics.estimation import estimate
 
-            _at_least(samples=(samples, 1), seed=(seed, 0))
+            at_least(1, samples=samples)
+            at_least(0, seed=seed)
             return estimate(base.program, events, each(query), states, samples, seed)
         current, notes = base.start(), {}
         for event in events:
@@ -77,7 +79,7 @@ class Acting(Base):
         """A sampled trace. The actions `do` are taken in turn; with none, they are random."""
         from ruledsl.dynamics.simulation import Simulation
 
-        _at_least(steps=(steps, 0), episodes=(episodes, 0), seed=(seed, 0))
+        at_least(0, steps=steps, episodes=episodes, seed=seed)
         program = self.given(given).program
         actions = [asking.action(program, text) for text in each(do)]
         return Simulation(program, steps, episodes, actions, seed)
@@ -89,9 +91,3 @@ class Acting(Base):
 
 def _events(texts: Iterable[str]) -> list[Event]:
     return [("see" if isinstance(text, See) else "do", str(text)) for text in texts]
-
-
-def _at_least(**settings: tuple[int, int]) -> None:
-    for name, (value, least) in settings.items():
-        if value < least:
-            raise ValueError(f"{name} must be at least {least}, not {value}")

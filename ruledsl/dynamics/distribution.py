@@ -151,7 +151,7 @@ class Distribution:
         listed = self.states() if states else None
         asked = (c for text in queries for c in asking.query(self._program, text).conditions)
         notes = (*self.notes, *unconcluded(self._program, asked))
-        return Prediction(self.marginals(), listed, queries, before, notes)
+        return Prediction(self._program, self.marginals(), listed, queries, before, notes)
 
     def explain(self, proposition: str, further: Iterable[Event] = ()) -> Explanation:
         """What each step so far, and then each further one, did to the proposition's variable."""

@@ -99,7 +99,9 @@ class _Runs:
         counted = Marginals(atom, value, np.array(list(self._values.values())) / kept)
         queries = {text: self._holding[text] / kept for text in self._queries}
         before = marginals(Factored.first(model)).propositions(model)
-        return Prediction(counted.propositions(model), self._listed(), queries, before, (), kept)
+        return Prediction(
+            model.original, counted.propositions(model), self._listed(), queries, before, (), kept
+        )
 
     def _listed(self) -> list[tuple[float, str]] | None:
         if self._states is None:

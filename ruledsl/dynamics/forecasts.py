@@ -7,6 +7,7 @@ from functools import cache
 from itertools import islice
 
 import numpy as np
+from attrs import evolve
 
 from ruledsl.data.trace import Trace
 from ruledsl.dynamics.prediction import Prediction, tidy
@@ -25,6 +26,7 @@ def predictions(program: Program, trace: Trace) -> Iterator[Prediction]:
 def _each(replay: Replay, trace: Trace) -> Iterator[Prediction]:
     forecast, vocabulary = replay.forecast(), replay.vocabulary
     text, blanks = cache(vocabulary.text), vocabulary.blanks.tolist()
+    program = evolve(vocabulary.program, objects=(*vocabulary.program.objects, *trace.objects))
     likely, warnings = forecast.probability > 0, trace.warnings
     counts = np.bincount(forecast.step[likely], minlength=len(trace))
     changes = zip(
@@ -49,5 +51,5 @@ def _each(replay: Replay, trace: Trace) -> Iterator[Prediction]:
                     left = marginals.pop(present[atom], 0.0) - probability
                     if left > _NOISE:
                         marginals[present[atom]] = round(left, 14)
-            yield Prediction(marginals, before=before, warnings=warnings)
+            yield Prediction(program, marginals, before=before, warnings=warnings)
             warnings = ()

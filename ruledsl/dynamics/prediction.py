@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import sqrt
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
 from ruledsl.display.parts import Cell, Chance, Grid, Part, Reason, Result, Styled, number
-from ruledsl.syntax.diagnostics import Diagnostic
-from ruledsl.syntax.tree import TOLERANCE
+from ruledsl.program import asking
+from ruledsl.program.model import Program
+from ruledsl.syntax.constants import FALSE
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Var
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def tidy(probability: float) -> float:
@@ -20,6 +26,7 @@ def tidy(probability: float) -> float:
 
 @frozen(repr=False)
 class Prediction(Result):
+    _program: Program = field(eq=False)
     marginals: Mapping[str, float]
     """Each proposition with a probability above 0."""
     states: Sequence[tuple[float, str]] | None = None
@@ -30,8 +37,43 @@ class Prediction(Result):
     """Each action to which no rule applied, and the conditions that failed."""
     samples: int | None = None
     """For an estimate, the number of runs that fitted the observations."""
-
     warnings: Sequence[Diagnostic] = ()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.marginals)
+
+    def __getitem__(self, proposition: str) -> float:
+        """The probability of a query that was asked, or of any `=` or `!=`, listed or not."""
+        for listed in (self.queries, self.marginals):
+            if proposition in listed:
+                return listed[proposition]
+        program = self._program
+        literal = asking.proposition(program, proposition)
+        deictic = not program.defined.keys().isdisjoint(literal.terms)
+        derived = literal.atom.name in program.defined or literal.op in ORDERINGS or deictic
+        if derived or isinstance(literal.value, Var):
+            hint = "pass it as a query" if derived else f"name a value: {literal.atom} = VALUE"
+            raise RuleError(Diagnostic("usage", "this is not a marginal", literal.span, hint))
+        yes_no = program.signatures[literal.atom.name].yes_no
+        if literal.op == "!=" or (yes_no and literal.value == FALSE):
+            return tidy(1 - self.marginals.get(program.show(literal.negated()), 0.0))
+        return self.marginals.get(program.show(literal), 0.0)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The states or the queries, if they were asked for; and otherwise the marginals."""
+        import pandas as pd
+
+        if self.states is not None:
+            frame = pd.DataFrame(self.states, columns=["probability", "state"]).iloc[:, ::-1]
+        elif self.queries:
+            frame = pd.DataFrame(self.queries.items(), columns=["query", "probability"])
+        else:
+            texts = sorted({*self.marginals, *self.before})
+            rows = [(t, self.marginals.get(t, 0.0), self.before.get(t, 0.0)) for t in texts]
+            frame = pd.DataFrame(rows, columns=["proposition", "probability", "before"])
+        if self.samples:
+            return frame.assign(standard_error=frame["probability"].map(self.standard_error))
+        return frame
 
     def standard_error(self, probability: float) -> float:
         """Of an estimated probability; 0 for an exact one."""
@@ -78,7 +120,7 @@ class Prediction(Result):
         grid = self._grid("proposition", ((text, now.get(text, 0.0)) for text in order))
         notes = (f"was {number(before.get(text, 0))}" if moved[text] else "" for text in order)
         rows = [(*row, Styled(note, "quiet")) for row, note in zip(grid.rows, notes, strict=True)]
-        yield Grid((*grid.header, "before"), rows, labelled=False) if rows else "nothing holds"
+        yield Grid((*grid.header, "change"), rows, labelled=False) if rows else "nothing holds"
 
     def _grid(self, title: str, entries: Iterable[tuple[str, float]]) -> Grid:
         rows: list[tuple[Cell, ...]] = [

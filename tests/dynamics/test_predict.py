@@ -101,6 +101,20 @@ def test_a_note_follows_the_links_between_conditions():
     assert "nothing fits P(d) with the other conditions" in str(prediction)
 
 
+def test_a_prediction_answers_any_marginal_and_makes_a_frame_of_numbers():
+    kb = ruledsl.load(EXAMPLES / "blocks.rules")
+    found = kb.predict("grab(a)")
+    assert [found[text] for text in ("On(a,b)", "~On(a, b)", "Holding(c)")] == [0.1, 0.9, 0]
+    assert found.to_frame().values.tolist()[1] == ["On(a, b)", 0.1, 1]
+    assert kb.predict("grab(a)", query="Busy")["Busy"] == 0.8
+    with pytest.raises(ruledsl.RuleError, match="pass it as a query"):
+        found["Busy"]
+    frame = kb.predict("grab(a)", states=True, samples=50).to_frame()
+    assert list(frame) == ["state", "probability", "standard_error"]
+    with pytest.raises(ruledsl.RuleError, match="--samples must be at least 1"):
+        kb.predict("grab(a)", samples=0)
+
+
 def test_a_rule_that_may_apply_needs_no_note():
     assert not ruledsl.parse("A -a-> B\n0.1: A").predict("a").notes
 
