@@ -1,0 +1,1 @@
+"""Belief rules: the ground net, ML updating, exact updating and explanations."""

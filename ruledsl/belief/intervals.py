@@ -82,7 +82,7 @@ class Weighing:
     def __init__(self, batch: Batch, support: Floats) -> None:
         self.batch, self.support = batch, support
         wiring = batch.wiring
-        self.chance = wiring.chance[batch.instances][:, None]
+        self.chance = wiring.chance[batch.instances, None]
         self.equal = self.broad = self.chance * support
         self.unequal = support - self.equal
         self.others: Others | None = None

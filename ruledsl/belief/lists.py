@@ -57,7 +57,8 @@ class Lists:
     def gather(self, keys: Ids, most: int | None = None) -> tuple[Ids, Ids]:
         """These lists end to end: the place of each item's key among `keys`, and the items."""
         if len(keys) == 1:  # a deep chain asks this at every link
-            items = self[keys.item()][:most]
+            key = keys.item()
+            items = self.items[self.starts.item(key) : self.starts.item(key + 1)][:most]
             return np.zeros(len(items), np.intp), items
         sizes = self.sizes.take(keys)
         owners, places = spread(

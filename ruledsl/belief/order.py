@@ -23,6 +23,9 @@ class Level(NamedTuple):
 
 def release(waiting: Ids, freed: Ids) -> Ids:
     """Counts one off `waiting` for each entry of `freed`, and gives those that reach 0."""
+    if len(freed) == 1:  # as at every link of a deep chain
+        waiting[freed.item()] -= 1
+        return freed[:0] if waiting[freed.item()] else freed
     np.subtract.at(waiting, freed, 1)
     return distinct(freed[waiting[freed] == 0])
 

@@ -79,9 +79,6 @@ class Updated:
         propositions = self.net.propositions(variable)
         return self.lower[propositions], 1 - self.lower[propositions ^ 1]
 
-    def conflicts(self, variable: int) -> Mask:
-        return self.state.conflict[:, 0].take(self.net.propositions(variable) >> 1)
-
     def lower_of(self, literal: Literal) -> float:
         net, value = self.net, cast(Constant, literal.value)
         variable = net.atoms.find(literal.atom)

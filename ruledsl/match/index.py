@@ -18,6 +18,9 @@ _FEW = 512  # below this many rows, the fewest calls win
 
 def spread(starts: Ids, counts: Ids) -> tuple[Ids, Ids]:
     """The ranges `start .. start + count` end to end: each entry's range, and the entry."""
+    if len(counts) == 1:  # as in every round of a deep chain
+        start, count = starts.item(), counts.item()
+        return np.zeros(count, np.intp), np.arange(start, start + count)
     owners = np.arange(len(counts)).repeat(counts)
     entries = (starts - counts.cumsum() + counts)[owners]
     entries += np.arange(len(owners))
