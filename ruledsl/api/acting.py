@@ -48,7 +48,7 @@ class Acting(Base):
 
         It is exact, unless `samples` asks for an estimate from that many runs.
         """
-        base, events = self.given(given), _events([*each(do), *map(See, each(see))])
+        base, events = self._assuming(given), _events([*each(do), *map(See, each(see))])
         if samples is not None:
             from ruledsl.dynamics.estimation import estimate
 
@@ -80,7 +80,7 @@ class Acting(Base):
         from ruledsl.dynamics.simulation import Simulation
 
         at_least(0, steps=steps, episodes=episodes, seed=seed)
-        program = self.given(given).program
+        program = self._assuming(given).program
         actions = [asking.action(program, text) for text in each(do)]
         return Simulation(program, steps, episodes, actions, seed)
 

@@ -36,7 +36,7 @@ class KnowledgeBase(Believing, Consulting, Acting, Fitting, Exporting, Linting):
         independent: bool = False,
     ) -> Explanation:
         """Why a proposition is believed, or is as it is after the actions `do`; or why not."""
-        base = self.given(given)
+        base = self._assuming(given)
         if actions := each(do):
             return base.explain_step(proposition, actions)
         return base.explain_belief(proposition, method=method, independent=independent)

@@ -5,6 +5,8 @@ import sys
 from contextlib import suppress
 from os import PathLike
 
+from attrs import evolve
+
 from ruledsl.data.table import Table
 from ruledsl.limits import Limits
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
@@ -42,6 +44,14 @@ def with_line_ends_of(path: str, text: str) -> str:
             if file.readline().endswith(b"\r\n"):
                 return text.replace("\n", "\r\n")
     return text
+
+
+def seen_from(folder: str, line: Include | Load) -> Include | Load:
+    """The line as a file in another folder must have it, to name the same file."""
+    home, folder = os.path.realpath(os.path.dirname(line.span.path)), os.path.realpath(folder)
+    if home == folder or os.path.isabs(line.path):
+        return line
+    return evolve(line, path=os.path.relpath(os.path.join(home, line.path), folder))
 
 
 def unreadable(path: str, error: OSError, span: Span, hint: str = "") -> RuleError:

@@ -11,7 +11,7 @@ from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.syntax.parser import parse_atom, parse_literal, parse_query
-from ruledsl.syntax.tree import BLANK, Atom, Fact, Literal, Query, Var
+from ruledsl.syntax.tree import BLANK, ORDERINGS, Atom, Fact, Literal, Query, Var, conditions_of
 
 
 def query(
@@ -57,6 +57,8 @@ def action(
     atom = parse_atom(text, origin)
     if atom.name not in program.actions:
         otherwise = f"declare it with: action {printer.name(atom.name)}"
+        if program.belief_rules and not program.actions:
+            otherwise = "this file has no action rules; infer asks its belief rules"
         raise _unknown("action", atom.name, atom.span, program.actions, otherwise)
     if len(atom.args) != program.actions[atom.name]:
         raise RuleError(
@@ -76,9 +78,18 @@ def strangers(program: Program, given: Iterable[Fact]) -> Iterator[Diagnostic]:
             yield Diagnostic("unknown-name", message, literal.span, hint, "warning")
         elif isinstance(value, str) and value not in known.values:
             hint = did_you_mean(printer.term(value), map(printer.term, known.values))
+            if not hint and _compared_with_numbers(program, name):
+                hint = f"the rules compare {printer.name(name)} with numbers, and this is text"
             if hint:
                 message = f"nothing else gives {printer.name(name)} the value {printer.term(value)}"
                 yield Diagnostic("unknown-value", message, literal.span, hint, "warning")
+
+
+def _compared_with_numbers(program: Program, name: str) -> bool:
+    conditions = (c for statement in program.statements for c in conditions_of(statement))
+    return any(
+        c.op in ORDERINGS and isinstance(c, Literal) and c.atom.name == name for c in conditions
+    )
 
 
 def _open_valued(program: Program, literal: Literal) -> Literal:

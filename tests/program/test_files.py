@@ -100,3 +100,28 @@ def test_unnamed_objects_get_fresh_names():
     program = ruledsl.parse("exists x. P(x)\nexists x. Q(x)\nR(_x)").program
     assert program.unnamed == {"_x_2", "_x_3"}
     assert program.objects == ("_x",)
+
+
+def test_text_for_a_numeric_variable_is_reported():
+    (warning,) = ruledsl.parse("T >= 38.5 -> Fever").given('T = "39,5"').warnings
+    assert "compare T with numbers" in warning.hint
+
+
+def test_a_method_warns_of_a_doubtful_given_name():
+    with pytest.warns(UserWarning, match="did you mean Bird"):
+        ruledsl.parse("Bird -> Flies").explain("Flies", given="Brid")
+
+
+def test_a_mapping_is_not_taken_for_its_keys():
+    with pytest.raises(ruledsl.RuleError, match="not a mapping"):
+        ruledsl.parse("Bird -> Flies").infer(given={"Bird": False})
+
+
+@pytest.mark.parametrize("given", [None, "A"])
+def test_a_base_saved_elsewhere_still_finds_its_files(write, given):
+    write("in/f.csv", "who\nann\n")
+    write("in/more.rules", "A -> B")
+    kb = ruledsl.load(write("in/kb.rules", 'load F from "f.csv"  # why\ninclude "more.rules"\n'))
+    kb.given(given).save("copy.rules")
+    copy = ruledsl.load("copy.rules")
+    assert (rows(copy), copy.program.belief_rules) == ([("ann",)], kb.program.belief_rules)
