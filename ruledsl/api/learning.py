@@ -137,8 +137,9 @@ def _from_table(
 ) -> KnowledgeBase:
     from ruledsl.files.partitions import read_dataset
     from ruledsl.learning.tables import learner
+    from ruledsl.learning.tables.spellings import with_truths_merged
 
-    data = read_dataset(source, workers, keep_unknown)
+    data = with_truths_merged(read_dataset(source, workers, keep_unknown))
     learned = learner.learn(data, settings, progress)
     if folds is None:
         return from_statements(learned.lines, limits=settings.limits, warnings=learned.notes)

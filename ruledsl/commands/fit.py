@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -31,4 +32,5 @@ def command(
     with checking_usage(), progress() as report:
         fitted = kb.fit(data, action=action, episode=episode, progress=report)
     warn(fitted.warnings)
-    write(with_line_ends_of(kb.path, fitted.to_text()), output)
+    text = fitted.to_text(os.path.dirname(output)) if output and output != "-" else fitted.to_text()
+    write(with_line_ends_of(kb.path, text), output)

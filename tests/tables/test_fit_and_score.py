@@ -204,3 +204,11 @@ def test_a_table_with_an_action_column_is_learned_fitted_and_scored_as_a_trace(r
 def test_fit_does_not_make_a_rule_with_exceptions_certain():
     rows = table("Bird,Penguin,Flies", ("1,0,1", 99), ("1,1,0", 33))
     assert probabilities(ruledsl.parse(BIRDS).fit(rows)) == [0.9975, 1]
+
+
+def test_fit_into_another_folder_still_finds_its_includes(run, write):
+    write("names.rules", "var X: a | b\n")
+    write("out/other.txt", "")
+    kb = write("kb.rules", 'include "names.rules"\nA -0.5-> X = a\n')
+    run("fit", kb, write("t.csv", "A,X\n1,a\n1,a\n1,a\n1,b\n"), "-o", "out/kb.rules")
+    assert probabilities(ruledsl.load("out/kb.rules")) == [0.75]

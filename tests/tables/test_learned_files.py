@@ -225,3 +225,24 @@ def test_a_small_job_loads_no_compiler():
         "print('numba' in sys.modules, 'scipy' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False False\n"
+
+
+def test_yes_and_no_in_several_cases_are_two_classes():
+    table = {"a": ["x", "x", "z"] * 20, "churn": ["Yes", "yes", "No"] * 20}
+    kb = ruledsl.learn(table, target="churn", cv=2)
+    assert kb.program.signatures["churn"].yes_no
+    assert kb.score(table).accuracy == kb.held_out.accuracy == 1
+    assert kb.score(table).to_frame()["accuracy"].tolist() == [1]
+    assert [warning.code for warning in kb.warnings] == ["spellings"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["Paris", "paris", "Rome"] * 20, "Paris and paris are different values"),
+        ([f"{number % 15}%" for number in range(60)], 'amounts such as "0%"'),
+    ],
+)
+def test_texts_that_may_not_be_meant_as_categories_get_a_note(cells, message):
+    kb = ruledsl.learn({"a": cells, "b": ["p", "q", "q"] * 20})
+    assert message in kb.warnings[0].message

@@ -139,16 +139,7 @@ def survey(data: Dataset, settings: Settings) -> Survey:
         if found
     ]
     left_out = {*constant, *identifiers}
-    inputs = [feature for feature in inputs if feature not in left_out]
-    for feature in inputs:
-        texts = [
-            str(value) for value in feature.values[feature.numbers :] if value != UNKNOWN_VALUE
-        ]
-        if feature.numbers and texts:
-            message = f"{printer.name(feature.name)} holds numbers, but also {listed(texts)}"
-            hint = "such text is a value of its own; a cell that is unknown is empty or ?"
-            notes.append(Diagnostic("mixed-column", message, where, hint, "warning"))
-    return Survey(tuple(inputs), target, tuple(notes))
+    return Survey(tuple(f for f in inputs if f not in left_out), target, tuple(notes))
 
 
 def find_column(table: Table, name: str) -> int:

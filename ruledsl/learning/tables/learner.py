@@ -10,6 +10,7 @@ from ruledsl.learning.tables.columns import Survey, survey
 from ruledsl.learning.tables.predictive import predictive_rules
 from ruledsl.learning.tables.ranking import best_rules
 from ruledsl.learning.tables.settings import Progress, Settings, quiet
+from ruledsl.learning.tables.spellings import doubts
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.tree import Statement
 
@@ -32,9 +33,10 @@ def learn_from(
 ) -> Learned:
     search = predictive_rules if settings.predictive else best_rules
     outcome = search(data, columns, settings, progress)
-    notes = (*data.warnings, *columns.notes, *outcome.notes)
-    remarks = [*outcome.remarks, *(f"Note: {note.message}." for note in notes)]
     features = {f.column: f for f in (*columns.inputs, columns.target) if f}
+    doubted = (note for f in features.values() for note in doubts(f, Span.at(data.header.path)))
+    notes = (*data.warnings, *columns.notes, *doubted, *outcome.notes)
+    remarks = [*outcome.remarks, *(f"Note: {note.message}." for note in notes)]
     return Learned(tuple(writing.lines(remarks, outcome.rules, features, columns.target)), notes)
 
 

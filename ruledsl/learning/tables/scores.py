@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import evolve, frozen
 
@@ -15,6 +15,19 @@ from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Diagnostic
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FIGURES = (
+    "target",
+    "rows",
+    "accuracy",
+    "log_loss",
+    "undecided",
+    "conflicts",
+    "impossible",
+    "skipped",
+)
 _WIDEST_MATRIX = 30  # with more classes, a list of the cells that are not 0 reads better
 
 
@@ -98,10 +111,9 @@ class TableScore(Result):
         return in_order(value for pair in self.confusion for value in pair if value is not None)
 
     def to_json(self) -> dict[str, Any]:
-        figures = ("target", "rows", "accuracy", "log_loss", "undecided", "conflicts")
         cells = [dict(zip(("value", "decision", "rows"), c, strict=True)) for c in self._cells()]
         return {
-            **{name: getattr(self, name) for name in (*figures, "impossible", "skipped")},
+            **{name: getattr(self, name) for name in _FIGURES},
             "confusion": cells,
             **(
                 {"folds": len(self.fold_rules), "fold_rules": list(self.fold_rules)}
@@ -109,6 +121,12 @@ class TableScore(Result):
                 else {"rules": [rule._asdict() for rule in self.coverage]}
             ),
         }
+
+    def to_frame(self) -> pd.DataFrame:
+        """The figures, as one row."""
+        from ruledsl.display.frames import frame
+
+        return frame([Grid(_FIGURES, [[getattr(self, name) for name in _FIGURES]])])
 
     def parts(self) -> Iterator[Part]:
         folds = len(self.fold_rules)
