@@ -16,6 +16,7 @@ from pddlgym.core import PDDLEnv, get_successor_states
 from pddlgym.structs import State
 
 EPISODE = 25
+TINY = 1e-9
 
 
 def quoted(name):
@@ -99,13 +100,18 @@ def log(domain, problems, steps, rng):
         for possible in states:
             for atom in atoms(possible, domain):
                 truth[atom] += chances[possible]
-        yield state is first and idle == 0, {
-            "state": now,
-            "action": text(action.predicate.name, action.variables),
-            "next": atoms(following, domain),
-            "objects": sorted(o.name for o in state.objects),
-            "truth": {a: truth[a] for a in sorted({*now, *truth}) if abs(truth[a] - (a in now)) > 1e-9},
-        }
+        yield (
+            state is first and idle == 0,
+            {
+                "state": now,
+                "action": text(action.predicate.name, action.variables),
+                "next": atoms(following, domain),
+                "objects": sorted(o.name for o in state.objects),
+                "truth": {
+                    a: truth[a] for a in sorted({*now, *truth}) if abs(truth[a] - (a in now)) > TINY
+                },
+            },
+        )
         idle = idle + 1 if following.literals == state.literals else 0
         state = following
 

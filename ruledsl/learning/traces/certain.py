@@ -22,10 +22,12 @@ def certain_clauses(sites: Sites, findings: Findings) -> tuple[list[Clause], Fin
     for rule, probability in findings.items():
         if probability == 1 and not _has_exception(rule, findings):
             places.setdefault((rule.action, frees_of(rule.head)), []).append(rule)
+    anytime = {(r.head.pattern.name, r.head.sign) for r in findings if r.action is None}
+    holding = [r for r in sites.shop.holding if (r.head.pattern.name, not r.head.sign) in anytime]
     clauses = []
     for (action, _), rules in places.items():
         rows = sites.rows(action, [rule.head for rule in rules])
-        clauses += _Merger(rows, rules, undoing).clauses()
+        clauses += _Merger(rows, rules, undoing, holding).clauses()
     merged = {rule for rules in places.values() for rule in rules}
     left = {rule: p for rule, p in findings.items() if rule not in merged}
     sure = [rule for clause in clauses for rule in clause.rules]
@@ -44,7 +46,7 @@ def _is_needed(sites: Sites, zero: Rule, sure: Sequence[Rule], left: Findings) -
         return True
     rows = sites.rows(zero.action, [zero.head])
     stopped = rows.where([*zero.body, zero.unmet])
-    return bool((stopped & ~sites.held(sure, zero.action, zero.head, rows)).any())
+    return bool((stopped & ~sites.claimed(sure, zero.action, zero.head, rows)).any())
 
 
 class _Undoing:
@@ -88,9 +90,12 @@ def _guarded(undoing: _Undoing, findings: Findings) -> Findings:
 
 
 class _Merger:
-    def __init__(self, rows: Rows, rules: list[Rule], undoing: _Undoing) -> None:
+    def __init__(
+        self, rows: Rows, rules: list[Rule], undoing: _Undoing, holding: list[Rule]
+    ) -> None:
         self.rows, self.rules, self.undoing = rows, rules, undoing
         self._could = {rule: pack(rows.outcomes(rule.head)[0]) for rule in rules}
+        self._could |= dict.fromkeys(holding, rows.everything)  # met or not, they matter
         self._fired = {rule: self._firing(rule, rule.body) for rule in rules}
 
     def _firing(self, rule: Rule, body: Body) -> Words:
@@ -125,7 +130,7 @@ class _Merger:
         body = self._shared(group) or group[0].body
         learned = {feature for rule in group for feature in rule.body}
         log = self.rows.log
-        order = sorted(reversed(body), key=lambda f: (-surcharge(log, f), f in learned))
+        order = sorted(body, key=lambda f: (-surcharge(log, f), f in learned))
         # The rows hold only objects of the right types, so they cannot show that one is needed.
         for feature in [*order, *reversed(body)]:
             shorter = tuple(f for f in body if f != feature)

@@ -33,6 +33,8 @@ class Counter:
     def _is_near(self, link: Pattern) -> bool:
         terms = link.given
         plain = len(set(terms)) == len(terms) and len(link.blanks) <= 2
+        if self.rows.log.reads_value(link):
+            return False
         if not terms:
             return len(link.blanks) == 1 and link.name in self.rows.log.fluents
         return plain and (not self.rows.roots or any(isinstance(term, Free) for term in terms))

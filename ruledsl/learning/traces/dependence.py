@@ -55,7 +55,7 @@ class _Site:
         self.lanes = [self._lane(head, sure) for head in heads if len(heads) > 1]
 
     def _lane(self, head: Holds, sure: Sequence[Rule]) -> Lane:
-        alike = (rule for rule in self.findings if rule.head.sign == head.sign)
+        alike = [rule for rule in self.findings if rule.head.sign == head.sign]
         aimed = ((rule, rule.aimed(self.action, head)) for rule in alike)
         bodies = {r: closed((*head.pattern.supports, *b)) for r, b in aimed if b is not None}
         applying = {rule: self.rows.chances(body) for rule, body in bodies.items()}
@@ -63,13 +63,15 @@ class _Site:
         for rule, other in permutations(bodies, 2):
             if other.overrides(rule):
                 active[rule] = active[rule] * (applying[other] == 0)
-        held = self.sites.held(sure, self.action, head, self.rows)
+        # Under any action, the rows that a named action's rule speaks of are left to that action.
+        named = [rule for rule in alike if rule.action is not None and self.action is None]
+        held = self.sites.claimed([*sure, *named], self.action, head, self.rows)
         first, states = group([held.view(np.int8), *active.values()])
-        rules = [{r: bodies[r] for r in bodies if active[r][row]} for row in first.tolist()]
+        rules = [[r for r in bodies if active[r][row]] for row in first.tolist()]
         live = np.array([any(map(self.findings.get, own)) for own in rules]) & ~held[first]
         repeated = np.any([column[first] > 1 for column in active.values()], axis=0)
         could, did = self.rows.outcomes(head)
-        return Lane(head, could & live[states], did, states, rules, live, repeated)
+        return Lane(head, bodies, could & live[states], did, states, rules, live, repeated)
 
     def dependent_pairs(self, sites: int) -> set[_Pair]:
         """Values of one variable exclude each other. Any other pair is tested, state by state."""
@@ -89,7 +91,7 @@ class _Site:
         return max(lane.rules[state], key=self.findings.__getitem__)
 
     def components(self, linked: set[_Pair]) -> Iterator[list[Lane]]:
-        rules = [{rule for own in lane.rules for rule in own} for lane in self.lanes]
+        rules = [set(lane.bodies) for lane in self.lanes]
         everywhere = {rule for own in rules for rule in own}
         links: dict[int, set[int]] = {place: set() for place in range(len(rules))}
         for pair in (pair for pair in linked if pair <= everywhere):
@@ -106,7 +108,7 @@ class _Site:
         Wherever a joint rule applies, a more specific rule for one effect would set it aside
         whole. So each cell within a dependent pair's conditions gets a joint rule of its own.
         """
-        bodies = {rule: body for lane in lanes for own in lane.rules for rule, body in own.items()}
+        bodies = {rule: body for lane in lanes for rule, body in lane.bodies.items()}
         roots = {
             frozenset(feature for rule in pair for feature in bodies[rule])
             for pair in linked
@@ -132,7 +134,7 @@ class _Site:
 
     def _acts_apart(self, rule: Rule, lanes: list[Lane]) -> bool:
         """Whether it may meet a rule whose chances come from other objects, in no cell."""
-        others = (other for lane in lanes for own in lane.rules for other in own)
+        others = (other for lane in lanes for other in lane.bodies)
         return any(other.is_repeated != rule.is_repeated for other in others)
 
 
@@ -150,4 +152,4 @@ def _dependent_states(ours: Ids, theirs: Ids, m: int, n: int, needed: float) -> 
     within = table[:, :, 1].sum(axis=2)
     part = np.array([table[:, :, 1, 1], within, within * hits / np.maximum(size, 1)])
     gains = contrast(part, np.array([hits, size, hits], np.float64))
-    return list(np.argwhere(gains > needed + math.log(max(np.count_nonzero(size), 1))).tolist())
+    return list(np.argwhere(gains > needed + math.log(np.count_nonzero(size) or 1)).tolist())

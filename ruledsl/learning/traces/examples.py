@@ -22,6 +22,7 @@ from ruledsl.match.relation import Relation, concatenate
 _GROUND = 16
 _INHERITED = 0.1  # the price of a condition that another rule has paid for
 _BLOCKING = 3.0  # a rule of probability 0 reads worse than the opposite condition
+_BASE_RATE = 2.0  # the price of a background that does anything
 _PARAMETER = 1.0  # the price of a probability other than 1
 
 
@@ -75,7 +76,8 @@ class Examples:
         named = [_atoms(view).take(view.could) for view in self.views]
         listed = thorough and not population.countless
         others = population.columns() if listed else [np.empty(0, np.int32)] * len(_columns(effect))
-        self.atoms = concatenate([Relation(tuple(others)), *named]).distinct()
+        self._held = False
+        self.atoms = self._unheld(concatenate([Relation(tuple(others)), *named]).distinct())
         self.size = self.atoms.size
         self.rows = population.rows(self.atoms.columns)
         self.did = self.rows.outcomes(population.head)[1]
@@ -89,6 +91,23 @@ class Examples:
         self._relations: dict[tuple[Rule, Rule], frozenset[Feature] | None] = {}
         self._models: dict[frozenset[Rule], Model] = {}
         self._entry = shop.evidence + math.log(len(shop.log.effects) * max(len(self.views), 1))
+
+    def _unheld(self, atoms: Relation) -> Relation:
+        """Less those that a certain rule for the opposite effect keeps as they are."""
+        for rule in self.shop.holding:
+            if (rule.head.pattern.name, not rule.head.sign) == (self.effect.name, self.effect.sign):
+                rows = self.population.rows(atoms.columns)
+                held = rows.instances(rule) > 0
+                if not rows.outcomes(self.population.head)[1][held].any():
+                    atoms, self._held = atoms.take(~held), True
+        return atoms
+
+    @cached_property
+    def sole_action(self) -> str | None:
+        """The one action that can have the effect, if every other prevents it."""
+        takes = self.shop.log.takes
+        actions = [action for action in self.shop.actions if takes(action, self.rows.steps).any()]
+        return actions[0] if self._held and len(actions) == 1 else None
 
     def _count_rest(self) -> tuple[float, float]:
         changes = len(self.effect.steps) - self.happened.bit_count()
@@ -181,6 +200,7 @@ class Examples:
             cost = sum(
                 self._cost(rule, own, used) for rule, own in zip(rules[1:], paid[1:], strict=True)
             )
+            cost += _BASE_RATE * (probabilities[0] > 0)
             cost += self._entry * (probabilities[0] == 1)  # that is no mere base rate
             blocking = (rule for rule, p in zip(rules[1:], probabilities[1:], strict=True) if not p)
             cost += sum(_BLOCKING * (4 if rule.is_repeated else 1) for rule in blocking)
@@ -213,7 +233,7 @@ class Examples:
         return instances, hits, rows
 
     def _cost(self, rule: Rule, inherited: list[frozenset[Feature]], used: set[object]) -> float:
-        """The gain that it takes for the rule to be significant, given how many could be written."""
+        """The gain that makes the rule significant, given how many could be written."""
         view = self.view(rule)
         if view is None:
             return 0

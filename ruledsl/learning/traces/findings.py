@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import product
 from operator import or_
@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 
 from ruledsl.learning.traces.bits import from_integer, some
 from ruledsl.learning.traces.examples import Model
+from ruledsl.learning.traces.log import Log
 from ruledsl.learning.traces.rows import Rows
 from ruledsl.learning.traces.terms import (
     Argument,
@@ -23,6 +24,7 @@ from ruledsl.learning.traces.terms import (
     Rule,
     Same,
     Term,
+    closed,
     rename,
     renamed,
     supports,
@@ -34,6 +36,8 @@ from ruledsl.match.relation import Relation, concatenate
 Findings = dict[Rule, float]
 """Rules of one effect each, with their probabilities."""
 
+Outcome = tuple[float, tuple[Holds, ...]]
+
 _SITE_ROWS = 100_000
 
 
@@ -43,7 +47,7 @@ class Clause:
 
     action: str | None
     body: Body
-    outcomes: tuple[tuple[float, tuple[Holds, ...]], ...]
+    outcomes: tuple[Outcome, ...]
 
     @staticmethod
     def of(rule: Rule, probability: float) -> Clause:
@@ -77,6 +81,13 @@ class Clause:
         return self.outcomes[0][0] == 1 and len(self.outcomes) == 1
 
 
+def unspoken(log: Log, heads: Iterable[Holds], outcomes: Iterable[Outcome]) -> tuple[Holds, ...]:
+    """One of the effects for each variable that the outcomes would not claim in its stead."""
+    made = {(log.variable(head), head.sign) for _, own in outcomes for head in own}
+    named = {(log.variable(head), head.sign): head for head in heads}
+    return tuple(head for claim, head in named.items() if claim not in made)
+
+
 def findings_of(model: Model) -> Findings:
     """The model's rules with their values spelt out, less those that do nothing."""
     found: Findings = {}
@@ -87,7 +98,8 @@ def findings_of(model: Model) -> Findings:
                 found.setdefault(own, rate)
         elif model.active[number] or probability:
             found[plain] = probability
-    return useful(found)
+    sole = model.examples.sole_action
+    return useful({evolve(rule, action=rule.action or sole): p for rule, p in found.items()})
 
 
 def useful(found: Findings) -> Findings:
@@ -171,12 +183,17 @@ class Sites:
         steps, *objects = choices.take(some(np.arange(choices.size), _SITE_ROWS)).columns
         return Rows(self.log, steps, dict(zip(frees, objects, strict=True)))
 
-    def held(self, certain: Sequence[Rule], action: str | None, head: Holds, rows: Rows) -> Mask:
-        """Where a certain rule decides the effect's variable, so that no other counts."""
-        held = np.zeros(rows.size, np.bool_)
-        own = Holds(self.log.variable(head))
-        for rule in certain:
-            body = evolve(rule, head=Holds(self.log.variable(rule.head))).aimed(action, own)
-            if body is not None and len(frees_of(rule.head)) <= len(own.given):
-                held |= rows.where(body)
-        return held
+    def claimed(self, rules: Iterable[Rule], action: str | None, head: Holds, rows: Rows) -> Mask:
+        """Where any of the rules applies to the effect's variable, under whatever name."""
+        claimed = np.zeros(rows.size, np.bool_)
+        variable = self.log.variable(head)
+        for rule in rules:
+            if rule.head.pattern.name != variable.name or len({action, rule.action} - {None}) > 1:
+                continue
+            pairs = list(zip(self.log.variable(rule.head).given, variable.given, strict=True))
+            renaming: dict[Term, Term] = {own: t for own, t in pairs if isinstance(own, Free)}
+            if set(frees_of(rule.head)) <= renaming.keys():
+                same = tuple(Same(own, term) for own, term in pairs if own not in renaming)
+                body = closed((*renamed(rule.body, renaming), *same))
+                claimed |= rows.where(body) & self.log.takes(rule.action, rows.steps)
+        return claimed

@@ -76,7 +76,7 @@ def _estimate(replay: Replay, rules: int) -> tuple[Probabilities, dict[int, tupl
             chances = twice
             break
         # Varadhan and Roland's extrapolation, kept inside the simplex.
-        reach = min(max(math.sqrt(step @ step / max(bend @ bend, 1e-300)), 1), 50)
+        reach = min(max(math.sqrt(step @ step / (bend @ bend + 1e-300)), 1), 50)
         leap = np.maximum(chances + 2 * reach * step + reach**2 * bend, twice / 10)
         chances = improve(shares(leap, twice))
     drawn = replay.expected(chances)

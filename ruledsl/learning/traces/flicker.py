@@ -79,7 +79,9 @@ class Flicker:
         for part in self._stretches(trace, models):
             own, before, after = self._names[part.literals], part.before, part.after
             true += np.bincount(own, before[1:-1].sum(axis=0) * self._yes_no[part.literals], size)
-            odd = ((before != after) & (np.where(after, *part.chances[::-1]) < _LIKELY))[1:-1]
+            odd = (
+                (before != after) & (np.where(after, part.chances[1], part.chances[0]) < _LIKELY)
+            )[1:-1]
             odd &= self._yes_no[part.literals]
             undone = before[:-2] == after[2:]
             for value in (0, 1):
@@ -172,7 +174,7 @@ def _expected(trace: Trace, models: Sequence[Model]) -> tuple[Ids, Ids, Ids, Flo
 
 
 def _likeliest(part: _Stretch, drifts: Floats, errors: Floats) -> Mask:
-    """Viterbi's algorithm for every atom at once: its truth before each step, and after the last."""
+    """Viterbi's algorithm for all atoms at once: the truth before each step and after the last."""
     leaving = np.maximum(part.chances[::-1], drifts[:, None]).clip(max=0.99999)
     leave, stay = np.log(leaving), np.log1p(-leaving)
 
@@ -202,7 +204,7 @@ def without_strays(trace: Trace, models: Sequence[Model]) -> Trace:
         examples, effect = model.examples, model.examples.effect
         stray[examples.rows.steps[(model.predicted > 1 - _STRAY) & ~examples.did]] = True
         for active in model.active[1:]:
-            if (changes := active & examples.happened).bit_count() < 3:
+            if (changes := active & examples.happened).bit_count() < max(3, len(trace) / 250):
                 stray[examples.rows.steps[from_integer(changes, examples.size)]] = True
         rows = examples.atoms.find([effect.steps, *effect.columns])
         unexplained = np.append(model.predicted, 0)[rows] < _STRAY / 2

@@ -104,14 +104,17 @@ def _grounded(rule: Rule, trials: Rows) -> Rule | None:
     blanks = (b for f in rule.body if isinstance(f, Holds) and f.sign for b in f.pattern.blanks)
     facts = trials.log.facts
     objects = [b for b in blanks if b.place < facts[b.pattern.name].arity]
-    names: dict[Term, Term] = {}
-    for term in (*arguments, *objects, *rule.head.given):
-        codes = np.unique(trials.value(term))
-        if len(codes) != 1 or (trials.log.trace.unnamed and not isinstance(term, Named)):
-            return None
-        names[term] = Named(int(codes[0]))
-    body = (*(Same(term, names[term]) for term in (*arguments, *objects)), *rule.body)
-    return Rule(rule.action, body, rule.head) if all(t in names for t in rule.head.given) else None
+    terms: list[Term] = [*arguments, *objects]
+    values = [np.unique(trials.value(term)) for term in terms]
+    spelt = all(isinstance(term, Named) or term in terms for term in rule.head.given)
+    if (
+        not spelt
+        or any(len(codes) != 1 for codes in values)
+        or (terms and trials.log.trace.unnamed)
+    ):
+        return None
+    names = (Same(term, Named(int(codes[0]))) for term, codes in zip(terms, values, strict=True))
+    return Rule(rule.action, (*names, *rule.body), rule.head)
 
 
 class _Chain:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 from attrs import frozen
 
-from ruledsl.learning.traces.findings import Clause
+from ruledsl.learning.traces.findings import Clause, Outcome, unspoken
 from ruledsl.learning.traces.log import Log
 from ruledsl.learning.traces.outcomes import Mixture, mixture
 from ruledsl.learning.traces.terms import Body, Each, Holds, Rule, closed
@@ -21,13 +22,15 @@ class Lane:
     """One effect in each of some rows."""
 
     head: Holds
+    bodies: dict[Rule, Body]
+    """The rules for it, with their conditions as they read here."""
     could: Mask
     """Where it has a chance: it is unmet, some rule gives it, and no certain rule decides it."""
     did: Mask
     states: Ids
     """Rows in one state have the same rules, with as many chances."""
-    rules: list[dict[Rule, Body]]
-    """By state: the rules that have a say, with their conditions as they read here."""
+    rules: list[list[Rule]]
+    """By state: the rules that have a say."""
     live: Mask
     """By state: whether it would have a chance if it were unmet."""
     repeated: Mask
@@ -48,7 +51,7 @@ def cells(lanes: Sequence[Lane]) -> Iterator[Cell]:
     first, labels = group([lane.states for lane in lanes])
     found: dict[tuple[Rule, ...], tuple[Body, list[int]]] = {}
     for label, row in enumerate(first.tolist()):
-        bodies = [entry for lane in lanes for entry in lane.rules[lane.states[row]].items()]
+        bodies = [(r, lane.bodies[r]) for lane in lanes for r in lane.rules[lane.states[row]]]
         sources = {frozenset(f for f in body if isinstance(f, Each)) for _, body in bodies}
         if len(sources) == 1:
             body = closed(feature for _, own in bodies for feature in own)
@@ -68,7 +71,7 @@ def joint(log: Log, action: str | None, lanes: Sequence[Lane], cell: Cell) -> li
 
     def clause(found: Mixture, among: Mask, state: Sequence[Holds]) -> Clause:
         heads = [lane.head for lane in lanes]
-        outcomes = _outcomes(log, heads, found, could[among].any(axis=0))
+        outcomes = _outcomes(log, heads, found, np.asarray(could[among].any(axis=0)))
         return Clause(action, closed((*cell.body, *state)), outcomes)
 
     shared = mixture(could, did)
@@ -93,14 +96,13 @@ def _state(lanes: Sequence[Lane], row: int) -> list[Holds]:
 
 def _outcomes(
     log: Log, heads: Sequence[Holds], found: Mixture, possible: Mask
-) -> tuple[tuple[float, tuple[Holds, ...]], ...]:
+) -> tuple[Outcome, ...]:
     """An effect that never came is named at probability 0, to override the rule that gives it."""
     outcomes = [
-        (min(chance, 0.9999), tuple(heads[place] for place in np.flatnonzero(effects)))
+        (min(chance, 0.9999), tuple(compress(heads, effects)))
         for chance, effects in zip(found.probabilities.tolist(), found.effects, strict=True)
         if effects.any()
     ]
-    made = {log.variable(head) for _, own in outcomes for head in own}
-    absent = (heads[place] for place in np.flatnonzero(possible))
-    stopped = {log.variable(head): head for head in absent if log.variable(head) not in made}
-    return (*outcomes, (0.0, tuple(stopped.values()))) if stopped else tuple(outcomes)
+    absent = compress(heads, possible)
+    stopped = unspoken(log, absent, outcomes)
+    return (*outcomes, (0.0, stopped)) if stopped else tuple(outcomes)

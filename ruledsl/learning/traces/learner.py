@@ -83,6 +83,7 @@ class _Study:
     def strengthen(self) -> None:
         """A wider search, for the effects that the quick one did not settle."""
         self.shop.known = _certain(filter(_is_settled, self.models))
+        self.shop.holding = [r for r in _certain(self.models) if r.action and not r.body]
         for done, quick in enumerate(self.models):
             self.progress("Strengthening rules", done, len(self.models))
             if not _is_settled(quick):

@@ -181,6 +181,14 @@ class Log:
     def fluents(self) -> frozenset[str]:
         return frozenset(effect.name for effect in self.effects)
 
+    @cached_property
+    def with_past(self) -> frozenset[str]:
+        """The names that are not always as they were a step ago."""
+        now, last = self.frames[0], self.frames[min(self.history, 1)]
+        return frozenset(
+            n for n, f in self.facts.items() if (f.versions[now] != f.versions[last]).any()
+        )
+
     def variable(self, head: Holds) -> Pattern:
         """What an effect sets, whatever to."""
         pattern = head.pattern

@@ -37,7 +37,7 @@ class Namer:
         """The patterns that some true atom fits, with and without blanks."""
         log = self.rows.log
         for lag, facts in product(range(log.history + 1), log.facts.values()):
-            if not lag or facts.name in log.fluents:
+            if not lag or facts.name in log.with_past:
                 places, columns = facts.at(self.rows.frames(lag))
                 nameable = _nameable(log, facts, self.name_objects, numbers=False)
                 for terms in self._spellings(places, columns, nameable, [None]):
@@ -96,4 +96,4 @@ def _nameable(log: Log, facts: Facts, objects: bool, numbers: bool) -> list[Mask
 def distinct_situations(rows: Rows, among: Ids, terms: Sequence[Term]) -> Ids:
     """Of those rows, one for each frame and choice of objects."""
     columns = [rows.frames(0), *map(rows.value, terms)]
-    return among[np.sort(group([column[among] for column in columns])[0])]
+    return among.take(np.sort(group([column[among] for column in columns])[0]))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruledsl.learning.traces.bits import some
+from ruledsl.learning.traces.bits import Floats, some
 from ruledsl.learning.traces.log import Effect, Log
 from ruledsl.learning.traces.patterns import MOST_VALUES
 from ruledsl.learning.traces.rows import Rows
@@ -17,7 +17,7 @@ _MOST_ROWS = 200_000
 
 
 class Population:
-    """`background` is the effect's rule with no action, and no conditions but its objects' types."""
+    """`background` is the effect's rule with no action, and no conditions but types."""
 
     def __init__(self, log: Log, effect: Effect) -> None:
         self.log, self.effect = log, effect
@@ -47,7 +47,7 @@ class Population:
         ]
         return min(fitting, key=lambda facts: facts.rows.size).name if fitting else None
 
-    def sizes(self) -> np.typing.NDArray[np.float64]:
+    def sizes(self) -> Floats:
         """About how many atoms could change in each step."""
         log = self.log
         rows = Rows(log, np.arange(log.size))
@@ -60,7 +60,7 @@ class Population:
                 sizes *= log.objects.index((0,)).ranges([log.episodes])[1]
             else:
                 sizes *= rows.count(Count(Pattern(name, (None,))))
-        return np.maximum(sizes - present, 0)
+        return np.asarray(np.maximum(sizes - present, 0))
 
     def columns(self) -> Sequence[Ids]:
         """The step and arguments of each such atom, in as many steps as there is room for."""

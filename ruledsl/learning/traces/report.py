@@ -9,7 +9,7 @@ from itertools import groupby
 from attrs import evolve, frozen
 
 from ruledsl.data.trace import Trace
-from ruledsl.learning.traces.findings import Clause, frees_of
+from ruledsl.learning.traces.findings import Clause, frees_of, unspoken
 from ruledsl.learning.traces.fitting import fit_identified
 from ruledsl.learning.traces.items import Item
 from ruledsl.learning.traces.log import Log
@@ -115,8 +115,7 @@ def _refitted(
     """With its counts. What never happened is still named, since that may stop another rule."""
     own = zip(probabilities, counts, clause.outcomes, strict=False)
     drawn = sorted(((p, count, heads) for p, count, (_, heads) in own if p), key=lambda o: -o[0])
-    made = {log.variable(head) for *_, heads in drawn for head in heads}
-    stopped = tuple(head for head in clause.heads if log.variable(head) not in made)
+    stopped = unspoken(log, clause.heads, ((p, heads) for p, _, heads in drawn))
     drawn += [(0.0, 0.0, stopped)] if stopped else []
     comment = f"{', '.join(f'{count:.0f}' for _, count, _ in drawn)} of {sum(counts):.0f}"
     return evolve(clause, outcomes=tuple((p, heads) for p, _, heads in drawn)), comment
@@ -141,10 +140,12 @@ def _statements(
     if objects := tuple(dict.fromkeys([*sorted(unlisted, key=str), *_lettered(written)])):
         yield from ("", tree.ObjectDeclaration(objects))
     yield from _declared(log.arities, rules)
-    by_action = (list(own) for _, own in groupby(rules, lambda r: r.action and r.action.name))
-    for paragraph in (writer.definitions, hidden, *by_action):
+    paragraphs: list[Sequence[Statement]] = [writer.definitions, hidden]
+    paragraphs += [list(own) for _, own in groupby(rules, lambda r: r.action and r.action.name)]
+    for paragraph in paragraphs:
         if paragraph:
-            yield from ("", *paragraph)
+            yield ""
+            yield from paragraph
 
 
 def _declared(arities: Mapping[str, int], rules: Sequence[ActionRule]) -> Iterator[Statement | str]:

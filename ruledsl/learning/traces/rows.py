@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from ruledsl.learning.traces.terms import (
 from ruledsl.match.index import Ids, Index, Mask, spread
 from ruledsl.syntax.tree import ORDERINGS
 
-_TESTS = {**ORDERINGS, "=": np.equal, "!=": np.not_equal}
+_TESTS: dict[str, Callable[[Any, Any], Any]] = {**ORDERINGS, "=": np.equal, "!=": np.not_equal}
 
 
 class Rows:
@@ -152,7 +152,7 @@ class Rows:
         return could, could & self.where([Holds(Pattern(name, terms, NEXT), head.sign)])
 
     def instances(self, rule: Rule) -> Ids:
-        """The chances that a rule has of changing each row's atom, whose arguments are the roots."""
+        """The rule's chances of changing each row's atom, whose arguments are the roots."""
         rows = np.flatnonzero(self.log.takes(rule.action, self.steps))
         own = self if rule.action is None else self.take(rows)
         chances = np.zeros(self.size, np.int32)

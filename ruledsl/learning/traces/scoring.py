@@ -106,7 +106,7 @@ def score(program: Program, trace: Trace) -> TraceScore:
         raise RuleError(Diagnostic("trace", message, Span.at(trace.path), hint))
     replay = Replay(program, identified(program, trace))
     logs, forecast = replay.log_likelihood(), replay.forecast()
-    forecast = Forecast(*(column[~forecast.hidden] for column in forecast))
+    forecast = Forecast._make(column[~forecast.hidden] for column in forecast)
     possible = np.isfinite(logs)
     worst = [
         Miss(

@@ -79,6 +79,8 @@ class Workshop:
         self.actions: list[str | None] = list(log.arities)
         self.known: dict[Rule, None] = {}
         """Rules found so far. An action's other effects are likely to share their conditions."""
+        self.holding: list[Rule] = []
+        """Certain rules with no conditions. What they set cannot be undone in the same step."""
         self._scopes: dict[str | None, Scope] = {}
         self._menus: dict[tuple[Scope, bool], Menu] = {}
         self._counters: dict[Scope, Counter] = {}
@@ -202,7 +204,7 @@ def _widest(named: dict[Pattern, Mask]) -> list[Pattern]:
     covered: Mask = np.zeros(1, np.bool_)
 
     def merit(pattern: Pattern) -> tuple[int, int]:
-        return np.count_nonzero(named[pattern] & ~covered), np.count_nonzero(named[pattern])
+        return int((named[pattern] & ~covered).sum()), int(named[pattern].sum())
 
     while left:
         best = max(left, key=merit)
