@@ -24,7 +24,7 @@ from ruledsl.files.header import (
     no_rows,
     without_blank_rows,
 )
-from ruledsl.files.opening import decoded, fault, is_text, not_utf8, opened
+from ruledsl.files.opening import JSON_START, decoded, fault, is_text, not_utf8, opened
 from ruledsl.files.sheet import Cells, Sheet
 
 SEPARATORS = "\t;,|"
@@ -68,6 +68,9 @@ def read_layout(path: str) -> Layout:
         sample = file.read(SAMPLE_BYTES) + b"".join(file.readline(1 << 26) for _ in range(8))
     lines = sample.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
     _check_text(sample, path, 1)
+    if JSON_START.match(sample):
+        hint = "a table is CSV, TSV, Parquet or xlsx; JSON Lines hold a trace, for action rules"
+        raise fault("not-a-table", "this is JSON, not a table", path, hint=hint)
     stated = _SEPARATOR_LINE.fullmatch(lines[0]) if lines else None
     data = b"".join([b"\n", *lines[1:]] if stated else lines)
     separators = stated[1].decode() if stated else SEPARATORS
@@ -162,7 +165,9 @@ def _by_python(data: bytes, layout: Layout, line: int) -> list[Cells]:
         if len(record.cells) < width - _unnamed_at_end(layout) or not is_blank(
             record.cells[width:]
         ):
-            message = f"ragged row: it has {len(record.cells)} cells, and the header has {width}"
+            message = (
+                f"ragged row: the header has {width} cells, and this row has {len(record.cells)}"
+            )
             hint = f"give every row {width} cells; quote a cell that holds {layout.separator!r}"
             raise fault("ragged-row", message, path, record.line, hint)
         rows.append(record.cells)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -39,7 +39,7 @@ def read_frame(frame: Any) -> Sheet:
         return Sheet(tuple(c.name for c in frame.columns), tuple(cells), frame.path)
     if isinstance(frame, Mapping) or (hasattr(frame, "iloc") and hasattr(frame, "columns")):
         return _sheet(list(frame.items()), FRAME)
-    if hasattr(frame, "__arrow_c_stream__"):
+    if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):  # as a series has
         table = pa.RecordBatchReader.from_stream(frame).read_all()
         return _sheet(list(zip(table.column_names, table.columns, strict=True)), FRAME)
     if isinstance(frame, Sequence) and all(isinstance(row, Mapping) for row in frame):
@@ -113,6 +113,10 @@ def _sheet(columns: Sequence[tuple[Any, Any]], path: str) -> Sheet:
     header = Header.of([str(name) for name, _ in columns], path, 1)
     if not any(header.names):
         raise fault("no-rows", "the table has no named columns", path)
+    for name, column in columns:
+        if isinstance(column, str | bytes | Mapping) or not isinstance(column, Iterable):
+            hint = "give each column a list of cells, or each row a dict in a list: [{...}]"
+            raise fault("not-a-table", f"column {name} is not a list of cells", path, hint=hint)
     cells = [_cells(column) for _, column in columns]
     if len({len(column.codes) for column in cells}) > 1:
         hint = "give every column one cell a row, with None where it is unknown"

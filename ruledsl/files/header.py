@@ -67,7 +67,8 @@ def header_index(rows: Sequence[Row]) -> int | None:
     full = next(index for index in filled if _count(rows[index]) >= width)
     for index in filled:
         row = rows[index]
-        apart = 2 * _count(row) <= width and any(map(is_blank, rows[index:full]))
+        prose = len(row) < width and any(" " in cell.strip() for cell in row)
+        apart = (prose or 2 * _count(row) <= width) and any(map(is_blank, rows[index:full]))
         if index == full or not (apart or _is_title(row, width)):
             return index
     return full
@@ -80,7 +81,7 @@ def _count(row: Row) -> int:
 def _is_title(row: Row, width: int) -> bool:
     # Over two columns, `name,` is more likely a header that lacks a name.
     lone = _count(row) == 1 and (width > 2 or len(row) == 1 or " " in row[0].strip())
-    return lone or 2 * len(row) < width
+    return lone or 2 * len(row) < width or (row[0].startswith("# ") and len(row) != width)
 
 
 def checked_header(rows: Sequence[Row], path: str, line: int) -> Header:

@@ -38,6 +38,9 @@ def plain_numbers(texts: list[str], separator: str, decimal_commas: bool) -> lis
     joined = "".join(texts)
     if not joined.isascii():
         texts = [t.translate(_FROM_TYPESET) if _TYPESET.fullmatch(t) else t for t in texts]
+    if "+" in joined and any(t.startswith("-") and _NUMERAL.fullmatch(t) for t in texts):
+        # Only beside negative numbers is a plus surely a sign, and not a telephone's.
+        texts = [t.removeprefix("+") if _NUMERAL.fullmatch(t[1:]) else t for t in texts]
     if "," not in joined and not (decimal_commas and "." in joined):
         return texts
     marked = {

@@ -21,7 +21,7 @@ _MAGIC: dict[bytes, Kind] = {
     b"\xd0\xcf\x11\xe0": "workbook",
 }
 
-
+JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["\'}]')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 

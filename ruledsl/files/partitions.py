@@ -46,10 +46,8 @@ def read_dataset(
     if isinstance(source, Table) and not workers:
         return Dataset.of(read_table(source, keep_unknown=keep_unknown))
     tables = open_sheets(source, workers).keep(Sheet.table, keep_unknown)
-    if isinstance(tables, InMemory):
-        return Dataset.of(tables.parts[0])
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else FRAME
-    dataset = shared(tables, path)
+    dataset = Dataset.of(tables.parts[0]) if isinstance(tables, InMemory) else shared(tables, path)
     if not dataset.rows:
         raise no_rows(path)
     return dataset

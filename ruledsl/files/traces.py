@@ -11,13 +11,12 @@ import numpy as np
 
 from ruledsl.data.trace import Trace
 from ruledsl.data.trace_builder import EXAMPLE, TraceBuilder
-from ruledsl.files.opening import decoded, fault, is_text, not_utf8, opened
+from ruledsl.files.opening import JSON_START, decoded, fault, is_text, not_utf8, opened
 from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span, nearest
 
 STEPS = "<steps>"
 """The path of a trace that no file holds."""
 
-_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["\'}]')
 _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.gz)?$", re.IGNORECASE)
 _LIKE_THIS = f"each line is one step, like {EXAMPLE}"
 
@@ -26,8 +25,8 @@ def is_trace(source: Any, action: str | None = None) -> bool:
     """Whether a source of data is a log of steps. A table is one if `action` names a column."""
     if action is not None or isinstance(source, Trace | Iterator):
         return True
-    if isinstance(source, list | tuple):
-        first = source[0] if source else None
+    if isinstance(source, Iterable) and not isinstance(source, str | os.PathLike):
+        first = next(iter(source), None)
         listed = isinstance(first, Mapping) and isinstance(first.get("state"), list | tuple | set)
         return listed or (
             isinstance(first, Mapping) and {"state", "action", "next"} <= first.keys()
@@ -35,7 +34,7 @@ def is_trace(source: Any, action: str | None = None) -> bool:
     if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):
         return isinstance(source, str | os.PathLike) and bool(_JSON_NAME.search(os.fspath(source)))
     with opened(os.fspath(source)) as file:
-        return bool(_JSON_START.match(file.read(4096)) or _JSON_NAME.search(os.fspath(source)))
+        return bool(JSON_START.match(file.read(4096)) or _JSON_NAME.search(os.fspath(source)))
 
 
 def read_trace(

@@ -16,6 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ruledsl
 from ruledsl.data.cells import as_yes_no, read_column
 from ruledsl.data.table import Column
 from ruledsl.files.tables import locate, read_sheet, read_table
@@ -60,6 +61,8 @@ SAVED_AS = {
     "title": "People\n" + CLEAN,
     "padded title": "People,,,\n,,,\n" + CLEAN,
     "title with a comma": "People, by height\nExported today\n\n" + CLEAN,
+    "title with two commas": "People, by height, in May\n\n" + CLEAN,
+    "remarks": "# exported today, by ann\n# in metres\n" + CLEAN,
     "title over semicolons": "People, by height\n" + SEMICOLONS,
     "empty rows": "\n" + CLEAN.replace("\nbob", "\n\n,,,\nbob") + "\n  \n",
     "short empty rows": CLEAN.replace("\nbob", "\n \n,\nbob"),
@@ -161,6 +164,7 @@ LONG = "a,b\n" + "SECRET,y\n" * 20_000
     [
         ("", "no-rows", 1),
         ("Title\n\na,b\n\n", "no-rows", 3),
+        ('{"state": ["SECRET(a, b)"], "action": "go"}\n', "not-a-table", 1),
         ("a,b,a\nSECRET,2,3\n", "duplicate-header", 1),
         (",a\n0,SECRET\n1,y\n", "missing-header", 1),
         ("a,\nSECRET,y\n", "missing-header", 1),
@@ -192,6 +196,26 @@ def test_faults_name_the_cause_and_line_but_no_cell(saved, content, code, line):
     assert (diagnostic.code, diagnostic.span.line) == (code, line)
     assert diagnostic.hint
     assert "SECRET" not in str(diagnostic)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [{"a": "39", "b": "no"}, {"a": 39}, {"a": {0: 39}}, pd.Series([1.5]), pl.Series([1.5])],
+    ids=["texts", "a number", "dicts", "pandas series", "polars series"],
+)
+def test_a_row_or_a_column_alone_is_not_a_table(source):
+    with pytest.raises(RuleError, match="not-a-table"):
+        read_table(source)
+
+
+def test_an_empty_frame_has_nothing_to_learn_from():
+    with pytest.raises(RuleError, match="no-rows"):
+        ruledsl.learn(pd.DataFrame({"a": [], "b": []}))
+
+
+def test_a_plus_is_a_sign_beside_negative_numbers_only(saved):
+    change, phone = read_table(saved("change,phone\n+2,+4420\n-1.5,+331\n")).columns
+    assert (change.values, phone.values) == ((-1.5, 2), ("+331", "+4420"))
 
 
 def test_a_missing_file_gets_a_suggestion(saved):

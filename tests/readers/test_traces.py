@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ruledsl
 from ruledsl.files.traces import is_trace, read_trace
 from ruledsl.syntax.diagnostics import RuleError
 
@@ -57,6 +58,12 @@ def test_a_state_that_its_maker_changes_in_place_is_read_as_it_was():
             yield {"state": state, "action": "go", "next": state}
 
     assert [step[0] for step in steps(read_trace(log()))] == ["P", "P & Q"]
+
+
+def test_a_simulation_is_a_trace():
+    simulation = ruledsl.parse("-flip-> On").simulate(steps=1)
+    assert is_trace(simulation)
+    assert steps(read_trace(simulation)) == [("", "flip", "On")]
 
 
 def test_episodes_and_objects():
