@@ -1,19 +1,20 @@
 """Loading, saving and leaving."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 import click
 from attrs import evolve
 
 from ruledsl.files.atomic import write_text
-from ruledsl.files.rules import STANDARD_INPUT, read_text
+from ruledsl.files.rules import STANDARD_INPUT, read_text, with_line_ends_of
 from ruledsl.program.model import Program
 from ruledsl.repl.draft import Draft, entries_of
 from ruledsl.repl.session import Session, counted, refusal
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.parser import parse
-from ruledsl.syntax.tree import Fact
+from ruledsl.syntax.tree import Fact, Statement
 
 EDITED = "<edited>"
 
@@ -57,8 +58,23 @@ def reload(session: Session) -> None:
         draft = draft.adding(typed)
     if not texts and not draft.included and not draft.program.tables:
         raise refusal("no file is loaded", "load one with :load FILE")
+    _note_lost_changes(session)
     _adopt(session, draft, texts)
     session.note(f"Reloaded{''.join(f' {path}' for path in texts)}: {census(draft.program)}.")
+
+
+def _note_lost_changes(session: Session) -> None:
+    """`:fit` and `:retract` change a file's rules in the session only."""
+    for path in session.draft.files:
+        saved = parse(session.on_disk[os.path.realpath(path)]).statements
+        if _rules(saved) - _rules(session.draft.statements):
+            session.note(
+                f"Unsaved changes to the rules of {path} are gone; :undo brings them back."
+            )
+
+
+def _rules(statements: Iterable[Statement]) -> set[Statement]:
+    return {statement for statement in statements if not isinstance(statement, Fact)}
 
 
 def edit(session: Session, path: str) -> None:
@@ -112,7 +128,7 @@ def save(session: Session, path: str, force: bool) -> None:
         if not answer:
             return session.note("Nothing was saved.")
     state = session.state.edited(draft)
-    write_text(path, text)
+    write_text(path, with_line_ends_of(path, text))
     session.on_disk[os.path.realpath(path)] = text
     session.state, session.saves = state, session.saves + 1
     return session.note(f"Saved {path}: {census(draft.program)}.")
@@ -120,13 +136,12 @@ def save(session: Session, path: str, force: bool) -> None:
 
 def _risk(session: Session, path: str) -> str:
     """What writing the file would destroy."""
-    known = session.on_disk.get(os.path.realpath(path))
     if not os.path.isfile(path):
         return ""
-    if known is None:
-        return f"{path} exists, and was not loaded here"
+    if not _loaded(session, path):
+        return f"{path} exists, and is not loaded here"
     with suppress(RuleError):
-        if read_text(path) == known:
+        if read_text(path) == session.on_disk[os.path.realpath(path)]:
             return ""
     return f"{path} has changed on disk"
 
@@ -134,10 +149,7 @@ def _risk(session: Session, path: str) -> str:
 def quit_(session: Session) -> None:
     """Leave. Ctrl-D does the same."""
     saved = parse(session.saved_text()).statements
-    rules = [
-        {s for s in side if not isinstance(s, Fact)} for side in (saved, session.draft.statements)
-    ]
-    unsaved = bool(session.draft.statements) and rules[0] != rules[1]
+    unsaved = bool(session.draft.statements) and _rules(saved) != _rules(session.draft.statements)
     question = "There are unsaved rules. Leave anyway?"
     session.over = not unsaved or session.console.confirm(question) is not False
 

@@ -10,11 +10,12 @@ from ruledsl.api import learning
 from ruledsl.api.knowledge import parse
 from ruledsl.commands.output import progress
 from ruledsl.display.parts import Grid, Styled, number
+from ruledsl.program.model import Program
 from ruledsl.repl.draft import Entry, entries_of
 from ruledsl.repl.filing import path_in
 from ruledsl.repl.session import Session, counted, refusal
 from ruledsl.syntax.diagnostics import NOWHERE
-from ruledsl.syntax.tree import ActionRule, BeliefRule, Definition, Item, Statement
+from ruledsl.syntax.tree import ActionRule, BeliefRule, Definition, Item, Statement, VarDeclaration
 
 LEARNED = "<learned>"
 
@@ -30,8 +31,9 @@ def learn(session: Session, path: str, replace: bool, **settings: Any) -> None:
     rules that are here, so what it finds is only shown, unless you give --replace.
     """
     draft, limits = session.draft, session.draft.program.limits
+    data = _as_read_by(draft.program, _data(session, path), settings["action"])
     with progress() as report:
-        kb = learning.learn(_data(session, path), **settings, limits=limits, progress=report)
+        kb = learning.learn(data, **settings, limits=limits, progress=report)
     session.console.show(kb)
     rules = [s for s in kb.statements if isinstance(s, BeliefRule | ActionRule)]
     if not rules:
@@ -45,9 +47,33 @@ def learn(session: Session, path: str, replace: bool, **settings: Any) -> None:
     if replace:
         own = (*kinds, Item, Definition)
         draft = draft.without(lambda s: isinstance(s, kinds) or _relearned(s, own))
-    draft = draft.superseding(entries_of(kb.to_text(), LEARNED), LEARNED)
+    entries = entries_of(kb.to_text(), LEARNED)
+    fresh = [entry for entry in entries if not _declared(draft.program, entry.statement)]
+    draft = draft.superseding(fresh, LEARNED)
     session.state = session.state.edited(draft)
     session.note(f"Added {counted(len(rules), 'rule')}.")
+
+
+def _as_read_by(program: Program, data: object, action: str | None) -> object:
+    """A table's `yes` and `1` become true where the rules have a yes/no variable of that name."""
+    from ruledsl.data.cells import as_yes_no
+    from ruledsl.files.tables import read_table
+    from ruledsl.files.traces import is_trace
+
+    names = {name for name, known in program.signatures.items() if known.yes_no}
+    if not names or is_trace(data, action):
+        return data
+    table = read_table(data)
+    columns = ((as_yes_no(c) if c.name in names else None) or c for c in table.columns)
+    return evolve(table, columns=tuple(columns))
+
+
+def _declared(program: Program, line: Statement | None) -> bool:
+    """Whether this is a `var` line that lists only some of the values known already."""
+    if not isinstance(line, VarDeclaration):
+        return False
+    known = program.signatures.get(line.atom.name)
+    return known is not None and known.closed and known.value_set > set(line.values)
 
 
 def _relearned(statement: Statement, kinds: tuple[type, ...]) -> bool:

@@ -75,6 +75,13 @@ def test_learning_from_a_table_twice_doubles_nothing(enter):
     assert "Class = republican [0.9" in enter("physician-fee-freeze = y")
 
 
+def test_learned_rules_use_the_variables_that_are_there(enter, write):
+    table = write("rows.csv", "Smoker,Risk\n" + "yes,high\nno,low\n" * 20)
+    enter("var Risk: low | middle | high", "Smoker -0.6-> Cough")
+    assert "Added" in enter(f":learn {table} --target Risk")
+    assert "Risk = high [0.9" in enter("Smoker")
+
+
 def test_fit_keeps_comments_and_places(enter, write):
     path = write("flu.rules", "# flu\nFever -0.5-> Flu  # a guess\nCough -0.5-> Cold\n")
     write("cases.csv", "Fever,Flu\n" + "yes,yes\n" * 3 + "yes,no\n")

@@ -93,13 +93,29 @@ def test_save_keeps_comments(enter, birds):
 def test_save_asks_before_it_destroys(enter, birds, write):
     other = write("other.rules", "Precious\n")
     enter(f":load {birds}")
-    assert "was not loaded here" in enter(f":save {other}")
+    assert "is not loaded here" in enter(f":save {other}")
     assert enter(f":save {other}", "n") == "Nothing was saved."
     birds.write_text("Changed\n")
     assert "changed on disk" in enter(":save")
     assert (other.read_text(), birds.read_text()) == ("Precious\n", "Changed\n")
     enter(":save --force", f":save {other}", "y")
     assert "# Birds fly." in other.read_text() == birds.read_text()
+
+
+def test_save_asks_about_a_file_that_is_no_longer_loaded(enter, birds):
+    assert "is not loaded here" in enter(f":load {birds}", ":clear", "Other", f":save {birds}")
+    assert "# Birds fly." in birds.read_text()
+
+
+def test_save_keeps_line_ends(enter, birds):
+    birds.write_bytes(b"A -0.5-> B\r\n")
+    enter(f":load {birds}", "A", ":save")
+    assert birds.read_bytes() == b"A -0.5-> B\r\nA\r\n"
+
+
+def test_reload_says_when_it_drops_changes(enter, birds):
+    assert "gone" not in enter(f":load {birds}", "A -> B", ":reload")
+    assert ":undo brings them back" in enter(":retract 1", ":reload")
 
 
 def test_leaving_asks_about_unsaved_rules_only(enter, birds):
