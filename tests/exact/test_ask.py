@@ -192,3 +192,10 @@ def test_a_dialogue_that_ends_early_says_that_the_decision_is_open(run, typed):
     done = run("ask", BURGLARY, "Alarm", input=typed)
     assert done.exit_code == 0
     assert "It is still open" in done.stdout
+
+
+def test_what_a_certain_rule_has_settled_is_not_asked():
+    text = "Temp >= 38 -> Fever\nTemp < 38 -> ~Fever\nFever & Fast -0.7-> Sepsis\n-0.02-> Sepsis"
+    kb = ruledsl.parse(text)
+    assert kb.ask("Sepsis", "Temp = 37").question is None
+    assert consult(kb.ask("Sepsis", "Temp = 39"))[0] == ["Fast"]

@@ -57,6 +57,13 @@ Flies(opus): 0.01, by ML updating
         ("A -0.9-> F\nB -0.2-> F", "F", "A & B", ["[0.2, 0.9]", "conflict", "(k:1)", "(k:2)"]),
         ("A -0.9-> F\nB -> ~F", "F", "A & B", ["F: 0,", "certain rules win", "B -> ~F"]),
         ("A -> F\nB -> ~F", "F", "A & B", ["certain rules contradict each other on F"]),
+        (
+            "var C: a | b | c\n-0.2-> C = a\nforall v. Pick = v & C != v -0.9-> F",
+            "F",
+            "Pick = z",
+            ["C != z: 1", "not one of its values"],
+        ),
+        ("A -go-> B", "B", (), ["only action rules change it: name an action with --do"]),
         ("A -0.9-> F\nB -0.6-> F", "F", "A & B", ["outweighed: B -0.6-> F"]),
         ("A & B -0.9-> F", "F", ["0.4: A", "0.5: B"], ["too doubtful together"]),
         ("-0.3-> A\nA -0.9-> B\nB -0.9-> A", "A", (), ["its own echo"]),

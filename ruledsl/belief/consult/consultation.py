@@ -27,7 +27,7 @@ from ruledsl.display.parts import Explanation, Part, Reason, Result, Styled, num
 from ruledsl.program.build import with_facts
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError
-from ruledsl.syntax.tree import BLANK, Atom, Fact, Literal
+from ruledsl.syntax.tree import BLANK, TOLERANCE, Atom, Fact, Literal
 
 
 @frozen(repr=False)
@@ -162,8 +162,16 @@ class Consultation:
         uses = Uses.of(self.program)
         given = self._lookup.is_source(self.goal.literal.atom)
         atoms = [] if given else filter(self._askable, relevance.unknown)
-        questions = [question(self.program, atom, uses) for atom in atoms]
+        narrowed = (self._still_open(question(self.program, atom, uses)) for atom in atoms)
+        questions = [one for one in narrowed if len(one.values) > 1]
         return Search(Outlook(self.program, self.goal, questions), relevance.conjunctions)
+
+    def _still_open(self, asked: Question) -> Question:
+        """The question without the answers that certain rules have ruled out."""
+        against = (Literal(asked.atom, "!=", value) for value in asked.values)
+        doubts = (1 - self._lookup.updated.lower_of(literal) for literal in against)
+        pairs = zip(asked.values, doubts, strict=True)
+        return evolve(asked, values=tuple(value for value, doubt in pairs if doubt > TOLERANCE))
 
     def _askable(self, atom: Atom) -> bool:
         wanted = (p.name == atom.name and fits(cast(Arguments, atom.args), p) for p in self.only)

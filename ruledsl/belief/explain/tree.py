@@ -144,7 +144,14 @@ class Tree:
     def _silence(self, literal: Literal) -> str:
         if any(self.lookup.concluding(literal.atom)):
             return "no rule speaks for it"
-        return f"no fact gives {self.program.show(literal.atom)}, and no rule concludes it"
+        name, effects = literal.atom.name, (e for r in self.program.action_rules for e in r.effects)
+        changed = any(effect.atom.name == name for effect in effects)
+        rules = (
+            "only action rules change it: name an action with --do"
+            if changed
+            else "no rule concludes it"
+        )
+        return f"no fact gives {self.program.show(literal.atom)}, and {rules}"
 
     def _nearest(self, literal: Literal, lower: float, depth: int) -> list[Reason]:
         """The rules that would raise a belief if they applied."""

@@ -34,18 +34,16 @@ class Offer(NamedTuple):
 
 class Account:
     def __init__(self, updated: Updated, variable: int, value: Constant, grounds: Grounds) -> None:
-        self.updated, self.net, self.variable, self.grounds = (
-            updated,
-            updated.net,
-            variable,
-            grounds,
-        )
+        self.updated, self.net = updated, updated.net
+        self.variable, self.grounds = variable, grounds
         self.working, self.values = updated.working(variable), self.net.values(variable)
         self.value = value if value in self.values else None
         self._shown: set[int] = set()
 
     def reasons(self, op: str, whole: bool) -> list[Reason]:
         """What sets the lower end of `V op value`; if `whole`, the upper end and the losers too."""
+        if self.value not in self.values:
+            return [Reason("that is not one of its values", role="quiet")]
         place, spans = self.values.index(self.value), self.working.spans
         t, f = (ends[place] for ends in spans.get("kept", spans["all"]))
         lower, upper = (ends[place] for ends in self.updated.intervals(self.variable))
