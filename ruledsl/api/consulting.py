@@ -34,7 +34,7 @@ class Consulting(Base):
         from ruledsl.belief.columns import keeps_unknown
         from ruledsl.files.tables import read_table
 
-        program = self.given(given).program
+        program = self._assuming(given).program
         return audit(program, read_table(data, keep_unknown=keeps_unknown(program)))
 
     def ask(
@@ -56,7 +56,7 @@ class Consulting(Base):
         from ruledsl.belief.consult.outlook import Goal
 
         check_method(method)
-        program = self.given(given).program
+        program = self._assuming(given).program
         literal = asking.proposition(program, goal, "<goal>")
         patterns = [asking.pattern(program, text, "--only") for text in each(only)]
         # Weighing a question needs Bayes' rule before any evidence runs against the arrows.
