@@ -33,6 +33,9 @@ def table_trace(
 ) -> Trace:
     """`lines` has each row's line, and `yes_no` the names known to be yes/no or not."""
     acted = _column(table, action, "--action")
+    if episode == action:
+        hint = "--episode names the column whose value changes where an episode ends"
+        raise _fault(f"{action} cannot hold both actions and episodes", table, 1, hint)
     episodes = _episodes(table, episode)
     last = np.append(np.diff(episodes) != 0, True)[: len(table)]
     idle = acted.codes == UNKNOWN

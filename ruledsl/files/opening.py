@@ -75,7 +75,8 @@ def _reading(path: str) -> Iterator[None]:
     except FileNotFoundError:
         folder, name = os.path.split(path)
         beside = next(os.walk(folder or "."), ("", [], []))[2]
-        hint = did_you_mean(name, beside, "check the path")
+        advice = "data is not read from standard input" if path == "-" else "check the path"
+        hint = did_you_mean(name, beside, advice)
         raise fault("unreadable", "there is no such file", path, hint=hint) from None
     except OSError as error:
         raise fault("unreadable", f"cannot read the file: {error.strerror}", path) from None

@@ -163,6 +163,7 @@ def test_an_unknown_yes_no_cell_is_not_taken_for_a_change():
     ("options", "said"),
     [
         ({}, "--action COLUMN"),
+        ({"action": "do", "episode": "do"}, "both actions and episodes"),
         ({"action": "Do"}, "did you mean do"),
         ({"action": "do"}, "log.csv:4:1.*the row has no do"),
         ({"action": "do", "episode": "run", "yes_no": {"Room": True}}, "log.csv:2:1.*neither"),
