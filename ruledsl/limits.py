@@ -11,7 +11,7 @@ class Limits:
     """Characters in one statement."""
     include_depth: int = 100
     """Files that include each other in a row."""
-    instances: int = 50_000_000
+    instances: int = 20_000_000
     """Bindings that one rule or definition may have, in mid-join too."""
     pairs: int = 10_000_000
     """Pairs of rules on one name that must be weighed to see which is more specific."""

@@ -54,7 +54,7 @@ class Believing(Base):
         With `data`, a table's path or a data frame, a decision on each queried name for each row.
         `method` is "auto", "ml" or "exact". `independent` takes a rule's conditions to be so.
         """
-        program = self.given(given).program
+        program = self._assuming(given).program
         if data is not None:
             from ruledsl.api.deciding import Job
 

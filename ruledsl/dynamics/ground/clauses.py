@@ -19,7 +19,7 @@ from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import Atom, Condition, Literal, Term, Var
 
-WEIGHT = 25
+WEIGHT = 10
 """A ground instance takes as much memory as this many of the matcher's bindings."""
 
 Head = tuple[str, Sequence[Term]]
