@@ -211,7 +211,7 @@ def test_past_the_limit_the_refusal_names_a_rule_and_samples_answer(run, write):
 @pytest.mark.parametrize("variables", ["a b c", "a b c d e"])
 def test_a_cross_product_is_refused(variables):
     rule = f"forall {variables}. -go,0.5-> R({variables.replace(' ', ', ')})\n"
-    kb = ruledsl.parse(rule + each("O({})", 100), limits=ruledsl.Limits(instances=10**7))
+    kb = ruledsl.parse(rule + each("O({})", 100), limits=ruledsl.Limits(instances=4 * 10**6))
     for job in (lambda: kb.predict("go"), lambda: list(kb.simulate(1))):
         with pytest.raises(ruledsl.LimitError, match=r"(?s)<text>:1:1.*--limit instances="):
             job()
