@@ -139,3 +139,15 @@ def test_the_likeliest_percept_is_taken_and_the_doubt_reported():
     assert [warning.message for warning in learned.warnings] == ["7 frames in doubt"]
     assert distance(learned, planted) < 0.06
     assert planted.given("Box(bin)").score(steps).impossible == 0
+
+
+@pytest.mark.parametrize("actions", [("left", "right"), ("*", "*")])
+def test_leaving_and_arriving_are_one_rule_though_every_action_leaves_alike(actions):
+    ring = " & ".join(f"Next(c{n}, c{(n + 1) % 5})" for n in range(5))
+    rules = [
+        f"forall x y. At(x) & {road} -{action},0.8-> At(y) & ~At(x)"
+        for road, action in zip(("Next(x, y)", "Next(y, x)"), actions, strict=True)
+    ]
+    planted = "\n".join([*rules[: len(set(actions))], "action left, right", f"At(c0) & {ring}"])
+    learned = recovered(planted, 1000)
+    assert {len(rule.effects) for rule in learned.program.action_rules} == {2}

@@ -73,3 +73,8 @@ def test_score_follows_lags():
     steps = log(planted, 300)
     forgetful = ruledsl.parse(planted.to_text().replace("[-2]", ""))
     assert planted.score(steps).impossible == 0 < forgetful.score(steps).impossible
+
+
+def test_a_score_is_one_row_of_numbers():
+    frame = ruledsl.parse("-a-> R").score([step([], "a", ["R"])]).to_frame()
+    assert frame.to_dict("records") == [{"steps": 1, "impossible": 0, "log_likelihood": 0}]

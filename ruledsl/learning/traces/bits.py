@@ -5,20 +5,13 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from ruledsl.learning.tables.bitsets import pack, unpack, words_for
 from ruledsl.match.index import Ids, Mask
+
+__all__ = ["Floats", "Words", "from_integer", "pack", "some", "to_integer", "unpack"]
 
 Words = NDArray[np.uint64]
 Floats = NDArray[np.float64]
-
-
-def pack(mask: Mask) -> Words:
-    packed = np.zeros(-(-len(mask) // 64) * 8, np.uint8)
-    packed[: -(-len(mask) // 8)] = np.packbits(mask, bitorder="little")
-    return packed.view(np.uint64)
-
-
-def unpack(words: Words, size: int) -> Mask:
-    return np.unpackbits(words.view(np.uint8), -1, size, "little").view(np.bool_)
 
 
 def to_integer(mask: Mask) -> int:
@@ -26,7 +19,7 @@ def to_integer(mask: Mask) -> int:
 
 
 def from_integer(bits: int, size: int) -> Mask:
-    return unpack(np.frombuffer(bits.to_bytes(-(-size // 64) * 8, "little"), np.uint64), size)
+    return unpack(np.frombuffer(bits.to_bytes(8 * words_for(size), "little"), np.uint64), size)
 
 
 def some(rows: Ids, most: int) -> Ids:

@@ -11,9 +11,9 @@ import numpy as np
 from ruledsl.learning.traces.bits import some
 from ruledsl.learning.traces.findings import Clause, Findings, Sites, frees_of
 from ruledsl.learning.traces.joining import Lane, cells, joint
-from ruledsl.learning.traces.statistics import contrast
+from ruledsl.learning.traces.statistics import dependent_states
 from ruledsl.learning.traces.terms import Free, Holds, Rule, closed
-from ruledsl.match.index import Ids, group
+from ruledsl.match.index import group
 from ruledsl.program.components import strong_components
 
 _TESTED_ROWS = 30_000
@@ -81,7 +81,7 @@ class _Site:
         pairs: set[_Pair] = set()
         for a, b in combinations(self.lanes, 2):
             if self.log.variable(a.head) != self.log.variable(b.head):
-                states = _dependent_states(codes[a], codes[b], len(a.rules), len(b.rules), needed)
+                states = dependent_states(codes[a], codes[b], needed)
             else:
                 states = _shared_states(a, b) if a.head.sign == b.head.sign else []
             pairs |= {frozenset((self._leader(a, s), self._leader(b, t))) for s, t in states}
@@ -142,14 +142,3 @@ def _shared_states(a: Lane, b: Lane) -> list[list[int]]:
     first = group([a.states, b.states])[0]
     pairs = np.array([a.states[first], b.states[first]])
     return list(pairs[:, a.live[pairs[0]] & b.live[pairs[1]]].T.tolist())
-
-
-def _dependent_states(ours: Ids, theirs: Ids, m: int, n: int, needed: float) -> list[list[int]]:
-    """A G-test in each pair of states. A row's code is twice its state, plus 1 for a change."""
-    codes = (ours * 2 * n + theirs)[(ours >= 0) & (theirs >= 0)]
-    table = np.bincount(codes, minlength=4 * m * n).reshape(m, 2, n, 2).swapaxes(1, 2)
-    hits, size = table[..., 1].sum(axis=2), table.sum(axis=(2, 3))
-    within = table[:, :, 1].sum(axis=2)
-    part = np.array([table[:, :, 1, 1], within, within * hits / np.maximum(size, 1)])
-    gains = contrast(part, np.array([hits, size, hits], np.float64))
-    return list(np.argwhere(gains > needed + math.log(np.count_nonzero(size) or 1)).tolist())

@@ -76,6 +76,8 @@ class Examples:
         named = [_atoms(view).take(view.could) for view in self.views]
         listed = thorough and not population.countless
         others = population.columns() if listed else [np.empty(0, np.int32)] * len(_columns(effect))
+        self.favoured: list[Rule] = []
+        """Rules that the timing of other effects speaks for."""
         self._held = False
         self.atoms = self._unheld(concatenate([Relation(tuple(others)), *named]).distinct())
         self.size = self.atoms.size
@@ -235,8 +237,8 @@ class Examples:
     def _cost(self, rule: Rule, inherited: list[frozenset[Feature]], used: set[object]) -> float:
         """The gain that makes the rule significant, given how many could be written."""
         view = self.view(rule)
-        if view is None:
-            return 0
+        if view is None or rule in self.favoured:
+            return -self._entry * (rule in self.favoured)
         paid = max((*inherited, *self._borrowed(view, rule)), key=len, default=frozenset())
         cost, tests, fresh = 0.0, 0, False
         for feature in rule.body:
@@ -256,7 +258,8 @@ class Examples:
         return cost + self._entry - self.shop.evidence * bool(tests)
 
     def _borrowed(self, view: View, rule: Rule) -> list[frozenset[Feature]]:
-        bodies = (frozenset(body) for body in self.familiar(view))
+        favoured = (other.body for other in self.favoured if self.view(other) is view)
+        bodies = (frozenset(body) for body in (*self.familiar(view), *favoured))
         return [body for body in bodies if body <= rule.conditions]
 
     def familiar(self, view: View) -> list[Body]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.alignment import aligned
 from ruledsl.learning.traces.certain import certain_clauses
+from ruledsl.learning.traces.companions import accompanied
 from ruledsl.learning.traces.dependence import uncertain_clauses
 from ruledsl.learning.traces.examples import Examples, Model
 from ruledsl.learning.traces.findings import Clause, Findings, Sites, findings_of
@@ -90,6 +91,7 @@ class _Study:
                 self.models[done] = regrow(quick)
                 self.shop.known |= dict.fromkeys(self.models[done].rules[1:])
                 self.shop.release()
+        self.models = accompanied(self.models)
 
     def is_too_small(self) -> bool:
         """Whether no rule is significant, and there are too few changes even for base rates."""

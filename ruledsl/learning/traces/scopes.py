@@ -115,7 +115,9 @@ def reach(rows: Rows, roots: Sequence[Term], depth: int, most: int) -> list[Term
             counts = rows.count(Count(link))
             found = np.count_nonzero(counts)
             if np.count_nonzero(counts == 1) >= max(_UNIQUE * found, 1):
-                ranked.append(((link.lag, len(link.blanks), -found, len(link.supports)), link))
+                fixed = link.name not in rows.log.fluents  # on a tie, what changes is the cause
+                rank = link.lag, len(link.blanks), -found, len(link.supports), fixed
+                ranked.append((rank, link))
         for _, link in sorted(ranked, key=lambda entry: entry[0]):
             fresh = not any(_repeats(rows, blank, terms) for blank in link.blanks)
             if fresh and len(terms) + len(link.blanks) <= most and _joins(rows.log, link):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from attrs import asdict, frozen
@@ -14,6 +15,9 @@ from ruledsl.dynamics.replay import Forecast, Replay
 from ruledsl.learning.traces.alignment import identified
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BANDS = 10
 _WORST = 5
@@ -73,6 +77,14 @@ class TraceScore(Result):
                 for miss in self.worst
             ],
         }
+
+    def to_frame(self) -> pd.DataFrame:
+        """The figures, as one row."""
+        from ruledsl.display.frames import frame
+
+        mean = math.nan if self.log_likelihood is None else self.log_likelihood
+        header = "steps", "impossible", "log_likelihood"
+        return frame([Grid(header, [[self.steps, self.impossible, mean]])])
 
     def parts(self) -> Iterator[Part]:
         mean = "none" if self.log_likelihood is None else f"{number(self.log_likelihood)} nats"

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ruledsl.learning.traces.bits import Floats
+from ruledsl.match.index import Ids
 
 _TINY = 1e-12
 _UNEXPLAINED = 1e-9  # the chance of a change that no rule makes
@@ -32,6 +33,22 @@ def surprise(sums: NDArray[Any]) -> Floats:
 def contrast(part: NDArray[Any], whole: NDArray[Any]) -> Floats:
     """The gain from giving a part of the rows a rate apart from the rest's."""
     return surprise(part) + surprise(np.maximum(whole - part, 0)) - surprise(whole)
+
+
+def dependent_states(ours: Ids, theirs: Ids, needed: float) -> list[list[int]]:
+    """The pairs of states in which two effects fail a G-test of independence.
+
+    A row's code is twice its state, plus 1 if the effect happened; or -1 if it could not.
+    """
+    both = (ours >= 0) & (theirs >= 0)
+    m, n = (int(codes.max(initial=0)) // 2 + 1 for codes in (ours, theirs))
+    table = np.bincount((ours * 2 * n + theirs)[both], minlength=4 * m * n)
+    table = table.reshape(m, 2, n, 2).swapaxes(1, 2)
+    hits, size = table[..., 1].sum(axis=2), table.sum(axis=(2, 3))
+    within = table[:, :, 1].sum(axis=2)
+    part = np.array([table[:, :, 1, 1], within, within * hits / np.maximum(size, 1)])
+    gains = contrast(part, np.array([hits, size, hits], np.float64))
+    return list(np.argwhere(gains > needed + np.log(np.count_nonzero(size) or 1)).tolist())
 
 
 def fit_chances(instances: Floats, hits: Floats, rows: Floats) -> tuple[Floats, float]:

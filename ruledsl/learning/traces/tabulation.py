@@ -97,7 +97,7 @@ class _Table:
 
     def split(self, case: _Case) -> Iterator[_Case]:
         options = [[part for part in parts if len(part.steps)] for parts in self._partings(case)]
-        worths = [sum(map(self._worth, parts)) for parts in options]
+        worths = [sum(map(self._worth, parts)) - len(parts) for parts in options]
         needed = self._worth(case) + self.shop.evidence + math.log(len(options) + 1)
         if max(worths, default=needed) <= needed:
             yield case

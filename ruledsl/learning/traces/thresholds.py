@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
+from ruledsl.learning.tables.thresholds import short_number
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.rows import Rows
 from ruledsl.learning.traces.statistics import contrast
@@ -32,7 +31,7 @@ def bounds(rows: Rows, quantity: Term | Count) -> Iterator[Bound]:
         quantiles = amounts[np.linspace(0, len(amounts) - 1, _CUTS + 1).astype(int)[1:-1]]
         places = np.unique(np.searchsorted(values, quantiles).clip(1))
     for place in places.tolist():
-        cut = roundest(float(values[place - 1]), float(values[place]))
+        cut = _cut(float(values[place - 1]), float(values[place]))
         yield from (Bound(quantity, op, cut) for op in (">=", "<"))
 
 
@@ -49,18 +48,12 @@ def sharpened(bound: Bound, amounts: Floats, happened: Mask, expected: Floats) -
         return bound
     sums = np.cumsum([happened[order], np.ones(len(order)), expected[order]], axis=1)
     best = places[np.argmax(contrast(sums[:, places], sums[:, -1:]))]
-    ((low, high),) = pairwise(amounts[best : best + 2].tolist())
-    return Bound(bound.quantity, bound.op, roundest(low, high))
+    low, high = amounts[best : best + 2].tolist()
+    return Bound(bound.quantity, bound.op, _cut(low, high))
 
 
-def roundest(low: float, high: float) -> Number:
-    """The number with the fewest digits that is above `low` and at most `high`."""
-    widest = -math.ceil(math.log10(max(abs(low), abs(high)))) - 1
-    for digits in range(widest, widest + 18):
-        for cut in (round((low + high) / 2, digits), round(high, digits)):
-            if low < cut <= high:
-                return _plain(cut)
-    return _plain(high)
+def _cut(low: float, high: float) -> Number:
+    return _plain(float(short_number(low, high)))
 
 
 def _plain(number: float) -> Number:
