@@ -52,7 +52,7 @@ class Batches:
         cyclic = any(len(level.cyclic) for level in self.schedule.levels)
         size = len(wiring.head) + len(wiring.factors.items) + len(wiring.variable)
         if wiring.corrections:
-            size += 4 * len(wiring.corrections.size)
+            size += 4 * max(len(wiring.corrections.size), len(wiring.corrections.chance))
         step = min(max(_CELLS_AT_ONCE // (4 * size if cyclic else size), 1), 16_384)
         # Once it has freed a large block, malloc keeps our scratch memory between stretches.
         np.empty(31 << 20, np.uint8)
@@ -76,7 +76,8 @@ class Batches:
         holding = self.net.cells.hold(cells, values[owners])
         for side, holds in enumerate((holding, ~holding)):
             propositions = 2 * cells + side
-            lower[propositions] = np.where(known[owners], holds, wiring.given[propositions, None])
+            stated = wiring.given[propositions, None]
+            lower[propositions] = holds if known.all() else np.where(known[owners], holds, stated)
         return State(wiring, lower, independent, given)
 
     def _run_apart(self, state: State) -> None:

@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 
 from ruledsl.belief.cells import ALWAYS
 from ruledsl.belief.instances import Instances
+from ruledsl.belief.ladders import Doubts
 from ruledsl.belief.lists import Floats, Lists, fold, joined
 from ruledsl.limits import Limits
 from ruledsl.match.index import Ids, Index, Mask, group, spread
@@ -59,6 +60,10 @@ class Corrections:
     size: Floats
     spelt_out: Mask
     """The instances whose terms against their variable's other values are all listed here."""
+    ladders: list[tuple[Ids, Floats]]
+    """For each ladder, by rung: an instance's rank in all those lists, and q by proposition."""
+    standing: Ids
+    """[3, term]: its instance's ladder, or -1, and rung and rank."""
 
     def tiled(self, copies: int) -> Corrections:
         return evolve(
@@ -73,6 +78,16 @@ class Corrections:
         greatest = fold(np.maximum, places, sizes * (theirs > 0), len(terms))
         total = fold(np.add, places, sizes * np.minimum(theirs, own[places]), len(terms))
         lost: Floats = np.minimum(own * greatest, total)
+        if not self.ladders:
+            return lost
+        ladder, rungs, ranks = self.standing[:, terms]
+        chained, shifts = (ladder >= 0).nonzero()[0], owners - ranks
+        first, labels = group([ladder[chained], shifts[chained] - shifts.min()])
+        members = Lists.of(labels, len(first), chained)
+        for label, one in enumerate(chained[first].tolist()):
+            (ranks, offers), on = self.ladders[ladder[one]], members[label]
+            doubts = Doubts(rungs[on], own[on], self.proposition[terms[on]], self.chance[terms[on]])
+            lost[on] = doubts.errors(offers, support[ranks + shifts[one]], greatest[on], total[on])
         return lost
 
 
@@ -84,7 +99,7 @@ def implied(place: Ids, chance: Floats, proposition: Ids) -> Floats:
 
 def corrections(net: Net, place: Ids, chance: Floats) -> Corrections | None:
     general, specific = net.overriders.owners, net.overriders.items
-    if not len(general):
+    if not len(general) and not net.ladders:
         return None
     pairs, propositions = _doubted(net, general, specific, place, chance)
     r, s = general[pairs], specific[pairs]
@@ -101,20 +116,34 @@ def corrections(net: Net, place: Ids, chance: Floats) -> Corrections | None:
 
     spelt_out = np.zeros(len(place), np.bool_)
     spelt_out[r[propositions >> 1 != place[r]]] = True
+    chained = joined([ladder.instances for ladder in net.ladders])
+    spelt_out[chained] = True
     others, against = _against_others(net, spelt_out.nonzero()[0], place)
-    owners, all_propositions = joined([r, others]), joined([propositions, against])
+    owners = joined([r, others, chained, chained])
+    all_propositions = joined([propositions, against, 2 * place[chained], 2 * place[chained] + 1])
     first, labels = group([owners, all_propositions])
     owners, all_propositions = owners[first], all_propositions[first]
     rank = np.empty(len(place), np.intp)
     rank[net.concluding.items] = np.arange(len(place))
+    terms = Lists.of(owners, len(place))
+    chances = implied(place[owners], chance[owners], all_propositions)
+    ladders, standing = [], np.full((3, len(owners) if net.ladders else 0), -1)
+    for number, (instances, rungs) in enumerate(net.ladders):
+        holders, own = terms.gather(instances)
+        standing[0, own], standing[1:, own] = number, (rungs[holders], rank[owners[own]])
+        offers = np.zeros((rungs[-1] + 1, all_propositions[own].max() + 1))
+        np.maximum.at(offers, (rungs[holders], all_propositions[own]), chances[own])
+        ladders.append((rank[instances[group([rungs])[0]]], offers))
     return Corrections(
-        Lists.of(owners, len(place)),
+        terms,
         all_propositions,
-        implied(place[owners], chance[owners], all_propositions),
+        chances,
         Lists.of(labels[: len(r)], len(first)),
         rank[s] - rank[r],
         sizes,
         spelt_out,
+        ladders,
+        standing,
     )
 
 

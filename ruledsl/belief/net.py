@@ -13,14 +13,15 @@ from ruledsl.belief.cells import UNNAMED, Cells
 from ruledsl.belief.exceptions import overridden
 from ruledsl.belief.ground_rules import OPS, UNEQUAL
 from ruledsl.belief.instances import Instances
-from ruledsl.belief.lists import Lists, distinct
+from ruledsl.belief.ladders import Ladder
+from ruledsl.belief.lists import Floats, Lists, distinct, joined
 from ruledsl.belief.order import components, graph, live_instances
 from ruledsl.belief.rulebook import OPEN
 from ruledsl.belief.seeding import Sources
 from ruledsl.belief.thresholds import Thresholds
 from ruledsl.belief.wiring import NOISE, Wiring, wire
 from ruledsl.match.constants import Constants
-from ruledsl.match.index import Ids, Mask
+from ruledsl.match.index import Ids, Mask, group
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import Program
@@ -141,7 +142,33 @@ class Net:
         return read[read > 0]
 
     @cached_property
+    def ladders(self) -> list[Ladder]:
+        book, found = self.instances.book, []
+        for chain in book.chains:
+            instances = book.ground.numbers.searchsorted([n for rung in chain for n in rung])
+            rungs = np.arange(len(chain)).repeat(list(map(len, chain)))
+            if (kept := ~self.refuted[instances]).any():
+                found.append(Ladder(instances[kept], group([rungs[kept]])[1]))
+        return found
+
+    def overriders_of(self, instance: int) -> Ids:
+        found = [self.overriders[instance]]
+        for instances, rungs in self.ladders:
+            found += (instances[rungs > rung] for rung in rungs[instances == instance])
+        return np.sort(joined(found))
+
+    def beaten(self, asked: Ids, support: Floats) -> Mask:
+        """Whether an instance with support overrides each of those asked about."""
+        owners, overriders = self.overriders.gather(asked)
+        beaten: Mask = np.bincount(owners, support[overriders] > 0, len(asked)) > 0
+        for instances, rungs in self.ladders:
+            top = rungs[support[instances] > 0].max(initial=0)
+            beaten |= np.isin(asked, instances[rungs < top])
+        return beaten
+
+    @cached_property
     def overriders(self) -> Lists:
+        """By instance, but for those on its own ladder."""
         general, specific = overridden(self.instances, ~self.refuted, self.program.limits)
         return Lists.of(general, len(self.rule), specific)
 

@@ -20,6 +20,7 @@ from ruledsl.match.index import Ids
 from ruledsl.match.overriding import overriding
 from ruledsl.match.patterns import Goals
 from ruledsl.match.query import Query
+from ruledsl.program.chains import Chain, chains
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.specificity import Override, overrides
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
@@ -80,8 +81,12 @@ class Rulebook:
     """
 
     @collector_paused()
-    def __init__(self, program: Program, found: list[Override] | None = None) -> None:
-        self.program, self.found = program, found
+    def __init__(self, program: Program, earlier: Rulebook | None = None) -> None:
+        self.program = program
+        self.found: list[Override] | None = earlier.found if earlier else None
+        self.chains: list[Chain] = (
+            earlier.chains if earlier else chains(program.belief_rules, program.signatures)
+        )
         self.constants = Constants()
         self.domains = Domains(self.constants)
         rules = program.belief_rules
@@ -135,7 +140,9 @@ class Rulebook:
         program, ground = self.program, self.ground
         if self.found is None:
             with collector_paused():
-                self.found = overrides(program.belief_rules, program.signatures, program.limits)
+                self.found = overrides(
+                    program.belief_rules, program.signatures, program.limits, self.chains
+                )
         planned, varied = set(ground.left), [bool(rule.variables) for rule in program.belief_rules]
         simple, bound, left = [], [], []
         for one in self.found:
@@ -180,6 +187,6 @@ def rulebook(program: Program) -> Rulebook:
     if book is None or book.program.belief_rules is not program.belief_rules:
         book = Rulebook(program)
     elif not book.serves(program):
-        book = Rulebook(program, book.found)
+        book = Rulebook(program, book)
     _recent.book = book
     return book

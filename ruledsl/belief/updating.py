@@ -183,8 +183,8 @@ def local(
 
 def _possible(net: Net, variable: int, parents: Sequence[int], codes: Ids) -> Mask | None:
     """The variable's instances that some row may support, if the others can be left out."""
-    instances = net.concluding[variable]
-    if net.overriders.sizes[instances].any():
+    instances, corrections = net.concluding[variable], net.wiring.corrections
+    if corrections and corrections.terms.sizes[instances].any():
         return None
     owners, propositions = net.conditions.gather(instances)
     read, possible = net.variable_of(propositions), np.ones(len(instances), np.bool_)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice, product, starmap
 
 from attrs import frozen
 
 from ruledsl.limits import Limits
+from ruledsl.program.chains import Chain
 from ruledsl.program.implication import implies, plainly_true
 from ruledsl.program.model import Signature
 from ruledsl.program.subsets import EVERYTHING, FEW, Range, subset_pairs
@@ -51,9 +53,13 @@ class Override:
 
 
 def overrides(
-    rules: Sequence[Rule], signatures: Mapping[str, Signature], limits: Limits | None = None
+    rules: Sequence[Rule],
+    signatures: Mapping[str, Signature],
+    limits: Limits | None = None,
+    chains: Sequence[Chain] = (),
 ) -> list[Override]:
-    """Every override among rules of one kind."""
+    """Every override among rules of one kind, but for those within one of the `chains`."""
+    chained = {n: label for label, chain in enumerate(chains) for rung in chain for n in rung}
     about: dict[str, list[tuple[int, Atom]]] = defaultdict(list)
     for index, rule in enumerate(rules):
         for atom in subjects(rule):
@@ -67,8 +73,9 @@ def overrides(
     for rivals in about.values():
         kinds = _alike(rules, rivals)
         examples = [(rules[numbers[0]], atom) for numbers, atom in kinds]
+        family = {k: chained[own[0]] for k, (own, _) in enumerate(kinds) if own[0] in chained}
         weighed = 0
-        for general, specific in judge.candidates(examples):
+        for general, specific in judge.candidates(examples, family):
             (winners, atom), (losers, _) = kinds[specific], kinds[general]
             if general == specific and len(winners) == 1:
                 continue
@@ -105,16 +112,18 @@ class _Judge:
     domains: Mapping[str, tuple[Constant, ...]]
     limits: Limits
 
-    def candidates(self, rivals: Sequence[tuple[Rule, Atom]]) -> Iterable[tuple[int, int]]:
+    def candidates(
+        self, rivals: Sequence[tuple[Rule, Atom]], family: Mapping[int, int]
+    ) -> Iterable[tuple[int, int]]:
         """The places of each general and specific rival that an index cannot rule out."""
         if len(rivals) == 1:
             return [(0, 0)]
         needs, offers = zip(*starmap(self.features, rivals), strict=True)
         ranges = self.ranges([rule for rule, _ in rivals]) if len(rivals) > FEW else ()
-        most = self.limits.pairs
-        if len(rivals) ** 2 > most and any(islice(subset_pairs(needs, offers, ranges), most, None)):
+        pairs, most = partial(subset_pairs, needs, offers, ranges, family), self.limits.pairs
+        if len(rivals) ** 2 > most and any(islice(pairs(), most, None)):
             raise self.refusal(*rivals[-1], "give each threshold both its ends")
-        return subset_pairs(needs, offers, ranges)
+        return pairs()
 
     def refusal(self, rule: Rule, atom: Atom, advice: str) -> LimitError:
         what = f"too many pairs of rules about {atom.name} may override each other"
@@ -203,18 +212,18 @@ class _Judge:
             start = (
                 _extend(start, action.args, own.args) if own and own.name == action.name else None
             )
-        partial = [] if start is None else [start]
+        found = [] if start is None else [start]
         for wanted in g.conditions:
             if isinstance(wanted, Literal):
-                partial = self.distinct(s, (m for p in partial for m in _fits(p, wanted, s)))
-        if not partial:
+                found = self.distinct(s, (m for p in found for m in _fits(p, wanted, s)))
+        if not found:
             return []
         read = dict.fromkeys(t for c in g.conditions for t in c.terms if isinstance(t, Var))
         for variable in read:
-            if variable not in partial[0]:
+            if variable not in found[0]:
                 terms = dict.fromkeys(terms_of(s))
-                partial = self.distinct(s, ({**p, variable: t} for p in partial for t in terms))
-        return [p for p in partial if self.follow(s, [c.bind(p) for c in g.conditions])]
+                found = self.distinct(s, ({**p, variable: t} for p in found for t in terms))
+        return [p for p in found if self.follow(s, [c.bind(p) for c in g.conditions])]
 
     def follow(self, rule: Rule, conditions: Iterable[Condition]) -> bool:
         """Whether each of the conditions follows from one of the rule's."""

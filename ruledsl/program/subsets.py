@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Hashable, Iterator, Sequence, Set
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from itertools import accumulate
 from math import inf
+from types import MappingProxyType
 
 FEW = 24  # up to this many sets, trying each pair is quicker than building an index
 
@@ -16,10 +17,11 @@ EVERYTHING: Range = (-inf, inf)
 class _Node:
     """A node of a trie of sets. Those that end here are in the order of their ranges."""
 
-    __slots__ = ("branches", "ending", "reach")
+    __slots__ = ("branches", "ending", "families", "reach")
 
     def __init__(self) -> None:
         self.branches: dict[int, _Node] = {}
+        self.families: dict[int, _Node] = {}
         self.ending: list[int] = []
         self.reach: list[float] = []
 
@@ -33,10 +35,16 @@ class _Node:
 
 
 def subset_pairs(
-    inner: Sequence[Set[Hashable]], outer: Sequence[Set[Hashable]], ranges: Sequence[Range] = ()
+    inner: Sequence[Set[Hashable]],
+    outer: Sequence[Set[Hashable]],
+    ranges: Sequence[Range] = (),
+    family: Mapping[int, int] = MappingProxyType({}),
 ) -> Iterator[tuple[int, int]]:
-    """Each `(i, j)` for which `inner[i] <= outer[j]` and, if given, range i holds range j."""
-    if len(inner) <= FEW and not ranges:
+    """Each `(i, j)` for which `inner[i] <= outer[j]` and, if given, range i holds range j.
+
+    Pairs within one `family` are left out.
+    """
+    if len(inner) <= FEW and not ranges and not family:
         for j, big in enumerate(outer):
             yield from ((i, j) for i, small in enumerate(inner) if small <= big)
         return
@@ -46,6 +54,8 @@ def subset_pairs(
         node = root
         for number in sorted(numbers.setdefault(member, len(numbers)) for member in inner[i]):
             node = node.branches.get(number) or node.branches.setdefault(number, _Node())
+        if i in family:
+            node = node.families.setdefault(family[i], _Node())
         node.ending.append(i)
     for j, big in enumerate(outer):
         present = {numbers[member] for member in big if member in numbers}
@@ -53,6 +63,8 @@ def subset_pairs(
         while pending:
             node = pending.pop()
             found += node.around(*ranges[j], ranges) if ranges and node.ending else node.ending
+            if node.families:
+                pending += (own for label, own in node.families.items() if label != family.get(j))
             if branches := node.branches:
                 pending += (branches[number] for number in branches.keys() & present)
         yield from ((i, j) for i in sorted(found))

@@ -65,6 +65,27 @@ def program(seed, names=tuple(ARITIES)):
     return [*HEADER, *rules(rng, names, rng.randint(3, 12)), *facts(rng, names, rng.randint(1, 4))]
 
 
+def ladders(seed):
+    """Runs of thresholds on one conclusion, among other rules, on a variable known more or less."""
+    rng = random.Random(seed)
+    head = rng.choice(["A", "A", "N", "C"])
+    lines = [*HEADER, f"-{rng.choice(CHANCES)}-> {literal(rng, head, 'a')}"]
+    for _ in range(rng.randint(1, 3)):
+        rest = rng.choice(["", "", "B & ", "~D & ", "B & D & ", "Size > 1 & ", "Age < 7 & "])
+        ops = rng.choice([[">", ">="], ["<", "<="]])
+        for _ in range(rng.randint(1, 7)):
+            test = f"Age {rng.choice(ops)} {rng.randint(1, 8)}"
+            lines.append(f"{rest}{test} -{rng.choice(CHANCES)}-> {literal(rng, head, 'a')}")
+    ages = [
+        ["Age = 5"],
+        ["0.2: Age = 2 | 0.3: Age = 5 | 0.4: Age = 7"],
+        ["0.6: Age = 7 & Size = 2 | 0.3: Age = 2"],
+        ["B -0.6-> Age = 7", "-0.3-> Age = 2", "-0.1-> Age = 5"],
+        ["B -0.9-> Age = 5", f"{literal(rng, head, 'a')} -0.7-> Age = 7"],
+    ]
+    return [*lines, *rng.choice(ages), rng.choice(["B", "0.9: B"]), f"0.{rng.randint(1, 9)}: D"]
+
+
 def tangle(seed, size=25):
     """One large knot of cycles, in which nearly every instance has a weight of its own."""
     rng = random.Random(seed)

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 import ruledsl
-from ruledsl.belief import ground_rules, order
+from ruledsl.belief import ground_rules, ladders, order
 from ruledsl.belief.building import ground
 from ruledsl.belief.rows import Rows
 from ruledsl.belief.updating import local, update
 from ruledsl.data.table import Column
+from ruledsl.program import chains
 from ruledsl.syntax.tree import Atom, Literal
 from tests.belief import programs
 from tests.belief.reference import OTHER, Reference
@@ -66,6 +67,33 @@ def test_cycles_of_rules_that_all_agree(seed):
     arrow = f"-{[0.9, 0.3, 0.5, 1][seed % 4]}->"
     lines = [re.sub(r"-[\d.]+->", arrow, line.replace("~", "")) for line in programs.tangle(seed)]
     check(lines[:40], independent=seed % 3 == 0)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_threshold_chains(seed, monkeypatch):
+    monkeypatch.setattr(chains, "LONG", 2)
+    monkeypatch.setattr(ladders, "_PAIRS_AT_ONCE", 8)
+    check(programs.ladders(seed), independent=seed % 4 == 0)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_chains_change_no_row_and_no_explanation(seed, monkeypatch):
+    def results(shortest):
+        monkeypatch.setattr(chains, "LONG", shortest)
+        kb = parse(programs.ladders(seed))
+        conclusion = kb.program.belief_rules[0].conclusion
+        ages = {Atom("Age"): Column("Age", (1, 2.5, 5, 8), np.arange(-1, 4))}
+        verdicts = Rows(kb.program, ages, 5, [conclusion.atom], "ml").answer()[conclusion.atom]
+        return (verdicts.lower, verdicts.upper), str(kb.explain(str(conclusion)))
+
+    chained, listed = results(2), results(100)
+    assert np.allclose(chained[0], listed[0], atol=1e-9)
+    assert chained[1] == listed[1]
+
+
+def test_a_long_chain_needs_no_pairs():
+    lines = [f"Level > {n} -{(n % 9 + 1) / 10}-> Flood" for n in range(5000)]
+    assert parse([*lines, "Level = 4000.5"]).infer()["Flood"][1:3] == pytest.approx((0.5, 0.5))
 
 
 def test_scipy_finds_the_same_cycles(monkeypatch):

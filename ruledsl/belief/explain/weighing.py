@@ -161,7 +161,7 @@ class Account:
         return phrases.instance(self.net, instance, support, label="exception", children=grounds)
 
     def _overriders(self, instance: int) -> list[int]:
-        own = self.net.overriders[instance]
+        own = self.net.overriders_of(instance)
         support = self.updated.support[own]
         return [int(i) for i in own[np.argsort(-support, kind="stable")[: (support > 0).sum()]]]
 
@@ -194,8 +194,7 @@ class Account:
         """The other instances that apply. Below the top, only the overridden ones matter."""
         net, instances = self.net, self.working.instances
         others = instances[(self.working.support > 0) & ~np.isin(instances, list(self._shown))]
-        owners, overriders = net.overriders.gather(others)
-        beaten = np.bincount(owners, self.updated.support[overriders] > 0, len(others)) > 0
+        beaten = net.beaten(others, self.updated.support)
 
         def overridden(instance: int) -> Reason:
             lines = dict.fromkeys(
