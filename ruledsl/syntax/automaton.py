@@ -9,10 +9,10 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from importlib import import_module
 from operator import itemgetter
 from typing import Any
 
-import ruledsl.grammar
 from ruledsl.syntax.lexer import Token
 
 END = "$END"
@@ -42,7 +42,7 @@ class Automaton:
 
     def parse(self, tokens: Sequence[Token]) -> Any:
         actions, rules = self._actions, self._rules
-        state, states, values = self._start, [], list[Any]()
+        state, states, values = self._start, list[int](), list[Any]()
         for index, kind in enumerate([*map(itemgetter(0), tokens), END]):
             while (action := actions[state].get(kind)) is not None and action < 0:
                 symbol, size, build = rules[~action]
@@ -101,7 +101,7 @@ def _reducer(picks: Picks | int, size: int, make: Build | None) -> Any:
 
 
 def _tables(grammar: str) -> Any:
-    folder = ruledsl.grammar.__path__[0]
+    folder = import_module("ruledsl.grammar").__path__[0]
     with open(os.path.join(folder, grammar), "rb") as file:
         source = file.read()
     kept = os.path.join(folder, "__pycache__", f"{grammar}.{zlib.crc32(source, LAYOUT):x}.tables")
@@ -110,9 +110,9 @@ def _tables(grammar: str) -> Any:
     tables = _build_tables(source.decode())
     with suppress(OSError):  # a read-only install builds them each time
         os.makedirs(os.path.dirname(kept), exist_ok=True)
-        with open(f"{kept}.{os.getpid()}", "wb") as file:
-            marshal.dump(tables, file)
-        os.replace(file.name, kept)
+        with open(f"{kept}.{os.getpid()}", "wb") as draft:
+            marshal.dump(tables, draft)
+        os.replace(draft.name, kept)
     return tables
 
 
@@ -121,7 +121,7 @@ def _build_tables(source: str) -> Any:
     from lark import Lark, Tree
 
     lark = Lark(source, parser="lalr", lexer="basic")
-    automaton = lark.parse_interactive("").parser_state.parse_conf
+    automaton: Any = lark.parse_interactive("").parser_state.parse_conf
     numbers = {rule: ~number for number, rule in enumerate(lark.rules)}
     actions = [
         {str(symbol): numbers.get(target, target) for symbol, (_, target) in row.items()}

@@ -96,7 +96,7 @@ def test_pyagrum_finds_the_steps_joint_distribution(write, seed):
         state = {name: rng.choice(known.values) for name, known in kb.program.signatures.items()}
         found = joint_in_pyagrum(network, state)
         given = [f"{name} = {value}" for name, value in state.items()]
-        wanted = kb.predict(do="a", given=given, query=found).to_json()["queries"]
+        wanted = kb.predict(do="a", given=given, query=list(found)).to_json()["queries"]
         assert list(found.values()) == pytest.approx(list(wanted.values()), abs=1e-6)
     tables, trees = (kb.dbn("a", trees=flag).to_json()["actions"][0] for flag in (False, True))
     for entry, twin in zip(tables["variables"], trees["variables"], strict=True):
