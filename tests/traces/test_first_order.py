@@ -151,3 +151,11 @@ def test_leaving_and_arriving_are_one_rule_though_every_action_leaves_alike(acti
     planted = "\n".join([*rules[: len(set(actions))], "action left, right", f"At(c0) & {ring}"])
     learned = recovered(planted, 1000)
     assert {len(rule.effects) for rule in learned.program.action_rules} == {2}
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_joint_effect_on_any_object_is_not_split_by_the_objects_looks(seed):
+    learned = ruledsl.learn(log(example("boxes"), 1000, seed))
+    assert [shape for shape in shapes(learned) if "shake" in shape] == [
+        "In(y, x) & Open(x) -shake(x)-> Loose(y) & ~In(y, x)"
+    ]

@@ -17,7 +17,7 @@ from ruledsl.learning.traces.examples import Model
 from ruledsl.learning.traces.findings import frees_of
 from ruledsl.learning.traces.growth import grow
 from ruledsl.learning.traces.statistics import dependent_states
-from ruledsl.learning.traces.terms import Rule
+from ruledsl.learning.traces.terms import Reached, Rule
 from ruledsl.learning.traces.views import View
 from ruledsl.match.index import Ids
 
@@ -34,6 +34,12 @@ class _Sighting:
     def loose(self) -> bool:
         return any(frees_of(rule.head) for rule in self.model.rules)
 
+    @property
+    def objects(self) -> list[Ids]:
+        """In each row, those of the atom that the action does not name."""
+        terms = (term for term in self.view.head.given if isinstance(term, Reached))
+        return [self.view.scope.rows.value(term) for term in terms]
+
 
 def accompanied(models: Sequence[Model]) -> list[Model]:
     """The models, with rules about any object pinned down where they come with another effect."""
@@ -46,7 +52,7 @@ def accompanied(models: Sequence[Model]) -> list[Model]:
     pinned: dict[Model, list[Rule]] = {}
     for a, b in pairs:
         needed = a.view.shop.evidence + math.log(len(pairs)) + 1
-        for s, t in dependent_states(a.codes, b.codes, needed):
+        for s, t in dependent_states(_apart(a, b), b.codes, needed):
             for model, rule in _restated((a, a.model.rules[s]), (b, b.model.rules[t])):
                 pinned.setdefault(model, []).append(rule)
     return [_regrown(model, pinned[model]) if model in pinned else model for model in models]
@@ -61,6 +67,14 @@ def _sightings(model: Model) -> Iterator[_Sighting]:
         for view in examples.views:
             if not frees_of(view.head):
                 yield _Sighting(model, view, codes[examples.places(view)])
+
+
+def _apart(a: _Sighting, b: _Sighting) -> Ids:
+    """The first's codes, less the rows that two rules about any one object can join as they are."""
+    if not (a.loose and b.loose and len(a.objects) == len(b.objects) > 0):
+        return a.codes
+    same = np.sort(a.objects, axis=0) == np.sort(b.objects, axis=0)
+    return np.where(same.all(axis=0), -1, a.codes)
 
 
 def _restated(*pair: tuple[_Sighting, Rule]) -> Iterator[tuple[Model, Rule]]:
