@@ -41,8 +41,8 @@ def relational(name):
     with scratch() as folder:
         clingo = run("clingo", saved(folder / "job.lp", work.for_clingo()), ok=CLINGO_DONE)
         expected = atoms(clingo.stdout) - stated
-        for kind, arrow, target in ("certain", "->", 3), ("uncertain", "-0.9->", 2):
-            own = run(RULEDSL, "infer", work.save(folder, arrow))
+        for kind, arrows, target in ("certain", ["->"], 3), ("uncertain", ["-0.9->", "-0.8->"], 2):
+            own = run(RULEDSL, "infer", work.save(folder, *arrows))
             assert atoms(own.stdout) == expected, "the answers differ"
             note = f"{len(expected):,} answers, {own.peak_mb:.0f} MB"
             compare(f"{name}, {kind} rules", own.seconds, "clingo", clingo.seconds, target, note)
@@ -102,6 +102,19 @@ def chains():
             report(f"chain of 10,000 {shape}, {kind}", figures, past < 0.5 and longer < 5 * past)
 
 
+def thresholds():
+    lines = "".join(f"Level > {n} -0.{n * 37 % 89 + 10}-> Flood\n" for n in range(10_000))
+    levels = "".join(f"{n * 7919 % 100_000 / 10}\n" for n in range(100_000))
+    with scratch() as folder:
+        path, table = saved(folder / "a.rules", lines), saved(folder / "a.csv", "Level\n" + levels)
+        for job, *options in (
+            ("a fact", "--given=Level = 7000"),
+            ("100,000 rows", "--data", table, "--query=Flood"),
+        ):
+            own = run(RULEDSL, "infer", path, *options, repeats=1)
+            report(f"10,000 thresholds, {job}", f"{own.seconds:.2f} s, {own.peak_mb:.0f} MB")
+
+
 def startup():
     clauses = "".join(f"0.9::a{n + 1} :- a{n}.\n" for n in range(10))
     with scratch() as folder:
@@ -122,5 +135,5 @@ def again():
 
 
 if __name__ == "__main__":
-    jobs = {name: partial(relational, name) for name in ("closure", "spread", "join")}
-    main(jobs | {job.__name__: job for job in (rules, rows, chains, startup, again)})
+    jobs = {name: partial(relational, name) for name in ("closure", "spread", "contacts", "join")}
+    main(jobs | {job.__name__: job for job in (rules, rows, chains, thresholds, startup, again)})

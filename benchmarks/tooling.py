@@ -97,7 +97,7 @@ def small():
 def formatting():
     with tempfile.TemporaryDirectory() as folder:
         path = write(folder, layered, 100_000)
-        seconds = harness.run(RULEDSL, "fmt", "--check", path, repeats=1).seconds
+        seconds = harness.run(RULEDSL, "fmt", "--check", path, repeats=1).cpu_seconds
         report("fmt 100,000, layered", f"{seconds:.2f} s")
 
 

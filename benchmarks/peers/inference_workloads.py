@@ -1,6 +1,7 @@
 """Seeded workloads for inference, and their text for each system. Standard library only."""
 
 import random
+from itertools import cycle
 from typing import NamedTuple
 
 
@@ -21,8 +22,8 @@ class Datalog(NamedTuple):
         name, variables = self.rules[-1][0]
         return "\n".join([*lines, f"#show {name}/{len(variables)}."])
 
-    def save(self, folder, arrow):
-        """Writes the facts as tables and the rules beside them, and gives the rules' path."""
+    def save(self, folder, *arrows):
+        """Writes the facts as tables and the rules, with the arrows in turn. Gives their path."""
 
         def atom(name, variables):
             return f"{name}({', '.join(variables)})"
@@ -33,7 +34,7 @@ class Datalog(NamedTuple):
                 "".join(",".join(map(str, r)) + "\n" for r in cells)
             )
         lines = [f'load {name} from "{name}.csv"' for name in self.facts]
-        for head, body in self.rules:
+        for (head, body), arrow in zip(self.rules, cycle(arrows)):
             variables = " ".join(sorted({v for _, own in body for v in own}))
             lines.append(
                 f"forall {variables}. {' & '.join(atom(*a) for a in body)} {arrow} {atom(*head)}"
@@ -63,6 +64,13 @@ def reachability(edges, sources):
 def spread(size=100_000):
     """Spread from three sources, over ten edges a node."""
     return reachability(pairs(random.Random(1), size, 10 * size), range(3))
+
+
+def contacts(size=100_000):
+    """The same spread over two kinds of edge, so that its rules can differ in probability."""
+    facts, (rule,) = spread(size)
+    facts |= {"friend": facts["friend"][::2], "kin": facts["friend"][1::2]}
+    return Datalog(facts, [rule, (("smokes", "y"), [("smokes", "x"), ("kin", "xy")])])
 
 
 def chain(size=10_000):

@@ -13,7 +13,7 @@ from ruledsl.belief.settling import State
 from ruledsl.belief.wiring import NOISE, Wiring
 from ruledsl.match.index import Ids, Mask
 
-_CELLS_AT_ONCE = 4_000_000  # the size of the net times the rows that are settled together
+_CELLS_AT_ONCE = 2_000_000  # the size of the net times the rows that are settled together
 
 
 class Batches:

@@ -72,8 +72,9 @@ class Batch:
             self.cell = self.bases + wiring.place[self.instances]
 
     def across(self, operation: np.ufunc, by_cell: Floats) -> Floats:
-        """For each cell, the combination of all the cells of its variable."""
-        return fold(operation, self.holders, by_cell, self.count)[self.holders]
+        """For each cell, or once for all, the combination of all the cells of its variable."""
+        totals = fold(operation, self.holders, by_cell, self.count)
+        return totals if self.count == 1 else totals[self.holders]
 
 
 class Weighing:
@@ -94,7 +95,7 @@ class Weighing:
         self.conflict = crossed = self.all.crossed
         if np.count_nonzero(crossed):
             if not wiring.narrow:
-                crossed = batch.across(np.maximum, crossed.astype(float)) > 0
+                crossed = crossed | (batch.across(np.maximum, crossed.astype(float)) > 0)
             self.kept = self._speakers() | ~crossed[batch.cell]
             self.final = self._span(self.kept)
             self.conflict = self.final.crossed
@@ -110,8 +111,8 @@ class Weighing:
             least, most = self.certain.ends()
             self.lower = np.minimum(np.maximum(self.lower, least), most)
             self.upper = np.minimum(np.maximum(self.upper, least), most)
-        if not wiring.narrow:
-            shortfall = (1 - batch.across(np.add, self.upper)) * self._closed()
+        if not wiring.narrow and (closed := self._closed()).any():
+            shortfall = (1 - batch.across(np.add, self.upper)) * closed
             self.upper = np.minimum(self.upper + shortfall * (shortfall > TOLERANCE), most)
 
     def _closed(self) -> Mask:
@@ -122,6 +123,9 @@ class Weighing:
         batch, corrections = self.batch, self.batch.wiring.corrections
         assert corrections
         owners, terms = corrections.terms.gather(batch.instances)
+        if self.support.shape[1] > 1:  # neighbouring rows tend to leave the same instances idle
+            active = np.einsum("ir->i", self.support)[owners] > 0
+            owners, terms = owners[active], terms[active]
         if not len(terms):
             return
         chances = corrections.chance[terms][:, None]
@@ -144,13 +148,17 @@ class Weighing:
         t, f = self._greatest(self.equal, pro), self._greatest(self.unequal, contra)
         if batch.wiring.narrow:
             return Span(t, f)
-        broad = t if self.broad is self.equal else self._greatest(self.broad, pro)
-        f = np.maximum(f, self._greatest_elsewhere(broad))
+        closed = self._closed()
+        if self.broad is not self.equal:
+            f = np.maximum(f, self._greatest_elsewhere(self._greatest(self.broad, pro)))
+        elif closed.any():  # otherwise the sum of the other values' t, below, includes this
+            f = np.maximum(f, self._greatest_elsewhere(t))
         if others := self.others:
             wanted = others.chances >= _SURE if certain else kept is None or kept[others.instances]
             f = np.maximum(f, fold(np.maximum, others.cells, others.terms * wanted, len(f)))
-        left = 1 - (batch.across(np.add, 1 - f) - (1 - f))
-        t = np.maximum(t, left * self._closed())
+        if closed.any():
+            most = 1 - f
+            t = np.maximum(t, (most + (1 - batch.across(np.add, most))) * closed)
         return Span(t, np.maximum(f, np.minimum(1, batch.across(np.add, t) - t)))
 
     def _greatest(self, terms: Floats, wanted: Mask | None) -> Floats:

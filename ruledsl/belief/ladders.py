@@ -33,6 +33,8 @@ class Doubts(NamedTuple):
 
         `offers[rung, proposition]` is a rung's greatest q, and `support[rung, row]` its L.
         """
+        top = int(np.flatnonzero(support.any(axis=1)).max(initial=self.rungs.max())) + 1
+        offers, support = offers[:top], support[:top]
         counts = support > 0
         least = np.ones((len(offers) + 1, offers.shape[1], support.shape[1]))
         np.copyto(least[:-1], offers[:, :, None], where=counts[:, None])
@@ -49,12 +51,11 @@ class Doubts(NamedTuple):
     def _sums(self, offers: Floats, support: Floats) -> Floats:
         """For each term, the sum of d * L over the rungs above it."""
         sums = np.empty((len(self.rungs), support.shape[1]))
-        top = int(np.flatnonzero(support.any(axis=1)).max(initial=0)) + 1
-        by_proposition, step = offers.T.copy(), _PAIRS_AT_ONCE // top + 1
+        by_proposition, step = offers.T.copy(), _PAIRS_AT_ONCE // len(offers) + 1
         for start in range(0, len(sums), step):
             terms = slice(start, start + step)
-            foot = min(int(self.rungs[terms].min()), top)
-            sizes = self.chances[terms, None] - by_proposition[self.propositions[terms], foot:top]
-            sizes *= (sizes > 0) & (np.arange(foot, top) > self.rungs[terms, None])
-            sums[terms] = sizes @ support[foot:top]
+            foot = int(self.rungs[terms].min())
+            sizes = self.chances[terms, None] - by_proposition[self.propositions[terms], foot:]
+            sizes *= (sizes > 0) & (np.arange(foot, len(offers)) > self.rungs[terms, None])
+            sums[terms] = sizes @ support[foot:]
         return sums

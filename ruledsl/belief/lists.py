@@ -28,12 +28,15 @@ class Lists:
     @classmethod
     def sized(cls, sizes: Ids, items: Ids) -> Lists:
         starts = np.zeros(len(sizes) + 1, _counter(len(items)))
-        sizes.cumsum(out=starts[1:])
+        starts[1:] = sizes
+        starts.cumsum(dtype=starts.dtype, out=starts)
         return cls(starts, items)
 
     @classmethod
     def of(cls, keys: Ids, count: int, items: Ids | None = None) -> Lists:
         """The items under their keys, in their order. With no items, the keys' positions."""
+        if not len(keys):
+            return cls(np.zeros(count + 1, np.int32), np.empty(0, np.int32))
         order = sort_order(keys, count).astype(_counter(len(keys)))
         return cls.sized(
             np.bincount(keys, minlength=count), order if items is None else items[order]
@@ -77,13 +80,19 @@ def tiled(items: Ids, copies: int, stride: int) -> Ids:
 
 def fold(operation: np.ufunc, owners: Ids, values: Floats, count: int, start: float = 0) -> Floats:
     """Combines `values[item, row]` for each of `count` owners."""
-    if count == len(owners) == 1:
-        lone: Floats = operation(values, start)
-        return lone
     rows = values.shape[1]
+    apart = len(owners) < 2 or (rows > 1 and np.bincount(owners).max() == 1)
+    if apart and count == len(owners) and (count < 2 or (owners[1:] > owners[:-1]).all()):
+        each: Floats = operation(values, start)
+        return each
+    if count == 1:
+        lone: Floats = operation.reduce(values, keepdims=True, initial=start)
+        return lone
     totals = np.empty((count, rows))
     totals.fill(start)
-    if rows >= _WIDE:
+    if apart:
+        totals[owners] = operation(values, start)
+    elif rows >= _WIDE:
         for owner, value in zip(owners.tolist(), values, strict=True):
             operation(totals[owner], value, out=totals[owner])
     else:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruledsl.belief.lists import Lists, distinct, joined
-from ruledsl.match.index import Ids, Mask
+from ruledsl.match.index import Ids, Mask, run_starts
 from ruledsl.program.components import strong_components
 
 _MANY_LINKS = 300_000  # from here on, SciPy repays the time that it takes to load
@@ -35,8 +35,12 @@ def graph(tails: Ids, heads: Ids, count: int) -> Lists:
     links = tails.astype(np.int64)
     links <<= 32
     links |= heads
-    links = distinct(links)
-    return Lists.sized(np.bincount(links >> 32, minlength=count), links.astype(np.int32))
+    links.sort()
+    if not (fresh := run_starts(links)).all():
+        links = links[fresh]
+    successors = links.astype(np.int32)
+    links >>= 32
+    return Lists.sized(np.bincount(links, minlength=count), successors)
 
 
 def layers(successors: Lists, nodes: Mask) -> Iterator[Ids]:
@@ -69,9 +73,8 @@ def components(successors: Lists) -> Ids:
     if len(items) >= _MANY_LINKS:
         from scipy.sparse import csgraph, csr_array
 
-        links = csr_array(
-            (np.ones(len(items)), items, successors.starts.astype(np.int32)), (count, count)
-        )
+        weights = np.broadcast_to(1.0, len(items))
+        links = csr_array((weights, items, successors.starts), (count, count))
         labels: Ids = csgraph.connected_components(links, connection="strong")[1]
         return labels
     heads, starts = items.tolist(), successors.starts.tolist()
@@ -121,6 +124,7 @@ class Schedule:
         self.component = label = components(successors)
         tails, heads = label.repeat(successors.sizes), label.take(successors.items)
         outer = tails != heads
+        count = int(label.max()) + 1
         cyclic = np.zeros(count, np.bool_)
         cyclic[tails[~outer]] = True
         members = Lists.of(label[nodes], count, nodes.nonzero()[0])

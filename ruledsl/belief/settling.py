@@ -113,13 +113,15 @@ class Cycles:
         self.reading = Lists.of(read[inner], len(component), readers)
         self.waiting = np.bincount(readers, minlength=len(live))
         self.waiting[~live] = _NEVER_READY
+        self._opening = np.zeros(len(component), np.bool_)
+        self._opening[wiring.head[self.waiting == 0]] = True
         self.weight = np.full(len(component), -1.0)
         self.settled = np.zeros(len(component), np.bool_)
         self._by_group = np.empty(int(component.max()) + 1)
         self._turn = np.empty(len(live))
 
     def settle(self, variables: Ids) -> None:
-        instances = self.state.wiring.concluding.gather(variables)[1]
+        instances = self.state.wiring.concluding.gather(variables[self._opening[variables]])[1]
         frontier = self._offer(*self._count(instances[self.waiting[instances] == 0]))
         spare = 0
         while len(frontier):

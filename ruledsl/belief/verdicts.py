@@ -48,7 +48,8 @@ class Verdicts:
         cls, state: State, values: Values, propositions: Ids, exact: Floats | None
     ) -> Verdicts:
         """The settled beliefs, or the `exact` probabilities in rows where those are not NaN."""
-        lower, upper = state.lower[propositions].T, (1 - state.lower[propositions ^ 1]).T
+        lower, upper = state.lower.take(propositions, 0).T, state.lower.take(propositions ^ 1, 0).T
+        np.subtract(1, upper, out=upper)
         conflict = np.logical_or.reduce(state.conflict[propositions >> 1])
         if exact is None:
             return cls.of(values, lower, upper, conflict, np.zeros_like(conflict))

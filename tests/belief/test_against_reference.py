@@ -84,7 +84,15 @@ def test_chains_change_no_row_and_no_explanation(seed, monkeypatch):
         conclusion = kb.program.belief_rules[0].conclusion
         ages = {Atom("Age"): Column("Age", (1, 2.5, 5, 8), np.arange(-1, 4))}
         verdicts = Rows(kb.program, ages, 5, [conclusion.atom], "ml").answer()[conclusion.atom]
-        return (verdicts.lower, verdicts.upper), str(kb.explain(str(conclusion)))
+        net = ground(kb.program)
+        age = net.atoms.find(Atom("Age"))
+        codes = np.arange(len(net.values(age)))[:, None]
+        tables = (
+            () if net.source[age] else local(net, net.atoms.find(conclusion.atom), [age], codes)
+        )
+        return np.concatenate([verdicts.lower, verdicts.upper, *tables], axis=None), str(
+            kb.explain(str(conclusion))
+        )
 
     chained, listed = results(2), results(100)
     assert np.allclose(chained[0], listed[0], atol=1e-9)
