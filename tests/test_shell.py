@@ -1,6 +1,7 @@
 """What every command promises: exit statuses, safe writes, quiet pipes and a lean start."""
 
 import errno
+import gzip
 import os
 import subprocess
 import sys
@@ -95,3 +96,40 @@ def test_the_demo_runs():
     assert (done.returncode, done.stderr) == (0, "")
     assert "Class = republican  [0.9783, 0.9783]" in done.stdout
     assert done.stdout.endswith("0.3: exists x y. P(x) & Q(y) & R(x, y)\n")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "infer kb.rules -o middle.rules",
+        "infer kb.rules -o sub/deep.rules",
+        "graph kb.rules --to dot -o sub/birds.csv",
+        "simulate kb.rules --steps 1 -o sub/birds.csv",
+        "fit kb.rules parts -o sub/deep.rules",
+        "fit kb.rules parts -o parts/2.csv",
+        "infer kb.rules --data parts --query B -o parts/1.csv",
+        "learn parts/*.csv -o parts/2.csv",
+    ],
+)
+def test_output_never_replaces_an_indirect_input(run, write, arguments):
+    files = {
+        "kb.rules": 'include "middle.rules"\nA -0.5-> B\n',
+        "middle.rules": 'include "sub/deep.rules"\n',
+        "sub/deep.rules": 'load Bird from "birds.csv"\n',
+        "sub/birds.csv": "name\ntweety\n",
+        **dict.fromkeys(("parts/1.csv", "parts/2.csv"), "A,B\n1,1\n0,0\n"),
+    }
+    for name, text in files.items():
+        write(name, text)
+    result = run(*arguments.split())
+    assert result.exit_code == 2
+    assert "would replace the input" in result.stderr
+    assert {name: Path(name).read_text() for name in files} == files
+
+
+def test_output_is_what_its_ending_says(run, write):
+    simulate = "simulate", write("kb.rules", "-a,0.5-> B"), "--steps", 3
+    run(*simulate, "-o", "log.jsonl.gz")
+    assert gzip.decompress(Path("log.jsonl.gz").read_bytes()).decode() == run(*simulate).stdout
+    assert run(*simulate, "-o", "log.parquet").exit_code == 2
+    assert not Path("log.parquet").exists()

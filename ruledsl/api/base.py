@@ -41,6 +41,8 @@ class Base(Result):
     path: str = ""
     warnings: tuple[Diagnostic, ...] = ()
     """What was noticed in making it: notes from learning, or given names that no rule mentions."""
+    named_files: tuple[str, ...] = ()
+    """The files that its `include` and `load` lines led to."""
 
     @property
     def statements(self) -> tuple[Statement, ...]:

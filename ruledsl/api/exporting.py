@@ -33,7 +33,7 @@ class Exporting(Base):
         """
         if misuse := export_misuse(to, each(do), trees, goal):
             raise RuleError(Diagnostic("usage", misuse))
-        base = self.given(given)
+        base = self._assuming(given)
         if to == "dbn":
             return "".join(base.dbn(do, trees=trees).text())
         if to == "bif":
@@ -69,7 +69,7 @@ class Exporting(Base):
         """
         from ruledsl.api.drawings import Drawing
 
-        program = self.given(given).program
+        program = self._assuming(given).program
         if do is not None:
             from ruledsl.convert.dbn.slices import Slices
             from ruledsl.convert.drawing.slices import draw_slices

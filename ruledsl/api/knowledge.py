@@ -12,7 +12,7 @@ from ruledsl.api.exporting import Exporting
 from ruledsl.api.fitting import Fitting
 from ruledsl.api.linting import Linting
 from ruledsl.display.parts import Explanation
-from ruledsl.files.rules import Disk, read_text
+from ruledsl.files.rules import NotingDisk, read_text
 from ruledsl.limits import Limits
 from ruledsl.program.build import build
 from ruledsl.syntax import parser
@@ -44,9 +44,9 @@ class KnowledgeBase(Believing, Consulting, Acting, Fitting, Exporting, Linting):
 
 def parse(text: str, path: str = "<text>", *, limits: Limits | None = None) -> KnowledgeBase:
     """The knowledge base that a text holds. Files that it names are sought beside `path`."""
-    document = parser.parse(text, path, limits)
-    program = build(document.statements, Disk(), limits, document.diagnostics)
-    return KnowledgeBase(program, text, path)
+    document, disk = parser.parse(text, path, limits), NotingDisk()
+    program = build(document.statements, disk, limits, document.diagnostics)
+    return KnowledgeBase(program, text, path, named_files=tuple(disk.paths))
 
 
 def load(path: str | PathLike[str], *, limits: Limits | None = None) -> KnowledgeBase:

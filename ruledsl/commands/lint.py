@@ -16,7 +16,7 @@ from ruledsl.display.text import paint
 from ruledsl.limits import Limits
 from ruledsl.lint.checks import CHECKS, suggestion
 from ruledsl.lint.runner import Problem, mended
-from ruledsl.syntax.diagnostics import Diagnostic
+from ruledsl.syntax.diagnostics import Diagnostic, plural
 from ruledsl.syntax.parser import collector_paused, parse
 from ruledsl.syntax.report import draw
 
@@ -149,14 +149,11 @@ def _print(diagnostics: list[Diagnostic], form: str, stream: TextIO) -> None:
 
 
 def _summary(problems: list[Problem], files: int, fixed: bool, hints: bool) -> str:
-    def counted(count: int, what: str) -> str:
-        return f"{count:,} {what}{'s' * (count != 1)}"
-
     sys.stdout.flush()
     counts = Counter(problem.diagnostic.severity for problem in problems)
-    found = ", ".join(counted(count, severity) for severity, count in counts.most_common())
+    found = ", ".join(plural(count, severity) for severity, count in counts.most_common())
     fixable = sum(problem.fixable for problem in problems)
     advice = f"; --fix mends {fixable:,}" if fixable and not (fixed or counts["error"]) else ""
     if files and not (problems or hints):
         advice = "; --hints may have advice"
-    return f"{found or 'No problems'} in {counted(files, 'file')}{advice}."
+    return f"{found or 'No problems'} in {plural(files, 'file')}{advice}."

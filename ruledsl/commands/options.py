@@ -7,7 +7,7 @@ from typing import Any
 import click
 from attrs import fields_dict
 
-from ruledsl.commands.output import warn
+from ruledsl.commands.output import spare_inputs, warn
 from ruledsl.limits import Limits
 
 _LIMITS = [name.replace("_", "-") for name in fields_dict(Limits)]
@@ -21,6 +21,12 @@ def _limits(ctx: click.Context, param: click.Parameter, settings: tuple[str, ...
             raise click.BadParameter(f"write NAME=NUMBER, with one of {', '.join(_LIMITS)}")
         chosen[name.replace("-", "_")] = int(value)
     return Limits(**chosen)
+
+
+def _output(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
+    if path and path.lower().endswith((".parquet", ".parq", ".pq", ".xlsx", ".xls")):
+        raise click.BadParameter("no command writes that format; a table goes to .csv or .csv.gz")
+    return path
 
 
 limit = click.option(
@@ -38,7 +44,9 @@ given = click.option(
     help="A fact, in place of the file's on its variables.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON.")
-output = click.option("-o", "--output", metavar="FILE", help="Write to this file.")
+output = click.option(
+    "-o", "--output", metavar="FILE", callback=_output, help="Write to this file; .gz compresses."
+)
 method = click.option(
     "--method",
     type=click.Choice(["auto", "ml", "exact"]),
@@ -64,6 +72,7 @@ def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
         from ruledsl.api.knowledge import load
 
         base = load(kb, limits=limits)
+        spare_inputs(options.get("output"), base.named_files)
         warn(base.cautions())
         if "given" in options:
             base, options["given"] = base.given(options["given"]), ()

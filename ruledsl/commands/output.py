@@ -59,17 +59,33 @@ def write(
     assert output is not None
     spare_inputs(output, inputs)
     with replacing(output) as file:
-        file.writelines(data)
+        if output.lower().endswith(".gz"):
+            import gzip
+
+            # With no name or time inside, the same content gives the same bytes.
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                packed.writelines(data)
+        else:
+            file.writelines(data)
 
 
 def spare_inputs(output: str | None, inputs: Iterable[object]) -> None:
     """Refuses an output that is one of the inputs. Call it before a long job, too."""
     if output and os.path.isfile(output):
-        for path in map(str, inputs):
-            if os.path.exists(path) and os.path.samefile(path, output):
+        for path in (part for name in inputs for part in _parts(str(name))):
+            if os.path.samefile(path, output):
                 raise click.UsageError(
                     f"-o would replace the input {printable(path)}; name another file"
                 )
+
+
+def _parts(path: str) -> list[str]:
+    """The file itself, or the parts of the table that a folder or a glob stands for."""
+    if os.path.isfile(path):
+        return [path]
+    from ruledsl.files.pieces import is_partitioned, table_files
+
+    return table_files(path) if is_partitioned(path) else []
 
 
 @contextmanager

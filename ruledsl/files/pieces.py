@@ -43,7 +43,7 @@ def pieces(path: str) -> Iterator[Piece]:
             yield partial(_fitted, piece, {}, None, index == 0)
         return
     columns: tuple[str, ...] = ()
-    files, first = _files(path), True
+    files, first = table_files(path), True
     root = path if os.path.isdir(path) else os.path.dirname(re.split(r"[*?[]", path)[0])
     for file in files:
         names, parts = _file_pieces(file)
@@ -57,7 +57,7 @@ def pieces(path: str) -> Iterator[Piece]:
             first = False
 
 
-def _files(path: str) -> list[str]:
+def table_files(path: str) -> list[str]:
     """The tables in a folder or glob, in numeric order, without markers like _SUCCESS."""
     found = [path] if os.path.isdir(path) else glob.glob(path, recursive=True)
     files = {name for name in found if not os.path.isdir(name) and _is_part(name)}

@@ -91,6 +91,21 @@ class Disk:
         return locate(table, row)
 
 
+class NotingDisk(Disk):
+    """Notes the path of each file that it reads."""
+
+    def __init__(self) -> None:
+        self.paths: list[str] = []
+
+    def rules(self, include: Include) -> tuple[str, str]:
+        self.paths.append(_named_by(include))
+        return super().rules(include)
+
+    def table(self, load: Load) -> Table:
+        self.paths.append(_named_by(load))
+        return super().table(load)
+
+
 def _named_by(statement: Include | Load) -> str:
     path = os.path.join(os.path.dirname(statement.span.path), statement.path)
     if not os.path.isfile(path):  # a device or a pipe might never end

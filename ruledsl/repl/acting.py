@@ -7,7 +7,8 @@ from attrs import evolve
 from ruledsl.display.parts import Styled
 from ruledsl.program.asking import query
 from ruledsl.repl.editing import change
-from ruledsl.repl.session import Session, State, counted, refusal
+from ruledsl.repl.session import Session, State, refusal
+from ruledsl.syntax.diagnostics import plural
 from ruledsl.syntax.tree import TOLERANCE, Literal
 
 
@@ -27,10 +28,12 @@ def sample(session: Session, action: str, times: int) -> None:
 
     state, log = session.state, []
     chance = np.random.default_rng([session.seed, len(state.log)])
-    world = state.present
+    world, notes = state.present, None
     for _ in range(times):
         world, step = world.sample(action, chance)
         log.append({"episode": state.episode, **step})
+        notes = world.notes if notes is None else notes  # the changes shown start at the first step
+    world = evolve(world, notes=notes or ())
     _move(session, evolve(state, world=world, steps=state.steps + times, log=(*state.log, *log)))
 
 
@@ -44,7 +47,7 @@ def simulate(session: Session, **settings: Any) -> None:
     steps = list(session.draft.kb.simulate(**settings, seed=seed))
     log = (step | {"episode": (state.episode, step["episode"])} for step in steps)
     session.state = evolve(state, log=(*state.log, *log), episode=state.episode + 1)
-    session.note(f"Logged {counted(len(steps), 'step')}, for :learn, :fit and :score.")
+    session.note(f"Logged {plural(len(steps), 'step')}, for :learn, :fit and :score.")
 
 
 def see(session: Session, conjunction: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from attrs import evolve, frozen
 
 from ruledsl.api.knowledge import KnowledgeBase
 from ruledsl.data.table import Table
-from ruledsl.files.rules import Disk
+from ruledsl.files.rules import Disk, seen_from
 from ruledsl.limits import Limits
 from ruledsl.program import facts
 from ruledsl.program.build import build, with_facts
@@ -204,12 +203,6 @@ def _reduced(entry: Entry, statement: Statement | None) -> Entry:
 
 def _seen_from(folder: str, entry: Entry) -> str:
     line = entry.statement
-    if not isinstance(line, Include | Load) or os.path.isabs(line.path):
-        return entry.text
-    home = os.path.dirname(line.span.path)
-    if os.path.realpath(home) == os.path.realpath(folder):
-        return entry.text
-    path = os.path.relpath(
-        os.path.join(os.path.realpath(home), line.path), os.path.realpath(folder)
-    )
-    return f"{removal(line).text}{evolve(line, path=path)}\n"
+    if isinstance(line, Include | Load) and (moved := seen_from(folder, line)) is not line:
+        return f"{removal(line).text}{moved}\n"
+    return entry.text

@@ -12,8 +12,8 @@ from ruledsl.display.parts import Grid, Interval, Styled, plain
 from ruledsl.program.asking import strangers
 from ruledsl.program.facts import variables_of
 from ruledsl.repl.draft import Draft, Entry, but_for_probabilities, entries_of
-from ruledsl.repl.session import Session, State, counted, refusal
-from ruledsl.syntax.diagnostics import RuleError, nearest
+from ruledsl.repl.session import Session, State, refusal
+from ruledsl.syntax.diagnostics import RuleError, nearest, plural
 from ruledsl.syntax.tree import Fact, Statement
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def numbered(draft: Draft, text: str) -> list[Statement] | None:
     for match in filter(None, ranges):
         first, last = int(match[1]), int(match[2] or match[1])
         if not 1 <= first <= last <= len(draft.statements):
-            hint = f":list shows {counted(len(draft.statements), 'statement')}"
+            hint = f":list shows {plural(len(draft.statements), 'statement')}"
             raise refusal(f"there is no statement {match[0]}", hint)
         chosen += draft.statements[first - 1 : last]
     return chosen
@@ -130,7 +130,7 @@ def retract(session: Session, text: str) -> None:
             raise _absent(draft, wanted)
     unwanted = set(map(id, chosen))
     state = _without(session, draft.without(lambda statement: id(statement) in unwanted))
-    shown = str(chosen[0]) if len(chosen) == 1 else counted(len(unwanted), "statement")
+    shown = str(chosen[0]) if len(chosen) == 1 else plural(len(unwanted), "statement")
     session.note(f"Retracted {shown}")
     return change(session, state)
 

@@ -11,8 +11,8 @@ from ruledsl.files.atomic import write_text
 from ruledsl.files.rules import STANDARD_INPUT, read_text, with_line_ends_of
 from ruledsl.program.model import Program
 from ruledsl.repl.draft import Draft, entries_of
-from ruledsl.repl.session import Session, counted, refusal
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+from ruledsl.repl.session import Session, refusal
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, plural
 from ruledsl.syntax.parser import parse
 from ruledsl.syntax.tree import Fact, Statement
 
@@ -22,7 +22,7 @@ EDITED = "<edited>"
 def census(program: Program) -> str:
     rules = len(program.belief_rules) + len(program.action_rules)
     rows = sum(len(table.arguments[0].codes) for table in program.tables if table.arguments)
-    return f"{counted(rules, 'rule')}, {counted(len(program.facts) + rows, 'fact')}"
+    return f"{plural(rules, 'rule')}, {plural(len(program.facts) + rows, 'fact')}"
 
 
 def status(session: Session) -> str:

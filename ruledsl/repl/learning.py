@@ -13,8 +13,8 @@ from ruledsl.display.parts import Grid, Styled, number
 from ruledsl.program.model import Program
 from ruledsl.repl.draft import Entry, entries_of
 from ruledsl.repl.filing import path_in
-from ruledsl.repl.session import Session, counted, refusal
-from ruledsl.syntax.diagnostics import NOWHERE
+from ruledsl.repl.session import Session, refusal
+from ruledsl.syntax.diagnostics import NOWHERE, plural
 from ruledsl.syntax.tree import ActionRule, BeliefRule, Definition, Item, Statement, VarDeclaration
 
 LEARNED = "<learned>"
@@ -51,7 +51,7 @@ def learn(session: Session, path: str, replace: bool, **settings: Any) -> None:
     fresh = [entry for entry in entries if not _declared(draft.program, entry.statement)]
     draft = draft.superseding(fresh, LEARNED)
     session.state = session.state.edited(draft)
-    session.note(f"Added {counted(len(rules), 'rule')}.")
+    session.note(f"Added {plural(len(rules), 'rule')}.")
 
 
 def _as_read_by(program: Program, data: object, action: str | None) -> object:
@@ -103,7 +103,7 @@ def fit(session: Session, path: str, **settings: Any) -> None:
         if new is not old
     ]
     session.say(Grid(("rule", "was"), rows, labelled=False))
-    session.note(f"Changed {counted(len(rows), 'rule')}.")
+    session.note(f"Changed {plural(len(rows), 'rule')}.")
     if rows:
         session.state = session.state.edited(draft.holding(entries))
 

@@ -131,7 +131,3 @@ class Session:
 def refusal(message: str, hint: str = "") -> RuleError:
     """A fault of the command that is running, which gives it its place."""
     return RuleError(Diagnostic("command", message, hint=hint))
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"

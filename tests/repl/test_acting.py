@@ -91,3 +91,9 @@ def test_fit_keeps_comments_and_places(enter, write):
     assert "flu.rules:2" in enter(":why Flu")
     enter(":save")
     assert path.read_text() == "# flu\nFever -0.75-> Flu  # a guess\nCough -0.5-> Cold\nFever\n"
+
+
+def test_a_run_of_samples_is_not_said_to_be_idle_once_it_has_acted(enter):
+    enter("~On -turn-> On")
+    assert "no rule" not in enter(":sample turn --times 3").lower()
+    assert "no rule" in enter(":sample turn --times 3").lower()

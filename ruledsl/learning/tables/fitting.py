@@ -6,6 +6,7 @@ maximum if no other rule speaks there too; rules that share rows are then tuned 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple, cast
 
@@ -17,7 +18,6 @@ from ruledsl.belief.rows import Rows
 from ruledsl.data.table import Column, Table
 from ruledsl.learning.tables.bitsets import Ints
 from ruledsl.learning.tables.columns import find_column
-from ruledsl.learning.tables.rules import plural
 from ruledsl.learning.tables.scoring import concluded_columns
 from ruledsl.learning.tables.search import Floats
 from ruledsl.learning.tables.settings import Progress
@@ -27,7 +27,7 @@ from ruledsl.learning.tables.writing import rounded, rounded_together
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import overrides
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic
+from ruledsl.syntax.diagnostics import Diagnostic, plural
 from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Var
 
 _FEW_ROWS = 10
@@ -63,7 +63,7 @@ def fit(program: Program, table: Table, progress: Progress) -> Fitted:
         for place, probability in fitter.estimates(progress).items():
             probabilities[indices[place]] = probability
             if probability in (0, 1) and fitter.rows[place] < _FEW_ROWS:
-                notes += _doubt(rules[indices[place]], probability, round(fitter.rows[place]))
+                notes += _doubt(rules[indices[place]], probability, math.ceil(fitter.rows[place]))
     notes += (
         _untested(rule, own) for index, rule in enumerate(rules) if index not in probabilities
     )

@@ -12,14 +12,14 @@ from ruledsl.data.table import Table
 from ruledsl.learning.tables.bitsets import Ints, count
 from ruledsl.learning.tables.columns import Feature, Survey, item_bits, listed, most_values
 from ruledsl.learning.tables.examples import Body, Examples
-from ruledsl.learning.tables.rules import CountedRule, Outcome, plural
+from ruledsl.learning.tables.rules import CountedRule, Outcome
 from ruledsl.learning.tables.rulesets import estimate
 from ruledsl.learning.tables.sampling import sample
 from ruledsl.learning.tables.selection import Selector
 from ruledsl.learning.tables.settings import Progress, Settings
 from ruledsl.learning.tables.writing import nudged, rounded
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import Diagnostic, Span
+from ruledsl.syntax.diagnostics import Diagnostic, Span, plural
 
 SAMPLE_ROWS = 100_000
 _RARE_CLASS_ROWS = 500  # a sample grows to hold this many of each class,

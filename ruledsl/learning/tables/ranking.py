@@ -10,12 +10,12 @@ import numpy as np
 from ruledsl.data.partitions import Dataset
 from ruledsl.learning.tables.bitsets import Ints, Question, tally
 from ruledsl.learning.tables.columns import Feature, Item, Survey, item_bits, listed, most_values
-from ruledsl.learning.tables.rules import CountedRule, Outcome, plural
+from ruledsl.learning.tables.rules import CountedRule, Outcome
 from ruledsl.learning.tables.search import Search, Space
 from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, DEFAULT_TOP, Progress, Settings
 from ruledsl.learning.tables.thresholds import spread_cuts
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import Diagnostic, Span
+from ruledsl.syntax.diagnostics import Diagnostic, Span, plural
 
 _CUTS = 200  # thresholds in all, shared among the numeric columns
 _FEWEST_CUTS = 8  # for one column
@@ -48,8 +48,9 @@ def best_rules(data: Dataset, survey: Survey, settings: Settings, progress: Prog
     ]
 
     about = f" for {printer.name(survey.target.name)}" if survey.target else ""
+    best = "best rule" if len(rules) == 1 else f"best {plural(len(rules), 'rule')}"
     remarks = [
-        f"The best {plural(len(rules), 'rule')}{about} by J-measure (in bits),"
+        f"The {best}{about} by J-measure (in bits),"
         f" with at most {plural(longest, 'condition')}, from {plural(data.rows, 'row')}."
     ]
     if thinned := [feature.name for feature in numeric if feature.numbers > most_cuts + 1]:

@@ -25,7 +25,3 @@ class Outcome:
     """For the head of the file."""
     notes: list[Diagnostic]
     """For the head of the file, and for the user at once."""
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

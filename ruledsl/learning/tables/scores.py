@@ -10,10 +10,9 @@ from attrs import evolve, frozen
 
 from ruledsl.data.cells import in_order
 from ruledsl.display.parts import Cell, Grid, Part, Result, Styled
-from ruledsl.learning.tables.rules import plural
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic
+from ruledsl.syntax.diagnostics import Diagnostic, plural
 
 if TYPE_CHECKING:
     import pandas as pd

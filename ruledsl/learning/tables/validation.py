@@ -13,13 +13,12 @@ from ruledsl.data.partitions import Dataset
 from ruledsl.learning.tables.bitsets import Ints
 from ruledsl.learning.tables.columns import find_column, survey
 from ruledsl.learning.tables.learner import learn_from
-from ruledsl.learning.tables.rules import plural
 from ruledsl.learning.tables.sampling import Codes, sample, take
 from ruledsl.learning.tables.scores import TableScore
 from ruledsl.learning.tables.scoring import score
 from ruledsl.learning.tables.settings import Progress, Settings
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, plural
 from ruledsl.syntax.tree import Statement
 
 _MOST_ROWS = 1_000_000  # a larger table is validated on a sample of this size

@@ -18,7 +18,7 @@ from ruledsl.learning.traces.writing import Writer
 from ruledsl.program.build import build
 from ruledsl.program.includes import Readers
 from ruledsl.syntax import tree
-from ruledsl.syntax.diagnostics import Diagnostic, Span, did_you_mean
+from ruledsl.syntax.diagnostics import Diagnostic, Span, did_you_mean, plural
 from ruledsl.syntax.tree import ActionRule, Atom, Literal, Statement
 
 _NO_FILES = typing.cast(Readers, None)  # learned statements include and load nothing
@@ -34,10 +34,10 @@ class Learned:
 class Report:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.heading = [f"Learned from {_plural(len(trace), 'step')}."]
+        self.heading = [f"Learned from {plural(len(trace), 'step')}."]
         self.notes = list(trace.warnings)
         if trace.doubtful:
-            message = f"{_plural(trace.doubtful, 'frame')} in doubt"
+            message = f"{plural(trace.doubtful, 'frame')} in doubt"
             self._note("doubtful-frames", message, "the most probable percept of each was taken")
             self.heading.append(f"{message}: the most probable percept of each was taken.")
 
@@ -65,9 +65,9 @@ class Report:
 
     def too_small(self) -> Learned:
         trace = self.trace
-        reason = f"it has {_plural(len(trace), 'step')}"
+        reason = f"it has {plural(len(trace), 'step')}"
         if len(trace) and (trace.before == trace.after).all():
-            reason = f"nothing changes in its {_plural(len(trace), 'step')}"
+            reason = f"nothing changes in its {plural(len(trace), 'step')}"
         message = f"the log is too small to support any rule: {reason}"
         self._note("small-log", message, "log more steps, or raise --significance")
         arities = dict(sorted((atom.name, len(atom.args)) for atom in trace.actions))
@@ -95,10 +95,6 @@ class Report:
                 self._note("unmodelled", message, "to predict it, log it rounded or in bands")
         lines = _statements(log, kept, items)
         return Learned((*self.heading, *lines), tuple(self.notes))
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _place(log: Log, clause: Clause) -> tuple[object, ...]:
