@@ -12,6 +12,7 @@ from attrs import evolve
 from ruledsl.data.trace import Trace
 from ruledsl.dynamics.prediction import Prediction, tidy
 from ruledsl.dynamics.replay import Replay
+from ruledsl.match.constants import TRUE_ID
 from ruledsl.program.model import Program
 
 _NOISE = 1e-14  # what subtracting the chances of change leaves of a value that cannot stay
@@ -40,10 +41,13 @@ def _each(replay: Replay, trace: Trace) -> Iterator[Prediction]:
         world, atoms, values = replay.frames.rows(trace.before[batch])
         held = zip(atoms.tolist(), map(text, atoms.tolist(), values.tolist()), strict=True)
         sizes = np.bincount(world, minlength=batch.stop - batch.start).tolist()
-        for size, count in zip(sizes, counts[batch].tolist(), strict=True):
+        for step, (size, count) in enumerate(
+            zip(sizes, counts[batch].tolist(), strict=True), batch.start
+        ):
             present = dict(islice(held, size))
             before = dict.fromkeys(present.values(), 1.0)
             marginals = before.copy()
+            before |= {text(item, TRUE_ID): tidy(p) for item, p in replay.hidden(step).items()}
             for atom, value, probability in islice(changes, count):
                 if value != blanks[atom]:
                     marginals[text(atom, value)] = tidy(probability)

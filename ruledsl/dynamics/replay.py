@@ -103,7 +103,8 @@ class Replay:
         at, world, prior = steps, self.worlds, np.ones(len(steps))
         items = np.empty((len(steps), 0))
         if len(self._items):
-            _, items, at, world, prior, _ = self._track(self._fit(None))
+            _, items, at, world, prior, _ = self._tracked
+            items = items.copy()
         owner, row = Index([draws.place[target[moves]]]).join([world])
         step, row = at[owner], moves[row]
         atom, value, chance = draws.atom[target[row]], value[row], chance[row] * prior[owner]
@@ -123,6 +124,16 @@ class Replay:
         total = sums(labels, chance, len(first)).clip(0, 1)
         hidden = np.isin(atom[first], self._items)
         return Forecast(step[first], atom[first], value[first], total, happened, hidden)
+
+    def hidden(self, step: int) -> dict[int, float]:
+        """Each hidden item's probability of being true before the step."""
+        if not len(self._items):
+            return {}
+        return dict(zip(self._items.tolist(), self._tracked.marginals[step].tolist(), strict=True))
+
+    @cached_property
+    def _tracked(self) -> Track:
+        return self._track(self._fit(None))
 
     def _steps(self, batch: slice) -> Steps:
         examples = self._example[batch]

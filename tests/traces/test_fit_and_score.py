@@ -78,3 +78,10 @@ def test_score_follows_lags():
 def test_a_score_is_one_row_of_numbers():
     frame = ruledsl.parse("-a-> R").score([step([], "a", ["R"])]).to_frame()
     assert frame.to_dict("records") == [{"steps": 1, "impossible": 0, "log_likelihood": 0}]
+
+
+def test_a_prediction_knows_what_a_hidden_item_was():
+    steps = [step([], "repair", []), step([], "repair", [])]
+    first, second = example("car").predict_trace(steps)
+    assert (first.before, first.marginals) == ({"StarterWorks": 0.5}, {"StarterWorks": 0.65})
+    assert second.before == first.marginals
