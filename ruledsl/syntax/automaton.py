@@ -9,6 +9,7 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from importlib import import_module
 from operator import itemgetter
 from typing import Any
@@ -18,7 +19,11 @@ from ruledsl.syntax.lexer import Token
 END = "$END"
 LAYOUT = 1  # of the kept tables: raise it when _build_tables changes
 
-Build = Callable[[Any], Any]
+_SHAPES = 4096
+_kind = itemgetter(0)
+
+Step = tuple[Callable[[Any], Any], Callable[[list[Any]], Any]]
+"""A method of the builder, and what takes its children from the values so far."""
 
 Picks = list[int | None]
 """A node's children by their place in its rule: None for one left out, ~place for several."""
@@ -32,41 +37,29 @@ class Rejected(Exception):
 
 
 class Automaton:
+    """Statements whose tokens are of the same kinds are built by the same steps, found once."""
+
     def __init__(self, grammar: str, builder: object) -> None:
         """`builder` has a method for each rule of the grammar, which takes the rule's children."""
-        self._start, self._end, self._actions, rules = _tables(grammar)
-        self._rules = [
-            (symbol, size, _reducer(picks, size, getattr(builder, node) if node else None))
-            for symbol, size, node, picks in rules
-        ]
+        self._start, self._end, self._actions, self._rules = _tables(grammar)
+        self._builder = builder
+        self._recipe = lru_cache(_SHAPES)(self._run)
 
     def parse(self, tokens: Sequence[Token]) -> Any:
-        actions, rules = self._actions, self._rules
-        state, states, values = self._start, list[int](), list[Any]()
-        for index, kind in enumerate([*map(itemgetter(0), tokens), END]):
-            while (action := actions[state].get(kind)) is not None and action < 0:
-                symbol, size, build = rules[~action]
-                if size > 1:
-                    values[-size:] = (build(values[-size:]),)
-                    del states[1 - size :]
-                elif build:
-                    values[-1] = build(values[-1:])
-                state = actions[states[-1]][symbol]
-                if state == self._end and kind == END:
-                    return values[0]
-            if action is None:
-                break
-            states.append(state)
-            values.append(tokens[index])
-            state = action
-        raise Rejected(index)
+        steps, rejected = self._recipe(tuple(map(_kind, tokens)))
+        values: list[Any] = [*tokens, None]
+        for make, children in steps:
+            values.append(make(children(values)))
+        if rejected is not None:
+            raise Rejected(rejected)
+        return values[-1]
 
     def followers(self, kinds: Sequence[str], candidates: Iterable[str]) -> list[str]:
         """Those of the candidate terminals that may come after tokens of these kinds."""
 
         def advance(states: list[int], kind: str) -> bool:
             while (action := self._actions[states[-1]].get(kind)) is not None and action < 0:
-                symbol, size, _ = self._rules[~action]
+                symbol, size, _, _ = self._rules[~action]
                 states[-size:] = [self._actions[states[-size - 1]][symbol]]
                 if states[-1] == self._end and kind == END:
                     return True
@@ -78,26 +71,45 @@ class Automaton:
             advance(states, kind)
         return [kind for kind in candidates if advance(states.copy(), kind)]
 
+    def _run(self, kinds: tuple[str, ...]) -> tuple[list[Step], int | None]:
+        """The steps, and the place of the token that stopped them, if one did.
 
-def _reducer(picks: Picks | int, size: int, make: Build | None) -> Any:
-    """The function from a rule's parts to its value, or None if that is its one part."""
+        A value is known by its place: the tokens come first, then None, then each step's result.
+        """
+        actions, absent = self._actions, len(kinds)
+        states, places, steps = [self._start], list[Any](), list[Step]()
+        for index, kind in enumerate((*kinds, END)):
+            while (action := actions[states[-1]].get(kind)) is not None and action < 0:
+                symbol, size, node, picks = self._rules[~action]
+                made = _picked(places[-size:], picks, absent)
+                if node:
+                    several = made if len(made) > 1 else [slice(made[0], made[0] + 1)]
+                    steps.append((getattr(self._builder, node), itemgetter(*several)))
+                    made = absent + len(steps)
+                places[-size:] = [made]
+                states[-size:] = [actions[states[-size - 1]][symbol]]
+                if states[-1] == self._end and kind == END:
+                    return steps, None
+            if action is None:
+                break
+            states.append(action)
+            places.append(index)
+        return steps, index
+
+
+def _picked(parts: list[Any], picks: Picks | int, absent: int) -> Any:
+    """A rule's children, or the one part that stands for the rule."""
     if isinstance(picks, int):
-        return itemgetter(picks) if size > 1 else None
-    if picks == [*range(size)]:
-        return make or list
-
-    def gather(parts: list[Any]) -> Any:
-        children: list[Any] = []
-        for pick in picks:
-            if pick is None or pick >= 0:
-                children.append(None if pick is None else parts[pick])
-            elif children:
-                children += parts[~pick]
-            else:
-                children = parts[~pick]  # grown in place, so that long lists take linear time
-        return make(children) if make else children
-
-    return gather
+        return parts[picks]
+    children: list[int] = []
+    for pick in picks:
+        if pick is None or pick >= 0:
+            children.append(absent if pick is None else parts[pick])
+        elif children:
+            children += parts[~pick]
+        else:
+            children = parts[~pick]  # grown in place, so that long lists take linear time
+    return children
 
 
 def _tables(grammar: str) -> Any:

@@ -1,6 +1,7 @@
 """Turns the grammar's rules into tree nodes, as the parser reduces them."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 from unicodedata import normalize
 
@@ -13,7 +14,7 @@ from ruledsl.syntax.hints import ARROW_HINT
 from ruledsl.syntax.lexer import Token
 from ruledsl.syntax.tree import BLANK, Atom, Literal, Term, Var
 
-Children = list[Any]
+Children = Sequence[Any]
 
 
 class Builder:
@@ -181,7 +182,7 @@ def _term(token: Token) -> Term:
     return constant(_string(token) if token.type == "STRING" else token.text)
 
 
-def _constants(children: list[Token]) -> tuple[Constant, ...]:
+def _constants(children: Sequence[Token]) -> tuple[Constant, ...]:
     constants = []
     for token in children:
         if isinstance(term := _term(token), Var):

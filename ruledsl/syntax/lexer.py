@@ -1,8 +1,11 @@
 """Splits a text into statements, and a statement into tokens. Neither step can fail."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from itertools import accumulate, compress, count, repeat
+from operator import sub
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from ruledsl.syntax.diagnostics import Block, Span
@@ -17,19 +20,18 @@ QUANTIFIERS = frozenset(("FORALL", "EXISTS", "COUNT", "THE"))
 _LETTER = r"[^\s\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f∀∃∧¬→]"
 _WORD = rf"{_LETTER}++(?:-{_LETTER}++)*+"
 _NUMBER = r"(?>(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-_TOKEN = re.compile(
-    rf"""\s*+(?:
-      (?P<SYMBOL>->|:=|[<>!]=|[-&|,():~*=<>∀∃∧¬→]|\.(?![0-9]))
-    | (?P<NAME>(?![0-9]){_WORD})
-    | (?P<NUMBER>{_NUMBER}(?!{_LETTER}|[-.][0-9]))
-    | (?P<GLUED>{_NUMBER}(?:[-.]?{_WORD})+)
-    | (?P<STRING>"(?:[^"\\\n]|\\.)*+")
-    | (?P<LAG>\[\s*-\s*[0-9]{{1,9}}\s*\])
-    | (?P<COMMENT>\#[^\r\n]*)
-    | (?P<UNKNOWN>"[^\n]*|.)
-    )""",
-    re.VERBOSE,
-)
+_SHAPES = {
+    "SYMBOL": r"->|:=|[<>!]=|[-&|,():~*=<>∀∃∧¬→]|\.(?![0-9])",
+    "NAME": rf"(?![0-9]){_WORD}",
+    "NUMBER": rf"{_NUMBER}(?!{_LETTER}|[-.][0-9])",
+    "GLUED": rf"{_NUMBER}(?:[-.]?{_WORD})+",
+    "STRING": r'"(?:[^"\\\n]|\\.)*+"',
+    "LAG": r"\[\s*-\s*[0-9]{1,9}\s*\]",
+    "COMMENT": r"#[^\r\n]*",
+    "UNKNOWN": r'"[^\n]*|.',
+}
+_SPACED_TOKEN = re.compile(rf"\s*+(?:{'|'.join(_SHAPES.values())})")
+_SHAPE = re.compile("|".join(f"(?P<{kind}>{shape})" for kind, shape in _SHAPES.items()))
 _SYMBOLS = {
     **dict.fromkeys(("=", "!=", "<", "<=", ">", ">="), "OPERATOR"),
     **dict.fromkeys(("->", "→"), "ARROW"),
@@ -90,70 +92,85 @@ def blocks(text: str, path: str) -> Iterator[Block]:
 
 def tokens(block: Block, statement: bool = True, comments: bool = False) -> list[Token]:
     """A block's tokens. Outside a `statement`, words such as `load` are plain names."""
-    found = []
-    new = tuple.__new__  # several times as fast as calling the class
-    for match in _TOKEN.finditer(block.text.rstrip()):
-        kind = match.lastgroup or ""
-        text, end = match[kind], match.end()
-        start = end - len(text)
-        if kind == "NAME" and not text.isascii():
-            kind, text = ("NAME", normalize("NFC", text)) if is_name(text) else ("UNKNOWN", text)
-        found.append(new(Token, (_SYMBOLS.get(text, kind), text, start, end, block)))
-    remarks = [token for token in found if token.type == "COMMENT"] if "#" in block.text else []
-    if remarks:
-        found = [token for token in found if token.type != "COMMENT"]
-    if found and (found[0].text in STATEMENT_KEYWORDS or _QUANTIFIED(block.text)):
-        _mark_keywords(found, statement)
-        _mark_variables(found)
+    spaced = _SPACED_TOKEN.findall(block.text.rstrip())
+    texts = [*map(str.lstrip, spaced)]
+    ends = [*accumulate(map(len, spaced))]
+    starts = [*map(sub, ends, map(len, texts))]
+    kinds = [*map(_kind, texts)]
+    if not block.text.isascii():
+        pairs = zip(kinds, texts, strict=True)
+        texts = [normalize("NFC", text) if kind == "NAME" else text for kind, text in pairs]
+    columns: tuple[list[Any], ...] = kinds, texts, starts, ends
+    remarks = []
+    if "COMMENT" in kinds:
+        remarks = [_token(row) for row in zip(*columns, repeat(block)) if row[0] == "COMMENT"]
+        wanted = [kind != "COMMENT" for kind in kinds]
+        columns = kinds, texts, _, _ = tuple([*compress(column, wanted)] for column in columns)
+    if texts and (texts[0] in STATEMENT_KEYWORDS or not _QUANTIFYING.isdisjoint(texts)):
+        _mark_keywords(kinds, texts, statement)
+        _mark_variables(kinds, texts)
+    found = [*map(_token, zip(*columns, repeat(block)))]
     return sorted(found + remarks, key=lambda token: token.start) if comments else found
 
 
-_QUANTIFIED = re.compile("forall|exists|[∀∃]").search
+_token: Callable[[Any], Token] = partial(tuple.__new__, Token)  # far faster than the class
+_QUANTIFYING = frozenset(("forall", "exists", "∀", "∃"))
+_KEYWORDS = frozenset((*STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, "from"))
 
 
-def _mark_keywords(found: list[Token], statement: bool) -> None:
-    for index, token in enumerate(found):
-        if token.type != "NAME":
-            continue
-        before_name = index + 1 < len(found) and found[index + 1].type == "NAME"
+@lru_cache(1 << 14)
+def _kind(text: str) -> str:
+    if text in _SYMBOLS:
+        return _SYMBOLS[text]
+    match = _SHAPE.match(text)
+    assert match and match.lastgroup
+    if match.lastgroup == "NAME" and not (text.isascii() or is_name(text)):
+        return "UNKNOWN"
+    return match.lastgroup
+
+
+def _mark_keywords(kinds: list[str], texts: list[str], statement: bool) -> None:
+    for index in compress(count(), map(_KEYWORDS.__contains__, texts)):
+        text, before_name = texts[index], kinds[index + 1 : index + 2] == ["NAME"]
         if (
-            (index == 0 and statement and token.text in STATEMENT_KEYWORDS)
-            or (token.text in DEFINITION_KEYWORDS and found[index - 1].type == "DEFINED_AS")
-            or (token.text in ("forall", "exists") and before_name and found[0].type != "OBJECT")
-            or (token.text == "from" and index == 2 and found[0].type == "LOAD")
+            (index == 0 and statement and text in STATEMENT_KEYWORDS)
+            or (text in DEFINITION_KEYWORDS and kinds[index - 1] == "DEFINED_AS")
+            or (text in ("forall", "exists") and before_name and kinds[0] != "OBJECT")
+            or (text == "from" and index == 2 and kinds[0] == "LOAD")
         ):
-            found[index] = token._replace(type=token.text.upper())
+            kinds[index] = text.upper()
 
 
-def _mark_variables(found: list[Token]) -> None:
+def _mark_variables(kinds: list[str], texts: list[str]) -> None:
     scope: set[str] = set()
     declaring = False
-    in_head = found[0].type == "DEFINE"
-    in_rule = found[0].type == "FORALL"
-    for index, token in enumerate(found):
-        if token.type in QUANTIFIERS:
-            declaring = True
-        elif token.type in ("DOT", "DEFINED_AS"):
-            declaring = in_head = False
-        elif token.type == "OR" and not in_rule:
-            scope.clear()  # each alternative of a fact has its own unnamed objects
-        elif token.type == "NAME":
+    in_head = kinds[0] == "DEFINE"
+    in_rule = kinds[0] == "FORALL"
+    for index, kind in enumerate(kinds):
+        if kind == "NAME":
+            text = texts[index]
             if declaring or (in_head and index > 1):
-                scope.add(token.text)
-                found[index] = token._replace(type="VARIABLE")
-            elif token.text in scope and _is_term(found, index):
-                found[index] = token._replace(type="VARIABLE")
-            elif "-" in token.text and _is_term(found, index) and subtracts(token.text, scope):
-                found[index] = token._replace(type="ARITHMETIC")
+                scope.add(text)
+                kinds[index] = "VARIABLE"
+            elif text in scope and _is_term(kinds, index):
+                kinds[index] = "VARIABLE"
+            elif "-" in text and _is_term(kinds, index) and subtracts(text, scope):
+                kinds[index] = "ARITHMETIC"
+        elif kind in QUANTIFIERS:
+            declaring = True
+        elif kind in ("DOT", "DEFINED_AS"):
+            declaring = in_head = False
+        elif kind == "OR" and not in_rule:
+            scope.clear()  # each alternative of a fact has its own unnamed objects
 
 
-def _is_term(found: list[Token], index: int) -> bool:
+def _is_term(kinds: list[str], index: int) -> bool:
     """Whether a name stands as an argument, a value or the left side of a comparison."""
-    before = found[index - 1].type
-    after = found[index + 1].type if index + 1 < len(found) else ""
+    before = kinds[index - 1]
+    after = kinds[index + 1] if index + 1 < len(kinds) else ""
     if before in ("OPEN", "OPERATOR") or after in ("CLOSE", "OPERATOR"):
         return True
-    brackets = (t.type for t in found[index::-1] if t.type in ("OPEN", "CLOSE"))
+    brackets = (kinds[k] for k in range(index, -1, -1) if kinds[k] in ("OPEN", "CLOSE"))
     return before == after == "COMMA" and next(brackets, "") == "OPEN"
 
 
