@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ruledsl.files.config import Config
     from ruledsl.limits import Limits
     from ruledsl.lint.runner import Problem
+    from ruledsl.lint.survey import Memory
     from ruledsl.program.includes import Readers
     from ruledsl.program.model import Program
     from ruledsl.syntax.parser import Document
@@ -132,7 +133,11 @@ def overridden(config: Config, select: Sequence[str], ignore: Sequence[str], hin
 
 
 def examine(
-    document: Document, config: Config, limits: Limits | None = None, readers: Readers | None = None
+    document: Document,
+    config: Config,
+    limits: Limits | None = None,
+    readers: Readers | None = None,
+    memory: Memory | None = None,
 ) -> tuple[Program, list[Problem]]:
     """A file's program as far as it makes sense, with its errors and what the checks find."""
     program, faults = check(document.statements, readers or DiscreetDisk(), limits)
@@ -141,7 +146,7 @@ def examine(
         return document.text if path == document.path else _saved_text(path)
 
     faults = [*document.diagnostics, *faults]
-    return program, _problems(program, document.path, texts, config, faults)
+    return program, _problems(program, document.path, texts, config, faults, memory)
 
 
 def _problems(
@@ -150,6 +155,7 @@ def _problems(
     texts: Callable[[str], str],
     config: Config,
     faults: Sequence[Diagnostic] = (),
+    memory: Memory | None = None,
 ) -> list[Problem]:
     from ruledsl.lint.checks import CHECKS
     from ruledsl.lint.runner import run
@@ -157,7 +163,7 @@ def _problems(
     names = _chosen(config)
     # To select a check that only gives hints is to ask for them.
     hints = names if config.hints else [n for n in config.select if CHECKS[n].severity == "hint"]
-    return run(program, path, texts, names, hints, faults)
+    return run(program, path, texts, names, hints, faults, memory)
 
 
 def _chosen(config: Config) -> Collection[str]:

@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import gc
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -70,8 +71,11 @@ def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def loading(*args: Any, kb: str, limits: Limits, **options: Any) -> Any:
         from ruledsl.api.knowledge import load
+        from ruledsl.syntax.parser import collector_paused
 
-        base = load(kb, limits=limits)
+        with collector_paused():
+            base = load(kb, limits=limits)
+            gc.freeze()  # the rules live to the end, so no collection need ever walk them
         spare_inputs(options.get("output"), base.named_files)
         warn(base.cautions())
         if "given" in options:

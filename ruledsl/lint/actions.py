@@ -7,7 +7,7 @@ from attrs import evolve
 from ruledsl.lint.findings import Finding, Fix, line_after
 from ruledsl.lint.logic import follows
 from ruledsl.lint.pairs import covers, nested_actions, overriding, trimmed
-from ruledsl.lint.survey import Survey, grouped
+from ruledsl.lint.survey import Body, Survey, grouped
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import ActionRule, Literal, Outcome, Term, Var
 
@@ -15,17 +15,28 @@ _OTHER: dict[Term, Term] = {TRUE: FALSE, FALSE: TRUE}
 
 
 def effect_in_conditions(survey: Survey) -> Iterator[Finding]:
+    echoes = survey.each(_echoes) if survey.action_rules else {}
     for rule in survey.action_rules:
-        read = set(survey.names[id(rule)])
-        for effect in rule.outcomes[0].effects:
-            if effect.atom.name not in read:
-                continue
-            for one in rule.conditions:
-                if type(one) is Literal and one.atom.name == effect.atom.name and one == effect:
-                    always = all(effect in outcome.effects for outcome in rule.outcomes)
-                    if always and not _holds_on(rule, effect, survey):
-                        yield _needless(effect, one, survey)
-                    break
+        for effect, condition in echoes[id(rule)]:
+            if not _holds_on(rule, effect, survey):
+                yield _needless(effect, condition, survey)
+
+
+def _echoes(body: Body) -> list[tuple[Literal, Literal]]:
+    """The effects of every outcome that are also conditions, each with that condition."""
+    if not isinstance(body, ActionRule):
+        return []
+    tests = {
+        (one.atom.name, one.atom.args, one.value): one
+        for one in reversed(body.conditions)
+        if type(one) is Literal and one.op == "=" and not one.lag
+    }
+    return [
+        (effect, condition)
+        for effect in body.outcomes[0].effects
+        if (condition := tests.get((effect.atom.name, effect.atom.args, effect.value)))
+        and all(effect in outcome.effects for outcome in body.outcomes)
+    ]
 
 
 def _holds_on(rule: ActionRule, effect: Literal, survey: Survey) -> bool:

@@ -89,13 +89,9 @@ def self_support(survey: Survey) -> Iterator[Finding]:
 
 
 def cross_product(survey: Survey) -> Iterator[Finding]:
+    parts = survey.each(_islands)
     for body in survey.bodies:
-        if len(body.conditions) < 2 or isinstance(body, Item):
-            continue
-        if len(body.variables) < 2 and not isinstance(body, Definition):
-            continue
-        islands = _islands(body)
-        if len(islands) < 2:
+        if len(islands := parts[id(body)]) < 2:
             continue
         results = {term for literal in stated_by(body) for term in literal.terms}
         stray = [island for island in islands if results.isdisjoint(_variables(island))]
@@ -125,6 +121,10 @@ def _variables(conditions: Sequence[Condition]) -> list[Term]:
 
 def _islands(body: Body) -> list[list[Condition]]:
     """The groups of conditions that are linked by variables, less those that have one match."""
+    if len(body.conditions) < 2 or isinstance(body, Item):
+        return []
+    if len(body.variables) < 2 and not isinstance(body, Definition):
+        return []
     names = [[t.name for t in one.terms if type(t) is Var] for one in body.conditions]
     linked = set(names[0])
     for own in names[1:]:

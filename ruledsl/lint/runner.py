@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ruledsl.lint.checks import CHECKS, UNUSED_SUPPRESSION
 from ruledsl.lint.findings import Finding, Fix
 from ruledsl.lint.suppressions import Suppressions
-from ruledsl.lint.survey import Survey
+from ruledsl.lint.survey import Memory, Survey
 from ruledsl.program.model import Program
 from ruledsl.syntax import edits
 from ruledsl.syntax.diagnostics import Diagnostic, LimitError, Span, in_order
@@ -34,12 +34,13 @@ def run(
     names: Collection[str] = CHECKS,
     hints: Collection[str] = (),
     faults: Sequence[Diagnostic] = (),
+    memory: Memory | None = None,
 ) -> list[Problem]:
     """The `faults`, and what the checks `names` find. Those among `hints` give hints too."""
     comments = cache(lambda file: Suppressions(texts(file), file))
     # To tell whether a suppression is needed, its check must run in full.
     judged = comments(path).names if UNUSED_SUPPRESSION in names and not faults else set()
-    survey = Survey(program, path, faulty=bool(faults))
+    survey = Survey(program, path, faults, memory)
     ran = [
         name
         for name, check in CHECKS.items()

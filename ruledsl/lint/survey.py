@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
@@ -23,6 +24,9 @@ from ruledsl.syntax.tree import (
 
 Body = Rule | Definition | Item
 """A statement with conditions."""
+
+Memory = dict[object, tuple[tuple[Body, ...], dict[int, Any]]]
+"""What each view made of the bodies, by their ids. Holding the bodies keeps those ids theirs."""
 
 S = TypeVar("S", bound=Statement)
 T = TypeVar("T")
@@ -50,8 +54,15 @@ def by_effect(rules: Iterable[ActionRule]) -> dict[str, list[ActionRule]]:
 class Survey:
     """`path` is the file being checked. Without `hints`, a check may skip its mild findings."""
 
-    def __init__(self, program: Program, path: str, faulty: bool = False) -> None:
+    def __init__(
+        self,
+        program: Program,
+        path: str,
+        faults: Iterable[Diagnostic] = (),
+        memory: Memory | None = None,
+    ) -> None:
         self.program = program
+        self._memory = {} if memory is None else memory
         self.signatures = program.signatures
         self.path = path
         self.hints = False
@@ -59,7 +70,8 @@ class Survey:
         self.belief_rules = program.belief_rules
         self.action_rules = program.action_rules
         self.definitions = tuple(line for stratum in program.strata for line in stratum)
-        if faulty:  # atoms of one name can be matched only if they have as many arguments
+        # Atoms of one name can be matched only if they have as many arguments.
+        if any(fault.code == "arity" for fault in faults):
             self.belief_rules = tuple(filter(self._well_formed, self.belief_rules))
             self.action_rules = tuple(filter(self._well_formed, self.action_rules))
             self.definitions = tuple(filter(self._well_formed, self.definitions))
@@ -80,6 +92,16 @@ class Survey:
         made: T = self._views[view]
         return made
 
+    def each(self, view: Callable[[Body], T]) -> dict[int, T]:
+        """A view of each body alone, by its id. After an edit, only new bodies are looked at."""
+        known = self._memory[view][1] if view in self._memory else {}
+        made = {
+            key: known[key] if key in known else view(body)
+            for key, body in zip(map(id, self.bodies), self.bodies, strict=True)
+        }
+        self._memory[view] = self.bodies, made
+        return made
+
     def written(self, kind: type[S]) -> list[S]:
         """The statements of one kind, as the files have them."""
         return self._by_kind.get(kind, [])  # type: ignore[return-value]
@@ -95,24 +117,23 @@ class Survey:
     @cached_property
     def names(self) -> dict[int, list[str]]:
         """The names that each body reads, by its id. Most checks need look no deeper."""
-        return {
-            id(body): [one.atom.name for one in body.conditions if type(one) is Literal]
-            for body in self.bodies
-        }
+        return self.each(_names)
 
     @cached_property
     def knotted(self) -> list[Body]:
         """The few bodies whose conditions could clash, or imply each other."""
         bounded = {n for n, s in self.signatures.items() if s.closed and not s.yes_no}
         bounded |= {name for name, kind in self.program.defined.items() if kind == "count"}
+
+        def excludes(body: Body) -> bool:
+            literals = (one for one in body.conditions if type(one) is Literal)
+            return any(one.op != "=" and one.atom.name in bounded for one in literals)
+
+        repeating, names = self.each(_repeats), self.names
         return [
             body
             for body in self.bodies
-            if (
-                len(set(names := self.names[id(body)])) < len(body.conditions)
-                or not bounded.isdisjoint(names)
-            )
-            and _knotted(body, bounded)
+            if repeating[id(body)] or (not bounded.isdisjoint(names[id(body)]) and excludes(body))
         ]
 
     @cached_property
@@ -187,7 +208,12 @@ class Survey:
         return any(s.arity for s in signatures) or any(self.program.actions.values())
 
 
-def _knotted(body: Body, bounded: set[str]) -> bool:
+def _names(body: Body) -> list[str]:
+    return [one.atom.name for one in body.conditions if type(one) is Literal]
+
+
+def _repeats(body: Body) -> bool:
+    """Whether two conditions may test one thing."""
     seen: dict[str, Literal | None] = {}
     compared = False
     for one in body.conditions:
@@ -195,8 +221,6 @@ def _knotted(body: Body, bounded: set[str]) -> bool:
             if compared or one.terms[0] == one.terms[1]:
                 return True
             compared = True
-        elif one.op != "=" and one.atom.name in bounded:
-            return True
         elif (name := one.atom.name) not in seen:
             seen[name] = one
         elif (earlier := seen[name]) is None or earlier.atom.args == one.atom.args:

@@ -10,7 +10,7 @@ from ruledsl.files.config import Config, is_rule_file, rule_files
 from ruledsl.files.rules import read_text
 from ruledsl.limits import Limits
 from ruledsl.lint.runner import Problem
-from ruledsl.lint.survey import Survey
+from ruledsl.lint.survey import Memory, Survey
 from ruledsl.syntax.diagnostics import Block, RuleError
 from ruledsl.syntax.lexer import blocks
 from ruledsl.syntax.parser import Document, parse
@@ -20,18 +20,18 @@ from ruledsl.syntax.tree import Include, Load
 class Analysis:
     """One version of an open file."""
 
-    def __init__(self, document: Document, readers: DiscreetDisk) -> None:
+    def __init__(self, document: Document, readers: DiscreetDisk, memory: Memory) -> None:
         self.document = document
         try:
             self.config, unusable = configuration(document.path), []
         except RuleError as error:
             self.config, unusable = Config(), list(map(Problem, error.diagnostics))
-        self.program, problems = examine(document, self.config, readers=readers)
+        self.program, problems = examine(document, self.config, readers=readers, memory=memory)
         self.problems = [*unusable, *problems]
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey(self.program, self.document.path, faulty=not self.sound)
+        return Survey(self.program, self.document.path, (p.diagnostic for p in self.problems))
 
     @property
     def sound(self) -> bool:
@@ -45,6 +45,7 @@ class Workspace(DiscreetDisk):
         self.texts: dict[str, str] = {}
         self._documents: dict[str, Document] = {}
         self._analyses: dict[str, Analysis] = {}
+        self._memory: Memory = {}
         self._table = lru_cache(16)(lambda load, folder, stamp: DiscreetDisk().table(load))
 
     def change(self, path: str, text: str | None) -> list[str]:
@@ -66,7 +67,8 @@ class Workspace(DiscreetDisk):
 
     def analysis(self, path: str) -> Analysis:
         if path not in self._analyses:
-            self._analyses[path] = Analysis(self.parse(self.texts[path], path, Limits()), self)
+            document = self.parse(self.texts[path], path, Limits())
+            self._analyses[path] = Analysis(document, self, self._memory)
         return self._analyses[path]
 
     def parse(self, text: str, path: str, limits: Limits) -> Document:

@@ -20,7 +20,7 @@ from ruledsl.syntax import tree
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Diagnostic, LimitError, RuleError, in_order
 from ruledsl.syntax.parser import collector_paused
-from ruledsl.syntax.tree import Atom, Fact, Literal, Statement, Var
+from ruledsl.syntax.tree import Atom, Fact, Literal, Statement, Term, Var
 
 ByKind = Mapping[type[Statement], list[Any]]
 
@@ -60,7 +60,7 @@ def check(
     actions = [rule.action for rule in of[tree.ActionRule] + of[tree.Item] if rule.action]
     actions += (action for line in of[tree.ActionDeclaration] for action in line.actions)
     atoms = [
-        *(one.atom for one in literals),
+        *[one.atom for one in literals],
         *actions,
         *(line.head for line in of[tree.Definition]),
     ]
@@ -149,8 +149,8 @@ def _read_tables(
 
 
 def _literals(statements: Iterable[Statement]) -> list[Literal]:
-    parts = (p for s in statements for p in tree.conditions_of(s) + tree.stated_by(s))
-    return [part for part in parts if isinstance(part, Literal)]
+    read, stated = tree.conditions_of, tree.stated_by
+    return [part for s in statements for part in read(s) + stated(s) if type(part) is Literal]
 
 
 def _declared(of: ByKind, tables: list[FactTable], faults: list[Diagnostic]) -> Vocabulary:
@@ -171,16 +171,24 @@ def _signatures(
     vocabulary: Vocabulary, literals: list[Literal], defined: Mapping[str, str]
 ) -> dict[str, Signature]:
     deictic = {name for name, kind in defined.items() if kind == "the"}
+    sound: set[tuple[str, int, str, Term]] = set()  # the same use again would tell nothing new
     for literal in literals:
-        vocabulary.use(evolve(literal, value=tree.BLANK) if literal.value in deictic else literal)
+        atom, value = literal.atom, literal.value
+        if (use := (atom.name, len(atom.args), literal.op, value)) not in sound:
+            faults = len(vocabulary.faults)
+            vocabulary.use(evolve(literal, value=tree.BLANK) if value in deictic else literal)
+            if len(vocabulary.faults) == faults:
+                sound.add(use)
     signatures = vocabulary.signatures()
-    suspects = (one for one in literals if one.value in signatures and one.value not in deictic)
-    vocabulary.faults += filter(None, map(variable_as_value, suspects))
+    names = signatures.keys() - deictic
+    if vocabulary.faults or any(use[-1] in names for use in sound):
+        suspects = (one for one in literals if one.value in names)
+        vocabulary.faults += filter(None, map(variable_as_value, suspects))
     return signatures
 
 
 def _objects(atoms: Iterable[Atom], defined: Mapping[str, str]) -> dict[Constant, None]:
-    named = dict.fromkeys(t for atom in atoms for t in atom.args if not isinstance(t, Var))
+    named = {t: None for atom in atoms for t in atom.args if not isinstance(t, Var)}
     for name, kind in defined.items():
         if kind == "the":
             named.pop(name, None)

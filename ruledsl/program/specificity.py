@@ -71,6 +71,8 @@ def overrides(
     judge = _Judge(domains, limits)
     found: list[Override] = []
     for rivals in about.values():
+        if len(rivals) == 1:
+            continue
         kinds = _alike(rules, rivals)
         examples = [(rules[numbers[0]], atom) for numbers, atom in kinds]
         family = {k: chained[own[0]] for k, (own, _) in enumerate(kinds) if own[0] in chained}

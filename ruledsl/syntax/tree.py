@@ -165,6 +165,8 @@ class ActionRule(Statement):
 
     @property
     def effects(self) -> tuple[Literal, ...]:
+        if len(self.outcomes) == 1:
+            return self.outcomes[0].effects
         return tuple(effect for outcome in self.outcomes for effect in outcome.effects)
 
 

@@ -270,3 +270,9 @@ async def test_highlighting(editor):
 async def test_the_server_ends_quietly_with_its_input():
     done = subprocess.run(SERVER.server_command, input="", capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+async def test_what_is_remembered_of_a_rule_does_not_outlast_an_edit(editor):
+    (found,) = await editor.open("forall x y. P(x, x) & Q(y, y) | -0.5-> R(x)\n")
+    assert found.code == "cross-product"
+    assert await editor.type("& S(x, y)") == []
