@@ -41,7 +41,9 @@ def relational(name):
     with scratch() as folder:
         clingo = run("clingo", saved(folder / "job.lp", work.for_clingo()), ok=CLINGO_DONE)
         expected = atoms(clingo.stdout) - stated
-        for kind, arrows, target in ("certain", ["->"], 3), ("uncertain", ["-0.9->", "-0.8->"], 2):
+        kinds = [("certain", ["->"], 3), ("uncertain", ["-0.9->"], 2)]
+        kinds += [("unequal", ["-0.9->", "-0.8->"], 2)] * (len(work.rules) > 1)
+        for kind, arrows, target in kinds:
             own = run(RULEDSL, "infer", work.save(folder, *arrows))
             assert atoms(own.stdout) == expected, "the answers differ"
             note = f"{len(expected):,} answers, {own.peak_mb:.0f} MB"

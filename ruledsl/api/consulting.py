@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
 from ruledsl.api.base import Base, Texts, each
 from ruledsl.display.parts import Explanation
 from ruledsl.program import asking
@@ -30,12 +32,14 @@ class Consulting(Base):
 
     def audit(self, data: Source, given: Texts = ()) -> Audit:
         """Each rule's updated probability and error, with a table as the joint distribution."""
+        from ruledsl.api.reading import conformed
         from ruledsl.belief.audit.rules import audit
-        from ruledsl.belief.columns import keeps_unknown
-        from ruledsl.files.tables import read_table
+        from ruledsl.files.tables import read_sheet
 
         program = self._assuming(given).program
-        return audit(program, read_table(data, keep_unknown=keeps_unknown(program)))
+        table, notes = conformed(program, read_sheet(data))
+        found = audit(program, table)
+        return evolve(found, warnings=notes + found.warnings)
 
     def ask(
         self,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from attrs import frozen
 
+from ruledsl.api.reading import conformed
 from ruledsl.belief import columns
 from ruledsl.belief.lists import numbered
 from ruledsl.belief.rows import Rows, queried_atom
@@ -97,7 +98,7 @@ class _Once:
 def _scored(sheet: Sheet, job: Job) -> Scored:
     program, atoms = job.program, list(job.queried.values())
     names = {atom.name for atom in atoms}
-    table = sheet.table(columns.keeps_unknown(program), program.signatures.keys() - names)
+    table, notes = conformed(program, sheet, program.signatures.keys() - names)
     evidence, warnings = columns.evidence(program, table, names, sheet.names)
     rows = Rows(program, evidence, len(sheet), atoms, job.method, job.independent, sheet.locate)
     found = rows.decisions()
@@ -112,7 +113,7 @@ def _scored(sheet: Sheet, job: Job) -> Scored:
             raise RuleError(
                 Diagnostic("column-exists", message, Span.at(sheet.path), "rename or drop it")
             )
-    return Scored(sheet, added, warnings + rows.warnings)
+    return Scored(sheet, added, notes + warnings + rows.warnings)
 
 
 def _csv(sheet: Sheet, job: Job) -> tuple[bytes, tuple[Diagnostic, ...]]:

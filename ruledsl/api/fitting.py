@@ -7,6 +7,8 @@ from functools import reduce
 from operator import add
 from typing import TYPE_CHECKING, Any
 
+from attrs import evolve
+
 from ruledsl.api import usage
 from ruledsl.api.base import Base
 from ruledsl.learning.tables.settings import Progress, quiet
@@ -113,17 +115,16 @@ def _trace(program: Program, data: Any, action: str | None, episode: str | None)
 def _fit_table(
     program: Program, data: Any, progress: Progress
 ) -> tuple[_Changes, list[Diagnostic]]:
-    from ruledsl.belief.columns import keeps_unknown
-    from ruledsl.files.tables import read_table
+    from ruledsl.api.reading import conformed
+    from ruledsl.files.tables import read_sheet
     from ruledsl.learning.tables.fitting import fit
 
-    probabilities, notes = fit(
-        program, read_table(data, keep_unknown=keeps_unknown(program)), progress
-    )
+    table, respelt = conformed(program, read_sheet(data))
+    probabilities, notes = fit(program, table, progress)
     rules = program.belief_rules
     return [
         (rules[index], [p]) for index, p in probabilities.items() if p != rules[index].probability
-    ], notes
+    ], [*respelt, *notes]
 
 
 def _fit_trace(program: Program, trace: Trace) -> tuple[_Changes, list[Diagnostic]]:
@@ -137,7 +138,9 @@ def _fit_trace(program: Program, trace: Trace) -> tuple[_Changes, list[Diagnosti
 def _score_sheet(
     sheet: Sheet, program: Program, target: str | None, method: str, independent: bool
 ) -> TableScore:
-    from ruledsl.belief.columns import keeps_unknown
+    from ruledsl.api.reading import conformed
     from ruledsl.learning.tables.scoring import score
 
-    return score(program, sheet.table(keeps_unknown(program)), target, method, independent)
+    table, notes = conformed(program, sheet)
+    scored = score(program, table, target, method, independent)
+    return evolve(scored, warnings=notes + scored.warnings)

@@ -44,10 +44,11 @@ def test_cells_are_kept_and_decisions_added(run, write):
 
 def test_missing_columns_and_strange_values_are_reported_once(run, write):
     for part in "ab":
-        write(f"parts/{part}.csv", "age,Smoker,Area\n70,often,Town\n70,often,town\n")
+        write(f"parts/{part}.csv", "Aged,smoker,Area\n70,often,twon\n70,often,town\n")
     result = run("infer", write("kb.rules", RULES), "--data", "parts", "--query", "Risk")
     assert decided(result) == [["low", "0.8", "0.8"]] * 4
-    for words in "no column Age", "is it the column age?", "never seen often", "town for Town":
+    said = "no column Age", "is it the column Aged?", "never seen often", "town for twon"
+    for words in (*said, "smoker is read as Smoker"):
         assert result.stderr.count(words) == 1
 
 

@@ -83,7 +83,7 @@ def test_fit_reads_definitions_and_hidden_variables():
 
 def test_fit_says_what_it_could_not_test():
     text = "A -0.3-> X\nB -0.4-> X\nWet -0.7-> X\n"
-    fitted = ruledsl.parse(text).fit(table("A,B,wet,X", ("1,0,1,1", 3), ("0,0,1,0", 20)))
+    fitted = ruledsl.parse(text).fit(table("A,B,Wett,X", ("1,0,1,1", 3), ("0,0,1,0", 20)))
     assert probabilities(fitted) == [1, 0.4, 0.7]
     assert [w.code for w in fitted.warnings] == [
         "missing-column",
@@ -131,7 +131,7 @@ def test_score_counts():
 
 def test_a_class_that_the_rules_lack_is_wrong_and_reported():
     kb = ruledsl.parse("var C: red | blue\nA -0.8-> C = red\n")
-    score = kb.score(table("A,C", ("1,red", 3), ("1,Red", 1)))
+    score = kb.score(table("A,C", ("1,red", 3), ("1,redd", 1)))
     assert (score.accuracy, score.impossible) == (0.75, 1)
     assert score.warnings[0].hint == "did you mean red?"
 
@@ -212,3 +212,35 @@ def test_fit_into_another_folder_still_finds_its_includes(run, write):
     kb = write("kb.rules", 'include "names.rules"\nA -0.5-> X = a\n')
     run("fit", kb, write("t.csv", "A,X\n1,a\n1,a\n1,a\n1,b\n"), "-o", "out/kb.rules")
     assert probabilities(ruledsl.load("out/kb.rules")) == [0.75]
+
+
+def test_a_table_in_another_letter_case_gives_the_clean_result():
+    kb = ruledsl.parse("var City: Paris | Rome\n-0.2-> Buys\nCity = Paris & Age > 40 -0.9-> Buys\n")
+    clean = {"City": ["Paris", "Paris", "Rome"] * 9, "Age": [50, 30, 50] * 9, "Buys": [1, 0, 0] * 9}
+    typed = {"CITY": ["PARIS", "paris", "Rome"] * 9, "age": clean["Age"], "buys": clean["Buys"]}
+    decided = kb.infer(data=typed, query="Buys")
+    assert decided["Buys.decision"] == [True, False, False] * 9
+    assert decided["CITY"] == typed["CITY"]
+    assert [warning.message for warning in decided.warnings] == [
+        "the table's column CITY is read as City",
+        "the table's column age is read as Age",
+        "the table's column buys is read as Buys",
+        "column City is read with Paris for PARIS, Paris for paris",
+    ]
+    assert kb.score(typed).accuracy == 1
+    assert kb.fit(typed).to_text() == kb.fit(clean).to_text()
+    assert kb.audit(typed).to_json() == kb.audit(clean).to_json()
+
+
+@pytest.mark.parametrize(
+    ("rules", "table", "code"),
+    [
+        ("Age > 40 -0.9-> Buys", {"AGE": [50], "age": [30]}, "missing-column"),
+        ("Gene = aa -0.9-> Buys", {"Gene": ["AA"]}, "unseen-value"),
+        ("var Gene: aa | AA\nGene = aa -0.9-> Buys", {"Gene": ["Aa"]}, "unseen-value"),
+    ],
+)
+def test_an_ambiguous_letter_case_is_not_guessed(rules, table, code):
+    decided = ruledsl.parse(rules).infer(data=table, query="Buys")
+    assert decided["Buys.decision"] == [None]
+    assert [warning.code for warning in decided.warnings] == [code]

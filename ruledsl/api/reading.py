@@ -1,0 +1,70 @@
+"""A table as a program reads it: in the letter case of the program's names and values."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from attrs import evolve
+
+from ruledsl.belief.columns import keeps_unknown
+from ruledsl.data.cells import in_order, renumbered
+from ruledsl.data.table import Column, Table
+from ruledsl.files.sheet import Sheet
+from ruledsl.program.model import Program, Signature
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.diagnostics import Diagnostic
+
+_SHOWN = 5
+
+
+def conformed(
+    program: Program, sheet: Sheet, wanted: Collection[str] | None = None
+) -> tuple[Table, tuple[Diagnostic, ...]]:
+    """The `wanted` columns, or all, and a note of each respelling.
+
+    Only a `var` line settles a value's spelling: without one, `AA` may be another value than `aa`.
+    """
+    signatures = {name: own for name, own in program.signatures.items() if not own.arity}
+    names = _respellings(sheet.names, signatures)
+    claims = Counter((*sheet.names, *names.values()))
+    names = {old: new for old, new in names.items() if claims[new] == 1}
+    notes = [
+        _note(
+            f"the table's column {printer.name(old)} is read as {printer.name(new)}",
+            signatures[new],
+        )
+        for old, new in names.items()
+    ]
+    sheet = evolve(sheet, names=tuple(names.get(name, name) for name in sheet.names))
+    columns = []
+    for column in sheet.table(keeps_unknown(program), wanted).columns:
+        own = signatures.get(column.name)
+        listed = own.value_set if own and own.closed and not own.yes_no else ()
+        if own and listed and (values := _respellings(column.values, listed)):
+            pairs = [f"{printer.term(new)} for {printer.term(old)}" for old, new in values.items()]
+            shown = ", ".join(pairs[:_SHOWN]) + ", ..." * (len(pairs) > _SHOWN)
+            notes.append(_note(f"column {printer.name(own.name)} is read with {shown}", own))
+            column = _respelt(column, values)
+        columns.append(column)
+    return Table(tuple(columns), sheet.path), tuple(notes)
+
+
+def _respellings(found: Iterable[Constant], known: Collection[Constant]) -> dict[str, str]:
+    """The texts that are not known, but are just one known text in another letter case."""
+    folded: dict[str, list[str]] = {}
+    for text in known:
+        if isinstance(text, str):
+            folded.setdefault(text.casefold(), []).append(text)
+    strange = (text for text in found if isinstance(text, str) and text not in known)
+    return {text: own[0] for text in strange if len(own := folded.get(text.casefold(), [])) == 1}
+
+
+def _respelt(column: Column, spellings: dict[str, str]) -> Column:
+    cells = [spellings.get(v, v) if isinstance(v, str) else v for v in column.values]
+    places = {value: place for place, value in enumerate(in_order(cells))}
+    return renumbered(column.name, list(places), [places[cell] for cell in cells], column.codes)
+
+
+def _note(message: str, signature: Signature) -> Diagnostic:
+    hint = "the spellings differ only in letter case"
+    return Diagnostic("letter-case", message, signature.span, hint, "warning")
