@@ -122,10 +122,6 @@ class Index:
         starts = self._search(keys, "left")
         return starts, self._search(keys, "right") - starts
 
-    def count(self, probe: Sequence[Ids]) -> int:
-        """How many pairs `join` would give."""
-        return int(self.ranges(probe)[1].sum())
-
     def join(self, probe: Sequence[Ids]) -> tuple[Ids, Ids]:
         """Every pair of equal rows: the probe's, in order, and the index's own."""
         rows, places = spread(*self.ranges(probe))

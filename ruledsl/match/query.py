@@ -16,9 +16,11 @@ from ruledsl.match.relation import Relation
 from ruledsl.syntax.diagnostics import NOWHERE, Span
 
 _SMALL = 20_000  # pairs of rows: a join this small is not worth weighing against others
+_SKEW = 4  # how many times fewer pairs make it worth sharing the bindings out among joins
 _NONE = np.empty(0, np.int32)
 
 Check = Callable[[Bindings, Sequence[Relation]], Bindings]
+Share = tuple["_Join", Bindings]
 
 
 def guard(count: int, limits: Limits, span: Span) -> None:
@@ -61,6 +63,9 @@ class Query:
         stage = self._plans.get(shape)
         if stage is None:
             stage = self._plans[shape] = self._plan(relations, frozenset(bindings.columns))
+        return self._from(stage, bindings, relations)
+
+    def _from(self, stage: _Stage, bindings: Bindings, relations: Sequence[Relation]) -> Bindings:
         while bindings.size:
             for check in stage.checks:
                 bindings = check(bindings, relations)
@@ -70,10 +75,23 @@ class Query:
                 return bindings
             if self.keep is not None and bindings.size > _SMALL:
                 bindings = _project(bindings, self.keep | stage.needed)
-            join = stage.cheapest(bindings, relations)
+            shares = stage.cheapest(bindings, relations)
+            if len(shares) > 1:
+                return self._united(shares, relations)
+            join = shares[0][0]
             bindings = join.run(bindings, relations[join.place], self)
             stage = join.following()
         return self._nothing(bindings)
+
+    def _united(self, shares: list[Share], relations: Sequence[Relation]) -> Bindings:
+        parts, size = [], 0
+        for join, own in shares:
+            joined = join.run(own, relations[join.place], self)
+            parts.append(self._from(join.following(), joined, relations))
+            guard(size := size + parts[-1].size, self.limits, self.span)
+        common = (name for name in parts[0].columns if all(name in p.columns for p in parts))
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in common}
+        return Bindings(columns, size, self.constants)
 
     def _nothing(self, bindings: Bindings) -> Bindings:
         return Bindings(dict.fromkeys([*bindings.columns, *self._names], _NONE), 0, self.constants)
@@ -107,13 +125,20 @@ class _Stage:
         joins = [_Join(place, goals, bound) for place in goals if isinstance(goals[place], Scan)]
         self.joins = [join for join in joins if join.linked] or joins
 
-    def cheapest(self, bindings: Bindings, relations: Sequence[Relation]) -> _Join:
+    def cheapest(self, bindings: Bindings, relations: Sequence[Relation]) -> list[Share]:
+        """The next join. Where every join meets hubs, each binding takes the one best for it."""
         if len(self.joins) == 1:
-            return self.joins[0]
+            return [(self.joins[0], bindings)]
         best = min(self.joins, key=lambda join: relations[join.place].size)
         if relations[best.place].size * bindings.size <= _SMALL:
-            return best
-        return min(self.joins, key=lambda join: join.count(bindings, relations[join.place]))
+            return [(best, bindings)]
+        counts = [join.counts(bindings, relations[join.place]) for join in self.joins]
+        totals = [int(own.sum()) for own in counts]
+        least = min(totals)
+        if least > _SMALL and least > _SKEW * (bindings.size + np.min(counts, axis=0).sum()):
+            chosen = np.argmin(counts, axis=0)
+            return [(self.joins[k], bindings.take(chosen == k)) for k in np.unique(chosen)]
+        return [(self.joins[totals.index(least)], bindings)]
 
 
 class _Join:
@@ -142,10 +167,11 @@ class _Join:
             self._following = _Stage(*self._rest)
         return self._following
 
-    def count(self, bindings: Bindings, relation: Relation) -> int:
+    def counts(self, bindings: Bindings, relation: Relation) -> Ids:
+        """How many rows each binding would meet."""
         if not self.positions:
-            return bindings.size * relation.size
-        return relation.index(self.positions).count([bindings.slot(s) for s in self.probe])
+            return np.full(bindings.size, relation.size)
+        return relation.index(self.positions).ranges([bindings.slot(s) for s in self.probe])[1]
 
     def run(self, bindings: Bindings, relation: Relation, query: Query) -> Bindings:
         own, rows = self._pairs(bindings, relation, query)

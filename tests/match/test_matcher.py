@@ -109,6 +109,8 @@ def test_patterns_and_definitions(seed, monkeypatch):
     rng = random.Random(seed)
     if seed % 2:  # joins are then weighed against each other, and projected
         monkeypatch.setattr(query, "_SMALL", 0)
+    if seed % 4 == 1:  # and the bindings are shared out among them
+        monkeypatch.setattr(query, "_SKEW", 0)
     program = ruledsl.parse(f"{DEFINITIONS}{random_rule(rng)}\nNext(a) = a -go-> Lit\n").program
     rule, matcher = program.action_rules[0], Matcher(program)
     objects = [list("abcd"[: rng.randint(1, 4)]) for _ in range(3)]
@@ -179,3 +181,11 @@ def test_the_limit_holds_in_mid_join(rule):
     facts = " & ".join(f"R(o{n}, hub)" for n in range(20))
     with pytest.raises(LimitError, match="at least 400 instances"):
         ruledsl.parse(f"{rule}\n{facts}", limits=Limits(instances=100)).infer()
+
+
+def test_a_cycle_through_a_hub_is_not_squared(write):
+    write("edges.csv", "a,b\n" + "".join(f"hub,{n}\n{n},hub\n" for n in range(2000)) + "7,8\n")
+    text = 'load E from "edges.csv"\nforall x y z. E(x, y) & E(y, z) & E(z, x) -> Triangle(x)\n'
+    beliefs = ruledsl.parse(text, limits=Limits(instances=10_000)).infer()
+    found = {belief["proposition"] for belief in beliefs.to_json()["beliefs"]}
+    assert found == {"Triangle(7)", "Triangle(8)", "Triangle(hub)"}
