@@ -22,7 +22,7 @@ from ruledsl.learning.tables.scoring import concluded_columns
 from ruledsl.learning.tables.search import Floats
 from ruledsl.learning.tables.settings import Progress
 from ruledsl.learning.tables.support import chances, outcomes, support
-from ruledsl.learning.tables.tuning import tuned
+from ruledsl.learning.tables.tuning import Cases, tuned
 from ruledsl.learning.tables.writing import rounded, rounded_together
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import overrides
@@ -127,12 +127,17 @@ class _Fitter:
         voices = np.sum([self.speaking[family[0]] > 0 for family in self.families], axis=0)
         shared = (voices > 1) | ((self.support > 0) & (self.support < 1)).any(axis=0)
         if unsettled := [place for place in sorted(tested) if self.speaking[place, shared].any()]:
-            rows = Rows(self.program, self.cells, len(self.weights), [self.atom], "ml")
+            everything, reach = self._some(np.arange(len(self.weights))), dict[int, Cases]()
+            for family in self.families:
+                if not set(family).isdisjoint(unsettled):
+                    cases = np.flatnonzero(self.support[family[0]])
+                    reach |= dict.fromkeys(family, self._some(cases))
             values = tuned(
                 values,
                 unsettled,
                 {place: group for group in rivals for place in group},
-                lambda trial: chances(rows.answer(trial)[self.atom], self.column),
+                reach,
+                everything,
                 self.weights,
                 progress,
             )
@@ -140,6 +145,12 @@ class _Fitter:
         for group in rivals:
             estimates.update(zip(group, rounded_together(values[group].tolist()), strict=True))
         return estimates
+
+    def _some(self, cases: Ints) -> Cases:
+        cells = {atom: evolve(cell, codes=cell.codes[cases]) for atom, cell in self.cells.items()}
+        column = evolve(self.column, codes=self.column.codes[cases])
+        rows = Rows(self.program, cells, len(cases), [self.atom], "ml")
+        return Cases(cases, lambda trial: chances(rows.answer(trial)[self.atom], column))
 
     def _frequencies(self, family: list[int]) -> Floats:
         heads = (self.rules[place].conclusion for place in family)

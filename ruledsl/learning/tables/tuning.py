@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,20 +14,30 @@ from ruledsl.learning.tables.settings import Progress
 _SWEEPS = 20
 _STEP = 1e-4  # the finest change, and the least distance from certainty
 _WORTH = 1e-3  # nats that a change must gain
+_WORTH_A_ROW = 2e-6
 _FLOOR = 1e-12  # the probability of an impossible case, so that fewer of them is better
 _TRIES = 3
+
+
+class Cases(NamedTuple):
+    """Some of the cases, and the chances that a choice of probabilities gives them."""
+
+    numbers: Ints
+    chances: Callable[[Floats], Floats]
 
 
 def tuned(
     values: Floats,
     places: Sequence[int],
     rivals: Mapping[int, Sequence[int]],
-    chances: Callable[[Floats], Floats],
+    reach: Mapping[int, Cases],
+    everything: Cases,
     weights: Ints,
     progress: Progress,
 ) -> Floats:
-    """The values, with those at `places` changed to make the cases' `chances` greatest.
+    """The values, with those at `places` changed to make the cases' chances greatest.
 
+    A place's `reach` holds the cases that it bears on, and only those are worked out again.
     A place's `rivals` are probabilities of other values, which keep their shares of the rest.
     A chance is piecewise linear in each probability, so one nudge shows where to go.
     """
@@ -37,23 +48,25 @@ def tuned(
         trial[place] = probability
         return trial
 
-    present = chances(values) + _FLOOR
+    by_case = everything.chances(values) + _FLOOR
+    worth = max(_WORTH, _WORTH_A_ROW * weights.sum())
     pending, swept_all = list(places), True
     for sweep in range(1, _SWEEPS + 1):
         changed = []
         for done, place in enumerate(pending):
             progress(f"fitting, sweep {sweep}", done, len(pending))
-            start = values[place]
+            cases, chances = reach[place]
+            start, present, counts = values[place], by_case[cases], weights[cases]
             nudge = _STEP / 100 if start < 0.5 else -_STEP / 100
             slopes = (chances(moved(place, start + nudge)) + _FLOOR - present) / nudge
-            step = _best_step(present, slopes, weights, _STEP - start, 1 - _STEP - start)
+            step = _best_step(present, slopes, counts, _STEP - start, 1 - _STEP - start)
             for _ in range(_TRIES):  # the line may bend on the way
                 if abs(step) < _STEP:
                     break
                 trial = moved(place, round(start + step, 4))
                 given = chances(trial) + _FLOOR
-                if weights @ np.log(given / present) > _WORTH:
-                    values, present = trial, given
+                if counts @ np.log(given / present) > worth:
+                    values, by_case[cases] = trial, given
                     changed.append(place)
                     break
                 step /= 4
