@@ -107,7 +107,9 @@ class Symbolic:
     def _passing(self, indicators: dict[int, int], op: str, bound: int) -> int:
         if op == "=":
             return indicators.get(bound, FALSE_ID)
-        if op == "!=" and len(indicators) > 2 and bound in indicators:
+        if op == "!=" and bound not in indicators:
+            return TRUE_ID
+        if op == "!=" and len(indicators) > 2:
             return self.diagrams.indicators([indicators[bound]])[indicators[bound]][FALSE_ID]
         values = self.constants.values
         passing = [t for leaf, t in indicators.items() if passes(values[leaf], op, values[bound])]
