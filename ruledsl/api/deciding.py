@@ -10,11 +10,11 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.api.reading import conformed
-from ruledsl.belief import columns
 from ruledsl.belief.lists import numbered
-from ruledsl.belief.rows import Rows, queried_atom
-from ruledsl.belief.verdicts import Decided
-from ruledsl.belief.wiring import DIGITS
+from ruledsl.belief.ml.wiring import DIGITS
+from ruledsl.belief.tables import columns
+from ruledsl.belief.tables.rows import Rows, queried_atom
+from ruledsl.belief.tables.verdicts import Decided
 from ruledsl.data.partitions import Workers
 from ruledsl.data.table import Column
 from ruledsl.display.parts import Grid, Part, Result, Styled

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from attrs import evolve
 
-from ruledsl.belief.columns import keeps_unknown
+from ruledsl.belief.tables.columns import keeps_unknown
 from ruledsl.data.cells import in_order, renumbered
 from ruledsl.data.table import Column, Table
 from ruledsl.files.sheet import Sheet

@@ -11,14 +11,14 @@ import numpy as np
 
 from ruledsl.belief import listing
 from ruledsl.belief.beliefs import Beliefs, Ignored
-from ruledsl.belief.building import foldable, ground
-from ruledsl.belief.closure import closure
-from ruledsl.belief.grounding import Grounding
-from ruledsl.belief.ignored import ignored
+from ruledsl.belief.ground.building import foldable, ground
+from ruledsl.belief.ground.closure import closure
+from ruledsl.belief.ground.grounding import Grounding
+from ruledsl.belief.ground.net import Net
 from ruledsl.belief.listing import FACT, ML, Section
 from ruledsl.belief.lists import Floats
-from ruledsl.belief.net import Net
-from ruledsl.belief.updating import Updated, update
+from ruledsl.belief.ml.ignored import ignored
+from ruledsl.belief.ml.updating import Updated, update
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.match.index import Mask
 from ruledsl.match.relation import Relation

@@ -11,13 +11,13 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.belief import printing
-from ruledsl.belief.ground_rules import Key
-from ruledsl.belief.ignored import MOST_IGNORED
+from ruledsl.belief.ground.ground_rules import Key
+from ruledsl.belief.ground.net import Net
 from ruledsl.belief.listing import EXACT, METHODS, Section
 from ruledsl.belief.lists import Lists
-from ruledsl.belief.net import Net
+from ruledsl.belief.ml.ignored import MOST_IGNORED
+from ruledsl.belief.ml.wiring import DIGITS
 from ruledsl.belief.printing import Piece
-from ruledsl.belief.wiring import DIGITS
 from ruledsl.display.parts import Grid, Interval, Part, Result, Styled, plain
 from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
 from ruledsl.match.constants import Constants

@@ -8,9 +8,9 @@ from typing import cast
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.belief.ground.rulebook import OPEN, YES_NO
 from ruledsl.belief.lists import Floats, joined
-from ruledsl.belief.rulebook import OPEN, YES_NO
-from ruledsl.belief.updating import Updated
+from ruledsl.belief.ml.updating import Updated
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.match.index import Ids, Index, Mask, spread
 from ruledsl.match.relation import Relation

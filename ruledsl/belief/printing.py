@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ruledsl.belief.ground_rules import Key
+from ruledsl.belief.ground.ground_rules import Key
 from ruledsl.belief.listing import Section
 from ruledsl.belief.lists import Floats, distinct, numbered
 from ruledsl.match.constants import TRUE_ID, Constants

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from ruledsl.api import usage
 from ruledsl.api.knowledge import from_statements
-from ruledsl.belief.columns import keeps_unknown
-from ruledsl.belief.rows import infer_rows
+from ruledsl.belief.tables.columns import keeps_unknown
+from ruledsl.belief.tables.rows import infer_rows
 from ruledsl.data.cells import in_order, renumbered
 from ruledsl.data.partitions import Dataset
 from ruledsl.data.table import Table

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import ruledsl
-from ruledsl.belief import ground_rules, ladders, order
-from ruledsl.belief.building import ground
-from ruledsl.belief.rows import Rows
-from ruledsl.belief.updating import local, update
+from ruledsl.belief.ground import ground_rules
+from ruledsl.belief.ground.building import ground
+from ruledsl.belief.ml import ladders, order
+from ruledsl.belief.ml.updating import local, update
+from ruledsl.belief.tables.rows import Rows
 from ruledsl.data.table import Column
 from ruledsl.program import chains
 from ruledsl.syntax.tree import Atom, Literal

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 import ruledsl
-from ruledsl.belief import batches, rows, sharing
-from ruledsl.belief.decision import decide
+from ruledsl.belief.tables import batches, rows, sharing
+from ruledsl.belief.tables.decision import decide
 from ruledsl.data.table import Column
 from ruledsl.syntax.diagnostics import RuleError
 from ruledsl.syntax.tree import Atom

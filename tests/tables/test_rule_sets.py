@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.belief.rows import infer_rows
+from ruledsl.belief.tables.rows import infer_rows
 from ruledsl.data.partitions import Dataset
 from ruledsl.files.tables import read_table
 from ruledsl.learning.tables import predictive, writing

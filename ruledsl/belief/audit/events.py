@@ -7,10 +7,10 @@ from typing import cast
 
 import numpy as np
 
-from ruledsl.belief import columns
 from ruledsl.belief.audit import arithmetic
 from ruledsl.belief.exact import faults
 from ruledsl.belief.exact.network import Flags, Floats
+from ruledsl.belief.tables import columns
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.match.index import group
 from ruledsl.program.facts import variables_of

@@ -9,7 +9,6 @@ from typing import cast
 from attrs import evolve, frozen
 
 from ruledsl.belief.answers import Solution
-from ruledsl.belief.columns import Uses
 from ruledsl.belief.consult.outlook import Goal, Outcomes, Outlook
 from ruledsl.belief.consult.questions import Question, question
 from ruledsl.belief.consult.relevance import MOST_VARIABLES, Relevance
@@ -20,8 +19,9 @@ from ruledsl.belief.exact.network import Codes
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.lookup import Lookup
 from ruledsl.belief.explain.proposition import explain, fault
+from ruledsl.belief.ground.sources import Arguments
 from ruledsl.belief.listing import fits
-from ruledsl.belief.sources import Arguments
+from ruledsl.belief.tables.columns import Uses
 from ruledsl.data.table import UNKNOWN
 from ruledsl.display.parts import Explanation, Part, Reason, Result, Styled, number
 from ruledsl.program.build import with_facts

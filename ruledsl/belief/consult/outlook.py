@@ -8,10 +8,10 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.belief.consult.questions import Question
-from ruledsl.belief.decision import decide
 from ruledsl.belief.exact.network import Codes, Flags, Floats
 from ruledsl.belief.literals import opposite
-from ruledsl.belief.rows import Rows, Verdicts
+from ruledsl.belief.tables.decision import decide
+from ruledsl.belief.tables.rows import Rows, Verdicts
 from ruledsl.data.table import UNKNOWN, Column
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import BLANK, TOLERANCE, Literal, Var, passes

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from attrs import frozen
 
-from ruledsl.belief.columns import Uses
 from ruledsl.belief.literals import opposite, tightest
+from ruledsl.belief.tables.columns import Uses
 from ruledsl.data.cells import truth
 from ruledsl.display.parts import Part, Result
 from ruledsl.program.model import Program

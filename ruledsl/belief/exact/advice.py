@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 
 from ruledsl.belief.exact import faults
+from ruledsl.belief.ground.net import Net
 from ruledsl.belief.lists import Lists, distinct
-from ruledsl.belief.net import Net
 from ruledsl.match.index import Mask
 from ruledsl.syntax.diagnostics import Diagnostic
 

@@ -3,7 +3,6 @@
 import numpy as np
 from attrs import evolve
 
-from ruledsl.belief.building import ground
 from ruledsl.belief.exact import faults, findings
 from ruledsl.belief.exact.elimination import TooWide
 from ruledsl.belief.exact.job import fixed_in, require_network
@@ -11,7 +10,8 @@ from ruledsl.belief.exact.model import Model
 from ruledsl.belief.exact.network import Network
 from ruledsl.belief.exact.parts import Parts
 from ruledsl.belief.exact.shapes import Shapes
-from ruledsl.belief.net import Net
+from ruledsl.belief.ground.building import ground
+from ruledsl.belief.ground.net import Net
 from ruledsl.program.facts import variables_of
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Diagnostic, LimitError, RuleError

@@ -9,8 +9,8 @@ from attrs import evolve
 
 from ruledsl.belief.exact.network import Codes
 from ruledsl.belief.exact.tables import Family
-from ruledsl.belief.net import Net
-from ruledsl.belief.updating import local
+from ruledsl.belief.ground.net import Net
+from ruledsl.belief.ml.updating import local
 from ruledsl.display.parts import Interval, plain
 from ruledsl.match.index import Mask
 from ruledsl.syntax import printer

@@ -10,7 +10,7 @@ import numpy as np
 from ruledsl.belief.exact.bayes import Finding
 from ruledsl.belief.exact.elimination import TooWide
 from ruledsl.belief.exact.network import Flags
-from ruledsl.belief.net import Net
+from ruledsl.belief.ground.net import Net
 from ruledsl.match.index import Ids
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import TOLERANCE, Literal, Var, passes

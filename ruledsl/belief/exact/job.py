@@ -15,7 +15,7 @@ from ruledsl.belief.exact.network import Codes, Flags, Floats
 from ruledsl.belief.exact.parts import Parts
 from ruledsl.belief.exact.shapes import Shapes
 from ruledsl.belief.exact.tables import Family, tabulate
-from ruledsl.belief.net import Net
+from ruledsl.belief.ground.net import Net
 from ruledsl.data.table import UNKNOWN
 from ruledsl.match.index import Ids, Mask
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, LimitError, RuleError, Span

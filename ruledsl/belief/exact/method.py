@@ -14,7 +14,7 @@ import numpy as np
 from ruledsl.belief.exact.job import Exact, Job, Locate, Variables, backward_rows
 from ruledsl.belief.exact.network import Codes, Flags
 from ruledsl.belief.exact.widening import counterpart, narrowed, recoded, widened
-from ruledsl.belief.net import Net
+from ruledsl.belief.ground.net import Net
 from ruledsl.data.table import UNKNOWN
 
 

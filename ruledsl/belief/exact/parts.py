@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ruledsl.belief.ground.net import Net
 from ruledsl.belief.lists import Lists
-from ruledsl.belief.net import Net
 from ruledsl.match.index import Ids, Mask, group
 from ruledsl.match.relation import Relation
 from ruledsl.syntax.tree import TOLERANCE

@@ -10,9 +10,9 @@ from attrs import frozen
 
 from ruledsl.belief.exact.elimination import TooWide
 from ruledsl.belief.exact.network import Codes, Flags, Floats
-from ruledsl.belief.net import Net
-from ruledsl.belief.updating import local
-from ruledsl.belief.wiring import NOISE
+from ruledsl.belief.ground.net import Net
+from ruledsl.belief.ml.updating import local
+from ruledsl.belief.ml.wiring import NOISE
 
 POINT = 1e-6  # so that three times 0.3333333 is a whole row
 CELLS_AT_ONCE = 500_000

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruledsl.belief.building import ground
 from ruledsl.belief.exact.network import Codes, Floats
-from ruledsl.belief.net import Net
+from ruledsl.belief.ground.building import ground
+from ruledsl.belief.ground.net import Net
 from ruledsl.data.table import UNKNOWN
 from ruledsl.program.facts import variables_of
 from ruledsl.syntax.tree import TOLERANCE

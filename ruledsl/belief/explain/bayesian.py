@@ -15,8 +15,8 @@ from ruledsl.belief.exact.network import Flags
 from ruledsl.belief.exact.parts import Parts
 from ruledsl.belief.exact.shapes import Shapes
 from ruledsl.belief.explain import phrases
+from ruledsl.belief.ground.net import Net
 from ruledsl.belief.lists import distinct
-from ruledsl.belief.net import Net
 from ruledsl.display.parts import Reason, number
 from ruledsl.syntax.tree import TOLERANCE
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from ruledsl.belief import listing
 from ruledsl.belief.literals import fitted, fitted_atom, unbound
-from ruledsl.belief.updating import Updated
-from ruledsl.belief.wiring import NOISE
+from ruledsl.belief.ml.updating import Updated
+from ruledsl.belief.ml.wiring import NOISE
 from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.patterns import Pattern
 from ruledsl.program.implication import plainly_true

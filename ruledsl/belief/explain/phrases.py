@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ruledsl.belief.net import Net
+from ruledsl.belief.ground.net import Net
 from ruledsl.display.parts import Interval, Reason, Role, number, plain
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer

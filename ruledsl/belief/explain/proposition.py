@@ -11,15 +11,15 @@ from attrs import evolve
 
 from ruledsl.belief.answers import Solution
 from ruledsl.belief.beliefs import Beliefs
-from ruledsl.belief.columns import Uses
 from ruledsl.belief.exact import faults
 from ruledsl.belief.exact.widening import widened
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.bayesian import Updating
 from ruledsl.belief.explain.tree import Tree
-from ruledsl.belief.ignored import MOST_IGNORED, ignored
 from ruledsl.belief.literals import unbound
-from ruledsl.belief.updating import update
+from ruledsl.belief.ml.ignored import MOST_IGNORED, ignored
+from ruledsl.belief.ml.updating import update
+from ruledsl.belief.tables.columns import Uses
 from ruledsl.display.parts import Explanation, Reason, number
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer

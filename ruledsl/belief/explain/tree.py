@@ -14,7 +14,7 @@ from ruledsl.belief.explain.definitions import Proofs, Way
 from ruledsl.belief.explain.lookup import Attempt, Lookup
 from ruledsl.belief.explain.weighing import Account
 from ruledsl.belief.literals import fitted, opposite, unbound
-from ruledsl.belief.updating import Updated
+from ruledsl.belief.ml.updating import Updated
 from ruledsl.display.parts import Reason
 from ruledsl.program.implication import implies
 from ruledsl.syntax.constants import FALSE, Constant

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ruledsl.belief.answers import infer
 from ruledsl.belief.beliefs import Belief, Beliefs
+from ruledsl.belief.ground.net import Net
 from ruledsl.belief.listing import fits
-from ruledsl.belief.net import Net
 from ruledsl.convert.drawing.picture import Edge, Kind, Node, Picture
 from ruledsl.display.parts import Interval, number, plain
 from ruledsl.program import asking

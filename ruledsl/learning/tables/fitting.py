@@ -13,8 +13,8 @@ from typing import NamedTuple, cast
 import numpy as np
 from attrs import evolve
 
-from ruledsl.belief.columns import aligned, evidence, holds
-from ruledsl.belief.rows import Rows
+from ruledsl.belief.tables.columns import aligned, evidence, holds
+from ruledsl.belief.tables.rows import Rows
 from ruledsl.data.table import Column, Table
 from ruledsl.learning.tables.bitsets import Ints
 from ruledsl.learning.tables.columns import find_column

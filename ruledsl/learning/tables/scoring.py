@@ -6,8 +6,8 @@ from collections import Counter
 
 import numpy as np
 
-from ruledsl.belief.columns import evidence, holds
-from ruledsl.belief.rows import Rows
+from ruledsl.belief.tables.columns import evidence, holds
+from ruledsl.belief.tables.rows import Rows
 from ruledsl.data.table import Table
 from ruledsl.learning.tables.columns import find_column, listed
 from ruledsl.learning.tables.sampling import take

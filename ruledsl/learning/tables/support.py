@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from attrs import evolve
 
-from ruledsl.belief.columns import holds
-from ruledsl.belief.rows import Rows
+from ruledsl.belief.tables.columns import holds
+from ruledsl.belief.tables.rows import Rows
 from ruledsl.data.cells import truth
 from ruledsl.data.table import Column, Table
 from ruledsl.learning.tables.columns import find_column, listed
@@ -22,7 +22,7 @@ from ruledsl.syntax.tree import Atom, BeliefRule, Literal, Var
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from ruledsl.belief.rows import Verdicts
+    from ruledsl.belief.tables.rows import Verdicts
 
 _PROBE = "\0applies"  # no file can hold this name
 

@@ -1,1 +1,1 @@
-"""Action rules from logged steps: learning, fitting and scoring."""
+"""Action rules from logged steps: learning, fitting and scoring. `learner` orders the passes."""

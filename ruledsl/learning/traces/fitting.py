@@ -10,8 +10,8 @@ from attrs import evolve, frozen
 
 from ruledsl.data.trace import Trace
 from ruledsl.dynamics.replay import Replay
-from ruledsl.learning.traces.alignment import identified
 from ruledsl.learning.traces.bits import Floats
+from ruledsl.learning.traces.frames.alignment import identified
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import ActionRule

@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from ruledsl.data.trace import Trace
-from ruledsl.learning.traces.alignment import aligned
-from ruledsl.learning.traces.certain import certain_clauses
-from ruledsl.learning.traces.companions import accompanied
-from ruledsl.learning.traces.dependence import uncertain_clauses
-from ruledsl.learning.traces.examples import Examples, Model
-from ruledsl.learning.traces.findings import Clause, Findings, Sites, findings_of
-from ruledsl.learning.traces.flicker import Flicker, without_strays
-from ruledsl.learning.traces.growth import grow, regrow
-from ruledsl.learning.traces.items import find_items, with_items
-from ruledsl.learning.traces.log import Log
+from ruledsl.learning.traces.candidates.log import Log
+from ruledsl.learning.traces.candidates.rows import Rows
+from ruledsl.learning.traces.candidates.terms import Rule, is_impersonal
+from ruledsl.learning.traces.candidates.views import Workshop
+from ruledsl.learning.traces.clauses.certain import certain_clauses
+from ruledsl.learning.traces.clauses.dependence import uncertain_clauses
+from ruledsl.learning.traces.clauses.findings import Clause, Findings, Sites, findings_of
+from ruledsl.learning.traces.clauses.tidying import tidied
+from ruledsl.learning.traces.clauses.writing import fresh, names_in
+from ruledsl.learning.traces.frames.alignment import aligned
+from ruledsl.learning.traces.frames.flicker import Flicker, without_strays
+from ruledsl.learning.traces.growing.companions import accompanied
+from ruledsl.learning.traces.growing.examples import Examples, Model
+from ruledsl.learning.traces.growing.growth import grow, regrow
+from ruledsl.learning.traces.growing.items import find_items, with_items
+from ruledsl.learning.traces.growing.tabulation import tabulated
 from ruledsl.learning.traces.report import Learned, Report
-from ruledsl.learning.traces.rows import Rows
 from ruledsl.learning.traces.settings import Settings
-from ruledsl.learning.traces.tabulation import tabulated
-from ruledsl.learning.traces.terms import Rule, is_impersonal
-from ruledsl.learning.traces.tidying import tidied
-from ruledsl.learning.traces.views import Workshop
-from ruledsl.learning.traces.writing import fresh, names_in
 
 __all__ = ["Learned", "learn"]
 

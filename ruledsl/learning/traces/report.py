@@ -9,12 +9,12 @@ from itertools import groupby
 from attrs import evolve, frozen
 
 from ruledsl.data.trace import Trace
-from ruledsl.learning.traces.findings import Clause, frees_of, unspoken
+from ruledsl.learning.traces.candidates.log import Log
+from ruledsl.learning.traces.candidates.terms import Named
+from ruledsl.learning.traces.clauses.findings import Clause, frees_of, unspoken
+from ruledsl.learning.traces.clauses.writing import Writer
 from ruledsl.learning.traces.fitting import fit_identified
-from ruledsl.learning.traces.items import Item
-from ruledsl.learning.traces.log import Log
-from ruledsl.learning.traces.terms import Named
-from ruledsl.learning.traces.writing import Writer
+from ruledsl.learning.traces.growing.items import Item
 from ruledsl.program.build import build
 from ruledsl.program.includes import Readers
 from ruledsl.syntax import tree

@@ -1,0 +1,1 @@
+"""ML updating: from a ground net to an interval for each value."""

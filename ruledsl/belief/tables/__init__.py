@@ -1,0 +1,1 @@
+"""Beliefs and decisions for each row of a table."""

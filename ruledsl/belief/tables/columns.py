@@ -1,0 +1,192 @@
+"""A table's columns as evidence on the variables of the same names."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+import numpy as np
+from attrs import frozen
+
+from ruledsl.belief.ground.sources import Evidence
+from ruledsl.data.cells import UNKNOWN_VALUE, recode, renumbered, truth
+from ruledsl.data.table import UNKNOWN, Column, Table
+from ruledsl.match.constants import TRUE_ID
+from ruledsl.match.index import Mask
+from ruledsl.match.matcher import Matcher
+from ruledsl.match.relation import Relation
+from ruledsl.match.worlds import Worlds
+from ruledsl.program.model import Program, Signature
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import FALSE, TRUE, Constant
+from ruledsl.syntax.diagnostics import Diagnostic, nearest
+from ruledsl.syntax.tree import ORDERINGS, Atom, Literal, Var, passes
+
+_SHOWN = 5
+
+
+@frozen
+class Uses:
+    """How belief rules and definitions use each name."""
+
+    reads: Mapping[str, set[str]]
+    """The names that a name's rules or definitions read."""
+    bounds: Mapping[str, set[Constant]]
+    """The thresholds that it is tested against."""
+    bound: set[str]
+    """The names whose value meets a logical variable."""
+
+    @classmethod
+    def of(cls, program: Program) -> Uses:
+        uses = cls(defaultdict(set), defaultdict(set), set())
+        bodies = [(rule.conclusion.atom.name, rule.conditions) for rule in program.belief_rules]
+        bodies += ((line.head.name, line.conditions) for lines in program.strata for line in lines)
+        for name, conditions in bodies:
+            for literal in (c for c in conditions if isinstance(c, Literal)):
+                uses.reads[name].add(literal.atom.name)
+                if isinstance(literal.value, Var):
+                    uses.bound.add(literal.atom.name)
+                elif literal.op in ORDERINGS:
+                    uses.bounds[literal.atom.name].add(literal.value)
+        return uses
+
+    def behind(self, names: Iterable[str]) -> set[str]:
+        """The names, and all that lead to them."""
+        found, pending = set(names), list(names)
+        while pending:
+            news = self.reads.get(pending.pop(), set()) - found
+            found |= news
+            pending += news
+        return found
+
+
+def keeps_unknown(program: Program) -> set[str]:
+    """The names for which `?` and an empty cell are a value."""
+    return {n for n, s in program.signatures.items() if s.closed and UNKNOWN_VALUE in s.values}
+
+
+def aligned(column: Column, signature: Signature) -> Column:
+    """The column in the variable's own values. A cell that it cannot have becomes unknown."""
+    if signature.yes_no:
+        places = [{TRUE: 0, FALSE: 1, None: UNKNOWN}[truth(value)] for value in column.values]
+        return renumbered(column.name, signature.values, places, column.codes)
+    return recode(column, signature.values) if signature.closed else column
+
+
+def holds(column: Column, op: str, value: Constant) -> Mask:
+    """The rows whose cell passes the test. An unknown cell passes none."""
+    return np.array([*(passes(v, op, value) for v in column.values), False]).take(column.codes)
+
+
+def evidence(
+    program: Program, table: Table, queried: Collection[str], header: Iterable[str] = ()
+) -> tuple[dict[Atom, Column], tuple[Diagnostic, ...]]:
+    """The columns that are evidence, and warnings. `header` names any further columns."""
+    uses, signatures = Uses.of(program), program.signatures
+    used = uses.behind(program.concluded.union(queried)) - program.defined.keys()
+    found, warnings = {}, list[Diagnostic]()
+    for column in table.columns:
+        if column.name in used and column.name not in queried and not signatures[column.name].arity:
+            found[Atom(column.name)] = aligned(column, signatures[column.name])
+            warnings += _unseen(column, signatures[column.name], uses)
+    present = {*header, *(column.name for column in table.columns)}
+    stated = {literal.atom.name for fact in program.facts for literal in fact.literals}
+    needed = uses.behind(queried)
+    lacking = [n for n in sorted(used - present - stated - set(queried)) if not signatures[n].arity]
+    spare = present - signatures.keys()
+    for name in lacking:
+        like = nearest(name, spare)
+        misspelt = like is not None and like.casefold() == name.casefold()
+        if misspelt or (name in needed and name not in program.concluded):
+            message = f"the table has no column {printer.name(name)}, so it is unknown in every row"
+            hint = "add the column, or a fact that holds for all the rows"
+            if like:
+                hint = f"is it the column {printer.name(like)}? The names must be the same"
+            warnings.append(
+                Diagnostic("missing-column", message, signatures[name].span, hint, "warning")
+            )
+    return found, tuple(warnings)
+
+
+def _unseen(column: Column, signature: Signature, uses: Uses) -> Iterator[Diagnostic]:
+    name, seen = signature.name, set(signature.values)
+    if not signature.closed and name in uses.bound:
+        return
+    numeric = not signature.closed and name in uses.bounds
+    if signature.yes_no:
+        strange = [value for value in column.values if truth(value) is None]
+    else:
+        strange = [
+            v for v in column.values if v not in seen and (isinstance(v, str) or not numeric)
+        ]
+    if not strange:
+        return
+    shown = ", ".join(map(printer.term, strange[:_SHOWN])) + ", ..." * (len(strange) > _SHOWN)
+    effect = "are taken as unknown" if signature.closed else "pass only tests with !="
+    message = (
+        f"the rules have never seen {shown} in column {printer.name(name)}; such cells {effect}"
+    )
+    values = [printer.term(value) for value in signature.values]
+    guesses = [(printer.term(v), nearest(printer.term(v), values)) for v in strange[:_SHOWN]]
+    if signature.yes_no:
+        hint = "a yes/no variable reads true/false, yes/no and 1/0"
+    elif any(like for _, like in guesses):
+        hint = (
+            "did you mean " + ", ".join(f"{like} for {own}" for own, like in guesses if like) + "?"
+        )
+    elif numeric:
+        hint = "the rules compare it with numbers; leave a cell empty if it is unknown"
+    else:
+        hint = "they know " + " | ".join(values[:12]) + " | ..." * (len(values) > 12)
+        hint += "" if signature.closed else "; list all its values in a var line"
+    yield Diagnostic("unseen-value", message, signature.span, hint, "warning")
+
+
+def coarsened(column: Column, signature: Signature, uses: Uses) -> Column:
+    """The column with one value in place of all those that no rule can tell from it."""
+    if signature.closed or signature.name in uses.bound:
+        return column
+    bounds = sorted(b for b in uses.bounds.get(signature.name, ()) if not isinstance(b, str))
+    own = {*signature.values, *bounds}
+    kinds: dict[object, int] = {}
+    places = [
+        kinds.setdefault(
+            (v,) if v in own else None if isinstance(v, str) else bisect_left(bounds, v), len(kinds)
+        )
+        for v in column.values
+    ]
+    values = dict(zip(places, column.values, strict=True))
+    return renumbered(column.name, list(values.values()), places, column.codes)
+
+
+def derived(
+    program: Program, columns: Mapping[Atom, Column], count: int, names: Iterable[str]
+) -> dict[Atom, Column]:
+    """The value in each row of defined names without arguments."""
+    matcher, names = Matcher(program), list(names)
+    stated, constants = Evidence(matcher).stated_world(), matcher.constants
+    relations = dict(stated.relations)
+    for atom, column in columns.items():
+        if atom.name in relations and not atom.args:
+            fact, yes_no = relations[atom.name], program.signatures[atom.name].yes_no
+            otherwise = UNKNOWN if not fact.size else TRUE_ID if yes_no else fact.columns[0][0]
+            values = np.append(constants.ids(column.values), otherwise)[column.codes]
+            rows = (values == TRUE_ID if yes_no else values != UNKNOWN).nonzero()[0]
+            relations[atom.name] = Relation((rows,) if yes_no else (rows, values[rows]))
+    relations = dict(matcher.derive(Worlds(count, relations, stated.objects), names).relations)
+
+    found = {}
+    for name in names:
+        kind, relation = program.defined[name], relations[name]
+        values = np.full(count, constants.id(0 if kind == "count" else FALSE))
+        if relation.size:
+            static = len(relation.columns) == (kind != "exists")
+            own = TRUE_ID if kind == "exists" else relation.columns[-1]
+            values[slice(None) if static else relation.columns[0]] = own
+        used, codes = np.unique(values, return_inverse=True)
+        cells = [constants.values[value] for value in used]
+        column = Column(name, tuple(cells), codes)
+        wanted = (TRUE, FALSE) if kind == "exists" else [cell for cell in cells if cell != FALSE]
+        found[Atom(name)] = recode(column, wanted)
+    return found

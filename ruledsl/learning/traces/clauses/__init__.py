@@ -1,0 +1,1 @@
+"""From the rules of single effects to the statements that are written."""

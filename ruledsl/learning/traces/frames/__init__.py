@@ -1,0 +1,1 @@
+"""Mending a log's frames: object identity, and errors of observation."""

@@ -1,0 +1,1 @@
+"""Finding the rules of one effect at a time."""
