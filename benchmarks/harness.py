@@ -33,7 +33,7 @@ class Run(NamedTuple):
     stdout: str
 
 
-def run(*command, repeats=3, ok=(0,), cwd=None):
+def run(*command, repeats=5, ok=(0,), cwd=None):
     """The fastest of several runs of a command, whose output goes to a file."""
     runs = []
     with tempfile.TemporaryDirectory() as folder:

@@ -57,7 +57,7 @@ def rules():
     net = workloads.layered(100_000, 10, 1)
     with scratch() as folder:
         own = run(
-            RULEDSL, "infer", saved(folder / "net.rules", net.for_ruledsl(facts=True)), repeats=2
+            RULEDSL, "infer", saved(folder / "net.rules", net.for_ruledsl(facts=True)), repeats=3
         )
     note = f"{own.stdout.count(chr(10)):,} answers, {own.peak_mb:.0f} MB"
     compare(

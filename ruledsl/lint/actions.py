@@ -93,13 +93,10 @@ def _first_for_each(
 def _dropped(rule: ActionRule, general: ActionRule, survey: Survey) -> Finding | None:
     if len(general.outcomes) == len(general.outcomes[0].effects) == 1:
         return None
-    own = {(e.atom.name, e.atom.args) for o in rule.outcomes for e in o.effects}
-    restated = [(e.atom.name, e.atom.args) in own for o in general.outcomes for e in o.effects]
-    if all(restated) or not any(o.probability for o in rule.outcomes):
+    own, changed = survey.changes[id(rule)], survey.changes[id(general)]
+    if changed <= own or not any(o.probability for o in rule.outcomes):
         return None  # probability 0 is the way to block a rule whole
-    if not any(restated) and {name for name, _ in own}.isdisjoint(
-        e.atom.name for e in general.effects
-    ):
+    if {name for name, _ in own}.isdisjoint(name for name, _ in changed):
         return None
     program = survey.program
     found = []

@@ -1,6 +1,7 @@
 """Statements that say the same twice, or give one thing two probabilities."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 
 from ruledsl.lint.chances import chance_of, value_text
 from ruledsl.lint.findings import Finding, Fix
@@ -143,8 +144,7 @@ def _same_conditions(survey: Survey) -> list[Sequence[BeliefRule]]:
 
 def _same_changes(survey: Survey) -> list[Sequence[ActionRule]]:
     def kind(rule: ActionRule) -> object:
-        names = [effect.atom.name for outcome in rule.outcomes for effect in outcome.effects]
-        return rule.action and rule.action.name, min(names)
+        return rule.action and rule.action.name, min(map(itemgetter(0), survey.changes[id(rule)]))
 
     return alike(grouped(survey.action_rules, kind).values(), _action_rows, survey)
 

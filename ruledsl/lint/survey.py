@@ -18,6 +18,7 @@ from ruledsl.syntax.tree import (
     Literal,
     Rule,
     Statement,
+    Term,
     VarDeclaration,
     stated_by,
 )
@@ -120,6 +121,11 @@ class Survey:
         return self.each(_names)
 
     @cached_property
+    def changes(self) -> dict[int, set[tuple[str, tuple[Term, ...]]]]:
+        """The name and arguments of each atom that a body's effects change, by its id."""
+        return self.each(_changes)
+
+    @cached_property
     def knotted(self) -> list[Body]:
         """The few bodies whose conditions could clash, or imply each other."""
         bounded = {n for n, s in self.signatures.items() if s.closed and not s.yes_no}
@@ -210,6 +216,11 @@ class Survey:
 
 def _names(body: Body) -> list[str]:
     return [one.atom.name for one in body.conditions if type(one) is Literal]
+
+
+def _changes(body: Body) -> set[tuple[str, tuple[Term, ...]]]:
+    effects = body.effects if isinstance(body, ActionRule) else ()
+    return {(effect.atom.name, effect.atom.args) for effect in effects}
 
 
 def _repeats(body: Body) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import accumulate, compress, count, repeat
 from operator import sub
+from sys import intern
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -93,7 +94,7 @@ def blocks(text: str, path: str) -> Iterator[Block]:
 def tokens(block: Block, statement: bool = True, comments: bool = False) -> list[Token]:
     """A block's tokens. Outside a `statement`, words such as `load` are plain names."""
     spaced = _SPACED_TOKEN.findall(block.text.rstrip())
-    texts = [*map(str.lstrip, spaced)]
+    texts = [*map(intern, map(str.lstrip, spaced))]  # shared names make every later pass faster
     ends = [*accumulate(map(len, spaced))]
     starts = [*map(sub, ends, map(len, texts))]
     kinds = [*map(_kind, texts)]
@@ -118,7 +119,7 @@ _QUANTIFYING = frozenset(("forall", "exists", "∀", "∃"))
 _KEYWORDS = frozenset((*STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, "from"))
 
 
-@lru_cache(1 << 14)
+@lru_cache(1 << 16)
 def _kind(text: str) -> str:
     if text in _SYMBOLS:
         return _SYMBOLS[text]
