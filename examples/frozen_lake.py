@@ -1,6 +1,6 @@
 """Logs slippery FrozenLake, learns its rules, and compares them with its true table.
 
-Needs the extra: pip install "ruledsl[gymnasium]"
+Needs the extra: pip install '.[gymnasium]'
 """
 
 from collections import Counter
