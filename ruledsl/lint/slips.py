@@ -38,7 +38,8 @@ def unquantified_variable(survey: Survey) -> Iterator[Finding]:
             bare = [
                 token
                 for before, token, after in zip(found, found[1:], found[2:], strict=False)
-                if token.text in suspects
+                if token.type == "NAME"
+                and token.text in suspects
                 and (before.type == "OPEN" or after.type == "CLOSE" or before.type == after.type)
                 and before.type in ("OPEN", "COMMA")
             ]

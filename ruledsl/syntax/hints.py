@@ -130,7 +130,7 @@ def _advice(found: Sequence[Token], at: Token | None) -> str:
         )
     if before.count("OPEN") > before.count("CLOSE"):
         return "an atom's arguments are names or numbers, closed by a bracket: Near(x, y)"
-    if len(before) == 1 and first.text in STATEMENT_KEYWORDS:
+    if len(before) == 1 and first.type in _FORMS and first.text in STATEMENT_KEYWORDS:
         return (
             f'write {_FORMS[first.type]}\nor, for a variable of this name, "{first.text}" in quotes'
         )

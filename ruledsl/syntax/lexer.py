@@ -116,6 +116,7 @@ def tokens(block: Block, statement: bool = True, comments: bool = False) -> list
 
 _token: Callable[[Any], Token] = partial(tuple.__new__, Token)  # far faster than the class
 _QUANTIFYING = frozenset(("forall", "exists", "∀", "∃"))
+_LISTING = ("OBJECT", "LOAD")  # statements in which one name may follow another
 _KEYWORDS = frozenset((*STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, "from"))
 
 
@@ -132,11 +133,12 @@ def _kind(text: str) -> str:
 
 def _mark_keywords(kinds: list[str], texts: list[str], statement: bool) -> None:
     for index in compress(count(), map(_KEYWORDS.__contains__, texts)):
-        text, before_name = texts[index], kinds[index + 1 : index + 2] == ["NAME"]
+        text, before = texts[index], kinds[index - 1]
+        after = kinds[index + 1] if index + 1 < len(kinds) else ""
         if (
             (index == 0 and statement and text in STATEMENT_KEYWORDS)
-            or (text in DEFINITION_KEYWORDS and kinds[index - 1] == "DEFINED_AS")
-            or (text in ("forall", "exists") and before_name and kinds[0] != "OBJECT")
+            or (text in DEFINITION_KEYWORDS and before == "DEFINED_AS" and after != "OPERATOR")
+            or (text in ("forall", "exists") and after == "NAME" and kinds[0] not in _LISTING)
             or (text == "from" and index == 2 and kinds[0] == "LOAD")
         ):
             kinds[index] = text.upper()

@@ -82,3 +82,8 @@ def test_every_example_is_clean_with_and_without_its_facts(path):
     assert list(kb.lint()) == []
     bare = evolve(kb, program=evolve(kb.program, facts=(), tables=()))
     assert [found for found in bare.lint() if found.code == "unsupplied-condition"] == []
+
+
+def test_a_logical_variable_is_not_taken_for_the_quoted_object_of_its_name():
+    found = problems('forall x. P(x) & Q("x") -0.5-> R(x)\n')[1]
+    assert "unquantified-variable" not in [diagnostic.code for diagnostic, _ in found]

@@ -2,11 +2,11 @@
 
 import re
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.syntax.parser import parse
+from ruledsl.syntax.parser import parse, parse_fact
 from ruledsl.syntax.printer import show_file
 from tests.syntax.strategies import statements
 from tests.syntax.test_round_trip import CANONICAL
@@ -45,3 +45,15 @@ def test_every_text_gives_a_result_or_a_diagnostic(text):
     except ruledsl.RuleError as error:
         assert all(re.match(r"fuzz\.rules:\d+:\d+: error", str(d)) for d in error.diagnostics)
         assert not re.search(r"\x1b|\$END|DEFINED_AS|OPERATOR|ARROW|__ANON", str(error))
+
+
+@settings(max_examples=300)
+@example("load :")
+@given(damaged() | st.text(max_size=20))
+def test_every_given_fact_is_read_or_refused_at_its_place(text):
+    try:
+        fact = parse_fact(text, "--given")
+    except ruledsl.RuleError as error:
+        assert all(re.match(r"--given:\d+:\d+: error", str(d)) for d in error.diagnostics)
+    else:
+        assert parse_fact(str(fact)) == fact

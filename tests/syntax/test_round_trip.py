@@ -49,6 +49,8 @@ def test_canonical_text_comes_back_untouched(text):
     ("written", "canonical"),
     [
         ("∀ x, y. P(x) ∧ R(x, y) → ¬Q(y)", "forall x y. P(x) & R(x, y) -> ~Q(y)"),
+        ('load "forall" from "a.csv"', 'load forall from "a.csv"'),
+        ("define A(count) := count = b, P(count)", "define A(count) := count = b & P(count)"),
         ("∃x. P(x), Q(x)", "exists x. P(x) & Q(x)"),
         ("A # one\n\n# two\n\t& B\r\n  -.90-> C", "A & B -0.9-> C"),
         ('X = 4.0 & "Y" = "4" & Z = 1e3', "X = 4 & Y = 4 & Z = 1000"),
