@@ -30,6 +30,8 @@ class Goals:
         self.goals: list[Goal] = []
         self.matched: set[Slot] = {WORLD}
         """The variables that take whatever matches; the others range over the objects."""
+        self._values: list[tuple[Slot, tuple[Slot, ...]]] = []
+        """Each slot that a lookup gives its value, with that lookup's arguments."""
 
     def slots(self, terms: Iterable[Term]) -> tuple[Slot, ...]:
         return tuple(t.name if isinstance(t, Var) else self.constants.id(t) for t in terms)
@@ -55,6 +57,7 @@ class Goals:
             self._literal(condition)
 
     def finish(self, variables: Iterable[Term]) -> list[Goal]:
+        self.matched.update(value for value, own in self._values if value not in self._needs(own))
         used = set(self.slots(variables)).union(*map(names, self.goals))
         ranging = sorted(slot for slot in used - self.matched if isinstance(slot, str))
         return [*self.goals, *(Scan(OBJECTS, (WORLD, name)) for name in ranging)]
@@ -85,9 +88,15 @@ class Goals:
     def _total(self, lookup: Lookup, op: str, value: Slot) -> None:
         """A test on a variable that always has a value, listed or not."""
         self.goals += lookup, Test(lookup.value, op, value)
-        arguments = {s for g in self.goals if isinstance(g, Lookup) for s in g.slots}
-        if op == "=" and value not in arguments:
-            self.matched.add(value)
+        if op == "=":
+            self._values.append((value, lookup.slots))
+
+    def _needs(self, slots: Iterable[Slot]) -> set[Slot]:
+        """The slots, and all that must be known to look them up."""
+        found = set(slots)
+        while news := {s for value, own in self._values if value in found for s in own} - found:
+            found |= news
+        return found
 
 
 def read(worlds: Worlds, key: Hashable, actions: Mapping[str, Relation] | None = None) -> Relation:

@@ -44,16 +44,17 @@ class Offer(NamedTuple):
 
 def marks(text: str) -> Iterator[Mark]:
     """The stretches of an input to colour."""
-    start, end = 0, len(text)
+    start, end, options = 0, len(text), list[Mark]()
     if call := call_in(text):
         yield Mark("COMMAND", 0, call.start)
         command = _command(call.name)
         start = end = call.start
         if command and command.takes in _RULE_TEXT:
             end = len(text) - len(command.split(text[start:])[1])
-        yield from (Mark("OPTION", *m.span()) for m in re.compile(r"--[\w-]*").finditer(text, end))
+        options = [Mark("OPTION", *m.span()) for m in re.compile(r"--[\w-]*").finditer(text, end)]
     for token in tokens(Block(INPUT, 1, text[start:end]), statement=not call, comments=True):
         yield Mark(token.type, start + token.start, start + token.end)
+    yield from options
 
 
 def is_finished(text: str) -> bool:

@@ -57,7 +57,8 @@ def bindings(conditions, variables, states):
         if not isinstance(c, Comparison) and c.op == "=" and c.value != "false":
             listed = program.defined.get(c.atom.name) != "count" or c.value not in (0, *variables)
             matched.update(c.terms if listed else {c.value} - set(c.atom.args))
-    counted = {t for c in conditions if not isinstance(c, Comparison) for t in c.atom.args}
+    literals = [c for c in conditions if not isinstance(c, Comparison)]
+    counted = {t for c in literals for t in c.atom.args} - {c.value for c in literals}
     everything = {"a", "b", "c", "d", "true", "false", *NUMBERS}
     ranges = [
         (everything if v not in counted else {*"abcd", *NUMBERS[:5]}) if v in matched else objects
@@ -104,7 +105,7 @@ def random_rule(rng):
     return f"forall {' '.join(variables)}. " * bool(variables) + f"{body} -go-> Lit"
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", [*range(150), 1176, 1812, 2177])
 def test_patterns_and_definitions(seed, monkeypatch):
     rng = random.Random(seed)
     if seed % 2:  # joins are then weighed against each other, and projected
@@ -189,3 +190,9 @@ def test_a_cycle_through_a_hub_is_not_squared(write):
     beliefs = ruledsl.parse(text, limits=Limits(instances=10_000)).infer()
     found = {belief["proposition"] for belief in beliefs.to_json()["beliefs"]}
     assert found == {"Triangle(7)", "Triangle(8)", "Triangle(hub)"}
+
+
+@pytest.mark.parametrize("body", ["Fans(n) = 0 & Sum = n", "Sum = n & Fans(n) = 0"])
+def test_a_value_that_is_also_an_argument_matches_in_either_order(body):
+    kb = ruledsl.parse(f"{DEFINITIONS}forall n. {body} -go-> Seen(n)\nR(a, b) & R(b, a)\n")
+    assert kb.predict("go").marginals["Seen(2)"] == 1

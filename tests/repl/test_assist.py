@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ruledsl.repl import assist
@@ -80,6 +80,7 @@ def test_colours_come_from_the_lexer():
 WORDS = [":", "?", "do ", "why ", "load ", "Color", "(", ")", "=", " ", '"', "--", "\n", "-", "é"]
 
 
+@example("?do #--")
 @given(st.lists(st.sampled_from([*WORDS, "[-1]", "#", "forall x. ", "\\", "~"])).map("".join))
 def test_any_keystrokes_are_safe(text):
     edges = [edge for _, start, end in assist.marks(text) for edge in (start, end)]
