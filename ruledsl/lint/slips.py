@@ -17,6 +17,7 @@ from ruledsl.syntax.tree import (
     Item,
     ObjectDeclaration,
     VarDeclaration,
+    stated_by,
     terms_of,
 )
 
@@ -68,6 +69,9 @@ def _unquantified(body: Body, bare: list[Token], found: list[Token]) -> Finding:
     if isinstance(body, Item):
         return Finding(message, bare[0].span, f"an item has no logical variables; {otherwise}")
     hint = f"for any object, {title}\n{otherwise}"
+    # As a logical variable, the name would turn a stated `A = v` into a comparison.
+    if any(one.atom.name in names for one in stated_by(body)):
+        return Finding(message, bare[0].span, hint)
     return Finding(message, bare[0].span, hint, fix=Fix(f"Quantify {listed}", (edit,)))
 
 

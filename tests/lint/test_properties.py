@@ -87,3 +87,8 @@ def test_every_example_is_clean_with_and_without_its_facts(path):
 def test_a_logical_variable_is_not_taken_for_the_quoted_object_of_its_name():
     found = problems('forall x. P(x) & Q("x") -0.5-> R(x)\n')[1]
     assert "unquantified-variable" not in [diagnostic.code for diagnostic, _ in found]
+
+
+def test_a_name_that_the_rule_also_sets_is_not_offered_for_quantifying():
+    ((diagnostic, fix),) = problems("Q(X) -go-> X = 1\nQ(other)\n")[1]
+    assert (diagnostic.code, fix) == ("unquantified-variable", None)
