@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from ruledsl.lint.findings import Finding, Fix
+from ruledsl.lint.findings import Finding, Fix, stays_sound
 from ruledsl.lint.logic import clash, implied
 from ruledsl.lint.survey import Body, Survey
 from ruledsl.program.components import strong_components
-from ruledsl.syntax import edits
-from ruledsl.syntax.diagnostics import Block, Span
+from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
-from ruledsl.syntax.parser import parse
 from ruledsl.syntax.tree import (
     ActionRule,
     BeliefRule,
@@ -61,11 +59,8 @@ def _removal(body: Body, condition: Condition) -> Edit | None:
     start, end = (spans[at - 1].end, spans[at].end) if at else (spans[0].start, spans[1].start)
     if any(t.type == "COMMENT" and start <= t.start < end for t in tokens(block, comments=True)):
         return None
-    # A name that comes to stand first may turn into a keyword.
-    rest = edits.apply(block.text, [Edit(Span(Block("", 1, block.text), start, end), "")])
-    if [type(statement) for statement in parse(rest).statements] != [type(body)]:
-        return None
-    return Edit(Span(block, start, end), "")
+    edit = Edit(Span(block, start, end), "")
+    return edit if stays_sound(body, edit) else None
 
 
 def self_support(survey: Survey) -> Iterator[Finding]:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
+from ruledsl.syntax.parser import parse
+from ruledsl.syntax.tree import Statement
 
 
 class Fix(NamedTuple):
@@ -32,3 +34,10 @@ def insertion(span: Span, offset: int, text: str) -> Edit:
 def line_after(span: Span, text: str) -> Edit:
     """Adds a line below the statement that holds the span."""
     return insertion(span, len(span.block.text), f"\n{text}")
+
+
+def stays_sound(statement: Statement, edit: Edit) -> bool:
+    """Whether an edit leaves a statement of its kind: a name may come to read otherwise."""
+    text, (_, start, end) = statement.span.block.text, edit.span
+    edited = parse(text[:start] + edit.text + text[end:]).statements
+    return [type(one) for one in edited] == [type(statement)]

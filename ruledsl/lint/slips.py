@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ruledsl.lint.findings import Finding, Fix, insertion
+from ruledsl.lint.findings import Finding, Fix, insertion, stays_sound
 from ruledsl.lint.survey import Body, Survey
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.edits import Edit
@@ -17,7 +17,6 @@ from ruledsl.syntax.tree import (
     Item,
     ObjectDeclaration,
     VarDeclaration,
-    stated_by,
     terms_of,
 )
 
@@ -69,10 +68,8 @@ def _unquantified(body: Body, bare: list[Token], found: list[Token]) -> Finding:
     if isinstance(body, Item):
         return Finding(message, bare[0].span, f"an item has no logical variables; {otherwise}")
     hint = f"for any object, {title}\n{otherwise}"
-    # As a logical variable, the name would turn a stated `A = v` into a comparison.
-    if any(one.atom.name in names for one in stated_by(body)):
-        return Finding(message, bare[0].span, hint)
-    return Finding(message, bare[0].span, hint, fix=Fix(f"Quantify {listed}", (edit,)))
+    fix = Fix(f"Quantify {listed}", (edit,)) if stays_sound(body, edit) else None
+    return Finding(message, bare[0].span, hint, fix=fix)
 
 
 def detached_arrow(survey: Survey) -> Iterator[Finding]:

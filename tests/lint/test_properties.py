@@ -89,6 +89,7 @@ def test_a_logical_variable_is_not_taken_for_the_quoted_object_of_its_name():
     assert "unquantified-variable" not in [diagnostic.code for diagnostic, _ in found]
 
 
-def test_a_name_that_the_rule_also_sets_is_not_offered_for_quantifying():
-    ((diagnostic, fix),) = problems("Q(X) -go-> X = 1\nQ(other)\n")[1]
+@pytest.mark.parametrize("rule", ["Q(X) -go-> X = 1", "Q(x) -go-> R(x, x-1)"])
+def test_no_quantifier_is_offered_that_would_spoil_the_rule(rule):
+    ((diagnostic, fix),) = problems(f"{rule}\nQ(other)\n")[1]
     assert (diagnostic.code, fix) == ("unquantified-variable", None)
