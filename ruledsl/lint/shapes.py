@@ -11,6 +11,8 @@ from ruledsl.syntax.tree import ActionRule, Comparison, Condition, Literal, Term
 Row = tuple[Hashable, tuple[Term, ...]]
 """One part of a statement: what it says, and of which terms."""
 
+_CHOICES = 8  # among more tied variables than this, a duplicate may go unseen
+
 B = TypeVar("B", bound=Body)
 
 
@@ -69,18 +71,26 @@ def _sketch(rows: list[Row]) -> Hashable:
 def canonical(rows: Iterable[Row]) -> Hashable:
     """A key that does not depend on the logical variables' names or the rows' order.
 
-    Variables are told apart by colour refinement, and ties are broken one at a time.
+    Variables are told apart by colour refinement. Where some stay tied, one is singled out: that
+    which leads to the least colours, whatever its name.
     """
     distinct = list(dict.fromkeys(rows))
     colours = {t: 0 for _, terms in distinct for t in terms if isinstance(t, Var)}
-    while len(set(colours.values())) < len(colours):
-        refined = _refined(distinct, colours)
-        counts = Counter(refined.values())
-        if len(counts) == len(set(colours.values())):
-            tied = min(colour for colour, count in counts.items() if count > 1)
-            refined[next(v for v in refined if refined[v] == tied)] = hash((tied,))
-        colours = refined
+    colours = _stable(distinct, colours)
+    while ties := [colour for colour, count in Counter(colours.values()).items() if count > 1]:
+        tie = min(ties)
+        tied = [variable for variable, colour in colours.items() if colour == tie]
+        choices = (_stable(distinct, colours | {v: hash((tie,))}) for v in tied[:_CHOICES])
+        colours = min(choices, key=lambda choice: sorted(choice.values()))
     return frozenset((what, _coloured(terms, colours)) for what, terms in distinct)
+
+
+def _stable(rows: list[Row], colours: dict[Var, int]) -> dict[Var, int]:
+    while True:
+        refined = _refined(rows, colours)
+        if len(set(refined.values())) <= len(set(colours.values())):
+            return refined
+        colours = refined
 
 
 def _refined(rows: list[Row], colours: dict[Var, int]) -> dict[Var, int]:

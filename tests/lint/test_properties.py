@@ -1,11 +1,12 @@
 """On any file the checks end without a crash, and `--fix` changes no answer."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
 from attrs import evolve
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ruledsl
@@ -69,6 +70,8 @@ def test_safe_fixes_change_no_answer(run, write, case):
 @given(
     st.lists(st.tuples(st.sampled_from("RS"), *[st.integers(0, 4)] * 2), max_size=7), st.randoms()
 )
+@example([("R", 0, 1), ("R", 1, 0), ("R", 2, 3), ("R", 3, 4), ("R", 4, 2)], random.Random(0))
+@example([("R", 0, 0), ("R", 1, 2), ("R", 2, 1)], random.Random(1))
 def test_the_canonical_key_ignores_names_and_order(edges, rng):
     renamed = rng.sample("abcde", 5)
     rows = [(name, (Var(str(a)), Var(str(b)))) for name, a, b in edges]
