@@ -83,7 +83,7 @@ def read_layout(path: str) -> Layout:
     header = checked_header([r.cells for r in records[index:]], path, records[index].line)
     line = records[index + 1].line if index + 1 < len(records) else len(lines) + 1
     start = len(sample) - sum(map(len, lines[line - 1 :]))
-    spaced = re.search(rb'(?m)(?:^|[%b]) +"' % separator.encode(), data) is not None
+    spaced = re.search(rb'(?m)(?:^|[\r%b]) +"' % separator.encode(), data) is not None
     columns = zip_longest(*(record.cells for record in records[index + 1 :]))
     varied = frozenset(i for i, cells in enumerate(columns) if 2 * len(set(cells)) > len(cells))
     return Layout(header, separator, spaced, varied, start, line)

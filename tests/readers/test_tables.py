@@ -293,3 +293,8 @@ def test_any_bytes_give_a_table_or_a_diagnostic(tmp_path_factory, pieces):
         assert error.diagnostics[0].span.path == str(path)
     else:
         assert locate(table, len(table) - 1).line > len(table)
+
+
+def test_a_space_before_a_quote_is_skipped_after_any_line_end(write):
+    for end in "\n", "\r":
+        assert cells(read_table(write("t.csv", f'p{end} "a b"{end}c{end}'))) == {"p": ["a b", "c"]}
