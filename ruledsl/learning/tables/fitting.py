@@ -127,7 +127,7 @@ class _Fitter:
         voices = np.sum([self.speaking[family[0]] > 0 for family in self.families], axis=0)
         shared = (voices > 1) | ((self.support > 0) & (self.support < 1)).any(axis=0)
         if unsettled := [place for place in sorted(tested) if self.speaking[place, shared].any()]:
-            everything, reach = self._some(np.arange(len(self.weights))), dict[int, Cases]()
+            reach: dict[int, Cases] = {}
             for family in self.families:
                 if not set(family).isdisjoint(unsettled):
                     cases = np.flatnonzero(self.support[family[0]])
@@ -137,7 +137,7 @@ class _Fitter:
                 unsettled,
                 {place: group for group in rivals for place in group},
                 reach,
-                everything,
+                self._some(np.arange(len(self.weights))).chances(values),
                 self.weights,
                 progress,
             )

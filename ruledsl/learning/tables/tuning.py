@@ -14,7 +14,7 @@ from ruledsl.learning.tables.settings import Progress
 _SWEEPS = 20
 _STEP = 1e-4  # the finest change, and the least distance from certainty
 _WORTH = 1e-3  # nats that a change must gain
-_WORTH_A_ROW = 2e-6
+_WORTH_A_ROW = 2e-6  # and for each row, or a large table would be tuned for ever smaller gains
 _FLOOR = 1e-12  # the probability of an impossible case, so that fewer of them is better
 _TRIES = 3
 
@@ -31,11 +31,11 @@ def tuned(
     places: Sequence[int],
     rivals: Mapping[int, Sequence[int]],
     reach: Mapping[int, Cases],
-    everything: Cases,
+    first: Floats,
     weights: Ints,
     progress: Progress,
 ) -> Floats:
-    """The values, with those at `places` changed to make the cases' chances greatest.
+    """The values, with those at `places` changed to raise the cases' chances from the `first`.
 
     A place's `reach` holds the cases that it bears on, and only those are worked out again.
     A place's `rivals` are probabilities of other values, which keep their shares of the rest.
@@ -48,7 +48,7 @@ def tuned(
         trial[place] = probability
         return trial
 
-    by_case = everything.chances(values) + _FLOOR
+    by_case = first + _FLOOR
     worth = max(_WORTH, _WORTH_A_ROW * weights.sum())
     pending, swept_all = list(places), True
     for sweep in range(1, _SWEEPS + 1):
