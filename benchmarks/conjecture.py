@@ -12,7 +12,7 @@ import numpy as np
 import ruledsl
 from benchmarks import harness
 from benchmarks.harness import DATA, ROOT
-from ruledsl.belief.exact.export import complete_network
+from ruledsl.belief.bayes.export import complete_network
 from ruledsl.syntax.tree import Literal
 
 TABLES = [ROOT / "examples" / "votes.csv", *sorted((DATA / "tables").glob("*.csv*"))]

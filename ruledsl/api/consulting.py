@@ -11,8 +11,8 @@ from ruledsl.display.parts import Explanation
 from ruledsl.program import asking
 
 if TYPE_CHECKING:
+    from ruledsl.belief.ask.consultation import Consultation
     from ruledsl.belief.audit.report import Audit
-    from ruledsl.belief.consult.consultation import Consultation
     from ruledsl.files.tables import Source
 
 
@@ -56,8 +56,8 @@ class Consulting(Base):
         `only` names the variables that may be asked about.
         """
         from ruledsl.belief.answers import check_method
-        from ruledsl.belief.consult.consultation import consult
-        from ruledsl.belief.consult.outlook import Goal
+        from ruledsl.belief.ask.consultation import consult
+        from ruledsl.belief.ask.outlook import Goal
 
         check_method(method)
         program = self._assuming(given).program

@@ -10,7 +10,8 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.api.reading import conformed
-from ruledsl.belief.lists import numbered
+from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.ragged import numbered
 from ruledsl.belief.ml.wiring import DIGITS
 from ruledsl.belief.tables import columns
 from ruledsl.belief.tables.rows import Rows, queried_atom
@@ -21,7 +22,6 @@ from ruledsl.display.parts import Grid, Part, Result, Styled
 from ruledsl.files.partitions import open_sheets
 from ruledsl.files.sheet import Sheet
 from ruledsl.files.tables import Source
-from ruledsl.match.index import Ids
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span

@@ -81,7 +81,7 @@ class Exporting(Base):
         return Drawing(picture, program.limits, self._origin)
 
     def _bif(self, actions: tuple[str, ...]) -> str:
-        from ruledsl.belief.exact.export import complete_network
+        from ruledsl.belief.bayes.export import complete_network
         from ruledsl.convert.bif.writer import bif_text
         from ruledsl.convert.source import fault
 

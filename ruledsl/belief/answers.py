@@ -9,6 +9,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ruledsl.arrays.keys import Mask
+from ruledsl.arrays.ragged import Floats
 from ruledsl.belief import listing
 from ruledsl.belief.beliefs import Beliefs, Ignored
 from ruledsl.belief.ground.building import foldable, ground
@@ -16,11 +18,9 @@ from ruledsl.belief.ground.closure import closure
 from ruledsl.belief.ground.grounding import Grounding
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.listing import FACT, ML, Section
-from ruledsl.belief.lists import Floats
 from ruledsl.belief.ml.ignored import ignored
 from ruledsl.belief.ml.updating import Updated, update
 from ruledsl.match.constants import TRUE_ID, Constants
-from ruledsl.match.index import Mask
 from ruledsl.match.relation import Relation
 from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import Program
@@ -150,10 +150,10 @@ class Solution:
         if method == "ml" or (method == "auto" and not net.source[net.head].any()):
             return {}, ()
         if method == "auto" and not (ignoring or self._follows_ignoring(wanted)):
-            from ruledsl.belief.exact.advice import advice
+            from ruledsl.belief.bayes.advice import advice
 
             return {}, tuple(advice(net, wanted))
-        from ruledsl.belief.exact.method import posteriors
+        from ruledsl.belief.bayes.method import posteriors
 
         exact = posteriors(net, method, None if wanted is None else wanted.nonzero()[0])
         return exact.of, tuple(exact.warnings)

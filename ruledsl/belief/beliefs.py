@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.ragged import Lists
 from ruledsl.belief import printing
 from ruledsl.belief.ground.ground_rules import Key
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.listing import EXACT, METHODS, Section
-from ruledsl.belief.lists import Lists
 from ruledsl.belief.ml.ignored import MOST_IGNORED
 from ruledsl.belief.ml.wiring import DIGITS
 from ruledsl.belief.printing import Piece
 from ruledsl.display.parts import Grid, Interval, Part, Result, Styled, plain
 from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
 from ruledsl.match.constants import Constants
-from ruledsl.match.index import Ids
 from ruledsl.program import asking
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError

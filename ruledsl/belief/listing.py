@@ -8,11 +8,11 @@ from typing import cast
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import Ids, Index, Mask, spread
+from ruledsl.arrays.ragged import Floats, joined
 from ruledsl.belief.ground.rulebook import OPEN, YES_NO
-from ruledsl.belief.lists import Floats, joined
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.match.constants import TRUE_ID, Constants
-from ruledsl.match.index import Ids, Index, Mask, spread
 from ruledsl.match.relation import Relation
 from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import Program

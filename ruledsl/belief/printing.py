@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ruledsl.arrays.keys import Ids, group
+from ruledsl.arrays.ragged import Floats, distinct, numbered
 from ruledsl.belief.ground.ground_rules import Key
 from ruledsl.belief.listing import Section
-from ruledsl.belief.lists import Floats, distinct, numbered
 from ruledsl.match.constants import TRUE_ID, Constants
-from ruledsl.match.index import Ids, group
 from ruledsl.syntax import printer
 from ruledsl.syntax.report import width
 from ruledsl.syntax.tree import Atom, Literal

@@ -14,8 +14,8 @@ from ruledsl.syntax.diagnostics import RuleError
 
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
-    from ruledsl.belief.consult.consultation import Consultation
-    from ruledsl.belief.consult.questions import Question
+    from ruledsl.belief.ask.consultation import Consultation
+    from ruledsl.belief.ask.questions import Question
 
 
 @click.command("ask")

@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from ruledsl.match.index import Ids, run_starts
+from ruledsl.arrays.keys import Ids, run_starts
 from ruledsl.syntax.tree import TOLERANCE
 
 Floats = NDArray[np.float64]

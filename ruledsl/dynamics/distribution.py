@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.display.parts import Explanation, Reason
 from ruledsl.dynamics.arrays import EMPTY
 from ruledsl.dynamics.exact.factored import Factored
@@ -22,7 +23,6 @@ from ruledsl.dynamics.sampled.sampling import Sampler
 from ruledsl.dynamics.telling import explanation
 from ruledsl.dynamics.telling.obstacles import remarks, unconcluded
 from ruledsl.dynamics.telling.states import StateLister
-from ruledsl.match.index import Ids
 from ruledsl.program import asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant

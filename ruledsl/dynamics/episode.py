@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Index, Mask
 from ruledsl.dynamics.arrays import Grouping, joined
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
 from ruledsl.dynamics.ground.grounding import Grounder
@@ -15,7 +16,6 @@ from ruledsl.dynamics.sampled.menu import Menu
 from ruledsl.dynamics.sampled.sampling import Sampler
 from ruledsl.dynamics.start import ABSENT
 from ruledsl.match.constants import FALSE_ID
-from ruledsl.match.index import Ids, Index, Mask
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Query

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, group
 from ruledsl.dynamics.arrays import EMPTY, distinct_rows
 from ruledsl.dynamics.distribution import Event
 from ruledsl.dynamics.exact.factored import Factored, Joint
@@ -17,7 +18,6 @@ from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.prediction import Prediction, tidy
 from ruledsl.dynamics.sampled.sampling import Sampler, batch_size
 from ruledsl.dynamics.telling.states import StateLister
-from ruledsl.match.index import Ids, group
 from ruledsl.program import asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import Ids, Index, Mask, group, spread
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.dynamics.arrays import EMPTY, Floats, Grouping, joined, sums
 from ruledsl.dynamics.core.draws import Draws
@@ -19,7 +20,6 @@ from ruledsl.dynamics.logs.hidden import Hidden, Track
 from ruledsl.dynamics.logs.likelihood import Fit, Likelihood
 from ruledsl.dynamics.logs.logged import Stepper, Steps, differences, values_at
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
-from ruledsl.match.index import Ids, Index, Mask, group, spread
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.relation import Relation
 from ruledsl.program.model import Program

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import Ids, group, sort_order
 from ruledsl.display.parts import Part, Result
 from ruledsl.dynamics.arrays import joined
 from ruledsl.dynamics.ground.clauses import WEIGHT
@@ -20,7 +21,6 @@ from ruledsl.dynamics.ground.net import Net
 from ruledsl.dynamics.sampled.menu import Menu, RandomPolicy
 from ruledsl.dynamics.sampled.sampling import Sampler, batch_size
 from ruledsl.dynamics.start import ABSENT
-from ruledsl.match.index import Ids, group, sort_order
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import LimitError

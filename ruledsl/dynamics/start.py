@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, group
 from ruledsl.dynamics.arrays import Lottery, joined
 from ruledsl.dynamics.core.rules import completed
 from ruledsl.dynamics.core.vocabulary import PRIVATE, Vocabulary
 from ruledsl.match.constants import TRUE_ID
-from ruledsl.match.index import Ids, group
 from ruledsl.program.model import FactTable, Program
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import TOLERANCE, Atom, Fact, Literal, Percept, Var

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.arrays import Grouping
 from ruledsl.dynamics.core.history import History
 from ruledsl.dynamics.core.rules import ANY_ACTION
@@ -21,7 +22,6 @@ from ruledsl.dynamics.ground.grounding import Grounder
 from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.ground.net import Derivation, Ground
 from ruledsl.dynamics.prediction import tidy
-from ruledsl.match.index import Ids
 from ruledsl.program import asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant

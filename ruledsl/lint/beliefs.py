@@ -5,11 +5,11 @@ from itertools import islice, product
 
 from attrs import evolve
 
+from ruledsl.arrays.digraph import strong_components
 from ruledsl.lint.chances import base_rates, chance_of, exclusive, side
 from ruledsl.lint.findings import Finding, Fix, line_after
 from ruledsl.lint.pairs import FEW, candidates, covers, overlap, overriding
 from ruledsl.lint.survey import Survey, grouped
-from ruledsl.program.components import strong_components
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.tree import Atom, BeliefRule, Fact, Literal, Var
 

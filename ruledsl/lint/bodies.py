@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from ruledsl.arrays.digraph import strong_components
 from ruledsl.lint.findings import Finding, Fix, stays_sound
 from ruledsl.lint.logic import clash, implied
 from ruledsl.lint.survey import Body, Survey
-from ruledsl.program.components import strong_components
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens

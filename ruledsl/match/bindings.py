@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Index
 from ruledsl.match.constants import Constants
-from ruledsl.match.index import Ids, Index
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Term, Var
 

@@ -8,12 +8,12 @@ from operator import is_
 
 import numpy as np
 
+from ruledsl.arrays.keys import group
 from ruledsl.match.bindings import WORLD, Bindings, Slot
 from ruledsl.match.constants import Constants
 from ruledsl.match.fixpoint import saturate
 from ruledsl.match.goals import OBJECTS, WORLDS, Scan
 from ruledsl.match.growing import Growing
-from ruledsl.match.index import group
 from ruledsl.match.patterns import Goals, read
 from ruledsl.match.query import Query, guard
 from ruledsl.match.relation import Relation, concatenate

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, spread
 from ruledsl.limits import Limits
 from ruledsl.match.bindings import WORLD, Bindings, Slot
-from ruledsl.match.index import Ids, spread
 from ruledsl.match.query import guard
 from ruledsl.program.specificity import Override
 from ruledsl.syntax.diagnostics import NOWHERE, Span

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Mask, spread
 from ruledsl.limits import Limits
 from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.constants import Constants
 from ruledsl.match.goals import WORLDS, Absent, Goal, Lookup, Scan, Test, names
-from ruledsl.match.index import Ids, Mask, spread
 from ruledsl.match.relation import Relation
 from ruledsl.syntax.diagnostics import NOWHERE, Span
 

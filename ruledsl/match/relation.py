@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruledsl.match.index import Ids, Index, run_starts, spread
+from ruledsl.arrays.keys import Ids, Index, run_starts, spread
 
 __all__ = ["Ids", "Relation", "concatenate", "spread"]
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ruledsl.program.components import strong_components
+from ruledsl.arrays.digraph import strong_components
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import Definition, Literal

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 import ruledsl
-from ruledsl.program.components import strong_components
+from ruledsl.arrays.digraph import strong_components
 from ruledsl.program.specificity import overrides
 from ruledsl.program.subsets import subset_pairs
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.belief.exact import jeffrey
-from ruledsl.belief.exact.network import Codes, Flags, Floats
+from ruledsl.belief.bayes import jeffrey
+from ruledsl.belief.bayes.network import Codes, Flags, Floats
 
 
 class Source(NamedTuple):

@@ -7,12 +7,12 @@ from typing import cast
 
 import numpy as np
 
+from ruledsl.arrays.keys import group
 from ruledsl.belief.audit import arithmetic
-from ruledsl.belief.exact import faults
-from ruledsl.belief.exact.network import Flags, Floats
+from ruledsl.belief.bayes import faults
+from ruledsl.belief.bayes.network import Flags, Floats
 from ruledsl.belief.tables import columns
 from ruledsl.data.table import UNKNOWN, Column, Table
-from ruledsl.match.index import group
 from ruledsl.program.facts import variables_of
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant

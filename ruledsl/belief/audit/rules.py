@@ -10,7 +10,7 @@ from ruledsl.belief.audit.events import Events
 from ruledsl.belief.audit.exceptions import Exceptions
 from ruledsl.belief.audit.paths import Path, paths
 from ruledsl.belief.audit.report import Audit, RuleAudit
-from ruledsl.belief.exact.network import Flags, Floats
+from ruledsl.belief.bayes.network import Flags, Floats
 from ruledsl.data.measure import j_measure
 from ruledsl.data.table import Table
 from ruledsl.program.facts import variables_of

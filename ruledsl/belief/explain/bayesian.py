@@ -7,16 +7,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from ruledsl.belief.exact import bayes, faults
-from ruledsl.belief.exact.bayes import Evidence, Finding
-from ruledsl.belief.exact.job import fixed_in
-from ruledsl.belief.exact.model import Model
-from ruledsl.belief.exact.network import Flags
-from ruledsl.belief.exact.parts import Parts
-from ruledsl.belief.exact.shapes import Shapes
+from ruledsl.arrays.ragged import distinct
+from ruledsl.belief.bayes import bayes, faults
+from ruledsl.belief.bayes.bayes import Evidence, Finding
+from ruledsl.belief.bayes.job import fixed_in
+from ruledsl.belief.bayes.model import Model
+from ruledsl.belief.bayes.network import Flags
+from ruledsl.belief.bayes.parts import Parts
+from ruledsl.belief.bayes.shapes import Shapes
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.ground.net import Net
-from ruledsl.belief.lists import distinct
 from ruledsl.display.parts import Reason, number
 from ruledsl.syntax.tree import TOLERANCE
 

@@ -10,9 +10,9 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.belief.answers import Solution
+from ruledsl.belief.bayes import faults
+from ruledsl.belief.bayes.widening import widened
 from ruledsl.belief.beliefs import Beliefs
-from ruledsl.belief.exact import faults
-from ruledsl.belief.exact.widening import widened
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.bayesian import Updating
 from ruledsl.belief.explain.tree import Tree

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Mask
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.ground.cells import ALWAYS
 from ruledsl.belief.ml.exceptions import implied
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.display.parts import Reason, number
-from ruledsl.match.index import Mask
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import TOLERANCE, Literal
 

@@ -8,9 +8,9 @@ from typing import cast
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.belief.ground.ground_rules import Key
 from ruledsl.match.constants import Constants
-from ruledsl.match.index import Ids
 from ruledsl.match.relation import Relation
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom

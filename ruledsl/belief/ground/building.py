@@ -7,6 +7,8 @@ from typing import cast
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Mask, group
+from ruledsl.arrays.ragged import Lists, joined
 from ruledsl.belief.ground.atoms import Atoms
 from ruledsl.belief.ground.cells import ALWAYS, NEVER, Cells, Literals
 from ruledsl.belief.ground.ground_rules import Key
@@ -23,8 +25,6 @@ from ruledsl.belief.ground.rulebook import YES_NO, Rulebook, rulebook
 from ruledsl.belief.ground.seeding import Sources
 from ruledsl.belief.ground.sources import Arguments, Evidence
 from ruledsl.belief.ground.thresholds import Thresholds
-from ruledsl.belief.lists import Lists, joined
-from ruledsl.match.index import Ids, Mask, group
 from ruledsl.match.matcher import Matcher
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Index, Mask, group
+from ruledsl.arrays.ragged import Floats, Lists, joined
 from ruledsl.belief.ground.ground_rules import EQUAL, UNEQUAL
 from ruledsl.belief.ground.rulebook import OPEN, YES_NO
-from ruledsl.belief.lists import Floats, Lists, joined
 from ruledsl.limits import Limits
 from ruledsl.match.constants import Constants
-from ruledsl.match.index import Ids, Index, Mask, group
 from ruledsl.match.relation import Relation
 
 ALWAYS, NEVER = 0, 1

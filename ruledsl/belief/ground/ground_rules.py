@@ -9,10 +9,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.belief.ground.sources import Arguments
 from ruledsl.match.bindings import Bindings
 from ruledsl.match.constants import Constants
-from ruledsl.match.index import Ids
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import BeliefRule, Comparison, Literal, Var, passes

@@ -8,12 +8,12 @@ from typing import cast
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.belief.ground.rulebook import Plan, Rulebook, View
 from ruledsl.belief.ground.sources import VAGUE, Arguments, Evidence
 from ruledsl.match.bindings import Bindings
 from ruledsl.match.fixpoint import saturate
 from ruledsl.match.growing import Growing
-from ruledsl.match.index import Ids
 from ruledsl.match.patterns import read
 from ruledsl.match.query import guard
 from ruledsl.match.relation import Relation

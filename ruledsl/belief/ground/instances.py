@@ -8,16 +8,16 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.ragged import joined
 from ruledsl.belief.ground.atoms import Atoms
 from ruledsl.belief.ground.cells import Literals
 from ruledsl.belief.ground.ground_rules import EQUAL, OPS
 from ruledsl.belief.ground.grounding import Grounding
 from ruledsl.belief.ground.rulebook import Plan, Rulebook
 from ruledsl.belief.ground.sources import Arguments, Evidence
-from ruledsl.belief.lists import joined
 from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.constants import FALSE_ID
-from ruledsl.match.index import Ids, Mask
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.worlds import Worlds
 from ruledsl.syntax.constants import Constant

@@ -8,6 +8,8 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids, Mask, group
+from ruledsl.arrays.ragged import Floats, Lists, distinct, joined
 from ruledsl.belief.ground.atoms import Atoms
 from ruledsl.belief.ground.cells import UNNAMED, Cells
 from ruledsl.belief.ground.ground_rules import OPS, UNEQUAL
@@ -15,13 +17,11 @@ from ruledsl.belief.ground.instances import Instances
 from ruledsl.belief.ground.rulebook import OPEN
 from ruledsl.belief.ground.seeding import Sources
 from ruledsl.belief.ground.thresholds import Thresholds
-from ruledsl.belief.lists import Floats, Lists, distinct, joined
 from ruledsl.belief.ml.exceptions import overridden
 from ruledsl.belief.ml.ladders import Ladder
 from ruledsl.belief.ml.order import components, graph, live_instances
 from ruledsl.belief.ml.wiring import NOISE, Wiring, wire
 from ruledsl.match.constants import Constants
-from ruledsl.match.index import Ids, Mask, group
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import Program

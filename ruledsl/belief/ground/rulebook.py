@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.ragged import Lists
 from ruledsl.belief.ground.ground_rules import GroundRules, Key, few_objects
 from ruledsl.belief.ground.sources import Arguments
-from ruledsl.belief.lists import Lists
 from ruledsl.match.bindings import Slot
 from ruledsl.match.constants import Constants
 from ruledsl.match.goals import Scan
-from ruledsl.match.index import Ids
 from ruledsl.match.overriding import overriding
 from ruledsl.match.patterns import Goals
 from ruledsl.match.query import Query

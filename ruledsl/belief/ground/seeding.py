@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.ragged import Floats
 from ruledsl.belief.ground import facts
 from ruledsl.belief.ground.atoms import Atoms
 from ruledsl.belief.ground.cells import ALWAYS, Cells, Literals
 from ruledsl.belief.ground.ground_rules import EQUAL, OPS
 from ruledsl.belief.ground.sources import VAGUE, Entry, Evidence
 from ruledsl.belief.ground.thresholds import Thresholds
-from ruledsl.belief.lists import Floats
-from ruledsl.match.index import Ids, Mask
 from ruledsl.syntax.tree import Fact, Literal, Percept
 
 

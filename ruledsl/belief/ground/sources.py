@@ -10,10 +10,10 @@ from typing import NamedTuple, cast
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids, Mask, group
+from ruledsl.arrays.ragged import Floats, joined
 from ruledsl.belief.ground import facts
-from ruledsl.belief.lists import Floats, joined
 from ruledsl.match.constants import TRUE_ID
-from ruledsl.match.index import Ids, Mask, group
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.relation import Relation, concatenate
 from ruledsl.match.worlds import Worlds

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import Ids, spread
+from ruledsl.arrays.ragged import Floats, Lists, distinct
 from ruledsl.belief.ground.cells import Cells
-from ruledsl.belief.lists import Floats, Lists, distinct
-from ruledsl.match.index import Ids, spread
 
 
 @frozen(eq=False)

@@ -7,8 +7,8 @@ from collections import Counter
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.ragged import distinct
 from ruledsl.belief.ground.net import Net
-from ruledsl.belief.lists import distinct
 from ruledsl.belief.ml.intervals import Batch, Weighing
 from ruledsl.belief.ml.settling import State
 from ruledsl.syntax.diagnostics import Diagnostic

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import Ids, Index, Mask, group, spread
+from ruledsl.arrays.ragged import Floats, Lists, fold, joined
 from ruledsl.belief.ground.cells import ALWAYS
 from ruledsl.belief.ground.instances import Instances
-from ruledsl.belief.lists import Floats, Lists, fold, joined
 from ruledsl.belief.ml.ladders import Doubts
 from ruledsl.limits import Limits
-from ruledsl.match.index import Ids, Index, Mask, group, spread
 from ruledsl.match.overriding import overriding
 from ruledsl.match.query import guard
 from ruledsl.syntax.tree import Comparison

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.ragged import Lists, distinct, joined
 from ruledsl.belief.ground.net import Net
-from ruledsl.belief.lists import Lists, distinct, joined
 from ruledsl.belief.ml.order import components, graph
 from ruledsl.match.growing import Growing
-from ruledsl.match.index import Ids, Mask
 
 MOST_IGNORED = 100
 """A variable's list stops past this many, or a long chain of evidence would cost its square."""

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.belief.lists import Floats, fold
+from ruledsl.arrays.keys import Ids, Mask, spread
+from ruledsl.arrays.ragged import Floats, fold
 from ruledsl.belief.ml.wiring import NOISE, Wiring
-from ruledsl.match.index import Ids, Mask, spread
 from ruledsl.syntax.tree import TOLERANCE
 
 _SURE = 1 - TOLERANCE

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.belief.lists import Floats
-from ruledsl.match.index import Ids
+from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.ragged import Floats
 
 _PAIRS_AT_ONCE = 1 << 18
 _ROUNDING = 1e-14

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.belief.lists import Lists, distinct, joined
-from ruledsl.match.index import Ids, Mask, run_starts
-from ruledsl.program.components import strong_components
+from ruledsl.arrays.digraph import strong_components
+from ruledsl.arrays.keys import Ids, Mask, run_starts
+from ruledsl.arrays.ragged import Lists, distinct, joined
 
 _MANY_LINKS = 300_000  # from here on, SciPy repays the time that it takes to load
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruledsl.belief.lists import Floats, Lists, distinct
+from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.ragged import Floats, Lists, distinct
 from ruledsl.belief.ml.intervals import Batch, Weighing, support
 from ruledsl.belief.ml.order import Schedule, release
 from ruledsl.belief.ml.wiring import Wiring
-from ruledsl.match.index import Ids, Mask
 from ruledsl.syntax.tree import TOLERANCE
 
 _NEVER_READY = 2**40

@@ -9,15 +9,15 @@ from typing import cast
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.ragged import Floats, distinct
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.ground.rulebook import OPEN
-from ruledsl.belief.lists import Floats, distinct
 from ruledsl.belief.ml.contradictions import contradictions
 from ruledsl.belief.ml.exceptions import implied
 from ruledsl.belief.ml.intervals import Batch, Span, Weighing, support
 from ruledsl.belief.ml.order import Schedule
 from ruledsl.belief.ml.settling import State
-from ruledsl.match.index import Ids, Mask
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import ORDERINGS, Literal, passes

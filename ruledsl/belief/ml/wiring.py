@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids, Mask, group
+from ruledsl.arrays.ragged import Floats, Lists, tiled
 from ruledsl.belief.ground.cells import ALWAYS
 from ruledsl.belief.ground.thresholds import Thresholds
-from ruledsl.belief.lists import Floats, Lists, tiled
 from ruledsl.belief.ml.exceptions import Corrections, corrections
-from ruledsl.match.index import Ids, Mask, group
 from ruledsl.syntax.tree import TOLERANCE
 
 if TYPE_CHECKING:

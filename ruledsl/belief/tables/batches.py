@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.ragged import Floats, Lists, distinct
 from ruledsl.belief.ground.net import Net
-from ruledsl.belief.lists import Floats, Lists, distinct
 from ruledsl.belief.ml.order import Schedule, live_instances
 from ruledsl.belief.ml.settling import State
 from ruledsl.belief.ml.wiring import NOISE, Wiring
-from ruledsl.match.index import Ids, Mask
 
 _CELLS_AT_ONCE = 2_000_000  # the size of the net times the rows that are settled together
 

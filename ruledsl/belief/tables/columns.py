@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Mask
 from ruledsl.belief.ground.sources import Evidence
 from ruledsl.data.cells import UNKNOWN_VALUE, recode, renumbered, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.match.constants import TRUE_ID
-from ruledsl.match.index import Mask
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.relation import Relation
 from ruledsl.match.worlds import Worlds

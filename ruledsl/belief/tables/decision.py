@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruledsl.belief.lists import Floats
-from ruledsl.match.index import Ids
+from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.ragged import Floats
 from ruledsl.syntax.tree import TOLERANCE
 
 UNDECIDED = -1

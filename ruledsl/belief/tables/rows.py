@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from attrs import evolve
 
+from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.ragged import Floats
 from ruledsl.belief.answers import check_method
-from ruledsl.belief.lists import Floats
 from ruledsl.belief.ml.contradictions import contradictions
 from ruledsl.belief.ml.wiring import wire
 from ruledsl.belief.tables import columns, sharing
 from ruledsl.belief.tables.batches import Batches
 from ruledsl.belief.tables.verdicts import Decided, Verdicts
 from ruledsl.data.table import Column, Table
-from ruledsl.match.index import Ids
 from ruledsl.program import asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span
@@ -114,7 +114,7 @@ class Rows:
         backward = ((net.source | net.inputs)[net.head] & ~net.refuted).any()
         if self.method == "ml" or (self.method == "auto" and not backward):
             return {}
-        from ruledsl.belief.exact.method import row_posteriors
+        from ruledsl.belief.bayes.method import row_posteriors
 
         def locate(row: int) -> Span:
             return self._locate(int(self._first[part.rows[row]]))

@@ -8,12 +8,12 @@ from math import prod
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import Ids, Index, group
+from ruledsl.arrays.ragged import Lists, distinct
 from ruledsl.belief.ground.building import ground
 from ruledsl.belief.ground.net import Net
-from ruledsl.belief.lists import Lists, distinct
 from ruledsl.belief.tables.columns import Uses, derived
 from ruledsl.data.table import UNKNOWN, Column
-from ruledsl.match.index import Ids, Index, group
 from ruledsl.program.build import with_facts
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom, Fact, Literal, Percept

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.ragged import Floats
 from ruledsl.belief.listing import natural
-from ruledsl.belief.lists import Floats
 from ruledsl.belief.ml.settling import State
 from ruledsl.belief.tables.decision import UNDECIDED, decide
-from ruledsl.match.index import Ids, Mask
 from ruledsl.program.model import Signature
 from ruledsl.syntax.constants import Constant
 

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from ruledsl.belief.exact.network import Floats, Network, Variable
+from ruledsl.belief.bayes.network import Floats, Network, Variable
 from ruledsl.convert.names import Names
 from ruledsl.limits import Limits
 from ruledsl.syntax import printer

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ruledsl.belief.exact.network import Network, Variable
+from ruledsl.belief.bayes.network import Network, Variable
 from ruledsl.convert.dbn.slices import NEXT, Change, Moment, Slices, ordered
 from ruledsl.convert.dbn.trees import Fork, Tree, grow, leaves
 from ruledsl.convert.source import fault

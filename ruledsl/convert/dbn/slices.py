@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from attrs import frozen
 
-from ruledsl.belief.exact.network import Floats
+from ruledsl.arrays.digraph import strong_components
+from ruledsl.belief.bayes.network import Floats
 from ruledsl.dynamics.transitions import Instance, Joint, Transitions
-from ruledsl.program.components import strong_components
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Span

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.belief.exact.network import Floats
+from ruledsl.belief.bayes.network import Floats
 from ruledsl.convert.dbn.slices import without_axis
 
 

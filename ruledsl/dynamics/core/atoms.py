@@ -7,9 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.arrays import EMPTY
 from ruledsl.match.constants import Constants
-from ruledsl.match.index import Ids
 from ruledsl.syntax import printer
 from ruledsl.syntax.tree import Atom, Var
 

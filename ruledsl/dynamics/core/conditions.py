@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, group
 from ruledsl.dynamics.arrays import Grouping
 from ruledsl.dynamics.core.logic import Logic
 from ruledsl.dynamics.core.templates import OPS, Matches, Templates
-from ruledsl.match.index import Ids, group
 
 States = Sequence[Ids]
 """For each lag, a row of values for each atom."""

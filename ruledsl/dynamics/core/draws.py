@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import Ids, Index, group
 from ruledsl.dynamics.arrays import EMPTY, Floats, joined, sums
 from ruledsl.dynamics.core.logic import Batch
 from ruledsl.dynamics.core.step import Instances
 from ruledsl.dynamics.core.vocabulary import NO_VALUE, Vocabulary
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
-from ruledsl.match.index import Ids, Index, group
 
 _NODES = 12  # of each quadrature panel: exact up to 24 changes, and to rounding beyond
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ruledsl.match.index import Ids
+from ruledsl.arrays.keys import Ids
 
 
 class History(NamedTuple):

@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Mask
 from ruledsl.dynamics.arrays import Grouping
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
-from ruledsl.match.index import Ids, Mask
 
 _WORD = 64
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Index
 from ruledsl.dynamics.arrays import EMPTY
 from ruledsl.dynamics.core.templates import Bound, Matches, Templates, Terms
 from ruledsl.dynamics.core.vocabulary import Vocabulary
-from ruledsl.match.index import Ids, Index
 from ruledsl.program.specificity import Override
 from ruledsl.syntax.tree import Literal, Var
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.arrays import Floats, Lottery
 from ruledsl.dynamics.core.overriding import Overriding
 from ruledsl.dynamics.core.templates import Matches, Templates
 from ruledsl.dynamics.core.vocabulary import Vocabulary
-from ruledsl.match.index import Ids
 from ruledsl.program.specificity import overrides
 from ruledsl.syntax.tree import TOLERANCE, ActionRule, Atom, Condition, Item, Literal, Var, terms_of
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, group
 from ruledsl.dynamics.arrays import Grouping
 from ruledsl.dynamics.core.logic import Logic
 from ruledsl.dynamics.core.rules import Rules
 from ruledsl.dynamics.core.templates import Matches
 from ruledsl.dynamics.core.vocabulary import Vocabulary
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
-from ruledsl.match.index import Ids, group
 
 
 class Verdict(NamedTuple):

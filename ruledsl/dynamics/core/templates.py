@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids, spread
 from ruledsl.dynamics.arrays import EMPTY, joined
 from ruledsl.dynamics.core.atoms import Atoms
 from ruledsl.match.bindings import Bindings
 from ruledsl.match.constants import Constants
-from ruledsl.match.index import Ids, spread
 from ruledsl.syntax.tree import Literal, Term, Var
 
 OPS = ("=", "!=", "<", "<=", ">", ">=")

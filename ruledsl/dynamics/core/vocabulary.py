@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.arrays import EMPTY, Grouping
 from ruledsl.dynamics.core.atoms import Atoms
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
-from ruledsl.match.index import Ids
 from ruledsl.match.relation import Relation
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Literal, Var

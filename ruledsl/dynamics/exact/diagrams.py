@@ -14,10 +14,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.arrays import Floats, components
 from ruledsl.limits import Limits
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
-from ruledsl.match.index import Ids
 from ruledsl.syntax.diagnostics import LimitError, Span
 
 Shares = Sequence[float] | Floats

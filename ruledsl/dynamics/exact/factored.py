@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.arrays import Floats, joined
 from ruledsl.dynamics.core.history import History
 from ruledsl.dynamics.core.step import Verdict
@@ -21,7 +22,6 @@ from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.ground.net import Net
 from ruledsl.dynamics.ground.survey import Possible
 from ruledsl.match.constants import TRUE_ID
-from ruledsl.match.index import Ids
 from ruledsl.syntax.diagnostics import Span
 
 Links = Iterable[tuple[Ids, Ids, Ids]]

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.arrays import joined
 from ruledsl.dynamics.core.conditions import States
 from ruledsl.dynamics.core.draws import Draws
@@ -16,7 +17,6 @@ from ruledsl.dynamics.ground.grounding import Grounder
 from ruledsl.dynamics.ground.marginals import Marginals
 from ruledsl.dynamics.ground.net import Ground
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
-from ruledsl.match.index import Ids
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.tree import Atom, Query
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, group
 from ruledsl.dynamics.arrays import Grouping
-from ruledsl.match.index import Ids, group
 
 
 def arrange(count: int, conjunction: Ids, vertex: Ids) -> list[int]:

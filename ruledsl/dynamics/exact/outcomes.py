@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, group
 from ruledsl.dynamics.arrays import Grouping
 from ruledsl.dynamics.core.step import Instances, Verdict
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
@@ -14,7 +15,6 @@ from ruledsl.dynamics.exact.symbolic import Symbolic, otherwise
 from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.ground.net import Net
 from ruledsl.match.constants import FALSE_ID
-from ruledsl.match.index import Ids, group
 
 
 def next_state(

@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.arrays import Grouping
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
 from ruledsl.dynamics.exact.diagrams import Diagrams, Operation
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
-from ruledsl.match.index import Ids
 from ruledsl.syntax.tree import passes
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, spread
 from ruledsl.dynamics.arrays import Floats, Grouping, distinct_rows, joined, sums
 from ruledsl.dynamics.exact.diagrams import Diagrams, members
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
-from ruledsl.match.index import Ids, spread
 
 _SPARE_CELLS = 4_000_000  # these take no time to speak of, shared among the groups
 _CELLS_A_NODE = 100  # array cells cost this much less than the nodes that they replace

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.core.history import History
 from ruledsl.dynamics.exact.diagrams import Diagrams
 from ruledsl.dynamics.exact.factored import Factored
 from ruledsl.dynamics.ground.model import Model
-from ruledsl.match.index import Ids
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom
 

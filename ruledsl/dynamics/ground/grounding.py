@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, group
 from ruledsl.dynamics.arrays import EMPTY, joined
 from ruledsl.dynamics.core.conditions import Bodies
 from ruledsl.dynamics.core.rules import ANY_ACTION
@@ -19,7 +20,6 @@ from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.ground.net import Derivation, Ground, Naming, Net
 from ruledsl.dynamics.ground.repertoire import pool_name, pools
 from ruledsl.dynamics.ground.survey import Possible, Surveyor
-from ruledsl.match.index import Ids, group
 from ruledsl.match.relation import Relation
 from ruledsl.match.worlds import Worlds
 from ruledsl.program.normalise import Normaliser

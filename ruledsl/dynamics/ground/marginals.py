@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.arrays import Floats, Grouping
 from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.prediction import tidy
 from ruledsl.dynamics.start import ABSENT
-from ruledsl.match.index import Ids
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.tree import Atom, Fact, Literal, Percept, Var
 

@@ -9,10 +9,10 @@ from functools import cache, cached_property
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.core.rules import Rules
 from ruledsl.dynamics.core.vocabulary import PRIVATE, Relations, Vocabulary
 from ruledsl.dynamics.start import ABSENT, Start, is_certain, stated
-from ruledsl.match.index import Ids
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.relation import Relation, concatenate
 from ruledsl.program.model import Program, Signature

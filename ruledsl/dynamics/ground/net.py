@@ -9,13 +9,13 @@ from math import floor
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids, Index
 from ruledsl.dynamics.arrays import Grouping, joined
 from ruledsl.dynamics.core.conditions import Bodies, States, Tests
 from ruledsl.dynamics.core.logic import Logic
 from ruledsl.dynamics.core.step import Instances, Verdict
 from ruledsl.dynamics.core.templates import Matches
 from ruledsl.dynamics.core.vocabulary import Vocabulary
-from ruledsl.match.index import Ids, Index
 
 
 @frozen(eq=False)

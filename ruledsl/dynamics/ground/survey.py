@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, group
 from ruledsl.dynamics.arrays import EMPTY, Grouping, joined
 from ruledsl.dynamics.core.conditions import Bodies
 from ruledsl.dynamics.core.templates import Matches, Templates
@@ -16,7 +17,6 @@ from ruledsl.dynamics.ground.model import Model, values_of
 from ruledsl.dynamics.ground.net import Derivation, Gates
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.match.definitions import Stratum
-from ruledsl.match.index import Ids, group
 from ruledsl.match.relation import Relation
 from ruledsl.match.worlds import Worlds
 from ruledsl.syntax.constants import TRUE

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, group, run_starts, spread
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.dynamics.arrays import Grouping, joined
 from ruledsl.dynamics.core.vocabulary import Vocabulary
-from ruledsl.match.index import Ids, group, run_starts, spread
 from ruledsl.match.relation import Relation
 from ruledsl.program.model import Program
 from ruledsl.program.vocabulary import arity_clash

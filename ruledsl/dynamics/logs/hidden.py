@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.arrays import Floats, sums
 from ruledsl.dynamics.core.rules import Rules
 from ruledsl.dynamics.logs.likelihood import Fit
 from ruledsl.dynamics.start import alternatives
-from ruledsl.match.index import Ids
 from ruledsl.match.matcher import Matcher
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import Atom, Literal

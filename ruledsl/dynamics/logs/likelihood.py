@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, group, run_starts
 from ruledsl.dynamics.arrays import Floats, Grouping, components, sums
 from ruledsl.dynamics.core.draws import Draws
 from ruledsl.dynamics.core.rules import Rules
 from ruledsl.limits import Limits
-from ruledsl.match.index import Ids, group, run_starts
 
 _STAYED = -1  # in place of a target's number: the observation rules this change out
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import Ids, Index
 from ruledsl.dynamics.arrays import EMPTY, Grouping, joined
 from ruledsl.dynamics.core.conditions import Bodies
 from ruledsl.dynamics.core.draws import Draws
@@ -18,7 +19,6 @@ from ruledsl.dynamics.core.templates import Matches, Templates
 from ruledsl.dynamics.core.vocabulary import Vocabulary
 from ruledsl.dynamics.logs.frames import Rows
 from ruledsl.match.bindings import Bindings
-from ruledsl.match.index import Ids, Index
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.relation import Relation
 from ruledsl.match.worlds import Worlds

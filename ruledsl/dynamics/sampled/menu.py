@@ -6,13 +6,13 @@ from math import prod
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Index, Mask
 from ruledsl.dynamics.arrays import EMPTY, Grouping, joined
 from ruledsl.dynamics.core.logic import Batch
 from ruledsl.dynamics.core.rules import ANY_ACTION
 from ruledsl.dynamics.ground.grounding import Grounder
 from ruledsl.dynamics.ground.net import Net
 from ruledsl.dynamics.ground.repertoire import pool_name
-from ruledsl.match.index import Ids, Index, Mask
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
 
 APPLYING = 0.6

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Mask, group, spread
 from ruledsl.dynamics.arrays import joined
 from ruledsl.dynamics.core.history import History
 from ruledsl.dynamics.core.logic import Batch
 from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.ground.net import Ground, Net
 from ruledsl.dynamics.ground.survey import Possible
-from ruledsl.match.index import Ids, Mask, group, spread
 from ruledsl.syntax.tree import Atom
 
 _CELLS = 2**23

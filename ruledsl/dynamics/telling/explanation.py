@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.display.parts import Reason, Role, number
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
 from ruledsl.dynamics.exact.factored import Factored
@@ -15,7 +16,6 @@ from ruledsl.dynamics.exact.moves import Move, ask, marginals
 from ruledsl.dynamics.ground.grounding import Grounder
 from ruledsl.dynamics.telling.obstacles import nearest, unify, written
 from ruledsl.match.constants import FALSE_ID
-from ruledsl.match.index import Ids
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.syntax.tree import BLANK, TOLERANCE, Literal, Query, Substitution, Term, Var, passes

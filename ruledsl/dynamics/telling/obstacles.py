@@ -10,10 +10,10 @@ from itertools import islice
 
 from attrs import evolve
 
+from ruledsl.arrays.keys import Ids, group
 from ruledsl.display.parts import Reason
 from ruledsl.dynamics.exact.moves import Move, ask
 from ruledsl.match.constants import FALSE_ID
-from ruledsl.match.index import Ids, group
 from ruledsl.program.model import Program
 from ruledsl.program.normalise import Normaliser
 from ruledsl.syntax import printer

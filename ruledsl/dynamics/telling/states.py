@@ -7,12 +7,12 @@ from functools import cache
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.dynamics.exact.factored import Joint
 from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.start import ABSENT
 from ruledsl.dynamics.telling.renaming import Renaming, Row
 from ruledsl.match.constants import FALSE_ID
-from ruledsl.match.index import Ids
 from ruledsl.syntax.diagnostics import NOWHERE
 from ruledsl.syntax.tree import Atom, Literal, Term, Var
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ruledsl.kernels import kernel, sized
+from ruledsl.arrays.kernels import kernel, sized
 
 Bits = NDArray[np.uint64]
 """Row `i` is a bit of word `i // 64` along the last axis."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.learning.traces.bits import Floats
-from ruledsl.match.index import Ids
 
 _TINY = 1e-12
 _UNEXPLAINED = 1e-9  # the chance of a change that no rule makes

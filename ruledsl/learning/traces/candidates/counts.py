@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Mask
 from ruledsl.learning.traces.candidates.patterns import Namer
 from ruledsl.learning.traces.candidates.rows import Rows
 from ruledsl.learning.traces.candidates.scopes import Scope, features, reach
@@ -17,7 +18,6 @@ from ruledsl.learning.traces.candidates.terms import (
     closed,
 )
 from ruledsl.learning.traces.statistics import contrast
-from ruledsl.match.index import Ids, Mask
 
 _KEPT = 12
 _LINKS = 24

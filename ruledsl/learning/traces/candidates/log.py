@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids, Mask, group
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.candidates.terms import (
@@ -22,7 +23,6 @@ from ruledsl.learning.traces.candidates.terms import (
     Term,
     needs,
 )
-from ruledsl.match.index import Ids, Mask, group
 from ruledsl.match.relation import Relation, concatenate
 from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.tree import Literal, Var

@@ -7,10 +7,10 @@ from itertools import product
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Index, Mask, group
 from ruledsl.learning.traces.candidates.log import Facts, Log
 from ruledsl.learning.traces.candidates.rows import Rows
 from ruledsl.learning.traces.candidates.terms import Named, Pattern, Term
-from ruledsl.match.index import Ids, Index, Mask, group
 
 MOST_TERMS = 40
 MOST_VALUES = 64

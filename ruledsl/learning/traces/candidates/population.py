@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.learning.traces.bits import Floats, some
 from ruledsl.learning.traces.candidates.log import Effect, Log
 from ruledsl.learning.traces.candidates.patterns import MOST_VALUES
 from ruledsl.learning.traces.candidates.rows import Rows
 from ruledsl.learning.traces.candidates.terms import Count, Free, Holds, Pattern, Rule
-from ruledsl.match.index import Ids
 
 _MOST_ROWS = 200_000
 

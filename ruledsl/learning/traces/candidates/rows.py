@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ruledsl.arrays.keys import Ids, Index, Mask, spread
 from ruledsl.learning.traces.bits import Words, pack, unpack
 from ruledsl.learning.traces.candidates.log import Log
 from ruledsl.learning.traces.candidates.terms import (
@@ -25,7 +26,6 @@ from ruledsl.learning.traces.candidates.terms import (
     Same,
     Term,
 )
-from ruledsl.match.index import Ids, Index, Mask, spread
 from ruledsl.syntax.tree import ORDERINGS
 
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {**ORDERINGS, "=": np.equal, "!=": np.not_equal}

@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids, Mask
 from ruledsl.learning.traces.bits import some
 from ruledsl.learning.traces.candidates.log import NOTHING, Log
 from ruledsl.learning.traces.candidates.patterns import MOST_VALUES, Namer, distinct_situations
@@ -28,7 +29,6 @@ from ruledsl.learning.traces.candidates.terms import (
     closed,
 )
 from ruledsl.learning.traces.candidates.thresholds import bounds
-from ruledsl.match.index import Ids, Mask
 
 SUPPORT = 2.0
 """The price in nats of a condition that only reaches a term."""

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ruledsl.arrays.keys import Mask
 from ruledsl.learning.tables.thresholds import short_number
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.candidates.rows import Rows
 from ruledsl.learning.traces.candidates.terms import Bound, Count, Number, Term
 from ruledsl.learning.traces.statistics import contrast
-from ruledsl.match.index import Mask
 
 _CUTS = 16
 _FEW_VALUES = 12

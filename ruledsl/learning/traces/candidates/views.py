@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Mask
 from ruledsl.learning.traces.bits import Floats, Words, pack, some
 from ruledsl.learning.traces.candidates.counts import Counter
 from ruledsl.learning.traces.candidates.log import Effect, Log
@@ -32,7 +33,6 @@ from ruledsl.learning.traces.candidates.terms import (
 from ruledsl.learning.traces.candidates.thresholds import bounds
 from ruledsl.learning.traces.settings import Settings
 from ruledsl.learning.traces.statistics import evidence_needed
-from ruledsl.match.index import Mask
 
 _HEADS = 6  # of one effect and action, beside those that reach for nothing
 

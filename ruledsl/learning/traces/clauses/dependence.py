@@ -8,13 +8,13 @@ from itertools import combinations, permutations
 
 import numpy as np
 
+from ruledsl.arrays.digraph import strong_components
+from ruledsl.arrays.keys import group
 from ruledsl.learning.traces.bits import some
 from ruledsl.learning.traces.candidates.terms import Free, Holds, Rule, closed
 from ruledsl.learning.traces.clauses.findings import Clause, Findings, Sites, frees_of
 from ruledsl.learning.traces.clauses.joining import Lane, cells, joint
 from ruledsl.learning.traces.statistics import dependent_states
-from ruledsl.match.index import group
-from ruledsl.program.components import strong_components
 
 _TESTED_ROWS = 30_000
 

@@ -10,6 +10,7 @@ from operator import or_
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import Mask
 from ruledsl.learning.traces.bits import from_integer, some
 from ruledsl.learning.traces.candidates.log import Log
 from ruledsl.learning.traces.candidates.rows import Rows
@@ -30,7 +31,6 @@ from ruledsl.learning.traces.candidates.terms import (
 )
 from ruledsl.learning.traces.candidates.views import Workshop
 from ruledsl.learning.traces.growing.examples import Model
-from ruledsl.match.index import Mask
 from ruledsl.match.relation import Relation, concatenate
 
 Findings = dict[Rule, float]

@@ -8,11 +8,11 @@ from itertools import compress
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids, Mask, group
 from ruledsl.learning.traces.candidates.log import Log
 from ruledsl.learning.traces.candidates.terms import Body, Each, Holds, Rule, closed
 from ruledsl.learning.traces.clauses.findings import Clause, Outcome, unspoken
 from ruledsl.learning.traces.clauses.outcomes import Mixture, mixture
-from ruledsl.match.index import Ids, Mask, group
 
 _MOST_CASES = 16
 

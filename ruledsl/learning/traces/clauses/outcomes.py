@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Mask, group
 from ruledsl.learning.traces.bits import Floats
-from ruledsl.match.index import Mask, group
 
 _MOST = 100
 _WORTH = 2.0  # nats that an outcome must add to the others

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.frames.matching import Cost, Fact, changes, closest, polished
 from ruledsl.learning.traces.frames.restating import restated
-from ruledsl.match.index import Ids
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom, Literal, Term

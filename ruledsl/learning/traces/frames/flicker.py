@@ -12,11 +12,11 @@ from itertools import pairwise
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids, Index, Mask, group
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.bits import Floats, from_integer
 from ruledsl.learning.traces.frames.restating import restated
 from ruledsl.learning.traces.growing.examples import Model
-from ruledsl.match.index import Ids, Index, Mask, group
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import Atom, Literal
 

@@ -8,8 +8,8 @@ from itertools import product
 
 import numpy as np
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.learning.traces.bits import Floats
-from ruledsl.match.index import Ids
 
 Fact = tuple[int, tuple[int, ...]]
 """A kind of atom, and its objects."""

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.data.trace import Trace
-from ruledsl.match.index import Ids
 from ruledsl.syntax.tree import Literal
 
 

@@ -13,13 +13,13 @@ from itertools import combinations
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.learning.traces.candidates.terms import Reached, Rule
 from ruledsl.learning.traces.candidates.views import View
 from ruledsl.learning.traces.clauses.findings import frees_of
 from ruledsl.learning.traces.growing.examples import Model
 from ruledsl.learning.traces.growing.growth import grow
 from ruledsl.learning.traces.statistics import dependent_states
-from ruledsl.match.index import Ids
 
 
 @frozen(eq=False)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.learning.traces.bits import Floats, from_integer, to_integer
 from ruledsl.learning.traces.candidates.log import Effect
 from ruledsl.learning.traces.candidates.population import Population
@@ -25,7 +26,6 @@ from ruledsl.learning.traces.candidates.terms import (
 )
 from ruledsl.learning.traces.candidates.views import View, Workshop, aimed_views
 from ruledsl.learning.traces.statistics import fit_chances
-from ruledsl.match.index import Ids
 from ruledsl.match.relation import Relation, concatenate
 
 _GROUND = 16

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import Ids, Mask, group
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.candidates.rows import Rows
@@ -32,7 +33,6 @@ from ruledsl.learning.traces.candidates.views import Workshop
 from ruledsl.learning.traces.clauses.findings import Clause, frees_of
 from ruledsl.learning.traces.frames.restating import members_of, restated
 from ruledsl.learning.traces.growing.examples import Model
-from ruledsl.match.index import Ids, Mask, group
 from ruledsl.syntax.tree import Atom, Literal
 
 _MEMORY = 60  # steps before a trial that are taken to matter

@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Mask
 from ruledsl.learning.traces.bits import Floats, Words, pack, some, unpack
 from ruledsl.learning.traces.candidates.terms import (
     Body,
@@ -22,7 +23,6 @@ from ruledsl.learning.traces.candidates.terms import (
 from ruledsl.learning.traces.candidates.thresholds import is_cut, sharpened
 from ruledsl.learning.traces.candidates.views import Menu, View
 from ruledsl.learning.traces.statistics import contrast, surprise
-from ruledsl.match.index import Mask
 
 _BEAM = 2
 _DEPTH = 6

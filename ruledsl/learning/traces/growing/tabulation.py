@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import Ids
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.candidates.log import NOTHING, Effect
 from ruledsl.learning.traces.candidates.patterns import MOST_VALUES
@@ -24,7 +25,6 @@ from ruledsl.learning.traces.candidates.terms import (
 )
 from ruledsl.learning.traces.candidates.views import Workshop, aimed_views
 from ruledsl.learning.traces.clauses.findings import Findings
-from ruledsl.match.index import Ids
 
 _FEWEST_CASES = 12
 _TESTS = 60

@@ -1,0 +1,160 @@
+"""Variable elimination: every wanted marginal of many rows, in one pass up and one down.
+
+The way up adds logarithms, so that no length of chain or number of findings underflows. It leaves
+each variable's probabilities given its neighbours, which the way down only has to multiply.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from attrs import frozen
+
+from ruledsl.belief.bayes.network import Floats
+
+Scope = tuple[int, ...]
+Sizes = Mapping[int, int]
+Neighbours = dict[int, set[int]]
+
+CROWD = 40  # neighbours past which no table fits in memory, so that scoring them is wasted
+SMALL_PLAN = 100_000  # cells that are summed sooner than a better order is found
+
+
+class Factor(NamedTuple):
+    """`logs` has an axis for each variable of `scope`, and a last one for rows (or of length 1)."""
+
+    scope: Scope
+    logs: Floats
+
+
+@frozen
+class Plan:
+    """For each variable, in the order of elimination, the variables of the table summed over it."""
+
+    sizes: Sizes
+    tables: Mapping[int, Scope]
+    cells: int
+    """The entries of all these tables, for one row."""
+
+
+class TooWide(Exception):
+    """No order was found within the limit. `cells` is the count at which the search stopped."""
+
+    def __init__(self, cells: int) -> None:
+        self.cells = cells
+
+
+def plan(sizes: Sizes, scopes: Collection[Scope], limit: int) -> Plan:
+    """The cheaper of two greedy orders: smallest table first, or fewest new links first."""
+    best = _greedy(sizes, scopes, limit, _table_size)
+    if best.cells > SMALL_PLAN:
+        best = min(best, _greedy(sizes, scopes, limit, _new_links), key=lambda plan: plan.cells)
+    if best.cells > limit:
+        raise TooWide(best.cells)
+    rank = {variable: place for place, variable in enumerate(best.tables)}
+    tables = {v: tuple(sorted(scope, key=rank.__getitem__)) for v, scope in best.tables.items()}
+    return Plan(sizes, tables, best.cells)
+
+
+def _table_size(variable: int, neighbours: Neighbours, sizes: Sizes) -> tuple[float, ...]:
+    return (sizes[variable] * math.prod(sizes[other] for other in neighbours[variable]),)
+
+
+def _new_links(variable: int, neighbours: Neighbours, sizes: Sizes) -> tuple[float, ...]:
+    links = sum(b not in neighbours[a] for a, b in combinations(neighbours[variable], 2))
+    return links, *_table_size(variable, neighbours, sizes)
+
+
+def _greedy(
+    sizes: Sizes,
+    scopes: Iterable[Scope],
+    limit: int,
+    score: Callable[[int, Neighbours, Sizes], tuple[float, ...]],
+) -> Plan:
+    neighbours: Neighbours = {variable: set() for variable in sizes}
+    for scope in scopes:
+        for a, b in combinations(scope, 2):
+            neighbours[a].add(b)
+            neighbours[b].add(a)
+
+    def entry(variable: int) -> tuple[tuple[float, ...], int]:
+        count = len(neighbours[variable])
+        return (math.inf, count) if count > CROWD else score(variable, neighbours, sizes), variable
+
+    latest = {variable: entry(variable) for variable in sizes}
+    queue = sorted(latest.values())
+    tables, cells = {}, 0
+    while latest and cells <= limit:
+        _, variable = popped = heapq.heappop(queue)
+        if latest.get(variable) != popped:
+            continue
+        del latest[variable]
+        around = neighbours.pop(variable)
+        tables[variable] = (variable, *around)
+        cells += math.prod(sizes[member] for member in tables[variable])
+        for other in around if cells <= limit else ():
+            neighbours[other] |= around
+            neighbours[other] -= {variable, other}
+        for other in around if cells <= limit else ():
+            latest[other] = entry(other)
+            heapq.heappush(queue, latest[other])
+    return Plan(sizes, tables, cells)
+
+
+def marginals(
+    plan: Plan, factors: Iterable[Factor], wanted: Collection[int]
+) -> tuple[Floats, dict[int, Floats]]:
+    """The logarithm of each row's total weight, and each wanted marginal as [values, rows]."""
+    needed = set(wanted)
+    for variable, scope in plan.tables.items():
+        if variable in needed:
+            needed.update(scope[1:2])
+    total, conditionals = _sum_out(plan, factors, needed)
+    joints: dict[int, Floats] = {}
+    for variable in reversed(conditionals):
+        joints[variable] = conditionals[variable]
+        if rest := plan.tables[variable][1:]:
+            above = _keep(joints[rest[0]], plan.tables[rest[0]], rest)
+            joints[variable] = joints[variable] * above
+    return total, {v: _keep(joints[v], plan.tables[v], (v,)) for v in wanted}
+
+
+def _sum_out(
+    plan: Plan, factors: Iterable[Factor], needed: Collection[int]
+) -> tuple[Floats, dict[int, Floats]]:
+    rank = {variable: place for place, variable in enumerate(plan.tables)}
+    buckets: dict[int | None, list[Factor]] = defaultdict(list)
+    for scope, logs in factors:
+        axes = sorted(range(len(scope)), key=lambda axis: rank[scope[axis]])
+        ordered = Factor(tuple(scope[axis] for axis in axes), logs.transpose(*axes, -1))
+        buckets[ordered.scope[0] if scope else None].append(ordered)
+
+    conditionals = {}
+    for variable, scope in plan.tables.items():
+        logs = _product(buckets.pop(variable), scope, plan.sizes)
+        peak = np.maximum(logs.max(axis=0), np.finfo(float).min)  # so that 0 / 0 is 0
+        weights = logs - peak
+        mass = np.exp(weights, out=weights).sum(axis=0)
+        with np.errstate(divide="ignore"):
+            message = Factor(scope[1:], np.log(mass) + peak)
+        buckets[scope[1] if scope[1:] else None].append(message)
+        if variable in needed:
+            conditionals[variable] = np.divide(weights, np.maximum(mass, 1), out=weights)
+    return _product(buckets[None], (), plan.sizes), conditionals
+
+
+def _product(factors: Sequence[Factor], scope: Scope, sizes: Sizes) -> Floats:
+    logs = np.zeros(1)
+    for factor in sorted(factors, key=lambda factor: factor.logs.size):
+        shape = [sizes[variable] if variable in factor.scope else 1 for variable in scope]
+        logs = np.add(logs, factor.logs.reshape(*shape, -1), order="C")
+    return logs
+
+
+def _keep(table: Floats, scope: Scope, kept: Scope) -> Floats:
+    summed = tuple(axis for axis, variable in enumerate(scope) if variable not in kept)
+    return table.sum(axis=summed) if summed else table

@@ -1,0 +1,82 @@
+import json
+import os
+import random
+import subprocess
+import sys
+from itertools import pairwise
+
+import pytest
+
+import ruledsl
+from benchmarks.traces import corrupted, error
+from tests.learning.traces.planting import example, log, shipped
+
+
+def noise(seed):
+    rng = random.Random(seed)
+    rates = {"A": 0.5, "B": 0.3, "C": 0.03, "P(o1)": 0.5, "P(o2)": 0.5}
+    frames = [[atom for atom, rate in rates.items() if rng.random() < rate] for _ in range(301)]
+    return [{"state": a, "action": rng.choice("ab"), "next": b} for a, b in pairwise(frames)]
+
+
+def test_pure_noise_gives_only_base_rates():
+    def is_plain(seed):
+        learned = ruledsl.learn(noise(seed))
+        rules = learned.program.action_rules
+        plain = all(not (r.conditions or r.action) and len(r.effects) == 1 for r in rules)
+        return plain and len(rules) == 8 and not learned.warnings
+
+    assert sum(map(is_plain, range(40))) >= 38
+
+
+@pytest.mark.parametrize(("domain", "rules"), [("blocks", 4), ("tireworld", 3)])
+def test_errors_of_observation_are_mended(domain, rules):
+    learned = ruledsl.learn(list(corrupted(shipped(domain, "train")[:1500])))
+    assert error(learned, shipped(domain, "test")[:100]) < 0.02
+    assert len(learned.program.action_rules) == rules
+    assert [warning.code for warning in learned.warnings] == ["noisy-log"]
+
+
+def test_a_real_change_that_lasts_one_step_is_no_error():
+    planted = ruledsl.parse("action wait\n-*,0.05-> Alarm\nAlarm -*-> ~Alarm")
+    learned = ruledsl.learn(log(planted))
+    assert not learned.warnings
+    assert learned.predict("wait").marginals["Alarm"] == pytest.approx(0.05, abs=0.015)
+
+
+def test_the_same_log_gives_the_same_bytes(write):
+    steps = log(example("dependent"), 600) + log(example("boxes"), 400)
+    path = write("log.jsonl", "".join(json.dumps(step) + "\n" for step in steps))
+    script = "import ruledsl, sys; print(ruledsl.learn(sys.argv[1]))"
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", script, path],
+            env=os.environ | {"PYTHONHASHSEED": seed, "OPENBLAS_NUM_THREADS": "1"},
+        )
+        for seed in "12"
+    )
+    assert first == second
+    assert b"-toss->" in first
+
+
+def test_a_malformed_line_is_named(run, write):
+    good = '{"state": [], "action": "go", "next": ["A"]}\n'
+    result = run("learn", write("log.jsonl", good + good.replace('"A"', '"A("')))
+    assert result.exit_code == 1
+    assert "log.jsonl:2:" in result.stderr
+
+
+@pytest.mark.parametrize(("following", "steps"), [(["A"], 1), (["A"], 3), ([], 500)])
+def test_a_log_too_small_says_so(run, write, following, steps):
+    line = json.dumps({"state": [], "action": "go", "next": following}) + "\n"
+    result = run("learn", write("log.jsonl", line * steps))
+    assert result.exit_code == 0
+    assert "too small to support any rule" in result.stderr
+    assert not ruledsl.parse(result.stdout).program.action_rules
+
+
+def test_progress_is_reported():
+    calls = []
+    ruledsl.learn(log(example("echo"), 200), progress=lambda *call: calls.append(call))
+    assert {"Spawning rules", "Strengthening rules"} <= {what for what, _, _ in calls}
+    assert all(0 <= done <= total for _, done, total in calls)
