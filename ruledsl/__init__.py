@@ -4,9 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ruledsl.api.importing import import_model
-    from ruledsl.api.knowledge import KnowledgeBase, load, parse
-    from ruledsl.api.learning import learn
+    from ruledsl.api.knowledge import KnowledgeBase, import_model, load, parse
+    from ruledsl.api.learn import learn
     from ruledsl.integrations.gymnasium import RuleEnv as RuleEnv
     from ruledsl.integrations.sklearn import RuleClassifier as RuleClassifier
     from ruledsl.limits import Limits
@@ -33,8 +32,8 @@ _HOMES = {
     "RuleClassifier": "integrations.sklearn",
     "RuleEnv": "integrations.gymnasium",
     "RuleError": "syntax.diagnostics",
-    "import_model": "api.importing",
-    "learn": "api.learning",
+    "import_model": "api.knowledge",
+    "learn": "api.learn",
     "load": "api.knowledge",
     "load_ipython_extension": "integrations.jupyter",
     "parse": "api.knowledge",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from attrs import frozen
 
-from ruledsl.api.reading import conformed
+from ruledsl.api.letter_case import conformed
 from ruledsl.arrays.keys import Ids
 from ruledsl.arrays.ragged import numbered
 from ruledsl.belief.ml.wiring import DIGITS

@@ -1,8 +1,10 @@
-"""Options that do not fit the data, or each other."""
+"""Checks of a call's options, against the data and against each other."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+
+Texts = str | Iterable[str] | None
 
 
 class OptionError(RuleError):
@@ -10,6 +12,14 @@ class OptionError(RuleError):
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(Diagnostic("option", message, hint=hint))
+
+
+def each(texts: Texts) -> tuple[str, ...]:
+    """One text or several, as a tuple."""
+    if isinstance(texts, Mapping):  # its keys alone would be read, and as true
+        hint = 'write them as in a file: ["~Bird", "0.2: Fever", "Color = red"]'
+        raise OptionError("expected a text or a list of texts, not a mapping", hint)
+    return (texts,) if isinstance(texts, str) else tuple(() if texts is None else texts)
 
 
 def flag(name: str) -> str:

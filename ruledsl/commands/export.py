@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ruledsl.api.exporting import FORMATS, export_misuse
+from ruledsl.api.formats import FORMATS, export_misuse
 from ruledsl.commands import options
 from ruledsl.commands.output import write
 

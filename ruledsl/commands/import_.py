@@ -13,7 +13,7 @@ from ruledsl.limits import Limits
 @options.limit
 def command(files: tuple[str, ...], output: str | None, limits: Limits) -> None:
     """Turn a BIF network, or a PDDL or PPDDL domain and its problem, into rules."""
-    from ruledsl.api.importing import imported_text
+    from ruledsl.api.formats import imported_text
 
     text, warnings = imported_text(*files, limits=limits)
     warn(warnings)

@@ -51,7 +51,7 @@ def command(data: str, output: str | None, as_json: bool, **settings: Any) -> No
     With --target alone, a small set of rules that predicts that column. With --top, or with
     neither, the best rules by J-measure (20 by default).
     """
-    from ruledsl.api.learning import Validated, learn
+    from ruledsl.api.learn import Validated, learn
 
     if as_json and not settings["cv"]:
         raise click.UsageError("--json needs --cv: the rules themselves are written as a rule file")

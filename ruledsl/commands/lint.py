@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import click
 
-from ruledsl.api.linting import examine, overridden
+from ruledsl.api.lint import examine, overridden
 from ruledsl.commands import options, sources
 from ruledsl.commands.output import styled, warn, write
 from ruledsl.display.text import paint

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import click
 
-from ruledsl.api.linting import configuration
+from ruledsl.api.lint import configuration
 from ruledsl.files.config import Config, is_rule_file, rule_files
 from ruledsl.files.rules import STANDARD_INPUT, SUFFIX, read_text, with_line_ends_of
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span

@@ -12,8 +12,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from ruledsl.api.base import Texts, each
 from ruledsl.api.knowledge import KnowledgeBase, load
+from ruledsl.api.usage import Texts, each
 from ruledsl.dynamics.episode import Episode
 from ruledsl.program import asking
 from ruledsl.syntax.tree import Atom, Literal

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
-from ruledsl.api.linting import DiscreetDisk, configuration, examine
+from ruledsl.api.lint import DiscreetDisk, configuration, examine
 from ruledsl.data.table import Table
 from ruledsl.files.config import Config, is_rule_file, rule_files
 from ruledsl.files.rules import read_text

@@ -6,7 +6,7 @@ from typing import Any
 import click
 from attrs import evolve
 
-from ruledsl.api import learning
+from ruledsl.api import learn as learning
 from ruledsl.api.knowledge import parse
 from ruledsl.commands.output import progress
 from ruledsl.display.parts import Grid, Styled, number

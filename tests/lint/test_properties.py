@@ -10,7 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.api.linting import examine
+from ruledsl.api.lint import examine
 from ruledsl.files.config import Config
 from ruledsl.lint.runner import mended
 from ruledsl.lint.shapes import canonical

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from attrs import field, frozen
 
 from ruledsl.api import usage
-from ruledsl.api.base import Texts, each
 from ruledsl.api.knowledge import KnowledgeBase, from_statements
+from ruledsl.api.usage import Texts, each
 from ruledsl.files.rules import read_text
 from ruledsl.learning.tables.settings import Progress, Settings, quiet
 from ruledsl.limits import Limits

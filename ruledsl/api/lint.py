@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
-from ruledsl.api.base import Base, Texts, each
 from ruledsl.display.parts import Part, Result
 from ruledsl.files.rules import Disk, read_text
 from ruledsl.program.build import check
@@ -55,45 +55,42 @@ class Report(Result):
         return as_json(self.diagnostics)
 
 
-class Linting(Base):
-    __slots__ = ()
+def report(program: Program, path: str, source: str | None, config: Config) -> Report:
+    found = _problems(program, path, partial(_text_of, program, path, source), config)
+    return Report(problem.diagnostic for problem in found)
 
-    def lint(self, *, hints: bool = False, select: Texts = (), ignore: Texts = ()) -> Report:
-        """Slips and silently wrong answers. The arguments come before the file's configuration."""
-        config = overridden(configuration(self.path), each(select), each(ignore), hints)
-        found = _problems(self.program, self.path, self._text_of, config)
-        return Report(problem.diagnostic for problem in found)
 
-    def cautions(self) -> tuple[Diagnostic, ...]:
-        """The warnings of `lint` that point to a silently wrong answer."""
-        from ruledsl.lint.checks import CHECKS
-        from ruledsl.lint.runner import run
+def cautions(program: Program, path: str, source: str | None) -> tuple[Diagnostic, ...]:
+    """The warnings of `lint` that point to a silently wrong answer."""
+    from ruledsl.lint.checks import CHECKS
+    from ruledsl.lint.runner import run
 
-        names = [name for name, check in CHECKS.items() if check.caution]
-        found = run(self.program, self.path, self._text_of, names)
-        if not found:  # most runs need not look for a configuration
-            return ()
-        try:
-            chosen, warnings = _chosen(configuration(self.path)), []
-        except RuleError as error:
-            chosen, warnings = names, [evolve(d, severity="warning") for d in error.diagnostics]
-        warnings += (diagnostic for diagnostic, _ in found if diagnostic.code in chosen)
-        if (more := len(warnings) - MOST_CAUTIONS) > 1:
-            rest = f"there are {more:,} more warnings", NOWHERE, "`ruledsl lint` shows them all"
-            return *warnings[:MOST_CAUTIONS], Diagnostic("lint", *rest, "warning")
-        return tuple(warnings)
+    names = [name for name, check in CHECKS.items() if check.caution]
+    found = run(program, path, partial(_text_of, program, path, source), names)
+    if not found:  # most runs need not look for a configuration
+        return ()
+    try:
+        chosen, warnings = _chosen(configuration(path)), []
+    except RuleError as error:
+        chosen, warnings = names, [evolve(d, severity="warning") for d in error.diagnostics]
+    warnings += (diagnostic for diagnostic, _ in found if diagnostic.code in chosen)
+    if (more := len(warnings) - MOST_CAUTIONS) > 1:
+        rest = f"there are {more:,} more warnings", NOWHERE, "`ruledsl lint` shows them all"
+        return *warnings[:MOST_CAUTIONS], Diagnostic("lint", *rest, "warning")
+    return tuple(warnings)
 
-    def _text_of(self, path: str) -> str:
-        """A file's text, for its comments. Of typed lines, only the statements are left."""
-        if path == self.path and self.source is not None:
-            return self.source
-        if text := _saved_text(path):
-            return text
-        blocks = {s.span.block.line: s.span.block for s in self.statements if s.span.path == path}
-        lines: list[str] = []
-        for line, block in sorted(blocks.items()):
-            lines += [""] * (line - 1 - len(lines)) + block.text.split("\n")
-        return "\n".join(lines)
+
+def _text_of(program: Program, root: str, source: str | None, path: str) -> str:
+    """A file's text, for its comments. Of typed lines, only the statements are left."""
+    if path == root and source is not None:
+        return source
+    if text := _saved_text(path):
+        return text
+    blocks = {s.span.block.line: s.span.block for s in program.statements if s.span.path == path}
+    lines: list[str] = []
+    for line, block in sorted(blocks.items()):
+        lines += [""] * (line - 1 - len(lines)) + block.text.split("\n")
+    return "\n".join(lines)
 
 
 class DiscreetDisk(Disk):

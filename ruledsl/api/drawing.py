@@ -2,12 +2,14 @@
 
 import shutil
 import subprocess
+from collections.abc import Sequence
 
 from attrs import frozen
 
 from ruledsl.convert.drawing.picture import Picture
 from ruledsl.convert.source import fault
 from ruledsl.limits import Limits
+from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Span
 
 
@@ -58,3 +60,23 @@ class Drawing:
     def _repr_svg_(self) -> str | None:
         small = len(self.picture.edges) <= self._limits.arrows
         return self.to_svg() if small and shutil.which("dot") else None
+
+
+def draw(
+    program: Program,
+    origin: Span,
+    do: str | None,
+    queries: Sequence[str],
+    rules: bool | None,
+    method: str,
+    independent: bool,
+) -> Drawing:
+    if do is not None:
+        from ruledsl.convert.dbn.slices import Slices
+        from ruledsl.convert.drawing.slices import draw_slices
+
+        return Drawing(draw_slices(Slices(program, do)), program.limits, origin)
+    from ruledsl.convert.drawing.net import draw_net
+
+    picture = draw_net(program, queries, rules, method, independent)
+    return Drawing(picture, program.limits, origin)

@@ -1,0 +1,121 @@
+"""Rules against data: maximum-likelihood fitting, and scoring."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from ruledsl.api import usage
+from ruledsl.learning.tables.settings import Progress, quiet
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.syntax.edits import set_probabilities
+from ruledsl.syntax.tree import Rule
+
+if TYPE_CHECKING:
+    from ruledsl.data.trace import Trace
+    from ruledsl.files.sheet import Sheet
+    from ruledsl.learning.tables.scores import TableScore
+    from ruledsl.learning.traces.scoring import TraceScore
+    from ruledsl.program.model import Program
+
+_Changes = list[tuple[Rule, Sequence[float]]]
+
+
+def fitted_text(
+    program: Program,
+    text: str,
+    path: str,
+    data: Any,
+    action: str | None,
+    episode: str | None,
+    progress: Progress | None,
+) -> tuple[str, list[Diagnostic]]:
+    """The text that `program` was read from, with fitted probabilities, and the warnings."""
+    trace = _trace(program, data, action, episode)
+    if trace is None:
+        changes, notes = _fit_table(program, data, progress or quiet)
+    else:
+        changes, notes = _fit_trace(program, trace)
+    included = {rule.span.path: rule.span for rule, _ in reversed(changes)}
+    for other, span in included.items():
+        if other != path:
+            message = "the rules of this included file keep their probabilities"
+            notes.append(Diagnostic("not-fitted", message, span, "fit that file too", "warning"))
+    fitted = set_probabilities(text, [change for change in changes if change[0].span.path == path])
+    return fitted, notes
+
+
+def score(
+    program: Program,
+    data: Any,
+    target: str | None,
+    method: str,
+    independent: bool,
+    action: str | None,
+    episode: str | None,
+) -> TableScore | TraceScore:
+    trace = _trace(program, data, action, episode)
+    if trace is not None:
+        from ruledsl.learning.traces.scoring import score as score_trace
+
+        usage.refuse_for_trace(target=target, method=method != "auto", independent=independent)
+        return score_trace(program, trace)
+
+    from ruledsl.files.partitions import open_sheets
+
+    sheets = open_sheets(data)
+    total: TableScore = reduce(add, sheets.map(_score_sheet, program, target, method, independent))
+    if not total.rows:
+        message = f"{total.target} is unknown in every row, so there is nothing to score against"
+        hint = "`infer --data` gives decisions for rows whose value is not known"
+        raise RuleError(Diagnostic("unfit-target", message, Span.at(total.path), hint))
+    return total
+
+
+def _trace(program: Program, data: Any, action: str | None, episode: str | None) -> Trace | None:
+    """None if the data is a table."""
+    from ruledsl.files.traces import is_trace, read_trace
+
+    if not is_trace(data, action):
+        usage.refuse_for_table(episode=episode)
+        return None
+    yes_no = {name: signature.yes_no for name, signature in program.signatures.items()}
+    return read_trace(data, action=action, episode=episode, yes_no=yes_no)
+
+
+def _fit_table(
+    program: Program, data: Any, progress: Progress
+) -> tuple[_Changes, list[Diagnostic]]:
+    from ruledsl.api.letter_case import conformed
+    from ruledsl.files.tables import read_sheet
+    from ruledsl.learning.tables.fitting import fit
+
+    table, respelt = conformed(program, read_sheet(data))
+    probabilities, notes = fit(program, table, progress)
+    rules = program.belief_rules
+    return [
+        (rules[index], [p]) for index, p in probabilities.items() if p != rules[index].probability
+    ], [*respelt, *notes]
+
+
+def _fit_trace(program: Program, trace: Trace) -> tuple[_Changes, list[Diagnostic]]:
+    from ruledsl.learning.traces.fitting import fit
+
+    fitted, rules = fit(program, trace), program.action_rules
+    notes = dict.fromkeys((*trace.warnings, *fitted.notes))
+    return [(rules[index], values) for index, values in fitted.probabilities.items()], list(notes)
+
+
+def _score_sheet(
+    sheet: Sheet, program: Program, target: str | None, method: str, independent: bool
+) -> TableScore:
+    from ruledsl.api.letter_case import conformed
+    from ruledsl.learning.tables.scoring import score as score_table
+
+    table, notes = conformed(program, sheet)
+    scored = score_table(program, table, target, method, independent)
+    return evolve(scored, warnings=notes + scored.warnings)

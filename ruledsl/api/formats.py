@@ -1,0 +1,114 @@
+"""Conversion to and from other formats: PPDDL, BIF and DBNs."""
+
+import os
+from os import PathLike
+from pathlib import PurePath
+
+from ruledsl.convert.source import Imported, fault
+from ruledsl.files.opening import decoded, is_text, not_utf8, opened
+from ruledsl.limits import Limits
+from ruledsl.program.model import Program
+from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
+from ruledsl.syntax.formatter import LINE_LENGTH, format_text
+from ruledsl.syntax.parser import collector_paused
+from ruledsl.syntax.printer import show_file
+from ruledsl.syntax.report import width
+
+FORMATS = ("ppddl", "ppddl-problem", "bif", "dbn")
+
+
+def export_misuse(to: str, do: tuple[str, ...], trees: bool, goal: str | None) -> str:
+    """What is wrong with these settings, if anything."""
+    if to not in FORMATS:
+        return f"there is no format {to}; the formats are {', '.join(FORMATS)}"
+    if do and to != "dbn" and (to, len(do)) != ("bif", 1):
+        return "--do goes with --to dbn, or once with --to bif"
+    if trees and to != "dbn":
+        return "--trees goes with --to dbn"
+    return "--goal goes with --to ppddl-problem" if goal and to != "ppddl-problem" else ""
+
+
+def exported_text(
+    program: Program, origin: Span, to: str, do: tuple[str, ...], trees: bool, goal: str | None
+) -> str:
+    if misuse := export_misuse(to, do, trees, goal):
+        raise RuleError(Diagnostic("usage", misuse))
+    if to == "dbn":
+        from ruledsl.convert.dbn.report import Dbn
+
+        return "".join(Dbn(program, do, trees, origin).text())
+    if to == "bif":
+        return _bif(program, origin, do)
+    from ruledsl.convert.ppddl.export import Export
+    from ruledsl.program.asking import query
+
+    export = Export(program, _title(origin), origin)
+    if to == "ppddl":
+        return export.domain()
+    return export.problem(None if goal is None else query(program, goal, "--goal"))
+
+
+def _bif(program: Program, origin: Span, actions: tuple[str, ...]) -> str:
+    from ruledsl.belief.bayes.export import complete_network
+    from ruledsl.convert.bif.writer import bif_text
+
+    notes = []
+    if actions:
+        from ruledsl.convert.dbn.report import Tables
+        from ruledsl.convert.dbn.slices import Slices
+
+        network = Tables(Slices(program, actions[0])).network()
+        notes = ["X_0 is now and X_t is next. The first slice is uniform: give it as evidence."]
+        if not network.variables:
+            hint = "give facts that let one of its rules apply"
+            raise fault("export", f"{actions[0]} changes nothing", origin, hint)
+    elif program.belief_rules:
+        network = complete_network(program)
+    else:
+        hint = "for action rules, name an action with --do"
+        raise fault("export", "there is no belief rule to export", origin, hint)
+    return bif_text(network, _title(origin), program.limits, origin, notes)
+
+
+def _title(origin: Span) -> str:
+    return PurePath(origin.path).stem.strip("<>-") or "rules"
+
+
+@collector_paused()
+def imported_text(
+    *paths: str | PathLike[str], limits: Limits
+) -> tuple[str, tuple[Diagnostic, ...]]:
+    """The `.rules` file as `fmt` would have it, and the warnings."""
+    lines, warnings = _convert([_read(os.fspath(path)) for path in paths], limits)
+    wrapped = (
+        format_text(line, limits=limits) if width(line) > LINE_LENGTH else line + "\n"
+        for line in show_file(lines).split("\n")[:-1]
+    )
+    return "".join(wrapped), warnings
+
+
+def _convert(files: list[Block], limits: Limits) -> Imported:
+    if all(map(_is_pddl, files)):
+        from ruledsl.convert.ppddl.rules import import_ppddl
+
+        return import_ppddl(files, limits)
+    if len(files) > 1:
+        hint = "give one BIF network, or a PDDL domain with at most one problem"
+        raise fault("import", "these files make no one model", Span.at(files[1].path), hint)
+    from ruledsl.convert.bif.rules import import_bif
+
+    return import_bif(files[0], limits)
+
+
+def _read(path: str) -> Block:
+    with opened(path) as file:
+        lines = [line.rstrip("\r\n") for line in decoded(file, "utf-8-sig")]
+    for number, line in enumerate(lines, 1):
+        if not is_text(line):
+            raise not_utf8(path, number)
+    return Block(path, 1, "\n".join(lines))
+
+
+def _is_pddl(file: Block) -> bool:
+    named = file.path.lower().removesuffix(".gz").endswith("pddl")
+    return named or file.text.lstrip().startswith(("(", ";"))
