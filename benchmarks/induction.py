@@ -26,10 +26,11 @@ from benchmarks.harness import (
 )
 from ruledsl.data.partitions import Dataset
 from ruledsl.files.tables import read_table
+from ruledsl.learning.progress import quiet
 from ruledsl.learning.tables import bitsets
 from ruledsl.learning.tables.columns import survey
 from ruledsl.learning.tables.ranking import best_rules
-from ruledsl.learning.tables.settings import Settings, quiet
+from ruledsl.learning.tables.settings import TableSettings
 
 TOP = 100
 JOB = ["--top", TOP, "--categorical", "--keep-unknown", "--keep-redundant"]
@@ -84,7 +85,7 @@ def warm(name, path):
     seconds, mode = min((json.loads(a.stdout)["seconds"], mode) for mode, a in answers.items())
     table = read_table(path, keep_unknown=True)
     options = {"top": TOP, "categorical": True, "keep_redundant": True}
-    settings = Settings(**options)
+    settings = TableSettings(**options)
 
     def search():
         data = Dataset.of(table)

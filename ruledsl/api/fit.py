@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from ruledsl.api import usage
-from ruledsl.learning.tables.settings import Progress, quiet
+from ruledsl.learning.progress import Progress, quiet
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.edits import set_probabilities
 from ruledsl.syntax.tree import Rule

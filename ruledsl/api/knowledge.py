@@ -40,8 +40,8 @@ if TYPE_CHECKING:
     from ruledsl.dynamics.prediction import Prediction
     from ruledsl.dynamics.simulation import Simulation
     from ruledsl.files.tables import Source
+    from ruledsl.learning.progress import Progress
     from ruledsl.learning.tables.scores import TableScore
-    from ruledsl.learning.tables.settings import Progress
     from ruledsl.learning.traces.scoring import TraceScore
 
 

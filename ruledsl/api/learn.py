@@ -12,7 +12,8 @@ from ruledsl.api import usage
 from ruledsl.api.knowledge import KnowledgeBase, from_statements
 from ruledsl.api.usage import Texts, each
 from ruledsl.files.rules import read_text
-from ruledsl.learning.tables.settings import Progress, Settings, quiet
+from ruledsl.learning.progress import Progress, quiet
+from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.limits import Limits
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ def learn(
             near=near,
             match_objects=match_objects,
         )
-        settings = Settings(
+        settings = TableSettings(
             target,
             top,
             max_conditions,
@@ -112,7 +113,7 @@ def learn(
     return from_statements(learned.lines, limits=limits, warnings=notes)
 
 
-def _check(settings: Settings, cv: int | None, seed: int | None) -> None:
+def _check(settings: TableSettings, cv: int | None, seed: int | None) -> None:
     usage.at_least(1, top=settings.top, max_conditions=settings.max_conditions)
     usage.at_least(2, cv=cv)
     usage.at_least(0, seed=seed)
@@ -128,7 +129,7 @@ def _check(settings: Settings, cv: int | None, seed: int | None) -> None:
 
 def _from_table(
     source: Any,
-    settings: Settings,
+    settings: TableSettings,
     keep_unknown: bool,
     folds: int | None,
     seed: int,

@@ -24,7 +24,7 @@ from ruledsl.files.header import Header
 from ruledsl.files.sheet import KeepUnknown
 from ruledsl.files.tables import read_sheet
 from ruledsl.learning.tables.learner import learn
-from ruledsl.learning.tables.settings import Settings
+from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
 
 
@@ -88,7 +88,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = self._labels()
         values = in_order(labels)
         target = renumbered(self.target_, values, list(map(values.index, labels)), codes)
-        settings = Settings(
+        settings = TableSettings(
             self.target_, self.top, self.max_conditions, self.categorical, any_classes=True
         )
         learned = learn(Dataset.of(evolve(table, columns=(*table.columns, target))), settings)

@@ -15,7 +15,7 @@ from ruledsl.data.cells import UNKNOWN_VALUE
 from ruledsl.data.partitions import Dataset
 from ruledsl.data.table import Table
 from ruledsl.learning.tables.bitsets import Bits, Ints, pack, words_for
-from ruledsl.learning.tables.settings import Settings
+from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
@@ -107,7 +107,7 @@ class Survey:
         return Survey(tuple(map(recount, self.inputs)), target, self.notes)
 
 
-def survey(data: Dataset, settings: Settings) -> Survey:
+def survey(data: Dataset, settings: TableSettings) -> Survey:
     """Sorts the columns into categories, numbers, and those of no use."""
     where = Span.at(data.header.path)
     for name in (settings.target, *settings.ignore, *settings.keep):
@@ -191,7 +191,7 @@ def _is_identifier(feature: Feature, alone: bool) -> bool:
     return bool(_IDENTIFIER.search(feature.name)) or (numbering and not alone)
 
 
-def _check_target(target: Feature, settings: Settings, where: Span) -> None:
+def _check_target(target: Feature, settings: TableSettings, where: Span) -> None:
     name, size, known = printer.name(target.name), len(target.values), int(target.counts.sum())
     numbers = _count_numbers(target.values)
     scattered = known >= _ROWS_TO_JUDGE and size > known / 2

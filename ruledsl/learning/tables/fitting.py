@@ -16,14 +16,14 @@ from attrs import evolve
 from ruledsl.belief.tables.columns import aligned, evidence, holds
 from ruledsl.belief.tables.rows import Rows
 from ruledsl.data.table import Column, Table
+from ruledsl.learning.progress import Progress
+from ruledsl.learning.rounding import rounded, rounded_together
 from ruledsl.learning.tables.bitsets import Ints
 from ruledsl.learning.tables.columns import find_column
 from ruledsl.learning.tables.scoring import concluded_columns
 from ruledsl.learning.tables.search import Floats
-from ruledsl.learning.tables.settings import Progress
 from ruledsl.learning.tables.support import chances, outcomes, support
 from ruledsl.learning.tables.tuning import Cases, tuned
-from ruledsl.learning.tables.writing import rounded, rounded_together
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import overrides
 from ruledsl.syntax.constants import Constant
@@ -33,13 +33,13 @@ from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Var
 _FEW_ROWS = 10
 
 
-class Fitted(NamedTuple):
+class TableFit(NamedTuple):
     probabilities: dict[int, float]
     """By index in the program's belief rules. A rule that the table cannot test is left out."""
     notes: list[Diagnostic]
 
 
-def fit(program: Program, table: Table, progress: Progress) -> Fitted:
+def fit(program: Program, table: Table, progress: Progress) -> TableFit:
     names = concluded_columns(program, table)
     cells, warnings = evidence(program, table, names)
     rules, notes = program.belief_rules, list(warnings)
@@ -67,7 +67,7 @@ def fit(program: Program, table: Table, progress: Progress) -> Fitted:
     notes += (
         _untested(rule, own) for index, rule in enumerate(rules) if index not in probabilities
     )
-    return Fitted(probabilities, notes)
+    return TableFit(probabilities, notes)
 
 
 class _Fitter:

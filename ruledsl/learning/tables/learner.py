@@ -2,34 +2,26 @@
 
 from __future__ import annotations
 
-from attrs import frozen
-
 from ruledsl.data.partitions import Dataset
+from ruledsl.learning.learned import Learned
+from ruledsl.learning.progress import Progress, quiet
 from ruledsl.learning.tables import writing
 from ruledsl.learning.tables.columns import Survey, survey
 from ruledsl.learning.tables.predictive import predictive_rules
 from ruledsl.learning.tables.ranking import best_rules
-from ruledsl.learning.tables.settings import Progress, Settings, quiet
+from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.learning.tables.spellings import doubts
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
-from ruledsl.syntax.tree import Statement
 
 
-@frozen
-class Learned:
-    lines: tuple[Statement | str, ...]
-    """A text is a comment, and an empty one a blank line."""
-    notes: tuple[Diagnostic, ...]
-
-
-def learn(data: Dataset, settings: Settings, progress: Progress = quiet) -> Learned:
+def learn(data: Dataset, settings: TableSettings, progress: Progress = quiet) -> Learned:
     columns = survey(data, settings)
     _check_enough(columns, Span.at(data.header.path))
     return learn_from(data, columns, settings, progress)
 
 
 def learn_from(
-    data: Dataset, columns: Survey, settings: Settings, progress: Progress = quiet
+    data: Dataset, columns: Survey, settings: TableSettings, progress: Progress = quiet
 ) -> Learned:
     search = predictive_rules if settings.predictive else best_rules
     outcome = search(data, columns, settings, progress)

@@ -9,6 +9,8 @@ import numpy as np
 
 from ruledsl.data.partitions import Dataset
 from ruledsl.data.table import Table
+from ruledsl.learning.progress import Progress
+from ruledsl.learning.rounding import nudged, rounded
 from ruledsl.learning.tables.bitsets import Ints, count
 from ruledsl.learning.tables.columns import Feature, Survey, item_bits, listed, most_values
 from ruledsl.learning.tables.examples import Body, Examples
@@ -16,8 +18,7 @@ from ruledsl.learning.tables.rules import CountedRule, Outcome
 from ruledsl.learning.tables.rulesets import estimate
 from ruledsl.learning.tables.sampling import sample
 from ruledsl.learning.tables.selection import Selector
-from ruledsl.learning.tables.settings import Progress, Settings
-from ruledsl.learning.tables.writing import nudged, rounded
+from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import Diagnostic, Span, plural
 
@@ -29,7 +30,7 @@ _LONGEST = 64
 
 
 def predictive_rules(
-    data: Dataset, survey: Survey, settings: Settings, progress: Progress
+    data: Dataset, survey: Survey, settings: TableSettings, progress: Progress
 ) -> Outcome:
     target = survey.target
     assert target is not None
@@ -97,7 +98,7 @@ def _count(part: Table, rules: Sequence[tuple[Body, int]], target: Feature) -> I
     return counts
 
 
-def _no_rules(name: str, settings: Settings, where: Span) -> Diagnostic:
+def _no_rules(name: str, settings: TableSettings, where: Span) -> Diagnostic:
     message = f"no rule predicts {name} better than chance would, so only base rates are written"
     hint = "--top 20 lists the best rules by J, however weak"
     if settings.max_conditions:

@@ -8,11 +8,12 @@ from functools import reduce
 import numpy as np
 
 from ruledsl.data.partitions import Dataset
+from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.bitsets import Ints, Question, tally
 from ruledsl.learning.tables.columns import Feature, Item, Survey, item_bits, listed, most_values
 from ruledsl.learning.tables.rules import CountedRule, Outcome
 from ruledsl.learning.tables.search import Search, Space
-from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, DEFAULT_TOP, Progress, Settings
+from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, DEFAULT_TOP, TableSettings
 from ruledsl.learning.tables.thresholds import spread_cuts
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import Diagnostic, Span, plural
@@ -21,7 +22,9 @@ _CUTS = 200  # thresholds in all, shared among the numeric columns
 _FEWEST_CUTS = 8  # for one column
 
 
-def best_rules(data: Dataset, survey: Survey, settings: Settings, progress: Progress) -> Outcome:
+def best_rules(
+    data: Dataset, survey: Survey, settings: TableSettings, progress: Progress
+) -> Outcome:
     numeric = [feature for feature in survey.inputs if feature.numbers]
     most_cuts = max(_FEWEST_CUTS, _CUTS // max(1, len(numeric)))
     searched = most_values(data.rows)

@@ -14,8 +14,8 @@ from attrs import define, field, frozen
 from numpy.typing import NDArray
 
 from ruledsl.data.measure import j_measure
+from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.bitsets import Ints, Question
-from ruledsl.learning.tables.settings import Progress
 
 Floats = NDArray[np.float64]
 

@@ -1,7 +1,5 @@
 """What to learn from a table."""
 
-from collections.abc import Callable
-
 from attrs import field, frozen
 
 from ruledsl.limits import Limits
@@ -9,16 +7,9 @@ from ruledsl.limits import Limits
 DEFAULT_TOP = 20
 DEFAULT_CONDITIONS = 3
 
-Progress = Callable[[str, int, int], None]
-"""Is told what is being done, how much of it is done, and how much there is."""
-
-
-def quiet(what: str, done: int, total: int) -> None:
-    """Shows no progress."""
-
 
 @frozen
-class Settings:
+class TableSettings:
     target: str | None = None
     top: int | None = None
     max_conditions: int | None = None

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from decimal import Context, Decimal, localcontext
-
 import numpy as np
 
 from ruledsl.learning.tables.bitsets import Ints
-from ruledsl.syntax.constants import Constant, constant, spell
 
 
 def spread_cuts(counts: Ints, most: int) -> list[int]:
@@ -23,20 +20,3 @@ def spread_cuts(counts: Ints, most: int) -> list[int]:
         places = np.minimum(np.searchsorted(below, shares) + 1, len(present) - 1)
         return sorted(set(present[places].tolist()))
     return list(present[1:].tolist())
-
-
-def short_number(below: Constant, above: Constant) -> Constant:
-    """The number of fewest digits that is over `below` and at most `above`, near their middle."""
-    low, high = Decimal(spell(below)), Decimal(spell(above))
-    place = max(low.adjusted(), high.adjusted()) + 1
-    finest = min(int(low.as_tuple().exponent), int(high.as_tuple().exponent))
-    with localcontext(Context(prec=place - finest + 3)):
-        middle = (low + high) / 2
-        for exponent in range(place, finest - 1, -1):
-            step = Decimal(1).scaleb(exponent)
-            nearest = middle.quantize(step)
-            for number in (nearest, nearest + step):
-                value = constant(f"{number + 0:f}")
-                if low < Decimal(spell(value)) <= high:
-                    return value
-    return above

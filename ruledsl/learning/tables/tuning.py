@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.bitsets import Ints
 from ruledsl.learning.tables.search import Floats
-from ruledsl.learning.tables.settings import Progress
 
 _SWEEPS = 20
 _STEP = 1e-4  # the finest change, and the least distance from certainty

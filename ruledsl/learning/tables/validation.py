@@ -10,13 +10,14 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.data.partitions import Dataset
+from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.bitsets import Ints
 from ruledsl.learning.tables.columns import find_column, survey
 from ruledsl.learning.tables.learner import learn_from
 from ruledsl.learning.tables.sampling import Codes, sample, take
 from ruledsl.learning.tables.scores import TableScore
 from ruledsl.learning.tables.scoring import score
-from ruledsl.learning.tables.settings import Progress, Settings
+from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, plural
 from ruledsl.syntax.tree import Statement
@@ -26,7 +27,7 @@ _MOST_ROWS = 1_000_000  # a larger table is validated on a sample of this size
 
 def cross_validate(
     data: Dataset,
-    settings: Settings,
+    settings: TableSettings,
     folds: int,
     seed: int,
     read_back: Callable[[Iterable[Statement | str]], Program],

@@ -2,42 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from ruledsl.data.measure import j_measure
+from ruledsl.learning.rounding import nudged, rounded, rounded_together, short_number
 from ruledsl.learning.tables.columns import Feature, Item
 from ruledsl.learning.tables.rules import CountedRule
-from ruledsl.learning.tables.thresholds import short_number
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import Atom, BeliefRule, Literal, Statement, VarDeclaration
-
-_DIGITS = 4
-
-
-def rounded(probability: float) -> float:
-    """Four decimals, and more where those would make it certain or nearly so."""
-    return round(float(probability), _decimals(probability))
-
-
-def nudged(probability: float, steps: int) -> float:
-    """A rounded probability, moved in its last decimal."""
-    return round(probability + steps * 10.0 ** -_decimals(probability), 15)
-
-
-def _decimals(probability: float) -> int:
-    doubt = min(probability, 1 - probability)
-    return max(_DIGITS, 1 - math.floor(math.log10(doubt))) if doubt > 0 else 0
-
-
-def rounded_together(probabilities: Sequence[float]) -> list[float]:
-    """Those of one variable's values. If they sum to 1, so do the results, and never to more."""
-    shares = list(map(rounded, probabilities))
-    if math.fsum(shares) > 1 or math.isclose(math.fsum(probabilities), 1):
-        largest = shares.index(max(shares))
-        shares[largest] = round(shares[largest] + 1 - math.fsum(shares), 12)
-    return shares
 
 
 def lines(

@@ -16,8 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.learning.tables.thresholds import short_number, spread_cuts
-from ruledsl.learning.tables.writing import rounded, rounded_together
+from ruledsl.learning.rounding import rounded, rounded_together, short_number
+from ruledsl.learning.tables.thresholds import spread_cuts
 from ruledsl.syntax.constants import constant
 
 ROOT = Path(__file__).parents[3]

@@ -18,7 +18,7 @@ from ruledsl.learning.tables.columns import survey
 from ruledsl.learning.tables.examples import Examples
 from ruledsl.learning.tables.rules import CountedRule
 from ruledsl.learning.tables.rulesets import RuleSet, make_rule
-from ruledsl.learning.tables.settings import Settings
+from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.syntax.printer import show_file
 
 ROOT = Path(__file__).parents[3]
@@ -45,7 +45,7 @@ def test_the_learner_decides_as_the_interpreter_does(seed, classes):
     texts = np.where(random.random(cells.shape) < 0.1, "", cells.astype(str)).astype(object)
     texts[:, :2] = [[cell and f"v{cell}" for cell in row] for row in texts[:, :2]]
     table = read_table(frame(texts, labels))
-    columns = survey(Dataset.of(table), Settings(target="y"))
+    columns = survey(Dataset.of(table), TableSettings(target="y"))
     examples = Examples(table, columns.inputs, columns.target)
 
     chosen, bodies = RuleSet(examples), [()]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ruledsl.arrays.keys import Mask
-from ruledsl.learning.tables.thresholds import short_number
+from ruledsl.learning.rounding import short_number
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.candidates.rows import Rows
 from ruledsl.learning.traces.candidates.terms import Bound, Count, Number, Term
