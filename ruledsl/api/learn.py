@@ -100,14 +100,14 @@ def learn(
     )
     usage.at_least(0, history=history)
     if significance is None:
-        significance = tracing.Settings().significance
+        significance = tracing.TraceSettings().significance
     if not 0 < significance < 1:
         raise usage.OptionError(f"--significance must be between 0 and 1, not {significance}")
     if isinstance(near, str | os.PathLike):
         near = tracing.parse_near(read_text(near), os.fspath(near))
     trace = read_trace(data, action=action, episode=episode)
     learned = learner.learn(
-        trace, tracing.Settings(significance, history or 0, near, match_objects), progress
+        trace, tracing.TraceSettings(significance, history or 0, near, match_objects), progress
     )
     notes = dict.fromkeys((*trace.warnings, *learned.notes))
     return from_statements(learned.lines, limits=limits, warnings=notes)

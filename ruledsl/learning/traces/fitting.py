@@ -24,7 +24,7 @@ _NEARLY = 0.9999
 
 
 @frozen
-class Fitted:
+class TraceFit:
     probabilities: Probabilities
     """By place among the action rules. Those that the log never tries are left out."""
     counts: Mapping[int, tuple[float, ...]]
@@ -32,11 +32,11 @@ class Fitted:
     notes: tuple[Diagnostic, ...] = ()
 
 
-def fit(program: Program, trace: Trace) -> Fitted:
+def fit(program: Program, trace: Trace) -> TraceFit:
     return fit_identified(program, identified(program, trace))
 
 
-def fit_identified(program: Program, trace: Trace) -> Fitted:
+def fit_identified(program: Program, trace: Trace) -> TraceFit:
     replay = Replay(program, trace)
     probabilities, counts = _estimate(replay, len(program.action_rules))
     rules = program.action_rules
@@ -51,7 +51,7 @@ def fit_identified(program: Program, trace: Trace) -> Fitted:
     steps = np.flatnonzero(np.isinf(replay.log_likelihood(_slots(replay, probabilities))))
     if len(steps):
         notes.append(_impossible(trace, steps.tolist()))
-    return Fitted(probabilities, counts, tuple(notes))
+    return TraceFit(probabilities, counts, tuple(notes))
 
 
 def _estimate(replay: Replay, rules: int) -> tuple[Probabilities, dict[int, tuple[float, ...]]]:

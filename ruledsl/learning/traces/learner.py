@@ -21,10 +21,10 @@ from ruledsl.learning.traces.growing.examples import Examples, Model
 from ruledsl.learning.traces.growing.growth import grow, regrow
 from ruledsl.learning.traces.growing.items import find_items, with_items
 from ruledsl.learning.traces.growing.tabulation import tabulated
-from ruledsl.learning.traces.report import Learned, Report
-from ruledsl.learning.traces.settings import Settings
+from ruledsl.learning.traces.report import LearnedFile, Report
+from ruledsl.learning.traces.settings import TraceSettings
 
-__all__ = ["Learned", "learn"]
+__all__ = ["LearnedFile", "learn"]
 
 Progress = Callable[[str, int, int], None]
 
@@ -32,9 +32,9 @@ _FEWEST_CHANGES = 10
 
 
 def learn(
-    trace: Trace, settings: Settings | None = None, progress: Progress | None = None
-) -> Learned:
-    settings, progress = settings or Settings(), progress or (lambda *_: None)
+    trace: Trace, settings: TraceSettings | None = None, progress: Progress | None = None
+) -> LearnedFile:
+    settings, progress = settings or TraceSettings(), progress or (lambda *_: None)
     report = Report(trace)
     report.check_near(settings.near or {})
     if not len(trace):
@@ -65,7 +65,7 @@ def learn(
 class _Study:
     """Starts with each effect's rules about the objects that actions name or lead to."""
 
-    def __init__(self, log: Log, settings: Settings, progress: Progress) -> None:
+    def __init__(self, log: Log, settings: TraceSettings, progress: Progress) -> None:
         self.log, self.shop, self.progress = log, Workshop(log, settings), progress
         self.models: list[Model] = []
         self.tables: Findings = {}

@@ -25,7 +25,7 @@ _NO_FILES = typing.cast(Readers, None)  # learned statements include and load no
 
 
 @frozen
-class Learned:
+class LearnedFile:
     lines: tuple[Statement | str, ...]
     """A text is a comment, and an empty one a blank line."""
     notes: tuple[Diagnostic, ...] = ()
@@ -63,7 +63,7 @@ class Report:
             f"Errors of observation ({missing:.1%} of true atoms) were mended first."
         )
 
-    def too_small(self) -> Learned:
+    def too_small(self) -> LearnedFile:
         trace = self.trace
         reason = f"it has {plural(len(trace), 'step')}"
         if len(trace) and (trace.before == trace.after).all():
@@ -72,11 +72,11 @@ class Report:
         self._note("small-log", message, "log more steps, or raise --significance")
         arities = dict(sorted((atom.name, len(atom.args)) for atom in trace.actions))
         lines = (*self.heading, "That is too few to support any rule.", *_declared(arities, []))
-        return Learned(lines, tuple(self.notes))
+        return LearnedFile(lines, tuple(self.notes))
 
     def of(
         self, log: Log, trace: Trace, clauses: list[Clause], items: Mapping[str, Item]
-    ) -> Learned:
+    ) -> LearnedFile:
         """`trace` is the log's without its items."""
         clauses = sorted(clauses, key=lambda clause: _place(log, clause))
         draft = _statements(log, dict.fromkeys(clauses, ""), items)
@@ -94,7 +94,7 @@ class Report:
                 message = f"no rule sets {name}: it takes too many values, each too seldom"
                 self._note("unmodelled", message, "to predict it, log it rounded or in bands")
         lines = _statements(log, kept, items)
-        return Learned((*self.heading, *lines), tuple(self.notes))
+        return LearnedFile((*self.heading, *lines), tuple(self.notes))
 
 
 def _place(log: Log, clause: Clause) -> tuple[object, ...]:

@@ -12,7 +12,7 @@ from ruledsl.syntax.parser import parse_atom
 
 
 @frozen
-class Settings:
+class TraceSettings:
     significance: float = 0.01
     """The chance of finding any rule in a log that has none."""
     history: int = 0

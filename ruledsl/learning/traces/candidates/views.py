@@ -31,7 +31,7 @@ from ruledsl.learning.traces.candidates.terms import (
     supports,
 )
 from ruledsl.learning.traces.candidates.thresholds import bounds
-from ruledsl.learning.traces.settings import Settings
+from ruledsl.learning.traces.settings import TraceSettings
 from ruledsl.learning.traces.statistics import evidence_needed
 
 _HEADS = 6  # of one effect and action, beside those that reach for nothing
@@ -73,7 +73,7 @@ def _extra(log: Log, feature: Feature) -> float:
 class Workshop:
     """What the searches for all the effects of one log share."""
 
-    def __init__(self, log: Log, settings: Settings) -> None:
+    def __init__(self, log: Log, settings: TraceSettings) -> None:
         self.log, self.settings = log, settings
         self.evidence = evidence_needed(settings.significance)
         self.actions: list[str | None] = list(log.arities)
