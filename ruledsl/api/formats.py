@@ -8,11 +8,9 @@ from ruledsl.convert.source import Imported, fault
 from ruledsl.files.opening import decoded, is_text, not_utf8, opened
 from ruledsl.limits import Limits
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
-from ruledsl.syntax.formatter import LINE_LENGTH, format_text
+from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span, width
+from ruledsl.syntax.formatter import LINE_LENGTH, format_text, show_file
 from ruledsl.syntax.parser import collector_paused
-from ruledsl.syntax.printer import show_file
-from ruledsl.syntax.report import width
 
 FORMATS = ("ppddl", "ppddl-problem", "bif", "dbn")
 

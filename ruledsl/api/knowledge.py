@@ -25,7 +25,7 @@ from ruledsl.program.model import Program
 from ruledsl.syntax import parser
 from ruledsl.syntax.diagnostics import Diagnostic, Span
 from ruledsl.syntax.edits import Edit, apply
-from ruledsl.syntax.printer import show_file
+from ruledsl.syntax.formatter import show_file
 from ruledsl.syntax.tree import Include, Load, Statement
 
 if TYPE_CHECKING:

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from ruledsl.data.table import Table
     from ruledsl.files.config import Config
     from ruledsl.limits import Limits
+    from ruledsl.lint.context import StatementCache
     from ruledsl.lint.runner import Problem
-    from ruledsl.lint.survey import Memory
     from ruledsl.program.includes import Readers
     from ruledsl.program.model import Program
     from ruledsl.syntax.parser import Document
@@ -62,7 +62,7 @@ def report(program: Program, path: str, source: str | None, config: Config) -> R
 
 def cautions(program: Program, path: str, source: str | None) -> tuple[Diagnostic, ...]:
     """The warnings of `lint` that point to a silently wrong answer."""
-    from ruledsl.lint.checks import CHECKS
+    from ruledsl.lint.checks.table import CHECKS
     from ruledsl.lint.runner import run
 
     names = [name for name, check in CHECKS.items() if check.caution]
@@ -111,14 +111,14 @@ class DiscreetDisk(Disk):
 
 def configuration(path: str) -> Config:
     from ruledsl.files.config import config_for
-    from ruledsl.lint.checks import CHECKS
+    from ruledsl.lint.checks.table import CHECKS
 
     return config_for(path or "-", CHECKS)
 
 
 def overridden(config: Config, select: Sequence[str], ignore: Sequence[str], hints: bool) -> Config:
     """The configuration, with the options that come before it."""
-    from ruledsl.lint.checks import CHECKS, suggestion
+    from ruledsl.lint.checks.table import CHECKS, suggestion
 
     for name in (*select, *ignore):
         if name not in CHECKS:
@@ -134,7 +134,7 @@ def examine(
     config: Config,
     limits: Limits | None = None,
     readers: Readers | None = None,
-    memory: Memory | None = None,
+    memory: StatementCache | None = None,
 ) -> tuple[Program, list[Problem]]:
     """A file's program as far as it makes sense, with its errors and what the checks find."""
     program, faults = check(document.statements, readers or DiscreetDisk(), limits)
@@ -152,9 +152,9 @@ def _problems(
     texts: Callable[[str], str],
     config: Config,
     faults: Sequence[Diagnostic] = (),
-    memory: Memory | None = None,
+    memory: StatementCache | None = None,
 ) -> list[Problem]:
-    from ruledsl.lint.checks import CHECKS
+    from ruledsl.lint.checks.table import CHECKS
     from ruledsl.lint.runner import run
 
     names = _chosen(config)
@@ -164,7 +164,7 @@ def _problems(
 
 
 def _chosen(config: Config) -> Collection[str]:
-    from ruledsl.lint.checks import CHECKS
+    from ruledsl.lint.checks.table import CHECKS
 
     return {*(config.select or CHECKS)} - {*config.ignore}
 

@@ -15,7 +15,7 @@ from ruledsl.belief.ground.ground_rules import Key
 from ruledsl.belief.listing import Section
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.syntax import printer
-from ruledsl.syntax.report import width
+from ruledsl.syntax.diagnostics import width
 from ruledsl.syntax.tree import Atom, Literal
 
 LINES_AT_ONCE = 1 << 15

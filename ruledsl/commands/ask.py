@@ -66,7 +66,7 @@ def converse(
 
 def _read(question: Question) -> str:
     """Piped answers are echoed, so that the output reads as a transcript."""
-    from ruledsl.syntax.report import printable
+    from ruledsl.syntax.diagnostics import printable
 
     sys.stdout.write(f"{question} ")
     sys.stdout.flush()

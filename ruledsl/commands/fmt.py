@@ -9,9 +9,8 @@ from ruledsl.commands import options, sources
 from ruledsl.commands.output import styled, warn, write
 from ruledsl.display.text import paint
 from ruledsl.limits import Limits
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, printable
 from ruledsl.syntax.formatter import format_text
-from ruledsl.syntax.report import printable
 
 
 @click.command("fmt")

@@ -14,11 +14,10 @@ from ruledsl.commands import options, sources
 from ruledsl.commands.output import styled, warn, write
 from ruledsl.display.text import paint
 from ruledsl.limits import Limits
-from ruledsl.lint.checks import CHECKS, suggestion
-from ruledsl.lint.runner import Problem, mended
-from ruledsl.syntax.diagnostics import Diagnostic, plural
+from ruledsl.lint.checks.table import CHECKS, suggestion
+from ruledsl.lint.runner import Problem, apply_safe_fixes
+from ruledsl.syntax.diagnostics import Diagnostic, draw, plural
 from ruledsl.syntax.parser import collector_paused, parse
-from ruledsl.syntax.report import draw
 
 
 def _names(ctx: click.Context, param: click.Parameter, values: Iterable[str]) -> list[str]:
@@ -87,13 +86,13 @@ def command(
 
 
 def _describe(names: Sequence[str]) -> None:
-    from ruledsl.lint.entries import entries
+    from ruledsl.lint.checks.table import check_docs
 
     if names:
-        write("\n".join(entries()[name].text for name in names), None)
+        write("\n".join(check_docs()[name].text for name in names), None)
         return
     widest = max(map(len, CHECKS))
-    rows = ((n, check.severity, entries()[n].summary) for n, check in CHECKS.items())
+    rows = ((n, check.severity, check_docs()[n].summary) for n, check in CHECKS.items())
     write((f"{name:{widest}}  {level:7}  {summary}\n" for name, level, summary in rows), None)
 
 
@@ -103,7 +102,7 @@ def _lint(source: sources.Source, fix: bool, limits: Limits) -> tuple[list[Probl
     document = parse(source.text, source.path, limits)
     while True:
         program, problems = examine(document, source.config, limits)
-        if not fix or (text := mended(document, problems)) == document.text:
+        if not fix or (text := apply_safe_fixes(document, problems)) == document.text:
             return problems, {s.span.block.path for s in program.statements}, document.text
         document = parse(text, source.path, limits, earlier=document)
 

@@ -13,8 +13,7 @@ import click
 
 from ruledsl.display.parts import Result
 from ruledsl.display.text import paint
-from ruledsl.syntax.diagnostics import Diagnostic
-from ruledsl.syntax.report import draw, printable
+from ruledsl.syntax.diagnostics import Diagnostic, draw, printable
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how much is done, and of how much."""

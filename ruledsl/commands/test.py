@@ -7,8 +7,7 @@ from contextlib import chdir
 import click
 
 from ruledsl.commands.output import warn
-from ruledsl.syntax.diagnostics import RuleError
-from ruledsl.syntax.report import printable
+from ruledsl.syntax.diagnostics import RuleError, printable
 
 
 @click.command("test")

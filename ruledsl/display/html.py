@@ -5,7 +5,7 @@ from html import escape
 from itertools import groupby, islice
 
 from ruledsl.display.parts import Cell, Chance, Grid, Interval, Part, Reason, Styled, plain
-from ruledsl.syntax.report import printable
+from ruledsl.syntax.diagnostics import printable
 
 MOST = 500
 """Rows, lines or reasons shown of one part: a browser would choke on a million."""

@@ -7,7 +7,7 @@ from pygments import token
 from pygments.lexer import Lexer
 from pygments.token import _TokenType
 
-from ruledsl.syntax.words import Role, passages, words
+from ruledsl.syntax.highlighting import Role, passages, words
 
 STYLES: dict[Role, _TokenType] = {
     "keyword": token.Keyword,

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from attrs import evolve
 
+from ruledsl.lint.context import LintContext, by_effect, grouped
 from ruledsl.lint.logic import clash, follows, without_implied
-from ruledsl.lint.survey import Survey, by_effect, grouped
 from ruledsl.program.implication import mirrored
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import Override, overrides, subjects
@@ -51,7 +51,7 @@ def candidates(specific: Sequence[R], general: Sequence[R]) -> Iterator[tuple[R,
             yield rule, others
 
 
-def nested_actions(survey: Survey) -> list[tuple[ActionRule, ActionRule]]:
+def nested_actions(survey: LintContext) -> list[tuple[ActionRule, ActionRule]]:
     """The pairs of action rules of which the first might override the second, to other effect."""
     by_action = grouped(survey.action_rules, lambda rule: rule.action and rule.action.name)
     crowded = None in by_action and len(by_action[None]) > FEW

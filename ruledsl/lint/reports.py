@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ruledsl.syntax.diagnostics import Diagnostic, Span
-from ruledsl.syntax.report import printable
+from ruledsl.syntax.diagnostics import Diagnostic, Span, printable
 
 Json = dict[str, Any]
 
@@ -40,9 +39,9 @@ def _full_text(diagnostic: Diagnostic) -> str:
 
 def as_sarif(diagnostics: Sequence[Diagnostic], version: str) -> Json:
     """A SARIF 2.1.0 log."""
-    from ruledsl.lint.entries import entries
+    from ruledsl.lint.checks.table import check_docs
 
-    known = entries()
+    known = check_docs()
     rules = [
         {"id": code}
         | (

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from ruledsl.lint.checks import CHECKS, UNUSED_SUPPRESSION
+from ruledsl.lint.checks.table import CHECKS, UNUSED_SUPPRESSION
+from ruledsl.lint.context import LintContext, StatementCache
 from ruledsl.lint.findings import Finding, Fix
 from ruledsl.lint.suppressions import Suppressions
-from ruledsl.lint.survey import Memory, Survey
 from ruledsl.program.model import Program
 from ruledsl.syntax import edits
 from ruledsl.syntax.diagnostics import Diagnostic, LimitError, Span, in_order
@@ -34,13 +34,13 @@ def run(
     names: Collection[str] = CHECKS,
     hints: Collection[str] = (),
     faults: Sequence[Diagnostic] = (),
-    memory: Memory | None = None,
+    memory: StatementCache | None = None,
 ) -> list[Problem]:
     """The `faults`, and what the checks `names` find. Those among `hints` give hints too."""
     comments = cache(lambda file: Suppressions(texts(file), file))
     # To tell whether a suppression is needed, its check must run in full.
     judged = comments(path).names if UNUSED_SUPPRESSION in names and not faults else set()
-    survey = Survey(program, path, faults, memory)
+    survey = LintContext(program, path, faults, memory)
     ran = [
         name
         for name, check in CHECKS.items()
@@ -70,7 +70,7 @@ def run(
     return [Problem(diagnostic, found[diagnostic]) for diagnostic in in_order(found)]
 
 
-def mended(document: Document, problems: Sequence[Problem]) -> str:
+def apply_safe_fixes(document: Document, problems: Sequence[Problem]) -> str:
     """The text after one round of safe fixes. A file with errors has no meaning to keep."""
     if any(problem.diagnostic.severity == "error" for problem in problems):
         return document.text

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from ruledsl.lint.checks import CHECKS
+from ruledsl.lint.checks.table import CHECKS
 from ruledsl.lsp.symbols import deictic_names, symbol_of
 from ruledsl.lsp.workspace import Analysis
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Block
+from ruledsl.syntax.highlighting import Role, Word, words
 from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS
 from ruledsl.syntax.tree import BLANK, Atom
-from ruledsl.syntax.words import Role, Word, words
 
 MOST = 500  # the editor asks again as more is typed
 _PROBE = "name_"  # stands for the name to come, to learn what role it would have

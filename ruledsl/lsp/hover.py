@@ -17,9 +17,8 @@ from ruledsl.lsp.workspace import Analysis
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import subjects
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import Block, LimitError, RuleError
+from ruledsl.syntax.diagnostics import Block, LimitError, RuleError, printable
 from ruledsl.syntax.parser import parse_literal
-from ruledsl.syntax.report import printable
 from ruledsl.syntax.tree import (
     BLANK,
     ActionRule,

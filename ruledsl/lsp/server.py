@@ -11,8 +11,8 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
-from ruledsl.lint.checks import CHECKS, UNUSED_SUPPRESSION
-from ruledsl.lint.runner import Problem, mended
+from ruledsl.lint.checks.table import CHECKS, UNUSED_SUPPRESSION
+from ruledsl.lint.runner import Problem, apply_safe_fixes
 from ruledsl.lint.suppressions import ignoring
 from ruledsl.lsp import completion, symbols
 from ruledsl.lsp.hover import hover
@@ -20,9 +20,9 @@ from ruledsl.lsp.wire import COMPLETION_KINDS, TOKEN_TYPES, Wire
 from ruledsl.lsp.workspace import Analysis, Workspace, included_by
 from ruledsl.syntax.diagnostics import Block, RuleError, Span
 from ruledsl.syntax.formatter import format_text
+from ruledsl.syntax.highlighting import Word
 from ruledsl.syntax.lexer import Token
 from ruledsl.syntax.tree import Include, Load
-from ruledsl.syntax.words import Word
 
 PAUSE = 0.005  # seconds, in which edits that are already on their way can arrive
 MOST_DIAGNOSTICS = 200  # an editor slows down with more; errors come first
@@ -146,7 +146,7 @@ def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
     wire, analysis = server.wire, server.analysis(params)
     own = [p for p in analysis.problems if p.diagnostic.span.path == analysis.document.path]
     if types.CodeActionKind.SourceFixAll in (params.context.only or ()):
-        edits = server.rewriting(params, mended(analysis.document, analysis.problems))
+        edits = server.rewriting(params, apply_safe_fixes(analysis.document, analysis.problems))
         change = types.WorkspaceEdit(changes={params.text_document.uri: edits})
         kind = types.CodeActionKind.SourceFixAll
         return [types.CodeAction("Make the safe fixes", kind, edit=change)] if edits else []

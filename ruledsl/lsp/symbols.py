@@ -10,8 +10,8 @@ from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, constant
 from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.syntax.edits import Edit, apply
+from ruledsl.syntax.highlighting import Word, words
 from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS, Token, blocks, is_name
-from ruledsl.syntax.words import Word, words
 
 Files = Iterable[tuple[str, str]]
 """Paths and texts."""

@@ -10,7 +10,7 @@ from pygls.workspace import PositionCodec
 
 from ruledsl.syntax.diagnostics import Block, Diagnostic, Span
 from ruledsl.syntax.edits import Edit
-from ruledsl.syntax.words import Role, passages, words
+from ruledsl.syntax.highlighting import Role, passages, words
 
 SEVERITIES = {
     "error": types.DiagnosticSeverity.Error,

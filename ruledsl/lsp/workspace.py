@@ -9,8 +9,8 @@ from ruledsl.data.table import Table
 from ruledsl.files.config import Config, is_rule_file, rule_files
 from ruledsl.files.rules import read_text
 from ruledsl.limits import Limits
+from ruledsl.lint.context import LintContext, StatementCache
 from ruledsl.lint.runner import Problem
-from ruledsl.lint.survey import Memory, Survey
 from ruledsl.syntax.diagnostics import Block, RuleError
 from ruledsl.syntax.lexer import blocks
 from ruledsl.syntax.parser import Document, parse
@@ -20,7 +20,7 @@ from ruledsl.syntax.tree import Include, Load
 class Analysis:
     """One version of an open file."""
 
-    def __init__(self, document: Document, readers: DiscreetDisk, memory: Memory) -> None:
+    def __init__(self, document: Document, readers: DiscreetDisk, memory: StatementCache) -> None:
         self.document = document
         try:
             self.config, unusable = configuration(document.path), []
@@ -30,8 +30,8 @@ class Analysis:
         self.problems = [*unusable, *problems]
 
     @cached_property
-    def survey(self) -> Survey:
-        return Survey(self.program, self.document.path, (p.diagnostic for p in self.problems))
+    def survey(self) -> LintContext:
+        return LintContext(self.program, self.document.path, (p.diagnostic for p in self.problems))
 
     @property
     def sound(self) -> bool:
@@ -45,7 +45,7 @@ class Workspace(DiscreetDisk):
         self.texts: dict[str, str] = {}
         self._documents: dict[str, Document] = {}
         self._analyses: dict[str, Analysis] = {}
-        self._memory: Memory = {}
+        self._memory: StatementCache = {}
         self._table = lru_cache(16)(lambda load, folder, stamp: DiscreetDisk().table(load))
 
     def change(self, path: str, text: str | None) -> list[str]:

@@ -26,8 +26,7 @@ from ruledsl.repl.dispatch import ANSWER, INPUT, MORE, PROMPT
 from ruledsl.repl.filing import status
 from ruledsl.repl.script import Script, Streams, run
 from ruledsl.repl.session import Reply, Session
-from ruledsl.syntax.diagnostics import Diagnostic
-from ruledsl.syntax.report import printable, width
+from ruledsl.syntax.diagnostics import Diagnostic, printable, width
 
 MOST_OFFERS = 200
 

@@ -1,19 +1,23 @@
 """The one style of a rule file. It keeps the tree and every comment."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from ruledsl.limits import Limits
 from ruledsl.syntax import printer, tree
-from ruledsl.syntax.diagnostics import RuleError
+from ruledsl.syntax.diagnostics import RuleError, printable, width
 from ruledsl.syntax.lexer import Token, tokens
 from ruledsl.syntax.parser import collector_paused, parse
-from ruledsl.syntax.printer import Row
-from ruledsl.syntax.report import width
-from ruledsl.syntax.tree import Statement
+from ruledsl.syntax.printer import Printer
+from ruledsl.syntax.tree import Literal, Statement
 
 LINE_LENGTH = 100
 INDENT = "    "
+COMMENT_COLUMN = 72  # comments line up, unless a statement is wider than this
+
+Row = tuple[str, str]
+"""A line's code and its comment."""
 
 
 @collector_paused()
@@ -33,7 +37,50 @@ def format_text(
         rows += _rows(statement, line_length)
         done = block.line + block.text.count("\n")
     rows += (("", line.strip()) for line in lines[done:])
-    return printer.lay_out(rows)
+    return lay_out(rows)
+
+
+def show_file(lines: Iterable[Statement | str]) -> str:
+    """A whole file. A text among the statements is a comment, and an empty one a blank line."""
+    lines = list(lines)
+    names = {n for line in lines if isinstance(line, Statement) for n in _variable_names(line)}
+    printer = Printer(names, written=True)
+
+    def row(line: Statement | str) -> Row:
+        code, comment = (
+            ("", line) if isinstance(line, str) else (" ".join(printer.pieces(line)), line.comment)
+        )
+        return code, comment and f"# {printable(comment)}".rstrip()
+
+    return lay_out(map(row, lines))
+
+
+def lay_out(rows: Iterable[Row]) -> str:
+    """Paragraphs with one blank line between them, each with its comments lined up."""
+    return "\n".join(_aligned(list(own)) for filled, own in groupby(rows, any) if filled)
+
+
+def _aligned(rows: list[Row]) -> str:
+    widths = (width(code) for code, comment in rows if code and comment)
+    column = max((size for size in widths if size <= COMMENT_COLUMN), default=0)
+    return "".join(
+        f"{code}{' ' * (max(column - width(code), 0) + 2)}{comment}\n"
+        if code and comment
+        else f"{code}{comment}\n"
+        for code, comment in rows
+    )
+
+
+def _variable_names(statement: Statement) -> list[str]:
+    match statement:
+        case tree.VarDeclaration(atom=atom) | tree.Definition(head=atom):
+            own = [] if getattr(statement, "kind", "") == "the" else [atom.name]
+        case tree.Item() | tree.Load():
+            own = [statement.name]
+        case _:
+            own = []
+    parts = (*tree.conditions_of(statement), *tree.stated_by(statement))
+    return own + [part.atom.name for part in parts if isinstance(part, Literal)]
 
 
 def _rows(statement: Statement, line_length: int) -> Iterator[Row]:

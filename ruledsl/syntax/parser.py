@@ -1,23 +1,27 @@
-"""Text to trees. Each statement is parsed alone, so one fault hides no other."""
+"""Text to trees. Each statement is parsed alone, so one fault hides no other.
+
+Turns the grammar's rules into tree nodes, as the parser reduces them.
+"""
 
 import gc
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from unicodedata import normalize
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ruledsl.limits import Limits
-from ruledsl.syntax import wellformed
-from ruledsl.syntax.automaton import Automaton, Rejected
-from ruledsl.syntax.builder import Builder
-from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
-from ruledsl.syntax.hints import EXPECTED, syntax_error
+from ruledsl.syntax import tree, wellformed
+from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
+from ruledsl.syntax.diagnostics import NOWHERE, Block, Diagnostic, RuleError, Span
+from ruledsl.syntax.errors import ARROW_HINT, EXPECTED, syntax_error
+from ruledsl.syntax.lalr import Automaton, Rejected
 from ruledsl.syntax.lexer import Token, blocks, tokens
-from ruledsl.syntax.tree import Atom, Fact, Literal, Query, Statement
+from ruledsl.syntax.tree import BLANK, Atom, Fact, Literal, Query, Statement, Term, Var
 
 
 class Parsed(NamedTuple):
@@ -143,7 +147,6 @@ def _refuse(faults: Iterable[Diagnostic]) -> None:
         raise RuleError(*faults)
 
 
-_builder = Builder()
 _building = Lock()
 
 
@@ -164,3 +167,189 @@ def _tree(found: list[Token]) -> Statement:
                 syntax_error(found, at, _automaton().followers(kinds, EXPECTED))
             ) from None
     return statement
+
+
+Children = Sequence[Any]
+
+
+class Builder:
+    """One method for each rule of grammar/rules.lark. `whole` spans the statement being read."""
+
+    whole = NOWHERE
+
+    def belief_rule(self, children: Children) -> tree.BeliefRule:
+        forall, conditions, probability, conclusion = children
+        variables = forall[1] if forall else ()
+        return tree.BeliefRule(
+            conditions or (), probability, conclusion, variables, span=self.whole
+        )
+
+    def belief_arrow(self, children: Children) -> float:
+        _need_space(children[0])
+        return _probability(children[1]) if len(children) > 1 else 1.0
+
+    def action_rule(self, children: Children) -> tree.ActionRule:
+        forall, conditions, dash, action, outcomes = children
+        _need_space(dash)
+        action = action if isinstance(action, Atom) else None
+        variables = forall[1] if forall else ()
+        return tree.ActionRule(conditions or (), action, outcomes, variables, span=self.whole)
+
+    def one_outcome(self, children: Children) -> tuple[tree.Outcome]:
+        chance, effects = children
+        span = _between(effects[0].span, effects[-1].span)
+        return (tree.Outcome(_probability(chance) if chance else 1.0, effects, span=span),)
+
+    def outcome(self, children: Children) -> tree.Outcome:
+        chance, effects = children
+        return tree.Outcome(_probability(chance), effects, span=_between(chance, effects[-1].span))
+
+    def fact(self, children: Children) -> tree.Fact:
+        return tree.Fact(tuple(children), span=self.whole)
+
+    def alternative(self, children: Children) -> Any:
+        chance, percept = children
+        return evolve(
+            percept, probability=_probability(chance), span=_between(chance, percept.span)
+        )
+
+    def percept(self, children: Children) -> tree.Percept:
+        exists, literals = children
+        span = _between(exists[0] if exists else literals[0].span, literals[-1].span)
+        return tree.Percept(1.0, literals, exists[1] if exists else (), span=span)
+
+    def values(self, children: Children) -> tree.VarDeclaration:
+        atom, *values = children
+        return tree.VarDeclaration(_places(atom), _constants(values), span=self.whole)
+
+    def objects(self, children: Children) -> tree.ObjectDeclaration:
+        return tree.ObjectDeclaration(_constants(children), span=self.whole)
+
+    def actions(self, children: Children) -> tree.ActionDeclaration:
+        return tree.ActionDeclaration(tuple(map(_places, children)), span=self.whole)
+
+    def definition(self, children: Children) -> tree.Definition:
+        head, quantifier, conditions = children
+        if not quantifier:
+            return tree.Definition(head, conditions, span=self.whole)
+        keyword, variables = quantifier
+        return tree.Definition(head, conditions, variables, keyword.type.lower(), span=self.whole)
+
+    def item(self, children: Children) -> tree.Item:
+        name, conditions, dash, action, effect = children
+        _need_space(dash)
+        return tree.Item(_name(name), conditions or (), action, effect, span=self.whole)
+
+    def include(self, children: Children) -> tree.Include:
+        return tree.Include(_string(children[0]), span=self.whole)
+
+    def load(self, children: Children) -> tree.Load:
+        return tree.Load(_name(children[0]), _string(children[1]), span=self.whole)
+
+    def quantifier(self, children: Children) -> tuple[Token, tuple[Var, ...]]:
+        return children[0], tuple(Var(token.text) for token in children[1:])
+
+    conjunction = choice = staticmethod(tuple)
+
+    def positive(self, children: Children) -> Literal:
+        atom, lag = children
+        if lag is None:
+            return Literal(atom, span=atom.span)
+        return Literal(atom, "=", TRUE, _lag(lag), span=_between(atom.span, lag))
+
+    def negative(self, children: Children) -> Literal:
+        sign, atom, lag = children
+        return Literal(atom, "=", FALSE, _lag(lag), span=_between(sign, lag or atom.span))
+
+    def valued(self, children: Children) -> Literal:
+        atom, lag, op, value = children
+        return Literal(atom, op.text, _term(value), _lag(lag), span=_between(atom.span, value))
+
+    def comparison(self, children: Children) -> tree.Comparison:
+        left, op, right = children
+        return tree.Comparison(Var(left.text), op.text, _term(right), span=_between(left, right))
+
+    def atom(self, children: Children) -> Atom:
+        name = children[0]
+        args = tuple(map(_term, children[1:-1])) if len(children) > 1 else ()
+        return Atom(_name(name), args, span=_between(name, children[-1]))
+
+    def signed(self, children: Children) -> Any:
+        dash, number = children
+        return number._replace(text="-" + number.text, start=dash.start)
+
+
+def _between(first: Span | Token, last: Span | Token) -> Span:
+    return tuple.__new__(Span, (first.block, first.start, last.end))
+
+
+def _fault(code: str, message: str, token: Token, hint: str) -> RuleError:
+    return RuleError(Diagnostic(code, message, token.span, hint))
+
+
+def _need_space(arrow: Token) -> None:
+    before = arrow.block.text[arrow.start - 1] if arrow.start else " "
+    if not before.isspace() and before not in ".=" and arrow.text != "→":
+        raise _fault("arrow-touches-name", "an arrow needs a space before it", arrow, ARROW_HINT)
+
+
+def _probability(token: Token) -> float:
+    value = float(token.text)
+    if value > 1:
+        hint = (
+            f"for {token.text}%, write {value / 100:g}"
+            if 2 <= value <= 100
+            else "write 0.7 for 70%"
+        )
+        raise _fault(
+            "probability-range", f"a probability is from 0 to 1, not {token.text}", token, hint
+        )
+    return value
+
+
+def _lag(token: Token | None) -> int:
+    if token is None:
+        return 0
+    if steps := int("".join(filter(str.isdigit, token.text))):
+        return steps
+    raise _fault("misplaced-lag", "a lag is at least one step", token, "leave it out to mean now")
+
+
+def _string(token: Token) -> str:
+    try:
+        text: str = json.loads(token.text, strict=False)
+        text.encode()  # half a surrogate pair could never be printed
+    except ValueError:
+        hint = 'quoted text uses JSON escapes: \\\\ for a backslash, \\" for a quote'
+        raise _fault("syntax", "this text has a faulty escape", token, hint) from None
+    return text
+
+
+def _name(token: Token) -> str:
+    return token.text if token.type == "NAME" else normalize("NFC", _string(token))
+
+
+def _term(token: Token) -> Term:
+    if token.type == "NAME":
+        return token.text
+    if token.type in ("VARIABLE", "BLANK"):
+        return Var(token.text)
+    return constant(_string(token) if token.type == "STRING" else token.text)
+
+
+def _constants(children: Sequence[Token]) -> tuple[Constant, ...]:
+    constants = []
+    for token in children:
+        if isinstance(term := _term(token), Var):
+            raise _fault(
+                "placeholder", "_ only marks an argument's place", token, 'for text, write "_"'
+            )
+        constants.append(term)
+    return tuple(constants)
+
+
+def _places(atom: Atom) -> Atom:
+    return evolve(atom, args=(BLANK,) * len(atom.args))
+
+
+_builder = Builder()

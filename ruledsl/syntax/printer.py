@@ -2,18 +2,11 @@
 
 import json
 from collections.abc import Container, Iterable, Sequence
-from itertools import groupby
 
 from ruledsl.syntax import tree
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, spell
 from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS, is_name, subtracts
-from ruledsl.syntax.report import printable, width
-from ruledsl.syntax.tree import Atom, Condition, Literal, Node, Statement, Term, Var
-
-COMMENT_COLUMN = 72  # comments line up, unless a statement is wider than this
-
-Row = tuple[str, str]
-"""A line's code and its comment."""
+from ruledsl.syntax.tree import Atom, Condition, Literal, Node, Term, Var
 
 
 def quote(text: str) -> str:
@@ -45,53 +38,10 @@ def show(node: Node, names: Container[str] | None = None) -> str:
 
 def pieces(node: Node, names: Container[str] | None = None) -> list[str]:
     """A node's text, cut where a line may break."""
-    return _Printer(names, written=names is None).pieces(node)
+    return Printer(names, written=names is None).pieces(node)
 
 
-def show_file(lines: Iterable[Statement | str]) -> str:
-    """A whole file. A text among the statements is a comment, and an empty one a blank line."""
-    lines = list(lines)
-    names = {n for line in lines if isinstance(line, Statement) for n in _variable_names(line)}
-    printer = _Printer(names, written=True)
-
-    def row(line: Statement | str) -> Row:
-        code, comment = (
-            ("", line) if isinstance(line, str) else (" ".join(printer.pieces(line)), line.comment)
-        )
-        return code, comment and f"# {printable(comment)}".rstrip()
-
-    return lay_out(map(row, lines))
-
-
-def lay_out(rows: Iterable[Row]) -> str:
-    """Paragraphs with one blank line between them, each with its comments lined up."""
-    return "\n".join(_aligned(list(own)) for filled, own in groupby(rows, any) if filled)
-
-
-def _aligned(rows: list[Row]) -> str:
-    widths = (width(code) for code, comment in rows if code and comment)
-    column = max((size for size in widths if size <= COMMENT_COLUMN), default=0)
-    return "".join(
-        f"{code}{' ' * (max(column - width(code), 0) + 2)}{comment}\n"
-        if code and comment
-        else f"{code}{comment}\n"
-        for code, comment in rows
-    )
-
-
-def _variable_names(statement: Statement) -> list[str]:
-    match statement:
-        case tree.VarDeclaration(atom=atom) | tree.Definition(head=atom):
-            own = [] if getattr(statement, "kind", "") == "the" else [atom.name]
-        case tree.Item() | tree.Load():
-            own = [statement.name]
-        case _:
-            own = []
-    parts = (*tree.conditions_of(statement), *tree.stated_by(statement))
-    return own + [part.atom.name for part in parts if isinstance(part, Literal)]
-
-
-class _Printer:
+class Printer:
     def __init__(self, names: Container[str] | None, written: bool) -> None:
         self.names = names or ()
         self.written = written

@@ -4,7 +4,7 @@ from pygments import token
 from pygments.lexers import get_lexer_by_name, get_lexer_for_filename
 
 from ruledsl.integrations.pygments import RulesLexer
-from ruledsl.syntax.words import passages, words
+from ruledsl.syntax.highlighting import passages, words
 
 
 def roles(text):

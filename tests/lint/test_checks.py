@@ -3,7 +3,7 @@
 import pytest
 
 import ruledsl
-from ruledsl.lint.checks import CHECKS
+from ruledsl.lint.checks.table import CHECKS
 
 FOUND = {
     "unquantified-variable": [

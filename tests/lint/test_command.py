@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import ruledsl
-from ruledsl.lint.checks import CHECKS
+from ruledsl.lint.checks.table import CHECKS
 
 SLIP = "Bird(x) -0.9-> Flies(x)\n"
 ECHO = "A & B -> A\n"

@@ -5,16 +5,15 @@ import re
 import pytest
 
 import ruledsl
-from ruledsl.lint.checks import CHECKS
-from ruledsl.lint.entries import entries
+from ruledsl.lint.checks.table import CHECKS, check_docs
 
 
 def examples(name):
-    return re.findall(r"```rules\n(.*?)```", entries()[name].text, re.DOTALL)
+    return re.findall(r"```rules\n(.*?)```", check_docs()[name].text, re.DOTALL)
 
 
 def test_every_check_has_an_entry():
-    assert list(entries()) == list(CHECKS)
+    assert list(check_docs()) == list(CHECKS)
 
 
 @pytest.mark.parametrize("name", CHECKS)

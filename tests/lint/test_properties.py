@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 import ruledsl
 from ruledsl.api.lint import examine
 from ruledsl.files.config import Config
-from ruledsl.lint.runner import mended
-from ruledsl.lint.shapes import canonical
+from ruledsl.lint.runner import apply_safe_fixes
+from ruledsl.lint.variants import canonical
 from ruledsl.syntax import edits
+from ruledsl.syntax.formatter import show_file
 from ruledsl.syntax.parser import parse
-from ruledsl.syntax.printer import show, show_file
+from ruledsl.syntax.printer import show
 from ruledsl.syntax.tree import Var, conditions_of
 from tests.syntax.strategies import statements
 
@@ -61,7 +62,7 @@ def answers(run, write, case, text):
 @pytest.mark.parametrize("case", CASES[::4], ids=lambda case: case["name"])
 def test_safe_fixes_change_no_answer(run, write, case):
     fixed = text = padded(case["rules"])
-    while (shorter := mended(*problems(fixed))) != fixed:
+    while (shorter := apply_safe_fixes(*problems(fixed))) != fixed:
         fixed = shorter
     assert fixed != text or text == case["rules"]
     assert answers(run, write, case, fixed) == pytest.approx(answers(run, write, case, text))

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ruledsl.syntax.formatter import format_text
+from ruledsl.syntax.highlighting import passages, words
 from ruledsl.syntax.parser import parse
 from ruledsl.syntax.printer import show
-from ruledsl.syntax.words import passages, words
 from tests.syntax.strategies import statements
 
 GAPS = [" ", " ", " ", "  ", "\t", "\n ", " # a\n  ", "\n# b\n\n   #c  \n\t"]

@@ -6,8 +6,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ruledsl
+from ruledsl.syntax.formatter import show_file
 from ruledsl.syntax.parser import parse, parse_fact
-from ruledsl.syntax.printer import show_file
 from tests.syntax.strategies import statements
 from tests.syntax.test_round_trip import CANONICAL
 

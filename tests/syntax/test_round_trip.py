@@ -3,8 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ruledsl.syntax.constants import constant, spell
+from ruledsl.syntax.formatter import show_file
 from ruledsl.syntax.parser import parse
-from ruledsl.syntax.printer import show, show_file
+from ruledsl.syntax.printer import show
 from tests.syntax.strategies import statements
 
 CANONICAL = """\

@@ -19,7 +19,7 @@ from ruledsl.learning.tables.examples import Examples
 from ruledsl.learning.tables.rules import CountedRule
 from ruledsl.learning.tables.rulesets import RuleSet, make_rule
 from ruledsl.learning.tables.settings import TableSettings
-from ruledsl.syntax.printer import show_file
+from ruledsl.syntax.formatter import show_file
 
 ROOT = Path(__file__).parents[3]
 TABLES = ROOT / "benchmarks" / "data" / "tables"

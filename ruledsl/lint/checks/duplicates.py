@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
-from ruledsl.lint.chances import chance_of, value_text
+from ruledsl.lint.checks.beliefs import chance_of, value_text
+from ruledsl.lint.context import LintContext, grouped
 from ruledsl.lint.findings import Finding, Fix
-from ruledsl.lint.shapes import Row, alike, canonical, condition_rows, trigger_rows
-from ruledsl.lint.survey import Survey, grouped
+from ruledsl.lint.variants import Row, alike, canonical, condition_rows, trigger_rows
 from ruledsl.syntax import edits
 from ruledsl.syntax.tree import (
     TOLERANCE,
@@ -24,7 +24,7 @@ ROUNDING = 0.002
 """Probabilities written to three digits may miss a total of 1 by this much."""
 
 
-def duplicate_rule(survey: Survey) -> Iterator[Finding]:
+def duplicate_rule(survey: LintContext) -> Iterator[Finding]:
     for rules in survey.shared(_same_conditions):
         copies = grouped(rules, _statement_of).values()
         if len(copies) == len(rules):
@@ -43,7 +43,7 @@ def duplicate_rule(survey: Survey) -> Iterator[Finding]:
     yield from _copies(alike(lines, _definition_rows, survey), "line", True)
 
 
-def duplicate_fact(survey: Survey) -> Iterator[Finding]:
+def duplicate_fact(survey: LintContext) -> Iterator[Finding]:
     facts = survey.written(Fact)
     # The program holds each fact once. Unnamed objects are new each time.
     if sum(len(p.literals) for fact in facts for p in fact.alternatives) > len(survey.stated):
@@ -63,7 +63,7 @@ def _copies(
             yield Finding(message, copy.span, "remove one", ((first.span, "the first"),), fix)
 
 
-def _copy_is_idle(rule: ActionRule, survey: Survey) -> bool:
+def _copy_is_idle(rule: ActionRule, survey: LintContext) -> bool:
     """A copy is one more draw, and where a name is read twice it can override the original."""
     read = [one.atom.name for one in rule.conditions if isinstance(one, Literal)]
     return (
@@ -78,7 +78,7 @@ def _statement_of(rule: BeliefRule) -> tuple[object, ...]:
     return rule.conclusion.op, None if isinstance(value, Var) else value, rule.probability
 
 
-def _base_rates(survey: Survey) -> dict[str, int]:
+def _base_rates(survey: LintContext) -> dict[str, int]:
     """How many different rules without conditions each name has."""
     return {
         name: len({_statement_of(rule) for rule in rules if not rule.conditions})
@@ -86,7 +86,7 @@ def _base_rates(survey: Survey) -> dict[str, int]:
     }
 
 
-def different_probabilities(survey: Survey) -> Iterator[Finding]:
+def different_probabilities(survey: LintContext) -> Iterator[Finding]:
     for rules in survey.shared(_same_conditions):
         first: dict[object, BeliefRule] = {}
         for rule in rules:
@@ -114,7 +114,7 @@ def different_probabilities(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def impossible_total(survey: Survey) -> Iterator[Finding]:
+def impossible_total(survey: LintContext) -> Iterator[Finding]:
     for rules in survey.shared(_same_conditions):
         shares: dict[Term, tuple[float, BeliefRule]] = {}
         for rule in rules:
@@ -138,11 +138,11 @@ def impossible_total(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def _same_conditions(survey: Survey) -> list[Sequence[BeliefRule]]:
+def _same_conditions(survey: LintContext) -> list[Sequence[BeliefRule]]:
     return alike(survey.concluding.values(), _belief_rows, survey)
 
 
-def _same_changes(survey: Survey) -> list[Sequence[ActionRule]]:
+def _same_changes(survey: LintContext) -> list[Sequence[ActionRule]]:
     def kind(rule: ActionRule) -> object:
         return rule.action and rule.action.name, min(map(itemgetter(0), survey.changes[id(rule)]))
 

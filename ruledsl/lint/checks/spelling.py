@@ -6,8 +6,8 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import TypeGuard
 
+from ruledsl.lint.context import LintContext, grouped
 from ruledsl.lint.findings import Finding, Fix
-from ruledsl.lint.survey import Survey, grouped
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
@@ -19,7 +19,7 @@ _NO_DIGITS = str.maketrans("", "", "0123456789")
 SHORTEST = 4  # among shorter words, most near misses are words too
 
 
-def similar_name(survey: Survey) -> Iterator[Finding]:
+def similar_name(survey: LintContext) -> Iterator[Finding]:
     yield from _variables(survey)
     yield from _actions(survey)
     yield from _values(survey)
@@ -27,7 +27,7 @@ def similar_name(survey: Survey) -> Iterator[Finding]:
         yield from _objects(survey)
 
 
-def _variables(survey: Survey) -> Iterator[Finding]:
+def _variables(survey: LintContext) -> Iterator[Finding]:
     uses = Counter(survey.declared)
     uses.update([one.atom.name for one in chain(survey.stated, survey.results)])
     uses.update(survey.reads)
@@ -46,7 +46,7 @@ def _variables(survey: Survey) -> Iterator[Finding]:
             yield _finding("variable", name, places[name], meant, signatures[meant].span)
 
 
-def _actions(survey: Survey) -> Iterator[Finding]:
+def _actions(survey: LintContext) -> Iterator[Finding]:
     declared = [atom for line in survey.written(ActionDeclaration) for atom in line.actions]
     atoms = [*declared, *survey.actions]
     if found := slips(Counter([atom.name for atom in atoms]), {atom.name for atom in declared}):
@@ -56,7 +56,7 @@ def _actions(survey: Survey) -> Iterator[Finding]:
                 yield _finding("action", name, first[name].span, meant, first[meant].span)
 
 
-def _values(survey: Survey) -> Iterator[Finding]:
+def _values(survey: LintContext) -> Iterator[Finding]:
     unlisted = {
         name
         for name, signature in survey.signatures.items()
@@ -73,7 +73,7 @@ def _values(survey: Survey) -> Iterator[Finding]:
                 yield _finding("value", name, places[name], meant, places[meant])
 
 
-def _objects(survey: Survey) -> Iterator[Finding]:
+def _objects(survey: LintContext) -> Iterator[Finding]:
     lines = survey.written(ObjectDeclaration)
     declared = {name: line.span for line in lines for name in line.objects}
     named = set(filter(_is_word, survey.program.objects)) - survey.program.unnamed

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
-from ruledsl.syntax.automaton import END
 from ruledsl.syntax.diagnostics import Diagnostic, Span, did_you_mean
+from ruledsl.syntax.lalr import END
 from ruledsl.syntax.lexer import STATEMENT_KEYWORDS, Token
 
 ARROW_HINT = "a hyphen may be part of a name, so write P -a-> Q, P -0.9-> Q or P -> Q"

@@ -26,7 +26,7 @@ from ruledsl.syntax.tree import (
 Body = Rule | Definition | Item
 """A statement with conditions."""
 
-Memory = dict[object, tuple[tuple[Body, ...], dict[int, Any]]]
+StatementCache = dict[object, tuple[tuple[Body, ...], dict[int, Any]]]
 """What each view made of the bodies, by their ids. Holding the bodies keeps those ids theirs."""
 
 S = TypeVar("S", bound=Statement)
@@ -52,7 +52,7 @@ def by_effect(rules: Iterable[ActionRule]) -> dict[str, list[ActionRule]]:
     return dict(groups)
 
 
-class Survey:
+class LintContext:
     """`path` is the file being checked. Without `hints`, a check may skip its mild findings."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Survey:
         program: Program,
         path: str,
         faults: Iterable[Diagnostic] = (),
-        memory: Memory | None = None,
+        memory: StatementCache | None = None,
     ) -> None:
         self.program = program
         self._memory = {} if memory is None else memory
@@ -86,7 +86,7 @@ class Survey:
             not action or len(action.args) == self.program.actions[action.name]
         )
 
-    def shared(self, view: Callable[["Survey"], T]) -> T:
+    def shared(self, view: Callable[["LintContext"], T]) -> T:
         """A view that the checks of one module share."""
         if view not in self._views:
             self._views[view] = view(self)

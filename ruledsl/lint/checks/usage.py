@@ -2,8 +2,8 @@
 
 from collections.abc import Hashable, Iterator
 
+from ruledsl.lint.context import Body, LintContext
 from ruledsl.lint.findings import Finding, Fix
-from ruledsl.lint.survey import Body, Survey
 from ruledsl.syntax import edits, printer
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import (
@@ -23,7 +23,7 @@ from ruledsl.syntax.tree import (
 )
 
 
-def unsupplied_condition(survey: Survey) -> Iterator[Finding]:
+def unsupplied_condition(survey: LintContext) -> Iterator[Finding]:
     yield from _baseless_definitions(survey)
     if not survey.given:  # the inputs come later
         return
@@ -47,7 +47,7 @@ def unsupplied_condition(survey: Survey) -> Iterator[Finding]:
     yield from found.values()
 
 
-def _unsupplied_conditions(survey: Survey) -> Iterator[Literal]:
+def _unsupplied_conditions(survey: LintContext) -> Iterator[Literal]:
     """Those on a name that nothing sets, or on a value that the rules which set it never give."""
     values: dict[str, set[Term]] = {}
     for one in survey.results:
@@ -82,7 +82,7 @@ def _purpose(body: Body) -> Hashable:
     return None if isinstance(body, Definition) else (body.action and body.action.name,)
 
 
-def _unsupplied(condition: Literal, survey: Survey) -> Finding:
+def _unsupplied(condition: Literal, survey: LintContext) -> Finding:
     signature = survey.signatures[condition.atom.name]
     place = Atom(signature.name, (BLANK,) * signature.arity)
     later = (
@@ -97,7 +97,7 @@ def _unsupplied(condition: Literal, survey: Survey) -> Finding:
     )
 
 
-def _baseless_definitions(survey: Survey) -> Iterator[Finding]:
+def _baseless_definitions(survey: LintContext) -> Iterator[Finding]:
     for stratum in survey.program.strata:
         names = {line.head.name for line in stratum}
         if all(
@@ -109,7 +109,7 @@ def _baseless_definitions(survey: Survey) -> Iterator[Finding]:
             yield Finding(message, head.span, "add a define line for the simplest case")
 
 
-def unknown_negation(survey: Survey) -> Iterator[Finding]:
+def unknown_negation(survey: LintContext) -> Iterator[Finding]:
     program = survey.program
     if not survey.belief_rules:
         return
@@ -139,7 +139,7 @@ def unknown_negation(survey: Survey) -> Iterator[Finding]:
                 yield _unknown_negation(one, survey)
 
 
-def _unknown_negation(condition: Literal, survey: Survey) -> Finding:
+def _unknown_negation(condition: Literal, survey: LintContext) -> Finding:
     atom, name = condition.atom, printer.name(condition.atom.name)
     places = tuple(Var("xyz"[n] if n < 3 else f"x{n}") for n in range(len(atom.args)))
     if atom.name in survey.concluding:
@@ -159,7 +159,7 @@ def _unknown_negation(condition: Literal, survey: Survey) -> Finding:
     )
 
 
-def unused_declaration(survey: Survey) -> Iterator[Finding]:
+def unused_declaration(survey: LintContext) -> Iterator[Finding]:
     if not survey.bodies:  # a file of declarations, for others to include
         return
     for line, message, mild in _unused(survey):
@@ -170,7 +170,7 @@ def unused_declaration(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def _unused(survey: Survey) -> Iterator[tuple[Statement, str, bool]]:
+def _unused(survey: LintContext) -> Iterator[tuple[Statement, str, bool]]:
     variables = survey.written(VarDeclaration)
     set_by_rules = {one.atom.name for one in survey.results} if variables else ()
     for variable in variables:

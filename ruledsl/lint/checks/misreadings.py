@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ruledsl.lint.context import Body, LintContext
 from ruledsl.lint.findings import Finding, Fix, insertion, stays_sound
-from ruledsl.lint.survey import Body, Survey
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import QUANTIFIERS, Token, tokens
@@ -21,7 +21,7 @@ from ruledsl.syntax.tree import (
 )
 
 
-def unquantified_variable(survey: Survey) -> Iterator[Finding]:
+def unquantified_variable(survey: LintContext) -> Iterator[Finding]:
     letters = {name for name in survey.program.objects if _is_letter(name)}
     if letters:
         letters -= {term for literal in survey.stated for term in literal.terms}
@@ -72,7 +72,7 @@ def _unquantified(body: Body, bare: list[Token], found: list[Token]) -> Finding:
     return Finding(message, bare[0].span, hint, fix=fix)
 
 
-def detached_arrow(survey: Survey) -> Iterator[Finding]:
+def detached_arrow(survey: LintContext) -> Iterator[Finding]:
     if not survey.program.facts:
         return
     for fact, rule in pairwise(survey.program.statements):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from ruledsl.lint.survey import Body, Survey, grouped
+from ruledsl.lint.context import Body, LintContext, grouped
 from ruledsl.program.implication import mirrored
 from ruledsl.syntax.tree import ActionRule, Comparison, Condition, Literal, Term, Var
 
@@ -17,7 +17,7 @@ B = TypeVar("B", bound=Body)
 
 
 def alike(
-    groups: Iterable[Sequence[B]], rows: Callable[[B], list[Row]], survey: Survey
+    groups: Iterable[Sequence[B]], rows: Callable[[B], list[Row]], survey: LintContext
 ) -> list[Sequence[B]]:
     """The sets of several statements, within each group, whose `rows` are the same."""
     names = survey.names

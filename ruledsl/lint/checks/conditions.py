@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from ruledsl.arrays.digraph import strong_components
+from ruledsl.lint.context import Body, LintContext
 from ruledsl.lint.findings import Finding, Fix, stays_sound
 from ruledsl.lint.logic import clash, implied
-from ruledsl.lint.survey import Body, Survey
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
@@ -22,7 +22,7 @@ from ruledsl.syntax.tree import (
 )
 
 
-def impossible_condition(survey: Survey) -> Iterator[Finding]:
+def impossible_condition(survey: LintContext) -> Iterator[Finding]:
     program = survey.program
     for body in survey.knotted:
         if found := clash(body.conditions, program, state=not isinstance(body, BeliefRule)):
@@ -36,7 +36,7 @@ def impossible_condition(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def redundant_condition(survey: Survey) -> Iterator[Finding]:
+def redundant_condition(survey: LintContext) -> Iterator[Finding]:
     show = survey.program.show
     for body in survey.knotted:
         for one, reason in implied(body.conditions):
@@ -63,7 +63,7 @@ def _removal(body: Body, condition: Condition) -> Edit | None:
     return edit if stays_sound(body, edit) else None
 
 
-def self_support(survey: Survey) -> Iterator[Finding]:
+def self_support(survey: LintContext) -> Iterator[Finding]:
     for rule in survey.belief_rules:
         atom = rule.conclusion.atom
         for one in rule.conditions if atom.name in survey.names[id(rule)] else ():
@@ -83,7 +83,7 @@ def self_support(survey: Survey) -> Iterator[Finding]:
                 break
 
 
-def cross_product(survey: Survey) -> Iterator[Finding]:
+def cross_product(survey: LintContext) -> Iterator[Finding]:
     parts = survey.each(_islands)
     for body in survey.bodies:
         if len(islands := parts[id(body)]) < 2:

@@ -1,0 +1,84 @@
+"""The table of checks.
+
+Each check's entry, as `lint --explain` prints it.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import NamedTuple
+
+from ruledsl.lint.checks import (
+    actions,
+    beliefs,
+    conditions,
+    duplicates,
+    misreadings,
+    spelling,
+    usage,
+)
+from ruledsl.lint.context import LintContext
+from ruledsl.lint.findings import Finding
+from ruledsl.syntax.diagnostics import Severity, did_you_mean
+
+
+class Check(NamedTuple):
+    find: Callable[[LintContext], Iterable[Finding]]
+    severity: Severity = "warning"
+    caution: bool = False
+    """It points to a silently wrong answer, so it also shows whenever a file is run."""
+    whole: bool = False
+    """It reasons from what is absent, so it needs a whole program that has no errors."""
+
+
+UNUSED_SUPPRESSION = "unused-suppression"
+
+CHECKS = {
+    "unquantified-variable": Check(misreadings.unquantified_variable, caution=True),
+    "similar-name": Check(spelling.similar_name, caution=True, whole=True),
+    "detached-arrow": Check(misreadings.detached_arrow, caution=True),
+    "unsupplied-condition": Check(usage.unsupplied_condition, whole=True),
+    "impossible-condition": Check(conditions.impossible_condition, caution=True),
+    "redundant-condition": Check(conditions.redundant_condition),
+    "cross-product": Check(conditions.cross_product),
+    "self-support": Check(conditions.self_support, caution=True),
+    "duplicate-rule": Check(duplicates.duplicate_rule, caution=True),
+    "duplicate-fact": Check(duplicates.duplicate_fact),
+    "unused-declaration": Check(usage.unused_declaration, whole=True),
+    "different-probabilities": Check(duplicates.different_probabilities, caution=True),
+    "impossible-total": Check(duplicates.impossible_total, caution=True),
+    "exception-to-certainty": Check(beliefs.exception_to_certainty),
+    "fixed-variable": Check(beliefs.fixed_variable, caution=True),
+    "unknown-negation": Check(usage.unknown_negation, caution=True, whole=True),
+    "missed-exception": Check(beliefs.missed_exception, caution=True),
+    "unresolved-conflict": Check(beliefs.unresolved_conflict, "hint"),
+    "effect-in-conditions": Check(actions.effect_in_conditions, caution=True),
+    "dropped-effect": Check(actions.dropped_effect, caution=True),
+    "ineffective-block": Check(actions.ineffective_block, caution=True),
+    "racing-values": Check(actions.racing_values, caution=True),
+    UNUSED_SUPPRESSION: Check(lambda survey: (), whole=True),  # the runner finds these
+}
+
+
+def suggestion(name: str) -> str:
+    """The hint for a name that is no check's."""
+    return did_you_mean(name, CHECKS, "`ruledsl lint --list` shows the checks")
+
+
+class CheckDoc(NamedTuple):
+    summary: str
+    text: str
+    """Markdown: a heading, the summary and reason, the severity, and a bad and a good example."""
+
+
+@cache
+def check_docs() -> dict[str, CheckDoc]:
+    import pkgutil
+
+    source = (pkgutil.get_data("ruledsl.lint.checks", "docs.md") or b"").decode()
+    found = {}
+    for section in f"\n{source}".split("\n### ")[1:]:
+        name, summary, rest = section.strip().split("\n\n", 2)
+        check = CHECKS[name]
+        status = f"A {check.severity}" + (", also shown when a file is run" * check.caution)
+        found[name] = CheckDoc(summary, f"### {name}\n\n{summary} {status}.\n\n{rest}\n")
+    return found
