@@ -10,8 +10,8 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.api.letter_case import conformed
-from ruledsl.arrays.keys import Ids
-from ruledsl.arrays.ragged import numbered
+from ruledsl.arrays.keys import factorise
+from ruledsl.arrays.types import Ids
 from ruledsl.belief.ml.wiring import DIGITS
 from ruledsl.belief.tables import columns
 from ruledsl.belief.tables.rows import Rows, queried_atom
@@ -124,7 +124,7 @@ def _csv(sheet: Sheet, job: Job) -> tuple[bytes, tuple[Diagnostic, ...]]:
 def _added(name: str, decided: Decided, kinds: Ids) -> Iterator[Column]:
     yield Column(f"{name}.decision", tuple(decided.values), decided.decision.take(kinds))
     for end, figures in ("lower", decided.lower), ("upper", decided.upper):
-        values, codes = numbered(np.append(-1, figures.round(DIGITS)))
+        values, codes = factorise(np.append(-1, figures.round(DIGITS)))
         cells = [int(value) if value in (0, 1) else value for value in values[1:].tolist()]
         yield Column(f"{name}.{end}", tuple(cells), (codes[1:] - 1).take(kinds))
 

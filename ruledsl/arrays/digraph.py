@@ -1,33 +1,71 @@
-"""Strongly connected components of a graph of names."""
+"""Breadth-first search, depth-first search and strongly connected components, in plain Python.
 
-from collections.abc import Hashable, Iterable, Mapping
+These serve graphs of names and other small ones. `graphs` has the versions for large arrays.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 T = TypeVar("T", bound=Hashable)
 
 
+def distances(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> dict[T, int]:
+    """The vertices reachable from `starts`, those included, with the fewest edges to each."""
+    found = dict.fromkeys(starts, 0)
+    queue = list(found)
+    for vertex in queue:
+        for successor in successors(vertex):
+            if successor not in found:
+                found[successor] = found[vertex] + 1
+                queue.append(successor)
+    return found
+
+
+def reachable(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> set[T]:
+    """The vertices reachable from `starts`, those included."""
+    return set(distances(starts, successors))
+
+
+def postorder(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """The reachable vertices, found lazily, each after its successors if there is no cycle."""
+    seen: set[T] = set()
+    path: list[T] = []
+    pending = [iter(starts)]
+    while pending:
+        for vertex in pending[-1]:
+            if vertex not in seen:
+                seen.add(vertex)
+                path.append(vertex)
+                pending.append(iter(successors(vertex)))
+                break
+        else:
+            pending.pop()
+            if path:
+                yield path.pop()
+
+
 def strong_components(successors: Mapping[T, Iterable[T]]) -> list[list[T]]:
-    """Each component comes after those that it leads to (Gabow's method, without recursion)."""
+    """Gabow's path-based algorithm. Each component comes after those that it leads to."""
     components: list[list[T]] = []
     place: dict[T, int] = {}  # on the stack, or -1 once in a component
     stack: list[T] = []
     roots: list[int] = []
     path = [(-1, iter(successors))]
     while path:
-        own, following = path[-1]
-        for node in following:
-            if node not in place:
-                place[node] = len(stack)
+        current, following = path[-1]
+        for vertex in following:
+            if vertex not in place:
+                place[vertex] = len(stack)
                 roots.append(len(stack))
-                stack.append(node)
-                path.append((place[node], iter(successors.get(node, ()))))
+                stack.append(vertex)
+                path.append((place[vertex], iter(successors.get(vertex, ()))))
                 break
-            while place[node] >= 0 and place[node] < roots[-1]:
+            while place[vertex] >= 0 and place[vertex] < roots[-1]:
                 roots.pop()
         else:
             path.pop()
-            if roots and roots[-1] == own:
+            if roots and roots[-1] == current:
                 components.append(stack[roots.pop() :])
-                del stack[own:]
+                del stack[current:]
                 place.update(dict.fromkeys(components[-1], -1))
     return components

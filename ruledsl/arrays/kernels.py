@@ -1,40 +1,72 @@
-"""Loops with one source, run by Python for small jobs and compiled by numba for large ones.
+"""Just-in-time compilation with numba, for loops that also run as plain Python.
 
-Loading numba takes half a second, so nothing imports it until a job repays that.
+Loading numba takes half a second, so a caller asks for compiled code only when its job repays that.
 """
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_unregistered: list[Callable[..., Any]] = []
+
+def numba_installed() -> bool:
+    return find_spec("numba") is not None
 
 
-def kernel(function: F) -> F:
-    """Marks a function that compiled code may call.
+def compiled(kernel: F) -> F:
+    """The function compiled by numba, or the function itself if numba is not installed.
 
-    Keep it in its caller's file: numba's cache notices changes to that file alone.
+    It may call other functions of its module. Keep them in that file, since numba's cache notices
+    changes to no other.
     """
-    _unregistered.append(function)
-    return function
-
-
-def sized(function: F, large: bool) -> F:
-    """The kernel as it should run: compiled if the job is large."""
-    return cast(F, _compiled(function)) if large else function
+    return cast(F, _compile(kernel)) if numba_installed() else kernel
 
 
 @cache
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def _compile(kernel: FunctionType) -> Any:
+    import numba
+
+    _register_callees(kernel)
+    jit: Any = numba.njit
+    folder = _cache_folder()
+    if folder is None:
+        return jit(nogil=True)(kernel)
+    # numba would cache beside the source. It reads this setting once, as it wraps a function.
+    config: Any = numba.config
+    before = config.CACHE_DIR
+    config.CACHE_DIR = folder
+    try:
+        return jit(nogil=True, cache=True)(kernel)
+    finally:
+        config.CACHE_DIR = before
+
+
+def _register_callees(function: FunctionType) -> None:
+    for name in function.__code__.co_names:
+        callee = function.__globals__.get(name)
+        if isinstance(callee, FunctionType) and callee is not function:
+            _register(callee)
+
+
+@cache
+def _register(callee: FunctionType) -> None:
     import numba.extending
 
-    jit: Any = numba.njit
     register: Any = numba.extending.register_jitable
-    while _unregistered:
-        register(_unregistered.pop())
-    try:
-        return cast(Callable[..., Any], jit(cache=True, nogil=True)(function))
-    except RuntimeError:  # a read-only install with no folder for the cache
-        return cast(Callable[..., Any], jit(nogil=True)(function))
+    register(callee)
+    _register_callees(callee)
+
+
+def _cache_folder() -> str | None:
+    """A writable folder of the user's for compiled code, if there is one."""
+    from platformdirs import user_cache_dir
+
+    folder = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("ruledsl", appauthor=False)
+    with suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else None

@@ -1,4 +1,7 @@
-"""Finding rows by the values of some columns, which are integers from 0 up."""
+"""Rows as integer keys: indexes for equi-joins, group-by, distinct rows and fingerprints.
+
+A row is one entry from each of several columns of integers from 0 up.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +10,15 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Ids = NDArray[Any]
-Mask = NDArray[np.bool_]
+from ruledsl.arrays.types import Floats, Ids, Mask
 
 KEY_SPACE = 2**62
 _FEW = 512  # below this many rows, the fewest calls win
+_BINS = 1 << 16
 
 
-def spread(starts: Ids, counts: Ids) -> tuple[Ids, Ids]:
+def expand_ranges(starts: Ids, counts: Ids) -> tuple[Ids, Ids]:
     """The ranges `start .. start + count` end to end: each entry's range, and the entry."""
     if len(counts) == 1:  # as in every round of a deep chain
         start, count = starts.item(), counts.item()
@@ -53,8 +55,59 @@ def group(columns: Sequence[Ids]) -> tuple[Ids, Ids]:
     return Index(columns).groups()
 
 
+def distinct(values: Ids) -> Ids:
+    """The values, sorted and without repeats. It is quicker than `np.unique`."""
+    if len(values) < 2:
+        return values
+    values = np.sort(values)
+    return values[run_starts(values)]
+
+
+def distinct_rows(matrix: Ids) -> tuple[Ids, Ids]:
+    """`group` for the rows of a wide matrix, which may be negative. The groups are in no order."""
+    if not matrix.size:
+        return np.arange(min(len(matrix), 1)), np.zeros(len(matrix), np.intp)
+    whole = np.dtype((np.void, matrix.shape[1] * matrix.itemsize))
+    rows = np.ascontiguousarray(matrix).view(whole).ravel()
+    _, first, labels = np.unique(rows, return_index=True, return_inverse=True)
+    return first, labels
+
+
+def factorise(figures: Floats) -> tuple[Floats, Ids]:
+    """The distinct figures, which must lie from -1 to 1, and each one's place among them."""
+    values = distinct(figures)
+    if len(figures) < _BINS // 8:
+        return values, values.searchsorted(figures).astype(np.int32)
+    # Most figures are the least of their bin, which spares them a binary search.
+    firsts = np.zeros(2 * _BINS + 1, np.int32)
+    firsts[((values + 1) * _BINS).astype(np.intp)[::-1]] = np.arange(len(values))[::-1]
+    places = firsts.take(((figures + 1) * _BINS).astype(np.intp))
+    others = (values.take(places) != figures).nonzero()[0]
+    places[others] = values.searchsorted(figures[others])
+    return values, places
+
+
+def fingerprint(*columns: Ids) -> Ids:
+    """A 64-bit hash of each row, by SplitMix64. The columns may hold any integers."""
+    mixed = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        mixed += column.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            mixed ^= mixed >> np.uint64(shift)
+            mixed *= np.uint64(factor)
+        mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+def set_fingerprints(owners: Ids, members: Ids, count: int) -> Ids:
+    """A hash for each of `count` multisets, from its members' fingerprints in any order."""
+    totals = np.zeros(count, np.uint64)
+    np.add.at(totals, owners, members)
+    return totals
+
+
 class Index:
-    """Packs each row into one key. Keys address a table if they are dense, and are searched if not.
+    """Packs each row into one mixed-radix key. Dense keys address a table; others are searched.
 
     Each radix has a spare digit that no row uses, onto which larger probe values are clipped.
     """
@@ -123,8 +176,8 @@ class Index:
         return starts, self._search(keys, "right") - starts
 
     def join(self, probe: Sequence[Ids]) -> tuple[Ids, Ids]:
-        """Every pair of equal rows: the probe's, in order, and the index's own."""
-        rows, places = spread(*self.ranges(probe))
+        """Every pair of equal rows: the probe's, in order, and the index's."""
+        rows, places = expand_ranges(*self.ranges(probe))
         return rows, self.order[places]
 
     def _pack(self, probe: Sequence[Ids]) -> Ids:

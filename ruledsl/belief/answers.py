@@ -9,8 +9,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ruledsl.arrays.keys import Mask
-from ruledsl.arrays.ragged import Floats
+from ruledsl.arrays.types import Floats, Mask
 from ruledsl.belief import listing
 from ruledsl.belief.beliefs import Beliefs, Ignored
 from ruledsl.belief.ground.building import foldable, ground

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.arrays.ragged import Lists
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Ids
 from ruledsl.belief import printing
 from ruledsl.belief.ground.ground_rules import Key
 from ruledsl.belief.ground.net import Net
@@ -66,7 +66,7 @@ def _note(conflict: bool, method: str, ignores: Sequence[str]) -> str:
 class Ignored:
     """The evidence that each variable ignores, as text. A list that is cut short ends in "..."."""
 
-    def __init__(self, net: Net, sources: Lists) -> None:
+    def __init__(self, net: Net, sources: Ragged) -> None:
         self.net, self.sources = net, sources
         self._texts: dict[int, str] = {}
 

@@ -8,8 +8,9 @@ from typing import cast
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Ids, Index, Mask, spread
-from ruledsl.arrays.ragged import Floats, joined
+from ruledsl.arrays.keys import Index, expand_ranges
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground.rulebook import OPEN, YES_NO
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.match.constants import TRUE_ID, Constants
@@ -149,8 +150,8 @@ def _listed_values(updated: Updated, variables: Ids) -> tuple[Ids, Ids]:
     net, cells = updated.net, updated.net.cells
     domain = cells.domain[variables]
     sizes = np.where(domain == YES_NO, 1, cells.domains.sizes[domain])
-    closed, places = spread(cells.domains.starts[domain], sizes)
-    opened, own = spread(cells.first[variables], cells.width[variables] * (domain == OPEN))
+    closed, places = expand_ranges(cells.domains.starts[domain], sizes)
+    opened, own = expand_ranges(cells.first[variables], cells.width[variables] * (domain == OPEN))
     concluded = np.zeros(len(cells), np.bool_)
     concluded[net.conclusion >> 1] = True
     listed = concluded[own] | (updated.lower[2 * own] > 0)

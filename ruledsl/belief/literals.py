@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ruledsl.program.implication import implies
+from ruledsl.program.logic import implies
 from ruledsl.syntax.tree import Atom, Condition, Literal, Substitution, Term, Var
 
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ruledsl.arrays.keys import Ids, group
-from ruledsl.arrays.ragged import Floats, distinct, numbered
+from ruledsl.arrays.keys import distinct, factorise, group
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.ground.ground_rules import Key
 from ruledsl.belief.listing import Section
 from ruledsl.match.constants import TRUE_ID, Constants
@@ -87,7 +87,7 @@ def escaped(text: str) -> str:
 def endings(columns: Sequence[Ids], spell: Callable[..., str]) -> Piece:
     """`spell(*row)` for each row of the columns, worked out once for each distinct row."""
     varied = [c for c in columns if c.strides != (0,) and (c != c[0]).any()]
-    codes = [numbered(c)[1] if c.dtype == float else c.astype(np.intp) for c in varied]
+    codes = [factorise(c)[1] if c.dtype == float else c.astype(np.intp) for c in varied]
     first, labels = group(codes) if codes else ([0], np.zeros(len(columns[0]), np.int8))
     rows = zip(*(column[first].tolist() for column in columns), strict=True)
     return Piece(np.array([spell(*row) for row in rows], object), labels)

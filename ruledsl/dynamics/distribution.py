@@ -9,9 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.display.parts import Explanation, Reason
-from ruledsl.dynamics.arrays import EMPTY
 from ruledsl.dynamics.exact.factored import Factored
 from ruledsl.dynamics.exact.moves import Move, ask, chance, marginals, observed
 from ruledsl.dynamics.exact.transfer import carried_names, transfer

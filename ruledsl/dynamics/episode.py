@@ -6,8 +6,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Index, Mask
-from ruledsl.dynamics.arrays import Grouping, joined
+from ruledsl.arrays.keys import Index
+from ruledsl.arrays.ragged import Grouping, joined
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
 from ruledsl.dynamics.ground.grounding import Grounder
 from ruledsl.dynamics.ground.model import Model

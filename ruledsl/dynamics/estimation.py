@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, group
-from ruledsl.dynamics.arrays import EMPTY, distinct_rows
+from ruledsl.arrays.keys import distinct_rows, group
+from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.dynamics.distribution import Event
 from ruledsl.dynamics.exact.factored import Factored, Joint
 from ruledsl.dynamics.exact.moves import marginals

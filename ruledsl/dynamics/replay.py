@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import Ids, Index, Mask, group, spread
+from ruledsl.arrays.keys import Index, expand_ranges, group
+from ruledsl.arrays.ragged import Grouping, joined, sums
+from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.data.trace import NO_FRAME, Trace
-from ruledsl.dynamics.arrays import EMPTY, Floats, Grouping, joined, sums
 from ruledsl.dynamics.core.draws import Draws
 from ruledsl.dynamics.core.rules import Rules
 from ruledsl.dynamics.core.vocabulary import Vocabulary
@@ -66,7 +67,7 @@ class Replay:
         counts[list(self._guesses)] = [guesses.worlds for guesses in self._guesses.values()]
         counts = counts[self._verb[examples]]
         self.worlds: Ids = (counts.cumsum() - counts)[kinds]
-        example, self._guess = spread(np.zeros_like(counts), counts)
+        example, self._guess = expand_ranges(np.zeros_like(counts), counts)
         self._example = examples[example]
 
         parts, changes = [], []

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Ids, group, sort_order
+from ruledsl.arrays.keys import group, sort_order
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Ids
 from ruledsl.display.parts import Part, Result
-from ruledsl.dynamics.arrays import joined
 from ruledsl.dynamics.ground.clauses import WEIGHT
 from ruledsl.dynamics.ground.grounding import Grounder
 from ruledsl.dynamics.ground.model import Model

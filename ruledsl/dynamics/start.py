@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, group
-from ruledsl.dynamics.arrays import Lottery, joined
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.sampling import CategoricalSampler
+from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.core.rules import completed
 from ruledsl.dynamics.core.vocabulary import PRIVATE, Vocabulary
 from ruledsl.match.constants import TRUE_ID
@@ -118,7 +120,7 @@ class Start:
     def sample(self, worlds: int, rng: np.random.Generator) -> Ids:
         """A column of values for each world."""
         values = self.certain()[:, None].repeat(worlds, axis=1)
-        lottery = Lottery(self.choices)
+        lottery = CategoricalSampler(self.choices)
         choices = np.arange(len(self.choices)).repeat(worlds)
         drawn = (lottery.draw(choices, rng) - lottery.starts[choices]).reshape(-1, worlds)
         (open_,) = (self.choice >= 0).nonzero()

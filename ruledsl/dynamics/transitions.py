@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.dynamics.arrays import Grouping
+from ruledsl.arrays.ragged import Grouping
+from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.core.history import History
 from ruledsl.dynamics.core.rules import ANY_ACTION
 from ruledsl.dynamics.core.vocabulary import NO_VALUE

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from attrs import evolve
 
 from ruledsl.lint.context import grouped
-from ruledsl.program.implication import implies, plainly_true
+from ruledsl.program.logic import implies, plainly_true
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import ORDERINGS, Comparison, Condition, Literal, Var, passes
 

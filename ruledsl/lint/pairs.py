@@ -8,7 +8,7 @@ from attrs import evolve
 
 from ruledsl.lint.context import LintContext, by_effect, grouped
 from ruledsl.lint.logic import clash, follows, without_implied
-from ruledsl.program.implication import mirrored
+from ruledsl.program.logic import mirrored
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import Override, overrides, subjects
 from ruledsl.program.subsets import subset_pairs

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from ruledsl.lint.context import Body, LintContext, grouped
-from ruledsl.program.implication import mirrored
+from ruledsl.program.logic import mirrored
 from ruledsl.syntax.tree import ActionRule, Comparison, Condition, Literal, Term, Var
 
 Row = tuple[Hashable, tuple[Term, ...]]

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Index
+from ruledsl.arrays.keys import Index
+from ruledsl.arrays.types import Ids
 from ruledsl.match.constants import Constants
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Term, Var

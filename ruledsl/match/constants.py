@@ -8,7 +8,7 @@ from itertools import count, filterfalse
 import numpy as np
 from numpy.typing import NDArray
 
-from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.tree import ORDERINGS
 

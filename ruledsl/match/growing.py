@@ -7,7 +7,8 @@ from math import prod
 
 import numpy as np
 
-from ruledsl.arrays.keys import KEY_SPACE, Ids
+from ruledsl.arrays.keys import KEY_SPACE
+from ruledsl.arrays.types import Ids
 from ruledsl.match.relation import Relation
 
 _AT_ONCE = 1 << 16  # rows; working in pieces keeps the scratch arrays small

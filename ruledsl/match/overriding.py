@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, spread
+from ruledsl.arrays.keys import expand_ranges
+from ruledsl.arrays.types import Ids
 from ruledsl.limits import Limits
 from ruledsl.match.bindings import WORLD, Bindings, Slot
 from ruledsl.match.query import guard
@@ -24,7 +25,7 @@ def overriding(
     index = general.index(tuple(own))
     starts, counts = index.ranges(probe)
     guard(int(counts.sum()), limits, span)
-    winners, places = spread(starts, counts)
+    winners, places = expand_ranges(starts, counts)
     losers = index.order[places]
     for equalities in override.unless:
         differ = np.zeros(len(winners), np.bool_)

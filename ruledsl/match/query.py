@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask, spread
+from ruledsl.arrays.keys import expand_ranges
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.limits import Limits
 from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.constants import Constants
@@ -197,7 +198,7 @@ class _Join:
         starts, counts = index.ranges([bindings.slot(slot) for slot in self.probe])
         if bindings.size * relation.size > query.limits.instances:
             guard(int(counts.sum()), query.limits, query.span)
-        own, places = spread(starts, counts)
+        own, places = expand_ranges(starts, counts)
         return own, index.order[places]
 
 

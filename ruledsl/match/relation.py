@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Index, run_starts, spread
-
-__all__ = ["Ids", "Relation", "concatenate", "spread"]
+from ruledsl.arrays.keys import Index, run_starts
+from ruledsl.arrays.types import Ids
 
 
 class Relation:

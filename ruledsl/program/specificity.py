@@ -11,7 +11,7 @@ from attrs import frozen
 
 from ruledsl.limits import Limits
 from ruledsl.program.chains import Chain
-from ruledsl.program.implication import implies, plainly_true
+from ruledsl.program.logic import implies, is_ground, match_atom, match_terms, plainly_true
 from ruledsl.program.model import Signature
 from ruledsl.program.subsets import EVERYTHING, FEW, Range, subset_pairs
 from ruledsl.syntax.constants import Constant
@@ -86,6 +86,27 @@ def overrides(
                     raise judge.refusal(*examples[specific], "leave out the more general rules")
                 found += (Override(s, g, atom, *way) for s in winners for g in losers if s != g)
     return found
+
+
+def covers(specific: Rule, general: Rule) -> bool:
+    """Whether the first rule covers the second on some variable, by their text alone."""
+    judge = _Judge({}, Limits())
+    return any(judge.covers(specific, s, general, g) for s, g in _shared(specific, general))
+
+
+def is_more_specific(specific: Rule, general: Rule) -> bool:
+    """Whether some instances of the first rule override the second's, by their text alone."""
+    judge = _Judge({}, Limits())
+    pairs = _shared(specific, general)
+    return any(
+        judge.covers(specific, s, general, g) and judge.ways(specific, s, general, g)
+        for s, g in pairs
+    )
+
+
+def _shared(one: Rule, other: Rule) -> Iterator[tuple[Atom, Atom]]:
+    """The pairs of atoms by which two rules speak of the same name."""
+    return ((a, b) for a, b in product(subjects(one), subjects(other)) if a.name == b.name)
 
 
 def _alike(rules: Sequence[Rule], rivals: list[tuple[int, Atom]]) -> list[tuple[list[int], Atom]]:
@@ -171,7 +192,7 @@ class _Judge:
                     if (
                         condition.atom.args
                         and name not in self.domains
-                        and _is_ground(condition.atom)
+                        and is_ground(condition.atom)
                     ):
                         needs.add((condition.atom, value))
                     offers.add(name)
@@ -208,12 +229,10 @@ class _Judge:
 
     def covers(self, s: Rule, s_atom: Atom, g: Rule, g_atom: Atom) -> list[Substitution]:
         """Each replacement of g's logical variables by s's terms under which s covers g."""
-        start = _extend({}, g_atom.args, s_atom.args)
+        start = match_terms(g_atom.args, s_atom.args)
         if start is not None and (action := _acts_on(g)):
-            own = _acts_on(s)
-            start = (
-                _extend(start, action.args, own.args) if own and own.name == action.name else None
-            )
+            s_action = _acts_on(s)
+            start = match_atom(action, s_action, start) if s_action else None
         found = [] if start is None else [start]
         for wanted in g.conditions:
             if isinstance(wanted, Literal):
@@ -255,10 +274,6 @@ def _acts_on(rule: Rule) -> Atom | None:
     return None if isinstance(rule, BeliefRule) else rule.action
 
 
-def _is_ground(atom: Atom) -> bool:
-    return not any(isinstance(term, Var) for term in atom.args)
-
-
 def _constants(role: Hashable, atom: Atom) -> Iterator[Hashable]:
     return ((role, place, t) for place, t in enumerate(atom.args) if not isinstance(t, Var))
 
@@ -271,23 +286,13 @@ def _fits(start: Substitution, wanted: Literal, rule: Rule) -> Iterator[Substitu
             wanted.lag,
         ):
             if wanted.op == "=" == given.op:
-                extended = _extend(start, wanted.terms, given.terms)
+                extended = match_terms(wanted.terms, given.terms, start)
             elif wanted.op == "=" and isinstance(wanted.value, Var):
                 continue
             else:
-                extended = _extend(start, wanted.atom.args, given.atom.args)
+                extended = match_terms(wanted.atom.args, given.atom.args, start)
             if extended is not None:
                 yield extended
-
-
-def _extend(
-    start: Substitution, pattern: Sequence[Term], terms: Sequence[Term]
-) -> Substitution | None:
-    extended = dict(start)
-    for own, term in zip(pattern, terms, strict=True):
-        if (extended.setdefault(own, term) if isinstance(own, Var) else own) != term:
-            return None
-    return extended
 
 
 def _undecided(pairs: Equalities, substitution: Substitution) -> Equalities:

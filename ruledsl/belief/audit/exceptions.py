@@ -9,7 +9,7 @@ from ruledsl.belief.audit.arithmetic import conditional, misleading
 from ruledsl.belief.audit.events import Events
 from ruledsl.belief.bayes.network import Codes, Flags, Floats
 from ruledsl.belief.literals import opposite, tightest
-from ruledsl.program.implication import implies
+from ruledsl.program.logic import implies
 from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Condition, Literal
 
 SHORTLIST = 8

@@ -6,8 +6,9 @@ from itertools import islice
 
 import numpy as np
 
-from ruledsl.arrays.keys import Mask
-from ruledsl.arrays.ragged import Lists, distinct
+from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Mask
 from ruledsl.belief.bayes import faults
 from ruledsl.belief.ground.net import Net
 from ruledsl.syntax.diagnostics import Diagnostic
@@ -46,7 +47,7 @@ def _leading_to_sources(net: Net) -> Mask:
     """The variables from which rules that no fact refutes lead to a source."""
     hopeful = ~net.refuted[net.conditions.owners]
     heads = net.head[net.conditions.owners[hopeful]]
-    parents = Lists.of(heads, len(net.atoms), net.variable_of(net.conditions.items[hopeful]))
+    parents = Ragged.of(heads, len(net.atoms), net.variable_of(net.conditions.items[hopeful]))
     leading, reached = np.zeros(len(net.atoms), np.bool_), distinct(heads[net.source[heads]])
     while len(reached):
         above = distinct(parents.gather(reached)[1])

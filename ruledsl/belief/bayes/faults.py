@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import Mask
+from ruledsl.arrays.types import Mask
 from ruledsl.belief.bayes.network import Codes
 from ruledsl.belief.bayes.tables import Family
 from ruledsl.belief.ground.net import Net

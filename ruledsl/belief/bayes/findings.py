@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.belief.bayes.bayes import Finding
 from ruledsl.belief.bayes.elimination import TooWide
 from ruledsl.belief.bayes.network import Flags

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 from attrs import evolve, field, frozen
 
-from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.bayes import faults
 from ruledsl.belief.bayes.elimination import TooWide
 from ruledsl.belief.bayes.model import Model

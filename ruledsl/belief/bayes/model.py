@@ -7,7 +7,8 @@ from itertools import islice
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, group
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.types import Ids
 from ruledsl.belief.bayes import bayes, elimination, faults, findings
 from ruledsl.belief.bayes.bayes import Evidence, Finding
 from ruledsl.belief.bayes.network import Codes, Flags, Floats, Network, Variable

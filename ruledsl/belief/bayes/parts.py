@@ -7,8 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask, group
-from ruledsl.arrays.ragged import Lists
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ground.net import Net
 from ruledsl.match.relation import Relation
 from ruledsl.syntax.tree import TOLERANCE
@@ -28,7 +29,7 @@ class Parts:
         self.uncertain: Mask = ~fixed & net.source
         tails, heads = net.links
         heads, tails = Relation((heads, tails)).take(self.free[tails]).distinct().columns
-        self.parents = Lists.of(heads, count, tails)
+        self.parents = Ragged.of(heads, count, tails)
         """Each variable's free parents, in ascending order."""
         sources = self.uncertain.nonzero()[0]
         first, fact = group([net.sources.group[sources]])
@@ -39,10 +40,10 @@ class Parts:
         self.label = _joined(apart, tails, heads)
 
     @cached_property
-    def members(self) -> Lists:
+    def members(self) -> Ragged:
         """The variables under each label."""
         variables = (self.concluded | self.free).nonzero()[0]
-        return Lists.of(self.label[variables], len(self.label), variables)
+        return Ragged.of(self.label[variables], len(self.label), variables)
 
     @cached_property
     def region(self) -> Ids:

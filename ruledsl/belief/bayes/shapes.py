@@ -10,8 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Index, Mask, group
-from ruledsl.arrays.ragged import Lists, distinct
+from ruledsl.arrays.keys import Index, distinct, group
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.bayes.parts import Parts
 from ruledsl.syntax.tree import TOLERANCE
 
@@ -66,7 +67,7 @@ class Shapes:
             return
         owners, variables = parts.members.gather(labels)
         variables = variables[np.lexsort((self.kind[variables], owners))]
-        members = Lists.sized(parts.members.sizes[labels], variables)
+        members = Ragged.sized(parts.members.sizes[labels], variables)
         place = np.zeros(len(parts.label), np.intp)
         place[variables] = np.arange(len(variables)) - members.starts[owners]
 
@@ -76,7 +77,7 @@ class Shapes:
         facts = np.where(self.plain[variables], -1, variables * parts.uncertain[variables])
         prints = _mix(place[variables], self.kind[variables], links, facts)
         shapes = np.unique(_sum(owners, prints, len(labels)), return_inverse=True)[1]
-        together = Lists.of(shapes, shapes.max() + 1)
+        together = Ragged.of(shapes, shapes.max() + 1)
         for shape in np.argsort(group([shapes])[0]).tolist():
             yield members.gather(together[shape])[1].reshape(len(together[shape]), -1)
 

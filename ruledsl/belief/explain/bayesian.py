@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ruledsl.arrays.ragged import distinct
+from ruledsl.arrays.keys import distinct
 from ruledsl.belief.bayes import bayes, faults
 from ruledsl.belief.bayes.bayes import Evidence, Finding
 from ruledsl.belief.bayes.job import fixed_in

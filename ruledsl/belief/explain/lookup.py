@@ -16,7 +16,7 @@ from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.ml.wiring import NOISE
 from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.patterns import Pattern
-from ruledsl.program.implication import plainly_true
+from ruledsl.program.logic import plainly_true
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Definition, Literal, Substitution, Var
 

@@ -16,7 +16,7 @@ from ruledsl.belief.explain.weighing import Account
 from ruledsl.belief.literals import fitted, opposite, unbound
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.display.parts import Reason
-from ruledsl.program.implication import implies
+from ruledsl.program.logic import implies
 from ruledsl.syntax.constants import FALSE, Constant
 from ruledsl.syntax.tree import (
     BLANK,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Mask
+from ruledsl.arrays.types import Mask
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.ground.cells import ALWAYS
 from ruledsl.belief.ml.exceptions import implied

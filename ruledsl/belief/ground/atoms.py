@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.belief.ground.ground_rules import Key
 from ruledsl.match.constants import Constants
 from ruledsl.match.relation import Relation

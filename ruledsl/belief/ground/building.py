@@ -7,8 +7,9 @@ from typing import cast
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask, group
-from ruledsl.arrays.ragged import Lists, joined
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ground.atoms import Atoms
 from ruledsl.belief.ground.cells import ALWAYS, NEVER, Cells, Literals
 from ruledsl.belief.ground.ground_rules import Key
@@ -99,7 +100,7 @@ def ground(
         input_mask,
         instances,
         joined(heads),
-        Lists.sized(sizes, items),
+        Ragged.sized(sizes, items),
         all_live=not (
             len(failed) or evidence.vague or given or any(map(_loose, instances.blocks.values()))
         ),

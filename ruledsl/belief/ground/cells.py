@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Index, Mask, group
-from ruledsl.arrays.ragged import Floats, Lists, joined
+from ruledsl.arrays.keys import Index, group
+from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground.ground_rules import EQUAL, UNEQUAL
 from ruledsl.belief.ground.rulebook import OPEN, YES_NO
 from ruledsl.limits import Limits
@@ -46,7 +47,7 @@ class Cells:
     def __init__(
         self,
         domain: Ids,
-        domains: Lists,
+        domains: Ragged,
         concluded: Mask,
         mentions: Sequence[Literals],
         constants: Constants,
@@ -140,9 +141,9 @@ class Cells:
         return values
 
     @cached_property
-    def of(self) -> Lists:
+    def of(self) -> Ragged:
         """Each variable's cells, tests included."""
-        return Lists.of(self.variable, len(self.domain))
+        return Ragged.of(self.variable, len(self.domain))
 
     def bounds(self, cells: Ids) -> tuple[Floats, Floats]:
         """The least and greatest rank of a number that passes each test."""

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.belief.ground.sources import Arguments
 from ruledsl.match.bindings import Bindings
 from ruledsl.match.constants import Constants

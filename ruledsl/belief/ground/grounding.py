@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.belief.ground.rulebook import Plan, Rulebook, View
 from ruledsl.belief.ground.sources import VAGUE, Arguments, Evidence
 from ruledsl.match.bindings import Bindings

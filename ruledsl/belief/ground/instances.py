@@ -8,8 +8,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask
 from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ground.atoms import Atoms
 from ruledsl.belief.ground.cells import Literals
 from ruledsl.belief.ground.ground_rules import EQUAL, OPS

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids, Mask, group
-from ruledsl.arrays.ragged import Floats, Lists, distinct, joined
+from ruledsl.arrays.keys import distinct, group
+from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground.atoms import Atoms
 from ruledsl.belief.ground.cells import UNNAMED, Cells
 from ruledsl.belief.ground.ground_rules import OPS, UNEQUAL
@@ -47,7 +48,7 @@ class Net:
     """The variables that a table's rows may give."""
     instances: Instances
     conclusion: Ids
-    conditions: Lists
+    conditions: Ragged
     """A repeated condition has become ALWAYS."""
     all_live: bool
 
@@ -83,8 +84,8 @@ class Net:
         return self.variable_of(self.conditions.items)
 
     @cached_property
-    def concluding(self) -> Lists:
-        return Lists.of(self.head, len(self.atoms))
+    def concluding(self) -> Ragged:
+        return Ragged.of(self.head, len(self.atoms))
 
     @cached_property
     def certain(self) -> Ids:
@@ -167,10 +168,10 @@ class Net:
         return beaten
 
     @cached_property
-    def overriders(self) -> Lists:
+    def overriders(self) -> Ragged:
         """By instance, but for those on its own ladder."""
         general, specific = overridden(self.instances, ~self.refuted, self.program.limits)
-        return Lists.of(general, len(self.rule), specific)
+        return Ragged.of(general, len(self.rule), specific)
 
     @cached_property
     def wiring(self) -> Wiring:

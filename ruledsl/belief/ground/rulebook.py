@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.arrays.ragged import Lists
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Ids
 from ruledsl.belief.ground.ground_rules import GroundRules, Key, few_objects
 from ruledsl.belief.ground.sources import Arguments
 from ruledsl.match.bindings import Slot
@@ -70,8 +70,8 @@ class Domains:
             self._values.append(self._constants.ids(signature.values))
         return number
 
-    def lists(self) -> Lists:
-        return Lists.sized(np.array(list(map(len, self._values))), np.concatenate(self._values))
+    def lists(self) -> Ragged:
+        return Ragged.sized(np.array(list(map(len, self._values))), np.concatenate(self._values))
 
 
 class Rulebook:

@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask
-from ruledsl.arrays.ragged import Floats
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground import facts
 from ruledsl.belief.ground.atoms import Atoms
 from ruledsl.belief.ground.cells import ALWAYS, Cells, Literals

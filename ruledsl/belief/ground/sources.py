@@ -10,8 +10,9 @@ from typing import NamedTuple, cast
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids, Mask, group
-from ruledsl.arrays.ragged import Floats, joined
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground import facts
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.matcher import Matcher

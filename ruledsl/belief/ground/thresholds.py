@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Ids, spread
-from ruledsl.arrays.ragged import Floats, Lists, distinct
+from ruledsl.arrays.keys import distinct, expand_ranges
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.ground.cells import Cells
 
 
@@ -17,8 +18,8 @@ class Thresholds:
     Propositions are counted from the variable's first.
     """
 
-    rungs: Lists
-    tests: Lists
+    rungs: Ragged
+    tests: Ragged
     proposition: Ids
     start: Ids
     stop: Ids
@@ -30,7 +31,7 @@ class Thresholds:
             return None
         tested, count = cells.variable[tests], len(cells.domain)
         variables = distinct(tested)
-        owners, own = spread(cells.first[variables], cells.width[variables])
+        owners, own = expand_ranges(cells.first[variables], cells.width[variables])
         binary = variables[cells.binary[variables]]
         owners = np.concatenate((variables[owners], binary))
         rungs = np.concatenate((2 * own, 2 * cells.first[binary] + 1))
@@ -41,11 +42,13 @@ class Thresholds:
         band = len(cells.constants) + 2.0
         order = np.argsort(owners * band + ranks)[: (~np.isnan(ranks)).sum()]
         heights = owners[order] * band + ranks[order]
-        ladders = Lists.of(owners[order], count, rungs[order])
+        ladders = Ragged.of(owners[order], count, rungs[order])
         low, high = (np.nan_to_num(end.clip(-1, band - 2), nan=-1) for end in cells.bounds(tests))
         start = heights.searchsorted(tested * band + low, "left") - ladders.starts[tested]
         stop = heights.searchsorted(tested * band + high, "right") - ladders.starts[tested]
-        return cls(ladders, Lists.of(tested, count), 2 * (tests - cells.first[tested]), start, stop)
+        return cls(
+            ladders, Ragged.of(tested, count), 2 * (tests - cells.first[tested]), start, stop
+        )
 
     def tiled(self, copies: int) -> Thresholds:
         return evolve(self, rungs=self.rungs.tiled(copies), tests=self.tests.tiled(copies))

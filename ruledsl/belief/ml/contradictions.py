@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.ragged import distinct
+from ruledsl.arrays.keys import distinct
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.ml.intervals import Batch, Weighing
 from ruledsl.belief.ml.settling import State

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Ids, Index, Mask, group, spread
-from ruledsl.arrays.ragged import Floats, Lists, fold, joined
+from ruledsl.arrays.keys import Index, expand_ranges, group
+from ruledsl.arrays.ragged import Ragged, fold, joined
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground.cells import ALWAYS
 from ruledsl.belief.ground.instances import Instances
 from ruledsl.belief.ml.ladders import Doubts
@@ -52,10 +53,10 @@ class Corrections:
     from the overridden instance, in the list of the instances that conclude the variable.
     """
 
-    terms: Lists
+    terms: Ragged
     proposition: Ids
     chance: Floats
-    errors: Lists
+    errors: Ragged
     offset: Ids
     size: Floats
     spelt_out: Mask
@@ -83,7 +84,7 @@ class Corrections:
         ladder, rungs, ranks = self.standing[:, terms]
         chained, shifts = (ladder >= 0).nonzero()[0], owners - ranks
         first, labels = group([ladder[chained], shifts[chained] - shifts.min()])
-        members = Lists.of(labels, len(first), chained)
+        members = Ragged.of(labels, len(first), chained)
         for label, one in enumerate(chained[first].tolist()):
             (ranks, offers), on = self.ladders[ladder[one]], members[label]
             doubts = Doubts(rungs[on], own[on], self.proposition[terms[on]], self.chance[terms[on]])
@@ -125,7 +126,7 @@ def corrections(net: Net, place: Ids, chance: Floats) -> Corrections | None:
     owners, all_propositions = owners[first], all_propositions[first]
     rank = np.empty(len(place), np.intp)
     rank[net.concluding.items] = np.arange(len(place))
-    terms = Lists.of(owners, len(place))
+    terms = Ragged.of(owners, len(place))
     chances = implied(place[owners], chance[owners], all_propositions)
     ladders, standing = [], np.full((3, len(owners) if net.ladders else 0), -1)
     for number, (instances, rungs) in enumerate(net.ladders):
@@ -138,7 +139,7 @@ def corrections(net: Net, place: Ids, chance: Floats) -> Corrections | None:
         terms,
         all_propositions,
         chances,
-        Lists.of(labels[: len(r)], len(first)),
+        Ragged.of(labels[: len(r)], len(first)),
         rank[s] - rank[r],
         sizes,
         spelt_out,
@@ -153,7 +154,7 @@ def _against_others(net: Net, instances: Ids, place: Ids) -> tuple[Ids, Ids]:
     if len(instances):
         span = net.program.belief_rules[net.rule[instances[widths.argmax()]]].span
         guard(int(widths.sum()), net.program.limits, span)
-    owners, places = spread(np.zeros(len(widths), np.intp), widths)
+    owners, places = expand_ranges(np.zeros(len(widths), np.intp), widths)
     other = places != place[instances[owners]]
     return instances[owners[other]], 2 * places[other] + 1
 
@@ -191,7 +192,7 @@ def _condition_sets(net: Net, instances: Ids) -> Ids:
     owners = joined([owners[real], closed_owners])
     members = joined([propositions[real], closed + 2 * len(net.cells)])
     first = group([owners, members])[0]
-    sets = Lists.of(owners[first], len(instances), members[first])
+    sets = Ragged.of(owners[first], len(instances), members[first])
     labels = np.zeros(len(instances), np.intp)
     for place in range(sets.sizes.max(initial=0)):
         longer = (sets.sizes > place).nonzero()[0]
@@ -204,7 +205,7 @@ def _closed_conditions(net: Net, instances: Ids) -> tuple[Ids, Ids]:
     """The instances' conditions that matching tested: whose each is, and a number for it."""
     numbers: dict[tuple[object, ...], int] = {}
     owners, found = [], []
-    by_rule = Lists.of(net.rule[instances], len(net.program.belief_rules))
+    by_rule = Ragged.of(net.rule[instances], len(net.program.belief_rules))
     for number in by_rule.sizes.nonzero()[0].tolist():
         for condition in net.program.belief_rules[number].conditions:
             name = None if isinstance(condition, Comparison) else condition.atom.name

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask
-from ruledsl.arrays.ragged import Lists, distinct, joined
+from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.ml.order import components, graph
 from ruledsl.match.growing import Growing
@@ -14,7 +15,7 @@ MOST_IGNORED = 100
 """A variable's list stops past this many, or a long chain of evidence would cost its square."""
 
 
-def ignored(net: Net, wanted: Mask) -> Lists | None:
+def ignored(net: Net, wanted: Mask) -> Ragged | None:
     """The sources that each wanted variable ignores, or None if none ignores any."""
     if not wanted.any() or not net.source[net.head].any():
         return None
@@ -29,7 +30,7 @@ def ignored(net: Net, wanted: Mask) -> Lists | None:
         return None
     group = components(graph(tails[inner], heads[inner], count))
     upward = graph(group[heads[inner]], group[tails[inner]], count)
-    entries = Lists.of(heads[last], count, group[tails[last]])
+    entries = Ragged.of(heads[last], count, group[tails[last]])
     around = np.zeros(count, np.intp)
     around[group] = component
 
@@ -44,15 +45,15 @@ def ignored(net: Net, wanted: Mask) -> Lists | None:
         found.append(batch[own[one_way]])
         np.add.at(listed, groups[-1], 1)
         size *= 2 if len(own) < 500_000 else 1
-    by_group = Lists.of(joined(groups), count, joined(found))
+    by_group = Ragged.of(joined(groups), count, joined(found))
     variables = (wanted & ~net.source & (listed[group] > 0)).nonzero()[0]
     if not len(variables):
         return None
     owners, found_sources = by_group.gather(group[variables], most=MOST_IGNORED + 1)
-    return Lists.of(variables[owners], count, found_sources)
+    return Ragged.of(variables[owners], count, found_sources)
 
 
-def _reach(starts: Ids, nodes: Ids, links: Lists, passable: Mask, count: int) -> tuple[Ids, ...]:
+def _reach(starts: Ids, nodes: Ids, links: Ragged, passable: Mask, count: int) -> tuple[Ids, ...]:
     """Every (start, node) such that links lead from one of the start's nodes to the node."""
     pairs = Growing([count, len(links)])
     while len(nodes):

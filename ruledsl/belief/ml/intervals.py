@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask, spread
-from ruledsl.arrays.ragged import Floats, fold
+from ruledsl.arrays.keys import expand_ranges
+from ruledsl.arrays.ragged import fold
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.wiring import NOISE, Wiring
 from ruledsl.syntax.tree import TOLERANCE
 
@@ -67,7 +68,7 @@ class Batch:
             self.cells, self.cell = wiring.first[variables], self.owners
         else:
             widths = wiring.width[variables]
-            self.holders, self.cells = spread(wiring.first[variables], widths)
+            self.holders, self.cells = expand_ranges(wiring.first[variables], widths)
             self.bases = (widths.cumsum() - widths)[self.owners]
             self.cell = self.bases + wiring.place[self.instances]
 

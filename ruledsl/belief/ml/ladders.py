@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.arrays.ragged import Floats
+from ruledsl.arrays.types import Floats, Ids
 
 _PAIRS_AT_ONCE = 1 << 18
 _ROUNDING = 1e-14

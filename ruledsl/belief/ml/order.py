@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ruledsl.arrays.digraph import strong_components
-from ruledsl.arrays.keys import Ids, Mask, run_starts
-from ruledsl.arrays.ragged import Lists, distinct, joined
+from ruledsl.arrays.keys import distinct, run_starts
+from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.types import Ids, Mask
 
 _MANY_LINKS = 300_000  # from here on, SciPy repays the time that it takes to load
 
@@ -30,7 +31,7 @@ def release(waiting: Ids, freed: Ids) -> Ids:
     return distinct(freed[waiting[freed] == 0])
 
 
-def graph(tails: Ids, heads: Ids, count: int) -> Lists:
+def graph(tails: Ids, heads: Ids, count: int) -> Ragged:
     """Each of `count` nodes' successors, once each."""
     links = tails.astype(np.int64)
     links <<= 32
@@ -40,10 +41,10 @@ def graph(tails: Ids, heads: Ids, count: int) -> Lists:
         links = links[fresh]
     successors = links.astype(np.int32)
     links >>= 32
-    return Lists.sized(np.bincount(links, minlength=count), successors)
+    return Ragged.sized(np.bincount(links, minlength=count), successors)
 
 
-def layers(successors: Lists, nodes: Mask) -> Iterator[Ids]:
+def layers(successors: Ragged, nodes: Mask) -> Iterator[Ids]:
     """The nodes, each after all that link to it. Those in or below a cycle never come."""
     waiting = np.bincount(successors.items, minlength=len(nodes))
     layer = (nodes & (waiting == 0)).nonzero()[0]
@@ -55,7 +56,7 @@ def layers(successors: Lists, nodes: Mask) -> Iterator[Ids]:
 def live_instances(head: Ids, readers: Ids, read: Ids, hopeful: Mask, count: int) -> Mask:
     """The hopeful instances that read only variables that such instances conclude."""
     waiting = np.bincount(readers, minlength=len(head)) + ~hopeful
-    reading = Lists.of(read, count, readers)
+    reading = Ragged.of(read, count, readers)
     reached = np.zeros(count, np.bool_)
     ready = (waiting == 0).nonzero()[0]
     while len(ready):
@@ -67,7 +68,7 @@ def live_instances(head: Ids, readers: Ids, read: Ids, hopeful: Mask, count: int
     return live
 
 
-def components(successors: Lists) -> Ids:
+def components(successors: Ragged) -> Ids:
     """A label for each node, shared within a strongly connected group."""
     count, items = len(successors), successors.items
     if len(items) >= _MANY_LINKS:
@@ -127,7 +128,7 @@ class Schedule:
         count = int(label.max()) + 1
         cyclic = np.zeros(count, np.bool_)
         cyclic[tails[~outer]] = True
-        members = Lists.of(label[nodes], count, nodes.nonzero()[0])
+        members = Ragged.of(label[nodes], count, nodes.nonzero()[0])
         self.levels = [
             Level(members.gather(layer[~cyclic[layer]])[1], members.gather(layer[cyclic[layer]])[1])
             for layer in layers(graph(tails[outer], heads[outer], count), members.sizes > 0)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask
-from ruledsl.arrays.ragged import Floats, Lists, distinct
+from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.intervals import Batch, Weighing, support
 from ruledsl.belief.ml.order import Schedule, release
 from ruledsl.belief.ml.wiring import Wiring
@@ -110,7 +111,7 @@ class Cycles:
         read = wiring.variable.take(wiring.factors.items >> 1)
         inner = component.take(read) == component.take(wiring.head).repeat(wiring.factors.sizes)
         readers = readers[inner]
-        self.reading = Lists.of(read[inner], len(component), readers)
+        self.reading = Ragged.of(read[inner], len(component), readers)
         self.waiting = np.bincount(readers, minlength=len(live))
         self.waiting[~live] = _NEVER_READY
         self._opening = np.zeros(len(component), np.bool_)

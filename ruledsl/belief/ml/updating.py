@@ -9,8 +9,8 @@ from typing import cast
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids, Mask
-from ruledsl.arrays.ragged import Floats, distinct
+from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.ground.rulebook import OPEN
 from ruledsl.belief.ml.contradictions import contradictions

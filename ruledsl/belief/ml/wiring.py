@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids, Mask, group
-from ruledsl.arrays.ragged import Floats, Lists, tiled
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Ragged, tiled
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground.cells import ALWAYS
 from ruledsl.belief.ground.thresholds import Thresholds
 from ruledsl.belief.ml.exceptions import Corrections, corrections
@@ -31,14 +32,14 @@ class Wiring:
     first: Ids
     width: Ids
     closed: Mask
-    concluding: Lists
+    concluding: Ragged
     head: Ids
     place: Ids
     chance: Floats
     side: Ids
     """1 if the instance is for its value, -1 if against, and 0 at the base rate."""
     unconditional: Mask
-    factors: Lists
+    factors: Ragged
     """Each instance's conditions, with those on one fact made one."""
     variable: Ids
     """By cell. The joint conditions have further cells, which belong to the dummy variable."""
@@ -113,7 +114,7 @@ def wire(net: Net, probabilities: Floats) -> Wiring:
     )
 
 
-def _factors(net: Net) -> tuple[Lists, Floats]:
+def _factors(net: Net) -> tuple[Ragged, Floats]:
     """The conditions with those on one fact made one, and the lower ends of those joint ones."""
     conditions = net.conditions
     if net.sources.group.max() < 0:
@@ -121,7 +122,7 @@ def _factors(net: Net) -> tuple[Lists, Floats]:
     facts = net.sources.group[net.read]
     places = (facts >= 0).nonzero()[0]
     labels = group([conditions.owners[places], facts[places]])[1]
-    together = Lists.of(labels, labels.max(initial=0) + 1, places)
+    together = Ragged.of(labels, labels.max(initial=0) + 1, places)
     items = conditions.items.copy()
     joints: dict[frozenset[int], int] = {}
     for label in (together.sizes > 1).nonzero()[0].tolist():
@@ -133,4 +134,4 @@ def _factors(net: Net) -> tuple[Lists, Floats]:
         net.sources.lower_of(net.cells.variable[min(joint) >> 1], list(map(net.literal, joint)))
         for joint in joints
     ]
-    return Lists(conditions.starts, items), np.array(lower, float)
+    return Ragged(conditions.starts, items), np.array(lower, float)

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask
-from ruledsl.arrays.ragged import Floats, Lists, distinct
+from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.ml.order import Schedule, live_instances
 from ruledsl.belief.ml.settling import State
@@ -39,7 +40,7 @@ class Batches:
     def _behind(self, variables: Ids) -> Mask:
         """The variables, and those whose beliefs they rest on."""
         net = self.net
-        parents = Lists.of(net.head[net.conditions.owners], len(net.atoms), net.read)
+        parents = Ragged.of(net.head[net.conditions.owners], len(net.atoms), net.read)
         found = np.zeros(len(net.atoms), np.bool_)
         while len(variables):
             found[variables] = True

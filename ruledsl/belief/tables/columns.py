@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Mask
+from ruledsl.arrays.types import Mask
 from ruledsl.belief.ground.sources import Evidence
 from ruledsl.data.cells import UNKNOWN_VALUE, recode, renumbered, truth
 from ruledsl.data.table import UNKNOWN, Column, Table

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.arrays.ragged import Floats
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.syntax.tree import TOLERANCE
 
 UNDECIDED = -1

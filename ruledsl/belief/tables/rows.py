@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from attrs import evolve
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.arrays.ragged import Floats
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.answers import check_method
 from ruledsl.belief.ml.contradictions import contradictions
 from ruledsl.belief.ml.wiring import wire

@@ -8,8 +8,9 @@ from math import prod
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import Ids, Index, group
-from ruledsl.arrays.ragged import Lists, distinct
+from ruledsl.arrays.keys import Index, distinct, group
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Ids
 from ruledsl.belief.ground.building import ground
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.tables.columns import Uses, derived
@@ -56,7 +57,7 @@ def nets(
     }
     codes = (c.codes if a.name in read else c.codes != UNKNOWN for a, c in stated.items())
     first, labels = alike(codes, count)
-    members = Lists.of(labels, len(first))
+    members = Ragged.of(labels, len(first))
     inputs = {atom: column for atom, column in cells.items() if atom.name not in read}
     bound = [c.codes.astype(np.int32) + 1 for a, c in inputs.items() if a.name in uses.bound]
     for label, row in enumerate(first.tolist()):

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids, Mask
-from ruledsl.arrays.ragged import Floats
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.listing import natural
 from ruledsl.belief.ml.settling import State
 from ruledsl.belief.tables.decision import UNDECIDED, decide

@@ -5,7 +5,7 @@ from itertools import combinations
 from ruledsl.convert.ppddl import formulas
 from ruledsl.convert.ppddl.encoding import Encoding
 from ruledsl.convert.ppddl.formulas import ALWAYS, NEVER, Formula, all_of, conjuncts, equal
-from ruledsl.program.implication import implies
+from ruledsl.program.logic import implies
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import ActionRule, Atom, Literal
 

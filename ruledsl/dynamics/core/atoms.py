@@ -7,8 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.dynamics.arrays import EMPTY
+from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.match.constants import Constants
 from ruledsl.syntax import printer
 from ruledsl.syntax.tree import Atom, Var

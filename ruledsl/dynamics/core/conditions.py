@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, group
-from ruledsl.dynamics.arrays import Grouping
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Grouping
+from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.core.logic import Logic
 from ruledsl.dynamics.core.templates import OPS, Matches, Templates
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Ids, Index, group
-from ruledsl.dynamics.arrays import EMPTY, Floats, joined, sums
+from ruledsl.arrays.keys import Index, group
+from ruledsl.arrays.ragged import joined, sums
+from ruledsl.arrays.types import EMPTY, Floats, Ids
 from ruledsl.dynamics.core.logic import Batch
 from ruledsl.dynamics.core.step import Instances
 from ruledsl.dynamics.core.vocabulary import NO_VALUE, Vocabulary

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 
 
 class History(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask
-from ruledsl.dynamics.arrays import Grouping
+from ruledsl.arrays.ragged import Grouping
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
 

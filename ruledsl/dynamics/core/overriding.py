@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Index
-from ruledsl.dynamics.arrays import EMPTY
+from ruledsl.arrays.keys import Index
+from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.dynamics.core.templates import Bound, Matches, Templates, Terms
 from ruledsl.dynamics.core.vocabulary import Vocabulary
 from ruledsl.program.specificity import Override

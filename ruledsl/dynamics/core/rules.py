@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.dynamics.arrays import Floats, Lottery
+from ruledsl.arrays.sampling import CategoricalSampler
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.dynamics.core.overriding import Overriding
 from ruledsl.dynamics.core.templates import Matches, Templates
 from ruledsl.dynamics.core.vocabulary import Vocabulary
@@ -30,7 +30,7 @@ class Rules:
         self.variables = [_variables(rule) for rule in self.all]
         self.certain = np.array([rule.certain for rule in self.all], np.bool_)
         shares = [_shares(rule) for rule in self.all]
-        self.lottery = Lottery(shares)
+        self.lottery = CategoricalSampler(shares)
         self.starts = self.lottery.starts
         self.probabilities: Floats = np.array([p for share in shares for p in share])
 

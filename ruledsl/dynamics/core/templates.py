@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids, spread
-from ruledsl.dynamics.arrays import EMPTY, joined
+from ruledsl.arrays.keys import expand_ranges
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.dynamics.core.atoms import Atoms
 from ruledsl.match.bindings import Bindings
 from ruledsl.match.constants import Constants
@@ -97,7 +98,7 @@ class Templates:
         self._terms = Terms(terms, atoms.constants)
 
     def bind(self, matches: Matches) -> Bound:
-        instance, row = spread(self.starts[matches.rule], self.counts[matches.rule])
+        instance, row = expand_ranges(self.starts[matches.rule], self.counts[matches.rule])
         if not len(row):
             return Bound(EMPTY, EMPTY, EMPTY, EMPTY)
         value, *arguments = self._terms.bind(row, matches, instance)

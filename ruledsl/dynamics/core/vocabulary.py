@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.dynamics.arrays import EMPTY, Grouping
+from ruledsl.arrays.ragged import Grouping
+from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.dynamics.core.atoms import Atoms
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
 from ruledsl.match.relation import Relation

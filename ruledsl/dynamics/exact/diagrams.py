@@ -14,8 +14,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.dynamics.arrays import Floats, components
+from ruledsl.arrays.graphs import connected_components
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.limits import Limits
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.syntax.diagnostics import LimitError, Span
@@ -224,4 +224,4 @@ class Diagrams:
         """For each choice, a label that it shares with those that the nodes link it to."""
         choices = self.choices
         links = [(choices[~n], choices[~c]) for n in nodes for c, _ in self.edges[~n] if c < 0]
-        return components(len(self.shares), *np.array(links, np.intp).reshape(-1, 2).T)
+        return connected_components(len(self.shares), *np.array(links, np.intp).reshape(-1, 2).T)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.dynamics.arrays import Floats, joined
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.dynamics.core.history import History
 from ruledsl.dynamics.core.step import Verdict
 from ruledsl.dynamics.exact.diagrams import SPACING, Diagrams, members, too_many

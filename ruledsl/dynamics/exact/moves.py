@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.dynamics.arrays import joined
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.core.conditions import States
 from ruledsl.dynamics.core.draws import Draws
 from ruledsl.dynamics.exact import races

@@ -6,8 +6,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, group
-from ruledsl.dynamics.arrays import Grouping
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Grouping
+from ruledsl.arrays.types import Ids
 
 
 def arrange(count: int, conjunction: Ids, vertex: Ids) -> list[int]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, group
-from ruledsl.dynamics.arrays import Grouping
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Grouping
+from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.core.step import Instances, Verdict
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
 from ruledsl.dynamics.exact import races

@@ -8,7 +8,8 @@ from math import prod
 
 import numpy as np
 
-from ruledsl.dynamics.arrays import Grouping, components
+from ruledsl.arrays.graphs import connected_components
+from ruledsl.arrays.ragged import Grouping
 from ruledsl.dynamics.core.draws import Draws
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
 from ruledsl.dynamics.exact.diagrams import SPACING, Diagrams
@@ -47,7 +48,7 @@ class Race:
             return self.winner(changes)
         count = len(changes)
         links = [(k, count + c) for k, own in enumerate(supports) for c in own.difference(ties)]
-        labels = components(
+        labels = connected_components(
             count + len(diagrams.shares), *np.array(links, np.intp).reshape(-1, 2).T
         )
         bundles = Grouping(labels[:count], 0, np.array(changes))

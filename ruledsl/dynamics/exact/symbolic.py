@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.dynamics.arrays import Grouping
+from ruledsl.arrays.ragged import Grouping
+from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
 from ruledsl.dynamics.exact.diagrams import Diagrams, Operation
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants

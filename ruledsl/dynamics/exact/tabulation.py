@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, spread
-from ruledsl.dynamics.arrays import Floats, Grouping, distinct_rows, joined, sums
+from ruledsl.arrays.keys import distinct_rows, expand_ranges
+from ruledsl.arrays.ragged import Grouping, joined, sums
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.dynamics.exact.diagrams import Diagrams, members
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 
@@ -85,7 +86,7 @@ class Tabulation:
         return sorted(found, key=lambda table: table.columns[0])
 
     def _batch(self, groups: Ids, widths: Ids) -> Iterator[Table]:
-        owner, place = spread(np.zeros_like(widths), widths)
+        owner, place = expand_ranges(np.zeros_like(widths), widths)
         columns = np.full((len(groups), widths.max()), -1)
         columns[owner, place] = self._groups.members[self._groups.starts[groups][owner] + place]
         rows = np.where(columns >= 0, self._roots[columns], TRUE_ID).astype(np.int32)
@@ -115,7 +116,7 @@ class Tabulation:
             sizes = np.where(unfinished, self._sizes[choice], 1)
             fitting = np.bincount(owner, sizes, count) <= most
             fitting &= np.bincount(owner, minlength=count) <= self._limit
-            parent, alternative = spread(np.zeros_like(sizes), sizes * fitting[owner])
+            parent, alternative = expand_ranges(np.zeros_like(sizes), sizes * fitting[owner])
             if not unfinished[parent].any():
                 return owner[parent], rows[parent], weights[parent]
             share = self._shares[self._starts[choice[parent]] + alternative]

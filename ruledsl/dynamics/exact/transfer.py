@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.core.history import History
 from ruledsl.dynamics.exact.diagrams import Diagrams
 from ruledsl.dynamics.exact.factored import Factored

@@ -8,8 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, group
-from ruledsl.dynamics.arrays import EMPTY, joined
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.dynamics.core.conditions import Bodies
 from ruledsl.dynamics.core.rules import ANY_ACTION
 from ruledsl.dynamics.core.step import Instances

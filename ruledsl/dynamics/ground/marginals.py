@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.dynamics.arrays import Floats, Grouping
+from ruledsl.arrays.ragged import Grouping
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.prediction import tidy
 from ruledsl.dynamics.start import ABSENT

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.core.rules import Rules
 from ruledsl.dynamics.core.vocabulary import PRIVATE, Relations, Vocabulary
 from ruledsl.dynamics.start import ABSENT, Start, is_certain, stated

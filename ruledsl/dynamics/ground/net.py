@@ -9,8 +9,9 @@ from math import floor
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids, Index
-from ruledsl.dynamics.arrays import Grouping, joined
+from ruledsl.arrays.keys import Index
+from ruledsl.arrays.ragged import Grouping, joined
+from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.core.conditions import Bodies, States, Tests
 from ruledsl.dynamics.core.logic import Logic
 from ruledsl.dynamics.core.step import Instances, Verdict

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, group
-from ruledsl.dynamics.arrays import EMPTY, Grouping, joined
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Grouping, joined
+from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.dynamics.core.conditions import Bodies
 from ruledsl.dynamics.core.templates import Matches, Templates
 from ruledsl.dynamics.core.vocabulary import Relations

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, group, run_starts, spread
+from ruledsl.arrays.keys import expand_ranges, group, run_starts
+from ruledsl.arrays.ragged import Grouping, joined
+from ruledsl.arrays.types import Ids
 from ruledsl.data.trace import NO_FRAME, Trace
-from ruledsl.dynamics.arrays import Grouping, joined
 from ruledsl.dynamics.core.vocabulary import Vocabulary
 from ruledsl.match.relation import Relation
 from ruledsl.program.model import Program
@@ -88,7 +89,7 @@ class Frames:
             listed = trace.listed[batch] + len(trace.actions)
             source = joined([literal, np.append(trace.taken[batch], listed) + len(trace.literals)])
             step, source = self._earliest(step, source)
-            owner, place = spread((sizes.cumsum() - sizes)[source], sizes[source])
+            owner, place = expand_ranges((sizes.cumsum() - sizes)[source], sizes[source])
             found.append((step[owner], members[place]))
         step, member = self._earliest(*(joined(part[k] for part in found) for k in (0, 1)))
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
-from ruledsl.dynamics.arrays import Floats, sums
+from ruledsl.arrays.ragged import sums
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.dynamics.core.rules import Rules
 from ruledsl.dynamics.logs.likelihood import Fit
 from ruledsl.dynamics.start import alternatives

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, group, run_starts
-from ruledsl.dynamics.arrays import Floats, Grouping, components, sums
+from ruledsl.arrays.graphs import connected_components
+from ruledsl.arrays.keys import group, run_starts
+from ruledsl.arrays.ragged import Grouping, sums
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.dynamics.core.draws import Draws
 from ruledsl.dynamics.core.rules import Rules
 from ruledsl.limits import Limits
@@ -42,7 +44,7 @@ class Likelihood:
 
         linking, count = changed[draws.target], len(draws.rule)
         links = draws.instance[linking], count + draws.target[linking]
-        groups = components(count + len(changed), *links)[draws.instance]
+        groups = connected_components(count + len(changed), *links)[draws.instance]
         order = np.lexsort((draws.instance, draws.rule[draws.instance], groups))
         draws, linking, opens = draws.changes(order), linking[order], run_starts(groups[order])
         starts, groups = opens.nonzero()[0], opens.cumsum() - 1

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import Ids, Index
-from ruledsl.dynamics.arrays import EMPTY, Grouping, joined
+from ruledsl.arrays.keys import Index
+from ruledsl.arrays.ragged import Grouping, joined
+from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.dynamics.core.conditions import Bodies
 from ruledsl.dynamics.core.draws import Draws
 from ruledsl.dynamics.core.logic import Batch

@@ -6,8 +6,9 @@ from math import prod
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Index, Mask
-from ruledsl.dynamics.arrays import EMPTY, Grouping, joined
+from ruledsl.arrays.keys import Index
+from ruledsl.arrays.ragged import Grouping, joined
+from ruledsl.arrays.types import EMPTY, Ids, Mask
 from ruledsl.dynamics.core.logic import Batch
 from ruledsl.dynamics.core.rules import ANY_ACTION
 from ruledsl.dynamics.ground.grounding import Grounder

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask, group, spread
-from ruledsl.dynamics.arrays import joined
+from ruledsl.arrays.keys import expand_ranges, group
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.dynamics.core.history import History
 from ruledsl.dynamics.core.logic import Batch
 from ruledsl.dynamics.ground.model import Model
@@ -72,7 +73,7 @@ class Sampler:
         verdict = net.resolve(logic, applies, before)
         instance, world = logic.where(verdict.remains)
         slot = rules.lottery.draw(instances.matches.rule[instance], self.rng)
-        drawer, effect = spread(instances.starts[instance], instances.counts[instance])
+        drawer, effect = expand_ranges(instances.starts[instance], instances.counts[instance])
         world, target = world[drawer], instances.target[effect]
         counts = (instances.slot[effect] == slot[drawer]) & logic.at(verdict.live, effect, world)
         if instances.contested:

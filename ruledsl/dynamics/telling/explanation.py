@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.display.parts import Reason, Role, number
 from ruledsl.dynamics.core.vocabulary import NO_VALUE
 from ruledsl.dynamics.exact.factored import Factored

@@ -10,7 +10,8 @@ from itertools import islice
 
 from attrs import evolve
 
-from ruledsl.arrays.keys import Ids, group
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.types import Ids
 from ruledsl.display.parts import Reason
 from ruledsl.dynamics.exact.moves import Move, ask
 from ruledsl.match.constants import FALSE_ID

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.exact.factored import Joint
 from ruledsl.dynamics.ground.model import Model
 from ruledsl.dynamics.start import ABSENT

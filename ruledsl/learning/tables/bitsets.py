@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ruledsl.arrays.kernels import kernel, sized
+from ruledsl.arrays.kernels import compiled
 
 Bits = NDArray[np.uint64]
 """Row `i` is a bit of word `i // 64` along the last axis."""
@@ -66,12 +66,12 @@ def tally(bits: Bits, question: Question) -> Ints:
     _words_counted += work
     if _words_counted < COMPILE_AFTER:
         return _tally_arrays(bits, question)
-    compiled: Any = sized(_tally_words, large=True)
+    kernel: Any = compiled(_tally_words)
     arrays = [np.ascontiguousarray(array, np.int64) for array in question]
 
     def between(first: int, last: int) -> Ints:
         counts = np.zeros((2, len(question.extras)), np.int64)
-        compiled(bits, *arrays, first, last, np.empty((2, _BLOCK), np.uint64), counts)
+        kernel(bits, *arrays, first, last, np.empty((2, _BLOCK), np.uint64), counts)
         return counts
 
     threads = min(os.cpu_count() or 1, work // _THREADS_AFTER, words // 64)
@@ -138,7 +138,6 @@ def _tally_words(
                 position += 1
 
 
-@kernel
 def _ones(word: Any) -> Any:
     """The compiler knows this idiom, and emits the processor's own instruction."""
     word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.learning.tables.bitsets import pack, unpack, words_for
 
 __all__ = ["Floats", "Words", "from_integer", "pack", "some", "to_integer", "unpack"]

@@ -17,7 +17,7 @@ from ruledsl.lint.context import LintContext, grouped
 from ruledsl.lint.findings import Finding, Fix, insertion, line_after
 from ruledsl.lint.logic import clash, follows
 from ruledsl.lint.pairs import FEW, candidates, covers, overlap, overriding
-from ruledsl.program.implication import implies
+from ruledsl.program.logic import implies
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.learning.traces.candidates.patterns import Namer
 from ruledsl.learning.traces.candidates.rows import Rows
 from ruledsl.learning.traces.candidates.scopes import Scope, features, reach

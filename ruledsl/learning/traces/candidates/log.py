@@ -10,7 +10,8 @@ from itertools import product
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids, Mask, group
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.candidates.terms import (

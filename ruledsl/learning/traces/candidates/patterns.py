@@ -7,7 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Index, Mask, group
+from ruledsl.arrays.keys import Index, group
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.learning.traces.candidates.log import Facts, Log
 from ruledsl.learning.traces.candidates.rows import Rows
 from ruledsl.learning.traces.candidates.terms import Named, Pattern, Term

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.learning.traces.bits import Floats, some
 from ruledsl.learning.traces.candidates.log import Effect, Log
 from ruledsl.learning.traces.candidates.patterns import MOST_VALUES

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ruledsl.arrays.keys import Ids, Index, Mask, spread
+from ruledsl.arrays.keys import Index, expand_ranges
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.learning.traces.bits import Words, pack, unpack
 from ruledsl.learning.traces.candidates.log import Log
 from ruledsl.learning.traces.candidates.terms import (
@@ -82,7 +83,7 @@ class Rows:
         """A row for every way of filling the blanks, and the row that each comes from."""
         if self._expanded is None or self._expanded[0] != link:
             index, starts, counts = self._matches(link)
-            parents, places = spread(starts, counts)
+            parents, places = expand_ranges(starts, counts)
             columns, found = self.log.facts[link.name].rows.columns, index.order[places]
             blanks: dict[Term, Ids] = {b: columns[b.place + 1][found] for b in link.blanks}
             self._expanded = link, parents, self.take(parents, blanks)

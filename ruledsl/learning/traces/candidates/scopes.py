@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids, Mask
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.learning.traces.bits import some
 from ruledsl.learning.traces.candidates.log import NOTHING, Log
 from ruledsl.learning.traces.candidates.patterns import MOST_VALUES, Namer, distinct_situations

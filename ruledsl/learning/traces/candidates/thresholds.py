@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ruledsl.arrays.keys import Mask
+from ruledsl.arrays.types import Mask
 from ruledsl.learning.rounding import short_number
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.candidates.rows import Rows

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Mask
+from ruledsl.arrays.types import Mask
 from ruledsl.learning.traces.bits import Floats, Words, pack, some
 from ruledsl.learning.traces.candidates.counts import Counter
 from ruledsl.learning.traces.candidates.log import Effect, Log

@@ -10,7 +10,7 @@ from operator import or_
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Mask
+from ruledsl.arrays.types import Mask
 from ruledsl.learning.traces.bits import from_integer, some
 from ruledsl.learning.traces.candidates.log import Log
 from ruledsl.learning.traces.candidates.rows import Rows

@@ -8,7 +8,8 @@ from itertools import compress
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids, Mask, group
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.learning.traces.candidates.log import Log
 from ruledsl.learning.traces.candidates.terms import Body, Each, Holds, Rule, closed
 from ruledsl.learning.traces.clauses.findings import Clause, Outcome, unspoken

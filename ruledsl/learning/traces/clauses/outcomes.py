@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Mask, group
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.types import Mask
 from ruledsl.learning.traces.bits import Floats
 
 _MOST = 100

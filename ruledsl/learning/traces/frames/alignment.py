@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.frames.matching import Cost, Fact, changes, closest, polished
 from ruledsl.learning.traces.frames.restating import restated

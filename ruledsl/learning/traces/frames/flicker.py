@@ -12,7 +12,8 @@ from itertools import pairwise
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids, Index, Mask, group
+from ruledsl.arrays.keys import Index, group
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.bits import Floats, from_integer
 from ruledsl.learning.traces.frames.restating import restated

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.learning.traces.bits import Floats
 
 Fact = tuple[int, tuple[int, ...]]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.data.trace import Trace
 from ruledsl.syntax.tree import Literal
 

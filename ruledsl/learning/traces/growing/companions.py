@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.learning.traces.candidates.terms import Reached, Rule
 from ruledsl.learning.traces.candidates.views import View
 from ruledsl.learning.traces.clauses.findings import frees_of

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.learning.traces.bits import Floats, from_integer, to_integer
 from ruledsl.learning.traces.candidates.log import Effect
 from ruledsl.learning.traces.candidates.population import Population

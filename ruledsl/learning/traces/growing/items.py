@@ -12,7 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Ids, Mask, group
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.candidates.rows import Rows

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Mask
+from ruledsl.arrays.types import Mask
 from ruledsl.learning.traces.bits import Floats, Words, pack, some, unpack
 from ruledsl.learning.traces.candidates.terms import (
     Body,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Ids
+from ruledsl.arrays.types import Ids
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.candidates.log import NOTHING, Effect
 from ruledsl.learning.traces.candidates.patterns import MOST_VALUES

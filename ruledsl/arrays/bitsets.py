@@ -1,0 +1,40 @@
+"""Bitsets: sets of rows as 64-bit words, or as Python integers for set algebra."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ruledsl.arrays.types import Mask
+
+Bits = NDArray[np.uint64]
+"""Row `i` is a bit of word `i // 64` along the last axis."""
+
+
+def words_for(rows: int) -> int:
+    return -(-rows // 64)
+
+
+def pack(rows: Mask) -> Bits:
+    size = rows.shape[-1]
+    packed = np.zeros((*rows.shape[:-1], 8 * words_for(size)), np.uint8)
+    packed[..., : -(-size // 8)] = np.packbits(rows, axis=-1, bitorder="little")
+    return packed.view(np.uint64)
+
+
+def unpack(bits: Bits, size: int) -> Mask:
+    return np.unpackbits(bits.view(np.uint8), axis=-1, count=size, bitorder="little").view(np.bool_)
+
+
+def popcount(bits: Bits) -> NDArray[np.int64]:
+    """The size of each set."""
+    sizes: NDArray[np.int64] = np.add.reduce(np.bitwise_count(bits), axis=-1, dtype=np.int64)
+    return sizes
+
+
+def to_integer(mask: Mask) -> int:
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
+def from_integer(bits: int, size: int) -> Mask:
+    return unpack(np.frombuffer(bits.to_bytes(8 * words_for(size), "little"), np.uint64), size)

@@ -1,0 +1,96 @@
+"""Graph algorithms on adjacency arrays: topological sort, reachability and components.
+
+Vertices are numbered from 0. Each step handles a whole frontier at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ruledsl.arrays.digraph import strong_components
+from ruledsl.arrays.keys import distinct, run_starts
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Ids, Mask
+
+_MANY_EDGES = 300_000  # from here on, SciPy repays the time that it takes to load
+
+
+def adjacency(tails: Ids, heads: Ids, count: int) -> Ragged:
+    """The successors of each of `count` vertices, sorted and without repeats."""
+    edges = tails.astype(np.int64)
+    edges <<= 32
+    edges |= heads
+    edges.sort()
+    if not (fresh := run_starts(edges)).all():
+        edges = edges[fresh]
+    successors = edges.astype(np.int32)
+    edges >>= 32
+    return Ragged.sized(np.bincount(edges, minlength=count), successors)
+
+
+def count_down(waiting: Ids, done: Ids) -> Ids:
+    """Takes 1 from `waiting` for each entry of `done`, and returns the indices that reach 0."""
+    if len(done) == 1:  # as at every link of a deep chain
+        waiting[done.item()] -= 1
+        return done[:0] if waiting[done.item()] else done
+    np.subtract.at(waiting, done, 1)
+    return distinct(done[waiting[done] == 0])
+
+
+def topological_layers(successors: Ragged, vertices: Mask) -> Iterator[Ids]:
+    """Kahn's algorithm, a layer at a time. Vertices in or below a cycle are never yielded."""
+    waiting = np.bincount(successors.items, minlength=len(vertices))
+    layer = (vertices & (waiting == 0)).nonzero()[0]
+    while len(layer):
+        yield layer
+        layer = count_down(waiting, successors.gather(layer)[1])
+
+
+def descendants(successors: Ragged, starts: Ids, through: Mask | None = None) -> Mask:
+    """The vertices at the end of a path of one edge or more from `starts`, breadth first.
+
+    With `through`, a path goes on only from those vertices.
+    """
+    reached = np.zeros(len(successors), np.bool_)
+    frontier = starts
+    while len(frontier):
+        frontier = distinct(successors.gather(frontier)[1])
+        frontier = frontier[~reached[frontier]]
+        reached[frontier] = True
+        if through is not None:
+            frontier = frontier[through[frontier]]
+    return reached
+
+
+def connected_components(count: int, left: Ids, right: Ids) -> Ids:
+    """For each of `count` vertices, the least one connected to it: union-find, in parallel."""
+    least = np.arange(count)
+    while len(left):
+        np.minimum.at(least, np.maximum(left, right), np.minimum(left, right))
+        while not np.array_equal(further := least[least], least):
+            least = further
+        left, right = least[left], least[right]
+        apart = left != right
+        left, right = left[apart], right[apart]
+    return least
+
+
+def strong_component_labels(successors: Ragged) -> Ids:
+    """A label for each vertex, shared within a strongly connected component."""
+    count, items = len(successors), successors.items
+    if len(items) >= _MANY_EDGES:
+        from scipy.sparse import csgraph, csr_array
+
+        weights = np.broadcast_to(1.0, len(items))
+        edges = csr_array((weights, items, successors.starts), (count, count))
+        labels: Ids = csgraph.connected_components(edges, connection="strong")[1]
+        return labels
+    heads, starts = items.tolist(), successors.starts.tolist()
+    inner = (successors.sizes * np.bincount(items, minlength=count)).nonzero()[0].tolist()
+    labels = np.arange(count)
+    for members in strong_components({v: heads[starts[v] : starts[v + 1]] for v in inner}):
+        if len(members) > 1:
+            labels[members] = members[0]
+    return labels

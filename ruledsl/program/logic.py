@@ -1,0 +1,225 @@
+"""The logic of conditions: matching, unification, negation, entailment and satisfiability.
+
+Entailment is between single conditions, as rule specificity needs it.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar, cast
+
+from attrs import evolve
+
+from ruledsl.program.model import Program
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.diagnostics import NOWHERE
+from ruledsl.syntax.tree import (
+    ORDERINGS,
+    Atom,
+    Comparison,
+    Condition,
+    Literal,
+    Substitution,
+    Term,
+    Var,
+    passes,
+    substitute,
+)
+
+_MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_WEAKER = {"<": ("<=", "!="), ">": (">=", "!=")}
+
+C = TypeVar("C", bound=Condition)
+
+
+def logical_variables(terms: Iterable[Term]) -> tuple[Var, ...]:
+    """The logical variables among the terms, once each and in order."""
+    return tuple(dict.fromkeys(term for term in terms if isinstance(term, Var)))
+
+
+def is_ground(atom: Atom) -> bool:
+    return not any(isinstance(term, Var) for term in atom.args)
+
+
+def match_terms(
+    pattern: Sequence[Term], terms: Sequence[Term], start: Substitution | None = None
+) -> Substitution | None:
+    """One-way matching: the extension of `start` that turns the pattern into the terms, if any."""
+    bound = dict(start or {})
+    for wanted, term in zip(pattern, terms, strict=True):
+        if (bound.setdefault(wanted, term) if isinstance(wanted, Var) else wanted) != term:
+            return None
+    return bound
+
+
+def match_atom(pattern: Atom, atom: Atom, start: Substitution | None = None) -> Substitution | None:
+    return match_terms(pattern.args, atom.args, start) if pattern.name == atom.name else None
+
+
+def unify(pairs: Iterable[tuple[Term, Term]]) -> Substitution | None:
+    """The most general unifier of the pairs, if any. Of two variables, it replaces the right."""
+    unifier: dict[Var, Term] = {}
+    for pair in pairs:
+        left, right = (substitute(term, unifier) for term in pair)
+        if left == right:
+            continue
+        old, new = (right, left) if isinstance(right, Var) else (left, right)
+        if not isinstance(old, Var):
+            return None
+        unifier = {v: new if term == old else term for v, term in unifier.items()} | {old: new}
+    return unifier
+
+
+def mirrored(comparison: Comparison) -> Comparison:
+    """The same comparison with its sides swapped."""
+    return Comparison(comparison.right, _MIRRORED[comparison.op], comparison.left)
+
+
+def opposite(condition: C) -> C:
+    """The condition with the opposite operator: `A` gives `A != true`."""
+    flipped: Any = condition
+    return cast(C, evolve(flipped, op=_OPPOSITE[condition.op], span=NOWHERE))
+
+
+def negation(literal: Literal) -> Literal:
+    """The opposite of a literal as a person would write it: `A` gives `~A`."""
+    return opposite(literal) if literal.op in ORDERINGS else literal.negated()
+
+
+def narrows(op: str, value: Term, other_op: str, other: Term) -> bool:
+    """Whether everything that passes `op value` passes `other_op other`."""
+    if value == other:
+        if op == "=" and isinstance(value, int | float):
+            return other_op in ("=", "<=", ">=")
+        return other_op == op or other_op in _WEAKER.get(op, ())
+    if isinstance(value, Var) or isinstance(other, Var):
+        return False
+    if op == "=":
+        return passes(value, other_op, other)
+    if op not in ORDERINGS:
+        return False
+    if other_op == "!=":
+        return not passes(other, op, value)
+    return other_op[0] == op[0] and passes(value, op[0], other)
+
+
+def implies(given: Condition, wanted: Condition, values: Sequence[Constant] = ()) -> bool:
+    """Whether `wanted` follows from `given`. `values` are all of the variable's, if known."""
+    if isinstance(given, Literal) and isinstance(wanted, Literal):
+        if given.atom != wanted.atom or given.lag != wanted.lag:
+            return False
+        first, second = given.value, wanted.value
+        if narrows(given.op, first, wanted.op, second):
+            return True
+        if given.op == "=" or not values or isinstance(first, Var) or isinstance(second, Var):
+            return False
+        return all(passes(v, wanted.op, second) for v in values if passes(v, given.op, first))
+    if isinstance(given, Comparison) and isinstance(wanted, Comparison):
+        return any(
+            one.left == other.left and narrows(one.op, one.right, other.op, other.right)
+            for one in (given, mirrored(given))
+            for other in (wanted, mirrored(wanted))
+        )
+    return False
+
+
+def plainly_true(condition: Condition) -> bool:
+    """`x = x`, or a comparison of constants that holds."""
+    if not isinstance(condition, Comparison):
+        return False
+    left, right = condition.terms
+    if isinstance(left, Var) or isinstance(right, Var):
+        return left == right and condition.op == "="
+    return passes(left, condition.op, right)
+
+
+def follows(wanted: Condition, conditions: Iterable[Condition]) -> bool:
+    """Whether one of the conditions implies `wanted`."""
+    return any(implies(given, wanted) for given in conditions)
+
+
+def tightest(conditions: Iterable[C]) -> tuple[C, ...]:
+    """The conditions without those that another implies. Of equivalent ones, the first is kept."""
+    kept: list[C] = []
+    for condition in conditions:
+        if not follows(condition, kept):
+            kept = [*(other for other in kept if not implies(condition, other)), condition]
+    return tuple(kept)
+
+
+def redundant(conditions: Sequence[Condition]) -> Iterator[tuple[int, Condition]]:
+    """The position of each condition that adds nothing, with a needed one that implies it."""
+    for places in _by_subject(conditions):
+        if len(places) == 1:
+            continue
+        first: dict[Condition, int] = {}
+        for place in places:
+            first.setdefault(conditions[place], place)
+        # `X != v` implies only itself, so a long run of these need not be compared in pairs.
+        kept = tightest(one for one in first if one.op != "!=" or isinstance(one, Comparison))
+        for place in places:
+            condition = conditions[place]
+            reason = first[next((one for one in kept if implies(one, condition)), condition)]
+            if reason != place:
+                yield place, conditions[reason]
+
+
+def simplified(conditions: Sequence[Condition]) -> tuple[Condition, ...]:
+    """The conditions without the redundant and the plainly true ones."""
+    needless = {place for place, _ in redundant(conditions)}
+    return tuple(c for i, c in enumerate(conditions) if i not in needless and not plainly_true(c))
+
+
+def unsatisfiable(
+    conditions: Sequence[Condition], program: Program, state: bool
+) -> Sequence[Condition]:
+    """Some of the conditions that cannot hold together, or none.
+
+    In a `state` a variable may have no value, and then it passes every `!=`.
+    """
+    for places in _by_subject(conditions):
+        group = [conditions[place] for place in places]
+        first = group[0]
+        if isinstance(first, Comparison):
+            for one in group:
+                if _never_true(one):
+                    return (one,)
+        elif not _value_left(first, group, program, state):
+            return group
+        for given in group if len(group) > 1 else ():
+            for other in group if given.op != "!=" else ():
+                if other is not given and implies(given, opposite(other)):
+                    return given, other
+    return ()
+
+
+def _by_subject(conditions: Sequence[Condition]) -> Iterable[list[int]]:
+    """The conditions' positions, grouped by the variable or the terms that they test."""
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for place, one in enumerate(conditions):
+        if isinstance(one, Comparison):
+            groups[frozenset(logical_variables(one.terms))].append(place)
+        else:
+            groups[one.atom.name, one.atom.args, one.lag].append(place)
+    return groups.values()
+
+
+def _never_true(comparison: Condition) -> bool:
+    left, right = comparison.terms
+    if comparison.op in ORDERINGS and str in (type(left), type(right)):
+        return True
+    return plainly_true(opposite(comparison)) or (left == right and comparison.op in ("<", ">"))
+
+
+def _value_left(first: Literal, group: list[Condition], program: Program, state: bool) -> bool:
+    """Whether some value of the variable passes all of these tests on it."""
+    tests = [(one.op, bound) for one in group if not isinstance(bound := one.terms[-1], Var)]
+    signature = program.signatures[first.atom.name]
+    if program.defined.get(signature.name) == "count":
+        return all(passes(0, op, bound) for op, bound in tests if op in ("<", "<="))
+    excluded = {bound for op, bound in tests if op == "!="}
+    tests = [test for test in tests if test[0] != "!="]
+    if not signature.closed or (state and not tests):
+        return True
+    candidates = [bound for op, bound in tests if op == "="][:1] or signature.values
+    return any(v not in excluded and all(passes(v, *test) for test in tests) for v in candidates)
