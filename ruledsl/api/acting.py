@@ -11,8 +11,7 @@ from ruledsl.api.usage import at_least
 from ruledsl.program.model import Program
 
 if TYPE_CHECKING:
-    from ruledsl.dynamics.distribution import Event
-    from ruledsl.dynamics.prediction import Prediction
+    from ruledsl.dynamics.prediction import Event, Prediction
 
 
 class See(str):
@@ -35,7 +34,7 @@ def predict(
 ) -> Prediction:
     """Exact filtering or, with `samples`, a Monte Carlo estimate."""
     if samples is not None:
-        from ruledsl.dynamics.estimation import estimate
+        from ruledsl.dynamics.sample.rejection import estimate
 
         at_least(1, samples=samples)
         at_least(0, seed=seed)

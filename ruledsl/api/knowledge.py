@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from ruledsl.data.partitions import Workers
     from ruledsl.dynamics.distribution import Distribution
     from ruledsl.dynamics.prediction import Prediction
-    from ruledsl.dynamics.simulation import Simulation
+    from ruledsl.dynamics.sample.simulation import Simulation
     from ruledsl.files.tables import Source
     from ruledsl.learning.progress import Progress
     from ruledsl.learning.tables.scores import TableScore
@@ -218,7 +218,7 @@ class KnowledgeBase(Result):
         self, data: Any, *, action: str | None = None, episode: str | None = None
     ) -> Iterator[Prediction]:
         """A prediction for each step of a trace. `action` and `episode` name a table's columns."""
-        from ruledsl.dynamics.forecasts import predictions
+        from ruledsl.dynamics.likelihood.replay import predictions
         from ruledsl.files.traces import read_trace
 
         yes_no = {name: known.yes_no for name, known in self.program.signatures.items()}
@@ -229,7 +229,7 @@ class KnowledgeBase(Result):
         self, steps: int, episodes: int = 1, *, do: Texts = (), given: Texts = (), seed: int = 0
     ) -> Simulation:
         """A sampled trace. The actions `do` are taken in turn; with none, they are random."""
-        from ruledsl.dynamics.simulation import Simulation
+        from ruledsl.dynamics.sample.simulation import Simulation
 
         at_least(0, steps=steps, episodes=episodes, seed=seed)
         program = self._assuming(given).program

@@ -4,39 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.display.parts import Explanation, Reason
-from ruledsl.dynamics.exact.factored import Factored
-from ruledsl.dynamics.exact.moves import Move, ask, chance, marginals, observed
-from ruledsl.dynamics.exact.transfer import carried_names, transfer
-from ruledsl.dynamics.ground.grounding import Grounder
-from ruledsl.dynamics.ground.marginals import Marginals
-from ruledsl.dynamics.ground.model import Model
-from ruledsl.dynamics.prediction import Prediction, tidy
-from ruledsl.dynamics.sampled.sampling import Sampler
-from ruledsl.dynamics.telling import explanation
-from ruledsl.dynamics.telling.obstacles import remarks, unconcluded
-from ruledsl.dynamics.telling.states import StateLister
+from ruledsl.dynamics.exact.factored import FactoredDistribution, carried_names, transfer
+from ruledsl.dynamics.exact.filtering import ExactStep, ask, chance, marginals, observed
+from ruledsl.dynamics.exact.listing import StateLister
+from ruledsl.dynamics.explain.timeline import Timeline
+from ruledsl.dynamics.explain.why_not import belief_notes, step_notes
+from ruledsl.dynamics.grounding import ActionGrounder
+from ruledsl.dynamics.model import ActionModel
+from ruledsl.dynamics.prediction import Event, Marginals, Prediction, tidy
+from ruledsl.dynamics.sample.sampler import ForwardSampler
 from ruledsl.program import asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import Fact, Query, Var
 
-Event = tuple[Literal["do", "see"], str]
-
 
 @frozen(eq=False, repr=False, slots=False)
 class Distribution:
-    _grounder: Grounder
-    _origin: Factored
+    _grounder: ActionGrounder
+    _origin: FactoredDistribution
     """The first state, or the last one sampled."""
-    _latest: Factored | Move
+    _latest: FactoredDistribution | ExactStep
     history: tuple[Event, ...] = ()
     _since: int = 0
     """How much of the history lies before the origin."""
@@ -46,8 +42,8 @@ class Distribution:
 
     @staticmethod
     def first(program: Program) -> Distribution:
-        grounder = Grounder(Model(program))
-        factored = Factored.first(grounder.model)
+        grounder = ActionGrounder(ActionModel(program))
+        factored = FactoredDistribution.first(grounder.model)
         return Distribution(grounder, factored, factored)
 
     @property
@@ -55,18 +51,18 @@ class Distribution:
         return self._grounder.model.original
 
     @property
-    def _factored(self) -> Factored:
-        return self._latest.after if isinstance(self._latest, Move) else self._latest
+    def _factored(self) -> FactoredDistribution:
+        return self._latest.after if isinstance(self._latest, ExactStep) else self._latest
 
     @collector_paused()  # diagrams are many small tuples, and have no cycles
     def do(self, action: str) -> Distribution:
-        move = Move(self._grounder, self._factored, asking.action(self._program, action))
+        move = ExactStep(self._grounder, self._factored, asking.action(self._program, action))
         return evolve(
             self,
             latest=move,
             history=(*self.history, ("do", action)),
             touched=np.union1d(self._touched, move.touched),
-            notes=remarks(move),
+            notes=step_notes(move),
         )
 
     @collector_paused()
@@ -82,29 +78,31 @@ class Distribution:
     def sample(self, action: str, rng: np.random.Generator) -> tuple[Distribution, dict[str, Any]]:
         """Draws a state, and an outcome of the action in it; also as a line of a trace."""
         grounder, model = self._grounder, self._grounder.model
-        sampler = Sampler(model, self._factored.sample(rng), rng)
+        sampler = ForwardSampler(model, self._factored.sample(rng), rng)
         atom = asking.action(self._program, action)
-        before = Factored.known(model, sampler.history)
+        before = FactoredDistribution.known(model, sampler.history)
         (taken,) = sampler.act(grounder.net(atom, sampler.possible), atom).tolist()
-        after = Factored.known(model, sampler.history)
-        text = model.vocabulary.actions.text(taken)
+        after = FactoredDistribution.known(model, sampler.history)
+        text = model.symbols.actions.text(taken)
         state, following = (list(marginals(one).propositions(model)) for one in (before, after))
-        move, history = Move(grounder, before, atom), (*self.history, ("do", action))
+        move, history = ExactStep(grounder, before, atom), (*self.history, ("do", action))
         touched = np.union1d(self._touched, move.touched)
         sampled = Distribution(
-            grounder, after, after, history, len(history), touched, remarks(move)
+            grounder, after, after, history, len(history), touched, step_notes(move)
         )
         return sampled, {"state": state, "action": text, "next": following}
 
     def under(self, program: Program, facts: Iterable[Fact] = ()) -> Distribution:
         """The same states under a changed program. Of its facts, these replace the states' own."""
         old = self._grounder.model
-        model = Model(program, carried_names(old, program) & program.signatures.keys())
+        model = ActionModel(program, carried_names(old, program) & program.signatures.keys())
         atoms = (literal.atom for fact in facts for literal in fact.literals)
         ground = [atom for atom in atoms if not any(isinstance(t, Var) for t in atom.args)]
         touched = model.atoms.of([old.atoms.atom(atom) for atom in self._touched.tolist()])
         moved = transfer(self._factored, model, ground)
-        return Distribution(Grounder(model), moved, moved, self.history, len(self.history), touched)
+        return Distribution(
+            ActionGrounder(model), moved, moved, self.history, len(self.history), touched
+        )
 
     def bindings(self, query: Query) -> list[tuple[dict[Var, Constant], float]]:
         """Each binding under which the conditions of a rule or query may hold, with its chance."""
@@ -127,7 +125,7 @@ class Distribution:
     @cached_property
     def _marginals(self) -> Marginals:
         latest = self._latest
-        return latest.marginals() if isinstance(latest, Move) else marginals(latest)
+        return latest.marginals() if isinstance(latest, ExactStep) else marginals(latest)
 
     def marginals(self) -> dict[str, float]:
         """Each proposition with a probability above 0, defined atoms aside."""
@@ -139,7 +137,7 @@ class Distribution:
 
     def states(self) -> list[tuple[float, str]]:
         factored, model = self._factored, self._grounder.model
-        state = model.vocabulary.padded(factored.history.now)
+        state = model.symbols.padded(factored.history.now)
         listed = StateLister(model, self._touched).states(state, factored.tables(state))
         return [(tidy(probability), text) for probability, text in listed]
 
@@ -149,18 +147,18 @@ class Distribution:
         before = marginals(self._origin).propositions(self._grounder.model)
         listed = self.states() if states else None
         asked = (c for text in queries for c in asking.query(self._program, text).conditions)
-        notes = (*self.notes, *unconcluded(self._program, asked))
+        notes = (*self.notes, *belief_notes(self._program, asked))
         return Prediction(self._program, self.marginals(), listed, queries, before, notes)
 
     def explain(self, proposition: str, further: Iterable[Event] = ()) -> Explanation:
         """What each step so far, and then each further one, did to the proposition's variable."""
         literal = asking.proposition(self._program, proposition)
-        story = explanation.Story(self._grounder, literal, self._origin)
+        story = Timeline(self._grounder, literal, self._origin)
         current = evolve(self, latest=self._origin, history=())
         for event in (*self.history[self._since :], *further):
             current = current.then(event)
             story.add(event[1], current._latest)
-        return Explanation((*unconcluded(self._program, [literal]), story.told()))
+        return Explanation((*belief_notes(self._program, [literal]), story.told()))
 
     def __repr__(self) -> str:
         return f"<Distribution after {sum(kind == 'do' for kind, _ in self.history)} steps>"

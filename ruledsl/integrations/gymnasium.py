@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ruledsl.api.knowledge import KnowledgeBase, load
 from ruledsl.api.usage import Texts, each
-from ruledsl.dynamics.episode import Episode
+from ruledsl.dynamics.sample.episode import Episode
 from ruledsl.program import asking
 from ruledsl.syntax.tree import Atom, Literal
 

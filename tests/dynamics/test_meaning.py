@@ -10,9 +10,9 @@ import pytest
 
 import ruledsl
 from ruledsl.api.acting import See
-from ruledsl.dynamics import simulation
-from ruledsl.dynamics.exact import races, tabulation
-from ruledsl.dynamics.replay import Replay
+from ruledsl.dynamics.exact import outcomes, tabulation
+from ruledsl.dynamics.likelihood.replay import Replay
+from ruledsl.dynamics.sample import simulation
 from ruledsl.files.traces import read_trace
 from ruledsl.program import asking
 from tests.dynamics.generate import case
@@ -61,7 +61,7 @@ def test_groups_that_are_never_tabulated_give_the_same(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(300, 340))
 def test_summarised_races_give_the_same(seed, monkeypatch):
-    monkeypatch.setattr(races, "CROWD", 1 + seed % 2)
+    monkeypatch.setattr(outcomes, "MAX_EXPANDED", 1 + seed % 2)
     check_prediction(seed, ["K({}) = {value}", "Pos = {}", "P({})"])
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import ruledsl
-from ruledsl.dynamics.replay import Replay
-from ruledsl.dynamics.transitions import Transitions
+from ruledsl.dynamics.exact.transitions import Transitions
+from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.files.traces import read_trace
 from ruledsl.program import asking
 from ruledsl.syntax.parser import parse_fact

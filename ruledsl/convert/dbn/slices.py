@@ -14,7 +14,7 @@ from attrs import frozen
 
 from ruledsl.arrays.digraph import strong_components
 from ruledsl.belief.bayes.network import Floats
-from ruledsl.dynamics.transitions import Instance, Joint, Transitions
+from ruledsl.dynamics.exact.transitions import Instance, Joint, Transitions
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Span

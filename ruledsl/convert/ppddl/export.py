@@ -112,7 +112,7 @@ class Export:
         return wanted
 
     def _facts(self) -> Iterator[Effect]:
-        from ruledsl.dynamics.start import alternatives
+        from ruledsl.dynamics.model import alternatives
 
         for fact in self.program.facts:
             options = alternatives(fact, self.program)

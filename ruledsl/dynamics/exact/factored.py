@@ -1,4 +1,7 @@
-"""An exact distribution over states: each variable's value is a diagram over random choices."""
+"""An exact distribution over states: each variable's value is a diagram over random choices.
+
+Carrying a distribution over to a changed program.
+"""
 
 from __future__ import annotations
 
@@ -11,25 +14,25 @@ import numpy as np
 
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.dynamics.core.history import History
-from ruledsl.dynamics.core.step import Verdict
-from ruledsl.dynamics.exact.diagrams import SPACING, Diagrams, members, too_many
-from ruledsl.dynamics.exact.ordering import arrange
+from ruledsl.dynamics.circuit import StepCircuit
+from ruledsl.dynamics.exact.logic import DiagramLogic, conjunction
+from ruledsl.dynamics.exact.mdd import SPACING, Diagrams, members, too_many, variable_order
 from ruledsl.dynamics.exact.outcomes import next_state
-from ruledsl.dynamics.exact.symbolic import Symbolic, conjunction
 from ruledsl.dynamics.exact.tabulation import Tabulation
-from ruledsl.dynamics.ground.model import Model
-from ruledsl.dynamics.ground.net import Net
-from ruledsl.dynamics.ground.survey import Possible
+from ruledsl.dynamics.grounding import PossibleValues
+from ruledsl.dynamics.model import ActionModel
+from ruledsl.dynamics.step import History, Resolution
 from ruledsl.match.constants import TRUE_ID
+from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Span
+from ruledsl.syntax.tree import Atom
 
 Links = Iterable[tuple[Ids, Ids, Ids]]
 
 _NODES_A_LINK = 6  # what is allowed besides the limit, so that size alone is never refused
 
 
-class Joint(NamedTuple):
+class JointTable(NamedTuple):
     """Dependent variables: a row of values for each of their joint states."""
 
     atoms: Ids
@@ -38,7 +41,7 @@ class Joint(NamedTuple):
     origin: Span
 
 
-class Factored:
+class FactoredDistribution:
     """`evidence` holds truths that were observed.
 
     Only a compact one has `pinned`: that many choices keep their order, and the rest are tables.
@@ -46,7 +49,7 @@ class Factored:
 
     def __init__(
         self,
-        model: Model,
+        model: ActionModel,
         diagrams: Diagrams,
         history: History,
         evidence: Sequence[int] = (),
@@ -58,7 +61,7 @@ class Factored:
         """The number of steps since every group was a table."""
 
     @staticmethod
-    def first(model: Model) -> Factored:
+    def first(model: ActionModel) -> FactoredDistribution:
         start, diagrams = model.start, Diagrams(model.program.limits)
         values = start.certain()
         (rows,) = (start.choice >= 0).nonzero()
@@ -77,24 +80,26 @@ class Factored:
             if rest := (1 << len(shares)) - 1 - sum(own.values()):
                 own[int(values[atom])] |= rest
             values[atom] = diagrams.node(numbers[choice], own)
-        return Factored(model, diagrams, History(values), pinned=0)
+        return FactoredDistribution(model, diagrams, History(values), pinned=0)
 
     @staticmethod
-    def known(model: Model, columns: History) -> Factored:
+    def known(model: ActionModel, columns: History) -> FactoredDistribution:
         """The one state of a sampler with one world."""
-        return Factored(model, Diagrams(model.program.limits), columns.map(lambda s: s[:, 0]))
+        return FactoredDistribution(
+            model, Diagrams(model.program.limits), columns.map(lambda s: s[:, 0])
+        )
 
     @property
     def certain(self) -> bool:
         return all(state.min(initial=0) >= 0 for state in self.history.all)
 
     @property
-    def compact(self) -> Factored:
+    def compact(self) -> FactoredDistribution:
         """The same, with each group of dependent variables as one choice, where that is cheap."""
         return self._compacted if self._pinned is None else self
 
     @cached_property
-    def _compacted(self) -> Factored:
+    def _compacted(self) -> FactoredDistribution:
         places = joined(
             state[np.argsort(self._keys(state), kind="stable")] for state in self.history.all
         )
@@ -104,7 +109,7 @@ class Factored:
         fresh, renewed = Diagrams(self.diagrams.limits), np.full(len(every), TRUE_ID, np.int32)
         left = joined(table.columns for table in tables if table.values is None)
         renewed[left] = fresh.adopt(self.diagrams, every[left].tolist())
-        pinned, known = len(fresh.shares), Columns()
+        pinned, known = len(fresh.shares), ColumnMasks()
         for columns, values, shares, newest in tables:
             if values is not None:
                 choice = fresh.choice(shares, self.diagrams.origins[newest])
@@ -113,12 +118,14 @@ class Factored:
         replacement[every] = renewed
         history = self.history.map(lambda s: np.where(s < 0, replacement[np.minimum(s, 0)], s))
         evidence = [truth for truth in renewed[len(roots) :].tolist() if truth < 0]
-        return Factored(self.model, fresh, history, evidence, self.age * bool(pinned), pinned)
+        return FactoredDistribution(
+            self.model, fresh, history, evidence, self.age * bool(pinned), pinned
+        )
 
     def _keys(self, state: Ids) -> Ids:
         return self.model.atoms.firsts[: len(state)]
 
-    def tables(self, state: Ids) -> list[Joint]:
+    def tables(self, state: Ids) -> list[JointTable]:
         """The independent groups of the uncertain ones among these values."""
         (atoms,) = (state < 0).nonzero()
         roots = joined([state[atoms], np.array(self.evidence, np.int32)])
@@ -129,22 +136,26 @@ class Factored:
                 raise too_many(self.diagrams.limits, origin)
             own = table.columns < len(atoms)
             groups.append(
-                Joint(atoms[table.columns[own]], table.values[:, own], table.shares, origin)
+                JointTable(atoms[table.columns[own]], table.values[:, own], table.shares, origin)
             )
         return groups
 
-    def after(self, logic: Symbolic, net: Net, verdict: Verdict, joint: bool) -> Factored:
+    def after(
+        self, logic: DiagramLogic, net: StepCircuit, verdict: Resolution, joint: bool
+    ) -> FactoredDistribution:
         """The distribution after a step that `logic`, opened on this one, has resolved."""
-        model, history = self.model, self.history.map(self.model.vocabulary.padded)
+        model, history = self.model, self.history.map(self.model.symbols.padded)
         after = next_state(logic, model, net, verdict, history.now, joint)
         # What no rule will read again is forgotten, so that it ties nothing together.
         past = tuple(
-            np.where(model.remembered(age), state, model.vocabulary.blanks)
+            np.where(model.remembered(age), state, model.symbols.blanks)
             for age, state in enumerate(history.all[: model.rules.lags[-1]], 1)
         )
-        return Factored(model, logic.diagrams, History(after, past), self.evidence, self.age + 1)
+        return FactoredDistribution(
+            model, logic.diagrams, History(after, past), self.evidence, self.age + 1
+        )
 
-    def possible(self, lag: int) -> Possible:
+    def possible(self, lag: int) -> PossibleValues:
         state = self.history.ago(self.model.rules.lags[lag])
         (sure,), (unsure,) = (state >= 0).nonzero(), (state < 0).nonzero()
         leaves: dict[int, set[int]] = {}
@@ -154,13 +165,13 @@ class Factored:
                 own.update(leaves[child] if child < 0 else (child,))
         atoms = unsure.repeat([len(leaves[root]) for root in roots]) if roots else unsure
         values = np.array([leaf for root in roots for leaf in leaves[root]], np.int32)
-        return Possible(joined([sure, atoms]), joined([state[sure], values]), unsure)
+        return PossibleValues(joined([sure, atoms]), joined([state[sure], values]), unsure)
 
-    def open(self, links: Links) -> tuple[Symbolic, list[Ids]]:
+    def open(self, links: Links) -> tuple[DiagramLogic, list[Ids]]:
         """Room to work on some conjunctions, in an order that suits them; and each lag's state."""
         model, diagrams, pinned = self.model, self.diagrams, self._pinned
         assert pinned is not None
-        states = [model.vocabulary.padded(self.history.ago(lag)) for lag in model.rules.lags]
+        states = [model.symbols.padded(self.history.ago(lag)) for lag in model.rules.lags]
         count, tops = len(diagrams.shares), np.array([-1, *diagrams.choices[::-1]])
         vertices = tops[np.minimum(np.stack(states), 0)]
         defined = model.atoms.named(model.program.defined).nonzero()[0]
@@ -171,11 +182,11 @@ class Factored:
             owners.append(owner[free] + size)
             found.append(vertices[lag, atom][free])
             size += len(owner) + owner.max(initial=0) + 1
-        order = np.array(arrange(count, joined(owners), joined(found)), np.intp)
+        order = np.array(variable_order(count, joined(owners), joined(found)), np.intp)
         order = np.append(np.arange(pinned), order[order >= pinned])
         levels = (np.argsort(order) << SPACING).tolist()
         work = diagrams.limits.states + _NODES_A_LINK * int(size) * (self.age + 1)
-        return Symbolic(diagrams.fork(levels, work), model.constants), states
+        return DiagramLogic(diagrams.fork(levels, work), model.constants), states
 
     def chances(self, diagrams: Diagrams, roots: Sequence[int]) -> Iterator[dict[int, float]]:
         """The probability of each value of each root, given the evidence."""
@@ -244,7 +255,7 @@ def _distinct(numbers: Ids) -> Ids:
     return numbers[np.sort(np.unique(numbers, return_index=True)[1])]
 
 
-class Columns(dict[bytes, dict[int, int]]):
+class ColumnMasks(dict[bytes, dict[int, int]]):
     """For a table's column, the mask of the rows with each value."""
 
     def __missing__(self, cells: bytes) -> dict[int, int]:
@@ -254,3 +265,48 @@ class Columns(dict[bytes, dict[int, int]]):
         )
         self[cells] = {value: int.from_bytes(bits.tobytes(), "little") for value, bits in packed}
         return self[cells]
+
+
+def carried_names(old: ActionModel, program: Program) -> set[str]:
+    """The fluent names that are the same kind of variable in the new program, or unknown to it."""
+
+    def kind(known: Program, name: str) -> object:
+        signature = known.signatures.get(name) or old.program.signatures[name]
+        return signature.arity, signature.yes_no, name in known.defined
+
+    names = old.fluent.difference(old.program.defined)
+    return {name for name in names if kind(program, name) == kind(old.program, name)}
+
+
+def transfer(
+    factored: FactoredDistribution, model: ActionModel, replaced: Iterable[Atom]
+) -> FactoredDistribution:
+    """The `replaced` variables, and those that are new, start as the new model's facts say.
+
+    Where the old rules kept no past of a variable, it equals the present.
+    """
+    old, source = factored.model, factored.compact
+    names = sorted(carried_names(old, model.original) & model.program.signatures.keys())
+    (known,) = old.atoms.named(names).nonzero()
+    atoms = {number: old.atoms.atom(number) for number in known.tolist()}
+    atoms = {k: a for k, a in atoms.items() if len(a.args) == old.program.signatures[a.name].arity}
+    known, places = np.array(list(atoms), np.intp), model.atoms.of(list(atoms.values()))
+    kept = ~np.isin(places, model.atoms.of(list(replaced)))
+    known, places = known[kept], places[kept]
+
+    history = source.history.map(old.symbols.padded)
+    past = (np.where(old.remembered(k), s, history.now) for k, s in enumerate(history.past, 1))
+    rows = np.stack([history.now, *past])[:, known]
+    diagrams, number = Diagrams(model.program.limits), model.constants.ids(old.constants.values)
+    copies = diagrams.adopt(source.diagrams, [*rows.ravel().tolist(), *source.evidence], number)
+    pinned, first = len(diagrams.shares), FactoredDistribution.first(model)
+    start = np.array(diagrams.adopt(first.diagrams, first.history.now.tolist()), np.int32)
+
+    def state(row: Ids) -> Ids:
+        values = start.copy()
+        values[places] = row
+        return values
+
+    now, *earlier = map(state, np.array(copies[: rows.size], np.int32).reshape(rows.shape))
+    history = History(now, tuple(earlier))
+    return FactoredDistribution(model, diagrams, history, copies[rows.size :], source.age, pinned)

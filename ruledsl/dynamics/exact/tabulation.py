@@ -10,7 +10,7 @@ import numpy as np
 from ruledsl.arrays.keys import distinct_rows, expand_ranges
 from ruledsl.arrays.ragged import Grouping, joined, sums
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.dynamics.exact.diagrams import Diagrams, members
+from ruledsl.dynamics.exact.mdd import Diagrams, members
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 
 _SPARE_CELLS = 4_000_000  # these take no time to speak of, shared among the groups
@@ -19,7 +19,7 @@ _GROWTH = 64  # of a group that is a table already, in one step
 _FLOOR = 1e-300  # keeps a state that is possible from rounding to 0
 
 
-class Table(NamedTuple):
+class GroupTable(NamedTuple):
     """A group's joint states, with a column for each of its diagrams."""
 
     columns: Ids
@@ -78,14 +78,14 @@ class Tabulation:
         self._route[numbers] = (lengths.cumsum() - lengths)[route]
         self._edge[numbers] = counts.cumsum() - counts
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[GroupTable]:
         """In the order of their first roots."""
         widths = self._groups.sizes
         batches = Grouping(np.frexp(widths - 1)[1], 0)  # like widths share one padded matrix
         found = [table for _, own in batches for table in self._batch(own, widths[own])]
         return sorted(found, key=lambda table: table.columns[0])
 
-    def _batch(self, groups: Ids, widths: Ids) -> Iterator[Table]:
+    def _batch(self, groups: Ids, widths: Ids) -> Iterator[GroupTable]:
         owner, place = expand_ranges(np.zeros_like(widths), widths)
         columns = np.full((len(groups), widths.max()), -1)
         columns[owner, place] = self._groups.members[self._groups.starts[groups][owner] + place]
@@ -101,7 +101,7 @@ class Tabulation:
             zip([0, *ends], ends, widths.tolist(), strict=False)
         ):
             values = rows[start:end, :width] if end > start else None
-            yield Table(columns[k, :width], values, weights[start:end], newest[k])
+            yield GroupTable(columns[k, :width], values, weights[start:end], newest[k])
 
     def _enumerate(self, rows: Ids, observed: Ids, most: Ids) -> tuple[Ids, Ids, Floats]:
         """Each row branches on its first choice, and equal rows merge, until all are leaves."""

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.data.trace import Trace
-from ruledsl.dynamics.replay import Replay
+from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.frames.alignment import identified
 from ruledsl.program.model import Program

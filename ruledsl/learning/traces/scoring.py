@@ -11,7 +11,7 @@ from attrs import asdict, frozen
 
 from ruledsl.data.trace import Trace
 from ruledsl.display.parts import Chance, Grid, Part, Result, Styled, number
-from ruledsl.dynamics.replay import Forecast, Replay
+from ruledsl.dynamics.likelihood.replay import Forecast, Replay
 from ruledsl.learning.traces.frames.alignment import identified
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span

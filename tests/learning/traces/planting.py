@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import ruledsl
-from ruledsl.dynamics.replay import Replay
+from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.files.traces import read_trace
 from ruledsl.syntax.tree import ActionRule
 

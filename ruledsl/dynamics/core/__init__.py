@@ -1,1 +1,0 @@
-"""One step, written once over arrays: which instances remain, and what they may draw."""

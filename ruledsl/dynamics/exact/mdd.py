@@ -1,0 +1,262 @@
+"""Decision diagrams: a value as a function of independent random choices.
+
+A diagram is a number. From 0 up it is a leaf, which is a value; `~k` is node `k`. A node looks at
+one choice, and each edge has a mask with a bit for each alternative that takes it. Equal functions
+are equal numbers.
+
+An order of choices in which the diagrams of some conjunctions stay small.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from copy import copy
+from functools import lru_cache
+
+import numpy as np
+
+from ruledsl.arrays.graphs import connected_components
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Grouping
+from ruledsl.arrays.types import Floats, Ids
+from ruledsl.limits import Limits
+from ruledsl.match.constants import FALSE_ID, TRUE_ID
+from ruledsl.syntax.diagnostics import LimitError, Span
+
+Shares = Sequence[float] | Floats
+Edges = tuple[tuple[int, int], ...]
+Operation = Callable[[int, int], int | None]
+"""Gives the result for two leaves, and for any other two diagrams where it is plain."""
+
+SPACING = 32  # a level's high bits rank the first choices; later ones go in between
+_BOTTOM = 1 << 62
+_RUN = 32
+_FEW = 16  # alternatives, whose shares Python sums faster than NumPy
+
+
+def too_many(limits: Limits, origin: Span) -> LimitError:
+    what = "this makes too many variables depend on each other to hold their joint states exactly"
+    return limits.refusal("states", what, origin, "estimate with --samples 10000")
+
+
+def members(mask: int, size: int) -> Ids:
+    packed = np.frombuffer(mask.to_bytes(-(-size // 8), "little"), np.uint8)
+    return np.unpackbits(packed, bitorder="little").nonzero()[0]
+
+
+@lru_cache(maxsize=4096)
+def _few_members(mask: int) -> tuple[int, ...]:
+    return tuple(place for place in range(mask.bit_length()) if mask >> place & 1)
+
+
+class Diagrams:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.room = _BOTTOM
+        """How many nodes there may be."""
+        # By choice:
+        self.shares: list[Shares] = []
+        self.origins: list[Span] = []
+        self.levels: list[int] = []
+        # By node, each after its children:
+        self.choices: list[int] = []
+        self.edges: list[Edges] = []
+        self._deepest: list[int] = []
+        self._numbers: dict[tuple[int, Edges], int] = {}
+        self._results: dict[Operation, dict[tuple[int, int], int]] = defaultdict(dict)
+        self._indicators: dict[int, dict[int, int]] = {}
+
+    def fork(self, levels: list[int], work: int) -> Diagrams:
+        """A copy with room for `work` more nodes. The levels keep each diagram's own order."""
+        fork = copy(self)
+        for name in ("shares", "origins", "choices", "edges", "_deepest", "_numbers"):
+            setattr(fork, name, getattr(self, name).copy())
+        fork.levels, fork.room = levels, len(self.edges) + work
+        fork._results, fork._indicators = defaultdict(dict), {}
+        return fork
+
+    def choice(self, shares: Shares, origin: Span, below: int = _BOTTOM) -> int:
+        """A new choice, placed just under those at the level `below`, or else last."""
+        number = len(self.shares)
+        rank = number if below == _BOTTOM else below >> SPACING
+        self.shares.append(np.asarray(shares) if len(shares) > _FEW else list(map(float, shares)))
+        self.origins.append(origin)
+        self.levels.append(rank << SPACING | number)
+        return number
+
+    def depth(self, diagram: int) -> int:
+        """The level of the last choice that the diagram looks at."""
+        return self.levels[self._deepest[~diagram]] if diagram < 0 else -1
+
+    def node(self, choice: int, masks: dict[int, int]) -> int:
+        """`masks` has each child's alternatives."""
+        if len(masks) == 1:
+            return next(iter(masks))
+        edges = tuple(sorted(masks.items()))
+        number = self._numbers.setdefault((choice, edges), fresh := ~len(self.edges))
+        if number == fresh:
+            if len(self.edges) > self.room:
+                raise too_many(self.limits, self.origins[-1])
+            deepest, levels = choice, self.levels
+            for child in masks:
+                if child < 0 and levels[self._deepest[~child]] > levels[deepest]:
+                    deepest = self._deepest[~child]
+            self.choices.append(choice)
+            self.edges.append(edges)
+            self._deepest.append(deepest)
+        return number
+
+    def combine(self, operation: Operation, left: int, right: int) -> int:
+        """The operation, leaf by leaf. Diagrams may be too deep for Python's own stack."""
+        if (result := operation(left, right)) is not None:
+            return result
+        known, levels, choices, edges = (
+            self._results[operation],
+            self.levels,
+            self.choices,
+            self.edges,
+        )
+        pending = [(left, right)]
+        while pending:
+            a, b = pair = pending[-1]
+            if pair in known:
+                pending.pop()
+                continue
+            upper = levels[choices[~a]] if a < 0 else _BOTTOM
+            lower = levels[choices[~b]] if b < 0 else _BOTTOM
+            masks: dict[int, int] = {}
+            others = edges[~b] if lower <= upper else ((b, -1),)
+            for x, own in edges[~a] if upper <= lower else ((a, -1),):
+                for y, other in others:
+                    if mask := own & other:
+                        child = operation(x, y)
+                        if child is None and (child := known.get((x, y))) is None:
+                            pending.append((x, y))
+                        else:
+                            masks[child] = masks.get(child, 0) | mask
+            if pending[-1] is pair:
+                known[pending.pop()] = self.node(choices[~a if upper <= lower else ~b], masks)
+        return known[left, right]
+
+    def fold(self, operation: Operation, diagrams: Iterable[int]) -> int:
+        """Combines from the bottom up, where each diagram costs only its own size."""
+        parts = sorted(diagrams, key=self.depth, reverse=True)
+        while len(parts) > 1:
+            runs, parts = [parts[k : k + _RUN] for k in range(0, len(parts), _RUN)], []
+            for result, *others in runs:
+                for other in others:
+                    result = self.combine(operation, other, result)
+                parts.append(result)
+        return parts[0]
+
+    def reachable(self, roots: Iterable[int], known: Container[int] = ()) -> list[int]:
+        """The nodes under the roots, each after its children, less those under `known` ones."""
+        seen = {root for root in roots if root < 0 and root not in known}
+        pending, edges = list(seen), self.edges
+        while pending:
+            for child, _ in edges[~pending.pop()]:
+                if child < 0 and child not in seen and child not in known:
+                    seen.add(child)
+                    pending.append(child)
+        return sorted(seen, reverse=True)
+
+    def adopt(self, other: Diagrams, roots: Sequence[int], leaves: Ids | None = None) -> list[int]:
+        """Copies of another's diagrams, on new choices; `leaves` may renumber their values."""
+        nodes = other.reachable(roots)
+        used = sorted({other.choices[~node] for node in nodes}, key=other.levels.__getitem__)
+        choices = {old: self.choice(other.shares[old], other.origins[old]) for old in used}
+        copies = {} if leaves is None else dict(enumerate(leaves.tolist()))
+        for node in nodes:
+            masks = {copies.get(child, child): mask for child, mask in other.edges[~node]}
+            copies[node] = self.node(choices[other.choices[~node]], masks)
+        return [copies.get(root, root) for root in roots]
+
+    def relabel(self, root: int, replace: Callable[[int], int]) -> int:
+        """With each leaf replaced by a leaf, or by a diagram on lower choices."""
+        done: dict[int, int] = {}
+        for node in self.reachable([root]):
+            masks: dict[int, int] = defaultdict(int)
+            for child, mask in self.edges[~node]:
+                if child not in done:
+                    done[child] = replace(child)
+                masks[done[child]] |= mask
+            done[node] = self.node(self.choices[~node], masks)
+        return done[root] if root < 0 else replace(root)
+
+    def indicators(self, roots: Iterable[int]) -> dict[int, dict[int, int]]:
+        """For each node and each of its leaves, the truth of "it comes to that leaf"."""
+        known = self._indicators
+        for node in self.reachable(roots, known):
+            found: dict[int, dict[int, int]] = {}
+            full = 0
+            for child, mask in self.edges[~node]:
+                full |= mask
+                for leaf, truth in known[child].items() if child < 0 else ((child, TRUE_ID),):
+                    masks = found.setdefault(leaf, {})
+                    masks[truth] = masks.get(truth, 0) | mask
+            known[node] = truths = {}
+            for leaf, masks in found.items():
+                if rest := full - sum(masks.values()):
+                    masks[FALSE_ID] = rest
+                truths[leaf] = self.node(self.choices[~node], masks)
+        return known
+
+    def share(self, choice: int, mask: int) -> float:
+        shares = self.shares[choice]
+        if isinstance(shares, np.ndarray):
+            return float(shares[members(mask, len(shares))].sum())
+        return sum([shares[place] for place in _few_members(mask)])
+
+    def support(self, roots: Iterable[int]) -> set[int]:
+        return {self.choices[~node] for node in self.reachable(roots)}
+
+    def chances(
+        self, roots: Iterable[int], fixed: Mapping[int, int] = {}
+    ) -> dict[int, dict[int, float]]:
+        """For each node under the roots, each leaf's probability, given the `fixed` choices."""
+        known: dict[int, dict[int, float]] = {}
+        for node in self.reachable(roots):
+            known[node], choice = (totals := dict[int, float]()), self.choices[~node]
+            for child, mask in self.edges[~node]:
+                share = mask >> fixed[choice] & 1 if choice in fixed else self.share(choice, mask)
+                for leaf, chance in known[child].items() if child < 0 else ((child, 1.0),):
+                    totals[leaf] = totals.get(leaf, 0.0) + share * chance
+        return known
+
+    def groups(self, nodes: Sequence[int]) -> Ids:
+        """For each choice, a label that it shares with those that the nodes link it to."""
+        choices = self.choices
+        links = [(choices[~n], choices[~c]) for n in nodes for c, _ in self.edges[~n] if c < 0]
+        return connected_components(len(self.shares), *np.array(links, np.intp).reshape(-1, 2).T)
+
+
+def variable_order(count: int, conjunction: Ids, vertex: Ids) -> list[int]:
+    """The vertices under `count`: each shared one first, then the parts that it joins, one by one.
+
+    Each conjunction has the vertices beside it. Those from `count` up only link the others.
+    """
+    first, _ = group([conjunction, vertex])
+    conjunction, vertex = conjunction[first], vertex[first]
+    linking = np.bincount(conjunction)[conjunction] > 1
+    memberships = sorted(
+        Grouping(vertex[linking], 0, conjunction[linking]), key=lambda own: (len(own[1]), -own[0])
+    )
+    # An elimination tree: the least shared vertices go first, and so end up as its leaves.
+    above: dict[int, int] = {}
+    children: dict[int, list[int]] = defaultdict(list)
+    latest: dict[int, int] = {}
+    for own, conjunctions in memberships:
+        for number in conjunctions.tolist():
+            top, latest[number] = latest.get(number, own), own
+            while top != own and top in above:
+                above[top], top = own, above[top]
+            if top != own:
+                above[top] = own
+                children[own].append(top)
+    pending = sorted({*range(count), *children}.difference(above), reverse=True)
+    order = []
+    while pending:
+        order.append(own := pending.pop())
+        pending += sorted(children.get(own, ()), reverse=True)
+    return [own for own in order if own < count]

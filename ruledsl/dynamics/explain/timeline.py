@@ -1,0 +1,194 @@
+"""What each step did to one variable: the instances that applied, were set aside, or failed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from attrs import evolve
+
+from ruledsl.arrays.types import Ids
+from ruledsl.display.parts import Reason, Role, number
+from ruledsl.dynamics.exact.factored import FactoredDistribution
+from ruledsl.dynamics.exact.filtering import ExactStep, ask, marginals
+from ruledsl.dynamics.explain.why_not import unify, why_not, written
+from ruledsl.dynamics.grounding import ActionGrounder
+from ruledsl.dynamics.symbols import NO_VALUE
+from ruledsl.match.constants import FALSE_ID
+from ruledsl.syntax import printer
+from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
+from ruledsl.syntax.tree import BLANK, TOLERANCE, Literal, Query, Substitution, Term, Var, passes
+
+_SHOWN = 20  # instances of one step
+
+
+class Timeline:
+    def __init__(
+        self, grounder: ActionGrounder, literal: Literal, first: FactoredDistribution
+    ) -> None:
+        self._grounder, self._model, self._literal = grounder, grounder.model, literal
+        self._program = program = grounder.model.original
+        if any(program.defined.get(str(term)) == "the" for term in literal.atom.args):
+            message = "a deictic name may mean another object after each step"
+            raise RuleError(Diagnostic("deictic", message, literal.span, "name the object itself"))
+        (self._atom,) = self._model.atoms.of([literal.atom]).tolist()
+        self._name = program.show(literal.atom if literal.value == BLANK else literal)
+        self._now = self._standing(first)
+        facts = (f for f in program.facts if any(o.atom == literal.atom for o in f.literals))
+        span = next((fact.span for fact in facts), NOWHERE)
+        self._reasons = [Reason(f"at first: {self._now}", span=span)]
+
+    def add(self, text: str, latest: ExactStep | FactoredDistribution) -> None:
+        """One more action or observation, and where it led."""
+        self._now = self._standing(latest)
+        if isinstance(latest, ExactStep):
+            children = tuple(_StepReport(latest, self._literal, self._atom).reasons())
+            self._reasons.append(Reason(f"after {text}: {self._now}", children=children))
+        else:
+            self._reasons.append(Reason(f"seeing {text}: {self._now}"))
+
+    def told(self) -> Reason:
+        title = f"{self._name}: {self._now}"
+        return Reason(title, children=tuple(self._reasons), role="title")
+
+    def _standing(self, latest: ExactStep | FactoredDistribution) -> str:
+        """The proposition's probability, or that of each value of a bare variable."""
+        literal, model = self._literal, self._model
+        values = model.constants.values
+        if literal.atom.name in model.fluent and literal.atom.name not in self._program.defined:
+            atom, value, probability = (
+                latest.marginals() if isinstance(latest, ExactStep) else marginals(latest)
+            )
+            own = atom == self._atom
+            found = dict(zip(value[own].tolist(), probability[own].tolist(), strict=True))
+            found = found or {int(model.symbols.blanks[self._atom]): 1.0}
+        else:
+            factored = latest.after if isinstance(latest, ExactStep) else latest
+            found = self._asked(factored)
+        if literal.value == BLANK:
+            named = ((v, p) for v, p in found.items() if v != NO_VALUE and p > 0)
+            texts = (f"{printer.term(values[v])} {number(p)}" for v, p in named)
+            return ", ".join(sorted(texts)) or "no value"
+        assert not isinstance(literal.value, Var)
+        bound = literal.value
+        return number(sum(p for v, p in found.items() if passes(values[v], literal.op, bound)))
+
+    def _asked(self, factored: FactoredDistribution) -> dict[int, float]:
+        """The values of a variable that states do not hold themselves."""
+        query = Query((Literal(self._literal.atom, "=", BLANK),), (BLANK,))
+        ground, logic, states = ask(self._grounder, factored, query)
+        shares = factored.compact.truths(logic.diagrams, ground.bodies.hold(logic, states).tolist())
+        found = dict(zip(ground.matches.bindings[:, 0].tolist(), shares, strict=True))
+        return found | {NO_VALUE: max(1 - sum(shares), 0)}
+
+
+class _StepReport:
+    """One step's dealings with the variable, or with those that its definition reads."""
+
+    def __init__(self, move: ExactStep, literal: Literal, atom: int) -> None:
+        self._move, self._literal, self._model = move, literal, move.grounder.model
+        self._instances = instances = move.net.instances
+        self._about = instances.atom == atom
+        if literal.atom.name in self._model.program.defined:
+            read = self._model.matcher.reads([literal.atom.name])
+            self._about = self._model.atoms.named(read)[instances.atom]
+
+    def reasons(self) -> Iterator[Reason]:
+        instances, verdict, program = self._instances, self._move.verdict, self._model.original
+        speaking = self._about[instances.target] & (verdict.applies[instances.instance] != FALSE_ID)
+        applied = np.unique(instances.instance[speaking])
+        applied = applied[np.argsort(instances.matches.rule[applied], kind="stable")]
+        for instance in applied[:_SHOWN].tolist():
+            yield self._instance(
+                instance, (speaking & (instances.instance == instance)).nonzero()[0]
+            )
+        if len(applied) > _SHOWN:
+            yield Reason(f"and {len(applied) - _SHOWN:,} more instances", role="quiet")
+        trials = list(self._trials())
+        yield from trials
+        obstacles = why_not(self._move, self._others(set(instances.matches.rule[applied].tolist())))
+        for obstacle in obstacles:
+            yield evolve(obstacle, text=f"does not apply: {obstacle.text}", role="quiet")
+        if not (len(applied) or trials or obstacles):
+            variable = program.show(self._literal.atom)
+            yield Reason(f"no rule for this action changes {variable}", role="quiet")
+
+    def _others(self, applied: set[int]) -> Iterator[tuple[int, Substitution]]:
+        for place, rule in enumerate(self._model.original.action_rules):
+            for atom in () if place in applied else dict.fromkeys(e.atom for e in rule.effects):
+                bound: dict[Var, Term] = {}
+                if unify(atom, self._literal.atom, bound):
+                    yield place, bound
+
+    def _shares(self, *truths: int) -> list[float]:
+        return self._move.before.truths(self._move.logic.diagrams, [int(t) for t in truths])
+
+    def _instance(self, instance: int, effects: Ids) -> Reason:
+        instances, verdict, logic = self._instances, self._move.verdict, self._move.logic
+        live = verdict.live[effects]
+        held = logic.both(live, verdict.held[instances.target[effects]])
+        applies, remains, changes, beaten = self._shares(
+            verdict.applies[instance], verdict.remains[instance], logic.any(live), logic.any(held)
+        )
+        beaten *= not instances.certain[effects[0]]
+        rules, symbols = self._model.rules, self._model.symbols
+        offers = ", ".join(
+            f"{self._model.original.show(symbols.literal(atom, value))} with {number(share)}"
+            for atom, value, share in zip(
+                instances.atom[instances.target[effects]].tolist(),
+                instances.value[effects].tolist(),
+                rules.probabilities[instances.slot[effects]].tolist(),
+                strict=True,
+            )
+        )
+        fates: list[tuple[float, str, Role]] = [
+            (changes - beaten, f"applies: {offers}", "good"),
+            (applies - remains, "set aside by a more specific rule", "warning"),
+            (beaten, "gives way to a certain rule", "warning"),
+            (remains - changes, "applies, but its effect already holds", "plain"),
+        ]
+        fates = [fate for fate in fates if fate[0] > TOLERANCE] or [(0, "applies", "quiet")]
+        texts = (
+            text if share > 1 - TOLERANCE else f"{text} (in {number(100 * share)}% of states)"
+            for share, text, _ in fates
+        )
+        overriders = self._overriders(instance) if applies - remains > TOLERANCE else ()
+        return self._cited(instance, "; ".join(texts), fates[0][2], overriders)
+
+    def _overriders(self, instance: int) -> tuple[Reason, ...]:
+        instances, applies = self._instances, self._move.verdict.applies
+        specific = instances.specific[instances.instance[instances.general] == instance]
+        specific = specific[applies[instances.instance[specific]] != FALSE_ID]
+        atoms = instances.atom[instances.target[specific]].tolist()
+        disputed = dict(zip(instances.instance[specific].tolist(), atoms, strict=True))
+        return tuple(
+            self._cited(other, f"overrides it on {self._model.atoms.text(atom)}", "plain")
+            for other, atom in islice(disputed.items(), _SHOWN)
+        )
+
+    def _trials(self) -> Iterator[Reason]:
+        instances, move = self._instances, self._move
+        for row in self._about[instances.item].nonzero()[0].tolist():
+            own = slice(row, row + 1)
+            watched, wanted = instances.atom[instances.watched[own]], instances.wanted[own]
+            due = move.logic.test(move.states[0][watched], "!=", wanted)
+            (tried,) = self._shares(
+                *move.logic.both(move.verdict.applies[instances.trial[own]], due)
+            )
+            effect = self._model.original.show(self._model.symbols.literal(watched[0], wanted[0]))
+            if tried > TOLERANCE:
+                share = "" if tried > 1 - TOLERANCE else f" (in {number(100 * tried)}% of states)"
+                text = f"tried{share}: the item is true if {effect} now holds"
+                yield self._cited(int(instances.trial[row]), text, "good")
+
+    def _cited(
+        self, instance: int, text: str, role: Role, children: tuple[Reason, ...] = ()
+    ) -> Reason:
+        matches, rules = self._instances.matches, self._model.rules
+        rule, variables = rules.all[matches.rule[instance]], rules.variables[matches.rule[instance]]
+        values = (self._model.constants.values[value] for value in matches.bindings[instance])
+        pairs = zip(variables, values, strict=False)
+        bindings = ", ".join(f"{v.name} = {printer.term(value)}" for v, value in pairs)
+        detail = written(rule) + (f"\nwith {bindings}" if bindings else "")
+        return Reason(text, detail, rule.span, children, role)

@@ -1,0 +1,405 @@
+"""Conjunctions, loosened so that the matcher finds every instance that may hold.
+
+What may hold in some states, as the matcher's relations, with the definitions grounded.
+
+The arguments that each action may be given when none is named.
+
+Finding the instances that may apply in any of some states, in one pass of the matcher.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from attrs import evolve
+
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Grouping, joined
+from ruledsl.arrays.types import EMPTY, Ids
+from ruledsl.dynamics.circuit import ConditionCircuit, DeicticAction, Derivation, Gates, StepCircuit
+from ruledsl.dynamics.model import ActionModel, values_of
+from ruledsl.dynamics.rules import ANY_ACTION, Matches, Templates
+from ruledsl.dynamics.step import Bodies, GroundEffects
+from ruledsl.dynamics.symbols import PRIVATE, Relations
+from ruledsl.match.bindings import Bindings
+from ruledsl.match.constants import FALSE_ID, TRUE_ID
+from ruledsl.match.definitions import Stratum
+from ruledsl.match.fixpoint import saturate
+from ruledsl.match.growing import Growing
+from ruledsl.match.patterns import read
+from ruledsl.match.query import guard
+from ruledsl.match.relation import Relation
+from ruledsl.match.worlds import Worlds
+from ruledsl.program.model import Signature
+from ruledsl.program.normalise import Normaliser
+from ruledsl.syntax.constants import FALSE, TRUE
+from ruledsl.syntax.diagnostics import Span
+from ruledsl.syntax.tree import ActionRule, Atom, Condition, Definition, Literal, Query, Term, Var
+
+INSTANCE_COST = 10
+"""A ground instance takes as much memory as this many of the matcher's bindings."""
+
+Head = tuple[str, Sequence[Term]]
+"""A relation, and the row that each instance adds to it."""
+
+
+class RelaxedClause:
+    """The matcher reads fluent relations as what may hold, so it keeps their `=` conditions only.
+
+    All the conditions on fluent names are `residual`: they are tested later, state by state.
+    """
+
+    def __init__(
+        self,
+        model: ActionModel,
+        conditions: Iterable[Condition],
+        variables: Sequence[Var],
+        span: Span,
+        action: Atom | None = None,
+    ) -> None:
+        self.variables, self.span = variables, span
+        self.residual: list[Literal] = []
+        self.reads: set[tuple[str, int]] = set()
+        kept: list[Condition] = []
+        for condition in conditions:
+            if not isinstance(condition, Literal):
+                kept.append(condition)
+            elif condition.atom.name in model.fluent:
+                self.residual.append(condition)
+                self.reads.add((condition.atom.name, condition.lag))
+                kept += _generator(model, condition)
+            else:
+                kept.append(evolve(condition, lag=0))
+                self.reads.add((condition.atom.name, 0))
+        self.pattern = model.matcher.pattern(kept, variables, action, span)
+        self._limits = model.program.limits
+
+    def match(self, worlds: Worlds, actions: Relations | None = None) -> Bindings:
+        """The instances, unless they are too many to hold with all their literals."""
+        found = self.pattern.match(worlds, actions)
+        if found.size * INSTANCE_COST > self._limits.instances:
+            what = f"this has {found.size:,} instances in one step"
+            what += f", where each counts as {INSTANCE_COST}"
+            advice = "add a condition that links its logical variables"
+            raise self._limits.refusal("instances", what, self.span, advice)
+        return found
+
+
+def _generator(model: ActionModel, literal: Literal) -> list[Literal]:
+    """A condition that finds the values that the literal's logical variables may take."""
+    name = literal.atom.name
+    counted = model.program.defined.get(name) == "count"
+    if literal.op != "=":
+        return []
+    if not counted and (literal.value == TRUE or not model.program.signatures[name].yes_no):
+        return [literal]
+    if not isinstance(literal.value, Var):
+        return []
+    return [Literal(Atom(values_of(name if counted else TRUE), (literal.value,)), lag=literal.lag)]
+
+
+def closure(
+    model: ActionModel,
+    clauses: Sequence[tuple[RelaxedClause, Sequence[Head]]],
+    relations: Mapping[str, Relation],
+) -> Relations:
+    """The heads' relations, grown until no clause adds a row. Lags read the same relations."""
+    widths = {name: len(terms) for _, heads in clauses for name, terms in heads}
+    model.constants.ids(
+        t for _, heads in clauses for _, terms in heads for t in terms if not isinstance(t, Var)
+    )
+    grown = {name: Growing([len(model.constants)] * width) for name, width in widths.items()}
+    for name, rows in grown.items():
+        if name in relations and relations[name].size:
+            rows.add(relations[name].columns, relations[name].size)
+    lags = range(len(model.rules.lags))
+    worlds = Worlds(1, relations, model.objects)
+    for number, bindings in saturate(
+        [clause.pattern.query for clause, _ in clauses],
+        {(name, lag): rows for name, rows in grown.items() for lag in lags},
+        lambda key: read(worlds, key),
+        [[(name, lag) for name, _ in heads for lag in lags] for _, heads in clauses],
+    ):
+        clause, heads = clauses[number]
+        for name, terms in heads:
+            grown[name].add(bindings.of(terms), bindings.size)
+            guard(grown[name].size, model.program.limits, clause.span)
+    return {name: Relation(rows.rows().columns, rows.size) for name, rows in grown.items()}
+
+
+class PossibleValues(NamedTuple):
+    """Each value that an atom has in some state, and the atoms on which the states differ."""
+
+    atom: Ids
+    value: Ids
+    unsure: Ids
+
+
+class RelaxedStratum:
+    """A stratum of definitions, to derive outright or to ground."""
+
+    def __init__(self, model: ActionModel, lines: Sequence[Definition]) -> None:
+        self._model, self.kind = model, lines[0].kind
+        self.exact = Stratum(lines, model.program, model.constants)
+        self.names = list(self.exact.arities)
+        self.clauses: list[tuple[RelaxedClause, Sequence[Head]]] = []
+        heads = []
+        for line in lines:
+            own = (term for term in line.head.args if isinstance(term, Var))
+            variables = tuple(dict.fromkeys([*own, *line.variables]))
+            value = line.variables[:1] if line.kind == "the" else ()
+            clause = RelaxedClause(model, line.conditions, variables, line.span)
+            self.clauses.append((clause, [(line.head.name, (*line.head.args, *value))]))
+            heads.append(([Literal(line.head, "=", value[0] if value else TRUE)], variables))
+        self._heads = Templates(heads, model.atoms)
+        self._bodies = Templates(((c.residual, c.variables) for c, _ in self.clauses), model.atoms)
+
+    def ground(self, relations: Relations) -> Gates:
+        """Adds what may hold of the defined names to `relations`."""
+        model = self._model
+        recursive = not self.exact.reads.isdisjoint(self.names)
+        if recursive:
+            relations.update(closure(model, self.clauses, relations))
+        worlds = Worlds(1, relations, model.objects)
+        clauses = enumerate(clause for clause, _ in self.clauses)
+        matches = Matches.of([(k, c.variables, c.match(worlds)) for k, c in clauses])
+        _, _, atoms, values = self._heads.bind(matches)
+        first, labels = group([atoms])
+        if self.kind == "count":
+            numbers = model.constants.ids(range(np.bincount(labels).max(initial=0) + 1))
+            relations[values_of(self.names[0])] = Relation((numbers,))
+        elif not recursive:
+            rows, _ = group([atoms, values])
+            relations.update(model.symbols.relations(atoms[rows], values[rows], self.names))
+        bodies = Bodies(self._bodies, matches)
+        groups = Grouping(labels, len(first))
+        return Gates(self.kind, recursive, bodies, atoms[first], labels, groups, values)
+
+
+class RelaxedDefinitions:
+    def __init__(self, model: ActionModel) -> None:
+        self._model = model
+        self.layers = [RelaxedStratum(model, lines) for lines in model.program.strata]
+        truths = Relation((np.array([TRUE_ID, FALSE_ID], np.int32),))
+        self._static = {**model.static, values_of(TRUE): truths}
+
+    def survey(self, possible: PossibleValues, names: set[str]) -> tuple[Relations, Derivation]:
+        """The relations that reading these names needs, and how to derive them in each state."""
+        model, symbols = self._model, self._model.symbols
+        names = names | model.matcher.reads(names)
+        rows = (possible.value != symbols.blanks[possible.atom]).nonzero()[0]
+        fluent = symbols.relations(possible.atom[rows], possible.value[rows], names)
+        relations = self._static | fluent
+        worlds = Worlds(1, relations, model.objects)
+        layers = [layer for layer in self.layers if not names.isdisjoint(layer.names)]
+        kinds = np.unique(model.atoms.kinds[possible.unsure]) if layers else EMPTY
+        unsure = {model.atoms.names[kind] for kind in kinds.tolist()}
+        settled, gates = [], []
+        for layer in layers:
+            if not unsure.isdisjoint(layer.exact.reads):
+                gates.append(layer.ground(relations))
+                unsure.update(layer.names)
+                continue
+            relations.update(layer.exact.derive(worlds))
+            for name in filter(model.fluent.__contains__, layer.names):
+                settled.append(symbols.rows(name, relations[name]))
+                if layer.kind == "count":
+                    numbers = np.union1d(settled[-1][1], model.constants.ids([0]))
+                    relations[values_of(name)] = Relation((numbers,))
+        atoms, values = (joined(part[column] for part in settled) for column in (0, 1))
+        return relations, Derivation(atoms, values, gates)
+
+
+def domain_name(action: str, place: int) -> str:
+    return f"{PRIVATE}argument {place} of {action}"
+
+
+def argument_domains(model: ActionModel, expected: Sequence[Atom]) -> Relations:
+    """The objects; but an argument that rules use as a variable's value takes its values."""
+    named: dict[str, dict[int, None]] = defaultdict(dict)
+    valued: dict[str, bool] = {}
+    for rule in (*model.rules.all, *(ActionRule((), action, ()) for action in expected)):
+        action = rule.action
+        for place, term in enumerate(action.args if action else ()):
+            assert action is not None
+            name = domain_name(action.name, place)
+            if not isinstance(term, Var):
+                named[name][model.constants.id(term)] = None
+                if term in model.program.defined:
+                    valued[name] = False
+                continue
+            uses = list(_valued_by(term, rule, model))
+            values = (model.constants.id(value) for use in uses for value in use.values)
+            named[name].update(dict.fromkeys(values))
+            valued[name] = valued.get(name, True) and any(use.closed for use in uses)
+    found = {}
+    for action_name, arity in model.program.actions.items():
+        for name in (domain_name(action_name, place) for place in range(arity)):
+            members = np.fromiter(named[name], np.int32)
+            objects = members if valued.get(name) else model.objects.columns[0]
+            found[name] = Relation((np.union1d(members, objects),))
+    return found
+
+
+def _valued_by(variable: Var, rule: ActionRule, model: ActionModel) -> Iterator[Signature]:
+    for literal in (*rule.conditions, *rule.effects):
+        if isinstance(literal, Literal) and literal.value == variable:
+            yield model.program.signatures[literal.atom.name]
+
+
+Possibilities = Callable[[int], PossibleValues]
+"""What may hold at each lag."""
+
+NOTHING = PossibleValues(EMPTY, EMPTY, EMPTY)
+
+
+class ActionGrounder:
+    def __init__(self, model: ActionModel, expected: Sequence[Atom] = ()) -> None:
+        """`expected` are actions to allow for, besides those that might be drawn at random."""
+        self.model = model
+        self._expected = expected
+        self._surveyor = RelaxedDefinitions(model)
+        rules = model.rules
+        self._by_action: dict[str | None, dict[int, RelaxedClause]] = defaultdict(dict)
+        residuals = [[c for c in body if isinstance(c, Literal)] for body in rules.conditions]
+        for number in rules.lifted:
+            action = rules.all[number].action
+            clause = self._clause(number, action)
+            self._by_action[action.name if action else None][number] = clause
+            residuals[number] = clause.residual
+        self._numbers: dict[str | None, list[int]] = defaultdict(list)
+        for number, rule in enumerate(model.program.action_rules):
+            self._numbers[rule.action.name if rule.action else None].append(number)
+        self._residuals = Templates(zip(residuals, rules.variables, strict=True), model.atoms)
+        self._plain_actions = rules.actions(Matches.of([], rules.plain, np.zeros_like(rules.plain)))
+
+    def _clause(self, number: int, action: Atom | None, *extra: Literal) -> RelaxedClause:
+        rules = self.model.rules
+        variables = rules.variables[number]
+        conditions = (*rules.conditions[number], *self.model.present(variables), *extra)
+        return RelaxedClause(self.model, conditions, variables, rules.all[number].span, action)
+
+    def rules_of(self, action: str) -> list[int]:
+        """The action rules that name the action; or if none does, those for any action."""
+        return self._numbers.get(action) or self._numbers[None]
+
+    def question(self, query: Query, possible: Possibilities) -> ConditionCircuit:
+        """The bindings under which a conjunction may hold."""
+        model = self.model
+        conditions = (*query.conditions, *model.present(query.variables))
+        clause = RelaxedClause(model, conditions, query.variables, query.span)
+        worlds, derivations = self._worlds([clause], possible, {})
+        matches = Matches.of([(0, query.variables, clause.match(worlds))])
+        bodies = Bodies(Templates([(clause.residual, query.variables)], model.atoms), matches)
+        return ConditionCircuit(matches, bodies, derivations, model.symbols)
+
+    def net(self, action: Atom, possible: Possibilities) -> StepCircuit:
+        """The instances of one action, whose arguments may be deictic names."""
+        program, named = self.model.program, self.model.symbols.actions
+        deictic = Normaliser.of(list(action.args), program.signatures, program.defined)
+        naming, actions = None, named.of([action])
+        if deictic.variables:
+            ground = self.question(Query(deictic.conditions(()), deictic.variables), possible)
+            template = Templates([([Literal(deictic.atom(action))], deictic.variables)], named)
+            actions = template.bind(ground.matches).atom
+            naming = DeicticAction(ground, actions)
+        relation = Relation(named.arguments(actions, len(action.args)), len(actions))
+        clauses = self._by_action[action.name] | self._by_action[None]
+        plain = np.isin(self._plain_actions, np.append(actions, ANY_ACTION))
+        return self._net(clauses, plain, possible, {action.name: relation}, naming)
+
+    def whole_net(self, possible: Possibilities) -> StepCircuit:
+        """The instances of every action."""
+        plain = np.ones(len(self._plain_actions), np.bool_)
+        return self._net(self._any_action, plain, possible, {}, None)
+
+    @cached_property
+    def domains(self) -> Relations:
+        return argument_domains(self.model, self._expected)
+
+    @cached_property
+    def _any_action(self) -> dict[int, RelaxedClause]:
+        clauses = {}
+        for number in self.model.rules.lifted:
+            action = self.model.rules.all[number].action or Atom("")
+            places = enumerate(action.args)
+            drawn = (Literal(Atom(domain_name(action.name, k), (term,))) for k, term in places)
+            clauses[number] = self._clause(number, None, *drawn)
+        return clauses
+
+    def _net(
+        self,
+        clauses: dict[int, RelaxedClause],
+        plain: Ids,
+        possible: Possibilities,
+        actions: Relations,
+        naming: DeicticAction | None,
+    ) -> StepCircuit:
+        rules, symbols = self.model.rules, self.model.symbols
+        worlds, derivations = self._worlds(
+            clauses.values(), possible, {} if actions else self.domains
+        )
+        found = [(k, c.variables, c.match(worlds, actions)) for k, c in clauses.items()]
+        matches = Matches.of(found, rules.plain[plain], np.zeros_like(rules.plain[plain]))
+        ground = ConditionCircuit(matches, Bodies(self._residuals, matches), derivations, symbols)
+        return StepCircuit(
+            ground, GroundEffects(matches, rules, symbols), rules.actions(matches), naming
+        )
+
+    def _worlds(
+        self, clauses: Iterable[RelaxedClause], possible: Possibilities, extra: Relations
+    ) -> tuple[Worlds, list[Derivation]]:
+        reads: list[set[str]] = [set() for _ in self.model.rules.lags]
+        for clause in clauses:
+            for name, lag in clause.reads:
+                reads[lag].add(name)
+        surveys = [
+            self._surveyor.survey(possible(lag) if names else NOTHING, names)
+            for lag, names in enumerate(reads)
+        ]
+        objects = self.model.objects
+        past = tuple(Worlds(1, relations, objects) for relations, _ in surveys[1:])
+        return Worlds(1, surveys[0][0] | extra, objects, past), [d for _, d in surveys]
+
+    def reachable(self, also: Sequence[Literal] = ()) -> PossibleValues:
+        """At least every value that any run of random actions can bring about.
+
+        The runs start from the first states, or from those in which any of `also` holds too.
+        """
+        model, symbols, rules = self.model, self.model.symbols, self.model.rules
+        plain = rules.effects.bind(Matches.of([], rules.plain, np.zeros_like(rules.plain)))
+        atoms, values = symbols.of([*also, *(Literal(Atom(i.name)) for i in model.program.items)])
+        atom = joined([model.start.atom, plain.atom, atoms])
+        value = joined([model.start.value, plain.value, values])
+        changed = {effect.atom.name for rule in rules.all for effect in rule.effects}
+        for name in sorted(changed):  # so that each has an atom to mark as unsure
+            model.atoms.of_name(name, (), 1)
+        growing = [(clause, self._heads(k)) for k, clause in self._any_action.items()]
+        layers = self._surveyor.layers
+        layers = [one for one in layers if one.kind != "count" and one.names[0] in model.fluent]
+        growing += (clause for layer in layers for clause in layer.clauses)
+        names = {name for clause, _ in growing for name, _ in clause.reads}
+        while True:
+            rows, _ = group([atom, value])
+            possible = PossibleValues(
+                atom[rows], value[rows], model.atoms.named(model.fluent).nonzero()[0]
+            )
+            relations, _ = self._surveyor.survey(possible, names)
+            grown = closure(model, growing, relations | self.domains)
+            found = [symbols.rows(name, grown[name]) for name in sorted(changed & grown.keys())]
+            atom = joined([possible.atom, *(atoms for atoms, _ in found)])
+            value = joined([possible.value, *(values for _, values in found)])
+            if len(group([atom, value])[0]) == len(rows):
+                return possible
+
+    def _heads(self, number: int) -> Sequence[Head]:
+        signatures = self.model.program.signatures
+        return [
+            (e.atom.name, e.atom.args if signatures[e.atom.name].yes_no else e.terms)
+            for e in self.model.rules.all[number].effects
+            if not signatures[e.atom.name].yes_no or e.value != FALSE
+        ]

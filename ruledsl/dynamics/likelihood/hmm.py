@@ -1,0 +1,240 @@
+"""Items that a trace does not show, tracked along each episode by Bayes' rule."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from math import exp, inf, log
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ruledsl.arrays.keys import run_starts
+from ruledsl.arrays.ragged import sums
+from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.dynamics.likelihood.trellis import WorldLikelihoods
+from ruledsl.dynamics.model import alternatives
+from ruledsl.dynamics.rules import ActionRules
+from ruledsl.match.matcher import Matcher
+from ruledsl.syntax.constants import TRUE
+from ruledsl.syntax.tree import Atom, Literal
+
+_FLOOR = 1e-300  # keeps a setting that is possible from rounding to 0
+_SMOOTHING = 1e-9  # keeps a log-likelihood finite, so that a search can leave impossible settings
+
+Probability = TypeVar("Probability", float, Floats)
+
+Belief = dict[int, float]
+"""The probability of each setting of the items. Bit `lag * items + item` is one item, then."""
+
+
+class HiddenBits(NamedTuple):
+    """What must be guessed to work out a step of one action. Each guess is a bit of a number."""
+
+    before: tuple[tuple[int, int], ...]
+    """The items that matter, each with the place of a lag."""
+    after: tuple[int, ...]
+    """The items that rules may change: whether each does is one of the low bits."""
+
+    @property
+    def worlds(self) -> int:
+        return 1 << len(self.before) + len(self.after)
+
+
+Step = tuple[bool, int, HiddenBits]
+"""Whether it opens an episode, its first world, and its guesses."""
+Results = Mapping[int, Sequence[tuple[int, bool]]]
+"""By world, the items that its step tried, and what they became."""
+Edge = tuple[int, int, int, float]
+"""One way through a step: the setting before, the world, the setting after, and its probability."""
+
+
+class ItemPosterior(NamedTuple):
+    log_likelihood: Floats
+    """By step."""
+    marginals: Floats
+    """By step and item: the probability that it holds before the step."""
+    # The worlds that each step may be:
+    step: Ids
+    world: Ids
+    prior: Floats
+    """Given the earlier steps, for the world in which no item is guessed to change."""
+    posterior: Floats
+    """By world, and summed over the steps, given the whole trace."""
+
+
+class HiddenItems:
+    def __init__(self, names: Sequence[str], rules: ActionRules, matcher: Matcher) -> None:
+        self.names, self._rules, self._program = names, rules, matcher.program
+        self._before: dict[str | None, set[tuple[int, int]]] = defaultdict(set)
+        self._after: dict[str | None, set[int]] = defaultdict(set)
+        places = {name: place for place, name in enumerate(names)}
+        trials = [()] * len(self._program.action_rules) + [
+            (item.name, item.effect.atom.name) for item in self._program.items
+        ]
+        for rule, conditions, tried in zip(rules.all, rules.conditions, trials, strict=True):
+            action = rule.action.name if rule.action else None
+            changed = [effect.atom.name for effect in rule.effects]
+            reads = [(name, 0) for name in (*changed, *tried)]
+            for literal in (c for c in conditions if isinstance(c, Literal)):
+                own = {literal.atom.name}
+                reads += ((name, literal.lag) for name in own | matcher.reads(own))
+            self._before[action].update((places[n], lag) for n, lag in reads if n in places)
+            self._after[action].update(places[name] for name in changed if name in places)
+
+    def guesses(self, action: str) -> HiddenBits:
+        before = sorted(self._before[action] | self._before[None])
+        guesses = HiddenBits(tuple(before), tuple(sorted(self._after[action] | self._after[None])))
+        if guesses.worlds > self._program.limits.states:
+            what = f"a step of {action} depends on {guesses.worlds:,} settings of hidden items"
+            advice = "log the items' values in the trace"
+            raise self._program.limits.refusal("states", what, self._program.items[0].span, advice)
+        return guesses
+
+    def _first(self, bits: Mapping[int, int]) -> Belief:
+        """The belief when an episode starts. `bits` has each item's own, and those of its past."""
+        belief = {0: 1.0}
+        masks = {Literal(Atom(name), "=", TRUE): bits[k] for k, name in enumerate(self.names)}
+        for fact in self._program.facts:
+            if any(literal.atom.name in self.names for literal in fact.literals):
+                following: Belief = defaultdict(float)
+                for share, literals in alternatives(fact, self._program):
+                    true = sum(masks.get(literal, 0) for literal in literals)
+                    for setting, chance in belief.items():
+                        following[setting | true] += share * chance
+                belief = following
+        return belief
+
+    def track(
+        self, steps: Sequence[Step], fit: WorldLikelihoods, results: Results
+    ) -> ItemPosterior:
+        """Filters forward through each episode, and then smooths backward."""
+        count, logs, faults = len(self.names), fit.log.tolist(), fit.faults.tolist()
+        lags = [min(lag, len(steps)) for lag in self._rules.lags]
+        settings = _HiddenStates(count, lags, set().union(*self._before.values()), results)
+        first, moves = self._first(settings.bits), cache(settings.moves)
+        belief, likelihoods, layers = first, [], []
+        priors: list[tuple[int, int, int, float]] = []
+        for step, (opens, start, guesses) in enumerate(steps):
+            belief = first if opens else belief
+            options = [(s, *move) for s in belief for move in moves(s, start, guesses)]
+            priors += ((step, s, moves(s, start, guesses)[0][0], p) for s, p in belief.items())
+            # A step that no setting explains still favours those that explain most of it.
+            fewest = min(faults[world] for _, world, _ in options)
+            options = [option for option in options if faults[option[1]] == fewest]
+            best = max(logs[world] for _, world, _ in options)
+            weights = [belief[setting] * exp(logs[world] - best) for setting, world, _ in options]
+            total = sum(weights)
+            edges = [
+                (*option, w / total + _FLOOR) for option, w in zip(options, weights, strict=True)
+            ]
+            belief = defaultdict(float)
+            for _, _, following, share in edges:
+                belief[following] += share
+            likelihoods.append(-inf if fewest else best + log(total))
+            layers.append((opens, edges, belief))
+            if len(belief) > self._program.limits.states:
+                what = "the hidden items have too many joint values"
+                raise self._program.limits.refusal("states", what, self._program.items[0].span)
+
+        at, worlds = (np.array([prior[k] for prior in priors], np.intp) for k in (0, 2))
+        chance = np.array([prior[3] for prior in priors])
+        holds = ([prior[1] >> item & 1 for prior in priors] for item in range(count))
+        marginals = np.column_stack([sums(at, chance * own, len(steps)) for own in holds])
+        return ItemPosterior(
+            np.array(likelihoods), marginals, at, worlds, chance, _smoothed(layers, len(logs))
+        )
+
+
+class _HiddenStates:
+    """The bits of a setting, and how a step moves them on."""
+
+    def __init__(
+        self, count: int, lags: Sequence[int], reads: Iterable[tuple[int, int]], results: Results
+    ) -> None:
+        self._count, self._lags, self._results = count, lags, results
+        self.bits = {item: 1 << item for item in range(count)}
+        """Each item's present, and as much of its past as is read."""
+        for item, lag in reads:
+            self.bits[item] |= sum(1 << past * count + item for past in range(lags[lag] + 1))
+        self._kept = sum(self.bits.values())
+
+    def moves(self, setting: int, start: int, guesses: HiddenBits) -> list[tuple[int, int]]:
+        """Each world that the setting allows, with the next setting. The first has no change."""
+        count = self._count
+        read = (setting >> self._lags[lag] * count + item & 1 for item, lag in guesses.before)
+        start += sum(bit << place for place, bit in enumerate(read)) << len(guesses.after)
+        found = []
+        for guess in range(1 << len(guesses.after)):
+            flips = sum((guess >> place & 1) << item for place, item in enumerate(guesses.after))
+            now = (setting & (1 << count) - 1) ^ flips
+            for item, true in self._results.get(start + guess, ()):
+                now = now & ~(1 << item) | true << item
+            found.append((start + guess, (setting << count | now) & self._kept))
+        return found
+
+
+def _smoothed(layers: Sequence[tuple[bool, list[Edge], Belief]], worlds: int) -> Floats:
+    """How often each world was the true one, given what came after too."""
+    posterior = [0.0] * worlds
+    later: Belief | None = None
+    for opens, edges, filtered in reversed(layers):
+        earlier: Belief = defaultdict(float)
+        for setting, world, following, share in edges:
+            share *= 1 if later is None else later[following] / filtered[following]
+            earlier[setting] += share
+            posterior[world] += share
+        later = None if opens else earlier
+    return np.array(posterior)
+
+
+class ItemHmm:
+    """The forward algorithm for one item, as a two-state HMM, under many parameter settings.
+
+    Steps switch the item on or off, and a trial reveals its value. So the stretches between trials
+    are independent, and run in parallel. A learner's search needs that speed: `HiddenItems` gives
+    the same figures, but takes a Python step for each logged step and each setting.
+
+    Parameters have a column for each setting. `rates[:, kinds[step]]` holds the probabilities
+    that the step switches the item off, and on.
+    """
+
+    def __init__(self, episodes: Ids, trials: Ids, succeeded: Mask, memory: int) -> None:
+        """`trials` are step numbers. Only the `memory` steps before a trial are taken to matter."""
+        self._opens, self._trials, self._succeeded = run_starts(episodes), trials, succeeded
+        first = self._opens.nonzero()[0][self._opens.cumsum() - 1][trials]
+        previous = np.append(-1, trials[:-1])
+        self._last = np.where(previous >= first, np.append(0, succeeded[:-1]), -1)[:, None]
+        """The result of the episode's previous trial, or -1 if there is none."""
+        lengths = np.minimum(trials - np.maximum(first, previous + 1), memory)
+        self._stretches: list[tuple[Ids, Ids]] = []
+        """For each distance, furthest first: the trials that reach so far back, and the steps."""
+        for distance in range(int(lengths.max(initial=0)), 0, -1):
+            reaching = np.flatnonzero(lengths >= distance)
+            self._stretches.append((reaching, trials[reaching] - distance))
+
+    def log_likelihood(
+        self, prior: Floats, if_on: Floats, if_off: Floats, kinds: Ids, rates: Floats
+    ) -> Floats:
+        """Of the trials' results, where a trial succeeds with probability `if_on` or `if_off`."""
+        belief = np.where(self._last < 0, prior, self._last)
+        for trials, steps in self._stretches:
+            belief[trials] = _switched(belief[trials], *rates[:, kinds[steps]])
+        success = belief * if_on + (1 - belief) * if_off
+        observed = np.where(self._succeeded[:, None], success, 1 - success)
+        return np.asarray(np.log(observed + _SMOOTHING).sum(axis=0))
+
+    def marginals(self, prior: float, kinds: Ids, rates: Floats) -> Floats:
+        """The probability that the item is on before each step, for one column of `rates`."""
+        results = dict(zip(self._trials.tolist(), self._succeeded.tolist(), strict=True))
+        steps = zip(self._opens.tolist(), rates[:, kinds].T.tolist(), strict=True)
+        beliefs, belief = [], prior
+        for step, (opens, (off, on)) in enumerate(steps):
+            beliefs.append(belief := prior if opens else belief)
+            belief = results.get(step, _switched(belief, off, on))
+        return np.array(beliefs, np.float64)
+
+
+def _switched(belief: Probability, off: Probability, on: Probability) -> Probability:
+    return belief * (1 - off - on) + on

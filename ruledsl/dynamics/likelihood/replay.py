@@ -1,0 +1,281 @@
+"""A trace under a program: what each step was likely to do, and how likely what it did.
+
+A prediction for each step of a trace.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from attrs import evolve
+
+from ruledsl.arrays.keys import Index, expand_ranges, group
+from ruledsl.arrays.ragged import Grouping, joined, sums
+from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
+from ruledsl.data.trace import NO_FRAME, Trace
+from ruledsl.dynamics.draws import Draws
+from ruledsl.dynamics.likelihood.frames import (
+    Assignments,
+    Frames,
+    StepBatch,
+    StepMatcher,
+    differences,
+    values_at,
+)
+from ruledsl.dynamics.likelihood.hmm import HiddenItems, ItemPosterior
+from ruledsl.dynamics.likelihood.trellis import ChangeLikelihood, WorldLikelihoods
+from ruledsl.dynamics.prediction import Prediction, tidy
+from ruledsl.dynamics.rules import ActionRules
+from ruledsl.dynamics.symbols import Symbols
+from ruledsl.match.constants import FALSE_ID, TRUE_ID
+from ruledsl.match.matcher import Matcher
+from ruledsl.match.relation import Relation
+from ruledsl.program.model import Program
+from ruledsl.syntax.tree import Atom, Literal
+
+
+class Forecast(NamedTuple):
+    """Each change that had a chance or that happened, in the order of the steps."""
+
+    step: Ids
+    atom: Ids
+    value: Ids
+    probability: Floats
+    happened: Mask
+    hidden: Mask
+    """These rows give a hidden item's probability of being true after the step."""
+
+
+class Replay:
+    """Equal steps share a world. Where hidden items matter, there is one for each guess at them."""
+
+    def __init__(self, program: Program, trace: Trace) -> None:
+        self.symbols = symbols = Symbols(program)
+        self.rules = ActionRules(symbols)
+        matcher = Matcher(program, symbols.constants)
+        stepper = StepMatcher(self.rules, matcher, symbols)
+        self.frames = frames = Frames(trace, symbols)
+        shown = trace.arities
+        names = list(dict.fromkeys(item.name for item in program.items if item.name not in shown))
+        self._hidden = HiddenItems(names, self.rules, matcher)
+        self._items = symbols.atoms.of([Atom(name) for name in names])
+
+        self._sets, self._objects = np.zeros_like(trace.taken), Relation.of([], 2)
+        if self.rules.lifted:
+            self._sets, self._objects = frames.objects()
+        self._pasts = [frames.ago(lag) for lag in self.rules.lags]
+        examples, kinds = group([*self._pasts, trace.taken, frames.after + 1, self._sets])
+        self._verb = symbols.actions.kinds[frames.actions][trace.taken]
+        self._guesses = {
+            verb: self._hidden.guesses(symbols.actions.names[verb])
+            for verb in np.unique(self._verb).tolist()
+        }
+        counts = np.zeros(len(symbols.actions.names), np.intp)
+        counts[list(self._guesses)] = [guesses.worlds for guesses in self._guesses.values()]
+        counts = counts[self._verb[examples]]
+        self.worlds: Ids = (counts.cumsum() - counts)[kinds]
+        example, self._guess = expand_ranges(np.zeros_like(counts), counts)
+        self._example = examples[example]
+
+        parts, changes = [], []
+        for batch in frames.batches(trace.before[self._example], stepper.weight):
+            steps = self._steps(batch)
+            parts.append((batch.start, stepper.draws(steps)))
+            world, atom, value = self._changes_of(batch, steps.states[0])
+            changes.append(Assignments(world + batch.start, atom, value))
+        self.draws = Draws.join(parts)
+        self._changes = Assignments.join(changes)
+
+    def literal(self, atom: int, value: int) -> Literal:
+        return self.symbols.literal(atom, value)
+
+    def log_likelihood(self, probabilities: Floats | None = None) -> Floats:
+        """By step; -inf where it was impossible."""
+        fit = self._fit(probabilities)
+        if len(self._items):
+            return self._track(fit).log_likelihood
+        return np.where(fit.faults > 0, -np.inf, fit.log)[self.worlds]
+
+    def expected(self, probabilities: Floats | None = None) -> Floats:
+        """How often each slot was drawn, by the instances that could have changed something."""
+        probabilities = self.rules.probabilities if probabilities is None else probabilities
+        weights = np.bincount(self.worlds, minlength=len(self._example)).astype(float)
+        if len(self._items):
+            weights = self._track(self._fit(probabilities)).posterior
+        return self._likelihood.expected(probabilities, weights)
+
+    def forecast(self) -> Forecast:
+        draws, steps = self.draws, np.arange(len(self.worlds))
+        target, value, chance = draws.chances(self.rules.probabilities)
+        moves = ((value != draws.present[target]) & (chance > 0)).nonzero()[0]
+        at, world, prior = steps, self.worlds, np.ones(len(steps))
+        items = np.empty((len(steps), 0))
+        if len(self._items):
+            _, items, at, world, prior, _ = self._tracked
+            items = items.copy()
+        owner, row = Index([draws.place[target[moves]]]).join([world])
+        step, row = at[owner], moves[row]
+        atom, value, chance = draws.atom[target[row]], value[row], chance[row] * prior[owner]
+
+        item = Index([self._items]).find([atom])
+        hidden, shown = item >= 0, item < 0
+        signed = np.where(value == TRUE_ID, chance, -chance)
+        np.add.at(items, (step[hidden], item[hidden]), signed[hidden])
+        seen, change = Index([self._changes.world]).join([self.worlds])
+        step = joined([step[shown], seen, steps.repeat(len(self._items))])
+        atom = joined([atom[shown], self._changes.atom[change], np.tile(self._items, len(steps))])
+        value = joined([value[shown], self._changes.value[change], np.full(items.size, TRUE_ID)])
+        chance = np.concatenate([chance[shown], np.zeros(len(seen)), items.ravel()])
+        first, labels = group([step, atom, value])
+        happened = np.zeros(len(first), np.bool_)
+        happened[labels[shown.sum() :][: len(seen)]] = True
+        total = sums(labels, chance, len(first)).clip(0, 1)
+        hidden = np.isin(atom[first], self._items)
+        return Forecast(step[first], atom[first], value[first], total, happened, hidden)
+
+    def hidden(self, step: int) -> dict[int, float]:
+        """Each hidden item's probability of being true before the step."""
+        if not len(self._items):
+            return {}
+        return dict(zip(self._items.tolist(), self._tracked.marginals[step].tolist(), strict=True))
+
+    @cached_property
+    def _tracked(self) -> ItemPosterior:
+        return self._track(self._fit(None))
+
+    def _steps(self, batch: slice) -> StepBatch:
+        examples = self._example[batch]
+        states = [self.frames.rows(frames[examples]) for frames in self._pasts]
+        if len(self._items):
+            states = [
+                Assignments.join([s, self._guessed(batch, lag)]) for lag, s in enumerate(states)
+            ]
+        world, row = self._objects.index((0,)).join([self._sets[examples]])
+        actions = self.frames.actions[self.frames.trace.taken[examples]]
+        return StepBatch(states, actions, Relation((world, self._objects.columns[1][row])))
+
+    def _guessed(self, batch: slice, lag: int | None) -> Assignments:
+        """The hidden items guessed to hold at that lag; or with None, to change in the step."""
+        parts = [Assignments(EMPTY, EMPTY, EMPTY)]
+        for verb, worlds in Grouping(self._verb[self._example[batch]], 0):
+            before, after = self._guesses[verb]
+            bits: list[tuple[int, int | None]] = [*((item, None) for item in after), *before]
+            for bit, (item, when) in enumerate(bits):
+                if when == lag:
+                    true = worlds[self._guess[batch][worlds] >> bit & 1 == 1]
+                    atoms = np.full_like(true, self._items[item])
+                    parts.append(Assignments(true, atoms, np.full_like(true, TRUE_ID)))
+        return Assignments.join(parts)
+
+    def _changes_of(self, batch: slice, before: Assignments) -> Assignments:
+        """The logged changes, of which an unknown next state has none, and the guessed ones."""
+        examples = self._example[batch]
+        after = self.frames.after[examples]
+        after = np.where(after == NO_FRAME, self.frames.trace.before[examples], after)
+        logged = differences(before, self.frames.rows(after), self.symbols)
+        if not len(self._items):
+            return logged
+        shown = ~np.isin(logged.atom, self._items)
+        world, atom, _ = self._guessed(batch, None)
+        flipped = Assignments(world, atom, _opposite(values_at(before, world, atom, self.symbols)))
+        return Assignments.join([Assignments(*(column[shown] for column in logged)), flipped])
+
+    @cached_property
+    def _observed(self) -> Ids:
+        """Each target's next value, as logged or guessed."""
+        draws, changes = self.draws, self._changes
+        found = Index([changes.world, changes.atom]).find([draws.place, draws.atom])
+        return np.where(found >= 0, np.append(changes.value, 0)[found], draws.present)
+
+    @cached_property
+    def _results(self) -> Ids:
+        """What each tried item became."""
+        return np.where(self._observed[self.draws.watched] == self.draws.wanted, TRUE_ID, FALSE_ID)
+
+    @cached_property
+    def _likelihood(self) -> ChangeLikelihood:
+        """A trial leaves its item no choice, so a guess that it changes otherwise is a fault."""
+        draws, item, results = self.draws, self.draws.item, self._results
+        present = draws.present.copy()
+        present[item] = np.where(np.isin(draws.atom[item], self._items), present[item], results)
+        draws = evolve(draws.changes(~np.isin(draws.target, item)), present=present)
+        limits = self.symbols.program.limits
+        return ChangeLikelihood(draws, self._observed, len(self._example), self.rules, limits)
+
+    @cached_property
+    def _unnamed(self) -> Ids:
+        """By world: how many of its changes no instance names."""
+        draws, changes = self.draws, self._changes
+        named = Index([draws.place, draws.atom]).find([changes.world, changes.atom]) >= 0
+        return np.bincount(changes.world[~named], minlength=len(self._example))
+
+    def _fit(self, probabilities: Floats | None) -> WorldLikelihoods:
+        probabilities = self.rules.probabilities if probabilities is None else probabilities
+        log, faults = self._likelihood.fit(probabilities)
+        return WorldLikelihoods(log, faults + self._unnamed)
+
+    def _track(self, fit: WorldLikelihoods) -> ItemPosterior:
+        draws, results = self.draws, defaultdict(list)
+        items = Index([self._items]).find([draws.atom[draws.item]])
+        for world, item, value in zip(
+            draws.place[draws.item].tolist(), items.tolist(), self._results.tolist(), strict=True
+        ):
+            if item >= 0:
+                results[world].append((item, value == TRUE_ID))
+        opens = self.frames.episode_start == np.arange(len(self.worlds))
+        guesses = map(self._guesses.__getitem__, self._verb.tolist())
+        steps = list(zip(opens.tolist(), self.worlds.tolist(), guesses, strict=True))
+        return self._hidden.track(steps, fit, results)
+
+
+def _opposite(values: Ids) -> Ids:
+    return np.where(values == TRUE_ID, FALSE_ID, TRUE_ID)
+
+
+_NOISE = 1e-14  # what subtracting the chances of change leaves of a value that cannot stay
+
+
+def predictions(program: Program, trace: Trace) -> Iterator[Prediction]:
+    """Each uses its step's state and action, and the earlier steps of its episode."""
+    replay = Replay(program, trace)
+    return _each(replay, trace)
+
+
+def _each(replay: Replay, trace: Trace) -> Iterator[Prediction]:
+    forecast, symbols = replay.forecast(), replay.symbols
+    text, blanks = cache(symbols.text), symbols.blanks.tolist()
+    program = evolve(symbols.program, objects=(*symbols.program.objects, *trace.objects))
+    likely, warnings = forecast.probability > 0, trace.warnings
+    counts = np.bincount(forecast.step[likely], minlength=len(trace))
+    changes = zip(
+        *(
+            column[likely].tolist()
+            for column in (forecast.atom, forecast.value, forecast.probability)
+        ),
+        strict=True,
+    )
+    for batch in replay.frames.batches(trace.before):
+        world, atoms, values = replay.frames.rows(trace.before[batch])
+        held = zip(atoms.tolist(), map(text, atoms.tolist(), values.tolist()), strict=True)
+        sizes = np.bincount(world, minlength=batch.stop - batch.start).tolist()
+        for step, (size, count) in enumerate(
+            zip(sizes, counts[batch].tolist(), strict=True), batch.start
+        ):
+            present = dict(islice(held, size))
+            before = dict.fromkeys(present.values(), 1.0)
+            marginals = before.copy()
+            before |= {text(item, TRUE_ID): tidy(p) for item, p in replay.hidden(step).items()}
+            for atom, value, probability in islice(changes, count):
+                if value != blanks[atom]:
+                    marginals[text(atom, value)] = tidy(probability)
+                if atom in present:
+                    left = marginals.pop(present[atom], 0.0) - probability
+                    if left > _NOISE:
+                        marginals[present[atom]] = round(left, 14)
+            yield Prediction(program, marginals, before=before, warnings=warnings)
+            warnings = ()

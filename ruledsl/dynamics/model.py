@@ -1,0 +1,255 @@
+"""The first state, or the distribution over first states, that the facts give.
+
+A program made ready to step: what never changes stays with the matcher, indexed once.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+from attrs import evolve
+
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.sampling import CategoricalSampler
+from ruledsl.arrays.types import Ids
+from ruledsl.dynamics.rules import ActionRules, completed
+from ruledsl.dynamics.symbols import PRIVATE, Relations, Symbols
+from ruledsl.match.constants import TRUE_ID
+from ruledsl.match.matcher import Matcher
+from ruledsl.match.relation import Relation, concatenate
+from ruledsl.program.model import FactTable, Program, Signature
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import FALSE, TRUE
+from ruledsl.syntax.diagnostics import Span
+from ruledsl.syntax.tree import (
+    TOLERANCE,
+    Atom,
+    Condition,
+    Definition,
+    Fact,
+    Literal,
+    Percept,
+    Term,
+    Var,
+)
+
+ABSENT = PRIVATE + "absent"
+"""Holds of an unnamed object in the states whose percept did not bring it in."""
+
+
+def is_certain(fact: Fact) -> bool:
+    return len(fact.alternatives) == 1 and fact.alternatives[0].probability >= 1 - TOLERANCE
+
+
+def stated(literals: Sequence[Literal], program: Program) -> list[Literal]:
+    """The `=` literals, and one for each variable to which `!=` leaves a single value."""
+    excluded: dict[Atom, set[object]] = {}
+    for literal in literals:
+        if literal.op == "!=":
+            excluded.setdefault(literal.atom, set()).add(literal.value)
+    values = {literal.atom: literal for literal in literals if literal.op == "="}
+    for atom, others in excluded.items():
+        signature = program.signatures[atom.name]
+        left = [value for value in signature.values if value not in others]
+        if signature.closed and len(left) == 1:
+            values.setdefault(atom, Literal(atom, "=", left[0]))
+    return list(values.values())
+
+
+def alternatives(fact: Fact, program: Program) -> list[tuple[float, list[Literal]]]:
+    """What the fact may state, with the probability left over as the last alternative."""
+    percepts, rest = fact.alternatives, []
+    single = all(len(percept.literals) == 1 and not percept.variables for percept in percepts)
+    if single and len({literal.atom for literal in fact.literals}) == 1:
+        rest = [literal.negated() for literal in fact.literals]
+    unnamed = dict.fromkeys(variable for percept in percepts for variable in percept.variables)
+    shares = completed([percept.probability for percept in percepts])
+    return [
+        (share, stated([*percept.literals, *_absences(unnamed, percept)], program))
+        for share, percept in zip(shares, (*percepts, Percept(0, _agreed(rest))), strict=True)
+        if share > 0
+    ]
+
+
+def _agreed(literals: Sequence[Literal]) -> tuple[Literal, ...]:
+    """The literals, all on one variable, unless they leave it no value."""
+    values = {literal.value for literal in literals if literal.op == "="}
+    barred = {literal.value for literal in literals if literal.op == "!="}
+    return () if len(values) > 1 or values & barred else tuple(literals)
+
+
+def _absences(unnamed: Iterable[Var], percept: Percept) -> list[Literal]:
+    return [Literal(Atom(ABSENT, (v.name,))) for v in unnamed if v not in percept.variables]
+
+
+class InitialDistribution:
+    """Certain values, and an independent choice among alternatives for each uncertain fact."""
+
+    def __init__(
+        self,
+        facts: Iterable[Fact],
+        tables: Iterable[tuple[FactTable, Sequence[Ids]]],
+        symbols: Symbols,
+    ) -> None:
+        """Each table comes with its columns of arguments."""
+        self._symbols = symbols
+        self.choices: list[Sequence[float]] = []
+        self.origins: list[Span] = []
+        entries: list[tuple[int, int, Literal]] = []
+        for fact in facts:
+            options = alternatives(fact, symbols.program)
+            choice = len(self.choices) if len(options) > 1 else -1
+            if choice >= 0:
+                self.choices.append([share for share, _ in options])
+                self.origins.append(fact.span)
+            for place, (_, literals) in enumerate(options):
+                entries += ((choice, place, literal) for literal in literals)
+        parts = [
+            (
+                np.array([choice for choice, _, _ in entries], np.int32),
+                np.array([place for _, place, _ in entries], np.int32),
+                *symbols.of([literal for _, _, literal in entries]),
+            ),
+            *(self._table(table, columns) for table, columns in tables),
+        ]
+        self.choice, self.alternative, self.atom, self.value = map(joined, zip(*parts, strict=True))
+        """An alternative of a choice gives an atom a value. Choice -1 is no choice at all."""
+
+    def _table(self, table: FactTable, columns: Sequence[Ids]) -> tuple[Ids, Ids, Ids, Ids]:
+        size = len(columns[0]) if columns else 1
+        atoms = self._symbols.atoms.of_name(table.name, columns, size)
+        chances = np.ones(size) if table.probabilities is None else table.probabilities
+        rows, _ = group([atoms])
+        rows = rows[chances[rows] > 0]
+        doubted = chances[rows] < 1 - TOLERANCE
+        choice = np.where(doubted, len(self.choices) + doubted.cumsum() - 1, -1)
+        self.choices += ((chance, 1 - chance) for chance in chances[rows[doubted]].tolist())
+        self.origins += [table.span] * int(doubted.sum())
+        return choice, np.zeros_like(choice), atoms[rows], np.full_like(choice, TRUE_ID)
+
+    def certain(self) -> Ids:
+        """Each atom's value, where no choice decides it."""
+        values, fixed = self._symbols.blanks.copy(), self.choice < 0
+        values[self.atom[fixed]] = self.value[fixed]
+        return values
+
+    def sample(self, worlds: int, rng: np.random.Generator) -> Ids:
+        """A column of values for each world."""
+        values = self.certain()[:, None].repeat(worlds, axis=1)
+        lottery = CategoricalSampler(self.choices)
+        choices = np.arange(len(self.choices)).repeat(worlds)
+        drawn = (lottery.draw(choices, rng) - lottery.starts[choices]).reshape(-1, worlds)
+        (open_,) = (self.choice >= 0).nonzero()
+        entry, world = (drawn[self.choice[open_]] == self.alternative[open_, None]).nonzero()
+        values[self.atom[open_[entry]], world] = self.value[open_[entry]]
+        return values
+
+
+def values_of(name: str) -> str:
+    """The private relation of the values that a yes/no or counted name may have."""
+    return f"{PRIVATE}values of {name}"
+
+
+class ActionModel:
+    """A name is fluent if states hold its values. The others are true in every state alike."""
+
+    def __init__(self, program: Program, fluent: Iterable[str] = ()) -> None:
+        self.original = program
+        self._doubted_objects = any(
+            not is_certain(fact) and any(percept.variables for percept in fact.alternatives)
+            for fact in program.facts
+        )
+        self.program = program = self._extended(program)
+        self.symbols = Symbols(program)
+        self.constants, self.atoms = self.symbols.constants, self.symbols.atoms
+        self.rules = ActionRules(self.symbols)
+        self.matcher = Matcher(program, self.constants)
+        self.fluent = self._fluent(fluent)
+
+        facts: dict[bool, list[Fact]] = {True: [], False: []}
+        for fact in program.facts:
+            facts[any(one.atom.name in self.fluent for one in fact.literals)].append(fact)
+        tables = [(table, self.matcher.table(table)) for table in program.tables]
+        moving = ((table, rows.columns) for table, rows in tables if table.name in self.fluent)
+        self.start = InitialDistribution(facts[True], moving, self.symbols)
+        fixed = ((table.name, rows) for table, rows in tables if table.name not in self.fluent)
+        self.static = self._static(facts[False], fixed)
+        variables = (v for f in facts[True] for p in f.alternatives for v in p.variables)
+        self.unnamed = self.constants.ids(dict.fromkeys(variable.name for variable in variables))
+        self.objects = Relation((np.union1d(self.constants.ids(program.objects), self.unnamed),))
+
+    def present(self, terms: Iterable[Term]) -> tuple[Condition, ...]:
+        """Conditions that keep logical variables off the objects that a state does not have."""
+        variables = (t for t in terms if self._doubted_objects and isinstance(t, Var))
+        return tuple(Literal(Atom(ABSENT, (variable,)), "=", FALSE) for variable in variables)
+
+    def remembered(self, age: int) -> Ids:
+        """A mask of the atoms that rules may still read in a state of that many steps ago."""
+        lagged = zip(self.rules.lags, self.rules.reads, strict=True)
+        names = {name for lag, reads in lagged if lag >= age for name in reads}
+        return self.atoms.named([ABSENT, *sorted(names | self.matcher.reads(names))])
+
+    def _extended(self, program: Program) -> Program:
+        counts = [name for name, kind in program.defined.items() if kind == "count"]
+        private = [ABSENT, values_of(TRUE), *map(values_of, counts)]
+        signatures = {name: Signature(name, 1, (TRUE, FALSE), True) for name in private}
+
+        def guarded(line: Definition) -> Definition:
+            guards = self.present((*line.head.args, *line.variables))
+            return evolve(line, conditions=line.conditions + guards)
+
+        strata = tuple(tuple(map(guarded, lines)) for lines in program.strata)
+        return evolve(program, signatures={**program.signatures, **signatures}, strata=strata)
+
+    def _fluent(self, also: Iterable[str]) -> set[str]:
+        program, rules = self.program, self.rules
+        literals = [effect for rule in rules.all for effect in rule.effects]
+        literals += (item.effect for item in program.items)
+        literals += (c for k in rules.plain for c in rules.conditions[k] if isinstance(c, Literal))
+        for fact in program.facts:
+            if not is_certain(fact) or len(fact.literals) > 1 or fact.alternatives[0].variables:
+                literals += fact.literals
+        fluent = {ABSENT, *also, *(literal.atom.name for literal in literals)}
+        fluent.update(table.name for table in program.tables if table.probabilities is not None)
+        fluent.update(name for name, known in program.signatures.items() if not known.arity)
+        for lines in program.strata:
+            reads = (
+                c.atom.name for line in lines for c in line.conditions if isinstance(c, Literal)
+            )
+            names = {line.head.name for line in lines}
+            if not fluent.isdisjoint([*reads, *names]):
+                fluent |= names
+        return fluent
+
+    def _static(self, facts: Sequence[Fact], tables: Iterable[tuple[str, Relation]]) -> Relations:
+        literals = stated([literal for fact in facts for literal in fact.literals], self.program)
+        parts: dict[str, list[Relation]] = defaultdict(list)
+        for name, relation in self.matcher.worlds([literals]).relations.items():
+            parts[name].append(Relation(relation.columns[1:], relation.size))
+        for name, relation in tables:
+            parts[name].append(relation)
+        return {name: concatenate(relations).distinct() for name, relations in parts.items()}
+
+    @cached_property
+    def static_texts(self) -> list[str]:
+
+        return self.texts_of(self.static)
+
+    def texts_of(self, names: Iterable[str]) -> list[str]:
+        """What holds of some static names, sorted."""
+        values, texts = self.constants.values, list[str]()
+        term = cache(lambda number: printer.term(values[number]))
+        for name in names:
+            relation = self.static[name]
+            if self.program.signatures[name].yes_no:
+                opening = printer.name(name)
+                texts += (f"{opening}({', '.join(map(term, row))})" for row in relation.rows())
+            else:
+                rows = ([values[number] for number in row] for row in relation.rows())
+                literals = (Literal(Atom(name, tuple(row[:-1])), "=", row[-1]) for row in rows)
+                texts += map(self.program.show, literals)
+        return sorted(texts)

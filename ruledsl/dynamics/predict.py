@@ -1,0 +1,36 @@
+"""The passes of `predict`: forward filtering through a sequence of actions and observations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from ruledsl.display.parts import Reason
+from ruledsl.dynamics.distribution import Distribution
+from ruledsl.dynamics.prediction import Event, Prediction
+from ruledsl.dynamics.sample.rejection import estimate
+from ruledsl.program.model import Program
+
+
+def predict(
+    program: Program,
+    events: Sequence[Event],
+    queries: Sequence[str] = (),
+    states: bool = False,
+    samples: int | None = None,
+    seed: int = 0,
+) -> Prediction:
+    """The state after the events: exact, or estimated from `samples` runs."""
+    if samples is not None:
+        return estimate(program, events, queries, states, samples, seed)
+    # 1. Compile the rules, and turn the facts into decision diagrams.
+    current = Distribution.first(program)
+    notes: list[Reason] = []
+    for kind, text in events:
+        # 2. Ground an action, resolve its step and draw; or condition on an observation.
+        current = current.do(text) if kind == "do" else current.see(text)
+        notes += current.notes
+    # 3. Read off the marginals, the queries and the states.
+    prediction = current.prediction(queries, states)
+    return evolve(prediction, notes=tuple(dict.fromkeys([*notes, *prediction.notes])))

@@ -1,0 +1,117 @@
+"""Prediction by sampling, for what is past the limit of exact prediction."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from ruledsl.arrays.keys import distinct_rows, group
+from ruledsl.arrays.types import EMPTY, Ids
+from ruledsl.dynamics.exact.factored import FactoredDistribution, JointTable
+from ruledsl.dynamics.exact.filtering import marginals
+from ruledsl.dynamics.exact.listing import StateLister
+from ruledsl.dynamics.grounding import ActionGrounder
+from ruledsl.dynamics.model import ActionModel
+from ruledsl.dynamics.prediction import Event, Marginals, Prediction, tidy
+from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
+from ruledsl.program import asking
+from ruledsl.program.model import Program
+from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
+from ruledsl.syntax.tree import Atom, Query
+
+_TRIAL = 64  # worlds of the first batch, which shows how large the others may be
+
+
+def estimate(
+    program: Program,
+    events: Sequence[Event],
+    queries: Sequence[str],
+    states: bool,
+    samples: int,
+    seed: int,
+) -> Prediction:
+    """Runs that do not fit an observation are dropped, so those that are left are independent."""
+    steps = [
+        asking.action(program, text) if kind == "do" else asking.query(program, text, "--see")
+        for kind, text in events
+    ]
+    asked = {text: asking.query(program, text) for text in queries}
+    runs, rng = (
+        _Runs(ActionGrounder(ActionModel(program)), asked, states),
+        np.random.default_rng(seed),
+    )
+    size = _TRIAL
+    while samples:
+        samples -= (size := min(size, samples))
+        runs.add(ForwardSampler.first(runs.model, size, rng), steps)
+        size = batch_size(runs.model, runs.largest)
+    return runs.prediction(steps)
+
+
+class _Runs:
+    def __init__(self, grounder: ActionGrounder, queries: dict[str, Query], states: bool) -> None:
+        self._grounder, self.model, self._queries = grounder, grounder.model, queries
+        self.largest = 0
+        """The size of the largest net so far."""
+        self._kept = self._furthest = 0
+        self._values: Counter[tuple[int, int]] = Counter()
+        self._holding: Counter[str] = Counter()
+        self._states: list[Ids] | None = [] if states else None
+        self._touched = EMPTY
+
+    def add(self, sampler: ForwardSampler, steps: Sequence[Atom | Query]) -> None:
+        grounder = self._grounder
+        for place, step in enumerate(steps):
+            self._furthest = max(self._furthest, place)
+            if isinstance(step, Atom):
+                net = grounder.net(step, sampler.possible)
+                before = sampler.states()[0]
+                sampler.act(net, step)
+                self.largest = max(self.largest, net.size)
+                changed = (sampler.history.now != before).any(axis=1).nonzero()[0]
+                self._touched = np.union1d(self._touched, changed)
+            elif (fits := sampler.holds(grounder.question(step, sampler.possible))).any():
+                sampler = sampler.keep(fits)
+            else:
+                return
+        for text, query in self._queries.items():
+            self._holding[text] += int(
+                sampler.holds(grounder.question(query, sampler.possible)).sum()
+            )
+        state = sampler.states()[0]
+        atom, world = (state != self.model.symbols.blanks[:, None]).nonzero()
+        first, labels = group([atom, value := state[atom, world]])
+        pairs = zip(atom[first].tolist(), value[first].tolist(), strict=True)
+        self._values.update(dict(zip(pairs, np.bincount(labels).tolist(), strict=True)))
+        self._kept += state.shape[1]
+        if self._states is not None:
+            self._states.append(state)
+
+    def prediction(self, steps: Sequence[Atom | Query]) -> Prediction:
+        model, kept = self.model, self._kept
+        if not kept:
+            message = "no sample fits this observation"
+            hint = "it is impossible, or so unlikely that it needs more --samples"
+            span = steps[self._furthest].span
+            raise RuleError(Diagnostic("impossible-observation", message, span, hint))
+        atom, value = np.array(list(self._values), np.intp).reshape(-1, 2).T
+        counted = Marginals(atom, value, np.array(list(self._values.values())) / kept)
+        queries = {text: self._holding[text] / kept for text in self._queries}
+        before = marginals(FactoredDistribution.first(model)).propositions(model)
+        return Prediction(
+            model.original, counted.propositions(model), self._listed(), queries, before, (), kept
+        )
+
+    def _listed(self) -> list[tuple[float, str]] | None:
+        if self._states is None:
+            return None
+        states = np.hstack([self.model.symbols.padded(state) for state in self._states])
+        varied = (states != states[:, :1]).any(axis=1)
+        first, labels = distinct_rows(states[varied].T)
+        values, shares = states[varied][:, first].T, np.bincount(labels) / len(labels)
+        joint = JointTable(varied.nonzero()[0], values, shares, NOWHERE)
+        lister = StateLister(self.model, self._touched)
+        listed = lister.states(np.where(varied, -1, states[:, 0]), [joint])
+        return [(tidy(share), text) for share, text in listed]

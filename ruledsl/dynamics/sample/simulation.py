@@ -1,0 +1,228 @@
+"""Sampled traces: many episodes are stepped together, and written out one after another."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from attrs import evolve, frozen
+
+from ruledsl.arrays.keys import group, sort_order
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Ids
+from ruledsl.display.parts import Part, Result
+from ruledsl.dynamics.circuit import StepCircuit
+from ruledsl.dynamics.grounding import INSTANCE_COST, ActionGrounder
+from ruledsl.dynamics.model import ABSENT, ActionModel
+from ruledsl.dynamics.sample.sampler import ActionSpace, ForwardSampler, RandomPolicy, batch_size
+from ruledsl.program.model import Program
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.diagnostics import LimitError
+from ruledsl.syntax.tree import Atom, Term
+
+_GROUNDED = 10_000  # instances of a rule that repay grounding once, for each of a few episodes
+_UNGROUNDED = 16  # episodes stepped together, where each step is matched afresh
+_BUFFER = 2**28  # atoms times steps that wait until their episode's turn
+_BLOCK = 512  # steps of a lone episode between writes
+
+Step = tuple[int, list[Constant] | None, Any, str, Any]
+"""The episode, the objects if they need saying, the state, the action and the next state."""
+
+
+Gather = Callable[[list[str]], Callable[[list[str]], Any]]
+"""Takes the texts that every state has, and then makes a state of them and its own."""
+
+
+def _listed(static: list[str]) -> Callable[[list[str]], list[str]]:
+    return static.__add__
+
+
+def _joined(static: list[str]) -> Callable[[list[str]], str]:
+    always = [", ".join(static)] if static else []
+    return lambda own: ", ".join(always + own)
+
+
+@frozen(repr=False)
+class Simulation(Result):
+    """A trace that is drawn as it is read, the same each time. It yields a dict for each step."""
+
+    program: Program
+    steps: int
+    episodes: int
+    do: Sequence[Atom]
+    """Taken in turn, over and over. With none, actions are drawn at random."""
+    seed: int
+
+    def __len__(self) -> int:
+        return self.steps * self.episodes
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for episode, objects, state, action, following in self._run(str, _listed):
+            line = {"episode": episode, "state": [*state], "action": action, "next": [*following]}
+            yield line | {"objects": objects} if objects else line
+
+    def lines(self) -> Iterator[str]:
+        """The trace as JSON Lines."""
+        quoted = partial(json.dumps, ensure_ascii=False)
+        for episode, objects, state, action, following in self._run(quoted, _joined):
+            more = f', "objects": {quoted(objects)}' if objects else ""
+            yield (
+                f'{{"episode": {episode}, "state": [{state}], "action": {action},'
+                f' "next": [{following}]{more}}}\n'
+            )
+
+    def parts(self) -> Iterator[Part]:
+        return (line.rstrip("\n") for line in self.lines())
+
+    def __repr__(self) -> str:
+        return f"<Simulation: {self.episodes} episodes of {self.steps} steps>"
+
+    def _run(self, spell: Callable[[str], str], gather: Gather) -> Iterator[Step]:
+        rng = np.random.default_rng(self.seed)
+        try:
+            most = min(
+                self.program.limits.instances,
+                INSTANCE_COST * _GROUNDED * min(self.episodes + 1, 16),
+            )
+            driver = _Simulator(self.program, self.do, rng, most)
+        except LimitError:
+            driver = _Simulator(self.program, self.do, rng, None)
+        model = driver.grounder.model
+        size = min(driver.batch, max(_BUFFER // max(self.steps * (len(model.atoms) + 16), 1), 1))
+        scribe = _TraceWriter(model, spell, gather)
+        for first in range(0, self.episodes, size):
+            sampler = ForwardSampler.first(model, min(size, self.episodes - first), rng)
+            scribe.open(first, sampler.history.now)
+            block = _BLOCK if sampler.logic.worlds == 1 else max(self.steps, 1)
+            for start in range(0, self.steps, block):
+                steps = range(start, min(start + block, self.steps))
+                yield from scribe.write([driver.step(sampler, number) for number in steps])
+
+
+class _StepRecord(NamedTuple):
+    """One step of a batch: each world's action, and the changes."""
+
+    actions: Ids
+    world: Ids
+    atom: Ids
+    value: Ids
+
+
+class _Simulator:
+    """Grounds the rules once, against all that is reachable, under the limit `most` on instances.
+
+    With None, it matches them afresh in each step's states.
+    """
+
+    def __init__(
+        self, program: Program, do: Sequence[Atom], rng: np.random.Generator, most: int | None
+    ) -> None:
+        limits = evolve(program.limits, instances=most or program.limits.instances)
+        self.grounder = grounder = ActionGrounder(ActionModel(evolve(program, limits=limits)), do)
+        self._do, self._policy = do, None if do else RandomPolicy(grounder, rng)
+        self._nets: dict[Atom | None, StepCircuit] = {}
+        self._menu: ActionSpace | None = None
+        self.batch = _UNGROUNDED
+        if most:
+            reachable = grounder.reachable()
+            self._nets = {a: grounder.net(a, lambda _: reachable) for a in dict.fromkeys(do)}
+            if not do:
+                self._nets[None] = grounder.whole_net(lambda _: reachable)
+                self._menu = ActionSpace(grounder, self._nets[None])
+            self.batch = batch_size(grounder.model, max(net.size for net in self._nets.values()))
+
+    def step(self, sampler: ForwardSampler, number: int) -> _StepRecord:
+        grounder, logic = self.grounder, sampler.logic
+        if self._policy is None:
+            action = self._do[number % len(self._do)]
+            net = self._nets.get(action) or grounder.net(action, sampler.possible)
+            before = sampler.states()[0]
+            actions = sampler.act(net, action)
+        else:
+            net = self._nets.get(None) or grounder.whole_net(sampler.possible)
+            menu, states = self._menu or ActionSpace(grounder, net), sampler.states()
+            before, holds = states[0], net.ground.hold(logic, states)
+            actions = self._policy.choose(menu, menu.applying(logic, holds))
+            sampler.step(net, holds & menu.taken(logic, menu.places(actions)))
+        after = sampler.history.now
+        (changed,) = (after != before).ravel().nonzero()
+        atom, world = np.divmod(changed, logic.worlds)
+        return _StepRecord(actions, world, atom, after.take(changed))
+
+
+class _TraceWriter:
+    """Keeps each episode's state as texts, and brings it up to date change by change."""
+
+    def __init__(self, model: ActionModel, spell: Callable[[str], str], gather: Gather) -> None:
+        self._model, self._spell = model, spell
+        self._gather = gather(list(map(spell, model.static_texts)))
+        self._action = cache(lambda action: spell(model.symbols.actions.text(action)))
+        self._text = cache(self._spelt)
+        self._first = 0
+        self._states: list[dict[int, str]] = []
+        self._objects: list[list[Constant] | None] = []
+
+        start = model.start
+        sure = (start.choice < 0) & (start.value != model.symbols.blanks[start.atom])
+        shown = {term for atom in start.atom[sure].tolist() for term in model.atoms.atom(atom).args}
+        for name, relation in model.static.items():
+            columns = relation.columns[: model.program.signatures[name].arity]
+            shown.update(model.constants.values[k] for k in np.unique(joined(columns)).tolist())
+        self._all = [model.constants.values[k] for k in model.objects.columns[0].tolist()]
+        self._listed = not shown.issuperset(self._all)
+        """Whether a first state may leave some object unmentioned."""
+
+    def _spelt(self, atom: int, value: int) -> str:
+        symbols, atoms = self._model.symbols, self._model.atoms
+        unsaid = value == symbols.blanks[atom] or atoms.names[atoms.kinds[atom]] == ABSENT
+        return "" if unsaid else self._spell(symbols.text(atom, value))
+
+    def _texts(self, atom: Ids, value: Ids) -> list[str]:
+        first, labels = group([atom, value])
+        distinct = list(map(self._text, atom[first].tolist(), value[first].tolist()))
+        texts: list[str] = np.array(distinct, object)[labels].tolist()
+        return texts
+
+    def open(self, first: int, state: Ids) -> None:
+        """Starts an episode for each column."""
+        model, worlds = self._model, range(state.shape[1])
+        self._first, self._states = first, [{} for _ in worlds]
+        atom, world = (state != model.symbols.blanks[:, None]).nonzero()
+        absent: list[set[Term]] = [set() for _ in worlds]
+        texts = self._texts(atom, state[atom, world])
+        for own, number, text in zip(world.tolist(), atom.tolist(), texts, strict=True):
+            if text:
+                self._states[own][number] = text
+            else:
+                absent[own].update(model.atoms.atom(number).args)
+        self._objects = [
+            [name for name in self._all if name not in gone] if self._listed else None
+            for gone in absent
+        ]
+
+    def write(self, records: Sequence[_StepRecord]) -> Iterator[Step]:
+        steps, gather = len(records), self._gather
+        actions, world, atom, value = map(np.concatenate, zip(*records, strict=True))
+        line = world * steps + np.arange(steps).repeat([len(record.world) for record in records])
+        order = sort_order(line, len(actions))
+        changes = zip(atom[order].tolist(), self._texts(atom[order], value[order]), strict=True)
+        counts = np.bincount(line, minlength=len(actions)).reshape(-1, steps)
+        for place, taken in enumerate(actions.reshape(steps, -1).T):
+            own, objects = self._states[place], self._objects[place]
+            self._objects[place] = None
+            state = gather(sorted(own.values()))
+            for action, count in zip(taken.tolist(), counts[place].tolist(), strict=True):
+                following = state
+                if count:
+                    for number, text in islice(changes, count):
+                        if text:
+                            own[number] = text
+                        else:
+                            del own[number]
+                    following = gather(sorted(own.values()))
+                yield self._first + place, objects, state, self._action(action), following
+                state, objects = following, None

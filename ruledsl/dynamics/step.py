@@ -1,0 +1,275 @@
+"""A state, and as much of its past as the rules can still read.
+
+Arrays of values and truths. A row may stand for many worlds, or for a whole distribution.
+
+Ground conditions, tested on the values of a state and of those before it.
+
+One step up to the draw: which instances remain, and which of their effects count.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Grouping
+from ruledsl.arrays.types import Ids, Mask
+from ruledsl.dynamics.rules import OPS, ActionRules, Matches, Templates
+from ruledsl.dynamics.symbols import NO_VALUE, Symbols
+from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
+
+
+class History(NamedTuple):
+    now: Ids
+    past: tuple[Ids, ...] = ()
+    """From one step ago. Before the first step, the past equals the first state."""
+
+    @property
+    def all(self) -> tuple[Ids, ...]:
+        return self.now, *self.past
+
+    def ago(self, lag: int) -> Ids:
+        return self.past[min(lag, len(self.past)) - 1] if lag and self.past else self.now
+
+    def then(self, state: Ids, depth: int) -> History:
+        return History(state, self.all[:depth])
+
+    def map(self, function: Callable[[Ids], Ids]) -> History:
+        return History(function(self.now), tuple(map(function, self.past)))
+
+
+_WORD = 64
+
+
+class Logic(Protocol):
+    """What the step is written in. `Batch` runs it over worlds, and `Symbolic` exactly."""
+
+    def always(self, count: int) -> Ids: ...
+
+    def both(self, left: Ids, right: Ids) -> Ids: ...
+
+    def negate(self, truths: Ids) -> Ids: ...
+
+    def some(self, truths: Ids, groups: Grouping) -> Ids: ...
+
+    def every(self, truths: Ids, groups: Grouping) -> Ids: ...
+
+    def test(self, values: Ids, op: str, bounds: Ids) -> Ids: ...
+
+    def fixed(self, values: Ids) -> Ids:
+        """Constants, as rows of values."""
+
+    def value(self, truths: Ids) -> Ids:
+        """Truths, as the values of yes/no variables."""
+
+    def count(self, truths: Ids, groups: Grouping, cap: int) -> Ids:
+        """How many of each group hold, as values. Counts past `cap` may be given as `cap`."""
+
+    def only(self, truths: Ids, groups: Grouping, values: Ids) -> Ids:
+        """The value of each group's one member that holds, if there is just one."""
+
+    def choose(self, truths: Ids, then: Ids, otherwise: Ids) -> Ids: ...
+
+
+class BitLogic:
+    """Values have a column for each world. Truths have a bit, packed if there are many worlds."""
+
+    def __init__(self, worlds: int, constants: Constants) -> None:
+        self.worlds, self.constants = worlds, constants
+        self._packed = worlds > 2
+        self._all = self.pack(np.ones((1, worlds), np.bool_))
+
+    def pack(self, mask: Mask) -> Ids:
+        if not self._packed:
+            return mask
+        packed = np.zeros((len(mask), -(-self.worlds // _WORD) * 8), np.uint8)
+        packed[:, : -(-self.worlds // 8)] = np.packbits(mask, axis=1)
+        return packed.view(np.uint64)
+
+    def unpack(self, truths: Ids) -> Mask:
+        if not self._packed:
+            return truths
+        return np.unpackbits(truths.view(np.uint8), axis=1, count=self.worlds).view(np.bool_)
+
+    def where(self, truths: Ids) -> tuple[Ids, Ids]:
+        """The row and the world of everything that holds, in the order of the rows."""
+        return np.divmod(self.unpack(truths).ravel().nonzero()[0], self.worlds)
+
+    def at(self, truths: Ids, rows: Ids, worlds: Ids) -> Mask:
+        if not self._packed:
+            return truths[rows, worlds]
+        held: Mask = truths.view(np.uint8)[rows, worlds >> 3] & (128 >> (worlds & 7)) != 0
+        return held
+
+    def always(self, count: int) -> Ids:
+        return self._all.repeat(count, axis=0)
+
+    def both(self, left: Ids, right: Ids) -> Ids:
+        return left & right
+
+    def negate(self, truths: Ids) -> Ids:
+        return ~truths
+
+    def some(self, truths: Ids, groups: Grouping) -> Ids:
+        nothing = np.zeros((groups.count, truths.shape[1]), truths.dtype)
+        return _fold(np.bitwise_or, truths, groups, nothing)
+
+    def every(self, truths: Ids, groups: Grouping) -> Ids:
+        return _fold(np.bitwise_and, truths, groups, self.always(groups.count))
+
+    def test(self, values: Ids, op: str, bounds: Ids) -> Ids:
+        return self.pack(self.constants.test(values, op, bounds[:, None]))
+
+    def fixed(self, values: Ids) -> Ids:
+        return values[:, None].repeat(self.worlds, axis=1)
+
+    def value(self, truths: Ids) -> Ids:
+        return np.where(self.unpack(truths), np.int32(TRUE_ID), np.int32(FALSE_ID))
+
+    def count(self, truths: Ids, groups: Grouping, cap: int) -> Ids:
+        counts = self._sum(self.unpack(truths), groups)
+        return self.constants.ids(range(counts.max(initial=0) + 1))[counts]
+
+    def only(self, truths: Ids, groups: Grouping, values: Ids) -> Ids:
+        held = self.unpack(truths)
+        alone = self._sum(held, groups) == 1
+        return np.where(alone, self._sum(held * values[:, None], groups), NO_VALUE)
+
+    def choose(self, truths: Ids, then: Ids, otherwise: Ids) -> Ids:
+        return np.where(self.unpack(truths), then, otherwise)
+
+    def _sum(self, rows: Ids, groups: Grouping) -> Ids:
+        return _fold(np.add, rows, groups, np.zeros((groups.count, self.worlds), np.int32))
+
+
+def _fold(operation: np.ufunc, rows: Ids, groups: Grouping, result: Ids) -> Ids:
+    if len(groups.members):
+        members = rows.take(groups.members, axis=0)
+        result[groups.filled] = operation.reduceat(members, groups.starts, dtype=result.dtype)
+    return result
+
+
+States = Sequence[Ids]
+"""For each lag, a row of values for each atom."""
+
+
+class LiteralTests:
+    """Ground literals. Those that are equal are tested once."""
+
+    def __init__(self, lag: Ids, op: Ids, atom: Ids, bound: Ids) -> None:
+        first, self.distinct = group([lag, op, atom, bound])
+        self.lag, self.atom, self.bound = lag, atom, bound
+        self._runs = [
+            (int(lag[rows[0]]), OPS[op[rows[0]]], atom[rows], bound[rows])
+            for _, rows in Grouping(lag[first] * len(OPS) + op[first], 0, first)
+        ]
+
+    @staticmethod
+    def differences(atom: Ids, value: Ids) -> LiteralTests:
+        """`atom != value`, at present."""
+        return LiteralTests(np.zeros_like(atom), np.full_like(atom, OPS.index("!=")), atom, value)
+
+    def distinct_truths(self, logic: Logic, states: States) -> Ids:
+        truths = [
+            logic.test(states[lag].take(atoms, axis=0), op, bounds)
+            for lag, op, atoms, bounds in self._runs
+        ]
+        return truths[0] if len(truths) == 1 else np.concatenate([logic.always(0), *truths])
+
+    def truths(self, logic: Logic, states: States) -> Ids:
+        return self.distinct_truths(logic, states).take(self.distinct, axis=0)
+
+
+class Bodies:
+    """A conjunction for each instance."""
+
+    def __init__(self, conditions: Templates, matches: Matches) -> None:
+        self.instance, row, atom, value = conditions.bind(matches)
+        self.tests = LiteralTests(conditions.lags[row], conditions.ops[row], atom, value)
+        self._groups = Grouping(self.instance, len(matches), self.tests.distinct)
+
+    def hold(self, logic: Logic, states: States) -> Ids:
+        return logic.every(self.tests.distinct_truths(logic, states), self._groups)
+
+
+class Resolution(NamedTuple):
+    applies: Ids
+    """By instance."""
+    remains: Ids
+    """By instance: it applies, and is not set aside."""
+    live: Ids
+    """By effect: its instance remains, and it would be a change."""
+    held: Ids
+    """By target: a remaining certain instance claims it, against uncertain ones."""
+
+
+class GroundEffects:
+    """Instances with their ground effects. A target is one variable of one world."""
+
+    def __init__(self, matches: Matches, rules: ActionRules, symbols: Symbols) -> None:
+        self.matches = matches
+        effects, trials = rules.effects.bind(matches), rules.trials.bind(matches)
+        slot = rules.slots[effects.row]
+        yes_no = symbols.blanks[effects.atom] == FALSE_ID
+        kept = _distinct_changes(effects.instance, slot, effects.atom, effects.value, yes_no)
+
+        # By effect, in the order of the instances:
+        self.instance, self.slot, self.value = (
+            effects.instance[kept],
+            slot[kept],
+            effects.value[kept],
+        )
+        self.certain = rules.certain[matches.rule[self.instance]]
+        atom = effects.atom[kept]
+
+        # By target:
+        worlds = matches.world[np.concatenate([self.instance, trials.instance])]
+        atoms = np.concatenate([atom, trials.atom])
+        first, targets = group([worlds, atoms])
+        self.world, self.atom = worlds[first], atoms[first]
+        self.target, tried = targets[: len(kept)], targets[len(kept) :]
+
+        # By instance of an item: the item is true if the watched target gets the wanted value.
+        self.trial, self.wanted = trials.instance[::2], trials.value[::2]
+        self.watched, self.item = tried[::2], tried[1::2]
+
+        self.specific, self.general = rules.overriding.pairs(matches, self.instance, atom)
+        self._overridden = Grouping(self.instance[self.general], len(matches))
+        doubted = np.bincount(self.target[~self.certain], minlength=len(self.atom)) > 0
+        holding = self.certain & doubted[self.target]
+        self._holders = Grouping(self.target[holding], len(self.atom), self.instance[holding])
+        self._certain = self.certain.nonzero()[0]
+        self.counts = np.bincount(self.instance, minlength=len(matches))
+        self.starts = self.counts.cumsum() - self.counts
+        """Where each instance's effects begin."""
+        self.racing = not yes_no.all()
+        """Whether changes of one variable may differ."""
+
+    @property
+    def contested(self) -> bool:
+        """Whether certain and uncertain instances name one variable."""
+        return len(self._holders.members) > 0
+
+    def resolve(self, logic: Logic, applies: Ids, differs: Ids) -> Resolution:
+        """`differs` says of each effect that its variable has another value at present."""
+        named = applies.take(self.instance, axis=0)
+        live = logic.both(named, differs)
+        remains = applies
+        if len(self.specific):
+            claims = live.copy()
+            claims[self._certain] = named[self._certain]
+            clashes = logic.both(claims[self.specific], claims[self.general])
+            spared = logic.negate(logic.some(clashes, self._overridden))
+            remains, live = logic.both(applies, spared), logic.both(live, spared[self.instance])
+        return Resolution(applies, remains, live, logic.some(remains, self._holders))
+
+
+def _distinct_changes(instance: Ids, slot: Ids, atom: Ids, value: Ids, yes_no: Ids) -> Ids:
+    """The effects that are left when an outcome names each change once, and true beats false."""
+    first, labels = group([instance, slot, atom, np.where(yes_no, 0, value)])
+    true = (value == TRUE_ID).nonzero()[0]
+    first[labels[true]] = true
+    return first
