@@ -24,12 +24,12 @@ from benchmarks.harness import (
     report,
     run,
 )
-from ruledsl.data.partitions import Dataset
+from ruledsl.data.dataset import Dataset
 from ruledsl.files.tables import read_table
 from ruledsl.learning.progress import quiet
 from ruledsl.learning.tables import bitsets
 from ruledsl.learning.tables.columns import survey
-from ruledsl.learning.tables.ranking import best_rules
+from ruledsl.learning.tables.itrule import best_rules
 from ruledsl.learning.tables.settings import TableSettings
 
 TOP = 100

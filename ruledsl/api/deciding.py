@@ -19,9 +19,8 @@ from ruledsl.belief.tables.verdicts import Decided
 from ruledsl.data.partitions import Workers
 from ruledsl.data.table import Column
 from ruledsl.display.parts import Grid, Part, Result, Styled
-from ruledsl.files.partitions import open_sheets
 from ruledsl.files.sheet import Sheet
-from ruledsl.files.tables import Source
+from ruledsl.files.tables import Source, open_sheets
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span

@@ -18,7 +18,7 @@ from ruledsl.syntax.tree import Rule
 if TYPE_CHECKING:
     from ruledsl.data.trace import Trace
     from ruledsl.files.sheet import Sheet
-    from ruledsl.learning.tables.scores import TableScore
+    from ruledsl.learning.tables.scoring import TableScore
     from ruledsl.learning.traces.scoring import TraceScore
     from ruledsl.program.model import Program
 
@@ -65,7 +65,7 @@ def score(
         usage.refuse_for_trace(target=target, method=method != "auto", independent=independent)
         return score_trace(program, trace)
 
-    from ruledsl.files.partitions import open_sheets
+    from ruledsl.files.tables import open_sheets
 
     sheets = open_sheets(data)
     total: TableScore = reduce(add, sheets.map(_score_sheet, program, target, method, independent))

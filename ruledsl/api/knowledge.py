@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from ruledsl.dynamics.sample.simulation import Simulation
     from ruledsl.files.tables import Source
     from ruledsl.learning.progress import Progress
-    from ruledsl.learning.tables.scores import TableScore
+    from ruledsl.learning.tables.scoring import TableScore
     from ruledsl.learning.traces.scoring import TraceScore
 
 

@@ -18,7 +18,7 @@ from ruledsl.limits import Limits
 
 if TYPE_CHECKING:
     from ruledsl.data.partitions import Workers
-    from ruledsl.learning.tables.scores import TableScore
+    from ruledsl.learning.tables.scoring import TableScore
 
 
 @frozen(eq=False, repr=False)
@@ -136,9 +136,9 @@ def _from_table(
     workers: Workers | None,
     progress: Progress,
 ) -> KnowledgeBase:
-    from ruledsl.files.partitions import read_dataset
+    from ruledsl.files.tables import read_dataset
     from ruledsl.learning.tables import learner
-    from ruledsl.learning.tables.spellings import with_truths_merged
+    from ruledsl.learning.tables.columns import with_truths_merged
 
     data = with_truths_merged(read_dataset(source, workers, keep_unknown))
     learned = learner.learn(data, settings, progress)

@@ -170,7 +170,7 @@ def _chosen(config: Config) -> Collection[str]:
 
 
 def _saved_text(path: str) -> str:
-    from ruledsl.files.config import is_rule_file
+    from ruledsl.files.rules import is_rule_file
 
     try:
         return read_text(path) if is_rule_file(path) else ""

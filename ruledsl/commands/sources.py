@@ -7,8 +7,15 @@ from typing import NamedTuple
 import click
 
 from ruledsl.api.lint import configuration
-from ruledsl.files.config import Config, is_rule_file, rule_files
-from ruledsl.files.rules import STANDARD_INPUT, SUFFIX, read_text, with_line_ends_of
+from ruledsl.files.config import Config
+from ruledsl.files.rules import (
+    STANDARD_INPUT,
+    SUFFIX,
+    is_rule_file,
+    read_text,
+    rule_files,
+    with_line_ends_of,
+)
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 
 paths = click.argument("paths", nargs=-1, metavar="[PATH]...")

@@ -6,14 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
-import numpy as np
-from attrs import evolve, frozen
-
-from ruledsl.data.table import Column, Table
-from ruledsl.syntax.diagnostics import Diagnostic
+from attrs import frozen
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    pass
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,7 +33,7 @@ class Partitions(ABC, Generic[T]):
         """The same, but the results stay where they are made, as parts for further work."""
 
 
-def own(each: Each, index: int) -> tuple[Any, ...]:
+def part_arguments(each: Each, index: int) -> tuple[Any, ...]:
     """The arguments that one part alone gets."""
     return () if each is None else (each[index],)
 
@@ -55,7 +51,9 @@ class InMemory(Partitions[T]):
         return len(self.parts)
 
     def map(self, function: Callable[..., R], *args: Any, each: Each = None) -> Iterator[R]:
-        return (function(part, *args, *own(each, i)) for i, part in enumerate(self.parts))
+        return (
+            function(part, *args, *part_arguments(each, i)) for i, part in enumerate(self.parts)
+        )
 
     def keep(self, function: Callable[..., R], *args: Any, each: Each = None) -> Partitions[R]:
         return InMemory(list(self.map(function, *args, each=each)))
@@ -79,35 +77,3 @@ class OnDemand(Partitions[T]):
 
 def _made(maker: Callable[[], Any], function: Callable[..., R], *args: Any) -> R:
     return function(maker(), *args)
-
-
-@frozen(eq=False)
-class Dataset:
-    """A table in parts that share one coding."""
-
-    header: Table
-    """The columns and their values, with no rows."""
-    counts: tuple[NDArray[np.int64], ...]
-    """For each column, how many rows have each of its values."""
-    sizes: tuple[int, ...]
-    """The number of rows in each part."""
-    parts: Partitions[Table]
-    warnings: tuple[Diagnostic, ...] = ()
-
-    @property
-    def rows(self) -> int:
-        return sum(self.sizes)
-
-    @classmethod
-    def of(cls, table: Table) -> Dataset:
-        counts = tuple(map(value_counts, table.columns))
-        return cls(header_of(table), counts, (len(table),), InMemory([table]))
-
-
-def header_of(table: Table) -> Table:
-    columns = tuple(evolve(column, codes=column.codes[:0].copy()) for column in table.columns)
-    return evolve(table, columns=columns)
-
-
-def value_counts(column: Column) -> NDArray[np.int64]:
-    return np.bincount(column.codes.astype(np.intp) + 1, minlength=len(column.values) + 1)[1:]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ruledsl.syntax.constants import Constant
 
@@ -23,6 +24,10 @@ class Column:
     values: tuple[Constant, ...]
     codes: NDArray[np.signedinteger]
 
+    def select(self, rows: NDArray[Any]) -> Column:
+        """The rows that a mask or an array of indices picks."""
+        return evolve(self, codes=self.codes[rows])
+
 
 @frozen(eq=False)
 class Table:
@@ -31,3 +36,12 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.columns[0].codes) if self.columns else 0
+
+    def select(self, rows: NDArray[Any]) -> Table:
+        """The rows that a mask or an array of indices picks."""
+        return self.with_codes(column.codes[rows] for column in self.columns)
+
+    def with_codes(self, codes: Iterable[NDArray[np.signedinteger]]) -> Table:
+        """The same columns and dictionaries, with other rows."""
+        pairs = zip(self.columns, codes, strict=True)
+        return evolve(self, columns=tuple(evolve(column, codes=new) for column, new in pairs))

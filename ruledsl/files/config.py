@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from fnmatch import fnmatch
 from typing import Any, NamedTuple
 
-from ruledsl.files.rules import STANDARD_INPUT, SUFFIX, read_text
+from ruledsl.files.rules import read_text
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 
 FILES = ("ruledsl.toml", "pyproject.toml")
@@ -103,20 +103,3 @@ def _fits(key: str, value: object) -> bool:
     if key == "line-length":
         return isinstance(value, int) and value >= 20
     return isinstance(value, list) and all(isinstance(name, str) for name in value)
-
-
-def rule_files(paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """The paths, with each folder's rule files in its place, and whether each was named itself."""
-    for path in paths:
-        if path == STANDARD_INPUT or not os.path.isdir(path):
-            yield path, True
-            continue
-        for folder, inner, names in os.walk(path):
-            inner[:] = sorted(name for name in inner if not name.startswith("."))
-            files = (os.path.normpath(os.path.join(folder, name)) for name in sorted(names))
-            yield from ((f, False) for f in files if f.endswith(SUFFIX) and is_rule_file(f))
-
-
-def is_rule_file(path: str) -> bool:
-    """Whether it is one even after following links: messages quote what they read."""
-    return os.path.isfile(path) and os.path.realpath(path).lower().endswith(SUFFIX)

@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.csv
 from attrs import frozen
 
-from ruledsl.files.arrays import to_numpy
 from ruledsl.files.header import (
     SAMPLE_ROWS,
     Header,
@@ -25,7 +24,7 @@ from ruledsl.files.header import (
     without_blank_rows,
 )
 from ruledsl.files.opening import JSON_START, decoded, fault, is_text, not_utf8, opened
-from ruledsl.files.sheet import Cells, Sheet
+from ruledsl.files.sheet import Cells, Sheet, to_numpy
 
 SEPARATORS = "\t;,|"
 """Of those that fit alike, the first is least likely to be part of a cell."""

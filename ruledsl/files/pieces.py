@@ -15,11 +15,10 @@ import numpy as np
 import pyarrow as pa
 from attrs import evolve
 
-from ruledsl.files.arrays import text_array
 from ruledsl.files.delimited import Layout, read_layout, read_rows
-from ruledsl.files.frames import parquet_file, parquet_rows, read_workbook
 from ruledsl.files.opening import fault, kind_of, opened
-from ruledsl.files.sheet import Cells, Sheet
+from ruledsl.files.sheet import Cells, Sheet, text_array
+from ruledsl.files.typed import parquet_file, parquet_rows, read_workbook
 
 Piece = Callable[[], Sheet]
 

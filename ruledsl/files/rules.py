@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from os import PathLike
 
@@ -113,3 +114,20 @@ def _named_by(statement: Include | Load) -> str:
         hint = "the path is relative to the file that names it"
         raise unreadable(path.replace("\0", "\\0"), error, statement.span, hint)
     return path
+
+
+def rule_files(paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """The paths, with each folder's rule files in its place, and whether each was named itself."""
+    for path in paths:
+        if path == STANDARD_INPUT or not os.path.isdir(path):
+            yield path, True
+            continue
+        for folder, inner, names in os.walk(path):
+            inner[:] = sorted(name for name in inner if not name.startswith("."))
+            files = (os.path.normpath(os.path.join(folder, name)) for name in sorted(names))
+            yield from ((f, False) for f in files if f.endswith(SUFFIX) and is_rule_file(f))
+
+
+def is_rule_file(path: str) -> bool:
+    """Whether it is one even after following links: messages quote what they read."""
+    return os.path.isfile(path) and os.path.realpath(path).lower().endswith(SUFFIX)

@@ -1,21 +1,42 @@
-"""A table's cells as its file spells them, before they are read as constants."""
+"""Between Arrow, NumPy and Python, by buffers: pyarrow's own conversions import pandas.
+
+A table's cells as its file spells them, before they are read as constants.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from attrs import frozen
+from numpy.typing import NDArray
 
 from ruledsl.data.cells import read_column
+from ruledsl.data.notation import AmbiguousNumberError, has_decimal_comma, plain_numbers
 from ruledsl.data.table import Column, Table
-from ruledsl.files.arrays import text_array, to_arrow
-from ruledsl.files.notation import AmbiguousNumberError, has_decimal_comma, plain_numbers
 from ruledsl.syntax.constants import spell
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+
+
+def text_array(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+
+
+def to_arrow(numbers: NDArray[Any]) -> pa.Array:
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
+
+
+def to_numpy(numbers: pa.Array) -> NDArray[Any]:
+    """A view of an array of numbers without nulls."""
+    return np.from_dlpack(numbers) if len(numbers) else np.zeros(0, np.int32)
+
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

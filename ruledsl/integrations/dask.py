@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from attrs import frozen
 from distributed import Client, KilledWorker
 
-from ruledsl.data.partitions import Each, Partitions, Workers, own
+from ruledsl.data.partitions import Each, Partitions, Workers, part_arguments
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 
 T = TypeVar("T")
@@ -77,7 +77,9 @@ class OnCluster(Partitions[T]):
     ) -> Iterator[Any]:
         job = _stored(self.client, (function, args))
         for index, part in enumerate(self.futures):
-            yield self.client.submit(partial(_run, own(each, index)), job, part, pure=False)
+            yield self.client.submit(
+                partial(_run, part_arguments(each, index)), job, part, pure=False
+            )
 
 
 def _stored(client: Any, value: object) -> Any:

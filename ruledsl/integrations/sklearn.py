@@ -17,12 +17,12 @@ from ruledsl.api.knowledge import from_statements
 from ruledsl.belief.tables.columns import keeps_unknown
 from ruledsl.belief.tables.rows import infer_rows
 from ruledsl.data.cells import in_order, renumbered
-from ruledsl.data.partitions import Dataset
+from ruledsl.data.dataset import Dataset
 from ruledsl.data.table import Table
-from ruledsl.files.frames import FRAME
 from ruledsl.files.header import Header
 from ruledsl.files.sheet import KeepUnknown
 from ruledsl.files.tables import read_sheet
+from ruledsl.files.typed import FRAME
 from ruledsl.learning.tables.learner import learn
 from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant

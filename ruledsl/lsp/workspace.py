@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache
 
 from ruledsl.api.lint import DiscreetDisk, configuration, examine
 from ruledsl.data.table import Table
-from ruledsl.files.config import Config, is_rule_file, rule_files
-from ruledsl.files.rules import read_text
+from ruledsl.files.config import Config
+from ruledsl.files.rules import is_rule_file, read_text, rule_files
 from ruledsl.limits import Limits
 from ruledsl.lint.context import LintContext, StatementCache
 from ruledsl.lint.runner import Problem

@@ -7,11 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ruledsl.data import coding
+from ruledsl.data import dataset as coding
 from ruledsl.files import pieces
-from ruledsl.files.partitions import open_sheets, read_dataset
 from ruledsl.files.sheet import Sheet
-from ruledsl.files.tables import read_table
+from ruledsl.files.tables import open_sheets, read_dataset, read_table
 from ruledsl.syntax.diagnostics import RuleError
 
 chance = random.Random(0)

@@ -11,7 +11,7 @@ from ruledsl.belief.audit.exceptions import Exceptions
 from ruledsl.belief.audit.paths import Path, paths
 from ruledsl.belief.audit.report import Audit, RuleAudit
 from ruledsl.belief.bayes.network import Flags, Floats
-from ruledsl.data.measure import j_measure
+from ruledsl.data.j_measure import j_measure
 from ruledsl.data.table import Table
 from ruledsl.program.facts import variables_of
 from ruledsl.program.model import Program

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.data.measure import j_measure
+from ruledsl.data.j_measure import j_measure
 from ruledsl.learning.rounding import short_number
 from ruledsl.learning.tables.bitsets import Bits, Ints, count
+from ruledsl.learning.tables.branch_and_bound import Floats
 from ruledsl.learning.tables.columns import Item
-from ruledsl.learning.tables.examples import DISCOUNT, Body, Examples, Menu
-from ruledsl.learning.tables.search import Floats
+from ruledsl.learning.tables.training import DISCOUNT, Body, Examples, Menu
 
 _OFFERS = 2  # bodies of each length, by each of the two merits
 ERROR_BITS = 1.5  # about what a mended decision saves

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from ruledsl.data.partitions import Dataset
+from ruledsl.data.dataset import Dataset
 from ruledsl.learning.learned import Learned
 from ruledsl.learning.progress import Progress, quiet
 from ruledsl.learning.tables import writing
-from ruledsl.learning.tables.columns import Survey, survey
+from ruledsl.learning.tables.columns import Survey, doubts, survey
+from ruledsl.learning.tables.itrule import best_rules
 from ruledsl.learning.tables.predictive import predictive_rules
-from ruledsl.learning.tables.ranking import best_rules
 from ruledsl.learning.tables.settings import TableSettings
-from ruledsl.learning.tables.spellings import doubts
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 
 

@@ -7,18 +7,17 @@ from functools import reduce
 
 import numpy as np
 
-from ruledsl.data.partitions import Dataset
+from ruledsl.data.dataset import Dataset
 from ruledsl.data.table import Table
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.rounding import nudged, rounded
 from ruledsl.learning.tables.bitsets import Ints, count
 from ruledsl.learning.tables.columns import Feature, Survey, item_bits, listed, most_values
-from ruledsl.learning.tables.examples import Body, Examples
-from ruledsl.learning.tables.rules import CountedRule, Outcome
-from ruledsl.learning.tables.rulesets import estimate
-from ruledsl.learning.tables.sampling import sample
+from ruledsl.learning.tables.mdl import estimate
 from ruledsl.learning.tables.selection import Selector
 from ruledsl.learning.tables.settings import TableSettings
+from ruledsl.learning.tables.training import Body, Examples
+from ruledsl.learning.tables.writing import CountedRule, Outcome
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import Diagnostic, Span, plural
 
@@ -35,7 +34,7 @@ def predictive_rules(
     target = survey.target
     assert target is not None
     known = int(target.counts.sum())
-    table = sample(data, target.column, _sample_size(target, len(data.header.columns)))
+    table = data.sample(target.column, _sample_size(target, len(data.header.columns)))
     examples = Examples(table, survey.inputs, target)
     chosen = Selector(examples, settings.max_conditions or _LONGEST, progress).select().rules
 

@@ -14,8 +14,8 @@ from attrs import frozen
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.beam import ERROR_BITS, Aim, candidates, placements
 from ruledsl.learning.tables.bitsets import Bits, count
-from ruledsl.learning.tables.examples import Body, Examples
-from ruledsl.learning.tables.rulesets import Rule, RuleSet, make_rule
+from ruledsl.learning.tables.mdl import Rule, RuleSet, make_rule
+from ruledsl.learning.tables.training import Body, Examples
 
 _WIDTH = 4  # a wider beam finds more rules that hold by chance
 _ROUNDS = 3

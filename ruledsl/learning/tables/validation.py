@@ -1,4 +1,4 @@
-"""Stratified cross-validation: learn without some rows, and let the interpreter decide those."""
+"""Stratified k-fold cross-validation of the table learner."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ from operator import add
 import numpy as np
 from attrs import evolve
 
-from ruledsl.data.partitions import Dataset
+from ruledsl.arrays.types import Ids
+from ruledsl.data.dataset import Dataset
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.bitsets import Ints
 from ruledsl.learning.tables.columns import find_column, survey
 from ruledsl.learning.tables.learner import learn_from
-from ruledsl.learning.tables.sampling import Codes, sample, take
-from ruledsl.learning.tables.scores import TableScore
-from ruledsl.learning.tables.scoring import score
+from ruledsl.learning.tables.scoring import TableScore, score
 from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, plural
@@ -33,19 +32,23 @@ def cross_validate(
     read_back: Callable[[Iterable[Statement | str]], Program],
     progress: Progress,
 ) -> TableScore:
+    """Scores each fold with rules learned on the others. `read_back` parses a learned file."""
     assert settings.target is not None
     place = find_column(data.header, settings.target)
-    table = sample(data, place, _MOST_ROWS)
+    table = data.sample(place, _MOST_ROWS)
     if len(table) < folds:
         message = f"{plural(len(table), 'row')} cannot be dealt into {folds} folds"
         raise RuleError(Diagnostic("too-few-rows", message, Span.at(table.path), "lower --cv"))
-    columns, fold_of = survey(data, settings), deal(table.columns[place].codes, folds, seed)
+    columns, fold_of = (
+        survey(data, settings),
+        stratified_folds(table.columns[place].codes, folds, seed),
+    )
 
     def held_out(fold: int) -> TableScore:
         progress("folds", fold, folds)
-        training = Dataset.of(take(table, fold_of != fold))
+        training = Dataset.of(table.select(fold_of != fold))
         program = read_back(learn_from(training, columns.recounted(training), settings).lines)
-        result = score(program, take(table, fold_of == fold), settings.target)
+        result = score(program, table.select(fold_of == fold), settings.target)
         rules = sum(bool(rule.conditions) for rule in program.belief_rules)
         return evolve(result, coverage=(), warnings=(), fold_rules=(rules,))
 
@@ -53,8 +56,8 @@ def cross_validate(
     return evolve(total, skipped=data.rows - int(data.counts[place].sum()))
 
 
-def deal(classes: Codes, folds: int, seed: int) -> Ints:
-    """Each row's fold. Every class is spread evenly."""
+def stratified_folds(classes: Ids, folds: int, seed: int) -> Ints:
+    """Each row's fold, with every class spread evenly over the folds."""
     shuffled = np.random.default_rng(seed).permutation(len(classes))
     fold_of = np.empty(len(classes), np.int64)
     fold_of[shuffled[np.argsort(classes[shuffled], kind="stable")]] = (

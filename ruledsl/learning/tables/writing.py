@@ -1,16 +1,41 @@
-"""Learned rules as the lines of a file."""
+"""Rules as the learners hand them over.
+
+Learned rules as the lines of a file.
+"""
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from ruledsl.data.measure import j_measure
+from attrs import frozen
+
+from ruledsl.data.j_measure import j_measure
 from ruledsl.learning.rounding import nudged, rounded, rounded_together, short_number
 from ruledsl.learning.tables.columns import Feature, Item
-from ruledsl.learning.tables.rules import CountedRule
 from ruledsl.syntax.constants import FALSE, TRUE
+from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import Atom, BeliefRule, Literal, Statement, VarDeclaration
+
+
+class CountedRule(NamedTuple):
+    """The conditions hold in `covered` rows of known conclusion, and it holds in `hits` of them."""
+
+    conditions: tuple[Item, ...]
+    conclusion: Item
+    hits: int
+    covered: int
+    probability: float
+
+
+@frozen
+class Outcome:
+    rules: list[CountedRule]
+    remarks: list[str]
+    """For the head of the file."""
+    notes: list[Diagnostic]
+    """For the head of the file, and for the user at once."""
 
 
 def lines(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ruledsl
-from ruledsl.learning.tables.validation import deal
+from ruledsl.learning.tables.validation import stratified_folds
 
 VOTES = Path(__file__).parents[3] / "examples" / "votes.csv"
 
@@ -166,7 +166,7 @@ def test_score_agrees_with_infer(run, tmp_path):
 
 def test_folds_are_stratified():
     classes = np.repeat([0, 1, 2], [50, 30, 20])
-    folds = deal(classes, 10, seed=1)
+    folds = stratified_folds(classes, 10, seed=1)
     assert all(np.bincount(classes[folds == fold]).tolist() == [5, 3, 2] for fold in range(10))
 
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import ruledsl
 from ruledsl.learning.rounding import rounded, rounded_together, short_number
-from ruledsl.learning.tables.thresholds import spread_cuts
+from ruledsl.learning.tables.conditions import spread_cuts
 from ruledsl.syntax.constants import constant
 
 ROOT = Path(__file__).parents[3]

@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 
 import ruledsl
 from ruledsl.belief.tables.rows import infer_rows
-from ruledsl.data.partitions import Dataset
+from ruledsl.data.dataset import Dataset
 from ruledsl.files.tables import read_table
 from ruledsl.learning.tables import predictive, writing
 from ruledsl.learning.tables.bitsets import unpack
 from ruledsl.learning.tables.columns import survey
-from ruledsl.learning.tables.examples import Examples
-from ruledsl.learning.tables.rules import CountedRule
-from ruledsl.learning.tables.rulesets import RuleSet, make_rule
+from ruledsl.learning.tables.mdl import RuleSet, make_rule
 from ruledsl.learning.tables.settings import TableSettings
+from ruledsl.learning.tables.training import Examples
+from ruledsl.learning.tables.writing import CountedRule
 from ruledsl.syntax.formatter import show_file
 
 ROOT = Path(__file__).parents[3]

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.learning.tables import bitsets, columns, search
+from ruledsl.learning.tables import bitsets, columns
+from ruledsl.learning.tables import branch_and_bound as search
 from ruledsl.syntax.tree import passes
 
 VOTES = Path(__file__).parents[3] / "examples" / "votes.csv"

@@ -7,14 +7,14 @@ from functools import reduce
 
 import numpy as np
 
-from ruledsl.data.partitions import Dataset
+from ruledsl.data.dataset import Dataset
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.bitsets import Ints, Question, tally
+from ruledsl.learning.tables.branch_and_bound import Search, Space
 from ruledsl.learning.tables.columns import Feature, Item, Survey, item_bits, listed, most_values
-from ruledsl.learning.tables.rules import CountedRule, Outcome
-from ruledsl.learning.tables.search import Search, Space
+from ruledsl.learning.tables.conditions import spread_cuts
 from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, DEFAULT_TOP, TableSettings
-from ruledsl.learning.tables.thresholds import spread_cuts
+from ruledsl.learning.tables.writing import CountedRule, Outcome
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import Diagnostic, Span, plural
 

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from ruledsl.data.table import Table
-from ruledsl.files.arrays import text_array, to_numpy
 from ruledsl.files.header import (
     SAMPLE_ROWS,
     Header,
@@ -22,7 +21,7 @@ from ruledsl.files.header import (
     no_rows,
 )
 from ruledsl.files.opening import fault
-from ruledsl.files.sheet import Cells, Sheet
+from ruledsl.files.sheet import Cells, Sheet, text_array, to_numpy
 from ruledsl.syntax.constants import FALSE, TRUE, spell
 
 FRAME = "<frame>"

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ruledsl.data.table import Table
 from ruledsl.learning.tables.bitsets import Bits, Ints, Question, count, pack, tally, unpack
 from ruledsl.learning.tables.columns import FEW_NUMBERS, Feature, Item, item_bits, most_values
-from ruledsl.learning.tables.thresholds import spread_cuts
+from ruledsl.learning.tables.conditions import spread_cuts
 
 DISCOUNT = 0.65
 """Many bodies cover much the same rows, so a rule pays only this share of its bits."""

@@ -13,7 +13,7 @@ import numpy as np
 from attrs import define, field, frozen
 from numpy.typing import NDArray
 
-from ruledsl.data.measure import j_measure
+from ruledsl.data.j_measure import j_measure
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.bitsets import Ints, Question
 

@@ -8,9 +8,12 @@ from decimal import ROUND_FLOOR, Context, Decimal
 from itertools import pairwise
 
 import numpy as np
+from attrs import frozen
+from numpy.typing import NDArray
 
+from ruledsl.arrays.types import Ids
 from ruledsl.data.cells import in_order, recode, renumbered
-from ruledsl.data.partitions import Dataset, Partitions, value_counts
+from ruledsl.data.partitions import InMemory, Partitions
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.syntax.constants import Constant, constant
 from ruledsl.syntax.diagnostics import Diagnostic, Span
@@ -23,6 +26,51 @@ GRID = 20_000
 _HUGE = 1e299
 
 Values = tuple[Constant, ...]
+
+
+@frozen(eq=False)
+class Dataset:
+    """A table in parts that share one coding."""
+
+    header: Table
+    """The columns and their values, with no rows."""
+    counts: tuple[NDArray[np.int64], ...]
+    """For each column, how many rows have each of its values."""
+    sizes: tuple[int, ...]
+    """The number of rows in each part."""
+    parts: Partitions[Table]
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return sum(self.sizes)
+
+    @classmethod
+    def of(cls, table: Table) -> Dataset:
+        counts = tuple(map(value_counts, table.columns))
+        header = table.with_codes(column.codes[:0].copy() for column in table.columns)
+        return cls(header, counts, (len(table),), InMemory([table]))
+
+    def sample(self, column: int, size: int) -> Table:
+        """A Bernoulli sample of about `size` of the rows in which a column is known, in memory.
+
+        It is the same however the table is partitioned.
+        """
+        share = size / self.counts[column].sum()
+        starts = np.cumsum([0, *self.sizes[:-1]]).tolist()
+        samples = self.parts.map(_sample_part, column, share, each=starts)
+        return self.header.with_codes(map(np.concatenate, zip(*samples, strict=True)))
+
+
+def _sample_part(part: Table, column: int, share: float, start: int) -> list[Ids]:
+    # All parts share one random stream, in which each skips ahead to its first row.
+    draws = np.random.Generator(np.random.PCG64(0).advance(start)).random(len(part))
+    rows = np.flatnonzero((draws < share) & (part.columns[column].codes >= 0))
+    return [each.codes[rows] for each in part.columns]
+
+
+def value_counts(column: Column) -> NDArray[np.int64]:
+    return np.bincount(column.codes.astype(np.intp) + 1, minlength=len(column.values) + 1)[1:]
 
 
 def shared(tables: Partitions[Table], path: str) -> Dataset:

@@ -15,10 +15,10 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from ruledsl.data.measure import j_measure
+from ruledsl.data.j_measure import j_measure
 from ruledsl.learning.tables.bitsets import Bits, count
 from ruledsl.learning.tables.columns import Item
-from ruledsl.learning.tables.examples import DISCOUNT, Body, Examples
+from ruledsl.learning.tables.training import DISCOUNT, Body, Examples
 
 _PRIOR_ROWS = 4
 _RULE_BITS = 2  # beside those of its conditions
