@@ -13,8 +13,9 @@ from ruledsl.api.letter_case import conformed
 from ruledsl.arrays.keys import factorise
 from ruledsl.arrays.types import Ids
 from ruledsl.belief.ml.wiring import DIGITS
+from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.tables import columns
-from ruledsl.belief.tables.rows import Rows, queried_atom
+from ruledsl.belief.tables.rows import TableInference, queried_atom
 from ruledsl.belief.tables.verdicts import Decided
 from ruledsl.data.partitions import Workers
 from ruledsl.data.table import Column
@@ -40,7 +41,7 @@ class Scored(NamedTuple):
 
 
 @frozen(eq=False)
-class Job:
+class DecisionJob:
     """What is asked of each part of a table. It may be sent to another machine."""
 
     program: Program
@@ -49,7 +50,15 @@ class Job:
     independent: bool
 
     @classmethod
-    def of(cls, program: Program, query: Sequence[str], method: str, independent: bool) -> Job:
+    def of(
+        cls,
+        program: Program,
+        query: Sequence[str],
+        method: str | InferenceOptions,
+        independent: bool = False,
+    ) -> DecisionJob:
+        if isinstance(method, InferenceOptions):
+            method, independent = method.method.name, method.independent
         names = sorted(program.concluded)
         concluded = "the rules conclude " + ", ".join(names[:12] + ["..."] * (len(names) > 12))
         if not query:
@@ -94,12 +103,14 @@ class _Once:
         return [one for one in news if self._kinds[one.code, str(one.span)] <= _REPEATS]
 
 
-def _scored(sheet: Sheet, job: Job) -> Scored:
+def _scored(sheet: Sheet, job: DecisionJob) -> Scored:
     program, atoms = job.program, list(job.queried.values())
     names = {atom.name for atom in atoms}
     table, notes = conformed(program, sheet, program.signatures.keys() - names)
     evidence, warnings = columns.evidence(program, table, names, sheet.names)
-    rows = Rows(program, evidence, len(sheet), atoms, job.method, job.independent, sheet.locate)
+    rows = TableInference(
+        program, evidence, len(sheet), atoms, job.method, job.independent, sheet.locate
+    )
     found = rows.decisions()
     added = [
         column
@@ -115,7 +126,7 @@ def _scored(sheet: Sheet, job: Job) -> Scored:
     return Scored(sheet, added, notes + warnings + rows.warnings)
 
 
-def _csv(sheet: Sheet, job: Job) -> tuple[bytes, tuple[Diagnostic, ...]]:
+def _csv(sheet: Sheet, job: DecisionJob) -> tuple[bytes, tuple[Diagnostic, ...]]:
     scored = _scored(sheet, job)
     return sheet.to_csv(scored.added, header=sheet.first), scored.warnings
 

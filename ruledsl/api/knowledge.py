@@ -122,9 +122,11 @@ class KnowledgeBase(Result):
         """
         program = self._assuming(given).program
         if data is not None:
-            from ruledsl.api.deciding import Job
+            from ruledsl.api.deciding import DecisionJob
 
-            return Job.of(program, each(query), method, independent).decisions(data, workers)
+            return DecisionJob.of(program, each(query), method, independent).decisions(
+                data, workers
+            )
         from ruledsl.belief.answers import infer
 
         patterns = [asking.pattern(program, text) for text in each(query)]

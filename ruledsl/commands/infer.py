@@ -72,8 +72,10 @@ def _rows(
     independent: bool,
     workers: Workers | None,
 ) -> Iterator[bytes]:
-    from ruledsl.api.deciding import Job
+    from ruledsl.api.deciding import DecisionJob
 
-    for content, warnings in Job.of(kb.program, query, method, independent).csv(data, workers):
+    for content, warnings in DecisionJob.of(kb.program, query, method, independent).csv(
+        data, workers
+    ):
         warn(warnings)
         yield content

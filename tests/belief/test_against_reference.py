@@ -9,7 +9,7 @@ from ruledsl.belief.ground import ground_rules
 from ruledsl.belief.ground.building import ground
 from ruledsl.belief.ml import ladders, order
 from ruledsl.belief.ml.updating import local, update
-from ruledsl.belief.tables.rows import Rows
+from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import Column
 from ruledsl.program import chains
 from ruledsl.syntax.tree import Atom, Literal
@@ -84,7 +84,9 @@ def test_chains_change_no_row_and_no_explanation(seed, monkeypatch):
         kb = parse(programs.ladders(seed))
         conclusion = kb.program.belief_rules[0].conclusion
         ages = {Atom("Age"): Column("Age", (1, 2.5, 5, 8), np.arange(-1, 4))}
-        verdicts = Rows(kb.program, ages, 5, [conclusion.atom], "ml").answer()[conclusion.atom]
+        verdicts = TableInference(kb.program, ages, 5, [conclusion.atom], "ml").answer()[
+            conclusion.atom
+        ]
         net = ground(kb.program)
         age = net.atoms.find(Atom("Age"))
         codes = np.arange(len(net.values(age)))[:, None]
@@ -153,7 +155,7 @@ def test_a_row_is_a_case_with_its_cells_given(seed):
             values = signature.values if signature.closed else (*signature.values, 1, 2.5, 6, "odd")
             codes = [rng.randrange(rng.choice([-1, 0]), len(values)) for _ in range(6)]
             evidence[Atom(name)] = Column(name, values, np.array(codes))
-    verdicts = Rows(kb.program, evidence, 6, queried, "ml").answer()[queried[0]]
+    verdicts = TableInference(kb.program, evidence, 6, queried, "ml").answer()[queried[0]]
     for row in range(6):
         cells = [
             Literal(a, "=", c.values[c.codes[row]])

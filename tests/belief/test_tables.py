@@ -123,7 +123,7 @@ def test_a_contradiction_in_some_rows_is_one_warning():
 def test_other_probabilities_need_no_new_net():
     program = ruledsl.parse("-0.5-> H\nA -0.9-> H").program
     evidence = {Atom("A"): Column("A", ("true", "false"), np.array([0, 1]))}
-    prepared = rows.Rows(program, evidence, 2, [Atom("H")])
+    prepared = rows.TableInference(program, evidence, 2, [Atom("H")])
     assert prepared.answer(np.array([0.3, 0.6]))[Atom("H")].lower[:, 0] == pytest.approx([0.6, 0.3])
 
 

@@ -11,7 +11,7 @@ from ruledsl.belief.ask.questions import Question
 from ruledsl.belief.bayes.network import Codes, Flags, Floats
 from ruledsl.belief.literals import opposite
 from ruledsl.belief.tables.decision import decide
-from ruledsl.belief.tables.rows import Rows, Verdicts
+from ruledsl.belief.tables.rows import TableInference, Verdicts
 from ruledsl.data.table import UNKNOWN, Column
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import BLANK, TOLERANCE, Literal, Var, passes
@@ -74,13 +74,15 @@ class Outlook:
             if column.max() != UNKNOWN
         }
         atom = goal.literal.atom
-        rows = Rows(self.program, evidence, len(codes), [atom], goal.method, goal.independent)
+        rows = TableInference(
+            self.program, evidence, len(codes), [atom], goal.method, goal.independent
+        )
         return _outcomes(goal, rows.answer()[atom])
 
     def expectations(self) -> list[tuple[Floats, bool]]:
         """How likely each answer to each question is now, and whether that is exact."""
         atoms, goal = [question.atom for question in self.questions], self.goal
-        found = Rows(self.program, {}, 1, atoms, goal.method, goal.independent).answer()
+        found = TableInference(self.program, {}, 1, atoms, goal.method, goal.independent).answer()
         return [(_chances(q, found[q.atom]), bool(found[q.atom].exact[0])) for q in self.questions]
 
 

@@ -12,6 +12,7 @@ from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.answers import check_method
 from ruledsl.belief.ml.contradictions import contradictions
 from ruledsl.belief.ml.wiring import wire
+from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.tables import columns, sharing
 from ruledsl.belief.tables.batches import Batches
 from ruledsl.belief.tables.verdicts import Decided, Verdicts
@@ -21,7 +22,7 @@ from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span
 from ruledsl.syntax.tree import Atom, Var
 
-__all__ = ["Rows", "Verdicts", "infer_rows", "queried_atom"]
+__all__ = ["TableInference", "Verdicts", "infer_rows", "queried_atom"]
 
 
 class _Part(NamedTuple):
@@ -32,7 +33,7 @@ class _Part(NamedTuple):
     variables: dict[Atom, int]
 
 
-class Rows:
+class TableInference:
     """Rules and rows, matched once. Rows that no rule can tell apart are worked out once.
 
     Besides the usual methods, "eager" is exact wherever the network is complete.
@@ -44,10 +45,12 @@ class Rows:
         evidence: Mapping[Atom, Column],
         count: int,
         queried: Sequence[Atom],
-        method: str = "auto",
+        method: str | InferenceOptions = "auto",
         independent: bool = False,
         locate: Callable[[int], Span] = lambda row: NOWHERE,
     ) -> None:
+        if isinstance(method, InferenceOptions):
+            method, independent = method.method.name, method.independent
         check_method("auto" if method == "eager" else method)
         self.queried = {atom: program.signatures[atom.name] for atom in queried}
         self.method, self.independent, self._locate = method, independent, locate
@@ -151,6 +154,6 @@ def infer_rows(
     """The verdicts on each queried name, and the warnings."""
     atoms = {name: queried_atom(program, name) for name in queried}
     evidence, warnings = columns.evidence(program, table, {atom.name for atom in atoms.values()})
-    rows = Rows(program, evidence, len(table), list(atoms.values()), method, independent)
+    rows = TableInference(program, evidence, len(table), list(atoms.values()), method, independent)
     found = rows.answer()
     return {name: found[atom] for name, atom in atoms.items()}, warnings + rows.warnings

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.belief.tables.columns import holds
-from ruledsl.belief.tables.rows import Rows
+from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.cells import truth
 from ruledsl.data.table import Column, Table
 from ruledsl.learning.tables.columns import find_column, listed
@@ -58,7 +58,7 @@ def _inferred_support(
         signatures={**program.signatures, _PROBE: Signature(_PROBE, 0, (TRUE, FALSE), True)},
         concluded=program.concluded | {_PROBE},
     )
-    verdicts = Rows(probing, cells, size, [probe], "ml").answer()[probe]
+    verdicts = TableInference(probing, cells, size, [probe], "ml").answer()[probe]
     return verdicts.lower[:, verdicts.values.index(TRUE)]
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.belief.tables.columns import aligned, evidence, holds
-from ruledsl.belief.tables.rows import Rows
+from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import Column, Table
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.rounding import rounded, rounded_together
@@ -171,7 +171,7 @@ class _Fitter:
     def _subset(self, cases: Ints) -> _Subset:
         cells = {atom: cell.select(cases) for atom, cell in self.cells.items()}
         column = self.column.select(cases)
-        rows = Rows(self.program, cells, len(cases), [self.atom], "ml")
+        rows = TableInference(self.program, cells, len(cases), [self.atom], "ml")
         return _Subset(cases, lambda trial: likelihoods(rows.answer(trial)[self.atom], column))
 
     def _frequencies(self, family: list[int]) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.belief.tables.columns import evidence, holds
-from ruledsl.belief.tables.rows import Rows
+from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.cells import in_order
 from ruledsl.data.table import Table
 from ruledsl.display.parts import Cell, Grid, Part, Result, Styled
@@ -204,7 +204,7 @@ def score(
     table = table.select(table.columns[place].codes >= 0)
     truth, unseen = observed_column(program, table, target)
     cells, warnings = evidence(program, table, [target])
-    rows = Rows(program, cells, len(table), [atom], method, independent)
+    rows = TableInference(program, cells, len(table), [atom], method, independent)
     verdicts = rows.answer()[atom]
 
     width = len(verdicts.values) + 1
