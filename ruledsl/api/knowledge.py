@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ruledsl.api.deciding import Decisions
     from ruledsl.api.drawing import Drawing
     from ruledsl.belief.ask.consultation import Consultation
-    from ruledsl.belief.audit.report import Audit
+    from ruledsl.belief.audit import Audit
     from ruledsl.belief.beliefs import Beliefs
     from ruledsl.convert.dbn.report import Dbn
     from ruledsl.data.partitions import Workers
@@ -155,7 +155,7 @@ class KnowledgeBase(Result):
     def audit(self, data: Source, given: Texts = ()) -> Audit:
         """Each rule's updated probability and error, with a table as the joint distribution."""
         from ruledsl.api.letter_case import conformed
-        from ruledsl.belief.audit.rules import audit
+        from ruledsl.belief.audit import audit
         from ruledsl.files.tables import read_sheet
 
         program = self._assuming(given).program
@@ -179,7 +179,7 @@ class KnowledgeBase(Result):
         """
         from ruledsl.belief.answers import check_method
         from ruledsl.belief.ask.consultation import consult
-        from ruledsl.belief.ask.outlook import Goal
+        from ruledsl.belief.ask.value_of_information import Goal
 
         check_method(method)
         program = self._assuming(given).program

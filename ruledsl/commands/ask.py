@@ -14,8 +14,7 @@ from ruledsl.syntax.diagnostics import RuleError
 
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
-    from ruledsl.belief.ask.consultation import Consultation
-    from ruledsl.belief.ask.questions import Question
+    from ruledsl.belief.ask.consultation import Consultation, Question
 
 
 @click.command("ask")

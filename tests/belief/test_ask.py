@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import ruledsl
-from ruledsl.belief.ask import search
+from ruledsl.belief.ask import value_of_information
 from ruledsl.syntax.diagnostics import RuleError
 
 BURGLARY = Path(__file__).parents[2] / "examples" / "burglary.rules"
@@ -64,7 +64,7 @@ def naive_bayes(rng, count):
 @pytest.mark.parametrize("exhaustive", [20_000, 0])
 @pytest.mark.parametrize("seed", range(4))
 def test_each_question_tells_most_and_it_stops_just_when_it_may(seed, exhaustive, monkeypatch):
-    monkeypatch.setattr(search, "EXHAUSTIVE", exhaustive)
+    monkeypatch.setattr(value_of_information, "MAX_ENUMERATED", exhaustive)
     rng = random.Random(seed)
     kb, chances = naive_bayes(rng, 6)
     consultation, odds, left = kb.ask("D"), 0.3 / 0.7, dict(enumerate(chances))

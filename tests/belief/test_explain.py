@@ -136,7 +136,7 @@ def test_a_deep_chain_goes_on_from_the_margin_down_to_its_fact():
 
 
 def test_what_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr(tree, "PROPOSITIONS", 10)
+    monkeypatch.setattr(tree, "MAX_PROPOSITIONS", 10)
     assert "A20: 1 (cut short here" in explained(chain(30), "A30")
 
 

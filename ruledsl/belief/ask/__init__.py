@@ -1,1 +1,4 @@
-"""A consultation: the questions that tell most about a goal, until none could change it."""
+"""Consultations: the most informative questions about a goal, until no answer could change it.
+
+`consultation` is the dialogue, and `value_of_information` chooses each question.
+"""

@@ -1,33 +1,229 @@
-"""A consultation as a value: each answer gives a new one."""
+"""An expert-system consultation: its questions, the parsing of replies, and its conclusion."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import cast
+from itertools import pairwise
+from typing import NamedTuple, cast
 
 from attrs import evolve, frozen
 
 from ruledsl.belief.answers import Solution
-from ruledsl.belief.ask.outlook import Goal, Outcomes, Outlook
-from ruledsl.belief.ask.questions import Question, question
-from ruledsl.belief.ask.relevance import MOST_VARIABLES, Relevance
-from ruledsl.belief.ask.search import NO_NEWS, Search
+from ruledsl.belief.ask.value_of_information import (
+    MAX_VARIABLES,
+    MIN_BITS,
+    Goal,
+    GoalBeliefs,
+    Relevance,
+    ValueOfInformation,
+    WhatIf,
+)
 from ruledsl.belief.bayes import faults
 from ruledsl.belief.bayes.method import posteriors
 from ruledsl.belief.bayes.network import Codes
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.lookup import Lookup
-from ruledsl.belief.explain.proposition import explain, fault
+from ruledsl.belief.explain.proposition import explain
 from ruledsl.belief.ground.sources import Arguments
 from ruledsl.belief.listing import fits
+from ruledsl.belief.literals import opposite, tightest
 from ruledsl.belief.tables.columns import Uses
+from ruledsl.data.cells import truth
 from ruledsl.data.table import UNKNOWN
 from ruledsl.display.parts import Explanation, Part, Reason, Result, Styled, number
 from ruledsl.program.build import with_facts
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
-from ruledsl.syntax.tree import BLANK, TOLERANCE, Atom, Fact, Literal
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import TRUE, Constant, constant
+from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean, nearest
+from ruledsl.syntax.parser import parse_fact
+from ruledsl.syntax.tree import (
+    BLANK,
+    ORDERINGS,
+    TOLERANCE,
+    Atom,
+    Comparison,
+    Fact,
+    Literal,
+    Percept,
+    passes,
+)
+
+ORIGIN = "<answer>"
+ANOTHER = "\0another"
+"""Stands for every value that the rules do not name."""
+
+_DONT_KNOW = ("unknown", "?", "")
+_MAX_LISTED = 10
+
+
+@frozen(repr=False)
+class Question(Result):
+    """A question about one variable.
+
+    `values` has one answer from each class of answers that the rules can tell apart.
+    """
+
+    program: Program
+    atom: Atom
+    values: tuple[Constant, ...]
+    tests: tuple[Literal, ...] = ()
+    """The rules' comparisons of the variable with numbers."""
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The words that a prompt may complete."""
+        return (*self._words, "unknown", "why", "stop")
+
+    @property
+    def _named(self) -> tuple[Constant, ...]:
+        return self.program.signatures[self.atom.name].values
+
+    @property
+    def _closed(self) -> bool:
+        return self.program.signatures[self.atom.name].closed
+
+    @property
+    def _words(self) -> list[str]:
+        yes_no = self.program.signatures[self.atom.name].yes_no
+        return ["yes", "no"] if yes_no else list(map(printer.term, self._named))
+
+    def parts(self) -> Iterable[Part]:
+        words = [w for w in self._words if not self.tests or isinstance(constant(w), str)]
+        words = words[:_MAX_LISTED] + ["..."] * (len(words) > _MAX_LISTED)
+        if not self._closed:
+            words.append("a number" if self.tests else "another value" if words else "a value")
+        yield f"{self.program.show(self.atom)}? [{', '.join(words)}]"
+
+    def __repr__(self) -> str:
+        return f"<Question: {self}>"
+
+    def describe(self, value: Constant) -> str:
+        """The class of answers that a value stands for, as a condition."""
+        if value in self._named:
+            return self.program.show(Literal(self.atom, "=", value))
+        if self.tests and not isinstance(value, str):
+            held = (t if passes(value, t.op, _bound(t)) else opposite(t) for t in self.tests)
+            return " & ".join(map(self.program.show, tightest(held)))
+        if value == ANOTHER and len(self._named) == 1:
+            return self.program.show(Literal(self.atom, "!=", self._named[0]))
+        name = self.program.show(self.atom)
+        return f"another {name}" if value == ANOTHER else f"{name} = {printer.term(value)}"
+
+    def read(self, reply: str) -> Fact | None:
+        """The fact that a reply states, or None if it says that the answer is not known."""
+        reply = reply.strip()
+        if (value := self._named_value(reply)) is not None:
+            return self._fact([(1.0, value)])
+        if reply.lower() in _DONT_KNOW:
+            return None
+        likely = next((v for v in self._named if truth(v) == TRUE), None)
+        if likely and len(self._named) <= 2 and (chance := _probability(reply)) is not None:
+            return self._fact([(chance, likely)])
+        pairs = [part.partition(":") for part in reply.split("|")]
+        shares = [(_probability(chance), self._value(word)) for chance, _, word in pairs]
+        valid = [(p, value) for p, value in shares if p is not None and value is not None]
+        if len(valid) == len(shares):
+            return self._fact(valid)
+        if (value := self._value(reply)) is not None:
+            return self._fact([(1.0, value)])
+        return self._whole_fact(reply)
+
+    def _named_value(self, word: str) -> Constant | None:
+        value = constant(word.strip('"'))
+        if value in self._named:
+            return value
+        meant = truth({"y": "yes", "n": "no"}.get(word.lower(), value))
+        alike = (v for v in self._named if str(v).casefold() == word.casefold())
+        truths = (v for v in self._named if meant and truth(v) == meant and not self.tests)
+        return next(alike, next(truths, None))
+
+    def _value(self, word: str) -> Constant | None:
+        """A named value, or a new one for an open variable unless it looks like a typo."""
+        if (named := self._named_value(word := word.strip())) is not None:
+            return named
+        value = constant(word.strip('"'))
+        if self._closed or not word or (word[0] != '"' and any(mark in word for mark in ":=~&|")):
+            return None
+        if not isinstance(value, str):
+            numeric = self.tests or not all(isinstance(v, str) for v in self._named)
+            return value if numeric or not self._named else None
+        is_typo = self.tests or nearest(value, self._words) or value in self.program.signatures
+        return None if is_typo and word[0] != '"' else value
+
+    def _fact(self, shares: list[tuple[float, Constant]]) -> Fact:
+        percepts = (Percept(p, (Literal(self.atom, "=", value),)) for p, value in shares)
+        return parse_fact(self.program.show(Fact(tuple(percepts))), ORIGIN)
+
+    def _whole_fact(self, reply: str) -> Fact:
+        """A whole fact, about this variable or any other."""
+        try:
+            fact = parse_fact(reply, ORIGIN)
+        except RuleError:
+            raise self._bad_reply(reply) from None
+        if any(literal.atom.name not in self.program.signatures for literal in fact.literals):
+            raise self._bad_reply(reply)
+        return fact
+
+    def _bad_reply(self, reply: str) -> RuleError:
+        example = f"0.7: {self._words[0]}" if self._words else "0.7: 5"
+        if self._words[:2] == ["yes", "no"]:
+            example = "0.7"
+        values = "a number" if self.tests else ", ".join(self._words[:_MAX_LISTED]) or "a value"
+        hint = f"give {values}, a probability such as {example}, unknown, why or stop"
+        message = f"this is no answer about {self.program.show(self.atom)}"
+        hint = did_you_mean(reply, self.choices, hint)
+        return RuleError(Diagnostic("answer", message, Span.at("", 1, reply), hint))
+
+
+def question(program: Program, atom: Atom, uses: Uses) -> Question:
+    """The question about an atom. A numeric one gets an answer for each range that rules test."""
+    signature = program.signatures[atom.name]
+    if signature.closed:
+        return Question(program, atom, signature.values)
+    tests = _tests(program, atom) if atom.name in uses.bounds or atom.name in uses.bound else ()
+    bounds = sorted(b for test in tests if not isinstance(b := _bound(test), str))
+    numbers = [bounds[0] - 1, *bounds, bounds[-1] + 1] if bounds else []
+    numbers += (
+        (low + high) // 2 if high - low > 2 else (low + high) / 2 for low, high in pairwise(bounds)
+    )
+    kinds = {
+        tuple(passes(n, test.op, _bound(test)) for test in tests): constant(str(n))
+        for n in sorted(numbers)
+        if n not in signature.values
+    }
+    objects = program.objects[:_MAX_LISTED] if atom.name in uses.bound and not tests else ()
+    values = dict.fromkeys([*signature.values, *objects, *(kinds.values() or [ANOTHER])])
+    return Question(program, atom, tuple(values), tests)
+
+
+def _tests(program: Program, atom: Atom) -> tuple[Literal, ...]:
+    """The rules' numeric comparisons of the atom: both `Age > 60` and `Age = a & a > 60`."""
+    bodies = [rule.conditions for rule in program.belief_rules]
+    bodies += (line.conditions for stratum in program.strata for line in stratum)
+    found = []
+    for body in bodies:
+        literals = [c for c in body if isinstance(c, Literal) and c.atom.name == atom.name]
+        held = {literal.value for literal in literals}
+        found += [(literal.op, literal.value) for literal in literals]
+        found += [(c.op, c.right) for c in body if isinstance(c, Comparison) and c.left in held]
+    numeric = (test for test in found if test[0] in ORDERINGS and isinstance(test[1], int | float))
+    return tuple(Literal(atom, op, bound) for op, bound in dict.fromkeys(numeric))
+
+
+def _bound(test: Literal) -> Constant:
+    assert isinstance(test.value, int | float)
+    return test.value
+
+
+def _probability(text: str) -> float | None:
+    """Such as 0.7 or 70%."""
+    text = text.strip()
+    value = constant(text.removesuffix("%").strip())
+    if isinstance(value, str) or not 0 <= value <= (100 if text.endswith("%") else 1):
+        return None
+    return round(value / 100, 12) if text.endswith("%") else float(value)
 
 
 @frozen(repr=False)
@@ -52,8 +248,18 @@ class Conclusion(Result):
         return f"<Conclusion: {self.decision}>"
 
 
+class _Agenda(NamedTuple):
+    """The questions that may be asked now, how they bear on the goal, and their value."""
+
+    relevance: Relevance
+    questions: list[Question]
+    voi: ValueOfInformation
+
+
 @frozen(eq=False, repr=False, slots=False)
 class Consultation:
+    """An immutable dialogue: each answer returns a new one."""
+
     program: Program
     goal: Goal
     only: tuple[Atom, ...]
@@ -62,54 +268,56 @@ class Consultation:
     """The names that had facts at the start."""
     facts: tuple[Fact, ...] = ()
     """The answers so far."""
-    passed: frozenset[Atom] = frozenset()
-    """The variables that are not to be asked about again."""
+    skipped: frozenset[Atom] = frozenset()
+    """The variables that were answered with "unknown"."""
 
     @cached_property
     def question(self) -> Question | None:
         """What to ask next, or None once no answers could change the decision."""
-        place = self._search.best()
-        return None if place is None else self._search.outlook.questions[place]
+        place = self._agenda.voi.best()
+        return None if place is None else self._agenda.questions[place]
 
     def answer(self, reply: str) -> Consultation:
         """Takes a value, a probability, a whole fact or "unknown", or raises RuleError."""
         asked = self._pending()
         fact = asked.read(reply)
         if fact is None:
-            return evolve(self, passed=self.passed | {asked.atom})
+            return evolve(self, skipped=self.skipped | {asked.atom})
         after = evolve(self, program=with_facts(self.program, [fact]), facts=(*self.facts, fact))
         after._solution.answer([self.goal.literal.atom], self.goal.method)  # it may be impossible
         return after
 
     def why(self) -> Explanation:
         """What each answer to the question would do, and by which rules."""
-        asked, search, program = self._pending(), self._search, self.program
-        place = search.outlook.questions.index(asked)
+        asked, voi, program = self._pending(), self._agenda.voi, self.program
+        place = self._agenda.questions.index(asked)
         name, goal = program.show(asked.atom), program.show(self.goal.literal.atom)
-        children = [Reason(f"now: {self._standing(0)}")]
-        children += phrases.some(list(self._prospects(place)), Reason, "answers")
-        upset = search.upset.scenario
-        if upset is not None and not search.outcomes.changed[search.rows_of(place)].any():
-            children.append(Reason(f"the decision would change with {self._told(upset)}"))
-        links = list(self._relevance.route(asked.atom))
-        rules = phrases.some(links, lambda link: phrases.statement(program, *link[:2]), "rules")
+        children = [Reason(f"now: {self._belief_text(0)}")]
+        children += phrases.abridged(list(self._answer_effects(place)), Reason, "answers")
+        counterfactual = voi.counterfactual.scenario
+        if counterfactual is not None and not voi.beliefs.changed[voi.rows_of(place)].any():
+            children.append(
+                Reason(f"the decision would change with {self._scenario_text(counterfactual)}")
+            )
+        links = list(self._agenda.relevance.route(asked.atom))
+        rules = phrases.abridged(links, lambda link: phrases.statement(program, *link[:2]), "rules")
         children.append(Reason(f"it bears on {goal} through", children=tuple(rules)))
         text = f"{name} is needed, with other answers, to tell anything about {goal}"
-        if (bits := search.worth[place]) > NO_NEWS:
+        if (bits := voi.information_gain[place]) > MIN_BITS:
             text = f"{name} tells most about {goal}: {bits:.3g} bits"
         return Explanation((Reason(text, children=tuple(children), role="title"),))
 
     def result(self) -> Conclusion:
         """The decision on the answers so far, and its explanation."""
-        goal, now = self.goal, self._search.outcomes
-        usual = evolve(goal, method="auto" if goal.method == "eager" else goal.method)
-        plain = Outlook(self.program, usual, ()).outcomes(self._search.moves[:0, :0])
-        sharper = abs(plain.lower[0] - now.lower[0]).max(initial=0) > 1e-9
+        goal, now = self.goal, self._agenda.voi.beliefs
+        default = evolve(goal, method="auto" if goal.method == "eager" else goal.method)
+        by_default = WhatIf(self.program, default, {}).beliefs(self._agenda.voi.moves[:0, :0])
+        differs = abs(by_default.lower[0] - now.lower[0]).max(initial=0) > 1e-9
         decided = int(now.decision[0])
         shown = (
             now.claims[decided] if decided >= 0 and goal.literal.value == BLANK else goal.literal
         )
-        method = goal.method if sharper else usual.method
+        method = goal.method if differs else default.method
         explanation = explain(self.program, shown, method, goal.independent)
         if decided < 0:
             return Conclusion(None, 0.0, 1.0, tuple(self._notes()), explanation)
@@ -141,84 +349,81 @@ class Consultation:
         return self._walk(effects=self.goal.method != "ml")
 
     @cached_property
-    def _chosen(self) -> tuple[Relevance, Search]:
-        """Effects are worth asking about only where Bayes' rule would use the answers."""
-        search = self._searched(self._linked)
-        if not search.outcomes.exact.any():
+    def _agenda(self) -> _Agenda:
+        """Asks about effects only where Bayes' rule would use the answers."""
+        agenda = self._agenda_of(self._linked)
+        if not agenda.voi.beliefs.exact.any():
             causes = self._walk(effects=False)
             if set(causes.unknown) != set(self._linked.unknown):
-                return causes, self._searched(causes)
-        return self._linked, search
+                return self._agenda_of(causes)
+        return agenda
 
-    @property
-    def _relevance(self) -> Relevance:
-        return self._chosen[0]
-
-    @property
-    def _search(self) -> Search:
-        return self._chosen[1]
-
-    def _searched(self, relevance: Relevance) -> Search:
+    def _agenda_of(self, relevance: Relevance) -> _Agenda:
         uses = Uses.of(self.program)
         given = self._lookup.is_source(self.goal.literal.atom)
         atoms = [] if given else filter(self._askable, relevance.unknown)
         narrowed = (self._still_open(question(self.program, atom, uses)) for atom in atoms)
         questions = [one for one in narrowed if len(one.values) > 1]
-        return Search(Outlook(self.program, self.goal, questions), relevance.conjunctions)
+        what_if = WhatIf(self.program, self.goal, {one.atom: one.values for one in questions})
+        return _Agenda(relevance, questions, ValueOfInformation(what_if, relevance.conjunctions))
 
     def _still_open(self, asked: Question) -> Question:
         """The question without the answers that certain rules have ruled out."""
         against = (Literal(asked.atom, "!=", value) for value in asked.values)
-        doubts = (1 - self._lookup.updated.lower_of(literal) for literal in against)
-        pairs = zip(asked.values, doubts, strict=True)
-        return evolve(asked, values=tuple(value for value, doubt in pairs if doubt > TOLERANCE))
+        uppers = (1 - self._lookup.updated.lower_of(literal) for literal in against)
+        pairs = zip(asked.values, uppers, strict=True)
+        return evolve(asked, values=tuple(value for value, upper in pairs if upper > TOLERANCE))
 
     def _askable(self, atom: Atom) -> bool:
         wanted = (p.name == atom.name and fits(cast(Arguments, atom.args), p) for p in self.only)
-        return atom not in self.passed and (any(wanted) or not self.only)
+        return atom not in self.skipped and (any(wanted) or not self.only)
 
-    def _prospects(self, place: int) -> Iterator[str]:
-        search = self._search
-        asked, (chances, exact) = search.outlook.questions[place], search.expectations[place]
-        for row, value in enumerate(asked.values, search.rows_of(place).start):
+    def _answer_effects(self, place: int) -> Iterator[str]:
+        voi = self._agenda.voi
+        asked, (chances, exact) = self._agenda.questions[place], voi.answer_distributions[place]
+        for row, value in enumerate(asked.values, voi.rows_of(place).start):
             chance = f" (chance {number(chances[asked.values.index(value)])})" if exact else ""
-            if search.outcomes.possible[row]:
-                yield f"if {asked.describe(value)}{chance}: {self._standing(row)}"
+            if voi.beliefs.possible[row]:
+                yield f"if {asked.describe(value)}{chance}: {self._belief_text(row)}"
 
-    def _standing(self, row: int) -> str:
+    def _belief_text(self, row: int) -> str:
         """The claim's belief, or that of the variable's likeliest value."""
-        outcomes = self._search.outcomes
-        place = max(int(outcomes.decision[row]), 0) if self.goal.literal.value == BLANK else 0
-        if not outcomes.claims or outcomes.upper[row, place] - outcomes.lower[row, place] == 1:
+        beliefs = self._agenda.voi.beliefs
+        place = max(int(beliefs.decision[row]), 0) if self.goal.literal.value == BLANK else 0
+        if not beliefs.claims or beliefs.upper[row, place] - beliefs.lower[row, place] == 1:
             return "unknown"
-        belief = phrases.interval(outcomes.lower[row, place], outcomes.upper[row, place])
-        change = ", which changes the decision" * bool(outcomes.changed[row])
-        return f"{self.program.show(outcomes.claims[place])} is {belief}{change}"
+        belief = phrases.interval(beliefs.lower[row, place], beliefs.upper[row, place])
+        change = ", which changes the decision" * bool(beliefs.changed[row])
+        return f"{self.program.show(beliefs.claims[place])} is {belief}{change}"
 
-    def _told(self, scenario: Codes) -> str:
-        pairs = zip(self._search.outlook.questions, scenario, strict=True)
+    def _scenario_text(self, scenario: Codes) -> str:
+        pairs = zip(self._agenda.questions, scenario, strict=True)
         return faults.listed([q.describe(q.values[code]) for q, code in pairs if code != UNKNOWN])
 
     def _notes(self) -> Iterator[Part]:
-        search = self._search
-        if self.question and search.upset.scenario is not None:
-            yield f"It is still open: it would change with {self._told(search.upset.scenario)}."
-        elif not search.outlook.questions:
+        voi = self._agenda.voi
+        if self.question and voi.counterfactual.scenario is not None:
+            answers = self._scenario_text(voi.counterfactual.scenario)
+            yield f"It is still open: it would change with {answers}."
+        elif not self._agenda.questions:
             yield "Nothing is left to ask."
-        elif tried := search.upset.tried:
-            yield f"No further answers could change it{self._reach(tried)}."
+        elif enumerated := voi.counterfactual.enumerated:
+            yield f"No further answers could change it{self._range_text(enumerated)}."
         else:
             yield "A search of the further answers, too many to try all, found none to change it."
-        if self._relevance.cut_short:
-            yield f"Only the nearest variables, at most {MOST_VARIABLES}, were considered."
-        if self._relevance is not self._linked and not self._relevance.links:
+        if self._agenda.relevance.truncated:
+            yield f"Only the nearest variables, at most {MAX_VARIABLES}, were considered."
+        if self._agenda.relevance is not self._linked and not self._agenda.relevance.links:
             yield from self._unusable_effects()
 
-    def _reach(self, tried: Outcomes) -> str:
+    def _range_text(self, enumerated: GoalBeliefs) -> str:
         if self.goal.literal.value == BLANK:
             return ""
-        low, high = tried.lower[tried.possible, 0].min(), tried.upper[tried.possible, 0].max()
-        claim = self.program.show(tried.claims[0])
+        low, high = (
+            enumerated.lower[enumerated.possible, 0].min(),
+            enumerated.upper[enumerated.possible, 0].max(),
+        )
+        claim = self.program.show(enumerated.claims[0])
         return f": {claim} would stay within {phrases.interval(low, high)}" * bool(
             1e-9 < high - low < 1
         )
@@ -232,11 +437,11 @@ class Consultation:
         except RuleError as error:
             names = faults.listed([self.program.show(atom) for atom in effects])
             text = f"Nothing is asked about {names}: the network is not complete"
-            yield Reason(text, children=(fault(error.diagnostics[0]),), role="quiet")
+            yield Reason(text, children=(phrases.warning(error.diagnostics[0]),), role="quiet")
 
 
 def consult(program: Program, goal: Goal, only: Iterable[Atom]) -> Consultation:
-    """Raises RuleError if no answer could bear on the goal, or the facts are impossible."""
+    """Starts a consultation. Raises RuleError if no rule concludes the goal, or facts conflict."""
     atom, signature = goal.literal.atom, program.signatures[goal.literal.atom.name]
     if atom.name not in program.concluded:
         message = f"no belief rule concludes {program.show(atom)}"

@@ -1,8 +1,8 @@
-"""Asking a settled net about one condition, and finding how near a rule comes to applying."""
+"""Backward chaining over an updated net: rule lookup, near misses and well-founded proofs."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
@@ -17,28 +17,34 @@ from ruledsl.belief.ml.wiring import NOISE
 from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.patterns import Pattern
 from ruledsl.program.logic import plainly_true
-from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Definition, Literal, Substitution, Var
 
-BRANCHES = 30  # bindings tried for one condition
-STEPS = 600  # and conditions tried for one rule
+MAX_BRANCHES = 30  # bindings tried for one condition
+MAX_STEPS = 600  # conditions tried for one rule
+MAX_PROOF_STEPS = 20_000  # clause instances examined in one proof search
 
 
-class Attempt(NamedTuple):
-    """The binding under which a conjunction lacks the fewest conditions, and those."""
+class NearMiss(NamedTuple):
+    """The binding under which the fewest of a rule's conditions fail, and those conditions."""
 
     binding: Substitution
-    lacking: tuple[Condition, ...]
+    missing: tuple[Condition, ...]
 
 
 class Lookup:
+    """Finds the rules that mention an atom, and the bindings that support a condition."""
+
     def __init__(self, updated: Updated) -> None:
         self.updated, self.net, self.program = updated, updated.net, updated.net.program
         self._patterns: dict[object, Pattern] = {}
 
     @cached_property
     def _rules(self) -> tuple[dict[Atom | str, list[int]], ...]:
-        """The rules by conclusion and by condition: under a ground atom, or else under a name."""
+        """Rule numbers by conclusion and by condition.
+
+        A ground rule is indexed by its atoms, and any other by their names.
+        """
         concluding: dict[Atom | str, list[int]] = defaultdict(list)
         reading: dict[Atom | str, list[int]] = defaultdict(list)
         for number, rule in enumerate(self.program.belief_rules):
@@ -49,19 +55,19 @@ class Lookup:
         return concluding, reading
 
     def concluding(self, atom: Atom) -> Iterator[tuple[BeliefRule, Substitution]]:
-        """The rules that could conclude the atom, each with what that binds."""
-        for rule in self._under(0, atom):
+        """The rules whose conclusion unifies with the atom, each with the unifier."""
+        for rule in self._indexed(0, atom):
             if (binding := fitted_atom(rule.conclusion.atom, atom)) is not None:
                 yield rule, binding
 
     def reading(self, atom: Atom) -> Iterator[tuple[BeliefRule, Substitution]]:
-        """The rules that could have a condition on the atom, each with what that binds."""
-        for rule in self._under(1, atom):
+        """The rules with a condition that unifies with the atom, each with the unifier."""
+        for rule in self._indexed(1, atom):
             for condition in (c for c in rule.conditions if isinstance(c, Literal)):
                 if (binding := fitted_atom(condition.atom, atom)) is not None:
                     yield rule, binding
 
-    def _under(self, side: int, atom: Atom) -> list[BeliefRule]:
+    def _indexed(self, side: int, atom: Atom) -> list[BeliefRule]:
         numbers = {*self._rules[side].get(atom, ()), *self._rules[side].get(atom.name, ())}
         return [self.program.belief_rules[number] for number in sorted(numbers)]
 
@@ -71,6 +77,7 @@ class Lookup:
                 yield line, binding
 
     def is_source(self, atom: Atom) -> bool:
+        """Whether a fact gives the atom's probability."""
         variable = self.net.atoms.find(atom)
         return variable > 0 and bool(self.net.source[variable])
 
@@ -119,34 +126,102 @@ class Lookup:
                 if more is not None and self.updated.lower_of(literal.bind(more)) > NOISE:
                     yield more
 
-    def attempt(
+    def near_miss(
         self, conditions: Sequence[Condition], given: Substitution, closed: bool = False
-    ) -> Attempt:
-        """A bounded search that meets as many of the conditions as it can."""
-        best = Attempt(given, tuple(conditions))
-        pending = [(Attempt(given, ()), tuple(conditions))]
-        for _ in range(STEPS + len(conditions)):
+    ) -> NearMiss:
+        """Branch and bound, within a budget, for the binding that meets the most conditions."""
+        best = NearMiss(given, tuple(conditions))
+        pending = [(NearMiss(given, ()), tuple(conditions))]
+        for _ in range(MAX_STEPS + len(conditions)):
             if not pending:
                 break
-            (binding, lacking), left = pending.pop()
-            if len(lacking) >= len(best.lacking):
+            (binding, missing), left = pending.pop()
+            if len(missing) >= len(best.missing):
                 continue
             if not left:
-                best = Attempt(binding, lacking)
+                best = NearMiss(binding, missing)
                 continue
             place = _most_bound(left, binding)
             condition, rest = left[place], left[:place] + left[place + 1 :]
-            pending.append((Attempt(binding, (*lacking, condition)), rest))
-            found = list(islice(self.extensions(condition, binding, closed), BRANCHES))
-            pending += ((Attempt(more, lacking), rest) for more in reversed(found))
+            pending.append((NearMiss(binding, (*missing, condition)), rest))
+            found = list(islice(self.extensions(condition, binding, closed), MAX_BRANCHES))
+            pending += ((NearMiss(more, missing), rest) for more in reversed(found))
         return best
 
 
 def _most_bound(conditions: Sequence[Condition], binding: Substitution) -> int:
     """The place of the condition to try next: comparisons wait until their terms are bound."""
 
-    def looseness(place: int) -> tuple[bool, int]:
+    def selectivity(place: int) -> tuple[bool, int]:
         free = len(unbound(conditions[place].bind(binding).terms))
         return free > 0 and not isinstance(conditions[place], Literal), free
 
-    return min(range(len(conditions)), key=looseness) if binding or len(conditions) < 20 else 0
+    return min(range(len(conditions)), key=selectivity) if binding or len(conditions) < 20 else 0
+
+
+class ProofStep(NamedTuple):
+    """One clause of a definition, with a binding under which its body holds."""
+
+    line: Definition
+    binding: Substitution
+
+
+class ProofSearch:
+    """Well-founded proofs of defined atoms: no atom occurs in its own proof."""
+
+    def __init__(self, lookup: Lookup) -> None:
+        self.lookup = lookup
+        strata = lookup.program.strata
+        self._stratum = {line.head.name: n for n, lines in enumerate(strata) for line in lines}
+        self._proved: dict[Atom, ProofStep] = {}
+
+    def steps(self, atom: Atom) -> Iterator[ProofStep]:
+        """Every clause instance that derives the atom."""
+        for line, given in self.lookup.defining(atom):
+            found = self.lookup.matches(line.conditions, given, line.variables)
+            yield from (ProofStep(line, binding) for binding in found)
+
+    def proof(self, goal: Atom) -> ProofStep | None:
+        """The last step of a short proof, by breadth-first search; None if over budget."""
+        waiting: dict[Atom, list[tuple[Atom, ProofStep, set[Atom]]]] = defaultdict(list)
+        queue, budget = deque([goal]), MAX_PROOF_STEPS
+        while queue and budget and goal not in self._proved:
+            atom = queue.popleft()
+            for step in islice(self.steps(atom), budget):
+                budget -= 1
+                needs = [
+                    need for need in self._recursive_conditions(step) if need not in self._proved
+                ]
+                if not needs:
+                    self._mark_proved(atom, step, waiting)
+                    break
+                queue += (need for need in needs if need not in waiting and need != goal)
+                unproved = set(needs)
+                for need in needs:
+                    waiting[need].append((atom, step, unproved))
+        return self._proved.get(goal)
+
+    def _recursive_conditions(self, step: ProofStep) -> dict[Atom, None]:
+        stratum = self._stratum[step.line.head.name]
+        return dict.fromkeys(
+            condition.atom.bind(step.binding)
+            for condition in step.line.conditions
+            if isinstance(condition, Literal)
+            and condition.value == TRUE
+            and self._stratum.get(condition.atom.name) == stratum
+        )
+
+    def _mark_proved(
+        self,
+        atom: Atom,
+        step: ProofStep,
+        waiting: dict[Atom, list[tuple[Atom, ProofStep, set[Atom]]]],
+    ) -> None:
+        """Records a proof, and those of the atoms that were waiting only for it."""
+        ready = [(atom, step)]
+        for atom, step in ready:
+            if atom not in self._proved:
+                self._proved[atom] = step
+                for head, next_step, unproved in waiting.get(atom, ()):
+                    unproved.discard(atom)
+                    ready += [(head, next_step)] * (not unproved)

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from ruledsl.belief.bayes import faults
 from ruledsl.belief.ground.net import Net
 from ruledsl.display.parts import Interval, Reason, Role, number, plain
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import NOWHERE, Span
+from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, Span
 from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Definition, Fact, Substitution, Var
 
 T = TypeVar("T")
 
 SHOWN = 5
-"""How many entries of a list of lesser things are spelt out."""
+"""How many entries of a long list are shown."""
 
 
 def interval(lower: float, upper: float) -> str:
@@ -21,7 +22,7 @@ def interval(lower: float, upper: float) -> str:
 
 
 def written(program: Program, node: BeliefRule | Definition | Fact) -> str:
-    """The statement, as its file has it if deictic names or unnamed objects were spelt out."""
+    """A statement's text. If loading expanded deictic names or unnamed objects, its source line."""
     if isinstance(node, Fact):
         rewritten = any(percept.variables for percept in node.alternatives)
     else:
@@ -55,6 +56,7 @@ def instance(
     children: Sequence[Reason] = (),
     role: Role = "plain",
 ) -> Reason:
+    """A rule instance of the net, shown as `statement` shows a rule."""
     rule, binding = rule_of(net, number), net.substitution(number)
     return statement(net.program, rule, binding, *notes, label=label, children=children, role=role)
 
@@ -64,18 +66,23 @@ def rule_of(net: Net, instance: int) -> BeliefRule:
 
 
 def in_file(span: Span) -> Span:
-    """The span, unless it lies in an option or an answer, which have no lines worth naming."""
+    """The span, or NOWHERE if it lies in a command-line option or a typed answer."""
     return NOWHERE if span.path.startswith("--") or span.path == "<answer>" else span
 
 
 def evidence(net: Net, variable: int, note: str = "", role: Role = "plain") -> Reason:
-    """A source, by its fact."""
+    """The fact that gives a source variable."""
     fact = net.sources.fact(variable)
     return Reason(written(net.program, fact) + note, span=in_file(fact.span), role=role)
 
 
-def some(items: Sequence[T], reason: Callable[[T], Reason], kind: str) -> list[Reason]:
+def abridged(items: Sequence[T], reason: Callable[[T], Reason], kind: str) -> list[Reason]:
     """Reasons for the first few items, and a count of the rest."""
     shown = len(items) if len(items) <= SHOWN + 1 else SHOWN
     rest = [Reason(f"and {len(items) - shown:,} more {kind}", role="quiet")]
     return [*map(reason, items[:shown]), *rest[: len(items) - shown]]
+
+
+def warning(diagnostic: Diagnostic) -> Reason:
+    message = diagnostic.message.removesuffix(faults.IGNORED)
+    return Reason(message, diagnostic.hint, in_file(diagnostic.span), role="warning")

@@ -1,4 +1,4 @@
-"""The explanation of one proposition: the method, the reasons, and the evidence left unused."""
+"""The explanation of one proposition: its method, its proof tree, and the evidence left unused."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from ruledsl.belief.bayes import faults
 from ruledsl.belief.bayes.widening import widened
 from ruledsl.belief.beliefs import Beliefs
 from ruledsl.belief.explain import phrases
-from ruledsl.belief.explain.bayesian import Updating
-from ruledsl.belief.explain.tree import Tree
+from ruledsl.belief.explain.bayes import BayesExplainer
+from ruledsl.belief.explain.tree import ProofTree
 from ruledsl.belief.literals import unbound
 from ruledsl.belief.ml.ignored import MOST_IGNORED, ignored
 from ruledsl.belief.ml.updating import update
@@ -24,57 +24,61 @@ from ruledsl.display.parts import Explanation, Reason, number
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import BLANK, Atom, Literal, passes
 
-DOWNSTREAM = 1000  # atoms searched for evidence that an unknown variable leads to
+MAX_DOWNSTREAM = 1000  # atoms visited in the search for evidence downstream of an unknown variable
 
 
 def explain(program: Program, literal: Literal, method: str, independent: bool) -> Explanation:
-    """A literal with the value BLANK stands for each of its variable's values."""
+    """Explains a literal. The value BLANK stands for each of its variable's values."""
     solution = Solution(program, independent, fold=False)
-    tree = Tree(update(solution.net, independent, explained=True))
+    tree = ProofTree(update(solution.net, independent, explained=True))
     net, atom = tree.net, literal.atom
     variable = net.atoms.find(atom)
     if atom.name in program.defined:
-        roots = [_defined(tree, literal)]
+        roots = [_by_definition(tree, literal)]
     elif tree.lookup.is_source(atom):
-        roots = [_source(tree, literal, variable)]
+        roots = [_by_fact(tree, literal, variable)]
     else:
         beliefs = solution.answer([atom], method)
         if any(belief.method == "exact" for belief in beliefs):
-            roots = [_exact(tree, literal)]
+            roots = [_by_bayes(tree, literal)]
         else:
-            roots = _likeliest(tree, literal, variable)
+            roots = _by_ml(tree, literal, variable)
             roots += tree.continuations()
             notes = _notes(tree, atom, beliefs, method)
             roots[0] = evolve(roots[0], children=(*roots[0].children, *notes))
     return Explanation(tuple(evolve(r, role="title") for r in (*roots, *tree.continuations())))
 
 
-def _defined(tree: Tree, literal: Literal) -> Reason:
+def _by_definition(tree: ProofTree, literal: Literal) -> Reason:
     if literal.value != BLANK:
         root = tree.claim(literal, 0)
         return evolve(root, text=f"{root.text}, by definition")
-    settled = tree.defined_value(literal.atom)
-    root, name = tree.claim(settled, 0), tree.program.show(literal.atom)
-    if not tree.holds(settled):
+    resolved = tree.defined_value(literal.atom)
+    root, name = tree.claim(resolved, 0), tree.program.show(literal.atom)
+    if not tree.holds(resolved):
         return evolve(root, text=f"{name} names nothing: not exactly one object fits")
-    return evolve(root, text=f"{tree.program.show(settled)}, by definition")
+    return evolve(root, text=f"{tree.program.show(resolved)}, by definition")
 
 
-def _source(tree: Tree, literal: Literal, variable: int) -> Reason:
+def _by_fact(tree: ProofTree, literal: Literal, variable: int) -> Reason:
     net = tree.net
     root = phrases.evidence(net, variable) if literal.value == BLANK else tree.claim(literal, 0)
 
-    def unheard(instance: int) -> Reason:
+    def overruled(instance: int) -> Reason:
         return phrases.instance(net, instance, label="cannot change a fact", role="quiet")
 
-    own = net.concluding[variable]
-    return evolve(root, children=tuple(phrases.some(own[net.live[own]].tolist(), unheard, "rules")))
+    instances = net.concluding[variable]
+    return evolve(
+        root,
+        children=tuple(
+            phrases.abridged(instances[net.live[instances]].tolist(), overruled, "rules")
+        ),
+    )
 
 
-def _exact(tree: Tree, literal: Literal) -> Reason:
+def _by_bayes(tree: ProofTree, literal: Literal) -> Reason:
     net = widened(tree.net)
     variable = net.atoms.find(literal.atom)
 
@@ -84,10 +88,10 @@ def _exact(tree: Tree, literal: Literal) -> Reason:
         return tree.conditions([c for c in bound if not is_free(c.atom)], 1)
 
     def is_free(atom: Atom) -> bool:
-        return bool(updating.parts.free[max(net.atoms.find(atom), 0)])
+        return bool(explainer.parts.free[max(net.atoms.find(atom), 0)])
 
-    updating = Updating(net, variable, context)
-    posterior = dict(zip(net.values(variable), updating.posterior(), strict=True))
+    explainer = BayesExplainer(net, variable, context)
+    posterior = dict(zip(net.values(variable), explainer.posterior(), strict=True))
     named = {value: share for value, share in posterior.items() if value is not None}
     detail = ""
     if literal.value == BLANK:
@@ -97,14 +101,14 @@ def _exact(tree: Tree, literal: Literal) -> Reason:
     bound = cast(Constant, literal.value)
     passing = [literal.op == "!=" if v is None else passes(v, literal.op, bound) for v in posterior]
     belief = number(float(np.dot(passing, list(posterior.values()))))
-    children = updating.reasons(tree.program.show(literal), np.array(passing))
-    tree.used.update(map(net.atoms.atom, (*updating.variables, *updating.circumstances)))
-    children += _idle(tree, literal.atom)
+    children = explainer.reasons(tree.program.show(literal), np.array(passing))
+    tree.used.update(map(net.atoms.atom, (*explainer.variables, *explainer.fixed_conditions)))
+    children += _irrelevant_facts(tree, literal.atom)
     text = f"{tree.program.show(literal)}: {belief}, exact, by Bayes' rule"
     return Reason(text, detail, children=tuple(children))
 
 
-def _likeliest(tree: Tree, literal: Literal, variable: int) -> list[Reason]:
+def _by_ml(tree: ProofTree, literal: Literal, variable: int) -> list[Reason]:
     """The trees of ML updating: one, or one for each of the most believed values."""
     literals = [literal]
     if literal.value == BLANK:
@@ -117,48 +121,50 @@ def _likeliest(tree: Tree, literal: Literal, variable: int) -> list[Reason]:
 
     def root(literal: Literal) -> Reason:
         reason = tree.claim(literal, 0)
-        unknown = reason.text.endswith("unknown")
-        return reason if unknown else evolve(reason, text=f"{reason.text}, by ML updating")
+        if tree.is_unknown(literal):
+            return reason
+        return evolve(reason, text=f"{reason.text}, by ML updating")
 
-    return phrases.some(literals, root, "values")
+    return phrases.abridged(literals, root, "values")
 
 
-def _notes(tree: Tree, atom: Atom, beliefs: Beliefs, method: str) -> Iterator[Reason]:
+def _notes(tree: ProofTree, atom: Atom, beliefs: Beliefs, method: str) -> Iterator[Reason]:
     """Contradictions, and the evidence that went unused."""
     net, variable = tree.net, tree.net.atoms.find(atom)
-    yield from (fault(w) for v, w in tree.updated.contradictions if v == variable)
-    founded = variable > 0 and net.live[net.concluding[variable]].any()
+    yield from (phrases.warning(w) for v, w in tree.updated.contradictions if v == variable)
+    has_rules = variable > 0 and net.live[net.concluding[variable]].any()
     if any(belief.ignores for belief in beliefs):
         lists = ignored(net, np.arange(len(net.atoms)) == variable)
         sources = lists[variable].tolist() if lists else []
-        gaps = [fault(w) for w in beliefs.warnings if w.code in ("incomplete-network", "limit")]
+        gaps = [
+            phrases.warning(w)
+            for w in beliefs.warnings
+            if w.code in ("incomplete-network", "limit")
+        ]
         why = "--method ml follows the arrows only" if method == "ml" else "the rules form a cycle"
-        yield _unused(tree, sources, gaps or [Reason(why, role="quiet")])
-    elif not founded and (sources := _downstream(tree, atom)):
+        yield _ignored_evidence(tree, sources, gaps or [Reason(why, role="quiet")])
+    elif not has_rules and (sources := _downstream_sources(tree, atom)):
         span = next(tree.lookup.reading(atom))[0].span
-        yield _unused(tree, sources, [fault(faults.no_base_rate(net, atom, span))])
-    yield from _idle(tree, atom)
+        yield _ignored_evidence(
+            tree, sources, [phrases.warning(faults.no_base_rate(net, atom, span))]
+        )
+    yield from _irrelevant_facts(tree, atom)
 
 
-def _unused(tree: Tree, sources: Sequence[int], why: Sequence[Reason]) -> Reason:
+def _ignored_evidence(tree: ProofTree, sources: Sequence[int], why: Sequence[Reason]) -> Reason:
     tree.used.update(map(tree.net.atoms.atom, sources))
     facts = [phrases.evidence(tree.net, source).text for source in sources[:MOST_IGNORED]]
     text = f"evidence against the arrows went unused: {faults.listed(facts)}"
-    return Reason(
-        text + ", at least" * (len(sources) > MOST_IGNORED), "", children=tuple(why), role="warning"
-    )
+    if len(sources) > MOST_IGNORED:
+        text += ", at least"
+    return Reason(text, children=tuple(why), role="warning")
 
 
-def fault(diagnostic: Diagnostic) -> Reason:
-    message = diagnostic.message.removesuffix(faults.IGNORED)
-    return Reason(message, diagnostic.hint, phrases.in_file(diagnostic.span), role="warning")
-
-
-def _downstream(tree: Tree, start: Atom) -> list[int]:
-    """The sources that rules lead to from an atom, be they live or not."""
+def _downstream_sources(tree: ProofTree, start: Atom) -> list[int]:
+    """The source variables that rules lead to from an atom, whether or not those rules apply."""
     net, queue, sources = tree.net, [start], []
     seen = {start}
-    for atom in islice(queue, DOWNSTREAM):
+    for atom in islice(queue, MAX_DOWNSTREAM):
         heads = (rule.conclusion.atom.bind(binding) for rule, binding in tree.lookup.reading(atom))
         for head in heads:
             if head not in seen and not unbound(head.args):
@@ -170,20 +176,24 @@ def _downstream(tree: Tree, start: Atom) -> list[int]:
     return sources
 
 
-def _idle(tree: Tree, atom: Atom) -> list[Reason]:
-    """The written facts on the same objects from which no rule leads to the atom."""
-    own, behind = set(atom.args), Uses.of(tree.program).behind([atom.name])
-    idle = [
+def _irrelevant_facts(tree: ProofTree, atom: Atom) -> list[Reason]:
+    """The facts about the atom's objects from which no rule leads to it."""
+    objects, ancestors = set(atom.args), Uses.of(tree.program).behind([atom.name])
+    irrelevant = [
         fact
         for fact in tree.program.facts
         if all(
-            own.issuperset(one.atom.args) and one.atom.name not in behind for one in fact.literals
+            objects.issuperset(one.atom.args) and one.atom.name not in ancestors
+            for one in fact.literals
         )
         and tree.used.isdisjoint(one.atom for one in fact.literals)
     ]
-    if not idle:
+    if not irrelevant:
         return []
-    texts = [tree.program.show(fact) for fact in idle[: faults.SHOWN]]
+    texts = [tree.program.show(fact) for fact in irrelevant[: faults.SHOWN]]
     return [
-        Reason(f"evidence that went unused: {faults.listed(texts, total=len(idle))}", role="quiet")
+        Reason(
+            f"evidence that went unused: {faults.listed(texts, total=len(irrelevant))}",
+            role="quiet",
+        )
     ]

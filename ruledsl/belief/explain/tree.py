@@ -1,4 +1,4 @@
-"""The tree of reasons under a proposition, down to the facts."""
+"""Proof trees and why-not provenance: the reasons under a proposition, down to the facts."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from typing import cast
 from attrs import evolve
 
 from ruledsl.belief.explain import phrases
-from ruledsl.belief.explain.definitions import Proofs, Way
-from ruledsl.belief.explain.lookup import Attempt, Lookup
-from ruledsl.belief.explain.weighing import Account
+from ruledsl.belief.explain.lookup import Lookup, NearMiss, ProofSearch, ProofStep
+from ruledsl.belief.explain.ml import MlExplainer
 from ruledsl.belief.literals import fitted, opposite, unbound
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.display.parts import Reason
@@ -27,36 +26,37 @@ from ruledsl.syntax.tree import (
     Condition,
     Definition,
     Literal,
+    Percept,
     Substitution,
     passes,
 )
 
-DEPTH = 5  # propositions under one another before the tree goes on from the left margin
-LACKING_DEPTH = 3
-NEAREST = 3
-CANDIDATES = 200  # rules that are tried in the search for the nearest
-PROPOSITIONS = 2000
+MAX_DEPTH = 5  # a deeper proposition starts a new tree
+MAX_WHY_NOT_DEPTH = 3  # a deeper missing condition is not explained
+NEAR_MISSES = 3  # near misses shown
+MAX_CANDIDATES = 200  # rules tried in the search for near misses
+MAX_PROPOSITIONS = 2000
 
 
-class Tree:
-    """A proposition is explained once; later it is only named."""
+class ProofTree:
+    """Builds the reasons for propositions. Each is expanded once, and referred to after that."""
 
     def __init__(self, updated: Updated) -> None:
         self.updated, self.net, self.program = updated, updated.net, updated.net.program
         self.lookup = Lookup(updated)
-        self.proofs = Proofs(self.lookup)
+        self.proofs = ProofSearch(self.lookup)
         self.used: set[Atom] = set()
-        """The sources that the tree names."""
-        self._where: dict[Literal, str] = {}
+        """The atoms whose facts the tree cites."""
+        self._references: dict[Literal, str] = {}
         self._deferred: deque[Literal] = deque()
 
     def continuations(self) -> Iterator[Reason]:
-        """The trees of the propositions that lay too deep."""
+        """The trees of the propositions that were deferred for being too deep."""
         while self._deferred:
-            yield evolve(self._explained(self._deferred.popleft(), 1), role="title")
+            yield evolve(self._expand(self._deferred.popleft(), 1), role="title")
 
-    def claim(self, literal: Literal, depth: int, wanted: bool = False) -> Reason:
-        """A ground literal with its belief and reasons. One that is `wanted` is a lacking one."""
+    def claim(self, literal: Literal, depth: int, why_not: bool = False) -> Reason:
+        """A ground literal with its belief and reasons. `why_not` marks a missing condition."""
         if self.lookup.is_source(literal.atom):
             return self._fact(literal)
         if (
@@ -65,23 +65,28 @@ class Tree:
             and depth
         ):
             return Reason(self.headline(literal))
-        if literal in self._where:
-            note = self._where[literal]
-        elif len(self._where) >= PROPOSITIONS or (wanted and depth > LACKING_DEPTH):
+        if literal in self._references:
+            note = self._references[literal]
+        elif len(self._references) >= MAX_PROPOSITIONS or (why_not and depth > MAX_WHY_NOT_DEPTH):
             note = "cut short here: explain it to go on"
-        elif depth > DEPTH:
-            note = self._where[literal] = "continued below"
+        elif depth > MAX_DEPTH:
+            note = self._references[literal] = "continued below"
             self._deferred.append(literal)
         else:
-            return self._explained(literal, depth)
+            return self._expand(literal, depth)
         return Reason(f"{self.headline(literal)} ({note})")
 
     def headline(self, literal: Literal) -> str:
         text = self.program.show(literal)
         if literal.atom.name in self.program.defined:
             return f"{text}: {'holds' if self.holds(literal) else 'does not hold'}"
+        if self.is_unknown(literal):
+            return f"{text}: unknown"
+        return f"{text}: {phrases.interval(*self.interval(literal))}"
+
+    def is_unknown(self, literal: Literal) -> bool:
         lower, upper = self.interval(literal)
-        return f"{text}: {'unknown' if upper - lower == 1 else phrases.interval(lower, upper)}"
+        return upper - lower == 1
 
     def interval(self, literal: Literal) -> tuple[float, float]:
         return self.updated.lower_of(literal), 1 - self.updated.lower_of(opposite(literal))
@@ -98,10 +103,11 @@ class Tree:
         self.used.add(literal.atom)
         fact = phrases.evidence(self.net, variable)
         kind = "a fact" if fact.span.path else "given"
-        if fact.text == self.program.show(literal):
+        stated = self.net.sources.fact(variable)
+        if stated.alternatives == (Percept(1.0, (literal,)),):
             return evolve(fact, text=f"{fact.text}: {kind}")
         lower, upper = self.interval(literal)
-        if self.net.sources.fact(variable).literals == (literal,):
+        if stated.literals == (literal,):
             return evolve(fact, text=f"{self.headline(literal)}, {kind}")
         belief = {0: "false", 2: "true"}.get(
             cast(int, lower + upper), phrases.interval(lower, upper)
@@ -109,8 +115,8 @@ class Tree:
         source = "the fact" if fact.span.path else "the given"
         return evolve(fact, text=f"{self.program.show(literal)}: {belief}, by {source} {fact.text}")
 
-    def _explained(self, literal: Literal, depth: int) -> Reason:
-        self._where[literal] = "see above"
+    def _expand(self, literal: Literal, depth: int) -> Reason:
+        self._references[literal] = "see above"
         defined = literal.atom.name in self.program.defined
         children = (
             self._by_definition(literal, depth) if defined else self._by_rules(literal, depth)
@@ -121,7 +127,7 @@ class Tree:
         variable, value = self.net.atoms.find(literal.atom), cast(Constant, literal.value)
         lower, found = self.updated.lower_of(literal), []
 
-        def grounds(instance: int) -> list[Reason]:
+        def premises(instance: int) -> list[Reason]:
             rule, binding = phrases.rule_of(self.net, instance), self.net.substitution(instance)
             return self.conditions([c.bind(binding) for c in rule.conditions], depth)
 
@@ -133,15 +139,15 @@ class Tree:
                 ]
                 found = self.conditions([t for t in terms if self.updated.lower_of(t)], depth)
             else:
-                account = Account(self.updated, variable, value, grounds)
-                found = account.reasons(literal.op, whole=depth == 0 or not lower)
+                explainer = MlExplainer(self.updated, variable, value, premises)
+                found = explainer.reasons(literal.op, in_full=depth == 0 or not lower)
         if lower <= (0.5 if depth == 0 else 0):
-            found += self._nearest(literal, lower, depth)
+            found += self._near_misses(literal, lower, depth)
         if depth == 0 and not found:
-            found.append(Reason(self._silence(literal), role="quiet"))
+            found.append(Reason(self._no_support(literal), role="quiet"))
         return found
 
-    def _silence(self, literal: Literal) -> str:
+    def _no_support(self, literal: Literal) -> str:
         if any(self.lookup.concluding(literal.atom)):
             return "no rule speaks for it"
         name, effects = literal.atom.name, (e for r in self.program.action_rules for e in r.effects)
@@ -153,25 +159,30 @@ class Tree:
         )
         return f"no fact gives {self.program.show(literal.atom)}, and {rules}"
 
-    def _nearest(self, literal: Literal, lower: float, depth: int) -> list[Reason]:
+    def _near_misses(self, literal: Literal, lower: float, depth: int) -> list[Reason]:
         """The rules that would raise a belief if they applied."""
         variable, values = self.net.atoms.find(literal.atom), self._values(literal.atom)
-        own = self.net.concluding[max(variable, 0)]
-        applied = {id(phrases.rule_of(self.net, i)) for i in own[self.updated.support[own] > 0]}
-        offers = []
+        instances = self.net.concluding[max(variable, 0)]
+        numbers = self.net.rule[instances[self.updated.support[instances] > 0]]
+        applied = {self.program.belief_rules[number] for number in set(numbers.tolist())}
+        candidates = []
         for rule, binding in self.lookup.concluding(literal.atom):
             binding = fitted(rule.conclusion.terms, literal.terms) or binding
-            said = rule.conclusion.bind(binding)
-            chance = rule.probability * implies(said, literal, values)
-            chance += (1 - rule.probability) * implies(opposite(said), literal, values)
-            if chance > lower + TOLERANCE and id(rule) not in applied:
-                offers.append((chance, rule, binding))
-        offers = [offer for offer in offers if offer[0] > 0.5] or offers
-        offers.sort(key=lambda offer: -offer[0])
-        tried = [(r, self.lookup.attempt(r.conditions, b)) for _, r, b in offers[:CANDIDATES]]
-        tried.sort(key=lambda one: len(one[1].lacking))
-        found = [self._unmet(rule, attempt, depth) for rule, attempt in tried[:NEAREST]]
-        if further := len(offers[NEAREST:]):
+            conclusion = rule.conclusion.bind(binding)
+            chance = rule.probability * implies(conclusion, literal, values)
+            chance += (1 - rule.probability) * implies(opposite(conclusion), literal, values)
+            if chance > lower + TOLERANCE and rule not in applied:
+                candidates.append((chance, rule, binding))
+        candidates = [candidate for candidate in candidates if candidate[0] > 0.5] or candidates
+        candidates.sort(key=lambda candidate: -candidate[0])
+        tried = [
+            (r, self.lookup.near_miss(r.conditions, b)) for _, r, b in candidates[:MAX_CANDIDATES]
+        ]
+        tried.sort(key=lambda one: len(one[1].missing))
+        found = [
+            self._inapplicable(rule, near_miss, depth) for rule, near_miss in tried[:NEAR_MISSES]
+        ]
+        if further := len(candidates[NEAR_MISSES:]):
             found.append(Reason(f"and {further:,} more that do not apply", role="quiet"))
         return found
 
@@ -179,9 +190,11 @@ class Tree:
         signature = self.program.signatures[atom.name]
         return signature.values if signature.closed else ()
 
-    def _unmet(self, rule: BeliefRule | Definition, attempt: Attempt, depth: int) -> Reason:
-        binding, closed = attempt.binding, isinstance(rule, Definition)
-        children = [self._lacks(c.bind(binding), depth, closed) for c in attempt.lacking]
+    def _inapplicable(
+        self, rule: BeliefRule | Definition, near_miss: NearMiss, depth: int
+    ) -> Reason:
+        binding, closed = near_miss.binding, isinstance(rule, Definition)
+        children = [self._missing(c.bind(binding), depth, closed) for c in near_miss.missing]
         note = ""
         if not children:
             bound = [condition.bind(binding) for condition in rule.conditions]
@@ -196,22 +209,22 @@ class Tree:
             self.program, rule, binding, note, label="does not apply", children=children
         )
 
-    def _lacks(self, condition: Condition, depth: int, closed: bool) -> Reason:
+    def _missing(self, condition: Condition, depth: int, closed: bool) -> Reason:
         text = self.program.show(condition)
         if free := unbound(condition.terms):
             reason = Reason(f"any {', '.join(variable.name for variable in free)} with {text}")
         elif not isinstance(condition, Literal):
             reason = Reason(text)
         elif closed:
-            reason = self._in_body(condition, depth, wanted=True)
+            reason = self._in_body(condition, depth, why_not=True)
         else:
-            reason = self.claim(condition, depth + 1, wanted=True)
+            reason = self.claim(condition, depth + 1, why_not=True)
         return evolve(reason, text=f"lacks {reason.text}", role="warning")
 
-    def _in_body(self, literal: Literal, depth: int, wanted: bool = False) -> Reason:
-        """In a definition, what is not stated is false."""
+    def _in_body(self, literal: Literal, depth: int, why_not: bool = False) -> Reason:
+        """A condition of a definition, which is read under the closed-world assumption."""
         if literal.atom.name in self.program.defined or self.lookup.is_source(literal.atom):
-            return self.claim(literal, depth + 1, wanted)
+            return self.claim(literal, depth + 1, why_not)
         return Reason(
             f"{self.program.show(literal)}: no fact gives {self.program.show(literal.atom)}"
         )
@@ -219,26 +232,30 @@ class Tree:
     def _by_definition(self, literal: Literal, depth: int) -> list[Reason]:
         atom = literal.atom
         if self.program.defined[atom.name] != "exists":
-            ways = list(islice(self.proofs.ways(atom), PROPOSITIONS))
-            if found := phrases.some(ways, lambda way: self._way(way, depth), "that fit"):
+            steps = list(islice(self.proofs.steps(atom), MAX_PROPOSITIONS))
+            if found := phrases.abridged(
+                steps, lambda step: self._proof_step(step, depth), "that fit"
+            ):
                 return found
         elif self.holds(Literal(atom)):
-            if way := self.proofs.proof(atom):
-                return [self._way(way, depth)]
-            line, binding = next(self.proofs.ways(atom))
+            if step := self.proofs.proof(atom):
+                return [self._proof_step(step, depth)]
+            line, binding = next(self.proofs.steps(atom))
             note = "cut short here: the proof is too long to find"
             return [phrases.statement(self.program, line, binding, note)]
         return [
-            self._unmet(line, self.lookup.attempt(line.conditions, binding, closed=True), depth)
+            self._inapplicable(
+                line, self.lookup.near_miss(line.conditions, binding, closed=True), depth
+            )
             for line, binding in self.lookup.defining(atom)
         ]
 
-    def _way(self, way: Way, depth: int) -> Reason:
-        bound = dict.fromkeys(condition.bind(way.binding) for condition in way.line.conditions)
+    def _proof_step(self, step: ProofStep, depth: int) -> Reason:
+        bound = dict.fromkeys(condition.bind(step.binding) for condition in step.line.conditions)
         children = [self._in_body(c, depth) for c in bound if isinstance(c, Literal)]
-        return phrases.statement(self.program, way.line, way.binding, children=children)
+        return phrases.statement(self.program, step.line, step.binding, children=children)
 
     def defined_value(self, atom: Atom) -> Literal:
-        """What a `count` or a `the` comes to."""
+        """The value of a `count` or `the` definition, as a literal."""
         found: Substitution = next(self.lookup.matches([Literal(atom, "=", BLANK)], {}), {})
         return Literal(atom, "=", found.get(BLANK, FALSE))
