@@ -17,16 +17,16 @@ import numpy as np
 from attrs import field, frozen
 from attrs.converters import optional
 
+from ruledsl.arrays.digraph import distances
 from ruledsl.arrays.keys import group
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.bayes import faults, jeffrey
-from ruledsl.belief.bayes.network import Codes, Flags, Floats
-from ruledsl.belief.literals import opposite, tightest
 from ruledsl.belief.tables import columns
-from ruledsl.data.measure import j_measure
+from ruledsl.data.j_measure import j_measure
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.display.parts import Cell, Grid, Part, Result, Styled, number
 from ruledsl.program.facts import variables_of
-from ruledsl.program.logic import implies
+from ruledsl.program.logic import implies, negation, tightest
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import overrides
 from ruledsl.syntax.constants import Constant
@@ -170,7 +170,7 @@ def _audit_variable(
     directions: Mapping[BeliefRule, Path],
     joint: EmpiricalJoint,
     posterior: Floats,
-    cases: Sequence[Flags],
+    cases: Sequence[Mask],
 ) -> Iterator[RuleAudit]:
     """Audits the rules about one variable, on the rows where it is known."""
     rules, program = list(directions), joint.program
@@ -203,7 +203,7 @@ def _audit_variable(
 
 
 def _path_markov_gap(
-    path: Path, h: Flags, e: Flags, cases: Sequence[Flags], weights: Floats
+    path: Path, h: Mask, e: Mask, cases: Sequence[Mask], weights: Floats
 ) -> float | None:
     """Eq. 8: given the rule's end nearer the evidence, the far end is independent of it."""
     ends = {"backward": [(e, h)], "both": [(h, e), (e, h)]}.get(path, [(h, e)])
@@ -229,7 +229,7 @@ class EmpiricalJoint:
         )
         self.counts: Floats = np.bincount(labels).astype(float)
         self._cells = {a: Column(c.name, c.values, c.codes[first]) for a, c in found.items()}
-        self._events: dict[Condition, Flags] = {}
+        self._events: dict[Condition, Mask] = {}
 
         self.rules = [
             r for r in dict.fromkeys(program.belief_rules) if not self._without_columns(r)
@@ -289,11 +289,11 @@ class EmpiricalJoint:
                 )
         return list(found.values())
 
-    def known(self, atom: Atom) -> Flags:
-        flags: Flags = self._cells[atom].codes != UNKNOWN
+    def known(self, atom: Atom) -> Mask:
+        flags: Mask = self._cells[atom].codes != UNKNOWN
         return flags
 
-    def all(self, conditions: Iterable[Condition]) -> Flags:
+    def all(self, conditions: Iterable[Condition]) -> Mask:
         """The rows that pass every condition. An unknown cell passes none."""
         rows = np.ones(len(self.counts), np.bool_)
         for condition in conditions:
@@ -304,7 +304,7 @@ class EmpiricalJoint:
             rows &= self._events[condition]
         return rows
 
-    def posterior(self) -> tuple[Floats, list[Flags]]:
+    def posterior(self) -> tuple[Floats, list[Mask]]:
         """The rows' probabilities given the facts, and each possible alternative as an event."""
         prior = self.counts / self.counts.sum()
         if not self.facts:
@@ -345,11 +345,11 @@ class EmpiricalJoint:
 class SoftEvidence(NamedTuple):
     """A partition of the rows with new probabilities. `alternative[row]` is -1 if unknown."""
 
-    alternative: Codes
+    alternative: Ids
     probabilities: Floats
 
 
-def conditional(h: Flags, e: Flags, weights: Floats) -> float | None:
+def conditional(h: Mask, e: Mask, weights: Floats) -> float | None:
     """p(h | e), or None if e never happens."""
     given = weights @ e
     return min(float(weights @ (h & e) / given), 1.0) if given > 0 else None
@@ -383,36 +383,36 @@ def jeffrey_update(weights: Floats, sources: Sequence[SoftEvidence]) -> Floats |
     return posterior if holds[0] else None
 
 
-def markov_gap(far: Flags, near: Flags, cases: Iterable[Flags], weights: Floats) -> float | None:
+def markov_gap(far: Mask, near: Mask, cases: Iterable[Mask], weights: Floats) -> float | None:
     """How far eq. 8 is from holding: the most that any of the `cases` moves p(far | near)."""
     plain = conditional(far, near, weights)
     moved = (conditional(far, near & s, weights) for s in cases)
     return max((abs(p - plain) for p in moved if p is not None and plain is not None), default=None)
 
 
-def contexts(events: Iterable[Flags]) -> Codes:
+def contexts(events: Iterable[Mask]) -> Ids:
     """Numbers the combinations of the events: the paper's joint variable O."""
     return group([event.view(np.uint8) for event in events])[1]
 
 
-def excess(probability: float, h: Flags, context: Codes, weights: Floats) -> Floats:
+def excess(probability: float, h: Mask, context: Ids, weights: Floats) -> Floats:
     """(probability - p(h | o)) * p(o) for each context o, on the rows where a rule applies."""
     return np.bincount(context, weights * (probability - h)).astype(float)
 
 
-def average_error(h: Flags, e: Flags, context: Codes, weights: Floats) -> float:
+def average_error(h: Mask, e: Mask, context: Ids, weights: Floats) -> float:
     """T of eq. 16. The weights sum to 1."""
     frequency = conditional(h, e, weights) or 0.0
     return float(excess(frequency, h[e], context[e], weights[e]).clip(min=0).sum())
 
 
-def error_bound(h: Flags, e: Flags, weights: Floats) -> float:
+def error_bound(h: Mask, e: Mask, weights: Floats) -> float:
     """The bound on T of eq. 17."""
     frequency = conditional(h, e, weights) or 0.0
     return frequency * (1 - frequency) * float(weights @ e)
 
 
-def stated_error(probability: float, h: Flags, context: Codes, weights: Floats) -> float:
+def stated_error(probability: float, h: Mask, context: Ids, weights: Floats) -> float:
     """T for a stated probability, which may be too high or too low.
 
     For the frequency, the errors in the two directions are equal, so half their sum is T.
@@ -430,31 +430,20 @@ def paths(rules: Sequence[BeliefRule], sources: Iterable[Iterable[Atom]]) -> lis
         for atom in _condition_atoms(rule):
             neighbours[atom].add(rule.conclusion.atom)
             neighbours[rule.conclusion.atom].add(atom)
-    distances = [_distances(source, neighbours) for source in sources]
-    return [_path(rule, distances) for rule in rules]
+    from_sources = [distances(source, neighbours.__getitem__) for source in sources]
+    return [_path(rule, from_sources) for rule in rules]
 
 
 def _condition_atoms(rule: BeliefRule) -> list[Atom]:
     return [condition.atom for condition in rule.conditions if isinstance(condition, Literal)]
 
 
-def _distances(source: Iterable[Atom], neighbours: Mapping[Atom, set[Atom]]) -> dict[Atom, int]:
-    distances = dict.fromkeys(source, 0)
-    queue = list(distances)
-    for atom in queue:
-        for other in neighbours[atom]:
-            if other not in distances:
-                distances[other] = distances[atom] + 1
-                queue.append(other)
-    return distances
-
-
 def _path(rule: BeliefRule, from_sources: Iterable[Mapping[Atom, int]]) -> Path:
     conditions, conclusion = _condition_atoms(rule), rule.conclusion.atom
     gaps = [
-        distances[conclusion] - min(distances[atom] for atom in conditions)
-        for distances in from_sources
-        if conditions and conclusion in distances
+        distance[conclusion] - min(distance[atom] for atom in conditions)
+        for distance in from_sources
+        if conditions and conclusion in distance
     ]
     if not gaps:
         return "none"
@@ -465,32 +454,32 @@ class ExceptionSearch:
     """Greedy specialisation: adds to a rule the conditions of other rules about its variable."""
 
     def __init__(
-        self, rules: Sequence[BeliefRule], joint: EmpiricalJoint, context: Codes, weights: Floats
+        self, rules: Sequence[BeliefRule], joint: EmpiricalJoint, context: Ids, weights: Floats
     ) -> None:
         self.joint, self.context, self.weights = joint, context, weights
         whole = [rule.conditions for rule in rules if rule.conditions]
         single = dict.fromkeys(c for body in whole for c in body if isinstance(c, Literal))
-        singles = [(one,) for literal in single for one in (literal, self._opposite(literal))]
+        singles = [(one,) for literal in single for one in (literal, self._negation(literal))]
         self._candidates = list(dict.fromkeys([*singles, *whole]))
         self._holds = np.array([joint.all(candidate) for candidate in self._candidates]).T.copy()
 
-    def _opposite(self, literal: Literal) -> Literal:
+    def _negation(self, literal: Literal) -> Literal:
         signature = self.joint.program.signatures[literal.atom.name]
         if literal.op == "=" and signature.closed and len(signature.values) == 2:
             (other,) = (value for value in signature.values if value != literal.value)
             return Literal(literal.atom, "=", other)
-        return opposite(literal)
+        return negation(literal)
 
     def not_overridden(
         self, conditions: Sequence[Condition], overriders: Sequence[BeliefRule]
-    ) -> Flags:
+    ) -> Mask:
         """The rows where the conditions hold and no overrider applies."""
         rows = self.joint.all(conditions) & (self.weights > 0)
         for overrider in overriders:
             rows &= ~self.joint.all(overrider.conditions)
         return rows
 
-    def error(self, rule: BeliefRule, rows: Flags) -> float:
+    def error(self, rule: BeliefRule, rows: Mask) -> float:
         h = self.joint.all([rule.conclusion])
         return stated_error(rule.probability, h[rows], self.context[rows], self.weights[rows])
 
@@ -517,7 +506,7 @@ class ExceptionSearch:
     def _proposal(
         self,
         rule: BeliefRule,
-        rows: Flags,
+        rows: Mask,
         candidate: Sequence[Condition],
         overriders: Sequence[BeliefRule],
     ) -> Proposal:

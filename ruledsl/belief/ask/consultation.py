@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 
 from attrs import evolve, frozen
 
+from ruledsl.arrays.types import Ids
 from ruledsl.belief.answers import Solution
 from ruledsl.belief.ask.value_of_information import (
     MAX_VARIABLES,
@@ -21,18 +22,17 @@ from ruledsl.belief.ask.value_of_information import (
 )
 from ruledsl.belief.bayes import faults
 from ruledsl.belief.bayes.method import posteriors
-from ruledsl.belief.bayes.network import Codes
 from ruledsl.belief.explain import phrases
-from ruledsl.belief.explain.lookup import Lookup
+from ruledsl.belief.explain.lookup import NetLookup
 from ruledsl.belief.explain.proposition import explain
 from ruledsl.belief.ground.sources import Arguments
 from ruledsl.belief.listing import fits
-from ruledsl.belief.literals import opposite, tightest
 from ruledsl.belief.tables.columns import Uses
 from ruledsl.data.cells import truth
 from ruledsl.data.table import UNKNOWN
 from ruledsl.display.parts import Explanation, Part, Reason, Result, Styled, number
 from ruledsl.program.build import with_facts
+from ruledsl.program.logic import negation, tightest
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant, constant
@@ -104,7 +104,7 @@ class Question(Result):
         if value in self._named:
             return self.program.show(Literal(self.atom, "=", value))
         if self.tests and not isinstance(value, str):
-            held = (t if passes(value, t.op, _bound(t)) else opposite(t) for t in self.tests)
+            held = (t if passes(value, t.op, _bound(t)) else negation(t) for t in self.tests)
             return " & ".join(map(self.program.show, tightest(held)))
         if value == ANOTHER and len(self._named) == 1:
             return self.program.show(Literal(self.atom, "!=", self._named[0]))
@@ -338,8 +338,8 @@ class Consultation:
         return Solution(self.program, self.goal.independent, fold=False)
 
     @cached_property
-    def _lookup(self) -> Lookup:
-        return Lookup(self._solution.updated)
+    def _lookup(self) -> NetLookup:
+        return NetLookup(self._solution.updated)
 
     def _walk(self, effects: bool) -> Relevance:
         return Relevance(self._lookup, self.goal.literal.atom, self.listed, effects)
@@ -396,7 +396,7 @@ class Consultation:
         change = ", which changes the decision" * bool(beliefs.changed[row])
         return f"{self.program.show(beliefs.claims[place])} is {belief}{change}"
 
-    def _scenario_text(self, scenario: Codes) -> str:
+    def _scenario_text(self, scenario: Ids) -> str:
         pairs = zip(self._agenda.questions, scenario, strict=True)
         return faults.listed([q.describe(q.values[code]) for q, code in pairs if code != UNKNOWN])
 

@@ -16,12 +16,12 @@ from typing import NamedTuple, cast
 import numpy as np
 from attrs import frozen
 
-from ruledsl.belief.bayes.network import Codes, Flags, Floats
-from ruledsl.belief.explain.lookup import Lookup
-from ruledsl.belief.literals import opposite, unbound
+from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.explain.lookup import NetLookup
 from ruledsl.belief.tables.decision import decide
-from ruledsl.belief.tables.rows import Rows, Verdicts
+from ruledsl.belief.tables.rows import TableInference, Verdicts
 from ruledsl.data.table import UNKNOWN, Column
+from ruledsl.program.logic import is_ground, logical_variables, negation
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE, Constant
 from ruledsl.syntax.tree import (
@@ -61,7 +61,9 @@ class Relevance:
     condition has one, and otherwise over all objects.
     """
 
-    def __init__(self, lookup: Lookup, goal: Atom, listed: Container[str], effects: bool) -> None:
+    def __init__(
+        self, lookup: NetLookup, goal: Atom, listed: Container[str], effects: bool
+    ) -> None:
         self.lookup, self.program, self.listed = lookup, lookup.program, listed
         self.links: dict[Atom, RuleLink] = {}
         self.conjunctions: dict[tuple[Literal, ...], None] = {}
@@ -87,7 +89,7 @@ class Relevance:
         return atom.name in self.program.defined or self.lookup.is_source(atom)
 
     def _visit(self, atom: Atom, link: RuleLink) -> None:
-        if atom not in self.links and atom != self._goal and not unbound(atom.args):
+        if atom not in self.links and atom != self._goal and is_ground(atom):
             if len(self.links) >= MAX_VARIABLES:
                 self.truncated = True
                 return
@@ -105,7 +107,9 @@ class Relevance:
                 ]
                 for literal in waiting:
                     self._visit(literal.atom, RuleLink(statement, binding, atom))
-                if len(waiting) > 1 and not unbound(t for one in waiting for t in one.terms):
+                if len(waiting) > 1 and not logical_variables(
+                    t for one in waiting for t in one.terms
+                ):
                     self.conjunctions[tuple(waiting)] = None
 
     def _chain_forward(self, atom: Atom) -> None:
@@ -126,15 +130,15 @@ class Relevance:
         self, conditions: Sequence[Condition], given: Substitution
     ) -> Iterator[Substitution]:
         literals = [c for c in _bound(conditions, given) if isinstance(c, Literal)]
-        for literal in (one for one in literals if unbound(one.terms)):
-            listed = literal.atom.name in self.listed and unbound(literal.atom.args)
+        for literal in (one for one in literals if logical_variables(one.terms)):
+            listed = literal.atom.name in self.listed and logical_variables(literal.atom.args)
             if (listed and literal.op == "=" and literal.value != FALSE) or (
-                not unbound(literal.atom.args) and self.lookup.is_source(literal.atom)
+                is_ground(literal.atom) and self.lookup.is_source(literal.atom)
             ):
                 for more in self.lookup.extensions(literal, {}, closed=False):
                     yield from self._extended(conditions, {**given, **more})
                 return
-        free = unbound(term for literal in literals for term in literal.atom.args)
+        free = logical_variables(term for literal in literals for term in literal.atom.args)
         choices = product(self.program.objects, repeat=len(free))
         for objects in islice(choices, 100 * MAX_BINDINGS):
             yield {**given, **dict(zip(free, objects, strict=True))}
@@ -172,19 +176,19 @@ class GoalBeliefs:
     lower: Floats
     upper: Floats
     shares: Floats
-    decision: Codes
+    decision: Ids
     margin: Floats
     """How far row 0's decision is ahead of the best alternative."""
-    exact: Flags
+    exact: Mask
 
     @property
-    def possible(self) -> Flags:
-        flags: Flags = self.shares.sum(axis=1) > 0
+    def possible(self) -> Mask:
+        flags: Mask = self.shares.sum(axis=1) > 0
         return flags | ~self.exact
 
     @property
-    def changed(self) -> Flags:
-        flags: Flags = self.decision != self.decision[0]
+    def changed(self) -> Mask:
+        flags: Mask = self.decision != self.decision[0]
         return flags & self.possible
 
 
@@ -197,10 +201,10 @@ class WhatIf:
     domains: Mapping[Atom, Sequence[Constant]]
     """The variables that may be asked about, each with its possible answers."""
 
-    def blank(self, rows: int) -> Codes:
+    def blank(self, rows: int) -> Ids:
         return np.full((rows, len(self.domains)), UNKNOWN, np.int32)
 
-    def beliefs(self, scenarios: Codes) -> GoalBeliefs:
+    def beliefs(self, scenarios: Ids) -> GoalBeliefs:
         """Row `i + 1` is for scenario `i`."""
         codes, goal = np.concatenate([self.blank(1), scenarios]), self.goal
         evidence = {
@@ -209,13 +213,15 @@ class WhatIf:
             if column.max() != UNKNOWN
         }
         atom = goal.literal.atom
-        rows = Rows(self.program, evidence, len(codes), [atom], goal.method, goal.independent)
+        rows = TableInference(
+            self.program, evidence, len(codes), [atom], goal.method, goal.independent
+        )
         return _goal_beliefs(goal, rows.answer()[atom])
 
     def answer_distributions(self) -> list[tuple[Floats, bool]]:
         """Each variable's present distribution over its answers, and whether it is exact."""
         atoms, goal = list(self.domains), self.goal
-        found = Rows(self.program, {}, 1, atoms, goal.method, goal.independent).answer()
+        found = TableInference(self.program, {}, 1, atoms, goal.method, goal.independent).answer()
         return [(_distribution(self.domains[a], found[a]), bool(found[a].exact[0])) for a in atoms]
 
 
@@ -238,7 +244,7 @@ def _goal_beliefs(goal: Goal, verdicts: Verdicts) -> GoalBeliefs:
         lower, upper, shares = verdicts.lower, verdicts.upper, verdicts.shares
         scores, decision = shares[:, : len(claims)], verdicts.decision
     else:
-        claims, bound = (literal, opposite(literal)), literal.value
+        claims, bound = (literal, negation(literal)), literal.value
         held = [literal.op == "!=" if v is None else passes(v, literal.op, bound) for v in values]
         sides = np.array([held, np.logical_not(held)], float).T
         lower, most, shares = (a @ sides for a in (verdicts.lower, verdicts.upper, verdicts.shares))
@@ -255,7 +261,7 @@ def _goal_beliefs(goal: Goal, verdicts: Verdicts) -> GoalBeliefs:
 class Counterfactual(NamedTuple):
     """Answers that change the decision, if found. `enumerated` is set by an exhaustive search."""
 
-    scenario: Codes | None
+    scenario: Ids | None
     enumerated: GoalBeliefs | None = None
 
 
@@ -272,12 +278,10 @@ class ValueOfInformation:
         self._place = {atom: place for place, atom in enumerate(domains)}
         sets = np.concatenate([what_if.blank(0), *map(self._satisfying, conjunctions)])
         sets = sets[(sets != UNKNOWN).sum(axis=1) > 1]
-        self.moves: Codes = np.concatenate(
-            [singles, np.unique(sets, axis=0) if len(sets) else sets]
-        )
+        self.moves: Ids = np.concatenate([singles, np.unique(sets, axis=0) if len(sets) else sets])
         self.beliefs = what_if.beliefs(self.moves)
 
-    def _satisfying(self, conditions: tuple[Literal, ...]) -> Codes:
+    def _satisfying(self, conditions: tuple[Literal, ...]) -> Ids:
         """A scenario that satisfies as many of a rule's conditions as can be asked about."""
         scenario, domains = self.what_if.blank(1), self.what_if.domains
         for atom in {c.atom for c in conditions if c.atom in domains}:
@@ -342,7 +346,7 @@ class ValueOfInformation:
             return int((self.information_gain >= self.information_gain.max() * (1 - 1e-9)).argmax())
         return int((self.counterfactual.scenario != UNKNOWN).argmax())
 
-    def _beam_search(self) -> Codes | None:
+    def _beam_search(self) -> Ids | None:
         """Searches for answers that reduce the decision's margin until the decision changes."""
         random = np.random.default_rng(0).integers(0, self.sizes, (RANDOM_STARTS, len(self.sizes)))
         scenarios, least = np.concatenate([self.moves, random]), math.inf
@@ -361,7 +365,7 @@ class ValueOfInformation:
             retracted = np.where(np.eye(len(self.sizes), dtype=np.bool_), UNKNOWN, beam)
             scenarios = np.concatenate([moved, retracted], axis=1).reshape(-1, len(self.sizes))
 
-    def _minimised(self, scenario: Codes) -> Codes:
+    def _minimised(self, scenario: Ids) -> Ids:
         """The scenario without the answers that it does not need to change the decision."""
         while len(answered := (scenario != UNKNOWN).nonzero()[0]) > 1:
             fewer = np.tile(scenario, (len(answered), 1))
@@ -377,7 +381,7 @@ class ValueOfInformation:
         return scenario
 
 
-def _smallest_change(scenarios: Codes, beliefs: GoalBeliefs) -> Codes | None:
+def _smallest_change(scenarios: Ids, beliefs: GoalBeliefs) -> Ids | None:
     """Of the scenarios that change the decision, the one with the fewest answers."""
     changing = beliefs.changed[1:].nonzero()[0]
     if not len(changing):

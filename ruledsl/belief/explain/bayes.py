@@ -7,12 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from ruledsl.arrays.digraph import distances
 from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.types import Mask
 from ruledsl.belief.bayes import bayes, faults
 from ruledsl.belief.bayes.bayes import Evidence, Finding
 from ruledsl.belief.bayes.job import fixed_in
 from ruledsl.belief.bayes.model import Model
-from ruledsl.belief.bayes.network import Flags
 from ruledsl.belief.bayes.parts import Parts
 from ruledsl.belief.bayes.shapes import Shapes
 from ruledsl.belief.explain import phrases
@@ -51,7 +52,7 @@ class BayesExplainer:
         variable = self.variables[self.goal]
         return list(self.model.posteriors([variable], np.arange(1))[1][variable][0])
 
-    def reasons(self, claim: str, satisfies: Flags) -> list[Reason]:
+    def reasons(self, claim: str, satisfies: Mask) -> list[Reason]:
         """The prior and the updates of a claim. `satisfies` marks the values that make it true."""
         nearness = {place: rank for rank, place in enumerate(self._toward_goal)}
         priorless = {self.model.place[variable] for variable in self.model.priorless}
@@ -86,7 +87,7 @@ class BayesExplainer:
         limit = self.net.program.limits.cells
         return np.asarray(bayes.update(self.model.network, evidence, [place], limit).of[place][0])
 
-    def _belief(self, absorbed: Sequence[Observation], satisfies: Flags) -> float:
+    def _belief(self, absorbed: Sequence[Observation], satisfies: Mask) -> float:
         marginal = self._marginal(absorbed, self.goal)
         return float(marginal @ satisfies[: len(marginal)])
 
@@ -166,12 +167,9 @@ class BayesExplainer:
         for child, variable in enumerate(self.model.network.variables):
             for parent in variable.parents:
                 neighbours[parent].append(child)
-        toward, queue = {self.goal: self.goal}, [self.goal]
-        for place in queue:
-            fresh = [other for other in neighbours[place] if other not in toward]
-            toward.update(dict.fromkeys(fresh, place))
-            queue += fresh
-        return toward
+        nearest_first = distances([self.goal], neighbours.__getitem__)
+        rank = {place: n for n, place in enumerate(nearest_first)}
+        return {place: min([place, *neighbours[place]], key=rank.__getitem__) for place in rank}
 
 
 def _places(item: Observation) -> tuple[int, ...]:

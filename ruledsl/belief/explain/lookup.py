@@ -11,12 +11,17 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ruledsl.belief import listing
-from ruledsl.belief.literals import fitted, fitted_atom, unbound
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.ml.wiring import NOISE
 from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.patterns import Pattern
-from ruledsl.program.logic import plainly_true
+from ruledsl.program.logic import (
+    is_ground,
+    logical_variables,
+    match_atom,
+    match_terms,
+    plainly_true,
+)
 from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Definition, Literal, Substitution, Var
 
@@ -32,7 +37,7 @@ class NearMiss(NamedTuple):
     missing: tuple[Condition, ...]
 
 
-class Lookup:
+class NetLookup:
     """Finds the rules that mention an atom, and the bindings that support a condition."""
 
     def __init__(self, updated: Updated) -> None:
@@ -57,14 +62,14 @@ class Lookup:
     def concluding(self, atom: Atom) -> Iterator[tuple[BeliefRule, Substitution]]:
         """The rules whose conclusion unifies with the atom, each with the unifier."""
         for rule in self._indexed(0, atom):
-            if (binding := fitted_atom(rule.conclusion.atom, atom)) is not None:
+            if (binding := match_atom(rule.conclusion.atom, atom)) is not None:
                 yield rule, binding
 
     def reading(self, atom: Atom) -> Iterator[tuple[BeliefRule, Substitution]]:
         """The rules with a condition that unifies with the atom, each with the unifier."""
         for rule in self._indexed(1, atom):
             for condition in (c for c in rule.conditions if isinstance(c, Literal)):
-                if (binding := fitted_atom(condition.atom, atom)) is not None:
+                if (binding := match_atom(condition.atom, atom)) is not None:
                     yield rule, binding
 
     def _indexed(self, side: int, atom: Atom) -> list[BeliefRule]:
@@ -73,7 +78,7 @@ class Lookup:
 
     def defining(self, atom: Atom) -> Iterator[tuple[Definition, Substitution]]:
         for line in (line for stratum in self.program.strata for line in stratum):
-            if (binding := fitted_atom(line.head, atom)) is not None:
+            if (binding := match_atom(line.head, atom)) is not None:
                 yield line, binding
 
     def is_source(self, atom: Atom) -> bool:
@@ -96,7 +101,7 @@ class Lookup:
     def atoms(self, pattern: Atom) -> Iterator[Atom]:
         """The net's variables that may fit a pattern."""
         atoms = self.net.atoms
-        if not unbound(pattern.args):
+        if is_ground(pattern):
             yield pattern
         elif pattern.name in atoms.relations:
             fits = listing.fitting(atoms.relations[pattern.name], [pattern], self.net.constants)
@@ -108,7 +113,7 @@ class Lookup:
         """The bindings under which a condition has some support, or holds in the `closed` world."""
         bound = condition.bind(given)
         if not isinstance(bound, Literal):
-            if unbound(bound.terms) or plainly_true(bound):
+            if logical_variables(bound.terms) or plainly_true(bound):
                 yield given
         elif closed or bound.atom.name in self.program.defined:
             yield from self.matches([condition], given)
@@ -122,7 +127,7 @@ class Lookup:
                 continue
             named = (value for value in self.net.values(variable) if value is not None)
             for value in named if isinstance(literal.value, Var) else [literal.value]:
-                more = fitted(literal.terms, (*atom.args, value))
+                more = match_terms(literal.terms, (*atom.args, value))
                 if more is not None and self.updated.lower_of(literal.bind(more)) > NOISE:
                     yield more
 
@@ -153,7 +158,7 @@ def _most_bound(conditions: Sequence[Condition], binding: Substitution) -> int:
     """The place of the condition to try next: comparisons wait until their terms are bound."""
 
     def selectivity(place: int) -> tuple[bool, int]:
-        free = len(unbound(conditions[place].bind(binding).terms))
+        free = len(logical_variables(conditions[place].bind(binding).terms))
         return free > 0 and not isinstance(conditions[place], Literal), free
 
     return min(range(len(conditions)), key=selectivity) if binding or len(conditions) < 20 else 0
@@ -169,7 +174,7 @@ class ProofStep(NamedTuple):
 class ProofSearch:
     """Well-founded proofs of defined atoms: no atom occurs in its own proof."""
 
-    def __init__(self, lookup: Lookup) -> None:
+    def __init__(self, lookup: NetLookup) -> None:
         self.lookup = lookup
         strata = lookup.program.strata
         self._stratum = {line.head.name: n for n, lines in enumerate(strata) for line in lines}

@@ -16,11 +16,11 @@ from ruledsl.belief.beliefs import Beliefs
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.bayes import BayesExplainer
 from ruledsl.belief.explain.tree import ProofTree
-from ruledsl.belief.literals import unbound
 from ruledsl.belief.ml.ignored import MOST_IGNORED, ignored
 from ruledsl.belief.ml.updating import update
 from ruledsl.belief.tables.columns import Uses
 from ruledsl.display.parts import Explanation, Reason, number
+from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
@@ -167,7 +167,7 @@ def _downstream_sources(tree: ProofTree, start: Atom) -> list[int]:
     for atom in islice(queue, MAX_DOWNSTREAM):
         heads = (rule.conclusion.atom.bind(binding) for rule, binding in tree.lookup.reading(atom))
         for head in heads:
-            if head not in seen and not unbound(head.args):
+            if head not in seen and is_ground(head):
                 seen.add(head)
                 if tree.lookup.is_source(head):
                     sources.append(net.atoms.find(head))

@@ -10,12 +10,11 @@ from typing import cast
 from attrs import evolve
 
 from ruledsl.belief.explain import phrases
-from ruledsl.belief.explain.lookup import Lookup, NearMiss, ProofSearch, ProofStep
+from ruledsl.belief.explain.lookup import NearMiss, NetLookup, ProofSearch, ProofStep
 from ruledsl.belief.explain.ml import MlExplainer
-from ruledsl.belief.literals import fitted, opposite, unbound
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.display.parts import Reason
-from ruledsl.program.logic import implies
+from ruledsl.program.logic import implies, logical_variables, match_terms, negation
 from ruledsl.syntax.constants import FALSE, Constant
 from ruledsl.syntax.tree import (
     BLANK,
@@ -43,7 +42,7 @@ class ProofTree:
 
     def __init__(self, updated: Updated) -> None:
         self.updated, self.net, self.program = updated, updated.net, updated.net.program
-        self.lookup = Lookup(updated)
+        self.lookup = NetLookup(updated)
         self.proofs = ProofSearch(self.lookup)
         self.used: set[Atom] = set()
         """The atoms whose facts the tree cites."""
@@ -89,7 +88,7 @@ class ProofTree:
         return upper - lower == 1
 
     def interval(self, literal: Literal) -> tuple[float, float]:
-        return self.updated.lower_of(literal), 1 - self.updated.lower_of(opposite(literal))
+        return self.updated.lower_of(literal), 1 - self.updated.lower_of(negation(literal))
 
     def holds(self, condition: Condition) -> bool:
         return next(self.lookup.matches([condition], {}), None) is not None
@@ -167,10 +166,10 @@ class ProofTree:
         applied = {self.program.belief_rules[number] for number in set(numbers.tolist())}
         candidates = []
         for rule, binding in self.lookup.concluding(literal.atom):
-            binding = fitted(rule.conclusion.terms, literal.terms) or binding
+            binding = match_terms(rule.conclusion.terms, literal.terms) or binding
             conclusion = rule.conclusion.bind(binding)
             chance = rule.probability * implies(conclusion, literal, values)
-            chance += (1 - rule.probability) * implies(opposite(conclusion), literal, values)
+            chance += (1 - rule.probability) * implies(negation(conclusion), literal, values)
             if chance > lower + TOLERANCE and rule not in applied:
                 candidates.append((chance, rule, binding))
         candidates = [candidate for candidate in candidates if candidate[0] > 0.5] or candidates
@@ -198,7 +197,9 @@ class ProofTree:
         note = ""
         if not children:
             bound = [condition.bind(binding) for condition in rule.conditions]
-            literals = [c for c in bound if isinstance(c, Literal) and not unbound(c.terms)]
+            literals = [
+                c for c in bound if isinstance(c, Literal) and not logical_variables(c.terms)
+            ]
             children = self.conditions(literals, depth)
             believed = (c for c in literals if c.atom.name not in self.program.defined)
             doubt = sum(1 - self.updated.lower_of(c) for c in believed)
@@ -211,7 +212,7 @@ class ProofTree:
 
     def _missing(self, condition: Condition, depth: int, closed: bool) -> Reason:
         text = self.program.show(condition)
-        if free := unbound(condition.terms):
+        if free := logical_variables(condition.terms):
             reason = Reason(f"any {', '.join(variable.name for variable in free)} with {text}")
         elif not isinstance(condition, Literal):
             reason = Reason(text)
