@@ -38,7 +38,7 @@ def exported_text(
     if to == "bif":
         return _bif(program, origin, do)
     from ruledsl.convert.ppddl.export import Export
-    from ruledsl.program.asking import query
+    from ruledsl.program.queries import query
 
     export = Export(program, _title(origin), origin)
     if to == "ppddl":

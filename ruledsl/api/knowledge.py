@@ -19,7 +19,7 @@ from ruledsl.api.usage import Texts, at_least, each
 from ruledsl.display.parts import Explanation, Part, Result
 from ruledsl.files.rules import NotingDisk, read_text, seen_from
 from ruledsl.limits import Limits
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.program.build import build, with_facts
 from ruledsl.program.model import Program
 from ruledsl.syntax import parser
@@ -68,7 +68,7 @@ class KnowledgeBase(Result):
         if not parsed:
             return self
         changed = evolve(self, program=with_facts(self.program, parsed), source=None)
-        return changed.warning(asking.strangers(self.program, parsed))
+        return changed.warning(asking.unknown_names(self.program, parsed))
 
     def warning(self, diagnostics: Iterable[Diagnostic]) -> Self:
         """The same, with these added to its `warnings`."""

@@ -20,8 +20,8 @@ from ruledsl.belief.listing import FACT, ML, Section
 from ruledsl.belief.ml.ignored import ignored
 from ruledsl.belief.ml.updating import Updated, update
 from ruledsl.match.constants import TRUE_ID, Constants
+from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
-from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.tree import TOLERANCE, Atom

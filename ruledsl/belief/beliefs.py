@@ -22,7 +22,7 @@ from ruledsl.belief.printing import Piece
 from ruledsl.display.parts import Grid, Interval, Part, Result, Styled, plain
 from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
 from ruledsl.match.constants import Constants
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Literal, Var

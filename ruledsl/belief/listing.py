@@ -14,8 +14,8 @@ from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground.rulebook import OPEN, YES_NO
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.match.constants import TRUE_ID, Constants
+from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
-from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom, Var

@@ -20,7 +20,7 @@ from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.prediction import Event, Marginals, Prediction, tidy
 from ruledsl.dynamics.sample.sampler import ForwardSampler
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.parser import collector_paused

@@ -25,15 +25,12 @@ from ruledsl.dynamics.model import ActionModel, values_of
 from ruledsl.dynamics.rules import ANY_ACTION, Matches, Templates
 from ruledsl.dynamics.step import Bodies, GroundEffects
 from ruledsl.dynamics.symbols import PRIVATE, Relations
-from ruledsl.match.bindings import Bindings
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.match.definitions import Stratum
 from ruledsl.match.fixpoint import saturate
-from ruledsl.match.growing import Growing
-from ruledsl.match.patterns import read
-from ruledsl.match.query import guard
-from ruledsl.match.relation import Relation
-from ruledsl.match.worlds import Worlds
+from ruledsl.match.patterns import Worlds, relation_for
+from ruledsl.match.query import Bindings, check_instances
+from ruledsl.match.relation import GrowingRelation, Relation
 from ruledsl.program.model import Signature
 from ruledsl.program.normalise import Normaliser
 from ruledsl.syntax.constants import FALSE, TRUE
@@ -112,7 +109,9 @@ def closure(
     model.constants.ids(
         t for _, heads in clauses for _, terms in heads for t in terms if not isinstance(t, Var)
     )
-    grown = {name: Growing([len(model.constants)] * width) for name, width in widths.items()}
+    grown = {
+        name: GrowingRelation([len(model.constants)] * width) for name, width in widths.items()
+    }
     for name, rows in grown.items():
         if name in relations and relations[name].size:
             rows.add(relations[name].columns, relations[name].size)
@@ -121,13 +120,13 @@ def closure(
     for number, bindings in saturate(
         [clause.pattern.query for clause, _ in clauses],
         {(name, lag): rows for name, rows in grown.items() for lag in lags},
-        lambda key: read(worlds, key),
+        lambda key: relation_for(worlds, key),
         [[(name, lag) for name, _ in heads for lag in lags] for _, heads in clauses],
     ):
         clause, heads = clauses[number]
         for name, terms in heads:
             grown[name].add(bindings.of(terms), bindings.size)
-            guard(grown[name].size, model.program.limits, clause.span)
+            check_instances(grown[name].size, model.program.limits, clause.span)
     return {name: Relation(rows.rows().columns, rows.size) for name, rows in grown.items()}
 
 

@@ -18,7 +18,7 @@ from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.display.parts import Cell, Chance, Grid, Part, Reason, Result, Styled, number
 from ruledsl.dynamics.model import ABSENT, ActionModel
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError

@@ -18,8 +18,8 @@ from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.sampling import CategoricalSampler
 from ruledsl.arrays.types import EMPTY, Floats, Ids
 from ruledsl.dynamics.symbols import AtomTrie, Symbols
-from ruledsl.match.bindings import Bindings
 from ruledsl.match.constants import Constants
+from ruledsl.match.query import Bindings
 from ruledsl.program.specificity import Override, overrides
 from ruledsl.syntax.tree import (
     TOLERANCE,

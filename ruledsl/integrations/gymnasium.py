@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ruledsl.api.knowledge import KnowledgeBase, load
 from ruledsl.api.usage import Texts, each
 from ruledsl.dynamics.sample.episode import Episode
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.syntax.tree import Atom, Literal
 
 Observation = NDArray[np.int64]

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from attrs import evolve
 
+from ruledsl.arrays.set_trie import subset_pairs
 from ruledsl.lint.context import LintContext, by_effect, grouped
 from ruledsl.lint.logic import clash, follows, without_implied
 from ruledsl.program.logic import mirrored
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import Override, overrides, subjects
-from ruledsl.program.subsets import subset_pairs
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.tree import (
     ActionRule,

@@ -1,1 +1,6 @@
-"""The matcher: constants as integers, relations as columns, joins and definitions."""
+"""A Datalog engine on columns, which finds the instances of rules.
+
+`constants` and `relation` hold the data. `query` joins relations, and `fixpoint` recurses.
+`patterns` compiles conditions to queries, `definitions` derives `define` lines, and `matcher` puts
+these together for one program. `overriding` finds which instances override which.
+"""

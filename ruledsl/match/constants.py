@@ -1,4 +1,4 @@
-"""Constants as small integers."""
+"""Interning: constants as small integers."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Constants:
         return mask
 
     def ranks(self) -> NDArray[np.float64]:
-        """Each number's place among the numbers, and NaN for text. Floats would blur long ones."""
+        """Each number's rank, and NaN for text. Unlike floats, ranks keep long integers apart."""
         if len(self._ranks) != len(self.values):
             numbers = [i for i, value in enumerate(self.values) if not isinstance(value, str)]
             numbers.sort(key=self.values.__getitem__)

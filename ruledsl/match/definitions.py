@@ -1,4 +1,4 @@
-"""Deriving the relations of `define` lines."""
+"""Bottom-up evaluation of `define` lines, one stratum at a time."""
 
 from __future__ import annotations
 
@@ -9,21 +9,30 @@ from operator import is_
 import numpy as np
 
 from ruledsl.arrays.keys import group
-from ruledsl.match.bindings import WORLD, Bindings, Slot
 from ruledsl.match.constants import Constants
 from ruledsl.match.fixpoint import saturate
-from ruledsl.match.goals import OBJECTS, WORLDS, Scan
-from ruledsl.match.growing import Growing
-from ruledsl.match.patterns import Goals, read
-from ruledsl.match.query import Query, guard
-from ruledsl.match.relation import Relation, concatenate
-from ruledsl.match.worlds import Worlds
+from ruledsl.match.patterns import GoalBuilder, Worlds, relation_for
+from ruledsl.match.query import (
+    OBJECTS,
+    WORLD,
+    WORLDS,
+    Bindings,
+    ConjunctiveQuery,
+    Scan,
+    Slot,
+    check_instances,
+)
+from ruledsl.match.relation import GrowingRelation, Relation, concatenate
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Definition, Literal
 
 
 class Stratum:
-    """Definitions that may read each other, planned once."""
+    """Mutually recursive definitions, compiled once.
+
+    If no input depends on the world, the stratum is *static*: it is derived once for all worlds,
+    and again only when it is handed other relations.
+    """
 
     def __init__(self, lines: Sequence[Definition], program: Program, constants: Constants) -> None:
         self.lines, self.program, self.constants = lines, program, constants
@@ -31,7 +40,7 @@ class Stratum:
         atoms = (c.atom for line in lines for c in line.conditions if isinstance(c, Literal))
         self.reads = {atom.name for atom in atoms}
         self._heads: list[tuple[Slot, ...]] = []
-        self._queries: dict[bool, list[Query]] = {True: [], False: []}
+        self._queries: dict[bool, list[ConjunctiveQuery]] = {True: [], False: []}
         for line in lines:
             self._plan(line)
         keys = {key for query in self._queries[True] for key in query.keys}
@@ -39,13 +48,15 @@ class Stratum:
         self._last: tuple[list[Relation], dict[str, Relation]] | None = None
 
     def _plan(self, line: Definition) -> None:
-        builder = Goals(self.program, self.constants)
+        builder = GoalBuilder(self.program, self.constants)
         for condition in line.conditions:
             builder.condition(condition)
         goals = builder.finish((*line.head.args, *line.variables))
         head = builder.slots((*line.head.args, *(() if line.kind == "exists" else line.variables)))
         keep = [WORLD, *(slot for slot in head if isinstance(slot, str))]
-        query = partial(Query, constants=self.constants, limits=self.program.limits, span=line.span)
+        query = partial(
+            ConjunctiveQuery, constants=self.constants, limits=self.program.limits, span=line.span
+        )
         self._heads.append(head)
         self._queries[True].append(query(goals, keep=keep))
         self._queries[False].append(query([*goals, Scan(WORLDS, (WORLD,))], keep=keep))
@@ -59,7 +70,7 @@ class Stratum:
         return signature.arity + (not signature.yes_no)
 
     def derive(self, worlds: Worlds) -> dict[str, Relation]:
-        inputs = [read(worlds, key) for key in self._inputs]
+        inputs = [relation_for(worlds, key) for key in self._inputs]
         if self._last is not None and all(map(is_, inputs, self._last[0])):
             return self._last[1]
         widths = zip(inputs, self._inputs.values(), strict=True)
@@ -100,8 +111,8 @@ class Stratum:
 
     def _recursive(self, worlds: Worlds, static: bool) -> dict[str, Relation]:
         leading = [] if static else [max(worlds.count, 1)]
-        growing: dict[Hashable, Growing] = {
-            (name, 0): Growing(leading + [len(self.constants)] * arity)
+        growing: dict[Hashable, GrowingRelation] = {
+            (name, 0): GrowingRelation(leading + [len(self.constants)] * arity)
             for name, arity in self.arities.items()
         }
         fixed = partial(_input, worlds, static)
@@ -110,7 +121,7 @@ class Stratum:
             line = self.lines[number]
             rows = growing[line.head.name, 0]
             rows.add(self._head(number, bindings, static).columns, bindings.size)
-            guard(rows.size, self.program.limits, line.span)
+            check_instances(rows.size, self.program.limits, line.span)
         found = {name: growing[name, 0].rows() for name in self.arities}
         return {name: Relation(rows.columns, rows.size) for name, rows in found.items()}
 
@@ -119,5 +130,5 @@ _NOTHING = Relation((), 0)
 
 
 def _input(worlds: Worlds, static: bool, key: Hashable) -> Relation:
-    relation = read(worlds, key)
+    relation = relation_for(worlds, key)
     return _NOTHING if static and not relation.size else relation

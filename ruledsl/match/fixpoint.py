@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
-from ruledsl.match.bindings import Bindings
-from ruledsl.match.growing import Growing
-from ruledsl.match.query import Query, guard
-from ruledsl.match.relation import Relation
+from ruledsl.match.query import Bindings, ConjunctiveQuery, check_instances
+from ruledsl.match.relation import GrowingRelation, Relation
 
 
 def saturate(
-    queries: Sequence[Query],
-    growing: Mapping[Hashable, Growing],
+    queries: Sequence[ConjunctiveQuery],
+    growing: Mapping[Hashable, GrowingRelation],
     fixed: Callable[[Hashable], Relation],
     feeds: Sequence[Sequence[Hashable]],
 ) -> Iterator[tuple[int, Bindings]]:
@@ -39,18 +37,18 @@ def saturate(
         fed = {}
         for key in changed:
             start, end = seen[key], growing[key].size
-            news = growing[key].rows(start, end)
+            delta = growing[key].rows(start, end)
             for number, place in readers[key]:
                 query, relations = queries[number], inputs[number]
                 for other, read in recursive[number]:
                     # Of two scans of one relation, only the later may see the new rows too.
                     known = end if read == key and other > place else seen[read]
-                    relations[other] = news if other == place else growing[read].rows(0, known)
+                    relations[other] = delta if other == place else growing[read].rows(0, known)
                 bindings = query.run(relations)
                 if bindings.size:
                     if query.keep is None:
                         totals[number] += bindings.size
-                        guard(totals[number], query.limits, query.span)
+                        check_instances(totals[number], query.limits, query.span)
                     fed.update(dict.fromkeys(feeds[number]))
                     yield number, bindings
             seen[key] = end

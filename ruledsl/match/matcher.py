@@ -1,18 +1,15 @@
-"""One program's way into the matcher."""
+"""The matcher of one program: it compiles patterns, builds worlds and derives definitions."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from ruledsl.match.bindings import WORLD
 from ruledsl.match.constants import Constants
 from ruledsl.match.definitions import Stratum
-from ruledsl.match.goals import WORLDS, Scan
-from ruledsl.match.patterns import Goals, Pattern
-from ruledsl.match.query import Query
+from ruledsl.match.patterns import GoalBuilder, Pattern, Worlds
+from ruledsl.match.query import WORLD, WORLDS, ConjunctiveQuery, Scan
 from ruledsl.match.relation import Relation
-from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import FactTable, Program
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.diagnostics import NOWHERE, Span
@@ -37,14 +34,14 @@ class Matcher:
 
         A seed binds the `given` variables, to objects or not.
         """
-        builder = Goals(self.program, self.constants)
+        builder = GoalBuilder(self.program, self.constants)
         builder.matched.update(builder.slots(given))
         if action is not None:
             builder.action(action)
         for condition in conditions:
             builder.condition(condition)
         goals = [*builder.finish(variables), Scan(WORLDS, (WORLD,))]
-        return Pattern(Query(goals, self.constants, self.program.limits, span))
+        return Pattern(ConjunctiveQuery(goals, self.constants, self.program.limits, span))
 
     def derive(self, worlds: Worlds, names: Iterable[str] | None = None) -> Worlds:
         """The worlds with every defined relation, or with those that `names` need."""
@@ -79,7 +76,7 @@ class Matcher:
         states: Sequence[Iterable[Literal]],
         objects: Sequence[Iterable[Constant]] | None = None,
     ) -> Worlds:
-        """A world for each state of ground `=` literals, with any further objects of its own."""
+        """A world for each state of ground `=` literals, with any further `objects` in it."""
         number = self.constants.id
         named = [number(name) for name in self.program.objects]
         rows: dict[str, dict[tuple[int, ...], None]] = defaultdict(dict)

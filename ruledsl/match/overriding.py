@@ -7,8 +7,7 @@ import numpy as np
 from ruledsl.arrays.keys import expand_ranges
 from ruledsl.arrays.types import Ids
 from ruledsl.limits import Limits
-from ruledsl.match.bindings import WORLD, Bindings, Slot
-from ruledsl.match.query import guard
+from ruledsl.match.query import WORLD, Bindings, Slot, check_instances
 from ruledsl.program.specificity import Override
 from ruledsl.syntax.diagnostics import NOWHERE, Span
 
@@ -24,7 +23,7 @@ def overriding(
         probe.append(specific.slot(WORLD if WORLD in specific.columns else 0))
     index = general.index(tuple(own))
     starts, counts = index.ranges(probe)
-    guard(int(counts.sum()), limits, span)
+    check_instances(int(counts.sum()), limits, span)
     winners, places = expand_ranges(starts, counts)
     losers = index.order[places]
     for equalities in override.unless:

@@ -1,20 +1,52 @@
-"""Conditions as goals, and matching them in closed worlds."""
+"""Compiles conditions to conjunctive queries, and matches them in a batch of closed worlds."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
+from attrs import frozen
 
-from ruledsl.match.bindings import WORLD, Bindings, Slot
+from ruledsl.arrays.digraph import reachable
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
-from ruledsl.match.goals import OBJECTS, WORLDS, Absent, Goal, Lookup, Scan, Test, names
-from ruledsl.match.query import Query
+from ruledsl.match.query import (
+    OBJECTS,
+    WORLD,
+    WORLDS,
+    Absent,
+    Bindings,
+    ConjunctiveQuery,
+    Goal,
+    Lookup,
+    Scan,
+    Slot,
+    Test,
+    columns_of,
+)
 from ruledsl.match.relation import Relation
-from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import Atom, Comparison, Condition, Literal, Term, Var, passes
+
+
+@frozen(eq=False)
+class Worlds:
+    """States numbered from 0, in which what is not stated is false or has no value.
+
+    A yes/no name's relation holds its true atoms as (world, *arguments), and any other name's
+    holds (world, *arguments, value). `objects` holds (world, object). A relation that is the same
+    in every world may leave the world out. `past[0]` is one step ago, and a lag that reaches
+    beyond `past` reads its last states.
+    """
+
+    count: int
+    relations: Mapping[str, Relation]
+    objects: Relation
+    past: tuple[Worlds, ...] = ()
+
+    def ago(self, lag: int) -> Worlds:
+        return self.past[min(lag, len(self.past)) - 1] if lag and self.past else self
+
 
 ACTION = -1
 """In a key (name, lag), this lag marks an action's name."""
@@ -22,8 +54,8 @@ ACTION = -1
 _EMPTY = Relation((np.empty(0, np.int32),), 0)
 
 
-class Goals:
-    """Gathers the goals of one conjunction."""
+class GoalBuilder:
+    """Compiles the conditions of one conjunction to goals."""
 
     def __init__(self, program: Program, constants: Constants) -> None:
         self.program, self.constants = program, constants
@@ -37,7 +69,7 @@ class Goals:
         return tuple(t.name if isinstance(t, Var) else self.constants.id(t) for t in terms)
 
     def spare(self) -> str:
-        """The name of a column of the matcher's own."""
+        """A fresh name for a temporary column."""
         name = f"#{len(self.matched)}"
         self.matched.add(name)
         return name
@@ -57,8 +89,8 @@ class Goals:
             self._literal(condition)
 
     def finish(self, variables: Iterable[Term]) -> list[Goal]:
-        self.matched.update(value for value, own in self._values if value not in self._needs(own))
-        used = set(self.slots(variables)).union(*map(names, self.goals))
+        self.matched.update(v for v, args in self._values if v not in self._needs(args))
+        used = set(self.slots(variables)).union(*map(columns_of, self.goals))
         ranging = sorted(slot for slot in used - self.matched if isinstance(slot, str))
         return [*self.goals, *(Scan(OBJECTS, (WORLD, name)) for name in ranging)]
 
@@ -93,13 +125,14 @@ class Goals:
 
     def _needs(self, slots: Iterable[Slot]) -> set[Slot]:
         """The slots, and all that must be known to look them up."""
-        found = set(slots)
-        while news := {s for value, own in self._values if value in found for s in own} - found:
-            found |= news
-        return found
+        return reachable(
+            slots, lambda slot: (s for value, args in self._values if value == slot for s in args)
+        )
 
 
-def read(worlds: Worlds, key: Hashable, actions: Mapping[str, Relation] | None = None) -> Relation:
+def relation_for(
+    worlds: Worlds, key: Hashable, actions: Mapping[str, Relation] | None = None
+) -> Relation:
     """The relation that a goal's key names."""
     if isinstance(key, tuple):
         name, lag = key
@@ -111,7 +144,7 @@ def read(worlds: Worlds, key: Hashable, actions: Mapping[str, Relation] | None =
 class Pattern:
     """A conjunction, planned once and matched in any batch of worlds."""
 
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: ConjunctiveQuery) -> None:
         self.query = query
 
     def match(
@@ -121,4 +154,4 @@ class Pattern:
         seed: Bindings | None = None,
     ) -> Bindings:
         """`actions` holds the action taken in each world, as (world, *arguments) under its name."""
-        return self.query.run([read(worlds, key, actions) for key in self.query.keys], seed)
+        return self.query.run([relation_for(worlds, key, actions) for key in self.query.keys], seed)

@@ -1,38 +1,151 @@
-"""Conjunctive queries: the order of their joins, and the joins themselves."""
+"""Conjunctive queries, evaluated by index joins whose order is chosen as the data arrive.
+
+A query is a list of goals, each reading the relation that its `key` names. Its result is a table of
+bindings. Where hubs make every join large, the bindings are partitioned, and each part takes the
+join that is smallest for it, as in a worst-case optimal join.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import expand_ranges
-from ruledsl.arrays.types import Ids, Mask
+from ruledsl.arrays.keys import Index, expand_ranges
+from ruledsl.arrays.types import EMPTY, Ids, Mask
 from ruledsl.limits import Limits
-from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.constants import Constants
-from ruledsl.match.goals import WORLDS, Absent, Goal, Lookup, Scan, Test, names
 from ruledsl.match.relation import Relation
+from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import NOWHERE, Span
+from ruledsl.syntax.tree import Term, Var
+
+WORLD = "#world"
+"""The column of worlds. No logical variable's name holds a `#`."""
+
+Slot = str | int
+"""A logical variable's name, or a constant's number."""
+
+
+class Bindings:
+    """A column of constants for each logical variable, and a row for each instance."""
+
+    __slots__ = ("_indexes", "columns", "constants", "size")
+
+    def __init__(self, columns: dict[str, Ids], size: int, constants: Constants) -> None:
+        self.columns = columns
+        self.size = size
+        self.constants = constants
+        self._indexes: dict[tuple[Slot, ...], Index] | None = None
+
+    def __repr__(self) -> str:
+        return f"<Bindings: {self.size} rows of {', '.join(self.columns)}>"
+
+    @property
+    def world(self) -> Ids:
+        return self.columns[WORLD]
+
+    def __getitem__(self, term: Term) -> Ids:
+        return self.slot(term.name if isinstance(term, Var) else self.constants.id(term))
+
+    def of(self, terms: Iterable[Term]) -> tuple[Ids, ...]:
+        return tuple([self[term] for term in terms])
+
+    def slot(self, slot: Slot) -> Ids:
+        if isinstance(slot, str):
+            return self.columns[slot]
+        column = np.empty(self.size, np.int32)
+        column.fill(slot)
+        return column
+
+    def index(self, slots: tuple[Slot, ...]) -> Index:
+        """An index on these columns, made once."""
+        self._indexes = self._indexes or {}
+        if slots not in self._indexes:
+            self._indexes[slots] = Index([self.slot(slot) for slot in slots])
+        return self._indexes[slots]
+
+    def take(self, rows: Ids) -> Bindings:
+        """The rows with these numbers, or under this mask."""
+        if rows.dtype == np.bool_:
+            rows = rows.nonzero()[0]
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Bindings(columns, len(rows), self.constants)
+
+    def substitution(self, row: int) -> dict[Var, Constant]:
+        values = self.constants.values
+        return {Var(n): values[ids[row]] for n, ids in self.columns.items() if "#" not in n}
+
+
+OBJECTS = "#objects"
+WORLDS = "#worlds"
+
+
+class Scan(NamedTuple):
+    """The relation has this row."""
+
+    key: Hashable
+    slots: tuple[Slot, ...]
+
+
+class Absent(NamedTuple):
+    """The relation has no row that starts like this."""
+
+    key: Hashable
+    slots: tuple[Slot, ...]
+
+
+class Lookup(NamedTuple):
+    """`value` is the cell after `slots` in the relation's row, or `default` if there is none.
+
+    For a relation with no such cell, `found` stands in for it.
+    """
+
+    key: Hashable
+    slots: tuple[Slot, ...]
+    value: str
+    default: int
+    found: int | None = None
+
+
+class Test(NamedTuple):
+    """A comparison holds."""
+
+    left: Slot
+    op: str
+    right: Slot
+
+
+Goal = Scan | Absent | Lookup | Test
+
+
+def columns_of(goal: Goal) -> set[str]:
+    """The columns that a goal reads or binds."""
+    slots: tuple[Slot, ...] = (goal.left, goal.right) if isinstance(goal, Test) else goal.slots
+    if isinstance(goal, Lookup):
+        slots += (goal.value,)
+    return {slot for slot in slots if isinstance(slot, str)}
+
 
 _SMALL = 20_000  # pairs of rows: a join this small is not worth weighing against others
-_SKEW = 4  # how many times fewer pairs make it worth sharing the bindings out among joins
-_NONE = np.empty(0, np.int32)
+_SKEW = 4  # how many times fewer pairs make it worth partitioning the bindings among joins
 
 Check = Callable[[Bindings, Sequence[Relation]], Bindings]
-Share = tuple["_Join", Bindings]
+_Branch = tuple["_Join", Bindings]
+"""A join, and the bindings that take it."""
 
 
-def guard(count: int, limits: Limits, span: Span) -> None:
-    """Refuses a rule's bindings before they are allocated."""
+def check_instances(count: int, limits: Limits, span: Span) -> None:
+    """Refuses a rule with too many instances, before they are allocated."""
     if count > limits.instances:
         what = f"this rule has at least {count:,} instances"
         advice = "add a condition that links its logical variables"
         raise limits.refusal("instances", what, span, advice)
 
 
-class Query:
+class ConjunctiveQuery:
     """Goals that must all hold. Each step of the plan is worked out once, when first reached.
 
     If `keep` is given, only those columns are wanted, and their rows may repeat.
@@ -51,7 +164,7 @@ class Query:
         self.constants, self.limits, self.span = constants, limits, span
         self.keep = None if keep is None else frozenset(keep)
         self._scans = [i for i, goal in enumerate(self.goals) if isinstance(goal, Scan)]
-        self._names = sorted(set[str]().union(*map(names, self.goals)))
+        self._names = sorted(set[str]().union(*map(columns_of, self.goals)))
         self._plans: dict[tuple[object, ...], _Stage] = {}
 
     def run(self, relations: Sequence[Relation], seed: Bindings | None = None) -> Bindings:
@@ -76,26 +189,26 @@ class Query:
                 return bindings
             if self.keep is not None and bindings.size > _SMALL:
                 bindings = _project(bindings, self.keep | stage.needed)
-            shares = stage.cheapest(bindings, relations)
-            if len(shares) > 1:
-                return self._united(shares, relations)
-            join = shares[0][0]
+            branches = stage.cheapest(bindings, relations)
+            if len(branches) > 1:
+                return self._union(branches, relations)
+            join = branches[0][0]
             bindings = join.run(bindings, relations[join.place], self)
             stage = join.following()
         return self._nothing(bindings)
 
-    def _united(self, shares: list[Share], relations: Sequence[Relation]) -> Bindings:
+    def _union(self, branches: list[_Branch], relations: Sequence[Relation]) -> Bindings:
         parts, size = [], 0
-        for join, own in shares:
-            joined = join.run(own, relations[join.place], self)
+        for join, bindings in branches:
+            joined = join.run(bindings, relations[join.place], self)
             parts.append(self._from(join.following(), joined, relations))
-            guard(size := size + parts[-1].size, self.limits, self.span)
+            check_instances(size := size + parts[-1].size, self.limits, self.span)
         common = (name for name in parts[0].columns if all(name in p.columns for p in parts))
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in common}
         return Bindings(columns, size, self.constants)
 
     def _nothing(self, bindings: Bindings) -> Bindings:
-        return Bindings(dict.fromkeys([*bindings.columns, *self._names], _NONE), 0, self.constants)
+        return Bindings(dict.fromkeys([*bindings.columns, *self._names], EMPTY), 0, self.constants)
 
     def _plan(self, relations: Sequence[Relation], bound: frozenset[str]) -> _Stage:
         goals = dict(enumerate(self.goals))
@@ -105,9 +218,11 @@ class Query:
             width = len(goal.slots) + (isinstance(goal, Lookup) and goal.found is None)
             if goal.slots[:1] == (WORLD,) and len(relation.columns) < width:
                 goals[place] = goal._replace(slots=goal.slots[1:])
-        worldly = {p: g for p, g in goals.items() if isinstance(g, Scan) and WORLD in g.slots}
-        if len(worldly) > 1 or WORLD in bound:
-            goals = {p: g for p, g in goals.items() if p not in worldly or worldly[p].key != WORLDS}
+        by_world = {p: g for p, g in goals.items() if isinstance(g, Scan) and WORLD in g.slots}
+        if len(by_world) > 1 or WORLD in bound:
+            goals = {
+                p: g for p, g in goals.items() if p not in by_world or by_world[p].key != WORLDS
+            }
         return _Stage(goals, bound)
 
 
@@ -121,12 +236,12 @@ class _Stage:
             for place in ready:
                 goal = goals.pop(place)
                 self.checks.append(_check(goal, place, bound))
-                bound |= names(goal)
-        self.needed = frozenset[str]().union(*map(names, goals.values()))
+                bound |= columns_of(goal)
+        self.needed = frozenset[str]().union(*map(columns_of, goals.values()))
         joins = [_Join(place, goals, bound) for place in goals if isinstance(goals[place], Scan)]
         self.joins = [join for join in joins if join.linked] or joins
 
-    def cheapest(self, bindings: Bindings, relations: Sequence[Relation]) -> list[Share]:
+    def cheapest(self, bindings: Bindings, relations: Sequence[Relation]) -> list[_Branch]:
         """The next join. Where every join meets hubs, each binding takes the one best for it."""
         if len(self.joins) == 1:
             return [(self.joins[0], bindings)]
@@ -134,7 +249,7 @@ class _Stage:
         if relations[best.place].size * bindings.size <= _SMALL:
             return [(best, bindings)]
         counts = [join.counts(bindings, relations[join.place]) for join in self.joins]
-        totals = [int(own.sum()) for own in counts]
+        totals = [int(count.sum()) for count in counts]
         least = min(totals)
         if least > _SMALL and least > _SKEW * (bindings.size + np.min(counts, axis=0).sum()):
             chosen = np.argmin(counts, axis=0)
@@ -160,7 +275,7 @@ class _Join:
         self.positions = tuple(known)
         self.probe = [scan.slots[position] for position in known]
         self.linked = any(isinstance(slot, str) and slot != WORLD for slot in self.probe)
-        self._rest = {p: goal for p, goal in goals.items() if p != place}, bound | names(scan)
+        self._rest = {p: goal for p, goal in goals.items() if p != place}, bound | columns_of(scan)
         self._following: _Stage | None = None
 
     def following(self) -> _Stage:
@@ -169,37 +284,37 @@ class _Join:
         return self._following
 
     def counts(self, bindings: Bindings, relation: Relation) -> Ids:
-        """How many rows each binding would meet."""
+        """How many rows each binding would join."""
         if not self.positions:
             return np.full(bindings.size, relation.size)
         return relation.index(self.positions).ranges([bindings.slot(s) for s in self.probe])[1]
 
-    def run(self, bindings: Bindings, relation: Relation, query: Query) -> Bindings:
-        own, rows = self._pairs(bindings, relation, query)
+    def run(self, bindings: Bindings, relation: Relation, query: ConjunctiveQuery) -> Bindings:
+        left, rows = self._pairs(bindings, relation, query)
         for first, second in self.repeats:
             same = (relation.columns[first][rows] == relation.columns[second][rows]).nonzero()[0]
             rows = same if isinstance(rows, slice) else rows[same]
-            own = own if own is None else own[same]
-        columns = {} if own is None else {n: ids[own] for n, ids in bindings.columns.items()}
+            left = left if left is None else left[same]
+        columns = {} if left is None else {n: ids[left] for n, ids in bindings.columns.items()}
         for name, position in self.fresh.items():
             columns[name] = found = relation.columns[position][rows]
         return Bindings(columns, len(found), bindings.constants)
 
     def _pairs(
-        self, bindings: Bindings, relation: Relation, query: Query
+        self, bindings: Bindings, relation: Relation, query: ConjunctiveQuery
     ) -> tuple[Ids | None, Ids | slice]:
         """The rows of the bindings and of the relation that go together."""
         if not self.positions:
-            guard(bindings.size * relation.size, query.limits, query.span)
+            check_instances(bindings.size * relation.size, query.limits, query.span)
             if not bindings.columns and bindings.size == 1:
                 return None, slice(None)
             return np.divmod(np.arange(bindings.size * relation.size), relation.size)
         index = relation.index(self.positions)
         starts, counts = index.ranges([bindings.slot(slot) for slot in self.probe])
         if bindings.size * relation.size > query.limits.instances:
-            guard(int(counts.sum()), query.limits, query.span)
-        own, places = expand_ranges(starts, counts)
-        return own, index.order[places]
+            check_instances(int(counts.sum()), query.limits, query.span)
+        left, places = expand_ranges(starts, counts)
+        return left, index.order[places]
 
 
 def _is_ready(goal: Goal, bound: frozenset[str]) -> bool:
@@ -210,7 +325,7 @@ def _is_ready(goal: Goal, bound: frozenset[str]) -> bool:
 
 def _check(goal: Goal, place: int, bound: frozenset[str]) -> Check:
     if isinstance(goal, Test):
-        return partial(_assign if names(goal) - bound else _test, goal)
+        return partial(_assign if columns_of(goal) - bound else _test, goal)
     if isinstance(goal, Lookup):
         return partial(_look_up, goal, place)
     return (

@@ -1,17 +1,18 @@
-"""A relation: rows of integers, held as columns."""
+"""Relations as columns of integers: fixed ones with indexes, and growing ones as hash sets."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
-from ruledsl.arrays.keys import Index, run_starts
+from ruledsl.arrays.keys import KEY_SPACE, Index, run_starts
 from ruledsl.arrays.types import Ids
 
 
 class Relation:
-    """Never changed, so it keeps its indexes. Without columns it has one row or none."""
+    """An immutable table that caches its indexes. Without columns it has one row or none."""
 
     __slots__ = ("_indexes", "columns", "size")
 
@@ -61,3 +62,123 @@ def concatenate(relations: Sequence[Relation]) -> Relation:
         return relations[0]
     parts = zip(*(relation.columns for relation in relations), strict=True)
     return Relation(tuple(map(np.concatenate, parts)), sum(r.size for r in relations))
+
+
+_AT_ONCE = 1 << 16  # rows; working in pieces keeps the scratch arrays small
+_GOLDEN = np.int64(-0x61C8864680B583EB)
+
+
+class GrowingRelation:
+    """An open-addressing hash set of rows, which are numbered in order of insertion.
+
+    Column `i` holds numbers under `radices[i]`.
+    """
+
+    def __init__(self, radices: Sequence[int]) -> None:
+        self.size = 0
+        self._bounds = self._radices = tuple(radices)
+        self._cells = np.empty((len(radices), 16), np.int32)
+        self._head: GrowingRelation | None = None
+        if prod(radices) > KEY_SPACE:  # too wide for one key: number the leading columns first
+            self._head = GrowingRelation(radices[:-1])
+            self._radices = (2**31, radices[-1])
+        # A slot holds a row's number plus one and its key plus one, so that 0 means empty.
+        self._slots = np.zeros(0, np.int32)
+        self._keys = np.zeros(0, np.int64)
+        self._direct = False
+        self._rehash(16)
+
+    def rows(self, start: int = 0, end: int | None = None) -> Relation:
+        end = self.size if end is None else end
+        columns = tuple(self._cells[:, start:end])
+        return Relation(columns, end - start) if start else _Prefix(columns, end, self)
+
+    def find(self, columns: Sequence[Ids]) -> Ids:
+        """Each row's number, or -1."""
+        pairs = list(zip(columns, self._bounds, strict=True))
+        if any(len(column) and column[column.argmax()] >= bound for column, bound in pairs):
+            inside = np.logical_and.reduce([column < bound for column, bound in pairs])
+            return np.where(inside, self.find([column * inside for column in columns]), -1)
+        if self._head is None:
+            return self._slots[self._places(self._pack(columns), claim=False)] - 1
+        heads = self._head.find(columns[:-1])
+        places = self._places(self._pack((heads.clip(0), columns[-1])), claim=False)
+        return np.where(heads < 0, -1, self._slots[places] - 1)
+
+    def add(self, columns: Sequence[Ids], size: int) -> Ids:
+        """Each row's number; new rows get the next ones."""
+        if not self._direct and 2 * (self.size + size) > len(self._slots):
+            self._rehash(self.size + size)
+        if size > _AT_ONCE and columns:
+            pieces = ([c[i : i + _AT_ONCE] for c in columns] for i in range(0, size, _AT_ONCE))
+            return np.concatenate([self.add(piece, len(piece[0])) for piece in pieces])
+        parts = columns if self._head is None else (self._head.add(columns[:-1], size), columns[-1])
+        keys = self._pack(parts) if parts else np.zeros(size, np.intp)
+        places = self._places(keys, claim=True)
+        new = np.logical_not(self._slots.take(places)).nonzero()[0]
+        if len(new):
+            empty = places[new]
+            if len(new) > 1:  # of equal rows, the one whose number is left in the slot goes in
+                self._slots[empty] = new
+                new = new[self._slots[empty] == new]
+                empty = places[new]
+            start, self.size = self.size, self.size + len(new)
+            self._slots[empty] = np.arange(start + 1, self.size + 1)
+            if self.size > self._cells.shape[1]:
+                cells, self._cells = self._cells, np.empty((len(columns), 2 * self.size), np.int32)
+                self._cells[:, :start] = cells[:, :start]
+            for position, column in enumerate(columns):
+                self._cells[position, start : self.size] = column[new]
+        return self._slots.take(places) - 1
+
+    def _pack(self, columns: Sequence[Ids]) -> Ids:
+        if len(columns) == 1:
+            return columns[0]
+        return np.ravel_multi_index(tuple(columns), self._radices)
+
+    def _places(self, keys: Ids, claim: bool) -> Ids:
+        """Each key's slot by linear probing, or an empty one, which `claim` takes for the key."""
+        if self._direct:
+            return keys
+        keys = keys + np.int64(1)
+        mask = len(self._slots) - 1
+        places = keys * _GOLDEN >> 64 - mask.bit_length() & mask
+        pending, tried = np.arange(len(keys)), places
+        while True:
+            held = self._keys[tried]
+            empty = held == 0
+            if claim:
+                self._keys[tried[empty]] = keys[empty]
+                taken = (self._keys[tried] != keys).nonzero()[0]
+            else:
+                taken = ((held != keys) & ~empty).nonzero()[0]
+            if not len(taken):
+                return places
+            pending, keys = pending[taken], keys[taken]
+            places[pending] = tried = tried[taken] + 1 & mask
+
+    def _rehash(self, rows: int) -> None:
+        """Makes room: a slot for every possible key if they are few enough, or else hashing."""
+        used = self._slots.nonzero()[0]
+        keys, numbers = self._keys[used] - 1, self._slots[used]
+        space = prod(self._radices)
+        self._direct = space <= min(1024 * rows, 16 * rows + 2**22)
+        self._slots = np.zeros(space if self._direct else 2 << rows.bit_length(), np.int32)
+        self._keys = np.zeros(0 if self._direct else len(self._slots), np.int64)
+        self._slots[self._places(keys, claim=True)] = numbers
+
+
+class _Prefix(Relation):
+    """The first rows of a growing relation. It uses that hash table instead of a new index."""
+
+    __slots__ = ("_whole",)
+
+    def __init__(self, columns: tuple[Ids, ...], size: int, whole: GrowingRelation) -> None:
+        super().__init__(columns, size)
+        self._whole = whole
+
+    def find(self, probe: Sequence[Ids]) -> Ids:
+        if len(probe) < len(self.columns):
+            return super().find(probe)
+        rows = self._whole.find(probe)
+        return rows if self.size == self._whole.size else np.where(rows < self.size, rows, -1)

@@ -1,1 +1,5 @@
-"""Statements to a checked program: includes, signatures, load errors and rule specificity."""
+"""Semantic analysis: statements become a checked `Program`.
+
+`build` lists the passes, and `model` is their result. `queries` checks what a user asks. `logic`
+reasons about conditions, and `specificity` decides which rule overrides which.
+"""

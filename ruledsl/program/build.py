@@ -10,12 +10,12 @@ from attrs import evolve
 
 from ruledsl.limits import Limits
 from ruledsl.program import facts
-from ruledsl.program.definitions import stratify
 from ruledsl.program.includes import Readers, expand
 from ruledsl.program.model import FactTable, Program, Signature
 from ruledsl.program.normalise import S, normalised
 from ruledsl.program.roles import role_faults
-from ruledsl.program.vocabulary import YES_NO, Vocabulary, action_arities, variable_as_value
+from ruledsl.program.signatures import YES_NO, SymbolTable, action_arities, variable_as_value
+from ruledsl.program.stratification import stratify
 from ruledsl.syntax import tree
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Diagnostic, LimitError, RuleError, in_order
@@ -32,8 +32,8 @@ def build(
     faults: Iterable[Diagnostic] = (),
 ) -> Program:
     """The program, or a RuleError with all its faults and the parser's `faults`."""
-    program, own = check(statements, readers, limits)
-    if all_faults := in_order([*faults, *own]):
+    program, semantic = check(statements, readers, limits)
+    if all_faults := in_order([*faults, *semantic]):
         past_limit = any(fault.code == "limit" for fault in all_faults)
         raise (LimitError if past_limit else RuleError)(*all_faults)
     return program
@@ -43,7 +43,7 @@ def build(
 def check(
     statements: Iterable[Statement], readers: Readers, limits: Limits | None = None
 ) -> tuple[Program, list[Diagnostic]]:
-    """The program as far as it makes sense, and its faults. Only a faultless one may be run."""
+    """A program even if it has faults, as the linter needs, and those faults."""
     limits = limits or Limits()
     faults: list[Diagnostic] = []
     statements = expand(statements, readers, limits, faults)
@@ -111,7 +111,7 @@ def with_facts(program: Program, given: Sequence[Fact]) -> Program:
     """
     faults = list(role_faults(given, program.defined, {}))
     literals = _literals(given)
-    signatures = _signatures(Vocabulary(faults, program.signatures), literals, program.defined)
+    signatures = _signatures(SymbolTable(faults, program.signatures), literals, program.defined)
     named = _objects((literal.atom for literal in literals), program.defined)
     objects = dict.fromkeys(program.objects) | {o: None for o in named if o not in program.unnamed}
     unnamed = set(program.unnamed)
@@ -153,37 +153,37 @@ def _literals(statements: Iterable[Statement]) -> list[Literal]:
     return [part for s in statements for part in read(s) + stated(s) if type(part) is Literal]
 
 
-def _declared(of: ByKind, tables: list[FactTable], faults: list[Diagnostic]) -> Vocabulary:
-    vocabulary = Vocabulary(faults)
+def _declared(of: ByKind, tables: list[FactTable], faults: list[Diagnostic]) -> SymbolTable:
+    symbols = SymbolTable(faults)
     for line in of[tree.Definition]:
         values = YES_NO if line.kind == "exists" else ()
-        vocabulary.declare(line.head.name, len(line.head.args), values, line.head.span)
+        symbols.declare(line.head.name, len(line.head.args), values, line.head.span)
     for line in of[tree.VarDeclaration]:
-        vocabulary.declare(line.atom.name, len(line.atom.args), line.values, line.span)
+        symbols.declare(line.atom.name, len(line.atom.args), line.values, line.span)
     for line in of[tree.Item]:
-        vocabulary.declare(line.name, 0, YES_NO, line.span)
+        symbols.declare(line.name, 0, YES_NO, line.span)
     for table in tables:
-        vocabulary.declare(table.name, len(table.arguments), YES_NO, table.span)
-    return vocabulary
+        symbols.declare(table.name, len(table.arguments), YES_NO, table.span)
+    return symbols
 
 
 def _signatures(
-    vocabulary: Vocabulary, literals: list[Literal], defined: Mapping[str, str]
+    symbols: SymbolTable, literals: list[Literal], defined: Mapping[str, str]
 ) -> dict[str, Signature]:
     deictic = {name for name, kind in defined.items() if kind == "the"}
-    sound: set[tuple[str, int, str, Term]] = set()  # the same use again would tell nothing new
+    seen: set[tuple[str, int, str, Term]] = set()  # the same use again would tell nothing new
     for literal in literals:
         atom, value = literal.atom, literal.value
-        if (use := (atom.name, len(atom.args), literal.op, value)) not in sound:
-            faults = len(vocabulary.faults)
-            vocabulary.use(evolve(literal, value=tree.BLANK) if value in deictic else literal)
-            if len(vocabulary.faults) == faults:
-                sound.add(use)
-    signatures = vocabulary.signatures()
+        if (use := (atom.name, len(atom.args), literal.op, value)) not in seen:
+            faults = len(symbols.faults)
+            symbols.use(evolve(literal, value=tree.BLANK) if value in deictic else literal)
+            if len(symbols.faults) == faults:
+                seen.add(use)
+    signatures = symbols.signatures()
     names = signatures.keys() - deictic
-    if vocabulary.faults or any(use[-1] in names for use in sound):
+    if symbols.faults or any(use[-1] in names for use in seen):
         suspects = (one for one in literals if one.value in names)
-        vocabulary.faults += filter(None, map(variable_as_value, suspects))
+        symbols.faults += filter(None, map(variable_as_value, suspects))
     return signatures
 
 

@@ -1,4 +1,4 @@
-"""Facts as the engines take them: ground, one for each variable, and replaceable."""
+"""Normalises facts: Skolemises unnamed objects, finds clashes, and lets new facts replace old."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import TypeVar
 from attrs import evolve
 
 from ruledsl.program.model import Signature
-from ruledsl.program.normalise import plain
+from ruledsl.program.normalise import canonical_literal
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import Atom, Fact, Literal, Percept, Statement, Var, passes
@@ -36,7 +36,8 @@ def grounded(
         evolve(
             percept,
             literals=tuple(
-                plain(one.bind(names) if names else one, signatures) for one in percept.literals
+                canonical_literal(one.bind(names) if names else one, signatures)
+                for one in percept.literals
             ),
             variables=tuple(Var(names[variable]) for variable in percept.variables),
         )

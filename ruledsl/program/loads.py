@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import Index
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.program.facts import variables_of
+from ruledsl.program.includes import Readers
 from ruledsl.program.model import FactTable
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.tree import TOLERANCE, Atom, Fact, Literal, Load, Percept, Term, passes
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ruledsl.program.includes import Readers
 
 
 def fact_table(load: Load, readers: Readers) -> FactTable:
     table = readers.table(load)
 
-    def refuse(column: Column, faulty: NDArray[np.bool_], problem: str, hint: str) -> None:
+    def refuse(column: Column, faulty: Mask, problem: str, hint: str) -> None:
         if faulty.any():
             span = readers.locate(table, int(faulty.argmax()))
             message = f"column {table.columns.index(column) + 1} {problem}"
@@ -51,24 +48,27 @@ def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnost
     """The faults where rows, or a row and a written fact, give one variable two probabilities."""
     faults = []
     for name in dict.fromkeys(t.name for t in tables if t.probabilities is not None):
-        own = [table for table in tables if table.name == name]
-        keys, chances = _keys(own, []), np.concatenate([_chances(table) for table in own])
+        same_name = [table for table in tables if table.name == name]
+        keys, chances = (
+            _keys(same_name, []),
+            np.concatenate([_probabilities(table) for table in same_name]),
+        )
         order = np.argsort(keys, kind="stable")
         differs = (np.diff(keys[order]) == 0) & (abs(np.diff(chances[order])) > TOLERANCE)
         if differs.any():
             repeat = int(order[differs.argmax() + 1])
-            for table in own:
-                if 0 <= repeat < len(_chances(table)):
+            for table in same_name:
+                if 0 <= repeat < len(_probabilities(table)):
                     message = (
                         f"row {repeat + 1} of this table repeats a fact, with another probability"
                     )
                     faults.append(
                         Diagnostic("two-facts", message, table.span, "keep one of the rows")
                     )
-                repeat -= len(_chances(table))
+                repeat -= len(_probabilities(table))
     written = {literal.atom: fact for fact in facts for literal in fact.literals}
     for table in tables:
-        for row in np.flatnonzero(_spoken_of(table, written.values())):
+        for row in np.flatnonzero(_stated_rows(table, written.values())):
             args = tuple(column.values[column.codes[row]] for column in table.arguments)
             literal = Literal(Atom(table.name, args))
             fact = written[literal.atom]
@@ -84,7 +84,7 @@ def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnost
 
 def without_rows(table: FactTable, facts: Iterable[Fact]) -> FactTable:
     """The table less the rows that the facts speak of."""
-    keep = ~_spoken_of(table, facts)
+    keep = ~_stated_rows(table, facts)
     if keep.all():
         return table
     arguments = tuple(evolve(column, codes=column.codes[keep]) for column in table.arguments)
@@ -92,14 +92,14 @@ def without_rows(table: FactTable, facts: Iterable[Fact]) -> FactTable:
     return evolve(table, arguments=arguments, probabilities=chances)
 
 
-def _chances(table: FactTable) -> NDArray[np.float64]:
+def _probabilities(table: FactTable) -> Floats:
     if table.probabilities is not None:
         return table.probabilities
     return np.broadcast_to(1.0, len(table.arguments[0].codes))
 
 
-def _spoken_of(table: FactTable, facts: Iterable[Fact]) -> NDArray[np.bool_]:
-    rows = len(_chances(table))
+def _stated_rows(table: FactTable, facts: Iterable[Fact]) -> Mask:
+    rows = len(_probabilities(table))
     atoms = [atom.args for fact in facts for atom in variables_of(fact) if atom.name == table.name]
     if not atoms:
         return np.zeros(rows, bool)
@@ -107,9 +107,9 @@ def _spoken_of(table: FactTable, facts: Iterable[Fact]) -> NDArray[np.bool_]:
     return np.isin(keys[:rows], keys[rows:])
 
 
-def _keys(tables: Sequence[FactTable], extra: Sequence[tuple[Term, ...]]) -> NDArray[np.int64]:
+def _keys(tables: Sequence[FactTable], extra: Sequence[tuple[Term, ...]]) -> Ids:
     """A number for each row of the tables and each extra row, equal where the rows are."""
-    keys = np.zeros(sum(len(_chances(table)) for table in tables) + len(extra), np.int64)
+    columns = []
     for place in range(len(tables[0].arguments)):
         numbers: dict[Term, int] = {}
         parts = [
@@ -121,7 +121,6 @@ def _keys(tables: Sequence[FactTable], extra: Sequence[tuple[Term, ...]]) -> NDA
         parts.append(
             np.array([numbers.setdefault(row[place], len(numbers)) for row in extra], np.int64)
         )
-        if int(keys.max(initial=0)) * len(numbers) >= 2**62:
-            keys = np.unique(keys, return_inverse=True)[1]
-        keys = keys * len(numbers) + np.concatenate(parts)
-    return keys
+        columns.append(np.concatenate(parts))
+    rows = sum(len(_probabilities(table)) for table in tables) + len(extra)
+    return Index(columns).keys if columns else np.zeros(rows, np.int64)

@@ -16,8 +16,7 @@ from ruledsl.syntax.diagnostics import NOWHERE, Span
 from ruledsl.syntax.tree import ActionRule, BeliefRule, Definition, Fact, Item, Node, Statement
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+    from ruledsl.arrays.types import Floats
 
 
 @frozen
@@ -50,7 +49,7 @@ class FactTable:
 
     name: str
     arguments: tuple[Column, ...]
-    probabilities: NDArray[np.float64] | None
+    probabilities: Floats | None
     span: Span
 
 

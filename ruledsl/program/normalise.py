@@ -24,7 +24,7 @@ from ruledsl.syntax.tree import (
 S = TypeVar("S", BeliefRule, ActionRule, Definition, Item)
 
 
-def plain(literal: Literal, signatures: Mapping[str, Signature]) -> Literal:
+def canonical_literal(literal: Literal, signatures: Mapping[str, Signature]) -> Literal:
     """On a yes/no variable, `A != true` is `~A`."""
     if literal.op == "!=" and literal.value in (TRUE, FALSE):
         signature = signatures.get(literal.atom.name)
@@ -58,14 +58,14 @@ class Normaliser:
 
     def literal(self, literal: Literal) -> Literal:
         literal = evolve(literal, atom=self.atom(literal.atom), value=self.term(literal.value))
-        return plain(literal, self.signatures)
+        return canonical_literal(literal, self.signatures)
 
     def conditions(self, conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
-        own = (
+        rewritten = (
             evolve(c, right=self.term(c.right)) if isinstance(c, Comparison) else self.literal(c)
             for c in conditions
         )
-        return (*(Literal(Atom(str(n)), "=", v) for n, v in self.standing_for.items()), *own)
+        return (*(Literal(Atom(str(n)), "=", v) for n, v in self.standing_for.items()), *rewritten)
 
 
 def normalised(statement: S, signatures: Mapping[str, Signature], defined: Mapping[str, str]) -> S:

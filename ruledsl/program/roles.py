@@ -1,4 +1,4 @@
-"""Defined, concluded and changed names are kept apart, so that each has one meaning."""
+"""Checks that a name has one role: defined, concluded by belief rules, or part of the state."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -60,8 +60,8 @@ def role_faults(
 
 
 def _set_by(statement: Statement) -> list[tuple[str, Span]]:
-    own = [(statement.name, statement.span)] if isinstance(statement, Item | Load) else []
-    return own + [(literal.atom.name, literal.span) for literal in stated_by(statement)]
+    named = [(statement.name, statement.span)] if isinstance(statement, Item | Load) else []
+    return named + [(literal.atom.name, literal.span) for literal in stated_by(statement)]
 
 
 def _concluded(name: str, span: Span, statement: Statement, conclusion: Span) -> Diagnostic:

@@ -1,4 +1,8 @@
-"""Which rule is more specific, worked out once for each pair of rules that could compete."""
+"""Rule specificity, by theta-subsumption: which rule overrides which.
+
+It is worked out once for each pair of rules about the same name that a set-trie cannot rule out.
+The engines then join instances on the result.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +13,11 @@ from itertools import islice, product, starmap
 
 from attrs import frozen
 
+from ruledsl.arrays.set_trie import EVERYTHING, FEW, Range, subset_pairs
 from ruledsl.limits import Limits
-from ruledsl.program.chains import Chain
 from ruledsl.program.logic import implies, is_ground, match_atom, match_terms, plainly_true
 from ruledsl.program.model import Signature
-from ruledsl.program.subsets import EVERYTHING, FEW, Range, subset_pairs
+from ruledsl.program.threshold_chains import ThresholdChain
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import LimitError
 from ruledsl.syntax.tree import (
@@ -56,10 +60,10 @@ def overrides(
     rules: Sequence[Rule],
     signatures: Mapping[str, Signature],
     limits: Limits | None = None,
-    chains: Sequence[Chain] = (),
+    chains: Sequence[ThresholdChain] = (),
 ) -> list[Override]:
     """Every override among rules of one kind, but for those within one of the `chains`."""
-    chained = {n: label for label, chain in enumerate(chains) for rung in chain for n in rung}
+    chained = {n: label for label, chain in enumerate(chains) for rank in chain for n in rank}
     about: dict[str, list[tuple[int, Atom]]] = defaultdict(list)
     for index, rule in enumerate(rules):
         for atom in subjects(rule):
@@ -68,38 +72,40 @@ def overrides(
     beliefs = bool(rules) and isinstance(rules[0], BeliefRule)
     domains = {n: s.values for n, s in signatures.items() if beliefs and s.closed and not s.yes_no}
     limits = limits or Limits()
-    judge = _Judge(domains, limits)
+    subsumption = _Subsumption(domains, limits)
     found: list[Override] = []
     for rivals in about.values():
         if len(rivals) == 1:
             continue
-        kinds = _alike(rules, rivals)
+        kinds = _equivalent_rules(rules, rivals)
         examples = [(rules[numbers[0]], atom) for numbers, atom in kinds]
-        family = {k: chained[own[0]] for k, (own, _) in enumerate(kinds) if own[0] in chained}
-        weighed = 0
-        for general, specific in judge.candidates(examples, family):
+        family = {k: chained[same[0]] for k, (same, _) in enumerate(kinds) if same[0] in chained}
+        pair_count = 0
+        for general, specific in subsumption.candidates(examples, family):
             (winners, atom), (losers, _) = kinds[specific], kinds[general]
             if general == specific and len(winners) == 1:
                 continue
-            for way in judge.ways(*examples[specific], *examples[general]):
-                if (weighed := weighed + len(winners) * len(losers)) > limits.pairs:
-                    raise judge.refusal(*examples[specific], "leave out the more general rules")
+            for way in subsumption.ways(*examples[specific], *examples[general]):
+                if (pair_count := pair_count + len(winners) * len(losers)) > limits.pairs:
+                    raise subsumption.refusal(
+                        *examples[specific], "leave out the more general rules"
+                    )
                 found += (Override(s, g, atom, *way) for s in winners for g in losers if s != g)
     return found
 
 
 def covers(specific: Rule, general: Rule) -> bool:
     """Whether the first rule covers the second on some variable, by their text alone."""
-    judge = _Judge({}, Limits())
-    return any(judge.covers(specific, s, general, g) for s, g in _shared(specific, general))
+    subsumption = _Subsumption({}, Limits())
+    return any(subsumption.covers(specific, s, general, g) for s, g in _shared(specific, general))
 
 
 def is_more_specific(specific: Rule, general: Rule) -> bool:
     """Whether some instances of the first rule override the second's, by their text alone."""
-    judge = _Judge({}, Limits())
+    subsumption = _Subsumption({}, Limits())
     pairs = _shared(specific, general)
     return any(
-        judge.covers(specific, s, general, g) and judge.ways(specific, s, general, g)
+        subsumption.covers(specific, s, general, g) and subsumption.ways(specific, s, general, g)
         for s, g in pairs
     )
 
@@ -109,8 +115,10 @@ def _shared(one: Rule, other: Rule) -> Iterator[tuple[Atom, Atom]]:
     return ((a, b) for a, b in product(subjects(one), subjects(other)) if a.name == b.name)
 
 
-def _alike(rules: Sequence[Rule], rivals: list[tuple[int, Atom]]) -> list[tuple[list[int], Atom]]:
-    """Rivals that differ only in values and probabilities, which are judged as one."""
+def _equivalent_rules(
+    rules: Sequence[Rule], rivals: list[tuple[int, Atom]]
+) -> list[tuple[list[int], Atom]]:
+    """Groups the rules that differ only in values and probabilities, to be compared as one."""
     if len(rivals) <= FEW:
         return [([number], atom) for number, atom in rivals]
     kinds: dict[Hashable, tuple[list[int], Atom]] = {}
@@ -131,14 +139,16 @@ def subjects(rule: Rule) -> Iterable[Atom]:
 
 
 @frozen
-class _Judge:
+class _Subsumption:
+    """Tests pairs of rules. `domains` has all the values of the variables that list them."""
+
     domains: Mapping[str, tuple[Constant, ...]]
     limits: Limits
 
     def candidates(
         self, rivals: Sequence[tuple[Rule, Atom]], family: Mapping[int, int]
     ) -> Iterable[tuple[int, int]]:
-        """The places of each general and specific rival that an index cannot rule out."""
+        """The positions of each general and specific rule that the set-trie cannot rule out."""
         if len(rivals) == 1:
             return [(0, 0)]
         needs, offers = zip(*starmap(self.features, rivals), strict=True)
@@ -153,7 +163,7 @@ class _Judge:
         return self.limits.refusal("pairs", what, rule.span, advice)
 
     def ranges(self, rules: Sequence[Rule]) -> list[Range]:
-        """What each rule lets pass of the name that they test against most numbers, if any."""
+        """Each rule's interval on the name that is most often compared with a number, if any."""
         tests = [
             (place, c.atom.name, c.op, c.value)
             for place, rule in enumerate(rules)
@@ -174,7 +184,7 @@ class _Judge:
         return ranges
 
     def features(self, rule: Rule, subject: Atom) -> tuple[set[Hashable], set[Hashable]]:
-        """What a rule that covers this one must offer, and what this one offers."""
+        """The features that any rule covering this one must have, and those that it has."""
         needs: set[Hashable] = set()
         offers: set[Hashable] = set()
         if subject.args:
@@ -206,6 +216,7 @@ class _Judge:
     def ways(
         self, s: Rule, s_atom: Atom, g: Rule, g_atom: Atom
     ) -> list[tuple[Substitution, tuple[Equalities, ...]]]:
+        """The `substitution` and `unless` of each way in which s overrides g."""
         if not s.variables and not g.variables:
             ground = self.follow(s, g.conditions) and not (
                 _acts_on(s) == _acts_on(g) and self.follow(g, s.conditions)
@@ -236,7 +247,7 @@ class _Judge:
         found = [] if start is None else [start]
         for wanted in g.conditions:
             if isinstance(wanted, Literal):
-                found = self.distinct(s, (m for p in found for m in _fits(p, wanted, s)))
+                found = self.distinct(s, (m for p in found for m in _matches(p, wanted, s)))
         if not found:
             return []
         read = dict.fromkeys(t for c in g.conditions for t in c.terms if isinstance(t, Var))
@@ -278,7 +289,7 @@ def _constants(role: Hashable, atom: Atom) -> Iterator[Hashable]:
     return ((role, place, t) for place, t in enumerate(atom.args) if not isinstance(t, Var))
 
 
-def _fits(start: Substitution, wanted: Literal, rule: Rule) -> Iterator[Substitution]:
+def _matches(start: Substitution, wanted: Literal, rule: Rule) -> Iterator[Substitution]:
     """The extensions of `start` that turn `wanted`'s atom into that of a condition of the rule."""
     for given in rule.conditions:
         if isinstance(given, Literal) and (given.atom.name, given.lag) == (
@@ -298,8 +309,8 @@ def _fits(start: Substitution, wanted: Literal, rule: Rule) -> Iterator[Substitu
 def _undecided(pairs: Equalities, substitution: Substitution) -> Equalities:
     """The pairs that the substitution does not already make equal."""
     return tuple(
-        (own, other)
-        for own, other in dict.fromkeys(pairs)
+        (term, other)
+        for term, other in dict.fromkeys(pairs)
         if (isinstance(other, Var) and other not in substitution)
-        or substitute(other, substitution) != own
+        or substitute(other, substitution) != term
     )

@@ -5,7 +5,7 @@ from typing import Any
 from attrs import evolve
 
 from ruledsl.display.parts import Styled
-from ruledsl.program.asking import query
+from ruledsl.program.queries import query
 from ruledsl.repl.editing import change
 from ruledsl.repl.session import Session, State, refusal
 from ruledsl.syntax.diagnostics import plural

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ruledsl.display.parts import Cell, Grid, Styled
-from ruledsl.program.asking import pattern
+from ruledsl.program.queries import pattern
 from ruledsl.repl.draft import entries_of
 from ruledsl.repl.session import Session, refusal
 from ruledsl.syntax.constants import constant

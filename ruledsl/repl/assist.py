@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import click
 
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.program.model import Program
 from ruledsl.repl.command import Command
 from ruledsl.repl.dispatch import INPUT, call_in, located

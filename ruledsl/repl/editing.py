@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from ruledsl.display.parts import Grid, Interval, Styled, plain
-from ruledsl.program.asking import strangers
 from ruledsl.program.facts import variables_of
+from ruledsl.program.queries import unknown_names
 from ruledsl.repl.draft import Draft, Entry, but_for_probabilities, entries_of
 from ruledsl.repl.session import Session, State, refusal
 from ruledsl.syntax.diagnostics import RuleError, nearest, plural
@@ -35,7 +35,9 @@ def add(session: Session, entries: Sequence[Entry]) -> None:
     if added and not facts and len(draft.statements) == len(before.statements):
         session.note("That is there already.")
         return
-    session.console.warn(warning for warning in strangers(before.program, facts) if warning.hint)
+    session.console.warn(
+        warning for warning in unknown_names(before.program, facts) if warning.hint
+    )
     if len(added) == 1 and not facts:
         _note_twin(session, added[0])
     change(session, session.state.edited(draft, facts))

@@ -8,10 +8,10 @@ from attrs import evolve
 
 from ruledsl.api.knowledge import KnowledgeBase
 from ruledsl.display.parts import Cell, Chance, Grid
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser
-from ruledsl.program.vocabulary import YES_NO
+from ruledsl.program.signatures import YES_NO
 from ruledsl.repl.editing import numbered, statement_in
 from ruledsl.repl.session import Session, refusal
 from ruledsl.syntax import printer

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ruledsl.arrays.keys import Index, group
-from ruledsl.match.growing import Growing
+from ruledsl.match.relation import GrowingRelation
 
 SHAPES = [(1, 5, 30), (1, 2**30, 30), (3, 4, 60), (2, 10**6, 9000), (9, 2**30, 700), (200, 2, 50)]
 
@@ -40,7 +40,7 @@ def test_index(width, radix, size):
 @pytest.mark.parametrize(("width", "radix", "size"), [*SHAPES, (2, 700, 3000)])
 def test_growing(width, radix, size):
     rng = np.random.default_rng(0)
-    rows, growing, numbers = sample(rng, width, radix, size), Growing([radix] * width), {}
+    rows, growing, numbers = sample(rng, width, radix, size), GrowingRelation([radix] * width), {}
     for batch in np.array_split(rows, 7):
         tuples = list(map(tuple, batch.tolist()))
         assert growing.find(list(batch.T)).tolist() == [numbers.get(row, -1) for row in tuples]

@@ -11,7 +11,7 @@ from ruledsl.belief.ml import ladders, order
 from ruledsl.belief.ml.updating import local, update
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import Column
-from ruledsl.program import chains
+from ruledsl.program import threshold_chains as chains
 from ruledsl.syntax.tree import Atom, Literal
 from tests.belief import programs
 from tests.belief.reference import OTHER, Reference

@@ -14,7 +14,7 @@ from ruledsl.dynamics.exact import outcomes, tabulation
 from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.dynamics.sample import simulation
 from ruledsl.files.traces import read_trace
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from tests.dynamics.generate import case
 from tests.dynamics.reference import Reference, mixed
 

@@ -9,7 +9,7 @@ import ruledsl
 from ruledsl.dynamics.exact.transitions import Transitions
 from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.files.traces import read_trace
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.syntax.parser import parse_fact
 from ruledsl.syntax.tree import Atom, Var
 

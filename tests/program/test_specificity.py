@@ -5,8 +5,8 @@ import pytest
 
 import ruledsl
 from ruledsl.arrays.digraph import strong_components
+from ruledsl.arrays.set_trie import subset_pairs
 from ruledsl.program.specificity import overrides
-from ruledsl.program.subsets import subset_pairs
 
 
 def pairs(text):

@@ -13,8 +13,8 @@ import numpy as np
 from ruledsl.belief import listing
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.ml.wiring import NOISE
-from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.patterns import Pattern
+from ruledsl.match.query import WORLD, Bindings
 from ruledsl.program.logic import (
     is_ground,
     logical_variables,

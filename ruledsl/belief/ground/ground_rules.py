@@ -11,8 +11,8 @@ import numpy as np
 
 from ruledsl.arrays.types import Ids
 from ruledsl.belief.ground.sources import Arguments
-from ruledsl.match.bindings import Bindings
 from ruledsl.match.constants import Constants
+from ruledsl.match.query import Bindings
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import BeliefRule, Comparison, Literal, Var, passes

@@ -11,13 +11,10 @@ import numpy as np
 from ruledsl.arrays.types import Ids
 from ruledsl.belief.ground.rulebook import Plan, Rulebook, View
 from ruledsl.belief.ground.sources import VAGUE, Arguments, Evidence
-from ruledsl.match.bindings import Bindings
 from ruledsl.match.fixpoint import saturate
-from ruledsl.match.growing import Growing
-from ruledsl.match.patterns import read
-from ruledsl.match.query import guard
-from ruledsl.match.relation import Relation
-from ruledsl.match.worlds import Worlds
+from ruledsl.match.patterns import Worlds, relation_for
+from ruledsl.match.query import Bindings, check_instances
+from ruledsl.match.relation import GrowingRelation, Relation
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom
 
@@ -47,7 +44,7 @@ class Grounding:
             book.domains.number(self.program.signatures[name])
 
         # From here on no constant is new, so their number can be the radix of every key.
-        self.growing: dict[Hashable, Growing] = {}
+        self.growing: dict[Hashable, GrowingRelation] = {}
         self.narrower: dict[str, list[View]] = defaultdict(list)
         for view in views:
             if view.name in concluded or view.name in given:
@@ -89,7 +86,7 @@ class Grounding:
         if view != whole and stated is self.fixed[whole]:
             self.growing[view] = self.growing[whole]
             return
-        self.growing[view] = rows = Growing([len(self.constants)] * len(stated.columns))
+        self.growing[view] = rows = GrowingRelation([len(self.constants)] * len(stated.columns))
         rows.add(stated.columns, stated.size)
         if view != whole:
             self.narrower[view.name].append(view)
@@ -112,12 +109,12 @@ class Grounding:
         signature = self.program.signatures[name]
         if not signature.closed or name not in self.program.concluded:
             return rows.take(sources_too | (numbers >= self.evidence.stated(name).arguments.size))
-        guard(news.size * len(signature.values), self.program.limits, signature.span)
+        check_instances(news.size * len(signature.values), self.program.limits, signature.span)
         own, places = np.divmod(np.arange(news.size * len(signature.values)), len(signature.values))
         return Relation((*news.take(own).columns, self.constants.ids(signature.values)[places]))
 
     def _read(self, key: Hashable) -> Relation:
-        return self.fixed[key] if isinstance(key, View) else read(self.world, key)
+        return self.fixed[key] if isinstance(key, View) else relation_for(self.world, key)
 
     def matches(self) -> Iterator[tuple[Plan, Bindings, Ids]]:
         """Every instance of a rule with logical variables, once, and its conclusion's number."""

@@ -16,10 +16,10 @@ from ruledsl.belief.ground.ground_rules import EQUAL, OPS
 from ruledsl.belief.ground.grounding import Grounding
 from ruledsl.belief.ground.rulebook import Plan, Rulebook
 from ruledsl.belief.ground.sources import Arguments, Evidence
-from ruledsl.match.bindings import WORLD, Bindings
 from ruledsl.match.constants import FALSE_ID
 from ruledsl.match.matcher import Matcher
-from ruledsl.match.worlds import Worlds
+from ruledsl.match.patterns import Worlds
+from ruledsl.match.query import WORLD, Bindings
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom, Literal, Var
 

@@ -24,7 +24,7 @@ from ruledsl.belief.ml.order import components, graph, live_instances
 from ruledsl.belief.ml.wiring import NOISE, Wiring, wire
 from ruledsl.match.constants import Constants
 from ruledsl.match.matcher import Matcher
-from ruledsl.match.worlds import Worlds
+from ruledsl.match.patterns import Worlds
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import TOLERANCE, Literal, Var

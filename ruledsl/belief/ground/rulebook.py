@@ -14,15 +14,13 @@ from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import Ids
 from ruledsl.belief.ground.ground_rules import GroundRules, Key, few_objects
 from ruledsl.belief.ground.sources import Arguments
-from ruledsl.match.bindings import Slot
 from ruledsl.match.constants import Constants
-from ruledsl.match.goals import Scan
 from ruledsl.match.overriding import overriding
-from ruledsl.match.patterns import Goals
-from ruledsl.match.query import Query
-from ruledsl.program.chains import Chain, chains
+from ruledsl.match.patterns import GoalBuilder
+from ruledsl.match.query import ConjunctiveQuery, Scan, Slot
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.specificity import Override, overrides
+from ruledsl.program.threshold_chains import ThresholdChain, threshold_chains
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import BeliefRule, Literal, Var
@@ -49,7 +47,7 @@ class Plan(NamedTuple):
 
     number: int
     rule: BeliefRule
-    query: Query
+    query: ConjunctiveQuery
     head: tuple[Slot, ...]
     literals: list[Literal]
 
@@ -84,8 +82,10 @@ class Rulebook:
     def __init__(self, program: Program, earlier: Rulebook | None = None) -> None:
         self.program = program
         self.found: list[Override] | None = earlier.found if earlier else None
-        self.chains: list[Chain] = (
-            earlier.chains if earlier else chains(program.belief_rules, program.signatures)
+        self.chains: list[ThresholdChain] = (
+            earlier.chains
+            if earlier
+            else threshold_chains(program.belief_rules, program.signatures)
         )
         self.constants = Constants()
         self.domains = Domains(self.constants)
@@ -159,7 +159,7 @@ class Rulebook:
 
     def _plan(self, number: int, rule: BeliefRule) -> Plan:
         program = self.program
-        builder, literals = Goals(program, self.constants), []
+        builder, literals = GoalBuilder(program, self.constants), []
         for condition in rule.conditions:
             if not isinstance(condition, Literal) or condition.atom.name in program.defined:
                 builder.condition(condition)
@@ -174,7 +174,9 @@ class Rulebook:
                 builder.scan(key, slots[:-1])
             else:
                 builder.goals.append(Scan(key, slots[:-1]))
-        query = Query(builder.finish(rule.variables), self.constants, program.limits, rule.span)
+        query = ConjunctiveQuery(
+            builder.finish(rule.variables), self.constants, program.limits, rule.span
+        )
         return Plan(number, rule, query, builder.slots(rule.conclusion.terms), literals)
 
 

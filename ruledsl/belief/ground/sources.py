@@ -16,8 +16,8 @@ from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground import facts
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.matcher import Matcher
+from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation, concatenate
-from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import FactTable
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant

@@ -15,7 +15,7 @@ from ruledsl.belief.ground.instances import Instances
 from ruledsl.belief.ml.ladders import Doubts
 from ruledsl.limits import Limits
 from ruledsl.match.overriding import overriding
-from ruledsl.match.query import guard
+from ruledsl.match.query import check_instances
 from ruledsl.syntax.tree import Comparison
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def overridden(instances: Instances, wanted: Mask, limits: Limits) -> tuple[Ids,
         if specific and general and (specific[1].columns or wanted[specific[0]]):
             span = book.program.belief_rules[override.specific].span
             winners, losers = overriding(override, specific[1], general[1], limits, span)
-            guard(total := total + len(winners), limits, span)
+            check_instances(total := total + len(winners), limits, span)
             specifics.append(winners + specific[0])
             generals.append(losers + general[0])
     pairs = joined(generals), joined(specifics)
@@ -153,7 +153,7 @@ def _against_others(net: Net, instances: Ids, place: Ids) -> tuple[Ids, Ids]:
     widths = net.cells.width[net.head[instances]]
     if len(instances):
         span = net.program.belief_rules[net.rule[instances[widths.argmax()]]].span
-        guard(int(widths.sum()), net.program.limits, span)
+        check_instances(int(widths.sum()), net.program.limits, span)
     owners, places = expand_ranges(np.zeros(len(widths), np.intp), widths)
     other = places != place[instances[owners]]
     return instances[owners[other]], 2 * places[other] + 1

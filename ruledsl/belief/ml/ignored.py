@@ -9,7 +9,7 @@ from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.ml.order import components, graph
-from ruledsl.match.growing import Growing
+from ruledsl.match.relation import GrowingRelation
 
 MOST_IGNORED = 100
 """A variable's list stops past this many, or a long chain of evidence would cost its square."""
@@ -55,7 +55,7 @@ def ignored(net: Net, wanted: Mask) -> Ragged | None:
 
 def _reach(starts: Ids, nodes: Ids, links: Ragged, passable: Mask, count: int) -> tuple[Ids, ...]:
     """Every (start, node) such that links lead from one of the start's nodes to the node."""
-    pairs = Growing([count, len(links)])
+    pairs = GrowingRelation([count, len(links)])
     while len(nodes):
         known, wanted = pairs.size, passable[nodes]
         pairs.add((starts[wanted], nodes[wanted]), int(wanted.sum()))

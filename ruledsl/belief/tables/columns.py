@@ -15,8 +15,8 @@ from ruledsl.data.cells import UNKNOWN_VALUE, recode, renumbered, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.matcher import Matcher
+from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
-from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant

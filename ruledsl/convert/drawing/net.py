@@ -12,7 +12,7 @@ from ruledsl.belief.ground.net import Net
 from ruledsl.belief.listing import fits
 from ruledsl.convert.drawing.picture import Edge, Kind, Node, Picture
 from ruledsl.display.parts import Interval, number, plain
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import BLANK, ActionRule, Atom, BeliefRule, Literal, Rule, Var, stated_by

@@ -15,8 +15,8 @@ from ruledsl.convert.ppddl.start import start
 from ruledsl.convert.ppddl.task import Operator, Task
 from ruledsl.convert.source import Imported, fault
 from ruledsl.limits import Limits
-from ruledsl.program.definitions import stratify
 from ruledsl.program.specificity import overrides
+from ruledsl.program.stratification import stratify
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.diagnostics import Block, Diagnostic
 from ruledsl.syntax.tree import (

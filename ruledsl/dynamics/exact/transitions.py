@@ -22,7 +22,7 @@ from ruledsl.dynamics.prediction import tidy
 from ruledsl.dynamics.rules import ANY_ACTION
 from ruledsl.dynamics.step import History
 from ruledsl.dynamics.symbols import NO_VALUE
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import NOWHERE

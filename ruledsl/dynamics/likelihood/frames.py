@@ -19,12 +19,12 @@ from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.rules import ANY_ACTION, ActionRules, Matches, Templates
 from ruledsl.dynamics.step import BitLogic, Bodies, GroundEffects
 from ruledsl.dynamics.symbols import Symbols
-from ruledsl.match.bindings import Bindings
 from ruledsl.match.matcher import Matcher
+from ruledsl.match.patterns import Worlds
+from ruledsl.match.query import Bindings
 from ruledsl.match.relation import Relation
-from ruledsl.match.worlds import Worlds
 from ruledsl.program.model import Program
-from ruledsl.program.vocabulary import arity_clash
+from ruledsl.program.signatures import arity_clash
 from ruledsl.syntax import printer, tree
 from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span, did_you_mean

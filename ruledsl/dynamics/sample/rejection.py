@@ -16,7 +16,7 @@ from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.prediction import Event, Marginals, Prediction, tidy
 from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
-from ruledsl.program import asking
+from ruledsl.program import queries as asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.syntax.tree import Atom, Query

@@ -1,12 +1,12 @@
-"""What a user asks of a program, checked against the names that it knows."""
+"""Parses queries, propositions and actions, and checks them against a program's names."""
 
 from collections.abc import Collection, Iterable, Iterator
 
 from attrs import evolve
 
 from ruledsl.program.model import Program, Signature
-from ruledsl.program.normalise import Normaliser, plain
-from ruledsl.program.vocabulary import arity_clash, misfit
+from ruledsl.program.normalise import Normaliser, canonical_literal
+from ruledsl.program.signatures import arity_clash, value_fault
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span, did_you_mean
@@ -35,7 +35,7 @@ def proposition(program: Program, text: str, origin: str = "<proposition>") -> L
     """One ground literal. A bare atom of a variable with values comes back with the value BLANK."""
     literal = _open_valued(program, parse_literal(text, origin))
     _check(program, literal)
-    return plain(literal, program.signatures)
+    return canonical_literal(literal, program.signatures)
 
 
 def pattern(program: Program, text: str, origin: str = "--query") -> Atom:
@@ -68,7 +68,7 @@ def action(
     return atom
 
 
-def strangers(program: Program, given: Iterable[Fact]) -> Iterator[Diagnostic]:
+def unknown_names(program: Program, given: Iterable[Fact]) -> Iterator[Diagnostic]:
     """Warnings for given names and values that the program never mentions: they change nothing."""
     for literal in (literal for fact in given for literal in fact.literals):
         name, value = literal.atom.name, literal.value
@@ -112,19 +112,19 @@ def _check(program: Program, literal: Literal, objects: Iterable[Constant] = ())
     known = _signature(program, atom)
     if len(atom.args) != known.arity:
         raise RuleError(arity_clash(atom.name, len(atom.args), atom.span, known.arity, known.span))
-    if program.defined.get(str(literal.value)) != "the" and (fault := misfit(literal, known)):
+    if program.defined.get(str(literal.value)) != "the" and (fault := value_fault(literal, known)):
         raise RuleError(fault)
     _check_objects(program, atom, objects)
 
 
 def _check_objects(program: Program, atom: Atom, objects: Iterable[Constant]) -> None:
-    strange = [t for t in atom.args if not isinstance(t, Var) and t not in program.objects]
-    if not strange:
+    unlisted = [t for t in atom.args if not isinstance(t, Var) and t not in program.objects]
+    if not unlisted:
         return
     deictic = (name for name, kind in program.defined.items() if kind == "the")
     values = (value for signature in program.signatures.values() for value in signature.values)
     known = {*program.objects, *program.unnamed, *objects, *deictic, *values}
-    for term in strange:
+    for term in unlisted:
         if term not in known:
             otherwise = f"declare it with: object {printer.term(term)}"
             raise _unknown("object", term, atom.span, known, otherwise)

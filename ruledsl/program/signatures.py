@@ -1,4 +1,4 @@
-"""The names of a program: their arguments and values, and uses that disagree."""
+"""The symbol table: infers each name's arity and values, and reports uses that disagree."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ruledsl.syntax.tree import ORDERINGS, Atom, Literal, Var
 YES_NO = (TRUE, FALSE)
 
 
-class Vocabulary:
+class SymbolTable:
     """Gathers signatures. A declaration, or else a name's first use, settles what it is."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Vocabulary:
             self.faults.append(
                 arity_clash(atom.name, len(atom.args), atom.span, known.arity, known.span)
             )
-        elif fault := misfit(literal, known):
+        elif fault := value_fault(literal, known):
             self.faults.append(fault)
         elif not known.closed and literal.op not in ORDERINGS and not isinstance(value, Var):
             if atom.name not in self._named:
@@ -73,7 +73,7 @@ class Vocabulary:
         return self._signatures[name]
 
 
-def misfit(literal: Literal, known: Signature) -> Diagnostic | None:
+def value_fault(literal: Literal, known: Signature) -> Diagnostic | None:
     """The fault, if a literal's value is one that its variable cannot have."""
     value, ordered = literal.value, literal.op in ORDERINGS
     if known.closed:

@@ -1,4 +1,4 @@
-"""The order in which definitions are derived, and the ones that have no meaning."""
+"""Stratification of `define` lines: the order of derivation, and recursion through negation."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from ruledsl.syntax.tree import Definition, Literal
 def stratify(
     definitions: Sequence[Definition], faults: list[Diagnostic]
 ) -> tuple[tuple[Definition, ...], ...]:
+    """The groups of mutually recursive definitions, each after the groups that it reads."""
     lines: dict[str, list[Definition]] = defaultdict(list)
     for definition in definitions:
         earlier = lines[definition.head.name]
@@ -22,8 +23,8 @@ def stratify(
             faults.append(Diagnostic("redefined", message, definition.span, hint, related=related))
         earlier.append(definition)
     reads = {
-        name: [c.atom.name for line in own for c in _literals(line) if c.atom.name in lines]
-        for name, own in lines.items()
+        name: [c.atom.name for line in group for c in _literals(line) if c.atom.name in lines]
+        for name, group in lines.items()
     }
     strata = []
     for names in strong_components(reads):

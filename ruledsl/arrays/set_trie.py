@@ -1,4 +1,4 @@
-"""Finds which sets lie inside which others, without comparing all pairs."""
+"""Set containment join with a set-trie: which sets lie inside which others."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ Range = tuple[float, float]
 EVERYTHING: Range = (-inf, inf)
 
 
-class _Node:
+class _TrieNode:
     """A node of a trie of sets. Those that end here are in the order of their ranges."""
 
     __slots__ = ("branches", "ending", "families", "reach")
 
     def __init__(self) -> None:
-        self.branches: dict[int, _Node] = {}
-        self.families: dict[int, _Node] = {}
+        self.branches: dict[int, _TrieNode] = {}
+        self.families: dict[int, _TrieNode] = {}
         self.ending: list[int] = []
         self.reach: list[float] = []
 
-    def around(self, low: float, high: float, ranges: Sequence[Range]) -> Iterator[int]:
+    def enclosing(self, low: float, high: float, ranges: Sequence[Range]) -> Iterator[int]:
         """The sets that end here and whose ranges hold this one."""
         self.reach = self.reach or list(accumulate((ranges[i][1] for i in self.ending), max))
         place = bisect_right(self.ending, low, key=lambda i: ranges[i][0])
@@ -49,22 +49,24 @@ def subset_pairs(
             yield from ((i, j) for i, small in enumerate(inner) if small <= big)
         return
     numbers: dict[Hashable, int] = {}
-    root = _Node()
+    root = _TrieNode()
     for i in sorted(range(len(inner)), key=ranges.__getitem__ if ranges else None):
         node = root
         for number in sorted(numbers.setdefault(member, len(numbers)) for member in inner[i]):
-            node = node.branches.get(number) or node.branches.setdefault(number, _Node())
+            node = node.branches.get(number) or node.branches.setdefault(number, _TrieNode())
         if i in family:
-            node = node.families.setdefault(family[i], _Node())
+            node = node.families.setdefault(family[i], _TrieNode())
         node.ending.append(i)
     for j, big in enumerate(outer):
         present = {numbers[member] for member in big if member in numbers}
         found, pending = list[int](), [root]
         while pending:
             node = pending.pop()
-            found += node.around(*ranges[j], ranges) if ranges and node.ending else node.ending
+            found += node.enclosing(*ranges[j], ranges) if ranges and node.ending else node.ending
             if node.families:
-                pending += (own for label, own in node.families.items() if label != family.get(j))
+                pending += (
+                    child for label, child in node.families.items() if label != family.get(j)
+                )
             if branches := node.branches:
                 pending += (branches[number] for number in branches.keys() & present)
         yield from ((i, j) for i in sorted(found))

@@ -1,6 +1,7 @@
-"""Long runs of belief rules that differ only in one threshold, such as `Level > n`.
+"""Threshold chains: long runs of belief rules that differ only in a bound, such as `Level > n`.
 
-Each overrides all those with a looser threshold, so the pairs are too many to list.
+Each overrides all those with a looser bound, so a sorted chain stands in for the quadratic list
+of pairs.
 """
 
 from __future__ import annotations
@@ -12,34 +13,40 @@ from typing import cast
 from ruledsl.program.model import Signature
 from ruledsl.syntax.tree import ORDERINGS, BeliefRule, Literal
 
-LONG = 40  # the pairs of a shorter chain are quickly listed
+_LONG = 40  # the pairs of a shorter chain are quickly listed
 
-Chain = list[list[int]]
-"""Rungs from the loosest to the tightest. A rung is the rules with the same conditions."""
+ThresholdChain = list[list[int]]
+"""The rules at each rank, from the loosest bound to the tightest."""
 
 
-def chains(rules: Sequence[BeliefRule], signatures: Mapping[str, Signature]) -> list[Chain]:
+def threshold_chains(
+    rules: Sequence[BeliefRule], signatures: Mapping[str, Signature]
+) -> list[ThresholdChain]:
     """The long chains. A rule is in one at most."""
     tested: dict[str, list[int]] = defaultdict(list)
     for number, rule in enumerate(rules):
         if any(condition.op in ORDERINGS for condition in rule.conditions):
             tested[rule.conclusion.atom.name].append(number)
-    found: list[Chain] = []
+    found: list[ThresholdChain] = []
     for numbers in tested.values():
-        if len(numbers) >= LONG and all(_plain(rules[number], signatures) for number in numbers):
-            found += _among({number: rules[number] for number in numbers}, signatures)
+        if len(numbers) >= _LONG and all(
+            _is_canonical(rules[number], signatures) for number in numbers
+        ):
+            found += _chains_among({number: rules[number] for number in numbers}, signatures)
     return found
 
 
-def _plain(rule: BeliefRule, signatures: Mapping[str, Signature]) -> bool:
-    """Whether its ground conditions have one spelling, so that no rung has a twin elsewhere."""
+def _is_canonical(rule: BeliefRule, signatures: Mapping[str, Signature]) -> bool:
+    """Whether its ground conditions have one spelling, so equivalent rules have equal ones."""
     return not rule.variables and all(
         isinstance(c, Literal) and not (c.op == "!=" and signatures[c.atom.name].closed)
         for c in rule.conditions
     )
 
 
-def _among(rules: Mapping[int, BeliefRule], signatures: Mapping[str, Signature]) -> list[Chain]:
+def _chains_among(
+    rules: Mapping[int, BeliefRule], signatures: Mapping[str, Signature]
+) -> list[ThresholdChain]:
     runs: dict[Hashable, dict[tuple[float, bool], list[int]]] = defaultdict(dict)
     for number, rule in rules.items():
         conditions = frozenset(cast(Sequence[Literal], rule.conditions))
@@ -48,13 +55,13 @@ def _among(rules: Mapping[int, BeliefRule], signatures: Mapping[str, Signature])
             if test.op in ORDERINGS and not signatures[test.atom.name].closed:
                 rest = conditions - {test}
                 if isinstance(test.value, int | float) and all(c.atom != test.atom for c in rest):
-                    height = test.value if test.op[0] == ">" else -test.value, "=" not in test.op
+                    tightness = test.value if test.op[0] == ">" else -test.value, "=" not in test.op
                     run = runs[rule.conclusion.atom, rest, test.atom, test.op[0]]
-                    run.setdefault(height, []).append(number)
+                    run.setdefault(tightness, []).append(number)
     found, taken = [], set[int]()
     for run in sorted(runs.values(), key=len, reverse=True):
-        chain = [run[height] for height in sorted(run) if run[height][0] not in taken]
-        if len(chain) >= LONG:
+        chain = [run[tightness] for tightness in sorted(run) if run[tightness][0] not in taken]
+        if len(chain) >= _LONG:
             found.append(chain)
-            taken.update(rung[0] for rung in chain)
+            taken.update(rank[0] for rank in chain)
     return found
