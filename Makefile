@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test check bench
+.PHONY: demo test check bench tables
 
 demo: $(READY)
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -18,6 +18,11 @@ check: .venv/.ready-dev
 
 bench: .venv/.ready-dev .venv-peers/.ready
 	$(BIN)/python -m benchmarks
+
+# Run this after a change to rules.lark; a test fails until you do.
+tables: $(READY)
+	$(BIN)/python -m ruledsl.grammar.generate > .venv/rules.json
+	mv .venv/rules.json ruledsl/grammar/rules.json
 
 $(READY): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -1,1 +1,4 @@
-"""The Lark grammars, installed as `ruledsl.grammar`."""
+"""The Lark grammars of rule files, BIF and PPDDL.
+
+rules.json holds the LALR(1) tables of rules.lark. `make tables` rewrites it with `generate`.
+"""

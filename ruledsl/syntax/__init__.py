@@ -1,1 +1,11 @@
-"""The text of the language: its tree, parser and printer, and diagnostics."""
+"""The text of the language. `parser.parse` lists the passes from text to tree.
+
+tree, constants     the abstract syntax tree, and the values in it
+lexer, lalr         text to tokens; the table-driven parser for grammar/rules.lark
+parser              tokens to trees, one statement at a time
+errors, wellformed  messages for syntax errors; the checks that the grammar cannot express
+printer, formatter  a node as text; a whole file in the standard layout
+edits               changes to a file that keep its comments and layout
+highlighting        the role of each token, for editors
+diagnostics         source spans, the `Diagnostic` record, and the exceptions
+"""

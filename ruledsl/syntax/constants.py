@@ -1,4 +1,4 @@
-"""Constants: one reading of a text serves rule files, table cells and traces."""
+"""Constants: how text is read as a value, the same way in rule files, table cells and traces."""
 
 import re
 import unicodedata

@@ -1,7 +1,4 @@
-"""Places in users' files, and the one record for everything that can be wrong there.
-
-Draws a diagnostic as text, with the source line and a caret.
-"""
+"""Diagnostics: source spans, the record of an error or warning, and its rendering with a caret."""
 
 from __future__ import annotations
 
@@ -24,7 +21,7 @@ class Block:
 
 
 class Span(NamedTuple):
-    """A stretch of a block's text. Lines and columns count from 1, in characters."""
+    """A range of a block's text. Lines and columns count from 1, in characters."""
 
     block: Block
     start: int
@@ -60,12 +57,12 @@ class Span(NamedTuple):
 
 
 NOWHERE = Span.at("")
-"""The span of what no file holds, such as a learned rule."""
+"""The span of a node that comes from no file, such as a learned rule."""
 
 
 @frozen
 class Diagnostic:
-    """What is wrong, where, and what to try. `related` labels further places."""
+    """What is wrong, where, and what to try. `related` holds labelled secondary spans."""
 
     code: str
     message: str
@@ -94,13 +91,13 @@ class LimitError(RuleError):
 
 
 def in_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    """By file and position, without repeats."""
+    """Sorted by file and position, without duplicates."""
     unique = dict.fromkeys(diagnostics)
     return tuple(sorted(unique, key=lambda d: (d.span.path, d.span.line, d.span.column)))
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` most likely misspells: by letter case first, then by likeness."""
+    """The known name that `name` most likely misspells: by letter case, then by similarity."""
     from difflib import get_close_matches
 
     folded = {other.casefold(): other for other in known if other != name}
@@ -121,11 +118,11 @@ def plural(number: int, noun: str) -> str:
 Paint = Callable[[str, str], str]
 """Styles a text for its role: a severity, "place" or "margin"."""
 
-CONTEXT = 60  # characters shown on each side of a caret
+EXCERPT_MARGIN = 60  # characters shown on each side of a caret
 
 
 def printable(text: str) -> str:
-    """Text that cannot drive a terminal: control characters become escapes."""
+    """The text with its control characters escaped, so that it is safe to show in a terminal."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
@@ -159,9 +156,9 @@ def _excerpt(span: Span, role: str, paint: Paint) -> list[str]:
         return []
     before = text[: span.start].rpartition("\n")[2]
     rest = text[span.start :].partition("\n")[0].rstrip("\r")
-    marked = rest[: min(span.end - span.start, CONTEXT)]
-    before = "..." + before[-CONTEXT:] if len(before) > CONTEXT else before
-    rest = rest[: 2 * CONTEXT] + "..." if len(rest) > 2 * CONTEXT else rest
+    marked = rest[: min(span.end - span.start, EXCERPT_MARGIN)]
+    before = "..." + before[-EXCERPT_MARGIN:] if len(before) > EXCERPT_MARGIN else before
+    rest = rest[: 2 * EXCERPT_MARGIN] + "..." if len(rest) > 2 * EXCERPT_MARGIN else rest
     before, marked, rest = (printable(part.replace("\t", " ")) for part in (before, marked, rest))
     carets = " " * width(before) + paint("^" * max(1, width(marked)), role)
     return [

@@ -1,4 +1,4 @@
-"""Changes to a file's text that leave its comments and layout alone."""
+"""Text edits: changes to a file that keep its comments and layout."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
@@ -16,7 +16,7 @@ class Edit(NamedTuple):
 
 
 def apply(text: str, edits: Iterable[Edit]) -> str:
-    """The text that the spans came from, edited. Of edits that overlap, the first is made."""
+    """Applies edits to the text that their spans came from. If two overlap, the first wins."""
     line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
     located = sorted(
         (line_starts[span.block.line - 1] + span.start, span.end - span.start, new)
@@ -31,7 +31,7 @@ def apply(text: str, edits: Iterable[Edit]) -> str:
 
 
 def removal(statement: Statement) -> Edit:
-    """Takes out a statement and its line break. Its comments stay, on lines of their own."""
+    """Removes a statement and its line break. Its comments stay, each on a line."""
     block = statement.span.block
     comments = [token.text for token in tokens(block, comments=True) if token.type == "COMMENT"]
     return Edit(Span(block, 0, len(block.text) + 1), "".join(f"{text}\n" for text in comments))
@@ -45,10 +45,12 @@ def set_probabilities(
     Equal rules are one key of a mapping, so pass pairs where a file may repeat a rule.
     """
     pairs = changes.items() if isinstance(changes, Mapping) else changes
-    return apply(text, (edit for rule, values in pairs for edit in _reweigh(rule, values)))
+    return apply(
+        text, (edit for rule, values in pairs for edit in _probability_edits(rule, values))
+    )
 
 
-def _reweigh(rule: Rule, values: Sequence[float]) -> list[Edit]:
+def _probability_edits(rule: Rule, values: Sequence[float]) -> list[Edit]:
     found = tokens(rule.span.block)
     texts = list(map(probability, values))
     if not isinstance(rule, BeliefRule):

@@ -1,4 +1,4 @@
-"""Words for a syntax error: what was expected, and our way to write what was probably meant."""
+"""Syntax error messages: what was expected, and how to write what was probably meant."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -9,9 +9,9 @@ from ruledsl.syntax.lexer import STATEMENT_KEYWORDS, Token
 
 ARROW_HINT = "a hyphen may be part of a name, so write P -a-> Q, P -0.9-> Q or P -> Q"
 
-# Habits from other languages: a pattern over the statement, what is wrong, and our way.
+# Syntax of other languages: a pattern over the statement, the message, and the hint.
 # Group 1 of the pattern is what the caret points at.
-_HABITS = (
+_FOREIGN_SYNTAX = (
     (r"^(%|//|/\*|--\s|;)|\s(%|//|/\*)", "a comment starts with #", "write A -> B  # like this"),
     (r"(::)", "a probability is not written with ::",
      "a fact is 0.7: Fever, and a rule is Flu -0.7-> Fever"),
@@ -45,7 +45,7 @@ _HABITS = (
     (r"(\[)", "a lag counts steps back", "write Lit[-2] for two steps ago"),
 )  # fmt: skip
 
-EXPECTED = {
+TERMINAL_NAMES = {
     "NAME": "a name",
     "VARIABLE": "a name",
     "NUMBER": "a number",
@@ -63,7 +63,7 @@ EXPECTED = {
     END: "the end",
 }
 
-_FORMS = {
+_EXAMPLES = {
     "FORALL": "forall x y. P(x) & R(x, y) -0.9-> Q(y)",
     "EXISTS": "exists x y. P(x) & R(x, y)",
     "VAR": "var Color(_): red | blue",
@@ -88,16 +88,16 @@ def syntax_error(found: Sequence[Token], at: Token | None, expected: Collection[
         return Diagnostic("arithmetic", f"there is no arithmetic: {at.text}", at.span, hint)
     if at and at.type == "UNKNOWN" and at.text.startswith('"'):
         return Diagnostic("syntax", "this quote is never closed", at.span, 'end the text with "')
-    return _habit(found) or _unexpected(found, at, expected)
+    return _foreign_syntax(found) or _unexpected(found, at, expected)
 
 
-def _habit(found: Sequence[Token]) -> Diagnostic | None:
+def _foreign_syntax(found: Sequence[Token]) -> Diagnostic | None:
     block = found[0].block
     code = ""  # the statement with its comments and quoted text blanked
     for token in found[:200]:
         text = block.text[token.start : min(token.end, token.start + 200)]
         code = code.ljust(token.start) + ("x" * len(text) if token.type == "STRING" else text)
-    for pattern, message, hint in _HABITS:
+    for pattern, message, hint in _FOREIGN_SYNTAX:
         if match := re.search(pattern, code[:2000]):
             return Diagnostic(
                 "syntax", message, Span(block, *match.span(match.lastindex or 0)), hint
@@ -106,19 +106,19 @@ def _habit(found: Sequence[Token]) -> Diagnostic | None:
 
 
 def _unexpected(found: Sequence[Token], at: Token | None, expected: Collection[str]) -> Diagnostic:
-    words = list(dict.fromkeys(word for kind, word in EXPECTED.items() if kind in expected))
+    words = list(dict.fromkeys(word for kind, word in TERMINAL_NAMES.items() if kind in expected))
     if "NAME" in expected:
-        words.remove(EXPECTED["STRING"])
+        words.remove(TERMINAL_NAMES["STRING"])
     if "AND" in expected:
-        words.remove(EXPECTED["COMMA"])
+        words.remove(TERMINAL_NAMES["COMMA"])
     wanted = " or ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
     last = found[-1]
     span = at.span if at else Span(last.block, last.end, last.end)
     seen = f"'{at.text[:40]}'" if at else "the end of the statement"
-    return Diagnostic("syntax", f"expected {wanted}, but found {seen}", span, _advice(found, at))
+    return Diagnostic("syntax", f"expected {wanted}, but found {seen}", span, _hint(found, at))
 
 
-def _advice(found: Sequence[Token], at: Token | None) -> str:
+def _hint(found: Sequence[Token], at: Token | None) -> str:
     first = found[0]
     before = [token.type for token in found if at is None or token.start < at.start]
     kind = at.type if at else ""
@@ -130,30 +130,29 @@ def _advice(found: Sequence[Token], at: Token | None) -> str:
         )
     if before.count("OPEN") > before.count("CLOSE"):
         return "an atom's arguments are names or numbers, closed by a bracket: Near(x, y)"
-    if len(before) == 1 and first.type in _FORMS and first.text in STATEMENT_KEYWORDS:
-        return (
-            f'write {_FORMS[first.type]}\nor, for a variable of this name, "{first.text}" in quotes'
-        )
+    if len(before) == 1 and first.type in _EXAMPLES and first.text in STATEMENT_KEYWORDS:
+        example = _EXAMPLES[first.type]
+        return f'write {example}\nor, for a variable of this name, "{first.text}" in quotes'
     if kind in ("EXISTS", "FORALL"):
-        return "a rule lists all its logical variables first: " + _FORMS["FORALL"]
+        return "a rule lists all its logical variables first: " + _EXAMPLES["FORALL"]
     if "ARROW" in before and "DASH" not in before[:-1] and (kind == "NUMBER" or kind == "AND"):
         return (
             "a belief rule has one conclusion, A -0.5-> B; an action may have more: A -go-> B & C"
         )
     if "ARROW" in before and kind in ("AND", "COMMA"):
         return "a belief rule has one conclusion; write a rule for each"
-    if kind == "OR" and first.type not in _FORMS:
+    if kind == "OR" and first.type not in _EXAMPLES:
         return "each alternative has its probability: 0.6: A | 0.4: B"
     if before[-1:] == ["VARIABLE"] and "DOT" not in before and first.type in ("FORALL", "EXISTS"):
-        return "a full stop ends the list of logical variables: " + _FORMS[first.type]
+        return "a full stop ends the list of logical variables: " + _EXAMPLES[first.type]
     if kind == "OPEN" and before[-1:] != ["NAME"]:
         return "brackets only hold an atom's arguments; name a group of conditions with define"
     if at is None and before[-1] in ("AND", "ARROW", "OR", "COMMA"):
         return "to continue a statement on the next line, indent that line"
     if kind == "OPERATOR" and "NOT" in before[-2:]:
         return "for ~Color = red, write Color != red"
-    if first.type in _FORMS:
-        return f"write it like {_FORMS[first.type]}"
+    if first.type in _EXAMPLES:
+        return f"write it like {_EXAMPLES[first.type]}"
     if before == ["NAME"] and (keyword := did_you_mean(first.text, STATEMENT_KEYWORDS)):
         return keyword
     if kind == "NAME" and before[-1:] == ["NAME"]:

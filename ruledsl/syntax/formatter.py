@@ -1,15 +1,18 @@
-"""The one style of a rule file. It keeps the tree and every comment."""
+"""The formatter: whole files in the standard layout, with greedy line filling.
+
+`format_text` keeps a file's tree and all its comments. `show_file` prints generated statements.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from ruledsl.limits import Limits
-from ruledsl.syntax import printer, tree
+from ruledsl.syntax import tree
 from ruledsl.syntax.diagnostics import RuleError, printable, width
 from ruledsl.syntax.lexer import Token, tokens
 from ruledsl.syntax.parser import collector_paused, parse
-from ruledsl.syntax.printer import Printer
+from ruledsl.syntax.printer import AS_WRITTEN, Quoting
 from ruledsl.syntax.tree import Literal, Statement
 
 LINE_LENGTH = 100
@@ -24,7 +27,7 @@ Row = tuple[str, str]
 def format_text(
     text: str, path: str = "<text>", line_length: int = LINE_LENGTH, limits: Limits | None = None
 ) -> str:
-    """The text in the one style, or a RuleError if it has a syntax error."""
+    """The text in the standard layout. Raises RuleError if it has a syntax error."""
     document = parse(text, path, limits)
     if document.diagnostics:
         raise RuleError(*document.diagnostics)
@@ -34,30 +37,30 @@ def format_text(
     for statement in document.statements:
         block = statement.span.block
         rows += (("", line.strip()) for line in lines[done : block.line - 1])
-        rows += _rows(statement, line_length)
+        rows += _wrapped(statement, line_length)
         done = block.line + block.text.count("\n")
     rows += (("", line.strip()) for line in lines[done:])
-    return lay_out(rows)
+    return _paragraphs(rows)
 
 
 def show_file(lines: Iterable[Statement | str]) -> str:
-    """A whole file. A text among the statements is a comment, and an empty one a blank line."""
+    """A whole file. A string among the statements is a comment, or a blank line if empty."""
     lines = list(lines)
     names = {n for line in lines if isinstance(line, Statement) for n in _variable_names(line)}
-    printer = Printer(names, written=True)
+    quoting = Quoting(names)
 
     def row(line: Statement | str) -> Row:
         code, comment = (
-            ("", line) if isinstance(line, str) else (" ".join(printer.pieces(line)), line.comment)
+            ("", line) if isinstance(line, str) else (" ".join(line.pieces(quoting)), line.comment)
         )
         return code, comment and f"# {printable(comment)}".rstrip()
 
-    return lay_out(map(row, lines))
+    return _paragraphs(map(row, lines))
 
 
-def lay_out(rows: Iterable[Row]) -> str:
+def _paragraphs(rows: Iterable[Row]) -> str:
     """Paragraphs with one blank line between them, each with its comments lined up."""
-    return "\n".join(_aligned(list(own)) for filled, own in groupby(rows, any) if filled)
+    return "\n".join(_aligned(list(group)) for filled, group in groupby(rows, any) if filled)
 
 
 def _aligned(rows: list[Row]) -> str:
@@ -74,17 +77,18 @@ def _aligned(rows: list[Row]) -> str:
 def _variable_names(statement: Statement) -> list[str]:
     match statement:
         case tree.VarDeclaration(atom=atom) | tree.Definition(head=atom):
-            own = [] if getattr(statement, "kind", "") == "the" else [atom.name]
+            declared = [] if getattr(statement, "kind", "") == "the" else [atom.name]
         case tree.Item() | tree.Load():
-            own = [statement.name]
+            declared = [statement.name]
         case _:
-            own = []
+            declared = []
     parts = (*tree.conditions_of(statement), *tree.stated_by(statement))
-    return own + [part.atom.name for part in parts if isinstance(part, Literal)]
+    return declared + [part.atom.name for part in parts if isinstance(part, Literal)]
 
 
-def _rows(statement: Statement, line_length: int) -> Iterator[Row]:
-    pieces = printer.pieces(statement)
+def _wrapped(statement: Statement, line_length: int) -> Iterator[Row]:
+    """A statement's lines, with each comment beside the piece that it was written at."""
+    pieces = statement.pieces(AS_WRITTEN)
     whole = " ".join(pieces)
     above, after = _comments(statement, len(pieces))
 
@@ -92,10 +96,10 @@ def _rows(statement: Statement, line_length: int) -> Iterator[Row]:
     if width(whole) <= line_length and after.keys() <= {len(pieces) - 1} and not any(above):
         yield whole, "".join(after.values())
         return
-    leads = _leads(statement, pieces, line_length)
+    starters = _line_starters(statement, pieces, line_length)
     line, indent = pieces[0], INDENT
     for at, piece in enumerate(pieces[1:], 1):
-        leading = piece.startswith(leads)
+        leading = piece.startswith(starters)
         if leading or at - 1 in after or at in above or width(f"{line} {piece}") > line_length:
             yield line, after.get(at - 1, "")
             margin = INDENT if leading else indent
@@ -106,8 +110,8 @@ def _rows(statement: Statement, line_length: int) -> Iterator[Row]:
     yield line, after.get(len(pieces) - 1, "")
 
 
-def _leads(statement: Statement, pieces: list[str], line_length: int) -> tuple[str, ...]:
-    """What starts a line: the arrow, and each alternative unless they all fit after it."""
+def _line_starters(statement: Statement, pieces: list[str], line_length: int) -> tuple[str, ...]:
+    """The prefixes that force a new line: the arrow, and `|` unless all alternatives fit."""
     if not isinstance(statement, tree.Rule | tree.Fact | tree.Item):
         return ()
     arrow = next((at for at, piece in enumerate(pieces) if at and piece.startswith("-")), None)
@@ -116,14 +120,14 @@ def _leads(statement: Statement, pieces: list[str], line_length: int) -> tuple[s
 
 
 def _comments(statement: Statement, count: int) -> tuple[dict[int, list[str]], dict[int, str]]:
-    """The comments on lines of their own above each piece, and the one that ends its line."""
+    """By piece: the whole-line comments above it, and the comment that ends its line."""
     above: dict[int, list[str]] = {}
     after: dict[int, str] = {}
     block = statement.span.block
     if "#" not in block.text:
         return above, after
     found = tokens(block, comments=True)
-    starts = _starts(statement, found)
+    starts = _piece_offsets(statement, found)
     starts = [0] * (count - len(starts)) + starts
     at = 0
     for comment in (token for token in found if token.type == "COMMENT"):
@@ -138,8 +142,8 @@ def _comments(statement: Statement, count: int) -> tuple[dict[int, list[str]], d
     return above, after
 
 
-def _starts(statement: Statement, found: list[Token]) -> list[int]:
-    """Where the last part of each piece starts in the statement as written."""
+def _piece_offsets(statement: Statement, found: list[Token]) -> list[int]:
+    """For each piece, the source offset of the literal, value or action that ends it."""
     if isinstance(statement, tree.ActionDeclaration):
         return [action.span.start for action in statement.actions]
     if isinstance(statement, tree.VarDeclaration | tree.ObjectDeclaration):

@@ -1,4 +1,4 @@
-"""What each token of a text stands for, even in a statement that is still being typed."""
+"""Semantic highlighting: the role of each token, even in a statement that does not parse."""
 
 import typing
 from collections.abc import Iterator
@@ -43,21 +43,23 @@ class Word(NamedTuple):
 def words(block: Block) -> list[Word]:
     found = []
     first = before = ""
-    inside = listing = False
+    in_arguments = in_values = False
     for token in tokens(block, comments=True):
         kind = token.type
         role = _ROLES.get(kind, "error")
         if kind in ("NAME", "STRING"):
-            role = "object" if inside else "value" if listing else _named(first, before)
+            role = "object" if in_arguments else "value" if in_values else _name_role(first, before)
         found.append(Word(role, token))
         if kind != "COMMENT":
             first, before = first or kind, kind
-            inside = kind == "OPEN" or (inside and kind not in ("CLOSE", "AND", "ARROW"))
-            listing |= first == "VAR" and kind == "COLON"
+            in_arguments = kind == "OPEN" or (
+                in_arguments and kind not in ("CLOSE", "AND", "ARROW")
+            )
+            in_values |= first == "VAR" and kind == "COLON"
     return found
 
 
-def _named(first: str, before: str) -> Role:
+def _name_role(first: str, before: str) -> Role:
     if first == "OBJECT":
         return "object"
     if first == "ACTION" or before == "DASH":

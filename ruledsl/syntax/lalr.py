@@ -1,155 +1,139 @@
-"""Runs the LALR automaton that Lark makes of a grammar.
+"""A table-driven LALR(1) shift-reduce parser, memoised on the sequence of token types.
 
-Importing Lark and building the automaton take longer than all the rest of a small `lint`. So the
-automaton is kept as plain data beside the package's bytecode, and is trusted no further than that.
+Lark generates the tables ahead of time (`ruledsl.grammar.generate`), because importing it would
+take a third of a small command's time. This driver is also several times faster than Lark's: the
+statements of a large file have few distinct sequences of token types, and each is parsed once.
 """
 
-import marshal
+import json
 import os
-import zlib
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from importlib import import_module
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
+from ruledsl import grammar
 from ruledsl.syntax.lexer import Token
 
 END = "$END"
-LAYOUT = 1  # of the kept tables: raise it when _build_tables changes
 
-_SHAPES = 4096
-_kind = itemgetter(0)
+_MEMOISED = 4096  # sequences of token types
+_token_type = itemgetter(0)
 
-Step = tuple[Callable[[Any], Any], Callable[[list[Any]], Any]]
-"""A method of the builder, and what takes its children from the values so far."""
+SemanticAction = Callable[[Any, Any], Any]
+"""Builds a node from the caller's context and the node's children."""
 
-Picks = list[int | None]
-"""A node's children by their place in its rule: None for one left out, ~place for several."""
+Reduction = tuple[SemanticAction, Callable[[list[Any]], Any]]
+"""A semantic action, and a function that selects its children from the values so far."""
 
 
-class Rejected(Exception):
-    """The token at `index`, or the end, fits nowhere."""
+class Production(NamedTuple):
+    symbol: str
+    length: int
+    node: str
+    """The name of its semantic action, or "" if its children are passed up as they are."""
+    children: list[int | None] | int
+    """Indices into the right-hand side: None is an absent optional part, and ~i splices in the
+    list at i. A single index means that this one part replaces the production."""
+
+
+class ParseTables(NamedTuple):
+    """State 0 is the start. A state maps a symbol to the next state, or to ~production."""
+
+    states: list[dict[str, int]]
+    productions: list[Production]
+    accept: int
+
+
+def shipped_tables() -> ParseTables:
+    """The tables of grammar/rules.lark."""
+    # importlib.resources takes longer to import than the tables take to load.
+    with open(os.path.join(grammar.__path__[0], "rules.json"), "rb") as file:
+        data = json.load(file)
+    return ParseTables(
+        data["states"], [Production(*p) for p in data["productions"]], data["accept"]
+    )
+
+
+class UnexpectedToken(Exception):
+    """The grammar rejects the token at `index`, or the end if that is past the last token."""
 
     def __init__(self, index: int) -> None:
         self.index = index
 
 
-class Automaton:
-    """Statements whose tokens are of the same kinds are built by the same steps, found once."""
+class LalrParser:
+    def __init__(self, tables: ParseTables, actions: Mapping[str, SemanticAction]) -> None:
+        self._states, self._productions, self._accept = tables
+        self._actions = actions
+        self._reductions = lru_cache(_MEMOISED)(self._shift_reduce)
 
-    def __init__(self, grammar: str, builder: object) -> None:
-        """`builder` has a method for each rule of the grammar, which takes the rule's children."""
-        self._start, self._end, self._actions, self._rules = _tables(grammar)
-        self._builder = builder
-        self._recipe = lru_cache(_SHAPES)(self._run)
-
-    def parse(self, tokens: Sequence[Token]) -> Any:
-        steps, rejected = self._recipe(tuple(map(_kind, tokens)))
+    def parse(self, tokens: Sequence[Token], context: object) -> Any:
+        """The value of the start symbol. `context` is passed to every semantic action."""
+        reductions, rejected = self._reductions(tuple(map(_token_type, tokens)))
         values: list[Any] = [*tokens, None]
-        for make, children in steps:
-            values.append(make(children(values)))
+        for action, children in reductions:
+            values.append(action(context, children(values)))
         if rejected is not None:
-            raise Rejected(rejected)
+            raise UnexpectedToken(rejected)
         return values[-1]
 
-    def followers(self, kinds: Sequence[str], candidates: Iterable[str]) -> list[str]:
-        """Those of the candidate terminals that may come after tokens of these kinds."""
+    def expected(self, prefix: Sequence[str], terminals: Iterable[str]) -> list[str]:
+        """Those of the `terminals` that may follow a valid prefix of token types."""
 
-        def advance(states: list[int], kind: str) -> bool:
-            while (action := self._actions[states[-1]].get(kind)) is not None and action < 0:
-                symbol, size, _, _ = self._rules[~action]
-                states[-size:] = [self._actions[states[-size - 1]][symbol]]
-                if states[-1] == self._end and kind == END:
+        def advance(stack: list[int], terminal: str) -> bool:
+            while (action := self._states[stack[-1]].get(terminal)) is not None and action < 0:
+                symbol, length, _, _ = self._productions[~action]
+                stack[-length:] = [self._states[stack[-length - 1]][symbol]]
+                if stack[-1] == self._accept and terminal == END:
                     return True
-            states.append(action)
+            if action is not None:
+                stack.append(action)
             return action is not None
 
-        states = [self._start]
-        for kind in kinds:
-            advance(states, kind)
-        return [kind for kind in candidates if advance(states.copy(), kind)]
+        stack = [0]
+        for terminal in prefix:
+            advance(stack, terminal)
+        return [terminal for terminal in terminals if advance(stack.copy(), terminal)]
 
-    def _run(self, kinds: tuple[str, ...]) -> tuple[list[Step], int | None]:
-        """The steps, and the place of the token that stopped them, if one did.
+    def _shift_reduce(self, types: tuple[str, ...]) -> tuple[list[Reduction], int | None]:
+        """The reductions in order, and the index of the rejected token if there is one.
 
-        A value is known by its place: the tokens come first, then None, then each step's result.
+        The value stack holds indices into the list that `parse` fills: the tokens, then None, then
+        the result of each reduction.
         """
-        actions, absent = self._actions, len(kinds)
-        states, places, steps = [self._start], list[Any](), list[Step]()
-        for index, kind in enumerate((*kinds, END)):
-            while (action := actions[states[-1]].get(kind)) is not None and action < 0:
-                symbol, size, node, picks = self._rules[~action]
-                made = _picked(places[-size:], picks, absent)
+        states, absent = self._states, len(types)
+        stack, values, reductions = [0], list[Any](), list[Reduction]()
+        for index, terminal in enumerate((*types, END)):
+            while (action := states[stack[-1]].get(terminal)) is not None and action < 0:
+                symbol, length, node, children = self._productions[~action]
+                value = _select(values[-length:], children, absent)
                 if node:
-                    several = made if len(made) > 1 else [slice(made[0], made[0] + 1)]
-                    steps.append((getattr(self._builder, node), itemgetter(*several)))
-                    made = absent + len(steps)
-                places[-size:] = [made]
-                states[-size:] = [actions[states[-size - 1]][symbol]]
-                if states[-1] == self._end and kind == END:
-                    return steps, None
+                    # With a single index, itemgetter would not return a sequence.
+                    keys = value if len(value) > 1 else [slice(value[0], value[0] + 1)]
+                    reductions.append((self._actions[node], itemgetter(*keys)))
+                    value = absent + len(reductions)
+                values[-length:] = [value]
+                stack[-length:] = [states[stack[-length - 1]][symbol]]
+                if stack[-1] == self._accept and terminal == END:
+                    return reductions, None
             if action is None:
                 break
-            states.append(action)
-            places.append(index)
-        return steps, index
+            stack.append(action)
+            values.append(index)
+        return reductions, index
 
 
-def _picked(parts: list[Any], picks: Picks | int, absent: int) -> Any:
-    """A rule's children, or the one part that stands for the rule."""
-    if isinstance(picks, int):
-        return parts[picks]
-    children: list[int] = []
-    for pick in picks:
-        if pick is None or pick >= 0:
-            children.append(absent if pick is None else parts[pick])
-        elif children:
-            children += parts[~pick]
+def _select(parts: list[Any], children: list[int | None] | int, absent: int) -> Any:
+    """Applies `Production.children` to the values of a right-hand side."""
+    if isinstance(children, int):
+        return parts[children]
+    selected: list[int] = []
+    for child in children:
+        if child is None or child >= 0:
+            selected.append(absent if child is None else parts[child])
+        elif selected:
+            selected += parts[~child]
         else:
-            children = parts[~pick]  # grown in place, so that long lists take linear time
-    return children
-
-
-def _tables(grammar: str) -> Any:
-    folder = import_module("ruledsl.grammar").__path__[0]
-    with open(os.path.join(folder, grammar), "rb") as file:
-        source = file.read()
-    kept = os.path.join(folder, "__pycache__", f"{grammar}.{zlib.crc32(source, LAYOUT):x}.tables")
-    with suppress(OSError, EOFError, ValueError), open(kept, "rb") as file:
-        return marshal.loads(file.read())
-    tables = _build_tables(source.decode())
-    with suppress(OSError):  # a read-only install builds them each time
-        os.makedirs(os.path.dirname(kept), exist_ok=True)
-        with open(f"{kept}.{os.getpid()}", "wb") as draft:
-            marshal.dump(tables, draft)
-        os.replace(draft.name, kept)
-    return tables
-
-
-def _build_tables(source: str) -> Any:
-    """An action is a state to go to, or ~rule to reduce by."""
-    from lark import Lark, Tree
-
-    lark = Lark(source, parser="lalr", lexer="basic")
-    automaton: Any = lark.parse_interactive("").parser_state.parse_conf
-    numbers = {rule: ~number for number, rule in enumerate(lark.rules)}
-    actions = [
-        {str(symbol): numbers.get(target, target) for symbol, (_, target) in row.items()}
-        for _, row in sorted(automaton.states.items())
-    ]
-    rules = []
-    for rule in lark.rules:
-        # Lark's own callback, given places for parts, shows which it keeps and in what order.
-        places = [
-            Tree("", [~place]) if symbol.name.startswith("_") else place
-            for place, symbol in enumerate(rule.expansion)
-        ]
-        shape = automaton.callbacks[rule](places)
-        if isinstance(shape, Tree):
-            node, picks = "" if shape.data.startswith("_") else str(shape.data), shape.children
-        else:
-            node, picks = "", shape
-        rules.append((str(rule.origin.name), len(rule.expansion), node, picks))
-    return automaton.start_state, automaton.end_state, actions, rules
+            selected = parts[~child]  # grown in place, so that long lists take linear time
+    return selected

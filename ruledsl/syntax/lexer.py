@@ -1,4 +1,8 @@
-"""Splits a text into statements, and a statement into tokens. Neither step can fail."""
+"""The lexer: splits text into statements by indentation, and a statement into tokens.
+
+Neither step fails: bad input becomes tokens that the parser rejects. Keywords and logical variables
+depend on context, so two further passes mark them.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -17,11 +21,11 @@ STATEMENT_KEYWORDS = frozenset(
 DEFINITION_KEYWORDS = frozenset(("exists", "count", "the"))
 QUANTIFIERS = frozenset(("FORALL", "EXISTS", "COUNT", "THE"))
 
-# `\w` misses combining marks, so any other character may be in a word, and `is_name` judges it.
+# `\w` misses combining marks, so any other character may be in a word, and `is_name` checks it.
 _LETTER = r"[^\s\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f∀∃∧¬→]"
 _WORD = rf"{_LETTER}++(?:-{_LETTER}++)*+"
 _NUMBER = r"(?>(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-_SHAPES = {
+_PATTERNS = {
     "SYMBOL": r"->|:=|[<>!]=|[-&|,():~*=<>∀∃∧¬→]|\.(?![0-9])",
     "NAME": rf"(?![0-9]){_WORD}",
     "NUMBER": rf"{_NUMBER}(?!{_LETTER}|[-.][0-9])",
@@ -31,8 +35,8 @@ _SHAPES = {
     "COMMENT": r"#[^\r\n]*",
     "UNKNOWN": r'"[^\n]*|.',
 }
-_SPACED_TOKEN = re.compile(rf"\s*+(?:{'|'.join(_SHAPES.values())})")
-_SHAPE = re.compile("|".join(f"(?P<{kind}>{shape})" for kind, shape in _SHAPES.items()))
+_SPACED_TOKEN = re.compile(rf"\s*+(?:{'|'.join(_PATTERNS.values())})")
+_NAMED_TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
 _SYMBOLS = {
     **dict.fromkeys(("=", "!=", "<", "<=", ">", ">="), "OPERATOR"),
     **dict.fromkeys(("->", "→"), "ARROW"),
@@ -55,7 +59,7 @@ _NAME = re.compile(rf"(?!\d){_WORD}")
 
 
 class Token(NamedTuple):
-    """`type` is a terminal of the grammar, or COMMENT, GLUED (`2nd`) or UNKNOWN."""
+    """`type` is a terminal of the grammar, COMMENT, GLUED (`2nd`), ARITHMETIC or UNKNOWN."""
 
     type: str
     text: str
@@ -69,12 +73,12 @@ class Token(NamedTuple):
 
 
 def is_name(text: str) -> bool:
-    """Whether a text may stand without quotes."""
+    """Whether a text can be written without quotes."""
     return bool(_NAME.fullmatch(text)) and text.replace("-", "_").isidentifier()
 
 
 def blocks(text: str, path: str) -> Iterator[Block]:
-    """Each statement's lines, from its first to the last that continues it."""
+    """Each statement's lines, with the indented ones that continue it."""
     lines = text.split("\n")
     first = last = -1
     for number, line in enumerate(lines):
@@ -93,6 +97,7 @@ def blocks(text: str, path: str) -> Iterator[Block]:
 
 def tokens(block: Block, statement: bool = True, comments: bool = False) -> list[Token]:
     """A block's tokens. Outside a `statement`, words such as `load` are plain names."""
+    # Each field is computed for all tokens at once by `map`, which is faster than a Python loop.
     spaced = _SPACED_TOKEN.findall(block.text.rstrip())
     texts = [*map(intern, map(str.lstrip, spaced))]  # shared names make every later pass faster
     ends = [*accumulate(map(len, spaced))]
@@ -102,21 +107,23 @@ def tokens(block: Block, statement: bool = True, comments: bool = False) -> list
         pairs = zip(kinds, texts, strict=True)
         texts = [normalize("NFC", text) if kind == "NAME" else text for kind, text in pairs]
     columns: tuple[list[Any], ...] = kinds, texts, starts, ends
-    remarks = []
+    comment_tokens = []
     if "COMMENT" in kinds:
-        remarks = [_token(row) for row in zip(*columns, repeat(block)) if row[0] == "COMMENT"]
+        comment_tokens = [
+            _token(row) for row in zip(*columns, repeat(block)) if row[0] == "COMMENT"
+        ]
         wanted = [kind != "COMMENT" for kind in kinds]
         columns = kinds, texts, _, _ = tuple([*compress(column, wanted)] for column in columns)
     if texts and (texts[0] in STATEMENT_KEYWORDS or not _QUANTIFYING.isdisjoint(texts)):
         _mark_keywords(kinds, texts, statement)
         _mark_variables(kinds, texts)
     found = [*map(_token, zip(*columns, repeat(block)))]
-    return sorted(found + remarks, key=lambda token: token.start) if comments else found
+    return sorted(found + comment_tokens, key=lambda token: token.start) if comments else found
 
 
 _token: Callable[[Any], Token] = partial(tuple.__new__, Token)  # far faster than the class
 _QUANTIFYING = frozenset(("forall", "exists", "∀", "∃"))
-_LISTING = ("OBJECT", "LOAD")  # statements in which one name may follow another
+_NAME_LISTS = ("OBJECT", "LOAD")  # statements in which one name may follow another
 _KEYWORDS = frozenset((*STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, "from"))
 
 
@@ -124,7 +131,7 @@ _KEYWORDS = frozenset((*STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, "from"))
 def _kind(text: str) -> str:
     if text in _SYMBOLS:
         return _SYMBOLS[text]
-    match = _SHAPE.match(text)
+    match = _NAMED_TOKEN.match(text)
     assert match and match.lastgroup
     if match.lastgroup == "NAME" and not (text.isascii() or is_name(text)):
         return "UNKNOWN"
@@ -138,7 +145,7 @@ def _mark_keywords(kinds: list[str], texts: list[str], statement: bool) -> None:
         if (
             (index == 0 and statement and text in STATEMENT_KEYWORDS)
             or (text in DEFINITION_KEYWORDS and before == "DEFINED_AS" and after != "OPERATOR")
-            or (text in ("forall", "exists") and after == "NAME" and kinds[0] not in _LISTING)
+            or (text in ("forall", "exists") and after == "NAME" and kinds[0] not in _NAME_LISTS)
             or (text == "from" and index == 2 and kinds[0] == "LOAD")
         ):
             kinds[index] = text.upper()
@@ -157,14 +164,14 @@ def _mark_variables(kinds: list[str], texts: list[str]) -> None:
                 kinds[index] = "VARIABLE"
             elif text in scope and _is_term(kinds, index):
                 kinds[index] = "VARIABLE"
-            elif "-" in text and _is_term(kinds, index) and subtracts(text, scope):
+            elif "-" in text and _is_term(kinds, index) and is_subtraction(text, scope):
                 kinds[index] = "ARITHMETIC"
         elif kind in QUANTIFIERS:
             declaring = True
         elif kind in ("DOT", "DEFINED_AS"):
             declaring = in_head = False
         elif kind == "OR" and not in_rule:
-            scope.clear()  # each alternative of a fact has its own unnamed objects
+            scope.clear()  # each alternative of a fact binds its variables separately
 
 
 def _is_term(kinds: list[str], index: int) -> bool:
@@ -177,7 +184,7 @@ def _is_term(kinds: list[str], index: int) -> bool:
     return before == after == "COMMA" and next(brackets, "") == "OPEN"
 
 
-def subtracts(text: str, variables: set[str] | frozenset[str]) -> bool:
+def is_subtraction(text: str, variables: set[str] | frozenset[str]) -> bool:
     """Whether a name such as `n-1` reads as arithmetic on a logical variable."""
     left, _, right = text.rpartition("-")
     return left in variables and (right.isdigit() or right in variables)

@@ -1,6 +1,6 @@
-"""Text to trees. Each statement is parsed alone, so one fault hides no other.
+"""The parser: text to syntax trees, with error recovery at statement boundaries.
 
-Turns the grammar's rules into tree nodes, as the parser reduces them.
+Each statement is parsed alone, so one error hides no other, and an edit reparses only what changed.
 """
 
 import gc
@@ -8,7 +8,6 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from threading import Lock
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -17,15 +16,15 @@ from attrs import evolve, frozen
 from ruledsl.limits import Limits
 from ruledsl.syntax import tree, wellformed
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
-from ruledsl.syntax.diagnostics import NOWHERE, Block, Diagnostic, RuleError, Span
-from ruledsl.syntax.errors import ARROW_HINT, EXPECTED, syntax_error
-from ruledsl.syntax.lalr import Automaton, Rejected
+from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
+from ruledsl.syntax.errors import ARROW_HINT, TERMINAL_NAMES, syntax_error
+from ruledsl.syntax.lalr import LalrParser, UnexpectedToken, shipped_tables
 from ruledsl.syntax.lexer import Token, blocks, tokens
 from ruledsl.syntax.tree import BLANK, Atom, Fact, Literal, Query, Statement, Term, Var
 
 
 class Parsed(NamedTuple):
-    """A block, and either its statement or its faults."""
+    """A block, and either its statement or its errors."""
 
     block: Block
     statement: Statement | None
@@ -34,7 +33,7 @@ class Parsed(NamedTuple):
 
 @frozen(eq=False)
 class Document:
-    """One file: the statements that are sound, and the faults of the others."""
+    """A parsed file: its valid statements, and the errors of the others."""
 
     path: str
     text: str
@@ -52,7 +51,11 @@ class Document:
 def parse(
     text: str, path: str = "<text>", limits: Limits | None = None, earlier: Document | None = None
 ) -> Document:
-    """Parses a file. Unchanged statements are moved over from an `earlier` version of it."""
+    """Parses a file.
+
+    Unchanged statements are taken from an `earlier` version, whose line numbers are updated in
+    place. That document must not be used afterwards.
+    """
     limits = limits or Limits()
     known = {entry.block.text: entry for entry in earlier.parsed} if earlier else {}
     parsed = []
@@ -67,7 +70,7 @@ def parse(
 def parse_fact(text: str, origin: str = "<text>") -> Fact:
     """A fact given outside a file. `origin` stands in for the path in messages."""
     fact, found = _fragment(text, origin, "a fact, such as Fever or 0.8: Color = red")
-    _refuse(wellformed.faults(fact, found))
+    _raise_if_any(wellformed.faults(fact, found))
     return fact
 
 
@@ -79,9 +82,9 @@ def parse_query(text: str, origin: str = "<text>", blanks: bool = False) -> Quer
         raise _expected(wanted, fact.span)
     (percept,) = fact.alternatives
     used = [term for condition in percept.literals for term in condition.terms]
-    faults = [*wellformed.unused(percept.variables, used, fact.span, found)]
+    faults = [*wellformed.unused_variables(percept.variables, used, fact.span, found)]
     faults += (f for c in percept.literals for f in wellformed.condition_faults(c, lags=False))
-    _refuse(faults if blanks else [*faults, *wellformed.placeholders(found)])
+    _raise_if_any(faults if blanks else [*faults, *wellformed.placeholders(found)])
     return Query(percept.literals, percept.variables, span=fact.span)
 
 
@@ -102,7 +105,7 @@ def parse_atom(text: str, origin: str = "<text>", blanks: bool = False) -> Atom:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Trees have no cycles, and looking for some would double the time to build them."""
+    """Suspends the cyclic garbage collector, whose scans double the time to build a large tree."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -113,6 +116,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def _statement(block: Block, limits: Limits) -> Parsed:
+    """The passes over one statement: tokenise, parse, and check that it is well formed."""
     try:
         if len(block.text) > limits.statement_length:
             what = f"this statement has {len(block.text):,} characters"
@@ -131,6 +135,7 @@ def _statement(block: Block, limits: Limits) -> Parsed:
 
 
 def _fragment(text: str, origin: str, wanted: str) -> tuple[Fact, list[Token]]:
+    """Parses a fact or query that is given outside a file."""
     block = Block(origin, 1, text)
     found = tokens(block, statement=False)
     if found and isinstance(statement := _tree(found), Fact):
@@ -142,58 +147,53 @@ def _expected(wanted: str, span: Span) -> RuleError:
     return RuleError(Diagnostic("syntax", f"expected {wanted}", span))
 
 
-def _refuse(faults: Iterable[Diagnostic]) -> None:
+def _raise_if_any(faults: Iterable[Diagnostic]) -> None:
     if faults := tuple(faults):
         raise RuleError(*faults)
 
 
-_building = Lock()
-
-
 @cache
-def _automaton() -> Automaton:
-    return Automaton("rules.lark", _builder)
+def _lalr() -> LalrParser:
+    return LalrParser(shipped_tables(), vars(TreeBuilder))
 
 
 def _tree(found: list[Token]) -> Statement:
-    with _building:
-        _builder.whole = Span(found[0].block, found[0].start, found[-1].end)
-        try:
-            statement: Statement = _automaton().parse(found)
-        except Rejected as rejected:
-            kinds = [token.type for token in found[: rejected.index]]
-            at = found[rejected.index] if rejected.index < len(found) else None
-            raise RuleError(
-                syntax_error(found, at, _automaton().followers(kinds, EXPECTED))
-            ) from None
+    try:
+        statement: Statement = _lalr().parse(found, TreeBuilder(_between(found[0], found[-1])))
+    except UnexpectedToken as error:
+        prefix = [token.type for token in found[: error.index]]
+        at = found[error.index] if error.index < len(found) else None
+        raise RuleError(syntax_error(found, at, _lalr().expected(prefix, TERMINAL_NAMES))) from None
     return statement
 
 
 Children = Sequence[Any]
 
 
-class Builder:
-    """One method for each rule of grammar/rules.lark. `whole` spans the statement being read."""
+class TreeBuilder:
+    """The semantic actions: a method for each rule of grammar/rules.lark.
 
-    whole = NOWHERE
+    One is made for each statement, with that statement's span.
+    """
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
 
     def belief_rule(self, children: Children) -> tree.BeliefRule:
         forall, conditions, probability, conclusion = children
         variables = forall[1] if forall else ()
-        return tree.BeliefRule(
-            conditions or (), probability, conclusion, variables, span=self.whole
-        )
+        return tree.BeliefRule(conditions or (), probability, conclusion, variables, span=self.span)
 
     def belief_arrow(self, children: Children) -> float:
-        _need_space(children[0])
+        _require_space(children[0])
         return _probability(children[1]) if len(children) > 1 else 1.0
 
     def action_rule(self, children: Children) -> tree.ActionRule:
         forall, conditions, dash, action, outcomes = children
-        _need_space(dash)
+        _require_space(dash)
         action = action if isinstance(action, Atom) else None
         variables = forall[1] if forall else ()
-        return tree.ActionRule(conditions or (), action, outcomes, variables, span=self.whole)
+        return tree.ActionRule(conditions or (), action, outcomes, variables, span=self.span)
 
     def one_outcome(self, children: Children) -> tuple[tree.Outcome]:
         chance, effects = children
@@ -205,7 +205,7 @@ class Builder:
         return tree.Outcome(_probability(chance), effects, span=_between(chance, effects[-1].span))
 
     def fact(self, children: Children) -> tree.Fact:
-        return tree.Fact(tuple(children), span=self.whole)
+        return tree.Fact(tuple(children), span=self.span)
 
     def alternative(self, children: Children) -> Any:
         chance, percept = children
@@ -220,36 +220,39 @@ class Builder:
 
     def values(self, children: Children) -> tree.VarDeclaration:
         atom, *values = children
-        return tree.VarDeclaration(_places(atom), _constants(values), span=self.whole)
+        return tree.VarDeclaration(_with_blanks(atom), _constants(values), span=self.span)
 
     def objects(self, children: Children) -> tree.ObjectDeclaration:
-        return tree.ObjectDeclaration(_constants(children), span=self.whole)
+        return tree.ObjectDeclaration(_constants(children), span=self.span)
 
     def actions(self, children: Children) -> tree.ActionDeclaration:
-        return tree.ActionDeclaration(tuple(map(_places, children)), span=self.whole)
+        return tree.ActionDeclaration(tuple(map(_with_blanks, children)), span=self.span)
 
     def definition(self, children: Children) -> tree.Definition:
         head, quantifier, conditions = children
         if not quantifier:
-            return tree.Definition(head, conditions, span=self.whole)
+            return tree.Definition(head, conditions, span=self.span)
         keyword, variables = quantifier
-        return tree.Definition(head, conditions, variables, keyword.type.lower(), span=self.whole)
+        return tree.Definition(head, conditions, variables, keyword.type.lower(), span=self.span)
 
     def item(self, children: Children) -> tree.Item:
         name, conditions, dash, action, effect = children
-        _need_space(dash)
-        return tree.Item(_name(name), conditions or (), action, effect, span=self.whole)
+        _require_space(dash)
+        return tree.Item(_name(name), conditions or (), action, effect, span=self.span)
 
     def include(self, children: Children) -> tree.Include:
-        return tree.Include(_string(children[0]), span=self.whole)
+        return tree.Include(_string(children[0]), span=self.span)
 
     def load(self, children: Children) -> tree.Load:
-        return tree.Load(_name(children[0]), _string(children[1]), span=self.whole)
+        return tree.Load(_name(children[0]), _string(children[1]), span=self.span)
 
     def quantifier(self, children: Children) -> tuple[Token, tuple[Var, ...]]:
         return children[0], tuple(Var(token.text) for token in children[1:])
 
-    conjunction = choice = staticmethod(tuple)
+    def conjunction(self, children: Children) -> tuple[Any, ...]:
+        return tuple(children)
+
+    choice = conjunction
 
     def positive(self, children: Children) -> Literal:
         atom, lag = children
@@ -280,14 +283,14 @@ class Builder:
 
 
 def _between(first: Span | Token, last: Span | Token) -> Span:
-    return tuple.__new__(Span, (first.block, first.start, last.end))
+    return tuple.__new__(Span, (first.block, first.start, last.end))  # faster than Span(...)
 
 
 def _fault(code: str, message: str, token: Token, hint: str) -> RuleError:
     return RuleError(Diagnostic(code, message, token.span, hint))
 
 
-def _need_space(arrow: Token) -> None:
+def _require_space(arrow: Token) -> None:
     before = arrow.block.text[arrow.start - 1] if arrow.start else " "
     if not before.isspace() and before not in ".=" and arrow.text != "→":
         raise _fault("arrow-touches-name", "an arrow needs a space before it", arrow, ARROW_HINT)
@@ -318,7 +321,7 @@ def _lag(token: Token | None) -> int:
 def _string(token: Token) -> str:
     try:
         text: str = json.loads(token.text, strict=False)
-        text.encode()  # half a surrogate pair could never be printed
+        text.encode()  # rejects a lone surrogate, which could not be printed
     except ValueError:
         hint = 'quoted text uses JSON escapes: \\\\ for a backslash, \\" for a quote'
         raise _fault("syntax", "this text has a faulty escape", token, hint) from None
@@ -348,8 +351,5 @@ def _constants(children: Sequence[Token]) -> tuple[Constant, ...]:
     return tuple(constants)
 
 
-def _places(atom: Atom) -> Atom:
+def _with_blanks(atom: Atom) -> Atom:
     return evolve(atom, args=(BLANK,) * len(atom.args))
-
-
-_builder = Builder()

@@ -1,19 +1,25 @@
-"""The syntax tree. Nodes are frozen, and equal when they say the same, wherever they stand."""
+"""The abstract syntax tree. Nodes are frozen, and equality ignores their source spans.
+
+Each node's `pieces` is its concrete syntax, which `str` and `printer.show` join into a line.
+"""
 
 from __future__ import annotations
 
 import operator
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 from attrs import evolve, field, frozen
 
+from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.diagnostics import NOWHERE, Span
+from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS
+from ruledsl.syntax.printer import Quoting, choice, prefixed
 
 TOLERANCE = 1e-9
-"""Sums and ties of probabilities are judged within this."""
+"""Probabilities that differ by less than this count as equal."""
 
 ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
@@ -39,7 +45,7 @@ class Var:
 
 
 BLANK = Var("_")
-"""An argument's place in a `var` or `action` line, and any argument in a pattern."""
+"""The wildcard `_`: an argument of a `var` or `action` line, or any argument in a pattern."""
 
 Term = Var | Constant
 Substitution = Mapping[Var, Term]
@@ -54,9 +60,11 @@ class Node:
     span: Span = field(default=NOWHERE, eq=False, repr=False, kw_only=True)
 
     def __str__(self) -> str:
-        from ruledsl.syntax.printer import show
+        return printer.show(self)
 
-        return show(self)
+    def pieces(self, quoting: Quoting) -> list[str]:
+        """The node's text, split at each space where a line may break."""
+        raise NotImplementedError
 
 
 @frozen
@@ -67,6 +75,9 @@ class Atom(Node):
     def bind(self, substitution: Substitution) -> Atom:
         args = tuple(substitute(term, substitution) for term in self.args)
         return Atom(self.name, args, span=self.span)
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        return [_atom(self, quoting)]
 
 
 @frozen
@@ -87,10 +98,13 @@ class Literal(Node):
         return evolve(self, atom=self.atom.bind(substitution), value=value)
 
     def negated(self) -> Literal:
-        """The opposite of an `=` or `!=` literal; `true` and `false` are taken as yes/no."""
+        """The negation of an `=` or `!=` literal, where `true` and `false` negate each other."""
         if self.op == "=" and self.value in (TRUE, FALSE):
             return evolve(self, value=FALSE if self.value == TRUE else TRUE)
         return evolve(self, op={"=": "!=", "!=": "="}[self.op])
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        return [_condition(self, quoting)]
 
 
 @frozen
@@ -109,6 +123,9 @@ class Comparison(Node):
         left, right = (substitute(term, substitution) for term in self.terms)
         return evolve(self, left=left, right=right)
 
+    def pieces(self, quoting: Quoting) -> list[str]:
+        return [_condition(self, quoting)]
+
 
 Condition = Literal | Comparison
 
@@ -117,6 +134,10 @@ Condition = Literal | Comparison
 class Outcome(Node):
     probability: float
     effects: tuple[Literal, ...]
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        chance = printer.probability(self.probability)
+        return prefixed(f"{chance}:", _conjunction(self.effects, quoting))
 
 
 @frozen
@@ -127,13 +148,19 @@ class Percept(Node):
     literals: tuple[Literal, ...]
     variables: tuple[Var, ...] = ()
 
+    def pieces(self, quoting: Quoting) -> list[str]:
+        return _quantified("exists", self.variables, self.literals, quoting)
+
 
 @frozen
 class Query(Node):
-    """`[exists x y.] conjunction`, as asked of a state or observed in it."""
+    """`[exists x y.] conjunction`: a question about a state, or an observation of it."""
 
     conditions: tuple[Condition, ...]
     variables: tuple[Var, ...] = ()
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        return _quantified("exists", self.variables, self.conditions, quoting)
 
 
 @frozen
@@ -148,6 +175,11 @@ class BeliefRule(Statement):
     probability: float
     conclusion: Literal
     variables: tuple[Var, ...] = ()
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        body = _quantified("forall", self.variables, self.conditions, quoting, STATEMENT_KEYWORDS)
+        arrow = "->" if self.probability == 1 else f"-{printer.probability(self.probability)}->"
+        return [*body, f"{arrow} {_condition(self.conclusion, _scoped(quoting, self.variables))}"]
 
 
 @frozen
@@ -169,6 +201,16 @@ class ActionRule(Statement):
             return self.outcomes[0].effects
         return tuple(effect for outcome in self.outcomes for effect in outcome.effects)
 
+    def pieces(self, quoting: Quoting) -> list[str]:
+        body = _quantified("forall", self.variables, self.conditions, quoting, STATEMENT_KEYWORDS)
+        quoting = _scoped(quoting, self.variables)
+        action = _atom(self.action, quoting) if self.action else "*"
+        if len(self.outcomes) > 1:
+            return body + prefixed(f"-{action}->", choice(o.pieces(quoting) for o in self.outcomes))
+        (outcome,) = self.outcomes
+        chance = "" if outcome.probability == 1 else f",{printer.probability(outcome.probability)}"
+        return body + prefixed(f"-{action}{chance}->", _conjunction(outcome.effects, quoting))
+
 
 @frozen
 class Fact(Statement):
@@ -178,31 +220,61 @@ class Fact(Statement):
     def literals(self) -> tuple[Literal, ...]:
         return tuple(literal for percept in self.alternatives for literal in percept.literals)
 
+    def pieces(self, quoting: Quoting) -> list[str]:
+        first = self.alternatives[0]
+        if len(self.alternatives) == 1 and first.probability == 1:
+            return _quantified(
+                "exists", first.variables, first.literals, quoting, STATEMENT_KEYWORDS
+            )
+        return choice(
+            prefixed(f"{printer.probability(percept.probability)}:", percept.pieces(quoting))
+            for percept in self.alternatives
+        )
+
 
 @frozen
 class VarDeclaration(Statement):
     atom: Atom
     values: tuple[Constant, ...]
 
+    def pieces(self, quoting: Quoting) -> list[str]:
+        values = choice([printer.term(value)] for value in self.values)
+        return prefixed(f"var {_with_blanks(self.atom)}:", values)
+
 
 @frozen
 class ObjectDeclaration(Statement):
     objects: tuple[Constant, ...]
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        return prefixed("object", list(map(printer.term, self.objects)))
 
 
 @frozen
 class ActionDeclaration(Statement):
     actions: tuple[Atom, ...]
 
+    def pieces(self, quoting: Quoting) -> list[str]:
+        *others, last = map(_with_blanks, self.actions)
+        return prefixed("action", [*(f"{other}," for other in others), last])
+
 
 @frozen
 class Definition(Statement):
-    """`variables` follow the keyword `kind`; the head's own are in `head.args`."""
+    """`variables` follow the keyword `kind`; the head's variables are in `head.args`."""
 
     head: Atom
     conditions: tuple[Condition, ...]
     variables: tuple[Var, ...] = ()
     kind: typing.Literal["exists", "count", "the"] = "exists"
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        args = self.head.args
+        # In the head, any bare name would be read as a logical variable.
+        head = _atom(self.head, quoting.within(t for t in args if isinstance(t, str)))
+        quoting = quoting.within(t.name for t in args if isinstance(t, Var))
+        body = _quantified(self.kind, self.variables, self.conditions, quoting, DEFINITION_KEYWORDS)
+        return prefixed(f"define {head} :=", body)
 
 
 @frozen
@@ -212,16 +284,27 @@ class Item(Statement):
     action: Atom
     effect: Literal
 
+    def pieces(self, quoting: Quoting) -> list[str]:
+        body = _conjunction(self.conditions, quoting, DEFINITION_KEYWORDS)
+        effect = f"-{_atom(self.action, quoting)}-> {_condition(self.effect, quoting)}"
+        return prefixed(f"item {printer.name(self.name)} :=", [*body, effect])
+
 
 @frozen
 class Include(Statement):
     path: str
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        return [f"include {printer.quote(self.path)}"]
 
 
 @frozen
 class Load(Statement):
     name: str
     path: str
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        return [f"load {printer.name(self.name)} from {printer.quote(self.path)}"]
 
 
 Rule = BeliefRule | ActionRule
@@ -232,7 +315,7 @@ def conditions_of(statement: Statement) -> tuple[Condition, ...]:
 
 
 def stated_by(statement: Statement) -> tuple[Literal, ...]:
-    """The literals that a statement concludes, gives or brings about."""
+    """A statement's conclusion or effects, or a fact's literals."""
     match statement:
         case BeliefRule():
             return (statement.conclusion,)
@@ -253,3 +336,68 @@ def terms_of(statement: Statement) -> list[Term]:
     elif isinstance(statement, Definition):
         terms += statement.head.args
     return terms
+
+
+def _scoped(quoting: Quoting, variables: Sequence[Var]) -> Quoting:
+    return quoting.within([variable.name for variable in variables]) if variables else quoting
+
+
+def _quantified(
+    keyword: str,
+    variables: Sequence[Var],
+    conditions: Sequence[Condition],
+    quoting: Quoting,
+    reserved: Container[str] = (),
+) -> list[str]:
+    if not variables:
+        return _conjunction(conditions, quoting, reserved)
+    names = [variable.name for variable in variables]
+    body = _conjunction(conditions, quoting.within(names))
+    return prefixed(f"{keyword} {' '.join(names)}.", body)
+
+
+def _conjunction(
+    conditions: Sequence[Condition], quoting: Quoting, reserved: Container[str] = ()
+) -> list[str]:
+    """`reserved` are the words that would be keywords at its start."""
+    texts = [_condition(condition, quoting) for condition in conditions]
+    if conditions and isinstance(first := conditions[0], Literal):
+        word = first.atom.name
+        if word in reserved and texts[0].startswith(word):
+            texts[0] = printer.quote(word) + texts[0].removeprefix(word)
+    return [*texts[:1], *(f"& {text}" for text in texts[1:])]
+
+
+def _condition(condition: Condition, quoting: Quoting) -> str:
+    if isinstance(condition, Comparison):
+        return f"{_term(condition.left, quoting)} {condition.op} {_term(condition.right, quoting)}"
+    atom, value = condition.atom, condition.value
+    subject = _atom(atom, quoting) + (f"[-{condition.lag}]" if condition.lag else "")
+    if condition.op == "=" and value in (TRUE, FALSE):
+        return subject if value == TRUE else f"~{subject}"
+    if not atom.args and quoting.is_shadowed(atom.name):
+        subject = printer.quote(atom.name) + subject.removeprefix(atom.name)
+    if isinstance(value, str) and (
+        value in quoting.variable_names
+        or (quoting.keep_quotes and condition.span.text.endswith('"'))
+    ):
+        return f"{subject} {condition.op} {printer.quote(value)}"
+    return f"{subject} {condition.op} {_term(value, quoting)}"
+
+
+def _atom(atom: Atom, quoting: Quoting) -> str:
+    if not atom.args:
+        return printer.name(atom.name)
+    return f"{printer.name(atom.name)}({', '.join([_term(arg, quoting) for arg in atom.args])})"
+
+
+def _term(term: Term, quoting: Quoting) -> str:
+    if isinstance(term, Var):
+        return term.name
+    if isinstance(term, str) and quoting.is_shadowed(term):
+        return printer.quote(term)
+    return printer.term(term)
+
+
+def _with_blanks(atom: Atom) -> str:
+    return str(Atom(atom.name, (BLANK,) * len(atom.args)))

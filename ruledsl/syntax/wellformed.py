@@ -1,4 +1,4 @@
-"""The faults that one statement shows by itself, though the grammar admits it."""
+"""Well-formedness: the static checks on a single statement that the grammar cannot express."""
 
 from collections.abc import Iterator, Sequence
 
@@ -30,24 +30,24 @@ def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]
     for condition in conditions_of(statement):
         yield from condition_faults(condition, lags=isinstance(statement, ActionRule))
     for literal in stated_by(statement):
-        yield from _stated(literal, isinstance(statement, ActionRule | Item))
+        yield from _stated_faults(literal, isinstance(statement, ActionRule | Item))
     if isinstance(statement, Fact):
-        yield from _total(statement.alternatives, statement.span)
+        yield from _sum_faults(statement.alternatives, statement.span)
         for percept in statement.alternatives:
             if percept.variables:
                 used = [term for literal in percept.literals for term in literal.terms]
-                yield from unused(percept.variables, used, percept.span, found)
+                yield from unused_variables(percept.variables, used, percept.span, found)
     elif isinstance(statement, ActionRule):
-        yield from _total(statement.outcomes, statement.span)
+        yield from _sum_faults(statement.outcomes, statement.span)
     elif isinstance(statement, Definition):
-        yield from _definition(statement)
+        yield from _definition_faults(statement)
     elif isinstance(statement, VarDeclaration) and len(set(statement.values)) < len(
         statement.values
     ):
         message = f"{statement.atom.name} lists a value twice"
         yield Diagnostic("repeated-value", message, statement.span, '4, 4.0 and "4" are one value')
     if variables := getattr(statement, "variables", ()):
-        yield from unused(variables, terms_of(statement), statement.span, found)
+        yield from unused_variables(variables, terms_of(statement), statement.span, found)
     if not isinstance(statement, VarDeclaration | ActionDeclaration):
         yield from placeholders(found)
 
@@ -71,7 +71,7 @@ def placeholders(found: Sequence[Token]) -> Iterator[Diagnostic]:
         )
 
 
-def unused(
+def unused_variables(
     variables: Sequence[Var], terms: Sequence[Term], within: Span, found: Sequence[Token]
 ) -> Iterator[Diagnostic]:
     used, seen = set(terms), set()
@@ -90,7 +90,7 @@ def _misplaced_lag(span: Span) -> Diagnostic:
     return Diagnostic("misplaced-lag", message, span, "for example: Lit[-2] -*,0.5-> Boom")
 
 
-def _stated(literal: Condition, effect: bool) -> Iterator[Diagnostic]:
+def _stated_faults(literal: Condition, effect: bool) -> Iterator[Diagnostic]:
     if isinstance(literal, Comparison):
         message = "a comparison of logical variables can only be a condition"
         yield Diagnostic(
@@ -108,7 +108,7 @@ def _stated(literal: Condition, effect: bool) -> Iterator[Diagnostic]:
         yield Diagnostic("misplaced-comparison", message, literal.span, "write A, ~A or X = v")
 
 
-def _total(choices: Sequence[Outcome | Percept], span: Span) -> Iterator[Diagnostic]:
+def _sum_faults(choices: Sequence[Outcome | Percept], span: Span) -> Iterator[Diagnostic]:
     total = sum(choice.probability for choice in choices)
     if total > 1 + TOLERANCE:
         message = f"these probabilities sum to {total:.10g}, which is over 1"
@@ -116,7 +116,7 @@ def _total(choices: Sequence[Outcome | Percept], span: Span) -> Iterator[Diagnos
         yield Diagnostic("probability-sum", message, span, hint)
 
 
-def _definition(definition: Definition) -> Iterator[Diagnostic]:
+def _definition_faults(definition: Definition) -> Iterator[Diagnostic]:
     head = definition.head
     if definition.kind == "the" and head.args:
         hint = "write it like define held := the x. Holding(x)"

@@ -98,3 +98,8 @@ def test_parsing_an_edit_equals_parsing_afresh(before, after):
     again, fresh = parse(text, earlier=parse("\n".join(before))), parse(text)
     assert again.statements == fresh.statements
     assert [s.span.line for s in again.statements] == [s.span.line for s in fresh.statements]
+
+
+def test_a_logical_variable_is_in_scope_only_in_its_statement():
+    text = 'forall x. P(x) & Q("x") -> R(x)\nP(x) -> R(x)\n'
+    assert show_file(parse(text).statements) == text
