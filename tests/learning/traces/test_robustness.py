@@ -8,7 +8,8 @@ from itertools import pairwise
 import pytest
 
 import ruledsl
-from benchmarks.traces import corrupted, error
+from benchmarks.domains import corrupted
+from benchmarks.traces import error
 from tests.learning.traces.planting import example, log, shipped
 
 
