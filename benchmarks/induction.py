@@ -27,9 +27,9 @@ from benchmarks.harness import (
 from ruledsl.data.dataset import Dataset
 from ruledsl.files.tables import read_table
 from ruledsl.learning.progress import quiet
-from ruledsl.learning.tables import bitsets
-from ruledsl.learning.tables.columns import survey
-from ruledsl.learning.tables.itrule import best_rules
+from ruledsl.learning.tables import counting
+from ruledsl.learning.tables.columns import profile_table
+from ruledsl.learning.tables.itrule import top_rules
 from ruledsl.learning.tables.settings import TableSettings
 
 TOP = 100
@@ -87,18 +87,19 @@ def warm(name, path):
     options = {"top": TOP, "categorical": True, "keep_redundant": True}
     settings = TableSettings(**options)
 
+    counter = counting.SupportCounter(words_counted=counting.COMPILE_AFTER)  # the compiled count
+
     def search():
         data = Dataset.of(table)
-        return best_rules(data, survey(data, settings), settings, quiet)
+        return top_rules(data, profile_table(data, settings), settings, counter, quiet)
 
-    bitsets.COMPILE_AFTER = 0  # as in a process that has done enough counting to load the kernel
     searching, _ = best_of(search, 20)
     whole, kb = best_of(partial(ruledsl.learn, table, **options), 20)
     check(kb.to_text(), answers[mode])
     first = min(json.loads(answer.stdout)["first"] for answer in answers.values())
     note = (
         f"({first / searching:.2f}x its first pass; {whole:.3g} s for all of learn(),"
-        " with the rules printed and read back)"
+        " which counts so small a job with NumPy, and prints and reads back the rules)"
     )
     compare(f"{name}, warm", searching, f"pyfim {mode}", seconds, 5, note)
 

@@ -1,4 +1,4 @@
-"""Candidate rules: beam searches by J-measure among the rows that are still predicted badly."""
+"""Beam search for the body of one rule, general to specific, as in CN2."""
 
 from __future__ import annotations
 
@@ -8,109 +8,114 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.bitsets import Bits, popcount
+from ruledsl.arrays.keys import run_starts
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.data.j_measure import j_measure
 from ruledsl.learning.rounding import short_number
-from ruledsl.learning.tables.bitsets import Bits, Ints, count
-from ruledsl.learning.tables.branch_and_bound import Floats
-from ruledsl.learning.tables.columns import Item
-from ruledsl.learning.tables.training import DISCOUNT, Body, Examples, Menu
+from ruledsl.learning.tables.conditions import Body, ColumnCondition
+from ruledsl.learning.tables.mdl import REDUNDANCY
+from ruledsl.learning.tables.training import Refinements, TrainingSet
 
-_OFFERS = 2  # bodies of each length, by each of the two merits
-ERROR_BITS = 1.5  # about what a mended decision saves
+_PROPOSALS = 2  # bodies yielded for each length and each gain estimate
+ERROR_BITS = 1.5  # about what one corrected error saves
 _PATIENCE = 2  # lengths without a better body, before a search stops
 
 
-class Aim(NamedTuple):
+class CoverGoal(NamedTuple):
     """The rows that a new rule should cover, and those that it should not."""
 
-    wanted: Bits
-    unwanted: Bits
+    positives: Bits
+    negatives: Bits
 
 
-def merits(hits: Ints, misses: Ints, wanted: int, unwanted: int) -> tuple[Floats, Floats]:
-    """Two guesses at the bits that a rule saves: by its J, and by the decisions that it mends."""
-    rows = wanted + unwanted + 1
-    return rows * j_measure(hits, hits + misses, wanted, rows), ERROR_BITS * (hits - misses)
+def gain_estimates(hits: Ids, misses: Ids, positives: int, negatives: int) -> tuple[Floats, Floats]:
+    """Two estimates of the bits that a rule saves: by J-measure, and by errors corrected."""
+    rows = positives + negatives + 1
+    return rows * j_measure(hits, hits + misses, positives, rows), ERROR_BITS * (hits - misses)
 
 
-def candidates(
-    examples: Examples,
-    aim: Aim,
-    menu: Menu,
+def beam_search(
+    training: TrainingSet,
+    goal: CoverGoal,
+    refinements: Refinements,
     width: int,
     longest: int,
     start: Body = (),
-    blind: int = 0,
+    lookahead: int = 0,
 ) -> Iterator[Body]:
-    """The best few bodies of each length that extend `start`.
+    """Yields the best few bodies of each length that extend `start`.
 
-    The search stops when longer bodies are no better, but not before `blind` conditions: those of
-    an exclusive or say nothing until all are there.
+    It stops when longer bodies are no better, but not before `lookahead` conditions: the
+    conditions of an exclusive or have no gain until all are present.
     """
-    rows = examples.passing(start)
-    wanted, unwanted = int(count(aim.wanted)), int(count(aim.unwanted))
-    aim = Aim(aim.wanted & rows, aim.unwanted & rows)
-    if not wanted or not len(menu.items):
+    rows = training.covered(start)
+    positives, negatives = int(popcount(goal.positives)), int(popcount(goal.negatives))
+    goal = CoverGoal(goal.positives & rows, goal.negatives & rows)
+    items, slots, item_keys = refinements
+    if not positives or not len(items):
         return
-    firsts = np.flatnonzero(np.diff(menu.slots, prepend=-1))
-    stems, keys = np.empty((1, 0), np.int64), np.zeros(1, np.int64)
-    stem_misses, prices = count(aim.unwanted)[None], np.zeros(1)
-    records, stalled = np.full(2, -np.inf), 0
+    slot_starts = run_starts(slots).nonzero()[0]
+    # The beam is parallel arrays: each body's added items, fingerprint, misses and model cost.
+    beam, keys = np.empty((1, 0), np.int64), np.zeros(1, np.uint64)
+    beam_misses, beam_costs = popcount(goal.negatives)[None], np.zeros(1)
+    best_scores, stalled = np.full(2, -np.inf), 0
     for length in range(len(start) + 1, longest + 1):
-        hits, misses = examples.extensions(stems, menu.items, *aim)
-        naming = examples.naming(length) - examples.naming(length - 1)
-        price = prices[:, None] + DISCOUNT * examples.leniency * (
-            examples.prices[menu.items] + naming
-        )
-        useless = (misses == stem_misses[:, None]) | (hits == 0)
-        scores = [
-            np.where(useless, -np.inf, m - price) for m in merits(hits, misses, wanted, unwanted)
-        ]
+        hits, misses = training.count_refinements(beam, items, *goal)
+        column_cost = training.column_cost(length) - training.column_cost(length - 1)
+        added_costs = REDUNDANCY * training.cost_scale * (training.item_costs[items] + column_cost)
+        costs = beam_costs[:, None] + added_costs
+        useless = (misses == beam_misses[:, None]) | (hits == 0)
+        gains = gain_estimates(hits, misses, positives, negatives)
+        scores = [np.where(useless, -np.inf, gain - costs) for gain in gains]
         stalled += 1
         for kind, score in enumerate(scores):
-            for place in _best(score, _OFFERS):
-                stem, extra = divmod(place, len(menu.items))
-                if score[stem, extra] > records[kind]:
-                    records[kind], stalled = score[stem, extra], 0
-                yield (*start, *(examples.items[i] for i in (*stems[stem], menu.items[extra])))
-        if stalled >= _PATIENCE and length >= blind:
+            for index in _best(score, _PROPOSALS):
+                body, added = divmod(index, len(items))
+                if score[body, added] > best_scores[kind]:
+                    best_scores[kind], stalled = score[body, added], 0
+                yield (*start, *(training.items[i] for i in (*beam[body], items[added])))
+        if stalled >= _PATIENCE and length >= lookahead:
             return
 
-        score = scores[0]
-        # More conditions help only a rule that has misses, and hits enough to pay for them.
-        score[(misses == 0) | (hits * np.log2(1 + (unwanted + 1) / wanted) < price)] = -np.inf
-        score[score < np.maximum.reduceat(score, firsts, axis=1)[:, menu.slots]] = -np.inf
-        stem, extra = np.divmod(_best(score, width * max(4, 3 * length)), len(menu.items))
-        chosen = np.sort(np.unique(keys[stem] + menu.keys[extra], return_index=True)[1])[:width]
-        if not len(chosen):
+        # Refine only the bodies that have misses, have hits enough to repay their cost, and are
+        # the best of their slot.
+        score, most_gain = scores[0], hits * np.log2(1 + (negatives + 1) / positives)
+        score[(misses == 0) | (most_gain < costs)] = -np.inf
+        score[score < np.maximum.reduceat(score, slot_starts, axis=1)[:, slots]] = -np.inf
+        body, added = np.divmod(_best(score, width * max(4, 3 * length)), len(items))
+        keys = keys[body] + item_keys[added]
+        kept = np.sort(np.unique(keys, return_index=True)[1])[:width]
+        if not len(kept):
             return
-        stem, extra = stem[chosen], extra[chosen]
-        stems, keys = (
-            np.column_stack((stems[stem], menu.items[extra])),
-            keys[stem] + menu.keys[extra],
-        )
-        stem_misses, prices = misses[stem, extra], price[stem, extra]
+        body, added, keys = body[kept], added[kept], keys[kept]
+        beam = np.column_stack((beam[body], items[added]))
+        beam_misses, beam_costs = misses[body, added], costs[body, added]
 
 
-def _best(scores: Floats, most: int) -> Ints:
-    """The flat places of the highest finite scores, best first. Ties go to the earlier place."""
+def _best(scores: Floats, most: int) -> Ids:
+    """The flat indices of the highest finite scores, best first. Ties go to the lower index."""
     flat = scores.ravel()
     least = np.partition(flat, -most)[-most] if len(flat) > most else -np.inf
     places = np.flatnonzero(flat >= least if least > -np.inf else flat > least)
     return places[np.argsort(-flat[places], kind="stable")[:most]]
 
 
-def placements(examples: Examples, aim: Aim, rest: Body, item: Item) -> Iterator[Item]:
-    """The best of all places for a threshold, beside the conditions `rest`."""
-    rows, feature = examples.passing(rest), examples.features[item.column]
-    wanted, unwanted = (examples.histogram(item.column, rows & side) for side in aim)
-    present = np.flatnonzero(wanted + unwanted)
+def best_thresholds(
+    training: TrainingSet, goal: CoverGoal, rest: Body, item: ColumnCondition
+) -> Iterator[ColumnCondition]:
+    """The item with its threshold moved to the best split points, given the conditions `rest`."""
+    rows, feature = training.covered(rest), training.features[item.column]
+    positives, negatives = (training.histogram(item.column, rows & side) for side in goal)
+    present = np.flatnonzero(positives + negatives)
     if len(present) < 2:
         return
-    hits, misses = (np.cumsum(side[present])[:-1] for side in (wanted, unwanted))
+    hits, misses = (np.cumsum(side[present])[:-1] for side in (positives, negatives))
     if item.low:
-        hits, misses = wanted.sum() - hits, unwanted.sum() - misses
-    scores = merits(hits, misses, int(count(aim.wanted)), int(count(aim.unwanted)))
+        hits, misses = positives.sum() - hits, negatives.sum() - misses
+    scores = gain_estimates(
+        hits, misses, int(popcount(goal.positives)), int(popcount(goal.negatives))
+    )
     for gap in sorted({int(score.argmax()) for score in scores}):
         bound = short_number(feature.values[present[gap]], feature.values[present[gap + 1]])
         under, over = feature.around(bisect_left(feature.values, bound, hi=feature.numbers))

@@ -1,23 +1,19 @@
-"""What each column of a table is good for, and the conditions that it offers.
-
-Cells that mean something other than a plain category: spelt in several ways, or with a unit.
-"""
+"""Column profiling: which columns are numeric, categorical, constant or identifiers."""
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.types import Ids
 from ruledsl.data.cells import UNKNOWN_VALUE, renumbered, truth
 from ruledsl.data.dataset import Dataset
 from ruledsl.data.table import Column, Table
-from ruledsl.learning.tables.bitsets import Bits, Ints, pack, words_for
+from ruledsl.learning.tables.conditions import ColumnCondition
 from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
@@ -27,58 +23,38 @@ MOST_NUMERIC_CLASSES = 30
 """A target with more distinct numbers than this is a measurement."""
 FEW_NUMBERS = 10
 """Up to this many distinct numbers may just as well be codes for categories."""
-_ROWS_TO_JUDGE = 20  # in fewer rows, values may all differ by chance
+_MIN_ROWS = 20  # in fewer rows, values may all differ by chance
 _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|key|index|idx|no|nr|number|row|serial)\W*$|^unnamed|^#$)|[a-z]I[dD]$"
 )
-_COLUMN_BITS = 1 << 28  # of bitsets for one column's values
-_FEWEST_VALUES = 64  # that are searched, however many bits they take
-_CELLS = 1 << 22  # compared at a time
-
-
-class Item(NamedTuple):
-    """A condition: the column's code is in `range(low, high)` or, if negated, known and not."""
-
-    column: int
-    low: int
-    high: int
-    negated: bool = False
-    threshold: bool = False
-
-    def implies(self, other: Item) -> bool:
-        if self.column != other.column or self.negated:
-            return self == other
-        if other.negated:
-            return self.high <= other.low or other.high <= self.low
-        return other.low <= self.low and self.high <= other.high
-
-    def excludes(self, other: Item) -> bool:
-        return self.implies(other._replace(negated=not other.negated))
+_AMOUNT = re.compile(r"-?[$€£¥] ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]* ?[%$€£¥]")
+_COLUMN_BITS = 1 << 28  # the memory for the bitsets of one column's values
+_FEWEST_VALUES = 64  # values of a column that are searched whatever their memory
 
 
 @frozen(eq=False)
-class Feature:
-    """A column that rules may use. Its first `numbers` values are compared by thresholds."""
+class ColumnProfile:
+    """A column's values and their counts. The first `numbers` values get thresholds."""
 
     column: int
     name: str
     values: tuple[Constant, ...]
-    counts: Ints
+    counts: Ids
     numbers: int = 0
 
     @property
     def commonest(self) -> int:
         return int(self.counts.argmax())
 
-    def equals(self, code: int, negated: bool = False) -> Item:
-        return Item(self.column, code, code + 1, negated)
+    def equals(self, code: int, negated: bool = False) -> ColumnCondition:
+        return ColumnCondition(self.column, code, code + 1, negated)
 
-    def known(self) -> Item:
-        return Item(self.column, 0, len(self.values))
+    def known(self) -> ColumnCondition:
+        return ColumnCondition(self.column, 0, len(self.values))
 
-    def around(self, cut: int) -> tuple[Item, Item]:
-        """`<` and `>=` the value at `cut`."""
-        return Item(self.column, 0, cut, False, True), Item(
+    def around(self, cut: int) -> tuple[ColumnCondition, ColumnCondition]:
+        """The conditions `<` and `>=` the value at `cut`."""
+        return ColumnCondition(self.column, 0, cut, False, True), ColumnCondition(
             self.column, cut, self.numbers, False, True
         )
 
@@ -94,24 +70,31 @@ class Feature:
 
 
 @frozen
-class Survey:
-    inputs: tuple[Feature, ...]
+class TableProfile:
+    inputs: tuple[ColumnProfile, ...]
     """The columns that conditions may read."""
-    target: Feature | None
+    target: ColumnProfile | None
     notes: tuple[Diagnostic, ...]
+    """Warnings about the columns that were left out."""
+    spellings: tuple[Diagnostic, ...]
+    """Warnings about cells of the columns that were kept."""
 
-    def recounted(self, data: Dataset) -> Survey:
-        """The same columns, in some of the rows."""
+    @property
+    def by_column(self) -> dict[int, ColumnProfile]:
+        return {feature.column: feature for feature in (*self.inputs, self.target) if feature}
 
-        def recount(feature: Feature) -> Feature:
+    def recounted(self, data: Dataset) -> TableProfile:
+        """The same profile, with the counts of a subset of the table's rows."""
+
+        def recount(feature: ColumnProfile) -> ColumnProfile:
             return evolve(feature, counts=data.counts[feature.column])
 
         target = self.target and recount(self.target)
-        return Survey(tuple(map(recount, self.inputs)), target, self.notes)
+        return evolve(self, inputs=tuple(map(recount, self.inputs)), target=target)
 
 
-def survey(data: Dataset, settings: TableSettings) -> Survey:
-    """Sorts the columns into categories, numbers, and those of no use."""
+def profile_table(data: Dataset, settings: TableSettings) -> TableProfile:
+    """Types each column, checks the target, and leaves out constants and identifiers."""
     where = Span.at(data.header.path)
     for name in (settings.target, *settings.ignore, *settings.keep):
         if name is not None:
@@ -119,15 +102,15 @@ def survey(data: Dataset, settings: TableSettings) -> Survey:
     inputs, target = [], None
     for place, (column, counts) in enumerate(zip(data.header.columns, data.counts, strict=True)):
         if column.name == settings.target:
-            target = Feature(place, column.name, column.values, counts)
+            target = ColumnProfile(place, column.name, column.values, counts)
             _check_target(target, settings, where)
         elif column.name not in settings.ignore:
-            numbers = 0 if settings.categorical else _numbers(column.values)
-            inputs.append(Feature(place, column.name, column.values, counts, numbers))
-    doubted = [feature for feature in inputs if feature.name not in settings.keep]
-    # With redundant rules kept, so is a condition that holds of every row.
-    constant = [f for f in doubted if _is_constant(f, data.rows, settings.keep_redundant)]
-    identifiers = [f for f in doubted if _is_identifier(f, alone=len(inputs) == 1)]
+            numbers = 0 if settings.categorical else _thresholded(column.values)
+            inputs.append(ColumnProfile(place, column.name, column.values, counts, numbers))
+    removable = [feature for feature in inputs if feature.name not in settings.keep]
+    # A condition that holds in every row is redundant, so `keep_redundant` keeps its column.
+    constant = [f for f in removable if _is_constant(f, data.rows, settings.keep_redundant)]
+    identifiers = [f for f in removable if _is_identifier(f, alone=len(inputs) == 1)]
     notes = [
         Diagnostic(code, f"left out {listed(f.name for f in found)}: {why}", where, hint, "warning")
         for found, code, why, hint in (
@@ -142,7 +125,9 @@ def survey(data: Dataset, settings: TableSettings) -> Survey:
         if found
     ]
     left_out = {*constant, *identifiers}
-    return Survey(tuple(f for f in inputs if f not in left_out), target, tuple(notes))
+    kept = tuple(feature for feature in inputs if feature not in left_out)
+    spellings = (note for f in (*kept, target) if f for note in _spelling_warnings(f, where))
+    return TableProfile(kept, target, tuple(notes), tuple(spellings))
 
 
 def find_column(table: Table, name: str) -> int:
@@ -160,6 +145,7 @@ def most_values(rows: int) -> int:
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
+    """The first few names, for a message."""
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(printer.name, names[:most])) + more
@@ -169,22 +155,22 @@ def _count_numbers(values: Sequence[Constant]) -> int:
     return bisect_left(values, True, key=lambda value: isinstance(value, str))
 
 
-def _numbers(values: Sequence[Constant]) -> int:
-    """How many values thresholds cover. A few texts such as `n/a` may stand among many numbers."""
+def _thresholded(values: Sequence[Constant]) -> int:
+    """How many values get thresholds. A numeric column may hold a few texts, such as `n/a`."""
     numbers = _count_numbers(values)
     texts = len(values) - numbers
     return numbers if numbers > (max(FEW_NUMBERS, texts) if texts else 2) else 0
 
 
-def _is_constant(feature: Feature, rows: int, only_empty: bool) -> bool:
+def _is_constant(feature: ColumnProfile, rows: int, only_empty: bool) -> bool:
     if len(feature.values) == 1:
         return not only_empty and feature.counts[0] == rows
     return not feature.values
 
 
-def _is_identifier(feature: Feature, alone: bool) -> bool:
+def _is_identifier(feature: ColumnProfile, alone: bool) -> bool:
     values, known = feature.values, int(feature.counts.sum())
-    if known < _ROWS_TO_JUDGE or len(values) < 0.9 * known:
+    if known < _MIN_ROWS or len(values) < 0.9 * known:
         return False
     if not feature.numbers:
         return True
@@ -194,10 +180,11 @@ def _is_identifier(feature: Feature, alone: bool) -> bool:
     return bool(_IDENTIFIER.search(feature.name)) or (numbering and not alone)
 
 
-def _check_target(target: Feature, settings: TableSettings, where: Span) -> None:
+def _check_target(target: ColumnProfile, settings: TableSettings, where: Span) -> None:
+    """Refuses a target that is constant, a measurement or an identifier."""
     name, size, known = printer.name(target.name), len(target.values), int(target.counts.sum())
     numbers = _count_numbers(target.values)
-    scattered = known >= _ROWS_TO_JUDGE and size > known / 2
+    scattered = known >= _MIN_ROWS and size > known / 2
     fractions = any(isinstance(value, float) for value in target.values[:numbers])
     measured = numbers > (FEW_NUMBERS if fractions or scattered else MOST_NUMERIC_CLASSES)
     if size < 2:
@@ -223,30 +210,8 @@ def _check_target(target: Feature, settings: TableSettings, where: Span) -> None
     raise RuleError(Diagnostic("unfit-target", message, where, hint))
 
 
-def item_bits(table: Table, items: Sequence[Item]) -> Bits:
-    """For each item, the rows that pass it."""
-    bits = np.empty((len(items), words_for(len(table))), np.uint64)
-    bounds = np.array(items, np.int64).reshape(-1, len(Item._fields))
-    step = max(1, _CELLS // max(1, len(table)))
-    start = 0
-    for (column, negated), run in groupby(items, lambda item: (item.column, item.negated)):
-        codes, stop = table.columns[column].codes, start + len(list(run))
-        for first in range(start, stop, step):
-            chunk = slice(first, min(first + step, stop))
-            low, last = (bounds[chunk, 1:3] - (0, 1)).T[:, :, None].astype(codes.dtype)
-            passing = codes == low if (low == last).all() else (codes >= low) & (codes <= last)
-            bits[chunk] = pack(passing)
-        if negated:
-            bits[start:stop] ^= pack(codes >= 0)
-        start = stop
-    return bits
-
-
-_AMOUNT = re.compile(r"-?[$€£¥] ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]* ?[%$€£¥]")
-
-
 def with_truths_merged(data: Dataset) -> Dataset:
-    """Columns such as `Yes`, `yes`, `No` become yes/no variables, which read any spelling."""
+    """Turns each column of mixed spellings, such as `Yes`, `yes` and `No`, into yes/no."""
     places = [place for place, column in enumerate(data.header.columns) if _is_mixed_truth(column)]
     if not places:
         return data
@@ -255,8 +220,8 @@ def with_truths_merged(data: Dataset) -> Dataset:
         column = data.header.columns[place]
         trues = np.array([truth(value) == TRUE for value in column.values])
         counts[place] = np.array([counts[place][~trues].sum(), counts[place][trues].sum()])
-        spelt = listed(map(str, column.values))
-        message = f"{printer.name(column.name)} is read as yes/no, from the cells {spelt}"
+        spellings = listed(map(str, column.values))
+        message = f"{printer.name(column.name)} is read as yes/no, from the cells {spellings}"
         notes.append(Diagnostic("spellings", message, Span.at(data.header.path), "", "warning"))
     return evolve(
         data,
@@ -283,8 +248,8 @@ def _merged(table: Table, places: Sequence[int]) -> Table:
     return evolve(table, columns=tuple(columns))
 
 
-def doubts(feature: Feature, where: Span) -> Iterator[Diagnostic]:
-    """Notes on texts that are learned as categories, and may not be meant so."""
+def _spelling_warnings(feature: ColumnProfile, where: Span) -> Iterator[Diagnostic]:
+    """Warnings about texts that are learned as categories but may not be meant as such."""
     name = printer.name(feature.name)
     texts = [
         v for v in feature.values[feature.numbers :] if isinstance(v, str) and v != UNKNOWN_VALUE

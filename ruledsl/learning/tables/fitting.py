@@ -14,13 +14,12 @@ from typing import NamedTuple, cast
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.tables.columns import aligned, evidence, holds
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import Column, Table
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.rounding import rounded, rounded_together
-from ruledsl.learning.tables.bitsets import Ints
-from ruledsl.learning.tables.branch_and_bound import Floats
 from ruledsl.learning.tables.columns import find_column
 from ruledsl.learning.tables.coverage import (
     concluded_columns,
@@ -120,7 +119,7 @@ class _Fitter:
         self.families = list(families.values())
         """Rules with the same conditions, which together give one distribution."""
 
-    def _cases(self, cells: Mapping[Atom, Column], column: Column) -> tuple[Ints, Ints]:
+    def _cases(self, cells: Mapping[Atom, Column], column: Column) -> tuple[Ids, Ids]:
         """One representative row for each case, and the weight of each."""
         known = np.flatnonzero(column.codes >= 0)
         salts = np.random.default_rng(0).integers(1 << 62, size=len(self.rules)) | 1
@@ -168,7 +167,7 @@ class _Fitter:
             estimates.update(zip(group, rounded_together(values[group].tolist()), strict=True))
         return estimates
 
-    def _subset(self, cases: Ints) -> _Subset:
+    def _subset(self, cases: Ids) -> _Subset:
         cells = {atom: cell.select(cases) for atom, cell in self.cells.items()}
         column = self.column.select(cases)
         rows = TableInference(self.program, cells, len(cases), [self.atom], "ml")
@@ -212,7 +211,7 @@ def _untested_warning(rule: BeliefRule, columns: Container[str]) -> Diagnostic:
 class _Subset(NamedTuple):
     """Some cases, and their likelihoods as a function of all the rules' probabilities."""
 
-    indices: Ints
+    indices: Ids
     likelihoods: Callable[[Floats], Floats]
 
 
@@ -222,7 +221,7 @@ def _coordinate_ascent(
     rivals: Mapping[int, Sequence[int]],
     affected: Mapping[int, _Subset],
     initial: Floats,
-    weights: Ints,
+    weights: Ids,
     progress: Progress,
 ) -> Floats:
     """Coordinate ascent on the log-likelihood, over the probabilities `values[free]`.
@@ -267,9 +266,7 @@ def _coordinate_ascent(
     return values
 
 
-def _best_step(
-    likelihoods: Floats, slopes: Floats, weights: Ints, low: float, high: float
-) -> float:
+def _best_step(likelihoods: Floats, slopes: Floats, weights: Ids, low: float, high: float) -> float:
     """Line search by bisection: the best step in [low, high], if likelihoods are linear in it."""
     moving = np.abs(slopes) > 1e-6
     if not moving.any():

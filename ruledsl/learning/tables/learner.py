@@ -1,4 +1,4 @@
-"""From a table to the lines of a rule file."""
+"""The table learner: profile the columns, search for rules, and write them as a file."""
 
 from __future__ import annotations
 
@@ -6,37 +6,41 @@ from ruledsl.data.dataset import Dataset
 from ruledsl.learning.learned import Learned
 from ruledsl.learning.progress import Progress, quiet
 from ruledsl.learning.tables import writing
-from ruledsl.learning.tables.columns import Survey, doubts, survey
-from ruledsl.learning.tables.itrule import best_rules
+from ruledsl.learning.tables.columns import TableProfile, profile_table
+from ruledsl.learning.tables.counting import SupportCounter
+from ruledsl.learning.tables.itrule import top_rules
 from ruledsl.learning.tables.predictive import predictive_rules
 from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 
 
 def learn(data: Dataset, settings: TableSettings, progress: Progress = quiet) -> Learned:
-    columns = survey(data, settings)
-    _check_enough(columns, Span.at(data.header.path))
-    return learn_from(data, columns, settings, progress)
+    profile = profile_table(data, settings)
+    _check_something_to_conclude(profile, Span.at(data.header.path))
+    return learn_profiled(data, profile, settings, SupportCounter(), progress)
 
 
-def learn_from(
-    data: Dataset, columns: Survey, settings: TableSettings, progress: Progress = quiet
+def learn_profiled(
+    data: Dataset,
+    profile: TableProfile,
+    settings: TableSettings,
+    counter: SupportCounter,
+    progress: Progress = quiet,
 ) -> Learned:
-    search = predictive_rules if settings.predictive else best_rules
-    outcome = search(data, columns, settings, progress)
-    features = {f.column: f for f in (*columns.inputs, columns.target) if f}
-    doubted = (note for f in features.values() for note in doubts(f, Span.at(data.header.path)))
-    notes = (*data.warnings, *columns.notes, *doubted, *outcome.notes)
-    remarks = [*outcome.remarks, *(f"Note: {note.message}." for note in notes)]
-    return Learned(tuple(writing.lines(remarks, outcome.rules, features, columns.target)), notes)
+    """Cross-validation starts here, since its folds share one profile and one counter."""
+    search = predictive_rules if settings.predictive else top_rules
+    found = search(data, profile, settings, counter, progress)
+    notes = (*data.warnings, *profile.notes, *profile.spellings, *found.notes)
+    remarks = [*found.remarks, *(f"Note: {note.message}." for note in notes)]
+    return Learned(tuple(writing.lines(remarks, found.rules, profile)), notes)
 
 
-def _check_enough(columns: Survey, where: Span) -> None:
-    if columns.target or any(not feature.numbers for feature in columns.inputs):
+def _check_something_to_conclude(profile: TableProfile, where: Span) -> None:
+    if profile.target or any(not feature.numbers for feature in profile.inputs):
         return
-    if columns.inputs:
+    if profile.inputs:
         message = "every column holds numbers, and a rule concludes a category"
         hint = "name the column to conclude with --target, or add --categorical"
     else:
         message, hint = "no column is left to learn from", "rules need columns whose values repeat"
-    raise RuleError(*columns.notes, Diagnostic("nothing-to-learn", message, where, hint))
+    raise RuleError(*profile.notes, Diagnostic("nothing-to-learn", message, where, hint))

@@ -1,4 +1,4 @@
-"""Choosing a small set of rules that predicts well: add the best rule, revise each, repeat."""
+"""Greedy forward selection of rules with revision passes, as in RIPPER, minimising the MDL cost."""
 
 from __future__ import annotations
 
@@ -11,175 +11,192 @@ from itertools import product
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.bitsets import Bits, popcount
 from ruledsl.learning.progress import Progress
-from ruledsl.learning.tables.beam import ERROR_BITS, Aim, candidates, placements
-from ruledsl.learning.tables.bitsets import Bits, count
-from ruledsl.learning.tables.mdl import Rule, RuleSet, make_rule
-from ruledsl.learning.tables.training import Body, Examples
+from ruledsl.learning.tables.beam import ERROR_BITS, CoverGoal, beam_search, best_thresholds
+from ruledsl.learning.tables.conditions import Body
+from ruledsl.learning.tables.mdl import RuleSet, ScoredRule, scored_rule
+from ruledsl.learning.tables.training import TrainingSet
 
-_WIDTH = 4  # a wider beam finds more rules that hold by chance
+_BEAM_WIDTH = 4  # a wider beam finds more rules that hold by chance
 _ROUNDS = 3
-_LARGE_SET = 24
+_LARGE_SET = 24  # from this many rules on, the search takes short cuts
 _SHORTLIST = 5
-_WORTH_A_ROUND = 0.02  # the share of a large set's cost that revising must save, to go on
-_UNEXPLAINED = 0.1  # the share of the errors that must remain, for a wide search
-_WIDE_CANDIDATES = 600_000  # of one length
+_MIN_ROUND_GAIN = 0.02  # the share of a large set's cost that a round must save
+_UNEXPLAINED = 0.1  # interactions are sought if more than this share of the errors remains
+# The limits of the wide beam that seeks interactions, for each rule length:
+_WIDE_CANDIDATES = 600_000
 _WIDE_WORDS = 300_000_000
 _WIDE_CONDITIONS = 6
 _MOST_COMBINATIONS = 256
-_WIDE_MARGIN = 0.5
-_GAIN = 1e-6
+_WIDE_MARGIN = 0.5  # the surcharge on the model cost of its rules
+_MIN_GAIN = 1e-6
 
 
 @frozen
-class Selector:
-    examples: Examples
+class RuleSelector:
+    training: TrainingSet
     longest: int
     progress: Progress
 
     def select(self) -> RuleSet:
-        empty = RuleSet(self.examples)
-        chosen = self._settled(empty)
+        """Local search; then interactions, if many errors remain; then a significance check."""
+        empty = RuleSet(self.training)
+        chosen = self._local_search(empty)
         if chosen.errors > _UNEXPLAINED * empty.errors:
-            while chosen.errors and (wider := self._widened(chosen)) is not chosen:
-                chosen = self._settled(wider)
-        return chosen if self._beyond_chance(chosen, empty) else empty
+            while chosen.errors and (wider := self._add_interactions(chosen)) is not chosen:
+                chosen = self._local_search(wider)
+        return chosen if self._is_significant(chosen, empty) else empty
 
-    def _beyond_chance(self, chosen: RuleSet, empty: RuleSet) -> bool:
-        """Whether one rule tells more than its undiscounted price, or all earn theirs twice."""
-        examples = self.examples
-        return empty.misfit - chosen.misfit > 2 * chosen.price or any(
-            rule.bits > examples.leniency**2 * (examples.price(rule.body) + 1)
+    def _is_significant(self, chosen: RuleSet, empty: RuleSet) -> bool:
+        """Whether the set saves twice its model cost, or one rule repays its undiscounted cost."""
+        training = self.training
+        return empty.data_cost - chosen.data_cost > 2 * chosen.model_cost or any(
+            rule.information > training.cost_scale**2 * (training.model_cost(rule.body) + 1)
             for rule in chosen.rules
         )
 
-    def _settled(self, chosen: RuleSet) -> RuleSet:
+    def _local_search(self, chosen: RuleSet) -> RuleSet:
+        """Alternates adding and revising rules, until revision gains little."""
         for _ in range(_ROUNDS):
-            grown = self._grown(chosen)
-            chosen = self._revised(grown)
+            grown = self._add_rules(chosen)
+            chosen = self._revise_rules(grown)
             slow = len(chosen.rules) >= _LARGE_SET
-            if grown.cost - chosen.cost <= slow * _WORTH_A_ROUND * chosen.cost:
+            if grown.cost - chosen.cost <= slow * _MIN_ROUND_GAIN * chosen.cost:
                 break
         return chosen
 
-    def _grown(self, chosen: RuleSet) -> RuleSet:
-        """Adds the best rule while one gains. A class's last gain stands in for its next."""
-        labels = np.flatnonzero(self.examples.class_sizes).tolist()
+    def _add_rules(self, chosen: RuleSet) -> RuleSet:
+        """Adds the best rule while one gains. Lazy greedy: classes are tried by their last gain."""
+        labels = np.flatnonzero(self.training.class_sizes).tolist()
         gains = dict.fromkeys(labels, np.inf)
-        offers: dict[int, RuleSet] = {}
+        trials: dict[int, RuleSet] = {}
         while gains:
             label = max(gains, key=gains.__getitem__)
-            if label in offers:
-                chosen, offers = offers[label], {}
+            if label in trials:
+                chosen, trials = trials[label], {}
                 done = len(labels) - len(gains)
                 self.progress(f"{len(chosen.rules)} rules chosen; classes done", done, len(labels))
                 continue
-            offer = self._best(chosen, label, self._proposals(chosen, label))
-            offers[label], gains[label] = offer, chosen.cost - offer.cost
-            if offer is chosen:
+            trial = self._with_best(chosen, label, self._candidate_bodies(chosen, label))
+            trials[label], gains[label] = trial, chosen.cost - trial.cost
+            if trial is chosen:
                 del gains[label]
         return chosen
 
-    def _revised(self, chosen: RuleSet) -> RuleSet:
-        """Drops or replaces each rule, the least probable first, where that costs less."""
+    def _revise_rules(self, chosen: RuleSet) -> RuleSet:
+        """Drops or replaces each rule, the least probable first, where that lowers the cost."""
         for done, rule in enumerate(reversed(chosen.rules)):
             self.progress("rules revised", done, len(chosen.rules))
             rest = chosen.without(rule)
-            bodies = [rule.body, *self._proposals(rest, rule.label, rule.body)]
-            offer = self._best(rest, rule.label, bodies)
-            if offer.cost < chosen.cost - _GAIN:
-                chosen = offer
+            bodies = [rule.body, *self._candidate_bodies(rest, rule.label, rule.body)]
+            trial = self._with_best(rest, rule.label, bodies)
+            if trial.cost < chosen.cost - _MIN_GAIN:
+                chosen = trial
         return chosen
 
-    def _widened(self, chosen: RuleSet) -> RuleSet:
-        """Adds rules whose conditions say nothing apart, by trying combinations of columns."""
-        examples, menu = self.examples, self.examples.coarse_menu
+    def _add_interactions(self, chosen: RuleSet) -> RuleSet:
+        """Adds rules whose conditions have no gain alone, such as those of an exclusive or."""
+        training, refinements = self.training, self.training.coarse_refinements
         longest = min(self.longest, _WIDE_CONDITIONS)
-        budget = min(_WIDE_CANDIDATES, _WIDE_WORDS // len(examples.everything))
-        width = 1 + budget // (1 + len(menu.items))
-        for label in np.argsort(-count(examples.classes & ~chosen.right), kind="stable")[
-            :2
-        ].tolist():
-            aim = self._aims(chosen, label)[-1]
-            bodies = list(candidates(examples, aim, menu, width, longest, blind=longest))
+        budget = min(_WIDE_CANDIDATES, _WIDE_WORDS // len(training.all_rows))
+        width = 1 + budget // (1 + len(refinements.items))
+        errors = popcount(training.classes & ~chosen.correct)
+        for label in np.argsort(-errors, kind="stable")[:2].tolist():
+            goal = self._goals(chosen, label)[-1]
+            bodies = list(
+                beam_search(training, goal, refinements, width, longest, lookahead=longest)
+            )
             known = (*bodies, *(rule.body for rule in chosen.rules))
             groups = dict.fromkeys(frozenset(item.column for item in body) for body in known)
-            offers = [
-                self._best(chosen, label, bodies),
-                *(self._tabulated(chosen, label, g) for g in groups),
+            trials = [
+                self._with_best(chosen, label, bodies),
+                *(self._add_combinations(chosen, label, g) for g in groups),
             ]
-            # So wide a search finds more by chance, so its rules must earn more than their price.
-            best = min(offers, key=lambda offer: offer.cost + _WIDE_MARGIN * offer.price)
-            if chosen.cost - best.cost > _WIDE_MARGIN * (best.price - chosen.price):
+            # A wide search finds more rules by chance, so they must save more than they cost.
+            best = min(trials, key=lambda trial: trial.cost + _WIDE_MARGIN * trial.model_cost)
+            if chosen.cost - best.cost > _WIDE_MARGIN * (best.model_cost - chosen.model_cost):
                 return best
         return chosen
 
-    def _tabulated(self, chosen: RuleSet, label: int, columns: Iterable[int]) -> RuleSet:
-        """With a rule for each combination of these columns' values that mends decisions."""
-        choices = [self.examples.coarse[column] for column in sorted(columns)]
+    def _add_combinations(self, chosen: RuleSet, label: int, columns: Iterable[int]) -> RuleSet:
+        """Adds a rule for each combination of these columns' values that corrects errors."""
+        choices = [self.training.coarse[column] for column in sorted(columns)]
         if math.prod(map(len, choices)) > _MOST_COMBINATIONS:
             return chosen
-        rules = filter(None, (make_rule(self.examples, body, label) for body in product(*choices)))
-        mending = [rule for rule in rules if chosen.mended_by(rule) > rule.price - rule.naming]
-        return reduce(RuleSet.with_rule, mending, chosen)
+        rules = filter(
+            None, (scored_rule(self.training, body, label) for body in product(*choices))
+        )
+        correcting = [
+            rule
+            for rule in rules
+            if chosen.net_corrections(rule) > rule.model_cost - rule.column_cost
+        ]
+        return reduce(RuleSet.with_rule, correcting, chosen)
 
-    def _aims(self, chosen: RuleSet, label: int) -> list[Aim]:
-        """To cover the class where no rule for it speaks yet, and to mend wrong decisions."""
-        members, everything = self.examples.classes[label], self.examples.everything
-        own = [place for place, rule in enumerate(chosen.rules) if rule.label == label]
-        covered: Bits = np.bitwise_or.reduce(chosen.spoken_for[own])
-        aims = [Aim(members & ~covered, everything & ~members)]
-        mending = Aim(members & ~chosen.right, chosen.right & ~members)
-        if mending.wanted.any() and not np.array_equal(aims[0], mending):
-            aims.append(mending)
-        return aims
+    def _goals(self, chosen: RuleSet, label: int) -> list[CoverGoal]:
+        """Two goals: cover the class's rows that its rules miss, and correct the errors in it."""
+        members, all_rows = self.training.classes[label], self.training.all_rows
+        same_class = [place for place, rule in enumerate(chosen.rules) if rule.label == label]
+        covered: Bits = np.bitwise_or.reduce(chosen.decided_by[same_class])
+        goals = [CoverGoal(members & ~covered, all_rows & ~members)]
+        correcting = CoverGoal(members & ~chosen.correct, chosen.correct & ~members)
+        if correcting.positives.any() and not np.array_equal(goals[0], correcting):
+            goals.append(correcting)
+        return goals
 
-    def _proposals(self, chosen: RuleSet, label: int, old: Body = ()) -> Iterator[Body]:
-        examples = self.examples
-        aims = self._aims(chosen, label)
-        for aim in aims:
-            yield from candidates(examples, aim, examples.menu, _WIDTH, self.longest)
-        for start in (old, *_shortened(old)) if old else ():
+    def _candidate_bodies(self, chosen: RuleSet, label: int, old: Body = ()) -> Iterator[Body]:
+        """Bodies from beam searches: from scratch, and from `old` and its generalisations."""
+        training = self.training
+        goals = self._goals(chosen, label)
+        for goal in goals:
+            yield from beam_search(training, goal, training.refinements, _BEAM_WIDTH, self.longest)
+        for start in (old, *_generalisations(old)) if old else ():
             longest = min(self.longest, len(start) + 1)
-            yield from candidates(examples, aims[-1], examples.menu, 1, longest, start)
+            yield from beam_search(training, goals[-1], training.refinements, 1, longest, start)
 
-    def _best(self, chosen: RuleSet, label: int, bodies: Iterable[Body]) -> RuleSet:
-        """The set with the best of these rules, polished; or the same set if none gains."""
+    def _with_best(self, chosen: RuleSet, label: int, bodies: Iterable[Body]) -> RuleSet:
+        """Adds the best of these rules after hill climbing, or returns `chosen` if none gains."""
         seen = {rule.body for rule in chosen.rules if rule.label == label}
-        best: tuple[RuleSet, Rule] | None = None
-        aim = self._aims(chosen, label)[-1]
+        best: tuple[RuleSet, ScoredRule] | None = None
+        goal = self._goals(chosen, label)[-1]
         while True:
             last = best
             fresh = [body for body in dict.fromkeys(map(_sorted, bodies)) if body not in seen]
             seen.update(fresh)
             for rule in self._shortlist(chosen, label, fresh):
-                offer = chosen.with_rule(rule)
-                if best is None or offer.cost < best[0].cost - _GAIN:
-                    best = offer, rule
+                trial = chosen.with_rule(rule)
+                if best is None or trial.cost < best[0].cost - _MIN_GAIN:
+                    best = trial, rule
             if best is None or best is last:
-                return best[0] if best and best[0].cost < chosen.cost - _GAIN else chosen
-            bodies = self._variants(best[1].body, aim)
+                return best[0] if best and best[0].cost < chosen.cost - _MIN_GAIN else chosen
+            bodies = self._neighbours(best[1].body, goal)
 
-    def _shortlist(self, chosen: RuleSet, label: int, bodies: list[Body]) -> list[Rule]:
-        """A large set is slow to judge, so it is tried with the likeliest few rules only."""
-        rules = [rule for body in bodies if (rule := make_rule(self.examples, body, label))]
+    def _shortlist(self, chosen: RuleSet, label: int, bodies: list[Body]) -> list[ScoredRule]:
+        """The rules to score in full. For a large set, only the best few by a quick estimate."""
+        rules = [rule for body in bodies if (rule := scored_rule(self.training, body, label))]
         if len(chosen.rules) < _LARGE_SET:
             return rules
-        return nlargest(_SHORTLIST, rules, lambda r: 2 * ERROR_BITS * chosen.mended_by(r) - r.price)
+        return nlargest(
+            _SHORTLIST, rules, lambda r: 2 * ERROR_BITS * chosen.net_corrections(r) - r.model_cost
+        )
 
-    def _variants(self, body: Body, aim: Aim) -> Iterator[Body]:
+    def _neighbours(self, body: Body, goal: CoverGoal) -> Iterator[Body]:
         """The body with one condition dropped, or one threshold moved."""
         for item in body:
             rest = tuple(other for other in body if other != item)
             if rest:
                 yield rest
             if item.threshold:
-                yield from ((*rest, moved) for moved in placements(self.examples, aim, rest, item))
+                yield from (
+                    (*rest, moved) for moved in best_thresholds(self.training, goal, rest, item)
+                )
 
 
 def _sorted(body: Body) -> Body:
     return tuple(sorted(body))
 
 
-def _shortened(body: Body) -> Iterator[Body]:
+def _generalisations(body: Body) -> Iterator[Body]:
+    """The non-empty bodies with one condition fewer."""
     return (body[:place] + body[place + 1 :] for place in range(len(body) if len(body) > 1 else 0))

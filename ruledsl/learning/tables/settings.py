@@ -1,4 +1,4 @@
-"""What to learn from a table."""
+"""The table learner's options."""
 
 from attrs import field, frozen
 
@@ -13,7 +13,7 @@ class TableSettings:
     target: str | None = None
     top: int | None = None
     max_conditions: int | None = None
-    """If None: 3 for the best rules by J, and as many as pay in a predictive set."""
+    """By default 3 for the top K, while a predictive set has as many as MDL allows."""
     categorical: bool = False
     keep_redundant: bool = False
     ignore: tuple[str, ...] = ()

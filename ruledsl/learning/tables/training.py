@@ -1,4 +1,4 @@
-"""The rows that a predictive rule set is chosen on, as bitsets."""
+"""The training set of the predictive learner: candidate conditions, with bitsets and costs."""
 
 from __future__ import annotations
 
@@ -10,63 +10,76 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ruledsl.arrays.bitsets import Bits, pack, popcount, unpack
+from ruledsl.arrays.keys import fingerprint
+from ruledsl.arrays.types import Ids
+from ruledsl.data.partitions import InMemory
 from ruledsl.data.table import Table
-from ruledsl.learning.tables.bitsets import Bits, Ints, Question, count, pack, tally, unpack
-from ruledsl.learning.tables.columns import FEW_NUMBERS, Feature, Item, item_bits, most_values
-from ruledsl.learning.tables.conditions import spread_cuts
+from ruledsl.learning.tables.columns import FEW_NUMBERS, ColumnProfile, most_values
+from ruledsl.learning.tables.conditions import Body, ColumnCondition, condition_bits, quantile_cuts
+from ruledsl.learning.tables.counting import Conjunctions, SupportCounter
 
-DISCOUNT = 0.65
-"""Many bodies cover much the same rows, so a rule pays only this share of its bits."""
-_FEW_ROWS = 100  # a table with fewer could pay for no rule at all, so its prices are lower
-_CUTS = 24  # thresholds of a column to search with; the chosen ones are then placed exactly
-_MOST_CUTS = 128  # with many classes
-_MOST_NEGATED = 64  # of a column's values
-_COARSE_VALUES = 6
-
-Body = tuple[Item, ...]
-"""Conditions, sorted."""
+_FEW_ROWS = 100
+_CUTS = 24  # candidate thresholds for a column; those of a chosen rule are then refined
+_MOST_CUTS = 128  # many classes get more thresholds, up to this number
+_MOST_NEGATED = 64  # only a column's commonest values get a `!=` condition
+_COARSE_VALUES = 6  # a categorical column with more values has no coarse items
 
 
-class Menu(NamedTuple):
-    """Items to search with, by their bitsets' indices. Those of one slot are neighbours."""
+class Refinements(NamedTuple):
+    """The items that a beam search may add to a rule, as indices of bitsets, grouped by slot."""
 
-    items: Ints
-    slots: Ints
-    """Of the thresholds in one direction on one column, a search follows only the best."""
-    keys: Ints
-    """A search follows only the best of the bodies whose items have the same keys."""
+    items: Ids
+    slots: Ids
+    """A column's thresholds in one direction share a slot, and only the best enters the beam."""
+    keys: Ids
+    """Fingerprints. Of the bodies whose keys have the same sum, only the best enters the beam."""
 
 
-class Examples:
-    """Rows whose class is known. The first two bitsets are the two sides of the last question."""
+class TrainingSet:
+    """Rows whose class is known. Bitsets 0 and 1 are scratch space for `count_refinements`."""
 
-    def __init__(self, table: Table, inputs: Sequence[Feature], target: Feature) -> None:
+    def __init__(
+        self,
+        table: Table,
+        inputs: Sequence[ColumnProfile],
+        target: ColumnProfile,
+        counter: SupportCounter,
+    ) -> None:
         self.table, self.size = table, len(table)
-        self.leniency = min(1, self.size / _FEW_ROWS) ** 0.5
+        self.counter = counter
+        self.cost_scale = min(1, self.size / _FEW_ROWS) ** 0.5
+        """Scales model costs down for a tiny table, which could otherwise afford no rule."""
         self.features = {feature.column: feature for feature in inputs}
-        self.classes = item_bits(table, [target.equals(code) for code in range(len(target.values))])
-        self.class_sizes = count(self.classes)
+        self.classes = condition_bits(
+            table, [target.equals(code) for code in range(len(target.values))]
+        )
+        self.class_sizes = popcount(self.classes)
         self.default = target.commonest
-        self.everything = pack(np.ones(self.size, np.bool_))
+        self.all_rows = pack(np.ones(self.size, np.bool_))
 
-        offered = {feature.column: self._offer(feature) for feature in inputs}
-        self.items = [target.known()] * 2 + [item for own in offered.values() for item in own]
-        self.bits = item_bits(table, self.items)
+        candidates = {feature.column: self._candidate_items(feature) for feature in inputs}
+        self.items = [target.known()] * 2 + [
+            item for items in candidates.values() for item in items
+        ]
+        self.bits = condition_bits(table, self.items)
         self._bits = dict(zip(self.items[2:], self.bits[2:], strict=True))
-        self._places = {item: place for place, item in enumerate(self.items)}
-        self._prices = {c: math.log2(max(2, len(own))) for c, own in offered.items()}
-        self.prices = np.array([0, 0, *map(self._price, self.items[2:])])
-        self.menu = self._menu(self.items[2:], by_column=False)
-        # A few items for each column, to try every combination of columns with.
-        self.coarse = {column: _coarse(own) for column, own in offered.items()}
-        self.coarse_menu = self._menu(list(chain(*self.coarse.values())), by_column=True)
+        self._indices = {item: index for index, item in enumerate(self.items)}
+        self._item_costs = {c: math.log2(max(2, len(items))) for c, items in candidates.items()}
+        self.item_costs = np.array([0, 0, *map(self._item_cost, self.items[2:])])
+        self.refinements = self._refinements(self.items[2:], by_column=False)
+        # A few items for each column, so that all combinations of columns can be tried.
+        self.coarse = {column: _coarse(items) for column, items in candidates.items()}
+        self.coarse_refinements = self._refinements(
+            list(chain(*self.coarse.values())), by_column=True
+        )
 
-    def _offer(self, feature: Feature) -> list[Item]:
+    def _candidate_items(self, feature: ColumnProfile) -> list[ColumnCondition]:
         codes = self.table.columns[feature.column].codes
         counts = np.bincount(codes[codes >= 0], minlength=len(feature.values))
         most = min(max(_CUTS, 2 * len(self.classes)), _MOST_CUTS)
-        cuts = [feature.around(cut) for cut in spread_cuts(counts[: feature.numbers], most)]
-        # A few numbers may be codes. Thresholds already single out the least and the greatest.
+        cuts = [feature.around(cut) for cut in quantile_cuts(counts[: feature.numbers], most)]
+        # A few numbers may be category codes, so they get `=` too. Thresholds cover the two ends.
         inner = range(1, feature.numbers - 1) if feature.numbers <= FEW_NUMBERS else ()
         named = [
             code for code in (*inner, *feature.categories(most_values(self.size))) if counts[code]
@@ -80,40 +93,45 @@ class Examples:
             *(feature.equals(code, negated=True) for code in negated),
         ]
 
-    def _menu(self, items: Sequence[Item], by_column: bool) -> Menu:
+    def _refinements(self, items: Sequence[ColumnCondition], by_column: bool) -> Refinements:
         kinds = [(item.column, item.low > 0) if item.threshold else item for item in items]
         numbers: dict[object, int] = {}
         slots = np.array([numbers.setdefault(kind, len(numbers)) for kind in kinds], np.int64)
         labels = np.array([item.column for item in items], np.int64) if by_column else slots
-        keys = np.random.default_rng(0).integers(1 << 56, size=labels.max(initial=0) + 1)
-        return Menu(np.array([self._places[item] for item in items], np.int64), slots, keys[labels])
+        return Refinements(
+            np.array([self._indices[item] for item in items], np.int64), slots, fingerprint(labels)
+        )
 
-    def price(self, body: Body) -> float:
-        """The bits that it takes to name these conditions' columns, and an item of each."""
-        return self.naming(len(body)) + sum(map(self._price, body))
+    def model_cost(self, body: Body) -> float:
+        """The bits needed to encode a body: which columns it reads, and one item of each."""
+        return self.column_cost(len(body)) + sum(map(self._item_cost, body))
 
-    def _price(self, item: Item) -> float:
-        # A `!=` drops few rows, so a chain of them can pick out rows by chance.
-        return self._prices[item.column] + item.negated
+    def _item_cost(self, item: ColumnCondition) -> float:
+        # A `!=` costs one more bit: it drops few rows, so a chain of them overfits easily.
+        return self._item_costs[item.column] + item.negated
 
-    def naming(self, columns: int) -> float:
-        """The bits that it takes to name this many columns."""
+    def column_cost(self, columns: int) -> float:
+        """The bits needed to encode a subset of this many columns."""
         return math.log2(math.comb(max(len(self.features), columns), columns))
 
-    def passing(self, body: Iterable[Item]) -> Bits:
-        rows = self.everything
+    def covered(self, body: Iterable[ColumnCondition]) -> Bits:
+        """The rows in which all the conditions hold."""
+        rows = self.all_rows
         for item in body:
             if item not in self._bits:
-                self._bits[item] = item_bits(self.table, [item])[0]
+                self._bits[item] = condition_bits(self.table, [item])[0]
             rows = rows & self._bits[item]
         return rows
 
-    def extensions(self, stems: Ints, extras: Ints, wanted: Bits, unwanted: Bits) -> Ints:
-        """Of each stem with each extra: the wanted rows that it covers, and the unwanted."""
-        self.bits[0], self.bits[1] = wanted, unwanted
-        sides, sizes = np.tile([0, 1], (len(stems), 1)), np.full(len(stems), len(extras))
-        counts = tally(self.bits, Question(stems, sides, sizes, np.tile(extras, len(stems))))
-        return counts.reshape(2, len(stems), len(extras))
+    def count_refinements(
+        self, prefixes: Ids, extensions: Ids, positives: Bits, negatives: Bits
+    ) -> Ids:
+        """For each prefix with each extension, the positives and the negatives that it covers."""
+        self.bits[0], self.bits[1] = positives, negatives
+        masks, sizes = np.tile([0, 1], (len(prefixes), 1)), np.full(len(prefixes), len(extensions))
+        conjunctions = Conjunctions(prefixes, masks, sizes, np.tile(extensions, len(prefixes)))
+        counts = self.counter.count(InMemory([self.bits]), self.size, conjunctions)
+        return counts.reshape(2, len(prefixes), len(extensions))
 
     def histogram(self, column: int, rows: Bits) -> NDArray[np.intp]:
         """How many of these rows have each of the column's numbers."""
@@ -122,8 +140,8 @@ class Examples:
         return np.bincount(codes[codes >= 0], minlength=numbers)[:numbers]
 
 
-def _coarse(items: list[Item]) -> list[Item]:
-    """Of one column's items: its values if they are few, or else its median."""
+def _coarse(items: list[ColumnCondition]) -> list[ColumnCondition]:
+    """A few of one column's items: its values if they are few, or else the split at its median."""
     if thresholds := [item for item in items if item.threshold]:
         cuts = len(thresholds) // 2
         if cuts > 2:

@@ -12,9 +12,9 @@ from attrs import evolve
 from ruledsl.arrays.types import Ids
 from ruledsl.data.dataset import Dataset
 from ruledsl.learning.progress import Progress
-from ruledsl.learning.tables.bitsets import Ints
-from ruledsl.learning.tables.columns import find_column, survey
-from ruledsl.learning.tables.learner import learn_from
+from ruledsl.learning.tables.columns import find_column, profile_table
+from ruledsl.learning.tables.counting import SupportCounter
+from ruledsl.learning.tables.learner import learn_profiled
 from ruledsl.learning.tables.scoring import TableScore, score
 from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.program.model import Program
@@ -39,15 +39,15 @@ def cross_validate(
     if len(table) < folds:
         message = f"{plural(len(table), 'row')} cannot be dealt into {folds} folds"
         raise RuleError(Diagnostic("too-few-rows", message, Span.at(table.path), "lower --cv"))
-    columns, fold_of = (
-        survey(data, settings),
-        stratified_folds(table.columns[place].codes, folds, seed),
-    )
+    profile, counter = profile_table(data, settings), SupportCounter(searches=folds)
+    fold_of = stratified_folds(table.columns[place].codes, folds, seed)
 
     def held_out(fold: int) -> TableScore:
         progress("folds", fold, folds)
         training = Dataset.of(table.select(fold_of != fold))
-        program = read_back(learn_from(training, columns.recounted(training), settings).lines)
+        program = read_back(
+            learn_profiled(training, profile.recounted(training), settings, counter).lines
+        )
         result = score(program, table.select(fold_of == fold), settings.target)
         rules = sum(bool(rule.conditions) for rule in program.belief_rules)
         return evolve(result, coverage=(), warnings=(), fold_rules=(rules,))
@@ -56,11 +56,10 @@ def cross_validate(
     return evolve(total, skipped=data.rows - int(data.counts[place].sum()))
 
 
-def stratified_folds(classes: Ids, folds: int, seed: int) -> Ints:
+def stratified_folds(classes: Ids, folds: int, seed: int) -> Ids:
     """Each row's fold, with every class spread evenly over the folds."""
     shuffled = np.random.default_rng(seed).permutation(len(classes))
     fold_of = np.empty(len(classes), np.int64)
-    fold_of[shuffled[np.argsort(classes[shuffled], kind="stable")]] = (
-        np.arange(len(classes)) % folds
-    )
+    by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    fold_of[by_class] = np.arange(len(classes)) % folds
     return fold_of

@@ -1,7 +1,4 @@
-"""Rules as the learners hand them over.
-
-Learned rules as the lines of a file.
-"""
+"""Writing learned belief rules as a file, with their counts in comments."""
 
 from __future__ import annotations
 
@@ -13,41 +10,39 @@ from attrs import frozen
 
 from ruledsl.data.j_measure import j_measure
 from ruledsl.learning.rounding import nudged, rounded, rounded_together, short_number
-from ruledsl.learning.tables.columns import Feature, Item
+from ruledsl.learning.tables.columns import ColumnProfile, TableProfile
+from ruledsl.learning.tables.conditions import ColumnCondition
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import Atom, BeliefRule, Literal, Statement, VarDeclaration
 
 
 class CountedRule(NamedTuple):
-    """The conditions hold in `covered` rows of known conclusion, and it holds in `hits` of them."""
+    """Among rows with a known conclusion, it covers `covered` and is right in `hits`."""
 
-    conditions: tuple[Item, ...]
-    conclusion: Item
+    conditions: tuple[ColumnCondition, ...]
+    conclusion: ColumnCondition
     hits: int
     covered: int
     probability: float
 
 
 @frozen
-class Outcome:
+class FoundRules:
+    """The result of a search."""
+
     rules: list[CountedRule]
     remarks: list[str]
-    """For the head of the file."""
+    """Comments for the top of the file."""
     notes: list[Diagnostic]
-    """For the head of the file, and for the user at once."""
+    """Warnings, which are both shown and written as comments."""
 
 
 def lines(
-    remarks: list[str],
-    rules: list[CountedRule],
-    features: Mapping[int, Feature],
-    target: Feature | None,
+    remarks: list[str], rules: list[CountedRule], profile: TableProfile
 ) -> Iterator[Statement | str]:
-    """`features` are by column. The target gets its base rates even if no rule concludes it.
-
-    Its rules leave rows to the commonest class, so a tie of base rates is tipped that way.
-    """
+    """Remarks, declarations, base rates and rules. The target always gets its base rates."""
+    features, target = profile.by_column, profile.target
     for remark in remarks:
         yield from textwrap.wrap(remark, 96, break_long_words=False, break_on_hyphens=False)
     concluded = {rule.conclusion.column for rule in rules} | ({target.column} if target else set())
@@ -65,7 +60,8 @@ def lines(
         yield from _rules(rules, features)
 
 
-def _base_rates(feature: Feature, decisive: bool) -> Iterator[BeliefRule]:
+def _base_rates(feature: ColumnProfile, decisive: bool) -> Iterator[BeliefRule]:
+    """If `decisive`, a tie is broken for the commonest class, as the search assumed."""
     counts, known = feature.counts.tolist(), int(feature.counts.sum())
     codes = [code for code, count in enumerate(counts) if count]
     shares = rounded_together([counts[code] / known for code in codes])
@@ -73,15 +69,15 @@ def _base_rates(feature: Feature, decisive: bool) -> Iterator[BeliefRule]:
     first = feature.commonest
     while decisive and (rivals := [c for c in codes if c != first and rates[c] >= rates[first]]):
         rates[first], rates[rivals[0]] = nudged(rates[first], 1), nudged(rates[rivals[0]], -1)
-    for code in [first] if len(counts) == 2 else codes:  # of two, one rate gives the other
-        conclusion = literal(feature, feature.equals(code))
+    for code in [first] if len(counts) == 2 else codes:  # of two rates, one implies the other
+        conclusion = _literal(feature, feature.equals(code))
         comment = f"base rate: {counts[code]} of {known} rows"
         yield BeliefRule((), rates[code], conclusion, comment=comment)
 
 
-def _rules(rules: list[CountedRule], features: Mapping[int, Feature]) -> Iterator[BeliefRule]:
+def _rules(rules: list[CountedRule], features: Mapping[int, ColumnProfile]) -> Iterator[BeliefRule]:
     items = {item for rule in rules for item in (*rule.conditions, rule.conclusion)}
-    literals = {item: literal(features[item.column], item) for item in items}
+    literals = {item: _literal(features[item.column], item) for item in items}
     known = {item.column: int(features[item.column].counts.sum()) for item in items}
     counts = [
         (rule.hits, rule.covered, features[head.column].counts[head.low], known[head.column])
@@ -97,12 +93,12 @@ def _rules(rules: list[CountedRule], features: Mapping[int, Feature]) -> Iterato
         )
 
 
-def _reading_order(item: Item) -> tuple[int, bool, Item]:
-    """As the columns stand, with the lower end of a range first."""
+def _reading_order(item: ColumnCondition) -> tuple[int, bool, ColumnCondition]:
+    """In column order, with the lower bound of a range first."""
     return item.column, not (item.threshold and item.low), item
 
 
-def literal(feature: Feature, item: Item) -> Literal:
+def _literal(feature: ColumnProfile, item: ColumnCondition) -> Literal:
     atom, values = Atom(feature.name), feature.values
     if not item.threshold:
         return Literal(atom, "!=" if item.negated else "=", values[item.low])

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from ruledsl.arrays.bitsets import pack, unpack, words_for
 from ruledsl.arrays.types import Ids, Mask
-from ruledsl.learning.tables.bitsets import pack, unpack, words_for
 
 __all__ = ["Floats", "Words", "from_integer", "pack", "some", "to_integer", "unpack"]
 

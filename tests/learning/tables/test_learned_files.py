@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import ruledsl
 from ruledsl.learning.rounding import rounded, rounded_together, short_number
-from ruledsl.learning.tables.conditions import spread_cuts
+from ruledsl.learning.tables.conditions import quantile_cuts
 from ruledsl.syntax.constants import constant
 
 ROOT = Path(__file__).parents[3]
@@ -124,7 +124,7 @@ def test_a_threshold_is_short(below, above, expected):
 
 
 def test_one_common_value_does_not_use_up_the_cuts():
-    assert len(spread_cuts(np.array([9000] + [10] * 100), 10)) > 4
+    assert len(quantile_cuts(np.array([9000] + [10] * 100), 10)) > 4
 
 
 def test_rounding_keeps_sums_and_doubt():

@@ -9,15 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
+from ruledsl.arrays.bitsets import unpack
 from ruledsl.belief.tables.rows import infer_rows
 from ruledsl.data.dataset import Dataset
 from ruledsl.files.tables import read_table
 from ruledsl.learning.tables import predictive, writing
-from ruledsl.learning.tables.bitsets import unpack
-from ruledsl.learning.tables.columns import survey
-from ruledsl.learning.tables.mdl import RuleSet, make_rule
+from ruledsl.learning.tables.columns import profile_table
+from ruledsl.learning.tables.counting import SupportCounter
+from ruledsl.learning.tables.mdl import RuleSet, scored_rule
 from ruledsl.learning.tables.settings import TableSettings
-from ruledsl.learning.tables.training import Examples
+from ruledsl.learning.tables.training import TrainingSet
 from ruledsl.learning.tables.writing import CountedRule
 from ruledsl.syntax.formatter import show_file
 
@@ -45,16 +46,16 @@ def test_the_learner_decides_as_the_interpreter_does(seed, classes):
     texts = np.where(random.random(cells.shape) < 0.1, "", cells.astype(str)).astype(object)
     texts[:, :2] = [[cell and f"v{cell}" for cell in row] for row in texts[:, :2]]
     table = read_table(frame(texts, labels))
-    columns = survey(Dataset.of(table), TableSettings(target="y"))
-    examples = Examples(table, columns.inputs, columns.target)
+    columns = profile_table(Dataset.of(table), TableSettings(target="y"))
+    training = TrainingSet(table, columns.inputs, columns.target, SupportCounter())
 
-    chosen, bodies = RuleSet(examples), [()]
+    chosen, bodies = RuleSet(training), [()]
     for _ in range(40):
         body = (
             *bodies[random.integers(len(bodies))],
-            examples.items[random.integers(2, len(examples.items))],
+            training.items[random.integers(2, len(training.items))],
         )
-        rule = make_rule(examples, body, int(random.integers(classes)))
+        rule = scored_rule(training, body, int(random.integers(classes)))
         if not rule or any(abs(old.probability - rule.probability) < 1e-3 for old in chosen.rules):
             continue  # ties go undecided
         if chosen.with_rule(rule).cost < np.inf:
@@ -64,11 +65,10 @@ def test_the_learner_decides_as_the_interpreter_does(seed, classes):
         CountedRule(r.body, columns.target.equals(r.label), 1, 1, r.probability)
         for r in chosen.rules
     ]
-    features = {feature.column: feature for feature in (*columns.inputs, columns.target)}
-    kb = ruledsl.parse(show_file(writing.lines([], counted, features, columns.target)))
+    kb = ruledsl.parse(show_file(writing.lines([], counted, columns)))
 
     verdicts = infer_rows(kb.program, table, ["y"])[0]["y"]
-    expected = np.array(chosen.decisions) @ unpack(chosen.spoken_for, len(table))
+    expected = np.array(chosen.decisions) @ unpack(chosen.decided_by, len(table))
     assert verdicts.decision.tolist() == expected.tolist()
 
 

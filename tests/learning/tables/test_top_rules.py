@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.learning.tables import bitsets, columns
-from ruledsl.learning.tables import branch_and_bound as search
+from ruledsl.data.partitions import InMemory
+from ruledsl.learning.tables import branch_and_bound, columns, counting
 from ruledsl.syntax.tree import passes
 
 VOTES = Path(__file__).parents[3] / "examples" / "votes.csv"
@@ -37,10 +37,10 @@ def brute_force(table, longest, target, keep_redundant):
     for name, cells in table.items():
         values = sorted({cell for cell in cells if cell is not None})
         if name == "n" and len(values) > 2:
-            own = [(name, op, value) for op in ("<", ">=") for value in values[1:]]
+            offered = [(name, op, value) for op in ("<", ">=") for value in values[1:]]
         else:
-            own = [(name, "=", value) for value in values]
-        for test in own:
+            offered = [(name, "=", value) for value in values]
+        for test in offered:
             tests[test] = {i for i, c in enumerate(cells) if c is not None and passes(c, *test[1:])}
     rules = {}
     for name, op, value in tests:
@@ -98,8 +98,8 @@ def test_the_best_rules_are_those_of_brute_force(
     if len({cell for cell in table.get("n", ()) if cell is not None}) == 3:
         table["n"] = [cell and min(cell, 2) for cell in table["n"]]  # no gap, so one way to cut
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bitsets, "COMPILE_AFTER", after)
-        patch.setattr(search, "_FIRST_BATCH", batch)
+        patch.setattr(counting, "COMPILE_AFTER", after)
+        patch.setattr(branch_and_bound, "_FIRST_BATCH", batch)
         kb = ruledsl.learn(
             table, top=top, max_conditions=longest, target=target, keep_redundant=keep_redundant
         )
@@ -113,15 +113,41 @@ def test_compiled_and_threaded_counts_equal_the_interpreted(words, monkeypatch):
     random = np.random.default_rng(words)
     bits = random.integers(0, 2**64, (9, words), np.uint64)
     sizes = np.array([3, 0, 40, 1])
-    stems, sides = random.integers(0, 9, (2, 4, 2))
-    question = bitsets.Question(stems, sides, sizes, random.integers(0, 9, sizes.sum()))
-    monkeypatch.setattr(bitsets, "COMPILE_AFTER", math.inf)
-    expected = bitsets.tally(bits, question)
-    first = bits[stems[0, 0]] & bits[stems[0, 1]] & bits[sides[0, 1]] & bits[question.extras[0]]
+    prefixes, masks = random.integers(0, 9, (2, 4, 2))
+    conjunctions = counting.Conjunctions(prefixes, masks, sizes, random.integers(0, 9, sizes.sum()))
+    monkeypatch.setattr(counting, "COMPILE_AFTER", math.inf)
+    expected = counting.SupportCounter().count(InMemory([bits]), 64 * words, conjunctions)
+    first = (
+        bits[prefixes[0, 0]]
+        & bits[prefixes[0, 1]]
+        & bits[masks[0, 1]]
+        & bits[conjunctions.extensions[0]]
+    )
     assert expected[1, 0] == sum(int(word).bit_count() for word in first)
-    monkeypatch.setattr(bitsets, "COMPILE_AFTER", 0)
-    monkeypatch.setattr(bitsets, "_THREADS_AFTER", 1)
-    assert (bitsets.tally(bits, question) == expected).all()
+    monkeypatch.setattr(counting, "COMPILE_AFTER", 0)
+    monkeypatch.setattr(counting, "_WORDS_PER_THREAD", 1)
+    assert (
+        counting.SupportCounter().count(InMemory([bits]), 64 * words, conjunctions) == expected
+    ).all()
+
+
+def refuse_to_compile(kernel):
+    raise AssertionError("numba was asked for")
+
+
+def test_without_numba_a_large_job_is_counted_by_numpy(monkeypatch):
+    expected = ruledsl.learn(VOTES).to_text()
+    monkeypatch.setattr(counting, "COMPILE_AFTER", 0)
+    monkeypatch.setattr(counting, "numba_installed", lambda: False)
+    monkeypatch.setattr(counting, "compiled", refuse_to_compile)
+    assert ruledsl.learn(VOTES).to_text() == expected
+
+
+def test_small_jobs_do_not_add_up_to_a_large_one(monkeypatch):
+    monkeypatch.setattr(counting, "COMPILE_AFTER", 1000)
+    monkeypatch.setattr(counting, "compiled", refuse_to_compile)
+    table = {"a": ["x", "x", "y"], "b": ["p", "p", "q"], "c": ["u", "v", "v"]}
+    assert len({ruledsl.learn(table).to_text() for _ in range(100)}) == 1
 
 
 def test_the_best_rule_of_the_votes():
@@ -167,7 +193,7 @@ def test_a_search_past_its_limit_says_that_it_was_cut():
 
 def test_a_search_past_its_memory_says_that_it_was_cut(monkeypatch):
     assert not ruledsl.learn(noise(30)).warnings
-    monkeypatch.setattr(search, "_WEIGHED_PER_NODE", 10**6)
+    monkeypatch.setattr(branch_and_bound, "_CANDIDATES_PER_NODE", 10**6)
     assert [warning.code for warning in ruledsl.learn(noise(30)).warnings] == ["search-cut"]
 
 
