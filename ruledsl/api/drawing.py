@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from ruledsl.convert.drawing.picture import Picture
-from ruledsl.convert.source import fault
+from ruledsl.convert.errors import fault
+from ruledsl.convert.picture import Picture
 from ruledsl.limits import Limits
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import Span
@@ -72,11 +72,10 @@ def draw(
     independent: bool,
 ) -> Drawing:
     if do is not None:
-        from ruledsl.convert.dbn.slices import Slices
-        from ruledsl.convert.drawing.slices import draw_slices
+        from ruledsl.convert.dbn import TwoSliceModel, draw_dbn
 
-        return Drawing(draw_slices(Slices(program, do)), program.limits, origin)
-    from ruledsl.convert.drawing.net import draw_net
+        return Drawing(draw_dbn(TwoSliceModel(program, do)), program.limits, origin)
+    from ruledsl.convert.rule_graph import draw_net
 
     picture = draw_net(program, queries, rules, method, independent)
     return Drawing(picture, program.limits, origin)

@@ -4,7 +4,8 @@ import os
 from os import PathLike
 from pathlib import PurePath
 
-from ruledsl.convert.source import Imported, fault
+from ruledsl.convert.errors import fault
+from ruledsl.convert.parsing import Imported
 from ruledsl.files.opening import decoded, is_text, not_utf8, opened
 from ruledsl.limits import Limits
 from ruledsl.program.model import Program
@@ -32,15 +33,15 @@ def exported_text(
     if misuse := export_misuse(to, do, trees, goal):
         raise RuleError(Diagnostic("usage", misuse))
     if to == "dbn":
-        from ruledsl.convert.dbn.report import Dbn
+        from ruledsl.convert.dbn import Dbn
 
         return "".join(Dbn(program, do, trees, origin).text())
     if to == "bif":
         return _bif(program, origin, do)
-    from ruledsl.convert.ppddl.export import Export
+    from ruledsl.convert.ppddl.exporter.writer import PpddlExport
     from ruledsl.program.queries import query
 
-    export = Export(program, _title(origin), origin)
+    export = PpddlExport(program, _title(origin), origin)
     if to == "ppddl":
         return export.domain()
     return export.problem(None if goal is None else query(program, goal, "--goal"))
@@ -48,14 +49,13 @@ def exported_text(
 
 def _bif(program: Program, origin: Span, actions: tuple[str, ...]) -> str:
     from ruledsl.belief.bayes.export import complete_network
-    from ruledsl.convert.bif.writer import bif_text
+    from ruledsl.convert.bif.exporter import bif_text
 
     notes = []
     if actions:
-        from ruledsl.convert.dbn.report import Tables
-        from ruledsl.convert.dbn.slices import Slices
+        from ruledsl.convert.dbn import TwoSliceModel, TwoSliceNetwork
 
-        network = Tables(Slices(program, actions[0])).network()
+        network = TwoSliceNetwork(TwoSliceModel(program, actions[0])).network()
         notes = ["X_0 is now and X_t is next. The first slice is uniform: give it as evidence."]
         if not network.variables:
             hint = "give facts that let one of its rules apply"
@@ -87,13 +87,13 @@ def imported_text(
 
 def _convert(files: list[Block], limits: Limits) -> Imported:
     if all(map(_is_pddl, files)):
-        from ruledsl.convert.ppddl.rules import import_ppddl
+        from ruledsl.convert.ppddl.importer.translate import import_ppddl
 
         return import_ppddl(files, limits)
     if len(files) > 1:
         hint = "give one BIF network, or a PDDL domain with at most one problem"
         raise fault("import", "these files make no one model", Span.at(files[1].path), hint)
-    from ruledsl.convert.bif.rules import import_bif
+    from ruledsl.convert.bif.importer import import_bif
 
     return import_bif(files[0], limits)
 

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from ruledsl.belief.ask.consultation import Consultation
     from ruledsl.belief.audit import Audit
     from ruledsl.belief.beliefs import Beliefs
-    from ruledsl.convert.dbn.report import Dbn
+    from ruledsl.convert.dbn import Dbn
     from ruledsl.data.partitions import Workers
     from ruledsl.dynamics.distribution import Distribution
     from ruledsl.dynamics.prediction import Prediction
@@ -310,7 +310,7 @@ class KnowledgeBase(Result):
 
     def dbn(self, do: Texts = (), *, trees: bool = False) -> Dbn:
         """The two-slice network of each action in `do`, or else of every ground action."""
-        from ruledsl.convert.dbn.report import Dbn
+        from ruledsl.convert.dbn import Dbn
 
         return Dbn(self.program, each(do), trees, Span.at(self.path))
 

@@ -1,1 +1,11 @@
-"""Other formats, in and out: BIF, PPDDL, two-slice networks and drawings."""
+"""Conversion between rules and other formats.
+
+| Format | Import | Export |
+| --- | --- | --- |
+| BIF | `bif.importer` | `bif.exporter` |
+| PDDL, PPDDL | `ppddl.importer` | `ppddl.exporter` |
+| dynamic Bayesian network | | `dbn` |
+| DOT, Mermaid | | `rule_graph` and `dbn` make a `picture` |
+
+Importers share `parsing`, and exporters share `names`.
+"""

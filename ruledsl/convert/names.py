@@ -1,4 +1,4 @@
-"""Names for a format that allows fewer than rules do."""
+"""Name mangling, for formats that allow fewer identifiers than rules do."""
 
 import re
 import unicodedata
@@ -8,8 +8,8 @@ from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant, spell
 
 
-class Names:
-    """Gives each thing its own name: the one that it has, or else a close one in ASCII."""
+class NameMangler:
+    """Gives each constant a unique legal name: its spelling, or else an ASCII approximation."""
 
     def __init__(self, legal: str, reserved: Iterable[str] = (), ignore_case: bool = False) -> None:
         self._legal = re.compile(legal)
@@ -18,13 +18,13 @@ class Names:
         self._repeats: dict[str, int] = {}
         self.given: dict[Constant, str] = {}
 
-    def __getitem__(self, thing: Constant) -> str:
-        if thing not in self.given:
-            self.given[thing] = self.spare(self._close(spell(thing)))
-        return self.given[thing]
+    def __getitem__(self, constant: Constant) -> str:
+        if constant not in self.given:
+            self.given[constant] = self.unused(self._legalised(spell(constant)))
+        return self.given[constant]
 
-    def spare(self, stem: str) -> str:
-        """A name that nothing has yet: `stem`, numbered if need be."""
+    def unused(self, stem: str) -> str:
+        """An unused name: `stem`, numbered if need be."""
         name = stem
         while self._fold(name) in self._taken:
             self._repeats[stem] = self._repeats.get(stem, 1) + 1
@@ -32,17 +32,21 @@ class Names:
         self._taken.add(self._fold(name))
         return name
 
-    def prefer(self, things: Iterable[Constant]) -> None:
-        """Names these now, starting with those that can keep their names."""
-        for thing in sorted(things, key=lambda thing: not self._legal.fullmatch(spell(thing))):
-            self[thing]
+    def prefer(self, constants: Iterable[Constant]) -> None:
+        """Assigns these names now, starting with those that need no change."""
+        for constant in sorted(
+            constants, key=lambda constant: not self._legal.fullmatch(spell(constant))
+        ):
+            self[constant]
 
     def notes(self) -> list[str]:
-        """A line for each thing whose name has changed."""
-        changed = ((name, thing) for thing, name in self.given.items() if name != spell(thing))
-        return [f"{name} stands for {printer.term(thing)}" for name, thing in changed]
+        """A line for each constant whose name was changed."""
+        changed = (
+            (name, constant) for constant, name in self.given.items() if name != spell(constant)
+        )
+        return [f"{name} stands for {printer.term(constant)}" for name, constant in changed]
 
-    def _close(self, text: str) -> str:
+    def _legalised(self, text: str) -> str:
         if self._legal.fullmatch(text):
             return text
         letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()

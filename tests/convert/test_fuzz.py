@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import ruledsl
 from ruledsl.api.knowledge import from_statements
-from ruledsl.convert.bif.rules import import_bif
-from ruledsl.convert.ppddl.rules import import_ppddl
+from ruledsl.convert.bif.importer import import_bif
+from ruledsl.convert.ppddl.importer.translate import import_ppddl
 from ruledsl.syntax.diagnostics import Block
 from tests.convert.test_bif import RAIN
 

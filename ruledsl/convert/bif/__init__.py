@@ -1,1 +1,1 @@
-"""Bayesian networks in the Bayesian Interchange Format."""
+"""Bayesian networks in the Bayesian Interchange Format: an `importer` and an `exporter`."""

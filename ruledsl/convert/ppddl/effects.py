@@ -1,4 +1,4 @@
-"""PPDDL's effects, and the outcomes that they have."""
+"""PPDDL effects, and their normal form: exclusive conditions, each with its random outcomes."""
 
 from __future__ import annotations
 
@@ -16,18 +16,18 @@ from ruledsl.syntax.tree import Literal, Substitution, Var
 
 
 @frozen
-class Together:
+class AndEffect:
     parts: tuple[Effect, ...]
 
 
 @frozen
-class When:
+class WhenEffect:
     condition: Formula
     effect: Effect
 
 
 @frozen
-class ForEach:
+class ForallEffect:
     """`effect` is a `When` that tests the variables' types."""
 
     variables: tuple[Var, ...]
@@ -36,61 +36,61 @@ class ForEach:
 
 
 @frozen
-class Chance:
+class ProbabilisticEffect:
     branches: tuple[tuple[Fraction, Effect], ...]
 
 
-Effect = Literal | Together | When | ForEach | Chance
-NOTHING = Together(())
+Effect = Literal | AndEffect | WhenEffect | ForallEffect | ProbabilisticEffect
+NOTHING = AndEffect(())
 
 
-def inside(effect: Effect, change: Callable[[Effect], Effect]) -> Effect:
-    """The effect with each of its direct parts changed."""
+def map_parts(effect: Effect, change: Callable[[Effect], Effect]) -> Effect:
+    """The effect with `change` applied to each of its direct parts."""
     match effect:
-        case Together(parts):
-            return Together(tuple(map(change, parts)))
-        case When() | ForEach():
+        case AndEffect(parts):
+            return AndEffect(tuple(map(change, parts)))
+        case WhenEffect() | ForallEffect():
             return evolve(effect, effect=change(effect.effect))
-        case Chance(branches):
-            return Chance(tuple((p, change(branch)) for p, branch in branches))
+        case ProbabilisticEffect(branches):
+            return ProbabilisticEffect(tuple((p, change(branch)) for p, branch in branches))
     return effect
 
 
-def bound(effect: Effect, substitution: Substitution) -> Effect:
+def bind_effect(effect: Effect, substitution: Substitution) -> Effect:
     if isinstance(effect, Literal):
         return effect.bind(substitution)
-    if isinstance(effect, When):
-        effect = When(bind(effect.condition, substitution), effect.effect)
-    return inside(effect, lambda part: bound(part, substitution))
+    if isinstance(effect, WhenEffect):
+        effect = WhenEffect(bind(effect.condition, substitution), effect.effect)
+    return map_parts(effect, lambda part: bind_effect(part, substitution))
 
 
 def changes(effect: Effect, condition: Formula = ALWAYS) -> Iterator[tuple[Formula, Literal]]:
-    """Each literal, with the conditions on the way to it."""
+    """Each literal of the effect, with the conjunction of the `when` conditions around it."""
     match effect:
         case Literal():
             yield condition, effect
-        case When():
+        case WhenEffect():
             yield from changes(effect.effect, all_of([condition, effect.condition]))
-        case ForEach():
+        case ForallEffect():
             yield from changes(effect.effect, condition)
-        case Together(parts):
+        case AndEffect(parts):
             for part in parts:
                 yield from changes(part, condition)
-        case Chance(branches):
+        case ProbabilisticEffect(branches):
             for _, branch in branches:
                 yield from changes(branch, condition)
 
 
 def trimmed(effect: Effect, precondition: Formula) -> Effect:
-    """Without the literals that are known to hold already, unless one may undo a deletion."""
+    """The effect without literals that already hold, except additions that may undo a deletion."""
     deleted = {literal.atom.name for _, literal in changes(effect) if literal.value != TRUE}
 
     def trim(part: Effect, known: frozenset[Formula]) -> Effect:
-        if isinstance(part, When):
+        if isinstance(part, WhenEffect):
             known = known.union(conjuncts(part.condition))
         elif isinstance(part, Literal) and part in known:
             return part if part.value == TRUE and part.atom.name in deleted else NOTHING
-        return inside(part, lambda inner: trim(inner, known))
+        return map_parts(part, lambda inner: trim(inner, known))
 
     return trim(effect, frozenset(conjuncts(precondition)))
 
@@ -99,66 +99,70 @@ Outcomes = dict[frozenset[Literal], Fraction]
 _NO_CHANGE: Outcomes = {frozenset(): Fraction(1)}
 
 
-class Case(NamedTuple):
+class EffectCase(NamedTuple):
     condition: Formula
     outcomes: Outcomes
 
 
 Budget = Callable[[int], None]
-"""Told how many cases or outcomes there are to be, it refuses if those are too many."""
+"""Takes a number of cases or outcomes, and raises if it is past the limit."""
 
 
-def cases(effect: Effect, budget: Budget) -> list[Case]:
-    """Conditions of which exactly one holds, each with the effect's outcomes there."""
+def cases(effect: Effect, budget: Budget) -> list[EffectCase]:
+    """The normal form: exclusive and exhaustive conditions, each with its outcomes."""
     match effect:
         case Literal():
-            return [Case(ALWAYS, {frozenset([effect]): Fraction(1)})]
-        case When(condition, inner):
-            met = _crossed([Case(condition, _NO_CHANGE)], cases(inner, budget), _both, budget)
-            return met if condition == ALWAYS else [*met, Case(negate(condition), _NO_CHANGE)]
-        case Together(parts):
-            found = [Case(ALWAYS, _NO_CHANGE)]
+            return [EffectCase(ALWAYS, {frozenset([effect]): Fraction(1)})]
+        case WhenEffect(condition, inner):
+            met = _product(
+                [EffectCase(condition, _NO_CHANGE)], cases(inner, budget), _independent, budget
+            )
+            return met if condition == ALWAYS else [*met, EffectCase(negate(condition), _NO_CHANGE)]
+        case AndEffect(parts):
+            found = [EffectCase(ALWAYS, _NO_CHANGE)]
             for part in parts:
-                found = _crossed(found, cases(part, budget), _both, budget)
+                found = _product(found, cases(part, budget), _independent, budget)
             return found
-        case Chance(branches):
-            found = [Case(ALWAYS, {})]
+        case ProbabilisticEffect(branches):
+            found = [EffectCase(ALWAYS, {})]
             for chance, branch in (*branches, (1 - sum(p for p, _ in branches), NOTHING)):
                 if chance > 0:
                     weight: Outcomes = {frozenset(): Fraction(chance)}
-                    scaled = _crossed([Case(ALWAYS, weight)], cases(branch, budget), _both, budget)
-                    found = _crossed(found, scaled, _either, budget)
+                    scaled = _product(
+                        [EffectCase(ALWAYS, weight)], cases(branch, budget), _independent, budget
+                    )
+                    found = _product(found, scaled, _mixture, budget)
             return found
     raise AssertionError("`forall` is expanded before it is split into cases")
 
 
-def _crossed(
-    left: list[Case],
-    right: list[Case],
+def _product(
+    left: list[EffectCase],
+    right: list[EffectCase],
     combine: Callable[[Outcomes, Outcomes, Budget], Outcomes],
     budget: Budget,
-) -> list[Case]:
+) -> list[EffectCase]:
     found, size = [], 0
     for one in left:
         for other in right:
             if (condition := all_of([one.condition, other.condition])) != NEVER:
-                found.append(Case(condition, combine(one.outcomes, other.outcomes, budget)))
+                found.append(EffectCase(condition, combine(one.outcomes, other.outcomes, budget)))
                 size += len(found[-1].outcomes)
                 budget(size)
     return found
 
 
-def _both(left: Outcomes, right: Outcomes, budget: Budget) -> Outcomes:
+def _independent(left: Outcomes, right: Outcomes, budget: Budget) -> Outcomes:
     budget(len(left) * len(right))
-    return _summed((_net(a | b), p * q) for a, p in left.items() for b, q in right.items())
+    return _summed((_adds_win(a | b), p * q) for a, p in left.items() for b, q in right.items())
 
 
-def _either(left: Outcomes, right: Outcomes, budget: Budget) -> Outcomes:
+def _mixture(left: Outcomes, right: Outcomes, budget: Budget) -> Outcomes:
     return _summed([*left.items(), *right.items()])
 
 
-def _net(outcome: frozenset[Literal]) -> frozenset[Literal]:
-    """Adding comes after deleting."""
+def _adds_win(outcome: frozenset[Literal]) -> frozenset[Literal]:
+    """Drops the deletions of added atoms, since PDDL deletes first and adds afterwards."""
     added = {literal.atom for literal in outcome if literal.value == TRUE}
     return frozenset(e for e in outcome if e.value == TRUE or e.atom not in added)
 

@@ -1,4 +1,4 @@
-"""First-order conditions, with negation pushed inwards and what is plain simplified away."""
+"""First-order formulas in negation normal form, with constructors that simplify."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from itertools import count
 
 from attrs import evolve, frozen
 
+from ruledsl.program.logic import logical_variables
 from ruledsl.syntax.tree import Comparison, Condition, Literal, Substitution, Term, Var, substitute
 
 
@@ -76,7 +77,7 @@ def all_equal(left: Iterable[Term], right: Iterable[Term]) -> Formula:
 
 
 def exists(variables: Collection[Var], body: Formula) -> Formula:
-    """The quantifier goes around those parts alone that need it."""
+    """Existential quantification with miniscoping: only the conjuncts that need it go inside."""
     left, body = solve(variables, body)
     if not left or body == NEVER:
         return body
@@ -86,15 +87,15 @@ def exists(variables: Collection[Var], body: Formula) -> Formula:
 
 
 def solve(variables: Collection[Var], body: Formula) -> tuple[tuple[Var, ...], Formula]:
-    """Replaces each variable that an equation pins down. Gives the others, and the new body."""
+    """Eliminates each variable that an equality determines. Returns the rest and the new body."""
     left = dict.fromkeys(variables)
-    while pinned := next(_pinned(left, body), None):
-        del left[pinned[0]]
-        body = bind(body, dict([pinned]))
+    while equality := next(_equalities(left, body), None):
+        del left[equality[0]]
+        body = bind(body, dict([equality]))
     return tuple(left), body
 
 
-def _pinned(variables: Container[Var], body: Formula) -> Iterator[tuple[Var, Term]]:
+def _equalities(variables: Container[Var], body: Formula) -> Iterator[tuple[Var, Term]]:
     for part in conjuncts(body):
         if isinstance(part, Comparison) and part.op == "=":
             for one, other in (part.terms, part.terms[::-1]):
@@ -118,7 +119,7 @@ def bind(formula: Formula, substitution: Substitution) -> Formula:
 
 
 def assuming(formula: Formula, known: Container[Formula]) -> Formula:
-    """The formula where the `known` ones hold."""
+    """The formula simplified, given that the `known` formulas hold."""
     if formula in known:
         return ALWAYS
     if negate(formula) in known:
@@ -133,12 +134,12 @@ def assuming(formula: Formula, known: Container[Formula]) -> Formula:
     return formula
 
 
-def tidy(formula: Formula) -> Formula:
-    """A conjunction whose compound parts do not repeat what its plain parts say."""
+def propagate_units(formula: Formula) -> Formula:
+    """Unit propagation: simplifies a conjunction's compound parts by its plain conditions."""
     parts = conjuncts(formula)
     plain = {part for part in parts if isinstance(part, Condition)}
     tidier = all_of(part if part in plain else assuming(part, plain) for part in parts)
-    return formula if tidier == formula else tidy(tidier)
+    return formula if tidier == formula else propagate_units(tidier)
 
 
 def _with_body(formula: Exists, body: Formula) -> Formula:
@@ -149,13 +150,13 @@ def _with_body(formula: Exists, body: Formula) -> Formula:
 
 
 def free(formula: Formula) -> tuple[Var, ...]:
-    """In order of appearance."""
+    """The free variables, in order of appearance."""
     match formula:
         case And(parts) | Or(parts):
             return tuple(dict.fromkeys(variable for part in parts for variable in free(part)))
         case Exists(variables, body):
             return tuple(variable for variable in free(body) if variable not in variables)
-    return tuple(dict.fromkeys(term for term in formula.terms if isinstance(term, Var)))
+    return logical_variables(formula.terms)
 
 
 def literals(formula: Formula) -> Iterator[Literal]:
@@ -170,7 +171,7 @@ def literals(formula: Formula) -> Iterator[Literal]:
 
 
 def fresh(name: str, taken: set[str]) -> str:
-    """`name`, numbered if need be, which is then taken too."""
+    """`name`, numbered if it is in `taken`. Adds the result to `taken`."""
     numbered = (f"{name}{number if number > 1 else ''}" for number in count(1))
     chosen = next(candidate for candidate in numbered if candidate not in taken)
     taken.add(chosen)

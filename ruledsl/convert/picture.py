@@ -1,4 +1,4 @@
-"""A picture of a net, and its text for Graphviz and Mermaid."""
+"""A labelled directed graph, and its text in Graphviz's DOT and in Mermaid."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ _COLOURS: dict[Kind, tuple[str, str]] = {
 """Fill and border."""
 
 
-class Node(NamedTuple):
+class PictureNode(NamedTuple):
     lines: tuple[str, ...]
     kind: Kind = "variable"
     group: str = ""
 
 
-class Edge(NamedTuple):
+class PictureEdge(NamedTuple):
     start: Hashable
     end: Hashable
     label: str = ""
@@ -43,10 +43,10 @@ class Edge(NamedTuple):
 
 @define
 class Picture:
-    """Nodes have keys of any kind. In the text they are numbered, so no label is ever a name."""
+    """Nodes have any hashable key. The text numbers them, so that no label is an identifier."""
 
-    nodes: dict[Hashable, Node] = Factory(dict)
-    edges: list[Edge] = Factory(list)
+    nodes: dict[Hashable, PictureNode] = Factory(dict)
+    edges: list[PictureEdge] = Factory(list)
     title: str = ""
 
     def _names(self) -> dict[Hashable, str]:
@@ -74,9 +74,9 @@ class Picture:
                 nodes = [f"subgraph cluster_{number} {{", *(f"  {line}" for line in column), "}"]
             lines += nodes
         for start, end, label, dashed in self.edges:
-            looks = [f"label={_dot(label)}"] * bool(label) + ["style=dashed"] * dashed
+            attributes = [f"label={_dot(label)}"] * bool(label) + ["style=dashed"] * dashed
             arrow = f"{names[start]} -> {names[end]}"
-            lines.append(f"{arrow} [{', '.join(looks)}]" if looks else arrow)
+            lines.append(f"{arrow} [{', '.join(attributes)}]" if attributes else arrow)
         return "digraph rules {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
     def mermaid(self) -> str:
@@ -115,7 +115,7 @@ def _dot(*lines: str) -> str:
     return '"' + "\\n".join(re.sub(r'["\\]', r"\\\g<0>", line) for line in entities) + '"'
 
 
-def _dot_node(node: Node) -> str:
+def _dot_node(node: PictureNode) -> str:
     fill, border = _COLOURS[node.kind]
     shape = {
         "rule": ", shape=oval, margin=0.03, width=0.3, height=0.3",
@@ -127,13 +127,13 @@ def _dot_node(node: Node) -> str:
 
 
 def _mermaid(*lines: str) -> str:
-    """Mermaid reads HTML, Markdown and its own directives within quotes, but not within codes."""
+    """Escapes markup as character codes: Mermaid reads HTML and Markdown even within quotes."""
     coded = (
         _MERMAID_MARKUP.sub(lambda found: f"#{ord(found[0])};", line) for line in _wrapped(lines)
     )
     return '"' + "<br>".join(coded) + '"'
 
 
-def _mermaid_node(node: Node) -> str:
+def _mermaid_node(node: PictureNode) -> str:
     opening, closing = {"rule": ("([", "])"), "source": ("[[", "]]")}.get(node.kind, ("(", ")"))
     return f"{opening}{_mermaid(*node.lines)}{closing}:::{node.kind}"

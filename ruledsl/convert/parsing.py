@@ -1,4 +1,4 @@
-"""What the importers share: a parsed file with its places, and the statements made of it."""
+"""LALR parsing of other formats with Lark, and the result that every importer returns."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
+from ruledsl.convert.errors import fault
+from ruledsl.syntax.diagnostics import Block, Diagnostic, Span
 from ruledsl.syntax.tree import Statement
 
 
@@ -17,10 +18,6 @@ class Imported(NamedTuple):
     lines: list[Statement | str]
     """Statements, and the comments between them."""
     warnings: tuple[Diagnostic, ...] = ()
-
-
-def fault(code: str, message: str, span: Span, hint: str = "") -> RuleError:
-    return RuleError(Diagnostic(code, message, span, hint))
 
 
 def span_of(token: Token, file: Block) -> Span:
@@ -34,7 +31,7 @@ def _parser(grammar: str) -> Lark:
 
 
 def parse(grammar: str, file: Block, terminals: Mapping[str, str], hint: str) -> Tree[Any]:
-    """The file's tree. `terminals` says in words what the grammar's patterns stand for."""
+    """The file's parse tree. `terminals` describes the grammar's tokens for error messages."""
     parser = _parser(grammar)
     try:
         return parser.parse(file.text)

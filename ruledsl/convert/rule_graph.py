@@ -1,30 +1,44 @@
-"""The picture of the rule net, with its beliefs, sources and conflicts."""
+"""The dependency graph of the rules as a picture, with beliefs, facts and conflicts marked."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from ruledsl.arrays.digraph import reachable
 from ruledsl.belief.answers import infer
 from ruledsl.belief.beliefs import Belief, Beliefs
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.listing import fits
-from ruledsl.convert.drawing.picture import Edge, Kind, Node, Picture
+from ruledsl.convert.picture import Kind, Picture, PictureEdge, PictureNode
 from ruledsl.display.parts import Interval, number, plain
-from ruledsl.program import queries as asking
+from ruledsl.program import queries
+from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
-from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.tree import BLANK, ActionRule, Atom, BeliefRule, Literal, Rule, Var, stated_by
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import FALSE, TRUE, Constant
+from ruledsl.syntax.printer import quote
+from ruledsl.syntax.tree import (
+    BLANK,
+    TOLERANCE,
+    ActionRule,
+    Atom,
+    BeliefRule,
+    Literal,
+    Rule,
+    Var,
+    stated_by,
+)
 
-MOST_RULES = 40
-"""Past this, the rules themselves would hide the net's shape."""
-MOST_VALUES = 8
+MAX_RULES = 40
+"""Past this, only the arrows between variables are drawn by default."""
+MAX_VALUES = 8
 INSTANCES_PER_ARROW = 200
-"""Many instances share an arrow, and text needs no layout, so the limit on arrows stretches."""
+"""Scales the limit on arrows to one on instances, since many instances share an arrow."""
 
 
-class _Drawn(NamedTuple):
+class _DrawnRule(NamedTuple):
     rule: Rule
     live: bool
 
@@ -32,8 +46,8 @@ class _Drawn(NamedTuple):
 def draw_net(
     program: Program, query: Sequence[str], rules: bool | None, method: str, independent: bool
 ) -> Picture:
-    """Belief rules are drawn ground. Action rules, and rules that no objects fit, as written."""
-    patterns = [asking.pattern(program, text) for text in query]
+    """Belief rules are drawn ground. Action rules, and rules with no instance, as written."""
+    patterns = [queries.pattern(program, text) for text in query]
     everything = [Atom(s.name, (BLANK,) * s.arity) for s in program.signatures.values()]
     beliefs = infer(program, everything, method, independent) if program.belief_rules else None
     drawn = list(_instances(beliefs.net, patterns)) if beliefs is not None else []
@@ -42,16 +56,16 @@ def draw_net(
     asked = {pattern.name for pattern in patterns}
     lifted: list[Rule] = [*written, *program.action_rules]
     drawn += (
-        _Drawn(rule, isinstance(rule, ActionRule))
+        _DrawnRule(rule, isinstance(rule, ActionRule))
         for rule in lifted
         if not asked or any(literal.atom.name in asked for literal in stated_by(rule))
     )
     picture = Picture()
     for rule, _ in drawn:
-        for atom in (_key(literal) for literal in (*_read(rule), *stated_by(rule))):
+        for atom in (_key(literal) for literal in (*_condition_literals(rule), *stated_by(rule))):
             if atom not in picture.nodes:
                 picture.nodes[atom] = _variable(program, atom, beliefs)
-    if len(drawn) <= MOST_RULES if rules is None else rules:
+    if len(drawn) <= MAX_RULES if rules is None else rules:
         for index, (rule, live) in enumerate(drawn):
             _add_rule(picture, program, index, rule, live)
     else:
@@ -59,7 +73,7 @@ def draw_net(
     return picture
 
 
-def _instances(net: Net, patterns: Sequence[Atom]) -> Iterator[_Drawn]:
+def _instances(net: Net, patterns: Sequence[Atom]) -> Iterator[_DrawnRule]:
     instances = _leading_to(net, patterns) if patterns else range(len(net.rule))
     limits, rules = net.program.limits, net.program.belief_rules
     if len(instances) > INSTANCES_PER_ARROW * limits.arrows:
@@ -74,29 +88,30 @@ def _instances(net: Net, patterns: Sequence[Atom]) -> Iterator[_Drawn]:
             binding = net.substitution(instance)
             conditions = tuple(condition.bind(binding) for condition in rule.conditions)
             rule = BeliefRule(conditions, rule.probability, rule.conclusion.bind(binding))
-        yield _Drawn(rule, bool(net.live[instance]))
+        yield _DrawnRule(rule, bool(net.live[instance]))
 
 
 def _leading_to(net: Net, patterns: Sequence[Atom]) -> Sequence[int]:
+    """The instances that conclude a queried variable or one of its ancestors."""
     names = {pattern.name for pattern in patterns}
     named = {v: net.atoms.atom(v) for v in range(1, len(net.atoms)) if net.atoms.name(v) in names}
-    pending = [
+    queried = [
         variable
         for variable, atom in named.items()
-        for arguments in [[term for term in atom.args if not isinstance(term, Var)]]
-        if any(atom.name == pattern.name and fits(arguments, pattern) for pattern in patterns)
+        if any(
+            atom.name == pattern.name and fits(cast(Sequence[Constant], atom.args), pattern)
+            for pattern in patterns
+        )
     ]
-    seen, instances = {0, *pending}, []
-    while pending:
-        own = net.concluding[pending.pop()]
-        instances += own.tolist()
-        read = set(net.variable_of(net.conditions.gather(own)[1]).tolist())
-        pending += read - seen
-        seen |= read
-    return sorted(instances)
+
+    def parents(variable: int) -> set[int]:
+        read = net.variable_of(net.conditions.gather(net.concluding[variable])[1])
+        return set(read[read > 0].tolist())
+
+    return sorted(i for v in reachable(queried, parents) for i in net.concluding[v].tolist())
 
 
-def _read(rule: Rule) -> list[Literal]:
+def _condition_literals(rule: Rule) -> list[Literal]:
     return [condition for condition in rule.conditions if isinstance(condition, Literal)]
 
 
@@ -106,14 +121,16 @@ def _key(literal: Literal) -> Atom:
     return atom.bind({term: Var("_") for term in atom.args if isinstance(term, Var)})
 
 
-def _variable(program: Program, atom: Atom, beliefs: Beliefs | None) -> Node:
+def _variable(program: Program, atom: Atom, beliefs: Beliefs | None) -> PictureNode:
     name = program.show(atom)
     variable = -1
-    if beliefs is not None and not any(isinstance(term, Var) for term in atom.args):
+    if beliefs is not None and is_ground(atom):
         variable = beliefs.net.atoms.find(atom)
     if beliefs is None or variable < 0:
         defined = atom.name in program.defined
-        return Node((name, "defined") if defined else (name,), "quiet" if defined else "variable")
+        return PictureNode(
+            (name, "defined") if defined else (name,), "quiet" if defined else "variable"
+        )
     known: dict[Literal, Belief] = {}
     yes_no = program.signatures[atom.name].yes_no
     for value in [TRUE] if yes_no else beliefs.net.values(variable):
@@ -121,30 +138,32 @@ def _variable(program: Program, atom: Atom, beliefs: Beliefs | None) -> Node:
             literal = Literal(atom, "=", value)
             if (belief := beliefs.get(program.show(literal))) is not None:
                 known[literal] = belief
-    telling = {k: b for k, b in known.items() if b.conflict or (b.lower, b.upper) != (0, 1)}
+    informative = {k: b for k, b in known.items() if b.conflict or (b.lower, b.upper) != (0, 1)}
     conflict = any(belief.conflict for belief in known.values())
     source = bool(beliefs.net.source[variable])
     kind: Kind = (
-        "conflict" if conflict else "source" if source else "variable" if telling else "quiet"
+        "conflict" if conflict else "source" if source else "variable" if informative else "quiet"
     )
     notes = ["conflict"] * conflict + ["source"] * source
     if any(belief.ignores for belief in known.values()):
         notes.append("ignores evidence")
-    return Node((name, *_figures(program, telling, yes_no), *notes), kind)
+    return PictureNode((name, *_belief_lines(program, informative, yes_no), *notes), kind)
 
 
-def _figures(program: Program, beliefs: dict[Literal, Belief], yes_no: bool) -> Iterator[str]:
+def _belief_lines(program: Program, beliefs: dict[Literal, Belief], yes_no: bool) -> Iterator[str]:
     possible = [pair for pair in beliefs.items() if yes_no or pair[1].upper > 0]
-    if len(possible) > MOST_VALUES:
+    if len(possible) > MAX_VALUES:
         possible.sort(key=lambda pair: -pair[1].lower)
-    for literal, (_, lower, upper, *_) in possible[:MOST_VALUES]:
+    for literal, (_, lower, upper, *_) in possible[:MAX_VALUES]:
         figure = number(lower) if lower == upper else plain(Interval(lower, upper))
-        if yes_no:
-            yield {"0": FALSE, "1": TRUE}.get(figure, figure)
+        if not yes_no:
+            yield _value(program, literal) + f": {figure}" * (lower < 1)
+        elif lower == upper and (lower == 0 or lower >= 1 - TOLERANCE):
+            yield TRUE if lower else FALSE
         else:
-            yield _test(program, literal).removeprefix("= ") + f": {figure}" * (lower < 1)
-    if len(possible) > MOST_VALUES:
-        yield f"and {len(possible) - MOST_VALUES} more"
+            yield figure
+    if len(possible) > MAX_VALUES:
+        yield f"and {len(possible) - MAX_VALUES} more"
 
 
 def _test(program: Program, literal: Literal) -> str:
@@ -154,41 +173,57 @@ def _test(program: Program, literal: Literal) -> str:
         yes_no = program.signatures[literal.atom.name].yes_no
         said = f"= {literal.value}" if not yes_no else "not" if literal.value == FALSE else ""
         return (lag + said).strip()
-    return lag + program.show(Literal(Atom("X"), literal.op, literal.value)).removeprefix("X ")
+    return f"{lag}{literal.op} {_value(program, literal)}"
+
+
+def _value(program: Program, literal: Literal) -> str:
+    """A literal's value, quoted if it could be read as a variable's name."""
+    value = literal.value
+    if isinstance(value, Var):
+        return value.name
+    if isinstance(value, str) and value in program.signatures:
+        return quote(value)
+    return printer.term(value)
 
 
 def _add_rule(picture: Picture, program: Program, key: int, rule: Rule, live: bool) -> None:
     """A plain rule from one variable to another is an arrow. Any other is a node of its own."""
 
     def label(literal: Literal) -> str:
-        lifted = any(isinstance(term, Var) for term in literal.atom.args)
-        return program.show(literal) if lifted else _test(program, literal)
+        return _test(program, literal) if is_ground(literal.atom) else program.show(literal)
 
-    incoming = [Edge(_key(literal), key, label(literal), not live) for literal in _read(rule)]
+    def is_bare(literal: Literal) -> bool:
+        """Whether it only says that a ground yes/no variable is true, which needs no label."""
+        yes_no = program.signatures[literal.atom.name].yes_no
+        return yes_no and is_ground(literal.atom) and literal == Literal(literal.atom)
+
+    read = _condition_literals(rule)
+    incoming = [PictureEdge(_key(literal), key, label(literal), not live) for literal in read]
     if isinstance(rule, BeliefRule):
         title, conclusion = number(rule.probability), rule.conclusion
-        outgoing = [Edge(key, _key(conclusion), label(conclusion), not live)]
-        if len(incoming) == len(rule.conditions) == 1 and not incoming[0].label + outgoing[0].label:
-            picture.edges.append(Edge(incoming[0].start, outgoing[0].end, title, not live))
+        outgoing = [PictureEdge(key, _key(conclusion), label(conclusion), not live)]
+        if len(read) == len(rule.conditions) == 1 and is_bare(read[0]) and is_bare(conclusion):
+            picture.edges.append(PictureEdge(incoming[0].start, outgoing[0].end, title, not live))
             return
     else:
         title = program.show(rule.action) if rule.action else "*"
         several = len(rule.outcomes) > 1
         title += "" if several or rule.certain else f", {number(rule.outcomes[0].probability)}"
-        outgoing = [
-            Edge(key, _key(e), f"{f'{number(o.probability)}: ' * several}{label(e)}".strip(": "))
-            for o in rule.outcomes
-            for e in o.effects
-        ]
+        outgoing = []
+        for outcome in rule.outcomes:
+            chance = [number(outcome.probability)] if several else []
+            for effect in outcome.effects:
+                parts = chance if is_bare(effect) else [*chance, label(effect)]
+                outgoing.append(PictureEdge(key, _key(effect), ": ".join(parts)))
     tests = (program.show(c) for c in rule.conditions if not isinstance(c, Literal))
-    picture.nodes[key] = Node((title, *(tests if rule.variables else ())), "rule")
+    picture.nodes[key] = PictureNode((title, *(tests if rule.variables else ())), "rule")
     picture.edges += [*incoming, *outgoing]
 
 
-def _links(drawn: Sequence[_Drawn]) -> list[Edge]:
+def _links(drawn: Sequence[_DrawnRule]) -> list[PictureEdge]:
     live: dict[tuple[Atom, Atom], bool] = defaultdict(bool)
     for one in drawn:
-        for condition in _read(one.rule):
+        for condition in _condition_literals(one.rule):
             for stated in stated_by(one.rule):
                 live[_key(condition), _key(stated)] |= one.live
-    return [Edge(start, end, dashed=not alive) for (start, end), alive in live.items()]
+    return [PictureEdge(start, end, dashed=not alive) for (start, end), alive in live.items()]

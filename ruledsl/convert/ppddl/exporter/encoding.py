@@ -1,18 +1,24 @@
-"""A program's conditions in PDDL's terms, where every predicate is true or false.
+"""The Boolean encoding of a program: multi-valued variables and definitions as PDDL predicates.
 
-A variable with values has its value as one more argument. An ordering of numbers is a predicate
-that the problem lists, and a count is spelt out with `exists`.
+A multi-valued variable gets its value as one more argument. An ordering of numbers is a static
+predicate that the problem lists, and a count is expanded with `exists`.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, groupby
 
+from ruledsl.convert.errors import fault
+from ruledsl.convert.ppddl.effects import Effect, WhenEffect, map_parts
 from ruledsl.convert.ppddl.formulas import (
     NEVER,
+    And,
+    Exists,
     Formula,
+    Or,
     all_equal,
     all_of,
     any_of,
@@ -21,7 +27,6 @@ from ruledsl.convert.ppddl.formulas import (
     fresh,
     negate,
 )
-from ruledsl.convert.source import fault
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.diagnostics import RuleError, Span
@@ -30,6 +35,7 @@ from ruledsl.syntax.tree import (
     Atom,
     Comparison,
     Condition,
+    Definition,
     Literal,
     Term,
     Var,
@@ -43,7 +49,7 @@ def unsupported(what: str, span: Span, hint: str) -> RuleError:
     return fault("unsupported", f"{what} cannot be exported to PPDDL", span, hint)
 
 
-class Encoding:
+class BooleanEncoding:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.definitions = [line for stratum in program.strata for line in stratum]
@@ -53,7 +59,7 @@ class Encoding:
         self.objects = set(program.objects)
         self.taken = set(program.signatures)
         self.helpers: dict[str, str] = {}
-        """The predicates that the problem must list, by what they stand for: object, < or <=."""
+        """The static predicates that the problem must list, by role: object, < or <=."""
         compared = {
             term
             for statement in (*program.action_rules, *self.definitions)
@@ -63,14 +69,17 @@ class Encoding:
             if not isinstance(term, Var)
         }
         self.has_values = not compared <= self.objects or any(
-            self.valued(name) and name not in program.defined for name in program.signatures
+            self.is_multivalued(name) and name not in program.defined for name in program.signatures
         )
 
-    def valued(self, name: str) -> bool:
+    def is_multivalued(self, name: str) -> bool:
+        """Whether a variable is multi-valued, and so takes its value as an argument."""
         return not self.program.signatures[name].yes_no and name not in self.counted
 
     def arity(self, name: str) -> int:
-        return self.program.signatures[name].arity + self.counted.get(name, self.valued(name))
+        return self.program.signatures[name].arity + self.counted.get(
+            name, self.is_multivalued(name)
+        )
 
     def helper(self, role: str, *terms: Term) -> Literal:
         if role not in self.helpers:
@@ -78,9 +87,9 @@ class Encoding:
             self.helpers[role] = fresh(name, self.taken)
         return Literal(Atom(self.helpers[role], terms))
 
-    def stated(self, literal: Literal) -> Literal:
-        """An `=` literal."""
-        if self.valued(literal.atom.name):
+    def encode(self, literal: Literal) -> Literal:
+        """An `=` literal as a Boolean one."""
+        if self.is_multivalued(literal.atom.name):
             return Literal(Atom(literal.atom.name, literal.terms))
         if isinstance(literal.value, Var):
             hint = "write one rule for true and one for false"
@@ -93,7 +102,7 @@ class Encoding:
         variables: Iterable[Term],
         names: set[str],
     ) -> Formula:
-        """`names` are the variables' names in use."""
+        """A rule's conditions as a formula. `names` are the logical variables' names in use."""
         matched = {
             term
             for condition in conditions
@@ -107,7 +116,7 @@ class Encoding:
     def _matches(self, literal: Literal) -> bool:
         if literal.op != "=" or literal.atom.name in self.counted:
             return False
-        return self.valued(literal.atom.name) or literal.value == TRUE
+        return self.is_multivalued(literal.atom.name) or literal.value == TRUE
 
     def _condition(self, condition: Condition, names: set[str]) -> Formula:
         if isinstance(condition, Comparison):
@@ -118,13 +127,13 @@ class Encoding:
         if condition.atom.name in self.counted:
             return self._count(condition, names)
         if condition.op == "=":
-            return self.stated(condition)
+            return self.encode(condition)
         if condition.op == "!=":
-            return self.stated(condition.negated()).negated()
-        if not self.valued(condition.atom.name):
+            return self.encode(condition.negated()).negated()
+        if not self.is_multivalued(condition.atom.name):
             return NEVER
         value = Var(fresh("n", names))
-        has = self.stated(Literal(condition.atom, "=", value))
+        has = self.encode(Literal(condition.atom, "=", value))
         return exists(
             [value], all_of([has, self._comparison(value, condition.op, condition.value)])
         )
@@ -165,7 +174,7 @@ class Encoding:
 def parameters_for(
     patterns: Sequence[Sequence[Term]], arity: int, names: set[str]
 ) -> tuple[Var, ...]:
-    """A variable for each place, called what the first pattern with a variable there calls it."""
+    """A variable for each argument, named after the first pattern with a variable there."""
     places = ([pattern[place] for pattern in patterns] for place in range(arity))
     return tuple(
         Var(fresh(next((t.name for t in terms if isinstance(t, Var)), "x"), names))
@@ -176,9 +185,9 @@ def parameters_for(
 def instantiate(
     variables: Iterable[Var], pattern: Sequence[Term], arguments: Sequence[Term], names: set[str]
 ) -> tuple[dict[Var, Term], tuple[Var, ...], Formula]:
-    """Renames `variables` so that `pattern` becomes `arguments`, and the others apart.
+    """Renames `variables` so that `pattern` becomes `arguments`, and standardises the rest apart.
 
-    Gives the renaming, those others, and what else must hold for the pattern to fit.
+    Returns the renaming, the remaining variables, and the equalities that the match requires.
     """
     renamed: dict[Var, Term] = {}
     for term, argument in zip(pattern, arguments, strict=False):
@@ -188,3 +197,79 @@ def instantiate(
     renamed |= hidden
     fits = all_equal((substitute(term, renamed) for term in pattern), arguments)
     return renamed, tuple(hidden.values()), fits
+
+
+MAX_INLINED = 40
+"""The most conditions in a definition that is inlined, counting those inlined into it."""
+
+
+class DerivedPredicates:
+    """Definitions as `:derived` predicates. Few planners read those, so small ones are inlined.
+
+    A count's predicate holds of what it counts, and a deictic name's of its one object.
+    """
+
+    def __init__(self, encoding: BooleanEncoding) -> None:
+        self.encoding = encoding
+        self.lines: dict[str, list[Definition]] = defaultdict(list)
+        self.inlined: dict[str, int] = {}
+        for stratum in encoding.program.strata:
+            for line in stratum:
+                self.lines[line.head.name].append(line)
+            heads = {line.head.name for line in stratum}
+            conditions = [condition for line in stratum for condition in line.conditions]
+            read = [c.atom.name if isinstance(c, Literal) else None for c in conditions]
+            size = sum(1 + self.inlined.get(name or "", 0) * self._copies(name) for name in read)
+            if heads.isdisjoint(read) and size <= MAX_INLINED:
+                self.inlined[heads.pop()] = size
+
+    def _copies(self, name: str | None) -> int:
+        """An estimate of how often a use repeats the body: counts and deictic names do."""
+        return 1 if self.encoding.program.defined.get(name or "") == "exists" else 4
+
+    def axioms(self) -> Iterator[tuple[Atom, Formula]]:
+        for name, lines in self.lines.items():
+            if name not in self.inlined:
+                names: set[str] = set()
+                arity = self.encoding.arity(name)
+                head = Atom(name, parameters_for(list(map(_places, lines)), arity, names))
+                yield head, self.body(head, names)
+
+    def body(self, atom: Atom, names: set[str]) -> Formula:
+        """The formula that defines an atom. `names` are the logical variables' names in use."""
+        lines = self.lines[atom.name]
+        body = any_of([self._line(line, atom.args, names) for line in lines])
+        if lines[0].kind != "the":
+            return body
+        other = Var(fresh("other", names))
+        another = all_of([self._line(lines[0], [other], names), negate(equal(other, atom.args[0]))])
+        return all_of([body, negate(exists([other], another))])
+
+    def _line(self, line: Definition, arguments: Sequence[Term], names: set[str]) -> Formula:
+        variables = [t for t in (*line.head.args, *line.variables) if isinstance(t, Var)]
+        renamed, hidden, fits = instantiate(variables, _places(line), arguments, names)
+        conditions = [condition.bind(renamed) for condition in line.conditions]
+        body = self.encoding.conjunction(conditions, renamed.values(), names)
+        return exists(hidden, all_of([fits, self.inline(body, names)]))
+
+    def inline(self, formula: Formula, names: set[str]) -> Formula:
+        match formula:
+            case And(parts):
+                return all_of([self.inline(part, names) for part in parts])
+            case Or(parts):
+                return any_of([self.inline(part, names) for part in parts])
+            case Exists(variables, body, negated):
+                inner = exists(variables, self.inline(body, names))
+                return negate(inner) if negated else inner
+            case Literal(atom, _, value) if atom.name in self.inlined:
+                return self.body(atom, names) if value == TRUE else negate(self.body(atom, names))
+        return formula
+
+    def inline_in_effect(self, effect: Effect, names: set[str]) -> Effect:
+        if isinstance(effect, WhenEffect):
+            effect = WhenEffect(self.inline(effect.condition, names), effect.effect)
+        return map_parts(effect, lambda part: self.inline_in_effect(part, names))
+
+
+def _places(line: Definition) -> tuple[Term, ...]:
+    return (*line.head.args, *(() if line.kind == "exists" else line.variables))

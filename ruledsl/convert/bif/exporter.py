@@ -1,4 +1,4 @@
-"""A complete network as BIF text, with names that pyAgrum, pgmpy and bnlearn all read."""
+"""BIF export: a Bayesian network as text, with names that pyAgrum, pgmpy and bnlearn all read."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from ruledsl.belief.bayes.network import Floats, Network, Variable
-from ruledsl.convert.names import Names
+from ruledsl.convert.names import NameMangler
 from ruledsl.limits import Limits
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import Span
@@ -35,10 +35,10 @@ def bif_text(
         if variable.table.size > limits.entries:
             raise limits.refusal("entries", f"{variable.atom}'s table is too large", origin)
     texts = [str(v.atom) if v.atom.args else v.atom.name for v in variables]
-    naming = Names(_NAME, _KEYWORDS)
+    naming = NameMangler(_NAME, _KEYWORDS)
     naming.prefer(texts)
     names = [naming[text] for text in texts]
-    lines = [f"network {Names(_NAME, _KEYWORDS)[title]} {{", "}"]
+    lines = [f"network {NameMangler(_NAME, _KEYWORDS)[title]} {{", "}"]
     lines += [f"// {note}" for note in notes]
     labels = []
     for variable, name in zip(variables, names, strict=True):
@@ -58,13 +58,13 @@ def bif_text(
 
 
 def _labels(variable: Variable) -> tuple[list[str], list[str]]:
-    """The values' names, of which BIF needs two at least, and notes on those that are new."""
-    naming = Names(_VALUE, _KEYWORDS)
+    """The values' names, padded to the two that BIF needs, and notes on those that changed."""
+    naming = NameMangler(_VALUE, _KEYWORDS)
     named = [value for value in variable.values if value is not None]
     naming.prefer(named)
     labels, notes = [naming[value] for value in named], naming.notes()
     while len(labels) < max(len(variable.values), 2):
-        labels.append(naming.spare("other"))
+        labels.append(naming.unused("other"))
         notes.append(f"{labels[-1]} stands for no named value")
     return labels, notes
 

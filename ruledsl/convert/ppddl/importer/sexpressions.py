@@ -1,4 +1,4 @@
-"""PDDL text as nested lists that know their places."""
+"""S-expressions with source spans, and the checks of their shape that PDDL's parser needs."""
 
 from __future__ import annotations
 
@@ -9,68 +9,69 @@ from typing import Any, NamedTuple
 from attrs import frozen
 from lark import Token
 
-from ruledsl.convert.source import fault, parse, span_of
+from ruledsl.convert.errors import fault
+from ruledsl.convert.parsing import parse, span_of
 from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
 
-DEEPEST = 60
-"""Lists within lists. The passes over them are recursive."""
+MAX_DEPTH = 60
+"""How deeply lists may nest, since the passes over them are recursive."""
 
 _BALANCE = "check that the parentheses balance"
 
 
 @frozen
-class Word:
-    """In lower case, since PDDL ignores case."""
+class PddlWord:
+    """A name or a number, in lower case, since PDDL ignores case."""
 
     text: str
     span: Span
 
 
 @frozen
-class Group:
-    items: tuple[Form, ...]
+class PddlList:
+    items: tuple[SExpression, ...]
     span: Span
 
     @property
     def head(self) -> str:
-        return self.items[0].text if self.items and isinstance(self.items[0], Word) else ""
+        return self.items[0].text if self.items and isinstance(self.items[0], PddlWord) else ""
 
     @property
-    def rest(self) -> tuple[Form, ...]:
+    def rest(self) -> tuple[SExpression, ...]:
         return self.items[1:]
 
 
-Form = Word | Group
+SExpression = PddlWord | PddlList
 
 
-class Contents(NamedTuple):
-    forms: list[Form]
+class PddlFile(NamedTuple):
+    forms: list[SExpression]
     actions: list[str]
     """The names in a `; (:actions ...)` comment."""
     warnings: list[Diagnostic]
 
 
-def read(file: Block) -> Contents:
-    contents = Contents([], [], [])
+def read(file: Block) -> PddlFile:
+    contents = PddlFile([], [], [])
 
-    def forms(children: list[Any], depth: int) -> Iterator[Form]:
+    def forms(children: list[Any], depth: int) -> Iterator[SExpression]:
         for child in children:
             if not isinstance(child, Token):
                 yield nested(child, depth)
             elif child.type == "WORD":
-                yield Word(_folded(child), span_of(child, file))
+                yield PddlWord(_folded(child), span_of(child, file))
             elif child.type == "ACTIONS":
                 listed = _folded(child).partition(")")[0].replace(";", " ").split()
                 contents.actions.extend(listed[1:])
 
-    def nested(tree: Any, depth: int) -> Group:
+    def nested(tree: Any, depth: int) -> PddlList:
         closed = tree.data == "group"
         end = tree.children[-1].end_pos if closed else len(file.text)
         span = Span(file, tree.children[0].start_pos, end)
-        if depth == DEEPEST:
-            message = f"lists are nested more than {DEEPEST} deep"
+        if depth == MAX_DEPTH:
+            message = f"lists are nested more than {MAX_DEPTH} deep"
             raise fault("limit", message, span, "`and` and `or` take any number of parts")
-        form = Group(tuple(forms(tree.children, depth + 1)), span)
+        form = PddlList(tuple(forms(tree.children, depth + 1)), span)
         if depth > 1 and form.head in (":action", ":derived", ":predicates", ":init", ":goal"):
             raise fault("syntax", f"a `)` is missing before this `{form.head}`", span, _BALANCE)
         if not closed:
@@ -88,28 +89,28 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text.lower())
 
 
-def expected(what: str, form: Form) -> RuleError:
-    found = form.text if isinstance(form, Word) else f"({form.head}{' ...' * bool(form.rest)})"
+def expected(what: str, form: SExpression) -> RuleError:
+    found = form.text if isinstance(form, PddlWord) else f"({form.head}{' ...' * bool(form.rest)})"
     return fault("syntax", f"expected {what}, found `{found[:60]}`", form.span)
 
 
-def unsupported(form: Group, reason: str) -> RuleError:
+def unsupported(form: PddlList, reason: str) -> RuleError:
     return fault("unsupported", f"`{form.head}` cannot be imported", form.span, reason)
 
 
-def word(form: Form, what: str = "a name") -> Word:
-    if not isinstance(form, Word):
+def word(form: SExpression, what: str = "a name") -> PddlWord:
+    if not isinstance(form, PddlWord):
         raise expected(what, form)
     return form
 
 
-def group(form: Form, what: str) -> Group:
-    if not isinstance(form, Group):
+def group(form: SExpression, what: str) -> PddlList:
+    if not isinstance(form, PddlList):
         raise expected(what, form)
     return form
 
 
-def operands(form: Group, *names: str) -> tuple[Form, ...]:
+def operands(form: PddlList, *names: str) -> tuple[SExpression, ...]:
     """What follows the head, which must be one form for each of `names`."""
     if len(form.rest) != len(names):
         message = f"`{form.head}` takes {len(names)} parts, but has {len(form.rest)}"
@@ -117,10 +118,10 @@ def operands(form: Group, *names: str) -> tuple[Form, ...]:
     return form.rest
 
 
-def typed_list(forms: tuple[Form, ...]) -> list[tuple[Word, tuple[Word, ...]]]:
-    """`a b - t c - (either u v) d`: each name with its types, none if it has no dash after it."""
-    typed: list[tuple[Word, tuple[Word, ...]]] = []
-    waiting: list[Word] = []
+def typed_list(forms: tuple[SExpression, ...]) -> list[tuple[PddlWord, tuple[PddlWord, ...]]]:
+    """Parses `a b - t c - (either u v) d` into names with their types; `d` has none."""
+    typed: list[tuple[PddlWord, tuple[PddlWord, ...]]] = []
+    waiting: list[PddlWord] = []
     rest = iter(forms)
     for form in rest:
         if word(form).text != "-":
@@ -129,7 +130,7 @@ def typed_list(forms: tuple[Form, ...]) -> list[tuple[Word, tuple[Word, ...]]]:
         kind = next(rest, None)
         if kind is None:
             raise fault("syntax", "a type is missing after `-`", form.span, "write ?x - block")
-        either = kind.rest if isinstance(kind, Group) and kind.head == "either" else ()
+        either = kind.rest if isinstance(kind, PddlList) and kind.head == "either" else ()
         types = tuple(word(part, "a type") for part in either or [kind])
         typed += [(name, types) for name in waiting]
         waiting = []

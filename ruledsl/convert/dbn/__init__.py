@@ -1,1 +1,0 @@
-"""The two-slice network that action rules are equivalent to."""

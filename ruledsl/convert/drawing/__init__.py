@@ -1,1 +1,0 @@
-"""Pictures of nets, as DOT and Mermaid."""

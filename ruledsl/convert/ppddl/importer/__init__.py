@@ -1,0 +1,5 @@
+"""PPDDL to rules. Start at `translate.import_ppddl`.
+
+`sexpressions` reads the text, `parser` makes a planning task of it, `conflicts` splits each
+operator's effect into independent rules, and `translate` writes the statements.
+"""

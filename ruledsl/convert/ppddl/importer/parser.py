@@ -1,0 +1,503 @@
+"""Recursive-descent parsing of a PPDDL domain and problem into a checked planning task."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+
+from attrs import Factory, define, frozen
+
+from ruledsl.arrays.digraph import distances
+from ruledsl.convert.errors import fault
+from ruledsl.convert.ppddl.effects import (
+    NOTHING,
+    AndEffect,
+    Effect,
+    ForallEffect,
+    ProbabilisticEffect,
+    WhenEffect,
+    changes,
+)
+from ruledsl.convert.ppddl.formulas import (
+    Formula,
+    all_of,
+    any_of,
+    conjuncts,
+    equal,
+    exists,
+    fresh,
+    literals,
+    negate,
+)
+from ruledsl.convert.ppddl.importer import sexpressions
+from ruledsl.convert.ppddl.importer.sexpressions import (
+    PddlList,
+    PddlWord,
+    SExpression,
+    operands,
+    typed_list,
+    unsupported,
+)
+from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant, spell
+from ruledsl.syntax.diagnostics import Block, Diagnostic, Span, did_you_mean
+from ruledsl.syntax.lexer import is_name
+from ruledsl.syntax.tree import TOLERANCE, Atom, Literal, Term, Var
+
+
+@frozen
+class PddlOperator:
+    name: str
+    action: Atom
+    """The operator's name and parameters, or the action predicate that PDDLGym gives it."""
+    parameters: tuple[Var, ...]
+    precondition: Formula
+    effect: Effect
+    names: frozenset[str]
+    """The names in use, which a new logical variable must avoid."""
+    span: Span
+
+
+@frozen
+class Axiom:
+    head: Atom
+    body: Formula
+    span: Span
+
+
+@define
+class PlanningTask:
+    """A domain with its problem, if any. Types have become unary predicates."""
+
+    domain: str = ""
+    problem: str | None = None
+    types: dict[str, tuple[str, ...]] = Factory(lambda: {"object": ()})
+    """The predicates that hold of each type's objects: the type's, then its supertypes'."""
+    objects: dict[Constant, tuple[str, ...]] = Factory(dict)
+    """Each with the type predicates that hold of it."""
+    predicates: dict[str, int] = Factory(dict)
+    action_predicates: dict[str, int] = Factory(dict)
+    axioms: list[Axiom] = Factory(list)
+    operators: list[PddlOperator] = Factory(list)
+    initial: list[Effect] = Factory(list)
+    goal: Axiom | None = None
+    warnings: list[Diagnostic] = Factory(list)
+    dropped_scores: set[str] = Factory(set)
+    """The reward and cost functions that have been warned about."""
+
+    @property
+    def type_predicates(self) -> dict[str, None]:
+        return dict.fromkeys(names[0] for names in self.types.values() if names)
+
+
+_SECTIONS = {
+    "domain": ":requirements :types :constants :predicates :functions :derived :action :actions",
+    "problem": ":domain :requirements :objects :init :goal :goal-reward :metric :horizon :length",
+}
+_FIELDS = (":parameters", ":precondition", ":effect")
+
+
+def read(files: Sequence[Block]) -> PlanningTask:
+    """The files hold one domain and at most one problem between them, in any order."""
+    titles: dict[str, PddlWord] = {}
+    sections: dict[str, list[PddlList]] = defaultdict(list)
+    actions: list[str] = []
+    warnings: list[Diagnostic] = []
+    for file in files:
+        definitions, listed, file_warnings = sexpressions.read(file)
+        if not definitions:
+            raise fault(
+                "syntax", "the file defines nothing", Span(file, 0, 0), "write (define ...)"
+            )
+        for definition in definitions:
+            _collect_sections(sexpressions.group(definition, "(define ...)"), titles, sections)
+        actions += listed
+        warnings += file_warnings
+    if "domain" not in titles:
+        hint = "give its domain too: ruledsl import DOMAIN.pddl PROBLEM.pddl"
+        raise fault("pddl", "a problem cannot be read alone", titles["problem"].span, hint)
+    task = _task(titles, sections, actions, shared=set())
+    if shared := _types_as_predicates(task):
+        task = _task(titles, sections, actions, shared)
+    task.warnings[:0] = warnings
+    return task
+
+
+def _task(
+    titles: dict[str, PddlWord],
+    sections: dict[str, list[PddlList]],
+    actions: list[str],
+    shared: set[str],
+) -> PlanningTask:
+    """`shared` are the types that are identified with the predicate of the same name."""
+
+    def content(keyword: str) -> list[SExpression]:
+        return [form for section in sections[keyword] for form in section.rest]
+
+    task = PlanningTask(
+        titles["domain"].text, titles["problem"].text if "problem" in titles else None
+    )
+    for named in map(sexpressions.word, content(":domain")):
+        if named.text != task.domain:
+            message = f"the problem is for the domain {named.text}, not {task.domain}"
+            task.warnings.append(Diagnostic("other-domain", message, named.span, "", "warning"))
+    declared = _predicates(task, content(":predicates"))
+    actions = [*actions, *(sexpressions.word(form).text for form in content(":actions"))]
+    task.action_predicates = {name: task.predicates[name] for name in actions if name in declared}
+    _types(task, sections[":types"], shared)
+    _objects(task, [*sections[":constants"], *sections[":objects"]])
+    task.axioms = [_axiom(task, section, declared) for section in sections[":derived"]]
+    for section in sections[":action"]:
+        task.operators.append(_operator(task, section))
+    _initial_state(task, content(":init"))
+    if sections[":goal"]:
+        parser = _ExpressionParser(task)
+        goal = all_of([parser.condition(form, {}) for form in content(":goal")])
+        task.goal = Axiom(Atom("goal"), goal, sections[":goal"][0].span)
+    return task
+
+
+def _types_as_predicates(task: PlanningTask) -> set[str]:
+    """The types with a static predicate of the same name that holds of exactly their objects."""
+    names = {name for name in task.types if task.types[name] and task.predicates.get(name) == 1}
+    if not names:
+        return names
+    certain = [part for part in task.initial if isinstance(part, Literal)]
+    others = [part for part in task.initial if not isinstance(part, Literal)]
+    varying = AndEffect((*others, *(operator.effect for operator in task.operators)))
+    names -= {literal.atom.name for _, literal in changes(varying)}
+    names -= {*task.action_predicates, *(axiom.head.name for axiom in task.axioms)}
+    return {
+        name
+        for name in names
+        if {e.atom.args[0] for e in certain if e.atom.name == name and e.value == TRUE}
+        == {one for one, types in task.objects.items() if task.types[name][0] in types}
+    }
+
+
+def _collect_sections(
+    definition: PddlList, titles: dict[str, PddlWord], sections: dict[str, list[PddlList]]
+) -> None:
+    """Files one `(define ...)`: its name under `titles`, and its sections by keyword."""
+    if definition.head != "define" or not definition.rest:
+        raise sexpressions.expected(
+            "(define (domain NAME) ...) or (define (problem NAME) ...)", definition
+        )
+    title, *parts = definition.rest
+    if not isinstance(title, PddlList) or title.head not in _SECTIONS:
+        raise sexpressions.expected("(domain NAME) or (problem NAME)", title)
+    if title.head in titles:
+        hint = "import one domain, with at most one problem"
+        raise fault("pddl", f"this is a second {title.head}", title.span, hint)
+    titles[title.head] = sexpressions.word(operands(title, "NAME")[0])
+    known = _SECTIONS[title.head].split()
+    for part in parts:
+        section = sexpressions.group(part, "a section in parentheses")
+        if not section.head.startswith(":"):
+            raise sexpressions.expected(f"a section such as ({known[3]} ...)", section)
+        if section.head == ":durative-action":
+            raise unsupported(section, "a rule takes one step; write an :action for each end")
+        if section.head not in known:
+            advice = f"a {title.head} may have {', '.join(known[:7])}"
+            raise unsupported(section, did_you_mean(section.head, known, advice))
+        sections[section.head].append(section)
+
+
+def _predicates(
+    task: PlanningTask, listed: list[SExpression]
+) -> dict[str, list[tuple[PddlWord, ...]]]:
+    """Declares the predicates, and returns the types of each one's arguments."""
+    declared = {}
+    for form in listed:
+        name = sexpressions.group(form, "a predicate in parentheses").head
+        if not name or not isinstance(form, PddlList):
+            raise sexpressions.expected("a predicate such as (on ?x ?y)", form)
+        declared[name] = [kinds for _, kinds in typed_list(form.rest)]
+        if task.predicates.setdefault(name, len(declared[name])) != len(declared[name]):
+            message = f"{name} is declared with two numbers of arguments"
+            raise fault("pddl", message, form.span, "give one of them another name")
+    return declared
+
+
+def _types(task: PlanningTask, sections: list[PddlList], shared: set[str]) -> None:
+    parents: dict[str, list[str]] = {}
+    for section in sections:
+        for name, kinds in typed_list(section.rest):
+            if len(kinds) > 1:
+                message = "`either` cannot be imported as a supertype"
+                raise fault("unsupported", message, name.span, "give the type one supertype")
+            parents.setdefault(name.text, []).extend(kind.text for kind in kinds)
+            parents.update({kind.text: [] for kind in kinds if kind.text not in parents})
+    parents.pop("object", None)
+    taken = {*task.predicates, *parents}
+    clashing = task.predicates.keys() - shared
+    predicate_of = {t: fresh(f"{t}-type", taken) if t in clashing else t for t in parents}
+    for kind in parents:
+        ancestors = distances([kind], lambda child: (t for t in parents[child] if t in parents))
+        task.types[kind] = tuple(predicate_of[ancestor] for ancestor in ancestors)
+
+
+def _objects(task: PlanningTask, sections: list[PddlList]) -> None:
+    spellings: dict[Constant, str] = {}
+    for section in sections:
+        for name, kinds in typed_list(section.rest):
+            if name.text.startswith("?"):
+                raise sexpressions.expected("an object's name", name)
+            if len(kinds) > 1:
+                message = "`either` cannot be imported as an object's type"
+                raise fault("unsupported", message, name.span, "give the object one type")
+            value = constant(name.text)
+            if spellings.setdefault(value, name.text) != name.text:
+                message = f"{spellings[value]} and {name.text} would be one object"
+                raise fault("unsupported", message, name.span, "rename one")
+            types = [predicate for kind in kinds for predicate in type_predicates(task, kind)]
+            task.objects[value] = tuple(dict.fromkeys([*task.objects.get(value, ()), *types]))
+
+
+def _axiom(
+    task: PlanningTask, section: PddlList, declared: dict[str, list[tuple[PddlWord, ...]]]
+) -> Axiom:
+    first, body = operands(section, "(PREDICATE VARIABLES)", "CONDITION")
+    head = sexpressions.group(first, "a predicate in parentheses")
+    typed = typed_list(head.rest)
+    parser = _ExpressionParser(task)
+    if len(declared_types := declared.get(head.head, [])) == len(typed):
+        typed = [
+            (name, kinds or other)
+            for (name, kinds), other in zip(typed, declared_types, strict=True)
+        ]
+    scope, types = parser.declare(typed)
+    atom = parser.atom(PddlList((*head.items[:1], *(name for name, _ in typed)), head.span), scope)
+    return Axiom(atom, all_of([types, parser.condition(body, scope)]), section.span)
+
+
+def _operator(task: PlanningTask, section: PddlList) -> PddlOperator:
+    if len(section.rest) % 2 == 0:
+        hint = "write (:action NAME :parameters (...) :precondition (...) :effect (...))"
+        raise fault("syntax", "the action's fields do not pair up", section.span, hint)
+    name = sexpressions.word(section.rest[0])
+    if any(other.name == name.text for other in task.operators):
+        raise fault("pddl", f"there are two actions {name.text}", name.span, "rename one")
+    fields: dict[str, SExpression] = {}
+    for key, value in zip(
+        map(sexpressions.word, section.rest[1::2]), section.rest[2::2], strict=True
+    ):
+        if key.text not in _FIELDS or key.text in fields:
+            hint = did_you_mean(key.text, _FIELDS, f"an action has {', '.join(_FIELDS)}, once each")
+            raise fault("unsupported", f"`{key.text}` cannot be imported here", key.span, hint)
+        fields[key.text] = value
+    listed, written, result = (fields.get(key, PddlList((), section.span)) for key in _FIELDS)
+    parser = _ExpressionParser(task)
+    scope, types = parser.parameters(listed)
+    parts = list(conjuncts(all_of([types, parser.condition(written, scope)])))
+    effect = parser.effect(result, scope)
+    action = Atom(name.text, tuple(scope.values()), span=name.span)
+    for part in parts:
+        if isinstance(part, Literal) and part.atom.name in task.action_predicates:
+            if part.value == TRUE:
+                action = part.atom
+                parts.remove(part)
+            break
+    precondition = all_of(parts)
+    for condition, change in changes(WhenEffect(precondition, effect)):
+        for literal in (*literals(condition), change):
+            if literal.atom.name in task.action_predicates:
+                message = f"{literal.atom.name} is listed in (:actions ...), so it is an action"
+                hint = "an operator may name one action, as a plain part of its precondition"
+                raise fault("unsupported", message, literal.span, hint)
+    names = frozenset(parser.names)
+    return PddlOperator(
+        name.text, action, tuple(scope.values()), precondition, effect, names, name.span
+    )
+
+
+def _initial_state(task: PlanningTask, listed: list[SExpression]) -> None:
+    parser = _ExpressionParser(task)
+    for form in listed:
+        # Numeric values serve only the metric, and PDDLGym lists the ground actions here.
+        if isinstance(form, PddlList) and (form.head == "=" or form.head in task.action_predicates):
+            continue
+        _check_unconditional(form)
+        task.initial.append(parser.effect(form, {}))
+
+
+def _check_unconditional(form: SExpression) -> None:
+    if isinstance(form, PddlList):
+        if form.head in ("when", "forall"):
+            raise unsupported(form, "(:init ...) holds atoms, `and` and `probabilistic`")
+        for part in form.rest:
+            _check_unconditional(part)
+
+
+Scope = Mapping[str, Var]
+
+SCORES = ("reward", "total-cost")
+NUMERIC = "numeric fluents have no counterpart in rules; use a predicate for each level"
+_REFUSED = {
+    **dict.fromkeys(["<", "<=", ">", ">=", "assign", "scale-up", "scale-down"], NUMERIC),
+    **dict.fromkeys(["increase", "decrease"], NUMERIC),
+    "oneof": "give the outcomes probabilities, with `probabilistic`",
+    "preference": "rules have no preferences; remove it",
+}
+_PROBABILITY = re.compile(
+    r"(\d{1,99}\.?\d{0,99}|\.\d{1,99})(e[-+]?\d{1,3})?|\d{1,99}/[1-9]\d{0,99}"
+)
+
+
+def type_predicates(task: PlanningTask, kind: PddlWord) -> tuple[str, ...]:
+    if kind.text not in task.types:
+        hint = did_you_mean(kind.text, task.types, "list it in (:types ...)")
+        raise fault("pddl", f"the type {kind.text} is not declared", kind.span, hint)
+    return task.types[kind.text]
+
+
+class _ExpressionParser:
+    """Parses the conditions and effects of one action, axiom or problem.
+
+    Logical variables are standardised apart, so that no quantifier captures another's.
+    """
+
+    def __init__(self, task: PlanningTask) -> None:
+        self.task = task
+        self.names = {name for name, arity in task.predicates.items() if not arity}
+        self.names |= {"_", "forall", "exists"}
+
+    def declare(
+        self, typed: Sequence[tuple[PddlWord, tuple[PddlWord, ...]]]
+    ) -> tuple[dict[str, Var], Formula]:
+        """New variables, and the condition that they have their types."""
+        scope: dict[str, Var] = {}
+        tests = []
+        for name, kinds in typed:
+            if not name.text.startswith("?"):
+                raise sexpressions.expected("a variable such as ?x", name)
+            if name.text in scope:
+                raise fault("pddl", f"{name.text} is listed twice", name.span, "rename one")
+            plain = re.sub(r"-(?=\d)", "_", name.text[1:])  # n-1 would read as arithmetic
+            variable = scope[name.text] = Var(fresh(plain if is_name(plain) else "x", self.names))
+            alternatives = [
+                all_of(Literal(Atom(predicate, (variable,))) for predicate in predicates[:1])
+                for predicates in (type_predicates(self.task, kind) for kind in kinds)
+            ]
+            tests += [any_of(alternatives)] if alternatives else []
+        return scope, all_of(tests)
+
+    def parameters(self, form: SExpression) -> tuple[dict[str, Var], Formula]:
+        return self.declare(
+            sexpressions.typed_list(sexpressions.group(form, "a list of variables").items)
+        )
+
+    def condition(self, written: SExpression, scope: Scope) -> Formula:
+        form = self._compound(written, "a condition")
+        match form.head if form.items else "and":
+            case "and":
+                return all_of([self.condition(part, scope) for part in form.rest])
+            case "or":
+                return any_of([self.condition(part, scope) for part in form.rest])
+            case "not":
+                return negate(self.condition(operands(form, "CONDITION")[0], scope))
+            case "imply":
+                first, then = (self.condition(part, scope) for part in operands(form, "IF", "THEN"))
+                return any_of([negate(first), then])
+            case "exists" | "forall":
+                listed, inner = operands(form, "(VARIABLES)", "CONDITION")
+                new, types = self.parameters(listed)
+                body = self.condition(inner, {**scope, **new})
+                if form.head == "exists":
+                    return exists(new.values(), all_of([types, body]))
+                return negate(exists(new.values(), all_of([types, negate(body)])))
+            case "=":
+                if any(isinstance(side, PddlList) for side in form.rest):
+                    raise unsupported(form, NUMERIC)
+                return equal(*(self.term(side, scope) for side in operands(form, "TERM", "TERM")))
+        return Literal(self.atom(form, scope), span=form.span)
+
+    def effect(self, written: SExpression, scope: Scope) -> Effect:
+        form = self._compound(written, "an effect")
+        match form.head if form.items else "and":
+            case "and":
+                return AndEffect(tuple(self.effect(part, scope) for part in form.rest))
+            case "not":
+                atom = self._changed(self._compound(operands(form, "ATOM")[0], "an atom"), scope)
+                return Literal(atom, "=", FALSE, span=form.span)
+            case "when":
+                condition, inner = operands(form, "CONDITION", "EFFECT")
+                return WhenEffect(self.condition(condition, scope), self.effect(inner, scope))
+            case "forall":
+                listed, inner = operands(form, "(VARIABLES)", "EFFECT")
+                new, types = self.parameters(listed)
+                body = WhenEffect(types, self.effect(inner, {**scope, **new}))
+                return ForallEffect(tuple(new.values()), body, form.span)
+            case "probabilistic":
+                return self._chance(form, scope)
+            case "increase" | "decrease" if form.rest and _function(form.rest[0]) in SCORES:
+                self._leave_out(_function(form.rest[0]), form)
+                return NOTHING
+        return Literal(self._changed(form, scope), span=form.span)
+
+    def _compound(self, form: SExpression, what: str) -> PddlList:
+        """A predicate without arguments may go without parentheses."""
+        if isinstance(form, PddlWord) and self.task.predicates.get(form.text) == 0:
+            return PddlList((form,), form.span)
+        return sexpressions.group(form, f"{what} in parentheses")
+
+    def _chance(self, form: PddlList, scope: Scope) -> Effect:
+        if len(form.rest) % 2:
+            hint = "write (probabilistic 0.7 EFFECT 0.2 EFFECT)"
+            raise fault("syntax", "each effect needs a probability before it", form.span, hint)
+        branches = []
+        for chance, effect in zip(form.rest[::2], form.rest[1::2], strict=True):
+            if isinstance(chance, PddlList):
+                raise unsupported(form, "each probability must be a number, such as 0.4 or 2/5")
+            if not _PROBABILITY.fullmatch(chance.text):
+                raise sexpressions.expected("a probability such as 0.4 or 2/5", chance)
+            branches.append((Fraction(chance.text), self.effect(effect, scope)))
+        if sum(chance for chance, _ in branches) > 1 + TOLERANCE:
+            raise fault("pddl", "the probabilities sum to more than 1", form.span, "lower them")
+        possible = tuple(branch for branch in branches if branch[0])
+        return possible[0][1] if possible and possible[0][0] == 1 else ProbabilisticEffect(possible)
+
+    def _leave_out(self, score: str, form: PddlList) -> None:
+        message = f"{score} is left out: rules say what changes, not what it is worth"
+        if score not in self.task.dropped_scores:
+            self.task.dropped_scores.add(score)
+            self.task.warnings.append(Diagnostic("left-out", message, form.span, "", "warning"))
+
+    def _changed(self, form: PddlList, scope: Scope) -> Atom:
+        atom = self.atom(form, scope)
+        if any(axiom.head.name == atom.name for axiom in self.task.axioms):
+            hint = "change the predicates that it is derived from"
+            raise fault("pddl", f"{atom.name} is derived, so it cannot be set", form.span, hint)
+        return atom
+
+    def atom(self, form: PddlList, scope: Scope) -> Atom:
+        name, known = form.head, self.task.predicates
+        if name not in known:
+            if name in _REFUSED:
+                raise unsupported(form, _REFUSED[name])
+            if not name or name in ("and", "or", "not", "when", "exists", "probabilistic", "="):
+                raise sexpressions.expected("an atom", form)
+            hint = did_you_mean(name, known, "list it in (:predicates ...)")
+            raise fault("pddl", f"the predicate {name} is not declared", form.span, hint)
+        if len(form.rest) != known[name]:
+            message = f"{name} takes {known[name]} arguments, but has {len(form.rest)} here"
+            raise fault("pddl", message, form.span, "see its line in (:predicates ...)")
+        return Atom(name, tuple(self.term(part, scope) for part in form.rest), span=form.span)
+
+    def term(self, form: SExpression, scope: Scope) -> Term:
+        text = sexpressions.word(form, "a variable or an object").text
+        if text in scope:
+            return scope[text]
+        if text.startswith("?"):
+            hint = did_you_mean(text, scope, "list it among the parameters")
+            raise fault("pddl", f"the variable {text} is not declared", form.span, hint)
+        if constant(text) not in self.task.objects:
+            advice = "list it in (:constants ...), or in the problem's (:objects ...)"
+            hint = did_you_mean(text, map(spell, self.task.objects), advice)
+            raise fault("pddl", f"the object {text} is not declared", form.span, hint)
+        return constant(text)
+
+
+def _function(form: SExpression) -> str:
+    return form.text if isinstance(form, PddlWord) else form.head
