@@ -1,5 +1,10 @@
 """Action rules: one step, and the predictions, samples and likelihoods built on it.
 
-`core.step` decides which instances remain, in any `core.logic`: bits for a batch of sampled or
-logged worlds, or decision diagrams for an exact distribution. The modules here are the ways in.
+`symbols`, `rules` and `model` compile a program into arrays. `step` gives the meaning of a step,
+once, over bits or decision diagrams, and `draws` the marginals of its outcomes. `grounding` builds
+a `circuit` that runs the step in any of a set of states.
+
+`predict` lists the passes of a prediction. It moves a `distribution` forward by `exact`, or runs
+`sample`. `likelihood` scores a logged trace, `explain` says why a variable changed or did not, and
+`state_space` offers states and their successors to a search.
 """

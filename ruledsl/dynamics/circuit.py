@@ -1,4 +1,7 @@
-"""Ground instances, with the conditions on fluent names still to be tested."""
+"""Ground rules as a Boolean circuit, whose inputs are the fluent atoms of a state.
+
+Grounding has settled the static conditions. The circuit tests the rest, in any `Logic`.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +16,13 @@ from ruledsl.arrays.keys import Index
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.rules import Matches
-from ruledsl.dynamics.step import Bodies, GroundEffects, LiteralTests, Logic, Resolution, States
+from ruledsl.dynamics.step import Bodies, LiteralTests, Logic, Resolution, States, StepInstances
 from ruledsl.dynamics.symbols import Symbols
 
 
 @frozen(eq=False)
 class Gates:
-    """The ground lines of definitions that may read each other."""
+    """One stratum of ground definitions: a gate for each defined atom, over its bodies."""
 
     kind: str
     recursive: bool
@@ -43,13 +46,14 @@ class Gates:
 
 @frozen(eq=False)
 class Derivation:
-    """The defined atoms of one state: those that are the same throughout, then the others."""
+    """Computes a state's defined atoms. `atoms` have constant `values`, and gates give the rest."""
 
     atoms: Ids
     values: Ids
     gates: Sequence[Gates]
 
     def extend(self, logic: Logic, state: Ids, cap: int) -> Ids:
+        """The state with its defined atoms. A recursive stratum runs to its least fixed point."""
         if not self.gates and not len(self.atoms):
             return state
         state = state.copy()
@@ -63,7 +67,7 @@ class Derivation:
 
 
 class ConditionCircuit:
-    """Instances of some conjunctions, in any state that the grounding allowed for."""
+    """The ground instances of some conjunctions, with the definitions that they read."""
 
     def __init__(
         self,
@@ -85,7 +89,7 @@ class ConditionCircuit:
         return self.bodies.hold(logic, self.derive(logic, states))
 
     def links(self) -> Iterator[tuple[Ids, Ids, Ids]]:
-        """For each family of conjunctions: which of them reads which atom, at which lag."""
+        """For the bodies, then each stratum: which conjunction reads which atom, at which lag."""
         yield self.bodies.instance, self.bodies.tests.atom, self.bodies.tests.lag
         for lag, derivation in enumerate(self.derivations):
             for gates in derivation.gates:
@@ -95,7 +99,7 @@ class ConditionCircuit:
 
     @cached_property
     def _cap(self) -> int:
-        """A count above every number that one is compared with."""
+        """A count above every number that a count is compared with. Counting may stop there."""
         gates = [gates for derivation in self.derivations for gates in derivation.gates]
         counted = [each.heads for each in gates if each.kind == "count"]
         if not counted:
@@ -108,23 +112,23 @@ class ConditionCircuit:
 
 @frozen(eq=False)
 class DeicticAction:
-    """The ground actions that one with deictic names may be, and when it is each."""
+    """The ground actions that one with deictic names may mean, and the condition for each."""
 
-    ground: ConditionCircuit
+    conditions: ConditionCircuit
     actions: Ids
 
 
 class StepCircuit:
-    """The instances of the action rules and items."""
+    """The ground instances of action rules and items, with their conditions and effects."""
 
     def __init__(
         self,
-        ground: ConditionCircuit,
-        instances: GroundEffects,
+        conditions: ConditionCircuit,
+        instances: StepInstances,
         actions: Ids,
-        naming: DeicticAction | None,
+        deictic_action: DeicticAction | None,
     ) -> None:
-        self.ground, self.instances, self.naming = ground, instances, naming
+        self.conditions, self.instances, self.deictic_action = conditions, instances, deictic_action
         self.actions = actions
         """Each instance's action."""
         self._differences = LiteralTests.differences(
@@ -133,28 +137,32 @@ class StepCircuit:
 
     @property
     def size(self) -> int:
-        """Its instances and their literals, those of definitions included."""
+        """The number of instances and literals, those of definitions included."""
         return len(self.actions) + sum(len(atoms) for _, atoms, _ in self.links())
 
     def links(self) -> Iterator[tuple[Ids, Ids, Ids]]:
-        """As for any conjunctions, but an instance reads the variables of its effects too."""
-        (instance, atom, lag), *others = self.ground.links()
-        own = self.instances
+        """Like `ConditionCircuit.links`, but an instance also reads its effects' variables."""
+        (instance, atom, lag), *others = self.conditions.links()
+        instances = self.instances
         yield (
-            joined([instance, own.instance]),
-            joined([atom, own.atom[own.target]]),
-            joined([lag, np.zeros_like(own.target)]),
+            joined([instance, instances.instance]),
+            joined([atom, instances.atom[instances.target]]),
+            joined([lag, np.zeros_like(instances.target)]),
         )
         yield from others
-        yield from self.naming.ground.links() if self.naming else ()
+        yield from self.deictic_action.conditions.links() if self.deictic_action else ()
 
     def applying(self, logic: Logic, states: States) -> Ids:
-        """Which instances apply, where the net is that of one action."""
-        holds = self.ground.hold(logic, states)
-        if self.naming is None:
+        """Which instances apply, if this is the circuit of a single action."""
+        holds = self.conditions.hold(logic, states)
+        if self.deictic_action is None:
             return holds
-        meant = np.concatenate([self.naming.ground.hold(logic, states), logic.always(1)])
-        rows = Index([self.naming.actions + 1]).find([self.actions + 1])  # `*` finds the last
+        meant = np.concatenate(
+            [self.deictic_action.conditions.hold(logic, states), logic.always(1)]
+        )
+        rows = Index([self.deictic_action.actions + 1]).find(
+            [self.actions + 1]
+        )  # `*` finds the last
         return logic.both(holds, meant[rows])
 
     def resolve(self, logic: Logic, applies: Ids, state: Ids) -> Resolution:
@@ -170,5 +178,5 @@ class StepCircuit:
         tried = logic.both(applies[instances.trial], due)
         results = logic.value(logic.test(after[watched], "=", instances.wanted))
         for row, item in enumerate(items.tolist()):  # with a deictic name, an item has several
-            own = slice(row, row + 1)
-            after[item] = logic.choose(tried[own], results[own], after[item : item + 1])[0]
+            one = slice(row, row + 1)
+            after[item] = logic.choose(tried[one], results[one], after[item : item + 1])[0]

@@ -1,4 +1,4 @@
-"""A distribution over states, as a value that actions and observations move on."""
+"""A belief state: an immutable distribution over states, filtered by actions and observations."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ from ruledsl.dynamics.explain.timeline import Timeline
 from ruledsl.dynamics.explain.why_not import belief_notes, step_notes
 from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
-from ruledsl.dynamics.prediction import Event, Marginals, Prediction, tidy
+from ruledsl.dynamics.prediction import Event, Marginals, Prediction, rounded
 from ruledsl.dynamics.sample.sampler import ForwardSampler
 from ruledsl.program import queries as asking
+from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.parser import collector_paused
@@ -37,6 +38,7 @@ class Distribution:
     _since: int = 0
     """How much of the history lies before the origin."""
     _touched: Ids = EMPTY
+    """The atoms that some step may have changed."""
     notes: tuple[Reason, ...] = ()
     """If no rule applied to the last action, the conditions that failed."""
 
@@ -56,13 +58,13 @@ class Distribution:
 
     @collector_paused()  # diagrams are many small tuples, and have no cycles
     def do(self, action: str) -> Distribution:
-        move = ExactStep(self._grounder, self._factored, asking.action(self._program, action))
+        step = ExactStep(self._grounder, self._factored, asking.action(self._program, action))
         return evolve(
             self,
-            latest=move,
+            latest=step,
             history=(*self.history, ("do", action)),
-            touched=np.union1d(self._touched, move.touched),
-            notes=step_notes(move),
+            touched=np.union1d(self._touched, step.touched),
+            notes=step_notes(step),
         )
 
     @collector_paused()
@@ -76,28 +78,28 @@ class Distribution:
         return self.do(event[1]) if event[0] == "do" else self.see(event[1])
 
     def sample(self, action: str, rng: np.random.Generator) -> tuple[Distribution, dict[str, Any]]:
-        """Draws a state, and an outcome of the action in it; also as a line of a trace."""
+        """Draws a state, then an outcome of the action. Also gives the step as a trace line."""
         grounder, model = self._grounder, self._grounder.model
         sampler = ForwardSampler(model, self._factored.sample(rng), rng)
         atom = asking.action(self._program, action)
         before = FactoredDistribution.known(model, sampler.history)
-        (taken,) = sampler.act(grounder.net(atom, sampler.possible), atom).tolist()
+        (taken,) = sampler.act(grounder.ground_action(atom, sampler.possible), atom).tolist()
         after = FactoredDistribution.known(model, sampler.history)
         text = model.symbols.actions.text(taken)
         state, following = (list(marginals(one).propositions(model)) for one in (before, after))
-        move, history = ExactStep(grounder, before, atom), (*self.history, ("do", action))
-        touched = np.union1d(self._touched, move.touched)
+        step, history = ExactStep(grounder, before, atom), (*self.history, ("do", action))
+        touched = np.union1d(self._touched, step.touched)
         sampled = Distribution(
-            grounder, after, after, history, len(history), touched, step_notes(move)
+            grounder, after, after, history, len(history), touched, step_notes(step)
         )
         return sampled, {"state": state, "action": text, "next": following}
 
     def under(self, program: Program, facts: Iterable[Fact] = ()) -> Distribution:
-        """The same states under a changed program. Of its facts, these replace the states' own."""
+        """The same states under an edited program, in which `facts` replace the states' values."""
         old = self._grounder.model
         model = ActionModel(program, carried_names(old, program) & program.signatures.keys())
         atoms = (literal.atom for fact in facts for literal in fact.literals)
-        ground = [atom for atom in atoms if not any(isinstance(t, Var) for t in atom.args)]
+        ground = list(filter(is_ground, atoms))
         touched = model.atoms.of([old.atoms.atom(atom) for atom in self._touched.tolist()])
         moved = transfer(self._factored, model, ground)
         return Distribution(
@@ -108,17 +110,20 @@ class Distribution:
         """Each binding under which the conditions of a rule or query may hold, with its chance."""
         rules, values = self._grounder.model.rules, self._grounder.model.constants.values
         query = evolve(query, conditions=tuple(map(rules.ranked, query.conditions)))
-        ground, logic, states = ask(self._grounder, self._factored, query)
-        truths = ground.bodies.hold(logic, states).tolist()
-        chances = self._factored.compact.truths(logic.diagrams, truths)
+        conditions, logic, states = ask(self._grounder, self._factored, query)
+        truths = conditions.bodies.hold(logic, states).tolist()
+        chances = self._factored.compact.truth_probabilities(logic.diagrams, truths)
         return [
-            (dict(zip(query.variables, map(values.__getitem__, row), strict=False)), tidy(share))
-            for row, share in zip(ground.matches.bindings.tolist(), chances, strict=True)
-            if share > 0
+            (
+                dict(zip(query.variables, map(values.__getitem__, row), strict=False)),
+                rounded(probability),
+            )
+            for row, probability in zip(conditions.matches.bindings.tolist(), chances, strict=True)
+            if probability > 0
         ]
 
     def chance(self, conjunction: str) -> float:
-        return tidy(
+        return rounded(
             chance(self._grounder, self._factored, asking.query(self._program, conjunction))
         )
 
@@ -139,7 +144,7 @@ class Distribution:
         factored, model = self._factored, self._grounder.model
         state = model.symbols.padded(factored.history.now)
         listed = StateLister(model, self._touched).states(state, factored.tables(state))
-        return [(tidy(probability), text) for probability, text in listed]
+        return [(rounded(probability), text) for probability, text in listed]
 
     @collector_paused()
     def prediction(self, query: Iterable[str] = (), states: bool = False) -> Prediction:
@@ -153,12 +158,12 @@ class Distribution:
     def explain(self, proposition: str, further: Iterable[Event] = ()) -> Explanation:
         """What each step so far, and then each further one, did to the proposition's variable."""
         literal = asking.proposition(self._program, proposition)
-        story = Timeline(self._grounder, literal, self._origin)
+        timeline = Timeline(self._grounder, literal, self._origin)
         current = evolve(self, latest=self._origin, history=())
         for event in (*self.history[self._since :], *further):
             current = current.then(event)
-            story.add(event[1], current._latest)
-        return Explanation((*belief_notes(self._program, [literal]), story.told()))
+            timeline.add(event[1], current._latest)
+        return Explanation((*belief_notes(self._program, [literal]), timeline.reason()))
 
     def __repr__(self) -> str:
         return f"<Distribution after {sum(kind == 'do' for kind, _ in self.history)} steps>"

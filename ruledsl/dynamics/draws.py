@@ -1,4 +1,8 @@
-"""What is left to chance in a batch of steps, and each variable's chance of each change."""
+"""The marginals of a step's independent draws, in closed form.
+
+The chance that a variable changes is a noisy-OR. Where the changes drawn conflict, one is chosen
+uniformly, and the chance of each is an integral, computed by Gauss-Legendre quadrature.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +15,15 @@ from attrs import evolve, frozen
 from ruledsl.arrays.keys import Index, group
 from ruledsl.arrays.ragged import joined, sums
 from ruledsl.arrays.types import EMPTY, Floats, Ids
-from ruledsl.dynamics.step import BitLogic, GroundEffects
+from ruledsl.dynamics.step import BitLogic, StepInstances
 from ruledsl.dynamics.symbols import NO_VALUE, Symbols
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 
 _NODES = 12  # of each quadrature panel: exact up to 24 changes, and to rounding beyond
 
 
-class Chances(NamedTuple):
-    """The probability of each value that a target may have next. Its present one is listed too."""
+class TargetMarginals(NamedTuple):
+    """The probability of each value that a target may have next, its present one included."""
 
     target: Ids
     value: Ids
@@ -28,7 +32,7 @@ class Chances(NamedTuple):
 
 @frozen(eq=False)
 class Draws:
-    """Each instance draws one of its rule's slots, independently, and the slot's changes race."""
+    """What is random in a batch of steps: each remaining instance draws one of its rule's slots."""
 
     # By remaining instance:
     rule: Ids
@@ -39,8 +43,7 @@ class Draws:
     target: Ids
     value: Ids
     # By target:
-    place: Ids
-    """Its world."""
+    target_world: Ids
     atom: Ids
     present: Ids
     # By item that is tried:
@@ -49,13 +52,13 @@ class Draws:
     wanted: Ids
 
     @staticmethod
-    def of(instances: GroundEffects, applies: Ids, present: Ids, symbols: Symbols) -> Draws:
+    def of(instances: StepInstances, applies: Ids, present: Ids, symbols: Symbols) -> Draws:
         """`applies` is a mask of the instances, and `present` has each target's value."""
         logic, target = BitLogic(1, symbols.constants), instances.target
         differs = (present[target] != instances.value)[:, None]
-        verdict = instances.resolve(logic, applies[:, None], differs)
-        counts = verdict.live[:, 0] & (instances.certain | ~verdict.held[target, 0])
-        remains = verdict.remains[:, 0].copy()
+        resolution = instances.resolve(logic, applies[:, None], differs)
+        counts = resolution.live[:, 0] & (instances.certain | ~resolution.reserved[target, 0])
+        remains = resolution.remains[:, 0].copy()
         remains[instances.trial] = False
         tried = applies[instances.trial] & (present[instances.watched] != instances.wanted)
         return Draws(
@@ -75,21 +78,21 @@ class Draws:
 
     @staticmethod
     def on_one_variable(instance: Ids, slot: Ids, value: Ids) -> Draws:
-        """Changes of a variable that has no value yet."""
+        """The draws of changes to a single variable, which has no value yet."""
         one = np.zeros(1, np.intp)
         changes = instance, slot, np.zeros_like(slot), value
         return Draws(EMPTY, EMPTY, *changes, one, one, one + NO_VALUE, EMPTY, EMPTY, EMPTY)
 
     @staticmethod
     def join(parts: Sequence[tuple[int, Draws]]) -> Draws:
-        """Batches end to end, each with the number of its first world."""
+        """The concatenation of batches, each given with the number of its first world."""
         columns: list[list[Ids]] = [[] for _ in range(12)]
         instances = targets = 0
         for first, part in parts:
             shifted = (
                 *(part.rule, part.world + first),
                 *(part.instance + instances, part.slot, part.target + targets, part.value),
-                *(part.place + first, part.atom, part.present),
+                *(part.target_world + first, part.atom, part.present),
                 *(part.item + targets, part.watched + targets, part.wanted),
             )
             for column, piece in zip(columns, shifted, strict=True):
@@ -98,7 +101,7 @@ class Draws:
         return Draws(*map(joined, columns))
 
     def changes(self, rows: Ids) -> Draws:
-        """With these changes alone."""
+        """The same draws, restricted to these changes."""
         return evolve(
             self,
             instance=self.instance[rows],
@@ -107,27 +110,27 @@ class Draws:
             value=self.value[rows],
         )
 
-    def chances(self, probabilities: Floats) -> Chances:
-        """Each target's marginal, with no joint state enumerated."""
+    def marginals(self, probabilities: Floats) -> TargetMarginals:
+        """Each target's marginal, given the slots' probabilities. No joint state is listed."""
         draws = self.changes(probabilities[self.slot] > 0)
         first, options = group([draws.target, draws.value])
         target, value = draws.target[first], draws.value[first]
         stays = draws._log_stays(probabilities)
         moved = -np.expm1(stays[target])
-        rival = np.bincount(target, minlength=len(self.atom))[target] > 1
-        if rival.any():
-            racing = rival[options]
-            wins = draws.changes(racing)._wins(probabilities)
-            moved[rival] = np.bincount(options[racing], wins, len(first))[rival]
-        chances = Chances(
+        conflicting = np.bincount(target, minlength=len(self.atom))[target] > 1
+        if conflicting.any():
+            in_conflict = conflicting[options]
+            wins = draws.changes(in_conflict)._wins(probabilities)
+            moved[conflicting] = np.bincount(options[in_conflict], wins, len(first))[conflicting]
+        marginals = TargetMarginals(
             np.concatenate([target, np.arange(len(self.atom))]),
             np.concatenate([value, self.present]),
             np.concatenate([moved, np.exp(stays)]),
         )
-        return self._with_items(chances) if len(self.item) else chances
+        return self._with_items(marginals) if len(self.item) else marginals
 
     def _log_stays(self, probabilities: Floats) -> Floats:
-        """For each target, the log probability that no change of it is drawn."""
+        """The noisy-OR: for each target, the log probability that no change to it is drawn."""
         outcomes, _ = group([self.instance, self.target, self.slot])
         first, claims = group([self.instance[outcomes], self.target[outcomes]])
         chance = np.bincount(claims, probabilities[self.slot[outcomes]], len(first))
@@ -136,9 +139,9 @@ class Draws:
         return sums(self.target[outcomes][first], misses, len(self.atom))
 
     def _wins(self, probabilities: Floats) -> Floats:
-        """Each change's chance to be drawn and then chosen among the n drawn for its target.
+        """Each change's probability of being drawn, and then chosen among the n of its target.
 
-        As 1/n is the integral of t^(n - 1) from 0 to 1, the instances contribute a factor each.
+        1/n is the integral of t^(n - 1) from 0 to 1, and that factorises over the instances.
         """
         outcomes, outcome = group([self.instance, self.target, self.slot])
         sizes, chance = np.bincount(outcome), probabilities[self.slot[outcomes]]
@@ -146,19 +149,20 @@ class Draws:
         _, target = group([self.target[outcomes][first]])
         wins = np.zeros(len(outcomes))
         for t, weight in _quadrature(int(np.bincount(self.target).max())):
-            own = np.log(np.maximum(1 - np.bincount(claim, chance * (1 - t**sizes)), 1e-300))
-            others = np.bincount(target, own)[target] - own
+            factor = np.log(np.maximum(1 - np.bincount(claim, chance * (1 - t**sizes)), 1e-300))
+            others = np.bincount(target, factor)[target] - factor
             wins += weight * t ** (sizes - 1) * np.exp(others)[claim]
         return (wins * chance)[outcome]
 
-    def _with_items(self, chances: Chances) -> Chances:
-        row = Index([chances.target, chances.value]).find([self.watched, self.wanted])
-        works = np.where(row >= 0, chances.probability[row], 0)
-        kept = ~np.isin(chances.target, self.item)
-        return Chances(
-            np.concatenate([chances.target[kept], self.item, self.item]),
-            np.concatenate([chances.value[kept], np.repeat([TRUE_ID, FALSE_ID], len(works))]),
-            np.concatenate([chances.probability[kept], works, 1 - works]),
+    def _with_items(self, marginals: TargetMarginals) -> TargetMarginals:
+        """Gives each tried item the probability that its effect holds next."""
+        row = Index([marginals.target, marginals.value]).find([self.watched, self.wanted])
+        works = np.where(row >= 0, marginals.probability[row], 0)
+        kept = ~np.isin(marginals.target, self.item)
+        return TargetMarginals(
+            np.concatenate([marginals.target[kept], self.item, self.item]),
+            np.concatenate([marginals.value[kept], np.repeat([TRUE_ID, FALSE_ID], len(works))]),
+            np.concatenate([marginals.probability[kept], works, 1 - works]),
         )
 
 

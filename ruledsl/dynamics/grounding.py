@@ -1,10 +1,7 @@
-"""Conjunctions, loosened so that the matcher finds every instance that may hold.
+"""Grounding by relaxed reachability: the rule instances that may apply in any of a set of states.
 
-What may hold in some states, as the matcher's relations, with the definitions grounded.
-
-The arguments that each action may be given when none is named.
-
-Finding the instances that may apply in any of some states, in one pass of the matcher.
+The set is over-approximated by each atom's possible values. As in a planner's delete relaxation,
+the matcher joins only the positive conditions on these, and the circuit tests the rest.
 """
 
 from __future__ import annotations
@@ -23,7 +20,7 @@ from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.dynamics.circuit import ConditionCircuit, DeicticAction, Derivation, Gates, StepCircuit
 from ruledsl.dynamics.model import ActionModel, values_of
 from ruledsl.dynamics.rules import ANY_ACTION, Matches, Templates
-from ruledsl.dynamics.step import Bodies, GroundEffects
+from ruledsl.dynamics.step import Bodies, StepInstances
 from ruledsl.dynamics.symbols import PRIVATE, Relations
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.match.definitions import Stratum
@@ -31,6 +28,7 @@ from ruledsl.match.fixpoint import saturate
 from ruledsl.match.patterns import Worlds, relation_for
 from ruledsl.match.query import Bindings, check_instances
 from ruledsl.match.relation import GrowingRelation, Relation
+from ruledsl.program.logic import logical_variables
 from ruledsl.program.model import Signature
 from ruledsl.program.normalise import Normaliser
 from ruledsl.syntax.constants import FALSE, TRUE
@@ -45,9 +43,10 @@ Head = tuple[str, Sequence[Term]]
 
 
 class RelaxedClause:
-    """The matcher reads fluent relations as what may hold, so it keeps their `=` conditions only.
+    """A conjunction, relaxed so that the matcher finds every instance that may hold.
 
-    All the conditions on fluent names are `residual`: they are tested later, state by state.
+    It keeps the static conditions, and the fluent ones that bind variables. All the fluent
+    conditions are `residual`: the circuit tests them, state by state.
     """
 
     def __init__(
@@ -76,7 +75,7 @@ class RelaxedClause:
         self._limits = model.program.limits
 
     def match(self, worlds: Worlds, actions: Relations | None = None) -> Bindings:
-        """The instances, unless they are too many to hold with all their literals."""
+        """The instances. They are refused if they would not fit in memory with their literals."""
         found = self.pattern.match(worlds, actions)
         if found.size * INSTANCE_COST > self._limits.instances:
             what = f"this has {found.size:,} instances in one step"
@@ -87,7 +86,7 @@ class RelaxedClause:
 
 
 def _generator(model: ActionModel, literal: Literal) -> list[Literal]:
-    """A condition that finds the values that the literal's logical variables may take."""
+    """The relaxed form of a fluent literal, if it binds logical variables."""
     name = literal.atom.name
     counted = model.program.defined.get(name) == "count"
     if literal.op != "=":
@@ -104,7 +103,7 @@ def closure(
     clauses: Sequence[tuple[RelaxedClause, Sequence[Head]]],
     relations: Mapping[str, Relation],
 ) -> Relations:
-    """The heads' relations, grown until no clause adds a row. Lags read the same relations."""
+    """The heads' relations at the least fixed point, by semi-naive evaluation, ignoring lags."""
     widths = {name: len(terms) for _, heads in clauses for name, terms in heads}
     model.constants.ids(
         t for _, heads in clauses for _, terms in heads for t in terms if not isinstance(t, Var)
@@ -131,15 +130,15 @@ def closure(
 
 
 class PossibleValues(NamedTuple):
-    """Each value that an atom has in some state, and the atoms on which the states differ."""
+    """Each value that an atom has in some state of a set, and the atoms on which they differ."""
 
     atom: Ids
     value: Ids
-    unsure: Ids
+    uncertain: Ids
 
 
 class RelaxedStratum:
-    """A stratum of definitions, to derive outright or to ground."""
+    """A stratum of definitions. It is derived if its inputs are certain, and otherwise grounded."""
 
     def __init__(self, model: ActionModel, lines: Sequence[Definition]) -> None:
         self._model, self.kind = model, lines[0].kind
@@ -148,8 +147,7 @@ class RelaxedStratum:
         self.clauses: list[tuple[RelaxedClause, Sequence[Head]]] = []
         heads = []
         for line in lines:
-            own = (term for term in line.head.args if isinstance(term, Var))
-            variables = tuple(dict.fromkeys([*own, *line.variables]))
+            variables = logical_variables([*line.head.args, *line.variables])
             value = line.variables[:1] if line.kind == "the" else ()
             clause = RelaxedClause(model, line.conditions, variables, line.span)
             self.clauses.append((clause, [(line.head.name, (*line.head.args, *value))]))
@@ -158,7 +156,7 @@ class RelaxedStratum:
         self._bodies = Templates(((c.residual, c.variables) for c, _ in self.clauses), model.atoms)
 
     def ground(self, relations: Relations) -> Gates:
-        """Adds what may hold of the defined names to `relations`."""
+        """The stratum's gates. The defined atoms that may hold are added to `relations`."""
         model = self._model
         recursive = not self.exact.reads.isdisjoint(self.names)
         if recursive:
@@ -180,33 +178,35 @@ class RelaxedStratum:
 
 
 class RelaxedDefinitions:
+    """Extends possible values to the defined names."""
+
     def __init__(self, model: ActionModel) -> None:
         self._model = model
-        self.layers = [RelaxedStratum(model, lines) for lines in model.program.strata]
+        self.strata = [RelaxedStratum(model, lines) for lines in model.program.strata]
         truths = Relation((np.array([TRUE_ID, FALSE_ID], np.int32),))
         self._static = {**model.static, values_of(TRUE): truths}
 
-    def survey(self, possible: PossibleValues, names: set[str]) -> tuple[Relations, Derivation]:
-        """The relations that reading these names needs, and how to derive them in each state."""
+    def relax(self, possible: PossibleValues, names: set[str]) -> tuple[Relations, Derivation]:
+        """The relaxed relations needed to read `names`, and how to derive those in a state."""
         model, symbols = self._model, self._model.symbols
         names = names | model.matcher.reads(names)
-        rows = (possible.value != symbols.blanks[possible.atom]).nonzero()[0]
+        rows = (possible.value != symbols.defaults[possible.atom]).nonzero()[0]
         fluent = symbols.relations(possible.atom[rows], possible.value[rows], names)
         relations = self._static | fluent
         worlds = Worlds(1, relations, model.objects)
-        layers = [layer for layer in self.layers if not names.isdisjoint(layer.names)]
-        kinds = np.unique(model.atoms.kinds[possible.unsure]) if layers else EMPTY
-        unsure = {model.atoms.names[kind] for kind in kinds.tolist()}
+        strata = [stratum for stratum in self.strata if not names.isdisjoint(stratum.names)]
+        kinds = np.unique(model.atoms.kinds[possible.uncertain]) if strata else EMPTY
+        uncertain = {model.atoms.names[kind] for kind in kinds.tolist()}
         settled, gates = [], []
-        for layer in layers:
-            if not unsure.isdisjoint(layer.exact.reads):
-                gates.append(layer.ground(relations))
-                unsure.update(layer.names)
+        for stratum in strata:
+            if not uncertain.isdisjoint(stratum.exact.reads):
+                gates.append(stratum.ground(relations))
+                uncertain.update(stratum.names)
                 continue
-            relations.update(layer.exact.derive(worlds))
-            for name in filter(model.fluent.__contains__, layer.names):
+            relations.update(stratum.exact.derive(worlds))
+            for name in filter(model.fluent.__contains__, stratum.names):
                 settled.append(symbols.rows(name, relations[name]))
-                if layer.kind == "count":
+                if stratum.kind == "count":
                     numbers = np.union1d(settled[-1][1], model.constants.ids([0]))
                     relations[values_of(name)] = Relation((numbers,))
         atoms, values = (joined(part[column] for part in settled) for column in (0, 1))
@@ -218,7 +218,10 @@ def domain_name(action: str, place: int) -> str:
 
 
 def argument_domains(model: ActionModel, expected: Sequence[Atom]) -> Relations:
-    """The objects; but an argument that rules use as a variable's value takes its values."""
+    """What each argument of each action ranges over, when no action is given.
+
+    That is the objects, unless the rules use the argument only as a variable's value.
+    """
     named: dict[str, dict[int, None]] = defaultdict(dict)
     valued: dict[str, bool] = {}
     for rule in (*model.rules.all, *(ActionRule((), action, ()) for action in expected)):
@@ -253,15 +256,17 @@ def _valued_by(variable: Var, rule: ActionRule, model: ActionModel) -> Iterator[
 Possibilities = Callable[[int], PossibleValues]
 """What may hold at each lag."""
 
-NOTHING = PossibleValues(EMPTY, EMPTY, EMPTY)
+_NO_VALUES = PossibleValues(EMPTY, EMPTY, EMPTY)
 
 
 class ActionGrounder:
+    """Builds the circuits of actions and queries."""
+
     def __init__(self, model: ActionModel, expected: Sequence[Atom] = ()) -> None:
-        """`expected` are actions to allow for, besides those that might be drawn at random."""
+        """The argument domains also take in the constants of the `expected` actions."""
         self.model = model
         self._expected = expected
-        self._surveyor = RelaxedDefinitions(model)
+        self._definitions = RelaxedDefinitions(model)
         rules = model.rules
         self._by_action: dict[str | None, dict[int, RelaxedClause]] = defaultdict(dict)
         residuals = [[c for c in body if isinstance(c, Literal)] for body in rules.conditions]
@@ -274,47 +279,47 @@ class ActionGrounder:
         for number, rule in enumerate(model.program.action_rules):
             self._numbers[rule.action.name if rule.action else None].append(number)
         self._residuals = Templates(zip(residuals, rules.variables, strict=True), model.atoms)
-        self._plain_actions = rules.actions(Matches.of([], rules.plain, np.zeros_like(rules.plain)))
+        self._plain_actions = rules.actions(rules.plain_matches())
 
     def _clause(self, number: int, action: Atom | None, *extra: Literal) -> RelaxedClause:
         rules = self.model.rules
         variables = rules.variables[number]
-        conditions = (*rules.conditions[number], *self.model.present(variables), *extra)
+        conditions = (*rules.conditions[number], *self.model.existence_guards(variables), *extra)
         return RelaxedClause(self.model, conditions, variables, rules.all[number].span, action)
 
     def rules_of(self, action: str) -> list[int]:
         """The action rules that name the action; or if none does, those for any action."""
         return self._numbers.get(action) or self._numbers[None]
 
-    def question(self, query: Query, possible: Possibilities) -> ConditionCircuit:
-        """The bindings under which a conjunction may hold."""
+    def ground_query(self, query: Query, possible: Possibilities) -> ConditionCircuit:
+        """The circuit of a conjunction."""
         model = self.model
-        conditions = (*query.conditions, *model.present(query.variables))
+        conditions = (*query.conditions, *model.existence_guards(query.variables))
         clause = RelaxedClause(model, conditions, query.variables, query.span)
         worlds, derivations = self._worlds([clause], possible, {})
         matches = Matches.of([(0, query.variables, clause.match(worlds))])
         bodies = Bodies(Templates([(clause.residual, query.variables)], model.atoms), matches)
         return ConditionCircuit(matches, bodies, derivations, model.symbols)
 
-    def net(self, action: Atom, possible: Possibilities) -> StepCircuit:
-        """The instances of one action, whose arguments may be deictic names."""
+    def ground_action(self, action: Atom, possible: Possibilities) -> StepCircuit:
+        """The circuit of one action, whose arguments may be deictic names."""
         program, named = self.model.program, self.model.symbols.actions
         deictic = Normaliser.of(list(action.args), program.signatures, program.defined)
-        naming, actions = None, named.of([action])
+        deictic_action, actions = None, named.of([action])
         if deictic.variables:
-            ground = self.question(Query(deictic.conditions(()), deictic.variables), possible)
+            ground = self.ground_query(Query(deictic.conditions(()), deictic.variables), possible)
             template = Templates([([Literal(deictic.atom(action))], deictic.variables)], named)
             actions = template.bind(ground.matches).atom
-            naming = DeicticAction(ground, actions)
+            deictic_action = DeicticAction(ground, actions)
         relation = Relation(named.arguments(actions, len(action.args)), len(actions))
         clauses = self._by_action[action.name] | self._by_action[None]
         plain = np.isin(self._plain_actions, np.append(actions, ANY_ACTION))
-        return self._net(clauses, plain, possible, {action.name: relation}, naming)
+        return self._circuit(clauses, plain, possible, {action.name: relation}, deictic_action)
 
-    def whole_net(self, possible: Possibilities) -> StepCircuit:
-        """The instances of every action."""
+    def ground_all_actions(self, possible: Possibilities) -> StepCircuit:
+        """The circuit of all the actions."""
         plain = np.ones(len(self._plain_actions), np.bool_)
-        return self._net(self._any_action, plain, possible, {}, None)
+        return self._circuit(self._any_action, plain, possible, {}, None)
 
     @cached_property
     def domains(self) -> Relations:
@@ -322,6 +327,7 @@ class ActionGrounder:
 
     @cached_property
     def _any_action(self) -> dict[int, RelaxedClause]:
+        """Each lifted rule's clause, with its action's arguments ranging over their domains."""
         clauses = {}
         for number in self.model.rules.lifted:
             action = self.model.rules.all[number].action or Atom("")
@@ -330,13 +336,13 @@ class ActionGrounder:
             clauses[number] = self._clause(number, None, *drawn)
         return clauses
 
-    def _net(
+    def _circuit(
         self,
         clauses: dict[int, RelaxedClause],
         plain: Ids,
         possible: Possibilities,
         actions: Relations,
-        naming: DeicticAction | None,
+        deictic_action: DeicticAction | None,
     ) -> StepCircuit:
         rules, symbols = self.model.rules, self.model.symbols
         worlds, derivations = self._worlds(
@@ -346,7 +352,7 @@ class ActionGrounder:
         matches = Matches.of(found, rules.plain[plain], np.zeros_like(rules.plain[plain]))
         ground = ConditionCircuit(matches, Bodies(self._residuals, matches), derivations, symbols)
         return StepCircuit(
-            ground, GroundEffects(matches, rules, symbols), rules.actions(matches), naming
+            ground, StepInstances(matches, rules, symbols), rules.actions(matches), deictic_action
         )
 
     def _worlds(
@@ -356,38 +362,38 @@ class ActionGrounder:
         for clause in clauses:
             for name, lag in clause.reads:
                 reads[lag].add(name)
-        surveys = [
-            self._surveyor.survey(possible(lag) if names else NOTHING, names)
+        relaxed = [
+            self._definitions.relax(possible(lag) if names else _NO_VALUES, names)
             for lag, names in enumerate(reads)
         ]
         objects = self.model.objects
-        past = tuple(Worlds(1, relations, objects) for relations, _ in surveys[1:])
-        return Worlds(1, surveys[0][0] | extra, objects, past), [d for _, d in surveys]
+        past = tuple(Worlds(1, relations, objects) for relations, _ in relaxed[1:])
+        return Worlds(1, relaxed[0][0] | extra, objects, past), [d for _, d in relaxed]
 
     def reachable(self, also: Sequence[Literal] = ()) -> PossibleValues:
-        """At least every value that any run of random actions can bring about.
+        """An over-approximation of the values that any sequence of actions can bring about.
 
-        The runs start from the first states, or from those in which any of `also` holds too.
+        It starts from the initial states, and from those in which any of `also` holds too.
         """
         model, symbols, rules = self.model, self.model.symbols, self.model.rules
-        plain = rules.effects.bind(Matches.of([], rules.plain, np.zeros_like(rules.plain)))
+        plain = rules.effects.bind(rules.plain_matches())
         atoms, values = symbols.of([*also, *(Literal(Atom(i.name)) for i in model.program.items)])
         atom = joined([model.start.atom, plain.atom, atoms])
         value = joined([model.start.value, plain.value, values])
         changed = {effect.atom.name for rule in rules.all for effect in rule.effects}
-        for name in sorted(changed):  # so that each has an atom to mark as unsure
+        for name in sorted(changed):  # so that each has an atom to mark as uncertain
             model.atoms.of_name(name, (), 1)
         growing = [(clause, self._heads(k)) for k, clause in self._any_action.items()]
-        layers = self._surveyor.layers
-        layers = [one for one in layers if one.kind != "count" and one.names[0] in model.fluent]
-        growing += (clause for layer in layers for clause in layer.clauses)
+        strata = self._definitions.strata
+        strata = [one for one in strata if one.kind != "count" and one.names[0] in model.fluent]
+        growing += (clause for stratum in strata for clause in stratum.clauses)
         names = {name for clause, _ in growing for name, _ in clause.reads}
         while True:
             rows, _ = group([atom, value])
             possible = PossibleValues(
                 atom[rows], value[rows], model.atoms.named(model.fluent).nonzero()[0]
             )
-            relations, _ = self._surveyor.survey(possible, names)
+            relations, _ = self._definitions.relax(possible, names)
             grown = closure(model, growing, relations | self.domains)
             found = [symbols.rows(name, grown[name]) for name in sorted(changed & grown.keys())]
             atom = joined([possible.atom, *(atoms for atoms, _ in found)])

@@ -1,7 +1,4 @@
-"""The first state, or the distribution over first states, that the facts give.
-
-A program made ready to step: what never changes stays with the matcher, indexed once.
-"""
+"""A program compiled for stepping: its rules, static and fluent names, and initial distribution."""
 
 from __future__ import annotations
 
@@ -38,7 +35,7 @@ from ruledsl.syntax.tree import (
 )
 
 ABSENT = PRIVATE + "absent"
-"""Holds of an unnamed object in the states whose percept did not bring it in."""
+"""Holds of an unnamed object in the states where the percept that introduces it is false."""
 
 
 def is_certain(fact: Fact) -> bool:
@@ -46,7 +43,7 @@ def is_certain(fact: Fact) -> bool:
 
 
 def stated(literals: Sequence[Literal], program: Program) -> list[Literal]:
-    """The `=` literals, and one for each variable to which `!=` leaves a single value."""
+    """The values that the literals fix: by `=`, or by `!=` where that leaves only one."""
     excluded: dict[Atom, set[object]] = {}
     for literal in literals:
         if literal.op == "!=":
@@ -61,22 +58,24 @@ def stated(literals: Sequence[Literal], program: Program) -> list[Literal]:
 
 
 def alternatives(fact: Fact, program: Program) -> list[tuple[float, list[Literal]]]:
-    """What the fact may state, with the probability left over as the last alternative."""
+    """Each alternative's probability and literals. The probability left over comes last."""
     percepts, rest = fact.alternatives, []
     single = all(len(percept.literals) == 1 and not percept.variables for percept in percepts)
     if single and len({literal.atom for literal in fact.literals}) == 1:
         rest = [literal.negated() for literal in fact.literals]
     unnamed = dict.fromkeys(variable for percept in percepts for variable in percept.variables)
-    shares = completed([percept.probability for percept in percepts])
+    probabilities = completed([percept.probability for percept in percepts])
     return [
-        (share, stated([*percept.literals, *_absences(unnamed, percept)], program))
-        for share, percept in zip(shares, (*percepts, Percept(0, _agreed(rest))), strict=True)
-        if share > 0
+        (probability, stated([*percept.literals, *_absences(unnamed, percept)], program))
+        for probability, percept in zip(
+            probabilities, (*percepts, Percept(0, _if_consistent(rest))), strict=True
+        )
+        if probability > 0
     ]
 
 
-def _agreed(literals: Sequence[Literal]) -> tuple[Literal, ...]:
-    """The literals, all on one variable, unless they leave it no value."""
+def _if_consistent(literals: Sequence[Literal]) -> tuple[Literal, ...]:
+    """The literals, which are on one variable, if they are consistent; and otherwise none."""
     values = {literal.value for literal in literals if literal.op == "="}
     barred = {literal.value for literal in literals if literal.op == "!="}
     return () if len(values) > 1 or values & barred else tuple(literals)
@@ -87,7 +86,7 @@ def _absences(unnamed: Iterable[Var], percept: Percept) -> list[Literal]:
 
 
 class InitialDistribution:
-    """Certain values, and an independent choice among alternatives for each uncertain fact."""
+    """The certain values, and an independent random choice for each uncertain fact."""
 
     def __init__(
         self,
@@ -104,7 +103,7 @@ class InitialDistribution:
             options = alternatives(fact, symbols.program)
             choice = len(self.choices) if len(options) > 1 else -1
             if choice >= 0:
-                self.choices.append([share for share, _ in options])
+                self.choices.append([probability for probability, _ in options])
                 self.origins.append(fact.span)
             for place, (_, literals) in enumerate(options):
                 entries += ((choice, place, literal) for literal in literals)
@@ -117,7 +116,7 @@ class InitialDistribution:
             *(self._table(table, columns) for table, columns in tables),
         ]
         self.choice, self.alternative, self.atom, self.value = map(joined, zip(*parts, strict=True))
-        """An alternative of a choice gives an atom a value. Choice -1 is no choice at all."""
+        """In each row, an alternative of a choice gives an atom a value. Choice -1 is certain."""
 
     def _table(self, table: FactTable, columns: Sequence[Ids]) -> tuple[Ids, Ids, Ids, Ids]:
         size = len(columns[0]) if columns else 1
@@ -125,41 +124,43 @@ class InitialDistribution:
         chances = np.ones(size) if table.probabilities is None else table.probabilities
         rows, _ = group([atoms])
         rows = rows[chances[rows] > 0]
-        doubted = chances[rows] < 1 - TOLERANCE
-        choice = np.where(doubted, len(self.choices) + doubted.cumsum() - 1, -1)
-        self.choices += ((chance, 1 - chance) for chance in chances[rows[doubted]].tolist())
-        self.origins += [table.span] * int(doubted.sum())
+        uncertain = chances[rows] < 1 - TOLERANCE
+        choice = np.where(uncertain, len(self.choices) + uncertain.cumsum() - 1, -1)
+        self.choices += ((chance, 1 - chance) for chance in chances[rows[uncertain]].tolist())
+        self.origins += [table.span] * int(uncertain.sum())
         return choice, np.zeros_like(choice), atoms[rows], np.full_like(choice, TRUE_ID)
 
     def certain(self) -> Ids:
-        """Each atom's value, where no choice decides it."""
-        values, fixed = self._symbols.blanks.copy(), self.choice < 0
+        """The state that holds the certain values, and defaults for the rest."""
+        values, fixed = self._symbols.defaults.copy(), self.choice < 0
         values[self.atom[fixed]] = self.value[fixed]
         return values
 
     def sample(self, worlds: int, rng: np.random.Generator) -> Ids:
         """A column of values for each world."""
         values = self.certain()[:, None].repeat(worlds, axis=1)
-        lottery = CategoricalSampler(self.choices)
+        sampler = CategoricalSampler(self.choices)
         choices = np.arange(len(self.choices)).repeat(worlds)
-        drawn = (lottery.draw(choices, rng) - lottery.starts[choices]).reshape(-1, worlds)
-        (open_,) = (self.choice >= 0).nonzero()
-        entry, world = (drawn[self.choice[open_]] == self.alternative[open_, None]).nonzero()
-        values[self.atom[open_[entry]], world] = self.value[open_[entry]]
+        drawn = (sampler.draw(choices, rng) - sampler.starts[choices]).reshape(-1, worlds)
+        (uncertain,) = (self.choice >= 0).nonzero()
+        entry, world = (
+            drawn[self.choice[uncertain]] == self.alternative[uncertain, None]
+        ).nonzero()
+        values[self.atom[uncertain[entry]], world] = self.value[uncertain[entry]]
         return values
 
 
 def values_of(name: str) -> str:
-    """The private relation of the values that a yes/no or counted name may have."""
+    """The name of the internal relation that lists the values of a yes/no or counted name."""
     return f"{PRIVATE}values of {name}"
 
 
 class ActionModel:
-    """A name is fluent if states hold its values. The others are true in every state alike."""
+    """States hold the values of *fluent* names. *Static* ones are relations, indexed once."""
 
     def __init__(self, program: Program, fluent: Iterable[str] = ()) -> None:
         self.original = program
-        self._doubted_objects = any(
+        self._uncertain_objects = any(
             not is_certain(fact) and any(percept.variables for percept in fact.alternatives)
             for fact in program.facts
         )
@@ -168,44 +169,51 @@ class ActionModel:
         self.constants, self.atoms = self.symbols.constants, self.symbols.atoms
         self.rules = ActionRules(self.symbols)
         self.matcher = Matcher(program, self.constants)
+        self.changing = {effect.atom.name for rule in self.rules.all for effect in rule.effects}
+        self.changing.update(item.name for item in program.items)
+        """The names that a step may change."""
         self.fluent = self._fluent(fluent)
 
         facts: dict[bool, list[Fact]] = {True: [], False: []}
         for fact in program.facts:
             facts[any(one.atom.name in self.fluent for one in fact.literals)].append(fact)
         tables = [(table, self.matcher.table(table)) for table in program.tables]
-        moving = ((table, rows.columns) for table, rows in tables if table.name in self.fluent)
-        self.start = InitialDistribution(facts[True], moving, self.symbols)
+        fluent_tables = (
+            (table, rows.columns) for table, rows in tables if table.name in self.fluent
+        )
+        self.start = InitialDistribution(facts[True], fluent_tables, self.symbols)
         fixed = ((table.name, rows) for table, rows in tables if table.name not in self.fluent)
         self.static = self._static(facts[False], fixed)
         variables = (v for f in facts[True] for p in f.alternatives for v in p.variables)
         self.unnamed = self.constants.ids(dict.fromkeys(variable.name for variable in variables))
         self.objects = Relation((np.union1d(self.constants.ids(program.objects), self.unnamed),))
 
-    def present(self, terms: Iterable[Term]) -> tuple[Condition, ...]:
-        """Conditions that keep logical variables off the objects that a state does not have."""
-        variables = (t for t in terms if self._doubted_objects and isinstance(t, Var))
+    def existence_guards(self, terms: Iterable[Term]) -> tuple[Condition, ...]:
+        """Conditions that keep logical variables from binding to objects that are absent."""
+        variables = (t for t in terms if self._uncertain_objects and isinstance(t, Var))
         return tuple(Literal(Atom(ABSENT, (variable,)), "=", FALSE) for variable in variables)
 
-    def remembered(self, age: int) -> Ids:
-        """A mask of the atoms that rules may still read in a state of that many steps ago."""
+    def lagged_atoms(self, age: int) -> Ids:
+        """A mask of the atoms that rules may still read in a state `age` steps old."""
         lagged = zip(self.rules.lags, self.rules.reads, strict=True)
         names = {name for lag, reads in lagged if lag >= age for name in reads}
         return self.atoms.named([ABSENT, *sorted(names | self.matcher.reads(names))])
 
     def _extended(self, program: Program) -> Program:
+        """The program with the internal names, and definitions that skip absent objects."""
         counts = [name for name, kind in program.defined.items() if kind == "count"]
         private = [ABSENT, values_of(TRUE), *map(values_of, counts)]
         signatures = {name: Signature(name, 1, (TRUE, FALSE), True) for name in private}
 
         def guarded(line: Definition) -> Definition:
-            guards = self.present((*line.head.args, *line.variables))
+            guards = self.existence_guards((*line.head.args, *line.variables))
             return evolve(line, conditions=line.conditions + guards)
 
         strata = tuple(tuple(map(guarded, lines)) for lines in program.strata)
         return evolve(program, signatures={**program.signatures, **signatures}, strata=strata)
 
     def _fluent(self, also: Iterable[str]) -> set[str]:
+        """The names that change, are uncertain, are read without matching, or depend on such."""
         program, rules = self.program, self.rules
         literals = [effect for rule in rules.all for effect in rule.effects]
         literals += (item.effect for item in program.items)
@@ -236,11 +244,10 @@ class ActionModel:
 
     @cached_property
     def static_texts(self) -> list[str]:
-
         return self.texts_of(self.static)
 
     def texts_of(self, names: Iterable[str]) -> list[str]:
-        """What holds of some static names, sorted."""
+        """The facts of these static names, as sorted text."""
         values, texts = self.constants.values, list[str]()
         term = cache(lambda number: printer.term(values[number]))
         for name in names:

@@ -1,7 +1,4 @@
-"""Each variable's probabilities, as propositions or as facts.
-
-What `predict` answers.
-"""
+"""The result of `predict`, and the marginals that it is made from."""
 
 from __future__ import annotations
 
@@ -27,18 +24,20 @@ from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Atom, Fact, Literal, Perce
 Event = tuple[typing.Literal["do", "see"], str]
 """An action or an observation, with its text."""
 
-_UNSTATED = 100_000  # atoms that are told to belief rules as false, for one condition
+_MAX_FALSE = 100_000  # the most atoms of one condition that belief rules are given as false
 
 
 class Marginals(NamedTuple):
+    """The probability of each value of each atom, as parallel arrays."""
+
     atom: Ids
     value: Ids
     probability: Floats
 
     @staticmethod
-    def of(state: Ids, unsure: Ids, atom: Ids, value: Ids, probability: Floats) -> Marginals:
-        """The state's values, but the given rows in place of those of the `unsure` atoms."""
-        sure = np.delete(np.arange(len(state)), unsure)
+    def of(state: Ids, uncertain: Ids, atom: Ids, value: Ids, probability: Floats) -> Marginals:
+        """The state's values as certain, but the given rows for the `uncertain` atoms."""
+        sure = np.delete(np.arange(len(state)), uncertain)
         return Marginals(
             np.append(sure, atom),
             np.append(state[sure], value),
@@ -46,52 +45,52 @@ class Marginals(NamedTuple):
         )
 
     def stated(self, model: ActionModel) -> Marginals:
-        """Without what a state leaves unsaid."""
-        kept = (self.value != model.symbols.blanks[self.atom]) & (self.probability > 0)
+        """Without default values, values of probability 0 and internal atoms."""
+        kept = (self.value != model.symbols.defaults[self.atom]) & (self.probability > 0)
         kept &= ~model.atoms.named([ABSENT])[self.atom]
         return Marginals(*(column[kept] for column in self))
 
     def propositions(self, model: ActionModel) -> dict[str, float]:
         rows = zip(*(column.tolist() for column in self.stated(model)), strict=True)
         found = dict.fromkeys(model.static_texts, 1.0)
-        found.update((model.symbols.text(atom, value), tidy(p)) for atom, value, p in rows)
+        found.update((model.symbols.text(atom, value), rounded(p)) for atom, value, p in rows)
         return {text: found[text] for text in sorted(found)}
 
     def facts(self, model: ActionModel) -> list[Fact]:
-        """A fact for each fluent variable that has a value, or that is false and is of interest."""
+        """A fact for each fluent variable that has a value, and for the relevant false ones."""
         atom, value, probability = self.stated(model)
         facts = {}
         for variable, rows in Grouping(atom, 0):
             pairs = zip(value[rows].tolist(), probability[rows].tolist(), strict=True)
-            percepts = (Percept(tidy(p), (model.symbols.literal(variable, v),)) for v, p in pairs)
+            percepts = (
+                Percept(rounded(p), (model.symbols.literal(variable, v),)) for v, p in pairs
+            )
             facts[model.atoms.atom(variable)] = Fact(tuple(percepts))
-        for unstated in _of_interest(model):
+        for unstated in _relevant_atoms(model):
             if model.program.signatures[unstated.name].yes_no and unstated not in facts:
                 facts[unstated] = Fact((Percept(1.0, (Literal(unstated, "=", FALSE),)),))
         return list(facts.values())
 
 
-def _of_interest(model: ActionModel) -> Iterator[Atom]:
-    """The fluent variables that facts speak of, and the changing ones that belief rules read."""
+def _relevant_atoms(model: ActionModel) -> Iterator[Atom]:
+    """The fluent variables that facts name, and the changing ones that belief rules read."""
     program = model.program
     given = (model.atoms.atom(atom) for atom in np.unique(model.start.atom).tolist())
     yield from (atom for atom in given if atom.name != ABSENT)
-    changed = {effect.atom.name for rule in program.action_rules for effect in rule.effects}
-    changed.update(item.name for item in program.items)
     objects = [model.constants.values[number] for number in model.objects.columns[0].tolist()]
     conditions = (c for rule in program.belief_rules for c in rule.conditions)
     for atom in dict.fromkeys(c.atom for c in conditions if isinstance(c, Literal)):
-        if atom.name in changed:
+        if atom.name in model.changing:
             places = product(*(objects if isinstance(t, Var) else [t] for t in atom.args))
-            yield from (Atom(atom.name, args) for args in islice(places, _UNSTATED))
+            yield from (Atom(atom.name, args) for args in islice(places, _MAX_FALSE))
 
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def tidy(probability: float) -> float:
-    """Without the last digits, which are rounding noise."""
+def rounded(probability: float) -> float:
+    """The probability without its last digits, which are rounding error."""
     return probability if probability == 1 else min(float(f"{probability:.14g}"), 1.0)
 
 
@@ -127,7 +126,7 @@ class Prediction(Result):
             raise RuleError(Diagnostic("usage", "this is not a marginal", literal.span, hint))
         yes_no = program.signatures[literal.atom.name].yes_no
         if literal.op == "!=" or (yes_no and literal.value == FALSE):
-            return tidy(1 - self.marginals.get(program.show(literal.negated()), 0.0))
+            return rounded(1 - self.marginals.get(program.show(literal.negated()), 0.0))
         return self.marginals.get(program.show(literal), 0.0)
 
     def to_frame(self) -> pd.DataFrame:
@@ -183,7 +182,7 @@ class Prediction(Result):
             yield Styled(f"estimated from {self.samples:,} samples, ± one standard error", "quiet")
 
     def _marginals(self) -> Iterator[Part]:
-        """What may have changed comes first, with what it was."""
+        """The table of marginals. Those that changed come first, with their earlier figures."""
         now, before = self.marginals, self.before
         texts = sorted(now.keys() | before.keys()) if before.keys() - now.keys() else now
         moved = {t: abs(now.get(t, 0) - before.get(t, 0)) > TOLERANCE for t in texts}

@@ -1,9 +1,4 @@
-"""Rules as flat tables, so that one array operation serves any number of them.
-
-Which instances override which, for all the rules and worlds of a batch at once.
-
-A program's action rules and items, tabled once.
-"""
+"""Action rules as flat tables, so that one array operation instantiates any number of them."""
 
 from __future__ import annotations
 
@@ -20,6 +15,7 @@ from ruledsl.arrays.types import EMPTY, Floats, Ids
 from ruledsl.dynamics.symbols import AtomTrie, Symbols
 from ruledsl.match.constants import Constants
 from ruledsl.match.query import Bindings
+from ruledsl.program.logic import logical_variables
 from ruledsl.program.specificity import Override, overrides
 from ruledsl.syntax.tree import (
     TOLERANCE,
@@ -38,7 +34,7 @@ OPS = ("=", "!=", "<", "<=", ">", ">=")
 
 @frozen(eq=False)
 class Matches:
-    """Instances: a rule, a world, and a row of constants for the rule's logical variables."""
+    """Rule instances. Each has a rule, a world, and constants for the rule's logical variables."""
 
     rule: Ids
     world: Ids
@@ -53,7 +49,7 @@ class Matches:
         plain_rule: Ids = EMPTY,
         plain_world: Ids = EMPTY,
     ) -> Matches:
-        """The instances of rules without logical variables, then each other rule's bindings."""
+        """The instances of the rules without logical variables, then those of the other rules."""
         rule = joined([plain_rule, *(np.full(b.size, number) for number, _, b in found)])
         width = max((len(variables) for _, variables, _ in found), default=0)
         bindings = np.zeros((len(rule), max(width, 1)), np.int32)
@@ -66,7 +62,7 @@ class Matches:
 
 
 class TermTable:
-    """Rows of terms. A cell is a constant, -1 for padding, or -2 less a variable's place."""
+    """Rows of terms. A cell is a constant's number, -1 for padding, or -2 - k for variable k."""
 
     def __init__(
         self, rows: Sequence[tuple[Sequence[Term], Sequence[Var]]], constants: Constants
@@ -80,7 +76,7 @@ class TermTable:
         self._columns = np.array(cells, np.int32).reshape(len(rows), width).T.copy()
 
     def bind(self, rows: Ids, matches: Matches, instances: Ids) -> list[Ids]:
-        """The columns of those rows, each row under one instance's bindings."""
+        """The columns of these rows, with one instance's bindings substituted in each row."""
         columns = [column[rows] for column in self._columns]
         for column in columns:
             free = (column < -1).nonzero()[0]
@@ -98,7 +94,7 @@ class GroundLiterals(NamedTuple):
 
 
 class Templates:
-    """Some literals of each rule, with the rule's logical variables."""
+    """A list of literals for each rule, such as its effects, to instantiate by `bind`."""
 
     def __init__(
         self, rules: Iterable[tuple[Sequence[Literal], Sequence[Var]]], atoms: AtomTrie
@@ -130,17 +126,19 @@ class Overriding:
     ) -> None:
         constants = symbols.constants
         found = sorted(found, key=lambda override: override.specific)
-        spoken: list[list[Literal]] = [[] for _ in variables]
+        disputed: list[list[Literal]] = [[] for _ in variables]
         for override in found:
-            spoken[override.specific].append(Literal(override.atom))
-        self._atoms = Templates(zip(spoken, variables, strict=True), symbols.atoms)
+            disputed[override.specific].append(Literal(override.atom))
+        self._atoms = Templates(zip(disputed, variables, strict=True), symbols.atoms)
 
         # A general rule with many exceptions is indexed once for each set of replaced variables.
         keys = [(o.general, tuple(o.substitution)) for o in found]
         views = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         self._views = np.array([views[key] for key in keys], np.int32)
         self._general = Index([np.array([rule for rule, _ in views], np.int32)])
-        self._own = TermTable([(replaced, variables[rule]) for rule, replaced in views], constants)
+        self._replaced = TermTable(
+            [(replaced, variables[rule]) for rule, replaced in views], constants
+        )
         images = [(tuple(o.substitution.values()), variables[o.specific]) for o in found]
         self._images = TermTable(images, constants)
 
@@ -148,38 +146,38 @@ class Overriding:
         self._backs = Index([np.array([k for k, _, _ in backs], np.int32)])
         lefts = [([left for left, _ in back], variables[o.specific]) for _, o, back in backs]
         rights = [([right for _, right in back], variables[o.general]) for _, o, back in backs]
-        self._back_own, self._back_images = (
+        self._back_terms, self._back_images = (
             TermTable(lefts, constants),
             TermTable(rights, constants),
         )
 
     def pairs(self, matches: Matches, instance: Ids, atom: Ids) -> tuple[Ids, Ids]:
         """Pairs of effects on one variable, where the first's instance overrides the second's."""
-        spoken = self._atoms.bind(matches)
-        if not len(spoken.row):
+        disputed = self._atoms.bind(matches)
+        if not len(disputed.row):
             return EMPTY, EMPTY
         effect, view = self._general.join([matches.rule[instance]])
-        world, own = (
+        world, terms = (
             matches.world[instance[effect]],
-            self._own.bind(view, matches, instance[effect]),
+            self._replaced.bind(view, matches, instance[effect]),
         )
-        index = Index([world, view, atom[effect], *(column + 1 for column in own)])
-        images = self._images.bind(spoken.row, matches, spoken.instance)
-        probe = matches.world[spoken.instance], self._views[spoken.row], spoken.atom
+        index = Index([world, view, atom[effect], *(column + 1 for column in terms)])
+        images = self._images.bind(disputed.row, matches, disputed.instance)
+        probe = matches.world[disputed.instance], self._views[disputed.row], disputed.atom
         winners, losers = index.join([*probe, *(column + 1 for column in images)])
         general = effect[losers]
-        strict = ~self._mutual(matches, spoken, winners, instance[general])
+        strict = ~self._mutual(matches, disputed, winners, instance[general])
         winners, general = winners[strict], general[strict]
-        pair, specific = Index([instance, atom]).join([spoken.instance[winners], atom[general]])
+        pair, specific = Index([instance, atom]).join([disputed.instance[winners], atom[general]])
         return specific, general[pair]
 
-    def _mutual(self, matches: Matches, spoken: GroundLiterals, winners: Ids, losers: Ids) -> Ids:
+    def _mutual(self, matches: Matches, disputed: GroundLiterals, winners: Ids, losers: Ids) -> Ids:
         """Where the general instance covers the specific one too."""
-        pair, back = self._backs.join([spoken.row[winners]])
-        own = self._back_own.bind(back, matches, spoken.instance[winners[pair]])
+        pair, back = self._backs.join([disputed.row[winners]])
+        terms = self._back_terms.bind(back, matches, disputed.instance[winners[pair]])
         agree = np.ones(len(pair), np.bool_)
         for left, right in zip(
-            own, self._back_images.bind(back, matches, losers[pair]), strict=True
+            terms, self._back_images.bind(back, matches, losers[pair]), strict=True
         ):
             agree &= left == right
         return np.bincount(pair[agree], minlength=len(winners)) > 0
@@ -189,20 +187,25 @@ ANY_ACTION = -1
 
 
 class ActionRules:
-    """Items follow the action rules, as rules that change nothing themselves.
+    """The action rules and then the items, which count as rules without effects.
 
-    Each rule has a slot for each of its outcomes, and then one for none of them.
+    A rule's outcomes are numbered as *slots*, end to end over all rules. Each rule has a last slot
+    for drawing none of its outcomes.
     """
 
     def __init__(self, symbols: Symbols) -> None:
         program, atoms = symbols.program, symbols.atoms
-        self.all = [*program.action_rules, *map(_trial, program.items)]
-        self.variables = [_variables(rule) for rule in self.all]
+        self.all = [*program.action_rules, *map(_as_rule, program.items)]
+        self.variables = [
+            logical_variables([*rule.variables, *terms_of(rule)]) for rule in self.all
+        ]
         self.certain = np.array([rule.certain for rule in self.all], np.bool_)
-        shares = [_shares(rule) for rule in self.all]
-        self.lottery = CategoricalSampler(shares)
-        self.starts = self.lottery.starts
-        self.probabilities: Floats = np.array([p for share in shares for p in share])
+        probabilities = [_slot_probabilities(rule) for rule in self.all]
+        self.sampler = CategoricalSampler(probabilities)
+        self.starts = self.sampler.starts
+        self.probabilities: Floats = np.array(
+            [p for probability in probabilities for p in probability]
+        )
 
         self.effects = Templates(
             zip((r.effects for r in self.all), self.variables, strict=True), atoms
@@ -218,10 +221,10 @@ class ActionRules:
         )
         """The slot of each of `effects`."""
 
-        trials = [(item.effect, _flag(item)) for item in program.items]
+        trials = [(item.effect, _item_literal(item)) for item in program.items]
         padding = [()] * len(program.action_rules)
         self.trials = Templates(zip([*padding, *trials], self.variables, strict=True), atoms)
-        """For an item, its effect and then the item itself."""
+        """Two literals for each item: its effect, and then the item itself."""
 
         named = ((Literal(rule.action),) if rule.action else () for rule in self.all)
         self._actions = Templates(zip(named, self.variables, strict=True), symbols.actions)
@@ -248,16 +251,22 @@ class ActionRules:
         self.plain = np.flatnonzero(plain)
         """The rules that need no matching: they have no logical variable or defined name."""
         self.lifted = [number for number, is_plain in enumerate(plain) if not is_plain]
+        """The other rules."""
 
-    def shares(self, number: int) -> list[float]:
-        """The probabilities of a rule's slots that can be drawn."""
-        own = self.probabilities[self.starts[number] : self.starts[number + 1]]
-        return [share for share in own.tolist() if share > 0]
+    def drawable(self, number: int) -> list[float]:
+        """The probabilities of a rule's slots, leaving out those that are 0."""
+        slots = self.probabilities[self.starts[number] : self.starts[number + 1]]
+        return [probability for probability in slots.tolist() if probability > 0]
 
     def ranked(self, condition: Condition) -> Condition:
+        """The condition, with its lag replaced by that lag's place in `lags`."""
         if isinstance(condition, Literal) and condition.lag:
             return evolve(condition, lag=self.lags.index(condition.lag))
         return condition
+
+    def plain_matches(self) -> Matches:
+        """The one instance of each rule that needs no matching."""
+        return Matches.of([], self.plain, np.zeros_like(self.plain))
 
     def actions(self, matches: Matches) -> Ids:
         """Each instance's ground action."""
@@ -267,26 +276,21 @@ class ActionRules:
         return actions
 
 
-def _trial(item: Item) -> ActionRule:
-    variables = tuple(dict.fromkeys(t for t in terms_of(item) if isinstance(t, Var)))
+def _as_rule(item: Item) -> ActionRule:
+    variables = logical_variables(terms_of(item))
     return ActionRule(item.conditions, item.action, (), variables, span=item.span)
 
 
-def _flag(item: Item) -> Literal:
+def _item_literal(item: Item) -> Literal:
     return Literal(Atom(item.name))
 
 
-def _variables(rule: ActionRule) -> tuple[Var, ...]:
-    used = (term for term in terms_of(rule) if isinstance(term, Var))
-    return tuple(dict.fromkeys([*rule.variables, *used]))
-
-
-def _shares(rule: ActionRule) -> list[float]:
+def _slot_probabilities(rule: ActionRule) -> list[float]:
     return completed([outcome.probability for outcome in rule.outcomes])
 
 
 def completed(probabilities: Sequence[float]) -> list[float]:
-    """The probabilities and then what they leave over, which is 0 within the tolerance."""
+    """The probabilities and then their remainder, which is 0 if it is within the tolerance."""
     total = sum(probabilities)
     if total >= 1 - TOLERANCE:
         return [*(probability / total for probability in probabilities), 0.0]

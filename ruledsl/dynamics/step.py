@@ -1,10 +1,7 @@
-"""A state, and as much of its past as the rules can still read.
+"""The meaning of one step, up to its random draws: which instances apply, and which are overridden.
 
-Arrays of values and truths. A row may stand for many worlds, or for a whole distribution.
-
-Ground conditions, tested on the values of a state and of those before it.
-
-One step up to the draw: which instances remain, and which of their effects count.
+It is written once, over a `Logic`: a Boolean algebra on arrays, in which one row stands for a
+batch of worlds (as bits) or for a whole distribution (as a decision diagram).
 """
 
 from __future__ import annotations
@@ -14,6 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ruledsl.arrays import bitsets
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Ids, Mask
@@ -23,9 +21,11 @@ from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
 
 
 class History(NamedTuple):
+    """A state, and as many earlier ones as the rules' lags can read."""
+
     now: Ids
     past: tuple[Ids, ...] = ()
-    """From one step ago. Before the first step, the past equals the first state."""
+    """The latest first. Before the first step, the past equals the first state."""
 
     @property
     def all(self) -> tuple[Ids, ...]:
@@ -41,11 +41,8 @@ class History(NamedTuple):
         return History(function(self.now), tuple(map(function, self.past)))
 
 
-_WORD = 64
-
-
 class Logic(Protocol):
-    """What the step is written in. `Batch` runs it over worlds, and `Symbolic` exactly."""
+    """Operations on arrays of truths and values. See `BitLogic` and `exact.logic.DiagramLogic`."""
 
     def always(self, count: int) -> Ids: ...
 
@@ -75,7 +72,7 @@ class Logic(Protocol):
 
 
 class BitLogic:
-    """Values have a column for each world. Truths have a bit, packed if there are many worlds."""
+    """Bit-parallel evaluation: a value has a column for each world, and a truth has a bit."""
 
     def __init__(self, worlds: int, constants: Constants) -> None:
         self.worlds, self.constants = worlds, constants
@@ -83,25 +80,19 @@ class BitLogic:
         self._all = self.pack(np.ones((1, worlds), np.bool_))
 
     def pack(self, mask: Mask) -> Ids:
-        if not self._packed:
-            return mask
-        packed = np.zeros((len(mask), -(-self.worlds // _WORD) * 8), np.uint8)
-        packed[:, : -(-self.worlds // 8)] = np.packbits(mask, axis=1)
-        return packed.view(np.uint64)
+        return bitsets.pack(mask) if self._packed else mask
 
     def unpack(self, truths: Ids) -> Mask:
-        if not self._packed:
-            return truths
-        return np.unpackbits(truths.view(np.uint8), axis=1, count=self.worlds).view(np.bool_)
+        return bitsets.unpack(truths, self.worlds) if self._packed else truths
 
     def where(self, truths: Ids) -> tuple[Ids, Ids]:
-        """The row and the world of everything that holds, in the order of the rows."""
+        """The row and the world of each true bit, in the order of the rows."""
         return np.divmod(self.unpack(truths).ravel().nonzero()[0], self.worlds)
 
     def at(self, truths: Ids, rows: Ids, worlds: Ids) -> Mask:
         if not self._packed:
             return truths[rows, worlds]
-        held: Mask = truths.view(np.uint8)[rows, worlds >> 3] & (128 >> (worlds & 7)) != 0
+        held: Mask = truths.view(np.uint8)[rows, worlds >> 3] & (1 << (worlds & 7)) != 0
         return held
 
     def always(self, count: int) -> Ids:
@@ -157,7 +148,7 @@ States = Sequence[Ids]
 
 
 class LiteralTests:
-    """Ground literals. Those that are equal are tested once."""
+    """Ground literals to test on states. Equal ones are tested once."""
 
     def __init__(self, lag: Ids, op: Ids, atom: Ids, bound: Ids) -> None:
         first, self.distinct = group([lag, op, atom, bound])
@@ -169,7 +160,7 @@ class LiteralTests:
 
     @staticmethod
     def differences(atom: Ids, value: Ids) -> LiteralTests:
-        """`atom != value`, at present."""
+        """The tests `atom != value` on the present state."""
         return LiteralTests(np.zeros_like(atom), np.full_like(atom, OPS.index("!=")), atom, value)
 
     def distinct_truths(self, logic: Logic, states: States) -> Ids:
@@ -184,7 +175,7 @@ class LiteralTests:
 
 
 class Bodies:
-    """A conjunction for each instance."""
+    """The ground conditions of some instances, as a conjunction for each."""
 
     def __init__(self, conditions: Templates, matches: Matches) -> None:
         self.instance, row, atom, value = conditions.bind(matches)
@@ -196,24 +187,26 @@ class Bodies:
 
 
 class Resolution(NamedTuple):
+    """Truths that say what takes part in a step's draws."""
+
     applies: Ids
     """By instance."""
     remains: Ids
     """By instance: it applies, and is not set aside."""
     live: Ids
     """By effect: its instance remains, and it would be a change."""
-    held: Ids
-    """By target: a remaining certain instance claims it, against uncertain ones."""
+    reserved: Ids
+    """By target: a remaining certain instance claims it, so uncertain ones do not count."""
 
 
-class GroundEffects:
-    """Instances with their ground effects. A target is one variable of one world."""
+class StepInstances:
+    """Rule instances with their ground effects. A *target* is one variable in one world."""
 
     def __init__(self, matches: Matches, rules: ActionRules, symbols: Symbols) -> None:
         self.matches = matches
         effects, trials = rules.effects.bind(matches), rules.trials.bind(matches)
         slot = rules.slots[effects.row]
-        yes_no = symbols.blanks[effects.atom] == FALSE_ID
+        yes_no = symbols.defaults[effects.atom] == FALSE_ID
         kept = _distinct_changes(effects.instance, slot, effects.atom, effects.value, yes_no)
 
         # By effect, in the order of the instances:
@@ -238,23 +231,26 @@ class GroundEffects:
 
         self.specific, self.general = rules.overriding.pairs(matches, self.instance, atom)
         self._overridden = Grouping(self.instance[self.general], len(matches))
-        doubted = np.bincount(self.target[~self.certain], minlength=len(self.atom)) > 0
-        holding = self.certain & doubted[self.target]
-        self._holders = Grouping(self.target[holding], len(self.atom), self.instance[holding])
+        uncertain = np.bincount(self.target[~self.certain], minlength=len(self.atom)) > 0
+        reserving = self.certain & uncertain[self.target]
+        self._reservers = Grouping(self.target[reserving], len(self.atom), self.instance[reserving])
         self._certain = self.certain.nonzero()[0]
         self.counts = np.bincount(self.instance, minlength=len(matches))
         self.starts = self.counts.cumsum() - self.counts
         """Where each instance's effects begin."""
-        self.racing = not yes_no.all()
-        """Whether changes of one variable may differ."""
+        self.multi_valued = not yes_no.all()
+        """Whether changes to one variable may conflict, as those to a yes/no one cannot."""
 
     @property
     def contested(self) -> bool:
         """Whether certain and uncertain instances name one variable."""
-        return len(self._holders.members) > 0
+        return len(self._reservers.members) > 0
 
     def resolve(self, logic: Logic, applies: Ids, differs: Ids) -> Resolution:
-        """`differs` says of each effect that its variable has another value at present."""
+        """Sets aside each instance that is overridden on a variable that both instances claim.
+
+        `applies` is by instance. `differs` is by effect: its variable has another value at present.
+        """
         named = applies.take(self.instance, axis=0)
         live = logic.both(named, differs)
         remains = applies
@@ -264,11 +260,11 @@ class GroundEffects:
             clashes = logic.both(claims[self.specific], claims[self.general])
             spared = logic.negate(logic.some(clashes, self._overridden))
             remains, live = logic.both(applies, spared), logic.both(live, spared[self.instance])
-        return Resolution(applies, remains, live, logic.some(remains, self._holders))
+        return Resolution(applies, remains, live, logic.some(remains, self._reservers))
 
 
 def _distinct_changes(instance: Ids, slot: Ids, atom: Ids, value: Ids, yes_no: Ids) -> Ids:
-    """The effects that are left when an outcome names each change once, and true beats false."""
+    """The effects to keep, so that an outcome has each change once, and true beats false."""
     first, labels = group([instance, slot, atom, np.where(yes_no, 0, value)])
     true = (value == TRUE_ID).nonzero()[0]
     first[labels[true]] = true

@@ -1,7 +1,4 @@
-"""Ground atoms as small integers.
-
-A program's constants, variables and actions as numbers, and the way back to text.
-"""
+"""The symbol table: a program's constants, atoms and actions, interned as integers."""
 
 from __future__ import annotations
 
@@ -24,9 +21,10 @@ _name, _term = lru_cache(2**12)(printer.name), lru_cache(2**16)(printer.term)
 
 
 class AtomTrie:
-    """Numbers each atom when it is first met, whole columns at a time.
+    """Interns ground atoms, whole columns at a time, in a trie: `On(a, b)` is `On(a)`, then `b`.
 
-    The atoms form a trie: `On(a, b)` is `On(a)` and then `b`, so one key serves any arity.
+    Steps keep meeting new atoms, so numbers are given out incrementally. Belief rules need none of
+    this, since they number the rows of finished relations.
     """
 
     def __init__(self, constants: Constants) -> None:
@@ -46,6 +44,7 @@ class AtomTrie:
         return len(self.kinds)
 
     def kind(self, name: str) -> int:
+        """The name's place in `names`, to which it is added if it is new."""
         kind = self._kinds.setdefault(name, len(self.names))
         if kind == len(self.names):
             self.names.append(name)
@@ -59,7 +58,7 @@ class AtomTrie:
         return wanted[self.kinds]
 
     def number(self, kinds: Ids, arguments: Iterable[Ids]) -> Ids:
-        """The atoms with these names and columns of arguments, which -1 pads."""
+        """The atoms with these names and columns of arguments. Short rows are padded with -1."""
         atoms = self._children(np.full(len(kinds), _ROOT), kinds)
         for column in arguments:
             longer = (column >= 0).nonzero()[0]
@@ -132,7 +131,7 @@ class AtomTrie:
 
 
 PRIVATE = "\N{OHM SIGN}"
-"""Starts the engine's own names. Users' text is in NFC, where this sign is an omega."""
+"""The prefix of internal names. No user's name has it: NFC turns this sign into an omega."""
 
 NO_VALUE = 2
 """The value of a variable that has none."""
@@ -141,6 +140,8 @@ Relations = dict[str, Relation]
 
 
 class Symbols:
+    """Converts between literals, the matcher's relations, and arrays of atoms and values."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self.constants = Constants()
@@ -148,41 +149,44 @@ class Symbols:
         self.atoms = AtomTrie(self.constants)
         self.actions = AtomTrie(self.constants)
         self.multi_valued = {name for name, s in program.signatures.items() if not s.yes_no}
-        self._blanks: Ids = EMPTY
+        self._defaults: Ids = EMPTY
 
     @property
-    def blanks(self) -> Ids:
-        """Each atom's value in a state that does not speak of it."""
-        if len(self._blanks) != len(self.atoms):
-            by_kind = np.array([self._blank(name) for name in self.atoms.names], np.int32)
-            self._blanks = by_kind[self.atoms.kinds]
-        return self._blanks
+    def defaults(self) -> Ids:
+        """Each atom's default, by the closed-world assumption: false, 0 or no value."""
+        if len(self._defaults) != len(self.atoms):
+            by_kind = np.array([self._default(name) for name in self.atoms.names], np.int32)
+            self._defaults = by_kind[self.atoms.kinds]
+        return self._defaults
 
-    def _blank(self, name: str) -> int:
+    def _default(self, name: str) -> int:
         if self.program.defined.get(name) == "count":
             return self.constants.id(0)
         return NO_VALUE if name in self.multi_valued else FALSE_ID
 
     def padded(self, values: Ids) -> Ids:
-        """A row of values for each atom, with blanks for those that have been met since."""
+        """A state, extended with the defaults of the atoms that were interned after it was made."""
         if len(values) == len(self.atoms):
             return values
-        rest = self.blanks[len(values) :]
+        rest = self.defaults[len(values) :]
         return np.concatenate([values, np.broadcast_to(rest, (*values.shape[1:], len(rest))).T])
 
     def relations(self, atom: Ids, value: Ids, names: Iterable[str], *keys: Ids) -> Relations:
-        """The matcher's relations for some names, from rows that give atoms values."""
+        """The matcher's relations for `names`, from rows of atoms and values. `keys` lead them."""
         rows = (self.atoms.named(names)[atom]).nonzero()[0]
         relations = {}
-        for kind, own in Grouping(self.atoms.kinds[atom[rows]], 0, rows):
+        for kind, members in Grouping(self.atoms.kinds[atom[rows]], 0, rows):
             signature = self.program.signatures[name := self.atoms.names[kind]]
-            columns = *(key[own] for key in keys), *self.atoms.arguments(atom[own], signature.arity)
-            values = () if signature.yes_no else (value[own],)
-            relations[name] = Relation((*columns, *values), len(own))
+            columns = (
+                *(key[members] for key in keys),
+                *self.atoms.arguments(atom[members], signature.arity),
+            )
+            values = () if signature.yes_no else (value[members],)
+            relations[name] = Relation((*columns, *values), len(members))
         return relations
 
     def rows(self, name: str, relation: Relation) -> tuple[Ids, Ids]:
-        """The atoms and values of a relation that has no worlds."""
+        """The atoms and values of a relation that has no world column."""
         signature = self.program.signatures[name]
         if not relation.size:
             return EMPTY, EMPTY

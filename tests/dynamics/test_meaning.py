@@ -131,7 +131,7 @@ def test_simulated_traces_replay_as_the_reference_says(seed, monkeypatch):
     made = case(seed, percepts=False)
     kb = ruledsl.parse(made.text)
     if seed % 4 == 0:  # too little room to ground once, so each step is matched afresh
-        monkeypatch.setattr(simulation, "_GROUNDED", 0.3)
+        monkeypatch.setattr(simulation, "_GROUND_ONCE", 0.3)
     lines = list(kb.simulate(5, 1 + seed % 3, seed=seed))
     listed = any("W" in line["state"] + line["next"] for line in lines)
     check_replay(kb, lines, hide=bool(kb.program.items) and (seed % 2 or not listed))

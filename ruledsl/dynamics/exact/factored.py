@@ -1,6 +1,6 @@
-"""An exact distribution over states: each variable's value is a diagram over random choices.
+"""A factored distribution over states: each variable's value is an MDD over independent choices.
 
-Carrying a distribution over to a changed program.
+Variables that share no choice are independent, and are never multiplied out.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.bitsets import to_integer
+from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.dynamics.circuit import StepCircuit
@@ -29,22 +31,33 @@ from ruledsl.syntax.tree import Atom
 
 Links = Iterable[tuple[Ids, Ids, Ids]]
 
-_NODES_A_LINK = 6  # what is allowed besides the limit, so that size alone is never refused
+_NODES_A_LINK = 6  # allowed on top of the limit, so that a large but simple world is not refused
 
 
 class JointTable(NamedTuple):
-    """Dependent variables: a row of values for each of their joint states."""
+    """The joint distribution of some dependent atoms, with a row of values for each state."""
 
     atoms: Ids
     values: Ids
-    shares: Floats
+    probabilities: Floats
     origin: Span
 
 
-class FactoredDistribution:
-    """`evidence` holds truths that were observed.
+def joint_states(state: Ids, tables: Iterable[JointTable]) -> tuple[Ids, Floats]:
+    """The product of independent tables: a copy of `state` for each row, and its probability."""
+    rows, probabilities = state[None], np.ones(1)
+    for table in tables:
+        rows, count = rows.repeat(len(table.values), axis=0), len(rows)
+        rows[:, table.atoms] = np.tile(table.values, (count, 1))
+        probabilities = np.outer(probabilities, table.probabilities).ravel()
+    return rows, probabilities
 
-    Only a compact one has `pinned`: that many choices keep their order, and the rest are tables.
+
+class FactoredDistribution:
+    """The states in `history`, conditioned on the Boolean diagrams in `evidence`.
+
+    Only a compact distribution has `pinned`. Its first `pinned` choices must keep their order.
+    Each of the others stands for a whole table, and may be reordered freely.
     """
 
     def __init__(
@@ -73,18 +86,18 @@ class FactoredDistribution:
         ):
             masks[choice, atom][value] |= 1 << place
         numbers: dict[int, int] = {}
-        for (choice, atom), own in masks.items():
-            shares = start.choices[choice]
+        for (choice, atom), by_value in masks.items():
+            probabilities = start.choices[choice]
             if choice not in numbers:
-                numbers[choice] = diagrams.choice(shares, start.origins[choice])
-            if rest := (1 << len(shares)) - 1 - sum(own.values()):
-                own[int(values[atom])] |= rest
-            values[atom] = diagrams.node(numbers[choice], own)
+                numbers[choice] = diagrams.choice(probabilities, start.origins[choice])
+            if rest := (1 << len(probabilities)) - 1 - sum(by_value.values()):
+                by_value[int(values[atom])] |= rest
+            values[atom] = diagrams.node(numbers[choice], by_value)
         return FactoredDistribution(model, diagrams, History(values), pinned=0)
 
     @staticmethod
     def known(model: ActionModel, columns: History) -> FactoredDistribution:
-        """The one state of a sampler with one world."""
+        """The point distribution on the state of a sampler that has one world."""
         return FactoredDistribution(
             model, Diagrams(model.program.limits), columns.map(lambda s: s[:, 0])
         )
@@ -95,7 +108,7 @@ class FactoredDistribution:
 
     @property
     def compact(self) -> FactoredDistribution:
-        """The same, with each group of dependent variables as one choice, where that is cheap."""
+        """The same distribution, with each group of dependent variables as one choice if cheap."""
         return self._compacted if self._pinned is None else self
 
     @cached_property
@@ -103,16 +116,16 @@ class FactoredDistribution:
         places = joined(
             state[np.argsort(self._keys(state), kind="stable")] for state in self.history.all
         )
-        roots = _distinct(places[places < 0])
+        roots = _first_occurrences(places[places < 0])
         every = joined([roots, np.array(self.evidence, np.int32)])
         tables = Tabulation(self.diagrams, every, len(self.evidence), thorough=False).tables()
         fresh, renewed = Diagrams(self.diagrams.limits), np.full(len(every), TRUE_ID, np.int32)
         left = joined(table.columns for table in tables if table.values is None)
         renewed[left] = fresh.adopt(self.diagrams, every[left].tolist())
-        pinned, known = len(fresh.shares), ColumnMasks()
-        for columns, values, shares, newest in tables:
+        pinned, known = len(fresh.probabilities), ColumnMasks()
+        for columns, values, probabilities, newest in tables:
             if values is not None:
-                choice = fresh.choice(shares, self.diagrams.origins[newest])
+                choice = fresh.choice(probabilities, self.diagrams.origins[newest])
                 renewed[columns] = [fresh.node(choice, known[c.tobytes()]) for c in values.T]
         replacement = np.zeros(len(self.diagrams.edges) + 1, np.int32)
         replacement[every] = renewed
@@ -126,7 +139,7 @@ class FactoredDistribution:
         return self.model.atoms.firsts[: len(state)]
 
     def tables(self, state: Ids) -> list[JointTable]:
-        """The independent groups of the uncertain ones among these values."""
+        """A joint table for each independent group of the state's uncertain values."""
         (atoms,) = (state < 0).nonzero()
         roots = joined([state[atoms], np.array(self.evidence, np.int32)])
         groups = []
@@ -134,21 +147,26 @@ class FactoredDistribution:
             origin = self.diagrams.origins[table.newest]
             if table.values is None:
                 raise too_many(self.diagrams.limits, origin)
-            own = table.columns < len(atoms)
+            is_atom = table.columns < len(atoms)
             groups.append(
-                JointTable(atoms[table.columns[own]], table.values[:, own], table.shares, origin)
+                JointTable(
+                    atoms[table.columns[is_atom]],
+                    table.values[:, is_atom],
+                    table.probabilities,
+                    origin,
+                )
             )
         return groups
 
     def after(
-        self, logic: DiagramLogic, net: StepCircuit, verdict: Resolution, joint: bool
+        self, logic: DiagramLogic, circuit: StepCircuit, resolution: Resolution, joint: bool
     ) -> FactoredDistribution:
-        """The distribution after a step that `logic`, opened on this one, has resolved."""
+        """The distribution after a resolved step. `logic` is a workspace of this distribution."""
         model, history = self.model, self.history.map(self.model.symbols.padded)
-        after = next_state(logic, model, net, verdict, history.now, joint)
-        # What no rule will read again is forgotten, so that it ties nothing together.
+        after = next_state(logic, model, circuit, resolution, history.now, joint)
+        # Forget the past values that no rule reads, since they would only add dependencies.
         past = tuple(
-            np.where(model.remembered(age), state, model.symbols.blanks)
+            np.where(model.lagged_atoms(age), state, model.symbols.defaults)
             for age, state in enumerate(history.all[: model.rules.lags[-1]], 1)
         )
         return FactoredDistribution(
@@ -157,22 +175,22 @@ class FactoredDistribution:
 
     def possible(self, lag: int) -> PossibleValues:
         state = self.history.ago(self.model.rules.lags[lag])
-        (sure,), (unsure,) = (state >= 0).nonzero(), (state < 0).nonzero()
+        (sure,), (uncertain,) = (state >= 0).nonzero(), (state < 0).nonzero()
         leaves: dict[int, set[int]] = {}
-        for node in self.diagrams.reachable(roots := state[unsure].tolist()):
-            leaves[node] = own = set[int]()
+        for node in self.diagrams.reachable(roots := state[uncertain].tolist()):
+            leaves[node] = below = set[int]()
             for child, _ in self.diagrams.edges[~node]:
-                own.update(leaves[child] if child < 0 else (child,))
-        atoms = unsure.repeat([len(leaves[root]) for root in roots]) if roots else unsure
+                below.update(leaves[child] if child < 0 else (child,))
+        atoms = uncertain.repeat([len(leaves[root]) for root in roots]) if roots else uncertain
         values = np.array([leaf for root in roots for leaf in leaves[root]], np.int32)
-        return PossibleValues(joined([sure, atoms]), joined([state[sure], values]), unsure)
+        return PossibleValues(joined([sure, atoms]), joined([state[sure], values]), uncertain)
 
-    def open(self, links: Links) -> tuple[DiagramLogic, list[Ids]]:
-        """Room to work on some conjunctions, in an order that suits them; and each lag's state."""
+    def workspace(self, links: Links) -> tuple[DiagramLogic, list[Ids]]:
+        """A copy of the diagrams, reordered to suit a circuit's links; and each lag's state."""
         model, diagrams, pinned = self.model, self.diagrams, self._pinned
         assert pinned is not None
         states = [model.symbols.padded(self.history.ago(lag)) for lag in model.rules.lags]
-        count, tops = len(diagrams.shares), np.array([-1, *diagrams.choices[::-1]])
+        count, tops = len(diagrams.probabilities), np.array([-1, *diagrams.choices[::-1]])
         vertices = tops[np.minimum(np.stack(states), 0)]
         defined = model.atoms.named(model.program.defined).nonzero()[0]
         vertices[:, defined] = count + np.arange(len(defined))
@@ -191,25 +209,25 @@ class FactoredDistribution:
     def chances(self, diagrams: Diagrams, roots: Sequence[int]) -> Iterator[dict[int, float]]:
         """The probability of each value of each root, given the evidence."""
         if not self.evidence:
-            known = diagrams.chances(roots)
+            known = diagrams.leaf_probabilities(roots)
             return (known[root] if root < 0 else {root: 1.0} for root in roots)
-        labels = diagrams.groups(diagrams.reachable([*roots, *self.evidence])).tolist()
+        labels = diagrams.components(diagrams.reachable([*roots, *self.evidence])).tolist()
         truths = defaultdict(list)
         for truth in self.evidence:
             truths[labels[diagrams.choices[~truth]]].append(truth)
-        seen = {label: diagrams.fold(conjunction, own) for label, own in truths.items()}
+        seen = {label: diagrams.fold(conjunction, group) for label, group in truths.items()}
         givens = (
             seen.get(labels[diagrams.choices[~r]], TRUE_ID) if r < 0 else TRUE_ID for r in roots
         )
-        joint = [diagrams.combine(_observed, *pair) for pair in zip(givens, roots, strict=True)]
-        known = diagrams.chances(joint)
+        joint = [diagrams.apply(_observed, *pair) for pair in zip(givens, roots, strict=True)]
+        known = diagrams.leaf_probabilities(joint)
         return (_rescaled(known[root]) if root < 0 else {root: 1.0} for root in joint)
 
-    def truths(self, diagrams: Diagrams, truths: Sequence[int]) -> list[float]:
+    def truth_probabilities(self, diagrams: Diagrams, truths: Sequence[int]) -> list[float]:
         return [chances.get(TRUE_ID, 0.0) for chances in self.chances(diagrams, truths)]
 
     def sample(self, rng: np.random.Generator) -> History:
-        """One state and its past, as single columns."""
+        """Draws a state and its past, given the evidence, as the history of one world."""
         diagrams, drawn = self.diagrams, {}
 
         def draw(choice: int, weights: Floats) -> None:
@@ -219,7 +237,7 @@ class FactoredDistribution:
             while node < 0:
                 choice, edges = diagrams.choices[~node], diagrams.edges[~node]
                 if choice not in drawn:
-                    weights = np.array(diagrams.shares[choice])
+                    weights = np.array(diagrams.probabilities[choice])
                     for child, mask in edges if likelihoods else ():
                         assert likelihoods is not None
                         chance = likelihoods[child][TRUE_ID] if child < 0 else child == TRUE_ID
@@ -231,7 +249,7 @@ class FactoredDistribution:
         if self.evidence:
             diagrams = diagrams.fork(diagrams.levels, diagrams.limits.states)
             seen = diagrams.fold(conjunction, self.evidence)
-            follow(seen, diagrams.chances([seen]))
+            follow(seen, diagrams.leaf_probabilities([seen]))
         return self.history.map(
             lambda s: np.array(list(map(follow, s.tolist())), np.int32)[:, None]
         )
@@ -250,20 +268,17 @@ def _rescaled(chances: dict[int, float]) -> dict[int, float]:
     return {value: chance / total for value, chance in kept.items()}
 
 
-def _distinct(numbers: Ids) -> Ids:
-    """In the order in which they first occur."""
+def _first_occurrences(numbers: Ids) -> Ids:
+    """The distinct numbers, in the order in which they first occur."""
     return numbers[np.sort(np.unique(numbers, return_index=True)[1])]
 
 
 class ColumnMasks(dict[bytes, dict[int, int]]):
-    """For a table's column, the mask of the rows with each value."""
+    """A memo from a column's bytes to the mask of the rows with each value."""
 
     def __missing__(self, cells: bytes) -> dict[int, int]:
         column = np.frombuffer(cells, np.int32)
-        packed = (
-            (v, np.packbits(column == v, bitorder="little")) for v in np.unique(column).tolist()
-        )
-        self[cells] = {value: int.from_bytes(bits.tobytes(), "little") for value, bits in packed}
+        self[cells] = {value: to_integer(column == value) for value in distinct(column).tolist()}
         return self[cells]
 
 
@@ -281,9 +296,10 @@ def carried_names(old: ActionModel, program: Program) -> set[str]:
 def transfer(
     factored: FactoredDistribution, model: ActionModel, replaced: Iterable[Atom]
 ) -> FactoredDistribution:
-    """The `replaced` variables, and those that are new, start as the new model's facts say.
+    """The distribution, carried over to the model of an edited program.
 
-    Where the old rules kept no past of a variable, it equals the present.
+    New variables and the `replaced` ones start as the new facts say. Where the old rules kept no
+    past of a variable, it equals the present.
     """
     old, source = factored.model, factored.compact
     names = sorted(carried_names(old, model.original) & model.program.signatures.keys())
@@ -295,11 +311,11 @@ def transfer(
     known, places = known[kept], places[kept]
 
     history = source.history.map(old.symbols.padded)
-    past = (np.where(old.remembered(k), s, history.now) for k, s in enumerate(history.past, 1))
+    past = (np.where(old.lagged_atoms(k), s, history.now) for k, s in enumerate(history.past, 1))
     rows = np.stack([history.now, *past])[:, known]
     diagrams, number = Diagrams(model.program.limits), model.constants.ids(old.constants.values)
     copies = diagrams.adopt(source.diagrams, [*rows.ravel().tolist(), *source.evidence], number)
-    pinned, first = len(diagrams.shares), FactoredDistribution.first(model)
+    pinned, first = len(diagrams.probabilities), FactoredDistribution.first(model)
     start = np.array(diagrams.adopt(first.diagrams, first.history.now.tolist()), np.int32)
 
     def state(row: Ids) -> Ids:

@@ -1,4 +1,4 @@
-"""One exact step from a distribution, worked out only as far as it is asked about."""
+"""Exact filtering: the prediction step for an action, and conditioning on an observation."""
 
 from __future__ import annotations
 
@@ -22,77 +22,84 @@ from ruledsl.syntax.tree import Atom, Query
 
 
 class ExactStep:
+    """An action, grounded and resolved on a distribution. Its outcomes are drawn on demand."""
+
     def __init__(
         self, grounder: ActionGrounder, before: FactoredDistribution, action: Atom
     ) -> None:
         self.grounder, self.before, self.action = grounder, before.compact, action
-        self.net = grounder.net(action, self.before.possible)
-        self.logic, self.states = self.before.open(self.net.links())
-        applies = self.net.applying(self.logic, self.states)
-        self.verdict = self.net.resolve(self.logic, applies, self.states[0])
+        self.circuit = grounder.ground_action(action, self.before.possible)
+        self.logic, self.states = self.before.workspace(self.circuit.links())
+        applies = self.circuit.applying(self.logic, self.states)
+        self.resolution = self.circuit.resolve(self.logic, applies, self.states[0])
 
     @property
     def touched(self) -> Ids:
-        """The atoms that it may change."""
-        own = self.net.instances
-        return own.atom[joined([own.target[self.verdict.live != FALSE_ID], own.item])]
+        """The atoms that the step may change."""
+        instances = self.circuit.instances
+        return instances.atom[
+            joined([instances.target[self.resolution.live != FALSE_ID], instances.item])
+        ]
 
     @cached_property
     def after(self) -> FactoredDistribution:
-        return self.before.after(self.logic, self.net, self.verdict, joint=True)
+        return self.before.after(self.logic, self.circuit, self.resolution, joint=True)
 
     def marginals(self) -> Marginals:
         if not self.before.certain:
-            own = self.net.instances
-            changes = np.bincount(own.target[self.verdict.live != FALSE_ID]).max(initial=0)
-            crowded = own.racing and changes > outcomes.MAX_EXPANDED
-            if crowded and not self.before.evidence and not len(own.trial):
-                return marginals(self.before.after(self.logic, self.net, self.verdict, joint=False))
+            instances = self.circuit.instances
+            changes = np.bincount(instances.target[self.resolution.live != FALSE_ID]).max(initial=0)
+            large_conflict = instances.multi_valued and changes > outcomes.MAX_EXPANDED
+            if large_conflict and not self.before.evidence and not len(instances.trial):
+                return marginals(
+                    self.before.after(self.logic, self.circuit, self.resolution, joint=False)
+                )
             return marginals(self.after)
-        # From one known state, arrays do it: no diagram is built, however many draws race.
-        model, instances, state = self.grounder.model, self.net.instances, self.states[0]
-        applies = self.verdict.applies == TRUE_ID
+        # From a known state, the marginals have a closed form, and need no diagrams.
+        model, instances, state = self.grounder.model, self.circuit.instances, self.states[0]
+        applies = self.resolution.applies == TRUE_ID
         draws = Draws.of(instances, applies, state[instances.atom], model.symbols)
-        target, value, probability = draws.chances(model.rules.probabilities)
+        target, value, probability = draws.marginals(model.rules.probabilities)
         return Marginals.of(state, draws.atom, draws.atom[target], value, probability)
 
 
 def marginals(factored: FactoredDistribution) -> Marginals:
     state, diagrams = factored.history.now, factored.diagrams
-    (unsure,) = (state < 0).nonzero()
+    (uncertain,) = (state < 0).nonzero()
     if factored.evidence:
         diagrams = diagrams.fork(diagrams.levels, diagrams.limits.states + 4 * len(diagrams.edges))
-    chances = list(factored.chances(diagrams, state[unsure].tolist()))
-    atom = unsure.repeat(np.array(list(map(len, chances)), np.intp))
-    value = np.array([value for own in chances for value in own], np.int32)
-    probability = np.array([chance for own in chances for chance in own.values()])
-    return Marginals.of(state, unsure, atom, value, probability)
+    chances = list(factored.chances(diagrams, state[uncertain].tolist()))
+    atom = uncertain.repeat(np.array(list(map(len, chances)), np.intp))
+    value = np.array([value for by_value in chances for value in by_value], np.int32)
+    probability = np.array([chance for by_value in chances for chance in by_value.values()])
+    return Marginals.of(state, uncertain, atom, value, probability)
 
 
 def ask(
     grounder: ActionGrounder, factored: FactoredDistribution, query: Query
 ) -> tuple[ConditionCircuit, DiagramLogic, States]:
-    """A conjunction's instances, and the states to test them in."""
-    ground = grounder.question(query, factored.compact.possible)
-    logic, states = factored.compact.open(ground.links())
-    return ground, logic, ground.derive(logic, states)
+    """A conjunction's circuit, with the logic and the states to run it on."""
+    conditions = grounder.ground_query(query, factored.compact.possible)
+    logic, states = factored.compact.workspace(conditions.links())
+    return conditions, logic, conditions.derive(logic, states)
 
 
 def chance(grounder: ActionGrounder, factored: FactoredDistribution, query: Query) -> float:
-    ground, logic, states = ask(grounder, factored, query)
-    truth = logic.any(ground.bodies.hold(logic, states))
-    return factored.compact.truths(logic.diagrams, [truth])[0]
+    """The probability that some instance of the conjunction holds."""
+    conditions, logic, states = ask(grounder, factored, query)
+    truth = logic.any(conditions.bodies.hold(logic, states))
+    return factored.compact.truth_probabilities(logic.diagrams, [truth])[0]
 
 
 def observed(
     grounder: ActionGrounder, factored: FactoredDistribution, query: Query
 ) -> FactoredDistribution:
     """The distribution, given that the conjunction holds."""
-    ground, logic, states = ask(grounder, factored, query)
-    if len(ground.matches) == 1:  # seen one by one, independent variables stay apart
-        truths = ground.bodies.tests.truths(logic, states).tolist()
+    conditions, logic, states = ask(grounder, factored, query)
+    if len(conditions.matches) == 1:  # separate evidence keeps variables independent
+        truths = conditions.bodies.tests.truths(logic, states).tolist()
     else:
-        truths = [logic.any(ground.bodies.hold(logic, states))]
+        truths = [logic.any(conditions.bodies.hold(logic, states))]
     prior = factored.compact
     evidence = list(dict.fromkeys([*prior.evidence, *truths]))
     if logic.diagrams.fold(conjunction, [TRUE_ID, *evidence]) == FALSE_ID:

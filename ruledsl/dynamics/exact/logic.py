@@ -1,4 +1,4 @@
-"""The step's logic over decision diagrams, so that one run of it covers every state."""
+"""The step's `Logic` on decision diagrams, so that one symbolic run covers every state."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def otherwise(a: int, b: int) -> int | None:
 
 
 def _alone(a: int, b: int) -> int | None:
-    """The one value of the two; several are marked by FALSE_ID, which names no object."""
+    """Whichever of the two has a value. If both do, FALSE_ID, which names no object."""
     if NO_VALUE in (a, b):
         return b if a == NO_VALUE else a
     return FALSE_ID if FALSE_ID in (a, b) or min(a, b) >= 0 else None
@@ -60,7 +60,7 @@ def _addition(cap: int) -> Operation:
 
 
 class DiagramLogic:
-    """Values and truths are arrays of diagrams. Rows that are certain cost no Python."""
+    """Values and truths are arrays of diagrams. NumPy handles the rows that are leaves."""
 
     def __init__(self, diagrams: Diagrams, constants: Constants) -> None:
         self.diagrams, self.constants = diagrams, constants
@@ -132,8 +132,11 @@ class DiagramLogic:
         as_number = cache(lambda truth: diagrams.relabel(truth, lambda leaf: int(leaf == TRUE_ID)))
         counts = np.full(groups.count, number(0), np.int32)
         for label, members in groups:
-            own = truths[members]
-            terms = [min(int((own == TRUE_ID).sum()), cap), *map(as_number, own[own < 0].tolist())]
+            part = truths[members]
+            terms = [
+                min(int((part == TRUE_ID).sum()), cap),
+                *map(as_number, part[part < 0].tolist()),
+            ]
             counts[label] = diagrams.relabel(diagrams.fold(_addition(cap), terms), number)
         return counts
 
@@ -146,7 +149,7 @@ class DiagramLogic:
         return found
 
     def merge(self, operation: Operation, diagrams: Ids, groups: Grouping, neutral: int) -> Ids:
-        """Folds each group, for an operation in which any leaf but the neutral one decides."""
+        """Folds each group, by an operation for which any leaf but `neutral` is absorbing."""
         members, labels = diagrams[groups.members], groups.filled.repeat(groups.sizes)
         merged = np.full(groups.count, neutral, np.int32)
         deciding = (members >= 0) & (members != neutral)
@@ -155,12 +158,13 @@ class DiagramLogic:
         members, labels = members[undecided], labels[undecided]
         merged[labels] = members
         shared = np.bincount(labels)[labels] > 1
-        for label, own in Grouping(labels[shared], 0, members[shared]):
-            merged[label] = self.diagrams.fold(operation, own.tolist())
+        for label, part in Grouping(labels[shared], 0, members[shared]):
+            merged[label] = self.diagrams.fold(operation, part.tolist())
         return merged
 
     def _pairs(self, operation: Operation, left: Ids, right: Ids, plain: Ids, hard: Ids) -> Ids:
-        combine, rows = self.diagrams.combine, hard.nonzero()[0]
+        """Fills in the `hard` rows of `plain` by applying the operation to the diagrams."""
+        apply, rows = self.diagrams.apply, hard.nonzero()[0]
         pairs = zip(left[rows].tolist(), right[rows].tolist(), strict=True)
-        plain[rows] = [combine(operation, a, b) for a, b in pairs]
+        plain[rows] = [apply(operation, a, b) for a, b in pairs]
         return plain

@@ -1,10 +1,9 @@
-"""Decision diagrams: a value as a function of independent random choices.
+"""Reduced ordered multi-valued decision diagrams (MDDs) over independent random choices.
 
-A diagram is a number. From 0 up it is a leaf, which is a value; `~k` is node `k`. A node looks at
-one choice, and each edge has a mask with a bit for each alternative that takes it. Equal functions
-are equal numbers.
-
-An order of choices in which the diagrams of some conjunctions stay small.
+A diagram gives a value as a function of the choices. It is an integer: from 0 up it is a leaf,
+which is a constant's number, and `~k` is node `k`. A node tests one choice, and each of its edges
+has a bit mask of the alternatives that follow it. Nodes are hash-consed, so equal functions are
+equal integers.
 """
 
 from __future__ import annotations
@@ -16,6 +15,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ruledsl.arrays.bitsets import from_integer
 from ruledsl.arrays.graphs import connected_components
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Grouping
@@ -24,15 +24,15 @@ from ruledsl.limits import Limits
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.syntax.diagnostics import LimitError, Span
 
-Shares = Sequence[float] | Floats
+Probabilities = Sequence[float] | Floats
 Edges = tuple[tuple[int, int], ...]
 Operation = Callable[[int, int], int | None]
-"""Gives the result for two leaves, and for any other two diagrams where it is plain."""
+"""Gives the result for two leaves, and for any other terminal case. Otherwise it gives None."""
 
 SPACING = 32  # a level's high bits rank the first choices; later ones go in between
 _BOTTOM = 1 << 62
-_RUN = 32
-_FEW = 16  # alternatives, whose shares Python sums faster than NumPy
+_RUN = 32  # diagrams that `fold` combines in sequence, before it goes on as a tree
+_FEW = 16  # alternatives, whose probabilities Python sums faster than NumPy
 
 
 def too_many(limits: Limits, origin: Span) -> LimitError:
@@ -41,8 +41,8 @@ def too_many(limits: Limits, origin: Span) -> LimitError:
 
 
 def members(mask: int, size: int) -> Ids:
-    packed = np.frombuffer(mask.to_bytes(-(-size // 8), "little"), np.uint8)
-    return np.unpackbits(packed, bitorder="little").nonzero()[0]
+    """The positions of the mask's set bits."""
+    return from_integer(mask, size).nonzero()[0]
 
 
 @lru_cache(maxsize=4096)
@@ -51,12 +51,14 @@ def _few_members(mask: int) -> tuple[int, ...]:
 
 
 class Diagrams:
+    """An MDD manager: the choices and their order, the unique table, and the computed table."""
+
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.room = _BOTTOM
         """How many nodes there may be."""
         # By choice:
-        self.shares: list[Shares] = []
+        self.probabilities: list[Probabilities] = []
         self.origins: list[Span] = []
         self.levels: list[int] = []
         # By node, each after its children:
@@ -68,29 +70,34 @@ class Diagrams:
         self._indicators: dict[int, dict[int, int]] = {}
 
     def fork(self, levels: list[int], work: int) -> Diagrams:
-        """A copy with room for `work` more nodes. The levels keep each diagram's own order."""
+        """A copy with room for `work` more nodes. `levels` must keep every diagram ordered."""
         fork = copy(self)
-        for name in ("shares", "origins", "choices", "edges", "_deepest", "_numbers"):
-            setattr(fork, name, getattr(self, name).copy())
+        fork.probabilities, fork.origins = self.probabilities.copy(), self.origins.copy()
+        fork.choices, fork.edges = self.choices.copy(), self.edges.copy()
+        fork._deepest, fork._numbers = self._deepest.copy(), self._numbers.copy()
         fork.levels, fork.room = levels, len(self.edges) + work
         fork._results, fork._indicators = defaultdict(dict), {}
         return fork
 
-    def choice(self, shares: Shares, origin: Span, below: int = _BOTTOM) -> int:
+    def choice(self, probabilities: Probabilities, origin: Span, below: int = _BOTTOM) -> int:
         """A new choice, placed just under those at the level `below`, or else last."""
-        number = len(self.shares)
+        number = len(self.probabilities)
         rank = number if below == _BOTTOM else below >> SPACING
-        self.shares.append(np.asarray(shares) if len(shares) > _FEW else list(map(float, shares)))
+        self.probabilities.append(
+            np.asarray(probabilities)
+            if len(probabilities) > _FEW
+            else list(map(float, probabilities))
+        )
         self.origins.append(origin)
         self.levels.append(rank << SPACING | number)
         return number
 
     def depth(self, diagram: int) -> int:
-        """The level of the last choice that the diagram looks at."""
+        """The level of the deepest choice that the diagram tests."""
         return self.levels[self._deepest[~diagram]] if diagram < 0 else -1
 
     def node(self, choice: int, masks: dict[int, int]) -> int:
-        """`masks` has each child's alternatives."""
+        """The node that tests the choice. `masks` has the alternatives that lead to each child."""
         if len(masks) == 1:
             return next(iter(masks))
         edges = tuple(sorted(masks.items()))
@@ -107,8 +114,8 @@ class Diagrams:
             self._deepest.append(deepest)
         return number
 
-    def combine(self, operation: Operation, left: int, right: int) -> int:
-        """The operation, leaf by leaf. Diagrams may be too deep for Python's own stack."""
+    def apply(self, operation: Operation, left: int, right: int) -> int:
+        """Bryant's apply. It has an explicit stack, since diagrams may be too deep to recurse."""
         if (result := operation(left, right)) is not None:
             return result
         known, levels, choices, edges = (
@@ -127,9 +134,9 @@ class Diagrams:
             lower = levels[choices[~b]] if b < 0 else _BOTTOM
             masks: dict[int, int] = {}
             others = edges[~b] if lower <= upper else ((b, -1),)
-            for x, own in edges[~a] if upper <= lower else ((a, -1),):
-                for y, other in others:
-                    if mask := own & other:
+            for x, x_mask in edges[~a] if upper <= lower else ((a, -1),):
+                for y, y_mask in others:
+                    if mask := x_mask & y_mask:
                         child = operation(x, y)
                         if child is None and (child := known.get((x, y))) is None:
                             pending.append((x, y))
@@ -140,18 +147,18 @@ class Diagrams:
         return known[left, right]
 
     def fold(self, operation: Operation, diagrams: Iterable[int]) -> int:
-        """Combines from the bottom up, where each diagram costs only its own size."""
+        """Reduces by `apply`, the deepest first, so that each diagram costs only its size."""
         parts = sorted(diagrams, key=self.depth, reverse=True)
         while len(parts) > 1:
             runs, parts = [parts[k : k + _RUN] for k in range(0, len(parts), _RUN)], []
             for result, *others in runs:
                 for other in others:
-                    result = self.combine(operation, other, result)
+                    result = self.apply(operation, other, result)
                 parts.append(result)
         return parts[0]
 
     def reachable(self, roots: Iterable[int], known: Container[int] = ()) -> list[int]:
-        """The nodes under the roots, each after its children, less those under `known` ones."""
+        """The nodes under the roots, each after its children. The search stops at `known` nodes."""
         seen = {root for root in roots if root < 0 and root not in known}
         pending, edges = list(seen), self.edges
         while pending:
@@ -162,10 +169,10 @@ class Diagrams:
         return sorted(seen, reverse=True)
 
     def adopt(self, other: Diagrams, roots: Sequence[int], leaves: Ids | None = None) -> list[int]:
-        """Copies of another's diagrams, on new choices; `leaves` may renumber their values."""
+        """Copies of another manager's diagrams, on new choices. `leaves` may renumber values."""
         nodes = other.reachable(roots)
         used = sorted({other.choices[~node] for node in nodes}, key=other.levels.__getitem__)
-        choices = {old: self.choice(other.shares[old], other.origins[old]) for old in used}
+        choices = {old: self.choice(other.probabilities[old], other.origins[old]) for old in used}
         copies = {} if leaves is None else dict(enumerate(leaves.tolist()))
         for node in nodes:
             masks = {copies.get(child, child): mask for child, mask in other.edges[~node]}
@@ -173,7 +180,7 @@ class Diagrams:
         return [copies.get(root, root) for root in roots]
 
     def relabel(self, root: int, replace: Callable[[int], int]) -> int:
-        """With each leaf replaced by a leaf, or by a diagram on lower choices."""
+        """The diagram with each leaf replaced by a leaf, or by a diagram on deeper choices."""
         done: dict[int, int] = {}
         for node in self.reachable([root]):
             masks: dict[int, int] = defaultdict(int)
@@ -185,7 +192,7 @@ class Diagrams:
         return done[root] if root < 0 else replace(root)
 
     def indicators(self, roots: Iterable[int]) -> dict[int, dict[int, int]]:
-        """For each node and each of its leaves, the truth of "it comes to that leaf"."""
+        """For each node and each leaf under it, the Boolean diagram of reaching that leaf."""
         known = self._indicators
         for node in self.reachable(roots, known):
             found: dict[int, dict[int, int]] = {}
@@ -202,61 +209,71 @@ class Diagrams:
                 truths[leaf] = self.node(self.choices[~node], masks)
         return known
 
-    def share(self, choice: int, mask: int) -> float:
-        shares = self.shares[choice]
-        if isinstance(shares, np.ndarray):
-            return float(shares[members(mask, len(shares))].sum())
-        return sum([shares[place] for place in _few_members(mask)])
+    def edge_probability(self, choice: int, mask: int) -> float:
+        probabilities = self.probabilities[choice]
+        if isinstance(probabilities, np.ndarray):
+            return float(probabilities[members(mask, len(probabilities))].sum())
+        return sum([probabilities[place] for place in _few_members(mask)])
 
     def support(self, roots: Iterable[int]) -> set[int]:
+        """The choices that the diagrams test."""
         return {self.choices[~node] for node in self.reachable(roots)}
 
-    def chances(
+    def leaf_probabilities(
         self, roots: Iterable[int], fixed: Mapping[int, int] = {}
     ) -> dict[int, dict[int, float]]:
-        """For each node under the roots, each leaf's probability, given the `fixed` choices."""
+        """Weighted model counting: each node's distribution over leaves, given `fixed` choices."""
         known: dict[int, dict[int, float]] = {}
         for node in self.reachable(roots):
             known[node], choice = (totals := dict[int, float]()), self.choices[~node]
             for child, mask in self.edges[~node]:
-                share = mask >> fixed[choice] & 1 if choice in fixed else self.share(choice, mask)
+                probability = (
+                    mask >> fixed[choice] & 1
+                    if choice in fixed
+                    else self.edge_probability(choice, mask)
+                )
                 for leaf, chance in known[child].items() if child < 0 else ((child, 1.0),):
-                    totals[leaf] = totals.get(leaf, 0.0) + share * chance
+                    totals[leaf] = totals.get(leaf, 0.0) + probability * chance
         return known
 
-    def groups(self, nodes: Sequence[int]) -> Ids:
-        """For each choice, a label that it shares with those that the nodes link it to."""
+    def components(self, nodes: Sequence[int]) -> Ids:
+        """A label for each choice: its connected component in the graph of these nodes."""
         choices = self.choices
         links = [(choices[~n], choices[~c]) for n in nodes for c, _ in self.edges[~n] if c < 0]
-        return connected_components(len(self.shares), *np.array(links, np.intp).reshape(-1, 2).T)
+        return connected_components(
+            len(self.probabilities), *np.array(links, np.intp).reshape(-1, 2).T
+        )
 
 
 def variable_order(count: int, conjunction: Ids, vertex: Ids) -> list[int]:
-    """The vertices under `count`: each shared one first, then the parts that it joins, one by one.
+    """An order of `count` choices that keeps the diagrams of some conjunctions small.
 
-    Each conjunction has the vertices beside it. Those from `count` up only link the others.
+    It is the preorder of an elimination tree: a shared choice comes first, then each part that it
+    joins. The arrays pair conjunctions with their vertices. Vertices from `count` up are defined
+    atoms, which only link the choices.
     """
     first, _ = group([conjunction, vertex])
     conjunction, vertex = conjunction[first], vertex[first]
     linking = np.bincount(conjunction)[conjunction] > 1
     memberships = sorted(
-        Grouping(vertex[linking], 0, conjunction[linking]), key=lambda own: (len(own[1]), -own[0])
+        Grouping(vertex[linking], 0, conjunction[linking]),
+        key=lambda pair: (len(pair[1]), -pair[0]),
     )
-    # An elimination tree: the least shared vertices go first, and so end up as its leaves.
+    # The least shared vertices are eliminated first, and so become the tree's leaves.
     above: dict[int, int] = {}
     children: dict[int, list[int]] = defaultdict(list)
     latest: dict[int, int] = {}
-    for own, conjunctions in memberships:
+    for current, conjunctions in memberships:
         for number in conjunctions.tolist():
-            top, latest[number] = latest.get(number, own), own
-            while top != own and top in above:
-                above[top], top = own, above[top]
-            if top != own:
-                above[top] = own
-                children[own].append(top)
+            top, latest[number] = latest.get(number, current), current
+            while top != current and top in above:
+                above[top], top = current, above[top]
+            if top != current:
+                above[top] = current
+                children[current].append(top)
     pending = sorted({*range(count), *children}.difference(above), reverse=True)
     order = []
     while pending:
-        order.append(own := pending.pop())
-        pending += sorted(children.get(own, ()), reverse=True)
-    return [own for own in order if own < count]
+        order.append(current := pending.pop())
+        pending += sorted(children.get(current, ()), reverse=True)
+    return [current for current in order if current < count]

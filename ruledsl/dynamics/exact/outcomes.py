@@ -1,6 +1,6 @@
-"""Rival changes of one variable, of which each that is drawn is equally likely to stand.
+"""A step's random draws as new MDD choices, and the next state as diagrams over them.
 
-The draws of one step as new choices, and the next state as diagrams over them.
+If conflicting changes to one variable are drawn, each is equally likely to win.
 """
 
 from __future__ import annotations
@@ -20,19 +20,22 @@ from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.exact.logic import DiagramLogic, otherwise
 from ruledsl.dynamics.exact.mdd import SPACING, Diagrams
 from ruledsl.dynamics.model import ActionModel
-from ruledsl.dynamics.step import GroundEffects, Resolution
+from ruledsl.dynamics.step import Resolution, StepInstances
 from ruledsl.dynamics.symbols import NO_VALUE
 from ruledsl.match.constants import FALSE_ID
 from ruledsl.syntax.diagnostics import Span
 
 MAX_EXPANDED = 8
-"""Up to this many changes, a race is cheap to spell out in full."""
+"""A conflict among up to this many changes is cheap to expand in full."""
 
-_SETTINGS = 32  # of the choices that a crowded race must stay tied to
+_MAX_CASES = 32  # joint values of the choices that a summary conditions on
 
 
-class Race:
-    """A change is a diagram of a value or none. While they are counted, leaves number tallies."""
+class Conflict:
+    """Resolves changes to one variable. A change is a diagram whose leaves are a value or none.
+
+    The changes are summed into a diagram of tallies: each leaf numbers a multiset of values drawn.
+    """
 
     def __init__(self, diagrams: Diagrams, origin: Span) -> None:
         self._diagrams, self._origin = diagrams, origin
@@ -40,52 +43,57 @@ class Race:
         self._numbers: dict[frozenset[tuple[int, int]], int] = {frozenset(): 0}
 
     def winner(self, changes: Sequence[int]) -> int:
-        """The change that stands, as a function of all the choices behind the changes."""
+        """The change that wins, as a function of all the choices behind the changes."""
         diagrams, tallies = self._diagrams, self._tally(changes)
-        depth = diagrams.depth(tallies) if tallies < 0 else len(diagrams.shares) << SPACING
+        depth = diagrams.depth(tallies) if tallies < 0 else len(diagrams.probabilities) << SPACING
         return diagrams.relabel(tallies, lambda tally: self._pick(self._tallies[tally], depth))
 
     def summary(self, changes: Sequence[int], kept: Callable[[int], bool]) -> int:
-        """The same, but with one new choice in place of those that are not `kept` or widely shared.
+        """Like `winner`, but sums out the choices that are neither `kept` nor widely shared.
 
-        Given the others, the changes fall into small independent bundles: no joint tally is needed.
+        This is cutset conditioning: given the other choices, the changes fall into small
+        independent bundles, and no joint tally is needed.
         """
         diagrams = self._diagrams
         supports = [diagrams.support([change]) for change in changes]
         uses = Counter(choice for support in supports for choice in support)
-        ties = [choice for choice, count in uses.items() if count > MAX_EXPANDED or kept(choice)]
-        if prod(len(diagrams.shares[choice]) for choice in ties) > _SETTINGS:
+        cutset = [choice for choice, count in uses.items() if count > MAX_EXPANDED or kept(choice)]
+        if prod(len(diagrams.probabilities[choice]) for choice in cutset) > _MAX_CASES:
             return self.winner(changes)
         count = len(changes)
-        links = [(k, count + c) for k, own in enumerate(supports) for c in own.difference(ties)]
+        links = [
+            (k, count + c) for k, support in enumerate(supports) for c in support.difference(cutset)
+        ]
         labels = connected_components(
-            count + len(diagrams.shares), *np.array(links, np.intp).reshape(-1, 2).T
+            count + len(diagrams.probabilities), *np.array(links, np.intp).reshape(-1, 2).T
         )
         bundles = Grouping(labels[:count], 0, np.array(changes))
-        tallies = [self._tally(own.tolist()) for _, own in bundles]
-        ties.sort(key=diagrams.levels.__getitem__)
-        depth = diagrams.levels[ties[-1]] if ties else len(diagrams.shares) << SPACING
+        tallies = [self._tally(bundle.tolist()) for _, bundle in bundles]
+        cutset.sort(key=diagrams.levels.__getitem__)
+        depth = diagrams.levels[cutset[-1]] if cutset else len(diagrams.probabilities) << SPACING
 
         def given(fixed: dict[int, int]) -> int:
-            if len(fixed) == len(ties):
+            if len(fixed) == len(cutset):
                 return self._pick(self._odds(tallies, fixed), depth)
-            choice, masks = ties[len(fixed)], Counter[int]()
-            for place in range(len(diagrams.shares[choice])):
+            choice, masks = cutset[len(fixed)], Counter[int]()
+            for place in range(len(diagrams.probabilities[choice])):
                 masks[given(fixed | {choice: place})] += 1 << place
             return diagrams.node(choice, masks)
 
         return given({})
 
     def _odds(self, tallies: Sequence[int], fixed: Mapping[int, int]) -> dict[int, float]:
-        """Each bundle is like an instance that draws one of its tallies."""
-        known, shares = self._diagrams.chances(tallies, fixed), list[float]()
+        """Each value's probability of winning. A bundle draws a tally as if it were a slot."""
+        known, probabilities = self._diagrams.leaf_probabilities(tallies, fixed), list[float]()
         rows: list[tuple[int, int, int]] = []
         for bundle, root in enumerate(tallies):
-            for tally, share in known[root].items() if root < 0 else [(root, 1.0)]:
-                rows += ((bundle, len(shares), v) for v in self._tallies[tally].elements())
-                shares.append(share)
+            for tally, probability in known[root].items() if root < 0 else [(root, 1.0)]:
+                rows += ((bundle, len(probabilities), v) for v in self._tallies[tally].elements())
+                probabilities.append(probability)
         bundles, slots, values = np.array(rows, np.intp).reshape(-1, 3).T
-        _, values, odds = Draws.on_one_variable(bundles, slots, values).chances(np.array(shares))
+        _, values, odds = Draws.on_one_variable(bundles, slots, values).marginals(
+            np.array(probabilities)
+        )
         return {value: p for value, p in zip(values.tolist(), odds.tolist(), strict=True) if p > 0}
 
     def _tally(self, changes: Sequence[int]) -> int:
@@ -107,6 +115,7 @@ class Race:
         return self._number(self._tallies[a] + self._tallies[b]) if min(a, b) > 0 else None
 
     def _pick(self, odds: Mapping[int, float], depth: int) -> int:
+        """A new choice among the values, in proportion to their odds."""
         if len(odds) < 2:
             return next(iter(odds), NO_VALUE)
         total = sum(odds.values())
@@ -117,85 +126,92 @@ class Race:
 def next_state(
     logic: DiagramLogic,
     model: ActionModel,
-    net: StepCircuit,
-    verdict: Resolution,
+    circuit: StepCircuit,
+    resolution: Resolution,
     state: Ids,
     joint: bool = True,
 ) -> Ids:
-    """Unless `joint`, a variable with many rival changes may be right only taken alone."""
-    rules, instances, diagrams = model.rules, net.instances, logic.diagrams
-    rows = ((verdict.live != FALSE_ID) & (rules.probabilities[instances.slot] > 0)).nonzero()[0]
-    earlier = len(diagrams.shares)
-    drawn = _drawn(diagrams, model, instances, verdict, rows)
-    changes, targets = logic.when(verdict.live[rows], drawn), instances.target[rows]
-    yes_no = model.symbols.blanks[instances.atom] == FALSE_ID
+    """Each atom's next value, as a diagram.
+
+    Unless `joint`, a variable with many conflicting changes may keep only its marginal right.
+    """
+    rules, instances, diagrams = model.rules, circuit.instances, logic.diagrams
+    rows = ((resolution.live != FALSE_ID) & (rules.probabilities[instances.slot] > 0)).nonzero()[0]
+    earlier = len(diagrams.probabilities)
+    drawn = _drawn(diagrams, model, instances, resolution, rows)
+    changes, targets = logic.when(resolution.live[rows], drawn), instances.target[rows]
+    yes_no = model.symbols.defaults[instances.atom] == FALSE_ID
 
     drawers = instances.instance[rows]
     spans = np.bincount(drawers[group([drawers, targets])[0]])[drawers] > 1
 
-    def race(target: int, own: Ids) -> int:
-        rivals = Race(diagrams, rules.all[instances.matches.rule[drawers[own[0]]]].span)
-        if len(own) <= MAX_EXPANDED:
-            return rivals.winner(changes[own].tolist())
-        # The summary stays tied to the present value, and if `joint`, to all that others share.
+    def resolve(target: int, effects: Ids) -> int:
+        conflict = Conflict(diagrams, rules.all[instances.matches.rule[drawers[effects[0]]]].span)
+        if len(effects) <= MAX_EXPANDED:
+            return conflict.winner(changes[effects].tolist())
+        # Keep the correlation with the present value, and if `joint`, with other variables.
         tied, shared = [int(state[instances.atom[target]])], 0
-        if joint or verdict.held[target] != FALSE_ID:
-            tied, shared = [*tied, *drawn[own[spans[own]]].tolist()], earlier
+        if joint or resolution.reserved[target] != FALSE_ID:
+            tied, shared = [*tied, *drawn[effects[spans[effects]]].tolist()], earlier
         kept = diagrams.support(tied)
-        return rivals.summary(changes[own].tolist(), lambda one: one in kept or one < shared)
+        return conflict.summary(changes[effects].tolist(), lambda one: one in kept or one < shared)
 
-    def winners(own: Ids) -> Ids:
+    def winners(effects: Ids) -> Ids:
         """The change that each target gets from these effects, if any."""
-        target, value = targets[own], instances.value[rows[own]]
+        target, value = targets[effects], instances.value[rows[effects]]
         options = np.bincount(target[group([target, value])[0]], minlength=len(yes_no))
-        rival = ((options > 1) & ~yes_no)[target]  # a yes/no variable can only change one way
-        peaceful = Grouping(target[~rival], len(yes_no), own[~rival])
-        won = logic.merge(otherwise, changes, peaceful, NO_VALUE)
-        for label, effects in Grouping(target[rival], 0, own[rival]):
-            won[label] = race(label, effects)
+        conflicting = ((options > 1) & ~yes_no)[target]  # a yes/no variable can only change one way
+        agreeing = Grouping(target[~conflicting], len(yes_no), effects[~conflicting])
+        won = logic.merge(otherwise, changes, agreeing, NO_VALUE)
+        for label, members in Grouping(target[conflicting], 0, effects[conflicting]):
+            won[label] = resolve(label, members)
         return won
 
-    yielding = ~instances.certain[rows] & (verdict.held[targets] != FALSE_ID)
-    unheld = logic.when(logic.negate(verdict.held), winners(yielding.nonzero()[0]))
-    won = logic.otherwise(winners((~yielding).nonzero()[0]), unheld)
+    yielding = ~instances.certain[rows] & (resolution.reserved[targets] != FALSE_ID)
+    unreserved = logic.when(logic.negate(resolution.reserved), winners(yielding.nonzero()[0]))
+    won = logic.otherwise(winners((~yielding).nonzero()[0]), unreserved)
     after = state.copy()
     after[instances.atom] = logic.otherwise(won, state[instances.atom])
-    net.settle_items(logic, verdict.applies, state, after)
+    circuit.settle_items(logic, resolution.applies, state, after)
     return after
 
 
 def _drawn(
-    diagrams: Diagrams, model: ActionModel, instances: GroundEffects, verdict: Resolution, rows: Ids
+    diagrams: Diagrams,
+    model: ActionModel,
+    instances: StepInstances,
+    resolution: Resolution,
+    rows: Ids,
 ) -> Ids:
-    """Each of these effects' values, where its outcome is the one drawn."""
+    """A diagram for each of these effects: its value if its outcome is drawn, or else none."""
     rules, values = model.rules, instances.value[rows]
-    (open_,) = (rules.probabilities[instances.slot[rows]] < 1).nonzero()
-    rows = rows[open_]
+    (uncertain,) = (rules.probabilities[instances.slot[rows]] < 1).nonzero()
+    rows = rows[uncertain]
     first, owner = group([instances.instance[rows]])
     depths = np.full(len(first), -1)
-    np.maximum.at(depths, owner, list(map(diagrams.depth, verdict.live[rows].tolist())))
-    depths[depths < 0] = len(diagrams.shares) << SPACING
+    np.maximum.at(depths, owner, list(map(diagrams.depth, resolution.live[rows].tolist())))
+    depths[depths < 0] = len(diagrams.probabilities) << SPACING
 
-    # Draws on one object go together, which keeps questions about each object small.
+    # Draws about one object are adjacent in the order, which keeps its diagrams small.
     atoms, rule = instances.atom[instances.target[rows[first]]], instances.matches.rule
     rule, choices = rule[instances.instance[rows[first]]], np.empty(len(first), np.intp)
     order = np.lexsort((atoms, model.atoms.firsts[atoms]))
-    shares = {k: rules.shares(k) for k in np.unique(rule).tolist()}
+    probabilities = {k: rules.drawable(k) for k in np.unique(rule).tolist()}
     choices[order] = [
-        diagrams.choice(shares[number], rules.all[number].span, depth)
+        diagrams.choice(probabilities[number], rules.all[number].span, depth)
         for number, depth in zip(rule[order].tolist(), depths[order].tolist(), strict=True)
     ]
 
     rank = np.append(0, (rules.probabilities > 0).cumsum())  # only these slots are alternatives
     places = rank[instances.slot[rows]] - rank[rules.starts[rule[owner]]]
-    values[open_] = [
+    values[uncertain] = [
         diagrams.node(choice, {value: 1 << place, NO_VALUE: _others(diagrams, choice, place)})
         for choice, place, value in zip(
-            choices[owner].tolist(), places.tolist(), values[open_].tolist(), strict=True
+            choices[owner].tolist(), places.tolist(), values[uncertain].tolist(), strict=True
         )
     ]
     return values
 
 
 def _others(diagrams: Diagrams, choice: int, place: int) -> int:
-    return (1 << len(diagrams.shares[choice])) - 1 - (1 << place)
+    return (1 << len(diagrams.probabilities[choice])) - 1 - (1 << place)

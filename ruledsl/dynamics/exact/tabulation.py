@@ -1,4 +1,4 @@
-"""Listing the joint values of dependent diagrams, for all the groups of them at once."""
+"""The joint tables of dependent diagrams, by Shannon expansion of all the groups at once."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from ruledsl.arrays.types import Floats, Ids
 from ruledsl.dynamics.exact.mdd import Diagrams, members
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 
-_SPARE_CELLS = 4_000_000  # these take no time to speak of, shared among the groups
-_CELLS_A_NODE = 100  # array cells cost this much less than the nodes that they replace
-_GROWTH = 64  # of a group that is a table already, in one step
+_SPARE_CELLS = 4_000_000  # shared among the groups; so many take negligible time
+_CELLS_A_NODE = 100  # array cells that cost as much as one node
+_GROWTH = 64  # the factor by which one step may enlarge a group that is a table already
 _FLOOR = 1e-300  # keeps a state that is possible from rounding to 0
 
 
@@ -26,7 +26,7 @@ class GroupTable(NamedTuple):
     """The diagrams' places among the roots."""
     values: Ids | None
     """None if there are too many states."""
-    shares: Floats
+    probabilities: Floats
     newest: int
     """The last choice that it depends on."""
 
@@ -41,8 +41,8 @@ class Tabulation:
         self._limit = diagrams.limits.states
         nodes = diagrams.reachable(roots.tolist())
         choices = np.array(diagrams.choices, np.intp)
-        sizes = np.array(list(map(len, diagrams.shares)), np.intp)
-        labels = diagrams.groups(nodes)
+        sizes = np.array(list(map(len, diagrams.probabilities)), np.intp)
+        labels = diagrams.components(nodes)
         self._groups = Grouping(labels[choices[~roots]], len(sizes))
         self._flatten(diagrams, nodes, choices, sizes)
 
@@ -50,39 +50,39 @@ class Tabulation:
         self._newest, largest = np.zeros((2, len(sizes)), np.intp)
         np.maximum.at(self._newest, labels[used], used)
         np.maximum.at(largest, labels[used], sizes[used])
-        own = self._groups.filled
-        cells = _SPARE_CELLS // max(len(own), 1) + _GROWTH * largest[own] * self._groups.sizes
-        cells += _CELLS_A_NODE * np.bincount(labels[used], minlength=len(sizes))[own]
+        filled = self._groups.filled
+        cells = _SPARE_CELLS // max(len(filled), 1) + _GROWTH * largest[filled] * self._groups.sizes
+        cells += _CELLS_A_NODE * np.bincount(labels[used], minlength=len(sizes))[filled]
         self._cells = np.where(
             thorough, diagrams.limits.cells, cells.clip(0, diagrams.limits.cells)
         )
 
     def _flatten(self, diagrams: Diagrams, nodes: Sequence[int], choices: Ids, sizes: Ids) -> None:
-        """Arrays by diagram: a leaf is clipped to place 0, and nodes count from the end."""
+        """Stores the nodes in arrays that a diagram indexes: nodes from the end, leaves at 0."""
         numbers = np.array(nodes, np.intp)
         self._sizes, self._starts = sizes, sizes.cumsum() - sizes
-        self._shares = np.concatenate([np.empty(0), *diagrams.shares])
+        self._probabilities = np.concatenate([np.empty(0), *diagrams.probabilities])
         self._by_rank = np.argsort(np.array(diagrams.levels, np.int64))
         self._ranks = np.full(len(choices) + 1, len(sizes), np.int32)
         self._ranks[numbers] = np.argsort(self._by_rank)[choices[~numbers]]
 
         routes: dict[tuple[int, ...], int] = {}
         edges = [diagrams.edges[~node] for node in nodes]
-        masks = (tuple([mask for _, mask in own]) for own in edges)
-        route = np.array([routes.setdefault(own, len(routes)) for own in masks], np.intp)
+        masks = (tuple([mask for _, mask in outgoing]) for outgoing in edges)
+        route = np.array([routes.setdefault(outgoing, len(routes)) for outgoing in masks], np.intp)
         taken = list(map(_edge_taken, routes))
         lengths, counts = (np.array(list(map(len, x)), np.intp) for x in (taken, edges))
         self._taken = joined(taken)
-        self._children = np.array([child for own in edges for child, _ in own], np.int32)
+        self._children = np.array([child for outgoing in edges for child, _ in outgoing], np.int32)
         self._route, self._edge = np.zeros((2, len(choices) + 1), np.intp)
         self._route[numbers] = (lengths.cumsum() - lengths)[route]
         self._edge[numbers] = counts.cumsum() - counts
 
     def tables(self) -> list[GroupTable]:
-        """In the order of their first roots."""
+        """A table for each group, in the order of their first roots."""
         widths = self._groups.sizes
-        batches = Grouping(np.frexp(widths - 1)[1], 0)  # like widths share one padded matrix
-        found = [table for _, own in batches for table in self._batch(own, widths[own])]
+        batches = Grouping(np.frexp(widths - 1)[1], 0)  # similar widths share one padded matrix
+        found = [table for _, batch in batches for table in self._batch(batch, widths[batch])]
         return sorted(found, key=lambda table: table.columns[0])
 
     def _batch(self, groups: Ids, widths: Ids) -> Iterator[GroupTable]:
@@ -119,8 +119,8 @@ class Tabulation:
             parent, alternative = expand_ranges(np.zeros_like(sizes), sizes * fitting[owner])
             if not unfinished[parent].any():
                 return owner[parent], rows[parent], weights[parent]
-            share = self._shares[self._starts[choice[parent]] + alternative]
-            weights = weights[parent] * np.where(unfinished[parent], share, 1)
+            probability = self._probabilities[self._starts[choice[parent]] + alternative]
+            weights = weights[parent] * np.where(unfinished[parent], probability, 1)
             row, column = ((ranks == tops[:, None]) & unfinished[:, None])[parent].nonzero()
             owner, rows = owner[parent], rows[parent]
             nodes = rows[row, column]

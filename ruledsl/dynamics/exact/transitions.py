@@ -1,4 +1,4 @@
-"""One action's ground instances, and its step from any given values: what a DBN is made of."""
+"""An action's ground instances and conditional transition tables, from which a DBN is built."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.digraph import reachable
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.circuit import ConditionCircuit, Derivation
-from ruledsl.dynamics.exact.factored import ColumnMasks, FactoredDistribution
+from ruledsl.dynamics.exact.factored import ColumnMasks, FactoredDistribution, joint_states
 from ruledsl.dynamics.exact.logic import DiagramLogic
 from ruledsl.dynamics.exact.mdd import Diagrams
 from ruledsl.dynamics.exact.outcomes import next_state
 from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
-from ruledsl.dynamics.prediction import tidy
+from ruledsl.dynamics.prediction import rounded
 from ruledsl.dynamics.rules import ANY_ACTION
 from ruledsl.dynamics.step import History
 from ruledsl.dynamics.symbols import NO_VALUE
@@ -39,7 +40,7 @@ class Instance(NamedTuple):
     rule: int
     """Its place among the action rules, which the items follow."""
     reads: frozenset[Read]
-    """Through definitions too. Facts with arguments that never change are left out."""
+    """The fluent variables that it reads, directly or through definitions."""
     writes: frozenset[Atom]
     overriders: tuple[int, ...]
 
@@ -54,9 +55,9 @@ class Transitions:
             if not known.arity and name not in program.defined
             for value in known.values
         ]
-        reachable = grounder.reachable(every)
-        self._net = grounder.net(atom, lambda _: reachable)
-        self._possible = dict(Grouping(reachable.atom, 0, reachable.value))
+        possible = grounder.reachable(every)
+        self._circuit = grounder.ground_action(atom, lambda _: possible)
+        self._possible = dict(Grouping(possible.atom, 0, possible.value))
         self._atom = cache(model.atoms.atom)
         self.instances = self._instances()
 
@@ -68,39 +69,40 @@ class Transitions:
         return tuple(dict.fromkeys([*named, *(self._model.constants.values[k] for k in found)]))
 
     def _instances(self) -> list[Instance]:
-        net, own = self._net, self._net.instances
-        reads = self._reads(net.ground)
-        if net.naming:
-            naming = set().union(*self._reads(net.naming.ground).values())
-            for instance in (net.actions != ANY_ACTION).nonzero()[0].tolist():
-                reads[instance] |= naming
+        circuit, instances = self._circuit, self._circuit.instances
+        reads = self._reads(circuit.conditions)
+        if circuit.deictic_action:
+            deictic_action = set().union(*self._reads(circuit.deictic_action.conditions).values())
+            for instance in (circuit.actions != ANY_ACTION).nonzero()[0].tolist():
+                reads[instance] |= deictic_action
         writes, overriders = defaultdict(set), defaultdict(set)
-        instance = np.append(own.instance, own.trial).tolist()
+        instance = np.append(instances.instance, instances.trial).tolist()
         for number, atom in zip(
-            instance, own.atom[np.append(own.target, own.item)].tolist(), strict=True
+            instance,
+            instances.atom[np.append(instances.target, instances.item)].tolist(),
+            strict=True,
         ):
             writes[number].add(self._atom(atom))
-        for number, atom in zip(own.trial.tolist(), own.atom[own.watched].tolist(), strict=True):
+        for number, atom in zip(
+            instances.trial.tolist(), instances.atom[instances.watched].tolist(), strict=True
+        ):
             reads[number].add((self._atom(atom), 0))
-        for general, specific in own.instance[
-            np.column_stack([own.general, own.specific])
+        for general, specific in instances.instance[
+            np.column_stack([instances.general, instances.specific])
         ].tolist():
             overriders[general].add(specific)
         return [
             Instance(rule, frozenset(reads[k]), frozenset(writes[k]), tuple(sorted(overriders[k])))
-            for k, rule in enumerate(own.matches.rule.tolist())
+            for k, rule in enumerate(instances.matches.rule.tolist())
         ]
 
-    def _reads(self, ground: ConditionCircuit) -> dict[int, set[Read]]:
+    def _reads(self, conditions: ConditionCircuit) -> dict[int, set[Read]]:
         program, lags = self._model.program, self._model.rules.lags
-        inputs = list(map(_inputs, ground.derivations))
+        inputs = list(map(_inputs, conditions.derivations))
         reads: dict[int, set[Read]] = defaultdict(set)
-        instance, atom, lag = next(ground.links())
+        instance, atom, lag = next(conditions.links())
         for number, first, when in zip(instance.tolist(), atom.tolist(), lag.tolist(), strict=True):
-            seen, pending = {first}, [first]
-            for one in pending:
-                pending += (further := inputs[when].get(one, set()) - seen)
-                seen |= further
+            seen = reachable([first], inputs[when].__getitem__)
             atoms = (one for one in map(self._atom, seen) if one.name not in program.defined)
             reads[number].update((one, lags[when]) for one in atoms)
         return reads
@@ -108,9 +110,10 @@ class Transitions:
     def joint(
         self, given: Mapping[Read, Sequence[Constant | None]], wanted: Sequence[Atom]
     ) -> list[Joint]:
-        """For each state, the distribution of the wanted variables' next values.
+        """For each given state, the joint distribution of the wanted variables' next values.
 
-        `given` has a value for each state, or None for no value. Other variables keep their first.
+        `given` has a value for each state, or None for no value. Other variables have their
+        initial values.
         """
         count = len(next(iter(given.values()))) if given else 1
         number = self._model.constants.id
@@ -129,7 +132,7 @@ class Transitions:
         ]
 
     def _joint(self, given: Mapping[Read, Ids], wanted: Sequence[Atom], count: int) -> list[Joint]:
-        model, net = self._model, self._net
+        model, circuit = self._model, self._circuit
         atoms, targets = model.atoms.of([atom for atom, _ in given]), model.atoms.of(wanted)
         diagrams, masks = Diagrams(model.program.limits), ColumnMasks()
         choice = diagrams.choice(np.full(count, 1 / count), NOWHERE)
@@ -139,26 +142,24 @@ class Transitions:
         which = diagrams.node(choice, {place: 1 << place for place in range(count)})
 
         logic = DiagramLogic(diagrams, model.constants)
-        applies = net.applying(logic, list(states.values()))
-        after = next_state(logic, model, net, net.resolve(logic, applies, states[0]), states[0])
+        applies = circuit.applying(logic, list(states.values()))
+        after = next_state(
+            logic, model, circuit, circuit.resolve(logic, applies, states[0]), states[0]
+        )
         roots = np.append(after[targets], which)
-        rows = [(dict(enumerate(roots.tolist())), float(count))]
-        for places, values, shares, _ in FactoredDistribution(
-            model, diagrams, History(after)
-        ).tables(roots):
-            options = [dict(zip(places.tolist(), row, strict=True)) for row in values.tolist()]
-            pairs = list(zip(options, shares.tolist(), strict=True))
-            rows = [(row | option, p * q) for row, p in rows for option, q in pairs]
+        tables = FactoredDistribution(model, diagrams, History(after)).tables(roots)
+        rows, probabilities = joint_states(roots, tables)
         found: list[Joint] = [{} for _ in range(count)]
-        for row, share in rows:
-            *next_values, place = row.values()
+        for (*next_values, place), probability in zip(
+            rows.tolist(), (count * probabilities).tolist(), strict=True
+        ):
             key = tuple(None if v == NO_VALUE else model.constants.values[v] for v in next_values)
-            found[place][key] = tidy(share)
+            found[place][key] = rounded(probability)
         return found
 
 
 def _inputs(derivation: Derivation) -> dict[int, set[int]]:
-    """The atoms that each defined one reads directly."""
+    """The atoms that each defined one reads directly. Any other atom gives the empty set."""
     inputs = defaultdict(set)
     for gates in derivation.gates:
         heads = gates.heads[gates.labels[gates.bodies.instance]]

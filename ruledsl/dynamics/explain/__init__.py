@@ -1,1 +1,1 @@
-"""Distributions for people: whole states, notes and explanations."""
+"""Explanations: `timeline` of what each step did to a variable, and `why_not` for idle rules."""

@@ -1,4 +1,4 @@
-"""What each step did to one variable: the instances that applied, were set aside, or failed."""
+"""What each step did to one variable: the instances that applied, were overridden, or failed."""
 
 from __future__ import annotations
 
@@ -12,18 +12,21 @@ from ruledsl.arrays.types import Ids
 from ruledsl.display.parts import Reason, Role, number
 from ruledsl.dynamics.exact.factored import FactoredDistribution
 from ruledsl.dynamics.exact.filtering import ExactStep, ask, marginals
-from ruledsl.dynamics.explain.why_not import unify, why_not, written
+from ruledsl.dynamics.explain.why_not import why_not, written
 from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.symbols import NO_VALUE
 from ruledsl.match.constants import FALSE_ID
+from ruledsl.program.logic import match_atom
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
-from ruledsl.syntax.tree import BLANK, TOLERANCE, Literal, Query, Substitution, Term, Var, passes
+from ruledsl.syntax.tree import BLANK, TOLERANCE, Literal, Query, Substitution, Var, passes
 
 _SHOWN = 20  # instances of one step
 
 
 class Timeline:
+    """A proposition's probability after each event, with the reasons for each step."""
+
     def __init__(
         self, grounder: ActionGrounder, literal: Literal, first: FactoredDistribution
     ) -> None:
@@ -34,25 +37,25 @@ class Timeline:
             raise RuleError(Diagnostic("deictic", message, literal.span, "name the object itself"))
         (self._atom,) = self._model.atoms.of([literal.atom]).tolist()
         self._name = program.show(literal.atom if literal.value == BLANK else literal)
-        self._now = self._standing(first)
+        self._now = self._probability_text(first)
         facts = (f for f in program.facts if any(o.atom == literal.atom for o in f.literals))
         span = next((fact.span for fact in facts), NOWHERE)
         self._reasons = [Reason(f"at first: {self._now}", span=span)]
 
     def add(self, text: str, latest: ExactStep | FactoredDistribution) -> None:
-        """One more action or observation, and where it led."""
-        self._now = self._standing(latest)
+        """Records an action or an observation, with its result."""
+        self._now = self._probability_text(latest)
         if isinstance(latest, ExactStep):
             children = tuple(_StepReport(latest, self._literal, self._atom).reasons())
             self._reasons.append(Reason(f"after {text}: {self._now}", children=children))
         else:
             self._reasons.append(Reason(f"seeing {text}: {self._now}"))
 
-    def told(self) -> Reason:
+    def reason(self) -> Reason:
         title = f"{self._name}: {self._now}"
         return Reason(title, children=tuple(self._reasons), role="title")
 
-    def _standing(self, latest: ExactStep | FactoredDistribution) -> str:
+    def _probability_text(self, latest: ExactStep | FactoredDistribution) -> str:
         """The proposition's probability, or that of each value of a bare variable."""
         literal, model = self._literal, self._model
         values = model.constants.values
@@ -60,9 +63,9 @@ class Timeline:
             atom, value, probability = (
                 latest.marginals() if isinstance(latest, ExactStep) else marginals(latest)
             )
-            own = atom == self._atom
-            found = dict(zip(value[own].tolist(), probability[own].tolist(), strict=True))
-            found = found or {int(model.symbols.blanks[self._atom]): 1.0}
+            rows = atom == self._atom
+            found = dict(zip(value[rows].tolist(), probability[rows].tolist(), strict=True))
+            found = found or {int(model.symbols.defaults[self._atom]): 1.0}
         else:
             factored = latest.after if isinstance(latest, ExactStep) else latest
             found = self._asked(factored)
@@ -75,89 +78,105 @@ class Timeline:
         return number(sum(p for v, p in found.items() if passes(values[v], literal.op, bound)))
 
     def _asked(self, factored: FactoredDistribution) -> dict[int, float]:
-        """The values of a variable that states do not hold themselves."""
+        """The distribution of a static or defined variable, which states do not hold."""
         query = Query((Literal(self._literal.atom, "=", BLANK),), (BLANK,))
-        ground, logic, states = ask(self._grounder, factored, query)
-        shares = factored.compact.truths(logic.diagrams, ground.bodies.hold(logic, states).tolist())
-        found = dict(zip(ground.matches.bindings[:, 0].tolist(), shares, strict=True))
-        return found | {NO_VALUE: max(1 - sum(shares), 0)}
+        conditions, logic, states = ask(self._grounder, factored, query)
+        probabilities = factored.compact.truth_probabilities(
+            logic.diagrams, conditions.bodies.hold(logic, states).tolist()
+        )
+        found = dict(zip(conditions.matches.bindings[:, 0].tolist(), probabilities, strict=True))
+        return found | {NO_VALUE: max(1 - sum(probabilities), 0)}
 
 
 class _StepReport:
-    """One step's dealings with the variable, or with those that its definition reads."""
+    """What one step did to the variable, or to those that its definition reads."""
 
-    def __init__(self, move: ExactStep, literal: Literal, atom: int) -> None:
-        self._move, self._literal, self._model = move, literal, move.grounder.model
-        self._instances = instances = move.net.instances
+    def __init__(self, step: ExactStep, literal: Literal, atom: int) -> None:
+        self._step, self._literal, self._model = step, literal, step.grounder.model
+        self._instances = instances = step.circuit.instances
         self._about = instances.atom == atom
         if literal.atom.name in self._model.program.defined:
             read = self._model.matcher.reads([literal.atom.name])
             self._about = self._model.atoms.named(read)[instances.atom]
 
     def reasons(self) -> Iterator[Reason]:
-        instances, verdict, program = self._instances, self._move.verdict, self._model.original
-        speaking = self._about[instances.target] & (verdict.applies[instances.instance] != FALSE_ID)
-        applied = np.unique(instances.instance[speaking])
+        instances, resolution, program = (
+            self._instances,
+            self._step.resolution,
+            self._model.original,
+        )
+        relevant = self._about[instances.target] & (
+            resolution.applies[instances.instance] != FALSE_ID
+        )
+        applied = np.unique(instances.instance[relevant])
         applied = applied[np.argsort(instances.matches.rule[applied], kind="stable")]
         for instance in applied[:_SHOWN].tolist():
             yield self._instance(
-                instance, (speaking & (instances.instance == instance)).nonzero()[0]
+                instance, (relevant & (instances.instance == instance)).nonzero()[0]
             )
         if len(applied) > _SHOWN:
             yield Reason(f"and {len(applied) - _SHOWN:,} more instances", role="quiet")
         trials = list(self._trials())
         yield from trials
-        obstacles = why_not(self._move, self._others(set(instances.matches.rule[applied].tolist())))
-        for obstacle in obstacles:
-            yield evolve(obstacle, text=f"does not apply: {obstacle.text}", role="quiet")
-        if not (len(applied) or trials or obstacles):
+        failures = why_not(
+            self._step, self._unapplied(set(instances.matches.rule[applied].tolist()))
+        )
+        for failure in failures:
+            yield evolve(failure, text=f"does not apply: {failure.text}", role="quiet")
+        if not (len(applied) or trials or failures):
             variable = program.show(self._literal.atom)
             yield Reason(f"no rule for this action changes {variable}", role="quiet")
 
-    def _others(self, applied: set[int]) -> Iterator[tuple[int, Substitution]]:
+    def _unapplied(self, applied: set[int]) -> Iterator[tuple[int, Substitution]]:
         for place, rule in enumerate(self._model.original.action_rules):
             for atom in () if place in applied else dict.fromkeys(e.atom for e in rule.effects):
-                bound: dict[Var, Term] = {}
-                if unify(atom, self._literal.atom, bound):
+                if (bound := match_atom(atom, self._literal.atom)) is not None:
                     yield place, bound
 
-    def _shares(self, *truths: int) -> list[float]:
-        return self._move.before.truths(self._move.logic.diagrams, [int(t) for t in truths])
+    def _probabilities(self, *truths: int) -> list[float]:
+        return self._step.before.truth_probabilities(
+            self._step.logic.diagrams, [int(t) for t in truths]
+        )
 
     def _instance(self, instance: int, effects: Ids) -> Reason:
-        instances, verdict, logic = self._instances, self._move.verdict, self._move.logic
-        live = verdict.live[effects]
-        held = logic.both(live, verdict.held[instances.target[effects]])
-        applies, remains, changes, beaten = self._shares(
-            verdict.applies[instance], verdict.remains[instance], logic.any(live), logic.any(held)
+        instances, resolution, logic = self._instances, self._step.resolution, self._step.logic
+        live = resolution.live[effects]
+        reserved = logic.both(live, resolution.reserved[instances.target[effects]])
+        applies, remains, changes, beaten = self._probabilities(
+            resolution.applies[instance],
+            resolution.remains[instance],
+            logic.any(live),
+            logic.any(reserved),
         )
         beaten *= not instances.certain[effects[0]]
         rules, symbols = self._model.rules, self._model.symbols
         offers = ", ".join(
-            f"{self._model.original.show(symbols.literal(atom, value))} with {number(share)}"
-            for atom, value, share in zip(
+            f"{self._model.original.show(symbols.literal(atom, value))} with {number(probability)}"
+            for atom, value, probability in zip(
                 instances.atom[instances.target[effects]].tolist(),
                 instances.value[effects].tolist(),
                 rules.probabilities[instances.slot[effects]].tolist(),
                 strict=True,
             )
         )
-        fates: list[tuple[float, str, Role]] = [
+        cases: list[tuple[float, str, Role]] = [
             (changes - beaten, f"applies: {offers}", "good"),
             (applies - remains, "set aside by a more specific rule", "warning"),
             (beaten, "gives way to a certain rule", "warning"),
             (remains - changes, "applies, but its effect already holds", "plain"),
         ]
-        fates = [fate for fate in fates if fate[0] > TOLERANCE] or [(0, "applies", "quiet")]
+        cases = [case for case in cases if case[0] > TOLERANCE] or [(0, "applies", "quiet")]
         texts = (
-            text if share > 1 - TOLERANCE else f"{text} (in {number(100 * share)}% of states)"
-            for share, text, _ in fates
+            text
+            if probability > 1 - TOLERANCE
+            else f"{text} (in {number(100 * probability)}% of states)"
+            for probability, text, _ in cases
         )
         overriders = self._overriders(instance) if applies - remains > TOLERANCE else ()
-        return self._cited(instance, "; ".join(texts), fates[0][2], overriders)
+        return self._cited(instance, "; ".join(texts), cases[0][2], overriders)
 
     def _overriders(self, instance: int) -> tuple[Reason, ...]:
-        instances, applies = self._instances, self._move.verdict.applies
+        instances, applies = self._instances, self._step.resolution.applies
         specific = instances.specific[instances.instance[instances.general] == instance]
         specific = specific[applies[instances.instance[specific]] != FALSE_ID]
         atoms = instances.atom[instances.target[specific]].tolist()
@@ -168,18 +187,20 @@ class _StepReport:
         )
 
     def _trials(self) -> Iterator[Reason]:
-        instances, move = self._instances, self._move
+        instances, step = self._instances, self._step
         for row in self._about[instances.item].nonzero()[0].tolist():
-            own = slice(row, row + 1)
-            watched, wanted = instances.atom[instances.watched[own]], instances.wanted[own]
-            due = move.logic.test(move.states[0][watched], "!=", wanted)
-            (tried,) = self._shares(
-                *move.logic.both(move.verdict.applies[instances.trial[own]], due)
+            one = slice(row, row + 1)
+            watched, wanted = instances.atom[instances.watched[one]], instances.wanted[one]
+            due = step.logic.test(step.states[0][watched], "!=", wanted)
+            (tried,) = self._probabilities(
+                *step.logic.both(step.resolution.applies[instances.trial[one]], due)
             )
             effect = self._model.original.show(self._model.symbols.literal(watched[0], wanted[0]))
             if tried > TOLERANCE:
-                share = "" if tried > 1 - TOLERANCE else f" (in {number(100 * tried)}% of states)"
-                text = f"tried{share}: the item is true if {effect} now holds"
+                probability = (
+                    "" if tried > 1 - TOLERANCE else f" (in {number(100 * tried)}% of states)"
+                )
+                text = f"tried{probability}: the item is true if {effect} now holds"
                 yield self._cited(int(instances.trial[row]), text, "good")
 
     def _cited(

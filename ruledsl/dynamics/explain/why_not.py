@@ -1,4 +1,4 @@
-"""Notes on a step, above all why a rule did not apply: the first condition that cannot hold."""
+"""Why-not explanations: the first condition that keeps a rule from applying; and other notes."""
 
 from __future__ import annotations
 
@@ -15,33 +15,34 @@ from ruledsl.arrays.types import Ids
 from ruledsl.display.parts import Reason
 from ruledsl.dynamics.exact.filtering import ExactStep, ask
 from ruledsl.match.constants import FALSE_ID
+from ruledsl.program.logic import logical_variables, unify
 from ruledsl.program.model import Program
 from ruledsl.program.normalise import Normaliser
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.diagnostics import LimitError
-from ruledsl.syntax.tree import ActionRule, Atom, Condition, Literal, Query, Substitution, Term, Var
+from ruledsl.syntax.tree import ActionRule, Atom, Condition, Literal, Query, Substitution, Var
 
-_TRIED = 20  # rules are looked into, and
-_SHOWN = 5  # those that come nearest to applying are shown
+_TRIED = 20  # the most rules to examine
+_SHOWN = 5  # the most to show, those nearest to applying first
 
 
-def step_notes(move: ExactStep) -> tuple[Reason, ...]:
-    return *_idle(move), *_strays(move)
+def step_notes(step: ExactStep) -> tuple[Reason, ...]:
+    return *_no_rule_applied(step), *_undeclared_value(step)
 
 
 def belief_notes(program: Program, conditions: Iterable[Condition]) -> Iterator[Reason]:
-    """A note for each name that is asked of a state, but that belief rules conclude."""
+    """A note for each name that is asked of a state, although belief rules conclude it."""
     names = dict.fromkeys(c.atom.name for c in conditions if isinstance(c, Literal))
     for name in filter(program.concluded.__contains__, names):
         text = f"belief rules conclude {printer.name(name)}, but they never change a state"
         yield Reason(text, "in the REPL, :do and then :infer give the belief", role="warning")
 
 
-def _strays(move: ExactStep) -> Iterator[Reason]:
-    """A note, if a logical variable carries a value to a variable whose `var` line lacks it."""
-    model, instances = move.grounder.model, move.net.instances
-    (live,) = ((move.verdict.live != FALSE_ID) & (instances.value > FALSE_ID)).nonzero()
+def _undeclared_value(step: ExactStep) -> Iterator[Reason]:
+    """A note, if a logical variable gives a variable a value that its `var` line lacks."""
+    model, instances = step.grounder.model, step.circuit.instances
+    (live,) = ((step.resolution.live != FALSE_ID) & (instances.value > FALSE_ID)).nonzero()
     kinds = model.atoms.kinds[instances.atom[instances.target[live]]]
     for effect in live[group([kinds, instances.value[live]])[0]].tolist():
         atom, value = instances.atom[instances.target[effect]], instances.value[effect]
@@ -53,75 +54,75 @@ def _strays(move: ExactStep) -> Iterator[Reason]:
             return
 
 
-def _idle(move: ExactStep) -> tuple[Reason, ...]:
+def _no_rule_applied(step: ExactStep) -> tuple[Reason, ...]:
     """A note, if none of the action's rules applied. Rules for `*` count if it has none."""
-    program = move.grounder.model.original
+    program = step.grounder.model.original
     rules = program.action_rules
-    numbers = move.grounder.rules_of(move.action.name)
-    applied = move.net.instances.matches.rule[move.verdict.applies != FALSE_ID]
+    numbers = step.grounder.rules_of(step.action.name)
+    applied = step.circuit.instances.matches.rule[step.resolution.applies != FALSE_ID]
     if not set(numbers).isdisjoint(applied.tolist()):
         return ()
-    text = f"no rule applies to {program.show(move.action)}"
+    text = f"no rule applies to {program.show(step.action)}"
     if len(applied := applied[applied < len(rules)]):
         text += ", other than those for any action"
-    obstacles = why_not(move, ((number, {}) for number in numbers)) or tuple(
+    failures = why_not(step, ((number, {}) for number in numbers)) or tuple(
         Reason("this rule is for other arguments", written(rules[number]), rules[number].span)
         for number in numbers[:_SHOWN]
     )
     text += "" if numbers else ": no rule names it"
-    return (Reason(text, children=obstacles, role="warning"),)
+    return (Reason(text, children=failures, role="warning"),)
 
 
-def why_not(move: ExactStep, candidates: Iterable[tuple[int, Substitution]]) -> tuple[Reason, ...]:
-    """The obstacles of some rules, each with some of its logical variables bound."""
-    found = islice(_obstacles(move, candidates), _TRIED)
-    ranked = sorted(found, key=lambda obstacle: obstacle[0])
+def why_not(step: ExactStep, candidates: Iterable[tuple[int, Substitution]]) -> tuple[Reason, ...]:
+    """Why these rules do not apply. Each comes with bindings for some of its logical variables."""
+    found = islice(_failures(step, candidates), _TRIED)
+    ranked = sorted(found, key=lambda failure: failure[0])
     return tuple(dict.fromkeys(reason for _, reason in ranked[:_SHOWN]))
 
 
-def _obstacles(
-    move: ExactStep, candidates: Iterable[tuple[int, Substitution]]
+def _failures(
+    step: ExactStep, candidates: Iterable[tuple[int, Substitution]]
 ) -> Iterator[tuple[int, Reason]]:
-    model = move.grounder.model
+    model = step.grounder.model
     program = model.original
-    deictic = Normaliser.of(list(move.action.args), program.signatures, program.defined)
+    deictic = Normaliser.of(list(step.action.args), program.signatures, program.defined)
     for number, given in candidates:
         rule = program.action_rules[number]
-        bound = dict(given)
-        if rule.action and not unify(rule.action, deictic.atom(move.action), bound):
+        action = deictic.atom(step.action)
+        bound = _bindings(rule.action, action, given) if rule.action else given
+        if bound is None:
             continue
         conditions = (*deictic.conditions(()), *model.rules.conditions[number])
         conditions = tuple(condition.bind(bound) for condition in conditions)
         with suppress(LimitError):  # a note is no reason to refuse an answer
-            if obstacle := _first_failure(move, rule, _linked(conditions)):
-                yield obstacle
+            if failure := _first_failure(step, rule, _join_order(conditions)):
+                yield failure
 
 
-def unify(pattern: Atom, atom: Atom, bound: dict[Var, Term]) -> bool:
-    """Extends `bound` so that the pattern becomes the atom, whose own variables fit anything."""
-    if pattern.name != atom.name:
-        return False
-    for own, term in zip(pattern.args, atom.args, strict=True):
-        known = bound.setdefault(own, term) if isinstance(own, Var) else own
-        if known != term and not isinstance(term, Var):
-            return False
-    return True
+def _bindings(pattern: Atom, action: Atom, given: Substitution) -> Substitution | None:
+    """Extends `given` so that a rule's action fits the one taken, whose deictic names stay free."""
+    if pattern.name != action.name:
+        return None
+    unifier = unify(zip(action.args, pattern.bind(given).args, strict=True))
+    if unifier is None:
+        return None
+    return {**given, **{v: term for v, term in unifier.items() if v not in action.args}}
 
 
 def _variables(conditions: Iterable[Condition]) -> tuple[Var, ...]:
-    return tuple(dict.fromkeys(t for c in conditions for t in c.terms if isinstance(t, Var)))
+    return logical_variables(term for condition in conditions for term in condition.terms)
 
 
-def _linked(conditions: Iterable[Condition]) -> list[Condition]:
-    """As written, but with no cross product among the first few that can be put off."""
+def _join_order(conditions: Iterable[Condition]) -> list[Condition]:
+    """The conditions in join order: as written, but with cross products put off."""
     pending, ordered, bound = list(conditions), [], set[Var]()
 
     def urgency(one: Condition) -> tuple[bool, bool, bool]:
-        own = _variables([one])
-        if bound.issuperset(own):
+        used = _variables([one])
+        if bound.issuperset(used):
             return False, False, False
         binds = isinstance(one, Literal) and one.op == "=" and one.value != FALSE
-        return True, not binds, bound.isdisjoint(own)
+        return True, not binds, bound.isdisjoint(used)
 
     while pending:
         pending.sort(key=urgency)
@@ -133,36 +134,36 @@ def _linked(conditions: Iterable[Condition]) -> list[Condition]:
 
 
 def _first_failure(
-    move: ExactStep, rule: ActionRule, conditions: Sequence[Condition]
+    step: ExactStep, rule: ActionRule, conditions: Sequence[Condition]
 ) -> tuple[int, Reason] | None:
-    """How many conditions were left, and the one that failed."""
+    """The first condition that cannot hold, found by bisection, and how many were left there."""
 
     @cache
     def fitting(count: int) -> Ids:
         """The bindings under which the first conditions may hold."""
         query = Query(tuple(conditions[:count]), _variables(conditions[:count]), span=rule.span)
-        ground, logic, states = ask(move.grounder, move.before, query)
-        return ground.matches.bindings.compress(ground.bodies.hold(logic, states) != FALSE_ID, 0)
+        circuit, logic, states = ask(step.grounder, step.before, query)
+        return circuit.matches.bindings.compress(circuit.bodies.hold(logic, states) != FALSE_ID, 0)
 
     passed = bisect_left(range(len(conditions)), True, key=lambda k: not len(fitting(k + 1)))
     if passed == len(conditions):
         return None
     failed = conditions[passed]
     if passed and len(fitting(passed)) == 1:
-        values = (move.grounder.model.constants.values[value] for value in fitting(passed)[0])
+        values = (step.grounder.model.constants.values[value] for value in fitting(passed)[0])
         failed = failed.bind(dict(zip(_variables(conditions[:passed]), values, strict=False)))
     linked = not set(_variables([failed])).isdisjoint(_variables(conditions[:passed]))
     return len(conditions) - passed, Reason(
-        _failure(move, failed, linked), written(rule), rule.span
+        _failure_text(step, failed, linked), written(rule), rule.span
     )
 
 
-def _failure(move: ExactStep, condition: Condition, linked: bool) -> str:
-    program = move.grounder.model.original
+def _failure_text(step: ExactStep, condition: Condition, linked: bool) -> str:
+    program = step.grounder.model.original
     if isinstance(condition, Literal):
         if program.defined.get(condition.atom.name) == "the" and isinstance(condition.value, Var):
             return f"{program.show(condition.atom)} names nothing: not exactly one object fits it"
-        condition = evolve(condition, lag=move.grounder.model.rules.lags[condition.lag])
+        condition = evolve(condition, lag=step.grounder.model.rules.lags[condition.lag])
     if not any(isinstance(term, Var) for term in condition.terms):
         return f"{program.show(condition)} does not hold"
     return f"nothing fits {program.show(condition)}" + (

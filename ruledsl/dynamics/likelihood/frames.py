@@ -1,6 +1,6 @@
-"""A trace's states in the engine's numbers, checked against the program.
+"""A trace's states (frames) as arrays, and the matching of rules in batches of logged steps.
 
-Logged steps, matched in batches: each is a world of the matcher.
+Each step of a batch is one world of the matcher.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.rules import ANY_ACTION, ActionRules, Matches, Templates
-from ruledsl.dynamics.step import BitLogic, Bodies, GroundEffects
+from ruledsl.dynamics.step import BitLogic, Bodies, StepInstances
 from ruledsl.dynamics.symbols import Symbols
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds
@@ -30,7 +30,7 @@ from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.syntax.tree import Atom, Literal, Var
 
-ROWS = 500_000  # literals of the states that are worked on at a time
+_BATCH_LITERALS = 500_000  # literals of the states that are worked on at a time
 
 
 class Assignments(NamedTuple):
@@ -46,6 +46,8 @@ class Assignments(NamedTuple):
 
 
 class Frames:
+    """A trace in the numbers of a symbol table. It is checked against the program."""
+
     def __init__(self, trace: Trace, symbols: Symbols) -> None:
         program = symbols.program
         if faults := [*_action_faults(trace, program), *_literal_faults(trace, program)]:
@@ -66,26 +68,29 @@ class Frames:
         self.after = np.where(trace.after == NO_FRAME, following, trace.after)
 
     def ago(self, lag: int) -> Ids:
-        """Each step's frame of that many steps earlier."""
+        """For each step, the frame of `lag` steps earlier, or else its episode's first."""
         steps = np.arange(len(self.trace))
         earlier: Ids = np.maximum(steps - min(lag, len(steps)), self.episode_start)
         return self.trace.before.take(earlier)
 
     def rows(self, frames: Ids) -> Assignments:
-        """Defined atoms are left out: the program's definitions decide them."""
+        """What holds in each frame. Defined atoms are left out, since definitions decide them."""
         world, literal = self.trace.gather(frames)
         if not self._stated.all():
             world, literal = world[self._stated[literal]], literal[self._stated[literal]]
         return Assignments(world, self._atoms[literal], self._values[literal])
 
     def batches(self, frames: Ids, extra: int = 0) -> Iterator[slice]:
-        """Runs of the frames that hold about ROWS literals, counting `extra` more for each."""
-        batch = (np.diff(self.trace.starts)[frames] + 1 + extra).cumsum() // ROWS
+        """Runs of the frames that hold a batch's literals, counting `extra` more for each."""
+        batch = (np.diff(self.trace.starts)[frames] + 1 + extra).cumsum() // _BATCH_LITERALS
         starts = run_starts(batch).nonzero()[0].tolist()
         return map(slice, starts, [*starts[1:], len(frames)])
 
     def objects(self) -> tuple[Ids, Relation]:
-        """Each step's set of objects, which are all that its episode has named; and the sets."""
+        """The number of each step's set of objects, and the sets as a relation.
+
+        A step has the objects that its episode has named so far.
+        """
         trace, constants = self.trace, self._symbols.constants
         named = [*(one.atom.args for one in trace.literals), *(a.args for a in trace.actions)]
         named += trace.object_lists
@@ -104,7 +109,7 @@ class Frames:
         step, member = self._earliest(*(joined(part[k] for part in found) for k in (0, 1)))
 
         arrivals = {step: new.tolist() for step, new in Grouping(step, 0, member)}
-        always = frozenset(constants.ids(_own_objects(self._symbols.program)).tolist())
+        always = frozenset(constants.ids(_named_objects(self._symbols.program)).tolist())
         changes = sorted({*arrivals, *self.episode_start.tolist()})
         sets: dict[frozenset[int], int] = {}
         numbers, present = [], always
@@ -128,8 +133,8 @@ def _constants(terms: Iterable[tree.Term]) -> Iterator[Constant]:
     return (term for term in terms if not isinstance(term, Var))
 
 
-def _own_objects(program: Program) -> list[Constant]:
-    """The objects that the file names outside its facts, which a trace's states replace."""
+def _named_objects(program: Program) -> list[Constant]:
+    """The objects that the file names outside its facts. A trace's states replace the facts."""
     named: set[tree.Term] = set()
     for statement in program.statements:
         if isinstance(statement, tree.ObjectDeclaration):
@@ -188,7 +193,7 @@ class StepBatch(NamedTuple):
 
 
 class StepMatcher:
-    """Finds what is left to chance in steps whose states are known."""
+    """Matches the rules in steps whose states are known, which leaves only the draws."""
 
     def __init__(self, rules: ActionRules, matcher: Matcher, symbols: Symbols) -> None:
         self._rules, self._matcher, self._symbols = rules, matcher, symbols
@@ -201,18 +206,18 @@ class StepMatcher:
             if isinstance(condition, Literal):
                 self._reads[condition.lag].add(condition.atom.name)
 
-        plain = Matches.of([], rules.plain, np.zeros_like(rules.plain))
+        plain = rules.plain_matches()
         bodies = ([c for c in body if isinstance(c, Literal)] for body in rules.conditions)
         self._bodies = Bodies(
             Templates(zip(bodies, rules.variables, strict=True), symbols.atoms), plain
         )
         self._plain_actions = rules.actions(plain)
         self.weight = (len(symbols.atoms) + len(plain)) // 16 if len(plain) else 0
-        """What a world costs beside its literals, in literals."""
+        """The memory that a world takes besides its literals, counted in literals."""
 
     def draws(self, steps: StepBatch) -> Draws:
         matches = Matches.of(self._lifted(steps), *self._plain(steps))
-        instances = GroundEffects(matches, self._rules, self._symbols)
+        instances = StepInstances(matches, self._rules, self._symbols)
         present = values_at(steps.states[0], instances.world, instances.atom, self._symbols)
         return Draws.of(instances, np.ones(len(matches), np.bool_), present, self._symbols)
 
@@ -221,7 +226,7 @@ class StepMatcher:
         if not len(self._rules.plain):
             return EMPTY, EMPTY
         logic, states = BitLogic(len(steps.actions), self._symbols.constants), []
-        read = self._symbols.blanks[: self._bodies.tests.atom.max(initial=0) + 1]
+        read = self._symbols.defaults[: self._bodies.tests.atom.max(initial=0) + 1]
         for world, atom, value in steps.states:
             states.append(values := logic.fixed(read))
             wanted = atom < len(read)
@@ -242,9 +247,11 @@ class StepMatcher:
         )
         worlds, actions = evolve(present, past=tuple(past)), {}
         named = self._symbols.actions
-        for kind, own in Grouping(named.kinds[steps.actions], 0):
+        for kind, worlds_taking in Grouping(named.kinds[steps.actions], 0):
             arity = self._symbols.program.actions[name := named.names[kind]]
-            actions[name] = Relation((own, *named.arguments(steps.actions[own], arity)))
+            actions[name] = Relation(
+                (worlds_taking, *named.arguments(steps.actions[worlds_taking], arity))
+            )
         return [
             (number, self._rules.variables[number], pattern.match(worlds, actions))
             for number, pattern in self._patterns.items()
@@ -257,14 +264,14 @@ class StepMatcher:
 
 
 def taken(logic: BitLogic, named: Ids, actions: Ids) -> Ids:
-    """Where each instance's action fits each world's."""
+    """Whether each instance's action, `named`, is the one taken, by world."""
     distinct, places = np.unique(named, return_inverse=True)
     return logic.pack((distinct[:, None] == actions) | (distinct[:, None] == ANY_ACTION))[places]
 
 
 def values_at(rows: Assignments, world: Ids, atom: Ids, symbols: Symbols) -> Ids:
     found = Index([rows.world, rows.atom]).find([world, atom])
-    return np.where(found >= 0, np.append(rows.value, 0)[found], symbols.blanks[atom])
+    return np.where(found >= 0, np.append(rows.value, 0)[found], symbols.defaults[atom])
 
 
 def differences(before: Assignments, after: Assignments, symbols: Symbols) -> Assignments:
@@ -273,7 +280,7 @@ def differences(before: Assignments, after: Assignments, symbols: Symbols) -> As
     new = np.append(before.value, -1)[found] != after.value
     gone = np.ones(len(before.atom) + 1, np.bool_)
     gone[found] = False
-    lost = Assignments(before.world, before.atom, symbols.blanks[before.atom])
+    lost = Assignments(before.world, before.atom, symbols.defaults[before.atom])
     return Assignments(
         *(joined([now[new], old[gone[:-1]]]) for now, old in zip(after, lost, strict=True))
     )

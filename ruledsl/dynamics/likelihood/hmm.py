@@ -1,4 +1,8 @@
-"""Items that a trace does not show, tracked along each episode by Bayes' rule."""
+"""Hidden items as a hidden Markov model: the forward algorithm, and forward-backward smoothing.
+
+The hidden state holds the items that a trace does not show, with as much of their past as rules
+read. A step is matched in one world for each assignment to the hidden bits that bear on it.
+"""
 
 from __future__ import annotations
 
@@ -20,22 +24,22 @@ from ruledsl.match.matcher import Matcher
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import Atom, Literal
 
-_FLOOR = 1e-300  # keeps a setting that is possible from rounding to 0
+_FLOOR = 1e-300  # keeps a state that is possible from rounding to 0
 _SMOOTHING = 1e-9  # keeps a log-likelihood finite, so that a search can leave impossible settings
 
 Probability = TypeVar("Probability", float, Floats)
 
 Belief = dict[int, float]
-"""The probability of each setting of the items. Bit `lag * items + item` is one item, then."""
+"""The probability of each hidden state. Bit `lag * items + item` is that item, `lag` steps ago."""
 
 
 class HiddenBits(NamedTuple):
-    """What must be guessed to work out a step of one action. Each guess is a bit of a number."""
+    """The unknowns of a step of one action. As the bits of a number, they pick a world."""
 
     before: tuple[tuple[int, int], ...]
-    """The items that matter, each with the place of a lag."""
+    """The high bits: the items that rules read, each with the place of its lag."""
     after: tuple[int, ...]
-    """The items that rules may change: whether each does is one of the low bits."""
+    """The low bits: the items that rules may change, for whether each flips."""
 
     @property
     def worlds(self) -> int:
@@ -43,11 +47,11 @@ class HiddenBits(NamedTuple):
 
 
 Step = tuple[bool, int, HiddenBits]
-"""Whether it opens an episode, its first world, and its guesses."""
+"""Whether it opens an episode, its first world, and its hidden bits."""
 Results = Mapping[int, Sequence[tuple[int, bool]]]
 """By world, the items that its step tried, and what they became."""
 Edge = tuple[int, int, int, float]
-"""One way through a step: the setting before, the world, the setting after, and its probability."""
+"""A transition: the state before, the world, the state after, and its filtered probability."""
 
 
 class ItemPosterior(NamedTuple):
@@ -59,12 +63,14 @@ class ItemPosterior(NamedTuple):
     step: Ids
     world: Ids
     prior: Floats
-    """Given the earlier steps, for the world in which no item is guessed to change."""
+    """Given the earlier steps, for the world in which no item is flipped."""
     posterior: Floats
     """By world, and summed over the steps, given the whole trace."""
 
 
 class HiddenItems:
+    """The HMM of all the hidden items together."""
+
     def __init__(self, names: Sequence[str], rules: ActionRules, matcher: Matcher) -> None:
         self.names, self._rules, self._program = names, rules, matcher.program
         self._before: dict[str | None, set[tuple[int, int]]] = defaultdict(set)
@@ -78,60 +84,68 @@ class HiddenItems:
             changed = [effect.atom.name for effect in rule.effects]
             reads = [(name, 0) for name in (*changed, *tried)]
             for literal in (c for c in conditions if isinstance(c, Literal)):
-                own = {literal.atom.name}
-                reads += ((name, literal.lag) for name in own | matcher.reads(own))
+                direct = {literal.atom.name}
+                reads += ((name, literal.lag) for name in direct | matcher.reads(direct))
             self._before[action].update((places[n], lag) for n, lag in reads if n in places)
             self._after[action].update(places[name] for name in changed if name in places)
 
-    def guesses(self, action: str) -> HiddenBits:
+    def unknowns(self, action: str) -> HiddenBits:
         before = sorted(self._before[action] | self._before[None])
-        guesses = HiddenBits(tuple(before), tuple(sorted(self._after[action] | self._after[None])))
-        if guesses.worlds > self._program.limits.states:
-            what = f"a step of {action} depends on {guesses.worlds:,} settings of hidden items"
+        unknowns = HiddenBits(tuple(before), tuple(sorted(self._after[action] | self._after[None])))
+        if unknowns.worlds > self._program.limits.states:
+            what = f"a step of {action} depends on {unknowns.worlds:,} settings of hidden items"
             advice = "log the items' values in the trace"
             raise self._program.limits.refusal("states", what, self._program.items[0].span, advice)
-        return guesses
+        return unknowns
 
     def _first(self, bits: Mapping[int, int]) -> Belief:
-        """The belief when an episode starts. `bits` has each item's own, and those of its past."""
+        """The belief when an episode starts. `bits` has each item's mask, its past included."""
         belief = {0: 1.0}
         masks = {Literal(Atom(name), "=", TRUE): bits[k] for k, name in enumerate(self.names)}
         for fact in self._program.facts:
             if any(literal.atom.name in self.names for literal in fact.literals):
                 following: Belief = defaultdict(float)
-                for share, literals in alternatives(fact, self._program):
+                for probability, literals in alternatives(fact, self._program):
                     true = sum(masks.get(literal, 0) for literal in literals)
-                    for setting, chance in belief.items():
-                        following[setting | true] += share * chance
+                    for state, chance in belief.items():
+                        following[state | true] += probability * chance
                 belief = following
         return belief
 
-    def track(
-        self, steps: Sequence[Step], fit: WorldLikelihoods, results: Results
+    def forward_backward(
+        self, steps: Sequence[Step], by_world: WorldLikelihoods, results: Results
     ) -> ItemPosterior:
         """Filters forward through each episode, and then smooths backward."""
-        count, logs, faults = len(self.names), fit.log.tolist(), fit.faults.tolist()
+        count, logs, impossible = (
+            len(self.names),
+            by_world.log.tolist(),
+            by_world.impossible.tolist(),
+        )
         lags = [min(lag, len(steps)) for lag in self._rules.lags]
-        settings = _HiddenStates(count, lags, set().union(*self._before.values()), results)
-        first, moves = self._first(settings.bits), cache(settings.moves)
+        hidden_states = _HiddenStates(count, lags, set().union(*self._before.values()), results)
+        first, transitions = self._first(hidden_states.bits), cache(hidden_states.transitions)
         belief, likelihoods, layers = first, [], []
         priors: list[tuple[int, int, int, float]] = []
-        for step, (opens, start, guesses) in enumerate(steps):
+        for step, (opens, start, unknowns) in enumerate(steps):
             belief = first if opens else belief
-            options = [(s, *move) for s in belief for move in moves(s, start, guesses)]
-            priors += ((step, s, moves(s, start, guesses)[0][0], p) for s, p in belief.items())
-            # A step that no setting explains still favours those that explain most of it.
-            fewest = min(faults[world] for _, world, _ in options)
-            options = [option for option in options if faults[option[1]] == fewest]
+            options = [
+                (s, *transition) for s in belief for transition in transitions(s, start, unknowns)
+            ]
+            priors += (
+                (step, s, transitions(s, start, unknowns)[0][0], p) for s, p in belief.items()
+            )
+            # A step that no state explains still favours the states that explain most of it.
+            fewest = min(impossible[world] for _, world, _ in options)
+            options = [option for option in options if impossible[option[1]] == fewest]
             best = max(logs[world] for _, world, _ in options)
-            weights = [belief[setting] * exp(logs[world] - best) for setting, world, _ in options]
+            weights = [belief[state] * exp(logs[world] - best) for state, world, _ in options]
             total = sum(weights)
             edges = [
                 (*option, w / total + _FLOOR) for option, w in zip(options, weights, strict=True)
             ]
             belief = defaultdict(float)
-            for _, _, following, share in edges:
-                belief[following] += share
+            for _, _, following, probability in edges:
+                belief[following] += probability
             likelihoods.append(-inf if fewest else best + log(total))
             layers.append((opens, edges, belief))
             if len(belief) > self._program.limits.states:
@@ -141,14 +155,14 @@ class HiddenItems:
         at, worlds = (np.array([prior[k] for prior in priors], np.intp) for k in (0, 2))
         chance = np.array([prior[3] for prior in priors])
         holds = ([prior[1] >> item & 1 for prior in priors] for item in range(count))
-        marginals = np.column_stack([sums(at, chance * own, len(steps)) for own in holds])
+        marginals = np.column_stack([sums(at, chance * bit, len(steps)) for bit in holds])
         return ItemPosterior(
             np.array(likelihoods), marginals, at, worlds, chance, _smoothed(layers, len(logs))
         )
 
 
 class _HiddenStates:
-    """The bits of a setting, and how a step moves them on."""
+    """The layout of a hidden state's bits, and its transitions."""
 
     def __init__(
         self, count: int, lags: Sequence[int], reads: Iterable[tuple[int, int]], results: Results
@@ -160,31 +174,31 @@ class _HiddenStates:
             self.bits[item] |= sum(1 << past * count + item for past in range(lags[lag] + 1))
         self._kept = sum(self.bits.values())
 
-    def moves(self, setting: int, start: int, guesses: HiddenBits) -> list[tuple[int, int]]:
-        """Each world that the setting allows, with the next setting. The first has no change."""
+    def transitions(self, state: int, start: int, unknowns: HiddenBits) -> list[tuple[int, int]]:
+        """Each world that fits the state, with the next state. In the first, no item is flipped."""
         count = self._count
-        read = (setting >> self._lags[lag] * count + item & 1 for item, lag in guesses.before)
-        start += sum(bit << place for place, bit in enumerate(read)) << len(guesses.after)
+        read = (state >> self._lags[lag] * count + item & 1 for item, lag in unknowns.before)
+        start += sum(bit << place for place, bit in enumerate(read)) << len(unknowns.after)
         found = []
-        for guess in range(1 << len(guesses.after)):
-            flips = sum((guess >> place & 1) << item for place, item in enumerate(guesses.after))
-            now = (setting & (1 << count) - 1) ^ flips
-            for item, true in self._results.get(start + guess, ()):
+        for flipped in range(1 << len(unknowns.after)):
+            flips = sum((flipped >> place & 1) << item for place, item in enumerate(unknowns.after))
+            now = (state & (1 << count) - 1) ^ flips
+            for item, true in self._results.get(start + flipped, ()):
                 now = now & ~(1 << item) | true << item
-            found.append((start + guess, (setting << count | now) & self._kept))
+            found.append((start + flipped, (state << count | now) & self._kept))
         return found
 
 
 def _smoothed(layers: Sequence[tuple[bool, list[Edge], Belief]], worlds: int) -> Floats:
-    """How often each world was the true one, given what came after too."""
+    """The backward pass: each world's posterior probability, summed over the steps."""
     posterior = [0.0] * worlds
     later: Belief | None = None
     for opens, edges, filtered in reversed(layers):
         earlier: Belief = defaultdict(float)
-        for setting, world, following, share in edges:
-            share *= 1 if later is None else later[following] / filtered[following]
-            earlier[setting] += share
-            posterior[world] += share
+        for state, world, following, probability in edges:
+            probability *= 1 if later is None else later[following] / filtered[following]
+            earlier[state] += probability
+            posterior[world] += probability
         later = None if opens else earlier
     return np.array(posterior)
 

@@ -1,7 +1,4 @@
-"""A trace under a program: what each step was likely to do, and how likely what it did.
-
-A prediction for each step of a trace.
-"""
+"""A trace replayed under a program: log-likelihoods, expected counts and one-step forecasts."""
 
 from __future__ import annotations
 
@@ -29,7 +26,7 @@ from ruledsl.dynamics.likelihood.frames import (
 )
 from ruledsl.dynamics.likelihood.hmm import HiddenItems, ItemPosterior
 from ruledsl.dynamics.likelihood.trellis import ChangeLikelihood, WorldLikelihoods
-from ruledsl.dynamics.prediction import Prediction, tidy
+from ruledsl.dynamics.prediction import Prediction, rounded
 from ruledsl.dynamics.rules import ActionRules
 from ruledsl.dynamics.symbols import Symbols
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
@@ -40,7 +37,7 @@ from ruledsl.syntax.tree import Atom, Literal
 
 
 class Forecast(NamedTuple):
-    """Each change that had a chance or that happened, in the order of the steps."""
+    """Each change that was possible or that happened, in the order of the steps."""
 
     step: Ids
     atom: Ids
@@ -52,13 +49,13 @@ class Forecast(NamedTuple):
 
 
 class Replay:
-    """Equal steps share a world. Where hidden items matter, there is one for each guess at them."""
+    """Equal steps share a world. With hidden items, a step has one for each value of its bits."""
 
     def __init__(self, program: Program, trace: Trace) -> None:
         self.symbols = symbols = Symbols(program)
         self.rules = ActionRules(symbols)
         matcher = Matcher(program, symbols.constants)
-        stepper = StepMatcher(self.rules, matcher, symbols)
+        step_matcher = StepMatcher(self.rules, matcher, symbols)
         self.frames = frames = Frames(trace, symbols)
         shown = trace.arities
         names = list(dict.fromkeys(item.name for item in program.items if item.name not in shown))
@@ -70,22 +67,22 @@ class Replay:
             self._sets, self._objects = frames.objects()
         self._pasts = [frames.ago(lag) for lag in self.rules.lags]
         examples, kinds = group([*self._pasts, trace.taken, frames.after + 1, self._sets])
-        self._verb = symbols.actions.kinds[frames.actions][trace.taken]
-        self._guesses = {
-            verb: self._hidden.guesses(symbols.actions.names[verb])
-            for verb in np.unique(self._verb).tolist()
+        self._action_kind = symbols.actions.kinds[frames.actions][trace.taken]
+        self._unknowns = {
+            kind: self._hidden.unknowns(symbols.actions.names[kind])
+            for kind in np.unique(self._action_kind).tolist()
         }
         counts = np.zeros(len(symbols.actions.names), np.intp)
-        counts[list(self._guesses)] = [guesses.worlds for guesses in self._guesses.values()]
-        counts = counts[self._verb[examples]]
+        counts[list(self._unknowns)] = [unknowns.worlds for unknowns in self._unknowns.values()]
+        counts = counts[self._action_kind[examples]]
         self.worlds: Ids = (counts.cumsum() - counts)[kinds]
-        example, self._guess = expand_ranges(np.zeros_like(counts), counts)
+        example, self._bits = expand_ranges(np.zeros_like(counts), counts)
         self._example = examples[example]
 
         parts, changes = [], []
-        for batch in frames.batches(trace.before[self._example], stepper.weight):
+        for batch in frames.batches(trace.before[self._example], step_matcher.weight):
             steps = self._steps(batch)
-            parts.append((batch.start, stepper.draws(steps)))
+            parts.append((batch.start, step_matcher.draws(steps)))
             world, atom, value = self._changes_of(batch, steps.states[0])
             changes.append(Assignments(world + batch.start, atom, value))
         self.draws = Draws.join(parts)
@@ -95,30 +92,30 @@ class Replay:
         return self.symbols.literal(atom, value)
 
     def log_likelihood(self, probabilities: Floats | None = None) -> Floats:
-        """By step; -inf where it was impossible."""
-        fit = self._fit(probabilities)
+        """By step, under these probabilities of the slots or the rules'; -inf if impossible."""
+        by_world = self._by_world(probabilities)
         if len(self._items):
-            return self._track(fit).log_likelihood
-        return np.where(fit.faults > 0, -np.inf, fit.log)[self.worlds]
+            return self._forward_backward(by_world).log_likelihood
+        return np.where(by_world.impossible > 0, -np.inf, by_world.log)[self.worlds]
 
     def expected(self, probabilities: Floats | None = None) -> Floats:
-        """How often each slot was drawn, by the instances that could have changed something."""
+        """The expected draws of each slot, by the instances that could have changed something."""
         probabilities = self.rules.probabilities if probabilities is None else probabilities
         weights = np.bincount(self.worlds, minlength=len(self._example)).astype(float)
         if len(self._items):
-            weights = self._track(self._fit(probabilities)).posterior
+            weights = self._forward_backward(self._by_world(probabilities)).posterior
         return self._likelihood.expected(probabilities, weights)
 
     def forecast(self) -> Forecast:
         draws, steps = self.draws, np.arange(len(self.worlds))
-        target, value, chance = draws.chances(self.rules.probabilities)
+        target, value, chance = draws.marginals(self.rules.probabilities)
         moves = ((value != draws.present[target]) & (chance > 0)).nonzero()[0]
         at, world, prior = steps, self.worlds, np.ones(len(steps))
         items = np.empty((len(steps), 0))
         if len(self._items):
-            _, items, at, world, prior, _ = self._tracked
+            _, items, at, world, prior, _ = self._posterior
             items = items.copy()
-        owner, row = Index([draws.place[target[moves]]]).join([world])
+        owner, row = Index([draws.target_world[target[moves]]]).join([world])
         step, row = at[owner], moves[row]
         atom, value, chance = draws.atom[target[row]], value[row], chance[row] * prior[owner]
 
@@ -142,38 +139,40 @@ class Replay:
         """Each hidden item's probability of being true before the step."""
         if not len(self._items):
             return {}
-        return dict(zip(self._items.tolist(), self._tracked.marginals[step].tolist(), strict=True))
+        return dict(
+            zip(self._items.tolist(), self._posterior.marginals[step].tolist(), strict=True)
+        )
 
     @cached_property
-    def _tracked(self) -> ItemPosterior:
-        return self._track(self._fit(None))
+    def _posterior(self) -> ItemPosterior:
+        return self._forward_backward(self._by_world(None))
 
     def _steps(self, batch: slice) -> StepBatch:
         examples = self._example[batch]
         states = [self.frames.rows(frames[examples]) for frames in self._pasts]
         if len(self._items):
             states = [
-                Assignments.join([s, self._guessed(batch, lag)]) for lag, s in enumerate(states)
+                Assignments.join([s, self._assumed(batch, lag)]) for lag, s in enumerate(states)
             ]
         world, row = self._objects.index((0,)).join([self._sets[examples]])
         actions = self.frames.actions[self.frames.trace.taken[examples]]
         return StepBatch(states, actions, Relation((world, self._objects.columns[1][row])))
 
-    def _guessed(self, batch: slice, lag: int | None) -> Assignments:
-        """The hidden items guessed to hold at that lag; or with None, to change in the step."""
+    def _assumed(self, batch: slice, lag: int | None) -> Assignments:
+        """The hidden items that each world assumes to hold at the lag; or with None, to flip."""
         parts = [Assignments(EMPTY, EMPTY, EMPTY)]
-        for verb, worlds in Grouping(self._verb[self._example[batch]], 0):
-            before, after = self._guesses[verb]
+        for kind, worlds in Grouping(self._action_kind[self._example[batch]], 0):
+            before, after = self._unknowns[kind]
             bits: list[tuple[int, int | None]] = [*((item, None) for item in after), *before]
             for bit, (item, when) in enumerate(bits):
                 if when == lag:
-                    true = worlds[self._guess[batch][worlds] >> bit & 1 == 1]
+                    true = worlds[self._bits[batch][worlds] >> bit & 1 == 1]
                     atoms = np.full_like(true, self._items[item])
                     parts.append(Assignments(true, atoms, np.full_like(true, TRUE_ID)))
         return Assignments.join(parts)
 
     def _changes_of(self, batch: slice, before: Assignments) -> Assignments:
-        """The logged changes, of which an unknown next state has none, and the guessed ones."""
+        """The logged changes and the assumed flips. An unknown next state counts as no change."""
         examples = self._example[batch]
         after = self.frames.after[examples]
         after = np.where(after == NO_FRAME, self.frames.trace.before[examples], after)
@@ -181,15 +180,15 @@ class Replay:
         if not len(self._items):
             return logged
         shown = ~np.isin(logged.atom, self._items)
-        world, atom, _ = self._guessed(batch, None)
+        world, atom, _ = self._assumed(batch, None)
         flipped = Assignments(world, atom, _opposite(values_at(before, world, atom, self.symbols)))
         return Assignments.join([Assignments(*(column[shown] for column in logged)), flipped])
 
     @cached_property
     def _observed(self) -> Ids:
-        """Each target's next value, as logged or guessed."""
+        """Each target's next value, as logged or assumed."""
         draws, changes = self.draws, self._changes
-        found = Index([changes.world, changes.atom]).find([draws.place, draws.atom])
+        found = Index([changes.world, changes.atom]).find([draws.target_world, draws.atom])
         return np.where(found >= 0, np.append(changes.value, 0)[found], draws.present)
 
     @cached_property
@@ -199,7 +198,7 @@ class Replay:
 
     @cached_property
     def _likelihood(self) -> ChangeLikelihood:
-        """A trial leaves its item no choice, so a guess that it changes otherwise is a fault."""
+        """A trial decides its item's next value, so a world that flips it too is impossible."""
         draws, item, results = self.draws, self.draws.item, self._results
         present = draws.present.copy()
         present[item] = np.where(np.isin(draws.atom[item], self._items), present[item], results)
@@ -211,44 +210,46 @@ class Replay:
     def _unnamed(self) -> Ids:
         """By world: how many of its changes no instance names."""
         draws, changes = self.draws, self._changes
-        named = Index([draws.place, draws.atom]).find([changes.world, changes.atom]) >= 0
+        named = Index([draws.target_world, draws.atom]).find([changes.world, changes.atom]) >= 0
         return np.bincount(changes.world[~named], minlength=len(self._example))
 
-    def _fit(self, probabilities: Floats | None) -> WorldLikelihoods:
+    def _by_world(self, probabilities: Floats | None) -> WorldLikelihoods:
         probabilities = self.rules.probabilities if probabilities is None else probabilities
-        log, faults = self._likelihood.fit(probabilities)
-        return WorldLikelihoods(log, faults + self._unnamed)
+        log, impossible = self._likelihood.evaluate(probabilities)
+        return WorldLikelihoods(log, impossible + self._unnamed)
 
-    def _track(self, fit: WorldLikelihoods) -> ItemPosterior:
+    def _forward_backward(self, by_world: WorldLikelihoods) -> ItemPosterior:
         draws, results = self.draws, defaultdict(list)
         items = Index([self._items]).find([draws.atom[draws.item]])
         for world, item, value in zip(
-            draws.place[draws.item].tolist(), items.tolist(), self._results.tolist(), strict=True
+            draws.target_world[draws.item].tolist(),
+            items.tolist(),
+            self._results.tolist(),
+            strict=True,
         ):
             if item >= 0:
                 results[world].append((item, value == TRUE_ID))
         opens = self.frames.episode_start == np.arange(len(self.worlds))
-        guesses = map(self._guesses.__getitem__, self._verb.tolist())
-        steps = list(zip(opens.tolist(), self.worlds.tolist(), guesses, strict=True))
-        return self._hidden.track(steps, fit, results)
+        unknowns = map(self._unknowns.__getitem__, self._action_kind.tolist())
+        steps = list(zip(opens.tolist(), self.worlds.tolist(), unknowns, strict=True))
+        return self._hidden.forward_backward(steps, by_world, results)
 
 
 def _opposite(values: Ids) -> Ids:
     return np.where(values == TRUE_ID, FALSE_ID, TRUE_ID)
 
 
-_NOISE = 1e-14  # what subtracting the chances of change leaves of a value that cannot stay
+_NOISE = 1e-14  # the rounding error left when all of a value's probability is subtracted
 
 
 def predictions(program: Program, trace: Trace) -> Iterator[Prediction]:
-    """Each uses its step's state and action, and the earlier steps of its episode."""
-    replay = Replay(program, trace)
-    return _each(replay, trace)
+    """A prediction for each step, from its state, its action and the episode so far."""
+    return _each(Replay(program, trace), trace)  # not a generator, so that faults are raised now
 
 
 def _each(replay: Replay, trace: Trace) -> Iterator[Prediction]:
     forecast, symbols = replay.forecast(), replay.symbols
-    text, blanks = cache(symbols.text), symbols.blanks.tolist()
+    text, defaults = cache(symbols.text), symbols.defaults.tolist()
     program = evolve(symbols.program, objects=(*symbols.program.objects, *trace.objects))
     likely, warnings = forecast.probability > 0, trace.warnings
     counts = np.bincount(forecast.step[likely], minlength=len(trace))
@@ -269,10 +270,10 @@ def _each(replay: Replay, trace: Trace) -> Iterator[Prediction]:
             present = dict(islice(held, size))
             before = dict.fromkeys(present.values(), 1.0)
             marginals = before.copy()
-            before |= {text(item, TRUE_ID): tidy(p) for item, p in replay.hidden(step).items()}
+            before |= {text(item, TRUE_ID): rounded(p) for item, p in replay.hidden(step).items()}
             for atom, value, probability in islice(changes, count):
-                if value != blanks[atom]:
-                    marginals[text(atom, value)] = tidy(probability)
+                if value != defaults[atom]:
+                    marginals[text(atom, value)] = rounded(probability)
                 if atom in present:
                     left = marginals.pop(present[atom], 0.0) - probability
                     if left > _NOISE:

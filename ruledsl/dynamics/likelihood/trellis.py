@@ -1,4 +1,7 @@
-"""How likely the observed changes of many steps are, and which draws explain them."""
+"""The likelihood of observed changes, by forward-backward on a trellis of the draws behind them.
+
+The posterior count of each slot, which the same sweeps give, is the E-step of EM.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruledsl.arrays.graphs import connected_components
-from ruledsl.arrays.keys import group, run_starts
+from ruledsl.arrays.keys import fingerprint, group, run_starts, set_fingerprints
 from ruledsl.arrays.ragged import Grouping, sums
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.dynamics.draws import Draws
@@ -21,16 +24,16 @@ _STAYED = -1  # in place of a target's number: the observation rules this change
 
 
 class WorldLikelihoods(NamedTuple):
-    """By world: the log probability of its possible groups of changes, and how many are not."""
+    """By world: the log probability of its possible groups, and how many are impossible."""
 
     log: Floats
-    faults: Ids
+    impossible: Ids
 
 
 class ChangeLikelihood:
     """Instances that could explain the same observed change form a group. Groups are independent.
 
-    Each distinct group becomes a lattice once, so any probabilities are then quick to try.
+    Groups of the same shape share a trellis, built once, so other probabilities are quick to try.
     """
 
     def __init__(
@@ -40,7 +43,7 @@ class ChangeLikelihood:
         self._worlds = worlds
         changed = observed != draws.present
         unclaimed = changed & (np.bincount(draws.target, minlength=len(changed)) == 0)
-        self._unclaimed = np.bincount(draws.place[unclaimed], minlength=worlds)
+        self._unclaimed = np.bincount(draws.target_world[unclaimed], minlength=worlds)
 
         linking, count = changed[draws.target], len(draws.rule)
         links = draws.instance[linking], count + draws.target[linking]
@@ -61,44 +64,35 @@ class ChangeLikelihood:
                 draws.value == observed[draws.target],
             ]
         )
-        _, first, self._shapes = np.unique(
-            _fingerprints(rows, starts), return_index=True, return_inverse=True
-        )
+        hashes = set_fingerprints(groups, fingerprint(*rows.T), len(starts))
+        _, first, self._shapes = np.unique(hashes, return_index=True, return_inverse=True)
         self._world = draws.world[draws.instance[starts]]
         ends = np.append(starts[1:], len(rows))
         shapes = [rows[starts[k] : ends[k]].tolist() for k in first]
-        self._lattice = _Trellis(shapes, rules, limits)
+        self._trellis = _Trellis(shapes, rules, limits)
 
-    def fit(self, probabilities: Floats) -> WorldLikelihoods:
-        logs = self._lattice.totals(probabilities)[self._shapes]
+    def evaluate(self, probabilities: Floats) -> WorldLikelihoods:
+        logs = self._trellis.totals(probabilities)[self._shapes]
         possible = logs > -np.inf
         total = sums(self._world[possible], logs[possible], self._worlds)
-        faults = np.bincount(self._world[~possible], minlength=self._worlds)
-        return WorldLikelihoods(total, faults + self._unclaimed)
+        impossible = np.bincount(self._world[~possible], minlength=self._worlds)
+        return WorldLikelihoods(total, impossible + self._unclaimed)
 
     def expected(self, probabilities: Floats, weights: Floats) -> Floats:
-        """How often each slot was drawn, counting each world by its weight."""
-        by_shape = sums(self._shapes, weights[self._world], len(self._lattice.sinks))
-        return self._lattice.expected(probabilities, by_shape)
-
-
-def _fingerprints(rows: Ids, starts: Ids) -> Ids:
-    """64 well-mixed bits for each run of rows, whatever their order."""
-    mixed = np.zeros(len(rows), np.uint64)
-    for column in rows.T:
-        mixed += (column + 2).astype(np.uint64)
-        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-            mixed *= np.uint64(factor)
-            mixed ^= mixed >> np.uint64(31)
-    return np.add.reduceat(mixed, starts)
+        """The expected number of draws of each slot, counting each world by its weight."""
+        by_shape = sums(self._shapes, weights[self._world], len(self._trellis.sinks))
+        return self._trellis.expected(probabilities, by_shape)
 
 
 Tally = tuple[tuple[int, int, int], ...]
-"""For each open target with a change drawn: its number, the right draws, and all the draws."""
+"""For each open target: its number, the draws of its observed value, and all its draws."""
 
 
 class _Trellis:
-    """Paths through a group's instances, a slot each, that end in the observed changes."""
+    """A layer for each instance of a group, and an edge for each slot that it may draw.
+
+    A path from a group's source to its sink is one way to draw exactly the observed changes.
+    """
 
     def __init__(
         self, shapes: Sequence[list[list[int]]], rules: ActionRules, limits: Limits
@@ -110,15 +104,16 @@ class _Trellis:
         self._sources, self.sinks = ends.reshape(-1, 2).T
         table = np.array(self._edges).reshape(-1, 6)
         self._shape, layer, self._from, self._to, self._slot = table[:, :5].astype(np.intp).T
-        self._shares: Floats = table[:, 5]
+        self._probabilities: Floats = table[:, 5]
         self._layers = [edges for _, edges in Grouping(layer, 0)]
 
     def _add(self, shape: int, rows: list[list[int]]) -> tuple[int, int]:
+        """Adds a group's layers, and gives its source and sink."""
         changes: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
         for instance, _, slot, target, right in rows:
             changes[instance, slot].append((target, right))
         rules = {instance: rule for instance, rule, *_ in rows}
-        rival = {target for *_, target, right in rows if not right}
+        conflicting = {target for *_, target, right in rows if not right}
         closing: dict[int, list[int]] = defaultdict(list)
         for target, instance in {row[3]: row[0] for row in rows if row[3] != _STAYED}.items():
             closing[instance].append(target)
@@ -132,9 +127,9 @@ class _Trellis:
                 if any(target == _STAYED for target, _ in drawn):
                     continue
                 for tally, node in frontier.items():
-                    tally, share = _advance(tally, drawn, rival, closing[instance])
-                    if share:
-                        edge = shape, instance, node, following[tally], slot, log(share)
+                    tally, probability = _advance(tally, drawn, conflicting, closing[instance])
+                    if probability:
+                        edge = shape, instance, node, following[tally], slot, log(probability)
                         self._edges.append(edge)
             frontier = following
             if self._nodes - source > self._limits.states:
@@ -158,7 +153,7 @@ class _Trellis:
     def _logs(self, probabilities: Floats) -> Floats:
         with np.errstate(divide="ignore"):
             logs: Floats = np.log(probabilities[self._slot])
-        return logs + self._shares
+        return logs + self._probabilities
 
     def totals(self, probabilities: Floats) -> Floats:
         return self._sweep(self._logs(probabilities), forward=True)[self.sinks]
@@ -172,15 +167,15 @@ class _Trellis:
 
 
 def _advance(
-    tally: Tally, drawn: Sequence[tuple[int, int]], rival: set[int], closing: Sequence[int]
+    tally: Tally, drawn: Sequence[tuple[int, int]], conflicting: set[int], closing: Sequence[int]
 ) -> tuple[Tally, float]:
-    """The tally after one more draw, and the chance that the targets now closed came out right."""
+    """The tally after one more draw, and the probability that `closing` targets are as observed."""
     counts = {target: (right, total) for target, right, total in tally}
     for target, right in drawn:
-        rights, total = counts.get(target, (0, 0)) if target in rival else (0, 0)
+        rights, total = counts.get(target, (0, 0)) if target in conflicting else (0, 0)
         counts[target] = rights + right, total + 1
-    share = 1.0
+    probability = 1.0
     for target in closing:
         rights, total = counts.pop(target, (0, 1))
-        share *= rights / total
-    return tuple(sorted((target, *count) for target, count in counts.items())), share
+        probability *= rights / total
+    return tuple(sorted((target, *count) for target, count in counts.items())), probability

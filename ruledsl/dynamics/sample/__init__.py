@@ -1,1 +1,5 @@
-"""Stepping batches of sampled worlds, and choosing their actions."""
+"""Forward sampling.
+
+`sampler` steps a batch of worlds. On it are built `rejection` (estimated predictions), `simulation`
+(traces) and `episode` (one world, for reinforcement learning).
+"""

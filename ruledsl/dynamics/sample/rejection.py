@@ -1,4 +1,4 @@
-"""Prediction by sampling, for what is past the limit of exact prediction."""
+"""Rejection sampling: an estimated prediction, for problems past the limits of the exact one."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from ruledsl.dynamics.exact.filtering import marginals
 from ruledsl.dynamics.exact.listing import StateLister
 from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
-from ruledsl.dynamics.prediction import Event, Marginals, Prediction, tidy
+from ruledsl.dynamics.prediction import Event, Marginals, Prediction, rounded
 from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
 from ruledsl.program import queries as asking
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.syntax.tree import Atom, Query
 
-_TRIAL = 64  # worlds of the first batch, which shows how large the others may be
+_PILOT_WORLDS = 64  # worlds of the first batch, which shows how large the others may be
 
 
 def estimate(
@@ -32,7 +32,7 @@ def estimate(
     samples: int,
     seed: int,
 ) -> Prediction:
-    """Runs that do not fit an observation are dropped, so those that are left are independent."""
+    """Runs that contradict an observation are rejected, so the rest are independent samples."""
     steps = [
         asking.action(program, text) if kind == "do" else asking.query(program, text, "--see")
         for kind, text in events
@@ -42,7 +42,7 @@ def estimate(
         _Runs(ActionGrounder(ActionModel(program)), asked, states),
         np.random.default_rng(seed),
     )
-    size = _TRIAL
+    size = _PILOT_WORLDS
     while samples:
         samples -= (size := min(size, samples))
         runs.add(ForwardSampler.first(runs.model, size, rng), steps)
@@ -51,10 +51,12 @@ def estimate(
 
 
 class _Runs:
+    """Counts over the accepted runs."""
+
     def __init__(self, grounder: ActionGrounder, queries: dict[str, Query], states: bool) -> None:
         self._grounder, self.model, self._queries = grounder, grounder.model, queries
         self.largest = 0
-        """The size of the largest net so far."""
+        """The size of the largest circuit so far."""
         self._kept = self._furthest = 0
         self._values: Counter[tuple[int, int]] = Counter()
         self._holding: Counter[str] = Counter()
@@ -66,22 +68,22 @@ class _Runs:
         for place, step in enumerate(steps):
             self._furthest = max(self._furthest, place)
             if isinstance(step, Atom):
-                net = grounder.net(step, sampler.possible)
+                circuit = grounder.ground_action(step, sampler.possible)
                 before = sampler.states()[0]
-                sampler.act(net, step)
-                self.largest = max(self.largest, net.size)
+                sampler.act(circuit, step)
+                self.largest = max(self.largest, circuit.size)
                 changed = (sampler.history.now != before).any(axis=1).nonzero()[0]
                 self._touched = np.union1d(self._touched, changed)
-            elif (fits := sampler.holds(grounder.question(step, sampler.possible))).any():
+            elif (fits := sampler.holds(grounder.ground_query(step, sampler.possible))).any():
                 sampler = sampler.keep(fits)
             else:
                 return
         for text, query in self._queries.items():
             self._holding[text] += int(
-                sampler.holds(grounder.question(query, sampler.possible)).sum()
+                sampler.holds(grounder.ground_query(query, sampler.possible)).sum()
             )
         state = sampler.states()[0]
-        atom, world = (state != self.model.symbols.blanks[:, None]).nonzero()
+        atom, world = (state != self.model.symbols.defaults[:, None]).nonzero()
         first, labels = group([atom, value := state[atom, world]])
         pairs = zip(atom[first].tolist(), value[first].tolist(), strict=True)
         self._values.update(dict(zip(pairs, np.bincount(labels).tolist(), strict=True)))
@@ -110,8 +112,8 @@ class _Runs:
         states = np.hstack([self.model.symbols.padded(state) for state in self._states])
         varied = (states != states[:, :1]).any(axis=1)
         first, labels = distinct_rows(states[varied].T)
-        values, shares = states[varied][:, first].T, np.bincount(labels) / len(labels)
-        joint = JointTable(varied.nonzero()[0], values, shares, NOWHERE)
+        values, probabilities = states[varied][:, first].T, np.bincount(labels) / len(labels)
+        joint = JointTable(varied.nonzero()[0], values, probabilities, NOWHERE)
         lister = StateLister(self.model, self._touched)
         listed = lister.states(np.where(varied, -1, states[:, 0]), [joint])
-        return [(tidy(share), text) for share, text in listed]
+        return [(rounded(probability), text) for probability, text in listed]

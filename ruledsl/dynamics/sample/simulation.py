@@ -1,4 +1,4 @@
-"""Sampled traces: many episodes are stepped together, and written out one after another."""
+"""Simulated traces: batches of episodes are sampled together, and written one after another."""
 
 from __future__ import annotations
 
@@ -15,26 +15,27 @@ from ruledsl.arrays.keys import group, sort_order
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids
 from ruledsl.display.parts import Part, Result
+from ruledsl.dynamics.actions import ActionSpace, RandomPolicy
 from ruledsl.dynamics.circuit import StepCircuit
 from ruledsl.dynamics.grounding import INSTANCE_COST, ActionGrounder
 from ruledsl.dynamics.model import ABSENT, ActionModel
-from ruledsl.dynamics.sample.sampler import ActionSpace, ForwardSampler, RandomPolicy, batch_size
+from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import LimitError
 from ruledsl.syntax.tree import Atom, Term
 
-_GROUNDED = 10_000  # instances of a rule that repay grounding once, for each of a few episodes
-_UNGROUNDED = 16  # episodes stepped together, where each step is matched afresh
-_BUFFER = 2**28  # atoms times steps that wait until their episode's turn
+_GROUND_ONCE = 10_000  # a rule's instances, per episode, up to which grounding once pays off
+_REGROUNDED_BATCH = 16  # episodes in a batch, if each step is grounded afresh
+_BUFFER = 2**28  # the most atoms times steps that a batch may hold before it is written
 _BLOCK = 512  # steps of a lone episode between writes
 
 Step = tuple[int, list[Constant] | None, Any, str, Any]
-"""The episode, the objects if they need saying, the state, the action and the next state."""
+"""The episode, its objects if they must be listed, the state, the action and the next state."""
 
 
 Gather = Callable[[list[str]], Callable[[list[str]], Any]]
-"""Takes the texts that every state has, and then makes a state of them and its own."""
+"""Given the static facts' texts, a function that makes a state from the fluent ones' texts."""
 
 
 def _listed(static: list[str]) -> Callable[[list[str]], list[str]]:
@@ -43,7 +44,7 @@ def _listed(static: list[str]) -> Callable[[list[str]], list[str]]:
 
 def _joined(static: list[str]) -> Callable[[list[str]], str]:
     always = [", ".join(static)] if static else []
-    return lambda own: ", ".join(always + own)
+    return lambda fluent: ", ".join(always + fluent)
 
 
 @frozen(repr=False)
@@ -81,26 +82,26 @@ class Simulation(Result):
     def __repr__(self) -> str:
         return f"<Simulation: {self.episodes} episodes of {self.steps} steps>"
 
-    def _run(self, spell: Callable[[str], str], gather: Gather) -> Iterator[Step]:
+    def _run(self, encode: Callable[[str], str], gather: Gather) -> Iterator[Step]:
         rng = np.random.default_rng(self.seed)
         try:
             most = min(
                 self.program.limits.instances,
-                INSTANCE_COST * _GROUNDED * min(self.episodes + 1, 16),
+                INSTANCE_COST * _GROUND_ONCE * min(self.episodes + 1, 16),
             )
-            driver = _Simulator(self.program, self.do, rng, most)
+            simulator = _Simulator(self.program, self.do, rng, most)
         except LimitError:
-            driver = _Simulator(self.program, self.do, rng, None)
-        model = driver.grounder.model
-        size = min(driver.batch, max(_BUFFER // max(self.steps * (len(model.atoms) + 16), 1), 1))
-        scribe = _TraceWriter(model, spell, gather)
+            simulator = _Simulator(self.program, self.do, rng, None)
+        model = simulator.grounder.model
+        size = min(simulator.batch, max(_BUFFER // max(self.steps * (len(model.atoms) + 16), 1), 1))
+        writer = _TraceWriter(model, encode, gather)
         for first in range(0, self.episodes, size):
             sampler = ForwardSampler.first(model, min(size, self.episodes - first), rng)
-            scribe.open(first, sampler.history.now)
+            writer.open(first, sampler.history.now)
             block = _BLOCK if sampler.logic.worlds == 1 else max(self.steps, 1)
             for start in range(0, self.steps, block):
                 steps = range(start, min(start + block, self.steps))
-                yield from scribe.write([driver.step(sampler, number) for number in steps])
+                yield from writer.write([simulator.step(sampler, number) for number in steps])
 
 
 class _StepRecord(NamedTuple):
@@ -113,9 +114,10 @@ class _StepRecord(NamedTuple):
 
 
 class _Simulator:
-    """Grounds the rules once, against all that is reachable, under the limit `most` on instances.
+    """Steps a batch by the given actions or by a random policy.
 
-    With None, it matches them afresh in each step's states.
+    It grounds the rules once for all reachable states, within the limit `most` on instances. If
+    `most` is None, it grounds them afresh for each step's states.
     """
 
     def __init__(
@@ -124,30 +126,37 @@ class _Simulator:
         limits = evolve(program.limits, instances=most or program.limits.instances)
         self.grounder = grounder = ActionGrounder(ActionModel(evolve(program, limits=limits)), do)
         self._do, self._policy = do, None if do else RandomPolicy(grounder, rng)
-        self._nets: dict[Atom | None, StepCircuit] = {}
-        self._menu: ActionSpace | None = None
-        self.batch = _UNGROUNDED
+        self._circuits: dict[Atom | None, StepCircuit] = {}
+        self._action_space: ActionSpace | None = None
+        self.batch = _REGROUNDED_BATCH
         if most:
             reachable = grounder.reachable()
-            self._nets = {a: grounder.net(a, lambda _: reachable) for a in dict.fromkeys(do)}
+            self._circuits = {
+                a: grounder.ground_action(a, lambda _: reachable) for a in dict.fromkeys(do)
+            }
             if not do:
-                self._nets[None] = grounder.whole_net(lambda _: reachable)
-                self._menu = ActionSpace(grounder, self._nets[None])
-            self.batch = batch_size(grounder.model, max(net.size for net in self._nets.values()))
+                self._circuits[None] = grounder.ground_all_actions(lambda _: reachable)
+                self._action_space = ActionSpace(grounder, self._circuits[None])
+            self.batch = batch_size(
+                grounder.model, max(circuit.size for circuit in self._circuits.values())
+            )
 
     def step(self, sampler: ForwardSampler, number: int) -> _StepRecord:
         grounder, logic = self.grounder, sampler.logic
         if self._policy is None:
             action = self._do[number % len(self._do)]
-            net = self._nets.get(action) or grounder.net(action, sampler.possible)
+            circuit = self._circuits.get(action) or grounder.ground_action(action, sampler.possible)
             before = sampler.states()[0]
-            actions = sampler.act(net, action)
+            actions = sampler.act(circuit, action)
         else:
-            net = self._nets.get(None) or grounder.whole_net(sampler.possible)
-            menu, states = self._menu or ActionSpace(grounder, net), sampler.states()
-            before, holds = states[0], net.ground.hold(logic, states)
-            actions = self._policy.choose(menu, menu.applying(logic, holds))
-            sampler.step(net, holds & menu.taken(logic, menu.places(actions)))
+            circuit = self._circuits.get(None) or grounder.ground_all_actions(sampler.possible)
+            action_space, states = (
+                self._action_space or ActionSpace(grounder, circuit),
+                sampler.states(),
+            )
+            before, holds = states[0], circuit.conditions.hold(logic, states)
+            actions = self._policy.choose(action_space, action_space.applying(logic, holds))
+            sampler.step(circuit, holds & action_space.taken(logic, action_space.places(actions)))
         after = sampler.history.now
         (changed,) = (after != before).ravel().nonzero()
         atom, world = np.divmod(changed, logic.worlds)
@@ -155,19 +164,19 @@ class _Simulator:
 
 
 class _TraceWriter:
-    """Keeps each episode's state as texts, and brings it up to date change by change."""
+    """Keeps each episode's state as texts, and updates only those that a step changes."""
 
-    def __init__(self, model: ActionModel, spell: Callable[[str], str], gather: Gather) -> None:
-        self._model, self._spell = model, spell
-        self._gather = gather(list(map(spell, model.static_texts)))
-        self._action = cache(lambda action: spell(model.symbols.actions.text(action)))
-        self._text = cache(self._spelt)
+    def __init__(self, model: ActionModel, encode: Callable[[str], str], gather: Gather) -> None:
+        self._model, self._encode = model, encode
+        self._gather = gather(list(map(encode, model.static_texts)))
+        self._action = cache(lambda action: encode(model.symbols.actions.text(action)))
+        self._text = cache(self._encoded)
         self._first = 0
         self._states: list[dict[int, str]] = []
         self._objects: list[list[Constant] | None] = []
 
         start = model.start
-        sure = (start.choice < 0) & (start.value != model.symbols.blanks[start.atom])
+        sure = (start.choice < 0) & (start.value != model.symbols.defaults[start.atom])
         shown = {term for atom in start.atom[sure].tolist() for term in model.atoms.atom(atom).args}
         for name, relation in model.static.items():
             columns = relation.columns[: model.program.signatures[name].arity]
@@ -176,10 +185,10 @@ class _TraceWriter:
         self._listed = not shown.issuperset(self._all)
         """Whether a first state may leave some object unmentioned."""
 
-    def _spelt(self, atom: int, value: int) -> str:
+    def _encoded(self, atom: int, value: int) -> str:
         symbols, atoms = self._model.symbols, self._model.atoms
-        unsaid = value == symbols.blanks[atom] or atoms.names[atoms.kinds[atom]] == ABSENT
-        return "" if unsaid else self._spell(symbols.text(atom, value))
+        unsaid = value == symbols.defaults[atom] or atoms.names[atoms.kinds[atom]] == ABSENT
+        return "" if unsaid else self._encode(symbols.text(atom, value))
 
     def _texts(self, atom: Ids, value: Ids) -> list[str]:
         first, labels = group([atom, value])
@@ -191,14 +200,14 @@ class _TraceWriter:
         """Starts an episode for each column."""
         model, worlds = self._model, range(state.shape[1])
         self._first, self._states = first, [{} for _ in worlds]
-        atom, world = (state != model.symbols.blanks[:, None]).nonzero()
+        atom, world = (state != model.symbols.defaults[:, None]).nonzero()
         absent: list[set[Term]] = [set() for _ in worlds]
         texts = self._texts(atom, state[atom, world])
-        for own, number, text in zip(world.tolist(), atom.tolist(), texts, strict=True):
+        for episode, number, text in zip(world.tolist(), atom.tolist(), texts, strict=True):
             if text:
-                self._states[own][number] = text
+                self._states[episode][number] = text
             else:
-                absent[own].update(model.atoms.atom(number).args)
+                absent[episode].update(model.atoms.atom(number).args)
         self._objects = [
             [name for name in self._all if name not in gone] if self._listed else None
             for gone in absent
@@ -212,17 +221,17 @@ class _TraceWriter:
         changes = zip(atom[order].tolist(), self._texts(atom[order], value[order]), strict=True)
         counts = np.bincount(line, minlength=len(actions)).reshape(-1, steps)
         for place, taken in enumerate(actions.reshape(steps, -1).T):
-            own, objects = self._states[place], self._objects[place]
+            texts, objects = self._states[place], self._objects[place]
             self._objects[place] = None
-            state = gather(sorted(own.values()))
+            state = gather(sorted(texts.values()))
             for action, count in zip(taken.tolist(), counts[place].tolist(), strict=True):
                 following = state
                 if count:
                     for number, text in islice(changes, count):
                         if text:
-                            own[number] = text
+                            texts[number] = text
                         else:
-                            del own[number]
-                    following = gather(sorted(own.values()))
+                            del texts[number]
+                    following = gather(sorted(texts.values()))
                 yield self._first + place, objects, state, self._action(action), following
                 state, objects = following, None
