@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import harness
 from ruledsl.repl import assist
-from ruledsl.repl.script import Script, run
+from ruledsl.repl.loop import Script, run
 from ruledsl.repl.session import Session
 
 RULES = 10_000
@@ -56,7 +56,7 @@ def measure(title, rules, suffix=""):
     draft = session.draft
     key, _ = harness.best_of(
         lambda: (
-            list(assist.offers("V0_1 & V1", draft.program)),
+            list(assist.completions("V0_1 & V1", draft.program)),
             assist.fault_in("V0_1 & V1", draft),
         )
     )

@@ -24,7 +24,7 @@ __all__ = [
 ]
 
 # Each name is imported on first use, so that a command pays only for what it needs.
-_HOMES = {
+_MODULES = {
     "Diagnostic": "syntax.diagnostics",
     "KnowledgeBase": "api.knowledge",
     "LimitError": "syntax.diagnostics",
@@ -35,15 +35,15 @@ _HOMES = {
     "import_model": "api.knowledge",
     "learn": "api.learn",
     "load": "api.knowledge",
-    "load_ipython_extension": "integrations.jupyter",
+    "load_ipython_extension": "repl.jupyter",
     "parse": "api.knowledge",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'ruledsl' has no attribute {name!r}")
-    return getattr(import_module(f"ruledsl.{_HOMES[name]}"), name)
+    return getattr(import_module(f"ruledsl.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -3,13 +3,12 @@
 import gc
 import os
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
 
-from ruledsl.commands import COMMANDS, module_of
-from ruledsl.commands.output import warn
+from ruledsl.commands import COMMANDS, load_command
+from ruledsl.shell.output import warn
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, did_you_mean
 
 _LIBRARY_SETTINGS = {
@@ -19,7 +18,7 @@ _LIBRARY_SETTINGS = {
 }
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -27,13 +26,11 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             hint = did_you_mean(cmd_name, COMMANDS, "see --help")
             ctx.fail(f"there is no command {cmd_name!r}; {hint}")
-        command: click.Command = import_module(module_of(cmd_name)).command
-        command.name = cmd_name
-        return command
+        return load_command(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -53,7 +50,7 @@ class _Commands(click.Group):
 
 @click.group(
     "ruledsl",
-    cls=_Commands,
+    cls=_LazyGroup,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -67,7 +64,7 @@ def cli(ctx: click.Context) -> None:
     if ctx.invoked_subcommand is None:
         if not sys.stdin.isatty():
             raise click.exceptions.NoArgsIsHelpError(ctx)
-        ctx.invoke(import_module(module_of("repl")).command)
+        ctx.invoke(load_command("repl"))
 
 
 def main() -> None:

@@ -1,17 +1,21 @@
-"""Prediction over a sequence of actions and observations."""
+"""Actions and observations as arguments, and a predicted state as facts for belief rules."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from ruledsl.api.usage import at_least
-from ruledsl.program.model import Program
+from ruledsl.program.build import with_facts
+from ruledsl.program.model import Program, Signature
+from ruledsl.syntax.constants import FALSE, TRUE
+from ruledsl.syntax.tree import Atom, Fact, Literal, Percept, Query, Term, Var
 
 if TYPE_CHECKING:
-    from ruledsl.dynamics.prediction import Event, Prediction
+    from ruledsl.dynamics.distribution import Distribution
+    from ruledsl.dynamics.prediction import Event
 
 
 class See(str):
@@ -24,26 +28,32 @@ def as_events(texts: Iterable[str]) -> list[Event]:
     return [("see" if isinstance(text, See) else "do", str(text)) for text in texts]
 
 
-def predict(
-    program: Program,
-    events: Sequence[Event],
-    queries: tuple[str, ...],
-    states: bool,
-    samples: int | None,
-    seed: int,
-) -> Prediction:
-    """Exact filtering or, with `samples`, a Monte Carlo estimate."""
-    if samples is not None:
-        from ruledsl.dynamics.sample.rejection import estimate
+def in_state(program: Program, state: Distribution, asked: Iterable[str] = ()) -> Program:
+    """The program with the state as its facts.
 
-        at_least(1, samples=samples)
-        at_least(0, seed=seed)
-        return estimate(program, events, queries, states, samples, seed)
-    from ruledsl.dynamics.distribution import Distribution
+    Definitions cannot read uncertain facts, so then those that belief rules read, or that are
+    `asked` about, become facts too, with their chances in the state.
+    """
+    facts = state.facts()
+    if program.defined and any(fact.alternatives[0].probability < 1 for fact in facts):
+        read = [c for r in program.belief_rules for c in r.conditions if isinstance(c, Literal)]
+        negated = {*asked, *(literal.atom.name for literal in read if literal.value == FALSE)}
+        names = {*negated, *(literal.atom.name for literal in read)}
+        for name in filter(names.__contains__, program.defined):
+            facts += _defined_facts(program.signatures[name], state, name in negated)
+        program = evolve(program, strata=(), defined={})
+    return with_facts(program, facts)
 
-    current, notes = Distribution.first(program), {}
-    for event in events:
-        current = current.then(event)
-        notes.update(dict.fromkeys(current.notes))
-    prediction = current.prediction(queries, states)
-    return evolve(prediction, notes=tuple(notes | dict.fromkeys(prediction.notes)))
+
+def _defined_facts(signature: Signature, state: Distribution, negated: bool) -> Iterator[Fact]:
+    """A defined name's instances as facts. The many false ones are left out unless `negated`."""
+    places = tuple(Var(f"x{place}") for place in range(signature.arity))
+    values: tuple[Term, ...] = (TRUE, FALSE)[: 1 + negated] if signature.yes_no else (Var("v"),)
+    alternatives: dict[Atom, list[Percept]] = defaultdict(list)
+    for value in values:
+        literal = Literal(Atom(signature.name, places), "=", value)
+        variables = tuple(term for term in literal.terms if isinstance(term, Var))
+        for binding, chance in state.bindings(Query((literal,), variables)):
+            ground = literal.bind(binding)
+            alternatives[ground.atom].append(Percept(chance, (ground,)))
+    return (Fact(tuple(percepts)) for percepts in alternatives.values())

@@ -6,20 +6,24 @@ Each method imports its engine when it is called, so that a command loads only w
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, overload
 from warnings import warn
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from ruledsl.api import acting
-from ruledsl.api.lint import Report, cautions, configuration, overridden, report
+from ruledsl.api.draft import LEARNED, Draft, DraftEntry, facts_in
+from ruledsl.api.lint import LintReport, cautions, configuration, overridden, report
 from ruledsl.api.usage import Texts, at_least, each
+from ruledsl.belief.cache import InferenceCache
+from ruledsl.belief.options import GIVEN, InferenceOptions
 from ruledsl.display.parts import Explanation, Part, Result
 from ruledsl.files.rules import NotingDisk, read_text, seen_from
 from ruledsl.limits import Limits
-from ruledsl.program import queries as asking
+from ruledsl.program import queries
 from ruledsl.program.build import build, with_facts
 from ruledsl.program.model import Program
 from ruledsl.syntax import parser
@@ -29,6 +33,7 @@ from ruledsl.syntax.formatter import show_file
 from ruledsl.syntax.tree import Include, Load, Statement
 
 if TYPE_CHECKING:
+    from ruledsl.api.browse import Listing, MatchTable
     from ruledsl.api.deciding import Decisions
     from ruledsl.api.drawing import Drawing
     from ruledsl.belief.ask.consultation import Consultation
@@ -51,35 +56,104 @@ class KnowledgeBase(Result):
 
     program: Program
     source: str | None = None
-    """The text that it was read from or is to be saved as, comments and all."""
+    """The text that it was read from, with comments."""
     path: str = ""
     warnings: tuple[Diagnostic, ...] = ()
     """What was noticed in making it: notes from learning, or given names that no rule mentions."""
     named_files: tuple[str, ...] = ()
     """The files that its `include` and `load` lines led to."""
+    _edited: Draft | None = None
+    """Its text after edits, which takes the place of `source`."""
+    cache: InferenceCache = field(factory=InferenceCache)
+    """The compiled rules, shared with every base that is derived from this one."""
 
     @property
     def statements(self) -> tuple[Statement, ...]:
         return self.program.statements
 
+    @cached_property
+    def draft(self) -> Draft:
+        """Its statements and comments, in a form that can be edited."""
+        return self._edited or Draft.of(self.program, self.source, self.path)
+
+    # Editing
+
     def given(self, facts: Texts) -> Self:
         """The same rules with these facts in place of the earlier ones on their variables."""
-        parsed = [parser.parse_fact(text, "--given") for text in each(facts)]
+        parsed = [parser.parse_fact(text, GIVEN) for text in each(facts)]
         if not parsed:
             return self
-        changed = evolve(self, program=with_facts(self.program, parsed), source=None)
-        return changed.warning(asking.unknown_names(self.program, parsed))
+        changed = evolve(self, program=with_facts(self.program, parsed), source=None, edited=None)
+        return changed.with_warnings(queries.unknown_names(self.program, parsed))
 
-    def warning(self, diagnostics: Iterable[Diagnostic]) -> Self:
-        """The same, with these added to its `warnings`."""
+    def add(self, statements: Texts) -> Self:
+        """With these statements at the end. Nothing is doubled, and facts replace earlier ones."""
+        return self.add_entries(self.draft.parse(each(statements)))
+
+    def add_entries(self, entries: Sequence[DraftEntry]) -> Self:
+        """`add`, for statements that are already parsed."""
+        unknown = queries.unknown_names(self.program, facts_in(entries))
+        return self.with_draft(self.draft.add(entries)).with_warnings(w for w in unknown if w.hint)
+
+    def add_file(self, path: str | PathLike[str], text: str | None = None) -> Self:
+        """With a file's statements at the end. Pass its `text` if you have read it already."""
+        text = read_text(path) if text is None else text
+        return self.with_draft(self.draft.add_file(os.fspath(path), text))
+
+    def add_learned(self, learned: KnowledgeBase, *, replace: bool = False) -> Self:
+        """With the rules that `learn` found; with `replace`, in place of all of their kind."""
+        return self.with_draft(self.draft.add_learned(learned.to_text(), replace))
+
+    def retract(self, statement: str | int) -> Self:
+        """Without a statement, those with the numbers `3 5-7`, or the facts on a variable."""
+        return self.replace(statement, ())
+
+    def replace(self, old: str | int, new: Texts) -> Self:
+        """With `new` in the place of `old`, which is given as for `retract`."""
+        draft = self.draft
+        return self.with_draft(draft.replace(draft.find(str(old)), draft.parse(each(new))))
+
+    def with_draft(self, draft: Draft) -> Self:
+        """The base after an edit of its `draft`."""
+        path = draft.files[0] if draft.files else self.path
+        source = self.source if path == self.path else None
+        return evolve(
+            self, program=draft.program, source=source, path=path, warnings=(), edited=draft
+        )
+
+    def with_warnings(self, diagnostics: Iterable[Diagnostic]) -> Self:
         return evolve(self, warnings=(*self.warnings, *diagnostics))
 
-    def _assuming(self, facts: Texts) -> Self:
-        """`given`, for one call. The caller never sees this base, so its warnings are issued."""
-        base = self.given(facts)
+    def _assuming(
+        self, facts: Texts, state: Distribution | None = None, asked: Iterable[str] = ()
+    ) -> Self:
+        """The base for one call: `state` and then `facts` are given, and warnings are issued."""
+        base = self
+        if state is not None:
+            base = evolve(self, program=acting.in_state(self.program, state, asked))
+        base = base.given(facts)
         for diagnostic in base.warnings[len(self.warnings) :]:
             warn(str(diagnostic), stacklevel=3)
         return base
+
+    # Browsing
+
+    def listing(self, name: str = "") -> Listing:
+        """The numbered statements, or those that mention a name."""
+        from ruledsl.api.browse import list_statements
+
+        return list_statements(self.draft, name)
+
+    def match(self, conditions: str | int, *, state: Distribution | None = None) -> MatchTable:
+        """The bindings of some conditions, or of a rule, which may be given by its number."""
+        from ruledsl.api import browse
+
+        query, in_state = browse.parse_match(self.draft, str(conditions))
+        if in_state:
+            return browse.match_in_state(query, state or self.start())
+        base = self._assuming((), state, browse.names_read(query))
+        program, probe = browse.with_probe(base.program, query)
+        return browse.match_in_beliefs(query, KnowledgeBase(program).infer((), probe, method="ml"))
 
     # Belief rules
 
@@ -89,6 +163,7 @@ class KnowledgeBase(Result):
         given: Texts = (),
         query: Texts = (),
         *,
+        state: Distribution | None = None,
         method: str = "auto",
         independent: bool = False,
     ) -> Beliefs: ...
@@ -99,6 +174,7 @@ class KnowledgeBase(Result):
         given: Texts = (),
         query: Texts = (),
         *,
+        state: Distribution | None = None,
         data: Source,
         method: str = "auto",
         independent: bool = False,
@@ -110,6 +186,7 @@ class KnowledgeBase(Result):
         given: Texts = (),
         query: Texts = (),
         *,
+        state: Distribution | None = None,
         data: Source | None = None,
         method: str = "auto",
         independent: bool = False,
@@ -118,19 +195,27 @@ class KnowledgeBase(Result):
         """Intervals for what the rules conclude, or for the names and atoms in `query`.
 
         With `data`, a table's path or a data frame, a decision on each queried name for each row.
+        With `state`, the rules read that predicted state in place of the facts.
         `method` is "auto", "ml" or "exact". `independent` takes a rule's conditions to be so.
         """
-        program = self._assuming(given).program
+        query = each(query)
+        asked = (queries.pattern(self.program, text).name for text in query)
+        program = self._assuming(given, state, asked).program
+        options = InferenceOptions.of(method, independent)
         if data is not None:
             from ruledsl.api.deciding import DecisionJob
 
-            return DecisionJob.of(program, each(query), method, independent).decisions(
-                data, workers
-            )
-        from ruledsl.belief.answers import infer
+            return DecisionJob.of(program, query, options).decisions(data, workers)
+        return self.cache.infer(program, [queries.pattern(program, t) for t in query], options)
 
-        patterns = [asking.pattern(program, text) for text in each(query)]
-        return infer(program, patterns, method, independent)
+    def infer_csv(
+        self, data: Source, query: Texts, *, workers: Workers | None = None, **options: Any
+    ) -> Iterator[tuple[bytes, list[Diagnostic]]]:
+        """`infer` with `data` as a stream: the CSV of each part, with any new warnings."""
+        from ruledsl.api.deciding import DecisionJob
+
+        job = DecisionJob.of(self.program, each(query), InferenceOptions.of(**options))
+        return job.csv(data, workers)
 
     def explain(
         self,
@@ -138,18 +223,23 @@ class KnowledgeBase(Result):
         *,
         given: Texts = (),
         do: Texts = (),
+        state: Distribution | None = None,
         method: str = "auto",
         independent: bool = False,
     ) -> Explanation:
         """Why a proposition is believed, or is as it is after the actions `do`; or why not."""
-        base = self._assuming(given)
-        if actions := each(do):
-            return base.start().explain(proposition, acting.as_events(actions))
+        events, given = acting.as_events(each(do)), each(given)
+        base = self._assuming(given, None if events else state)
+        if events or (
+            state and queries.pattern(self.program, proposition).name not in self.program.concluded
+        ):
+            start = self.resume(state, given) if state and given else state or base.start()
+            return start.explain(proposition, events)
         from ruledsl.belief.answers import check_method
         from ruledsl.belief.explain.proposition import explain
 
         check_method(method)
-        literal = asking.proposition(base.program, proposition)
+        literal = queries.proposition(base.program, proposition)
         return explain(base.program, literal, method, independent)
 
     def audit(self, data: Source, given: Texts = ()) -> Audit:
@@ -168,6 +258,7 @@ class KnowledgeBase(Result):
         goal: str,
         given: Texts = (),
         *,
+        state: Distribution | None = None,
         only: Texts = (),
         threshold: float = 0.5,
         method: str = "auto",
@@ -182,9 +273,9 @@ class KnowledgeBase(Result):
         from ruledsl.belief.ask.value_of_information import Goal
 
         check_method(method)
-        program = self._assuming(given).program
-        literal = asking.proposition(program, goal, "<goal>")
-        patterns = [asking.pattern(program, text, "--only") for text in each(only)]
+        program = self._assuming(given, state).program
+        literal = queries.proposition(program, goal, "<goal>")
+        patterns = [queries.pattern(program, text, "--only") for text in each(only)]
         # Weighing a question needs Bayes' rule before any evidence runs against the arrows.
         method = "eager" if method == "auto" else method
         return consult(program, Goal(literal, method, independent, threshold), patterns)
@@ -196,6 +287,11 @@ class KnowledgeBase(Result):
         from ruledsl.dynamics.distribution import Distribution
 
         return Distribution.first(self.program)
+
+    def resume(self, state: Distribution, given: Texts = ()) -> Distribution:
+        """A state that was reached under other rules, under these, with `given` holding now."""
+        facts = [parser.parse_fact(text, GIVEN) for text in each(given)]
+        return state.under(with_facts(self.program, facts), facts)
 
     def predict(
         self,
@@ -212,9 +308,14 @@ class KnowledgeBase(Result):
 
         It is exact, unless `samples` asks for an estimate from that many runs.
         """
+        from ruledsl.dynamics.predict import predict
+
+        if samples is not None:
+            at_least(1, samples=samples)
+            at_least(0, seed=seed)
         events = acting.as_events([*each(do), *map(acting.See, each(see))])
         program = self._assuming(given).program
-        return acting.predict(program, events, each(query), states, samples, seed)
+        return predict(program, events, each(query), states, samples, seed)
 
     def predict_trace(
         self, data: Any, *, action: str | None = None, episode: str | None = None
@@ -235,7 +336,7 @@ class KnowledgeBase(Result):
 
         at_least(0, steps=steps, episodes=episodes, seed=seed)
         program = self._assuming(given).program
-        actions = [asking.action(program, text) for text in each(do)]
+        actions = [queries.action(program, text) for text in each(do)]
         return Simulation(program, steps, episodes, actions, seed)
 
     # Data
@@ -254,10 +355,16 @@ class KnowledgeBase(Result):
         """
         from ruledsl.api.fit import fitted_text
 
+        if draft := self._edited:  # fit it as one text, and copy the probabilities back
+            text, path = draft.text(""), "<session>"
+            whole = parse(text, path, limits=self.program.limits)
+            fitted, notes = fitted_text(whole.program, text, path, data, action, episode, progress)
+            base = self.with_draft(draft.with_probabilities(fitted))
+            return base.with_warnings(draft.relocate(notes, text, path))
         text, path, limits = self.to_text(), self.path or "<text>", self.program.limits
         base = self if self.source is not None else parse(text, path, limits=limits)
         fitted, notes = fitted_text(base.program, text, path, data, action, episode, progress)
-        return parse(fitted, path, limits=limits).warning(notes)
+        return parse(fitted, path, limits=limits).with_warnings(notes)
 
     def score(
         self,
@@ -279,7 +386,7 @@ class KnowledgeBase(Result):
 
     # Checks
 
-    def lint(self, *, hints: bool = False, select: Texts = (), ignore: Texts = ()) -> Report:
+    def lint(self, *, hints: bool = False, select: Texts = (), ignore: Texts = ()) -> LintReport:
         """Slips and silently wrong answers. The arguments come before the file's configuration."""
         config = overridden(configuration(self.path), each(select), each(ignore), hints)
         return report(self.program, self.path, self.source, config)
@@ -348,6 +455,8 @@ class KnowledgeBase(Result):
                 return seen_from(folder, line)
             return line
 
+        if self._edited:
+            return self._edited.text(os.path.dirname(self.path) if folder is None else folder)
         if self.source is None:
             return show_file(map(moved, self.statements))
         if folder is None:
@@ -372,6 +481,12 @@ def parse(text: str, path: str = "<text>", *, limits: Limits | None = None) -> K
     return KnowledgeBase(program, text, path, named_files=tuple(disk.paths))
 
 
+def empty(limits: Limits | None = None) -> KnowledgeBase:
+    """A knowledge base with no statements and no file."""
+    draft = Draft.empty(limits)
+    return KnowledgeBase(draft.program, edited=draft)
+
+
 def load(path: str | PathLike[str], *, limits: Limits | None = None) -> KnowledgeBase:
     """The knowledge base in a `.rules` file."""
     return parse(read_text(path), os.fspath(path), limits=limits)
@@ -384,15 +499,15 @@ def import_model(
     from ruledsl.api.formats import imported_text
 
     text, warnings = imported_text(path, *more, limits=limits or Limits())
-    return parse(text, "<imported>", limits=limits).warning(warnings)
+    return parse(text, "<imported>", limits=limits).with_warnings(warnings)
 
 
 def from_statements(
     lines: Iterable[Statement | str],
-    path: str = "<learned>",
+    path: str = LEARNED,
     *,
     limits: Limits | None = None,
     warnings: Iterable[Diagnostic] = (),
 ) -> KnowledgeBase:
     """Learned or imported statements, read back from their text so that they have lines."""
-    return parse(show_file(lines), path, limits=limits).warning(warnings)
+    return parse(show_file(lines), path, limits=limits).with_warnings(warnings)

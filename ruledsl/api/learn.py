@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from ruledsl.api import usage
 from ruledsl.api.knowledge import KnowledgeBase, from_statements
@@ -48,6 +48,7 @@ def learn(
     significance: float | None = None,
     near: str | os.PathLike[str] | Mapping[str, tuple[str, ...]] | None = None,
     match_objects: bool = False,
+    like: KnowledgeBase | None = None,
     limits: Limits | None = None,
     progress: Progress | None = None,
 ) -> KnowledgeBase:
@@ -55,6 +56,7 @@ def learn(
 
     For a table, `target` alone gives a small set of rules that predicts that column, and `top`
     gives exactly the best rules by J-measure. With `cv`, the result also has `held_out` figures.
+    With `like`, a column that is a yes/no variable of that base is read as one.
     The options are those of `ruledsl learn`. What was noticed on the way is in `warnings`.
     """
     from ruledsl.files.traces import is_trace
@@ -79,6 +81,7 @@ def learn(
             limits or Limits(),
         )
         _check(settings, cv, seed)
+        data = _with_yes_no_columns(data, like) if like else data
         return _from_table(data, settings, keep_unknown, cv, seed or 0, workers, progress or quiet)
 
     from ruledsl.files.traces import read_trace
@@ -125,6 +128,19 @@ def _check(settings: TableSettings, cv: int | None, seed: int | None) -> None:
         usage.refuse({"seed": seed}, "needs --cv", "learning itself draws nothing at random")
     if settings.target in settings.ignore:
         raise usage.OptionError(f"--ignore names the --target, {settings.target}")
+
+
+def _with_yes_no_columns(data: Any, base: KnowledgeBase) -> Any:
+    """A table's `yes` and `1` become true where the base has a yes/no variable of that name."""
+    from ruledsl.data.cells import as_yes_no
+    from ruledsl.files.tables import read_table
+
+    names = {name for name, signature in base.program.signatures.items() if signature.yes_no}
+    if not names:
+        return data
+    table = read_table(data)
+    columns = ((as_yes_no(c) if c.name in names else None) or c for c in table.columns)
+    return evolve(table, columns=tuple(columns))
 
 
 def _from_table(

@@ -1,4 +1,4 @@
-"""Checks of a knowledge base or of a file's text: `lint` and `cautions`."""
+"""Running the linter on a knowledge base, or on a file that may not load."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ruledsl.display.parts import Part, Result
 from ruledsl.files.rules import Disk, read_text
 from ruledsl.program.build import check
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span
+from ruledsl.syntax.parser import collector_paused, parse
 
 if TYPE_CHECKING:
     from ruledsl.data.table import Table
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 MOST_CAUTIONS = 10  # they must not bury the answer
 
 
-class Report(Result):
+class LintReport(Result):
     """What `lint` found: a sequence of diagnostics, which is empty if all is well."""
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
@@ -55,9 +56,9 @@ class Report(Result):
         return as_json(self.diagnostics)
 
 
-def report(program: Program, path: str, source: str | None, config: Config) -> Report:
+def report(program: Program, path: str, source: str | None, config: Config) -> LintReport:
     found = _problems(program, path, partial(_text_of, program, path, source), config)
-    return Report(problem.diagnostic for problem in found)
+    return LintReport(problem.diagnostic for problem in found)
 
 
 def cautions(program: Program, path: str, source: str | None) -> tuple[Diagnostic, ...]:
@@ -144,6 +145,21 @@ def examine(
 
     faults = [*document.diagnostics, *faults]
     return program, _problems(program, document.path, texts, config, faults, memory)
+
+
+@collector_paused()
+def lint_text(
+    text: str, path: str, config: Config, fix: bool, limits: Limits
+) -> tuple[list[Problem], set[str], str]:
+    """The problems left after any safe fixes, the files that were read, and the fixed text."""
+    from ruledsl.lint.runner import apply_safe_fixes
+
+    document = parse(text, path, limits)
+    while True:
+        program, problems = examine(document, config, limits)
+        if not fix or (text := apply_safe_fixes(document, problems)) == document.text:
+            return problems, {s.span.block.path for s in program.statements}, document.text
+        document = parse(text, path, limits, earlier=document)
 
 
 def _problems(

@@ -14,6 +14,11 @@ class OptionError(RuleError):
         super().__init__(Diagnostic("option", message, hint=hint))
 
 
+def refusal(message: str, hint: str = "") -> RuleError:
+    """A request that cannot be met. It has no span; the REPL gives it that of the input line."""
+    return RuleError(Diagnostic("command", message, hint=hint))
+
+
 def each(texts: Texts) -> tuple[str, ...]:
     """One text or several, as a tuple."""
     if isinstance(texts, Mapping):  # its keys alone would be read, and as true

@@ -1,25 +1,34 @@
-"""The commands. Each is the `command` of one module here, imported only when it runs."""
+"""The commands, in one table. Each is the function of its name in a module that loads on use."""
+
+from importlib import import_module
+from keyword import iskeyword
+
+import click
 
 COMMANDS = {
-    "infer": "What is probably so, as intervals.",
-    "explain": "Why a proposition is believed, or why not.",
-    "ask": "Ask the questions that tell most about a goal.",
-    "predict": "The next state, after one action or several.",
-    "simulate": "Sample a trace of steps.",
-    "learn": "Learn rules from a table or a trace.",
-    "fit": "Re-estimate the rules' probabilities from data.",
-    "score": "How well the rules predict data.",
-    "audit": "Each rule's updated probability and its error.",
-    "lint": "Find slips and silently wrong answers.",
-    "fmt": "Format rule files.",
-    "test": "Run saved transcripts as regression tests.",
-    "repl": "Build and question a knowledge base at a prompt.",
-    "lsp": "Run the language server.",
-    "graph": "Draw the rule net, or an action's two-slice network.",
-    "import": "Turn PPDDL or BIF into rules.",
-    "export": "Write the rules as PPDDL, BIF or a DBN.",
+    "infer": ("beliefs", "What is probably so, as intervals."),
+    "explain": ("beliefs", "Why a proposition is believed, or why not."),
+    "ask": ("beliefs", "Ask the questions that tell most about a goal."),
+    "predict": ("actions", "The next state, after one action or several."),
+    "simulate": ("actions", "Sample a trace of steps."),
+    "learn": ("data", "Learn rules from a table or a trace."),
+    "fit": ("data", "Re-estimate the rules' probabilities from data."),
+    "score": ("data", "How well the rules predict data."),
+    "audit": ("beliefs", "Each rule's updated probability and its error."),
+    "lint": ("style", "Find slips and silently wrong answers."),
+    "fmt": ("style", "Format rule files."),
+    "test": ("sessions", "Run saved transcripts as regression tests."),
+    "repl": ("sessions", "Build and question a knowledge base at a prompt."),
+    "lsp": ("sessions", "Run the language server."),
+    "graph": ("formats", "Draw the rule net, or an action's two-slice network."),
+    "import": ("formats", "Turn PPDDL or BIF into rules."),
+    "export": ("formats", "Write the rules as PPDDL, BIF or a DBN."),
 }
+"""The module and the summary of each."""
 
 
-def module_of(name: str) -> str:
-    return f"{__name__}.{'import_' if name == 'import' else name}"
+def load_command(name: str) -> click.Command:
+    module = import_module(f"{__name__}.{COMMANDS[name][0]}")
+    command: click.Command = getattr(module, f"{name}_" if iskeyword(name) else name)
+    command.name = name
+    return command

@@ -11,11 +11,11 @@ from attrs import evolve
 
 from ruledsl.api.knowledge import KnowledgeBase
 from ruledsl.lint.pairs import R, candidates, overriding
-from ruledsl.lsp.symbols import deictic_names
 from ruledsl.lsp.wording import in_words
 from ruledsl.lsp.workspace import Analysis
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import subjects
+from ruledsl.shell.completion import deictic_names
 from ruledsl.syntax import printer
 from ruledsl.syntax.diagnostics import Block, LimitError, RuleError, printable
 from ruledsl.syntax.parser import parse_literal
@@ -107,7 +107,7 @@ def _variable(atom: Atom, analysis: Analysis) -> Iterator[str]:
     believed = program.concluded | analysis.survey.given | program.defined.keys()
     if not (analysis.sound and program.belief_rules and atom.name in believed):
         return
-    deictic = deictic_names(analysis)
+    deictic = deictic_names(analysis.program)
     places = (BLANK if isinstance(term, Var) or term in deictic else term for term in atom.args)
     pattern = Atom(atom.name, tuple(places))
     try:

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import islice
 from typing import Any
 
 from lsprotocol import types
@@ -14,10 +15,11 @@ from pygls.uris import to_fs_path
 from ruledsl.lint.checks.table import CHECKS, UNUSED_SUPPRESSION
 from ruledsl.lint.runner import Problem, apply_safe_fixes
 from ruledsl.lint.suppressions import ignoring
-from ruledsl.lsp import completion, symbols
+from ruledsl.lsp import symbols
 from ruledsl.lsp.hover import hover
-from ruledsl.lsp.wire import COMPLETION_KINDS, TOKEN_TYPES, Wire
+from ruledsl.lsp.wire import TOKEN_TYPES, Wire
 from ruledsl.lsp.workspace import Analysis, Workspace, included_by
+from ruledsl.shell.completion import complete, deictic_names
 from ruledsl.syntax.diagnostics import Block, RuleError, Span
 from ruledsl.syntax.formatter import format_text
 from ruledsl.syntax.highlighting import Word
@@ -26,6 +28,7 @@ from ruledsl.syntax.tree import Include, Load
 
 PAUSE = 0.005  # seconds, in which edits that are already on their way can arrive
 MOST_DIAGNOSTICS = 200  # an editor slows down with more; errors come first
+MOST_COMPLETIONS = 500  # the editor asks again as more is typed
 
 
 class RulesServer(LanguageServer):
@@ -61,7 +64,7 @@ class RulesServer(LanguageServer):
         return self.files.family(self.path(params), list(filter(os.path.isdir, roots)))
 
     def uses(self, params: Any) -> list[Token]:
-        word, deictic = self.word(params), symbols.deictic_names(self.analysis(params))
+        word, deictic = self.word(params), deictic_names(self.analysis(params).program)
         return symbols.uses(word, self.family(params), deictic) if word else []
 
     def rewriting(self, params: Any, text: str) -> list[types.TextEdit]:
@@ -189,18 +192,16 @@ def formatting(params: types.DocumentFormattingParams) -> list[types.TextEdit]:
 )
 def completions(params: types.CompletionParams) -> types.CompletionList:
     block, offset = server.cursor(params)
-    start, found = completion.complete(block, offset, server.analysis(params))
+    analysis = server.analysis(params)
+    hidden = analysis.survey.loaded_objects | analysis.program.unnamed
+    start, found = complete(block.text[:offset], analysis.program, hidden)
+    typed = block.text[start:offset]
+    part = typed.strip('"').casefold()
+    # A half-typed word is already a name of the program, and must not be offered back.
+    matching = (one for one in found if part in one.text.casefold() and one.text != typed)
     replaced = server.wire.range(Span(block, start, offset))
-    items = [
-        types.CompletionItem(
-            text,
-            kind=COMPLETION_KINDS[role],
-            detail=detail or None,
-            text_edit=types.TextEdit(replaced, text),
-        )
-        for text, role, detail in found
-    ]
-    return types.CompletionList(len(items) == completion.MOST, items)
+    items = [server.wire.completion(one, replaced) for one in islice(matching, MOST_COMPLETIONS)]
+    return types.CompletionList(len(items) == MOST_COMPLETIONS, items)
 
 
 @server.feature(types.TEXT_DOCUMENT_HOVER)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from ruledsl.lsp.workspace import Analysis
+from ruledsl.shell.completion import deictic_names
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, constant
 from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
@@ -39,10 +40,6 @@ def _spelt(text: str) -> str:
         return normalize("NFC", json.loads(text, strict=False) if text.startswith('"') else text)
     except ValueError:
         return text
-
-
-def deictic_names(analysis: Analysis) -> set[str]:
-    return {name for name, kind in analysis.program.defined.items() if kind == "the"}
 
 
 def word_at(block: Block, offset: int) -> Word | None:
@@ -106,7 +103,7 @@ def _rank(token: Token) -> int:
 
 def rename(word: Word, new: str, files: Files, analysis: Analysis) -> list[Edit]:
     """The edits, or a RuleError if they would change what the files mean."""
-    files, deictic = list(files), deictic_names(analysis)
+    files, deictic = list(files), deictic_names(analysis.program)
     symbol, name = symbol_of(word, deictic), _spelt(new.strip())
     if symbol is None or symbol.name == name:
         return []

@@ -8,6 +8,7 @@ from lsprotocol import types
 from pygls.uris import from_fs_path
 from pygls.workspace import PositionCodec
 
+from ruledsl.shell.completion import Suggestion
 from ruledsl.syntax.diagnostics import Block, Diagnostic, Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.highlighting import Role, passages, words
@@ -98,6 +99,15 @@ class Wire:
                 for span, label in related
                 if span.path
             ],
+        )
+
+    def completion(self, suggestion: Suggestion, replaced: types.Range) -> types.CompletionItem:
+        text, role, _, arity = suggestion
+        return types.CompletionItem(
+            text,
+            kind=COMPLETION_KINDS[role],
+            detail=f"{text}({', '.join('_' * arity)})" if arity else None,
+            text_edit=types.TextEdit(replaced, text),
         )
 
     def edit(self, edits: Iterable[Edit]) -> types.WorkspaceEdit:

@@ -1,15 +1,78 @@
-"""The one table of commands, which drives dispatch, help and completion."""
+"""The table of commands, which drives dispatch, help and completion."""
+
+from __future__ import annotations
 
 import inspect
+import re
+import shlex
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal
 
 import click
+from attrs import frozen
 
-from ruledsl.commands import fit, learn, options, score, simulate
+from ruledsl.api.usage import refusal
 from ruledsl.display.parts import Grid, Styled
-from ruledsl.repl import acting, asking, editing, filing, learning, matching
-from ruledsl.repl.command import Command, borrowed, options_of
-from ruledsl.repl.session import Session, refusal
+from ruledsl.repl import data, edits, files, questions, steps
+from ruledsl.repl.session import Session
+from ruledsl.shell import options
 from ruledsl.syntax.diagnostics import did_you_mean
+
+Takes = Literal[
+    "nothing", "pattern", "conditions", "statement", "action", "file", "command", "word"
+]
+
+_NO_OPTIONS = options.group()
+_OPTIONS = re.compile(r'"(?:[^"\\]|\\.)*"|(?<!\S)(?P<option>--[a-z]|#)')
+
+
+@frozen
+class Command:
+    name: str
+    argument: str
+    """As the help shows it; in brackets if it may be left out."""
+    takes: Takes
+    handler: Callable[..., None]
+    """Called with the session, the argument if it takes one, and the options."""
+    add_options: options.Decorator = _NO_OPTIONS
+
+    @cached_property
+    def parser(self) -> click.Command:
+        return click.command(self.name, add_help_option=False)(self.add_options(lambda: None))
+
+    @property
+    def usage(self) -> str:
+        return f":{self.name} {self.argument}".rstrip()
+
+    @property
+    def summary(self) -> str:
+        return (self.handler.__doc__ or "").partition("\n")[0]
+
+    def split(self, text: str) -> tuple[str, str]:
+        """The argument, and the options or comment after it."""
+        end = next((m.start() for m in _OPTIONS.finditer(text) if m["option"]), len(text))
+        return text[:end].strip(), text[end:]
+
+    def context(self, text: str) -> click.Context:
+        """The options in `params`, and the argument, if it takes one, in `args`."""
+        # Rule text has its own quoting, so only the names of files go through `shlex`.
+        argument, rest = ("", text) if self.takes == "file" else self.split(text)
+        try:
+            words = shlex.split(rest, comments=True)
+            context = self.parser.make_context(self.name, words, allow_extra_args=True)
+        except (ValueError, click.UsageError) as error:
+            message = error.format_message() if isinstance(error, click.UsageError) else str(error)
+            raise refusal(
+                message[0].lower() + message[1:].rstrip("."), f"see :help {self.name}"
+            ) from None
+        given = [*filter(None, [argument]), *context.args]
+        if len(given) > bool(self.argument):
+            raise refusal(f":{self.name} does not take {given[-1]}", f"write {self.usage}")
+        if not given and self.argument[:1] not in ("", "["):
+            raise refusal(f":{self.name} needs {self.argument}", f"write {self.usage}")
+        context.args = (given or [""]) * bool(self.argument)
+        return context
 
 
 def help_(session: Session, name: str) -> None:
@@ -24,7 +87,7 @@ def help_(session: Session, name: str) -> None:
     command = find(name.removeprefix(":"))
     session.say(Styled(command.usage, "title"), inspect.getdoc(command.handler) or "")
     context = click.Context(click.Command(name))
-    records = filter(None, (option.get_help_record(context) for option in command.options))
+    records = filter(None, (option.get_help_record(context) for option in command.parser.params))
     session.say(Grid(("option", "job"), [(f"  {o}", job) for o, job in records], labelled=False))
 
 
@@ -40,52 +103,49 @@ def find(name: str) -> Command:
     raise refusal(f"there is no command :{name}", hint)
 
 
-_BELIEF = options_of(options.method, options.independent)
-_SHELL_ONLY = ("output", "as_json", "limits")
-_LEARN = borrowed(learn.command, _SHELL_ONLY) + options_of(learning.replace_option)
-_SIMULATE = borrowed(simulate.command, (*_SHELL_ONLY, "given", "seed"))
-_STATE = options_of(click.option("--states", is_flag=True, help="List whole states too."))
-_SAMPLE = options_of(
-    click.option("--times", type=click.IntRange(1), default=1, help="Take this many steps.")
+_REPLACE = click.option(
+    "--replace", is_flag=True, help="Put the rules found in place of all rules of their kind."
 )
-_SAVE = options_of(click.option("--force", is_flag=True, help="Overwrite without asking."))
+_STATES = click.option("--states", is_flag=True, help="List whole states too.")
+_TIMES = click.option("--times", type=click.IntRange(1), default=1, help="Take this many steps.")
+_FORCE = click.option("--force", is_flag=True, help="Overwrite without asking.")
 
 GROUPS = {
     "Ask": (
-        Command("infer", "[PATTERN]", "pattern", asking.infer, _BELIEF),
-        Command("why", "PROPOSITION", "pattern", asking.why, _BELIEF),
-        Command("match", "RULE-OR-CONDITIONS", "statement", matching.match),
-        Command("list", "[NAME]", "pattern", asking.list_),
-        Command("conflicts", "", "nothing", asking.conflicts),
-        Command("lint", "", "nothing", asking.lint),
-        Command("ask", "GOAL", "pattern", asking.ask, _BELIEF),
+        Command("infer", "[PATTERN]", "pattern", questions.infer, options.inference),
+        Command("why", "PROPOSITION", "pattern", questions.why, options.inference),
+        Command("match", "RULE-OR-CONDITIONS", "statement", questions.match),
+        Command("list", "[NAME]", "pattern", questions.list_),
+        Command("conflicts", "", "nothing", questions.conflicts),
+        Command("lint", "", "nothing", questions.lint),
+        Command("ask", "GOAL", "pattern", questions.ask, options.inference),
     ),
     "Act": (
-        Command("do", "ACTION", "action", acting.do),
-        Command("sample", "ACTION", "action", acting.sample, _SAMPLE),
-        Command("simulate", "", "nothing", acting.simulate, _SIMULATE),
-        Command("see", "CONJUNCTION", "conditions", acting.see),
-        Command("state", "[CONJUNCTION]", "conditions", acting.state, _STATE),
-        Command("reset", "", "nothing", acting.reset),
-        Command("seed", "NUMBER", "word", acting.seed),
+        Command("do", "ACTION", "action", steps.do),
+        Command("sample", "ACTION", "action", steps.sample, _TIMES),
+        Command("simulate", "", "nothing", steps.simulate, options.simulation),
+        Command("see", "CONJUNCTION", "conditions", steps.see),
+        Command("state", "[CONJUNCTION]", "conditions", steps.state, _STATES),
+        Command("reset", "", "nothing", steps.reset),
+        Command("seed", "NUMBER", "word", steps.seed),
     ),
     "Learn": (
-        Command("learn", "[FILE]", "file", learning.learn, _LEARN),
-        Command("fit", "[FILE]", "file", learning.fit, borrowed(fit.command, _SHELL_ONLY)),
-        Command("score", "[FILE]", "file", learning.score, borrowed(score.command, _SHELL_ONLY)),
+        Command("learn", "[FILE]", "file", data.learn, options.group(options.learning, _REPLACE)),
+        Command("fit", "[FILE]", "file", data.fit, options.trace_columns),
+        Command("score", "[FILE]", "file", data.score, options.scoring),
     ),
     "Edit": (
-        Command("retract", "STATEMENT-OR-NUMBERS", "statement", editing.retract),
-        Command("undo", "", "nothing", editing.undo),
-        Command("clear", "", "nothing", editing.clear),
-        Command("load", "FILE", "file", filing.load),
-        Command("reload", "", "nothing", filing.reload),
-        Command("edit", "[FILE]", "file", filing.edit),
-        Command("save", "[FILE]", "file", filing.save, _SAVE),
+        Command("retract", "STATEMENT-OR-NUMBERS", "statement", edits.retract),
+        Command("undo", "", "nothing", edits.undo),
+        Command("clear", "", "nothing", edits.clear),
+        Command("load", "FILE", "file", files.load),
+        Command("reload", "", "nothing", files.reload),
+        Command("edit", "[FILE]", "file", files.edit),
+        Command("save", "[FILE]", "file", files.save, _FORCE),
     ),
     "Other": (
         Command("help", "[COMMAND]", "command", help_),
-        Command("quit", "", "nothing", filing.quit_),
+        Command("quit", "", "nothing", files.quit_),
     ),
 }
 COMMANDS = {command.name: command for commands in GROUPS.values() for command in commands}

@@ -22,13 +22,12 @@ from prompt_toolkit.lexers import Lexer
 from prompt_toolkit.styles import Style
 
 from ruledsl.repl import assist
-from ruledsl.repl.dispatch import ANSWER, INPUT, MORE, PROMPT
-from ruledsl.repl.filing import status
-from ruledsl.repl.script import Script, Streams, run
+from ruledsl.repl.files import status
+from ruledsl.repl.loop import ANSWER, INPUT, MORE, PROMPT, Script, StandardStreams, run
 from ruledsl.repl.session import Reply, Session
 from ruledsl.syntax.diagnostics import Diagnostic, printable, width
 
-MOST_OFFERS = 200
+MOST_COMPLETIONS = 200
 
 _COLOURS = {
     "bold ansiblue": "prompt command",
@@ -43,7 +42,7 @@ _COLOURS = {
 _STYLE = Style([(kind, style) for style, kinds in _COLOURS.items() for kind in kinds.split()])
 
 
-class Terminal(Streams):
+class Terminal(StandardStreams):
     def ask(self, question: str, choices: Sequence[str]) -> str:
         self.show(Reply([question]))
         completer = WordCompleter(list(choices), ignore_case=True, sentence=True)
@@ -57,7 +56,7 @@ class Terminal(Streams):
         return answer.strip().lower() in ("y", "yes")
 
 
-def converse(session: Session) -> None:
+def interact(session: Session) -> None:
     session.note("Type a statement to add it, or ? to ask. :help lists the commands.")
     prompt, line = _prompt(session), 1
     while not session.over:
@@ -84,7 +83,7 @@ def _prompt(session: Session) -> PromptSession[str]:
         [("class:prompt", PROMPT)],
         prompt_continuation=[("class:prompt", MORE)],
         multiline=True,
-        lexer=_Colours(),
+        lexer=_Highlighter(),
         style=_STYLE,
         completer=_Completions(session),
         history=_history(),
@@ -98,7 +97,7 @@ def _prompt(session: Session) -> PromptSession[str]:
     )
     describe = lru_cache(1)(assist.fault_in)
 
-    def complaint() -> str:
+    def live_error() -> str:
         text = prompt.default_buffer.text
         if not (fault := describe(text, session.draft)):
             return ""
@@ -109,8 +108,8 @@ def _prompt(session: Session) -> PromptSession[str]:
             [margin + carets, *map(printable, [fault.message, *fault.hint.splitlines()])]
         )
 
-    under = Window(FormattedTextControl(complaint), style="class:fault", wrap_lines=True)
-    shown = Condition(lambda: bool(complaint())) & ~has_completions & ~is_done
+    under = Window(FormattedTextControl(live_error), style="class:fault", wrap_lines=True)
+    shown = Condition(lambda: bool(live_error())) & ~has_completions & ~is_done
     floats = next(c for c in prompt.layout.walk() if isinstance(c, FloatContainer)).floats
     floats.append(Float(ConditionalContainer(under, shown), left=0, right=0, ycursor=True))
     return prompt
@@ -130,19 +129,19 @@ def _keys() -> KeyBindings:
     keys = KeyBindings()
 
     @keys.add("enter", filter=has_focus("DEFAULT_BUFFER"))
-    def run_or_go_on(event: KeyPressEvent) -> None:
+    def run_or_new_line(event: KeyPressEvent) -> None:
         if assist.is_finished(event.current_buffer.text):
             event.current_buffer.validate_and_handle()
         else:
-            go_on(event)
+            new_line(event)
 
     @keys.add("escape", "enter", filter=has_focus("DEFAULT_BUFFER"))
-    def go_on(event: KeyPressEvent) -> None:
+    def new_line(event: KeyPressEvent) -> None:
         event.current_buffer.insert_text("\n  ")
 
     @keys.add("tab", filter=has_focus("DEFAULT_BUFFER") & ~has_completions)
     def complete(event: KeyPressEvent) -> None:
-        """A quick typist's Tab comes before the menu does."""
+        """Completes at once, since Tab may be pressed before the menu has opened."""
         buffer, request = event.current_buffer, CompleteEvent(completion_requested=True)
         found = list(buffer.completer.get_completions(buffer.document, request))
         if len(found) == 1:
@@ -153,11 +152,11 @@ def _keys() -> KeyBindings:
     return keys
 
 
-class _Colours(Lexer):
+class _Highlighter(Lexer):
     def lex_document(self, document: Document) -> Callable[[int], StyleAndTextTuples]:
         text, done = document.text, 0
         pieces: StyleAndTextTuples = []
-        for kind, start, end in assist.marks(text):
+        for kind, start, end in assist.highlights(text):
             style = "class:" + kind.lower().replace("_", "-")
             pieces += [("", text[done:start]), (style, text[start:end])]
             done = end
@@ -169,7 +168,7 @@ class _Completions(Completer):
         self._session = session
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
-        offers = assist.offers(document.text_before_cursor, self._session.draft.program)
-        for text, replaced, meaning in islice(offers, MOST_OFFERS):
+        found = assist.completions(document.text_before_cursor, self._session.kb.program)
+        for text, replaced, description in islice(found, MOST_COMPLETIONS):
             if replaced or event.completion_requested:
-                yield Completion(text, -replaced, display_meta=meaning)
+                yield Completion(text, -replaced, display_meta=description)

@@ -11,8 +11,7 @@ from doctest import ELLIPSIS, OutputChecker
 
 from attrs import define, field
 
-from ruledsl.repl.dispatch import ANSWER, INPUT, MORE, PROMPT
-from ruledsl.repl.script import Streams, run
+from ruledsl.repl.loop import ANSWER, INPUT, MORE, PROMPT, StandardStreams, run
 from ruledsl.repl.session import Reply, Session
 from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
 
@@ -97,7 +96,7 @@ class Transcript:
         return self.preamble + "".join(exchange.updated() for exchange in self.exchanges)
 
 
-class _Player(Streams):
+class _Player(StandardStreams):
     """A console that types a transcript's inputs."""
 
     def __init__(self, exchanges: Sequence[Exchange], printed: io.StringIO) -> None:

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from ruledsl.repl.script import Script, run
+from ruledsl.repl.loop import Script, run
 from ruledsl.repl.session import Session
 
 BIRDS = """\

@@ -53,7 +53,7 @@ def test_sampled_steps_are_learned_from(lamp):
     assert "impossible steps 0" in lamp(":score")
     lamp(":learn --replace")
     assert len(lamp.session.draft.program.action_rules) == 2
-    assert lamp.session.draft.kb.predict(do="flip").marginals["Lit"] == pytest.approx(0.7, abs=0.06)
+    assert lamp.session.kb.predict(do="flip").marginals["Lit"] == pytest.approx(0.7, abs=0.06)
 
 
 def test_the_seed_decides_what_is_drawn(lamp):

@@ -2,15 +2,15 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from ruledsl.api.draft import Draft, parse_entries
 from ruledsl.repl import assist
-from ruledsl.repl.draft import Draft, entries_of
 
 TEXT = """\
 var Color(_): red | "dark blue"
 forall x. Bird(x) -grab(x)-> Held(x)
 Bird(tweety) & "fee (USD)" = 3
 """
-DRAFT = Draft.empty().adding(entries_of(TEXT, "a.rules"))
+DRAFT = Draft.empty().add(parse_entries(TEXT, "a.rules"))
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ DRAFT = Draft.empty().adding(entries_of(TEXT, "a.rules"))
 )
 def test_completion(write, text, expected):
     write("my birds.rules", "")
-    assert [offer.text for offer in assist.offers(text, DRAFT.program)] == expected
+    assert [offer.text for offer in assist.completions(text, DRAFT.program)] == expected
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_faults_show_before_enter_unless_typing_on_may_mend_them(text, marked):
 
 def test_colours_come_from_the_lexer():
     text = ":match forall x. P(x) --flag"
-    kinds = {text[start:end].strip(): kind for kind, start, end in assist.marks(text)}
+    kinds = {text[start:end].strip(): kind for kind, start, end in assist.highlights(text)}
     assert kinds.items() >= {":match": "COMMAND", "x": "VARIABLE", "--flag": "OPTION"}.items()
 
 
@@ -83,8 +83,8 @@ WORDS = [":", "?", "do ", "why ", "load ", "Color", "(", ")", "=", " ", '"', "--
 @example("?do #--")
 @given(st.lists(st.sampled_from([*WORDS, "[-1]", "#", "forall x. ", "\\", "~"])).map("".join))
 def test_any_keystrokes_are_safe(text):
-    edges = [edge for _, start, end in assist.marks(text) for edge in (start, end)]
+    edges = [edge for _, start, end in assist.highlights(text) for edge in (start, end)]
     assert edges == sorted(edges)
-    assert all(offer.replaced <= len(text) for offer in assist.offers(text, DRAFT.program))
+    assert all(offer.replaced <= len(text) for offer in assist.completions(text, DRAFT.program))
     assist.is_finished(text)
     assist.fault_in(text, DRAFT)

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.repl import editing
+from ruledsl.repl import edits
 
 
 @pytest.mark.parametrize("line", ["Bird(a, b)", "Bird(tweety", 'include "gone.rules"', "P :- Q"])
@@ -22,7 +22,7 @@ def test_an_interrupt_changes_nothing(enter, birds, monkeypatch):
 
     enter(f":load {birds}")
     state = enter.session.state
-    monkeypatch.setattr(editing, "_beliefs", interrupt)
+    monkeypatch.setattr(edits, "_beliefs", interrupt)
     with pytest.raises(KeyboardInterrupt):
         enter("Penguin(tweety)")
     assert enter.session.state is state

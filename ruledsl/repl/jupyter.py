@@ -7,30 +7,27 @@ from attrs import evolve
 from IPython.core.error import UsageError
 from IPython.display import display
 
-from ruledsl.api.knowledge import KnowledgeBase
+from ruledsl.api.draft import facts_in, parse_entries
 from ruledsl.display.parts import Result
-from ruledsl.repl.dispatch import call_in, execute
-from ruledsl.repl.draft import entries_of
-from ruledsl.repl.script import Script
+from ruledsl.repl.loop import Script, call_in, execute
 from ruledsl.repl.session import Session
 from ruledsl.syntax.diagnostics import Block, RuleError
-from ruledsl.syntax.tree import Fact
 
 CELL = "<cell>"
 
 
 def load_ipython_extension(shell: Any) -> None:
     notebook = _Notebook(shell)
-    shell.events.register("pre_run_cell", notebook.notice)
+    shell.events.register("pre_run_cell", notebook.record_cell_id)
     shell.register_magic_function(notebook.rules, "cell", "rules")
 
 
-class _Cell(Script):
+class _CellConsole(Script):
     def show(self, result: Result) -> None:
         self.warn(getattr(result, "warnings", ()))
-        showing: Any = display
+        untyped: Any = display  # IPython has no annotations
         if str(result):
-            showing(result)
+            untyped(result)
 
     def ask(self, question: str, choices: Sequence[str]) -> str:
         return input(f"{question} ")
@@ -42,7 +39,7 @@ class _Notebook:
         self._sessions: dict[str, Session] = {}
         self._cell: str | None = None
 
-    def notice(self, info: Any) -> None:
+    def record_cell_id(self, info: Any) -> None:
         self._cell = getattr(info, "cell_id", None)
 
     def rules(self, line: str, cell: str) -> None:
@@ -53,7 +50,7 @@ class _Notebook:
         name = line.strip() or "kb"
         if not name.isidentifier():
             raise UsageError("write %%rules, or %%rules NAME with a Python name")
-        script = _Cell(cell.split("\n"), CELL, 2)
+        script = _CellConsole(cell.split("\n"), CELL, 2)
         session = self._sessions.setdefault(name, Session(script))
         session.console = script
         try:
@@ -61,20 +58,19 @@ class _Notebook:
                 _run(session, script.inputs(), f"<cell {self._cell}>" if self._cell else None)
         except RuleError as error:
             raise UsageError(f"nothing was changed\n{error}") from None
-        draft = session.draft
-        self._shell.user_ns[name] = KnowledgeBase(draft.program, draft.text(""), CELL)
+        self._shell.user_ns[name] = evolve(session.kb, path=CELL)
 
 
 def _run(session: Session, inputs: Iterable[Block], source: str | None) -> None:
     """Where cells have no ids, a rule takes the place of one that differs only in probability."""
     draft = session.draft
     others = [entry for entry in draft.entries if entry.source != source]
-    session.state = evolve(session.state.restarted(), draft=draft.holding(others), log=())
+    kb = session.kb.with_draft(draft.with_entries(others))
+    session.state = evolve(session.state.restarted(), kb=kb, log=())
     for block in inputs:
         if call_in(block.text):
             execute(session, block)
             continue
-        entries = entries_of(block.text.rstrip("\n"), CELL, block.line, source=source or CELL)
-        draft = session.draft.superseding(entries, CELL)
-        facts = [entry.statement for entry in entries if isinstance(entry.statement, Fact)]
-        session.state = session.state.edited(draft, facts)
+        entries = parse_entries(block.text.rstrip("\n"), CELL, block.line, source=source or CELL)
+        kb = session.kb.with_draft(session.draft.supersede(entries, CELL))
+        session.state = session.state.edited(kb, facts_in(entries))

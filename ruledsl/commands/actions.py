@@ -1,11 +1,13 @@
-"""`ruledsl predict`."""
+"""The commands on action rules: `predict` and `simulate`."""
+
+from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ruledsl.commands import options
-from ruledsl.commands.output import show
+from ruledsl.shell import options
+from ruledsl.shell.output import show, write
 
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
@@ -13,8 +15,8 @@ if TYPE_CHECKING:
 _ORDER = "ruledsl.predict.order"
 
 
-class _Ordered(click.Command):
-    """Notes the order of the options, which click keeps only within each."""
+class _OrderedCommand(click.Command):
+    """Records how --do and --see alternate: click keeps only each option's values in order."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         _, _, order = self.make_parser(ctx).parse_args(list(args))
@@ -22,7 +24,7 @@ class _Ordered(click.Command):
         return super().parse_args(ctx, args)
 
 
-@click.command("predict", cls=_Ordered)
+@click.command(cls=_OrderedCommand)
 @options.knowledge_base
 @click.option("--do", multiple=True, metavar="ACTION", help="Take this action. Repeat for more.")
 @click.option("--see", multiple=True, metavar="CONJUNCTION", help="Observe this, at this point.")
@@ -35,8 +37,8 @@ class _Ordered(click.Command):
 @click.option("--action", metavar="COLUMN", help="The column of actions, if the trace is a table.")
 @click.option("--episode", metavar="COLUMN", help="The column that marks a table's episodes.")
 @options.as_json
-def command(
-    kb: "KnowledgeBase",
+def predict(
+    kb: KnowledgeBase,
     do: tuple[str, ...],
     see: tuple[str, ...],
     data: str | None,
@@ -66,3 +68,20 @@ def command(
         )
     else:
         raise click.UsageError("name an action with --do, or a trace with --data")
+
+
+if TYPE_CHECKING:
+    from ruledsl.api.knowledge import KnowledgeBase
+
+
+@click.command()
+@options.knowledge_base
+@options.simulation
+@options.given
+@click.option(
+    "--seed", type=options.COUNT, default=0, metavar="N", help="The same seed, the same trace."
+)
+@options.output
+def simulate(kb: KnowledgeBase, output: str | None, **settings: Any) -> None:
+    """Sample a trace of steps, as JSON Lines."""
+    write(kb.simulate(**settings).lines(), output, [kb.path])

@@ -1,4 +1,4 @@
-"""Loading, saving and leaving."""
+"""The commands that load, reload, edit and save files, and `:quit`."""
 
 import os
 from collections.abc import Iterable
@@ -7,11 +7,13 @@ from contextlib import suppress
 import click
 from attrs import evolve
 
+from ruledsl.api.draft import parse_entries
+from ruledsl.api.knowledge import KnowledgeBase, empty
+from ruledsl.api.usage import refusal
 from ruledsl.files.atomic import write_text
 from ruledsl.files.rules import STANDARD_INPUT, read_text, with_line_ends_of
 from ruledsl.program.model import Program
-from ruledsl.repl.draft import Draft, entries_of
-from ruledsl.repl.session import Session, refusal
+from ruledsl.repl.session import Session
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, plural
 from ruledsl.syntax.parser import parse
 from ruledsl.syntax.tree import Fact, Statement
@@ -19,7 +21,7 @@ from ruledsl.syntax.tree import Fact, Statement
 EDITED = "<edited>"
 
 
-def census(program: Program) -> str:
+def _summary(program: Program) -> str:
     rules = len(program.belief_rules) + len(program.action_rules)
     rows = sum(len(table.arguments[0].codes) for table in program.tables if table.arguments)
     return f"{plural(rules, 'rule')}, {plural(len(program.facts) + rows, 'fact')}"
@@ -30,7 +32,7 @@ def status(session: Session) -> str:
     files = ", ".join(draft.files) or "no file"
     unsaved = " (unsaved)" * (draft.text() != session.saved_text())
     logged = f", {len(state.log):,} logged" * bool(state.log)
-    return f" {files}{unsaved} | {census(draft.program)} | step {state.steps:,}{logged} | :help"
+    return f" {files}{unsaved} | {_summary(draft.program)} | step {state.steps:,}{logged} | :help"
 
 
 def load(session: Session, path: str) -> None:
@@ -39,28 +41,28 @@ def load(session: Session, path: str) -> None:
     if _loaded(session, path):
         return reload(session)
     read(session, path)
-    return session.note(f"Loaded {path}: {census(session.draft.program)}.")
+    return session.note(f"Loaded {path}: {_summary(session.kb.program)}.")
 
 
 def read(session: Session, path: str) -> None:
     text = read_text(path_in(path))
-    _adopt(session, _with_file(session.draft, path, text), {path: text})
+    _adopt(session, session.kb.add_file(path, text), {path: text})
 
 
 def reload(session: Session) -> None:
     """Read the files again; what you typed stays."""
     old = session.draft
     texts = {path: read_text(path) for path in old.files}
-    draft = Draft.empty(old.program.limits)
+    kb = empty(old.program.limits)
     for path, text in texts.items():
-        draft = _with_file(draft, path, text)
+        kb = kb.add_file(path, text)
     if typed := [entry for entry in old.entries if entry.source not in texts]:
-        draft = draft.adding(typed)
-    if not texts and not draft.included and not draft.program.tables:
+        kb = kb.add_entries(typed)
+    if not texts and not kb.draft.included and not kb.program.tables:
         raise refusal("no file is loaded", "load one with :load FILE")
     _note_lost_changes(session)
-    _adopt(session, draft, texts)
-    session.note(f"Reloaded{''.join(f' {path}' for path in texts)}: {census(draft.program)}.")
+    _adopt(session, kb, texts)
+    session.note(f"Reloaded{''.join(f' {path}' for path in texts)}: {_summary(kb.program)}.")
 
 
 def _note_lost_changes(session: Session) -> None:
@@ -89,7 +91,7 @@ def edit(session: Session, path: str) -> None:
         click.edit(filename=files[-1])
     except click.ClickException:
         raise refusal("the editor failed", "set EDITOR to the command that runs yours") from None
-    included = {statement.span.path for statement in session.draft.program.statements}
+    included = {statement.span.path for statement in session.kb.program.statements}
     known = any(_same(files[-1], other) for other in included)
     return reload(session) if known else load(session, files[-1])
 
@@ -99,10 +101,10 @@ def _edit_typed(session: Session) -> None:
         session.unfinished or session.draft.text(), extension=".rules", require_save=False
     )
     session.unfinished = text = text or ""
-    limits = session.draft.program.limits
-    draft = Draft.empty(limits).adding(entries_of(text, EDITED, limits=limits))
-    session.state, session.unfinished = session.state.edited(draft), None
-    session.note(f"Now {census(draft.program)}.")
+    limits = session.kb.program.limits
+    kb = empty(limits).add_entries(parse_entries(text, EDITED, limits=limits))
+    session.state, session.unfinished = session.state.edited(kb), None
+    session.note(f"Now {_summary(kb.program)}.")
 
 
 def save(session: Session, path: str, force: bool) -> None:
@@ -117,25 +119,25 @@ def save(session: Session, path: str, force: bool) -> None:
     path = path_in(path) if path else files[0]
     text = session.draft.text(os.path.dirname(path))
     try:
-        draft = _with_file(Draft.empty(session.draft.program.limits), path, text)
+        kb = empty(session.kb.program.limits).add_file(path, text)
     except RuleError as error:
         refused = Diagnostic("command", "nothing was saved, as the file would not load")
         raise RuleError(refused, *error.diagnostics) from None
-    if not force and (risk := _risk(session, path)):
+    if not force and (risk := _overwrite_risk(session, path)):
         answer = session.console.confirm(f"{risk}. Overwrite it?")
         if answer is None:
             raise refusal(risk, "overwrite it with :save --force")
         if not answer:
             return session.note("Nothing was saved.")
-    state = session.state.edited(draft)
+    state = session.state.edited(kb)
     write_text(path, with_line_ends_of(path, text))
     session.on_disk[os.path.realpath(path)] = text
     session.state, session.saves = state, session.saves + 1
-    return session.note(f"Saved {path}: {census(draft.program)}.")
+    return session.note(f"Saved {path}: {_summary(kb.program)}.")
 
 
-def _risk(session: Session, path: str) -> str:
-    """What writing the file would destroy."""
+def _overwrite_risk(session: Session, path: str) -> str:
+    """Why writing the file could lose data, if it could."""
     if not os.path.isfile(path):
         return ""
     if not _loaded(session, path):
@@ -160,17 +162,13 @@ def path_in(text: str) -> str:
     return os.path.expanduser(text)
 
 
-def _with_file(draft: Draft, path: str, text: str) -> Draft:
-    return draft.adding(entries_of(text, path, limits=draft.program.limits), path)
-
-
-def _adopt(session: Session, draft: Draft, texts: dict[str, str]) -> None:
-    """The facts may have changed too, so the steps so far no longer stand."""
+def _adopt(session: Session, kb: KnowledgeBase, texts: dict[str, str]) -> None:
+    """Switches to a base that was read from files, at its first state: its facts may be new."""
     if session.state.world:
         session.note("Back at the first state.")
-    session.state = evolve(session.state.restarted(), draft=draft)
+    session.state = evolve(session.state.restarted(), kb=kb)
     session.on_disk |= {os.path.realpath(path): text for path, text in texts.items()}
-    session.console.warn(draft.kb.cautions())
+    session.console.warn(kb.cautions())
 
 
 def _loaded(session: Session, path: str) -> bool:

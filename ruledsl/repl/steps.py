@@ -1,13 +1,14 @@
-"""Commands that move the state on."""
+"""The commands that take actions and observations."""
 
 from typing import Any
 
 from attrs import evolve
 
+from ruledsl.api.usage import refusal
 from ruledsl.display.parts import Styled
 from ruledsl.program.queries import query
-from ruledsl.repl.editing import change
-from ruledsl.repl.session import Session, State, refusal
+from ruledsl.repl.edits import change
+from ruledsl.repl.session import Session, Snapshot
 from ruledsl.syntax.diagnostics import plural
 from ruledsl.syntax.tree import TOLERANCE, Literal
 
@@ -27,10 +28,10 @@ def sample(session: Session, action: str, times: int) -> None:
     import numpy as np
 
     state, log = session.state, []
-    chance = np.random.default_rng([session.seed, len(state.log)])
+    rng = np.random.default_rng([session.seed, len(state.log)])
     world, notes = state.present, None
     for _ in range(times):
-        world, step = world.sample(action, chance)
+        world, step = world.sample(action, rng)
         log.append({"episode": state.episode, **step})
         notes = world.notes if notes is None else notes  # the changes shown start at the first step
     world = evolve(world, notes=notes or ())
@@ -44,7 +45,7 @@ def simulate(session: Session, **settings: Any) -> None:
     """
     state = session.state
     seed = session.seed + len(state.log)
-    steps = list(session.draft.kb.simulate(**settings, seed=seed))
+    steps = list(session.kb.simulate(**settings, seed=seed))
     log = (step | {"episode": (state.episode, step["episode"])} for step in steps)
     session.state = evolve(state, log=(*state.log, *log), episode=state.episode + 1)
     session.note(f"Logged {plural(len(steps), 'step')}, for :learn, :fit and :score.")
@@ -52,7 +53,7 @@ def simulate(session: Session, **settings: Any) -> None:
 
 def see(session: Session, conjunction: str) -> None:
     """Keep the states in which this holds."""
-    program = session.draft.program
+    program = session.kb.program
     for one in query(program, conjunction).conditions:
         if isinstance(one, Literal) and one.atom.name in program.concluded:
             message = f"belief rules conclude {one.atom.name}, and they change no state"
@@ -83,7 +84,7 @@ def seed(session: Session, number: str) -> None:
     session.seed = int(number)
 
 
-def _move(session: Session, state: State) -> None:
+def _move(session: Session, state: Snapshot) -> None:
     """Moves to a state, and shows what changed."""
     prediction = state.present.prediction()
     was, now = session.state.present.marginals(), prediction.marginals

@@ -1,0 +1,209 @@
+"""Looking into a knowledge base: listing its statements, and matching conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from typing import TYPE_CHECKING, cast
+
+from attrs import evolve, frozen
+
+from ruledsl.api.draft import Draft, parse_statement
+from ruledsl.api.usage import refusal
+from ruledsl.display.parts import Cell, Chance, Grid, Part, Result, Styled
+from ruledsl.program import queries
+from ruledsl.program.model import Program, Signature
+from ruledsl.program.normalise import Normaliser
+from ruledsl.program.signatures import YES_NO
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import Constant, constant
+from ruledsl.syntax.diagnostics import NOWHERE, Block, RuleError, did_you_mean
+from ruledsl.syntax.lexer import tokens
+from ruledsl.syntax.parser import parse_atom
+from ruledsl.syntax.tree import (
+    ActionRule,
+    Atom,
+    BeliefRule,
+    Definition,
+    Item,
+    Literal,
+    Query,
+    Statement,
+    Var,
+)
+
+if TYPE_CHECKING:
+    from ruledsl.belief.beliefs import Beliefs
+    from ruledsl.dynamics.distribution import Distribution
+
+
+@frozen(eq=False)
+class Listing(Result):
+    """Pairs of a number and a statement. A statement from an included file has no number."""
+
+    rows: Sequence[tuple[int | None, Statement]]
+
+    def __iter__(self) -> Iterator[tuple[int | None, Statement]]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def parts(self) -> Iterable[Part]:
+        rows: list[tuple[Cell, ...]] = [
+            (number or "", str(s), Styled("" if number else s.span.path, "quiet"))
+            for number, s in self.rows
+        ]
+        yield Grid(("number", "statement", "file"), rows, labelled=False)
+        if not rows:
+            yield Styled("There are no statements yet.", "quiet")
+
+
+def list_statements(draft: Draft, name: str) -> Listing:
+    """The statements that mention every name in `name`."""
+    rows = [*enumerate(draft.statements, 1), *((None, s) for s in draft.included)]
+    if not name:
+        return Listing(rows)
+    wanted = _names_in(Block("", 1, name), statement=False)
+    mentioned = [_names_in(statement.span.block, statement=True) for _, statement in rows]
+    found = [row for row, names in zip(rows, mentioned, strict=True) if wanted and wanted <= names]
+    if not found:
+        hint = did_you_mean(name, sorted(set().union(*mentioned)))
+        raise refusal(f"nothing mentions {name}", hint)
+    return Listing(found)
+
+
+def _names_in(block: Block, statement: bool) -> set[str]:
+    found = tokens(block, statement=statement)
+    kinds = "NAME", "STRING", "NUMBER"
+    return {str(constant(token.text.strip('"'))) for token in found if token.type in kinds}
+
+
+@frozen(eq=False)
+class MatchTable(Result):
+    """Pairs of a binding, by variable name, and its probability. The likeliest comes first."""
+
+    variables: tuple[str, ...]
+    measure: str
+    """Either "support" by beliefs, or "chance" in a state."""
+    rows: Sequence[tuple[Sequence[Constant], float]]
+
+    @classmethod
+    def of(
+        cls, query: Query, measure: str, rows: Iterable[tuple[Sequence[Constant], float]]
+    ) -> MatchTable:
+        ranked = sorted(rows, key=lambda r: (-round(r[1], 9), [(type(v) is str, v) for v in r[0]]))
+        return cls(tuple(variable.name for variable in query.variables), measure, ranked)
+
+    def __iter__(self) -> Iterator[tuple[dict[str, Constant], float]]:
+        return ((dict(zip(self.variables, values, strict=True)), p) for values, p in self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def parts(self) -> Iterable[Part]:
+        rows: list[tuple[Cell, ...]] = [
+            (*map(printer.term, values), Chance(p)) for values, p in self.rows
+        ]
+        yield Grid((*self.variables, self.measure), rows)
+        if not rows:
+            yield Styled("Nothing matches.", "quiet")
+
+
+def parse_match(draft: Draft, text: str) -> tuple[Query, bool]:
+    """The conditions to match, and whether they are read in a state rather than from beliefs."""
+    program = draft.program
+    types = {token.type for token in tokens(Block("", 1, text))}
+    chosen = [draft.statements[number - 1] for number in draft.numbers_in(text)]
+    if not chosen and types.isdisjoint(("ARROW", "DEFINED_AS")):
+        query = _checked(program, _quantified(text, program))
+    else:
+        rule, *others = chosen or [parse_statement(text)]
+        if others or not isinstance(rule, BeliefRule | ActionRule | Definition | Item):
+            raise refusal("expected one rule, or conditions", "write :match 3, or :match On(x, y)")
+        query = _conditions_of(rule, program)
+        if not isinstance(rule, Definition):
+            return query, not isinstance(rule, BeliefRule)
+    return query, bool(program.action_rules) and names_read(query).isdisjoint(program.concluded)
+
+
+def names_read(query: Query) -> set[str]:
+    return {one.atom.name for one in query.conditions if isinstance(one, Literal)}
+
+
+def match_in_state(query: Query, state: Distribution) -> MatchTable:
+    rows = (([binding[v] for v in query.variables], p) for binding, p in state.bindings(query))
+    return MatchTable.of(query, "chance", rows)
+
+
+def with_probe(program: Program, query: Query) -> tuple[Program, str]:
+    """The program with a certain rule from these conditions to a new name, and that name.
+
+    The lower end of the belief in each of its instances is the support for the conditions.
+    """
+    name = "match" + "_" * max(map(len, program.signatures), default=0)
+    probe = BeliefRule(query.conditions, 1.0, Literal(Atom(name, query.variables)), query.variables)
+    signature = Signature(name, len(query.variables), YES_NO, True)
+    probed = evolve(
+        program,
+        belief_rules=(*program.belief_rules, probe),
+        signatures={**program.signatures, name: signature},
+        concluded=program.concluded | {name},
+    )
+    return probed, name
+
+
+def match_in_beliefs(query: Query, probes: Beliefs) -> MatchTable:
+    rows = (
+        (cast(Sequence[Constant], parse_atom(belief.proposition).args), belief.lower)
+        for belief in probes
+        if belief.lower > 0
+    )
+    return MatchTable.of(query, "support", rows)
+
+
+def _conditions_of(rule: BeliefRule | ActionRule | Definition | Item, program: Program) -> Query:
+    """A rule's conditions, checked and normalised. The rule need not be in the program."""
+    terms = [term for condition in rule.conditions for term in condition.terms]
+    rewrite = Normaliser.of(terms, program.signatures, program.defined)
+    variables = (*dict.fromkeys(t for t in terms if isinstance(t, Var)), *rewrite.variables)
+    for one in rule.conditions:
+        if isinstance(one, Literal):
+            if one.lag and one.lag not in _lags(program):
+                raise refusal("no rule here looks that far back", "add the rule, then match it")
+            bound = tuple(dict.fromkeys(term for term in one.terms if isinstance(term, Var)))
+            _checked(program, program.show(Query((evolve(one, lag=0),), bound)))
+    return Query(rewrite.conditions(rule.conditions), variables)
+
+
+def _lags(program: Program) -> set[int]:
+    conditions = (one for rule in program.action_rules for one in rule.conditions)
+    return {one.lag for one in conditions if isinstance(one, Literal)}
+
+
+def _checked(program: Program, text: str) -> Query:
+    try:
+        return queries.query(program, text)
+    except RuleError as error:  # the text was rewritten, so its spans would mislead
+        raise RuleError(*(evolve(fault, span=NOWHERE) for fault in error.diagnostics)) from None
+
+
+def _quantified(text: str, program: Program) -> str:
+    """The conditions under an `exists` that binds each `_` and each unknown name."""
+    found = tokens(Block("", 1, text), statement=False)
+    if found and found[0].type in ("FORALL", "EXISTS"):
+        return "exists " + text[found[0].end :].lstrip()
+    known = {*program.objects, *program.signatures}
+    known.update(value for signature in program.signatures.values() for value in signature.values)
+    names: dict[str, None] = {}
+    pieces, done, depth, blanks = [], 0, 0, count(1)
+    for before, token in zip([None, *found], found, strict=False):
+        depth += (token.type == "OPEN") - (token.type == "CLOSE")
+        is_term = depth or (before and before.type == "OPERATOR")
+        if token.type == "BLANK":
+            name = f"_{next(blanks)}"
+            pieces += [text[done : token.start], name]
+            names[name], done = None, token.end
+        elif is_term and token.type == "NAME" and token.text not in known:
+            names[token.text] = None
+    return f"exists {' '.join(names)}. " * bool(names) + "".join(pieces) + text[done:]

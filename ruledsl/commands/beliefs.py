@@ -1,0 +1,148 @@
+"""The commands on belief rules: `infer`, `explain`, `ask` and `audit`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ruledsl.shell import options
+from ruledsl.shell.dialogue import converse
+from ruledsl.shell.output import show, spare_inputs, warn, write
+from ruledsl.syntax.diagnostics import printable
+
+if TYPE_CHECKING:
+    from ruledsl.api.knowledge import KnowledgeBase
+    from ruledsl.data.partitions import Workers
+
+
+@click.command()
+@options.knowledge_base
+@options.given
+@click.option(
+    "--query",
+    multiple=True,
+    metavar="PATTERN",
+    help="A name, or an atom with _ for any argument. By default, all that rules conclude.",
+)
+@click.option("--data", metavar="TABLE", help="Decide the queried names for each row, as CSV.")
+@options.inference
+@options.as_json
+@options.output
+@options.scheduler
+def infer(
+    kb: KnowledgeBase,
+    given: tuple[str, ...],
+    query: tuple[str, ...],
+    data: str | None,
+    as_json: bool,
+    output: str | None,
+    workers: Workers | None,
+    **settings: Any,
+) -> None:
+    """What is probably so, as intervals."""
+    if data is not None:
+        if as_json or not query:
+            raise click.UsageError(
+                "--data writes CSV, not JSON" if query else "--data needs --query NAME"
+            )
+        spare_inputs(output, [kb.path, data])
+        write(_csv(kb, data, query, workers=workers, **settings), output)
+        return
+    if workers:
+        raise click.UsageError("--scheduler goes with --data")
+    beliefs = kb.infer(given, query, **settings)
+    if beliefs and not as_json and output is None:
+        show(beliefs)
+        return
+    warn(beliefs.warnings)
+    if not beliefs and not as_json:  # the output holds propositions only
+        click.echo(beliefs, err=True)
+    lines = beliefs.json_text() if as_json else beliefs.text() if beliefs else ""
+    write(lines, output, [kb.path])
+
+
+def _csv(kb: KnowledgeBase, data: str, query: Iterable[str], **settings: Any) -> Iterator[bytes]:
+    for content, warnings in kb.infer_csv(data, query, **settings):
+        warn(warnings)
+        yield content
+
+
+if TYPE_CHECKING:
+    from ruledsl.api.knowledge import KnowledgeBase
+
+
+@click.command()
+@options.knowledge_base
+@click.argument("proposition")
+@options.given
+@click.option("--do", multiple=True, metavar="ACTION", help="Explain the state after this action.")
+@options.inference
+def explain(kb: KnowledgeBase, proposition: str, **settings: Any) -> None:
+    """Why PROPOSITION is believed, or why not."""
+    show(kb.explain(proposition, **settings))
+
+
+if TYPE_CHECKING:
+    from ruledsl.api.knowledge import KnowledgeBase
+    from ruledsl.belief.ask.consultation import Question
+
+
+@click.command()
+@options.knowledge_base
+@click.argument("goal")
+@options.given
+@click.option("--only", multiple=True, metavar="PATTERN", help="Ask about these variables alone.")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.5,
+    show_default=True,
+    help="Decide for GOAL above this probability.",
+)
+@options.inference
+def ask(kb: KnowledgeBase, goal: str, **settings: Any) -> None:
+    """Ask what tells most about GOAL, until no answer could change the decision.
+
+    Answer with a value, a probability (0.7, or 0.7: red), "unknown", "why" or "stop".
+    """
+    converse(kb.ask(goal, **settings), _read_reply, show)
+
+
+def _read_reply(question: Question) -> str:
+    """Piped answers are echoed, so that the output reads as a transcript."""
+    sys.stdout.write(f"{question} ")
+    sys.stdout.flush()
+    line = sys.stdin.readline()
+    if not line or not sys.stdin.isatty():
+        sys.stdout.write(printable(line.strip()) + "\n")
+        sys.stdout.flush()
+    if not line:
+        raise EOFError
+    return line
+
+
+if TYPE_CHECKING:
+    from ruledsl.api.knowledge import KnowledgeBase
+
+
+@click.command()
+@options.knowledge_base
+@click.argument("table")
+@options.given
+@options.as_json
+def audit(kb: KnowledgeBase, table: str, given: tuple[str, ...], as_json: bool) -> None:
+    """Each rule's updated probability and its error, with TABLE as the joint distribution.
+
+    \b
+    frequency  how often the conclusion holds where the conditions do
+    updated    the same after the given evidence, by Jeffrey's rule
+    path       the way in which that evidence passes through the rule
+    eq. 8 gap  0 if the rule's near end screens its far end from the evidence
+    J          the rule's information, in bits
+    T, bound   the average error of trusting the rule whatever other rules say, and its ceiling
+    misleads   T for the stated probability, where no more specific rule takes over
+    """
+    show(kb.audit(table, given=given), as_json)

@@ -1,0 +1,72 @@
+"""The commands that learn, fit and score, from a file or from the steps sampled so far."""
+
+from typing import Any
+
+from ruledsl.api.learn import learn as learn_rules
+from ruledsl.api.usage import refusal
+from ruledsl.display.parts import Grid, Styled, number
+from ruledsl.repl.files import path_in
+from ruledsl.repl.session import Session
+from ruledsl.shell.output import progress
+from ruledsl.syntax.diagnostics import plural
+from ruledsl.syntax.tree import ActionRule, BeliefRule, Statement
+
+
+def learn(session: Session, path: str, replace: bool, **options: Any) -> None:
+    """Learn rules from data, and add them.
+
+    With no file, it learns from the sampled steps. Those came from the action
+    rules that are here, so what it finds is only shown, unless you give --replace.
+    """
+    kb, data = session.kb, _data(session, path)
+    with progress() as report:
+        learned = learn_rules(data, **options, like=kb, limits=kb.program.limits, progress=report)
+    session.console.show(learned)
+    rules = sum(isinstance(s, BeliefRule | ActionRule) for s in learned.statements)
+    if rules and (path or replace):
+        session.state = session.state.edited(kb.add_learned(learned, replace=replace))
+        session.note(f"Added {plural(rules, 'rule')}.")
+    elif rules:
+        session.note(
+            "Not added, as they would double the rules that made the steps; see --replace."
+        )
+
+
+def fit(session: Session, path: str, **options: Any) -> None:
+    """Re-estimate the probabilities from data.
+
+    With no file, it reads the sampled steps.
+    """
+    with progress() as report:
+        fitted = session.kb.fit(_data(session, path), **options, progress=report)
+    session.console.warn(fitted.warnings)
+    rows = [
+        (str(new), Styled(f"was {_probabilities(old)}", "quiet"))
+        for old, new in zip(session.draft.statements, fitted.draft.statements, strict=True)
+        if new != old
+    ]
+    session.say(Grid(("rule", "was"), rows, labelled=False))
+    session.note(f"Changed {plural(len(rows), 'rule')}.")
+    if rows:
+        session.state = session.state.edited(fitted)
+
+
+def score(session: Session, path: str, **options: Any) -> None:
+    """How well the rules predict data.
+
+    With no file, it reads the sampled steps.
+    """
+    session.console.show(session.kb.score(_data(session, path), **options))
+
+
+def _probabilities(rule: Statement) -> str:
+    parts = rule.outcomes if isinstance(rule, ActionRule) else [rule]
+    return " | ".join(number(getattr(part, "probability", 1)) for part in parts)
+
+
+def _data(session: Session, path: str) -> object:
+    if path:
+        return path_in(path)
+    if not session.state.log:
+        raise refusal("no steps have been sampled", "name a file, or take steps with :sample")
+    return list(session.state.log)

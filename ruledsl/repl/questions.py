@@ -1,0 +1,71 @@
+"""The commands that question the knowledge base."""
+
+from typing import Any
+
+from ruledsl.api.draft import parse_entries
+from ruledsl.belief.options import DEFAULTS, InferenceOptions
+from ruledsl.repl.session import Session
+from ruledsl.shell.dialogue import converse
+
+
+def infer(session: Session, text: str, **options: Any) -> None:
+    """What is probably so; also `? PATTERN`.
+
+    A pattern is a name or an atom, with `_` for any argument: `Flies`, `Path(n1, _)`.
+    After a step, the predicted state is what the rules read.
+    """
+    if not text and InferenceOptions.of(**options) == DEFAULTS:
+        session.console.show(session.state.beliefs)
+    else:
+        session.console.show(session.kb.infer((), text or (), state=session.state.world, **options))
+
+
+def why(session: Session, text: str, **options: Any) -> None:
+    """Why a proposition is believed, or why not."""
+    session.console.show(session.kb.explain(text, state=session.state.world, **options))
+
+
+def match(session: Session, text: str) -> None:
+    """The bindings that fit a rule or some conditions.
+
+    Give a rule whole, or by its number in :list.
+    In conditions, a name that is no object or value is a logical variable: `:match On(x, y)`.
+    """
+    session.console.show(session.kb.match(text, state=session.state.world))
+
+
+def list_(session: Session, text: str) -> None:
+    """The statements, or those that mention a name."""
+    session.console.show(session.kb.listing(text))
+
+
+def conflicts(session: Session) -> None:
+    """The beliefs on which rules disagree."""
+    beliefs = session.state.beliefs
+    session.console.warn(beliefs.warnings)
+    if beliefs.conflicts:
+        session.console.show(beliefs.conflicts)
+    elif not beliefs.warnings:
+        session.note("No conflicts.")
+
+
+def lint(session: Session) -> None:
+    """Look for slips and silently wrong answers."""
+    session.console.show(session.kb.lint(ignore="detached-arrow"))
+
+
+def ask(session: Session, goal: str, **options: Any) -> None:
+    """Answer the questions that tell most.
+
+    Answer with a value, a probability, `unknown`, `why` or `stop`. The answers stay, as facts.
+    """
+    console = session.console
+    consultation = converse(
+        session.kb.ask(goal, state=session.state.world, **options),
+        lambda question: console.ask(str(question), question.choices),
+        console.show,
+    )
+    if facts := consultation.facts:
+        entries = parse_entries("".join(f"{fact}\n" for fact in facts), "<answers>")
+        session.state = session.state.edited(session.kb.add_entries(entries), facts)
+        session.note("The answers stay as facts; :undo forgets them.")

@@ -1,0 +1,193 @@
+"""The click options that several commands share.
+
+An option added to a group here reaches every command that uses the group, on
+the command line and in the REPL.
+"""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import reduce, wraps
+from importlib.util import find_spec
+from typing import Any
+
+import click
+from attrs import fields_dict
+
+from ruledsl.api.usage import OptionError
+from ruledsl.belief.options import AUTO, METHODS
+from ruledsl.limits import Limits
+from ruledsl.shell.output import spare_inputs, warn
+
+Decorator = Callable[[Any], Any]
+
+COUNT = click.IntRange(0)
+_LIMITS = [name.replace("_", "-") for name in fields_dict(Limits)]
+
+
+def group(*options: Decorator) -> Decorator:
+    """One decorator that adds several options, in this order."""
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def _limits(ctx: click.Context, param: click.Parameter, settings: tuple[str, ...]) -> Limits:
+    chosen = {}
+    for setting in settings:
+        name, _, value = setting.partition("=")
+        if name not in _LIMITS or not value.isdecimal():
+            raise click.BadParameter(f"write NAME=NUMBER, with one of {', '.join(_LIMITS)}")
+        chosen[name.replace("-", "_")] = int(value)
+    return Limits(**chosen)
+
+
+def _output(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
+    if path and path.lower().endswith((".parquet", ".parq", ".pq", ".xlsx", ".xls")):
+        raise click.BadParameter("no command writes that format; a table goes to .csv or .csv.gz")
+    return path
+
+
+def _connect(context: click.Context, parameter: click.Parameter, address: str | None) -> object:
+    if address is None:
+        return None
+    if not find_spec("distributed"):
+        raise click.UsageError("--scheduler needs Dask: pip install 'ruledsl[dask]'")
+    from ruledsl.integrations.dask import connect
+
+    return context.with_resource(connect(address))
+
+
+limit = click.option(
+    "--limit",
+    "limits",
+    multiple=True,
+    metavar="NAME=N",
+    callback=_limits,
+    help=f"Change a limit: {', '.join(_LIMITS)}.",
+)
+given = click.option(
+    "--given",
+    multiple=True,
+    metavar="FACT",
+    help="A fact, in place of the file's on its variables.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON.")
+output = click.option(
+    "-o", "--output", metavar="FILE", callback=_output, help="Write to this file; .gz compresses."
+)
+scheduler = click.option(
+    "--scheduler",
+    "workers",
+    metavar="ADDRESS",
+    callback=_connect,
+    help="Work on the table's parts on the Dask cluster whose scheduler is at ADDRESS.",
+)
+inference = group(
+    click.option(
+        "--method",
+        type=click.Choice(list(METHODS)),
+        default=AUTO.name,
+        show_default=True,
+        help="auto uses Bayes' rule where evidence runs against the arrows of a complete network.",
+    ),
+    click.option("--independent", is_flag=True, help="Take a rule's conditions to be independent."),
+)
+trace_columns = group(
+    click.option(
+        "--action", metavar="COLUMN", help="Read a table as a trace, with its actions here."
+    ),
+    click.option(
+        "--episode", metavar="COLUMN", help="With --action: where this changes, an episode ends."
+    ),
+)
+simulation = group(
+    click.option("--steps", type=COUNT, required=True, metavar="N", help="Steps in each episode."),
+    click.option("--episodes", type=COUNT, default=1, metavar="N", help="Episodes; 1 by default."),
+    click.option(
+        "--do", multiple=True, metavar="ACTION", help="Take these in turn, not random ones."
+    ),
+)
+scoring = group(
+    click.option(
+        "--target", metavar="COLUMN", help="The column to predict, if the rules conclude several."
+    ),
+    inference,
+    trace_columns,
+)
+learning = group(
+    click.option("--target", metavar="COLUMN", help="Learn rules that predict this column."),
+    click.option(
+        "--top", type=int, metavar="K", help="Give exactly the K best rules by J-measure."
+    ),
+    click.option(
+        "--max-conditions",
+        type=int,
+        metavar="N",
+        help="In one rule.  [default: 3; with --target alone, as many as pay]",
+    ),
+    click.option("--categorical", is_flag=True, help="Treat numbers as categories too."),
+    click.option("--keep-unknown", is_flag=True, help='Read ? and empty cells as the value "?".'),
+    click.option(
+        "--keep-redundant", is_flag=True, help="Keep rules that a shorter rule matches in J."
+    ),
+    click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out."),
+    click.option(
+        "--keep", multiple=True, metavar="COLUMN", help="Use it though it looks like an identifier."
+    ),
+    click.option("--cv", type=int, metavar="N", help="Also report held-out figures from N folds."),
+    click.option(
+        "--seed", type=int, metavar="N", help="For dealing rows into folds.  [default: 0]"
+    ),
+    scheduler,
+    trace_columns,
+    click.option(
+        "--history", type=int, metavar="K", help="Traces: let conditions look K steps back."
+    ),
+    click.option(
+        "--significance",
+        type=float,
+        metavar="P",
+        help="Traces: the chance of finding any rule in noise.  [default: 0.01]",
+    ),
+    click.option(
+        "--near", metavar="FILE", help="Traces: the variables that each one's rules may read."
+    ),
+    click.option(
+        "--match-objects", is_flag=True, help="Traces: names mean nothing between frames."
+    ),
+)
+
+
+def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the KB argument and `--limit`, and passes the loaded base as `kb`.
+
+    Where the command has `--given`, the base already holds those facts, and `given` is empty.
+    """
+
+    @click.argument("kb")
+    @limit
+    @wraps(command)
+    def loading(*args: Any, kb: str, limits: Limits, **options: Any) -> Any:
+        from ruledsl.api.knowledge import load
+        from ruledsl.syntax.parser import collector_paused
+
+        with collector_paused():
+            base = load(kb, limits=limits)
+            gc.freeze()  # the rules live to the end, so no collection need ever walk them
+        spare_inputs(options.get("output"), base.named_files)
+        warn(base.cautions())
+        if "given" in options:
+            base, options["given"] = base.given(options["given"]), ()
+        warn(base.warnings)
+        return command(*args, kb=base, **options)
+
+    return loading
+
+
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    """Reports options that do not fit the data as wrong usage, not as a fault of the input."""
+    try:
+        yield
+    except OptionError as error:
+        (fault,) = error.diagnostics
+        raise click.UsageError("; ".join(filter(None, (fault.message, fault.hint)))) from None
