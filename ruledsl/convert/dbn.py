@@ -12,13 +12,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from attrs import frozen
 
 from ruledsl.arrays.digraph import strong_components
-from ruledsl.belief.bayes.network import Floats, Network, Variable
+from ruledsl.arrays.types import Floats
+from ruledsl.belief.bayes.network import Network, Variable
 from ruledsl.convert.errors import fault
 from ruledsl.convert.picture import Picture, PictureEdge, PictureNode
 from ruledsl.display.parts import Cell, Grid, Part, Reason, Result, Styled, number
@@ -35,6 +36,7 @@ NO_VALUE = "(none)"
 LARGEST_TABLE = 2**14
 """In entries. Past this, a variable is drawn with an arc from everything that its rules read."""
 
+T = TypeVar("T")
 Values = tuple[Constant | None, ...]
 
 
@@ -111,9 +113,9 @@ class TwoSliceModel:
             table = joint.sum(axis=tuple(range(place + 1, joint.ndim)))
             with np.errstate(invalid="ignore"):
                 table = (table / table.sum(axis=-1, keepdims=True)).round(12)
-            cpt = _pruned(atom, parents[:place], table)
-            if cpt.parents != (TimedAtom(atom),) or not _is_identity(cpt.table):
-                yield cpt
+            table, relevant = _pruned(table, parents[:place])
+            if relevant != [TimedAtom(atom)] or not _is_identity(table):
+                yield TransitionCpt(atom, tuple(relevant), table)
 
     def outcomes(self, group: CorrelatedGroup, before: Sequence[Values]) -> list[Joint]:
         """The distribution of next values, for each combination of the values in `before`."""
@@ -134,6 +136,7 @@ class TwoSliceModel:
 def _groups(
     instances: Sequence[Instance], rules: Sequence[ActionRule | Item]
 ) -> list[CorrelatedGroup]:
+    """Variables are correlated if one uncertain instance writes them, directly or in a chain."""
     together: dict[Atom, list[Atom]] = defaultdict(list)
     read: dict[Atom, set[TimedAtom]] = defaultdict(set)
     spans = {}
@@ -143,7 +146,7 @@ def _groups(
         for overrider in (instances[index] for index in instance.overriders):
             needed |= {TimedAtom(*key) for key in overrider.reads}
             needed |= set(map(TimedAtom, overrider.writes & instance.writes))
-        if isinstance(rule, Item):  # it follows its rule's effect
+        if isinstance(rule, Item):  # an item is correlated with its rule's effect
             written += (atom for atom, _ in needed if atom.name == rule.effect.atom.name)
         for atom in written:
             read[atom] |= {TimedAtom(atom), *needed}
@@ -164,19 +167,15 @@ def _ordered(timed_atoms: Iterable[TimedAtom]) -> tuple[TimedAtom, ...]:
     return tuple(sorted(set(timed_atoms), key=lambda timed: (-timed.lag, str(timed.atom))))
 
 
-def _pruned(atom: Atom, parents: list[TimedAtom], table: Floats) -> TransitionCpt:
-    """Drops irrelevant parents, second slice first, so that arcs within it are avoided."""
+def _pruned(table: Floats, parents: Sequence[T]) -> tuple[Floats, list[T]]:
+    """A CPT without its irrelevant parents. The last go first, to avoid arcs within a slice."""
+    relevant = list(parents)
     for axis in reversed(range(len(parents))):
-        if (merged := _without_axis(table, axis)) is not None:
-            table = merged
-            del parents[axis]
-    return TransitionCpt(atom, tuple(parents), table)
-
-
-def _without_axis(table: Floats, axis: int) -> Floats | None:
-    """The table less one parent, or None if that parent matters."""
-    highest: Floats = np.fmax.reduce(table, axis)
-    return None if (highest - np.fmin.reduce(table, axis) > 1e-11).any() else highest
+        highest = np.fmax.reduce(table, axis)
+        if not (highest - np.fmin.reduce(table, axis) > 1e-11).any():
+            table = highest
+            del relevant[axis]
+    return table, relevant
 
 
 def _is_identity(table: Floats) -> bool:
@@ -195,21 +194,15 @@ class CptSplit(NamedTuple):
 CptTree = CptSplit | tuple[float, ...]
 
 
-def _grow_tree(table: Floats, parents: tuple[int, ...] | None = None) -> CptTree:
+def _grow_tree(table: Floats, parents: Sequence[int]) -> CptTree:
     """A CPT as a decision tree, by greedy splits on the parent that leaves fewest distinct rows."""
-    remaining = list(range(table.ndim - 1) if parents is None else parents)
-    for axis in reversed(range(len(remaining))):
-        if (merged := _without_axis(table, axis)) is not None:
-            table = merged
-            del remaining[axis]
+    table, remaining = _pruned(table, parents)
     if not remaining:
         return tuple(table.tolist())
     axis = min(range(len(remaining)), key=lambda axis: _cost(table, axis))
     parent = remaining.pop(axis)
-    return CptSplit(
-        parent,
-        [(values, _grow_tree(part, tuple(remaining))) for values, part in _split(table, axis)],
-    )
+    branches = [(values, _grow_tree(part, remaining)) for values, part in _split(table, axis)]
+    return CptSplit(parent, branches)
 
 
 def _split(table: Floats, axis: int) -> list[tuple[list[int], Floats]]:
@@ -233,11 +226,9 @@ def _cost(table: Floats, axis: int) -> tuple[int, float]:
 
 
 def _count_leaves(tree: CptTree) -> int:
-    return (
-        sum(_count_leaves(branch) for _, branch in tree.branches)
-        if isinstance(tree, CptSplit)
-        else 1
-    )
+    if isinstance(tree, CptSplit):
+        return sum(_count_leaves(branch) for _, branch in tree.branches)
+    return 1
 
 
 class TwoSliceNetwork:
@@ -258,7 +249,7 @@ class TwoSliceNetwork:
 
     @cached_property
     def trees(self) -> list[CptTree]:
-        return [_grow_tree(cpt.table) for cpt in self.cpts]
+        return [_grow_tree(cpt.table, range(len(cpt.parents))) for cpt in self.cpts]
 
     def sizes(self) -> dict[str, int]:
         """The number of distributions in each form, counting those of unchanged variables."""
@@ -289,16 +280,20 @@ class TwoSliceNetwork:
         variables = []
         for atom, lag in self.read:
             size = len(values(atom))
-            variables.append(Variable(_timed(atom, lag), values(atom), (), np.full(size, 1 / size)))
+            variables.append(
+                Variable(_sliced_name(atom, lag), values(atom), (), np.full(size, 1 / size))
+            )
         for cpt in (*unchanged, *self.cpts):
             places[TimedAtom(cpt.atom, NEXT)] = len(variables)
             table = np.nan_to_num(cpt.table, nan=1 / cpt.table.shape[-1])
             parents = tuple(places[parent] for parent in cpt.parents)
-            variables.append(Variable(_timed(cpt.atom, NEXT), values(cpt.atom), parents, table))
+            variables.append(
+                Variable(_sliced_name(cpt.atom, NEXT), values(cpt.atom), parents, table)
+            )
         return Network(tuple(variables))
 
 
-def _timed(atom: Atom, lag: int) -> Atom:
+def _sliced_name(atom: Atom, lag: int) -> Atom:
     suffix = {NEXT: "t", 0: "0"}.get(lag, f"lag{lag}")
     return Atom(f"{atom if atom.args else atom.name}_{suffix}")
 
@@ -324,16 +319,14 @@ class Dbn(Result):
                 listed = ", ".join(map(str, cpt.parents)) or "nothing"
                 heading = f"{TimedAtom(cpt.atom, NEXT)} depends on {listed}"
                 if self._trees:
-                    yield _reason(heading, network.trees[place], cpt, network.model)
+                    yield _tree_text(heading, network.trees[place], cpt, network.model)
                 else:
                     yield from (heading, _grid(network, cpt))
             yield ""
             if network.unchanged:
                 yield f"Read but unchanged: {', '.join(map(str, network.unchanged))}"
-            sizes = network.sizes()
-            yield "Size: {rules} in rules, {trees} leaves in trees, {tables} rows in tables".format(
-                **sizes
-            )
+            line = "Size: {rules} in rules, {trees} leaves in trees, {tables} rows in tables"
+            yield line.format(**network.sizes())
 
     def to_json(self) -> dict[str, Any]:
         return {"actions": [self._json(network) for network in self._networks]}
@@ -382,7 +375,7 @@ def _value(value: Constant | None) -> str:
     return NO_VALUE if value is None else printer.term(value)
 
 
-def _outcomes(cpt: TransitionCpt, model: TwoSliceModel) -> list[str]:
+def _headings(cpt: TransitionCpt, model: TwoSliceModel) -> list[str]:
     """The headings of a table's columns. A yes/no variable needs only the first."""
     after = TimedAtom(cpt.atom, NEXT)
     if model.program.signatures[cpt.atom.name].yes_no:
@@ -391,22 +384,24 @@ def _outcomes(cpt: TransitionCpt, model: TwoSliceModel) -> list[str]:
 
 
 def _grid(network: TwoSliceNetwork, cpt: TransitionCpt) -> Grid:
-    outcomes = _outcomes(cpt, network.model)
+    outcomes = _headings(cpt, network.model)
     rows: list[list[Cell]] = [
         [*map(_value, key), *row[: len(outcomes)]] for key, row in network.rows(cpt)
     ]
     return Grid((*map(str, cpt.parents), *outcomes), rows)
 
 
-def _reason(text: str, tree: CptTree, cpt: TransitionCpt, model: TwoSliceModel) -> Reason:
+def _tree_text(text: str, tree: CptTree, cpt: TransitionCpt, model: TwoSliceModel) -> Reason:
     if not isinstance(tree, CptSplit):
-        chances = list(zip(_outcomes(cpt, model), tree, strict=False))
+        chances = list(zip(_headings(cpt, model), tree, strict=False))
         shown = (f"{name} = {number(p)}" for name, p in chances if p or len(chances) == 1)
         return Reason(f"{text}: {', '.join(shown)}")
     parent = cpt.parents[tree.parent]
     values = model.values(parent.atom)
     children = (
-        _reason(f"{parent} = {' | '.join(_value(values[v]) for v in indices)}", branch, cpt, model)
+        _tree_text(
+            f"{parent} = {' | '.join(_value(values[v]) for v in indices)}", branch, cpt, model
+        )
         for indices, branch in tree.branches
     )
     return Reason(text, children=tuple(children))

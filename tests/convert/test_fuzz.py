@@ -12,7 +12,7 @@ from ruledsl.api.knowledge import from_statements
 from ruledsl.convert.bif.importer import import_bif
 from ruledsl.convert.ppddl.importer.translate import import_ppddl
 from ruledsl.syntax.diagnostics import Block
-from tests.convert.test_bif import RAIN
+from tests.convert.bif.test_bif import RAIN
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PPDDL = "".join((EXAMPLES / f"{name}.pddl").read_text() for name in ("delivery", "delivery-1"))

@@ -7,7 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from ruledsl.belief.bayes.network import Floats, Network, Variable
+from ruledsl.arrays.types import Floats
+from ruledsl.belief.bayes.network import Network, Variable
 from ruledsl.convert.names import NameMangler
 from ruledsl.limits import Limits
 from ruledsl.syntax import printer

@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from attrs import frozen
 from lark import Token, Tree
-from numpy import float64
-from numpy.typing import NDArray
 
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.convert.errors import fault
 from ruledsl.convert.parsing import Imported, parse, span_of
 from ruledsl.limits import Limits
@@ -43,7 +42,7 @@ class BifTable:
 
     child: BifVariable
     parents: tuple[BifVariable, ...]
-    rows: NDArray[float64]
+    rows: Floats
     span: Span = NOWHERE
 
 
@@ -177,7 +176,7 @@ class _BifReader:
             index = index * len(parent.values) + parent.values.index(value)
         return index
 
-    def numbers(self, runs: list[Token], count: int) -> NDArray[np.float64]:
+    def numbers(self, runs: list[Token], count: int) -> Floats:
         span = span_of(runs[0], self.file)
         words = " ".join(runs).replace(",", " ").split()
         if len(words) != count:
@@ -280,7 +279,7 @@ def _conditions(parent: BifVariable, allowed: list[int]) -> list[Literal]:
     return [Literal(atom, "!=", parent.values[index]) for index in excluded]
 
 
-def _cover(labels: NDArray[np.intp]) -> list[tuple[int, Cube]]:
+def _cover(labels: Ids) -> list[tuple[int, Cube]]:
     """An irredundant cover of the table by cubes of equal rows. Equal rows have equal `labels`."""
     counts = np.bincount(labels.ravel())
     covers = np.zeros(labels.shape, np.int32)
@@ -302,7 +301,7 @@ def _cover(labels: NDArray[np.intp]) -> list[tuple[int, Cube]]:
     return kept
 
 
-def _expand(cube: Cube, labels: NDArray[np.intp], label: int) -> None:
+def _expand(cube: Cube, labels: Ids, label: int) -> None:
     """Drops what conditions it can, then turns `=` into `!=` where that covers more rows."""
     for max_excluded in (0, MAX_EXCLUDED):
         for axis, size in enumerate(labels.shape):

@@ -65,6 +65,8 @@ class _EffectPart:
 
 
 class EffectSplitter:
+    """Splits one operator. `grounded` says afterwards whether a `forall` had to be grounded."""
+
     def __init__(self, task: PlanningTask, operator: PddlOperator, limits: Limits) -> None:
         self.task, self.operator, self.limits = task, operator, limits
         self.types = task.type_predicates
@@ -169,9 +171,7 @@ class EffectSplitter:
         while pending:
             part = pending.pop()
             for other in [part, *done]:
-                if conflict := self._uncertain_conflict(other, part) or self._uncertain_conflict(
-                    part, other
-                ):
+                if conflict := self._conflict(other, part) or self._conflict(part, other):
                     done = [kept for kept in done if kept is not other]
                     pending += self._merge(*conflict)
                     break
@@ -179,9 +179,10 @@ class EffectSplitter:
                 done.append(part)
         return done
 
-    def _uncertain_conflict(
+    def _conflict(
         self, adder: _EffectPart, deleter: _EffectPart
     ) -> tuple[_EffectPart, Literal, _EffectPart, Literal] | None:
+        """An uncertain addition and a deletion that may be of one atom, each with its part."""
         if adder.random:
             for name, _ in adder.changes:
                 for deletion in deleter.changes.get((name, FALSE), ()):
@@ -192,6 +193,7 @@ class EffectSplitter:
     def _merge(
         self, one: _EffectPart, literal: Literal, other: _EffectPart, other_literal: Literal
     ) -> list[_EffectPart]:
+        """Makes one part of the bindings that conflict, or else grounds a `forall`."""
         if len(one.variables) > len(other.variables):
             one, literal, other, other_literal = other, other_literal, one, literal
         places = dict(zip(other_literal.atom.args, literal.atom.args, strict=True))

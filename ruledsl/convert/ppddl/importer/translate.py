@@ -71,23 +71,21 @@ Lines = list[Statement | str]
 
 
 def import_ppddl(files: Sequence[Block], limits: Limits) -> Imported:
-    """The axioms, the operators, the initial state and the goal, in that order."""
+    """Translates the axioms, the operators, the initial state and the goal, in that order."""
     task = read(files)
     definitions = _AuxiliaryDefinitions(task)
-    for axiom in task.axioms:
-        definitions.define(axiom.head, axiom.body, axiom.span)
-    derived = definitions.take()
-    _check_recursion(derived)
-    sections: list[Lines] = [[*derived]]
+    sections = [_axioms(task, definitions)]
     sections += [_operator(task, operator, definitions, limits) for operator in task.operators]
     sections.append(_unused_actions(task, sections))
-    facts: Lines = [*_initial_facts(task, limits)]
-    sections.append([f"The problem {task.problem}.", *facts] if task.problem else facts)
-    if task.goal and task.goal.body != ALWAYS:
-        definitions.define(
-            definitions.head(task.goal.head.name, ()), task.goal.body, task.goal.span
-        )
-        sections.append([*definitions.take()])
+    sections.append(_problem(task, limits))
+    sections.append(_goal(task, definitions))
+    lines = _header(task)
+    for section in filter(None, [_declarations(sections), *sections]):
+        lines += ["", *section]
+    return Imported(lines, tuple(task.warnings))
+
+
+def _header(task: PlanningTask) -> Lines:
     lines: Lines = [f"The domain {task.domain}."]
     if task.action_predicates:
         lines.append(
@@ -95,19 +93,32 @@ def import_ppddl(files: Sequence[Block], limits: Limits) -> Imported:
         )
     if shared := [name for name in task.type_predicates if name in task.predicates]:
         lines.append(f"A type is one with the predicate of its name: {', '.join(shared)}.")
-    lines += [f"Its {note.message}." for note in task.warnings if note.code == "left-out"]
-    for section in filter(None, [_declarations(sections), *sections]):
-        lines += ["", *section]
-    return Imported(lines, tuple(task.warnings))
+    return [*lines, *(f"Its {note.message}." for note in task.warnings if note.code == "left-out")]
 
 
-def _check_recursion(derived: list[Definition]) -> None:
+def _axioms(task: PlanningTask, definitions: _AuxiliaryDefinitions) -> Lines:
+    """The derived predicates as definitions, which must be stratified."""
+    for axiom in task.axioms:
+        definitions.define(axiom.head, axiom.body, axiom.span)
+    derived = definitions.take()
     faults: list[Diagnostic] = []
     stratify(derived, faults)
     if faults:
         message = "`:derived` cannot be imported: it depends on itself through `not` or `forall`"
         hint = "derive its opposite, with `exists`, and negate that where it is used"
         raise fault("unsupported", message, faults[0].span, hint)
+    return [*derived]
+
+
+def _problem(task: PlanningTask, limits: Limits) -> Lines:
+    facts: Lines = [*_initial_facts(task, limits)]
+    return [f"The problem {task.problem}.", *facts] if task.problem else facts
+
+
+def _goal(task: PlanningTask, definitions: _AuxiliaryDefinitions) -> Lines:
+    if (goal := task.goal) and goal.body != ALWAYS:
+        definitions.define(definitions.head(goal.head.name, ()), goal.body, goal.span)
+    return [*definitions.take()]
 
 
 def _operator(

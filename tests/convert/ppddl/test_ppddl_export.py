@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 import ruledsl
-from tests.convert.planner import Planner
-from tests.convert.simulator import Simulator, sections
-from tests.convert.states import next_states, restricted, run_on
+from tests.convert.ppddl.planner import Planner
+from tests.convert.ppddl.simulator import Simulator, sections
+from tests.convert.ppddl.states import next_states, restricted, run_on
 from tests.convert.test_dbn import random_rules as tying_rules
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 def exported(kb):

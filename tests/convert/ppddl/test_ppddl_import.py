@@ -5,12 +5,12 @@ import pytest
 
 import ruledsl
 from ruledsl.syntax.formatter import format_text
-from tests.convert.domains import ARITIES, RandomDomain
-from tests.convert.planner import Planner
-from tests.convert.simulator import Simulator
-from tests.convert.states import next_states, restricted, run_on
+from tests.convert.ppddl.domains import ARITIES, RandomDomain
+from tests.convert.ppddl.planner import Planner
+from tests.convert.ppddl.simulator import Simulator
+from tests.convert.ppddl.states import next_states, restricted, run_on
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 DELIVERY = EXAMPLES / "delivery.pddl", EXAMPLES / "delivery-1.pddl"
 
 # PDDLGym's conventions, on a domain of our own.

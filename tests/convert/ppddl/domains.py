@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from tests.convert.simulator import Simulator
+from tests.convert.ppddl.simulator import Simulator
 
 OBJECTS = {"c": ("thing",), "d": ("thing", "box"), "e": ("place",)}
 ARITIES = {"p": 0, "q": 1, "r": 1, "s": 2}

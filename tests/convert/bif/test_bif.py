@@ -10,7 +10,7 @@ import pytest
 import ruledsl
 from ruledsl.syntax.tree import BeliefRule
 
-NETWORKS = Path(__file__).parents[2] / "benchmarks" / "data" / "networks"
+NETWORKS = Path(__file__).parents[3] / "benchmarks" / "data" / "networks"
 
 RAIN = """network weather { }
 variable Rain { type discrete [ 2 ] { yes, no }; }
