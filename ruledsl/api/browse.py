@@ -10,7 +10,8 @@ from attrs import evolve, frozen
 
 from ruledsl.api.draft import Draft, parse_statement
 from ruledsl.api.usage import refusal
-from ruledsl.display.parts import Cell, Chance, Grid, Part, Result, Styled
+from ruledsl.display.parts import Cell, Chance, Grid, Part, Styled
+from ruledsl.display.result import Result
 from ruledsl.program import queries
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser

@@ -19,7 +19,8 @@ from ruledsl.belief.tables.rows import TableInference, queried_atom
 from ruledsl.belief.tables.verdicts import Decided
 from ruledsl.data.partitions import Workers
 from ruledsl.data.table import Column
-from ruledsl.display.parts import Grid, Part, Result, Styled
+from ruledsl.display.parts import Grid, Part, Styled
+from ruledsl.display.result import Result
 from ruledsl.files.sheet import Sheet
 from ruledsl.files.tables import Source, open_sheets
 from ruledsl.program.model import Program

@@ -20,7 +20,8 @@ from ruledsl.api.lint import LintReport, cautions, configuration, overridden, re
 from ruledsl.api.usage import Texts, at_least, each
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import GIVEN, InferenceOptions
-from ruledsl.display.parts import Explanation, Part, Result
+from ruledsl.display.parts import Part
+from ruledsl.display.result import Explanation, Result
 from ruledsl.files.rules import NotingDisk, read_text, seen_from
 from ruledsl.limits import Limits
 from ruledsl.program import queries

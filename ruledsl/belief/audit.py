@@ -24,7 +24,8 @@ from ruledsl.belief.bayes import faults, jeffrey
 from ruledsl.belief.tables import columns
 from ruledsl.data.j_measure import j_measure
 from ruledsl.data.table import UNKNOWN, Column, Table
-from ruledsl.display.parts import Cell, Grid, Part, Result, Styled, number
+from ruledsl.display.parts import Cell, Grid, Part, Styled, number
+from ruledsl.display.result import Result
 from ruledsl.program.facts import variables_of
 from ruledsl.program.logic import implies, negation, tightest
 from ruledsl.program.model import Program

@@ -22,7 +22,8 @@ from ruledsl.arrays.types import Floats
 from ruledsl.belief.bayes.network import Network, Variable
 from ruledsl.convert.errors import fault
 from ruledsl.convert.picture import Picture, PictureEdge, PictureNode
-from ruledsl.display.parts import Cell, Grid, Part, Reason, Result, Styled, number
+from ruledsl.display.parts import Cell, Grid, Part, Reason, Styled, number
+from ruledsl.display.result import Result
 from ruledsl.dynamics.exact.transitions import Instance, Joint, Transitions
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer

@@ -1,1 +1,4 @@
-"""What results look like: a few kinds of part, drawn as text, as HTML or as a data frame."""
+"""How results are shown.
+
+A `result` lists its `parts`, which `text`, `html` and `frames` render.
+"""

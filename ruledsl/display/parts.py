@@ -1,17 +1,14 @@
-"""The parts that every result is shown as."""
+"""The parts that every result is shown as: lines, grids and trees of reasons."""
 
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from attrs import frozen
 
 from ruledsl.syntax.diagnostics import NOWHERE, Span
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Role = typing.Literal["plain", "title", "quiet", "good", "warning", "error"]
 
@@ -67,50 +64,8 @@ class Reason:
 Part = str | Styled | Grid | Reason
 
 
-class Result:
-    """A value that says what parts it has, and so prints well everywhere."""
-
-    __slots__ = ()
-
-    def parts(self) -> Iterable[Part]:
-        return ()
-
-    def text(self, styled: bool = False) -> Iterator[str]:
-        """Pieces of whole lines; `styled` adds colours and bars for a terminal."""
-        from ruledsl.display.text import draw
-
-        return draw(self.parts(), styled)
-
-    def to_frame(self) -> pd.DataFrame:
-        """The result's first table as a pandas data frame."""
-        from ruledsl.display.frames import frame
-
-        return frame(self.parts())
-
-    def __str__(self) -> str:
-        return "".join(self.text()).rstrip("\n")
-
-    def _repr_html_(self) -> str:
-        from ruledsl.display.html import draw
-
-        return draw(self.parts())
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
-
-
-@frozen
-class Explanation(Result):
-    """Why, or why not."""
-
-    reasons: tuple[Reason, ...]
-
-    def parts(self) -> Iterable[Part]:
-        return self.reasons
-
-
 def number(value: float) -> str:
-    """A figure for people: four digits, and more where four would round it to 1."""
+    """Four significant digits, and more where four would round it to 1."""
     if 0.99995 <= value < 1 - 1e-9:
         return f"{value:.9g}"
     return f"{value:.0f}" if abs(value) >= 1000 else f"{round(value, 12) + 0:.4g}"

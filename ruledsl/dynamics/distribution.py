@@ -10,7 +10,8 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.types import EMPTY, Ids
-from ruledsl.display.parts import Explanation, Reason
+from ruledsl.display.parts import Reason
+from ruledsl.display.result import Explanation
 from ruledsl.dynamics.exact.factored import FactoredDistribution, carried_names, transfer
 from ruledsl.dynamics.exact.filtering import ExactStep, ask, chance, marginals, observed
 from ruledsl.dynamics.exact.listing import StateLister

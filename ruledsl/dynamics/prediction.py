@@ -13,7 +13,8 @@ from attrs import field, frozen
 
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.display.parts import Cell, Chance, Grid, Part, Reason, Result, Styled, number
+from ruledsl.display.parts import Cell, Chance, Grid, Part, Reason, Styled, number
+from ruledsl.display.result import Result
 from ruledsl.dynamics.model import ABSENT, ActionModel
 from ruledsl.program import queries as asking
 from ruledsl.program.model import Program

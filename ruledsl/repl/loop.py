@@ -11,7 +11,7 @@ from attrs import evolve
 
 from ruledsl.api.draft import parse_entries
 from ruledsl.api.usage import refusal
-from ruledsl.display.parts import Result
+from ruledsl.display.result import Result
 from ruledsl.repl import edits
 from ruledsl.repl.session import Reply, Session
 from ruledsl.repl.table import find

@@ -12,7 +12,8 @@ from attrs import define, evolve, field, frozen
 
 from ruledsl.api.draft import Draft
 from ruledsl.api.knowledge import KnowledgeBase, empty
-from ruledsl.display.parts import Part, Result, Styled
+from ruledsl.display.parts import Part, Styled
+from ruledsl.display.result import Result
 from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import Fact
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ruledsl.display.parts import Result
+from ruledsl.display.result import Result
 from ruledsl.shell import output
 from ruledsl.syntax.diagnostics import RuleError
 

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import click
 
-from ruledsl.display.parts import Result
+from ruledsl.display.result import Result
 from ruledsl.display.text import paint
 from ruledsl.syntax.diagnostics import Diagnostic, draw, printable
 

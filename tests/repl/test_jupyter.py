@@ -4,7 +4,8 @@ from IPython.utils.capture import capture_output
 
 import ruledsl
 from ruledsl.display import html
-from ruledsl.display.parts import Explanation, Reason
+from ruledsl.display.parts import Reason
+from ruledsl.display.result import Explanation
 
 
 @pytest.fixture

@@ -30,7 +30,8 @@ from ruledsl.belief.listing import fits
 from ruledsl.belief.tables.columns import Uses
 from ruledsl.data.cells import truth
 from ruledsl.data.table import UNKNOWN
-from ruledsl.display.parts import Explanation, Part, Reason, Result, Styled, number
+from ruledsl.display.parts import Part, Reason, Styled, number
+from ruledsl.display.result import Explanation, Result
 from ruledsl.program.build import with_facts
 from ruledsl.program.logic import negation, tightest
 from ruledsl.program.model import Program

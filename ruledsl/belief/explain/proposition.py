@@ -19,7 +19,8 @@ from ruledsl.belief.explain.tree import ProofTree
 from ruledsl.belief.ml.ignored import MOST_IGNORED, ignored
 from ruledsl.belief.ml.updating import update
 from ruledsl.belief.tables.columns import Uses
-from ruledsl.display.parts import Explanation, Reason, number
+from ruledsl.display.parts import Reason, number
+from ruledsl.display.result import Explanation
 from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer

@@ -14,7 +14,8 @@ from attrs import evolve, frozen
 from ruledsl.arrays.keys import group, sort_order
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids
-from ruledsl.display.parts import Part, Result
+from ruledsl.display.parts import Part
+from ruledsl.display.result import Result
 from ruledsl.dynamics.actions import ActionSpace, RandomPolicy
 from ruledsl.dynamics.circuit import StepCircuit
 from ruledsl.dynamics.grounding import INSTANCE_COST, ActionGrounder

@@ -13,7 +13,8 @@ from ruledsl.belief.tables.columns import evidence, holds
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.cells import in_order
 from ruledsl.data.table import Table
-from ruledsl.display.parts import Cell, Grid, Part, Result, Styled
+from ruledsl.display.parts import Cell, Grid, Part, Styled
+from ruledsl.display.result import Result
 from ruledsl.learning.tables.columns import find_column, listed
 from ruledsl.learning.tables.coverage import (
     concluded_columns,

@@ -10,7 +10,8 @@ import numpy as np
 from attrs import asdict, frozen
 
 from ruledsl.data.trace import Trace
-from ruledsl.display.parts import Chance, Grid, Part, Result, Styled, number
+from ruledsl.display.parts import Chance, Grid, Part, Styled, number
+from ruledsl.display.result import Result
 from ruledsl.dynamics.likelihood.replay import Forecast, Replay
 from ruledsl.learning.traces.frames.alignment import identified
 from ruledsl.program.model import Program
