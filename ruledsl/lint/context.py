@@ -1,14 +1,14 @@
-"""The views of a program that several checks share. Each is made once, on first use."""
+"""The lint context: indexes of a program that several checks share, each built on first use."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
 
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic
+from ruledsl.syntax.diagnostics import Block, Diagnostic
 from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
@@ -18,7 +18,6 @@ from ruledsl.syntax.tree import (
     Literal,
     Rule,
     Statement,
-    Term,
     VarDeclaration,
     stated_by,
 )
@@ -26,9 +25,10 @@ from ruledsl.syntax.tree import (
 Body = Rule | Definition | Item
 """A statement with conditions."""
 
-StatementCache = dict[object, tuple[tuple[Body, ...], dict[int, Any]]]
-"""What each view made of the bodies, by their ids. Holding the bodies keeps those ids theirs."""
+StatementCache = dict[object, dict[Block, tuple[Body, Any]]]
+"""For an editor: each analysis's last result for each block, with the statement that it is for."""
 
+B = TypeVar("B", bound=Body)
 S = TypeVar("S", bound=Statement)
 T = TypeVar("T")
 K = TypeVar("K")
@@ -41,43 +41,51 @@ def grouped(things: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
-def by_effect(rules: Iterable[ActionRule]) -> dict[str, list[ActionRule]]:
-    groups: dict[str, list[ActionRule]] = defaultdict(list)
-    for rule in rules:
-        for outcome in rule.outcomes:
-            for effect in outcome.effects:
-                own = groups[effect.atom.name]
-                if not own or own[-1] is not rule:
-                    own.append(rule)
+def by_effect(rules: Sequence[ActionRule], indices: Iterable[int]) -> dict[str, list[int]]:
+    """For each name, those of the `indices` whose rule has an effect on it."""
+    groups: dict[str, list[int]] = defaultdict(list)
+    for index in indices:
+        for effect in rules[index].effects:
+            group = groups[effect.atom.name]
+            if not group or group[-1] != index:
+                group.append(index)
     return dict(groups)
 
 
+def names_read(body: Body) -> list[str]:
+    return [one.atom.name for one in body.conditions if type(one) is Literal]
+
+
 class LintContext:
-    """`path` is the file being checked. Without `hints`, a check may skip its mild findings."""
+    """`path` is the file being checked.
+
+    A check that is not among `hints` may skip its mild findings, which would not be shown.
+    """
 
     def __init__(
         self,
         program: Program,
         path: str,
         faults: Iterable[Diagnostic] = (),
-        memory: StatementCache | None = None,
+        cache: StatementCache | None = None,
+        hints: Container[str] = (),
     ) -> None:
         self.program = program
-        self._memory = {} if memory is None else memory
+        self._cache = cache
         self.signatures = program.signatures
         self.path = path
-        self.hints = False
-        self._views: dict[object, Any] = {}
+        self.hints = hints
+        self._memos: dict[object, Any] = {}
         self.belief_rules = program.belief_rules
         self.action_rules = program.action_rules
         self.definitions = tuple(line for stratum in program.strata for line in stratum)
-        # Atoms of one name can be matched only if they have as many arguments.
+        # The checks assume that all atoms of one name have the same number of arguments.
         if any(fault.code == "arity" for fault in faults):
-            self.belief_rules = tuple(filter(self._well_formed, self.belief_rules))
-            self.action_rules = tuple(filter(self._well_formed, self.action_rules))
-            self.definitions = tuple(filter(self._well_formed, self.definitions))
+            self.belief_rules = tuple(filter(self._has_right_arity, self.belief_rules))
+            self.action_rules = tuple(filter(self._has_right_arity, self.action_rules))
+            self.definitions = tuple(filter(self._has_right_arity, self.definitions))
 
-    def _well_formed(self, body: Body) -> bool:
+    def _has_right_arity(self, body: Body) -> bool:
         atoms = [p.atom for p in (*body.conditions, *stated_by(body)) if isinstance(p, Literal)]
         if isinstance(body, Definition):
             atoms.append(body.head)
@@ -86,25 +94,32 @@ class LintContext:
             not action or len(action.args) == self.program.actions[action.name]
         )
 
-    def shared(self, view: Callable[["LintContext"], T]) -> T:
-        """A view that the checks of one module share."""
-        if view not in self._views:
-            self._views[view] = view(self)
-        made: T = self._views[view]
-        return made
+    def memo(self, analysis: Callable[["LintContext"], T]) -> T:
+        """The result of an analysis of the whole program, computed once."""
+        if analysis not in self._memos:
+            self._memos[analysis] = analysis(self)
+        result: T = self._memos[analysis]
+        return result
 
-    def each(self, view: Callable[[Body], T]) -> dict[int, T]:
-        """A view of each body alone, by its id. After an edit, only new bodies are looked at."""
-        known = self._memory[view][1] if view in self._memory else {}
-        made = {
-            key: known[key] if key in known else view(body)
-            for key, body in zip(map(id, self.bodies), self.bodies, strict=True)
-        }
-        self._memory[view] = self.bodies, made
-        return made
+    def incremental(self, analysis: Callable[[B], T], bodies: Sequence[B]) -> list[T]:
+        """Maps an analysis over the bodies. With a cache, only edited ones are analysed again."""
+        if self._cache is None:
+            return list(map(analysis, bodies))
+        earlier = self._cache.get(analysis, {})
+        current = self._cache[analysis] = {}
+        results = []
+        for body in bodies:
+            block = body.span.block
+            entry = earlier.get(block)
+            # An edit elsewhere can change how an unedited statement is normalised.
+            if entry is None or entry[0] is not body:
+                entry = body, analysis(body)
+            current[block] = entry
+            results.append(entry[1])
+        return results
 
-    def written(self, kind: type[S]) -> list[S]:
-        """The statements of one kind, as the files have them."""
+    def statements_of(self, kind: type[S]) -> list[S]:
+        """The statements of one kind, as written and not normalised."""
         return self._by_kind.get(kind, [])  # type: ignore[return-value]
 
     @cached_property
@@ -113,44 +128,42 @@ class LintContext:
 
     @cached_property
     def bodies(self) -> tuple[Body, ...]:
+        """The belief rules, action rules, definitions and items, in that order."""
         return *self.belief_rules, *self.action_rules, *self.definitions, *self.program.items
 
     @cached_property
-    def names(self) -> dict[int, list[str]]:
-        """The names that each body reads, by its id. Most checks need look no deeper."""
-        return self.each(_names)
+    def names(self) -> list[list[str]]:
+        """The names that each of `bodies` reads."""
+        return self.incremental(names_read, self.bodies)
 
     @cached_property
-    def changes(self) -> dict[int, set[tuple[str, tuple[Term, ...]]]]:
-        """The name and arguments of each atom that a body's effects change, by its id."""
-        return self.each(_changes)
-
-    @cached_property
-    def knotted(self) -> list[Body]:
-        """The few bodies whose conditions could clash, or imply each other."""
+    def with_related_conditions(self) -> list[Body]:
+        """The few bodies whose conditions could contradict or imply each other."""
         bounded = {n for n, s in self.signatures.items() if s.closed and not s.yes_no}
         bounded |= {name for name, kind in self.program.defined.items() if kind == "count"}
 
-        def excludes(body: Body) -> bool:
+        def narrows_domain(body: Body) -> bool:
             literals = (one for one in body.conditions if type(one) is Literal)
             return any(one.op != "=" and one.atom.name in bounded for one in literals)
 
-        repeating, names = self.each(_repeats), self.names
+        repeating = self.incremental(_may_repeat, self.bodies)
         return [
             body
-            for body in self.bodies
-            if repeating[id(body)] or (not bounded.isdisjoint(names[id(body)]) and excludes(body))
+            for body, repeats, names in zip(self.bodies, repeating, self.names, strict=True)
+            if repeats or (not bounded.isdisjoint(names) and narrows_domain(body))
         ]
 
     @cached_property
     def concluding(self) -> dict[str, list[BeliefRule]]:
-        """The belief rules about each name."""
+        """The belief rules that conclude each name."""
         return dict(grouped(self.belief_rules, lambda rule: rule.conclusion.atom.name))
 
     @cached_property
     def changing(self) -> dict[str, list[ActionRule]]:
         """The action rules that have an effect on each name."""
-        return by_effect(self.action_rules)
+        rules = self.action_rules
+        groups = by_effect(rules, range(len(rules)))
+        return {name: [rules[index] for index in group] for name, group in groups.items()}
 
     @cached_property
     def conditions(self) -> list[Literal]:
@@ -159,10 +172,10 @@ class LintContext:
     @cached_property
     def reads(self) -> Counter[str]:
         """How many conditions read each name."""
-        return Counter(chain.from_iterable(self.names.values()))
+        return Counter(chain.from_iterable(self.names))
 
     @cached_property
-    def results(self) -> list[Literal]:
+    def heads(self) -> list[Literal]:
         """Every conclusion and effect."""
         outcomes = (outcome for rule in self.action_rules for outcome in rule.outcomes)
         return [
@@ -172,14 +185,14 @@ class LintContext:
         ]
 
     @cached_property
-    def stated(self) -> list[Literal]:
+    def fact_literals(self) -> list[Literal]:
         """Every literal of a fact."""
         percepts = (percept for fact in self.program.facts for percept in fact.alternatives)
         return [literal for percept in percepts for literal in percept.literals]
 
     @cached_property
     def literals(self) -> list[Literal]:
-        return [*self.stated, *self.results, *self.conditions]
+        return [*self.fact_literals, *self.heads, *self.conditions]
 
     @cached_property
     def actions(self) -> list[Atom]:
@@ -189,14 +202,14 @@ class LintContext:
 
     @cached_property
     def given(self) -> set[str]:
-        """The names that facts and tables speak of."""
-        return {one.atom.name for one in self.stated} | {t.name for t in self.program.tables}
+        """The names that occur in facts and loaded tables."""
+        return {one.atom.name for one in self.fact_literals} | {t.name for t in self.program.tables}
 
     @cached_property
     def declared(self) -> set[str]:
         """The names that a `var`, `define`, `item` or `load` line introduces."""
         return {
-            *(line.atom.name for line in self.written(VarDeclaration)),
+            *(line.atom.name for line in self.statements_of(VarDeclaration)),
             *self.program.defined,
             *(item.name for item in self.program.items),
             *(table.name for table in self.program.tables),
@@ -204,7 +217,7 @@ class LintContext:
 
     @cached_property
     def loaded_objects(self) -> set[Constant]:
-        """Cells of other files: a message must never quote one."""
+        """The constants in loaded tables. These may be private, so no message quotes one."""
         columns = (column for table in self.program.tables for column in table.arguments)
         return {value for column in columns for value in column.values}
 
@@ -214,17 +227,8 @@ class LintContext:
         return any(s.arity for s in signatures) or any(self.program.actions.values())
 
 
-def _names(body: Body) -> list[str]:
-    return [one.atom.name for one in body.conditions if type(one) is Literal]
-
-
-def _changes(body: Body) -> set[tuple[str, tuple[Term, ...]]]:
-    effects = body.effects if isinstance(body, ActionRule) else ()
-    return {(effect.atom.name, effect.atom.args) for effect in effects}
-
-
-def _repeats(body: Body) -> bool:
-    """Whether two conditions may test one thing."""
+def _may_repeat(body: Body) -> bool:
+    """Whether two conditions may test the same atom, or compare the same terms."""
     seen: dict[str, Literal | None] = {}
     compared = False
     for one in body.conditions:

@@ -1,4 +1,4 @@
-"""What a check gives back."""
+"""Findings and quick fixes: what a check returns."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class Fix(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """A `mild` one is often safe to ignore, so it is a hint whatever its check's severity."""
+    """A `mild` finding is often intended, so it is a hint whatever its check's severity."""
 
     message: str
     span: Span
@@ -36,8 +36,8 @@ def line_after(span: Span, text: str) -> Edit:
     return insertion(span, len(span.block.text), f"\n{text}")
 
 
-def stays_sound(statement: Statement, edit: Edit) -> bool:
-    """Whether an edit leaves a statement of its kind: a name may come to read otherwise."""
+def still_parses(statement: Statement, edit: Edit) -> bool:
+    """Whether the edited text parses as a statement of the same kind."""
     text, (_, start, end) = statement.span.block.text, edit.span
     edited = parse(text[:start] + edit.text + text[end:]).statements
     return [type(one) for one in edited] == [type(statement)]

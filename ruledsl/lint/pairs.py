@@ -1,4 +1,7 @@
-"""Pairs of rules worth a closer look, found without trying all pairs."""
+"""Comparing two rules: overriding, subsumption and intersection.
+
+`candidate_pairs` is the filter that spares comparing all pairs: a subset query on rule features.
+"""
 
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import count
@@ -7,12 +10,16 @@ from typing import Any, TypeVar
 from attrs import evolve
 
 from ruledsl.arrays.set_trie import subset_pairs
-from ruledsl.lint.context import LintContext, by_effect, grouped
-from ruledsl.lint.logic import clash, follows, without_implied
-from ruledsl.program.logic import mirrored
+from ruledsl.lint.context import grouped, names_read
+from ruledsl.program.logic import (
+    follows,
+    mirrored,
+    simplified,
+    unify,
+    unsatisfiable,
+)
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import Override, overrides, subjects
-from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
@@ -22,71 +29,48 @@ from ruledsl.syntax.tree import (
     Literal,
     Rule,
     Substitution,
-    Term,
     Var,
-    substitute,
     terms_of,
 )
 
 R = TypeVar("R", BeliefRule, ActionRule)
 
-FEW = 16
-"""Of more rules than this that test the same names, only the loosest and tightest are tried."""
+MAX_PAIRWISE = 16
+"""The most rules that are compared in all pairs. Larger groups are indexed or cut short."""
 
-_ELSE = Literal(Atom(""))  # no file can read it, so it makes a rule strictly more specific
+_FRESH_CONDITION = Literal(Atom(""))  # a condition that no file can contain
+
+
+def candidate_pairs(
+    rules: Sequence[Rule], specific: Sequence[int], general: Sequence[int]
+) -> Iterator[tuple[int, list[int]]]:
+    """Each specific rule with the general ones that it might override, as indices into `rules`.
+
+    A rule can override another only if it has all of the other's features.
+    """
+    if not specific or not general:
+        return
+    features = {index: _features(rules[index]) for index in {*specific, *general}}
+    by_features = grouped(general, features.__getitem__)
+    supersets = [features[index].union(names_read(rules[index])) for index in specific]
+    groups = [_representatives(rules, group) for group in by_features.values()]
+    found = grouped(subset_pairs(list(by_features), supersets), lambda pair: pair[1])
+    for position, pairs in found.items():
+        index = specific[position]
+        others = (other for group, _ in pairs for other in groups[group])
+        if distinct := [other for other in others if rules[other] is not rules[index]]:
+            yield index, distinct
 
 
 def candidates(specific: Sequence[R], general: Sequence[R]) -> Iterator[tuple[R, list[R]]]:
-    """Each specific rule, with the general ones that it has all the names and constants of."""
-    if not specific or not general:
-        return
-    features = {id(rule): _features(rule) for rule in general}
-    alike = grouped(general, lambda rule: features[id(rule)])
-    offers = [(features.get(id(rule)) or _features(rule)).union(_names(rule)) for rule in specific]
-    kinds = [_extremes(rules) for rules in alike.values()]
-    found = grouped(subset_pairs(list(alike), offers), lambda p: p[1])
-    for index, own in found.items():
-        rule = specific[index]
-        if others := [other for kind, _ in own for other in kinds[kind] if other is not rule]:
-            yield rule, others
-
-
-def nested_actions(survey: LintContext) -> list[tuple[ActionRule, ActionRule]]:
-    """The pairs of action rules of which the first might override the second, to other effect."""
-    by_action = grouped(survey.action_rules, lambda rule: rule.action and rule.action.name)
-    crowded = None in by_action and len(by_action[None]) > FEW
-    pairs: list[tuple[ActionRule, ActionRule]] = []
-    any_action = by_effect(by_action.get(None, ()))
-    for action, rules in by_action.items():
-        always = by_action.get(None, []) if action else []
-        if len(rules) <= FEW and not crowded:
-            reads = [(rule, set(survey.names[id(rule)])) for rule in rules + always]
-            pairs += [
-                (rule, other)
-                for rule, own in reads[: len(rules)]
-                for other, theirs in reads
-                if theirs <= own and other is not rule
-            ]
-            continue
-        for name, own in by_effect(rules).items():
-            general = own + any_action.get(name, []) if action else own
-            if len(general) > 1 and _effects_differ(general):
-                pairs += ((r, other) for r, others in candidates(own, general) for other in others)
-    return pairs
-
-
-def _effects_differ(rules: list[ActionRule]) -> bool:
-    """Whether they are about other variables, or take a yes/no variable different ways."""
-
-    def targets(rule: ActionRule) -> list[Hashable]:
-        effects = (effect for outcome in rule.outcomes for effect in outcome.effects)
-        return [(e.atom.name, e.atom.args, e.value == FALSE) for e in effects]
-
-    first = targets(rules[0])
-    return any(targets(rule) != first for rule in rules)
+    """`candidate_pairs` for two lists of rules."""
+    rules, split = [*specific, *general], len(specific)
+    for index, others in candidate_pairs(rules, range(split), range(split, len(rules))):
+        yield specific[index], [general[other - split] for other in others]
 
 
 def _features(rule: Rule) -> frozenset[Hashable]:
+    """The rule's action, tested names, exact values and constant arguments."""
     features: set[Hashable] = set()
     atoms = [action] if (action := _action(rule)) else []
     if atoms:
@@ -104,87 +88,87 @@ def _features(rule: Rule) -> frozenset[Hashable]:
     return frozenset(features)
 
 
-def _names(rule: Rule) -> set[str]:
-    return {one.atom.name for one in rule.conditions if type(one) is Literal}
+def _representatives(rules: Sequence[Rule], group: list[int]) -> list[int]:
+    """All of a small group; of a large one, the rules with the lowest and highest thresholds."""
+    if len(group) <= MAX_PAIRWISE:
+        return group
 
+    def bounds(index: int) -> list[float]:
+        return [b for c in rules[index].conditions if isinstance(b := c.terms[-1], int | float)]
 
-def _extremes(rules: list[R]) -> list[R]:
-    if len(rules) <= FEW:
-        return rules
-
-    def bounds(rule: Rule) -> list[float]:
-        return [b for c in rule.conditions if isinstance(b := c.terms[-1], int | float)]
-
-    return [min(rules, key=bounds), max(rules, key=bounds)]
+    return [min(group, key=bounds), max(group, key=bounds)]
 
 
 def overriding(specific: R, general: R, program: Program) -> list[Override]:
     """The ways in which one rule overrides another."""
-    for one in () if general.variables else general.conditions:  # spares most pairs the full test
+    for one in (
+        () if general.variables else general.conditions
+    ):  # a quick test that rejects most pairs
         if isinstance(one, Literal) and not follows(one, specific.conditions):
             signature = program.signatures[one.atom.name]
             if signature.yes_no or not signature.closed:
                 return []
-    read = _names(general) | _names(specific)
+    read = {*names_read(general), *names_read(specific)}
     signatures = {name: program.signatures[name] for name in read if name in program.signatures}
     found = overrides([specific, general], signatures, program.limits)
     return [way for way in found if way.specific == 0]
 
 
-def covers(specific: R, general: R, program: Program) -> bool:
-    """Whether the general rule applies wherever the specific one does, by their own text."""
+def is_subsumed(specific: R, general: R, program: Program) -> bool:
+    """Whether the general rule applies wherever the specific one does, given the signatures."""
     if (
         all(one in specific.conditions for one in general.conditions)
         and _action(general) in (None, _action(specific))
         and any(atom in subjects(specific) for atom in subjects(general))
     ):
         return True
-    stricter = evolve(specific, conditions=(*specific.conditions, _ELSE))
+    # With one more condition the rule is strictly more specific, so subsumption is overriding.
+    stricter = evolve(specific, conditions=(*specific.conditions, _FRESH_CONDITION))
     return bool(overriding(stricter, general, program))
 
 
-def overlap(one: R, own: Atom, other: R, theirs: Atom, program: Program) -> R | None:
-    """`one`, narrowed to where `other` also applies and their two atoms are the same variable."""
+def intersection(one: R, atom: Atom, other: R, other_atom: Atom, program: Program) -> R | None:
+    """`one`, restricted to where `other` also applies and the two atoms unify, or None."""
     taken = {*one.variables, *other.variables}
-    apart: Substitution = {v: _fresh(v, taken) for v in other.variables if v in one.variables}
-    equal = list(zip(own.args, theirs.bind(apart).args, strict=True))
-    action, their_action = _action(one), _action(other)
-    their_action = their_action and their_action.bind(apart)
-    if action and their_action:
-        if action.name != their_action.name:
+    renaming: Substitution = {v: _fresh(v, taken) for v in other.variables if v in one.variables}
+    equal = list(zip(atom.args, other_atom.bind(renaming).args, strict=True))
+    action, other_action = _action(one), _action(other)
+    other_action = other_action and other_action.bind(renaming)
+    if action and other_action:
+        if action.name != other_action.name:
             return None
-        equal += zip(action.args, their_action.args, strict=True)
-    if (same := _unifier(equal)) is None:
+        equal += zip(action.args, other_action.args, strict=True)
+    if (unifier := unify(equal)) is None:
         return None
-    conditions = [*one.conditions, *(c.bind(apart) if apart else c for c in other.conditions)]
-    conditions = [_writable(c.bind(same)) for c in conditions] if same else conditions
-    if clash(conditions, program, state=isinstance(one, ActionRule)):
+    conditions = [*one.conditions, *(c.bind(renaming) if renaming else c for c in other.conditions)]
+    conditions = [_writable(c.bind(unifier)) for c in conditions] if unifier else conditions
+    if unsatisfiable(conditions, program, state=isinstance(one, ActionRule)):
         return None
-    variables = (*one.variables, *(apart.get(v, v) for v in other.variables))
+    variables = (*one.variables, *(renaming.get(v, v) for v in other.variables))
     changes: dict[str, Any] = {
-        "conditions": without_implied(conditions),
+        "conditions": simplified(conditions),
         "variables": variables,
     }
-    action = action or their_action
+    action = action or other_action
     if isinstance(one, BeliefRule):
-        changes["conclusion"] = one.conclusion.bind(same)
+        changes["conclusion"] = one.conclusion.bind(unifier)
     else:
-        changes["action"] = action and action.bind(same)
+        changes["action"] = action and action.bind(unifier)
         changes["outcomes"] = tuple(
-            evolve(o, effects=tuple(e.bind(same) for e in o.effects)) for o in one.outcomes
+            evolve(o, effects=tuple(e.bind(unifier) for e in o.effects)) for o in one.outcomes
         )
-    return trimmed(evolve(one, **changes))
+    return without_unused_variables(evolve(one, **changes))
 
 
 def _writable(condition: Condition) -> Condition:
-    """A comparison is read as one only with a logical variable on its left."""
+    """Puts the logical variable of a comparison on the left, as the grammar requires."""
     if isinstance(condition, Comparison) and not isinstance(condition.left, Var):
         return mirrored(condition)
     return condition
 
 
-def trimmed(rule: R) -> R:
-    """The rule less the logical variables that it no longer uses."""
+def without_unused_variables(rule: R) -> R:
+    """The rule without the logical variables that it no longer uses."""
     return evolve(rule, variables=tuple(v for v in rule.variables if v in terms_of(rule)))
 
 
@@ -196,17 +180,3 @@ def _fresh(variable: Var, taken: set[Var]) -> Var:
     fresh = next(v for n in count(2) if (v := Var(f"{variable.name}{n}")) not in taken)
     taken.add(fresh)
     return fresh
-
-
-def _unifier(equal: list[tuple[Term, Term]]) -> Substitution | None:
-    """Makes each pair equal, by replacing the right side where it can."""
-    same: dict[Var, Term] = {}
-    for pair in equal:
-        left, right = (substitute(term, same) for term in pair)
-        if left == right:
-            continue
-        old, new = (right, left) if isinstance(right, Var) else (left, right)
-        if not isinstance(old, Var):
-            return None
-        same = {v: new if term == old else term for v, term in same.items()} | {old: new}
-    return same

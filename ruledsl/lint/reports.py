@@ -1,4 +1,4 @@
-"""Diagnostics as JSON, SARIF and GitHub annotations."""
+"""Machine-readable reports: diagnostics as JSON, SARIF and GitHub annotations."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -39,7 +39,7 @@ def _full_text(diagnostic: Diagnostic) -> str:
 
 def as_sarif(diagnostics: Sequence[Diagnostic], version: str) -> Json:
     """A SARIF 2.1.0 log."""
-    from ruledsl.lint.checks.table import check_docs
+    from ruledsl.lint.checks.table import check_docs  # as_json must not load the checks
 
     known = check_docs()
     rules = [

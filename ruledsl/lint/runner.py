@@ -1,4 +1,4 @@
-"""Runs the checks on a program."""
+"""The lint driver: runs the checks on a program, and applies suppressions and safe fixes."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
@@ -18,6 +18,8 @@ Texts = Callable[[str], str]
 
 
 class Problem(NamedTuple):
+    """A diagnostic, and its fix if there is one."""
+
     diagnostic: Diagnostic
     fix: Fix | None = None
 
@@ -34,36 +36,36 @@ def run(
     names: Collection[str] = CHECKS,
     hints: Collection[str] = (),
     faults: Sequence[Diagnostic] = (),
-    memory: StatementCache | None = None,
+    statement_cache: StatementCache | None = None,
 ) -> list[Problem]:
-    """The `faults`, and what the checks `names` find. Those among `hints` give hints too."""
-    comments = cache(lambda file: Suppressions(texts(file), file))
+    """The `faults`, and the findings of the checks `names`. Those in `hints` also give hints."""
+    suppressions = cache(lambda file: Suppressions(texts(file), file))
     # To tell whether a suppression is needed, its check must run in full.
-    judged = comments(path).names if UNUSED_SUPPRESSION in names and not faults else set()
-    survey = LintContext(program, path, faults, memory)
+    suppressed = suppressions(path).names if UNUSED_SUPPRESSION in names and not faults else set()
+    context = LintContext(program, path, faults, statement_cache, {*hints, *suppressed})
     ran = [
         name
         for name, check in CHECKS.items()
         if name in names
         and not (faults and check.whole)
-        and (check.severity != "hint" or name in hints or name in judged)
+        and (check.severity != "hint" or name in context.hints)
     ]
     found: dict[Diagnostic, Fix | None] = dict.fromkeys(faults)
     misspelt: set[tuple[object, int]] = set()
     for name in ran:
-        survey.hints = name in hints or name in judged
         if name == UNUSED_SUPPRESSION:
-            findings: Iterable[Finding] = comments(path).unused(set(ran) - {name})
+            findings: Iterable[Finding] = suppressions(path).unused(set(ran) - {name})
         else:
-            findings = _within_limits(CHECKS[name].find(survey))
+            findings = _within_limits(CHECKS[name].find(context))
         for finding in findings:
             places: list[Span] = [finding.span, *(span for span, _ in finding.related)]
-            if [span for span in places if comments(span.path).silence(name, span)]:
+            # A list, not any(), so that every matching suppression is marked as used.
+            if [span for span in places if suppressions(span.path).silence(name, span)]:
                 continue
             if name == "similar-name" and not finding.mild:
                 misspelt.add(finding.span[:2])
             elif name == "unsupplied-condition" and finding.span[:2] in misspelt:
-                continue  # one slip, one message
+                continue  # the typo explains it, and has been reported
             diagnostic = _diagnostic(name, finding)
             if diagnostic.severity != "hint" or name in hints:
                 found[diagnostic] = finding.fix
@@ -71,7 +73,7 @@ def run(
 
 
 def apply_safe_fixes(document: Document, problems: Sequence[Problem]) -> str:
-    """The text after one round of safe fixes. A file with errors has no meaning to keep."""
+    """The text after one round of safe fixes. A file with errors is left unchanged."""
     if any(problem.diagnostic.severity == "error" for problem in problems):
         return document.text
     fixes = (p.fix for p in problems if p.fixable and p.diagnostic.span.path == document.path)
@@ -79,7 +81,7 @@ def apply_safe_fixes(document: Document, problems: Sequence[Problem]) -> str:
 
 
 def _within_limits(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """A check stops at rules too tangled to compare; running them gives the refusal."""
+    """Ends a check that reaches a limit. Running the file reports that limit."""
     try:
         yield from findings
     except LimitError:

@@ -1,4 +1,4 @@
-"""`# ruledsl: ignore[name]` comments."""
+"""Suppression comments: `# ruledsl: ignore[name]` and `# ruledsl: ignore-file[name]`."""
 
 import re
 from collections.abc import Container, Iterator
@@ -37,12 +37,13 @@ class Suppressions:
         return {name for _, name in self._ignored}
 
     def silence(self, name: str, span: Span) -> bool:
+        """Whether a directive covers this finding. If so, it is marked as needed."""
         matching = self._ignored & {(span.block.line, name), (WHOLE_FILE, name)}
         self._needed |= matching
         return bool(matching)
 
     def unused(self, ran: Container[str]) -> Iterator[Finding]:
-        """What is said of a check that did not run is left alone."""
+        """Findings for the directives that silenced nothing, among the checks that ran."""
         for directive in self.directives:
             span, names, target = directive
             if not names:
@@ -51,21 +52,24 @@ class Suppressions:
             for name in names:
                 if name not in CHECKS:
                     yield Finding(f"there is no check {name}", span, suggestion(name))
-            idle = [name for name in names if name in ran and (target, name) not in self._needed]
-            if idle:
-                fix = Fix("Remove the suppression", (_without(directive, idle),), safe=True)
-                message = f"there is no {' or '.join(idle)} to ignore here"
+            unneeded = [
+                name for name in names if name in ran and (target, name) not in self._needed
+            ]
+            if unneeded:
+                fix = Fix("Remove the suppression", (_without(directive, unneeded),), safe=True)
+                message = f"there is no {' or '.join(unneeded)} to ignore here"
                 yield Finding(message, span, "remove the suppression", fix=fix)
 
 
 def ignoring(name: str, span: Span) -> Fix:
+    """The fix that adds a suppression comment."""
     comment = insertion(span, len(span.block.text), f"  # ruledsl: ignore[{name}]")
     return Fix(f"Ignore {name} here", (comment,))
 
 
 def _directives(text: str, path: str) -> Iterator[Directive]:
     lines = text.split("\n")
-    owners = {
+    statement_lines = {
         block.line + offset: block.line
         for block in blocks(text, path)
         for offset in range(block.text.count("\n") + 1)
@@ -78,17 +82,19 @@ def _directives(text: str, path: str) -> Iterator[Directive]:
         if found[-1].type != "COMMENT":
             continue
         below = number
-        while below not in owners and lines[below - 1 : below] and lines[below - 1].strip():
+        while (
+            below not in statement_lines and lines[below - 1 : below] and lines[below - 1].strip()
+        ):
             below += 1
         for match in re.compile(_DIRECTIVE).finditer(line, found[-1].start):
             names = tuple((match[2] or "").replace(",", " ").split())
-            target = WHOLE_FILE if match[1] else owners.get(below, NO_STATEMENT)
+            target = WHOLE_FILE if match[1] else statement_lines.get(below, NO_STATEMENT)
             yield Directive(Span(block, *match.span()), names, target)
 
 
-def _without(directive: Directive, idle: list[str]) -> Edit:
+def _without(directive: Directive, unneeded: list[str]) -> Edit:
     block, start, end = directive.span
-    if kept := [name for name in directive.names if name not in idle]:
+    if kept := [name for name in directive.names if name not in unneeded]:
         return Edit(Span(block, block.text.index("[", start) + 1, end - 1), ", ".join(kept))
     before, after = block.text[:start].rstrip(), block.text[end:].strip()
     if after:  # a reason stays as a comment

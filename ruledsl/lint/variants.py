@@ -1,34 +1,38 @@
-"""Finds statements that are the same up to renaming and order, by keys and not by pairs."""
+"""Variants: statements that are equal up to variable renaming and the order of their parts.
 
-from collections import Counter
+They are grouped by a series of ever finer hash keys, the last of which is a canonical form.
+"""
+
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from ruledsl.lint.context import Body, LintContext, grouped
-from ruledsl.program.logic import mirrored
+from ruledsl.arrays.canonical import CanonicalForms, TooSymmetric
+from ruledsl.lint.context import Body, grouped, names_read
+from ruledsl.program.logic import (
+    logical_variables,
+    mirrored,
+)
 from ruledsl.syntax.tree import ActionRule, Comparison, Condition, Literal, Term, Var
 
 Row = tuple[Hashable, tuple[Term, ...]]
-"""One part of a statement: what it says, and of which terms."""
+"""One part of a statement, as a hyperedge: a label and its terms."""
 
-_CHOICES = 8  # among more tied variables than this, a duplicate may go unseen
+_BUDGET = 10_000  # refinement steps for one statement
 
 B = TypeVar("B", bound=Body)
 
 
-def alike(
-    groups: Iterable[Sequence[B]], rows: Callable[[B], list[Row]], survey: LintContext
-) -> list[Sequence[B]]:
-    """The sets of several statements, within each group, whose `rows` are the same."""
-    names = survey.names
-    similar = _split(groups, lambda body: frozenset(names[id(body)]))
-    similar = _split(_split(similar, _tests), lambda body: _sketch(rows(body)))
-    # Each key is slower than the one before. Without logical variables, a sketch is exact.
-    exact: list[Sequence[B]] = []
-    for group in similar:
-        ground = not any(type(term) is Var for _, terms in rows(group[0]) for term in terms)
-        exact += [group] if ground else _split([group], lambda body: canonical(rows(body)))
-    return exact
+def variant_groups(groups: Iterable[Sequence[B]], rows: Callable[[B], list[Row]]) -> list[list[B]]:
+    """Within each group, the sets of two or more statements whose `rows` are variants."""
+    similar = _split(groups, lambda body: frozenset(names_read(body)))
+    similar = _split(_split(similar, _tests), lambda body: _without_variables(rows(body)))
+    return [part for group in similar for part in variant_classes(group, rows) if len(part) > 1]
+
+
+def variant_classes(bodies: Sequence[B], rows: Callable[[B], list[Row]]) -> list[list[B]]:
+    """Partitions statements by the canonical form of their `rows`."""
+    forms = CanonicalForms(_BUDGET)
+    return list(grouped(bodies, lambda body: canonical(rows(body), forms)).values())
 
 
 def _split(groups: Iterable[Sequence[B]], key: Callable[[B], Hashable]) -> list[list[B]]:
@@ -46,8 +50,8 @@ def condition_rows(conditions: Iterable[Condition]) -> list[Row]:
     return rows
 
 
-def trigger_rows(rule: ActionRule) -> list[Row]:
-    """When an action rule applies."""
+def precondition_rows(rule: ActionRule) -> list[Row]:
+    """An action rule's conditions and action."""
     action = [(("action", rule.action.name), rule.action.args)] if rule.action else []
     return [*condition_rows(rule.conditions), *action]
 
@@ -62,46 +66,29 @@ def _tests(body: Body) -> Hashable:
     )
 
 
-def _sketch(rows: list[Row]) -> Hashable:
-    return frozenset(
-        [(what, *[None if type(t) is Var else t for t in terms]) for what, terms in rows]
-    )
+def _without_variables(rows: list[Row]) -> Hashable:
+    return frozenset(map(_anonymous, rows))
 
 
-def canonical(rows: Iterable[Row]) -> Hashable:
-    """A key that does not depend on the logical variables' names or the rows' order.
+def _anonymous(row: Row) -> Hashable:
+    label, terms = row
+    return label, *[None if type(term) is Var else term for term in terms]
 
-    Variables are told apart by colour refinement. Where some stay tied, one is singled out: that
-    which leads to the least colours, whatever its name.
+
+def canonical(rows: Sequence[Row], forms: CanonicalForms) -> Hashable:
+    """A key that ignores variable names and row order. Only keys from the same `forms` compare.
+
+    Past the budget the key keeps the names, so that exact copies are still found.
     """
-    distinct = list(dict.fromkeys(rows))
-    colours = {t: 0 for _, terms in distinct for t in terms if isinstance(t, Var)}
-    colours = _stable(distinct, colours)
-    while ties := [colour for colour, count in Counter(colours.values()).items() if count > 1]:
-        tie = min(ties)
-        tied = [variable for variable, colour in colours.items() if colour == tie]
-        choices = (_stable(distinct, colours | {v: hash((tie,))}) for v in tied[:_CHOICES])
-        colours = min(choices, key=lambda choice: sorted(choice.values()))
-    return frozenset((what, _coloured(terms, colours)) for what, terms in distinct)
-
-
-def _stable(rows: list[Row], colours: dict[Var, int]) -> dict[Var, int]:
-    while True:
-        refined = _refined(rows, colours)
-        if len(set(refined.values())) <= len(set(colours.values())):
-            return refined
-        colours = refined
-
-
-def _refined(rows: list[Row], colours: dict[Var, int]) -> dict[Var, int]:
-    places: dict[Var, list[int]] = {variable: [] for variable in colours}
-    for what, terms in rows:
-        row = what, _coloured(terms, colours)
-        for place, term in enumerate(terms):
-            if isinstance(term, Var):
-                places[term].append(hash((row, place)))
-    return {v: hash((colours[v], *sorted(own))) for v, own in places.items()}
-
-
-def _coloured(terms: tuple[Term, ...], colours: dict[Var, int]) -> Hashable:
-    return tuple([(colours[t],) if isinstance(t, Var) else t for t in terms])
+    vertices = {v: n for n, v in enumerate(logical_variables(t for _, ts in rows for t in ts))}
+    if not vertices:
+        return frozenset(rows)
+    edges = {
+        (forms.number(_anonymous(row)), tuple(vertices[t] for t in row[1] if isinstance(t, Var)))
+        for row in rows
+    }
+    forms.budget = _BUDGET
+    try:
+        return forms.form(edges)
+    except (TooSymmetric, RecursionError):
+        return frozenset(rows)

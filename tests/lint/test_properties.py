@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 import ruledsl
 from ruledsl.api.lint import examine
+from ruledsl.arrays.canonical import CanonicalForms
 from ruledsl.files.config import Config
 from ruledsl.lint.runner import apply_safe_fixes
 from ruledsl.lint.variants import canonical
@@ -77,7 +79,16 @@ def test_the_canonical_key_ignores_names_and_order(edges, rng):
     renamed = rng.sample("abcde", 5)
     rows = [(name, (Var(str(a)), Var(str(b)))) for name, a, b in edges]
     others = [(name, (Var(renamed[a]), Var(renamed[b]))) for name, a, b in edges]
-    assert canonical(rows) == canonical(rng.sample(others, len(others)))
+    forms = CanonicalForms(0)
+    assert canonical(rows, forms) == canonical(rng.sample(others, len(others)), forms)
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_a_copy_of_a_rule_with_very_many_variables_is_found(closed):
+    names = [f"x{n}" for n in range(600)]
+    body = " & ".join(f"R({a}, {b})" for a, b in pairwise(names + names[:1] * closed))
+    found = problems(f"forall {' '.join(names)}. {body} -0.5-> Q\n" * 2)[1]
+    assert "duplicate-rule" in [diagnostic.code for diagnostic, _ in found]
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/**/*.rules")), ids=lambda p: p.name)

@@ -1,9 +1,4 @@
-"""A belief rule, read as giving one value a probability.
-
-Belief rules that a fact disables, or that disagree with each other.
-
-Exceptions that rest on `Penguin -> Bird`, which specificity does not look at.
-"""
+"""Checks on belief rules: ones that a fact disables, conflicts, and missed exceptions."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,21 +8,34 @@ from typing import NamedTuple
 from attrs import evolve
 
 from ruledsl.arrays.digraph import strong_components
-from ruledsl.lint.context import LintContext, grouped
+from ruledsl.lint.context import LintContext, grouped, names_read
 from ruledsl.lint.findings import Finding, Fix, insertion, line_after
-from ruledsl.lint.logic import clash, follows
-from ruledsl.lint.pairs import FEW, candidates, covers, overlap, overriding
-from ruledsl.program.logic import implies
-from ruledsl.program.model import Program, Signature
+from ruledsl.lint.pairs import (
+    MAX_PAIRWISE,
+    candidate_pairs,
+    intersection,
+    is_subsumed,
+    overriding,
+)
+from ruledsl.program.logic import (
+    follows,
+    implies,
+    unsatisfiable,
+)
+from ruledsl.program.model import Signature
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.tree import TOLERANCE, Atom, BeliefRule, Condition, Fact, Literal, Term, Var
 
-Chance = tuple[Term, float]
+CONFLICTS_SHOWN = 3  # for each name; in a model that weighs evidence, most pairs conflict
+MAX_CONSEQUENCES = 16  # derived from one rule's conditions, so that long chains stay cheap
+
+ValueProbability = tuple[Term, float]
+"""A belief rule, read as giving one value a probability."""
 
 
-def chance_of(rule: BeliefRule, signatures: Mapping[str, Signature]) -> Chance:
-    """`V != v` at 0.8 gives `v` 0.2. Of a variable with two values, the first is always used."""
+def value_probability(rule: BeliefRule, signatures: Mapping[str, Signature]) -> ValueProbability:
+    """`V != v` at 0.8 gives `v` 0.2. A two-valued variable is always put in terms of its first."""
     conclusion = rule.conclusion
     value, p = conclusion.value, rule.probability
     if conclusion.op == "!=":
@@ -38,83 +46,80 @@ def chance_of(rule: BeliefRule, signatures: Mapping[str, Signature]) -> Chance:
     return value, p
 
 
-def value_text(rule: BeliefRule, value: Term, program: Program) -> str:
-    return program.show(Literal(rule.conclusion.atom, "=", value))
-
-
-def base_rates(
+def _base_rates(
     rules: Iterable[BeliefRule], signatures: Mapping[str, Signature]
 ) -> dict[Term, float]:
+    """Each value's mean probability among the rules without conditions."""
     rates: dict[Term, list[float]] = {}
     for rule in rules:
         if not rule.conditions:
-            value, p = chance_of(rule, signatures)
+            value, p = value_probability(rule, signatures)
             rates.setdefault(value, []).append(p)
-    return {value: sum(own) / len(own) for value, own in rates.items()}
+    return {value: sum(ps) / len(ps) for value, ps in rates.items()}
 
 
-def side(chance: Chance, rates: Mapping[Term, float]) -> int:
-    """1 for its value, -1 against it, and 0 at the base rate."""
+def direction(chance: ValueProbability, rates: Mapping[Term, float]) -> int:
+    """1 if it is above the value's base rate, -1 if below, and 0 if equal."""
     lift = chance[1] - rates.get(chance[0], 0.5)
     return (lift > TOLERANCE) - (lift < -TOLERANCE)
 
 
-def exclusive(one: Chance, other: Chance) -> bool:
-    """Whether both cannot be true of one case."""
+def _incompatible(one: ValueProbability, other: ValueProbability) -> bool:
+    """Whether no distribution has both probabilities."""
     (value, p), (other_value, q) = one, other
     if isinstance(value, Var) or isinstance(other_value, Var):
         return False
     return abs(p - q) > TOLERANCE if value == other_value else p + q > 1 + TOLERANCE
 
 
-CONFLICTS_SHOWN = 3  # for one name: where evidence is weighed, nearly every pair is one
-
-
-def fixed_variable(survey: LintContext) -> Iterator[Finding]:
-    if survey.given.isdisjoint(survey.concluding):
+def fixed_variable(context: LintContext) -> Iterator[Finding]:
+    if context.given.isdisjoint(context.concluding):
         return
-    for fact in survey.program.facts:
+    for fact in context.program.facts:
         certain = fact.alternatives[0].probability == 1
-        if certain and not survey.hints:
+        if certain and "fixed-variable" not in context.hints:
             continue
         for atom in dict.fromkeys(literal.atom for literal in fact.literals):
-            rules = survey.shared(_by_conclusion).get(atom)
-            if rules and not _is_evidence(atom.name, rules, survey):
+            rules = context.memo(_by_conclusion).get(atom)
+            if rules and not _is_evidence(atom.name, rules, context):
                 # A certain fact is an observation, and so is one beside a base rate.
                 mild = certain or not all(rule.conditions for rule in rules)
-                yield _fixed(fact, atom, rules, survey)._replace(mild=mild)
+                yield _fixed(fact, atom, rules, context)._replace(mild=mild)
 
 
-def _by_conclusion(survey: LintContext) -> dict[Atom, list[BeliefRule]]:
-    names = survey.given & survey.concluding.keys()
-    rules = (rule for name in names for rule in survey.concluding[name])
+def _by_conclusion(context: LintContext) -> dict[Atom, list[BeliefRule]]:
+    names = context.given & context.concluding.keys()
+    rules = (rule for name in names for rule in context.concluding[name])
     return grouped(rules, lambda rule: rule.conclusion.atom)
 
 
-def _is_evidence(name: str, rules: list[BeliefRule], survey: LintContext) -> bool:
-    """Whether a fact on the variable can tell about its causes: backwards, or round a cycle."""
+def _is_evidence(name: str, rules: list[BeliefRule], context: LintContext) -> bool:
+    """Whether a fact on the variable is evidence about its causes, backwards or round a cycle."""
     tests = {c for rule in rules for c in rule.conditions if isinstance(c, Literal)}
     causes = {test.atom for test in tests}
-    believed = {atom.name for atom in causes if atom.name in survey.concluding}
+    believed = {atom.name for atom in causes if atom.name in context.concluding}
     # A network that is complete has a base rate, or rules for a cause's other values too.
     if believed and (len(tests) > len(causes) or not all(rule.conditions for rule in rules)):
         return True
-    return any(survey.shared(_cycles)[cause] == survey.shared(_cycles)[name] for cause in believed)
+    return any(
+        context.memo(_strong_components)[cause] == context.memo(_strong_components)[name]
+        for cause in believed
+    )
 
 
-def _cycles(survey: LintContext) -> dict[str, int]:
+def _strong_components(context: LintContext) -> dict[str, int]:
     reads = {
-        name: [one for rule in rules for one in survey.names[id(rule)]]
-        for name, rules in survey.concluding.items()
+        name: [one for rule in rules for one in names_read(rule)]
+        for name, rules in context.concluding.items()
     }
     return {name: n for n, names in enumerate(strong_components(reads)) for name in names}
 
 
-def _fixed(fact: Fact, atom: Atom, rules: list[BeliefRule], survey: LintContext) -> Finding:
+def _fixed(fact: Fact, atom: Atom, rules: list[BeliefRule], context: LintContext) -> Finding:
     hint, fix = "if it is an observation, pass it with --given", None
     if all(len(p.literals) == 1 and p.probability < 1 for p in fact.alternatives):
         rates = [BeliefRule((), p.probability, p.literals[0]) for p in fact.alternatives]
-        text = "\n".join(map(survey.program.show, rates))
+        text = "\n".join(map(context.program.show, rates))
         hint = f"for a base rate, write {text}\n{hint}"
         fix = Fix("Make it a base rate", (Edit(fact.span, text),))
     return Finding(
@@ -126,19 +131,23 @@ def _fixed(fact: Fact, atom: Atom, rules: list[BeliefRule], survey: LintContext)
     )
 
 
-def exception_to_certainty(survey: LintContext) -> Iterator[Finding]:
-    signatures = survey.signatures
-    for rules in survey.concluding.values():
-        if len(rules) < 2 or not (certain := [r for r in rules if r.probability in (0, 1)]):
+def exception_to_certainty(context: LintContext) -> Iterator[Finding]:
+    signatures = context.signatures
+    for rules in context.concluding.values():
+        certain = [index for index, rule in enumerate(rules) if rule.probability in (0, 1)]
+        if len(rules) < 2 or not certain:
             continue
-        chances = {id(rule): chance_of(rule, signatures) for rule in rules}
-        ruled = list({chances[id(rule)] for rule in certain})
-        if len(ruled) <= FEW:
-            rules = [r for r in rules if any(exclusive(chances[id(r)], one) for one in ruled)]
-        for rule, others in candidates(rules, certain):
-            for other in others:
-                if exclusive(chances[id(rule)], chances[id(other)]) and overriding(
-                    rule, other, survey.program
+        chances = [value_probability(rule, signatures) for rule in rules]
+        suspects = list(range(len(rules)))
+        if len(certainties := {chances[index] for index in certain}) <= MAX_PAIRWISE:
+            suspects = [
+                i for i in suspects if any(_incompatible(chances[i], c) for c in certainties)
+            ]
+        for index, others in candidate_pairs(rules, suspects, certain):
+            for general in others:
+                rule, other = rules[index], rules[general]
+                if _incompatible(chances[index], chances[general]) and overriding(
+                    rule, other, context.program
                 ):
                     yield Finding(
                         "this rule is an exception to one that allows none",
@@ -150,20 +159,20 @@ def exception_to_certainty(survey: LintContext) -> Iterator[Finding]:
                     break
 
 
-def unresolved_conflict(survey: LintContext) -> Iterator[Finding]:
-    for rules in survey.concluding.values():
+def unresolved_conflict(context: LintContext) -> Iterator[Finding]:
+    for rules in context.concluding.values():
         if len(rules) > 1:
-            yield from islice(_conflicts(rules, survey), CONFLICTS_SHOWN)
+            yield from islice(_conflicts(rules, context), CONFLICTS_SHOWN)
 
 
-def _conflicts(rules: list[BeliefRule], survey: LintContext) -> Iterator[Finding]:
-    program = survey.program
-    for one, other in _opposed(rules, survey):
+def _conflicts(rules: list[BeliefRule], context: LintContext) -> Iterator[Finding]:
+    program = context.program
+    for one, other in _opposed(rules, context):
         longer, shorter = sorted((one, other), key=lambda rule: -len(rule.conditions))
-        if covers(longer, shorter, program) or covers(shorter, longer, program):
+        if is_subsumed(longer, shorter, program) or is_subsumed(shorter, longer, program):
             continue
-        both = overlap(one, one.conclusion.atom, other, other.conclusion.atom, program)
-        if both and not settled(both, (one, other), rules, survey):
+        both = intersection(one, one.conclusion.atom, other, other.conclusion.atom, program)
+        if both and not _is_resolved(both, (one, other), rules, context):
             text = program.show(evolve(both, probability=0.5))
             first, last = sorted((one, other), key=lambda rule: (rule.span.path, rule.span.line))
             yield Finding(
@@ -176,154 +185,180 @@ def _conflicts(rules: list[BeliefRule], survey: LintContext) -> Iterator[Finding
 
 
 def _opposed(
-    rules: list[BeliefRule], survey: LintContext
+    rules: list[BeliefRule], context: LintContext
 ) -> Iterator[tuple[BeliefRule, BeliefRule]]:
-    """Pairs that pull different ways, among the rules that pull hardest."""
-    rates = base_rates(rules, survey.signatures)
-    weighed = [(chance_of(rule, survey.signatures), rule) for rule in rules if rule.conditions]
-    sides = grouped(weighed, lambda pair: side(pair[0], rates))
-    pro = sorted(sides.get(1, ()), key=lambda pair: -pair[0][1])[:FEW]
-    contra = sorted(sides.get(-1, ()), key=lambda pair: pair[0][1])[:FEW]
+    """Pairs of rules that disagree, among those with the most extreme probabilities."""
+    rates = _base_rates(rules, context.signatures)
+    conditional = [
+        (value_probability(rule, context.signatures), rule) for rule in rules if rule.conditions
+    ]
+    by_direction = grouped(conditional, lambda pair: direction(pair[0], rates))
+    pro = sorted(by_direction.get(1, ()), key=lambda pair: -pair[0][1])[:MAX_PAIRWISE]
+    contra = sorted(by_direction.get(-1, ()), key=lambda pair: pair[0][1])[:MAX_PAIRWISE]
     for (chance, one), (against, other) in product(pro, contra):
         if chance[0] == against[0] and not isinstance(chance[0], Var):
             yield one, other
     for at, (chance, one) in enumerate(pro):
         for rival, other in pro[:at]:
-            if chance[0] != rival[0] and exclusive(chance, rival):
+            if chance[0] != rival[0] and _incompatible(chance, rival):
                 yield other, one
 
 
-def settled(
-    both: BeliefRule, pair: tuple[BeliefRule, ...], rules: list[BeliefRule], survey: LintContext
+def _is_resolved(
+    both: BeliefRule, pair: tuple[BeliefRule, ...], rules: list[BeliefRule], context: LintContext
 ) -> bool:
-    """Whether a further rule overrides one of the pair wherever `both` applies."""
-    program = survey.program
+    """Whether a third rule overrides one of the pair wherever `both` applies."""
+    program = context.program
     read = {c.atom.name for c in both.conditions if isinstance(c, Literal)}
     return any(
-        read.issuperset(survey.names[id(rule)])
+        read.issuperset(names_read(rule))
         and all(rule is not one for one in pair)
-        and covers(both, rule, program)
+        and is_subsumed(both, rule, program)
         and any(overriding(rule, one, program) for one in pair)
         for rule in rules
     )
 
 
-REACH = 16  # consequences followed from one rule's conditions, so that long chains stay cheap
+class Implication(NamedTuple):
+    """A certain rule or a definition, such as `Penguin -> Bird`. Specificity ignores these."""
 
-
-class Link(NamedTuple):
-    """Wherever `kind` holds, `wider` certainly does."""
-
-    kind: Literal
-    wider: Literal
+    premise: Literal
+    consequence: Literal
     span: Span
 
 
-def missed_exception(survey: LintContext) -> Iterator[Finding]:
-    links = _links(survey)
-    if not links:
+def missed_exception(context: LintContext) -> Iterator[Finding]:
+    implications = _implications(context)
+    if not implications:
         return
-    wider_names = {link.wider.atom.name for own in links.values() for link in own}
-    for name, rules in survey.concluding.items():
+    implied_names = {
+        implication.consequence.atom.name
+        for group in implications.values()
+        for implication in group
+    }
+    for name, rules in context.concluding.items():
         if len(rules) < 2:
             continue
-        read = {one for rule in rules for one in survey.names[id(rule)]}
-        if read.isdisjoint(wider_names) or links.keys().isdisjoint(read):
+        read = {one for rule in rules for one in names_read(rule)}
+        if read.isdisjoint(implied_names) or implications.keys().isdisjoint(read):
             continue
-        if len({chance_of(rule, survey.signatures) for rule in rules}) > 1:
-            yield from _missed(rules, read - {name}, links, survey)
+        if len({value_probability(rule, context.signatures) for rule in rules}) > 1:
+            yield from _missed(rules, read - {name}, implications, context)
 
 
-def _links(survey: LintContext) -> dict[str, list[Link]]:
-    links = [
-        Link(rule.conditions[0], rule.conclusion, rule.span)
-        for rule in survey.belief_rules
+def _implications(context: LintContext) -> dict[str, list[Implication]]:
+    """The implications whose consequence is read or defined, by the name of their premise."""
+    implications = [
+        Implication(rule.conditions[0], rule.conclusion, rule.span)
+        for rule in context.belief_rules
         if rule.probability == 1
         and len(rule.conditions) == 1
         and type(rule.conditions[0]) is Literal
     ]
-    for lines in grouped(survey.definitions, lambda line: line.head.name).values():
+    for lines in grouped(context.definitions, lambda line: line.head.name).values():
         for line in lines:
             head, parts = Literal(line.head), [c for c in line.conditions if isinstance(c, Literal)]
             if line.kind == "exists" and len(line.conditions) == len(parts) == 1:
-                links.append(Link(parts[0], head, line.span))
+                implications.append(Implication(parts[0], head, line.span))
             if line.kind == "exists" and len(lines) == 1:
-                links += (Link(head, part, line.span) for part in parts)
-    by_kind = defaultdict(list)
-    for link in links:
-        if link.wider.atom.name in survey.reads or link.wider.atom.name in survey.program.defined:
-            by_kind[link.kind.atom.name].append(link)
-    return dict(by_kind)
+                implications += (Implication(head, part, line.span) for part in parts)
+    by_premise = defaultdict(list)
+    for implication in implications:
+        if (
+            implication.consequence.atom.name in context.reads
+            or implication.consequence.atom.name in context.program.defined
+        ):
+            by_premise[implication.premise.atom.name].append(implication)
+    return dict(by_premise)
 
 
 def _missed(
-    rules: list[BeliefRule], read: set[str], links: Mapping[str, list[Link]], survey: LintContext
+    rules: list[BeliefRule],
+    read: set[str],
+    implications: Mapping[str, list[Implication]],
+    context: LintContext,
 ) -> Iterator[Finding]:
-    program = survey.program
-    widened: dict[int, tuple[BeliefRule, dict[Condition, Span]]] = {}
-    probes = []
+    program = context.program
+    sources: list[tuple[BeliefRule, dict[Literal, Span]]] = []
+    probes = []  # the rules with their implied conditions written out
     for rule in rules:
-        gained = _consequences(rule, links)
-        if useful := tuple(one for one in gained if one.atom.name in read):
-            probes.append(evolve(rule, conditions=rule.conditions + useful))
-            widened[id(probes[-1])] = rule, {one: gained[one] for one in useful}
-    rates = base_rates(rules, survey.signatures)
-    for probe, others in candidates(probes, [rule for rule in rules if rule.conditions]):
-        rule, reasons = widened[id(probe)]
-        own = chance_of(rule, survey.signatures)
+        gained = _consequences(rule, implications)
+        if useful := {one: span for one, span in gained.items() if one.atom.name in read}:
+            probes.append(evolve(rule, conditions=(*rule.conditions, *useful)))
+            sources.append((rule, useful))
+    rates = _base_rates(rules, context.signatures)
+    pool = probes + [rule for rule in rules if rule.conditions]
+    for index, generals in candidate_pairs(pool, range(len(probes)), range(len(probes), len(pool))):
+        probe, (rule, reasons) = probes[index], sources[index]
+        others = [pool[general] for general in generals]
+        specific = value_probability(rule, context.signatures)
         for other in others:
             if (
-                _outweighs(chance_of(other, survey.signatures), own, rates)
+                _outweighs(value_probability(other, context.signatures), specific, rates)
                 and (ways := overriding(probe, other, program))
-                and not covers(rule, other, program)
-                and not covers(other, rule, program)
-                and not clash(probe.conditions, program, state=False)
-                and not settled(probe, (other,), [r for r in others if r is not rule], survey)
+                and not is_subsumed(rule, other, program)
+                and not is_subsumed(other, rule, program)
+                and not unsatisfiable(probe.conditions, program, state=False)
+                and not _is_resolved(probe, (other,), [r for r in others if r is not rule], context)
             ):
                 wanted = [one.bind(ways[0].substitution) for one in other.conditions]
                 lacking = [one for one in wanted if not follows(one, rule.conditions)]
                 why = next((s for c, s in reasons.items() if implies(c, lacking[0])), other.span)
-                yield _finding(rule, other, lacking, why, survey)
+                yield _missed_finding(rule, other, lacking, why, context)
                 break
 
 
-def _outweighs(general: Chance, own: Chance, rates: Mapping[Term, float]) -> bool:
-    """Whether the general rule changes the answer; on one side, the stronger rule speaks."""
-    if not exclusive(general, own):
+def _outweighs(
+    general: ValueProbability, specific: ValueProbability, rates: Mapping[Term, float]
+) -> bool:
+    """Whether the general rule changes the answer. In one direction, the stronger rule wins."""
+    if not _incompatible(general, specific):
         return False
-    pull = side(general, rates)
-    return general[0] != own[0] or pull != side(own, rates) or (general[1] - own[1]) * pull > 0
+    sign = direction(general, rates)
+    return (
+        general[0] != specific[0]
+        or sign != direction(specific, rates)
+        or (general[1] - specific[1]) * sign > 0
+    )
 
 
-def _consequences(rule: BeliefRule, links: Mapping[str, list[Link]]) -> dict[Literal, Span]:
-    """What the rule's conditions imply, each with the line that says so."""
+def _consequences(
+    rule: BeliefRule, implications: Mapping[str, list[Implication]]
+) -> dict[Literal, Span]:
+    """Forward chaining from the rule's conditions: each consequence, and the line that gives it."""
     found: dict[Literal, Span] = {}
-    pending = [one for one in rule.conditions if type(one) is Literal and one.atom.name in links]
+    pending = [
+        one for one in rule.conditions if type(one) is Literal and one.atom.name in implications
+    ]
     for given in pending:
-        for link in links.get(given.atom.name, ())[:REACH]:
-            wider = _step(given, link)
-            if wider and wider not in found and wider not in rule.conditions:
-                found[wider] = link.span
-                pending.append(wider)
-        if len(found) >= REACH:
+        for implication in implications.get(given.atom.name, ())[:MAX_CONSEQUENCES]:
+            consequence = _modus_ponens(given, implication)
+            if consequence and consequence not in found and consequence not in rule.conditions:
+                found[consequence] = implication.span
+                pending.append(consequence)
+        if len(found) >= MAX_CONSEQUENCES:
             break
     return found
 
 
-def _step(given: Literal, link: Link) -> Literal | None:
-    pairs = zip(link.kind.terms, given.terms, strict=True)
-    binding = {own: term for own, term in pairs if isinstance(own, Var)}
-    if any(isinstance(term, Var) and term not in binding for term in link.wider.terms):
+def _modus_ponens(given: Literal, implication: Implication) -> Literal | None:
+    pairs = zip(implication.premise.terms, given.terms, strict=True)
+    binding = {variable: term for variable, term in pairs if isinstance(variable, Var)}
+    if any(isinstance(term, Var) and term not in binding for term in implication.consequence.terms):
         return None
     if not binding:
-        return link.wider if implies(given, link.kind) else None
-    return link.wider.bind(binding) if implies(given, link.kind.bind(binding)) else None
+        return implication.consequence if implies(given, implication.premise) else None
+    return (
+        implication.consequence.bind(binding)
+        if implies(given, implication.premise.bind(binding))
+        else None
+    )
 
 
-def _finding(
-    rule: BeliefRule, general: BeliefRule, lacking: list[Condition], why: Span, survey: LintContext
+def _missed_finding(
+    rule: BeliefRule, general: BeliefRule, lacking: list[Condition], why: Span, context: LintContext
 ) -> Finding:
-    show = survey.program.show
+    show = context.program.show
     added = " & ".join(map(show, lacking))
     end = rule.conditions[-1].span.end
     return Finding(

@@ -1,11 +1,15 @@
-"""Checks that look at one rule's or definition's conditions."""
+"""Checks on one statement's conditions: satisfiability, redundancy and Cartesian products."""
 
 from collections.abc import Iterator, Sequence
 
 from ruledsl.arrays.digraph import strong_components
 from ruledsl.lint.context import Body, LintContext
-from ruledsl.lint.findings import Finding, Fix, stays_sound
-from ruledsl.lint.logic import clash, implied
+from ruledsl.lint.findings import Finding, Fix, still_parses
+from ruledsl.program.logic import (
+    logical_variables,
+    redundant,
+    unsatisfiable,
+)
 from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
@@ -16,16 +20,15 @@ from ruledsl.syntax.tree import (
     Definition,
     Item,
     Literal,
-    Term,
     Var,
     stated_by,
 )
 
 
-def impossible_condition(survey: LintContext) -> Iterator[Finding]:
-    program = survey.program
-    for body in survey.knotted:
-        if found := clash(body.conditions, program, state=not isinstance(body, BeliefRule)):
+def impossible_condition(context: LintContext) -> Iterator[Finding]:
+    program = context.program
+    for body in context.with_related_conditions:
+        if found := unsatisfiable(body.conditions, program, state=not isinstance(body, BeliefRule)):
             texts = [program.show(one) for one in found[:5]] + ["..."] * (len(found) > 5)
             yield Finding(
                 f"{' & '.join(texts)} can never hold",
@@ -36,13 +39,14 @@ def impossible_condition(survey: LintContext) -> Iterator[Finding]:
             )
 
 
-def redundant_condition(survey: LintContext) -> Iterator[Finding]:
-    show = survey.program.show
-    for body in survey.knotted:
-        for one, reason in implied(body.conditions):
+def redundant_condition(context: LintContext) -> Iterator[Finding]:
+    show = context.program.show
+    for body in context.with_related_conditions:
+        for index, reason in redundant(body.conditions):
+            one = body.conditions[index]
             why = "is repeated" if one == reason else f"follows from {show(reason)}"
-            # Each distinct condition on a belief takes its own toll of the rule's support.
-            believed = isinstance(one, Literal) and one.atom.name in survey.concluding
+            # Each distinct uncertain condition lowers the rule's support, so removing one matters.
+            believed = isinstance(one, Literal) and one.atom.name in context.concluding
             edit = _removal(body, one)
             fix = edit and Fix("Remove the condition", (edit,), one == reason or not believed)
             hint = "remove it, or check whether another condition was meant"
@@ -50,7 +54,7 @@ def redundant_condition(survey: LintContext) -> Iterator[Finding]:
 
 
 def _removal(body: Body, condition: Condition) -> Edit | None:
-    """Takes out a condition and one `&`, unless a comment is in the way."""
+    """Removes a condition and one `&`, unless that would remove a comment."""
     block = body.span.block
     spans = [one.span for one in body.conditions if one.span.block is block]
     if condition.span not in spans or len(spans) < 2:
@@ -60,13 +64,14 @@ def _removal(body: Body, condition: Condition) -> Edit | None:
     if any(t.type == "COMMENT" and start <= t.start < end for t in tokens(block, comments=True)):
         return None
     edit = Edit(Span(block, start, end), "")
-    return edit if stays_sound(body, edit) else None
+    return edit if still_parses(body, edit) else None
 
 
-def self_support(survey: LintContext) -> Iterator[Finding]:
-    for rule in survey.belief_rules:
+def self_support(context: LintContext) -> Iterator[Finding]:
+    # The belief rules come first among the bodies.
+    for rule, names in zip(context.belief_rules, context.names, strict=False):
         atom = rule.conclusion.atom
-        for one in rule.conditions if atom.name in survey.names[id(rule)] else ():
+        for one in rule.conditions if atom.name in names else ():
             if type(one) is Literal and one.atom == atom:
                 yield Finding(
                     f"this rule reads {atom}, the very variable that it concludes",
@@ -75,7 +80,7 @@ def self_support(survey: LintContext) -> Iterator[Finding]:
                     " check the names and the arguments",
                 )
                 break
-    for line in survey.definitions:
+    for line in context.definitions:
         for one in line.conditions:
             if one == Literal(line.head):
                 message = f"this line derives {line.head} only where it already holds"
@@ -83,23 +88,25 @@ def self_support(survey: LintContext) -> Iterator[Finding]:
                 break
 
 
-def cross_product(survey: LintContext) -> Iterator[Finding]:
-    parts = survey.each(_islands)
-    for body in survey.bodies:
-        if len(islands := parts[id(body)]) < 2:
+def cross_product(context: LintContext) -> Iterator[Finding]:
+    all_components = context.incremental(_components, context.bodies)
+    for body, components in zip(context.bodies, all_components, strict=True):
+        if len(components) < 2:
             continue
         results = {term for literal in stated_by(body) for term in literal.terms}
-        stray = [island for island in islands if results.isdisjoint(_variables(island))]
+        unused = [
+            component for component in components if results.isdisjoint(_variables(component))
+        ]
         # A product that the result uses whole is as large as the result, and is usually meant.
         counted = isinstance(body, BeliefRule) or (
             isinstance(body, ActionRule) and not body.certain
         )
-        mild = not (stray and counted)
-        if mild and not survey.hints:
+        mild = not (unused and counted)
+        if mild and "cross-product" not in context.hints:
             continue
-        apart = (stray or islands)[-1]
-        other = next(island for island in islands if island is not apart)
-        show = survey.program.show
+        apart = (unused or components)[-1]
+        other = next(component for component in components if component is not apart)
+        show = context.program.show
         yield Finding(
             f"{show(apart[0])} shares no logical variable with {show(other[0])},"
             " so every combination of their objects is matched",
@@ -110,41 +117,41 @@ def cross_product(survey: LintContext) -> Iterator[Finding]:
         )
 
 
-def _variables(conditions: Sequence[Condition]) -> list[Term]:
-    return [term for one in conditions for term in one.terms if isinstance(term, Var)]
+def _variables(conditions: Sequence[Condition]) -> Sequence[Var]:
+    return logical_variables(term for one in conditions for term in one.terms)
 
 
-def _islands(body: Body) -> list[list[Condition]]:
-    """The groups of conditions that are linked by variables, less those that have one match."""
+def _components(body: Body) -> list[list[Condition]]:
+    """The connected components of the join graph, except those with at most one match."""
     if len(body.conditions) < 2 or isinstance(body, Item):
         return []
     if len(body.variables) < 2 and not isinstance(body, Definition):
         return []
     names = [[t.name for t in one.terms if type(t) is Var] for one in body.conditions]
-    linked = set(names[0])
-    for own in names[1:]:
-        if own and linked and linked.isdisjoint(own):
+    linked = set(names[0])  # most bodies are connected from left to right
+    for variables in names[1:]:
+        if variables and linked and linked.isdisjoint(variables):
             break
-        linked.update(own)
+        linked.update(variables)
     else:
         return []
     action = getattr(body, "action", None)
     fixed = [term.name for term in action.args if isinstance(term, Var)] if action else []
-    for one, own in zip(body.conditions, names, strict=True):
+    for one, variables in zip(body.conditions, names, strict=True):
         if (
             isinstance(one, Literal)
             and one.op == "="
             and not any(type(t) is Var for t in one.atom.args)
         ):
-            fixed += own
-    links: dict[str, list[str]] = {}
-    for own in (*names, ["", *fixed]):
-        for name in own:
-            links.setdefault(name, []).append(own[0])
-            links[own[0]].append(name)
-    component = {name: n for n, group in enumerate(strong_components(links)) for name in group}
-    islands: dict[int, list[Condition]] = {}
-    for one, own in zip(body.conditions, names, strict=True):
-        if own and component[own[0]] != component[""]:
-            islands.setdefault(component[own[0]], []).append(one)
-    return list(islands.values())
+            fixed += variables
+    links: dict[str, list[str]] = {}  # the vertex "" joins the variables that have one value
+    for variables in (*names, ["", *fixed]):
+        for name in variables:
+            links.setdefault(name, []).append(variables[0])
+            links[variables[0]].append(name)
+    component_of = {name: n for n, group in enumerate(strong_components(links)) for name in group}
+    groups: dict[int, list[Condition]] = {}
+    for one, variables in zip(body.conditions, names, strict=True):
+        if variables and component_of[variables[0]] != component_of[""]:
+            groups.setdefault(component_of[variables[0]], []).append(one)
+    return list(groups.values())

@@ -1,13 +1,12 @@
-"""Statements that parse, but as something else than was meant."""
+"""Checks for statements that parse, but not as they were meant."""
 
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
 from ruledsl.lint.context import Body, LintContext
-from ruledsl.lint.findings import Finding, Fix, insertion, stays_sound
+from ruledsl.lint.findings import Finding, Fix, insertion, still_parses
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import QUANTIFIERS, Token, tokens
 from ruledsl.syntax.tree import (
     ActionRule,
@@ -21,17 +20,20 @@ from ruledsl.syntax.tree import (
 )
 
 
-def unquantified_variable(survey: LintContext) -> Iterator[Finding]:
-    letters = {name for name in survey.program.objects if _is_letter(name)}
+def unquantified_variable(context: LintContext) -> Iterator[Finding]:
+    letters = {name for name in context.program.objects if _is_letter(name)}
     if letters:
-        letters -= {term for literal in survey.stated for term in literal.terms}
-        letters -= {o for line in survey.written(ObjectDeclaration) for o in line.objects}
-        letters -= {v for line in survey.written(VarDeclaration) for v in line.values}
-        letters -= survey.loaded_objects
+        letters -= {term for literal in context.fact_literals for term in literal.terms}
+        letters -= {o for line in context.statements_of(ObjectDeclaration) for o in line.objects}
+        letters -= {v for line in context.statements_of(VarDeclaration) for v in line.values}
+        letters -= context.loaded_objects
     if not letters:
         return
-    usual = {*"xyzXYZ", *(v.name for body in survey.bodies for v in getattr(body, "variables", ()))}
-    for body in survey.bodies:
+    usual = {
+        *"xyzXYZ",
+        *(v.name for body in context.bodies for v in getattr(body, "variables", ())),
+    }
+    for body in context.bodies:
         uses = Counter(term for term in terms_of(body) if type(term) is str and term in letters)
         if suspects := {name for name, count in uses.items() if count > 1 or name in usual}:
             found = tokens(body.span.block)
@@ -68,14 +70,14 @@ def _unquantified(body: Body, bare: list[Token], found: list[Token]) -> Finding:
     if isinstance(body, Item):
         return Finding(message, bare[0].span, f"an item has no logical variables; {otherwise}")
     hint = f"for any object, {title}\n{otherwise}"
-    fix = Fix(f"Quantify {listed}", (edit,)) if stays_sound(body, edit) else None
+    fix = Fix(f"Quantify {listed}", (edit,)) if still_parses(body, edit) else None
     return Finding(message, bare[0].span, hint, fix=fix)
 
 
-def detached_arrow(survey: LintContext) -> Iterator[Finding]:
-    if not survey.program.facts:
+def detached_arrow(context: LintContext) -> Iterator[Finding]:
+    if not context.program.facts:
         return
-    for fact, rule in pairwise(survey.program.statements):
+    for fact, rule in pairwise(context.program.statements):
         if not (type(fact) is Fact and isinstance(rule, BeliefRule | ActionRule)):
             continue
         above, below = fact.span.block, rule.span.block
@@ -89,9 +91,5 @@ def detached_arrow(survey: LintContext) -> Iterator[Finding]:
                 rule.span,
                 "to continue that line, indent this one; otherwise leave a blank line between them",
                 ((fact.span, "a fact"),),
-                Fix("Indent, to continue the line above", (_indentation(rule),)),
+                Fix("Indent, to continue the line above", (insertion(rule.span, 0, "    "),)),
             )
-
-
-def _indentation(rule: Body) -> Edit:
-    return insertion(rule.span, 0, "    ")

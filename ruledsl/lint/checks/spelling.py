@@ -1,4 +1,4 @@
-"""Names that are probably a slip for another."""
+"""Typo detection: names at edit distance one, found by symmetric deletion as in SymSpell."""
 
 import re
 from collections import Counter
@@ -14,81 +14,81 @@ from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
 from ruledsl.syntax.tree import ActionDeclaration, Atom, ObjectDeclaration
 
-_NO_MARKS = str.maketrans("", "", "-_ ")
+_NO_PUNCTUATION = str.maketrans("", "", "-_ ")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 SHORTEST = 4  # among shorter words, most near misses are words too
 
 
-def similar_name(survey: LintContext) -> Iterator[Finding]:
-    yield from _variables(survey)
-    yield from _actions(survey)
-    yield from _values(survey)
-    if survey.has_arguments:
-        yield from _objects(survey)
+def similar_name(context: LintContext) -> Iterator[Finding]:
+    yield from _variables(context)
+    yield from _actions(context)
+    yield from _values(context)
+    if context.has_arguments:
+        yield from _objects(context)
 
 
-def _variables(survey: LintContext) -> Iterator[Finding]:
-    uses = Counter(survey.declared)
-    uses.update([one.atom.name for one in chain(survey.stated, survey.results)])
-    uses.update(survey.reads)
-    for name, kind in survey.program.defined.items():
-        if kind == "the":  # it is a term: `held` beside `Held` is no slip
+def _variables(context: LintContext) -> Iterator[Finding]:
+    uses = Counter(context.declared)
+    uses.update([one.atom.name for one in chain(context.fact_literals, context.heads)])
+    uses.update(context.reads)
+    for name, kind in context.program.defined.items():
+        if kind == "the":  # it is a term: `held` beside `Held` is no typo
             del uses[name]
-    signatures = survey.signatures
+    signatures = context.signatures
     found = {
         name: meant
-        for name, meant in slips(uses, survey.declared).items()
+        for name, meant in typos(uses, context.declared).items()
         if signatures[name].arity == signatures[meant].arity
     }
     if found:
-        places = {one.atom.name: one.atom.span for one in reversed(survey.literals)}
+        places = {one.atom.name: one.atom.span for one in reversed(context.literals)}
         for name, meant in found.items():
             yield _finding("variable", name, places[name], meant, signatures[meant].span)
 
 
-def _actions(survey: LintContext) -> Iterator[Finding]:
-    declared = [atom for line in survey.written(ActionDeclaration) for atom in line.actions]
-    atoms = [*declared, *survey.actions]
-    if found := slips(Counter([atom.name for atom in atoms]), {atom.name for atom in declared}):
+def _actions(context: LintContext) -> Iterator[Finding]:
+    declared = [atom for line in context.statements_of(ActionDeclaration) for atom in line.actions]
+    atoms = [*declared, *context.actions]
+    if found := typos(Counter([atom.name for atom in atoms]), {atom.name for atom in declared}):
         first = {atom.name: atom for atom in reversed(atoms)}
         for name, meant in found.items():
             if len(first[name].args) == len(first[meant].args):
                 yield _finding("action", name, first[name].span, meant, first[meant].span)
 
 
-def _values(survey: LintContext) -> Iterator[Finding]:
+def _values(context: LintContext) -> Iterator[Finding]:
     unlisted = {
         name
-        for name, signature in survey.signatures.items()
+        for name, signature in context.signatures.items()
         if not signature.closed and sum(map(_is_word, signature.values)) > 1
     }
     if not unlisted:
         return
-    valued = [one for one in survey.literals if one.atom.name in unlisted]
-    for own in grouped(valued, lambda one: one.atom.name).values():
-        uses = Counter(filter(_is_word, [one.value for one in own]))
-        if found := slips(uses, ()):
-            places = {one.value: one.span for one in reversed(own)}
+    valued = [one for one in context.literals if one.atom.name in unlisted]
+    for literals in grouped(valued, lambda one: one.atom.name).values():
+        uses = Counter(filter(_is_word, [one.value for one in literals]))
+        if found := typos(uses, ()):
+            places = {one.value: one.span for one in reversed(literals)}
             for name, meant in found.items():
                 yield _finding("value", name, places[name], meant, places[meant])
 
 
-def _objects(survey: LintContext) -> Iterator[Finding]:
-    lines = survey.written(ObjectDeclaration)
+def _objects(context: LintContext) -> Iterator[Finding]:
+    lines = context.statements_of(ObjectDeclaration)
     declared = {name: line.span for line in lines for name in line.objects}
-    named = set(filter(_is_word, survey.program.objects)) - survey.program.unnamed
+    named = set(filter(_is_word, context.program.objects)) - context.program.unnamed
     if len(named) < 2:
         return
-    atoms: list[Atom] = [*(one.atom for one in survey.literals), *survey.actions]
+    atoms: list[Atom] = [*(one.atom for one in context.literals), *context.actions]
     terms = chain(declared, [t for atom in atoms for t in atom.args])
     uses = Counter([t for t in terms if type(t) is str and t in named])
-    if found := slips(uses, declared.keys() | survey.loaded_objects):
+    if found := typos(uses, declared.keys() | context.loaded_objects):
         places = declared | {t: atom.span for atom in reversed(atoms) for t in atom.args}
-        in_facts = {term for one in survey.stated for term in one.atom.args}
+        in_facts = {term for one in context.fact_literals for term in one.atom.args}
         for name, meant in found.items():
             finding = _finding("object", name, places[name], meant, places[meant])
             # Real names are often this close: maria and mario, daniel and daniela.
-            yield finding._replace(mild=name in in_facts and _may_be_namesakes(name, meant))
+            yield finding._replace(mild=name in in_facts and _may_be_real_names(name, meant))
 
 
 def _is_word(term: object) -> TypeGuard[str]:
@@ -96,19 +96,19 @@ def _is_word(term: object) -> TypeGuard[str]:
     return isinstance(term, str) and len(term) > 2
 
 
-def _may_be_namesakes(name: str, other: str) -> bool:
-    if sorted(_plain(name)) == sorted(_plain(other)):
+def _may_be_real_names(name: str, other: str) -> bool:
+    if sorted(_normalised(name)) == sorted(_normalised(other)):
         return False
     return len(name) == len(other) or name.startswith(other) or other.startswith(name)
 
 
-def slips(uses: Mapping[str, int], intended: Container[object]) -> dict[str, str]:
+def typos(uses: Mapping[str, int], intended: Container[object]) -> dict[str, str]:
     """Each suspect name, and the one that it probably stands for. Ties favour the earlier."""
     found: dict[str, str] = {}
     names = list(uses)
-    plain = _each(names, _NO_MARKS)
+    plain = _folded(names, _NO_PUNCTUATION)
     if len(set(plain)) < len(plain):
-        for spellings in grouped(names, _plain).values():
+        for spellings in grouped(names, _normalised).values():
             meant = max(spellings, key=lambda name: (name in intended, uses[name]))
             found |= {
                 name: meant
@@ -116,7 +116,7 @@ def slips(uses: Mapping[str, int], intended: Container[object]) -> dict[str, str
                 if name != meant and name not in intended and _digits(name) == _digits(meant)
             }
     # Numbered names share a stem, and so are compared as one.
-    stems = _each(plain, _NO_DIGITS)
+    stems = _folded(plain, _NO_DIGITS)
     near = _neighbours({stem for stem in set(stems) if len(stem) >= SHORTEST})
     if not near:
         return found
@@ -125,20 +125,20 @@ def slips(uses: Mapping[str, int], intended: Container[object]) -> dict[str, str
     for name, stem in reversed(close):
         if uses[name] == 1 and name not in intended and name not in found:
             others = (known.get((other, _digits(name))) for other in near[stem])
-            likely = [o for o in others if o and found.get(o) != name and _mistyped(name, o)]
+            likely = [o for o in others if o and found.get(o) != name and _is_one_edit(name, o)]
             if len(likely) == 1:  # with more, they are a family of codes
                 found[name] = likely[0]
     return found
 
 
-def _each(names: list[str], removed: Mapping[int, int | None]) -> list[str]:
-    """The names in one letter case and less some characters: one call does for all of them."""
+def _folded(names: list[str], removed: Mapping[int, int | None]) -> list[str]:
+    """The names case-folded, without the `removed` characters. Joining them first is faster."""
     texts = "\0".join(names).casefold().translate(removed).split("\0")
     return texts if len(texts) == len(names) else [n.casefold().translate(removed) for n in names]
 
 
-def _plain(name: str) -> str:
-    return name.casefold().translate(_NO_MARKS)
+def _normalised(name: str) -> str:
+    return name.casefold().translate(_NO_PUNCTUATION)
 
 
 def _digits(name: str) -> tuple[str, ...]:
@@ -147,22 +147,24 @@ def _digits(name: str) -> tuple[str, ...]:
 
 def _neighbours(stems: Iterable[str]) -> dict[str, set[str]]:
     """The stems that become the same when each loses at most one letter after its first."""
-    owners: dict[str, str] = {}
+    first_stems: dict[str, str] = {}
     near: dict[str, set[str]] = {}
     for stem in sorted(stems):
         for shorter in [stem[:i] + stem[i + 1 :] for i in range(1, min(len(stem), 60) + 1)]:
-            if (owner := owners.setdefault(shorter, stem)) != stem:
-                near.setdefault(stem, set()).add(owner)
-                near.setdefault(owner, set()).add(stem)
+            if (first := first_stems.setdefault(shorter, stem)) != stem:
+                near.setdefault(stem, set()).add(first)
+                near.setdefault(first, set()).add(stem)
     return near
 
 
-def _mistyped(name: str, other: str) -> bool:
-    """Whether they differ by one slip of the fingers, within a word that is not short."""
-    words, theirs = (re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+", n) for n in (name, other))
-    differing = [pair for pair in zip(words, theirs, strict=False) if pair[0] != pair[1]]
-    pair = differing[0] if len(words) == len(theirs) and len(differing) == 1 else (name, other)
-    short, long = sorted(map(_plain, pair), key=len)
+def _is_one_edit(name: str, other: str) -> bool:
+    """Whether they differ by one insertion, substitution or transposition in a long enough word."""
+    words, other_words = (
+        re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+", n) for n in (name, other)
+    )
+    differing = [pair for pair in zip(words, other_words, strict=False) if pair[0] != pair[1]]
+    pair = differing[0] if len(words) == len(other_words) and len(differing) == 1 else (name, other)
+    short, long = sorted(map(_normalised, pair), key=len)
     at = next((n for n, letter in enumerate(short) if letter != long[n]), len(short))
     if not at or len(long) < SHORTEST:
         return False
@@ -178,7 +180,7 @@ def _finding(kind: str, name: str, within: Span, meant: str, there: Span) -> Fin
     inside = (t for t in tokens(within.block) if within.start <= t.start < within.end)
     spans = [t.span for t in inside if t.text in (name, printer.quote(name))]
     span = within if not spans else spans[0 if kind in ("variable", "action") else -1]
-    if _plain(name) == _plain(meant):
+    if _normalised(name) == _normalised(meant):
         how = "letter case" if name.casefold() == meant.casefold() else "punctuation"
         message = f"the {kind}s {written} and {right} differ only in {how}"
     else:

@@ -1,7 +1,4 @@
-"""The table of checks.
-
-Each check's entry, as `lint --explain` prints it.
-"""
+"""The table of checks, in the order that they run, and their documentation."""
 
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -25,9 +22,9 @@ class Check(NamedTuple):
     find: Callable[[LintContext], Iterable[Finding]]
     severity: Severity = "warning"
     caution: bool = False
-    """It points to a silently wrong answer, so it also shows whenever a file is run."""
+    """Whether it is also reported when a file is run, as it points to a silently wrong answer."""
     whole: bool = False
-    """It reasons from what is absent, so it needs a whole program that has no errors."""
+    """Whether it needs the whole program free of errors, as it looks for what is missing."""
 
 
 UNUSED_SUPPRESSION = "unused-suppression"
@@ -55,12 +52,12 @@ CHECKS = {
     "dropped-effect": Check(actions.dropped_effect, caution=True),
     "ineffective-block": Check(actions.ineffective_block, caution=True),
     "racing-values": Check(actions.racing_values, caution=True),
-    UNUSED_SUPPRESSION: Check(lambda survey: (), whole=True),  # the runner finds these
+    UNUSED_SUPPRESSION: Check(lambda context: (), whole=True),  # the runner finds these
 }
 
 
 def suggestion(name: str) -> str:
-    """The hint for a name that is no check's."""
+    """The hint for an unknown check name."""
     return did_you_mean(name, CHECKS, "`ruledsl lint --list` shows the checks")
 
 
@@ -72,6 +69,7 @@ class CheckDoc(NamedTuple):
 
 @cache
 def check_docs() -> dict[str, CheckDoc]:
+    """Each check's section of docs.md, as `lint --explain` prints it."""
     import pkgutil
 
     source = (pkgutil.get_data("ruledsl.lint.checks", "docs.md") or b"").decode()

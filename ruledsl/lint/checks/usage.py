@@ -1,8 +1,8 @@
-"""Names that are read but never supplied, or declared but never used."""
+"""Def-use checks: names that are read but never supplied, or declared but never used."""
 
 from collections.abc import Hashable, Iterator
 
-from ruledsl.lint.context import Body, LintContext
+from ruledsl.lint.context import Body, LintContext, names_read
 from ruledsl.lint.findings import Finding, Fix
 from ruledsl.syntax import edits, printer
 from ruledsl.syntax.constants import FALSE, TRUE
@@ -23,42 +23,44 @@ from ruledsl.syntax.tree import (
 )
 
 
-def unsupplied_condition(survey: LintContext) -> Iterator[Finding]:
-    yield from _baseless_definitions(survey)
-    if not survey.given:  # the inputs come later
+def unsupplied_condition(context: LintContext) -> Iterator[Finding]:
+    yield from _recursion_without_base_case(context)
+    if not context.given:  # a file without facts gets its inputs at run time
         return
-    lacking = {id(one) for one in _unsupplied_conditions(survey)}
+    lacking = set(map(_test, _unsupplied_conditions(context)))
     if not lacking:
         return
-    inputs = survey.reads.keys() - survey.concluding.keys() - survey.program.defined.keys()
-    missing = {one.atom.name for one in survey.conditions if id(one) in lacking}
-    holds_its_inputs = 2 * len((missing & inputs) - survey.given) <= len(inputs)
-    blocked = [(body, _blocker(body, lacking)) for body in survey.bodies]
+    inputs = context.reads.keys() - context.concluding.keys() - context.program.defined.keys()
+    missing = {name for name, _, _ in lacking}
+    holds_its_inputs = 2 * len((missing & inputs) - context.given) <= len(inputs)
+    blocked = [(body, _blocker(body, lacking)) for body in context.bodies]
     served = {_purpose(body) for body, blocker in blocked if not blocker and body.conditions}
     found: dict[str, Finding] = {}
     for body, blocker in blocked:
         if blocker:
-            # An exception or an alternative is often left for --given to switch on, and to a
-            # definition it is an answer that nothing is stated.
+            # An exception or an alternative is often left for --given to enable. A definition is
+            # closed-world, so an unstated condition is simply false.
             mild = not holds_its_inputs or isinstance(body, Definition) or _purpose(body) in served
             earlier = found.get(blocker.atom.name)
-            if (survey.hints or not mild) and (not earlier or earlier.mild > mild):
-                found[blocker.atom.name] = _unsupplied(blocker, survey)._replace(mild=mild)
+            if ("unsupplied-condition" in context.hints or not mild) and (
+                not earlier or earlier.mild > mild
+            ):
+                found[blocker.atom.name] = _unsupplied(blocker, context)._replace(mild=mild)
     yield from found.values()
 
 
-def _unsupplied_conditions(survey: LintContext) -> Iterator[Literal]:
-    """Those on a name that nothing sets, or on a value that the rules which set it never give."""
+def _unsupplied_conditions(context: LintContext) -> Iterator[Literal]:
+    """The conditions on a name that nothing sets, or on a value that no rule or fact gives."""
     values: dict[str, set[Term]] = {}
-    for one in survey.results:
+    for one in context.heads:
         values.setdefault(one.atom.name, set()).add(BLANK if type(one.value) is Var else one.value)
     # A belief about one listed value is a belief about the others too.
-    complete = survey.declared | (survey.given - survey.changing.keys())
-    complete.update(name for name in survey.concluding if survey.signatures[name].closed)
-    for one in survey.stated:
+    complete = context.declared | (context.given - context.changing.keys())
+    complete.update(name for name in context.concluding if context.signatures[name].closed)
+    for one in context.fact_literals:
         if one.atom.name not in complete:
             values[one.atom.name].add(one.value)
-    for one in survey.conditions:
+    for one in context.conditions:
         if one.atom.name not in complete:
             given = values.get(one.atom.name)
             exact = one.op == "=" and type(one.value) is not Var
@@ -66,10 +68,14 @@ def _unsupplied_conditions(survey: LintContext) -> Iterator[Literal]:
                 yield one
 
 
-def _blocker(body: Body, lacking: set[int]) -> Literal | None:
-    """A condition that fails. In a state, what is not stated passes `~` and `!=`."""
+def _test(condition: Literal) -> tuple[str, str, Term]:
+    return condition.atom.name, condition.op, condition.value
+
+
+def _blocker(body: Body, lacking: set[tuple[str, str, Term]]) -> Literal | None:
+    """The first condition that cannot hold. In a state, an unstated atom passes `~` and `!=`."""
     for one in body.conditions:
-        if type(one) is not Literal or id(one) not in lacking:
+        if type(one) is not Literal or _test(one) not in lacking:
             continue
         if isinstance(body, BeliefRule) or (one.op != "!=" and one.value != FALSE):
             return one
@@ -77,13 +83,14 @@ def _blocker(body: Body, lacking: set[int]) -> Literal | None:
 
 
 def _purpose(body: Body) -> Hashable:
+    """What a rule is for: its conclusion's name, or its action's."""
     if isinstance(body, BeliefRule):
         return body.conclusion.atom.name
     return None if isinstance(body, Definition) else (body.action and body.action.name,)
 
 
-def _unsupplied(condition: Literal, survey: LintContext) -> Finding:
-    signature = survey.signatures[condition.atom.name]
+def _unsupplied(condition: Literal, context: LintContext) -> Finding:
+    signature = context.signatures[condition.atom.name]
     place = Atom(signature.name, (BLANK,) * signature.arity)
     later = (
         f"declare it: var {place}: true | false"
@@ -91,14 +98,14 @@ def _unsupplied(condition: Literal, survey: LintContext) -> Finding:
         else "list its values with var, or suppress this"
     )
     return Finding(
-        f"no fact or rule supplies {survey.program.show(condition)}",
+        f"no fact or rule supplies {context.program.show(condition)}",
         condition.atom.span,
         f"state it or check its spelling; if it is given later, {later}",
     )
 
 
-def _baseless_definitions(survey: LintContext) -> Iterator[Finding]:
-    for stratum in survey.program.strata:
+def _recursion_without_base_case(context: LintContext) -> Iterator[Finding]:
+    for stratum in context.program.strata:
         names = {line.head.name for line in stratum}
         if all(
             any(isinstance(one, Literal) and one.atom.name in names for one in line.conditions)
@@ -109,40 +116,40 @@ def _baseless_definitions(survey: LintContext) -> Iterator[Finding]:
             yield Finding(message, head.span, "add a define line for the simplest case")
 
 
-def unknown_negation(survey: LintContext) -> Iterator[Finding]:
-    program = survey.program
-    if not survey.belief_rules:
+def unknown_negation(context: LintContext) -> Iterator[Finding]:
+    program = context.program
+    if not context.belief_rules:
         return
-    names = (survey.given | survey.concluding.keys()) - survey.changing.keys()
+    names = (context.given | context.concluding.keys()) - context.changing.keys()
     names -= {
         rule.conclusion.atom.name
-        for rule in survey.belief_rules
+        for rule in context.belief_rules
         if rule.probability < 1 or rule.conclusion.value != TRUE
     }
-    names = {name for name in names if name in survey.reads and survey.signatures[name].yes_no}
+    names = {name for name in names if name in context.reads and context.signatures[name].yes_no}
     names -= {table.name for table in program.tables if table.probabilities is not None}
     for fact in program.facts if names else ():
         for percept in fact.alternatives:
-            doubted = percept.probability < 1
-            names -= {one.atom.name for one in percept.literals if doubted or one.value != TRUE}
+            uncertain = percept.probability < 1
+            names -= {one.atom.name for one in percept.literals if uncertain or one.value != TRUE}
     if not names:
         return
-    stated = {one.atom for one in survey.stated if one.atom.name in names}
-    for rule in survey.belief_rules:
-        for one in () if names.isdisjoint(survey.names[id(rule)]) else rule.conditions:
+    stated = {one.atom for one in context.fact_literals if one.atom.name in names}
+    for rule in context.belief_rules:
+        for one in () if names.isdisjoint(names_read(rule)) else rule.conditions:
             if (
                 type(one) is Literal
                 and one.value == FALSE
                 and one.atom.name in names
                 and one.atom not in stated
             ):
-                yield _unknown_negation(one, survey)
+                yield _unknown_negation(one, context)
 
 
-def _unknown_negation(condition: Literal, survey: LintContext) -> Finding:
+def _unknown_negation(condition: Literal, context: LintContext) -> Finding:
     atom, name = condition.atom, printer.name(condition.atom.name)
     places = tuple(Var("xyz"[n] if n < 3 else f"x{n}") for n in range(len(atom.args)))
-    if atom.name in survey.concluding:
+    if atom.name in context.concluding:
         hint = f"derive it with `define {Atom(atom.name, places)} := ...` in place of its rules"
     else:
         known = f"Known{atom.name[:1].upper()}{atom.name[1:]}"
@@ -155,39 +162,41 @@ def _unknown_negation(condition: Literal, survey: LintContext) -> Finding:
         condition.span,
         f"to a belief rule, what is not stated is unknown; to take it as false,\n{hint}",
         # Without arguments or facts, it may well be given as false later.
-        mild=not atom.args and not survey.given,
+        mild=not atom.args and not context.given,
     )
 
 
-def unused_declaration(survey: LintContext) -> Iterator[Finding]:
-    if not survey.bodies:  # a file of declarations, for others to include
+def unused_declaration(context: LintContext) -> Iterator[Finding]:
+    if not context.bodies:  # a file of declarations, for others to include
         return
-    for line, message, mild in _unused(survey):
-        if line.span.path == survey.path:  # an included file serves others too
+    for line, message, mild in _unused(context):
+        if line.span.path == context.path:  # an included file serves others too
             fix = Fix("Remove the declaration", (edits.removal(line),))
             yield Finding(
                 message, line.span, "remove it, or check its spelling", fix=fix, mild=mild
             )
 
 
-def _unused(survey: LintContext) -> Iterator[tuple[Statement, str, bool]]:
-    variables = survey.written(VarDeclaration)
-    set_by_rules = {one.atom.name for one in survey.results} if variables else ()
+def _unused(context: LintContext) -> Iterator[tuple[Statement, str, bool]]:
+    variables = context.statements_of(VarDeclaration)
+    set_by_rules = {one.atom.name for one in context.heads} if variables else ()
     for variable in variables:
         if all(
-            variable.atom.name not in used for used in (survey.reads, set_by_rules, survey.given)
+            variable.atom.name not in used for used in (context.reads, set_by_rules, context.given)
         ):
             yield variable, f"no rule or fact uses {printer.name(variable.atom.name)}", False
-    for objects in () if survey.has_arguments else survey.written(ObjectDeclaration):
+    for objects in () if context.has_arguments else context.statements_of(ObjectDeclaration):
         yield objects, "nothing takes an argument, so no object is used", False
     for actions in (
-        () if survey.actions or survey.action_rules else survey.written(ActionDeclaration)
+        () if context.actions or context.action_rules else context.statements_of(ActionDeclaration)
     ):
         yield actions, "there are no action rules, so no action does anything", False
     # These may be there to be queried.
-    named: list[tuple[Statement, str]] = [(d, d.head.name) for d in survey.written(Definition)]
-    named += ((item, item.name) for item in survey.written(Item))
-    named += ((load, load.name) for load in survey.written(Load))
-    for line, name in named if survey.belief_rules or survey.action_rules else ():
-        if name not in survey.reads:
+    named: list[tuple[Statement, str]] = [
+        (d, d.head.name) for d in context.statements_of(Definition)
+    ]
+    named += ((item, item.name) for item in context.statements_of(Item))
+    named += ((load, load.name) for load in context.statements_of(Load))
+    for line, name in named if context.belief_rules or context.action_rules else ():
+        if name not in context.reads:
             yield line, f"no rule reads {printer.name(name)}", True
