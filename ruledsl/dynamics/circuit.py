@@ -15,9 +15,9 @@ from attrs import frozen
 from ruledsl.arrays.keys import Index
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import Ids
-from ruledsl.dynamics.rules import Matches
 from ruledsl.dynamics.step import Bodies, LiteralTests, Logic, Resolution, States, StepInstances
 from ruledsl.dynamics.symbols import Symbols
+from ruledsl.match.instances import Matches
 
 
 @frozen(eq=False)

@@ -19,12 +19,13 @@ from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.dynamics.circuit import ConditionCircuit, DeicticAction, Derivation, Gates, StepCircuit
 from ruledsl.dynamics.model import ActionModel, values_of
-from ruledsl.dynamics.rules import ANY_ACTION, Matches, Templates
+from ruledsl.dynamics.rules import ANY_ACTION, Templates
 from ruledsl.dynamics.step import Bodies, StepInstances
 from ruledsl.dynamics.symbols import PRIVATE, Relations
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.match.definitions import Stratum
 from ruledsl.match.fixpoint import saturate
+from ruledsl.match.instances import Matches
 from ruledsl.match.patterns import Worlds, relation_for
 from ruledsl.match.query import Bindings, check_instances
 from ruledsl.match.relation import GrowingRelation, Relation

@@ -6,17 +6,16 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve
 
 from ruledsl.arrays.keys import Index, expand_ranges
-from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.sampling import CategoricalSampler
 from ruledsl.arrays.types import EMPTY, Floats, Ids
 from ruledsl.dynamics.symbols import AtomTrie, Symbols
-from ruledsl.match.constants import Constants
-from ruledsl.match.query import Bindings
+from ruledsl.match.instances import Matches, TermTable
+from ruledsl.match.overriding import OverrideJoin
 from ruledsl.program.logic import logical_variables
-from ruledsl.program.specificity import Override, overrides
+from ruledsl.program.specificity import overrides
 from ruledsl.syntax.tree import (
     TOLERANCE,
     ActionRule,
@@ -24,64 +23,11 @@ from ruledsl.syntax.tree import (
     Condition,
     Item,
     Literal,
-    Term,
     Var,
     terms_of,
 )
 
 OPS = ("=", "!=", "<", "<=", ">", ">=")
-
-
-@frozen(eq=False)
-class Matches:
-    """Rule instances. Each has a rule, a world, and constants for the rule's logical variables."""
-
-    rule: Ids
-    world: Ids
-    bindings: Ids
-
-    def __len__(self) -> int:
-        return len(self.rule)
-
-    @staticmethod
-    def of(
-        found: Sequence[tuple[int, Sequence[Var], Bindings]],
-        plain_rule: Ids = EMPTY,
-        plain_world: Ids = EMPTY,
-    ) -> Matches:
-        """The instances of the rules without logical variables, then those of the other rules."""
-        rule = joined([plain_rule, *(np.full(b.size, number) for number, _, b in found)])
-        width = max((len(variables) for _, variables, _ in found), default=0)
-        bindings = np.zeros((len(rule), max(width, 1)), np.int32)
-        start = len(plain_rule)
-        for _, variables, part in found:
-            for place, column in enumerate(part.of(variables)):
-                bindings[start : start + part.size, place] = column
-            start += part.size
-        return Matches(rule, joined([plain_world, *(b.world for _, _, b in found)]), bindings)
-
-
-class TermTable:
-    """Rows of terms. A cell is a constant's number, -1 for padding, or -2 - k for variable k."""
-
-    def __init__(
-        self, rows: Sequence[tuple[Sequence[Term], Sequence[Var]]], constants: Constants
-    ) -> None:
-        width = max((len(terms) for terms, _ in rows), default=0)
-        cells = [
-            [-2 - variables.index(t) if isinstance(t, Var) else constants.id(t) for t in terms]
-            + [-1] * (width - len(terms))
-            for terms, variables in rows
-        ]
-        self._columns = np.array(cells, np.int32).reshape(len(rows), width).T.copy()
-
-    def bind(self, rows: Ids, matches: Matches, instances: Ids) -> list[Ids]:
-        """The columns of these rows, with one instance's bindings substituted in each row."""
-        columns = [column[rows] for column in self._columns]
-        for column in columns:
-            free = (column < -1).nonzero()[0]
-            column[free] = matches.bindings[instances[free], -2 - column[free]]
-        return columns
 
 
 class GroundLiterals(NamedTuple):
@@ -118,69 +64,29 @@ class Templates:
         return GroundLiterals(instance, row, self._atoms.number(self._kinds[row], arguments), value)
 
 
-class Overriding:
-    """Every override of a program, joined to the instances in one pass."""
+class EffectOverriding:
+    """Finds the effects on which one instance overrides another."""
 
-    def __init__(
-        self, found: Sequence[Override], variables: Sequence[Sequence[Var]], symbols: Symbols
-    ) -> None:
-        constants = symbols.constants
-        found = sorted(found, key=lambda override: override.specific)
-        disputed: list[list[Literal]] = [[] for _ in variables]
-        for override in found:
-            disputed[override.specific].append(Literal(override.atom))
-        self._atoms = Templates(zip(disputed, variables, strict=True), symbols.atoms)
-
-        # A general rule with many exceptions is indexed once for each set of replaced variables.
-        keys = [(o.general, tuple(o.substitution)) for o in found]
-        views = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        self._views = np.array([views[key] for key in keys], np.int32)
-        self._general = Index([np.array([rule for rule, _ in views], np.int32)])
-        self._replaced = TermTable(
-            [(replaced, variables[rule]) for rule, replaced in views], constants
-        )
-        images = [(tuple(o.substitution.values()), variables[o.specific]) for o in found]
-        self._images = TermTable(images, constants)
-
-        backs = [(k, o, back) for k, o in enumerate(found) for back in o.unless]
-        self._backs = Index([np.array([k for k, _, _ in backs], np.int32)])
-        lefts = [([left for left, _ in back], variables[o.specific]) for _, o, back in backs]
-        rights = [([right for _, right in back], variables[o.general]) for _, o, back in backs]
-        self._back_terms, self._back_images = (
-            TermTable(lefts, constants),
-            TermTable(rights, constants),
-        )
+    def __init__(self, variables: Sequence[Sequence[Var]], symbols: Symbols) -> None:
+        program, self._atoms = symbols.program, symbols.atoms
+        found = overrides(program.action_rules, program.signatures, program.limits)
+        self._join = OverrideJoin(found, program.action_rules, variables, symbols.constants)
+        self._limits = program.limits
+        self._kinds = np.array([self._atoms.kind(one.atom.name) for one in found], np.int32)
+        arguments = [(one.atom.args, variables[one.specific]) for one in found]
+        self._arguments = TermTable(arguments, symbols.constants)
 
     def pairs(self, matches: Matches, instance: Ids, atom: Ids) -> tuple[Ids, Ids]:
         """Pairs of effects on one variable, where the first's instance overrides the second's."""
-        disputed = self._atoms.bind(matches)
-        if not len(disputed.row):
+        override, specific, general = self._join.pairs(matches, self._limits)
+        if not len(override):
             return EMPTY, EMPTY
-        effect, view = self._general.join([matches.rule[instance]])
-        world, terms = (
-            matches.world[instance[effect]],
-            self._replaced.bind(view, matches, instance[effect]),
-        )
-        index = Index([world, view, atom[effect], *(column + 1 for column in terms)])
-        images = self._images.bind(disputed.row, matches, disputed.instance)
-        probe = matches.world[disputed.instance], self._views[disputed.row], disputed.atom
-        winners, losers = index.join([*probe, *(column + 1 for column in images)])
-        general = effect[losers]
-        strict = ~self._mutual(matches, disputed, winners, instance[general])
-        winners, general = winners[strict], general[strict]
-        pair, specific = Index([instance, atom]).join([disputed.instance[winners], atom[general]])
-        return specific, general[pair]
-
-    def _mutual(self, matches: Matches, disputed: GroundLiterals, winners: Ids, losers: Ids) -> Ids:
-        """Where the general instance covers the specific one too."""
-        pair, back = self._backs.join([disputed.row[winners]])
-        terms = self._back_terms.bind(back, matches, disputed.instance[winners[pair]])
-        agree = np.ones(len(pair), np.bool_)
-        for left, right in zip(
-            terms, self._back_images.bind(back, matches, losers[pair]), strict=True
-        ):
-            agree &= left == right
-        return np.bincount(pair[agree], minlength=len(winners)) > 0
+        arguments = self._arguments.bind(override, matches, specific)
+        disputed = self._atoms.number(self._kinds[override], arguments)
+        effects = Index([instance, atom])
+        pair, losers = effects.join([general, disputed])
+        loser, winners = effects.join([specific[pair], disputed[pair]])
+        return winners, losers[loser]
 
 
 ANY_ACTION = -1
@@ -228,11 +134,7 @@ class ActionRules:
 
         named = ((Literal(rule.action),) if rule.action else () for rule in self.all)
         self._actions = Templates(zip(named, self.variables, strict=True), symbols.actions)
-        self.overriding = Overriding(
-            overrides(program.action_rules, program.signatures, program.limits),
-            self.variables,
-            symbols,
-        )
+        self.overriding = EffectOverriding(self.variables, symbols)
 
         literals = [c for rule in self.all for c in rule.conditions if isinstance(c, Literal)]
         self.lags = sorted({0, *(literal.lag for literal in literals)})

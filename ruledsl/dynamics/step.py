@@ -15,9 +15,10 @@ from ruledsl.arrays import bitsets
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Ids, Mask
-from ruledsl.dynamics.rules import OPS, ActionRules, Matches, Templates
+from ruledsl.dynamics.rules import OPS, ActionRules, Templates
 from ruledsl.dynamics.symbols import NO_VALUE, Symbols
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
+from ruledsl.match.instances import Matches
 
 
 class History(NamedTuple):

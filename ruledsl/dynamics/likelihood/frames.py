@@ -16,9 +16,10 @@ from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.dynamics.draws import Draws
-from ruledsl.dynamics.rules import ANY_ACTION, ActionRules, Matches, Templates
+from ruledsl.dynamics.rules import ANY_ACTION, ActionRules, Templates
 from ruledsl.dynamics.step import BitLogic, Bodies, StepInstances
 from ruledsl.dynamics.symbols import Symbols
+from ruledsl.match.instances import Matches
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds
 from ruledsl.match.query import Bindings
