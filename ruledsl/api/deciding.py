@@ -22,7 +22,7 @@ from ruledsl.data.table import Column
 from ruledsl.display.parts import Grid, Part, Styled
 from ruledsl.display.result import Result
 from ruledsl.files.sheet import Sheet
-from ruledsl.files.tables import Source, open_sheets
+from ruledsl.files.tables import TableSource, open_sheets
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
@@ -74,7 +74,7 @@ class DecisionJob:
             program, {program.show(a) if a.args else a.name: a for a in atoms}, method, independent
         )
 
-    def decisions(self, data: Source, workers: Workers | None = None) -> Decisions:
+    def decisions(self, data: TableSource, workers: Workers | None = None) -> Decisions:
         parts = list(open_sheets(data, workers).map(_scored, self))
         once = _Once()
         warnings = tuple(warning for part in parts for warning in once(part.warnings))
@@ -84,7 +84,7 @@ class DecisionJob:
         return Decisions(parts, warnings, {f"{name}.decision" for name in yes_no}, data)
 
     def csv(
-        self, data: Source, workers: Workers | None = None
+        self, data: TableSource, workers: Workers | None = None
     ) -> Iterator[tuple[bytes, list[Diagnostic]]]:
         """The output part by part, each with the warnings that are new."""
         once = _Once()

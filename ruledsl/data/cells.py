@@ -1,4 +1,4 @@
-"""What the text of a table's cells stands for."""
+"""Parsing a column's cells: numbers in their notations, truth values, words and unknowns."""
 
 from __future__ import annotations
 
@@ -17,15 +17,30 @@ if TYPE_CHECKING:
     Codes = NDArray[np.signedinteger]
 
 UNKNOWN_VALUE = "?"
-"""What an unknown cell is read as, where it is kept as a value."""
+"""The value of an unknown cell, in a column that keeps such cells."""
 
 _TRUTHS = {"true": TRUE, "yes": TRUE, "1": TRUE, "false": FALSE, "no": FALSE, "0": FALSE}
 
-# Both patterns read a column's cells at once, each after a NUL.
+# Both patterns match a whole column at once, with a NUL before each cell.
 _SHORT_NUMBERS = re.compile(
     r"(?:\0(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]++)?(?:[eE]-[0-9]{1,2})?|\??))*+"
 )
 _NOT_A_WORD = re.compile(r"\0(?:[-.0-9?\0]|\Z)")
+
+# Numbers as spreadsheets write them: `1,5`, `1.234,5`, `1 234,5` and `1,234.5`.
+_NUMERAL = re.compile(r"-?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
+_WITH_COMMA = re.compile(
+    r"-?(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+)
+_WITH_POINT = re.compile(
+    r"-?(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:,[0-9]{3})+)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+)
+_TYPESET = re.compile(
+    r"[-\u2212]?(?:[0-9]+|[1-9][0-9]{0,2}(?:[\u00a0\u202f\u2019][0-9]{3})+)(?:[.,][0-9]+)?"
+)
+_FROM_TYPESET = str.maketrans("\u2212", "-", "\u00a0\u202f\u2019")
+_FROM_COMMA = str.maketrans({".": None, ",": "."})
+_FROM_POINT = str.maketrans({",": None})
 
 
 def truth(value: Constant) -> str | None:
@@ -85,13 +100,14 @@ def with_unknown(column: Column) -> Column:
 
 
 def _constants(cells: Sequence[Constant]) -> tuple[list[Constant], Codes]:
+    """The sorted distinct values, and each cell's index among them."""
     values = in_order(cell for cell in cells if cell not in ("", UNKNOWN_VALUE))
     place = dict(zip(values, range(len(values)), strict=True)) | {"": UNKNOWN, "?": UNKNOWN}
     return values, np.fromiter(map(place.__getitem__, cells), np.int32, len(cells))
 
 
 def _words(texts: list[str]) -> tuple[list[Constant], Codes]:
-    """`_constants`, faster, for distinct texts that stand for themselves."""
+    """A fast path of `_constants`, for distinct texts that are plain words."""
     order = sorted(range(len(texts)), key=texts.__getitem__)
     places = np.empty(len(texts), np.int32)
     places[order] = np.arange(len(texts))
@@ -99,7 +115,7 @@ def _words(texts: list[str]) -> tuple[list[Constant], Codes]:
 
 
 def _numbers(texts: list[str]) -> tuple[list[Constant], Codes]:
-    """`_constants`, several times as fast, for numbers that a float holds as `constant` would."""
+    """A fast path of `_constants`, for numbers that `float` and `constant` read alike."""
     numbers = np.array([np.nan if text in ("", "?") else float(text) for text in texts])
     distinct, places = np.unique(numbers, return_inverse=True)
     places[np.isnan(numbers)] = UNKNOWN
@@ -108,3 +124,44 @@ def _numbers(texts: list[str]) -> tuple[list[Constant], Codes]:
     values = distinct.astype(object)
     values[whole] = distinct[whole].astype(np.int64)
     return values.tolist(), places
+
+
+class AmbiguousNumberError(Exception):
+    """The text at `index` has a mark that may be decimal or may group thousands."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__(index)
+        self.index = index
+
+
+def has_decimal_comma(texts: list[str]) -> bool:
+    return any("," in text and _WITH_COMMA.fullmatch(text) for text in texts)
+
+
+def plain_numbers(texts: list[str], separator: str, decimal_commas: bool) -> list[str]:
+    """One column's texts, with its numbers rewritten to have a decimal point and no grouping.
+
+    The column's cells decide what its commas and points mean. If both readings fit, as in `1,234`,
+    the file's separator decides. `decimal_commas` says whether any column of the file has them.
+    """
+    joined = "".join(texts)
+    if not joined.isascii():
+        texts = [t.translate(_FROM_TYPESET) if _TYPESET.fullmatch(t) else t for t in texts]
+    if "+" in joined and any(t.startswith("-") and _NUMERAL.fullmatch(t) for t in texts):
+        # A plus is a sign only if some number is negative: it may start a telephone number.
+        texts = [t.removeprefix("+") if _NUMERAL.fullmatch(t[1:]) else t for t in texts]
+    if "," not in joined and not (decimal_commas and "." in joined):
+        return texts
+    marked = {
+        index: text
+        for index, text in enumerate(texts)
+        if ("," in text or "." in text) and _NUMERAL.fullmatch(text)
+    }
+    comma = separator != "," and all(map(_WITH_COMMA.fullmatch, marked.values()))
+    point = all(map(_WITH_POINT.fullmatch, marked.values()))
+    if not marked or not (comma or point):
+        return texts
+    if comma and point and not (separator == ";" and has_decimal_comma(list(marked.values()))):
+        raise AmbiguousNumberError(min(marked))
+    change = _FROM_COMMA if comma else _FROM_POINT
+    return [text.translate(change) if i in marked else text for i, text in enumerate(texts)]

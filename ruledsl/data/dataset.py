@@ -1,4 +1,4 @@
-"""Gives tables that were read apart one shared coding."""
+"""A partitioned table, and the dictionary unification that gives its parts the same codes."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from ruledsl.syntax.constants import Constant, constant
 from ruledsl.syntax.diagnostics import Diagnostic, Span
 
 MOST_VALUES = 3_000_000
-"""Distinct values, over all columns, that a shared coding holds exactly."""
+"""The most distinct values, over all columns, that shared dictionaries hold exactly."""
 GRID = 20_000
-"""Past that, a column with more values than this is thinned out."""
+"""Past that limit, a column with more values than this is quantised to this many."""
 
 _HUGE = 1e299
 
@@ -30,7 +30,7 @@ Values = tuple[Constant, ...]
 
 @frozen(eq=False)
 class Dataset:
-    """A table in parts that share one coding."""
+    """A table in parts that share one dictionary for each column."""
 
     header: Table
     """The columns and their values, with no rows."""
@@ -73,35 +73,39 @@ def value_counts(column: Column) -> NDArray[np.int64]:
     return np.bincount(column.codes.astype(np.intp) + 1, minlength=len(column.values) + 1)[1:]
 
 
-def shared(tables: Partitions[Table], path: str) -> Dataset:
-    """The tables have the same columns, in the same order."""
-    values, thinned = _merged(tables)
+def unify_dictionaries(tables: Partitions[Table], path: str) -> Dataset:
+    """Recodes tables that have the same columns, in the same order, to shared dictionaries."""
+    values, quantised = _unified_dictionaries(tables)
     header = Table(tuple(renumbered(n, v, [], np.zeros(0, int)) for n, v in values.items()), path)
-    parts = tables.keep(_recoded, header, thinned)
+    parts = tables.keep(_recoded, header, quantised)
     sizes, counts = [], [np.zeros(len(column.values), np.int64) for column in header.columns]
     for length, more in parts.map(_counts):
         sizes.append(length)
         counts = [total + part for total, part in zip(counts, more, strict=True)]
-    warnings = tuple(_warning(column, path) for column in header.columns if column.name in thinned)
+    warnings = tuple(
+        _warning(column, path) for column in header.columns if column.name in quantised
+    )
     return Dataset(header, tuple(counts), tuple(sizes), parts, warnings)
 
 
-def _merged(tables: Partitions[Table]) -> tuple[dict[str, list[Constant]], frozenset[str]]:
-    """Each column's values, and the names of those that had too many to keep."""
+def _unified_dictionaries(
+    tables: Partitions[Table],
+) -> tuple[dict[str, list[Constant]], frozenset[str]]:
+    """Each column's dictionary, and the names of the columns that had too many values."""
     seen: dict[str, set[Constant]] = {}
-    thinned: set[str] = set()
+    quantised: set[str] = set()
     for part in tables.map(_values):
         for name, values in part.items():
-            seen.setdefault(name, set()).update(_grid(values) if name in thinned else values)
-            if thinned or sum(map(len, seen.values())) > MOST_VALUES:
-                thinned.update(name for name, values in seen.items() if len(values) > GRID)
-                seen |= {name: _grid(seen[name]) for name in thinned if len(seen[name]) > GRID}
-    seen |= {name: _shortened(_grid(seen[name])) for name in thinned}
-    return {name: in_order(values) for name, values in seen.items()}, frozenset(thinned)
+            seen.setdefault(name, set()).update(_grid(values) if name in quantised else values)
+            if quantised or sum(map(len, seen.values())) > MOST_VALUES:
+                quantised.update(name for name, values in seen.items() if len(values) > GRID)
+                seen |= {name: _grid(seen[name]) for name in quantised if len(seen[name]) > GRID}
+    seen |= {name: _shortened(_grid(seen[name])) for name in quantised}
+    return {name: in_order(values) for name, values in seen.items()}, frozenset(quantised)
 
 
 def _grid(values: Iterable[Constant]) -> set[Constant]:
-    """The least number, and a sample of the others that does not depend on how rows were cut."""
+    """The least number and a bottom-k hash sample of the rest, the same for any partitioning."""
     numbers = np.unique([float(v) for v in values if not isinstance(v, str) and abs(v) < _HUGE])
     bits = numbers[1:].view(np.uint64)
     scrambled = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
@@ -110,7 +114,7 @@ def _grid(values: Iterable[Constant]) -> set[Constant]:
 
 
 def _shortened(grid: set[Constant]) -> set[Constant]:
-    """Each number rounded down as far as its neighbour allows, to make a readable threshold."""
+    """Each number rounded down to the fewest digits that keep it above its predecessor."""
     short: set[Constant] = set()
     for below, number in pairwise([-math.inf, *sorted(map(float, grid))]):
         exact = Decimal(repr(number))
@@ -123,15 +127,15 @@ def _values(table: Table) -> dict[str, Values]:
     return {column.name: column.values for column in table.columns}
 
 
-def _recoded(table: Table, header: Table, thinned: frozenset[str]) -> Table:
+def _recoded(table: Table, header: Table, quantised: frozenset[str]) -> Table:
     columns = (
-        (_rounded if column.name in thinned else recode)(column, model.values)
-        for column, model in zip(table.columns, header.columns, strict=True)
+        (_quantised if column.name in quantised else recode)(column, shared_column.values)
+        for column, shared_column in zip(table.columns, header.columns, strict=True)
     )
     return Table(tuple(columns), table.path)
 
 
-def _rounded(column: Column, values: Sequence[Constant]) -> Column:
+def _quantised(column: Column, values: Sequence[Constant]) -> Column:
     """The column's numbers rounded down to `values`. Its texts become unknown."""
     numbers = np.array(
         [np.nan if isinstance(v, str) or abs(v) >= _HUGE else v for v in column.values], float

@@ -1,4 +1,4 @@
-"""Smyth and Goodman's J-measure."""
+"""The J-measure (Smyth and Goodman): the average information content of a rule."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray

@@ -1,4 +1,4 @@
-"""Data in parts, and the one way to work on it wherever the parts are."""
+"""Partitioned data: a map over parts that may be in memory, on disk or on a cluster."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ Each = Sequence[Any] | None
 
 
 class Partitions(ABC, Generic[T]):
-    """Functions, their arguments and their results may be pickled and sent to other machines."""
+    """A sequence of parts. Functions, arguments and results may be pickled and sent away."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -30,17 +30,17 @@ class Partitions(ABC, Generic[T]):
 
     @abstractmethod
     def keep(self, function: Callable[..., R], *args: Any, each: Each = None) -> Partitions[R]:
-        """The same, but the results stay where they are made, as parts for further work."""
+        """Like `map`, but the results stay where they are computed, as new partitions."""
 
 
 def part_arguments(each: Each, index: int) -> tuple[Any, ...]:
-    """The arguments that one part alone gets."""
+    """The extra arguments of one part."""
     return () if each is None else (each[index],)
 
 
 class Workers(Protocol):
     def __call__(self, parts: Iterable[T], /) -> Partitions[T]:
-        """Takes the parts over."""
+        """Distributes the parts to the workers."""
 
 
 @frozen(eq=False)
@@ -61,19 +61,19 @@ class InMemory(Partitions[T]):
 
 @frozen(eq=False)
 class OnDemand(Partitions[T]):
-    """Parts that are made afresh for each use, such as stretches of a file."""
+    """Lazy parts, which are loaded again for each use, such as byte ranges of a file."""
 
-    makers: Partitions[Callable[[], T]]
+    loaders: Partitions[Callable[[], T]]
 
     def __len__(self) -> int:
-        return len(self.makers)
+        return len(self.loaders)
 
     def map(self, function: Callable[..., R], *args: Any, each: Each = None) -> Iterator[R]:
-        return self.makers.map(_made, function, *args, each=each)
+        return self.loaders.map(_load_and_apply, function, *args, each=each)
 
     def keep(self, function: Callable[..., R], *args: Any, each: Each = None) -> Partitions[R]:
-        return self.makers.keep(_made, function, *args, each=each)
+        return self.loaders.keep(_load_and_apply, function, *args, each=each)
 
 
-def _made(maker: Callable[[], Any], function: Callable[..., R], *args: Any) -> R:
-    return function(maker(), *args)
+def _load_and_apply(loader: Callable[[], Any], function: Callable[..., R], *args: Any) -> R:
+    return function(loader(), *args)

@@ -1,4 +1,4 @@
-"""A table in memory: every column is dictionary-coded."""
+"""A columnar table in memory, with dictionary-encoded columns."""
 
 from __future__ import annotations
 

@@ -1,44 +1,42 @@
-"""A log of steps in memory. Literals, states and actions are each stored once."""
+"""A trace: a log of (state, action, next state) steps, with each distinct part interned."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import expand_ranges
+from ruledsl.arrays.types import Ids
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import Diagnostic, Span
 from ruledsl.syntax.tree import Atom, Literal, Var
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    Indices = NDArray[np.signedinteger]
 
 NO_FRAME = -1
 
 
 @frozen(eq=False, repr=False)
 class Trace:
-    """A frame is a distinct state. Frame `f` holds `members[starts[f]:starts[f + 1]]`."""
+    """A frame is a distinct state. Frames are a ragged array (CSR) of indices in `literals`."""
 
     literals: tuple[Literal, ...]
-    """Ground, and true somewhere. What is false is not listed."""
-    starts: Indices
-    members: Indices
+    """The ground literals that hold in some frame. False atoms are not listed."""
+    starts: Ids
+    members: Ids
     actions: tuple[Atom, ...]
     object_lists: tuple[tuple[Constant, ...], ...]
 
-    # One entry a step:
-    before: Indices
-    taken: Indices
-    after: Indices
-    """NO_FRAME where the next state was not logged."""
-    listed: Indices
-    episodes: Indices
-    """Rises at each break in the history."""
-    lines: Indices
+    # These have one entry for each step:
+    before: Ids
+    """The frame before the step."""
+    taken: Ids
+    """An index in `actions`."""
+    after: Ids
+    """The frame after the step, or NO_FRAME if it was not logged."""
+    listed: Ids
+    """An index in `object_lists`."""
+    episodes: Ids
+    """The episode number, which increases at each break in the history."""
+    lines: Ids
 
     path: str = ""
     unnamed: bool = False
@@ -71,20 +69,17 @@ class Trace:
         members = self.members[self.starts[number] : self.starts[number + 1]]
         return tuple(self.literals[member] for member in members.tolist())
 
-    def gather(self, frames: Indices) -> tuple[Indices, Indices]:
-        """Each literal of each of the frames: its frame's place in `frames`, and its own number."""
+    def gather(self, frames: Ids) -> tuple[Ids, Ids]:
+        """The literals of these frames, as (position in `frames`, index in `literals`) arrays."""
         starts = self.starts[frames]
-        sizes = self.starts[frames + 1] - starts
-        shifts = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-        return np.repeat(np.arange(len(frames)), sizes), self.members[
-            shifts + np.arange(len(shifts))
-        ]
+        owners, places = expand_ranges(starts, self.starts[frames + 1] - starts)
+        return owners, self.members[places]
 
     def span(self, step: int) -> Span:
         return Span.at(self.path, int(self.lines[step]))
 
-    def select(self, steps: slice | Indices) -> Trace:
-        """Those steps alone. The history breaks wherever one is left out."""
+    def select(self, steps: slice | Ids) -> Trace:
+        """Only these steps. A new episode starts after each gap."""
         steps = np.arange(len(self))[steps]
         breaks = (np.diff(steps) != 1) | (np.diff(self.episodes[steps]) != 0)
         return evolve(

@@ -1,4 +1,4 @@
-"""Builds a trace step by step, parsing each distinct text once."""
+"""Building a trace step by step, interning its texts so that each is parsed once."""
 
 from __future__ import annotations
 
@@ -26,7 +26,9 @@ EXAMPLE = (
 _QUOTED_LENGTH = 60
 
 
-class _Reading(NamedTuple):
+class _ParsedText(NamedTuple):
+    """A text's literals, and whether it was an uncertain percept."""
+
     literals: list[int]
     doubtful: bool
 
@@ -35,14 +37,14 @@ class TraceBuilder:
     def __init__(self, path: str = "") -> None:
         self._path, self._line = path, 1
         self._literals: dict[Literal, int] = {}
-        self._falsehoods: set[int] = set()
+        self._false_literals: set[int] = set()
         self._atoms: dict[Atom, int] = {}
         self._atom_of: list[int] = []
-        self._uses: dict[tuple[str, str], tuple[Literal, int]] = {}
-        self._single: dict[str, int] = {}
-        self._readings: dict[str, _Reading] = {}
+        self._first_uses: dict[tuple[str, str], tuple[Literal, int]] = {}
+        self._literal_of_text: dict[str, int] = {}
+        self._parsed_texts: dict[str, _ParsedText] = {}
         self._frames: dict[bytes, int] = {}
-        self._last: tuple[State | None, int] = (None, NO_FRAME)
+        self._last_frame: tuple[State | None, int] = (None, NO_FRAME)
         self._actions: dict[Atom, int] = {}
         self._action_texts: dict[str, int] = {}
         self._object_lists: dict[tuple[Constant, ...], int] = {(): 0}
@@ -89,29 +91,33 @@ class TraceBuilder:
     def _frame(self, state: State, key: str) -> int:
         if not isinstance(state, str | list | tuple | set | frozenset):
             raise self._fault(f'"{key}" must be a list of texts')
-        if state == self._last[0]:
-            return self._last[1]
+        if state == self._last_frame[0]:
+            return self._last_frame[1]
         texts = [state] if isinstance(state, str) else state
         try:
-            members = set(map(self._single.__getitem__, texts))
+            members = set(map(self._literal_of_text.__getitem__, texts))
         except (KeyError, TypeError):
             members = self._read(texts, key)
         if len(self._atoms) < len(self._literals):
             self._check_one_value_each(members, key)
-        packed = array("i", sorted(members - self._falsehoods if self._falsehoods else members))
+        packed = array(
+            "i", sorted(members - self._false_literals if self._false_literals else members)
+        )
         frame = self._frames.setdefault(packed.tobytes(), len(self._frames))
-        self._last = state if isinstance(state, str) else list(state), frame
+        self._last_frame = state if isinstance(state, str) else list(state), frame
         return frame
 
     def _read(self, texts: Sequence[str], key: str) -> set[int]:
         if not all(isinstance(text, str) for text in texts):
             raise self._fault(f'"{key}" must be a list of texts')
-        readings = [self._readings.get(text) or self._reading(text, key) for text in texts]
-        self._doubtful += any(reading.doubtful for reading in readings)
-        return {literal for reading in readings for literal in reading.literals}
+        parsed_texts = [
+            self._parsed_texts.get(text) or self._parse_text(text, key) for text in texts
+        ]
+        self._doubtful += any(parsed.doubtful for parsed in parsed_texts)
+        return {literal for parsed in parsed_texts for literal in parsed.literals}
 
-    def _reading(self, text: str, key: str) -> _Reading:
-        reading = _Reading([], False)
+    def _parse_text(self, text: str, key: str) -> _ParsedText:
+        parsed = _ParsedText([], False)
         if text.strip():
             alternatives = self._parse(parse_fact, text, key).alternatives
             best = max(alternatives, key=lambda percept: percept.probability)
@@ -119,11 +125,11 @@ class TraceBuilder:
             unlikely = len(alternatives) == 1 and best.probability < 0.5 and not best.variables
             names = {variable: variable.name for variable in best.variables}
             literals = [self._literal(each.bind(names)) for each in best.literals if not unlikely]
-            reading = _Reading(literals, best.probability < 1 - TOLERANCE)
-        if len(reading.literals) == 1 and not reading.doubtful:
-            self._single[text] = reading.literals[0]
-        self._readings[text] = reading
-        return reading
+            parsed = _ParsedText(literals, best.probability < 1 - TOLERANCE)
+        if len(parsed.literals) == 1 and not parsed.doubtful:
+            self._literal_of_text[text] = parsed.literals[0]
+        self._parsed_texts[text] = parsed
+        return parsed
 
     def _literal(self, written: Literal) -> int:
         atom, value = Atom(written.atom.name, written.atom.args), written.value
@@ -136,7 +142,7 @@ class TraceBuilder:
         if literal not in self._literals:
             self._check_use("variable", literal)
             if value == FALSE:
-                self._falsehoods.add(len(self._literals))
+                self._false_literals.add(len(self._literals))
             self._literals[literal] = len(self._literals)
             self._atom_of.append(self._atoms.setdefault(atom, len(self._atoms)))
         return self._literals[literal]
@@ -168,8 +174,9 @@ class TraceBuilder:
             raise self._fault(message, cause.hint) from None
 
     def _check_use(self, kind: str, literal: Literal) -> None:
+        """Refuses a name whose arity or kind of value differs from its first use."""
         name = literal.atom.name
-        first, line = self._uses.setdefault((kind, name), (literal, self._line))
+        first, line = self._first_uses.setdefault((kind, name), (literal, self._line))
         uses = f"{literal} here, and {first} on line {line}"
         if len(first.atom.args) != len(literal.atom.args):
             hint = f"give each {kind} one number of arguments"

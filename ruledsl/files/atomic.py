@@ -1,4 +1,4 @@
-"""Writes that leave either the old file or the whole new one."""
+"""Atomic file replacement: write a temporary file, then rename it over the target."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 
 @contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` once the block ends without a fault."""
+    """A binary file that replaces `path` if the block ends without an exception."""
     target = os.path.realpath(path)
     folder, name = os.path.split(target)
     draft = os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}.tmp")

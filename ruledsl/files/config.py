@@ -1,4 +1,4 @@
-"""`ruledsl.toml` and `[tool.ruledsl]`, and finding the rule files that they apply to."""
+"""Settings for `lint` and `fmt`, from `ruledsl.toml` or `[tool.ruledsl]` in `pyproject.toml`."""
 
 import os
 import re
@@ -26,7 +26,7 @@ class Config(NamedTuple):
     ignore: tuple[str, ...] = ()
     hints: bool = False
     exclude: tuple[str, ...] = ()
-    """Patterns of paths, from `folder`, that a search for files passes over."""
+    """Patterns of the paths to skip when searching for files, relative to `folder`."""
     line_length: int = 100
     folder: str = ""
 
@@ -53,8 +53,8 @@ def config_for(path: str, checks: Collection[str]) -> Config:
 
 def _table(file: str) -> Any:
     text = read_text(file)
-    own = os.path.basename(file) == FILES[0]
-    if not own and "tool.ruledsl" not in text:
+    dedicated = os.path.basename(file) == FILES[0]
+    if not dedicated and "tool.ruledsl" not in text:
         return None
     import tomllib
 
@@ -67,7 +67,7 @@ def _table(file: str) -> Any:
     tools = document.get("tool")
     if isinstance(tools, dict) and "ruledsl" in tools:
         return tools["ruledsl"]
-    return document if own else None
+    return document if dedicated else None
 
 
 def _config(table: Any, file: str, checks: Collection[str]) -> Config:
@@ -84,7 +84,7 @@ def _config(table: Any, file: str, checks: Collection[str]) -> Config:
         if key not in _KINDS:
             hint = did_you_mean(key, _KINDS, f"the settings are {', '.join(_KINDS)}")
             raise fault(key, f"there is no setting {key}", hint)
-        if not _fits(key, value):
+        if not _is_valid(key, value):
             raise fault(key, f"{key} must be {_KINDS[key]}")
         for name in value if key in ("select", "ignore") else ():
             if name not in checks:
@@ -97,7 +97,7 @@ def _config(table: Any, file: str, checks: Collection[str]) -> Config:
     return Config(**settings, folder=os.path.dirname(file))
 
 
-def _fits(key: str, value: object) -> bool:
+def _is_valid(key: str, value: object) -> bool:
     if key == "hints":
         return isinstance(value, bool)
     if key == "line-length":

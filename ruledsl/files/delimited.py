@@ -1,4 +1,4 @@
-"""CSV and its kin. Arrow reads the cells; Python's `csv` finds the layout, lines and faults."""
+"""Reading CSV and TSV. Arrow parses the cells; `csv` sniffs the dialect and locates errors."""
 
 from __future__ import annotations
 
@@ -27,26 +27,28 @@ from ruledsl.files.opening import JSON_START, decoded, fault, is_text, not_utf8,
 from ruledsl.files.sheet import Cells, Sheet, to_numpy
 
 SEPARATORS = "\t;,|"
-"""Of those that fit alike, the first is least likely to be part of a cell."""
+"""In order of preference, if several fit: the first is the least likely to be part of a cell."""
 SAMPLE_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 22
 
 _SEPARATOR_LINE = re.compile(rb'"?sep=([,;\t|])"?\s*')
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     line: int
     cells: list[str]
 
 
 @frozen
 class Layout:
+    """The dialect of a delimited file, and where its rows start."""
+
     header: Header
     separator: str
     spaced: bool
     """Whether spaces stand before opening quotes, which Arrow would take for text."""
-    varied: frozenset[int]
-    """The columns that seem to have many values."""
+    high_cardinality: frozenset[int]
+    """The columns that have many distinct values in the sample."""
     start: int
     """The offset of the first byte under the header."""
     line: int
@@ -84,16 +86,18 @@ def read_layout(path: str) -> Layout:
     start = len(sample) - sum(map(len, lines[line - 1 :]))
     spaced = re.search(rb'(?m)(?:^|[\r%b]) +"' % separator.encode(), data) is not None
     columns = zip_longest(*(record.cells for record in records[index + 1 :]))
-    varied = frozenset(i for i, cells in enumerate(columns) if 2 * len(set(cells)) > len(cells))
-    return Layout(header, separator, spaced, varied, start, line)
+    high_cardinality = frozenset(
+        i for i, cells in enumerate(columns) if 2 * len(set(cells)) > len(cells)
+    )
+    return Layout(header, separator, spaced, high_cardinality, start, line)
 
 
-def _sample(data: bytes, separator: str) -> list[Record]:
+def _sample(data: bytes, separator: str) -> list[CsvRecord]:
     return list(islice(_records(decoded(data), separator, 1), SAMPLE_ROWS))
 
 
-def _fit(records: Sequence[Record]) -> float:
-    """How well a separator explains the sample: the share of rows as wide as the header."""
+def _fit(records: Sequence[CsvRecord]) -> float:
+    """How well a separator fits the sample: the share of rows as wide as the header."""
     rows = [record.cells for record in records]
     index = header_index(rows)
     if index is None:
@@ -108,31 +112,33 @@ def _reader(lines: Iterator[str], separator: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _records(lines: Iterator[str], separator: str, first_line: int) -> Iterator[Record]:
+def _records(lines: Iterator[str], separator: str, first_line: int) -> Iterator[CsvRecord]:
     reader, line = _reader(lines, separator), first_line
     for cells in reader:
-        yield Record(line, cells)
+        yield CsvRecord(line, cells)
         line = first_line + reader.line_num
 
 
 def read_rows(data: bytes, layout: Layout, line: int) -> Sheet:
     """The whole rows in `data`, which starts at `line` of its file."""
-    columns = None if layout.spaced else _by_arrow(data, layout)
+    columns = None if layout.spaced else _read_with_arrow(data, layout)
     if columns is None or any(cells.has(b"\r\n") for cells in columns):
         _check_quotes(data, layout, line)
     if columns is None:
-        columns = _by_python(data, layout, line)
+        columns = _read_with_csv(data, layout, line)
     names, cells = layout.header.named(without_blank_rows(columns))
     lines = partial(_lines, layout, line, len(cells[0].codes))
     return Sheet(names, cells, layout.header.path, lines, layout.separator)
 
 
-def _by_arrow(data: bytes, layout: Layout) -> list[Cells] | None:
-    """None if Arrow refuses the data. It does not say at which line."""
+def _read_with_arrow(data: bytes, layout: Layout) -> list[Cells] | None:
+    """The fast reader. It returns None on bad data, since Arrow cannot name the line."""
     names = list(map(str, range(len(layout.header.names))))
-    # Coding block by block takes least memory, but merging many long dictionaries is slow.
+    # Dictionary-encoding each block takes least memory, but merging long dictionaries is slow.
     coded, large = pa.dictionary(pa.int32(), pa.string()), len(data) > BLOCK_BYTES // 4
-    types = {n: pa.string() if large and int(n) in layout.varied else coded for n in names}
+    types = {
+        n: pa.string() if large and int(n) in layout.high_cardinality else coded for n in names
+    }
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)[: _end_of_rows(data)]),
@@ -148,13 +154,14 @@ def _by_arrow(data: bytes, layout: Layout) -> list[Cells] | None:
 
 
 def _end_of_rows(data: bytes) -> int:
-    """Where the blank lines that end a file begin."""
+    """The offset at which trailing blank lines begin."""
     tail = data[-SAMPLE_BYTES:]
     end = tail.find(b"\n", len(tail.rstrip()))
     return len(data) if end < 0 else len(data) - len(tail) + end + 1
 
 
-def _by_python(data: bytes, layout: Layout, line: int) -> list[Cells]:
+def _read_with_csv(data: bytes, layout: Layout, line: int) -> list[Cells]:
+    """The slow reader, for data that Arrow refuses or would misread. It locates errors."""
     path, width = layout.header.path, len(layout.header.names)
     _check_text(data, path, line)
     rows = []
@@ -203,6 +210,7 @@ def _check_quotes(data: bytes, layout: Layout, first_line: int) -> None:
 
 
 def _lines(layout: Layout, first_line: int, count: int) -> list[int]:
+    """The line number of each of `count` rows. This reads the file again."""
     with opened(layout.header.path) as file:
         lines = islice(decoded(file), first_line - 1, None)
         records = _records(lines, layout.separator, first_line)

@@ -1,4 +1,4 @@
-"""Finds a table's header below any title, checks it, and tidies the cells under it."""
+"""Header detection: finding a table's header row below any title, and checking it."""
 
 import unicodedata
 from collections import Counter
@@ -15,7 +15,7 @@ from ruledsl.syntax.diagnostics import RuleError
 Row = Sequence[str]
 
 SAMPLE_ROWS = 200
-"""How many of a file's first rows show its layout."""
+"""How many of a file's first rows are read to detect its layout."""
 
 
 class Header(NamedTuple):
@@ -63,39 +63,40 @@ def header_index(rows: Sequence[Row]) -> int | None:
         return None
     lengths = Counter(len(rows[index]) for index in filled)
     usual = max(lengths, key=lambda length: (lengths[length], length))
-    width = max(_count(rows[index]) for index in filled if len(rows[index]) == usual)
-    full = next(index for index in filled if _count(rows[index]) >= width)
+    width = max(_filled_cells(rows[index]) for index in filled if len(rows[index]) == usual)
+    full = next(index for index in filled if _filled_cells(rows[index]) >= width)
     for index in filled:
         row = rows[index]
         prose = len(row) < width and any(" " in cell.strip() for cell in row)
-        apart = (prose or 2 * _count(row) <= width) and any(map(is_blank, rows[index:full]))
+        apart = (prose or 2 * _filled_cells(row) <= width) and any(map(is_blank, rows[index:full]))
         if index == full or not (apart or _is_title(row, width)):
             return index
     return full
 
 
-def _count(row: Row) -> int:
+def _filled_cells(row: Row) -> int:
+    """The number of cells that are not blank."""
     return sum(1 for cell in row if cell.strip())
 
 
 def _is_title(row: Row, width: int) -> bool:
-    # Over two columns, `name,` is more likely a header that lacks a name.
-    lone = _count(row) == 1 and (width > 2 or len(row) == 1 or " " in row[0].strip())
+    # In a table of two columns, `name,` is more likely a header that lacks a name.
+    lone = _filled_cells(row) == 1 and (width > 2 or len(row) == 1 or " " in row[0].strip())
     return lone or 2 * len(row) < width or (row[0].startswith("# ") and len(row) != width)
 
 
 def checked_header(rows: Sequence[Row], path: str, line: int) -> Header:
-    """The first of the rows, unless it is plainly data like the others."""
+    """The first row as a header. It is an error if that row looks like data."""
     first, *body = ([cell.strip() for cell in row] for row in rows)
     values = [constant(cell) for cell in first if cell]
     numbers = [value for value in values if not isinstance(value, str)]
     rows_under = (row for row in body if len(row) == len(first))
     columns = list(map(set, zip(*rows_under, strict=True)))
-    homes = Counter(cell for cells in columns for cell in cells)
+    columns_holding = Counter(cell for cells in columns for cell in cells)
     pairs = zip(first, columns, strict=False)
-    recurring = sum(name in cells and homes[name] == 1 for name, cells in pairs if name)
-    counted = numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
-    numeric = len(numbers) == len(values) and not (counted and len(numbers) > 2)
+    recurring = sum(name in cells and columns_holding[name] == 1 for name, cells in pairs if name)
+    is_numbering = numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
+    numeric = len(numbers) == len(values) and not (is_numbering and len(numbers) > 2)
     fractions = sum(isinstance(number, float) for number in numbers)
     if numeric or (recurring and 2 * fractions >= len(values)) or 4 <= recurring > len(values) / 2:
         message = "missing header: the first row looks like the rows under it"

@@ -1,4 +1,4 @@
-"""Opens data files, gzipped or not, and turns the system's refusals into diagnostics."""
+"""Opening data files: format detection by magic bytes, gzip, and I/O errors as diagnostics."""
 
 import gzip
 import io

@@ -1,4 +1,4 @@
-"""Cuts a file, a folder or a glob into pieces that each fit in memory."""
+"""Splitting a file, a folder or a glob into pieces that each fit in memory."""
 
 from __future__ import annotations
 
@@ -36,10 +36,10 @@ def is_partitioned(path: str) -> bool:
 
 
 def pieces(path: str) -> Iterator[Piece]:
-    """Each gives the same columns in the same order, and only the first is `first`."""
+    """Functions that each read one piece. All give the same columns, in the same order."""
     if not is_partitioned(path):
         for index, piece in enumerate(_file_pieces(path)[1]):
-            yield partial(_fitted, piece, {}, None, index == 0)
+            yield partial(_read_aligned, piece, {}, None, index == 0)
         return
     columns: tuple[str, ...] = ()
     files, first = table_files(path), True
@@ -52,7 +52,7 @@ def pieces(path: str) -> Iterator[Piece]:
             message = f"its columns differ from those of {files[0]}, in {', '.join(odd)}"
             raise fault("mixed-columns", message, file, hint="every part needs the same columns")
         for piece in parts:
-            yield partial(_fitted, piece, keys, columns, first)
+            yield partial(_read_aligned, piece, keys, columns, first)
             first = False
 
 
@@ -84,7 +84,10 @@ def _folder_keys(file: str, root: str) -> dict[str, str]:
     return {unquote(key): "" if value == _HIVE_NULL else unquote(value) for key, value in pairs}
 
 
-def _fitted(piece: Piece, keys: dict[str, str], names: Sequence[str] | None, first: bool) -> Sheet:
+def _read_aligned(
+    piece: Piece, keys: dict[str, str], names: Sequence[str] | None, first: bool
+) -> Sheet:
+    """Reads a piece, adds the columns of its Hive folders, and puts its columns in order."""
     sheet = piece()
     cells = dict(zip(sheet.names, sheet.cells, strict=True))
     for key, value in keys.items():
@@ -98,7 +101,7 @@ def _file_pieces(path: str) -> tuple[tuple[str, ...], Iterator[Piece]]:
     kind = kind_of(path)
     if kind == "workbook":
         sheet = read_workbook(path)
-        return sheet.names, iter([_packed(sheet)])
+        return sheet.names, iter([_compressed(sheet)])
     if kind == "parquet":
         return _read_groups(path, []).names, _parquet_pieces(path)
     layout = read_layout(path)
@@ -107,22 +110,22 @@ def _file_pieces(path: str) -> tuple[tuple[str, ...], Iterator[Piece]]:
 
 def _text_pieces(path: str, layout: Layout, zipped: bool) -> Iterator[Piece]:
     start, line = layout.start, layout.line
-    # Text packs to a twentieth of its size at best.
+    # Assume that gzip shrinks text by a factor of 20 at most.
     if os.path.getsize(path) * (20 if zipped else 1) <= WHOLE_BYTES:
-        yield partial(_read_stretch, layout, start, -1, line)
+        yield partial(_read_chunk, layout, start, -1, line)
         return
     with opened(path) as file:
         file.seek(start)
-        for data in _stretches(file, layout.separator):
-            if zipped:  # there is no reading it from the middle
-                yield _packed(read_rows(data, layout, line))
+        for data in _chunks(file, layout.separator):
+            if zipped:  # gzip cannot be read from an offset
+                yield _compressed(read_rows(data, layout, line))
             else:
-                yield partial(_read_stretch, layout, start, len(data), line)
+                yield partial(_read_chunk, layout, start, len(data), line)
             start, line = start + len(data), line + (data.count(b"\n") or data.count(b"\r"))
 
 
-def _stretches(file: BinaryIO, separator: str) -> Iterator[bytes]:
-    """Stretches of whole rows: none ends inside a quoted cell."""
+def _chunks(file: BinaryIO, separator: str) -> Iterator[bytes]:
+    """Chunks of whole rows: none ends inside a quoted cell."""
     ordinary = f'[^{separator}\r\n "]'
     closing = re.compile(f'(?<={ordinary})"'.encode())
     cell_text = f'[^"\n]++|(?<={ordinary})"++|"[^"]*+(?:""[^"]*+)*+"'
@@ -131,7 +134,7 @@ def _stretches(file: BinaryIO, separator: str) -> Iterator[bytes]:
     while len(data := rest + file.read(PIECE_BYTES)) == len(rest) + PIECE_BYTES:
         end = data.rfind(b"\n") + 1
         quote = data.rfind(b'"', 0, end)
-        # A last quote that cannot open a cell spares reading the rows from the start.
+        # If the last quote cannot open a cell, the rows need not be scanned from the start.
         if quote >= 0 and not closing.match(data, quote) and (whole := rows.match(data)):
             end = whole.end() or end
         if end:
@@ -140,7 +143,7 @@ def _stretches(file: BinaryIO, separator: str) -> Iterator[bytes]:
     yield data
 
 
-def _read_stretch(layout: Layout, start: int, size: int, line: int) -> Sheet:
+def _read_chunk(layout: Layout, start: int, size: int, line: int) -> Sheet:
     with opened(layout.header.path) as file:
         file.seek(start)
         return read_rows(file.read(size), layout, line)
@@ -150,9 +153,9 @@ def _parquet_pieces(path: str) -> Iterator[Piece]:
     with parquet_file(path) as file:
         most = max(1, PIECE_CELLS // max(1, file.metadata.num_columns))
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        if max(sizes, default=0) > 2 * most:  # nor is there reading a row group from the middle
+        if max(sizes, default=0) > 2 * most:  # a row group cannot be read from an offset
             for index, batch in enumerate(file.iter_batches(most)):
-                yield _packed(_numbered(parquet_rows(batch, path), index * most))
+                yield _compressed(_numbered(parquet_rows(batch, path), index * most))
             return
     first = 0
     for end in range(len(sizes) + 1):
@@ -170,12 +173,12 @@ def _numbered(sheet: Sheet, before: int) -> Sheet:
     return evolve(sheet, lines=partial(range, before + 1, before + 1 + len(sheet)))
 
 
-def _packed(sheet: Sheet) -> Piece:
-    """A piece that carries its own cells."""
+def _compressed(sheet: Sheet) -> Piece:
+    """A piece that holds its cells, compressed, for a source that cannot be read at an offset."""
     data = pickle.dumps(sheet, pickle.HIGHEST_PROTOCOL)
-    return partial(_unpacked, pa.compress(data, "zstd", asbytes=True), len(data))
+    return partial(_decompressed, pa.compress(data, "zstd", asbytes=True), len(data))
 
 
-def _unpacked(data: bytes, size: int) -> Sheet:
+def _decompressed(data: bytes, size: int) -> Sheet:
     sheet: Sheet = pickle.loads(pa.decompress(data, size, "zstd"))
     return sheet

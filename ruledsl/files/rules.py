@@ -1,4 +1,4 @@
-"""Rule files on disk, and the files that they name."""
+"""Finding and reading rule files, and the files that their `include` and `load` lines name."""
 
 import os
 import sys
@@ -48,7 +48,7 @@ def with_line_ends_of(path: str, text: str) -> str:
 
 
 def seen_from(folder: str, line: Include | Load) -> Include | Load:
-    """The line as a file in another folder must have it, to name the same file."""
+    """The line with its path rewritten, so that it names the same file from `folder`."""
     home, folder = os.path.realpath(os.path.dirname(line.span.path)), os.path.realpath(folder)
     if home == folder or os.path.isabs(line.path):
         return line
@@ -92,8 +92,8 @@ class Disk:
         return locate(table, row)
 
 
-class NotingDisk(Disk):
-    """Notes the path of each file that it reads."""
+class RecordingDisk(Disk):
+    """Records the path of each file that it reads."""
 
     def __init__(self) -> None:
         self.paths: list[str] = []
@@ -117,7 +117,7 @@ def _named_by(statement: Include | Load) -> str:
 
 
 def rule_files(paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """The paths, with each folder's rule files in its place, and whether each was named itself."""
+    """Each path, with folders expanded to their rule files, and whether it was named directly."""
     for path in paths:
         if path == STANDARD_INPUT or not os.path.isdir(path):
             yield path, True
@@ -129,5 +129,5 @@ def rule_files(paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
 
 
 def is_rule_file(path: str) -> bool:
-    """Whether it is one even after following links: messages quote what they read."""
+    """Whether it is a rule file even after following links. Diagnostics quote what is read."""
     return os.path.isfile(path) and os.path.realpath(path).lower().endswith(SUFFIX)

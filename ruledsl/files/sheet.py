@@ -1,7 +1,4 @@
-"""Between Arrow, NumPy and Python, by buffers: pyarrow's own conversions import pandas.
-
-A table's cells as its file spells them, before they are read as constants.
-"""
+"""A sheet: a table's cells as the file spells them, in dictionary-encoded Arrow strings."""
 
 from __future__ import annotations
 
@@ -14,14 +11,28 @@ import pyarrow as pa
 from attrs import frozen
 from numpy.typing import NDArray
 
-from ruledsl.data.cells import read_column
-from ruledsl.data.notation import AmbiguousNumberError, has_decimal_comma, plain_numbers
+from ruledsl.data.cells import AmbiguousNumberError, has_decimal_comma, plain_numbers, read_column
 from ruledsl.data.table import Column, Table
 from ruledsl.syntax.constants import spell
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from ruledsl.data.cells import Codes
+
+    Field = tuple[NDArray[np.object_], Codes]
+
+KeepUnknown = bool | Collection[str]
+"""Whether `?` and empty cells are a value: in every column, in none, or in those named."""
+
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_ROWS_AT_ONCE = 4096
+_REPEATS = 32  # fields are fused if their combinations occur this often, on average
+
 
 def text_array(texts: Sequence[str]) -> pa.Array:
+    """An Arrow array of strings, built from buffers: pyarrow's conversions import pandas."""
     encoded = [text.encode(errors="replace") for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
@@ -36,21 +47,6 @@ def to_arrow(numbers: NDArray[Any]) -> pa.Array:
 def to_numpy(numbers: pa.Array) -> NDArray[Any]:
     """A view of an array of numbers without nulls."""
     return np.from_dlpack(numbers) if len(numbers) else np.zeros(0, np.int32)
-
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ruledsl.data.cells import Codes
-
-    Field = tuple[NDArray[np.object_], Codes]
-
-KeepUnknown = bool | Collection[str]
-"""Whether `?` and empty cells are a value: in every column, in none, or in those named."""
-
-_NEEDS_QUOTES = re.compile(r'[",\r\n]')
-_ROWS_AT_ONCE = 4096
-_REPEATS = 32  # how often a combination of cells must come, on average, to be spelt once
 
 
 @frozen(eq=False)
@@ -68,7 +64,7 @@ class Cells:
 
     @classmethod
     def used(cls, texts: pa.Array, codes: Codes) -> Cells:
-        """The cells, without the texts that no row has."""
+        """The cells, with the texts that no row has removed from the dictionary."""
         used = np.zeros(len(texts), bool)
         used[codes] = True
         if used.all():
@@ -98,7 +94,7 @@ class Sheet:
     cells: tuple[Cells, ...]
     path: str
     lines: Callable[[], Sequence[int]] | None = None
-    """Works out the line of each row. Without it, rows count from 1."""
+    """Computes the line number of each row. Without it, rows count from 1."""
     separator: str = ""
     """Empty unless the cells come from delimited text."""
     first: bool = True
@@ -146,11 +142,11 @@ class Sheet:
             fields.append((["", *texts], column.codes.astype(np.int32) + 1))
         ends = [","] * (len(fields) - 1) + ["\n"]
         ended = ((np.array(t, object) + end, c) for (t, c), end in zip(fields, ends, strict=True))
-        merged = list(_merged(ended))
+        fused = list(_fused(ended))
         names = [*self.names, *(column.name for column in extra)]
         pieces = [",".join(map(_quote, names)) + "\n"] if header else []
         for start in range(0, len(self), _ROWS_AT_ONCE):
-            columns = [texts.take(codes[start : start + _ROWS_AT_ONCE]) for texts, codes in merged]
+            columns = [texts.take(codes[start : start + _ROWS_AT_ONCE]) for texts, codes in fused]
             pieces.append("".join(np.column_stack(columns).ravel().tolist()))
         return b"".join(piece.encode(errors="replace") for piece in pieces)
 
@@ -170,20 +166,23 @@ def _quote(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _merged(fields: Iterator[Field]) -> Iterator[Field]:
-    """Neighbouring fields with few combinations become one, which leaves fewer pieces to join."""
+def _fused(fields: Iterator[Field]) -> Iterator[Field]:
+    """Fuses adjacent fields that have few combinations, so that fewer strings are joined."""
     texts, codes = next(fields)
-    for own, own_codes in fields:
-        if len(texts) * len(own) <= _REPEATS * len(codes):
-            pairs = codes.astype(np.intp) * len(own) + own_codes
-            seen = np.zeros(len(texts) * len(own), bool)
+    for next_texts, next_codes in fields:
+        if len(texts) * len(next_texts) <= _REPEATS * len(codes):
+            pairs = codes.astype(np.intp) * len(next_texts) + next_codes
+            seen = np.zeros(len(texts) * len(next_texts), bool)
             seen[pairs] = True
             used = seen.nonzero()[0]
             if len(used) <= len(codes) // _REPEATS:
                 places = np.empty(len(seen), np.int32)
                 places[used] = np.arange(len(used))
-                texts, codes = texts[used // len(own)] + own[used % len(own)], places.take(pairs)
+                texts, codes = (
+                    texts[used // len(next_texts)] + next_texts[used % len(next_texts)],
+                    places.take(pairs),
+                )
                 continue
         yield texts, codes
-        texts, codes = own, own_codes
+        texts, codes = next_texts, next_codes
     yield texts, codes

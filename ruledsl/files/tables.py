@@ -1,6 +1,6 @@
-"""The one reader of tables: CSV and TSV (plain or gzip), Parquet, xlsx and data frames.
+"""Reading a table of any format: CSV and TSV (plain or gzip), Parquet, xlsx and data frames.
 
-Tables larger than memory: a folder, a glob or one large file, read part by part.
+`read_table` reads it into memory. `read_dataset` reads it in parts, so it may be larger than that.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from ruledsl.data.dataset import Dataset, shared
+from ruledsl.data.dataset import Dataset, unify_dictionaries
 from ruledsl.data.partitions import Each, InMemory, OnDemand, Partitions, Workers, part_arguments
 from ruledsl.data.table import Table
 from ruledsl.files.delimited import read_delimited
@@ -24,19 +24,22 @@ from ruledsl.files.sheet import KeepUnknown, Sheet, joined
 from ruledsl.files.typed import FRAME, read_frame, read_parquet, read_workbook
 from ruledsl.syntax.diagnostics import Span
 
-Source = Any
+T = TypeVar("T")
+R = TypeVar("R")
+
+TableSource = Any
 """A path, a pandas, Polars or Arrow frame, a dict of columns, a list of dicts, or a `Table`."""
 
 _READERS = {"parquet": read_parquet, "workbook": read_workbook}
 
 
-def read_table(source: Source, *, keep_unknown: KeepUnknown = False) -> Table:
+def read_table(source: TableSource, *, keep_unknown: KeepUnknown = False) -> Table:
     if isinstance(source, Table) and not keep_unknown:
         return source
     return read_sheet(source).table(keep_unknown)
 
 
-def read_sheet(source: Source) -> Sheet:
+def read_sheet(source: TableSource) -> Sheet:
     if not isinstance(source, str | os.PathLike):
         return read_frame(source)
     path = os.fspath(source)
@@ -52,12 +55,8 @@ def locate(table: Table, row: int) -> Span:
     return read_sheet(table.path).locate(row)
 
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def open_sheets(source: Source, workers: Workers | None = None) -> Partitions[Sheet]:
-    """The table's parts, each with its own coding. The workers must see the same files."""
+def open_sheets(source: TableSource, workers: Workers | None = None) -> Partitions[Sheet]:
+    """The table's parts, with separate dictionaries. Workers must see the same files."""
     if not isinstance(source, str | os.PathLike):
         return (workers or InMemory)([read_sheet(source)])
     path = os.path.abspath(source) if workers else os.fspath(source)
@@ -72,21 +71,25 @@ def open_sheets(source: Source, workers: Workers | None = None) -> Partitions[Sh
 
 
 def read_dataset(
-    source: Source, workers: Workers | None = None, keep_unknown: KeepUnknown = False
+    source: TableSource, workers: Workers | None = None, keep_unknown: KeepUnknown = False
 ) -> Dataset:
-    """The table's parts, with one coding."""
+    """The table's parts, with shared dictionaries."""
     if isinstance(source, Table) and not workers:
         return Dataset.of(read_table(source, keep_unknown=keep_unknown))
     tables = open_sheets(source, workers).keep(Sheet.table, keep_unknown)
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else FRAME
-    dataset = Dataset.of(tables.parts[0]) if isinstance(tables, InMemory) else shared(tables, path)
+    dataset = (
+        Dataset.of(tables.parts[0])
+        if isinstance(tables, InMemory)
+        else unify_dictionaries(tables, path)
+    )
     if not dataset.rows:
         raise no_rows(path)
     return dataset
 
 
 class OnDisk(Partitions[T]):
-    """Parts in a nameless temporary file, of which one at a time is in memory."""
+    """Parts spilled to a nameless temporary file. One at a time is in memory."""
 
     def __init__(self, parts: Iterable[T]) -> None:
         self._starts: list[int] = []

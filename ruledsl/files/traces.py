@@ -1,4 +1,4 @@
-"""Reads logs of steps: JSON Lines (plain or gzip), Python dicts, or a table."""
+"""Reading traces from JSON Lines (plain or gzip), Python dicts, or a table."""
 
 import json
 import os

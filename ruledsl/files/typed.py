@@ -1,4 +1,4 @@
-"""Tables whose cells have types: data frames, Parquet files and workbooks."""
+"""Reading tables whose cells have types: data frames, Parquet files and workbooks."""
 
 from __future__ import annotations
 

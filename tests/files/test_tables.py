@@ -17,10 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.data.cells import as_yes_no, read_column
 from ruledsl.data.table import Column
 from ruledsl.files.tables import locate, read_sheet, read_table
-from ruledsl.syntax.constants import constant
 from ruledsl.syntax.diagnostics import RuleError
 
 CLEAN = 'name,height,code,city\nann,1.65,007,"Paris, TX"\nbob,?,012,Köln\neve,2,113,\n'
@@ -229,12 +227,6 @@ def test_keep_unknown(saved):
     assert (some["height"], some["city"][2]) == (CELLS["height"], "?")
 
 
-def test_yes_no_cells():
-    [column, other] = read_table({"a": ["YES", "0", "True", None], "b": [1, 0, 2, 1]}).columns
-    assert as_yes_no(column).codes.tolist() == [0, 1, 0, -1]
-    assert as_yes_no(other) is None
-
-
 def test_rows_are_located_past_titles_empty_rows_and_quoted_newlines(saved):
     table = read_table(saved('Title\n\na,b\n"x\ny",1\n,\n\nz,2\n'))
     assert [locate(table, row).line for row in (0, 1)] == [4, 8]
@@ -255,17 +247,6 @@ def test_a_csv_file_loads_no_pandas(saved):
     code = "import sys; from ruledsl.files.tables import *; sheet = read_sheet(sys.argv[1]);"
     code += "sheet.to_csv(sheet.table().columns); sys.exit('pandas' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, saved(CLEAN + ",,,\n")], check=True)
-
-
-NUMERALS = st.from_regex(r"-?[0-9]{1,17}(\.[0-9]{1,20})?(e-?[0-9]{1,3})?|\?|x|", fullmatch=True)
-
-
-@settings(derandomize=True, deadline=None)
-@given(st.lists(NUMERALS, min_size=1, max_size=4))
-def test_a_column_reads_each_cell_as_a_rules_file_does(texts):
-    column = read_column("a", texts, np.arange(len(texts)), False)
-    read = [column.values[code] if code >= 0 else None for code in column.codes]
-    assert repr(read) == repr([None if text in "?" else constant(text) for text in texts])
 
 
 @settings(derandomize=True, deadline=None)

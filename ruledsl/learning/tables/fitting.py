@@ -14,6 +14,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import fingerprint
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.tables.columns import aligned, evidence, holds
 from ruledsl.belief.tables.rows import TableInference
@@ -34,7 +35,6 @@ from ruledsl.syntax.diagnostics import Diagnostic, plural
 from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Var
 
 _FEW_ROWS = 10  # a rule that becomes certain on fewer rows gets a warning
-
 _SWEEPS = 20
 _STEP = 1e-4  # the smallest change, and the least distance from 0 and 1
 _MIN_GAIN = 1e-3  # nats that a change must gain
@@ -122,7 +122,8 @@ class _Fitter:
     def _cases(self, cells: Mapping[Atom, Column], column: Column) -> tuple[Ids, Ids]:
         """One representative row for each case, and the weight of each."""
         known = np.flatnonzero(column.codes >= 0)
-        salts = np.random.default_rng(0).integers(1 << 62, size=len(self.rules)) | 1
+        # A row's key is its class, plus each rule's fingerprint times the rule's support.
+        salts = fingerprint(np.arange(len(self.rules))).view(np.int64) | 1
         keys = column.codes.astype(np.int64)
         for rule, salt in zip(self.rules, salts, strict=True):
             bound = support(self.program, rule, cells, len(keys))

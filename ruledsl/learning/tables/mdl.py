@@ -158,9 +158,8 @@ class RuleSet:
         hits = popcount(decided[:-1] & training.classes[[rule.label for rule in self.rules]])
         misses = popcount(decided[:-1]) - hits
         base_rates = np.maximum(training.class_sizes, 1) / training.size
-        log_likelihood = hits @ np.log2(probabilities) + misses @ np.log2(
-            (1 - probabilities) / others
-        )
+        log_likelihood = hits @ np.log2(probabilities)
+        log_likelihood += misses @ np.log2((1 - probabilities) / others)
         log_likelihood += popcount(decided[-1] & training.classes) @ np.log2(base_rates)
         wrong = self.errors
         exceptions = wrong * math.log2(math.e * others * training.size / wrong) if wrong else 0
@@ -169,9 +168,8 @@ class RuleSet:
     @cached_property
     def model_cost(self) -> float:
         column_costs = {rule.columns: rule.column_cost for rule in self.rules}
-        return sum(rule.model_cost - rule.column_cost for rule in self.rules) + sum(
-            column_costs.values()
-        )
+        unshared = sum(rule.model_cost - rule.column_cost for rule in self.rules)
+        return unshared + sum(column_costs.values())
 
     @cached_property
     def cost(self) -> float:
