@@ -22,7 +22,7 @@ from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import GIVEN, InferenceOptions
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Explanation, Result
-from ruledsl.files.rules import NotingDisk, read_text, seen_from
+from ruledsl.files.rules import RecordingDisk, read_text, seen_from
 from ruledsl.limits import Limits
 from ruledsl.program import queries
 from ruledsl.program.build import build, with_facts
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from ruledsl.dynamics.distribution import Distribution
     from ruledsl.dynamics.prediction import Prediction
     from ruledsl.dynamics.sample.simulation import Simulation
-    from ruledsl.files.tables import Source
+    from ruledsl.files.tables import TableSource
     from ruledsl.learning.progress import Progress
     from ruledsl.learning.tables.scoring import TableScore
     from ruledsl.learning.traces.scoring import TraceScore
@@ -176,7 +176,7 @@ class KnowledgeBase(Result):
         query: Texts = (),
         *,
         state: Distribution | None = None,
-        data: Source,
+        data: TableSource,
         method: str = "auto",
         independent: bool = False,
         workers: Workers | None = None,
@@ -188,7 +188,7 @@ class KnowledgeBase(Result):
         query: Texts = (),
         *,
         state: Distribution | None = None,
-        data: Source | None = None,
+        data: TableSource | None = None,
         method: str = "auto",
         independent: bool = False,
         workers: Workers | None = None,
@@ -210,7 +210,7 @@ class KnowledgeBase(Result):
         return self.cache.infer(program, [queries.pattern(program, t) for t in query], options)
 
     def infer_csv(
-        self, data: Source, query: Texts, *, workers: Workers | None = None, **options: Any
+        self, data: TableSource, query: Texts, *, workers: Workers | None = None, **options: Any
     ) -> Iterator[tuple[bytes, list[Diagnostic]]]:
         """`infer` with `data` as a stream: the CSV of each part, with any new warnings."""
         from ruledsl.api.deciding import DecisionJob
@@ -243,7 +243,7 @@ class KnowledgeBase(Result):
         literal = queries.proposition(base.program, proposition)
         return explain(base.program, literal, method, independent)
 
-    def audit(self, data: Source, given: Texts = ()) -> Audit:
+    def audit(self, data: TableSource, given: Texts = ()) -> Audit:
         """Each rule's updated probability and error, with a table as the joint distribution."""
         from ruledsl.api.letter_case import conformed
         from ruledsl.belief.audit import audit
@@ -477,7 +477,7 @@ class KnowledgeBase(Result):
 
 def parse(text: str, path: str = "<text>", *, limits: Limits | None = None) -> KnowledgeBase:
     """The knowledge base that a text holds. Files that it names are sought beside `path`."""
-    document, disk = parser.parse(text, path, limits), NotingDisk()
+    document, disk = parser.parse(text, path, limits), RecordingDisk()
     program = build(document.statements, disk, limits, document.diagnostics)
     return KnowledgeBase(program, text, path, named_files=tuple(disk.paths))
 

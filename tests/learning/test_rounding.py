@@ -1,8 +1,11 @@
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 from ruledsl.learning.rounding import rounded, rounded_together, short_number
 from ruledsl.syntax.constants import constant
+
+NUMBERS = st.one_of(st.integers(-(10**25), 10**25), st.floats(-1e30, 1e30), st.integers(-9, 9))
 
 
 @given(NUMBERS, NUMBERS)

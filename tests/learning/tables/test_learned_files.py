@@ -12,7 +12,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import strategies as st
 
 import ruledsl
 from ruledsl.learning.tables.conditions import quantile_cuts
@@ -94,9 +93,6 @@ def test_a_data_frame_gives_the_file_s_rules(frame):
 def test_no_learned_rule_is_certain():
     kb = ruledsl.learn({"a": ["x", "y"] * 50_000, "b": ["p", "q"] * 50_000})
     assert all(0.9999 < rule.probability < 1 for rule in rules_of(kb))
-
-
-NUMBERS = st.one_of(st.integers(-(10**25), 10**25), st.floats(-1e30, 1e30), st.integers(-9, 9))
 
 
 def test_one_common_value_does_not_use_up_the_cuts():
