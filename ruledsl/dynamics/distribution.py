@@ -21,7 +21,7 @@ from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.prediction import Event, Marginals, Prediction, rounded
 from ruledsl.dynamics.sample.sampler import ForwardSampler
-from ruledsl.program import queries as asking
+from ruledsl.program import queries
 from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
@@ -59,7 +59,7 @@ class Distribution:
 
     @collector_paused()  # diagrams are many small tuples, and have no cycles
     def do(self, action: str) -> Distribution:
-        step = ExactStep(self._grounder, self._factored, asking.action(self._program, action))
+        step = ExactStep(self._grounder, self._factored, queries.action(self._program, action))
         return evolve(
             self,
             latest=step,
@@ -71,7 +71,7 @@ class Distribution:
     @collector_paused()
     def see(self, conjunction: str) -> Distribution:
         """Keeps the states in which the conjunction holds."""
-        query = asking.query(self._program, conjunction, "--see")
+        query = queries.query(self._program, conjunction, "--see")
         latest = observed(self._grounder, self._factored, query)
         return evolve(self, latest=latest, history=(*self.history, ("see", conjunction)), notes=())
 
@@ -82,7 +82,7 @@ class Distribution:
         """Draws a state, then an outcome of the action. Also gives the step as a trace line."""
         grounder, model = self._grounder, self._grounder.model
         sampler = ForwardSampler(model, self._factored.sample(rng), rng)
-        atom = asking.action(self._program, action)
+        atom = queries.action(self._program, action)
         before = FactoredDistribution.known(model, sampler.history)
         (taken,) = sampler.act(grounder.ground_action(atom, sampler.possible), atom).tolist()
         after = FactoredDistribution.known(model, sampler.history)
@@ -114,18 +114,16 @@ class Distribution:
         conditions, logic, states = ask(self._grounder, self._factored, query)
         truths = conditions.bodies.hold(logic, states).tolist()
         chances = self._factored.compact.truth_probabilities(logic.diagrams, truths)
+        rows = zip(conditions.matches.bindings.tolist(), chances, strict=True)
         return [
-            (
-                dict(zip(query.variables, map(values.__getitem__, row), strict=False)),
-                rounded(probability),
-            )
-            for row, probability in zip(conditions.matches.bindings.tolist(), chances, strict=True)
-            if probability > 0
+            (dict(zip(query.variables, map(values.__getitem__, row), strict=False)), rounded(p))
+            for row, p in rows
+            if p > 0
         ]
 
     def chance(self, conjunction: str) -> float:
         return rounded(
-            chance(self._grounder, self._factored, asking.query(self._program, conjunction))
+            chance(self._grounder, self._factored, queries.query(self._program, conjunction))
         )
 
     @cached_property
@@ -149,16 +147,16 @@ class Distribution:
 
     @collector_paused()
     def prediction(self, query: Iterable[str] = (), states: bool = False) -> Prediction:
-        queries = {text: self.chance(text) for text in query}
+        answers = {text: self.chance(text) for text in query}
         before = marginals(self._origin).propositions(self._grounder.model)
         listed = self.states() if states else None
-        asked = (c for text in queries for c in asking.query(self._program, text).conditions)
+        asked = (c for text in answers for c in queries.query(self._program, text).conditions)
         notes = (*self.notes, *belief_notes(self._program, asked))
-        return Prediction(self._program, self.marginals(), listed, queries, before, notes)
+        return Prediction(self._program, self.marginals(), listed, answers, before, notes)
 
     def explain(self, proposition: str, further: Iterable[Event] = ()) -> Explanation:
         """What each step so far, and then each further one, did to the proposition's variable."""
-        literal = asking.proposition(self._program, proposition)
+        literal = queries.proposition(self._program, proposition)
         timeline = Timeline(self._grounder, literal, self._origin)
         current = evolve(self, latest=self._origin, history=())
         for event in (*self.history[self._since :], *further):

@@ -16,7 +16,7 @@ from ruledsl.arrays.types import Floats, Ids
 from ruledsl.display.parts import Cell, Chance, Grid, Part, Reason, Styled, number
 from ruledsl.display.result import Result
 from ruledsl.dynamics.model import ABSENT, ActionModel
-from ruledsl.program import queries as asking
+from ruledsl.program import queries
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.diagnostics import Diagnostic, RuleError
@@ -119,7 +119,7 @@ class Prediction(Result):
             if proposition in listed:
                 return listed[proposition]
         program = self._program
-        literal = asking.proposition(program, proposition)
+        literal = queries.proposition(program, proposition)
         deictic = not program.defined.keys().isdisjoint(literal.terms)
         derived = literal.atom.name in program.defined or literal.op in ORDERINGS or deictic
         if derived or isinstance(literal.value, Var):

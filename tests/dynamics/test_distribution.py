@@ -1,7 +1,7 @@
 import numpy as np
 
 import ruledsl
-from ruledsl.program import queries as asking
+from ruledsl.program import queries
 from ruledsl.syntax.parser import parse_fact
 from ruledsl.syntax.tree import Var
 from tests.dynamics.helpers import EXAMPLES, FAILS, each
@@ -33,7 +33,7 @@ def test_a_distribution_goes_on_under_new_rules_and_facts():
     changed = ruledsl.parse(text + "forall x. A & B & C & P(x) -b-> Q(x)\nP(p)\nC")
     after = before.under(changed.program, [parse_fact("C", "<fact>")]).do("b")
     assert after.marginals() == {"A": 0.5, "B": 0.5, "C": 1, "P(p)": 1, "Q(p)": 0.5}
-    assert after.bindings(asking.query(changed.program, "exists x. Q(x)")) == [
+    assert after.bindings(queries.query(changed.program, "exists x. Q(x)")) == [
         ({Var("x"): "p"}, 0.5)
     ]
 

@@ -14,7 +14,7 @@ from ruledsl.dynamics.exact import outcomes, tabulation
 from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.dynamics.sample import simulation
 from ruledsl.files.traces import read_trace
-from ruledsl.program import queries as asking
+from ruledsl.program import queries
 from tests.dynamics.generate import case
 from tests.dynamics.reference import Reference, mixed
 
@@ -30,7 +30,7 @@ def likely(marginals):
 def check_prediction(seed, shapes=None):
     made = case(seed, shapes=shapes)
     kb = ruledsl.parse(made.text)
-    reference, query = Reference(kb.program), asking.query(kb.program, made.query)
+    reference, query = Reference(kb.program), queries.query(kb.program, made.query)
     worlds, events = reference.first(), []
     for action in made.actions:
         seen = reference.where(worlds, query)
@@ -39,7 +39,7 @@ def check_prediction(seed, shapes=None):
             events.append(See(made.query))
         if len(worlds) > 40 and events:
             break
-        worlds = reference.do(worlds, asking.action(kb.program, action))
+        worlds = reference.do(worlds, queries.action(kb.program, action))
         events.append(action)
     found = kb.predict(events, query=made.query, states=True)
     assert likely(found.marginals) == close(likely(reference.marginals(worlds))), made
@@ -120,7 +120,7 @@ def check_replay(kb, lines, hide):
             worlds, episode = fitting(reference.first(), line["state"]), line["episode"]
         total = sum(worlds.values())
         worlds = {world: share / total for world, share in worlds.items()}
-        worlds = reference.do(worlds, asking.action(kb.program, line["action"]))
+        worlds = reference.do(worlds, queries.action(kb.program, line["action"]))
         assert likely(predicted.marginals) == close(likely(reference.marginals(worlds)))
         worlds = fitting(worlds, line["next"])
         assert exp(likelihood) == close(sum(worlds.values())) and worlds

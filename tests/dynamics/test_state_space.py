@@ -2,7 +2,7 @@ import pytest
 
 import ruledsl
 from ruledsl.dynamics.state_space import StateSpace
-from ruledsl.program import queries as asking
+from ruledsl.program import queries
 from ruledsl.syntax.diagnostics import LimitError
 from tests.dynamics.generate import case
 from tests.dynamics.helpers import FAILS, each
@@ -30,10 +30,10 @@ def test_states_actions_and_successors_match_the_reference(seed):
     made = case(seed)
     program = ruledsl.parse(made.text).program
     space, reference = StateSpace(program), Reference(program)
-    query = asking.query(program, made.query)
+    query = queries.query(program, made.query)
     condition = space.condition(query)
     named = {k: text for k, text in enumerate(space.actions) if text in ("a", "b(o1)", "b(o2)")}
-    actions = {k: asking.action(program, text) for k, text in named.items()}
+    actions = {k: queries.action(program, text) for k, text in named.items()}
 
     def same(found, expected):
         assert mixed(found) == pytest.approx(mixed(expected), abs=1e-9), made

@@ -37,9 +37,8 @@ class ExactStep:
     def touched(self) -> Ids:
         """The atoms that the step may change."""
         instances = self.circuit.instances
-        return instances.atom[
-            joined([instances.target[self.resolution.live != FALSE_ID], instances.item])
-        ]
+        live = instances.target[self.resolution.live != FALSE_ID]
+        return instances.atom[joined([live, instances.item])]
 
     @cached_property
     def after(self) -> FactoredDistribution:

@@ -23,7 +23,7 @@ from ruledsl.dynamics.prediction import rounded
 from ruledsl.dynamics.rules import ANY_ACTION
 from ruledsl.dynamics.step import History
 from ruledsl.dynamics.symbols import NO_VALUE
-from ruledsl.program import queries as asking
+from ruledsl.program import queries
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.diagnostics import NOWHERE
@@ -47,7 +47,7 @@ class Instance(NamedTuple):
 
 class Transitions:
     def __init__(self, program: Program, action: str) -> None:
-        grounder = ActionGrounder(ActionModel(program), [atom := asking.action(program, action)])
+        grounder = ActionGrounder(ActionModel(program), [atom := queries.action(program, action)])
         self._model = model = grounder.model
         every = [
             Literal(Atom(name), "=", value)

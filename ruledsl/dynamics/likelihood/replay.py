@@ -62,11 +62,12 @@ class Replay:
         self._hidden = HiddenItems(names, self.rules, matcher)
         self._items = symbols.atoms.of([Atom(name) for name in names])
 
+        # Number the worlds: one for each distinct step and each value of its hidden bits.
         self._sets, self._objects = np.zeros_like(trace.taken), Relation.of([], 2)
         if self.rules.lifted:
             self._sets, self._objects = frames.objects()
         self._pasts = [frames.ago(lag) for lag in self.rules.lags]
-        examples, kinds = group([*self._pasts, trace.taken, frames.after + 1, self._sets])
+        examples, labels = group([*self._pasts, trace.taken, frames.after + 1, self._sets])
         self._action_kind = symbols.actions.kinds[frames.actions][trace.taken]
         self._unknowns = {
             kind: self._hidden.unknowns(symbols.actions.names[kind])
@@ -75,9 +76,11 @@ class Replay:
         counts = np.zeros(len(symbols.actions.names), np.intp)
         counts[list(self._unknowns)] = [unknowns.worlds for unknowns in self._unknowns.values()]
         counts = counts[self._action_kind[examples]]
-        self.worlds: Ids = (counts.cumsum() - counts)[kinds]
+        self.worlds: Ids = (counts.cumsum() - counts)[labels]
+        """Each step's first world."""
         example, self._bits = expand_ranges(np.zeros_like(counts), counts)
         self._example = examples[example]
+        """For each world, a step that it stands for."""
 
         parts, changes = [], []
         for batch in frames.batches(trace.before[self._example], step_matcher.weight):
@@ -107,24 +110,19 @@ class Replay:
         return self._likelihood.expected(probabilities, weights)
 
     def forecast(self) -> Forecast:
-        draws, steps = self.draws, np.arange(len(self.worlds))
-        target, value, chance = draws.marginals(self.rules.probabilities)
-        moves = ((value != draws.present[target]) & (chance > 0)).nonzero()[0]
-        at, world, prior = steps, self.worlds, np.ones(len(steps))
-        items = np.empty((len(steps), 0))
-        if len(self._items):
-            _, items, at, world, prior, _ = self._posterior
-            items = items.copy()
-        owner, row = Index([draws.target_world[target[moves]]]).join([world])
-        step, row = at[owner], moves[row]
-        atom, value, chance = draws.atom[target[row]], value[row], chance[row] * prior[owner]
+        steps, count = np.arange(len(self.worlds)), len(self._items)
+        step, atom, value, chance = self._possible_changes()
 
+        # A change to a hidden item moves its marginal, which takes the place of the change.
+        items = self._posterior.marginals.copy() if count else np.empty((len(steps), 0))
         item = Index([self._items]).find([atom])
         hidden, shown = item >= 0, item < 0
         signed = np.where(value == TRUE_ID, chance, -chance)
         np.add.at(items, (step[hidden], item[hidden]), signed[hidden])
+
+        # Merge the rows of the possible changes, the logged ones and the hidden items.
         seen, change = Index([self._changes.world]).join([self.worlds])
-        step = joined([step[shown], seen, steps.repeat(len(self._items))])
+        step = joined([step[shown], seen, steps.repeat(count)])
         atom = joined([atom[shown], self._changes.atom[change], np.tile(self._items, len(steps))])
         value = joined([value[shown], self._changes.value[change], np.full(items.size, TRUE_ID)])
         chance = np.concatenate([chance[shown], np.zeros(len(seen)), items.ravel()])
@@ -134,6 +132,18 @@ class Replay:
         total = sums(labels, chance, len(first)).clip(0, 1)
         hidden = np.isin(atom[first], self._items)
         return Forecast(step[first], atom[first], value[first], total, happened, hidden)
+
+    def _possible_changes(self) -> tuple[Ids, Ids, Ids, Floats]:
+        """Rows of step, atom, value and probability, weighted for each world a step may be in."""
+        draws = self.draws
+        target, value, chance = draws.marginals(self.rules.probabilities)
+        changes = ((value != draws.present[target]) & (chance > 0)).nonzero()[0]
+        step, world, prior = np.arange(len(self.worlds)), self.worlds, np.ones(len(self.worlds))
+        if len(self._items):
+            step, world, prior = self._posterior.step, self._posterior.world, self._posterior.prior
+        owner, row = Index([draws.target_world[target[changes]]]).join([world])
+        row = changes[row]
+        return step[owner], draws.atom[target[row]], value[row], chance[row] * prior[owner]
 
     def hidden(self, step: int) -> dict[int, float]:
         """Each hidden item's probability of being true before the step."""

@@ -16,7 +16,7 @@ from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.prediction import Event, Marginals, Prediction, rounded
 from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
-from ruledsl.program import queries as asking
+from ruledsl.program import queries
 from ruledsl.program.model import Program
 from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.syntax.tree import Atom, Query
@@ -27,17 +27,17 @@ _PILOT_WORLDS = 64  # worlds of the first batch, which shows how large the other
 def estimate(
     program: Program,
     events: Sequence[Event],
-    queries: Sequence[str],
+    texts: Sequence[str],
     states: bool,
     samples: int,
     seed: int,
 ) -> Prediction:
     """Runs that contradict an observation are rejected, so the rest are independent samples."""
     steps = [
-        asking.action(program, text) if kind == "do" else asking.query(program, text, "--see")
+        queries.action(program, text) if kind == "do" else queries.query(program, text, "--see")
         for kind, text in events
     ]
-    asked = {text: asking.query(program, text) for text in queries}
+    asked = {text: queries.query(program, text) for text in texts}
     runs, rng = (
         _Runs(ActionGrounder(ActionModel(program)), asked, states),
         np.random.default_rng(seed),
@@ -53,8 +53,8 @@ def estimate(
 class _Runs:
     """Counts over the accepted runs."""
 
-    def __init__(self, grounder: ActionGrounder, queries: dict[str, Query], states: bool) -> None:
-        self._grounder, self.model, self._queries = grounder, grounder.model, queries
+    def __init__(self, grounder: ActionGrounder, asked: dict[str, Query], states: bool) -> None:
+        self._grounder, self.model, self._queries = grounder, grounder.model, asked
         self.largest = 0
         """The size of the largest circuit so far."""
         self._kept = self._furthest = 0
@@ -100,10 +100,10 @@ class _Runs:
             raise RuleError(Diagnostic("impossible-observation", message, span, hint))
         atom, value = np.array(list(self._values), np.intp).reshape(-1, 2).T
         counted = Marginals(atom, value, np.array(list(self._values.values())) / kept)
-        queries = {text: self._holding[text] / kept for text in self._queries}
+        answers = {text: self._holding[text] / kept for text in self._queries}
         before = marginals(FactoredDistribution.first(model)).propositions(model)
         return Prediction(
-            model.original, counted.propositions(model), self._listed(), queries, before, (), kept
+            model.original, counted.propositions(model), self._listed(), answers, before, (), kept
         )
 
     def _listed(self) -> list[tuple[float, str]] | None:
