@@ -45,10 +45,11 @@ def by_effect(rules: Sequence[ActionRule], indices: Iterable[int]) -> dict[str, 
     """For each name, those of the `indices` whose rule has an effect on it."""
     groups: dict[str, list[int]] = defaultdict(list)
     for index in indices:
-        for effect in rules[index].effects:
-            group = groups[effect.atom.name]
-            if not group or group[-1] != index:
-                group.append(index)
+        for outcome in rules[index].outcomes:
+            for effect in outcome.effects:
+                group = groups[effect.atom.name]
+                if not group or group[-1] != index:
+                    group.append(index)
     return dict(groups)
 
 

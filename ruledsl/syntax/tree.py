@@ -199,7 +199,7 @@ class ActionRule(Statement):
     def effects(self) -> tuple[Literal, ...]:
         if len(self.outcomes) == 1:
             return self.outcomes[0].effects
-        return tuple(effect for outcome in self.outcomes for effect in outcome.effects)
+        return tuple([effect for outcome in self.outcomes for effect in outcome.effects])
 
     def pieces(self, quoting: Quoting) -> list[str]:
         body = _quantified("forall", self.variables, self.conditions, quoting, STATEMENT_KEYWORDS)

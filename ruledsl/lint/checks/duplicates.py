@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ruledsl.lint.checks.beliefs import value_probability
-from ruledsl.lint.context import LintContext, grouped
+from ruledsl.lint.context import LintContext, grouped, names_read
 from ruledsl.lint.findings import Finding, Fix
 from ruledsl.lint.variants import (
     Row,
@@ -150,10 +150,16 @@ def _same_conditions(context: LintContext) -> list[list[BeliefRule]]:
 
 
 def _same_effects(context: LintContext) -> list[list[ActionRule]]:
-    def kind(rule: ActionRule) -> object:
-        return rule.action and rule.action.name, min([e.atom.name for e in rule.effects])
+    rules = context.action_rules
+    keys = context.incremental(_coarse_key, rules)
+    groups = grouped(range(len(rules)), keys.__getitem__).values()
+    return variant_groups(([rules[i] for i in g] for g in groups if len(g) > 1), _action_rows)
 
-    return variant_groups(grouped(context.action_rules, kind).values(), _action_rows)
+
+def _coarse_key(rule: ActionRule) -> object:
+    """The names of the rule's action, conditions and effects, which variants share."""
+    changed = frozenset([effect.atom.name for effect in rule.effects])
+    return rule.action and rule.action.name, frozenset(names_read(rule)), changed
 
 
 def _belief_rows(rule: BeliefRule) -> list[Row]:
