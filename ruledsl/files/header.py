@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruledsl.files.opening import fault
-from ruledsl.files.sheet import Cells
+from ruledsl.files.sheet import TextColumn
 from ruledsl.syntax.constants import constant
 from ruledsl.syntax.diagnostics import RuleError
 
@@ -36,7 +36,9 @@ class Header(NamedTuple):
                 raise fault("duplicate-header", message, path, line, hint)
         return cls(names, path, line)
 
-    def named(self, columns: Sequence[Cells]) -> tuple[tuple[str, ...], tuple[Cells, ...]]:
+    def named(
+        self, columns: Sequence[TextColumn]
+    ) -> tuple[tuple[str, ...], tuple[TextColumn, ...]]:
         """The names and cells of the named columns. The others must be empty."""
         for number, (name, cells) in enumerate(zip(self.names, columns, strict=True), 1):
             if not name and any(cells.stripped()):
@@ -105,11 +107,11 @@ def checked_header(rows: Sequence[Row], path: str, line: int) -> Header:
     return Header.of(first, path, line)
 
 
-def without_blank_rows(columns: Sequence[Cells]) -> Sequence[Cells]:
+def without_blank_rows(columns: Sequence[TextColumn]) -> Sequence[TextColumn]:
     ordered = sorted(columns, key=lambda cells: len(cells.texts))
     blank = np.flatnonzero(ordered[0].blank())
     for cells in ordered[1:]:
         blank = blank[cells.blank(blank)] if len(blank) else blank
     if not len(blank):
         return columns
-    return [Cells.used(cells.texts, np.delete(cells.codes, blank)) for cells in columns]
+    return [TextColumn.used(cells.texts, np.delete(cells.codes, blank)) for cells in columns]
