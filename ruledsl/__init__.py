@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase, import_model, load, parse
     from ruledsl.api.learn import learn
+    from ruledsl.diagnostics import Diagnostic, LimitError, RuleError
     from ruledsl.integrations.gymnasium import RuleEnv as RuleEnv
     from ruledsl.integrations.sklearn import RuleClassifier as RuleClassifier
     from ruledsl.limits import Limits
-    from ruledsl.syntax.diagnostics import Diagnostic, LimitError, RuleError
 
 __all__ = [
     "Diagnostic",
@@ -25,13 +25,13 @@ __all__ = [
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _MODULES = {
-    "Diagnostic": "syntax.diagnostics",
+    "Diagnostic": "diagnostics",
     "KnowledgeBase": "api.knowledge",
-    "LimitError": "syntax.diagnostics",
+    "LimitError": "diagnostics",
     "Limits": "limits",
     "RuleClassifier": "integrations.sklearn",
     "RuleEnv": "integrations.gymnasium",
-    "RuleError": "syntax.diagnostics",
+    "RuleError": "diagnostics",
     "import_model": "api.knowledge",
     "learn": "api.learn",
     "load": "api.knowledge",

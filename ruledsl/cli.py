@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from ruledsl.commands import COMMANDS, load_command
+from ruledsl.diagnostics import Diagnostic, RuleError, did_you_mean
 from ruledsl.shell.output import warn
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, did_you_mean
 
 _LIBRARY_SETTINGS = {
     "OPENBLAS_NUM_THREADS": "1",  # no command multiplies large matrices, and threads start slowly

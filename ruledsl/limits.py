@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, LimitError, Span
+from ruledsl.diagnostics import NOWHERE, Diagnostic, LimitError, Span
 
 
 @frozen

@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 
 from ruledsl.api.draft import Draft, parse_statement
 from ruledsl.api.usage import refusal
+from ruledsl.diagnostics import NOWHERE, Block, RuleError, did_you_mean
 from ruledsl.display.parts import Cell, Chance, Grid, Part, Styled
 from ruledsl.display.result import Result
 from ruledsl.program import queries
@@ -18,7 +19,6 @@ from ruledsl.program.normalise import Normaliser
 from ruledsl.program.signatures import YES_NO
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant, constant
-from ruledsl.syntax.diagnostics import NOWHERE, Block, RuleError, did_you_mean
 from ruledsl.syntax.lexer import tokens
 from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import (

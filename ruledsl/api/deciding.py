@@ -19,13 +19,13 @@ from ruledsl.belief.tables.rows import TableInference, queried_atom
 from ruledsl.belief.tables.verdicts import Decided
 from ruledsl.data.partitions import Workers
 from ruledsl.data.table import Column
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.display.parts import Grid, Part, Styled
 from ruledsl.display.result import Result
 from ruledsl.files.sheet import Sheet
 from ruledsl.files.tables import TableSource, open_sheets
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.tree import Atom
 
 if TYPE_CHECKING:

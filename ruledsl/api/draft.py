@@ -13,12 +13,12 @@ from attrs import evolve, frozen
 from ruledsl.api.usage import refusal
 from ruledsl.belief.options import GIVEN
 from ruledsl.data.table import Table
+from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, nearest, plural
 from ruledsl.files.rules import Disk, seen_from
 from ruledsl.limits import Limits
 from ruledsl.program import facts
 from ruledsl.program.build import build, with_facts
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, nearest, plural
 from ruledsl.syntax.edits import removal
 from ruledsl.syntax.parser import parse
 from ruledsl.syntax.tree import (

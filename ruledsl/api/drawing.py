@@ -8,9 +8,9 @@ from attrs import frozen
 
 from ruledsl.convert.errors import fault
 from ruledsl.convert.picture import Picture
+from ruledsl.diagnostics import Span
 from ruledsl.limits import Limits
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Span
 
 
 @frozen(repr=False)

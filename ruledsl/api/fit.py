@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from ruledsl.api import usage
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.learning.progress import Progress, quiet
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.edits import set_probabilities
 from ruledsl.syntax.tree import Rule
 

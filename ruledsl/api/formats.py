@@ -6,10 +6,10 @@ from pathlib import PurePath
 
 from ruledsl.convert.errors import fault
 from ruledsl.convert.parsing import Imported
+from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span, width
 from ruledsl.files.opening import decoded, is_text, not_utf8, opened
 from ruledsl.limits import Limits
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span, width
 from ruledsl.syntax.formatter import LINE_LENGTH, format_text, show_file
 from ruledsl.syntax.parser import collector_paused
 

@@ -20,6 +20,7 @@ from ruledsl.api.lint import LintReport, cautions, configuration, overridden, re
 from ruledsl.api.usage import Texts, at_least, each
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import GIVEN, InferenceOptions
+from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Explanation, Result
 from ruledsl.files.rules import RecordingDisk, read_text, seen_from
@@ -28,7 +29,6 @@ from ruledsl.program import queries
 from ruledsl.program.build import build, with_facts
 from ruledsl.program.model import Program
 from ruledsl.syntax import parser
-from ruledsl.syntax.diagnostics import Diagnostic, Span
 from ruledsl.syntax.edits import Edit, apply
 from ruledsl.syntax.formatter import show_file
 from ruledsl.syntax.tree import Include, Load, Statement

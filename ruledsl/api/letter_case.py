@@ -8,11 +8,11 @@ from attrs import evolve
 from ruledsl.belief.tables.columns import keeps_unknown
 from ruledsl.data.cells import in_order, renumbered
 from ruledsl.data.table import Column, Table
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.files.sheet import Sheet
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic
 
 _SHOWN = 5
 

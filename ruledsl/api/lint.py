@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
+from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, Span
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Result
 from ruledsl.files.rules import Disk, read_text
 from ruledsl.program.build import check
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span
 from ruledsl.syntax.parser import collector_paused, parse
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+from ruledsl.diagnostics import Diagnostic, RuleError
 
 Texts = str | Iterable[str] | None
 

@@ -19,11 +19,11 @@ from ruledsl.belief.ground.net import Net
 from ruledsl.belief.listing import FACT, ML, Section
 from ruledsl.belief.ml.ignored import ignored
 from ruledsl.belief.ml.updating import Updated, update
+from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.tree import TOLERANCE, Atom
 
 Asked = Mapping[str, Sequence[Atom]]

@@ -24,6 +24,7 @@ from ruledsl.belief.bayes import faults, jeffrey
 from ruledsl.belief.tables import columns
 from ruledsl.data.j_measure import j_measure
 from ruledsl.data.table import UNKNOWN, Column, Table
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.display.parts import Cell, Grid, Part, Styled, number
 from ruledsl.display.result import Result
 from ruledsl.program.facts import variables_of
@@ -31,7 +32,6 @@ from ruledsl.program.logic import implies, negation, tightest
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import overrides
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.syntax.tree import TOLERANCE, Atom, BeliefRule, Condition, Fact, Literal
 
 SHORTLIST = 8  # candidate exceptions that are scored in full

@@ -19,13 +19,13 @@ from ruledsl.belief.listing import EXACT, METHODS, Section
 from ruledsl.belief.ml.ignored import MOST_IGNORED
 from ruledsl.belief.ml.wiring import DIGITS
 from ruledsl.belief.printing import Piece
+from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.display.parts import Grid, Interval, Part, Styled, plain
 from ruledsl.display.result import Result
 from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
 from ruledsl.match.constants import Constants
 from ruledsl.program import queries as asking
 from ruledsl.syntax.constants import FALSE
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Literal, Var
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from attrs import frozen
 
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+from ruledsl.diagnostics import Diagnostic, RuleError
 
 
 @frozen

@@ -13,9 +13,9 @@ from ruledsl.arrays.keys import distinct, factorise, group
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.ground.ground_rules import Key
 from ruledsl.belief.listing import Section
+from ruledsl.diagnostics import width
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import width
 from ruledsl.syntax.tree import Atom, Literal
 
 LINES_AT_ONCE = 1 << 15

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ruledsl.diagnostics import printable
 from ruledsl.shell import options
 from ruledsl.shell.dialogue import converse
 from ruledsl.shell.output import show, spare_inputs, warn, write
-from ruledsl.syntax.diagnostics import printable
 
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 
 import click
 
+from ruledsl.diagnostics import RuleError, printable
 from ruledsl.limits import Limits
 from ruledsl.shell import options
 from ruledsl.shell.output import warn
-from ruledsl.syntax.diagnostics import RuleError, printable
 
 
 @click.command()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TextIO
 import click
 
 from ruledsl.api.lint import configuration, lint_text, overridden
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, draw, plural, printable
 from ruledsl.display.text import paint
 from ruledsl.files.config import Config
 from ruledsl.files.rules import (
@@ -25,7 +26,6 @@ from ruledsl.lint.checks.table import CHECKS, suggestion
 from ruledsl.lint.runner import Problem
 from ruledsl.shell import options
 from ruledsl.shell.output import styled, warn, write
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, draw, plural, printable
 
 _paths = click.argument("paths", nargs=-1, metavar="[PATH]...")
 _stdin_filename = click.option(

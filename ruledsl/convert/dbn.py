@@ -22,13 +22,13 @@ from ruledsl.arrays.types import Floats
 from ruledsl.belief.bayes.network import Network, Variable
 from ruledsl.convert.errors import fault
 from ruledsl.convert.picture import Picture, PictureEdge, PictureNode
+from ruledsl.diagnostics import Span
 from ruledsl.display.parts import Cell, Grid, Part, Reason, Styled, number
 from ruledsl.display.result import Result
 from ruledsl.dynamics.exact.transitions import Instance, Joint, Transitions
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import ActionRule, Atom, Item
 
 NEXT = -1

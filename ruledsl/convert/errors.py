@@ -1,6 +1,6 @@
 """The located error that importers and exporters raise."""
 
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 
 
 def fault(code: str, message: str, span: Span, hint: str = "") -> RuleError:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from ruledsl.convert.errors import fault
-from ruledsl.syntax.diagnostics import Block, Diagnostic, Span
+from ruledsl.diagnostics import Block, Diagnostic, Span
 from ruledsl.syntax.tree import Statement
 
 

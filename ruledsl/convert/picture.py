@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from attrs import Factory, define
 
-from ruledsl.syntax.diagnostics import printable
+from ruledsl.diagnostics import printable
 
 Kind = Literal["variable", "source", "conflict", "quiet", "rule"]
 

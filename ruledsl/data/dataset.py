@@ -15,8 +15,8 @@ from ruledsl.arrays.types import Ids
 from ruledsl.data.cells import in_order, recode, renumbered
 from ruledsl.data.partitions import InMemory, Partitions
 from ruledsl.data.table import UNKNOWN, Column, Table
+from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.syntax.constants import Constant, constant
-from ruledsl.syntax.diagnostics import Diagnostic, Span
 
 MOST_VALUES = 3_000_000
 """The most distinct values, over all columns, that shared dictionaries hold exactly."""

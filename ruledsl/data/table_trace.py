@@ -13,8 +13,8 @@ from ruledsl.arrays.types import Ids, Mask
 from ruledsl.data.cells import as_yes_no, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.data.trace import NO_FRAME, Trace
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.syntax.constants import Constant, spell
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import Atom, Literal
 

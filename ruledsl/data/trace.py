@@ -7,8 +7,8 @@ from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import expand_ranges
 from ruledsl.arrays.types import Ids
+from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic, Span
 from ruledsl.syntax.tree import Atom, Literal, Var
 
 NO_FRAME = -1

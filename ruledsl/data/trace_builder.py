@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ruledsl.data.trace import NO_FRAME, Trace
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.parser import parse_atom, parse_fact
 from ruledsl.syntax.tree import TOLERANCE, Atom, Literal
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from itertools import groupby, islice
 
+from ruledsl.diagnostics import printable
 from ruledsl.display.parts import Cell, Chance, Grid, Interval, Part, Reason, Styled, plain
-from ruledsl.syntax.diagnostics import printable
 
 MOST = 500
 """Rows, lines or reasons shown of one part: a browser would choke on a million."""

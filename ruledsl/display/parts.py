@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from ruledsl.syntax.diagnostics import NOWHERE, Span
+from ruledsl.diagnostics import NOWHERE, Span
 
 Role = typing.Literal["plain", "title", "quiet", "good", "warning", "error"]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from ruledsl.diagnostics import printable, width
 from ruledsl.display.parts import Cell, Chance, Grid, Interval, Part, Reason, Styled, plain
-from ruledsl.syntax.diagnostics import printable, width
 
 BAR = 20
 WIDEST_ALIGNED = 60  # one long cell must not push every row's figures off the screen

@@ -9,11 +9,11 @@ import numpy as np
 from ruledsl.arrays.keys import Index
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import EMPTY, Ids, Mask
+from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.dynamics.circuit import StepCircuit
 from ruledsl.dynamics.grounding import ActionGrounder, domain_name
 from ruledsl.dynamics.rules import ANY_ACTION
 from ruledsl.dynamics.step import BitLogic
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
 
 APPLYING = 0.6
 """The share of random actions that are drawn among those that apply."""

@@ -17,6 +17,7 @@ from attrs import evolve
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import EMPTY, Ids
+from ruledsl.diagnostics import Span
 from ruledsl.dynamics.circuit import ConditionCircuit, DeicticAction, Derivation, Gates, StepCircuit
 from ruledsl.dynamics.model import ActionModel, values_of
 from ruledsl.dynamics.rules import ANY_ACTION, Templates
@@ -33,7 +34,6 @@ from ruledsl.program.logic import logical_variables
 from ruledsl.program.model import Signature
 from ruledsl.program.normalise import Normaliser
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import ActionRule, Atom, Condition, Definition, Literal, Query, Term, Var
 
 INSTANCE_COST = 10

@@ -13,6 +13,7 @@ from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.sampling import CategoricalSampler
 from ruledsl.arrays.types import Ids
+from ruledsl.diagnostics import Span
 from ruledsl.dynamics.rules import ActionRules, completed
 from ruledsl.dynamics.symbols import PRIVATE, Relations, Symbols
 from ruledsl.match.constants import TRUE_ID
@@ -21,7 +22,6 @@ from ruledsl.match.relation import Relation, concatenate
 from ruledsl.program.model import FactTable, Program, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import (
     TOLERANCE,
     Atom,

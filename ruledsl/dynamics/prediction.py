@@ -13,13 +13,13 @@ from attrs import field, frozen
 
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Floats, Ids
+from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.display.parts import Cell, Chance, Grid, Part, Reason, Styled, number
 from ruledsl.display.result import Result
 from ruledsl.dynamics.model import ABSENT, ActionModel
 from ruledsl.program import queries
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Atom, Fact, Literal, Percept, Var
 
 Event = tuple[typing.Literal["do", "see"], str]

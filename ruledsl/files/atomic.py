@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from os import PathLike
 from typing import BinaryIO
 
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from fnmatch import fnmatch
 from typing import Any, NamedTuple
 
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.files.rules import read_text
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 
 FILES = ("ruledsl.toml", "pyproject.toml")
 _NAMES = "a list of names in quotes"

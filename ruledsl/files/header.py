@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.diagnostics import RuleError
 from ruledsl.files.opening import fault
 from ruledsl.files.sheet import TextColumn
 from ruledsl.syntax.constants import constant
-from ruledsl.syntax.diagnostics import RuleError
 
 Row = Sequence[str]
 

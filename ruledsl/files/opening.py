@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, Literal, cast
 
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 
 Kind = Literal["text", "gzip", "parquet", "workbook"]
 

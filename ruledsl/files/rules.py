@@ -9,8 +9,8 @@ from os import PathLike
 from attrs import evolve
 
 from ruledsl.data.table import Table
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.limits import Limits
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.syntax.parser import Document, parse
 from ruledsl.syntax.tree import Include, Load
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from ruledsl.data.cells import AmbiguousNumberError, has_decimal_comma, plain_numbers, read_column
 from ruledsl.data.table import Column, Table
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.constants import spell
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -16,13 +16,13 @@ from typing import Any, TypeVar
 from ruledsl.data.dataset import Dataset, unify_dictionaries
 from ruledsl.data.partitions import Each, InMemory, OnDemand, Partitions, Workers, part_arguments
 from ruledsl.data.table import Table
+from ruledsl.diagnostics import Span
 from ruledsl.files.delimited import read_delimited
 from ruledsl.files.header import no_rows
 from ruledsl.files.opening import fault, kind_of
 from ruledsl.files.pieces import is_partitioned, pieces
 from ruledsl.files.sheet import KeepUnknown, Sheet, joined
 from ruledsl.files.typed import FRAME, read_frame, read_parquet, read_workbook
-from ruledsl.syntax.diagnostics import Span
 
 T = TypeVar("T")
 R = TypeVar("R")

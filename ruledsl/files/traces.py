@@ -11,8 +11,8 @@ import numpy as np
 
 from ruledsl.data.trace import Trace
 from ruledsl.data.trace_builder import EXAMPLE, TraceBuilder
+from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span, nearest
 from ruledsl.files.opening import JSON_START, decoded, fault, is_text, not_utf8, opened
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span, nearest
 
 STEPS = "<steps>"
 """The path of a trace that no file holds."""

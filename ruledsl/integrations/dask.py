@@ -13,7 +13,7 @@ from attrs import frozen
 from distributed import Client, KilledWorker
 
 from ruledsl.data.partitions import Each, Partitions, Workers, part_arguments
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+from ruledsl.diagnostics import Diagnostic, RuleError
 
 T = TypeVar("T")
 R = TypeVar("R")

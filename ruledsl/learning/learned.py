@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from ruledsl.syntax.diagnostics import Diagnostic
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.syntax.tree import Statement
 
 

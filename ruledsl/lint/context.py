@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
 
+from ruledsl.diagnostics import Block, Diagnostic
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Block, Diagnostic
 from ruledsl.syntax.tree import (
     ActionRule,
     Atom,

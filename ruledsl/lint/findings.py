@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ruledsl.syntax.diagnostics import Span
+from ruledsl.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.parser import parse
 from ruledsl.syntax.tree import Statement

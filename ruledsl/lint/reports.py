@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ruledsl.syntax.diagnostics import Diagnostic, Span, printable
+from ruledsl.diagnostics import Diagnostic, Span, printable
 
 Json = dict[str, Any]
 

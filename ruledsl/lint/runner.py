@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from ruledsl.diagnostics import Diagnostic, LimitError, Span, in_order
 from ruledsl.lint.checks.table import CHECKS, UNUSED_SUPPRESSION
 from ruledsl.lint.context import LintContext, StatementCache
 from ruledsl.lint.findings import Finding, Fix
 from ruledsl.lint.suppressions import Suppressions
 from ruledsl.program.model import Program
 from ruledsl.syntax import edits
-from ruledsl.syntax.diagnostics import Diagnostic, LimitError, Span, in_order
 from ruledsl.syntax.parser import Document, collector_paused
 
 Texts = Callable[[str], str]

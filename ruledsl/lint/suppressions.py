@@ -4,9 +4,9 @@ import re
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from ruledsl.diagnostics import Block, Span
 from ruledsl.lint.checks.table import CHECKS, suggestion
 from ruledsl.lint.findings import Finding, Fix, insertion
-from ruledsl.syntax.diagnostics import Block, Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import blocks, tokens
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from ruledsl.api.knowledge import KnowledgeBase
+from ruledsl.diagnostics import Block, LimitError, RuleError, printable
 from ruledsl.lint.pairs import R, candidates, overriding
 from ruledsl.lsp.wording import in_words
 from ruledsl.lsp.workspace import Analysis
@@ -17,7 +18,6 @@ from ruledsl.program.model import Program
 from ruledsl.program.specificity import subjects
 from ruledsl.shell.completion import deictic_names
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import Block, LimitError, RuleError, printable
 from ruledsl.syntax.parser import parse_literal
 from ruledsl.syntax.tree import (
     BLANK,

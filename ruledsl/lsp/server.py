@@ -12,6 +12,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
+from ruledsl.diagnostics import Block, RuleError, Span
 from ruledsl.lint.checks.table import CHECKS, UNUSED_SUPPRESSION
 from ruledsl.lint.runner import Problem, apply_safe_fixes
 from ruledsl.lint.suppressions import ignoring
@@ -20,7 +21,6 @@ from ruledsl.lsp.hover import hover
 from ruledsl.lsp.wire import TOKEN_TYPES, Wire
 from ruledsl.lsp.workspace import Analysis, Workspace, included_by
 from ruledsl.shell.completion import complete, deictic_names
-from ruledsl.syntax.diagnostics import Block, RuleError, Span
 from ruledsl.syntax.formatter import format_text
 from ruledsl.syntax.highlighting import Word
 from ruledsl.syntax.lexer import Token

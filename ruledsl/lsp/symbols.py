@@ -5,11 +5,11 @@ from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 from unicodedata import normalize
 
+from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.lsp.workspace import Analysis
 from ruledsl.shell.completion import deictic_names
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, constant
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.syntax.edits import Edit, apply
 from ruledsl.syntax.highlighting import Word, words
 from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS, Token, blocks, is_name

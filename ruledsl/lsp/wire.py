@@ -8,8 +8,8 @@ from lsprotocol import types
 from pygls.uris import from_fs_path
 from pygls.workspace import PositionCodec
 
+from ruledsl.diagnostics import Block, Diagnostic, Span
 from ruledsl.shell.completion import Suggestion
-from ruledsl.syntax.diagnostics import Block, Diagnostic, Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.highlighting import Role, passages, words
 

@@ -6,12 +6,12 @@ from functools import cached_property, lru_cache
 
 from ruledsl.api.lint import DiscreetDisk, configuration, examine
 from ruledsl.data.table import Table
+from ruledsl.diagnostics import Block, RuleError
 from ruledsl.files.config import Config
 from ruledsl.files.rules import is_rule_file, read_text, rule_files
 from ruledsl.limits import Limits
 from ruledsl.lint.context import LintContext, StatementCache
 from ruledsl.lint.runner import Problem
-from ruledsl.syntax.diagnostics import Block, RuleError
 from ruledsl.syntax.lexer import blocks
 from ruledsl.syntax.parser import Document, parse
 from ruledsl.syntax.tree import Include, Load

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.match.constants import Constants
 from ruledsl.match.definitions import Stratum
 from ruledsl.match.patterns import GoalBuilder, Pattern, Worlds
@@ -12,7 +13,6 @@ from ruledsl.match.query import WORLD, WORLDS, ConjunctiveQuery, Scan
 from ruledsl.match.relation import Relation
 from ruledsl.program.model import FactTable, Program
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.diagnostics import NOWHERE, Span
 from ruledsl.syntax.tree import Atom, Condition, Literal, Var
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from ruledsl.arrays.keys import Index, expand_ranges
 from ruledsl.arrays.types import EMPTY, Ids, Mask
+from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
 from ruledsl.match.constants import Constants
 from ruledsl.match.instances import Matches, TermTable
 from ruledsl.match.query import WORLD, Bindings, Slot, check_instances
 from ruledsl.program.specificity import Override
-from ruledsl.syntax.diagnostics import NOWHERE, Span
 from ruledsl.syntax.tree import Rule, Var
 
 

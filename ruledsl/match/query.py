@@ -15,11 +15,11 @@ import numpy as np
 
 from ruledsl.arrays.keys import Index, expand_ranges
 from ruledsl.arrays.types import EMPTY, Ids, Mask
+from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
 from ruledsl.match.constants import Constants
 from ruledsl.match.relation import Relation
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import NOWHERE, Span
 from ruledsl.syntax.tree import Term, Var
 
 WORLD = "#world"

@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
+from ruledsl.diagnostics import Diagnostic, LimitError, RuleError, in_order
 from ruledsl.limits import Limits
 from ruledsl.program import facts
 from ruledsl.program.includes import Readers, expand
@@ -18,7 +19,6 @@ from ruledsl.program.signatures import YES_NO, SymbolTable, action_arities, vari
 from ruledsl.program.stratification import stratify
 from ruledsl.syntax import tree
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic, LimitError, RuleError, in_order
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import Atom, Fact, Literal, Statement, Term, Var
 

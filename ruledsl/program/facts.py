@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from attrs import evolve
 
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.program.model import Signature
 from ruledsl.program.normalise import canonical_literal
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import Atom, Fact, Literal, Percept, Statement, Var, passes
 
 S = TypeVar("S", bound=Statement)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from ruledsl.data.table import Table
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.limits import Limits
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.parser import Document
 from ruledsl.syntax.tree import Include, Load, Statement
 

@@ -10,10 +10,10 @@ from attrs import evolve
 from ruledsl.arrays.keys import Index
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.data.table import UNKNOWN, Column, Table
+from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.program.facts import variables_of
 from ruledsl.program.includes import Readers
 from ruledsl.program.model import FactTable
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.tree import TOLERANCE, Atom, Fact, Literal, Load, Percept, Term, passes
 
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar, cast
 
 from attrs import evolve
 
+from ruledsl.diagnostics import NOWHERE
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import NOWHERE
 from ruledsl.syntax.tree import (
     ORDERINGS,
     Atom,

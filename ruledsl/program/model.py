@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from attrs import frozen
 
 from ruledsl.data.table import Column
+from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.diagnostics import NOWHERE, Span
 from ruledsl.syntax.tree import ActionRule, BeliefRule, Definition, Fact, Item, Node, Statement
 
 if TYPE_CHECKING:

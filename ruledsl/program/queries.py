@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Iterator
 
 from attrs import evolve
 
+from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser, canonical_literal
 from ruledsl.program.signatures import arity_clash, value_fault
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.syntax.parser import parse_atom, parse_literal, parse_query
 from ruledsl.syntax.tree import BLANK, ORDERINGS, Atom, Fact, Literal, Query, Var, conditions_of
 

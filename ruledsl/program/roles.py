@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ruledsl.syntax.diagnostics import Diagnostic, Span
+from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.syntax.tree import (
     ActionRule,
     BeliefRule,

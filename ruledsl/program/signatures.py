@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from ruledsl.diagnostics import Diagnostic, Span, did_you_mean
 from ruledsl.program.model import Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.diagnostics import Diagnostic, Span, did_you_mean
 from ruledsl.syntax.tree import ORDERINGS, Atom, Literal, Var
 
 YES_NO = (TRUE, FALSE)

@@ -14,12 +14,12 @@ from itertools import islice, product, starmap
 from attrs import frozen
 
 from ruledsl.arrays.set_trie import EVERYTHING, FEW, Range, subset_pairs
+from ruledsl.diagnostics import LimitError
 from ruledsl.limits import Limits
 from ruledsl.program.logic import implies, is_ground, match_atom, match_terms, plainly_true
 from ruledsl.program.model import Signature
 from ruledsl.program.threshold_chains import ThresholdChain
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import LimitError
 from ruledsl.syntax.tree import (
     ORDERINGS,
     Atom,

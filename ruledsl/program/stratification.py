@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ruledsl.arrays.digraph import strong_components
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import Definition, Literal
 
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import click
 
 from ruledsl.api.draft import Draft, parse_entries
+from ruledsl.diagnostics import Block, Diagnostic, RuleError
 from ruledsl.program import queries
 from ruledsl.program.model import Program
 from ruledsl.repl.loop import INPUT, call_in, located
 from ruledsl.repl.table import COMMANDS, Command, find
 from ruledsl.shell.completion import complete
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError
 from ruledsl.syntax.highlighting import Role
 from ruledsl.syntax.lexer import blocks, tokens
 from ruledsl.syntax.tree import Include, Load

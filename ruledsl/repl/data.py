@@ -4,11 +4,11 @@ from typing import Any
 
 from ruledsl.api.learn import learn as learn_rules
 from ruledsl.api.usage import refusal
+from ruledsl.diagnostics import plural
 from ruledsl.display.parts import Grid, Styled, number
 from ruledsl.repl.files import path_in
 from ruledsl.repl.session import Session
 from ruledsl.shell.output import progress
-from ruledsl.syntax.diagnostics import plural
 from ruledsl.syntax.tree import ActionRule, BeliefRule, Statement
 
 

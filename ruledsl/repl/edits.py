@@ -10,10 +10,10 @@ from attrs import evolve
 from ruledsl.api.draft import DraftEntry, facts_in, statements_in, structure
 from ruledsl.api.knowledge import empty
 from ruledsl.api.usage import refusal
+from ruledsl.diagnostics import RuleError, plural
 from ruledsl.display.parts import Grid, Interval, Styled, plain
 from ruledsl.program.facts import variables_of
 from ruledsl.repl.session import Session, Snapshot
-from ruledsl.syntax.diagnostics import RuleError, plural
 from ruledsl.syntax.tree import Fact, Statement
 
 if TYPE_CHECKING:

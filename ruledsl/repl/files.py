@@ -10,11 +10,11 @@ from attrs import evolve
 from ruledsl.api.draft import parse_entries
 from ruledsl.api.knowledge import KnowledgeBase, empty
 from ruledsl.api.usage import refusal
+from ruledsl.diagnostics import Diagnostic, RuleError, plural
 from ruledsl.files.atomic import write_text
 from ruledsl.files.rules import STANDARD_INPUT, read_text, with_line_ends_of
 from ruledsl.program.model import Program
 from ruledsl.repl.session import Session
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, plural
 from ruledsl.syntax.parser import parse
 from ruledsl.syntax.tree import Fact, Statement
 

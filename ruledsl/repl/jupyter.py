@@ -8,10 +8,10 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from ruledsl.api.draft import facts_in, parse_entries
+from ruledsl.diagnostics import Block, RuleError
 from ruledsl.display.result import Result
 from ruledsl.repl.loop import Script, call_in, execute
 from ruledsl.repl.session import Session
-from ruledsl.syntax.diagnostics import Block, RuleError
 
 CELL = "<cell>"
 

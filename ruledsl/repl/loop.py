@@ -11,12 +11,12 @@ from attrs import evolve
 
 from ruledsl.api.draft import parse_entries
 from ruledsl.api.usage import refusal
+from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.display.result import Result
 from ruledsl.repl import edits
 from ruledsl.repl.session import Reply, Session
 from ruledsl.repl.table import find
 from ruledsl.shell import output
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.syntax.lexer import blocks
 
 PROMPT, MORE, ANSWER = "rules> ", "  ...> ", "answer> "

@@ -12,9 +12,9 @@ from attrs import define, evolve, field, frozen
 
 from ruledsl.api.draft import Draft
 from ruledsl.api.knowledge import KnowledgeBase, empty
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.display.parts import Part, Styled
 from ruledsl.display.result import Result
-from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import Fact
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from typing import Any
 from attrs import evolve
 
 from ruledsl.api.usage import refusal
+from ruledsl.diagnostics import plural
 from ruledsl.display.parts import Styled
 from ruledsl.program.queries import query
 from ruledsl.repl.edits import change
 from ruledsl.repl.session import Session, Snapshot
-from ruledsl.syntax.diagnostics import plural
 from ruledsl.syntax.tree import TOLERANCE, Literal
 
 

@@ -13,11 +13,11 @@ import click
 from attrs import frozen
 
 from ruledsl.api.usage import refusal
+from ruledsl.diagnostics import did_you_mean
 from ruledsl.display.parts import Grid, Styled
 from ruledsl.repl import data, edits, files, questions, steps
 from ruledsl.repl.session import Session
 from ruledsl.shell import options
-from ruledsl.syntax.diagnostics import did_you_mean
 
 Takes = Literal[
     "nothing", "pattern", "conditions", "statement", "action", "file", "command", "word"

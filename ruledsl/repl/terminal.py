@@ -21,11 +21,11 @@ from prompt_toolkit.layout.controls import FormattedTextControl
 from prompt_toolkit.lexers import Lexer
 from prompt_toolkit.styles import Style
 
+from ruledsl.diagnostics import Diagnostic, printable, width
 from ruledsl.repl import assist
 from ruledsl.repl.files import status
 from ruledsl.repl.loop import ANSWER, INPUT, MORE, PROMPT, Script, StandardStreams, run
 from ruledsl.repl.session import Reply, Session
-from ruledsl.syntax.diagnostics import Diagnostic, printable, width
 
 MOST_COMPLETIONS = 200
 

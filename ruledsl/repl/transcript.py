@@ -11,9 +11,9 @@ from doctest import ELLIPSIS, OutputChecker
 
 from attrs import define, field
 
+from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.repl.loop import ANSWER, INPUT, MORE, PROMPT, StandardStreams, run
 from ruledsl.repl.session import Reply, Session
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
 
 _BAR = re.compile("[█▒·]{20}")
 # Remarks follow an output: comments after a blank line, or all from a Markdown fence on.

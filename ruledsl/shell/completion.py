@@ -5,10 +5,10 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from ruledsl.diagnostics import Block, RuleError
 from ruledsl.lint.checks.table import CHECKS
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import Block, RuleError
 from ruledsl.syntax.highlighting import Role, Word, words
 from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS
 from ruledsl.syntax.parser import parse_atom

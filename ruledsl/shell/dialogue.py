@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ruledsl.diagnostics import RuleError
 from ruledsl.display.result import Result
 from ruledsl.shell import output
-from ruledsl.syntax.diagnostics import RuleError
 
 if TYPE_CHECKING:
     from ruledsl.belief.ask.consultation import Consultation, Question

@@ -11,9 +11,9 @@ from typing import Any, TextIO
 
 import click
 
+from ruledsl.diagnostics import Diagnostic, draw, printable
 from ruledsl.display.result import Result
 from ruledsl.display.text import paint
-from ruledsl.syntax.diagnostics import Diagnostic, draw, printable
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how much is done, and of how much."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from ruledsl.syntax.diagnostics import Span
+from ruledsl.diagnostics import Span
 from ruledsl.syntax.lexer import tokens
 from ruledsl.syntax.printer import probability
 from ruledsl.syntax.tree import BeliefRule, Rule, Statement

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from ruledsl.syntax.diagnostics import Diagnostic, Span, did_you_mean
+from ruledsl.diagnostics import Diagnostic, Span, did_you_mean
 from ruledsl.syntax.lalr import END
 from ruledsl.syntax.lexer import STATEMENT_KEYWORDS, Token
 

@@ -7,9 +7,9 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from ruledsl.diagnostics import RuleError, printable, width
 from ruledsl.limits import Limits
 from ruledsl.syntax import tree
-from ruledsl.syntax.diagnostics import RuleError, printable, width
 from ruledsl.syntax.lexer import Token, tokens
 from ruledsl.syntax.parser import collector_paused, parse
 from ruledsl.syntax.printer import AS_WRITTEN, Quoting

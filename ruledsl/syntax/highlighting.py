@@ -4,7 +4,7 @@ import typing
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ruledsl.syntax.diagnostics import Block
+from ruledsl.diagnostics import Block
 from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS, Token, blocks, tokens
 
 Role = typing.Literal[

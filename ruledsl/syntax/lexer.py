@@ -13,7 +13,7 @@ from sys import intern
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from ruledsl.syntax.diagnostics import Block, Span
+from ruledsl.diagnostics import Block, Span
 
 STATEMENT_KEYWORDS = frozenset(
     ("forall", "exists", "var", "object", "action", "define", "item", "include", "load")

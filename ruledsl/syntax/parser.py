@@ -13,10 +13,10 @@ from unicodedata import normalize
 
 from attrs import evolve, frozen
 
+from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.limits import Limits
 from ruledsl.syntax import tree, wellformed
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.syntax.errors import ARROW_HINT, TERMINAL_NAMES, syntax_error
 from ruledsl.syntax.lalr import LalrParser, UnexpectedToken, shipped_tables
 from ruledsl.syntax.lexer import Token, blocks, tokens

@@ -12,9 +12,9 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
+from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.diagnostics import NOWHERE, Span
 from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS
 from ruledsl.syntax.printer import Quoting, choice, prefixed
 

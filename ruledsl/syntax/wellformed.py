@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ruledsl.syntax.diagnostics import Diagnostic, Span
+from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.syntax.lexer import Token
 from ruledsl.syntax.tree import (
     ORDERINGS,

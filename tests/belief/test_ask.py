@@ -7,7 +7,7 @@ import pytest
 
 import ruledsl
 from ruledsl.belief.ask import value_of_information
-from ruledsl.syntax.diagnostics import RuleError
+from ruledsl.diagnostics import RuleError
 
 BURGLARY = Path(__file__).parents[2] / "examples" / "burglary.rules"
 

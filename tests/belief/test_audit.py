@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import ruledsl
-from ruledsl.syntax.diagnostics import RuleError
+from ruledsl.diagnostics import RuleError
 
 VOTES = Path(__file__).parents[2] / "examples" / "votes.csv"
 

@@ -7,7 +7,7 @@ import pytest
 
 import ruledsl
 from ruledsl.belief.ml.ignored import MOST_IGNORED
-from ruledsl.syntax.diagnostics import RuleError
+from ruledsl.diagnostics import RuleError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -12,7 +12,7 @@ import ruledsl
 from ruledsl.belief.tables import batches, rows, sharing
 from ruledsl.belief.tables.decision import decide
 from ruledsl.data.table import Column
-from ruledsl.syntax.diagnostics import RuleError
+from ruledsl.diagnostics import RuleError
 from ruledsl.syntax.tree import Atom
 
 RULES = """

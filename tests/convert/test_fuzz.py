@@ -11,7 +11,7 @@ import ruledsl
 from ruledsl.api.knowledge import from_statements
 from ruledsl.convert.bif.importer import import_bif
 from ruledsl.convert.ppddl.importer.translate import import_ppddl
-from ruledsl.syntax.diagnostics import Block
+from ruledsl.diagnostics import Block
 from tests.convert.bif.test_bif import RAIN
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

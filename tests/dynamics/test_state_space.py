@@ -1,9 +1,9 @@
 import pytest
 
 import ruledsl
+from ruledsl.diagnostics import LimitError
 from ruledsl.dynamics.state_space import StateSpace
 from ruledsl.program import queries
-from ruledsl.syntax.diagnostics import LimitError
 from tests.dynamics.generate import case
 from tests.dynamics.helpers import FAILS, each
 from tests.dynamics.reference import Reference, mixed

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from ruledsl.data import dataset as coding
+from ruledsl.diagnostics import RuleError
 from ruledsl.files import pieces
 from ruledsl.files.sheet import Sheet
 from ruledsl.files.tables import open_sheets, read_dataset, read_table
-from ruledsl.syntax.diagnostics import RuleError
 
 chance = random.Random(0)
 NOTES = ["plain", "two\nlines", 'a "quote"\n', "x,y", ""]

@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 
 import ruledsl
 from ruledsl.data.table import Column
+from ruledsl.diagnostics import RuleError
 from ruledsl.files.tables import locate, read_sheet, read_table
-from ruledsl.syntax.diagnostics import RuleError
 
 CLEAN = 'name,height,code,city\nann,1.65,007,"Paris, TX"\nbob,?,012,Köln\neve,2,113,\n'
 CELLS = {

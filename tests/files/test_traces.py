@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
+from ruledsl.diagnostics import RuleError
 from ruledsl.files.traces import is_trace, read_trace
-from ruledsl.syntax.diagnostics import RuleError
 
 TRACES = Path(__file__).parents[2] / "benchmarks/data/traces"
 STEP = {"state": ["on(a,b)", "Color(a) = red"], "action": "lift(a)", "next": ["holding(a)"]}

@@ -8,11 +8,11 @@ import pytest
 from attrs import evolve
 
 import ruledsl
+from ruledsl.diagnostics import LimitError
 from ruledsl.limits import Limits
 from ruledsl.match import query
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.relation import Relation
-from ruledsl.syntax.diagnostics import LimitError
 from ruledsl.syntax.parser import parse_fact
 from ruledsl.syntax.tree import Comparison, Var, passes
 

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ruledsl.diagnostics import Block
 from ruledsl.grammar.generate import tables
-from ruledsl.syntax.diagnostics import Block
 from ruledsl.syntax.lalr import END, LalrParser, UnexpectedToken, shipped_tables
 from ruledsl.syntax.lexer import tokens
 from tests.syntax.strategies import statements

@@ -30,6 +30,7 @@ from ruledsl.belief.listing import fits
 from ruledsl.belief.tables.columns import Uses
 from ruledsl.data.cells import truth
 from ruledsl.data.table import UNKNOWN
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean, nearest
 from ruledsl.display.parts import Part, Reason, Styled, number
 from ruledsl.display.result import Explanation, Result
 from ruledsl.program.build import with_facts
@@ -37,7 +38,6 @@ from ruledsl.program.logic import negation, tightest
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant, constant
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean, nearest
 from ruledsl.syntax.parser import parse_fact
 from ruledsl.syntax.tree import (
     BLANK,

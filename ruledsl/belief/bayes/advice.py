@@ -11,7 +11,7 @@ from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import Mask
 from ruledsl.belief.bayes import faults
 from ruledsl.belief.ground.net import Net
-from ruledsl.syntax.diagnostics import Diagnostic
+from ruledsl.diagnostics import Diagnostic
 
 MOST = 3
 

@@ -12,9 +12,9 @@ from ruledsl.belief.bayes.parts import Parts
 from ruledsl.belief.bayes.shapes import Shapes
 from ruledsl.belief.ground.building import ground
 from ruledsl.belief.ground.net import Net
+from ruledsl.diagnostics import Diagnostic, LimitError, RuleError
 from ruledsl.program.facts import variables_of
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Diagnostic, LimitError, RuleError
 
 
 def complete_network(program: Program) -> Network:

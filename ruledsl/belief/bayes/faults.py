@@ -12,10 +12,10 @@ from ruledsl.belief.bayes.network import Codes
 from ruledsl.belief.bayes.tables import Family
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.ml.updating import local
+from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.display.parts import Interval, plain
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.diagnostics import Diagnostic, Span
 from ruledsl.syntax.tree import BLANK, Atom, Literal, VarDeclaration
 
 SHOWN = 8

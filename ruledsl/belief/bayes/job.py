@@ -18,7 +18,7 @@ from ruledsl.belief.bayes.shapes import Shapes
 from ruledsl.belief.bayes.tables import Family, tabulate
 from ruledsl.belief.ground.net import Net
 from ruledsl.data.table import UNKNOWN
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, LimitError, RuleError, Span
+from ruledsl.diagnostics import NOWHERE, Diagnostic, LimitError, RuleError, Span
 
 Variables = Sequence[int] | Ids
 Locate = Callable[[int], Span]

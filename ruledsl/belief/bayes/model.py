@@ -15,7 +15,7 @@ from ruledsl.belief.bayes.network import Codes, Flags, Floats, Network, Variable
 from ruledsl.belief.bayes.shapes import Shapes
 from ruledsl.belief.bayes.tables import POINT, Family, Table, meets_missing, tabulate
 from ruledsl.data.table import UNKNOWN
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, Span
+from ruledsl.diagnostics import NOWHERE, Diagnostic, Span
 from ruledsl.syntax.tree import Atom
 
 PROBE = 200  # the variables tabulated before a part is treated as large

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 from ruledsl.belief.bayes import faults
 from ruledsl.belief.ground.net import Net
+from ruledsl.diagnostics import NOWHERE, Diagnostic, Span
 from ruledsl.display.parts import Interval, Reason, Role, number, plain
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, Span
 from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Definition, Fact, Substitution, Var
 
 T = TypeVar("T")

@@ -26,10 +26,10 @@ from ruledsl.belief.ground.rulebook import YES_NO, Rulebook, rulebook
 from ruledsl.belief.ground.seeding import Sources
 from ruledsl.belief.ground.sources import Arguments, Evidence
 from ruledsl.belief.ground.thresholds import Thresholds
+from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.match.matcher import Matcher
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import Atom, Literal, Var
 

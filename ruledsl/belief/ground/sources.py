@@ -14,6 +14,7 @@ from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ground import facts
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds
@@ -21,7 +22,6 @@ from ruledsl.match.relation import Relation, concatenate
 from ruledsl.program.model import FactTable
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.tree import TOLERANCE, Atom, Literal
 
 Arguments = tuple[Constant, ...]

@@ -11,7 +11,7 @@ from ruledsl.arrays.keys import distinct
 from ruledsl.belief.ground.net import Net
 from ruledsl.belief.ml.intervals import Batch, Weighing
 from ruledsl.belief.ml.settling import State
-from ruledsl.syntax.diagnostics import Diagnostic
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.syntax.tree import TOLERANCE
 
 _EXAMINED = 200  # variables; one rule that contradicts another may do so for a million

@@ -18,8 +18,8 @@ from ruledsl.belief.ml.exceptions import implied
 from ruledsl.belief.ml.intervals import Batch, Span, Weighing, support
 from ruledsl.belief.ml.order import Schedule
 from ruledsl.belief.ml.settling import State
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import ORDERINGS, Literal, passes
 
 

@@ -13,6 +13,7 @@ from ruledsl.arrays.types import Mask
 from ruledsl.belief.ground.sources import Evidence
 from ruledsl.data.cells import UNKNOWN_VALUE, recode, renumbered, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
+from ruledsl.diagnostics import Diagnostic, nearest
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds
@@ -20,7 +21,6 @@ from ruledsl.match.relation import Relation
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.diagnostics import Diagnostic, nearest
 from ruledsl.syntax.tree import ORDERINGS, Atom, Literal, Var, passes
 
 _SHOWN = 5

@@ -17,9 +17,9 @@ from ruledsl.belief.tables import columns, sharing
 from ruledsl.belief.tables.batches import Batches
 from ruledsl.belief.tables.verdicts import Decided, Verdicts
 from ruledsl.data.table import Column, Table
+from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, Span
 from ruledsl.program import queries as asking
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span
 from ruledsl.syntax.tree import Atom, Var
 
 __all__ = ["TableInference", "Verdicts", "infer_rows", "queried_atom"]

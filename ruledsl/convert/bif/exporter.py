@@ -10,9 +10,9 @@ import numpy as np
 from ruledsl.arrays.types import Floats
 from ruledsl.belief.bayes.network import Network, Variable
 from ruledsl.convert.names import NameMangler
+from ruledsl.diagnostics import Span
 from ruledsl.limits import Limits
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import Span
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_.-]*|[0-9]+(?![eE][0-9-])[A-Za-z_][A-Za-z0-9_]*"
 _VALUE = rf"{_NAME}|-?[0-9]+"

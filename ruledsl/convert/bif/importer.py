@@ -19,9 +19,9 @@ from lark import Token, Tree
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.convert.errors import fault
 from ruledsl.convert.parsing import Imported, parse, span_of
+from ruledsl.diagnostics import NOWHERE, Block, Diagnostic, Span, did_you_mean
 from ruledsl.limits import Limits
 from ruledsl.syntax.constants import TRUE, Constant, constant, spell
-from ruledsl.syntax.diagnostics import NOWHERE, Block, Diagnostic, Span, did_you_mean
 from ruledsl.syntax.tree import TOLERANCE, Atom, BeliefRule, Literal, Statement, VarDeclaration
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from attrs import evolve, frozen
 
 from ruledsl.convert.ppddl.formulas import ALWAYS, NEVER, Formula, all_of, bind, conjuncts, negate
+from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.diagnostics import NOWHERE, Span
 from ruledsl.syntax.tree import Literal, Substitution, Var
 
 

@@ -16,6 +16,7 @@ from ruledsl.arrays.bitsets import to_integer
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Floats, Ids
+from ruledsl.diagnostics import Span
 from ruledsl.dynamics.circuit import StepCircuit
 from ruledsl.dynamics.exact.logic import DiagramLogic, conjunction
 from ruledsl.dynamics.exact.mdd import SPACING, Diagrams, members, too_many, variable_order
@@ -26,7 +27,6 @@ from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.step import History, Resolution
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import Atom
 
 Links = Iterable[tuple[Ids, Ids, Ids]]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids
+from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.dynamics.circuit import ConditionCircuit
 from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.exact import outcomes
@@ -17,7 +18,6 @@ from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.prediction import Marginals
 from ruledsl.dynamics.step import States
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.tree import Atom, Query
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from ruledsl.arrays.canonical import CanonicalForms, Hyperedge, TooSymmetric
 from ruledsl.arrays.types import Ids
+from ruledsl.diagnostics import NOWHERE
 from ruledsl.dynamics.exact.factored import JointTable
 from ruledsl.dynamics.model import ABSENT, ActionModel
 from ruledsl.match.constants import FALSE_ID
-from ruledsl.syntax.diagnostics import NOWHERE
 from ruledsl.syntax.tree import Atom, Literal, Term, Var
 
 Pairs = tuple[tuple[int, int], ...]

@@ -20,9 +20,9 @@ from ruledsl.arrays.graphs import connected_components
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Floats, Ids
+from ruledsl.diagnostics import LimitError, Span
 from ruledsl.limits import Limits
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
-from ruledsl.syntax.diagnostics import LimitError, Span
 
 Probabilities = Sequence[float] | Floats
 Edges = tuple[tuple[int, int], ...]

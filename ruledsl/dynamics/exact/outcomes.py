@@ -15,6 +15,7 @@ from ruledsl.arrays.graphs import connected_components
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Ids
+from ruledsl.diagnostics import Span
 from ruledsl.dynamics.circuit import StepCircuit
 from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.exact.logic import DiagramLogic, otherwise
@@ -23,7 +24,6 @@ from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.step import Resolution, StepInstances
 from ruledsl.dynamics.symbols import NO_VALUE
 from ruledsl.match.constants import FALSE_ID
-from ruledsl.syntax.diagnostics import Span
 
 MAX_EXPANDED = 8
 """A conflict among up to this many changes is cheap to expand in full."""

@@ -12,6 +12,7 @@ import numpy as np
 from ruledsl.arrays.digraph import reachable
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Ids
+from ruledsl.diagnostics import NOWHERE
 from ruledsl.dynamics.circuit import ConditionCircuit, Derivation
 from ruledsl.dynamics.exact.factored import ColumnMasks, FactoredDistribution, joint_states
 from ruledsl.dynamics.exact.logic import DiagramLogic
@@ -26,7 +27,6 @@ from ruledsl.dynamics.symbols import NO_VALUE
 from ruledsl.program import queries
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import NOWHERE
 from ruledsl.syntax.tree import Atom, Literal
 
 Read = tuple[Atom, int]

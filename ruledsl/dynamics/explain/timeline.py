@@ -9,6 +9,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.types import Ids
+from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.display.parts import Reason, Role, number
 from ruledsl.dynamics.exact.factored import FactoredDistribution
 from ruledsl.dynamics.exact.filtering import ExactStep, ask, marginals
@@ -18,7 +19,6 @@ from ruledsl.dynamics.symbols import NO_VALUE
 from ruledsl.match.constants import FALSE_ID
 from ruledsl.program.logic import match_atom
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.syntax.tree import BLANK, TOLERANCE, Literal, Query, Substitution, Var, passes
 
 _SHOWN = 20  # instances of one step

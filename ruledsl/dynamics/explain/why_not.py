@@ -12,6 +12,7 @@ from attrs import evolve
 
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.types import Ids
+from ruledsl.diagnostics import LimitError
 from ruledsl.display.parts import Reason
 from ruledsl.dynamics.exact.filtering import ExactStep, ask
 from ruledsl.match.constants import FALSE_ID
@@ -20,7 +21,6 @@ from ruledsl.program.model import Program
 from ruledsl.program.normalise import Normaliser
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE
-from ruledsl.syntax.diagnostics import LimitError
 from ruledsl.syntax.tree import ActionRule, Atom, Condition, Literal, Query, Substitution, Var
 
 _TRIED = 20  # the most rules to examine

@@ -15,6 +15,7 @@ from ruledsl.arrays.keys import Index, expand_ranges, group, run_starts
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.data.trace import NO_FRAME, Trace
+from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.rules import ANY_ACTION, ActionRules, Templates
 from ruledsl.dynamics.step import BitLogic, Bodies, StepInstances
@@ -28,7 +29,6 @@ from ruledsl.program.model import Program
 from ruledsl.program.signatures import arity_clash
 from ruledsl.syntax import printer, tree
 from ruledsl.syntax.constants import TRUE, Constant
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.syntax.tree import Atom, Literal, Var
 
 _BATCH_LITERALS = 500_000  # literals of the states that are worked on at a time

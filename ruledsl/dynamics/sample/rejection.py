@@ -9,6 +9,7 @@ import numpy as np
 
 from ruledsl.arrays.keys import distinct_rows, group
 from ruledsl.arrays.types import EMPTY, Ids
+from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.dynamics.exact.factored import FactoredDistribution, JointTable
 from ruledsl.dynamics.exact.filtering import marginals
 from ruledsl.dynamics.exact.listing import StateLister
@@ -18,7 +19,6 @@ from ruledsl.dynamics.prediction import Event, Marginals, Prediction, rounded
 from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
 from ruledsl.program import queries
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.syntax.tree import Atom, Query
 
 _PILOT_WORLDS = 64  # worlds of the first batch, which shows how large the others may be

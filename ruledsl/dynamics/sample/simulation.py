@@ -14,6 +14,7 @@ from attrs import evolve, frozen
 from ruledsl.arrays.keys import group, sort_order
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids
+from ruledsl.diagnostics import LimitError
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Result
 from ruledsl.dynamics.actions import ActionSpace, RandomPolicy
@@ -23,7 +24,6 @@ from ruledsl.dynamics.model import ABSENT, ActionModel
 from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import LimitError
 from ruledsl.syntax.tree import Atom, Term
 
 _GROUND_ONCE = 10_000  # a rule's instances, per episode, up to which grounding once pays off

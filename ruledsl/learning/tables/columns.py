@@ -13,11 +13,11 @@ from ruledsl.arrays.types import Ids
 from ruledsl.data.cells import UNKNOWN_VALUE, renumbered, truth
 from ruledsl.data.dataset import Dataset
 from ruledsl.data.table import Column, Table
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.learning.tables.conditions import ColumnCondition
 from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 
 MOST_NUMERIC_CLASSES = 30
 """A target with more distinct numbers than this is a measurement."""

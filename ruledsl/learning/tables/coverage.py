@@ -12,11 +12,11 @@ from ruledsl.belief.tables.columns import holds
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.cells import truth
 from ruledsl.data.table import Column, Table
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.learning.tables.columns import find_column, listed
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, spell
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.syntax.tree import Atom, BeliefRule, Literal, Var
 
 if TYPE_CHECKING:

@@ -19,6 +19,7 @@ from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.tables.columns import aligned, evidence, holds
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import Column, Table
+from ruledsl.diagnostics import Diagnostic, plural
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.rounding import rounded, rounded_together
 from ruledsl.learning.tables.columns import find_column
@@ -31,7 +32,6 @@ from ruledsl.learning.tables.coverage import (
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import overrides
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic, plural
 from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Var
 
 _FEW_ROWS = 10  # a rule that becomes certain on fewer rows gets a warning

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ruledsl.data.dataset import Dataset
+from ruledsl.diagnostics import Diagnostic, Span, plural
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.branch_and_bound import BranchAndBound, RankedRule, SearchSpace
 from ruledsl.learning.tables.columns import ColumnProfile, TableProfile, listed, most_values
@@ -16,7 +17,6 @@ from ruledsl.learning.tables.counting import SupportCounter
 from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, DEFAULT_TOP, TableSettings
 from ruledsl.learning.tables.writing import CountedRule, FoundRules
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import Diagnostic, Span, plural
 
 _CUTS = 200  # thresholds in all, shared among the numeric columns
 _FEWEST_CUTS = 8  # for one column

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ruledsl.data.dataset import Dataset
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.learning.learned import Learned
 from ruledsl.learning.progress import Progress, quiet
 from ruledsl.learning.tables import writing
@@ -11,7 +12,6 @@ from ruledsl.learning.tables.counting import SupportCounter
 from ruledsl.learning.tables.itrule import top_rules
 from ruledsl.learning.tables.predictive import predictive_rules
 from ruledsl.learning.tables.settings import TableSettings
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 
 
 def learn(data: Dataset, settings: TableSettings, progress: Progress = quiet) -> Learned:

@@ -11,6 +11,7 @@ from ruledsl.arrays.bitsets import popcount
 from ruledsl.arrays.types import Ids
 from ruledsl.data.dataset import Dataset
 from ruledsl.data.table import Table
+from ruledsl.diagnostics import Diagnostic, Span, plural
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.rounding import nudged, rounded
 from ruledsl.learning.tables.columns import ColumnProfile, TableProfile, listed, most_values
@@ -22,7 +23,6 @@ from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.learning.tables.training import TrainingSet
 from ruledsl.learning.tables.writing import CountedRule, FoundRules
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import Diagnostic, Span, plural
 
 SAMPLE_ROWS = 100_000
 _RARE_CLASS_ROWS = 500  # a sample grows to hold this many of each class,

@@ -13,6 +13,7 @@ from ruledsl.belief.tables.columns import evidence, holds
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.cells import in_order
 from ruledsl.data.table import Table
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, plural
 from ruledsl.display.parts import Cell, Grid, Part, Styled
 from ruledsl.display.result import Result
 from ruledsl.learning.tables.columns import find_column, listed
@@ -25,7 +26,6 @@ from ruledsl.learning.tables.coverage import (
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, plural
 from ruledsl.syntax.tree import TOLERANCE, Atom, Var
 
 if TYPE_CHECKING:

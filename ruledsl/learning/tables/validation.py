@@ -11,6 +11,7 @@ from attrs import evolve
 
 from ruledsl.arrays.types import Ids
 from ruledsl.data.dataset import Dataset
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, plural
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.columns import find_column, profile_table
 from ruledsl.learning.tables.counting import SupportCounter
@@ -18,7 +19,6 @@ from ruledsl.learning.tables.learner import learn_profiled
 from ruledsl.learning.tables.scoring import TableScore, score
 from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span, plural
 from ruledsl.syntax.tree import Statement
 
 _MOST_ROWS = 1_000_000  # a larger table is validated on a sample of this size

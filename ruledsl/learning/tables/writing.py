@@ -9,11 +9,11 @@ from typing import NamedTuple
 from attrs import frozen
 
 from ruledsl.data.j_measure import j_measure
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.learning.rounding import nudged, rounded, rounded_together, short_number
 from ruledsl.learning.tables.columns import ColumnProfile, TableProfile
 from ruledsl.learning.tables.conditions import ColumnCondition
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import Atom, BeliefRule, Literal, Statement, VarDeclaration
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.data.trace import Trace
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.learning.traces.bits import Floats
 from ruledsl.learning.traces.frames.alignment import identified
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Diagnostic
 from ruledsl.syntax.tree import ActionRule
 
 Probabilities = dict[int, tuple[float, ...]]

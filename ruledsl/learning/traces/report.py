@@ -9,6 +9,7 @@ from itertools import groupby
 from attrs import evolve, frozen
 
 from ruledsl.data.trace import Trace
+from ruledsl.diagnostics import Diagnostic, Span, did_you_mean, plural
 from ruledsl.learning.traces.candidates.log import Log
 from ruledsl.learning.traces.candidates.terms import Named
 from ruledsl.learning.traces.clauses.findings import Clause, frees_of, unspoken
@@ -18,7 +19,6 @@ from ruledsl.learning.traces.growing.items import Item
 from ruledsl.program.build import build
 from ruledsl.program.includes import Readers
 from ruledsl.syntax import tree
-from ruledsl.syntax.diagnostics import Diagnostic, Span, did_you_mean, plural
 from ruledsl.syntax.tree import ActionRule, Atom, Literal, Statement
 
 _NO_FILES = typing.cast(Readers, None)  # learned statements include and load nothing

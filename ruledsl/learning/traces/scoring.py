@@ -10,12 +10,12 @@ import numpy as np
 from attrs import asdict, frozen
 
 from ruledsl.data.trace import Trace
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.display.parts import Chance, Grid, Part, Styled, number
 from ruledsl.display.result import Result
 from ruledsl.dynamics.likelihood.replay import Forecast, Replay
 from ruledsl.learning.traces.frames.alignment import identified
 from ruledsl.program.model import Program
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError, Span
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from attrs import frozen
 
-from ruledsl.syntax.diagnostics import Diagnostic, RuleError
+from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.lexer import blocks, tokens
 from ruledsl.syntax.parser import parse_atom
 

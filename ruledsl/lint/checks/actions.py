@@ -5,6 +5,7 @@ from itertools import combinations, islice
 
 from attrs import evolve
 
+from ruledsl.diagnostics import Span
 from ruledsl.lint.context import LintContext, by_effect, grouped
 from ruledsl.lint.findings import Finding, Fix, line_after
 from ruledsl.lint.pairs import (
@@ -20,7 +21,6 @@ from ruledsl.program.logic import (
     follows,
 )
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import ActionRule, Atom, Literal, Outcome, Term, Var
 
 _NEGATED: dict[Term, Term] = {TRUE: FALSE, FALSE: TRUE}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from attrs import evolve
 
 from ruledsl.arrays.digraph import strong_components
+from ruledsl.diagnostics import Span
 from ruledsl.lint.context import LintContext, grouped, names_read
 from ruledsl.lint.findings import Finding, Fix, insertion, line_after
 from ruledsl.lint.pairs import (
@@ -23,7 +24,6 @@ from ruledsl.program.logic import (
     unsatisfiable,
 )
 from ruledsl.program.model import Signature
-from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.tree import TOLERANCE, Atom, BeliefRule, Condition, Fact, Literal, Term, Var
 

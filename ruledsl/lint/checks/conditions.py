@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ruledsl.arrays.digraph import strong_components
+from ruledsl.diagnostics import Span
 from ruledsl.lint.context import Body, LintContext
 from ruledsl.lint.findings import Finding, Fix, still_parses
 from ruledsl.program.logic import (
@@ -10,7 +11,6 @@ from ruledsl.program.logic import (
     redundant,
     unsatisfiable,
 )
-from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
 from ruledsl.syntax.tree import (

@@ -6,10 +6,10 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import TypeGuard
 
+from ruledsl.diagnostics import Span
 from ruledsl.lint.context import LintContext, grouped
 from ruledsl.lint.findings import Finding, Fix
 from ruledsl.syntax import printer
-from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
 from ruledsl.syntax.tree import ActionDeclaration, Atom, ObjectDeclaration

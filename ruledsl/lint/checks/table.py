@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import NamedTuple
 
+from ruledsl.diagnostics import Severity, did_you_mean
 from ruledsl.lint.checks import (
     actions,
     beliefs,
@@ -15,7 +16,6 @@ from ruledsl.lint.checks import (
 )
 from ruledsl.lint.context import LintContext
 from ruledsl.lint.findings import Finding
-from ruledsl.syntax.diagnostics import Severity, did_you_mean
 
 
 class Check(NamedTuple):

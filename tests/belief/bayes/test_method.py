@@ -8,8 +8,8 @@ import pytest
 import ruledsl
 from ruledsl.belief.bayes import model, shapes
 from ruledsl.belief.bayes.export import complete_network
+from ruledsl.diagnostics import LimitError, RuleError
 from ruledsl.limits import Limits
-from ruledsl.syntax.diagnostics import LimitError, RuleError
 
 BURGLARY = ruledsl.load(Path(__file__).parents[3] / "examples" / "burglary.rules")
 TEST = "-0.01-> Disease\nDisease -0.9-> Symptom\n"

@@ -27,9 +27,9 @@ from ruledsl.convert.ppddl.formulas import (
     fresh,
     negate,
 )
+from ruledsl.diagnostics import RuleError, Span
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.diagnostics import RuleError, Span
 from ruledsl.syntax.tree import (
     ORDERINGS,
     Atom,

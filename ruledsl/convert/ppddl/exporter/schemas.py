@@ -46,11 +46,11 @@ from ruledsl.convert.ppddl.formulas import (
     exists,
     negate,
 )
+from ruledsl.diagnostics import RuleError
 from ruledsl.program.logic import follows, is_ground, opposite
 from ruledsl.program.specificity import Override, overrides
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.diagnostics import RuleError
 from ruledsl.syntax.tree import ActionRule, Atom, Literal, Outcome, Term, Var, substitute
 
 if TYPE_CHECKING:

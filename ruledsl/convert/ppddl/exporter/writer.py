@@ -29,9 +29,9 @@ from ruledsl.convert.ppddl.formulas import (
     exists,
     negate,
 )
+from ruledsl.diagnostics import Span
 from ruledsl.program.model import FactTable, Program
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.diagnostics import Span
 from ruledsl.syntax.tree import Atom, Comparison, Fact, Literal, Query, Term, Var, passes
 
 GOAL = "goal"

@@ -35,9 +35,9 @@ from ruledsl.convert.ppddl.effects import (
 )
 from ruledsl.convert.ppddl.formulas import ALWAYS, NEVER, Formula, all_equal, all_of, negate
 from ruledsl.convert.ppddl.importer.parser import PddlOperator, PlanningTask
+from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.diagnostics import NOWHERE, Span
 from ruledsl.syntax.tree import TOLERANCE, Literal, Term, Var
 
 _ConditionalLiteral = tuple[Formula, Literal]

@@ -40,8 +40,8 @@ from ruledsl.convert.ppddl.importer.sexpressions import (
     typed_list,
     unsupported,
 )
+from ruledsl.diagnostics import Block, Diagnostic, Span, did_you_mean
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant, spell
-from ruledsl.syntax.diagnostics import Block, Diagnostic, Span, did_you_mean
 from ruledsl.syntax.lexer import is_name
 from ruledsl.syntax.tree import TOLERANCE, Atom, Literal, Term, Var
 

@@ -11,7 +11,7 @@ from lark import Token
 
 from ruledsl.convert.errors import fault
 from ruledsl.convert.parsing import parse, span_of
-from ruledsl.syntax.diagnostics import Block, Diagnostic, RuleError, Span
+from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span
 
 MAX_DEPTH = 60
 """How deeply lists may nest, since the passes over them are recursive."""

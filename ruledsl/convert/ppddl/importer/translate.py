@@ -41,11 +41,11 @@ from ruledsl.convert.ppddl.formulas import (
 )
 from ruledsl.convert.ppddl.importer.conflicts import EffectSplitter
 from ruledsl.convert.ppddl.importer.parser import PddlOperator, PlanningTask, read
+from ruledsl.diagnostics import Block, Diagnostic, Span
 from ruledsl.limits import Limits
 from ruledsl.program.specificity import overrides
 from ruledsl.program.stratification import stratify
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.diagnostics import Block, Diagnostic, Span
 from ruledsl.syntax.lexer import is_name
 from ruledsl.syntax.tree import (
     ActionDeclaration,
