@@ -13,8 +13,9 @@ from ruledsl.shell.output import warn
 
 _LIBRARY_SETTINGS = {
     "OPENBLAS_NUM_THREADS": "1",  # no command multiplies large matrices, and threads start slowly
-    "NUMPY_MADVISE_HUGEPAGE": "0",  # short-lived arrays do not repay clearing huge pages
-    "ARROW_DEFAULT_MEMORY_POOL": "system",  # so that NumPy can reuse what the reader frees
+    # The memory targets of benchmarks.inference need this. Arrow's default pool keeps what the
+    # table reader frees, where NumPy cannot reuse it, and a million edges then peak a fifth higher.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 
 

@@ -1,1 +1,7 @@
-"""The Python interface: `KnowledgeBase`, and the functions that make one."""
+"""The Python interface, through which the command line and the REPL work.
+
+`knowledge` has `KnowledgeBase`, and `learn` makes one from data. Its methods delegate to the
+engines, or to `draft` (editing), `browse` (listing and matching), `acting` (predicted states),
+`deciding` and `letter_case` (tables), `fit`, `lint`, `formats` and `drawing`. `usage` checks
+options.
+"""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from attrs import frozen
 
-from ruledsl.api.letter_case import conformed
+from ruledsl.api.letter_case import read_for_program
 from ruledsl.arrays.keys import factorise
 from ruledsl.arrays.types import Ids
 from ruledsl.belief.ml.wiring import DIGITS
@@ -107,7 +107,7 @@ class _Once:
 def _scored(sheet: Sheet, job: DecisionJob) -> Scored:
     program, atoms = job.program, list(job.queried.values())
     names = {atom.name for atom in atoms}
-    table, notes = conformed(program, sheet, program.signatures.keys() - names)
+    table, notes = read_for_program(program, sheet, program.signatures.keys() - names)
     evidence, warnings = columns.evidence(program, table, names, sheet.names)
     rows = TableInference(
         program, evidence, len(sheet), atoms, job.method, job.independent, sheet.locate

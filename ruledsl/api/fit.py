@@ -35,7 +35,7 @@ def fitted_text(
     progress: Progress | None,
 ) -> tuple[str, list[Diagnostic]]:
     """The text that `program` was read from, with fitted probabilities, and the warnings."""
-    trace = _trace(program, data, action, episode)
+    trace = _as_trace(program, data, action, episode)
     if trace is None:
         changes, notes = _fit_table(program, data, progress or quiet)
     else:
@@ -58,7 +58,7 @@ def score(
     action: str | None,
     episode: str | None,
 ) -> TableScore | TraceScore:
-    trace = _trace(program, data, action, episode)
+    trace = _as_trace(program, data, action, episode)
     if trace is not None:
         from ruledsl.learning.traces.scoring import score as score_trace
 
@@ -76,8 +76,8 @@ def score(
     return total
 
 
-def _trace(program: Program, data: Any, action: str | None, episode: str | None) -> Trace | None:
-    """None if the data is a table."""
+def _as_trace(program: Program, data: Any, action: str | None, episode: str | None) -> Trace | None:
+    """The data as a trace, or None if it is a table."""
     from ruledsl.files.traces import is_trace, read_trace
 
     if not is_trace(data, action):
@@ -90,16 +90,16 @@ def _trace(program: Program, data: Any, action: str | None, episode: str | None)
 def _fit_table(
     program: Program, data: Any, progress: Progress
 ) -> tuple[_Changes, list[Diagnostic]]:
-    from ruledsl.api.letter_case import conformed
+    from ruledsl.api.letter_case import read_for_program
     from ruledsl.files.tables import read_sheet
     from ruledsl.learning.tables.fitting import fit
 
-    table, respelt = conformed(program, read_sheet(data))
+    table, case_notes = read_for_program(program, read_sheet(data))
     probabilities, notes = fit(program, table, progress)
     rules = program.belief_rules
     return [
         (rules[index], [p]) for index, p in probabilities.items() if p != rules[index].probability
-    ], [*respelt, *notes]
+    ], [*case_notes, *notes]
 
 
 def _fit_trace(program: Program, trace: Trace) -> tuple[_Changes, list[Diagnostic]]:
@@ -113,9 +113,9 @@ def _fit_trace(program: Program, trace: Trace) -> tuple[_Changes, list[Diagnosti
 def _score_sheet(
     sheet: Sheet, program: Program, target: str | None, method: str, independent: bool
 ) -> TableScore:
-    from ruledsl.api.letter_case import conformed
+    from ruledsl.api.letter_case import read_for_program
     from ruledsl.learning.tables.scoring import score as score_table
 
-    table, notes = conformed(program, sheet)
+    table, notes = read_for_program(program, sheet)
     scored = score_table(program, table, target, method, independent)
     return evolve(scored, warnings=notes + scored.warnings)

@@ -16,7 +16,7 @@ from ruledsl.syntax.parser import collector_paused
 FORMATS = ("ppddl", "ppddl-problem", "bif", "dbn")
 
 
-def export_misuse(to: str, do: tuple[str, ...], trees: bool, goal: str | None) -> str:
+def export_usage_error(to: str, do: tuple[str, ...], trees: bool, goal: str | None) -> str:
     """What is wrong with these settings, if anything."""
     if to not in FORMATS:
         return f"there is no format {to}; the formats are {', '.join(FORMATS)}"
@@ -30,8 +30,8 @@ def export_misuse(to: str, do: tuple[str, ...], trees: bool, goal: str | None) -
 def exported_text(
     program: Program, origin: Span, to: str, do: tuple[str, ...], trees: bool, goal: str | None
 ) -> str:
-    if misuse := export_misuse(to, do, trees, goal):
-        raise RuleError(Diagnostic("usage", misuse))
+    if message := export_usage_error(to, do, trees, goal):
+        raise RuleError(Diagnostic("usage", message))
     if to == "dbn":
         from ruledsl.convert.dbn import Dbn
 

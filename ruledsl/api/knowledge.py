@@ -16,7 +16,7 @@ from attrs import evolve, field, frozen
 
 from ruledsl.api import acting
 from ruledsl.api.draft import LEARNED, Draft, DraftEntry, facts_in
-from ruledsl.api.lint import LintReport, cautions, configuration, overridden, report
+from ruledsl.api.lint import LintReport, cautions, lint_program, load_config, with_overrides
 from ruledsl.api.usage import Texts, at_least, each
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import GIVEN, InferenceOptions
@@ -60,7 +60,7 @@ class KnowledgeBase(Result):
     """The text that it was read from, with comments."""
     path: str = ""
     warnings: tuple[Diagnostic, ...] = ()
-    """What was noticed in making it: notes from learning, or given names that no rule mentions."""
+    """Warnings from making it: notes from learning, or new facts whose names no rule mentions."""
     named_files: tuple[str, ...] = ()
     """The files that its `include` and `load` lines led to."""
     _edited: Draft | None = None
@@ -103,7 +103,7 @@ class KnowledgeBase(Result):
 
     def add_learned(self, learned: KnowledgeBase, *, replace: bool = False) -> Self:
         """With the rules that `learn` found; with `replace`, in place of all of their kind."""
-        return self.with_draft(self.draft.add_learned(learned.to_text(), replace))
+        return self.with_draft(self.draft.add_learned(learned.to_text(""), replace))
 
     def retract(self, statement: str | int) -> Self:
         """Without a statement, those with the numbers `3 5-7`, or the facts on a variable."""
@@ -197,7 +197,7 @@ class KnowledgeBase(Result):
 
         With `data`, a table's path or a data frame, a decision on each queried name for each row.
         With `state`, the rules read that predicted state in place of the facts.
-        `method` is "auto", "ml" or "exact". `independent` takes a rule's conditions to be so.
+        `method` is "auto", "ml" or "exact". `independent` assumes independent conditions.
         """
         query = each(query)
         asked = (queries.pattern(self.program, text).name for text in query)
@@ -228,7 +228,7 @@ class KnowledgeBase(Result):
         method: str = "auto",
         independent: bool = False,
     ) -> Explanation:
-        """Why a proposition is believed, or is as it is after the actions `do`; or why not."""
+        """Why a proposition is believed or not; or what the steps to `state` and `do` did to it."""
         events, given = acting.as_events(each(do)), each(given)
         base = self._assuming(given, None if events else state)
         if events or (
@@ -245,12 +245,12 @@ class KnowledgeBase(Result):
 
     def audit(self, data: TableSource, given: Texts = ()) -> Audit:
         """Each rule's updated probability and error, with a table as the joint distribution."""
-        from ruledsl.api.letter_case import conformed
+        from ruledsl.api.letter_case import read_for_program
         from ruledsl.belief.audit import audit
         from ruledsl.files.tables import read_sheet
 
         program = self._assuming(given).program
-        table, notes = conformed(program, read_sheet(data))
+        table, notes = read_for_program(program, read_sheet(data))
         found = audit(program, table)
         return evolve(found, warnings=notes + found.warnings)
 
@@ -265,7 +265,7 @@ class KnowledgeBase(Result):
         method: str = "auto",
         independent: bool = False,
     ) -> Consultation:
-        """A consultation on a variable or a claim, which is decided for above `threshold`.
+        """A consultation on a variable or a claim. A claim is accepted above `threshold`.
 
         `only` names the variables that may be asked about.
         """
@@ -388,9 +388,9 @@ class KnowledgeBase(Result):
     # Checks
 
     def lint(self, *, hints: bool = False, select: Texts = (), ignore: Texts = ()) -> LintReport:
-        """Slips and silently wrong answers. The arguments come before the file's configuration."""
-        config = overridden(configuration(self.path), each(select), each(ignore), hints)
-        return report(self.program, self.path, self.source, config)
+        """The linter's findings. The arguments override the file's configuration."""
+        config = with_overrides(load_config(self.path), each(select), each(ignore), hints)
+        return lint_program(self.program, self.path, self.source, config)
 
     def cautions(self) -> tuple[Diagnostic, ...]:
         """The warnings of `lint` that point to a silently wrong answer."""
@@ -407,7 +407,7 @@ class KnowledgeBase(Result):
         trees: bool = False,
         goal: str | None = None,
     ) -> str:
-        """The text of a file in one of `FORMATS`.
+        """The text of a file as "ppddl", "ppddl-problem", "bif" or "dbn".
 
         "bif" is the belief rules' network or, with one action to `do`, its two-slice network.
         """
@@ -443,13 +443,13 @@ class KnowledgeBase(Result):
         return draw(program, Span.at(self.path), do, each(query), rules, method, independent)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes the base as a file, leaving either the old file or the whole new one."""
+        """Writes the base as a file, atomically."""
         from ruledsl.files.atomic import write_text
 
         write_text(path, self.to_text(os.path.dirname(path)))
 
     def to_text(self, folder: str | None = None) -> str:
-        """The base as a `.rules` file. With a `folder`, other files are named from there."""
+        """The base as a `.rules` file. With a `folder`, its paths are made relative to that."""
 
         def moved(line: Statement) -> Statement:
             if folder is not None and isinstance(line, Include | Load):

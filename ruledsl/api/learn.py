@@ -1,4 +1,4 @@
-"""Rules from data: `learn`."""
+"""Learning a knowledge base: checks the options, reads the data and calls one of the learners."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 
 @frozen(eq=False, repr=False)
-class Validated(KnowledgeBase):
-    """Rules learned from all the rows, and how rules learned alike did on rows held out."""
+class CrossValidatedBase(KnowledgeBase):
+    """Rules learned from all the rows, with the learner's cross-validated score."""
 
     held_out: TableScore = field(kw_only=True)
 
@@ -57,7 +57,7 @@ def learn(
     For a table, `target` alone gives a small set of rules that predicts that column, and `top`
     gives exactly the best rules by J-measure. With `cv`, the result also has `held_out` figures.
     With `like`, a column that is a yes/no variable of that base is read as one.
-    The options are those of `ruledsl learn`. What was noticed on the way is in `warnings`.
+    The options are those of `ruledsl learn`. The learner's notes are in `warnings`.
     """
     from ruledsl.files.traces import is_trace
 
@@ -168,4 +168,4 @@ def _from_table(
     )
     lines = (*learned.lines, "", *str(held_out).splitlines())
     kb = from_statements(lines, limits=settings.limits)
-    return Validated(kb.program, kb.source, kb.path, learned.notes, held_out=held_out)
+    return CrossValidatedBase(kb.program, kb.source, kb.path, learned.notes, held_out=held_out)

@@ -1,4 +1,4 @@
-"""A table as a program reads it: in the letter case of the program's names and values."""
+"""Case-insensitive matching of a table's column names and values to a program's."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -17,14 +17,14 @@ from ruledsl.syntax.constants import Constant
 _SHOWN = 5
 
 
-def conformed(
+def read_for_program(
     program: Program, sheet: Sheet, wanted: Collection[str] | None = None
 ) -> tuple[Table, tuple[Diagnostic, ...]]:
     """The `wanted` columns, or all, and a note of each respelling.
 
-    Only a `var` line settles a value's spelling: without one, `AA` may be another value than `aa`.
+    Values are respelt only if a `var` line lists them: otherwise `AA` and `aa` may be two values.
     """
-    signatures = {name: own for name, own in program.signatures.items() if not own.arity}
+    signatures = {name: s for name, s in program.signatures.items() if not s.arity}
     names = _respellings(sheet.names, signatures)
     claims = Counter((*sheet.names, *names.values()))
     names = {old: new for old, new in names.items() if claims[new] == 1}
@@ -38,28 +38,29 @@ def conformed(
     sheet = evolve(sheet, names=tuple(names.get(name, name) for name in sheet.names))
     columns = []
     for column in sheet.table(keeps_unknown(program), wanted).columns:
-        own = signatures.get(column.name)
-        listed = own.value_set if own and own.closed and not own.yes_no else ()
-        if own and listed and (values := _respellings(column.values, listed)):
+        known = signatures.get(column.name)
+        listed = known.value_set if known and known.closed and not known.yes_no else ()
+        if known and listed and (values := _respellings(column.values, listed)):
             pairs = [f"{printer.term(new)} for {printer.term(old)}" for old, new in values.items()]
             shown = ", ".join(pairs[:_SHOWN]) + ", ..." * (len(pairs) > _SHOWN)
-            notes.append(_note(f"column {printer.name(own.name)} is read with {shown}", own))
-            column = _respelt(column, values)
+            notes.append(_note(f"column {printer.name(known.name)} is read with {shown}", known))
+            column = _with_spellings(column, values)
         columns.append(column)
     return Table(tuple(columns), sheet.path), tuple(notes)
 
 
 def _respellings(found: Iterable[Constant], known: Collection[Constant]) -> dict[str, str]:
-    """The texts that are not known, but are just one known text in another letter case."""
+    """Maps each unknown text to the known one that differs only in case, if that is unique."""
     folded: dict[str, list[str]] = {}
     for text in known:
         if isinstance(text, str):
             folded.setdefault(text.casefold(), []).append(text)
-    strange = (text for text in found if isinstance(text, str) and text not in known)
-    return {text: own[0] for text in strange if len(own := folded.get(text.casefold(), [])) == 1}
+    unknown = (text for text in found if isinstance(text, str) and text not in known)
+    matches = {text: folded.get(text.casefold(), []) for text in unknown}
+    return {text: spellings[0] for text, spellings in matches.items() if len(spellings) == 1}
 
 
-def _respelt(column: Column, spellings: dict[str, str]) -> Column:
+def _with_spellings(column: Column, spellings: dict[str, str]) -> Column:
     cells = [spellings.get(v, v) if isinstance(v, str) else v for v in column.values]
     places = {value: place for place, value in enumerate(in_order(cells))}
     return renumbered(column.name, list(places), [places[cell] for cell in cells], column.codes)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ruledsl.syntax.tree import Load
 
 
-MOST_CAUTIONS = 10  # they must not bury the answer
+MOST_CAUTIONS = 10  # more would push the answer off the screen
 
 
 class LintReport(Result):
@@ -57,7 +57,7 @@ class LintReport(Result):
         return as_json(self.diagnostics)
 
 
-def report(program: Program, path: str, source: str | None, config: Config) -> LintReport:
+def lint_program(program: Program, path: str, source: str | None, config: Config) -> LintReport:
     found = _problems(program, path, partial(_text_of, program, path, source), config)
     return LintReport(problem.diagnostic for problem in found)
 
@@ -72,7 +72,7 @@ def cautions(program: Program, path: str, source: str | None) -> tuple[Diagnosti
     if not found:  # most runs need not look for a configuration
         return ()
     try:
-        chosen, warnings = _chosen(configuration(path)), []
+        chosen, warnings = _enabled(load_config(path)), []
     except RuleError as error:
         chosen, warnings = names, [evolve(d, severity="warning") for d in error.diagnostics]
     warnings += (diagnostic for diagnostic, _ in found if diagnostic.code in chosen)
@@ -83,7 +83,7 @@ def cautions(program: Program, path: str, source: str | None) -> tuple[Diagnosti
 
 
 def _text_of(program: Program, root: str, source: str | None, path: str) -> str:
-    """A file's text, for its comments. Of typed lines, only the statements are left."""
+    """A file's text, for its comments. Typed input is rebuilt from its statements."""
     if path == root and source is not None:
         return source
     if text := _saved_text(path):
@@ -95,8 +95,8 @@ def _text_of(program: Program, root: str, source: str | None, path: str) -> str:
     return "\n".join(lines)
 
 
-class DiscreetDisk(Disk):
-    """Says where a table is faulty but not how, for that might quote any file that is named."""
+class RedactingDisk(Disk):
+    """Reports a faulty table without quoting it, since an untrusted file may `load` any path."""
 
     def table(self, load: Load) -> Table:
         try:
@@ -111,15 +111,17 @@ class DiscreetDisk(Disk):
             raise RuleError(Diagnostic(fault.code, message, place, hint, related=related)) from None
 
 
-def configuration(path: str) -> Config:
+def load_config(path: str) -> Config:
     from ruledsl.files.config import config_for
     from ruledsl.lint.checks.table import CHECKS
 
     return config_for(path or "-", CHECKS)
 
 
-def overridden(config: Config, select: Sequence[str], ignore: Sequence[str], hints: bool) -> Config:
-    """The configuration, with the options that come before it."""
+def with_overrides(
+    config: Config, select: Sequence[str], ignore: Sequence[str], hints: bool
+) -> Config:
+    """The configuration, overridden by the options of one call."""
     from ruledsl.lint.checks.table import CHECKS, suggestion
 
     for name in (*select, *ignore):
@@ -131,21 +133,21 @@ def overridden(config: Config, select: Sequence[str], ignore: Sequence[str], hin
     return config._replace(ignore=(*config.ignore, *ignore), hints=config.hints or hints)
 
 
-def examine(
+def lint_document(
     document: Document,
     config: Config,
     limits: Limits | None = None,
     readers: Readers | None = None,
-    memory: StatementCache | None = None,
+    cache: StatementCache | None = None,
 ) -> tuple[Program, list[Problem]]:
-    """A file's program as far as it makes sense, with its errors and what the checks find."""
-    program, faults = check(document.statements, readers or DiscreetDisk(), limits)
+    """The program of a file's valid statements, with its load errors and lint findings."""
+    program, faults = check(document.statements, readers or RedactingDisk(), limits)
 
     def texts(path: str) -> str:
         return document.text if path == document.path else _saved_text(path)
 
     faults = [*document.diagnostics, *faults]
-    return program, _problems(program, document.path, texts, config, faults, memory)
+    return program, _problems(program, document.path, texts, config, faults, cache)
 
 
 @collector_paused()
@@ -157,7 +159,7 @@ def lint_text(
 
     document = parse(text, path, limits)
     while True:
-        program, problems = examine(document, config, limits)
+        program, problems = lint_document(document, config, limits)
         if not fix or (text := apply_safe_fixes(document, problems)) == document.text:
             return problems, {s.span.block.path for s in program.statements}, document.text
         document = parse(text, path, limits, earlier=document)
@@ -169,18 +171,18 @@ def _problems(
     texts: Callable[[str], str],
     config: Config,
     faults: Sequence[Diagnostic] = (),
-    memory: StatementCache | None = None,
+    cache: StatementCache | None = None,
 ) -> list[Problem]:
     from ruledsl.lint.checks.table import CHECKS
     from ruledsl.lint.runner import run
 
-    names = _chosen(config)
-    # To select a check that only gives hints is to ask for them.
+    names = _enabled(config)
+    # A hint-level check that is selected by name is shown even without --hints.
     hints = names if config.hints else [n for n in config.select if CHECKS[n].severity == "hint"]
-    return run(program, path, texts, names, hints, faults, memory)
+    return run(program, path, texts, names, hints, faults, cache)
 
 
-def _chosen(config: Config) -> Collection[str]:
+def _enabled(config: Config) -> Collection[str]:
     from ruledsl.lint.checks.table import CHECKS
 
     return {*(config.select or CHECKS)} - {*config.ignore}

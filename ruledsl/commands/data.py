@@ -24,7 +24,7 @@ def learn(data: str, output: str | None, as_json: bool, **settings: Any) -> None
     With --target alone, a small set of rules that predicts that column. With --top, or with
     neither, the best rules by J-measure (20 by default).
     """
-    from ruledsl.api.learn import Validated
+    from ruledsl.api.learn import CrossValidatedBase
     from ruledsl.api.learn import learn as learn_rules
 
     if as_json and not settings["cv"]:
@@ -36,7 +36,7 @@ def learn(data: str, output: str | None, as_json: bool, **settings: Any) -> None
     saving = output not in (None, "-")
     if saving or not as_json:
         write(kb.to_text(), output)
-    if isinstance(kb, Validated) and (saving or as_json):
+    if isinstance(kb, CrossValidatedBase) and (saving or as_json):
         show(kb.held_out, as_json)
 
 

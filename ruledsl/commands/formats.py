@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ruledsl.api.formats import FORMATS, export_misuse
+from ruledsl.api.formats import FORMATS, export_usage_error
 from ruledsl.limits import Limits
 from ruledsl.shell import options
 from ruledsl.shell.output import warn, write
@@ -97,8 +97,8 @@ def export(
     bif            the belief rules' network; with --do, the action's two-slice network
     dbn            each variable's parents and table, for each action or for --do
     """
-    if misuse := export_misuse(to, do, trees, goal):
-        raise click.UsageError(misuse)
+    if message := export_usage_error(to, do, trees, goal):
+        raise click.UsageError(message)
     if as_json and to != "dbn":
         raise click.UsageError("--json goes with --to dbn")
     if as_json:

@@ -1,4 +1,4 @@
-"""Parts as text: aligned, and on a terminal coloured, with bars."""
+"""Rendering parts as aligned text, with colours and bars on a terminal."""
 
 from collections.abc import Iterable, Iterator
 

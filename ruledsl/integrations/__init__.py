@@ -1,0 +1,1 @@
+"""Adapters for optional libraries, one module each: Dask, Gymnasium, Pygments, scikit-learn."""

@@ -18,16 +18,16 @@ from ruledsl.diagnostics import Diagnostic, RuleError
 T = TypeVar("T")
 R = TypeVar("R")
 
-PATIENCE = 10
+TIMEOUT = 10
 """Seconds to wait for the scheduler, and for its first worker."""
 
 
 @contextmanager
 def connect(address: str) -> Iterator[Workers]:
     """The workers of the scheduler at `address`, for the `workers` of `learn` and `infer`."""
-    connecting: Any = Client
+    untyped: Any = Client
     try:
-        client = connecting(address, timeout=PATIENCE, set_as_default=False)
+        client = untyped(address, timeout=TIMEOUT, set_as_default=False)
     except (OSError, ValueError):
         hint = "start one with `dask scheduler`; its address looks like tcp://10.0.0.1:8786"
         raise _fault(f"no Dask scheduler answers at {address}", hint) from None
@@ -42,7 +42,7 @@ def on(client: Any) -> Workers:
         return OnCluster(client, [_stored(client, part) for part in parts])
 
     try:
-        client.wait_for_workers(1, timeout=PATIENCE)
+        client.wait_for_workers(1, timeout=TIMEOUT)
     except TimeoutError:
         raise _fault("the Dask scheduler has no workers", "start some with `dask worker`") from None
     return spread
@@ -59,7 +59,7 @@ class OnCluster(Partitions[T]):
         return len(self.futures)
 
     def map(self, function: Callable[..., R], *args: Any, each: Each = None) -> Iterator[R]:
-        # Few results wait to be fetched, or a slow reader would fill the workers' memory.
+        # Back-pressure: a slow reader must not fill the workers' memory with results.
         ahead = 4 * max(1, sum(self.client.nthreads().values()))
         running: deque[Any] = deque()
         for future in self._submitted(function, args, each):
@@ -83,11 +83,11 @@ class OnCluster(Partitions[T]):
 
 
 def _stored(client: Any, value: object) -> Any:
-    """A value sent once. Unlike one that is scattered, it outlives its worker."""
-    return client.submit(partial(_same, value), pure=False)
+    """A future of a value. Unlike a scattered value, it is restored if its worker dies."""
+    return client.submit(partial(_identity, value), pure=False)
 
 
-def _same(value: T) -> T:
+def _identity(value: T) -> T:
     return value
 
 

@@ -101,11 +101,11 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         actions: Sequence[str] | Callable[[Any], str] | None = None,
     ) -> None:
         super().__init__(env)
-        own = env.unwrapped
-        if isinstance(own, RuleEnv) and env.observation_space is own.observation_space:
-            describe = describe or own.describe
-        if isinstance(own, RuleEnv) and env.action_space is own.action_space:
-            actions = actions or own.actions
+        inner = env.unwrapped
+        if isinstance(inner, RuleEnv) and env.observation_space is inner.observation_space:
+            describe = describe or inner.describe
+        if isinstance(inner, RuleEnv) and env.action_space is inner.action_space:
+            actions = actions or inner.actions
         naming = actions.__getitem__ if isinstance(actions, Sequence) else actions
         self._describe = describe or _by_place(env.observation_space)
         self._name = naming or _numbered(env.action_space)

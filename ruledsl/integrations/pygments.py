@@ -1,4 +1,4 @@
-"""Highlighting for Pygments, and through it for the REPL, Jupyter and documentation tools."""
+"""A Pygments lexer for rule files, for Jupyter and documentation tools."""
 
 from collections.abc import Iterator
 from itertools import accumulate

@@ -38,7 +38,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     top : int, optional
         Take exactly this many best rules by J-measure, in place of a predictive set.
     max_conditions : int, optional
-        In one rule. By default as many as pay, or 3 with `top`.
+        In one rule. By default as many as improve the fit, or 3 with `top`.
     categorical : bool
         Treat numbers as categories too.
     keep_unknown : bool

@@ -1,20 +1,14 @@
-"""What is shown for the statement and the name under the cursor, as Markdown."""
+"""Hover text in Markdown: a statement in words, its overrides, and a variable's belief."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING
 
-from attrs import evolve
-
-from ruledsl.api.knowledge import KnowledgeBase
 from ruledsl.diagnostics import Block, LimitError, RuleError, printable
 from ruledsl.lint.pairs import R, candidates, overriding
-from ruledsl.lsp.wording import in_words
+from ruledsl.lsp.paraphrase import in_words
 from ruledsl.lsp.workspace import Analysis
-from ruledsl.program.model import Program
 from ruledsl.program.specificity import subjects
 from ruledsl.shell.completion import deictic_names
 from ruledsl.syntax import printer
@@ -31,11 +25,7 @@ from ruledsl.syntax.tree import (
     stated_by,
 )
 
-if TYPE_CHECKING:
-    from ruledsl.belief.beliefs import Beliefs
-
 SHOWN = 6
-WORK = 200_000  # a hover must not hold up the editor
 
 
 def hover(block: Block, offset: int, analysis: Analysis) -> str:
@@ -61,24 +51,24 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>&!#|~$]", r"\\\g<0>", printable(text))
 
 
-def _listing(title: str, lines: Sequence[str], count: int) -> str:
+def _code_block(title: str, lines: Sequence[str], count: int) -> str:
     """An indented block, in which Markdown takes no character as markup."""
     more = [f"# and {count - len(lines):,} more"] if count > len(lines) else []
     return f"**{title}**\n\n" + "\n".join(f"    {printable(line)}" for line in (*lines, *more))
 
 
 def _precedence(statement: Statement, analysis: Analysis) -> Iterator[str]:
-    survey = analysis.survey
-    for belief in survey.belief_rules if isinstance(statement, BeliefRule) else ():
+    context = analysis.context
+    for belief in context.belief_rules if isinstance(statement, BeliefRule) else ():
         if belief.span == statement.span:
-            yield from _rivals(belief, survey.concluding[belief.conclusion.atom.name], analysis)
-    for action in survey.action_rules if isinstance(statement, ActionRule) else ():
+            yield from _overrides(belief, context.concluding[belief.conclusion.atom.name], analysis)
+    for action in context.action_rules if isinstance(statement, ActionRule) else ():
         if action.span == statement.span:
-            rules = {id(r): r for atom in subjects(action) for r in survey.changing[atom.name]}
-            yield from _rivals(action, list(rules.values()), analysis)
+            rules = {r.span: r for atom in subjects(action) for r in context.changing[atom.name]}
+            yield from _overrides(action, list(rules.values()), analysis)
 
 
-def _rivals(rule: R, rules: list[R], analysis: Analysis) -> Iterator[str]:
+def _overrides(rule: R, rules: list[R], analysis: Analysis) -> Iterator[str]:
     program = analysis.program
     above = [other for other, _ in candidates(rules, [rule]) if overriding(other, rule, program)]
     below = [
@@ -88,7 +78,7 @@ def _rivals(rule: R, rules: list[R], analysis: Analysis) -> Iterator[str]:
     ]
     for title, found in (("Overridden by", above), ("Overrides", below)):
         if found:
-            yield _listing(title, [_cited(one, analysis) for one in found[:SHOWN]], len(found))
+            yield _code_block(title, [_cited(one, analysis) for one in found[:SHOWN]], len(found))
 
 
 def _cited(rule: Statement, analysis: Analysis) -> str:
@@ -104,28 +94,22 @@ def _variable(atom: Atom, analysis: Analysis) -> Iterator[str]:
         values = [printer.term(value) for value in signature.values[: 2 * SHOWN]]
         more = len(values) < len(signature.values) or not signature.closed
         yield _escaped(f"{printer.name(atom.name)}: {' | '.join(values + ['...'] * more)}")
-    believed = program.concluded | analysis.survey.given | program.defined.keys()
-    if not (analysis.sound and program.belief_rules and atom.name in believed):
+    believed = program.concluded | analysis.context.given | program.defined.keys()
+    if not (analysis.valid and program.belief_rules and atom.name in believed):
         return
     deictic = deictic_names(analysis.program)
     places = (BLANK if isinstance(term, Var) or term in deictic else term for term in atom.args)
     pattern = Atom(atom.name, tuple(places))
     try:
-        beliefs = _beliefs(program, str(pattern))
+        beliefs = analysis.beliefs(str(pattern))
     except RuleError as error:
         if isinstance(error, LimitError):
             yield "The present belief would take too long here; `ruledsl infer` gives it."
         return
-    hidden = analysis.survey.loaded_objects - set(atom.args)
+    hidden = analysis.context.loaded_objects - set(atom.args)
     lines = []
     for belief in islice(beliefs, 100 * SHOWN):
         if not hidden or hidden.isdisjoint(parse_literal(belief.proposition).terms):
             lines.append(str(belief._replace(ignores=())))  # that list may name loaded facts
     if lines:
-        yield _listing("Present belief", lines[:SHOWN], len(beliefs))
-
-
-@lru_cache(4)
-def _beliefs(program: Program, pattern: str) -> "Beliefs":
-    limits = evolve(program.limits, instances=WORK, cells=WORK, pairs=WORK)
-    return KnowledgeBase(evolve(program, limits=limits)).infer(query=pattern)
+        yield _code_block("Present belief", lines[:SHOWN], len(beliefs))

@@ -1,4 +1,4 @@
-"""The protocol's requests, each answered from the workspace."""
+"""The Language Server Protocol's requests, each answered from the workspace."""
 
 import asyncio
 import os
@@ -18,7 +18,7 @@ from ruledsl.lint.runner import Problem, apply_safe_fixes
 from ruledsl.lint.suppressions import ignoring
 from ruledsl.lsp import symbols
 from ruledsl.lsp.hover import hover
-from ruledsl.lsp.wire import TOKEN_TYPES, Wire
+from ruledsl.lsp.protocol import TOKEN_TYPES, ProtocolConverter
 from ruledsl.lsp.workspace import Analysis, Workspace, included_by
 from ruledsl.shell.completion import complete, deictic_names
 from ruledsl.syntax.formatter import format_text
@@ -26,7 +26,7 @@ from ruledsl.syntax.highlighting import Word
 from ruledsl.syntax.lexer import Token
 from ruledsl.syntax.tree import Include, Load
 
-PAUSE = 0.005  # seconds, in which edits that are already on their way can arrive
+DEBOUNCE = 0.005  # seconds, in which edits that are already on their way can arrive
 MOST_DIAGNOSTICS = 200  # an editor slows down with more; errors come first
 MOST_COMPLETIONS = 500  # the editor asks again as more is typed
 
@@ -39,8 +39,8 @@ class RulesServer(LanguageServer):
         self._due: dict[str, asyncio.TimerHandle] = {}
 
     @property
-    def wire(self) -> Wire:
-        return Wire(self.workspace.position_codec, self._uris)
+    def converter(self) -> ProtocolConverter:
+        return ProtocolConverter(self.workspace.position_codec, self._uris)
 
     def path(self, params: Any) -> str:
         uri: str = params.text_document.uri
@@ -53,35 +53,35 @@ class RulesServer(LanguageServer):
 
     def cursor(self, params: Any) -> tuple[Block, int]:
         path = self.path(params)
-        return self.wire.cursor(self.files.texts[path], path, params.position)
+        return self.converter.cursor(self.files.texts[path], path, params.position)
 
     def word(self, params: Any) -> Word | None:
         return symbols.word_at(*self.cursor(params))
 
-    def family(self, params: Any) -> Iterator[tuple[str, str]]:
+    def related_files(self, params: Any) -> Iterator[tuple[str, str]]:
         folders = [to_fs_path(folder.uri) for folder in self.workspace.folders.values()]
         roots = [root for root in folders or [self.workspace.root_path] if root]
-        return self.files.family(self.path(params), list(filter(os.path.isdir, roots)))
+        return self.files.related_files(self.path(params), list(filter(os.path.isdir, roots)))
 
     def uses(self, params: Any) -> list[Token]:
         word, deictic = self.word(params), deictic_names(self.analysis(params).program)
-        return symbols.uses(word, self.family(params), deictic) if word else []
+        return symbols.uses(word, self.related_files(params), deictic) if word else []
 
-    def rewriting(self, params: Any, text: str) -> list[types.TextEdit]:
-        """What replaces the whole text, keeping its kind of line ends."""
+    def replace_text(self, params: Any, text: str) -> list[types.TextEdit]:
+        """The edit that replaces the whole text, keeping its line ends."""
         old = self.files.texts[self.path(params)]
         if text == old:
             return []
         if "\r\n" in self.workspace.get_text_document(params.text_document.uri).source:
             text = text.replace("\n", "\r\n")
-        return [types.TextEdit(self.wire.range(Span.at("", 1, old)), text)]
+        return [types.TextEdit(self.converter.range(Span.at("", 1, old)), text)]
 
     def check_soon(self, paths: list[str]) -> None:
         for order, path in enumerate(paths, 1):
             if earlier := self._due.get(path):
                 earlier.cancel()
             self._due[path] = asyncio.get_running_loop().call_later(
-                order * PAUSE, self._check, path
+                order * DEBOUNCE, self._check, path
             )
 
     def _check(self, path: str) -> None:
@@ -90,7 +90,9 @@ class RulesServer(LanguageServer):
                 _marked(self.files.analysis(path)),
                 key=lambda m: m[0].diagnostic.severity != "error",
             )
-            found = [self.wire.diagnostic(p.diagnostic, at) for p, at in marked[:MOST_DIAGNOSTICS]]
+            found = [
+                self.converter.diagnostic(p.diagnostic, at) for p, at in marked[:MOST_DIAGNOSTICS]
+            ]
             uri = self._uris[path]
             self.text_document_publish_diagnostics(
                 types.PublishDiagnosticsParams(
@@ -130,7 +132,7 @@ def changed(params: types.DidChangeTextDocumentParams) -> None:
 
 @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
 def saved(params: types.DidSaveTextDocumentParams) -> None:
-    server.files.forget()
+    server.files.invalidate()
     server.check_soon(list(server.files.texts))
 
 
@@ -146,15 +148,15 @@ def closed(params: types.DidCloseTextDocumentParams) -> None:
     types.CodeActionOptions([types.CodeActionKind.QuickFix, types.CodeActionKind.SourceFixAll]),
 )
 def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
-    wire, analysis = server.wire, server.analysis(params)
-    own = [p for p in analysis.problems if p.diagnostic.span.path == analysis.document.path]
+    converter, analysis = server.converter, server.analysis(params)
+    local = [p for p in analysis.problems if p.diagnostic.span.path == analysis.document.path]
     if types.CodeActionKind.SourceFixAll in (params.context.only or ()):
-        edits = server.rewriting(params, apply_safe_fixes(analysis.document, analysis.problems))
+        edits = server.replace_text(params, apply_safe_fixes(analysis.document, analysis.problems))
         change = types.WorkspaceEdit(changes={params.text_document.uri: edits})
         kind = types.CodeActionKind.SourceFixAll
         return [types.CodeAction("Make the safe fixes", kind, edit=change)] if edits else []
     actions: list[types.CodeAction] = []
-    for diagnostic, fix in own:
+    for diagnostic, fix in local:
         span = diagnostic.span
         if (
             span.line > params.range.end.line + 1
@@ -168,9 +170,9 @@ def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
             types.CodeAction(
                 one.title,
                 types.CodeActionKind.QuickFix,
-                [wire.diagnostic(diagnostic, span)],
+                [converter.diagnostic(diagnostic, span)],
                 is_preferred=one.safe,
-                edit=wire.edit(one.edits),
+                edit=converter.edit(one.edits),
             )
             for one in fixes
         )
@@ -184,7 +186,7 @@ def formatting(params: types.DocumentFormattingParams) -> list[types.TextEdit]:
     if document.diagnostics:
         return []
     text = format_text(document.text, document.path, analysis.config.line_length)
-    return server.rewriting(params, text)
+    return server.replace_text(params, text)
 
 
 @server.feature(
@@ -193,19 +195,21 @@ def formatting(params: types.DocumentFormattingParams) -> list[types.TextEdit]:
 def completions(params: types.CompletionParams) -> types.CompletionList:
     block, offset = server.cursor(params)
     analysis = server.analysis(params)
-    hidden = analysis.survey.loaded_objects | analysis.program.unnamed
+    hidden = analysis.context.loaded_objects | analysis.program.unnamed
     start, found = complete(block.text[:offset], analysis.program, hidden)
     typed = block.text[start:offset]
     part = typed.strip('"').casefold()
     # A half-typed word is already a name of the program, and must not be offered back.
     matching = (one for one in found if part in one.text.casefold() and one.text != typed)
-    replaced = server.wire.range(Span(block, start, offset))
-    items = [server.wire.completion(one, replaced) for one in islice(matching, MOST_COMPLETIONS)]
+    replaced = server.converter.range(Span(block, start, offset))
+    items = [
+        server.converter.completion(one, replaced) for one in islice(matching, MOST_COMPLETIONS)
+    ]
     return types.CompletionList(len(items) == MOST_COMPLETIONS, items)
 
 
 @server.feature(types.TEXT_DOCUMENT_HOVER)
-def hovering(params: types.HoverParams) -> types.Hover | None:
+def hover_text(params: types.HoverParams) -> types.Hover | None:
     text = hover(*server.cursor(params), server.analysis(params))
     return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, text)) if text else None
 
@@ -213,8 +217,10 @@ def hovering(params: types.HoverParams) -> types.Hover | None:
 @server.feature(types.TEXT_DOCUMENT_DEFINITION)
 def definition(params: types.DefinitionParams) -> list[types.Location]:
     if included := included_by(server.cursor(params)[0]):
-        return [server.wire.location(Span.at(included))]
-    return [server.wire.location(token.span) for token in symbols.definitions(server.uses(params))]
+        return [server.converter.location(Span.at(included))]
+    return [
+        server.converter.location(token.span) for token in symbols.definitions(server.uses(params))
+    ]
 
 
 @server.feature(types.TEXT_DOCUMENT_REFERENCES)
@@ -222,13 +228,13 @@ def references(params: types.ReferenceParams) -> list[types.Location]:
     found = server.uses(params)
     if not params.context.include_declaration:
         found = [token for token in found if not symbols.declares(token)]
-    return [server.wire.location(token.span) for token in found]
+    return [server.converter.location(token.span) for token in found]
 
 
 @server.feature(types.TEXT_DOCUMENT_PREPARE_RENAME)
 def prepare_rename(params: types.PrepareRenameParams) -> types.Range | None:
     word = server.word(params)
-    return server.wire.range(word.token.span) if word else None
+    return server.converter.range(word.token.span) if word else None
 
 
 @server.feature(types.TEXT_DOCUMENT_RENAME)
@@ -237,28 +243,28 @@ def rename(params: types.RenameParams) -> types.WorkspaceEdit | None:
         return None
     try:
         edits = symbols.rename(
-            word, params.new_name, server.family(params), server.analysis(params)
+            word, params.new_name, server.related_files(params), server.analysis(params)
         )
     except RuleError as error:
         message = error.diagnostics[0].message
         raise JsonRpcException(message, types.LSPErrorCodes.RequestFailed.value) from None
-    return server.wire.edit(edits)
+    return server.converter.edit(edits)
 
 
 _LEGEND = types.SemanticTokensLegend(list(TOKEN_TYPES.values()), [])
 
 
 @server.feature(types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, _LEGEND)
-def highlighting(params: types.SemanticTokensParams) -> types.SemanticTokens:
+def semantic_tokens(params: types.SemanticTokensParams) -> types.SemanticTokens:
     return types.SemanticTokens(
-        server.wire.semantic_tokens(server.files.texts[server.path(params)])
+        server.converter.semantic_tokens(server.files.texts[server.path(params)])
     )
 
 
 @server.feature(types.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE, _LEGEND)
-def highlighting_in_range(params: types.SemanticTokensRangeParams) -> types.SemanticTokens:
+def semantic_tokens_in_range(params: types.SemanticTokensRangeParams) -> types.SemanticTokens:
     text, (start, end) = (
         server.files.texts[server.path(params)],
         (params.range.start, params.range.end),
     )
-    return types.SemanticTokens(server.wire.semantic_tokens(text, start.line, end.line))
+    return types.SemanticTokens(server.converter.semantic_tokens(text, start.line, end.line))

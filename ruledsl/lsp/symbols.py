@@ -19,7 +19,7 @@ Files = Iterable[tuple[str, str]]
 
 
 class Symbol(NamedTuple):
-    """Objects and values are both "constant": a logical variable can carry one to the other."""
+    """Objects and values are both "constant", since one logical variable may be bound to either."""
 
     kind: str
     name: str
@@ -29,13 +29,13 @@ def symbol_of(word: Word, deictic: Container[str]) -> Symbol | None:
     role, token = word
     if role not in ("variable", "logical", "action", "object", "value") or token.text in "*_":
         return None
-    name = _spelt(token.text)
+    name = _unquoted(token.text)
     if role in ("object", "value"):
         return Symbol("variable" if name in deictic else "constant", name)
     return Symbol(role, name)
 
 
-def _spelt(text: str) -> str:
+def _unquoted(text: str) -> str:
     try:
         return normalize("NFC", json.loads(text, strict=False) if text.startswith('"') else text)
     except ValueError:
@@ -54,7 +54,7 @@ def uses(word: Word, files: Files, deictic: Container[str]) -> list[Token]:
     if symbol is None:
         return []
     if symbol.kind == "logical":
-        return [own.token for own in _scope(word) if symbol_of(own, deictic) == symbol]
+        return [other.token for other in _scope(word) if symbol_of(other, deictic) == symbol]
     return list(_occurrences(symbol, files, deictic))
 
 
@@ -70,10 +70,10 @@ def _scope(word: Word) -> list[Word]:
     found = words(word.token.block)
     if found[0].token.type != "NUMBER":
         return found
-    bars = [own.token.start for own in found if own.token.type == "OR"]
+    bars = [other.token.start for other in found if other.token.type == "OR"]
     start = max((bar for bar in bars if bar < word.token.start), default=0)
     end = min((bar for bar in bars if bar > word.token.start), default=len(word.token.block.text))
-    return [own for own in found if start <= own.token.start < end]
+    return [other for other in found if start <= other.token.start < end]
 
 
 def definitions(found: list[Token]) -> list[Token]:
@@ -91,6 +91,7 @@ def declares(token: Token) -> bool:
 
 
 def _rank(token: Token) -> int:
+    """0 for a declaration, 1 for a fact, a conclusion or an effect, and 2 for any other use."""
     found = words(token.block)
     kinds = [word.token.type for word in found if word.role != "comment"]
     before = [w.token.type for w in found if w.token.start < token.start and w.role != "comment"]
@@ -104,7 +105,7 @@ def _rank(token: Token) -> int:
 def rename(word: Word, new: str, files: Files, analysis: Analysis) -> list[Edit]:
     """The edits, or a RuleError if they would change what the files mean."""
     files, deictic = list(files), deictic_names(analysis.program)
-    symbol, name = symbol_of(word, deictic), _spelt(new.strip())
+    symbol, name = symbol_of(word, deictic), _unquoted(new.strip())
     if symbol is None or symbol.name == name:
         return []
     if not name or (symbol.kind == "logical" and not is_name(name)):
@@ -112,10 +113,10 @@ def rename(word: Word, new: str, files: Files, analysis: Analysis) -> list[Edit]
     if symbol.kind == "constant" or symbol.name in deictic:
         if {symbol.name, name} & {TRUE, FALSE} or constant(name) != name:
             raise _refusal("true, false and numbers have a meaning of their own")
-        if {symbol.name, name} & analysis.survey.loaded_objects:
+        if {symbol.name, name} & analysis.context.loaded_objects:
             raise _refusal("a loaded table has this name, and tables are not edited")
     if symbol.kind == "logical":
-        taken = any(own.role == "logical" and own.token.text == name for own in _scope(word))
+        taken = any(other.role == "logical" and other.token.text == name for other in _scope(word))
     else:
         kinds = ("action",) if symbol.kind == "action" else ("variable", "constant")
         taken = any(any(_occurrences(Symbol(kind, name), files, deictic)) for kind in kinds)
@@ -126,10 +127,10 @@ def rename(word: Word, new: str, files: Files, analysis: Analysis) -> list[Edit]
     edits: dict[Block, list[Edit]] = {}
     for token in uses(word, files, deictic):
         edits.setdefault(token.block, []).append(Edit(token.span, text))
-    for block, own in edits.items():
-        if _roles(block) != _roles(_edited(block, own)):
-            raise _refusal(f"{text} would be read differently at {own[0].span}")
-    return [edit for own in edits.values() for edit in own]
+    for block, changes in edits.items():
+        if _roles(block) != _roles(_edited(block, changes)):
+            raise _refusal(f"{text} would be read differently at {changes[0].span}")
+    return [edit for changes in edits.values() for edit in changes]
 
 
 def _edited(block: Block, edits: list[Edit]) -> Block:

@@ -1,10 +1,14 @@
-"""The files that are open in the editor, and what is known of each."""
+"""The files that are open in the editor, and their incremental analyses."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
-from ruledsl.api.lint import DiscreetDisk, configuration, examine
+from attrs import evolve
+
+from ruledsl.api.knowledge import KnowledgeBase
+from ruledsl.api.lint import RedactingDisk, lint_document, load_config
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import Block, RuleError
 from ruledsl.files.config import Config
@@ -16,37 +20,49 @@ from ruledsl.syntax.lexer import blocks
 from ruledsl.syntax.parser import Document, parse
 from ruledsl.syntax.tree import Include, Load
 
+if TYPE_CHECKING:
+    from ruledsl.belief.beliefs import Beliefs
+
+MOST_WORK = 200_000
+
 
 class Analysis:
-    """One version of an open file."""
+    """The program and the diagnostics of one version of an open file."""
 
-    def __init__(self, document: Document, readers: DiscreetDisk, memory: StatementCache) -> None:
+    def __init__(self, document: Document, readers: RedactingDisk, cache: StatementCache) -> None:
         self.document = document
         try:
-            self.config, unusable = configuration(document.path), []
+            self.config, unusable = load_config(document.path), []
         except RuleError as error:
             self.config, unusable = Config(), list(map(Problem, error.diagnostics))
-        self.program, problems = examine(document, self.config, readers=readers, memory=memory)
+        self.program, problems = lint_document(document, self.config, readers=readers, cache=cache)
         self.problems = [*unusable, *problems]
 
     @cached_property
-    def survey(self) -> LintContext:
+    def context(self) -> LintContext:
         return LintContext(self.program, self.document.path, (p.diagnostic for p in self.problems))
 
+    @cached_property
+    def beliefs(self) -> Callable[[str], "Beliefs"]:
+        """Infers a pattern, under limits that keep the editor responsive. It keeps the last few."""
+        limits = evolve(self.program.limits, instances=MOST_WORK, cells=MOST_WORK, pairs=MOST_WORK)
+        kb = KnowledgeBase(evolve(self.program, limits=limits))
+        return lru_cache(4)(lambda pattern: kb.infer(query=pattern))
+
     @property
-    def sound(self) -> bool:
+    def valid(self) -> bool:
         return all(problem.diagnostic.severity != "error" for problem in self.problems)
 
 
-class Workspace(DiscreetDisk):
-    """As the readers of a program, it prefers the editor's text to the disk's."""
+class Workspace(RedactingDisk):
+    """It also reads included files for a program, preferring the editor's text to the disk's."""
 
     def __init__(self) -> None:
         self.texts: dict[str, str] = {}
         self._documents: dict[str, Document] = {}
         self._analyses: dict[str, Analysis] = {}
-        self._memory: StatementCache = {}
-        self._table = lru_cache(16)(lambda load, folder, stamp: DiscreetDisk().table(load))
+        self._cache: StatementCache = {}
+        self._table = lru_cache(16)(lambda load, folder, stamp: RedactingDisk().table(load))
 
     def change(self, path: str, text: str | None) -> list[str]:
         """Takes a file's new text, or None once it is closed. Gives the open files affected."""
@@ -56,19 +72,19 @@ class Workspace(DiscreetDisk):
         else:
             self.texts[path] = text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff")
         identity = self.identity(path)
-        others = [p for p in self.texts if p != path and identity in self._reach(p)]
+        others = [p for p in self.texts if p != path and identity in self._include_closure(p)]
         for stale in (path, *others):
             self._analyses.pop(stale, None)
         return [path] * (text is not None) + others
 
-    def forget(self) -> None:
-        """For when files on the disk may have changed."""
+    def invalidate(self) -> None:
+        """Drops the analyses, since files on the disk may have changed."""
         self._analyses.clear()
 
     def analysis(self, path: str) -> Analysis:
         if path not in self._analyses:
             document = self.parse(self.texts[path], path, Limits())
-            self._analyses[path] = Analysis(document, self, self._memory)
+            self._analyses[path] = Analysis(document, self, self._cache)
         return self._analyses[path]
 
     def parse(self, text: str, path: str, limits: Limits) -> Document:
@@ -87,16 +103,16 @@ class Workspace(DiscreetDisk):
         path = os.path.join(folder, load.path)
         return self._table(load, folder, os.path.isfile(path) and os.stat(path).st_mtime_ns)
 
-    def family(self, path: str, folders: list[str]) -> Iterator[tuple[str, str]]:
+    def related_files(self, path: str, folders: list[str]) -> Iterator[tuple[str, str]]:
         """The path and text of each file that is ever in one program with this one."""
-        own = self.identity(path)
-        members = {own: None}
+        identity = self.identity(path)
+        members = {identity: None}
         for root in {path, *self.texts, *(file for file, _ in rule_files(folders))}:
-            if own in (reached := self._reach(root)):
+            if identity in (reached := self._include_closure(root)):
                 members |= dict.fromkeys(sorted(reached))
         return ((opened, self._text(opened)) for opened in map(self._as_opened, members))
 
-    def _reach(self, path: str) -> set[str]:
+    def _include_closure(self, path: str) -> set[str]:
         """The file and those that it includes, at any depth."""
         reached = {self.identity(path)}
         pending = [path]
@@ -112,7 +128,7 @@ class Workspace(DiscreetDisk):
 
     def _as_opened(self, path: str) -> str:
         identity = self.identity(path)
-        return next((own for own in self.texts if self.identity(own) == identity), path)
+        return next((other for other in self.texts if self.identity(other) == identity), path)
 
     def _text(self, path: str) -> str:
         try:

@@ -1,4 +1,4 @@
-"""The prompt. This is the one module that knows prompt_toolkit."""
+"""The interactive prompt, and the only module that uses prompt_toolkit."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence

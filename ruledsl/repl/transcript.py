@@ -1,4 +1,4 @@
-"""Saved sessions as regression tests."""
+"""Saved sessions as regression tests, in the manner of doctest."""
 
 from __future__ import annotations
 

@@ -172,7 +172,7 @@ def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
 
         with collector_paused():
             base = load(kb, limits=limits)
-            gc.freeze()  # the rules live to the end, so no collection need ever walk them
+            gc.freeze()  # the rules live until exit, so later collections can skip them
         spare_inputs(options.get("output"), base.named_files)
         warn(base.cautions())
         if "given" in options:

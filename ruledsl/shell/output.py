@@ -1,22 +1,20 @@
-"""Where results, warnings and progress go."""
+"""Writing results, warnings and progress to the standard streams or to a file."""
 
 from __future__ import annotations
 
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 import click
 
 from ruledsl.diagnostics import Diagnostic, draw, printable
 from ruledsl.display.result import Result
 from ruledsl.display.text import paint
-
-Progress = Callable[[str, int, int], None]
-"""Told what is being done, how much is done, and of how much."""
+from ruledsl.learning.progress import Progress
 
 QUIET_SECONDS = 1.5  # a job that ends sooner shows no progress
 
@@ -27,10 +25,9 @@ def styled(stream: TextIO) -> bool:
 
 def show(result: Result, as_json: bool = False) -> None:
     """A result on standard output, after its warnings on standard error."""
-    anything: Any = result
     warn(getattr(result, "warnings", ()))
     if as_json:
-        sys.stdout.write(json.dumps(anything.to_json(), ensure_ascii=False) + "\n")
+        sys.stdout.write(json.dumps(cast(Any, result).to_json(), ensure_ascii=False) + "\n")
     else:
         sys.stdout.writelines(result.text(styled(sys.stdout)))
 

@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.api.lint import examine
+from ruledsl.api.lint import lint_document
 from ruledsl.arrays.canonical import CanonicalForms
 from ruledsl.files.config import Config
 from ruledsl.lint.runner import apply_safe_fixes
@@ -29,7 +29,7 @@ CASES = [json.loads(line) for line in (ROOT / "tests/conformance/generated.jsonl
 
 def problems(text):
     document = parse(text)
-    return document, examine(document, Config(hints=True))[1]
+    return document, lint_document(document, Config(hints=True))[1]
 
 
 @settings(max_examples=60)

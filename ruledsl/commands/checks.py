@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TextIO
 
 import click
 
-from ruledsl.api.lint import configuration, lint_text, overridden
+from ruledsl.api.lint import lint_text, load_config, with_overrides
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, draw, plural, printable
 from ruledsl.display.text import paint
 from ruledsl.files.config import Config
@@ -59,7 +59,7 @@ def _rule_files(
         piped = path == STANDARD_INPUT
         name = piped_name if piped else path
         if (folder := os.path.dirname(name)) not in configs:
-            configs[folder] = configuration(name)
+            configs[folder] = load_config(name)
         if os.path.realpath(name) in seen or (not itself and configs[folder].excludes(name)):
             continue
         seen.add(os.path.realpath(name))
@@ -118,7 +118,7 @@ def lint(
     included: set[str] = set()
     stream = sys.stdout
     for source in _rule_files(paths, stdin_filename, unread.extend):
-        config = overridden(source.config, select, ignore, hints)
+        config = with_overrides(source.config, select, ignore, hints)
         identity = os.path.realpath(source.path)
         found[identity], files, text = lint_text(source.text, source.path, config, fix, limits)
         if identity not in included:  # of two files that include each other, one is the root

@@ -1,4 +1,4 @@
-"""Spans, diagnostics and words as the protocol has them."""
+"""Conversion between spans, diagnostics and tokens, and the protocol's types."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -41,8 +41,8 @@ COMPLETION_KINDS: dict[Role, types.CompletionItemKind] = {
 _TOKEN_NUMBERS = {role: number for number, role in enumerate(TOKEN_TYPES)}
 
 
-class Wire:
-    """Columns count in the client's units. `uris` holds the client's own name for each path."""
+class ProtocolConverter:
+    """Columns count in the client's units. `uris` holds the client's URI for each path."""
 
     def __init__(self, codec: PositionCodec, uris: dict[str, str]) -> None:
         self.codec = codec
@@ -84,7 +84,7 @@ class Wire:
         return Block(path, first + 1, "\n".join(lines[first : last + 1])), offset
 
     def diagnostic(self, diagnostic: Diagnostic, at: Span) -> types.Diagnostic:
-        """`at` is where the editor marks it, which is in another file than an included fault."""
+        """`at` is the span to mark. For a fault in an included file, that is the `include` line."""
         related = list(diagnostic.related)
         if at != diagnostic.span:
             related = [(diagnostic.span, "here"), *(pair for pair in related if pair[0] != at)]
@@ -119,7 +119,7 @@ class Wire:
         return types.WorkspaceEdit(changes=changes)
 
     def semantic_tokens(self, text: str, first: int = 0, last: float = float("inf")) -> list[int]:
-        """The tokens of the statements that touch these lines, each placed from the one before."""
+        """The tokens of the statements that touch these lines, in the delta encoding."""
         data: list[int] = []
         line = column = 0
         for block in passages(text):

@@ -1,4 +1,4 @@
-"""Statements in plain words."""
+"""English paraphrases of statements."""
 
 from collections.abc import Iterable, Sequence
 
