@@ -1,0 +1,50 @@
+import pytest
+
+import ruledsl
+
+LAMP = """\
+Plugged -flip,0.8-> Lit
+Lit -0.5-> Awake
+Plugged
+~Lit
+"""
+
+
+@pytest.fixture
+def lamp():
+    return ruledsl.parse(LAMP)
+
+
+def test_belief_rules_read_a_state_and_given_facts_prevail(lamp):
+    state = lamp.start().do("flip")
+    assert lamp.infer(state=state)["Awake"].lower == pytest.approx(0.4)
+    assert lamp.infer("Lit", state=state)["Awake"].lower == pytest.approx(0.5)
+    assert lamp.infer(query="Awake")["Awake"].lower == 0
+
+
+def test_a_defined_atom_has_its_chance_in_the_state():
+    kb = ruledsl.parse("-flip,0.8-> Lit\ndefine Bright := Lit")
+    belief = kb.infer(query="Bright", state=kb.start().do("flip"))["Bright"]
+    assert (belief.lower, belief.upper) == pytest.approx((0.8, 0.8))
+
+
+def test_explain_gives_the_steps_or_the_belief(lamp):
+    state = lamp.start().do("flip")
+    assert str(lamp.explain("Lit", state=state)) == str(lamp.explain("Lit", do="flip"))
+    assert str(lamp.explain("Lit", state=state, do="flip")) == str(
+        lamp.explain("Lit", do=["flip", "flip"])
+    )
+    assert "[0.4, 0.6]" in str(lamp.explain("Awake", state=state))
+
+
+def test_a_consultation_starts_from_the_state(lamp):
+    kb = lamp.replace(2, "Lit -0.9-> Awake").retract("~Lit")
+    assert kb.ask("Awake").question is not None
+    assert kb.ask("Awake", state=kb.start().do("flip").see("Lit")).question is None
+
+
+def test_resume_carries_a_state_over_to_edited_rules(lamp):
+    state = lamp.start().do("flip")
+    edited = lamp.add("Lit -cover,0.5-> ~Lit")
+    assert edited.resume(state).do("cover").chance("Lit") == pytest.approx(0.4)
+    assert lamp.resume(state, "~Plugged").do("flip").chance("Lit") == pytest.approx(0.8)
