@@ -4,6 +4,7 @@ Loading numba takes half a second, so a caller asks for compiled code only when 
 """
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -16,6 +17,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def numba_installed() -> bool:
     return find_spec("numba") is not None
+
+
+def numba_loaded() -> bool:
+    """Whether this process has already paid for loading numba."""
+    return sys.modules.get("numba") is not None
 
 
 def compiled(kernel: F) -> F:

@@ -7,5 +7,4 @@ errors, wellformed  messages for syntax errors; the checks that the grammar cann
 printer, formatter  a node as text; a whole file in the standard layout
 edits               changes to a file that keep its comments and layout
 highlighting        the role of each token, for editors
-diagnostics         source spans, the `Diagnostic` record, and the exceptions
 """

@@ -15,7 +15,7 @@ import numpy as np
 from attrs import define
 
 from ruledsl.arrays.bitsets import Bits, popcount, words_for
-from ruledsl.arrays.kernels import compiled, numba_installed
+from ruledsl.arrays.kernels import compiled, numba_installed, numba_loaded
 from ruledsl.arrays.types import Ids
 from ruledsl.data.partitions import Partitions
 
@@ -53,7 +53,7 @@ class SupportCounter:
     def count(self, parts: Partitions[Bits], rows: int, conjunctions: Conjunctions) -> Ids:
         """One row of counts for each of the two masks, summed over the parts of a table."""
         self.words_counted += words_for(rows) * len(conjunctions.extensions)
-        large = self.searches * self.words_counted >= COMPILE_AFTER
+        large = numba_loaded() or self.searches * self.words_counted >= COMPILE_AFTER
         return reduce(np.add, parts.map(_count_part, conjunctions, large))
 
 

@@ -18,6 +18,12 @@ VOTES = Path(__file__).parents[3] / "examples" / "votes.csv"
 BOTH_WAYS = pytest.mark.parametrize("after", [math.inf, 0], ids=["interpreted", "compiled"])
 
 
+@pytest.fixture(autouse=True)
+def cold_process(monkeypatch):
+    """Other tests may have loaded numba, after which NumPy would never count."""
+    monkeypatch.setattr(counting, "numba_loaded", lambda: False)
+
+
 def ranked(kb):
     """The J in each rule's comment, by its conditions and conclusion."""
     lines = kb.to_text().splitlines()
