@@ -1,4 +1,4 @@
-"""`infer` for each row of a table."""
+"""`infer` for each row of a table: reading its parts, and presenting the decisions."""
 
 from __future__ import annotations
 
@@ -7,16 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from ruledsl.api.letter_case import read_for_program
-from ruledsl.arrays.keys import factorise
-from ruledsl.arrays.types import Ids
-from ruledsl.belief.ml.wiring import DIGITS
+from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.tables import columns
-from ruledsl.belief.tables.rows import TableInference, queried_atom
-from ruledsl.belief.tables.verdicts import Decided
+from ruledsl.belief.tables.rows import TableInference, decided_atoms
 from ruledsl.data.partitions import Workers
 from ruledsl.data.table import Column
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
@@ -35,7 +32,7 @@ _SHOWN = 20
 _REPEATS = 3  # warnings of one kind on one name, where each part of a table brings other values
 
 
-class Scored(NamedTuple):
+class DecidedSheet(NamedTuple):
     sheet: Sheet
     added: list[Column]
     warnings: tuple[Diagnostic, ...]
@@ -47,37 +44,17 @@ class DecisionJob:
 
     program: Program
     queried: Mapping[str, Atom]
-    method: str
-    independent: bool
+    options: InferenceOptions
+    cache: InferenceCache = field(factory=InferenceCache)
 
     @classmethod
-    def of(
-        cls,
-        program: Program,
-        query: Sequence[str],
-        method: str | InferenceOptions,
-        independent: bool = False,
-    ) -> DecisionJob:
-        if isinstance(method, InferenceOptions):
-            method, independent = method.method.name, method.independent
-        names = sorted(program.concluded)
-        concluded = "the rules conclude " + ", ".join(names[:12] + ["..."] * (len(names) > 12))
-        if not query:
-            hint = f"name one with --query; {concluded}"
-            raise RuleError(Diagnostic("usage", "a table needs a variable to decide", hint=hint))
-        atoms = [queried_atom(program, text) for text in query]
-        for atom in atoms:
-            if atom.name not in program.concluded and atom.name not in program.defined:
-                message = f"no rule concludes {program.show(atom)}, so it cannot be decided"
-                raise RuleError(Diagnostic("usage", message, atom.span, concluded))
-        return cls(
-            program, {program.show(a) if a.args else a.name: a for a in atoms}, method, independent
-        )
+    def of(cls, program: Program, query: Sequence[str], options: InferenceOptions) -> DecisionJob:
+        return cls(program, decided_atoms(program, query), options)
 
     def decisions(self, data: TableSource, workers: Workers | None = None) -> Decisions:
-        parts = list(open_sheets(data, workers).map(_scored, self))
-        once = _Once()
-        warnings = tuple(warning for part in parts for warning in once(part.warnings))
+        parts = list(open_sheets(data, workers).map(_decided, self))
+        new_only = _NewWarnings()
+        warnings = tuple(warning for part in parts for warning in new_only(part.warnings))
         yes_no = {
             n for n, atom in self.queried.items() if self.program.signatures[atom.name].yes_no
         }
@@ -87,12 +64,14 @@ class DecisionJob:
         self, data: TableSource, workers: Workers | None = None
     ) -> Iterator[tuple[bytes, list[Diagnostic]]]:
         """The output part by part, each with the warnings that are new."""
-        once = _Once()
+        new_only = _NewWarnings()
         for content, warnings in open_sheets(data, workers).map(_csv, self):
-            yield content, once(warnings)
+            yield content, new_only(warnings)
 
 
-class _Once:
+class _NewWarnings:
+    """Lets through only the warnings that earlier parts of the table have not given."""
+
     def __init__(self) -> None:
         self._said: set[str] = set()
         self._kinds: Counter[tuple[str, str]] = Counter()
@@ -104,19 +83,19 @@ class _Once:
         return [one for one in news if self._kinds[one.code, str(one.span)] <= _REPEATS]
 
 
-def _scored(sheet: Sheet, job: DecisionJob) -> Scored:
+def _decided(sheet: Sheet, job: DecisionJob) -> DecidedSheet:
     program, atoms = job.program, list(job.queried.values())
     names = {atom.name for atom in atoms}
     table, notes = read_for_program(program, sheet, program.signatures.keys() - names)
     evidence, warnings = columns.evidence(program, table, names, sheet.names)
     rows = TableInference(
-        program, evidence, len(sheet), atoms, job.method, job.independent, sheet.locate
+        program, evidence, len(sheet), atoms, job.options, sheet.locate, job.cache
     )
     found = rows.decisions()
     added = [
         column
         for name, atom in job.queried.items()
-        for column in _added(name, found[atom], rows.kinds)
+        for column in found[atom].columns(name, rows.kinds)
     ]
     for column in added:
         if column.name in sheet.names:
@@ -124,20 +103,12 @@ def _scored(sheet: Sheet, job: DecisionJob) -> Scored:
             raise RuleError(
                 Diagnostic("column-exists", message, Span.at(sheet.path), "rename or drop it")
             )
-    return Scored(sheet, added, notes + warnings + rows.warnings)
+    return DecidedSheet(sheet, added, notes + warnings + rows.warnings)
 
 
 def _csv(sheet: Sheet, job: DecisionJob) -> tuple[bytes, tuple[Diagnostic, ...]]:
-    scored = _scored(sheet, job)
-    return sheet.to_csv(scored.added, header=sheet.first), scored.warnings
-
-
-def _added(name: str, decided: Decided, kinds: Ids) -> Iterator[Column]:
-    yield Column(f"{name}.decision", tuple(decided.values), decided.decision.take(kinds))
-    for end, figures in ("lower", decided.lower), ("upper", decided.upper):
-        values, codes = factorise(np.append(-1, figures.round(DIGITS)))
-        cells = [int(value) if value in (0, 1) else value for value in values[1:].tolist()]
-        yield Column(f"{name}.{end}", tuple(cells), (codes[1:] - 1).take(kinds))
+    decided = _decided(sheet, job)
+    return sheet.to_csv(decided.added, header=sheet.first), decided.warnings
 
 
 @frozen(eq=False, repr=False)
@@ -147,7 +118,7 @@ class Decisions(Result):
     `decisions["Risk.decision"]` is one column as a list, with None where nothing is known.
     """
 
-    _parts: Sequence[Scored]
+    _parts: Sequence[DecidedSheet]
     warnings: tuple[Diagnostic, ...]
     _yes_no: set[str]
     _data: Any
@@ -167,9 +138,9 @@ class Decisions(Result):
             raise KeyError(name)
         return [cell for part in self._parts for cell in self._cells(part, name)]
 
-    def _cells(self, part: Scored, name: str, rows: slice = slice(None)) -> list[Any]:
-        own = [column for column in part.added if column.name == name]
-        (column,) = own or part.sheet.table(columns=[name]).columns
+    def _cells(self, part: DecidedSheet, name: str, rows: slice = slice(None)) -> list[Any]:
+        added = [column for column in part.added if column.name == name]
+        (column,) = added or part.sheet.table(columns=[name]).columns
         values: list[Any] = list(column.values)
         if name in self._yes_no:
             values = [{TRUE: True, FALSE: False}[value] for value in values]
@@ -183,14 +154,14 @@ class Decisions(Result):
         """A pandas data frame. If the input was one, it keeps its index and its types."""
         import pandas as pd
 
-        own = isinstance(self._data, pd.DataFrame)
-        names = self.names[len(self._parts[0].sheet.names) if own else 0 :]
+        from_pandas = isinstance(self._data, pd.DataFrame)
+        names = self.names[len(self._parts[0].sheet.names) if from_pandas else 0 :]
         frame = pd.DataFrame(
-            {name: self[name] for name in names}, self._data.index if own else None
+            {name: self[name] for name in names}, self._data.index if from_pandas else None
         )
         figures = [c.name for place, c in enumerate(self._parts[0].added) if place % 3]
         frame = frame.astype(dict.fromkeys(figures, float))
-        return pd.concat([self._data, frame], axis=1) if own else frame
+        return pd.concat([self._data, frame], axis=1) if from_pandas else frame
 
     def parts(self) -> Iterable[Part]:
         cells = [self._cells(self._parts[0], name, slice(_SHOWN)) for name in self.names]

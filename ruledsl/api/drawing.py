@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
+from ruledsl.belief.options import InferenceOptions
 from ruledsl.convert.errors import fault
 from ruledsl.convert.picture import Picture
 from ruledsl.diagnostics import Span
@@ -68,8 +69,7 @@ def draw(
     do: str | None,
     queries: Sequence[str],
     rules: bool | None,
-    method: str,
-    independent: bool,
+    options: InferenceOptions,
 ) -> Drawing:
     if do is not None:
         from ruledsl.convert.dbn import TwoSliceModel, draw_dbn
@@ -77,5 +77,5 @@ def draw(
         return Drawing(draw_dbn(TwoSliceModel(program, do)), program.limits, origin)
     from ruledsl.convert.rule_graph import draw_net
 
-    picture = draw_net(program, queries, rules, method, independent)
+    picture = draw_net(program, queries, rules, options)
     return Drawing(picture, program.limits, origin)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from ruledsl.api import usage
+from ruledsl.belief.options import AUTO, InferenceOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.learning.progress import Progress, quiet
 from ruledsl.syntax.edits import set_probabilities
@@ -53,8 +54,7 @@ def score(
     program: Program,
     data: Any,
     target: str | None,
-    method: str,
-    independent: bool,
+    options: InferenceOptions,
     action: str | None,
     episode: str | None,
 ) -> TableScore | TraceScore:
@@ -62,13 +62,15 @@ def score(
     if trace is not None:
         from ruledsl.learning.traces.scoring import score as score_trace
 
-        usage.refuse_for_trace(target=target, method=method != "auto", independent=independent)
+        usage.refuse_for_trace(
+            target=target, method=options.method != AUTO, independent=options.independent
+        )
         return score_trace(program, trace)
 
     from ruledsl.files.tables import open_sheets
 
     sheets = open_sheets(data)
-    total: TableScore = reduce(add, sheets.map(_score_sheet, program, target, method, independent))
+    total: TableScore = reduce(add, sheets.map(_score_sheet, program, target, options))
     if not total.rows:
         message = f"{total.target} is unknown in every row, so there is nothing to score against"
         hint = "`infer --data` gives decisions for rows whose value is not known"
@@ -111,11 +113,11 @@ def _fit_trace(program: Program, trace: Trace) -> tuple[_Changes, list[Diagnosti
 
 
 def _score_sheet(
-    sheet: Sheet, program: Program, target: str | None, method: str, independent: bool
+    sheet: Sheet, program: Program, target: str | None, options: InferenceOptions
 ) -> TableScore:
     from ruledsl.api.letter_case import read_for_program
     from ruledsl.learning.tables.scoring import score as score_table
 
     table, notes = read_for_program(program, sheet)
-    scored = score_table(program, table, target, method, independent)
+    scored = score_table(program, table, target, options)
     return evolve(scored, warnings=notes + scored.warnings)

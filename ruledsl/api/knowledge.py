@@ -236,12 +236,11 @@ class KnowledgeBase(Result):
         ):
             start = self.resume(state, given) if state and given else state or base.start()
             return start.explain(proposition, events)
-        from ruledsl.belief.answers import check_method
         from ruledsl.belief.explain.proposition import explain
 
-        check_method(method)
+        options = InferenceOptions.of(method, independent)
         literal = queries.proposition(base.program, proposition)
-        return explain(base.program, literal, method, independent)
+        return explain(base.program, literal, options, self.cache)
 
     def audit(self, data: TableSource, given: Texts = ()) -> Audit:
         """Each rule's updated probability and error, with a table as the joint distribution."""
@@ -269,17 +268,14 @@ class KnowledgeBase(Result):
 
         `only` names the variables that may be asked about.
         """
-        from ruledsl.belief.answers import check_method
         from ruledsl.belief.ask.consultation import consult
         from ruledsl.belief.ask.value_of_information import Goal
 
-        check_method(method)
+        options = InferenceOptions.of(method, independent)
         program = self._assuming(given, state).program
         literal = queries.proposition(program, goal, "<goal>")
         patterns = [queries.pattern(program, text, "--only") for text in each(only)]
-        # Weighing a question needs Bayes' rule before any evidence runs against the arrows.
-        method = "eager" if method == "auto" else method
-        return consult(program, Goal(literal, method, independent, threshold), patterns)
+        return consult(program, Goal(literal, options, threshold), patterns, self.cache)
 
     # Action rules
 
@@ -383,7 +379,8 @@ class KnowledgeBase(Result):
         """
         from ruledsl.api.fit import score
 
-        return score(self.program, data, target, method, independent, action, episode)
+        options = InferenceOptions.of(method, independent)
+        return score(self.program, data, target, options, action, episode)
 
     # Checks
 
@@ -440,7 +437,8 @@ class KnowledgeBase(Result):
         from ruledsl.api.drawing import draw
 
         program = self._assuming(given).program
-        return draw(program, Span.at(self.path), do, each(query), rules, method, independent)
+        options = InferenceOptions.of(method, independent)
+        return draw(program, Span.at(self.path), do, each(query), rules, options)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the base as a file, atomically."""

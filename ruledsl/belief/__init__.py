@@ -1,4 +1,7 @@
-"""Belief rules. `ground` builds the net, and `ml` or `exact` updates it.
+"""Belief rules. Start at `infer.solve`, which lists the passes.
 
-`answers` is the way in for one case, and `tables` for many. The other packages question the result.
+`rulebook` compiles the rules and `facts` reads the facts. `grounding` makes a `net` of them, whose
+numbering is in `propositions`, and `overrides` finds its exceptions. `ml` and `bayes` update it for
+some `cases`, which gives a `solution`. `listing` makes that the `beliefs` of one case, and `tables`
+the decisions for many. `explain`, `ask` and `audit` question the results.
 """

@@ -247,7 +247,7 @@ class EmpiricalJoint:
         for column in table.columns:  # only a fact may mention it
             if (signature := program.signatures.get(column.name)) and not signature.arity:
                 found.setdefault(Atom(column.name), columns.aligned(column, signature))
-        uses, present = columns.Uses.of(program), {atom.name for atom in found}
+        uses, present = columns.NameUsage.of(program), {atom.name for atom in found}
         stated = {atom.name for fact in program.facts for atom in variables_of(fact)}
         known = present | stated | program.defined.keys() | {t.name for t in program.tables}
         plain = [name for name in program.defined if not program.signatures[name].arity]
@@ -257,7 +257,7 @@ class EmpiricalJoint:
 
     def _evidence_facts(self) -> list[Fact]:
         """The facts, less those that only definitions read."""
-        read = columns.Uses.of(self.program).behind(self.program.defined)
+        read = columns.NameUsage.of(self.program).behind(self.program.defined)
         return [
             f for f in self.program.facts if not read.issuperset(a.name for a in variables_of(f))
         ]

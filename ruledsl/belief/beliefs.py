@@ -5,37 +5,36 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import Ids
 from ruledsl.belief import printing
-from ruledsl.belief.ground.ground_rules import Key
-from ruledsl.belief.ground.net import Net
-from ruledsl.belief.listing import EXACT, METHODS, Section
-from ruledsl.belief.ml.ignored import MOST_IGNORED
-from ruledsl.belief.ml.wiring import DIGITS
-from ruledsl.belief.printing import Piece
+from ruledsl.belief.listing import BY_BAYES, BY_DEFINITION, BY_ML, ORIGINS, ListedBeliefs
+from ruledsl.belief.ml.checks import MOST_IGNORED, IgnoredEvidence
+from ruledsl.belief.ml.compiled import DIGITS
+from ruledsl.belief.ml.updating import Updated
+from ruledsl.belief.net import Net
+from ruledsl.belief.options import InferenceOptions
+from ruledsl.belief.printing import TextColumn
+from ruledsl.belief.propositions import AtomKey
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.display.parts import Grid, Interval, Part, Styled, plain
 from ruledsl.display.result import Result
 from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
 from ruledsl.match.constants import Constants
 from ruledsl.program import queries as asking
+from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE
-from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Literal, Var
+from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Atom, Literal, Var
 
-if TYPE_CHECKING:
-    from ruledsl.belief.answers import Solution
-
-_NAMED = 3  # of the evidence that is ignored, in text for people
+_IGNORED_SHOWN = 3  # the facts that a note names
 
 
 class Belief(NamedTuple):
-    """`method` is "ml" or "exact"; or "fact" or "definition", where no rule had a say."""
+    """`method` is "ml" or "exact"; or "fact" or "definition", if no belief rule gave it."""
 
     proposition: str
     lower: float
@@ -55,25 +54,44 @@ class Belief(NamedTuple):
 
 
 def _note(conflict: bool, method: str, ignores: Sequence[str]) -> str:
-    notes = ["conflict"] * conflict + [method] * (method != "ml")
+    notes = ["conflict"] * conflict + [method] * (method != ORIGINS[BY_ML])
     if ignores:
-        more = "more" if ignores[-1] == "..." else f"{len(ignores) - _NAMED} more"
+        more = "more" if ignores[-1] == "..." else f"{len(ignores) - _IGNORED_SHOWN} more"
         notes.append(
-            "ignores " + ", ".join(ignores[:_NAMED]) + f" and {more}" * (len(ignores) > _NAMED)
+            "ignores "
+            + ", ".join(ignores[:_IGNORED_SHOWN])
+            + f" and {more}" * (len(ignores) > _IGNORED_SHOWN)
         )
     return "; ".join(notes)
 
 
-class Ignored:
+class CaseSolver(Protocol):
+    """Where `Beliefs` looks up what it does not list."""
+
+    program: Program
+
+    @property
+    def net(self) -> Net: ...
+
+    @property
+    def updated(self) -> Updated: ...
+
+    def beliefs(self, patterns: Sequence[Atom], options: InferenceOptions) -> Beliefs: ...
+
+
+class IgnoredFacts:
     """The evidence that each variable ignores, as text. A list that is cut short ends in "..."."""
 
-    def __init__(self, net: Net, sources: Ragged) -> None:
+    def __init__(self, net: Net, sources: IgnoredEvidence) -> None:
         self.net, self.sources = net, sources
         self._texts: dict[int, str] = {}
 
     def of(self, variable: int) -> tuple[str, ...]:
-        own = self.sources[variable].tolist()
-        return (*sorted(map(self._text, own[:MOST_IGNORED])), *["..."] * (len(own) > MOST_IGNORED))
+        sources = self.sources.of(variable)
+        return (
+            *sorted(map(self._text, sources[:MOST_IGNORED])),
+            *["..."] * (len(sources) > MOST_IGNORED),
+        )
 
     def _text(self, source: int) -> str:
         if source not in self._texts:
@@ -88,17 +106,19 @@ class Ignored:
 class Beliefs(Result):
     """Iterate over it for each listed `Belief`, or look any up: `beliefs["Flies(tweety)"]`."""
 
-    _solution: Solution
-    _method: str
-    _sections: Sequence[Section]
+    _inference: CaseSolver
+    _options: InferenceOptions
+    _sections: Sequence[ListedBeliefs]
     _constants: Constants
-    _keys: Sequence[Key] = ()
-    _ignored: Ignored | None = None
+    _keys: Sequence[AtomKey] = ()
+    _ignored: IgnoredFacts | None = None
     warnings: tuple[Diagnostic, ...] = ()
+    gaps: Sequence[Diagnostic] = ()
+    """What kept Bayes' rule from answering. `warnings` reports these too."""
 
     @property
     def net(self) -> Net:
-        return self._solution.net
+        return self._inference.net
 
     def __len__(self) -> int:
         return sum(map(len, self._sections))
@@ -114,7 +134,7 @@ class Beliefs(Result):
                 map(self._ignores, ignoring),
             )
             yield from map(
-                Belief, texts, lower, upper, conflict, ignores, (METHODS[m] for m in method)
+                Belief, texts, lower, upper, conflict, ignores, (ORIGINS[m] for m in method)
             )
 
     def __contains__(self, proposition: str) -> bool:
@@ -124,14 +144,14 @@ class Beliefs(Result):
         """The belief in any proposition with `=` or `!=`, listed or not."""
         if len(self) < 100_000 and proposition in self._listed:
             return self._listed[proposition]
-        program = self._solution.program
+        program = self._inference.program
         literal = asking.proposition(program, proposition)
         if isinstance(literal.value, Var) or literal.op in ORDERINGS:
             hint = f"name one value, as in {program.show(literal.atom)} = VALUE"
             raise RuleError(Diagnostic("usage", "this is not one proposition", literal.span, hint))
         yes_no = program.signatures[literal.atom.name].yes_no
         opposite = literal.op == "!=" or (yes_no and literal.value == FALSE)
-        listed = self._solution.answer([literal.atom], self._method)._listed
+        listed = self._inference.beliefs([literal.atom], self._options)._listed
         equality = literal.negated() if opposite else literal
         found = listed.get(program.show(equality)) or self._unlisted(equality, [*listed.values()])
         lower, upper = (1 - found.upper, 1 - found.lower) if opposite else found[1:3]
@@ -140,14 +160,14 @@ class Beliefs(Result):
     def _unlisted(self, equality: Literal, others: Sequence[Belief]) -> Belief:
         """The belief in a value that nothing declares or concludes."""
         like = others[0] if others else Belief("", 0, 1)
-        if like.method in ("exact", "definition"):
+        if ORIGINS.index(like.method) in (BY_BAYES, BY_DEFINITION):
             upper = max(0.0, 1 - sum(other.lower for other in others))
         else:
-            upper = 1 - self._solution.updated.lower_of(evolve(equality, op="!="))
+            upper = 1 - self._inference.updated.lower_of(evolve(equality, op="!="))
         return like._replace(lower=0.0, upper=upper, conflict=False)
 
     def get(self, proposition: str) -> Belief | None:
-        """The belief, if it is listed under just this text."""
+        """The belief, if it is listed under exactly this text."""
         return self._listed.get(proposition)
 
     @cached_property
@@ -167,7 +187,7 @@ class Beliefs(Result):
             if not old or old.conflict != now.conflict or _distance(old, now) > TOLERANCE:
                 changes.append((old, now))
         if gone := [old for text, old in before.items() if text not in self._listed]:
-            program = self._solution.program
+            program = self._inference.program
             stated = {program.show(one.atom) for fact in program.facts for one in fact.literals}
             changes += (
                 (old, None)
@@ -186,7 +206,7 @@ class Beliefs(Result):
             ignores = json.dumps(self._ignores(ignoring), ensure_ascii=False) if ignoring else "[]"
             return (
                 f'", "lower": {lower}, "upper": {upper}, "conflict": {str(conflict).lower()},'
-                f' "ignores": {ignores}, "method": "{METHODS[method]}"}}'
+                f' "ignores": {ignores}, "method": "{ORIGINS[method]}"}}'
             )
 
         yield '{"beliefs": ['
@@ -223,35 +243,37 @@ class Beliefs(Result):
 
         def ending(lower: float, upper: float, conflict: bool, method: int, ignoring: int) -> str:
             text, ignores = plain(Interval(lower, upper)), self._ignores(ignoring)
-            if note := _note(conflict, METHODS[method], ignores):
+            if note := _note(conflict, ORIGINS[method], ignores):
                 text = f"{text:<16}  " + paint(
                     note, _role(conflict, ignores) if styled else "plain"
                 )
             return f"{bar(lower, upper)} {text}\n" if styled else text + "\n"
 
         pieces = [self._propositions(section) for section in self._sections]
-        widths = [sum(map(Piece.widths, own), np.zeros(1, np.int32)) for own in pieces]
-        room = max(int(own.max(initial=0, where=own <= WIDEST_ALIGNED)) for own in widths)
+        widths = [sum(map(TextColumn.widths, columns), np.zeros(1, np.int32)) for columns in pieces]
+        room = max(int(sizes.max(initial=0, where=sizes <= WIDEST_ALIGNED)) for sizes in widths)
         gaps = np.array([" " * (size + 2) for size in range(room + 1)], object)
-        for section, own, sizes in zip(self._sections, pieces, widths, strict=True):
+        for section, columns, sizes in zip(self._sections, pieces, widths, strict=True):
             shown = printing.as_shown(section.lower), printing.as_shown(section.upper)
-            figures = (*shown, section.conflict, section.method, self._ignoring(section))
-            gap = Piece(gaps, (room - sizes).clip(0))
-            yield from printing.lines([*own, gap, printing.endings(figures, ending)])
+            figures = (*shown, section.conflict, section.origin, self._ignoring(section))
+            gap = TextColumn(gaps, (room - sizes).clip(0))
+            yield from printing.lines([*columns, gap, printing.endings(figures, ending)])
 
-    def _propositions(self, section: Section) -> list[Piece]:
-        names = self._solution.program.signatures
+    def _propositions(self, section: ListedBeliefs) -> list[TextColumn]:
+        names = self._inference.program.signatures
         return printing.propositions(section, self._keys, self._constants, names)
 
-    def _figures(self, section: Section) -> tuple[Ids, ...]:
+    def _figures(self, section: ListedBeliefs) -> tuple[Ids, ...]:
         ends = (end.round(DIGITS).clip(0, 1) + 0 for end in (section.lower, section.upper))
-        return (*ends, section.conflict, section.method, self._ignoring(section))
+        return (*ends, section.conflict, section.origin, self._ignoring(section))
 
-    def _ignoring(self, section: Section) -> Ids:
+    def _ignoring(self, section: ListedBeliefs) -> Ids:
         """Each row's variable if it ignores evidence, and otherwise 0."""
         if not self._ignored:
             return np.broadcast_to(0, len(section))
-        ignoring = (self._ignored.sources.sizes[section.variables] > 0) & (section.method != EXACT)
+        ignoring = (self._ignored.sources.ignoring[section.variables]) & (
+            section.origin != BY_BAYES
+        )
         return np.where(ignoring, section.variables, 0)
 
     def _ignores(self, variable: int) -> tuple[str, ...]:

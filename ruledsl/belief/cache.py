@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,14 +12,36 @@ from ruledsl.syntax.tree import Atom
 
 if TYPE_CHECKING:
     from ruledsl.belief.beliefs import Beliefs
+    from ruledsl.belief.infer import CaseInference
+    from ruledsl.belief.rulebook import Rulebook
 
 
 class InferenceCache:
     """Bases that differ only in their facts share one, so that their rules are compiled once."""
 
+    def __init__(self) -> None:
+        self._rulebook: Rulebook | None = None
+        self._latest: weakref.ref[CaseInference] | None = None
+        """The last case. Its net may be large, so it stays only while an answer holds it."""
+
+    def __reduce__(self) -> tuple[type[InferenceCache], tuple[()]]:
+        """A copy for another process starts empty."""
+        return InferenceCache, ()
+
+    def rulebook(self, program: Program) -> Rulebook:
+        from ruledsl.belief.rulebook import compile_rules
+
+        self._rulebook = rulebook = compile_rules(program, self._rulebook)
+        return rulebook
+
     def infer(
         self, program: Program, patterns: Sequence[Atom], options: InferenceOptions
     ) -> Beliefs:
-        from ruledsl.belief.answers import infer
+        """The beliefs that fit the patterns. With none, those in all that rules conclude."""
+        from ruledsl.belief.infer import CaseInference
 
-        return infer(program, patterns, options.method.name, options.independent)
+        case = self._latest() if self._latest else None
+        if not case or case.program is not program or case.independent != options.independent:
+            case = CaseInference(program, options.independent, self.rulebook(program))
+            self._latest = weakref.ref(case)
+        return case.beliefs(patterns, options)

@@ -1,8 +1,8 @@
-"""The propositions that an answer lists, as columns, in the order in which they are shown."""
+"""The propositions that one case's answer lists, as sorted columns."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -11,21 +11,24 @@ from attrs import evolve, frozen
 from ruledsl.arrays.keys import Index, expand_ranges
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.ground.rulebook import OPEN, YES_NO
+from ruledsl.belief.grounding import ForwardChaining
 from ruledsl.belief.ml.updating import Updated
+from ruledsl.belief.propositions import OPEN, YES_NO, AtomKey, natural
+from ruledsl.belief.solution import PatternsByName, Solution, by_name, fitting
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
+from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import Atom, Var
+from ruledsl.syntax.tree import Atom
 
-METHODS = ("ml", "exact", "fact", "definition")
-ML, EXACT, FACT, DEFINITION = range(4)
+ORIGINS = ("ml", "exact", "fact", "definition")
+BY_ML, BY_BAYES, BY_FACT, BY_DEFINITION = range(4)
 
 
 @frozen(eq=False)
-class Section:
+class ListedBeliefs:
     """Propositions `name(arguments) = value`. Without a name, `variables` are plain atoms."""
 
     name: str | None
@@ -35,38 +38,74 @@ class Section:
     lower: Floats
     upper: Floats
     conflict: Mask
-    method: Ids
+    origin: Ids
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Ids | slice) -> Section:
+    def take(self, rows: Ids | slice) -> ListedBeliefs:
         columns: list[Ids] = [self.variables, self.values, self.lower, self.upper]
-        columns += self.conflict, self.method
-        return Section(
+        columns += self.conflict, self.origin
+        return ListedBeliefs(
             self.name, tuple(c[rows] for c in self.arguments), *(c[rows] for c in columns)
         )
 
     @classmethod
-    def alike(
+    def uniform(
         cls,
         name: str,
         arguments: Relation,
         values: Ids | int,
         ends: tuple[float, float],
-        method: Ids | int,
-    ) -> Section:
-        """Propositions with one interval, of variables that are in no net."""
-        cells = 0, values, *ends, False, method
-        return cls(name, arguments.columns, *(np.broadcast_to(c, arguments.size) for c in cells))
+        origin: Ids | int,
+    ) -> ListedBeliefs:
+        """Propositions that all have the same interval, on variables that are in no net."""
+        columns = 0, values, *ends, False, origin
+        return cls(name, arguments.columns, *(np.broadcast_to(c, arguments.size) for c in columns))
 
 
-def natural(value: Constant) -> tuple[bool, Constant]:
-    """A sort key: numbers ascending, then texts."""
-    return isinstance(value, str), value
+def list_solution(solution: Solution) -> list[ListedBeliefs]:
+    net, selection, updated = solution.net, solution.selection, solution.updating.updated
+    found = _of_net(updated, selection.wanted, selection.named, solution.posteriors.of)
+    return _completed(
+        found, selection.patterns, net.program, net.worlds, net.constants, net.atoms.plain
+    )
 
 
-def ranked(column: Ids, constants: Constants) -> Ids:
+def list_closure(closure: ForwardChaining, patterns: Sequence[Atom]) -> list[ListedBeliefs]:
+    """The results of plain Datalog, all of which are certain."""
+    program, constants, found = closure.program, closure.constants, []
+    asked = by_name(patterns, program, closure.world, constants)
+    for name in program.concluded.intersection(asked or program.concluded):
+        relation, stated = closure.variables(name), closure.facts.stated(name).arguments.size
+        wanted = fitting(relation, asked[name], constants) if asked else None
+        rows = np.arange(stated, relation.size) if wanted is None else wanted.nonzero()[0]
+        rows = rows[in_order(relation.take(rows), constants)]
+        origin = np.where(rows < stated, np.int8(BY_FACT), np.int8(BY_ML))
+        found.append(ListedBeliefs.uniform(name, relation.take(rows), TRUE_ID, (1.0, 1.0), origin))
+    return _completed(found, asked, program, closure.world, constants, ())
+
+
+def _completed(
+    listed: Iterable[ListedBeliefs],
+    asked: PatternsByName,
+    program: Program,
+    world: Worlds,
+    constants: Constants,
+    plain: Collection[AtomKey],
+) -> list[ListedBeliefs]:
+    """Adds the defined atoms and the unreached ones that were asked for, and sorts by name."""
+    defined = (patterns for name, patterns in asked.items() if name in program.defined)
+    found = [*listed, *(_defined(program, world, constants, patterns) for patterns in defined)]
+    rows = {section.name: Relation(section.arguments, len(section)) for section in found}
+    for atom in (a for patterns in asked.values() for a in patterns if is_ground(a)):
+        reached = fitting(rows.get(atom.name, Relation((), 0)), [atom], constants).any()
+        if not reached and (atom.name, atom.args) not in plain:
+            found.append(_unreached(program, constants, atom))
+    return sorted(filter(len, found), key=lambda section: section.name or "")
+
+
+def _ranks(column: Ids, constants: Constants) -> Ids:
     """Each constant's place in the natural order of those in the column."""
     used = np.bincount(column).nonzero()[0].tolist()
     value = constants.values.__getitem__
@@ -81,33 +120,12 @@ def in_order(relation: Relation, constants: Constants) -> Ids:
     """The relation's rows, sorted for reading."""
     if relation.size < 2:
         return np.arange(relation.size)
-    return Index([ranked(column, constants) for column in relation.columns]).order
+    return Index([_ranks(column, constants) for column in relation.columns]).order
 
 
-def fitting(relation: Relation, patterns: Sequence[Atom], constants: Constants) -> Mask:
-    """The rows that start with the arguments of one of the patterns."""
-    wanted = np.zeros(relation.size, np.bool_)
-    for pattern in patterns:
-        fits = np.ones(relation.size, np.bool_)
-        for term, column in zip(pattern.args, relation.columns, strict=False):
-            if not isinstance(term, Var):
-                fits &= column == constants.id(term)
-        wanted |= fits
-    return wanted
-
-
-def is_ground(pattern: Atom) -> bool:
-    return not any(isinstance(term, Var) for term in pattern.args)
-
-
-def fits(arguments: Sequence[Constant], pattern: Atom) -> bool:
-    pairs = zip(pattern.args, arguments, strict=True)
-    return all(isinstance(term, Var) or term == argument for term, argument in pairs)
-
-
-def sections(
+def _of_net(
     updated: Updated, wanted: Mask, named: Mask, exact: Mapping[int, Floats]
-) -> Iterator[Section]:
+) -> Iterator[ListedBeliefs]:
     """The wanted variables' values. One that is wholly unknown is left out, unless `named`."""
     atoms, constants = updated.net.atoms, updated.net.constants
     plain = wanted[: len(atoms.keys)].nonzero()[0].tolist()
@@ -123,23 +141,28 @@ def sections(
             )
 
 
-def _values(updated: Updated, variables: Ids, named: Mask, exact: Mapping[int, Floats]) -> Section:
-    net, cells = updated.net, updated.net.cells
-    if (cells.domain[variables] == YES_NO).all():
-        propositions, values = 2 * cells.first[variables], np.broadcast_to(TRUE_ID, len(variables))
+def _values(
+    updated: Updated, variables: Ids, named: Mask, exact: Mapping[int, Floats]
+) -> ListedBeliefs:
+    net, indicators = updated.net, updated.net.indicators
+    if (indicators.domain[variables] == YES_NO).all():
+        propositions, values = (
+            2 * indicators.first[variables],
+            np.broadcast_to(TRUE_ID, len(variables)),
+        )
     else:
         variables, values = _listed_values(updated, variables)
-        propositions = cells.equalities(variables, values)
+        propositions = indicators.equalities(variables, values)
     lower, upper = updated.lower[propositions], 1 - updated.lower[propositions ^ 1]
     conflict = updated.state.conflict[propositions >> 1, 0]
-    method = np.where(net.source[variables], np.int8(FACT), np.int8(ML))
+    origin = np.where(net.source[variables], np.int8(BY_FACT), np.int8(BY_ML))
     if exact:
         rows = np.isin(variables, list(exact)).nonzero()[0]
-        shares = {v: dict(zip(net.values(v), exact[v].tolist(), strict=True)) for v in exact}
+        shares = {v: dict(zip(net.values(v), exact[v][0].tolist(), strict=True)) for v in exact}
         pairs = zip(variables[rows].tolist(), values[rows].tolist(), strict=True)
         lower[rows] = upper[rows] = [shares[v][net.constants.values[value]] for v, value in pairs]
-        conflict[rows], method[rows] = False, EXACT
-    section = Section(None, (), variables, values, lower, upper, conflict, method)
+        conflict[rows], origin[rows] = False, BY_BAYES
+    section = ListedBeliefs(None, (), variables, values, lower, upper, conflict, origin)
     shown = named.copy()
     shown[variables[(lower > 0) | (upper < 1) | conflict]] = True
     return section if shown[variables].all() else section.take(shown[variables].nonzero()[0])
@@ -147,43 +170,47 @@ def _values(updated: Updated, variables: Ids, named: Mask, exact: Mapping[int, F
 
 def _listed_values(updated: Updated, variables: Ids) -> tuple[Ids, Ids]:
     """Each variable with each value that is declared for it, concluded or stated."""
-    net, cells = updated.net, updated.net.cells
-    domain = cells.domain[variables]
-    sizes = np.where(domain == YES_NO, 1, cells.domains.sizes[domain])
-    closed, places = expand_ranges(cells.domains.starts[domain], sizes)
-    opened, own = expand_ranges(cells.first[variables], cells.width[variables] * (domain == OPEN))
-    concluded = np.zeros(len(cells), np.bool_)
+    net, indicators = updated.net, updated.net.indicators
+    domain = indicators.domain[variables]
+    sizes = np.where(domain == YES_NO, 1, indicators.domains.sizes[domain])
+    closed, places = expand_ranges(indicators.domains.starts[domain], sizes)
+    opened, candidates = expand_ranges(
+        indicators.first[variables], indicators.width[variables] * (domain == OPEN)
+    )
+    concluded = np.zeros(len(indicators), np.bool_)
     concluded[net.conclusion >> 1] = True
-    listed = concluded[own] | (updated.lower[2 * own] > 0)
-    listed |= net.source[cells.variable[own]] & ~(net.certain[cells.variable[own]] >= 0)
-    listed &= cells.value[own] != cells.unnamed
-    opened, values = opened[listed], cells.value[own[listed]]
+    listed = concluded[candidates] | (updated.lower[2 * candidates] > 0)
+    listed |= net.source[indicators.variable[candidates]] & ~(
+        net.certain[indicators.variable[candidates]] >= 0
+    )
+    listed &= indicators.value[candidates] != indicators.unnamed
+    opened, values = opened[listed], indicators.value[candidates[listed]]
     owners = joined([closed, opened])
-    order = Index([owners, joined([places, ranked(values, net.constants)])]).order
-    return variables[owners[order]], joined([cells.domains.items[places], values])[order]
+    order = Index([owners, joined([places, _ranks(values, net.constants)])]).order
+    return variables[owners[order]], joined([indicators.domains.items[places], values])[order]
 
 
-def defined(
+def _defined(
     program: Program, world: Worlds, constants: Constants, patterns: Sequence[Atom]
-) -> Section:
+) -> ListedBeliefs:
     """The atoms of one defined name that fit the patterns and hold."""
     name = patterns[0].name
     relation = world.relations[name]
     relation = relation.take(fitting(relation, patterns, constants))
     relation = relation.take(in_order(relation, constants))
     if program.defined[name] == "exists":
-        return Section.alike(name, relation, TRUE_ID, (1.0, 1.0), DEFINITION)
+        return ListedBeliefs.uniform(name, relation, TRUE_ID, (1.0, 1.0), BY_DEFINITION)
     arguments = Relation(relation.columns[:-1], relation.size)
-    return Section.alike(name, arguments, relation.columns[-1], (1.0, 1.0), DEFINITION)
+    return ListedBeliefs.uniform(name, arguments, relation.columns[-1], (1.0, 1.0), BY_DEFINITION)
 
 
-def unreached(program: Program, constants: Constants, atom: Atom) -> Section:
+def _unreached(program: Program, constants: Constants, atom: Atom) -> ListedBeliefs:
     """An atom that was asked for by name, but that no rule, fact or definition reaches."""
     signature, kind = program.signatures[atom.name], program.defined.get(atom.name)
     values = (0,) if kind == "count" else signature.values[: 1 if signature.yes_no else None]
     row = constants.ids(cast(tuple[Constant, ...], atom.args)).tolist()
     ends = {"count": (1.0, 1.0), "exists": (0.0, 0.0)}.get(kind or "", (0.0, 1.0))
     arguments = Relation.of([row] * len(values), len(row))
-    return Section.alike(
-        atom.name, arguments, constants.ids(values), ends, DEFINITION if kind else ML
+    return ListedBeliefs.uniform(
+        atom.name, arguments, constants.ids(values), ends, BY_DEFINITION if kind else BY_ML
     )

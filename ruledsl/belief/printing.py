@@ -1,4 +1,4 @@
-"""Listed propositions as text. A million lines are pieced together from few distinct texts."""
+"""Listed propositions as text, dictionary-encoded so that each distinct piece is spelt once."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ruledsl.arrays.keys import distinct, factorise, group
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.belief.ground.ground_rules import Key
-from ruledsl.belief.listing import Section
+from ruledsl.belief.listing import ListedBeliefs
+from ruledsl.belief.propositions import AtomKey
 from ruledsl.diagnostics import width
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.syntax import printer
@@ -21,23 +21,23 @@ from ruledsl.syntax.tree import Atom, Literal
 LINES_AT_ONCE = 1 << 15
 
 
-class Piece(NamedTuple):
+class TextColumn(NamedTuple):
     """A part of every line: line `i` has `texts[codes[i]]`."""
 
     texts: NDArray[Any]
     codes: Ids
 
     @classmethod
-    def of(cls, codes: Ids, spell: Callable[[int], str]) -> Piece:
+    def of(cls, codes: Ids, spell: Callable[[int], str]) -> TextColumn:
         """Spells each code that occurs, once."""
         used = np.bincount(codes[:1] if codes.strides == (0,) else codes).nonzero()[0]
         texts = np.full(used[-1] + 1, "", object)
         texts[used] = list(map(spell, used.tolist()))
         return cls(texts, codes)
 
-    def changed(self, change: Callable[[str], str]) -> Piece:
+    def changed(self, change: Callable[[str], str]) -> TextColumn:
         texts = [text and change(text) for text in self.texts.tolist()]
-        return Piece(np.array(texts, object), self.codes)
+        return TextColumn(np.array(texts, object), self.codes)
 
     def widths(self) -> Ids:
         texts = self.texts.tolist()
@@ -46,27 +46,27 @@ class Piece(NamedTuple):
 
 
 def propositions(
-    section: Section, keys: Sequence[Key], constants: Constants, names: Container[str]
-) -> list[Piece]:
+    section: ListedBeliefs, keys: Sequence[AtomKey], constants: Constants, names: Container[str]
+) -> list[TextColumn]:
     """The section's propositions. A value spelt like one of the `names` keeps its quotes."""
     known, pieces = constants.values, []
     if section.name is None:
-        pieces.append(Piece.of(section.variables, lambda variable: atom_text(keys[variable])))
+        pieces.append(TextColumn.of(section.variables, lambda variable: atom_text(keys[variable])))
     elif not section.arguments:
         pieces.append(
-            Piece.of(np.zeros(len(section), int), lambda _: printer.name(section.name or ""))
+            TextColumn.of(np.zeros(len(section), int), lambda _: printer.name(section.name or ""))
         )
     for place, column in enumerate(section.arguments):
         before = ", " if place else printer.name(section.name or "") + "("
         after = ")" * (place + 1 == len(section.arguments))
-        pieces.append(Piece.of(column, _between(before, after, known)))
+        pieces.append(TextColumn.of(column, _between(before, after, known)))
     if (section.values != TRUE_ID).any():
 
         def value(number: int) -> str:
             literal = printer.show(Literal(Atom("V"), "=", known[number]), names)
             return " = false" if literal == "~V" else literal.removeprefix("V")
 
-        pieces.append(Piece.of(section.values, value))
+        pieces.append(TextColumn.of(section.values, value))
     return pieces
 
 
@@ -74,7 +74,7 @@ def _between(before: str, after: str, known: Sequence[Any]) -> Callable[[int], s
     return lambda number: f"{before}{printer.term(known[number])}{after}"
 
 
-def atom_text(key: Key) -> str:
+def atom_text(key: AtomKey) -> str:
     name, arguments = printer.name(key[0]), ", ".join(map(printer.term, key[1]))
     return f"{name}({arguments})" if arguments else name
 
@@ -84,17 +84,17 @@ def escaped(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)[1:-1] if '"' in text else text
 
 
-def endings(columns: Sequence[Ids], spell: Callable[..., str]) -> Piece:
+def endings(columns: Sequence[Ids], spell: Callable[..., str]) -> TextColumn:
     """`spell(*row)` for each row of the columns, worked out once for each distinct row."""
     varied = [c for c in columns if c.strides != (0,) and (c != c[0]).any()]
     codes = [factorise(c)[1] if c.dtype == float else c.astype(np.intp) for c in varied]
     first, labels = group(codes) if codes else ([0], np.zeros(len(columns[0]), np.int8))
     rows = zip(*(column[first].tolist() for column in columns), strict=True)
-    return Piece(np.array([spell(*row) for row in rows], object), labels)
+    return TextColumn(np.array([spell(*row) for row in rows], object), labels)
 
 
 def as_shown(figures: Floats) -> Floats:
-    """Figures that people are shown alike, to four digits, made equal."""
+    """The figures rounded to the four digits that are shown, so that fewer are distinct."""
     if figures.strides == (0,) or len(distinct(figures)) < 1000:
         return figures
     unit = 10 ** (np.floor(np.log10(figures.clip(1e-12))) - 3)
@@ -103,7 +103,7 @@ def as_shown(figures: Floats) -> Floats:
     return np.where(clear, digits.round() * unit, figures)
 
 
-def lines(pieces: Sequence[Piece]) -> Iterator[str]:
+def lines(pieces: Sequence[TextColumn]) -> Iterator[str]:
     """All the pieces joined, many lines at a time."""
     for start in range(0, len(pieces[0].codes), LINES_AT_ONCE):
         columns = [piece.texts.take(piece.codes[start : start + LINES_AT_ONCE]) for piece in pieces]
@@ -113,7 +113,7 @@ def lines(pieces: Sequence[Piece]) -> Iterator[str]:
         yield "".join(parts)
 
 
-def texts(pieces: Sequence[Piece]) -> list[str]:
+def texts(pieces: Sequence[TextColumn]) -> list[str]:
     """Each line's pieces, joined."""
     columns = [piece.texts[piece.codes].tolist() for piece in pieces]
     return list(map("".join, zip(*columns, strict=True)))

@@ -19,7 +19,7 @@ from attrs import frozen
 
 from ruledsl.arrays.digraph import strong_components
 from ruledsl.arrays.types import Floats
-from ruledsl.belief.bayes.network import Network, Variable
+from ruledsl.belief.bayes.network import ChanceNode, Network
 from ruledsl.convert.errors import fault
 from ruledsl.convert.picture import Picture, PictureEdge, PictureNode
 from ruledsl.diagnostics import Span
@@ -282,14 +282,14 @@ class TwoSliceNetwork:
         for atom, lag in self.read:
             size = len(values(atom))
             variables.append(
-                Variable(_sliced_name(atom, lag), values(atom), (), np.full(size, 1 / size))
+                ChanceNode(_sliced_name(atom, lag), values(atom), (), np.full(size, 1 / size))
             )
         for cpt in (*unchanged, *self.cpts):
             places[TimedAtom(cpt.atom, NEXT)] = len(variables)
             table = np.nan_to_num(cpt.table, nan=1 / cpt.table.shape[-1])
             parents = tuple(places[parent] for parent in cpt.parents)
             variables.append(
-                Variable(_sliced_name(cpt.atom, NEXT), values(cpt.atom), parents, table)
+                ChanceNode(_sliced_name(cpt.atom, NEXT), values(cpt.atom), parents, table)
             )
         return Network(tuple(variables))
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
 from ruledsl.arrays.digraph import reachable
-from ruledsl.belief.answers import infer
 from ruledsl.belief.beliefs import Belief, Beliefs
-from ruledsl.belief.ground.net import Net
-from ruledsl.belief.listing import fits
+from ruledsl.belief.infer import infer
+from ruledsl.belief.net import Net
+from ruledsl.belief.options import InferenceOptions
+from ruledsl.belief.solution import fits
 from ruledsl.convert.picture import Kind, Picture, PictureEdge, PictureNode
 from ruledsl.display.parts import Interval, number, plain
 from ruledsl.program import queries
@@ -44,12 +45,12 @@ class _DrawnRule(NamedTuple):
 
 
 def draw_net(
-    program: Program, query: Sequence[str], rules: bool | None, method: str, independent: bool
+    program: Program, query: Sequence[str], rules: bool | None, options: InferenceOptions
 ) -> Picture:
     """Belief rules are drawn ground. Action rules, and rules with no instance, as written."""
     patterns = [queries.pattern(program, text) for text in query]
     everything = [Atom(s.name, (BLANK,) * s.arity) for s in program.signatures.values()]
-    beliefs = infer(program, everything, method, independent) if program.belief_rules else None
+    beliefs = infer(program, everything, options) if program.belief_rules else None
     drawn = list(_instances(beliefs.net, patterns)) if beliefs is not None else []
     ground = set(beliefs.net.rule.tolist()) if beliefs is not None else set()
     written = (rule for index, rule in enumerate(program.belief_rules) if index not in ground)

@@ -8,11 +8,10 @@ import numpy as np
 
 from ruledsl.arrays.keys import Index, expand_ranges
 from ruledsl.arrays.types import EMPTY, Ids, Mask
-from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
 from ruledsl.match.constants import Constants
 from ruledsl.match.instances import Matches, TermTable
-from ruledsl.match.query import WORLD, Bindings, Slot, check_instances
+from ruledsl.match.query import check_instances
 from ruledsl.program.specificity import Override
 from ruledsl.syntax.tree import Rule, Var
 
@@ -77,25 +76,3 @@ class OverrideJoin:
         for left, right in zip(lefts, rights, strict=True):
             equal &= left == right
         return np.bincount(pair[equal], minlength=len(override)) > 0
-
-
-def overriding(
-    override: Override, specific: Bindings, general: Bindings, limits: Limits, span: Span = NOWHERE
-) -> tuple[Ids, Ids]:
-    """The rows of each specific instance and of a general one that it overrides in its world."""
-    own: list[Slot] = [variable.name for variable in override.substitution]
-    probe = list(specific.of(override.substitution.values()))
-    if WORLD in specific.columns or not own:
-        own.append(WORLD if WORLD in general.columns else 0)
-        probe.append(specific.slot(WORLD if WORLD in specific.columns else 0))
-    index = general.index(tuple(own))
-    starts, counts = index.ranges(probe)
-    check_instances(int(counts.sum()), limits, span)
-    winners, places = expand_ranges(starts, counts)
-    losers = index.order[places]
-    for equalities in override.unless:
-        differ = np.zeros(len(winners), np.bool_)
-        for own_term, other in equalities:
-            differ |= specific[own_term][winners] != general[other][losers]
-        winners, losers = winners[differ], losers[differ]
-    return winners, losers

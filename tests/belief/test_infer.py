@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import ruledsl
-from ruledsl.belief.ml.ignored import MOST_IGNORED
+from ruledsl.belief.ml.checks import MOST_IGNORED
 from ruledsl.diagnostics import RuleError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -10,7 +10,6 @@ from typing import NamedTuple, cast
 from attrs import evolve, frozen
 
 from ruledsl.arrays.types import Ids
-from ruledsl.belief.answers import Solution
 from ruledsl.belief.ask.value_of_information import (
     MAX_VARIABLES,
     MIN_BITS,
@@ -21,13 +20,15 @@ from ruledsl.belief.ask.value_of_information import (
     WhatIf,
 )
 from ruledsl.belief.bayes import faults
-from ruledsl.belief.bayes.method import posteriors
+from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.lookup import NetLookup
 from ruledsl.belief.explain.proposition import explain
-from ruledsl.belief.ground.sources import Arguments
-from ruledsl.belief.listing import fits
-from ruledsl.belief.tables.columns import Uses
+from ruledsl.belief.infer import CaseInference
+from ruledsl.belief.options import ANSWER, AUTO, EXACT, InferenceOptions
+from ruledsl.belief.propositions import Arguments
+from ruledsl.belief.solution import fits
+from ruledsl.belief.tables.columns import NameUsage
 from ruledsl.data.cells import truth
 from ruledsl.data.table import UNKNOWN
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean, nearest
@@ -51,7 +52,7 @@ from ruledsl.syntax.tree import (
     passes,
 )
 
-ORIGIN = "<answer>"
+ORIGIN = ANSWER
 ANOTHER = "\0another"
 """Stands for every value that the rules do not name."""
 
@@ -178,7 +179,7 @@ class Question(Result):
         return RuleError(Diagnostic("answer", message, Span.at("", 1, reply), hint))
 
 
-def question(program: Program, atom: Atom, uses: Uses) -> Question:
+def question(program: Program, atom: Atom, uses: NameUsage) -> Question:
     """The question about an atom. A numeric one gets an answer for each range that rules test."""
     signature = program.signatures[atom.name]
     if signature.closed:
@@ -267,6 +268,7 @@ class Consultation:
     """The patterns that a variable must fit to be asked about, if there are any."""
     listed: frozenset[str]
     """The names that had facts at the start."""
+    cache: InferenceCache
     facts: tuple[Fact, ...] = ()
     """The answers so far."""
     skipped: frozenset[Atom] = frozenset()
@@ -285,7 +287,7 @@ class Consultation:
         if fact is None:
             return evolve(self, skipped=self.skipped | {asked.atom})
         after = evolve(self, program=with_facts(self.program, [fact]), facts=(*self.facts, fact))
-        after._solution.answer([self.goal.literal.atom], self.goal.method)  # it may be impossible
+        after._case.beliefs([self.goal.literal.atom], self.goal.options)  # it may be impossible
         return after
 
     def why(self) -> Explanation:
@@ -311,15 +313,17 @@ class Consultation:
     def result(self) -> Conclusion:
         """The decision on the answers so far, and its explanation."""
         goal, now = self.goal, self._agenda.voi.beliefs
-        default = evolve(goal, method="auto" if goal.method == "eager" else goal.method)
-        by_default = WhatIf(self.program, default, {}).beliefs(self._agenda.voi.moves[:0, :0])
+        default = evolve(goal, options=evolve(goal.options, eager=False))
+        by_default = WhatIf(self.program, default, {}, self.cache).beliefs(
+            self._agenda.voi.moves[:0, :0]
+        )
         differs = abs(by_default.lower[0] - now.lower[0]).max(initial=0) > 1e-9
         decided = int(now.decision[0])
         shown = (
             now.claims[decided] if decided >= 0 and goal.literal.value == BLANK else goal.literal
         )
-        method = goal.method if differs else default.method
-        explanation = explain(self.program, shown, method, goal.independent)
+        options = goal.options if differs else default.options
+        explanation = explain(self.program, shown, options, self.cache)
         if decided < 0:
             return Conclusion(None, 0.0, 1.0, tuple(self._notes()), explanation)
         lower, upper = float(now.lower[0, decided]), float(now.upper[0, decided])
@@ -335,19 +339,20 @@ class Consultation:
         return self.question
 
     @cached_property
-    def _solution(self) -> Solution:
-        return Solution(self.program, self.goal.independent, fold=False)
+    def _case(self) -> CaseInference:
+        rulebook = self.cache.rulebook(self.program)
+        return CaseInference(self.program, self.goal.options.independent, rulebook, fold=False)
 
     @cached_property
     def _lookup(self) -> NetLookup:
-        return NetLookup(self._solution.updated)
+        return NetLookup(self._case.updated)
 
     def _walk(self, effects: bool) -> Relevance:
         return Relevance(self._lookup, self.goal.literal.atom, self.listed, effects)
 
     @cached_property
     def _linked(self) -> Relevance:
-        return self._walk(effects=self.goal.method != "ml")
+        return self._walk(effects=self.goal.options.method.uses_bayes)
 
     @cached_property
     def _agenda(self) -> _Agenda:
@@ -360,12 +365,14 @@ class Consultation:
         return agenda
 
     def _agenda_of(self, relevance: Relevance) -> _Agenda:
-        uses = Uses.of(self.program)
+        uses = NameUsage.of(self.program)
         given = self._lookup.is_source(self.goal.literal.atom)
         atoms = [] if given else filter(self._askable, relevance.unknown)
         narrowed = (self._still_open(question(self.program, atom, uses)) for atom in atoms)
         questions = [one for one in narrowed if len(one.values) > 1]
-        what_if = WhatIf(self.program, self.goal, {one.atom: one.values for one in questions})
+        what_if = WhatIf(
+            self.program, self.goal, {one.atom: one.values for one in questions}, self.cache
+        )
         return _Agenda(relevance, questions, ValueOfInformation(what_if, relevance.conjunctions))
 
     def _still_open(self, asked: Question) -> Question:
@@ -433,15 +440,17 @@ class Consultation:
         net, goal = self._lookup.net, self.goal.literal.atom
         effects = self._linked.unknown
         try:
-            if effects and (variable := net.atoms.find(goal)) > 0:
-                posteriors(net, "exact", [variable])
+            if effects and net.atoms.find(goal) > 0:
+                self._case.beliefs([goal], InferenceOptions(EXACT))
         except RuleError as error:
             names = faults.listed([self.program.show(atom) for atom in effects])
             text = f"Nothing is asked about {names}: the network is not complete"
             yield Reason(text, children=(phrases.warning(error.diagnostics[0]),), role="quiet")
 
 
-def consult(program: Program, goal: Goal, only: Iterable[Atom]) -> Consultation:
+def consult(
+    program: Program, goal: Goal, only: Iterable[Atom], cache: InferenceCache
+) -> Consultation:
     """Starts a consultation. Raises RuleError if no rule concludes the goal, or facts conflict."""
     atom, signature = goal.literal.atom, program.signatures[goal.literal.atom.name]
     if atom.name not in program.concluded:
@@ -455,8 +464,10 @@ def consult(program: Program, goal: Goal, only: Iterable[Atom]) -> Consultation:
     if not 0 < goal.threshold < 1 or (goal.threshold != 0.5 and goal.literal.value == BLANK):
         message = "a threshold lies between 0 and 1, and is for one claim"
         raise RuleError(Diagnostic("usage", message, hint="name a value, as in Risk = high"))
+    # Weighing a question needs Bayes' rule before any evidence runs against the arrows.
+    goal = evolve(goal, options=evolve(goal.options, eager=goal.options.method is AUTO))
     stated = {literal.atom.name for fact in program.facts for literal in fact.literals}
     listed = frozenset({*stated, *(table.name for table in program.tables), *program.defined})
-    consultation = Consultation(program, goal, tuple(only), listed)
-    consultation._solution.answer([atom], goal.method)
+    consultation = Consultation(program, goal, tuple(only), listed, cache)
+    consultation._case.beliefs([atom], goal.options)
     return consultation

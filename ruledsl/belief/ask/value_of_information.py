@@ -17,9 +17,11 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.explain.lookup import NetLookup
-from ruledsl.belief.tables.decision import decide
-from ruledsl.belief.tables.rows import TableInference, Verdicts
+from ruledsl.belief.options import InferenceOptions
+from ruledsl.belief.tables.decisions import Verdicts, decide
+from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import UNKNOWN, Column
 from ruledsl.program.logic import is_ground, logical_variables, negation
 from ruledsl.program.model import Program
@@ -163,8 +165,7 @@ class Goal:
     """
 
     literal: Literal
-    method: str
-    independent: bool
+    options: InferenceOptions
     threshold: float = 0.5
 
 
@@ -200,6 +201,7 @@ class WhatIf:
     goal: Goal
     domains: Mapping[Atom, Sequence[Constant]]
     """The variables that may be asked about, each with its possible answers."""
+    cache: InferenceCache
 
     def blank(self, rows: int) -> Ids:
         return np.full((rows, len(self.domains)), UNKNOWN, np.int32)
@@ -213,15 +215,27 @@ class WhatIf:
             if column.max() != UNKNOWN
         }
         atom = goal.literal.atom
+        return _goal_beliefs(goal, self._verdicts(evidence, len(codes), [atom])[atom])
+
+    def _verdicts(
+        self, evidence: Mapping[Atom, Column], count: int, atoms: Sequence[Atom]
+    ) -> dict[Atom, Verdicts]:
+        options = self.goal.options
         rows = TableInference(
-            self.program, evidence, len(codes), [atom], goal.method, goal.independent
+            self.program,
+            evidence,
+            count,
+            atoms,
+            options,
+            cache=self.cache,
+            hypothetical=options.eager,
         )
-        return _goal_beliefs(goal, rows.answer()[atom])
+        return rows.answer()
 
     def answer_distributions(self) -> list[tuple[Floats, bool]]:
         """Each variable's present distribution over its answers, and whether it is exact."""
-        atoms, goal = list(self.domains), self.goal
-        found = TableInference(self.program, {}, 1, atoms, goal.method, goal.independent).answer()
+        atoms = list(self.domains)
+        found = self._verdicts({}, 1, atoms)
         return [(_distribution(self.domains[a], found[a]), bool(found[a].exact[0])) for a in atoms]
 
 

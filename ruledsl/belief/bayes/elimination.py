@@ -1,7 +1,7 @@
-"""Variable elimination: every wanted marginal of many rows, in one pass up and one down.
+"""Variable elimination on a bucket tree: all the wanted marginals of many rows in two passes.
 
-The way up adds logarithms, so that no length of chain or number of findings underflows. It leaves
-each variable's probabilities given its neighbours, which the way down only has to multiply.
+The upward pass adds logarithms, so that no length of chain or number of findings underflows. It
+leaves each variable's probabilities given its neighbours, which the downward pass multiplies.
 """
 
 import heapq
@@ -14,29 +14,29 @@ from typing import NamedTuple
 import numpy as np
 from attrs import frozen
 
-from ruledsl.belief.bayes.network import Floats
+from ruledsl.arrays.types import Floats
 
-Scope = tuple[int, ...]
+FactorScope = tuple[int, ...]
 Sizes = Mapping[int, int]
 Neighbours = dict[int, set[int]]
 
-CROWD = 40  # neighbours past which no table fits in memory, so that scoring them is wasted
-SMALL_PLAN = 100_000  # cells that are summed sooner than a better order is found
+MOST_NEIGHBOURS = 40  # past this no table fits in memory, so scoring is wasted
+SMALL_ORDER = 100_000  # cells that take less time to sum than a better order takes to find
 
 
 class Factor(NamedTuple):
     """`logs` has an axis for each variable of `scope`, and a last one for rows (or of length 1)."""
 
-    scope: Scope
+    scope: FactorScope
     logs: Floats
 
 
 @frozen
-class Plan:
+class EliminationOrder:
     """For each variable, in the order of elimination, the variables of the table summed over it."""
 
     sizes: Sizes
-    tables: Mapping[int, Scope]
+    tables: Mapping[int, FactorScope]
     cells: int
     """The entries of all these tables, for one row."""
 
@@ -48,33 +48,35 @@ class TooWide(Exception):
         self.cells = cells
 
 
-def plan(sizes: Sizes, scopes: Collection[Scope], limit: int) -> Plan:
-    """The cheaper of two greedy orders: smallest table first, or fewest new links first."""
-    best = _greedy(sizes, scopes, limit, _table_size)
-    if best.cells > SMALL_PLAN:
-        best = min(best, _greedy(sizes, scopes, limit, _new_links), key=lambda plan: plan.cells)
+def elimination_order(
+    sizes: Sizes, scopes: Collection[FactorScope], limit: int
+) -> EliminationOrder:
+    """The cheaper of the greedy min-weight and min-fill orders."""
+    best = _greedy(sizes, scopes, limit, _min_weight)
+    if best.cells > SMALL_ORDER:
+        best = min(best, _greedy(sizes, scopes, limit, _min_fill), key=lambda order: order.cells)
     if best.cells > limit:
         raise TooWide(best.cells)
     rank = {variable: place for place, variable in enumerate(best.tables)}
     tables = {v: tuple(sorted(scope, key=rank.__getitem__)) for v, scope in best.tables.items()}
-    return Plan(sizes, tables, best.cells)
+    return EliminationOrder(sizes, tables, best.cells)
 
 
-def _table_size(variable: int, neighbours: Neighbours, sizes: Sizes) -> tuple[float, ...]:
+def _min_weight(variable: int, neighbours: Neighbours, sizes: Sizes) -> tuple[float, ...]:
     return (sizes[variable] * math.prod(sizes[other] for other in neighbours[variable]),)
 
 
-def _new_links(variable: int, neighbours: Neighbours, sizes: Sizes) -> tuple[float, ...]:
+def _min_fill(variable: int, neighbours: Neighbours, sizes: Sizes) -> tuple[float, ...]:
     links = sum(b not in neighbours[a] for a, b in combinations(neighbours[variable], 2))
-    return links, *_table_size(variable, neighbours, sizes)
+    return links, *_min_weight(variable, neighbours, sizes)
 
 
 def _greedy(
     sizes: Sizes,
-    scopes: Iterable[Scope],
+    scopes: Iterable[FactorScope],
     limit: int,
     score: Callable[[int, Neighbours, Sizes], tuple[float, ...]],
-) -> Plan:
+) -> EliminationOrder:
     neighbours: Neighbours = {variable: set() for variable in sizes}
     for scope in scopes:
         for a, b in combinations(scope, 2):
@@ -83,7 +85,9 @@ def _greedy(
 
     def entry(variable: int) -> tuple[tuple[float, ...], int]:
         count = len(neighbours[variable])
-        return (math.inf, count) if count > CROWD else score(variable, neighbours, sizes), variable
+        return (math.inf, count) if count > MOST_NEIGHBOURS else score(
+            variable, neighbours, sizes
+        ), variable
 
     latest = {variable: entry(variable) for variable in sizes}
     queue = sorted(latest.values())
@@ -102,31 +106,31 @@ def _greedy(
         for other in around if cells <= limit else ():
             latest[other] = entry(other)
             heapq.heappush(queue, latest[other])
-    return Plan(sizes, tables, cells)
+    return EliminationOrder(sizes, tables, cells)
 
 
 def marginals(
-    plan: Plan, factors: Iterable[Factor], wanted: Collection[int]
+    order: EliminationOrder, factors: Iterable[Factor], wanted: Collection[int]
 ) -> tuple[Floats, dict[int, Floats]]:
     """The logarithm of each row's total weight, and each wanted marginal as [values, rows]."""
     needed = set(wanted)
-    for variable, scope in plan.tables.items():
+    for variable, scope in order.tables.items():
         if variable in needed:
             needed.update(scope[1:2])
-    total, conditionals = _sum_out(plan, factors, needed)
+    total, conditionals = _sum_out(order, factors, needed)
     joints: dict[int, Floats] = {}
     for variable in reversed(conditionals):
         joints[variable] = conditionals[variable]
-        if rest := plan.tables[variable][1:]:
-            above = _keep(joints[rest[0]], plan.tables[rest[0]], rest)
+        if rest := order.tables[variable][1:]:
+            above = _keep(joints[rest[0]], order.tables[rest[0]], rest)
             joints[variable] = joints[variable] * above
-    return total, {v: _keep(joints[v], plan.tables[v], (v,)) for v in wanted}
+    return total, {v: _keep(joints[v], order.tables[v], (v,)) for v in wanted}
 
 
 def _sum_out(
-    plan: Plan, factors: Iterable[Factor], needed: Collection[int]
+    order: EliminationOrder, factors: Iterable[Factor], needed: Collection[int]
 ) -> tuple[Floats, dict[int, Floats]]:
-    rank = {variable: place for place, variable in enumerate(plan.tables)}
+    rank = {variable: place for place, variable in enumerate(order.tables)}
     buckets: dict[int | None, list[Factor]] = defaultdict(list)
     for scope, logs in factors:
         axes = sorted(range(len(scope)), key=lambda axis: rank[scope[axis]])
@@ -134,8 +138,8 @@ def _sum_out(
         buckets[ordered.scope[0] if scope else None].append(ordered)
 
     conditionals = {}
-    for variable, scope in plan.tables.items():
-        logs = _product(buckets.pop(variable), scope, plan.sizes)
+    for variable, scope in order.tables.items():
+        logs = _product(buckets.pop(variable), scope, order.sizes)
         peak = np.maximum(logs.max(axis=0), np.finfo(float).min)  # so that 0 / 0 is 0
         weights = logs - peak
         mass = np.exp(weights, out=weights).sum(axis=0)
@@ -144,10 +148,10 @@ def _sum_out(
         buckets[scope[1] if scope[1:] else None].append(message)
         if variable in needed:
             conditionals[variable] = np.divide(weights, np.maximum(mass, 1), out=weights)
-    return _product(buckets[None], (), plan.sizes), conditionals
+    return _product(buckets[None], (), order.sizes), conditionals
 
 
-def _product(factors: Sequence[Factor], scope: Scope, sizes: Sizes) -> Floats:
+def _product(factors: Sequence[Factor], scope: FactorScope, sizes: Sizes) -> Floats:
     logs = np.zeros(1)
     for factor in sorted(factors, key=lambda factor: factor.logs.size):
         shape = [sizes[variable] if variable in factor.scope else 1 for variable in scope]
@@ -155,6 +159,6 @@ def _product(factors: Sequence[Factor], scope: Scope, sizes: Sizes) -> Floats:
     return logs
 
 
-def _keep(table: Floats, scope: Scope, kept: Scope) -> Floats:
+def _keep(table: Floats, scope: FactorScope, kept: FactorScope) -> Floats:
     summed = tuple(axis for axis, variable in enumerate(scope) if variable not in kept)
     return table.sum(axis=summed) if summed else table

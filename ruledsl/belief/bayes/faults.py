@@ -1,25 +1,28 @@
-"""What stands in the way of exact updating, in the user's terms."""
+"""Diagnostics for what keeps Bayes' rule from answering, in the user's terms."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from attrs import evolve
 
-from ruledsl.arrays.types import Mask
-from ruledsl.belief.bayes.network import Codes
-from ruledsl.belief.bayes.tables import Family
-from ruledsl.belief.ground.net import Net
-from ruledsl.belief.ml.updating import local
+from ruledsl.arrays.graphs import descendants
+from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Ids, Mask
+from ruledsl.belief.bayes.cpt import CptFamily
+from ruledsl.belief.ml.compiled import CompiledNet
+from ruledsl.belief.ml.updating import conditional_intervals
+from ruledsl.belief.net import Net
+from ruledsl.belief.options import ANSWER, GIVEN
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.display.parts import Interval, plain
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.tree import BLANK, Atom, Literal, VarDeclaration
+from ruledsl.syntax.tree import BLANK, TOLERANCE, Atom, Literal, VarDeclaration
 
 SHOWN = 8
-IGNORED = ", so evidence against the arrows is ignored"
+MOST_ADVICE = 3
 
 
 def listed(texts: Sequence[str], total: int = 0) -> str:
@@ -34,7 +37,7 @@ def name(net: Net, variable: int) -> str:
 
 
 def saying(net: Net, variable: int, code: int) -> str:
-    """That a variable has its value number `code`."""
+    """The text of the proposition that a variable has its value number `code`."""
     atom, values = net.atoms.atom(variable), net.values(variable)
     if (value := values[code]) is not None:
         return net.program.show(Literal(atom, "=", value))
@@ -43,23 +46,27 @@ def saying(net: Net, variable: int, code: int) -> str:
 
 def place_of(net: Net, variable: int) -> Span:
     """The variable's first rule that is in force, or else its fact."""
-    own = net.concluding[variable]
-    if len(own := own[net.live[own]]):
-        return net.program.belief_rules[int(net.rule[own[0]])].span
+    instances = net.concluding[variable]
+    if len(instances := instances[net.live[instances]]):
+        return net.program.belief_rules[int(net.rule[instances[0]])].span
     return net.sources.fact(variable).span
 
 
-def missing_rows(net: Net, family: Family, cells: Codes) -> Diagnostic:
+def missing_rows(compiled: CompiledNet, family: CptFamily, cells: Ids) -> Diagnostic:
+    net = compiled.net
     variable, parents = family.variable, [*family.inputs, *family.parents]
     codes = family.codes(cells[:SHOWN])
     rows, rules = [], []
-    for row, lower, upper in zip(codes, *local(net, variable, parents, codes), strict=True):
+    for row, lower, upper in zip(
+        codes, *conditional_intervals(compiled, variable, parents, codes), strict=True
+    ):
         said = (saying(net, p, code) for p, code in zip(parents, row, strict=True) if code >= 0)
         rows.append(" & ".join(filter(None, said)))
         named = len(lower) - (net.values(variable)[-1] is None and len(lower) > 1)
         loosest = int((upper - lower)[:named].round(9).argmax())
         interval = plain(Interval(lower[loosest], upper[loosest]))
-        now = "no rule applies" if interval == "[0, 1]" else f"now {interval}"
+        vacuous = upper[loosest] - lower[loosest] >= 1 - TOLERANCE
+        now = "no rule applies" if vacuous else f"now {interval}"
         rules.append(f"{rows[-1]} -?-> {saying(net, variable, loosest)}   ({now})".lstrip())
     more = ["..."] * (len(cells) > SHOWN)
     signature = net.program.signatures[net.atoms.name(variable)]
@@ -79,7 +86,7 @@ def unassigned(net: Net, variable: int) -> Diagnostic:
 
 
 def cycle(net: Net, variable: int) -> Diagnostic:
-    members = (net.component == net.component[variable]).nonzero()[0].tolist()
+    members = (net.graph.component == net.graph.component[variable]).nonzero()[0].tolist()
     names = listed([name(net, member) for member in members[:SHOWN]], len(members))
     message = f"the rules form a cycle through {names}"
     hint = "a network runs one way, from causes to effects; ML updating allows cycles"
@@ -122,8 +129,8 @@ def unfounded(net: Net, heads: Mask) -> Iterator[Diagnostic]:
 
 def unmatched(net: Net) -> Iterator[Diagnostic]:
     """The conditions on names that nothing gives, concludes or defines."""
-    program, evidence = net.program, net.sources.evidence
-    seen = {*program.concluded, *program.defined, *evidence.written, *evidence.tables}
+    program, facts = net.program, net.sources.facts
+    seen = {*program.concluded, *program.defined, *facts.written, *facts.tables}
     for rule in program.belief_rules:
         for condition in rule.conditions:
             if isinstance(condition, Literal) and condition.atom.name not in seen:
@@ -147,18 +154,37 @@ def impossible(evidence: Iterable[tuple[str, Span]], uncertain: bool, row: Span)
     return Diagnostic("impossible-evidence", message, span, hint, related=related)
 
 
-def ignoring(gap: Diagnostic) -> Diagnostic:
-    """The fault as a warning that the intervals stand."""
-    return evolve(gap, message=gap.message + IGNORED, severity="warning")
-
-
-def held_fixed(net: Net, variable: int) -> Diagnostic | None:
-    """A probability in a file's fact is often meant as a prior; one in an option is not."""
+def fact_as_prior(net: Net, variable: int) -> Diagnostic | None:
+    """A hint that a file's uncertain fact may be meant as a base rate."""
     fact = net.sources.fact(variable)
-    if fact.span.path in ("--given", "<answer>"):
+    if fact.span.path in (GIVEN, ANSWER):
         return None
     first = fact.alternatives[0]
     rule = f"-{printer.probability(first.probability)}-> {net.program.show(first.literals[0])}"
     message = f"this fact is evidence, so what else is given does not change {name(net, variable)}"
     hint = f"if it is a prior probability, write it as a base rate: {rule}"
     return Diagnostic("fact-as-prior", message, fact.span, hint, "hint")
+
+
+def advice(net: Net, wanted: Mask | None) -> Iterator[Diagnostic]:
+    """Names the causes of the evidence that have no base rate, or a fact in its place.
+
+    Rules that run forward also conclude a source now and then. So a cause is named only if it was
+    asked about, or if there is nothing else to report.
+    """
+    if wanted is None and (net.live & ~net.source[net.head]).any():
+        return
+    roots = (net.concluding.sizes == 0) & (net.certain < 0) & (True if wanted is None else wanted)
+    if not roots.any():
+        return
+    readers = net.conditions.owners
+    unrefuted = ~net.refuted[readers]
+    heads = net.head[readers[unrefuted]]
+    parents = Ragged.of(heads, len(net.atoms), net.read[unrefuted])
+    causes = roots & descendants(parents, distinct(heads[net.source[heads]]), ~net.source)
+    for cause in causes.nonzero()[0][:MOST_ADVICE].tolist():
+        if not net.source[cause]:
+            rule = net.program.belief_rules[int(net.rule[readers[(net.read == cause).argmax()]])]
+            yield no_base_rate(net, net.atoms.atom(cause), rule.span)
+        elif hint := fact_as_prior(net, cause):
+            yield hint

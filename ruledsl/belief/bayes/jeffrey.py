@@ -1,11 +1,11 @@
-"""Jeffrey's rule (eq. 6) for several uncertain sources at once."""
+"""Jeffrey's rule (eq. 6) for several uncertain sources at once: an I-projection, by L-BFGS."""
 
 from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
-from ruledsl.belief.bayes.network import Flags, Floats
+from ruledsl.arrays.types import Floats, Mask
 
 CLOSE = 1e-11  # the search ends when every source is this near its stated probabilities
 HOLDS = 1e-7  # and sources further away than this at the end cannot hold together
@@ -17,12 +17,12 @@ Weigh = Callable[[Floats], tuple[Floats, Floats]]
 """From a log-weight for each [alternative, row] to each row's log-total and each probability."""
 
 
-def reweigh(weigh: Weigh, stated: Floats) -> tuple[Floats, Flags]:
-    """The log-weights under which each alternative has its stated probability, and where it has.
+def reweigh(weigh: Weigh, stated: Floats) -> tuple[Floats, Mask]:
+    """The log-weights that give each alternative its stated probability, and where they do.
 
-    Applying the rule to each source in turn, again and again, has the same limit. But that takes
-    a pass over the network for each source in each round, and crawls where sources depend on each
-    other. The limit minimises a convex function, so all sources step together, by L-BFGS.
+    Iterative proportional fitting has the same limit. But it takes a pass over the network for each
+    source in each round, and is slow where sources depend on each other. The limit minimises a
+    convex function, so here all the sources step together.
     """
     barred = np.where(stated > 0, 0, -np.inf)
 
@@ -49,13 +49,13 @@ def reweigh(weigh: Weigh, stated: Floats) -> tuple[Floats, Flags]:
         weights = weights + step * better
         loss, reached = np.where(better, new_loss, loss), np.where(better, new_reached, reached)
         stride = np.where(better, 1, stride / 3)
-        for remembered, _ in history:  # a history that has led a row astray is forgotten
+        for remembered, _ in history:  # clear a row's history after repeated failed steps
             remembered *= stride > 0.01
     return weights + barred, possible & (abs(reached - stated).max(axis=0) <= HOLDS)
 
 
 def _direction(reached: Floats, stated: Floats, history: deque[tuple[Floats, Floats]]) -> Floats:
-    """With no history, this is Jeffrey's own step: log(stated / reached)."""
+    """The L-BFGS two-loop recursion. With no history it gives log(stated / reached)."""
     direction: Floats = stated - reached
     corrections = []
     for step, change in reversed(history):

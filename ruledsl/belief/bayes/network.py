@@ -1,21 +1,17 @@
-"""A complete network: each variable's probabilities for every combination of its parents."""
+"""A discrete Bayesian network: each variable with its conditional probability table."""
 
 from collections.abc import Iterable
 
-import numpy as np
 from attrs import frozen
-from numpy.typing import NDArray
 
+from ruledsl.arrays.digraph import reachable
+from ruledsl.arrays.types import Floats
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.signedinteger]
-Flags = NDArray[np.bool_]
-
 
 @frozen(eq=False)
-class Variable:
+class ChanceNode:
     """`table` has an axis for each parent, in order, and a last one for `values`.
 
     The value None stands for all the values that no statement names.
@@ -29,16 +25,10 @@ class Variable:
 
 @frozen(eq=False)
 class Network:
-    """Variables know each other by position. Parents come before their children."""
+    """Variables refer to each other by position. Parents come before their children."""
 
-    variables: tuple[Variable, ...]
+    variables: tuple[ChanceNode, ...]
 
     def ancestry(self, variables: Iterable[int]) -> list[int]:
-        """These variables and all that lead to them, parents first."""
-        found = set(variables)
-        pending = list(found)
-        while pending:
-            fresh = set(self.variables[pending.pop()].parents) - found
-            found |= fresh
-            pending += fresh
-        return sorted(found)
+        """These variables and their ancestors, parents first."""
+        return sorted(reachable(variables, lambda variable: self.variables[variable].parents))

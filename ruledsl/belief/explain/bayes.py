@@ -10,21 +10,23 @@ import numpy as np
 from ruledsl.arrays.digraph import distances
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.types import Mask
-from ruledsl.belief.bayes import bayes, faults
-from ruledsl.belief.bayes.bayes import Evidence, Finding
-from ruledsl.belief.bayes.job import fixed_in
-from ruledsl.belief.bayes.model import Model
-from ruledsl.belief.bayes.parts import Parts
-from ruledsl.belief.bayes.shapes import Shapes
+from ruledsl.belief.bayes import faults
+from ruledsl.belief.bayes.marginals import (
+    NetworkEvidence,
+    SoftFinding,
+    posterior_marginals,
+)
+from ruledsl.belief.bayes.part_network import PartNetwork
+from ruledsl.belief.bayes.parts import Parts, Shapes
 from ruledsl.belief.explain import phrases
-from ruledsl.belief.ground.net import Net
+from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.display.parts import Reason, number
 from ruledsl.syntax.tree import TOLERANCE
 
 MAX_STEPS = 12  # pieces of evidence that are shown one at a time
 MAX_RULES = 8  # rules of one CPT that are listed
 
-Observation = int | Finding
+Observation = int | SoftFinding
 """Hard evidence, as the observed node's place in the network, or soft evidence."""
 
 
@@ -34,10 +36,13 @@ class BayesExplainer:
     `context` gives the reasons for an instance's conditions on facts and definitions.
     """
 
-    def __init__(self, net: Net, variable: int, context: Callable[[int], Sequence[Reason]]) -> None:
+    def __init__(
+        self, compiled: CompiledNet, variable: int, context: Callable[[int], Sequence[Reason]]
+    ) -> None:
+        net = compiled.net
         self.net, self.context = net, context
-        self.parts = parts = Parts(net, fixed_in(net, {}))
-        self.model = Model(Shapes(parts), parts.members[parts.label.item(variable)][None, :])
+        self.parts = parts = Parts.of(compiled, {})
+        self.model = PartNetwork(Shapes(parts), parts.members[parts.label.item(variable)][None, :])
         self.evidence, self.goal = self.model.evidence, self.model.place[variable]
         self.variables = list(self.model.place)
         """The net's variable at each place in the Bayesian network."""
@@ -60,7 +65,7 @@ class BayesExplainer:
         absorbed = [item for item in items if priorless.intersection(_places(item))]
         items = [item for item in items if not priorless.intersection(_places(item))]
         items.sort(
-            key=lambda i: (isinstance(i, Finding), nearness.get(_places(i)[0], len(nearness)))
+            key=lambda i: (isinstance(i, SoftFinding), nearness.get(_places(i)[0], len(nearness)))
         )
 
         belief = self._belief(absorbed, satisfies)
@@ -83,9 +88,13 @@ class BayesExplainer:
 
     def _marginal(self, absorbed: Sequence[Observation], place: int) -> np.ndarray:
         known = {item: self.evidence.known[item] for item in absorbed if isinstance(item, int)}
-        evidence = Evidence(1, known, [item for item in absorbed if isinstance(item, Finding)])
+        evidence = NetworkEvidence(
+            1, known, [item for item in absorbed if isinstance(item, SoftFinding)]
+        )
         limit = self.net.program.limits.cells
-        return np.asarray(bayes.update(self.model.network, evidence, [place], limit).of[place][0])
+        return np.asarray(
+            posterior_marginals(self.model.network, evidence, [place], limit).of[place][0]
+        )
 
     def _belief(self, absorbed: Sequence[Observation], satisfies: Mask) -> float:
         marginal = self._marginal(absorbed, self.goal)
@@ -126,9 +135,9 @@ class BayesExplainer:
         while self._toward_goal.get(route[-1], route[-1]) != route[-1]:
             route.append(self._toward_goal[route[-1]])
         notes = [self._path_text(route[::-1])] * (len(route) > 2)
-        if isinstance(item, Finding):
+        if isinstance(item, SoftFinding):
             notes.append("by Jeffrey's rule")
-        elif not any(isinstance(earlier, Finding) for earlier in absorbed):
+        elif not any(isinstance(earlier, SoftFinding) for earlier in absorbed):
             marginal = float(self._marginal(absorbed, item)[self.evidence.known[item][0]])
             likelihood, overall = number(after * marginal / before), number(marginal)
             notes.append(f"its chance is {likelihood} given {claim}, and {overall} overall")
@@ -173,4 +182,4 @@ class BayesExplainer:
 
 
 def _places(item: Observation) -> tuple[int, ...]:
-    return item.variables if isinstance(item, Finding) else (item,)
+    return item.variables if isinstance(item, SoftFinding) else (item,)

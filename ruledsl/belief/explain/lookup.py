@@ -10,9 +10,9 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ruledsl.belief import listing
 from ruledsl.belief.ml.updating import Updated
-from ruledsl.belief.ml.wiring import NOISE
+from ruledsl.belief.net import NOISE
+from ruledsl.belief.solution import fitting
 from ruledsl.match.patterns import Pattern
 from ruledsl.match.query import WORLD, Bindings
 from ruledsl.program.logic import (
@@ -104,7 +104,7 @@ class NetLookup:
         if is_ground(pattern):
             yield pattern
         elif pattern.name in atoms.relations:
-            fits = listing.fitting(atoms.relations[pattern.name], [pattern], self.net.constants)
+            fits = fitting(atoms.relations[pattern.name], [pattern], self.net.constants)
             yield from map(atoms.atom, (atoms.offsets[pattern.name] + fits.nonzero()[0]).tolist())
 
     def extensions(

@@ -10,9 +10,9 @@ import numpy as np
 
 from ruledsl.arrays.types import Mask
 from ruledsl.belief.explain import phrases
-from ruledsl.belief.ground.cells import ALWAYS
-from ruledsl.belief.ml.exceptions import implied
+from ruledsl.belief.ml.corrections import implied
 from ruledsl.belief.ml.updating import Updated
+from ruledsl.belief.propositions import ALWAYS
 from ruledsl.display.parts import Reason, number
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import TOLERANCE, Literal
@@ -40,7 +40,7 @@ class MlExplainer:
     ) -> None:
         self.updated, self.net = updated, updated.net
         self.variable, self.premises = variable, premises
-        self.working, self.values = updated.working(variable), self.net.values(variable)
+        self.steps, self.values = updated.steps(variable), self.net.values(variable)
         self.value = value if value in self.values else None
         self._shown: set[int] = set()
 
@@ -48,7 +48,7 @@ class MlExplainer:
         """What sets the lower end of `V op value`. `in_full` adds the upper end and the rest."""
         if self.value not in self.values:
             return [Reason("that is not one of its values", role="quiet")]
-        place, spans = self.values.index(self.value), self.working.spans
+        place, spans = self.values.index(self.value), self.steps.spans
         t, f = (ends[place] for ends in spans.get("kept", spans["all"]))
         lower, upper = (ends[place] for ends in self.updated.intervals(self.variable))
         clamped = max(abs(lower - min(t, 1 - f)), abs(upper - max(t, 1 - f))) > TOLERANCE
@@ -80,7 +80,7 @@ class MlExplainer:
 
     def _bounds_at(self, op: str, end: float, asked: str) -> tuple[list[LowerBound], list[Reason]]:
         """The bound that sets one end, or the bounds on other values that do, with their sum."""
-        kept, spans = self.working.kept, self.working.spans
+        kept, spans = self.steps.kept, self.steps.spans
         best = self._best(self.value, op, kept)
         if best and best.term >= end - TOLERANCE:
             return [best], []
@@ -106,7 +106,7 @@ class MlExplainer:
 
     def _certain_bounds(self) -> Iterator[LowerBound]:
         """The greatest bounds from rules of probability 0 or 1."""
-        among = self.working.support > 0
+        among = self.steps.support > 0
         values = [self.value] if len(self.values) == 2 else self.values
         bounds = (
             self._best(value, op, among, certain=True) for value in values for op in ("=", "!=")
@@ -122,11 +122,12 @@ class MlExplainer:
         self, value: Constant | None, op: str, among: Mask, certain: bool = False
     ) -> LowerBound | None:
         """The greatest bound. A tie goes to one with no override correction."""
-        net, instances = self.net, self.working.instances
+        net, instances = self.net, self.steps.instances
         proposition = net.propositions(self.variable)[[self.values.index(value)]] ^ (op == "!=")
-        wanted = proposition - 2 * net.cells.first[self.variable]
-        chances = implied(net.wiring.place[instances], net.wiring.chance[instances], wanted)
-        most = chances * self.working.support * among * (not certain or chances >= 1 - TOLERANCE)
+        wanted = proposition - 2 * net.indicators.first[self.variable]
+        compiled = self.updated.compiled
+        chances = implied(compiled.place[instances], compiled.chance[instances], wanted)
+        most = chances * self.steps.support * among * (not certain or chances >= 1 - TOLERANCE)
         best = None
         for place in np.lexsort((-net.conditions.sizes[instances], -most.round(9))).tolist():
             to_beat = best.term + (-TOLERANCE if best.error else TOLERANCE) if best else TOLERANCE
@@ -138,7 +139,7 @@ class MlExplainer:
         return best
 
     def _bound(self, instance: int, value: Constant | None, op: str) -> LowerBound:
-        return LowerBound(instance, value, op, *self.working.term(instance, value, op))
+        return LowerBound(instance, value, op, *self.steps.term(instance, value, op))
 
     def _decisive(self, bounds: Sequence[LowerBound], op: str) -> Reason:
         """An instance that sets an end of the interval, with its premises and exceptions."""
@@ -164,7 +165,7 @@ class MlExplainer:
         return phrases.instance(self.net, instance, support, label="exception", children=premises)
 
     def _overriders(self, instance: int) -> list[int]:
-        overriders = self.net.overriders_of(instance)
+        overriders = self.updated.compiled.overrides.of(instance)
         support = self.updated.support[overriders]
         return [
             int(i) for i in overriders[np.argsort(-support, kind="stable")[: (support > 0).sum()]]
@@ -172,7 +173,9 @@ class MlExplainer:
 
     def _support(self, instance: int) -> str:
         """The arithmetic of an instance's support, if two or more conditions are uncertain."""
-        lowers = [self.updated.lower[p] for p in self.net.wiring.factors[instance] if p != ALWAYS]
+        lowers = [
+            self.updated.lower[p] for p in self.updated.compiled.factors[instance] if p != ALWAYS
+        ]
         uncertain = [lower for lower in lowers if lower < 1 - TOLERANCE]
         if len(uncertain) < 2:
             return ""
@@ -200,9 +203,9 @@ class MlExplainer:
 
     def _other_instances(self, op: str, in_full: bool) -> list[Reason]:
         """The overridden instances, and if `in_full`, the outweighed ones too."""
-        net, instances = self.net, self.working.instances
-        others = instances[(self.working.support > 0) & ~np.isin(instances, list(self._shown))]
-        beaten = net.beaten(others, self.updated.support)
+        net, instances = self.net, self.steps.instances
+        others = instances[(self.steps.support > 0) & ~np.isin(instances, list(self._shown))]
+        beaten = self.updated.compiled.overrides.overridden(others, self.updated.support)
 
         def overridden(instance: int) -> Reason:
             lines = dict.fromkeys(

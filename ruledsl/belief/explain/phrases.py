@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ruledsl.belief.bayes import faults
-from ruledsl.belief.ground.net import Net
+from ruledsl.belief.net import Net
 from ruledsl.diagnostics import NOWHERE, Diagnostic, Span
 from ruledsl.display.parts import Interval, Reason, Role, number, plain
 from ruledsl.program.model import Program
@@ -84,5 +83,4 @@ def abridged(items: Sequence[T], reason: Callable[[T], Reason], kind: str) -> li
 
 
 def warning(diagnostic: Diagnostic) -> Reason:
-    message = diagnostic.message.removesuffix(faults.IGNORED)
-    return Reason(message, diagnostic.hint, in_file(diagnostic.span), role="warning")
+    return Reason(diagnostic.message, diagnostic.hint, in_file(diagnostic.span), role="warning")

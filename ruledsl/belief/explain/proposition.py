@@ -9,16 +9,17 @@ from typing import cast
 import numpy as np
 from attrs import evolve
 
-from ruledsl.belief.answers import Solution
 from ruledsl.belief.bayes import faults
-from ruledsl.belief.bayes.widening import widened
+from ruledsl.belief.bayes.posteriors import regrounded
 from ruledsl.belief.beliefs import Beliefs
+from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.bayes import BayesExplainer
 from ruledsl.belief.explain.tree import ProofTree
-from ruledsl.belief.ml.ignored import MOST_IGNORED, ignored
-from ruledsl.belief.ml.updating import update
-from ruledsl.belief.tables.columns import Uses
+from ruledsl.belief.infer import CaseInference
+from ruledsl.belief.ml.checks import MOST_IGNORED
+from ruledsl.belief.options import EXACT, InferenceOptions, Method
+from ruledsl.belief.tables.columns import NameUsage
 from ruledsl.display.parts import Reason, number
 from ruledsl.display.result import Explanation
 from ruledsl.program.logic import is_ground
@@ -30,10 +31,12 @@ from ruledsl.syntax.tree import BLANK, Atom, Literal, passes
 MAX_DOWNSTREAM = 1000  # atoms visited in the search for evidence downstream of an unknown variable
 
 
-def explain(program: Program, literal: Literal, method: str, independent: bool) -> Explanation:
+def explain(
+    program: Program, literal: Literal, options: InferenceOptions, cache: InferenceCache
+) -> Explanation:
     """Explains a literal. The value BLANK stands for each of its variable's values."""
-    solution = Solution(program, independent, fold=False)
-    tree = ProofTree(update(solution.net, independent, explained=True))
+    case = CaseInference(program, options.independent, cache.rulebook(program), fold=False)
+    tree = ProofTree(evolve(case.updating, explained=True).updated)
     net, atom = tree.net, literal.atom
     variable = net.atoms.find(atom)
     if atom.name in program.defined:
@@ -41,13 +44,13 @@ def explain(program: Program, literal: Literal, method: str, independent: bool) 
     elif tree.lookup.is_source(atom):
         roots = [_by_fact(tree, literal, variable)]
     else:
-        beliefs = solution.answer([atom], method)
-        if any(belief.method == "exact" for belief in beliefs):
+        beliefs = case.beliefs([atom], options)
+        if any(belief.method == EXACT.name for belief in beliefs):
             roots = [_by_bayes(tree, literal)]
         else:
             roots = _by_ml(tree, literal, variable)
             roots += tree.continuations()
-            notes = _notes(tree, atom, beliefs, method)
+            notes = _notes(tree, atom, beliefs, options.method)
             roots[0] = evolve(roots[0], children=(*roots[0].children, *notes))
     return Explanation(tuple(evolve(r, role="title") for r in (*roots, *tree.continuations())))
 
@@ -80,7 +83,8 @@ def _by_fact(tree: ProofTree, literal: Literal, variable: int) -> Reason:
 
 
 def _by_bayes(tree: ProofTree, literal: Literal) -> Reason:
-    net = widened(tree.net)
+    compiled = regrounded(tree.updated.compiled)
+    net = compiled.net
     variable = net.atoms.find(literal.atom)
 
     def context(instance: int) -> list[Reason]:
@@ -91,7 +95,7 @@ def _by_bayes(tree: ProofTree, literal: Literal) -> Reason:
     def is_free(atom: Atom) -> bool:
         return bool(explainer.parts.free[max(net.atoms.find(atom), 0)])
 
-    explainer = BayesExplainer(net, variable, context)
+    explainer = BayesExplainer(compiled, variable, context)
     posterior = dict(zip(net.values(variable), explainer.posterior(), strict=True))
     named = {value: share for value, share in posterior.items() if value is not None}
     detail = ""
@@ -129,20 +133,16 @@ def _by_ml(tree: ProofTree, literal: Literal, variable: int) -> list[Reason]:
     return phrases.abridged(literals, root, "values")
 
 
-def _notes(tree: ProofTree, atom: Atom, beliefs: Beliefs, method: str) -> Iterator[Reason]:
+def _notes(tree: ProofTree, atom: Atom, beliefs: Beliefs, method: Method) -> Iterator[Reason]:
     """Contradictions, and the evidence that went unused."""
     net, variable = tree.net, tree.net.atoms.find(atom)
     yield from (phrases.warning(w) for v, w in tree.updated.contradictions if v == variable)
     has_rules = variable > 0 and net.live[net.concluding[variable]].any()
-    if any(belief.ignores for belief in beliefs):
-        lists = ignored(net, np.arange(len(net.atoms)) == variable)
-        sources = lists[variable].tolist() if lists else []
-        gaps = [
-            phrases.warning(w)
-            for w in beliefs.warnings
-            if w.code in ("incomplete-network", "limit")
-        ]
-        why = "--method ml follows the arrows only" if method == "ml" else "the rules form a cycle"
+    if any(belief.ignores for belief in beliefs) and (ignored := tree.updated.ignored):
+        sources, gaps = ignored.of(variable), list(map(phrases.warning, beliefs.gaps))
+        why = (
+            "the rules form a cycle" if method.uses_bayes else "--method ml follows the arrows only"
+        )
         yield _ignored_evidence(tree, sources, gaps or [Reason(why, role="quiet")])
     elif not has_rules and (sources := _downstream_sources(tree, atom)):
         span = next(tree.lookup.reading(atom))[0].span
@@ -179,7 +179,7 @@ def _downstream_sources(tree: ProofTree, start: Atom) -> list[int]:
 
 def _irrelevant_facts(tree: ProofTree, atom: Atom) -> list[Reason]:
     """The facts about the atom's objects from which no rule leads to it."""
-    objects, ancestors = set(atom.args), Uses.of(tree.program).behind([atom.name])
+    objects, ancestors = set(atom.args), NameUsage.of(tree.program).behind([atom.name])
     irrelevant = [
         fact
         for fact in tree.program.facts

@@ -1,1 +1,6 @@
-"""ML updating: from a ground net to an interval for each value."""
+"""Maximum-likelihood (ML) updating: from a ground net to an interval for each value.
+
+`updating` is the way in. `compiled` holds the arrays that it reads, `propagation` orders the
+variables, `intervals` combines each one's terms, and `corrections` lessens the overridden terms.
+`checks` finds the contradictions and the evidence that is ignored.
+"""

@@ -1,59 +1,147 @@
-"""ML updating of one case, and of one variable for many values of its parents."""
+"""ML updating of a net for a table of cases, and of one variable for all values of its parents."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import cast
 
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.graphs import descendants
 from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.ground.net import Net
-from ruledsl.belief.ground.rulebook import OPEN
-from ruledsl.belief.ml.contradictions import contradictions
-from ruledsl.belief.ml.exceptions import implied
-from ruledsl.belief.ml.intervals import Batch, Span, Weighing, support
-from ruledsl.belief.ml.order import Schedule
-from ruledsl.belief.ml.settling import State
+from ruledsl.belief.cases import Observations
+from ruledsl.belief.ml.checks import IgnoredEvidence, contradictions, ignored_evidence
+from ruledsl.belief.ml.compiled import CompiledNet, compile_net
+from ruledsl.belief.ml.corrections import implied
+from ruledsl.belief.ml.intervals import IntervalCombination, TermSpan, VariableBatch, support
+from ruledsl.belief.ml.propagation import Propagation, Schedule
+from ruledsl.belief.net import DependencyGraph, Net
+from ruledsl.belief.propositions import OPEN
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import ORDERINGS, Literal, passes
 
-
-def update(net: Net, independent: bool = False, explained: bool = True) -> Updated:
-    """Unless it is to be `explained`, the result may differ in which instances counted."""
-    wiring = net.wiring
-    state = State(wiring, wiring.given[:, None].copy(), independent)
-    concluded = net.concluding.sizes > 0
-    lumped = not explained and _unanimous(net)
-    schedule = Schedule(
-        net.head, net.conditions.owners, net.read, concluded & ~net.source, lambda: net.live, lumped
-    )
-    state.run(schedule)
-    state.check((concluded & net.source).nonzero()[0])
-    return Updated(net, state)
+_BATCH_SIZE = 2_000_000  # the size of the net times the rows that are updated together
 
 
-def _unanimous(net: Net) -> bool:
-    """Whether all instances give one chance, and feed on nothing but such chances.
+@frozen(eq=False, slots=False)
+class MlUpdating:
+    """Updates the rows a batch at a time, as they are read, so that memory stays bounded.
+
+    With columns, only the `wanted` variables and their ancestors are updated. Without, there is
+    one row, and it is `updated` in full so that later queries can use it.
+    """
+
+    compiled: CompiledNet
+    observations: Observations
+    independent: bool
+    wanted: Mask
+    explained: bool = False
+    """Whether the result must show exactly which instances counted in each cycle."""
+
+    @cached_property
+    def updated(self) -> Updated:
+        """The result for one case."""
+        ((_, state),) = self.batches()
+        return Updated(self.compiled.net, state)
+
+    def batches(self, probabilities: Floats | None = None) -> Iterator[tuple[slice, Propagation]]:
+        """Rows and their results. `probabilities`, one for each belief rule, replace the rules'."""
+        compiled, net, observations = self.compiled, self.compiled.net, self.observations
+        if probabilities is not None:
+            compiled = compile_net(net, compiled.overrides, probabilities)
+        lumped = not (observations.known or self.explained) and _unanimous(compiled)
+        schedule = Schedule(net.graph, self._nodes, lumped=True) if lumped else self._schedule
+        apart = bool(observations.known) and any(len(level.cyclic) for level in schedule.levels)
+        count, step = observations.cases.count, _batch_rows(compiled, apart)
+        for start in range(0, count, step):
+            rows = slice(start, min(start + step, count))
+            lower, given = observations.evidence(compiled.given, rows)
+            state = Propagation(
+                compiled, lower, self.independent, given if observations.known else None
+            )
+            if apart:
+                self._run_apart(state, observations.graph(rows))
+            else:
+                state.run(schedule)
+            if compiled.certain or not observations.known:
+                state.check(((net.concluding.sizes > 0) & self._fixed).nonzero()[0])
+            yield rows, state
+
+    @cached_property
+    def _fixed(self) -> Mask:
+        """The variables that are sources in every row."""
+        fixed, observations = self.compiled.net.source.copy(), self.observations
+        fixed[observations.variables[(observations.values >= 0).all(axis=1)]] = True
+        return fixed
+
+    @cached_property
+    def _nodes(self) -> Mask:
+        """The variables to update."""
+        net = self.compiled.net
+        nodes: Mask = (net.concluding.sizes > 0) & ~self._fixed
+        if self.observations.known:
+            parents = Ragged.of(net.head[net.conditions.owners], len(net.atoms), net.read)
+            nodes &= self.wanted | descendants(parents, (self.wanted & nodes).nonzero()[0], nodes)
+        return nodes
+
+    @cached_property
+    def _schedule(self) -> Schedule:
+        return Schedule(self.compiled.net.graph, self._nodes)
+
+    def _run_apart(self, state: Propagation, graph: DependencyGraph) -> None:
+        """The cycles differ from row to row, so each row gets a separate copy of the net."""
+        rows = state.lower.shape[1]
+        flat = Propagation(
+            state.compiled.tiled(rows), state.lower.T.reshape(-1, 1).copy(), self.independent
+        )
+        nodes = np.tile(self._nodes, rows)
+        flat.run(Schedule(graph, nodes & ~graph.source))
+        if state.compiled.certain:
+            flat.check((nodes & graph.source).nonzero()[0])
+        for name in ("lower", "support", "conflict", "contradicted"):
+            getattr(state, name)[:] = getattr(flat, name).reshape(rows, -1).T
+
+
+def _batch_rows(compiled: CompiledNet, apart: bool) -> int:
+    size = len(compiled.head) + len(compiled.factors.items) + len(compiled.variable)
+    if compiled.corrections:
+        size += 4 * max(len(compiled.corrections.size), len(compiled.corrections.chance))
+    return min(max(_BATCH_SIZE // (4 * size if apart else size), 1), 16_384)
+
+
+def _unanimous(compiled: CompiledNet) -> bool:
+    """Whether all instances give one chance, and no condition negates a conclusion.
 
     Then only a variable's best support matters. Support never grows along a path, so settling the
     heaviest first finds the best, however the variables are grouped.
     """
-    wiring = net.wiring
-    if not wiring.narrow or wiring.corrections or wiring.thresholds or wiring.unconditional.any():
+    net = compiled.net
+    if (
+        not compiled.narrow
+        or compiled.corrections
+        or compiled.thresholds
+        or compiled.unconditional.any()
+    ):
         return False
     negated = net.read[net.conditions.items & 1 == 1]
-    return bool((wiring.chance == wiring.chance[:1]).all() and net.source[negated].all())
+    return bool((compiled.chance == compiled.chance[:1]).all() and net.source[negated].all())
 
 
 @frozen(eq=False, slots=False)
 class Updated:
+    """The result of ML updating for one case."""
+
     net: Net
-    state: State
+    state: Propagation
+
+    @property
+    def compiled(self) -> CompiledNet:
+        return self.state.compiled
 
     @property
     def lower(self) -> Floats:
@@ -68,11 +156,18 @@ class Updated:
     @cached_property
     def contradictions(self) -> list[tuple[int, Diagnostic]]:
         """The warnings, each with its variable."""
-        return contradictions(self.net, self.state)
+        return contradictions(self.state)
 
-    @property
-    def warnings(self) -> tuple[Diagnostic, ...]:
-        return tuple(warning for _, warning in self.contradictions)
+    @cached_property
+    def ignored(self) -> IgnoredEvidence | None:
+        """The evidence that variables ignore, unless certain rules have settled them anyway."""
+        net = self.net
+        if not net.source[net.head].any():
+            return None
+        uncertain = np.ones(len(net.atoms), np.bool_)
+        if self.state.compiled.certain:
+            uncertain = net.certain_values(self.lower) < 0
+        return ignored_evidence(net, uncertain)
 
     def intervals(self, variable: int) -> tuple[Floats, Floats]:
         """The lower and the upper ends, in the order of `net.values`."""
@@ -90,100 +185,119 @@ class Updated:
         if literal.op in ORDERINGS:
             passing = [v is not None and passes(v, literal.op, value) for v in values]
             return float(min(lower[passing].sum(), 1))
-        if value not in values and net.cells.domain[variable] != OPEN:
+        if value not in values and net.indicators.domain[variable] != OPEN:
             return float(literal.op == "!=")
         place = values.index(value if value in values else None)
         return float(lower[place] if literal.op == "=" else 1 - upper[place])
 
-    def working(self, variable: int) -> Working:
-        batch = Batch(self.state.wiring, np.array([variable]))
-        return Working(self.net, variable, Weighing(batch, self.state.support[batch.instances]))
+    def steps(self, variable: int) -> UpdateSteps:
+        batch = VariableBatch(self.state.compiled, np.array([variable]))
+        return UpdateSteps(
+            self.net, variable, IntervalCombination(batch, self.state.support[batch.instances])
+        )
 
 
 @frozen(eq=False)
-class Working:
-    """How one variable got its intervals."""
+class UpdateSteps:
+    """The steps by which one variable got its intervals."""
 
     net: Net
     variable: int
-    weighing: Weighing
+    combination: IntervalCombination
 
     @property
     def instances(self) -> Ids:
-        return self.weighing.batch.instances
+        return self.combination.batch.instances
 
     @property
     def support(self) -> Floats:
-        return self.weighing.support[:, 0]
+        return self.combination.support[:, 0]
 
     @property
     def kept(self) -> Mask:
-        """Which instances speak for their side, where the span of all the terms is crossed."""
-        kept = self.weighing.kept
+        """The instances with support that are kept if the span of all the terms is crossed."""
+        kept = self.combination.kept
         return (self.support > 0) & (True if kept is None else kept[:, 0])
 
     @property
     def spans(self) -> dict[str, tuple[Floats, Floats]]:
         """t and f by value: of `all` the terms, and if they matter, `kept` and `certain` ones."""
-        weighing = self.weighing
-        spans: dict[str, Span | None] = {"all": weighing.all}
-        spans["kept"] = None if weighing.kept is None else weighing.final
-        certain = weighing.certain
+        combination = self.combination
+        spans: dict[str, TermSpan | None] = {"all": combination.all}
+        spans["kept"] = None if combination.kept is None else combination.final
+        certain = combination.certain
         spans["certain"] = certain if certain and (certain.t.any() or certain.f.any()) else None
-        own = self.net.propositions(self.variable) - 2 * self.net.cells.first[self.variable]
+        places = self.net.propositions(self.variable) - 2 * self.net.indicators.first[self.variable]
         flat = {name: np.hstack(span).ravel() for name, span in spans.items() if span}
-        return {name: (terms[own], terms[own ^ 1]) for name, terms in flat.items()}
+        return {name: (terms[places], terms[places ^ 1]) for name, terms in flat.items()}
 
     def term(
         self, instance: int, value: Constant | None, op: str = "="
     ) -> tuple[float, float, float]:
         """q, the error taken off, and the term that an instance offers for `V op value`."""
-        net, wiring = self.net, self.weighing.batch.wiring
-        wanted = net.cells.equalities(np.array([self.variable]), net.value_ids([value]))
-        wanted = (wanted ^ (op == "!=")) - 2 * net.cells.first[self.variable]
+        net, compiled = self.net, self.combination.batch.compiled
+        wanted = net.indicators.equalities(np.array([self.variable]), net.value_ids([value]))
+        wanted = (wanted ^ (op == "!=")) - 2 * net.indicators.first[self.variable]
         place = self.instances.searchsorted([instance])
-        chance = float(implied(wiring.place[[instance]], wiring.chance[[instance]], wanted)[0])
+        chance = float(implied(compiled.place[[instance]], compiled.chance[[instance]], wanted)[0])
         error = 0.0
-        if corrections := wiring.corrections:
+        if corrections := compiled.corrections:
             terms = corrections.terms[instance]
             if len(terms := terms[corrections.proposition[terms] == wanted]):
-                error = float(corrections.errors_of(terms, place, self.weighing.support)[0, 0])
+                error = float(corrections.errors_of(terms, place, self.combination.support)[0, 0])
         return chance, error, chance * float(self.support[place[0]]) - error
 
 
-def local(
-    net: Net, variable: int, parents: Sequence[int], codes: Ids, independent: bool = False
+def conditional_intervals(
+    compiled: CompiledNet,
+    variable: int,
+    parents: Sequence[int],
+    codes: Ids,
+    independent: bool = False,
 ) -> tuple[Floats, Floats]:
-    """The variable's lower and upper ends [row, value], were its parents certain sources.
+    """The variable's lower and upper ends [row, value], given certain values of its parents.
 
-    `codes[row, parent]` index `net.values(parent)`; -1 leaves a parent as the facts have it.
+    `codes[row, parent]` index `net.values(parent)`, and -1 leaves a parent as the facts have it.
     """
-    wiring, cells = net.wiring, net.cells
-    batch = Batch(wiring, np.array([variable]), _possible(net, variable, parents, codes))
+    net, indicators = compiled.net, compiled.net.indicators
+    batch = VariableBatch(
+        compiled, np.array([variable]), _possible(compiled, variable, parents, codes)
+    )
     owners, propositions = net.conditions.gather(batch.instances)
     read, rows = net.variable_of(propositions), len(codes)
-    lowers = wiring.given[wiring.factors.gather(batch.instances)[1]][:, None].repeat(rows, 1)
+    lowers = compiled.given[compiled.factors.gather(batch.instances)[1]][:, None].repeat(rows, 1)
     facts = net.sources.group[read]
     for place, parent in enumerate(parents):
         if (fact := net.sources.group[parent]) >= 0:  # a known value breaks up joint conditions
-            own = (facts == fact).nonzero()[0]
-            lowers[np.ix_(own, codes[:, place] >= 0)] = wiring.given[propositions[own], None]
+            entries = (facts == fact).nonzero()[0]
+            lowers[np.ix_(entries, codes[:, place] >= 0)] = compiled.given[
+                propositions[entries], None
+            ]
     for place, parent in enumerate(parents):
-        own, column = (read == parent).nonzero()[0], codes[:, place]
-        holding = _holding(net, propositions[own], parent, column)
-        lowers[own] = np.where(column >= 0, holding, lowers[own])
-    weighing = Weighing(batch, support(owners, lowers, len(batch.instances), independent))
+        entries, column = (read == parent).nonzero()[0], codes[:, place]
+        holding = net.holds(propositions[entries], parent, column)
+        lowers[entries] = np.where(column >= 0, holding, lowers[entries])
+    combination = IntervalCombination(
+        batch, support(owners, lowers, len(batch.instances), independent)
+    )
     if not len(net.concluding[variable]):
         shape = rows, len(net.values(variable))
         return np.zeros(shape), np.ones(shape)
-    own = net.propositions(variable) - 2 * cells.first[variable]
-    lower, upper, second = weighing.lower[own >> 1], weighing.upper[own >> 1], own[:, None] & 1
+    values = net.propositions(variable) - 2 * indicators.first[variable]
+    lower, upper, second = (
+        combination.lower[values >> 1],
+        combination.upper[values >> 1],
+        values[:, None] & 1,
+    )
     return np.where(second, 1 - upper, lower).T, np.where(second, 1 - lower, upper).T
 
 
-def _possible(net: Net, variable: int, parents: Sequence[int], codes: Ids) -> Mask | None:
+def _possible(
+    compiled: CompiledNet, variable: int, parents: Sequence[int], codes: Ids
+) -> Mask | None:
     """The variable's instances that some row may support, if the others can be left out."""
-    instances, corrections = net.concluding[variable], net.wiring.corrections
+    net = compiled.net
+    instances, corrections = net.concluding[variable], compiled.corrections
     if corrections and corrections.terms.sizes[instances].any():
         return None
     owners, propositions = net.conditions.gather(instances)
@@ -191,14 +305,7 @@ def _possible(net: Net, variable: int, parents: Sequence[int], codes: Ids) -> Ma
     for place, parent in enumerate(parents):
         present = distinct(codes[:, place])
         if len(present) and present[0] >= 0:
-            own = (read == parent).nonzero()[0]
-            holding = _holding(net, propositions[own], parent, present)
-            possible[owners[own[~holding.any(axis=1)]]] = False
+            entries = (read == parent).nonzero()[0]
+            holding = net.holds(propositions[entries], parent, present)
+            possible[owners[entries[~holding.any(axis=1)]]] = False
     return possible
-
-
-def _holding(net: Net, propositions: Ids, variable: int, codes: Ids) -> Mask:
-    """Whether each of the variable's propositions holds under each of these of its values."""
-    values = net.value_ids(net.values(variable))[codes][None, :]
-    holding: Mask = net.cells.hold(propositions >> 1, values) ^ (propositions[:, None] & 1 == 1)
-    return holding

@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.digraph import reachable
 from ruledsl.arrays.types import Mask
-from ruledsl.belief.ground.sources import Evidence
+from ruledsl.belief.facts import FactBase
 from ruledsl.data.cells import UNKNOWN_VALUE, recode, renumbered, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, nearest
@@ -27,7 +28,7 @@ _SHOWN = 5
 
 
 @frozen
-class Uses:
+class NameUsage:
     """How belief rules and definitions use each name."""
 
     reads: Mapping[str, set[str]]
@@ -38,7 +39,7 @@ class Uses:
     """The names whose value meets a logical variable."""
 
     @classmethod
-    def of(cls, program: Program) -> Uses:
+    def of(cls, program: Program) -> NameUsage:
         uses = cls(defaultdict(set), defaultdict(set), set())
         bodies = [(rule.conclusion.atom.name, rule.conditions) for rule in program.belief_rules]
         bodies += ((line.head.name, line.conditions) for lines in program.strata for line in lines)
@@ -53,12 +54,7 @@ class Uses:
 
     def behind(self, names: Iterable[str]) -> set[str]:
         """The names, and all that lead to them."""
-        found, pending = set(names), list(names)
-        while pending:
-            news = self.reads.get(pending.pop(), set()) - found
-            found |= news
-            pending += news
-        return found
+        return reachable(names, lambda name: self.reads.get(name, ()))
 
 
 def keeps_unknown(program: Program) -> set[str]:
@@ -67,7 +63,7 @@ def keeps_unknown(program: Program) -> set[str]:
 
 
 def aligned(column: Column, signature: Signature) -> Column:
-    """The column in the variable's own values. A cell that it cannot have becomes unknown."""
+    """The column in the variable's values. A cell that it cannot have becomes unknown."""
     if signature.yes_no:
         places = [{TRUE: 0, FALSE: 1, None: UNKNOWN}[truth(value)] for value in column.values]
         return renumbered(column.name, signature.values, places, column.codes)
@@ -83,7 +79,7 @@ def evidence(
     program: Program, table: Table, queried: Collection[str], header: Iterable[str] = ()
 ) -> tuple[dict[Atom, Column], tuple[Diagnostic, ...]]:
     """The columns that are evidence, and warnings. `header` names any further columns."""
-    uses, signatures = Uses.of(program), program.signatures
+    uses, signatures = NameUsage.of(program), program.signatures
     used = uses.behind(program.concluded.union(queried)) - program.defined.keys()
     found, warnings = {}, list[Diagnostic]()
     for column in table.columns:
@@ -109,7 +105,7 @@ def evidence(
     return found, tuple(warnings)
 
 
-def _unseen(column: Column, signature: Signature, uses: Uses) -> Iterator[Diagnostic]:
+def _unseen(column: Column, signature: Signature, uses: NameUsage) -> Iterator[Diagnostic]:
     name, seen = signature.name, set(signature.values)
     if not signature.closed and name in uses.bound:
         return
@@ -133,7 +129,9 @@ def _unseen(column: Column, signature: Signature, uses: Uses) -> Iterator[Diagno
         hint = "a yes/no variable reads true/false, yes/no and 1/0"
     elif any(like for _, like in guesses):
         hint = (
-            "did you mean " + ", ".join(f"{like} for {own}" for own, like in guesses if like) + "?"
+            "did you mean "
+            + ", ".join(f"{like} for {unseen}" for unseen, like in guesses if like)
+            + "?"
         )
     elif numeric:
         hint = "the rules compare it with numbers; leave a cell empty if it is unknown"
@@ -143,16 +141,17 @@ def _unseen(column: Column, signature: Signature, uses: Uses) -> Iterator[Diagno
     yield Diagnostic("unseen-value", message, signature.span, hint, "warning")
 
 
-def coarsened(column: Column, signature: Signature, uses: Uses) -> Column:
-    """The column with one value in place of all those that no rule can tell from it."""
+def coarsened(column: Column, signature: Signature, uses: NameUsage) -> Column:
+    """The column with values merged where no rule can tell them apart."""
     if signature.closed or signature.name in uses.bound:
         return column
     bounds = sorted(b for b in uses.bounds.get(signature.name, ()) if not isinstance(b, str))
-    own = {*signature.values, *bounds}
+    named = {*signature.values, *bounds}
     kinds: dict[object, int] = {}
     places = [
         kinds.setdefault(
-            (v,) if v in own else None if isinstance(v, str) else bisect_left(bounds, v), len(kinds)
+            (v,) if v in named else None if isinstance(v, str) else bisect_left(bounds, v),
+            len(kinds),
         )
         for v in column.values
     ]
@@ -165,7 +164,7 @@ def derived(
 ) -> dict[Atom, Column]:
     """The value in each row of defined names without arguments."""
     matcher, names = Matcher(program), list(names)
-    stated, constants = Evidence(matcher).stated_world(), matcher.constants
+    stated, constants = FactBase(matcher).stated_world(), matcher.constants
     relations = dict(stated.relations)
     for atom, column in columns.items():
         if atom.name in relations and not atom.args:
@@ -182,8 +181,8 @@ def derived(
         values = np.full(count, constants.id(0 if kind == "count" else FALSE))
         if relation.size:
             static = len(relation.columns) == (kind != "exists")
-            own = TRUE_ID if kind == "exists" else relation.columns[-1]
-            values[slice(None) if static else relation.columns[0]] = own
+            held = TRUE_ID if kind == "exists" else relation.columns[-1]
+            values[slice(None) if static else relation.columns[0]] = held
         used, codes = np.unique(values, return_inverse=True)
         cells = [constants.values[value] for value in used]
         column = Column(name, tuple(cells), codes)

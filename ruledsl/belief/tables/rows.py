@@ -1,67 +1,66 @@
-"""Beliefs and decisions for each row of a table."""
+"""Batch inference: the rows of a table, grouped so that many share one net and one `solve`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from math import prod
 
+import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import Index, distinct, group
+from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.belief.answers import check_method
-from ruledsl.belief.ml.contradictions import contradictions
-from ruledsl.belief.ml.wiring import wire
-from ruledsl.belief.options import InferenceOptions
-from ruledsl.belief.tables import columns, sharing
-from ruledsl.belief.tables.batches import Batches
-from ruledsl.belief.tables.verdicts import Decided, Verdicts
-from ruledsl.data.table import Column, Table
+from ruledsl.belief.cache import InferenceCache
+from ruledsl.belief.cases import CaseTable
+from ruledsl.belief.infer import solve
+from ruledsl.belief.ml.checks import contradictions
+from ruledsl.belief.options import DEFAULTS, InferenceOptions
+from ruledsl.belief.solution import Solution
+from ruledsl.belief.tables import columns
+from ruledsl.belief.tables.columns import NameUsage
+from ruledsl.belief.tables.decisions import Decided, Verdicts
+from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, Span
-from ruledsl.program import queries as asking
+from ruledsl.program import queries
+from ruledsl.program.build import with_facts
+from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import Atom, Var
+from ruledsl.syntax.tree import Atom, Fact, Literal, Percept
 
-__all__ = ["TableInference", "Verdicts", "infer_rows", "queried_atom"]
+Cells = Mapping[Atom, Column]
 
-
-class _Part(NamedTuple):
-    """Rows that share a net. `variables` are the queried ones that it has."""
-
-    rows: Ids
-    batches: Batches
-    variables: dict[Atom, int]
+_PAIRINGS = 500_000  # rows times the combinations of values that their logical variables may bind
 
 
 class TableInference:
-    """Rules and rows, matched once. Rows that no rule can tell apart are worked out once.
+    """Beliefs in the queried variables, for each row. Rows that no rule tells apart count once.
 
-    Besides the usual methods, "eager" is exact wherever the network is complete.
+    `hypothetical` rows may be impossible, and then give every value the probability 0.
     """
 
     def __init__(
         self,
         program: Program,
-        evidence: Mapping[Atom, Column],
+        evidence: Cells,
         count: int,
         queried: Sequence[Atom],
-        method: str | InferenceOptions = "auto",
-        independent: bool = False,
+        options: InferenceOptions = DEFAULTS,
         locate: Callable[[int], Span] = lambda row: NOWHERE,
+        cache: InferenceCache | None = None,
+        hypothetical: bool = False,
     ) -> None:
-        if isinstance(method, InferenceOptions):
-            method, independent = method.method.name, method.independent
-        check_method("auto" if method == "eager" else method)
         self.queried = {atom: program.signatures[atom.name] for atom in queried}
-        self.method, self.independent, self._locate = method, independent, locate
+        self._options, self._locate, self._hypothetical = options, locate, hypothetical
+        self._cache = cache or InferenceCache()
         self._warnings: dict[tuple[str, Span], Diagnostic] = {}
-        self._uses = uses = columns.Uses.of(program)
-        self.program, evidence = sharing.lifted(program, evidence, count, queried, uses)
-        cells = dict(evidence)
+        self._usage = usage = NameUsage.of(program)
+        self.program, cells = _with_defined_columns(program, evidence, count, queried, usage)
         for atom in cells.keys() - self.queried.keys():
-            cells[atom] = columns.coarsened(cells[atom], program.signatures[atom.name], uses)
-        self._first, self.kinds = sharing.alike((column.codes for column in cells.values()), count)
-        self._cells = {a: evolve(c, codes=c.codes[self._first]) for a, c in cells.items()}
+            cells[atom] = columns.coarsened(cells[atom], program.signatures[atom.name], usage)
+        self._first, self.kinds = _distinct((column.codes for column in cells.values()), count)
+        self._cells = _take(cells, self._first)
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
@@ -69,74 +68,128 @@ class TableInference:
         return tuple(self._warnings.values())
 
     def answer(self, probabilities: Floats | None = None) -> dict[Atom, Verdicts]:
-        """Every value's interval. `probabilities`, one for each belief rule, replace the rules'."""
+        """Every value's interval. For ML updating, `probabilities` may replace the rules'."""
         pieces: dict[Atom, list[tuple[Ids, Verdicts]]] = {atom: [] for atom in self.queried}
-        for part in self._kept_parts:
-            for atom, rows, verdicts in self._pieces(part, probabilities):
-                pieces[atom].append((rows, verdicts))
-        return {a: Verdicts.gathered(self.queried[a], own, self.kinds) for a, own in pieces.items()}
+        for atom, rows, verdicts in self._verdicts(self._kept_solutions, probabilities):
+            pieces[atom].append((rows, verdicts))
+        return {a: Verdicts.gathered(self.queried[a], p, self.kinds) for a, p in pieces.items()}
 
     def decisions(self) -> dict[Atom, Decided]:
         """The decisions alone, which take far less memory. Row `i` is at `kinds[i]` in them."""
         found = {atom: Decided(len(self._first)) for atom in self.queried}
-        for part in self._parts():
-            for atom, rows, verdicts in self._pieces(part, None):
-                found[atom].record(rows, verdicts)
+        for atom, rows, verdicts in self._verdicts(self._solutions()):
+            found[atom].record(rows, verdicts)
         return found
 
     @cached_property
-    def _kept_parts(self) -> list[_Part]:
-        return list(self._parts())
+    def _kept_solutions(self) -> list[tuple[Ids, Solution]]:
+        return list(self._solutions())
 
-    def _parts(self) -> Iterator[_Part]:
-        for rows, net, known in sharing.nets(
-            self.program, self._cells, len(self._first), self._uses
-        ):
-            variables = {atom: own for atom in self.queried if (own := net.atoms.find(atom)) > 0}
-            yield _Part(rows, Batches(net, known, len(rows), list(variables.values())), variables)
+    def _solutions(self) -> Iterator[tuple[Ids, Solution]]:
+        """Solves the rows with as few of their cells turned into facts as will do.
 
-    def _pieces(
-        self, part: _Part, probabilities: Floats | None
-    ) -> Iterator[tuple[Atom, Ids, Verdicts]]:
-        net = part.batches.net
-        wiring = net.wiring if probabilities is None else wire(net, probabilities)
-        exact = self._exact(part) if probabilities is None else {}
-        values = {own: (net.values(own), net.propositions(own)) for own in part.variables.values()}
-        for atom in self.queried.keys() - part.variables.keys():
-            yield atom, part.rows, Verdicts.unknown(self.queried[atom], len(part.rows))
-        for rows, state in part.batches.states(wiring, self.independent):
-            if wiring.certain and not exact and state.contradicted.any():
-                self._warn(warning for _, warning in contradictions(net, state))
-            for atom, variable in part.variables.items():
-                shares = exact[variable][rows] if variable in exact else None
-                yield atom, part.rows[rows], Verdicts.read(state, *values[variable], shares)
+        The cells that definitions read must be facts. Rows that Bayes' rule defers are solved
+        again with those that any rule reads as facts, and if need be with all.
+        """
+        usage, names = self._usage, {atom.name for atom in self._cells}
+        defining = usage.behind(self.program.defined) - self.program.defined.keys()
+        rows = np.arange(len(self._first))
+        for as_facts in (defining, defining.union(*usage.reads.values()), names):
+            deferred = []
+            for members, program, cells in self._groups(rows, as_facts):
+                solution = self._solve(members, program, cells)
+                if solution.posteriors.deferred is not None:
+                    deferred.append(members[solution.posteriors.deferred])
+                yield members, solution
+            if not len(rows := joined(deferred)):
+                return
 
-    def _exact(self, part: _Part) -> Mapping[int, Floats]:
-        net, known = part.batches.net, part.batches.known
-        backward = ((net.source | net.inputs)[net.head] & ~net.refuted).any()
-        if self.method == "ml" or (self.method == "auto" and not backward):
-            return {}
-        from ruledsl.belief.bayes.method import row_posteriors
+    def _groups(self, rows: Ids, as_facts: Collection[str]) -> Iterator[tuple[Ids, Program, Cells]]:
+        """Rows that can share a net, the program with their facts, and their other cells."""
+        cells, program = self._cells, self.program
+        # A cell replaces the whole of an uncertain fact, which changes the net.
+        replacing = {
+            one.atom for fact in program.facts if not _is_certain(fact) for one in fact.literals
+        }
+        stated = {a: c for a, c in cells.items() if a.name in as_facts or a in replacing}
+        keys = (
+            c.codes[rows] if a.name in as_facts else c.codes[rows] != UNKNOWN
+            for a, c in stated.items()
+        )
+        first, labels = _distinct(keys, len(rows))
+        members = Ragged.of(labels, len(first), rows)
+        inputs = {atom: column for atom, column in cells.items() if atom.name not in as_facts}
+        bound = [
+            c.codes.astype(np.int32) + 1 for a, c in inputs.items() if a.name in self._usage.bound
+        ]
+        for label, row in enumerate(rows[first].tolist()):
+            facts = [
+                Fact((Percept(1.0, (Literal(atom, "=", column.values[column.codes[row]]),)),))
+                for atom, column in stated.items()
+                if column.codes[row] != UNKNOWN
+            ]
+            informed = with_facts(program, facts) if facts else program
+            for chunk in _with_few_values(members[label], bound):
+                yield chunk, informed, _take(inputs, chunk)
 
+    def _solve(self, rows: Ids, program: Program, cells: Cells) -> Solution:
         def locate(row: int) -> Span:
-            return self._locate(int(self._first[part.rows[row]]))
+            return self._locate(int(self._first[rows[row]]))
 
-        queried = list(part.variables.values())
-        exact = row_posteriors(net, self.method, known, queried, locate, len(part.rows))
-        self._warn(exact.warnings)
-        return exact.of
+        cases = CaseTable(len(rows), cells, locate, self._hypothetical)
+        return solve(
+            program, list(self.queried), self._options, self._cache.rulebook(program), cases
+        )
+
+    def _verdicts(
+        self, solutions: Iterable[tuple[Ids, Solution]], probabilities: Floats | None = None
+    ) -> Iterator[tuple[Atom, Ids, Verdicts]]:
+        for members, solution in solutions:
+            net, posteriors = solution.net, solution.posteriors
+            kept = (
+                np.ones(len(members), np.bool_)
+                if posteriors.deferred is None
+                else ~posteriors.deferred
+            )
+            self._warn(posteriors.warnings)
+            if not kept.any():
+                continue
+            variables = {atom: v for atom in self.queried if (v := net.atoms.find(atom)) > 0}
+            values = {v: (net.values(v), net.propositions(v)) for v in variables.values()}
+            for atom in self.queried.keys() - variables.keys():
+                yield atom, members[kept], Verdicts.unknown(self.queried[atom], int(kept.sum()))
+            for rows, state in solution.updating.batches(probabilities):
+                if state.compiled.certain and state.contradicted.any():
+                    state.contradicted &= kept[rows]
+                    self._warn(solution.unresolved(contradictions(state)))
+                for atom, variable in variables.items():
+                    shares = posteriors.of[variable][rows] if variable in posteriors.of else None
+                    verdicts = Verdicts.read(state, *values[variable], shares)
+                    if kept[rows].all():
+                        yield atom, members[rows], verdicts
+                    else:
+                        yield atom, members[rows][kept[rows]], verdicts.take(kept[rows])
 
     def _warn(self, warnings: Iterable[Diagnostic]) -> None:
         for warning in warnings:
             self._warnings.setdefault((warning.code, warning.span), warning)
 
 
+def infer_rows(
+    program: Program, table: Table, queried: Sequence[str], options: InferenceOptions = DEFAULTS
+) -> tuple[dict[str, Verdicts], tuple[Diagnostic, ...]]:
+    """The verdicts on each queried name, and the warnings."""
+    atoms = {name: queried_atom(program, name) for name in queried}
+    evidence, warnings = columns.evidence(program, table, {atom.name for atom in atoms.values()})
+    rows = TableInference(program, evidence, len(table), list(atoms.values()), options)
+    found = rows.answer()
+    return {name: found[atom] for name, atom in atoms.items()}, warnings + rows.warnings
+
+
 def queried_atom(program: Program, text: str) -> Atom:
     """The one variable that a query on a table names."""
-    atom = asking.pattern(program, text)
-    if any(isinstance(term, Var) for term in atom.args) or (
-        atom.args and atom.name in program.defined
-    ):
+    atom = queries.pattern(program, text)
+    if not is_ground(atom) or (atom.args and atom.name in program.defined):
         hint = "name one variable that rules conclude, with all its arguments"
         raise RuleError(
             Diagnostic("usage", f"{text} cannot be a column of decisions", atom.span, hint)
@@ -144,16 +197,58 @@ def queried_atom(program: Program, text: str) -> Atom:
     return atom
 
 
-def infer_rows(
-    program: Program,
-    table: Table,
-    queried: Sequence[str],
-    method: str = "auto",
-    independent: bool = False,
-) -> tuple[dict[str, Verdicts], tuple[Diagnostic, ...]]:
-    """The verdicts on each queried name, and the warnings."""
-    atoms = {name: queried_atom(program, name) for name in queried}
-    evidence, warnings = columns.evidence(program, table, {atom.name for atom in atoms.values()})
-    rows = TableInference(program, evidence, len(table), list(atoms.values()), method, independent)
-    found = rows.answer()
-    return {name: found[atom] for name, atom in atoms.items()}, warnings + rows.warnings
+def decided_atoms(program: Program, query: Sequence[str]) -> dict[str, Atom]:
+    """The variables to decide, by the names of their columns."""
+    names = sorted(program.concluded)
+    concluded = "the rules conclude " + ", ".join(names[:12] + ["..."] * (len(names) > 12))
+    if not query:
+        hint = f"name one with --query; {concluded}"
+        raise RuleError(Diagnostic("usage", "a table needs a variable to decide", hint=hint))
+    atoms = [queried_atom(program, text) for text in query]
+    for atom in atoms:
+        if atom.name not in program.concluded and atom.name not in program.defined:
+            message = f"no rule concludes {program.show(atom)}, so it cannot be decided"
+            raise RuleError(Diagnostic("usage", message, atom.span, concluded))
+    return {program.show(atom) if atom.args else atom.name: atom for atom in atoms}
+
+
+def _take(cells: Cells, rows: Ids) -> Cells:
+    return {atom: evolve(column, codes=column.codes[rows]) for atom, column in cells.items()}
+
+
+def _distinct(codes: Iterable[Ids], count: int) -> tuple[Ids, Ids]:
+    """The first of each set of rows with the same codes, and each row's set."""
+    return group([column.astype(np.int32) + 1 for column in codes] or [np.zeros(count, np.int32)])
+
+
+def _with_defined_columns(
+    program: Program, cells: Cells, count: int, queried: Iterable[Atom], usage: NameUsage
+) -> tuple[Program, dict[Atom, Column]]:
+    """Turns the defined names without arguments into columns, and drops unused definitions."""
+    if not program.defined:
+        return program, dict(cells)
+    read = {name for concluded in program.concluded for name in usage.reads.get(concluded, ())}
+    read = (read | {atom.name for atom in queried}) & program.defined.keys()
+    flat = sorted(name for name in read if not program.signatures[name].arity)
+    cells = {**cells, **columns.derived(program, cells, count, flat)}
+    kept = usage.behind(read.difference(flat)).difference(flat)
+    strata = (tuple(line for line in lines if line.head.name in kept) for lines in program.strata)
+    defined = {name: kind for name, kind in program.defined.items() if name in kept}
+    return evolve(program, strata=tuple(filter(None, strata)), defined=defined), cells
+
+
+def _is_certain(fact: Fact) -> bool:
+    first = fact.alternatives[0]
+    return len(fact.literals) == 1 and first.probability == 1 and first.literals[0].op == "="
+
+
+def _with_few_values(rows: Ids, bound: list[Ids]) -> Iterator[Ids]:
+    """Splits the rows so that each chunk has few values in the columns that variables bind."""
+    pending = [rows[Index([codes[rows] for codes in bound]).order] if bound else rows]
+    while pending:
+        rows = pending.pop()
+        pairings = prod(sorted(len(distinct(codes[rows])) for codes in bound)[-2:])
+        if pairings > 100 and pairings * len(rows) > _PAIRINGS:
+            pending += np.array_split(rows, 2)
+        else:
+            yield rows

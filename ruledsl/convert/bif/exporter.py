@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from ruledsl.arrays.types import Floats
-from ruledsl.belief.bayes.network import Network, Variable
+from ruledsl.belief.bayes.network import ChanceNode, Network
 from ruledsl.convert.names import NameMangler
 from ruledsl.diagnostics import Span
 from ruledsl.limits import Limits
@@ -58,7 +58,7 @@ def bif_text(
     return "\n".join(lines) + "\n"
 
 
-def _labels(variable: Variable) -> tuple[list[str], list[str]]:
+def _labels(variable: ChanceNode) -> tuple[list[str], list[str]]:
     """The values' names, padded to the two that BIF needs, and notes on those that changed."""
     naming = NameMangler(_VALUE, _KEYWORDS)
     named = [value for value in variable.values if value is not None]

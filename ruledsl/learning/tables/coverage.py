@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from attrs import evolve
 
+from ruledsl.belief.options import ML_ONLY
 from ruledsl.belief.tables.columns import holds
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.cells import truth
@@ -22,7 +23,7 @@ from ruledsl.syntax.tree import Atom, BeliefRule, Literal, Var
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from ruledsl.belief.tables.rows import Verdicts
+    from ruledsl.belief.tables.decisions import Verdicts
 
 _PROBE = "\0applies"  # no file can hold this name
 
@@ -58,7 +59,7 @@ def _inferred_support(
         signatures={**program.signatures, _PROBE: Signature(_PROBE, 0, (TRUE, FALSE), True)},
         concluded=program.concluded | {_PROBE},
     )
-    verdicts = TableInference(probing, cells, size, [probe], "ml").answer()[probe]
+    verdicts = TableInference(probing, cells, size, [probe], ML_ONLY).answer()[probe]
     return verdicts.lower[:, verdicts.values.index(TRUE)]
 
 

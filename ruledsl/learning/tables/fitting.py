@@ -16,6 +16,7 @@ from attrs import evolve
 
 from ruledsl.arrays.keys import fingerprint
 from ruledsl.arrays.types import Floats, Ids
+from ruledsl.belief.options import ML_ONLY
 from ruledsl.belief.tables.columns import aligned, evidence, holds
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import Column, Table
@@ -171,7 +172,7 @@ class _Fitter:
     def _subset(self, cases: Ids) -> _Subset:
         cells = {atom: cell.select(cases) for atom, cell in self.cells.items()}
         column = self.column.select(cases)
-        rows = TableInference(self.program, cells, len(cases), [self.atom], "ml")
+        rows = TableInference(self.program, cells, len(cases), [self.atom], ML_ONLY)
         return _Subset(cases, lambda trial: likelihoods(rows.answer(trial)[self.atom], column))
 
     def _frequencies(self, family: list[int]) -> Floats:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.belief.options import DEFAULTS, InferenceOptions
 from ruledsl.belief.tables.columns import evidence, holds
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.cells import in_order
@@ -196,8 +197,7 @@ def score(
     program: Program,
     table: Table,
     target: str | None,
-    method: str = "auto",
-    independent: bool = False,
+    options: InferenceOptions = DEFAULTS,
 ) -> TableScore:
     """Compares the decisions for `target` with its column. By default it is the one concluded."""
     target = _checked_target(program, table, target)
@@ -205,7 +205,7 @@ def score(
     table = table.select(table.columns[place].codes >= 0)
     truth, unseen = observed_column(program, table, target)
     cells, warnings = evidence(program, table, [target])
-    rows = TableInference(program, cells, len(table), [atom], method, independent)
+    rows = TableInference(program, cells, len(table), [atom], options)
     verdicts = rows.answer()[atom]
 
     width = len(verdicts.values) + 1

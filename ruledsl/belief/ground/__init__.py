@@ -1,1 +1,0 @@
-"""From rules and facts to the ground net: variables, instances and sources."""

@@ -1,0 +1,147 @@
+"""The net compiled to the arrays that ML updating reads."""
+
+from __future__ import annotations
+
+import numpy as np
+from attrs import frozen
+
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Ragged, tiled
+from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.ml.corrections import Corrections, corrections
+from ruledsl.belief.net import Net
+from ruledsl.belief.overrides import InstanceOverrides
+from ruledsl.belief.propositions import ALWAYS, Thresholds
+from ruledsl.syntax.tree import TOLERANCE
+
+DIGITS = 12
+"""The decimals of a result that are free of rounding error."""
+
+
+@frozen(eq=False)
+class CompiledNet:
+    """Each instance gives a `chance` to one value: its variable's indicator number `place`."""
+
+    net: Net
+    overrides: InstanceOverrides
+    first: Ids
+    width: Ids
+    closed: Mask
+    concluding: Ragged
+    head: Ids
+    place: Ids
+    chance: Floats
+    side: Ids
+    """1 if the instance is for its value, -1 if against, and 0 at the base rate."""
+    unconditional: Mask
+    factors: Ragged
+    """Each instance's conditions. Those on one fact are merged into one joint condition."""
+    variable: Ids
+    """By indicator. Joint conditions have further ones, which belong to the dummy variable."""
+    corrections: Corrections | None
+    thresholds: Thresholds | None
+    given: Floats
+    """The lower ends that the facts give."""
+    narrow: bool
+    """Whether every concluded variable has one indicator."""
+    certain: bool
+    """Whether any rule is certain."""
+    uncertain: bool
+    """Whether any rule is not."""
+
+    @property
+    def extreme(self) -> Mask:
+        """The instances whose chance is 0 or 1."""
+        return np.abs(self.chance - 0.5) >= 0.5 - TOLERANCE
+
+    def tiled(self, copies: int) -> CompiledNet:
+        """The arrays for that many disjoint copies of the net."""
+        variables, indicators, instances = len(self.first), len(self.variable), len(self.head)
+        return CompiledNet(
+            self.net,
+            self.overrides,
+            tiled(self.first, copies, indicators),
+            np.tile(self.width, copies),
+            np.tile(self.closed, copies),
+            self.concluding.tiled(copies, instances),
+            tiled(self.head, copies, variables),
+            np.tile(self.place, copies),
+            np.tile(self.chance, copies),
+            np.tile(self.side, copies),
+            np.tile(self.unconditional, copies),
+            self.factors.tiled(copies, 2 * indicators),
+            tiled(self.variable, copies, variables),
+            self.corrections and self.corrections.tiled(copies),
+            self.thresholds and self.thresholds.tiled(copies),
+            np.tile(self.given, copies),
+            self.narrow,
+            self.certain,
+            self.uncertain,
+        )
+
+
+def compile_net(
+    net: Net, overrides: InstanceOverrides, probabilities: Floats | None = None
+) -> CompiledNet:
+    """`probabilities`, one for each belief rule, replace the rules' probabilities."""
+    probabilities = net.rulebook.probabilities if probabilities is None else probabilities
+    indicators, indicator = net.indicators, net.conclusion >> 1
+    chance = np.column_stack((probabilities, 1 - probabilities)).take(
+        2 * net.rule + (net.conclusion & 1)
+    )
+    place = indicator - indicators.first.take(net.head)
+    unconditional = net.rulebook.unconditional.take(net.rule)
+    base: Floats | float = 0.5
+    if len(rates := (unconditional & ~net.refuted).nonzero()[0]):
+        counts = np.bincount(indicator[rates], minlength=len(indicators))
+        sums = np.bincount(indicator[rates], chance[rates], len(indicators))
+        base = np.where(counts, sums / counts.clip(1), 0.5)[indicator]
+    side = (chance > base + TOLERANCE).astype(np.int8) - (chance < base - TOLERANCE)
+    factors, joints = _factors(net)
+    certain = np.abs(probabilities - 0.5) >= 0.5 - TOLERANCE
+    return CompiledNet(
+        net,
+        overrides,
+        indicators.first,
+        indicators.width,
+        indicators.closed,
+        net.concluding,
+        net.head,
+        place,
+        chance,
+        side,
+        unconditional,
+        factors,
+        np.pad(indicators.variable, (0, len(joints))) if len(joints) else indicators.variable,
+        corrections(net, overrides, place, chance),
+        net.thresholds,
+        np.append(net.sources.lower, joints.repeat(2)) if len(joints) else net.sources.lower,
+        narrow=bool((indicators.width[net.concluding.sizes > 0] == 1).all()),
+        certain=bool(certain.any()),
+        uncertain=not certain.all(),
+    )
+
+
+def _factors(net: Net) -> tuple[Ragged, Floats]:
+    """The conditions with those on one fact merged, and the lower ends of the merged ones."""
+    conditions = net.conditions
+    if net.sources.group.max() < 0:
+        return conditions, np.empty(0)
+    facts = net.sources.group[net.read]
+    places = (facts >= 0).nonzero()[0]
+    labels = group([conditions.owners[places], facts[places]])[1]
+    together = Ragged.of(labels, labels.max(initial=0) + 1, places)
+    items = conditions.items.copy()
+    joints: dict[frozenset[int], int] = {}
+    for label in (together.sizes > 1).nonzero()[0].tolist():
+        members = together[label]
+        number = joints.setdefault(frozenset(items[members].tolist()), len(joints))
+        items[members] = ALWAYS
+        items[members[0]] = 2 * (len(net.indicators) + number)
+    lower = [
+        net.sources.lower_of(
+            net.indicators.variable[min(joint) >> 1], list(map(net.literal, joint))
+        )
+        for joint in joints
+    ]
+    return Ragged(conditions.starts, items), np.array(lower, float)

@@ -1,0 +1,257 @@
+"""Propagation in topological order, and best-first within each strongly connected component.
+
+A variable is settled once it has its final interval.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ruledsl.arrays.graphs import adjacency, count_down, strong_component_labels, topological_layers
+from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.ml.compiled import CompiledNet
+from ruledsl.belief.ml.intervals import IntervalCombination, VariableBatch, support
+from ruledsl.belief.net import DependencyGraph
+from ruledsl.syntax.tree import TOLERANCE
+
+
+class ScheduleLevel(NamedTuple):
+    """Variables that read only earlier levels, or each other in cycles."""
+
+    acyclic: Ids
+    cyclic: Ids
+
+
+class Schedule:
+    """The levels in which the `nodes` are settled.
+
+    If `lumped`, all that is in or below a cycle is one component, to save finding the true ones.
+    """
+
+    def __init__(self, graph: DependencyGraph, nodes: Mask, lumped: bool = False) -> None:
+        self.graph, readers, read = graph, graph.readers, graph.read
+        self.component: Ids | None = None
+        """The labels of the strongly connected components, if there may be any."""
+        heads, count = graph.head.take(readers), len(nodes)
+        wanted = nodes.take(read) & nodes.take(heads)
+        successors = adjacency(read[wanted], heads[wanted], count)
+        self.levels = [
+            ScheduleLevel(layer, layer[:0]) for layer in topological_layers(successors, nodes)
+        ]
+        if sum(len(level.acyclic) for level in self.levels) == nodes.sum():
+            return
+        if lumped:
+            rest = nodes.copy()
+            rest[joined([level.acyclic for level in self.levels])] = False
+            self.component = rest.astype(np.int8)
+            self.levels.append(ScheduleLevel(heads[:0], rest.nonzero()[0]))
+            return
+        if not graph.live.all():  # only cycles make it matter which instances are live
+            wanted &= graph.live[readers]
+            successors = adjacency(read[wanted], heads[wanted], count)
+        self.component = label = strong_component_labels(successors)
+        tails, heads = label.repeat(successors.sizes), label.take(successors.items)
+        outer = tails != heads
+        count = int(label.max()) + 1
+        cyclic = np.zeros(count, np.bool_)
+        cyclic[tails[~outer]] = True
+        members = Ragged.of(label[nodes], count, nodes.nonzero()[0])
+        self.levels = [
+            ScheduleLevel(
+                members.gather(layer[~cyclic[layer]])[1], members.gather(layer[cyclic[layer]])[1]
+            )
+            for layer in topological_layers(
+                adjacency(tails[outer], heads[outer], count), members.sizes > 0
+            )
+        ]
+
+
+_NEVER_READY = 2**40
+_AT_ONCE = 1 << 15  # variables times rows; larger batches would leave the cache
+
+
+def _pieces(numbers: Ids, size: int) -> list[Ids]:
+    return [numbers[start : start + size] for start in range(0, len(numbers), size)]
+
+
+class Propagation:
+    """The beliefs so far, with a column for each row of a table.
+
+    `lower` is by proposition. Where `given[variable, row]`, the variable is a source in that row.
+    """
+
+    def __init__(
+        self, compiled: CompiledNet, lower: Floats, independent: bool, given: Mask | None = None
+    ) -> None:
+        self.compiled, self.lower, self.independent, self.given = (
+            compiled,
+            lower,
+            independent,
+            given,
+        )
+        rows = lower.shape[1]
+        self._for, self._against = lower[::2], lower[1::2]
+        self._batch = max(_AT_ONCE // rows, 1)
+        self.support = np.zeros((len(compiled.head), rows))
+        self.conflict = np.zeros((len(compiled.variable), rows), np.bool_)
+        self.contradicted = np.zeros((len(compiled.variable), rows), np.bool_)
+
+    def count(self, instances: Ids) -> Floats:
+        """Sets the instances' support from the present lower ends of their conditions."""
+        if len(instances) > 4 * _AT_ONCE:
+            return np.concatenate([self.count(piece) for piece in _pieces(instances, _AT_ONCE)])
+        owners, propositions = self.compiled.factors.gather(instances)
+        found = support(owners, self.lower.take(propositions, 0), len(instances), self.independent)
+        self.support[instances] = found
+        return found
+
+    def settle(self, variables: Ids, recount: bool = True) -> None:
+        """Gives the variables their intervals, from all their instances or those that count."""
+        if len(variables) > self._batch:
+            for piece in _pieces(variables, self._batch):
+                self.settle(piece, recount)
+            return
+        batch = VariableBatch(self.compiled, variables)
+        supports = self.count(batch.instances) if recount else self.support.take(batch.instances, 0)
+        combination = IntervalCombination(batch, supports)
+        lower, against, conflict = combination.lower, 1 - combination.upper, combination.conflict
+        crossed = combination.kept is not None or not recount  # a trial may have set flags
+        if crossed and combination.certain:
+            self.contradicted[batch.indicators] = combination.certain.crossed
+        if (
+            self.given is not None
+            and (given := self.given[self.compiled.variable[batch.indicators]]).any()
+        ):
+            stated = self._for[batch.indicators], self._against[batch.indicators]
+            lower, against = np.where(given, stated[0], lower), np.where(given, stated[1], against)
+            conflict = conflict & ~given
+            self._check(batch, combination, given)
+        self._for[batch.indicators], self._against[batch.indicators] = lower, against
+        if crossed:
+            self.conflict[batch.indicators] = conflict
+        if self.compiled.thresholds:
+            self.compiled.thresholds.add_up(self.lower, variables, self.compiled.first)
+
+    def check(self, sources: Ids) -> None:
+        """Looks for certain rules that contradict what the facts say of these sources."""
+        batch = VariableBatch(self.compiled, sources)
+        supports = self.count(batch.instances)
+        if self.compiled.certain:
+            self._check(batch, IntervalCombination(batch, supports), np.True_)
+
+    def _check(
+        self, batch: VariableBatch, combination: IntervalCombination, given: Mask | np.bool_
+    ) -> None:
+        if certain := combination.certain:
+            sure = [self.lower[2 * batch.indicators + side] >= 1 - TOLERANCE for side in (0, 1)]
+            excluded = sure[0] & (certain.f > TOLERANCE) | sure[1] & (certain.t > TOLERANCE)
+            self.contradicted[batch.indicators] = certain.crossed | excluded & given
+
+    def run(self, schedule: Schedule) -> None:
+        cycles = None
+        for acyclic, cyclic in schedule.levels:
+            if len(acyclic):
+                self.settle(acyclic)
+            if len(cyclic):
+                assert schedule.component is not None
+                cycles = cycles or CycleSolver(self, schedule.component, schedule.graph.live)
+                cycles.settle(cyclic)
+
+
+class CycleSolver:
+    """Best-first propagation, as in Knuth's generalisation of Dijkstra's algorithm.
+
+    In each component, the variable with the heaviest instance that counts is settled next. One at a
+    time would be slow, so each round settles several speculatively. It keeps those that would have
+    come up, with the same instances, before anything that the round itself lets count.
+    """
+
+    def __init__(self, state: Propagation, component: Ids, live: Mask) -> None:
+        self.state, self.component = state, component
+        compiled = state.compiled
+        readers = compiled.factors.owners
+        read = compiled.variable.take(compiled.factors.items >> 1)
+        inner = component.take(read) == component.take(compiled.head).repeat(compiled.factors.sizes)
+        readers = readers[inner]
+        self.reading = Ragged.of(read[inner], len(component), readers)
+        self.waiting = np.bincount(readers, minlength=len(live))
+        self.waiting[~live] = _NEVER_READY
+        self._has_entry = np.zeros(len(component), np.bool_)
+        self._has_entry[compiled.head[self.waiting == 0]] = True
+        self.weight = np.full(len(component), -1.0)
+        self.settled = np.zeros(len(component), np.bool_)
+        self._by_component = np.empty(int(component.max()) + 1)
+        self._turn = np.empty(len(live))
+
+    def settle(self, variables: Ids) -> None:
+        instances = self.state.compiled.concluding.gather(variables[self._has_entry[variables]])[1]
+        frontier = self._push(*self._count(instances[self.waiting[instances] == 0]))
+        speculated = 0
+        while len(frontier):
+            weights = self.weight[frontier]
+            due = weights >= self._greatest(frontier, frontier, weights) - TOLERANCE
+            tried, sure = due, int(due.sum())
+            if speculated and sure < len(frontier):
+                cut = max(len(frontier) - sure - speculated, 0)
+                tried = due | (weights >= np.partition(weights, cut)[cut] - TOLERANCE)
+            chosen = frontier[tried]
+            kept, reached = self._round(chosen, due[tried])
+            frontier = np.concatenate((frontier[~self.settled[frontier]], reached))
+            speculated = 2 * (kept - sure) + (2 if sure < 64 else 0)
+
+    def _greatest(self, asked: Ids, variables: Ids, values: Floats) -> Floats:
+        """For each variable asked about, the maximum of the values in its component, or -1."""
+        components, wanted = self.component[variables], self.component[asked]
+        self._by_component[wanted] = -1
+        np.maximum.at(self._by_component, components, values)
+        return self._by_component[wanted]
+
+    def _round(self, chosen: Ids, due: Mask) -> tuple[int, Ids]:
+        """Settles the due variables and tries the rest.
+
+        Returns how many are kept, and the variables that are new to the frontier.
+        """
+        state, head = self.state, self.state.compiled.head
+        state.settle(chosen, recount=False)
+        self.settled[chosen[due]] = True
+        owners, readers = self.reading.gather(chosen)
+        wanted = ~self.settled[head[readers]]
+        owners, readers = owners[wanted], readers[wanted]
+        if due.all():
+            return len(chosen), self._push(*self._count(count_down(self.waiting, readers)))
+
+        # An instance starts to count when the lightest of its conditions is settled.
+        weight = self.weight[chosen]
+        self._turn[readers] = np.inf
+        np.minimum.at(self._turn, readers, weight[owners])
+        ready, weights = self._count(count_down(self.waiting, readers))
+        turn, rival = self._turn[ready] - TOLERANCE, self.weight[head[ready]]
+        timely = rival < turn
+        preempting = np.minimum(turn, np.maximum(weights, rival) + TOLERANCE)
+        stays = due | (weight > self._greatest(chosen, head[ready[timely]], preempting[timely]))
+
+        # The rest are rolled back. Nothing reads them before they are settled again.
+        self.settled[chosen[stays]] = True
+        np.add.at(self.waiting, readers[~stays[owners]], 1)
+        counts = (self.waiting[ready] == 0) & ~self.settled[head[ready]]
+        state.support[ready[~counts]] = 0
+        return int(stays.sum()), self._push(ready[counts], weights[counts])
+
+    def _count(self, instances: Ids) -> tuple[Ids, Floats]:
+        """Lets the instances count. Returns those that have support, and their weights."""
+        compiled = self.state.compiled
+        supports = self.state.count(instances)[:, 0]
+        instances, supports = instances[supports > 0], supports[supports > 0]
+        share = 0.5 + compiled.side[instances] * (compiled.chance[instances] - 0.5)
+        return instances, share * supports * ~compiled.unconditional[instances]
+
+    def _push(self, instances: Ids, weights: Floats) -> Ids:
+        """Raises the weights of the instances' variables, and returns those new to the frontier."""
+        variables = self.state.compiled.head[instances]
+        reached = distinct(variables[self.weight[variables] < 0])
+        np.maximum.at(self.weight, variables, weights)
+        return reached

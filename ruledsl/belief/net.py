@@ -1,0 +1,268 @@
+"""The ground net, as data: variables, rule instances, and what the facts say.
+
+The properties here only index those arrays. The passes that give them meaning are in `infer`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from attrs import frozen
+
+from ruledsl.arrays.graphs import adjacency, count_down, strong_component_labels
+from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.facts import Sources
+from ruledsl.belief.propositions import (
+    OPEN,
+    OPS,
+    UNEQUAL,
+    UNNAMED,
+    Indicators,
+    Thresholds,
+    VariableIndex,
+    natural,
+)
+from ruledsl.belief.rulebook import Rulebook, RuleQuery
+from ruledsl.match.constants import Constants
+from ruledsl.match.matcher import Matcher
+from ruledsl.match.patterns import Worlds
+from ruledsl.match.query import Bindings
+from ruledsl.program.model import Program
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.tree import TOLERANCE, Literal, Var
+
+NOISE = 1e-12
+"""Support this small is rounding error, and counts as none."""
+
+
+class InstanceBlock(NamedTuple):
+    """The instances of one matched rule, numbered from `start`."""
+
+    query: RuleQuery
+    start: int
+    bindings: Bindings
+    heads: Ids
+    """Each conclusion's row in the relation of its name."""
+    literals: list[Literal]
+    """The conditions that are on variables of the net."""
+
+
+@frozen(eq=False)
+class RuleInstances:
+    """The rows of the rulebook's ground table, followed by the blocks."""
+
+    rulebook: Rulebook
+    constants: Constants
+    blocks: Mapping[int, InstanceBlock]
+    rule: Ids
+    folded: Collection[str]
+    """The names that matching alone tested, and that have no variables."""
+
+    def of_rule(self, number: int) -> tuple[int, Bindings] | None:
+        """The rule's first instance and its bindings, if it has any."""
+        if block := self.blocks.get(number):
+            return block.start, block.bindings
+        start, bindings = self.rulebook.ground.of_rule(number, self.constants)
+        return (start, bindings) if bindings.size else None
+
+    def substitution(self, instance: int) -> dict[Var, Constant]:
+        number = int(self.rule[instance])
+        if block := self.blocks.get(number):
+            return block.bindings.substitution(instance - block.start)
+        variables = self.rulebook.program.belief_rules[number].variables
+        return dict(zip(variables, self.rulebook.ground.bindings[instance], strict=True))
+
+
+@frozen(eq=False, slots=False)
+class DependencyGraph:
+    """Instance `i` concludes the variable `head[i]`, and instance `readers[j]` reads `read[j]`."""
+
+    head: Ids
+    readers: Ids
+    read: Ids
+    source: Mask
+    inputs: Mask
+    refuted: Mask
+    all_live: bool = False
+
+    @cached_property
+    def live(self) -> Mask:
+        """The unrefuted instances that read only sources, inputs and live conclusions."""
+        if self.all_live:
+            return ~self.refuted
+        pending = ~(self.source | self.inputs)[self.read]
+        readers, count = self.readers[pending], len(self.source)
+        waiting = np.bincount(readers, minlength=len(self.head)) + self.refuted
+        reading = Ragged.of(self.read[pending], count, readers)
+        reached = np.zeros(count, np.bool_)
+        ready = (waiting == 0).nonzero()[0]
+        while len(ready):
+            variables = self.head[ready]
+            variables = distinct(variables[~reached[variables]])
+            reached[variables] = True
+            ready = count_down(waiting, reading.gather(variables)[1])
+        live: Mask = waiting == 0
+        return live
+
+    @cached_property
+    def links(self) -> tuple[Ids, Ids]:
+        """The edges from what each live instance reads to what it concludes, sources included."""
+        chosen = (self.live[self.readers] & (self.read > 0)).nonzero()[0]
+        return self.read[chosen], self.head[self.readers[chosen]]
+
+    @cached_property
+    def component(self) -> Ids:
+        """The label of each variable's strongly connected component."""
+        return strong_component_labels(adjacency(*self.links, len(self.source)))
+
+    @cached_property
+    def cyclic(self) -> Mask:
+        """The variables that lie on a cycle."""
+        tails, heads = self.links
+        cyclic = np.zeros(len(self.source), np.bool_)
+        cyclic[heads[self.component[tails] == self.component[heads]]] = True
+        return cyclic
+
+
+@frozen(eq=False, slots=False)
+class Net:
+    """Arrays by variable, by instance or by proposition (see `propositions`).
+
+    Defined atoms and comparisons are not among the conditions: matching has tested them.
+    """
+
+    matcher: Matcher
+    worlds: Worlds
+    """The one state that definitions read."""
+    atoms: VariableIndex
+    indicators: Indicators
+    thresholds: Thresholds | None
+    sources: Sources
+    inputs: Mask
+    """The variables that a table's rows may give."""
+    instances: RuleInstances
+    conclusion: Ids
+    conditions: Ragged
+    """A repeated condition has become ALWAYS."""
+    all_live: bool
+    """Whether matching has already shown that every instance is live."""
+
+    @property
+    def program(self) -> Program:
+        return self.matcher.program
+
+    @property
+    def constants(self) -> Constants:
+        return self.matcher.constants
+
+    @property
+    def rulebook(self) -> Rulebook:
+        return self.instances.rulebook
+
+    @property
+    def source(self) -> Mask:
+        return self.sources.mask
+
+    @property
+    def rule(self) -> Ids:
+        return self.instances.rule
+
+    @property
+    def live(self) -> Mask:
+        return self.graph.live
+
+    @cached_property
+    def head(self) -> Ids:
+        """The variable that each instance concludes."""
+        return self.variable_of(self.conclusion)
+
+    @cached_property
+    def read(self) -> Ids:
+        """The variable of each item of `conditions`."""
+        return self.variable_of(self.conditions.items)
+
+    @cached_property
+    def concluding(self) -> Ragged:
+        """The instances that conclude each variable."""
+        return Ragged.of(self.head, len(self.atoms))
+
+    @cached_property
+    def certain(self) -> Ids:
+        """The value of each certain source, and -1 for the other variables."""
+        return self.certain_values(self.sources.lower)
+
+    @cached_property
+    def refuted(self) -> Mask:
+        """The instances with a condition to which a fact gives no support."""
+        refuted = np.zeros(len(self.rule), np.bool_)
+        if not self.all_live:
+            fixed = (self.source & ~self.inputs)[self.read]
+            unsupported = self.sources.lower[self.conditions.items] <= NOISE
+            refuted[self.conditions.owners[fixed & unsupported]] = True
+        return refuted
+
+    @cached_property
+    def graph(self) -> DependencyGraph:
+        edges = self.head, self.conditions.owners, self.read
+        return DependencyGraph(*edges, self.source, self.inputs, self.refuted, self.all_live)
+
+    def certain_values(self, lower: Floats) -> Ids:
+        """The value that these lower ends make certain for each variable, or -1."""
+        sure = (lower[: 2 * self.indicators.value_count] >= 1 - TOLERANCE).nonzero()[0]
+        values, variables = np.full(len(self.atoms), -1, np.int32), self.variable_of(sure)
+        naming = (sure % 2 == 0) | self.indicators.binary[variables]
+        values[variables[naming]] = self.indicators.named(sure[naming])
+        return values
+
+    def substitution(self, instance: int) -> dict[Var, Constant]:
+        return self.instances.substitution(instance)
+
+    def variable_of(self, propositions: Ids) -> Ids:
+        return self.indicators.variable.take(propositions >> 1)
+
+    def parents(self, variable: int) -> Ids:
+        """The variables that its live instances read."""
+        instances = self.concluding[variable]
+        conditions = self.conditions.gather(instances[self.live[instances]])[1]
+        read = distinct(self.variable_of(conditions))
+        return read[read > 0]
+
+    def values(self, variable: int) -> tuple[Constant | None, ...]:
+        """All its values if they are known. If not, those mentioned, then None for the rest."""
+        indicators, known = self.indicators, self.constants.values
+        if (domain := indicators.domain[variable]) != OPEN:
+            return tuple(known[value] for value in indicators.domains[domain])
+        first = indicators.first[variable]
+        mentioned = indicators.value[first : first + indicators.width[variable]]
+        named = (known[value] for value in mentioned if value != indicators.unnamed)
+        return (*sorted(named, key=natural), None)
+
+    def value_ids(self, values: Iterable[Constant | None]) -> Ids:
+        return self.constants.ids(UNNAMED if value is None else value for value in values)
+
+    def propositions(self, variable: int) -> Ids:
+        """`variable = value`, for each of its values."""
+        values = self.value_ids(self.values(variable))
+        return self.indicators.equalities(np.full(len(values), variable), values)
+
+    def holds(self, propositions: Ids, variable: int, codes: Ids) -> Mask:
+        """Whether each proposition on a variable holds under each of its values `codes`."""
+        values = self.value_ids(self.values(variable))[codes][None, :]
+        negated = propositions[:, None] & 1 == 1
+        holding: Mask = self.indicators.hold(propositions >> 1, values) ^ negated
+        return holding
+
+    def literal(self, proposition: int) -> Literal:
+        indicators, number = self.indicators, proposition >> 1
+        variable, op = indicators.variable[number], indicators.op[number]
+        value = indicators.value[number]
+        if proposition & 1 and indicators.binary[variable]:
+            value = indicators.named(np.array([proposition]))[0]
+        elif proposition & 1:
+            op = UNEQUAL
+        return Literal(self.atoms.atom(variable), OPS[op], self.constants.values[value])

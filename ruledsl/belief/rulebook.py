@@ -1,0 +1,324 @@
+"""The belief rules, compiled for grounding. The result does not depend on what the facts say.
+
+Rules without logical variables become the rows of one table, and the others conjunctive queries.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.types import EMPTY, Ids
+from ruledsl.belief.propositions import OPEN, OPS, YES_NO, Arguments, AtomKey
+from ruledsl.match.constants import Constants
+from ruledsl.match.instances import Matches
+from ruledsl.match.overriding import OverrideJoin
+from ruledsl.match.patterns import GoalBuilder
+from ruledsl.match.query import Bindings, Goal, Scan, Slot
+from ruledsl.program.model import Program, Signature
+from ruledsl.program.specificity import Override, overrides
+from ruledsl.program.threshold_chains import ThresholdChain, threshold_chains
+from ruledsl.syntax.constants import FALSE, TRUE, Constant
+from ruledsl.syntax.parser import collector_paused
+from ruledsl.syntax.tree import BeliefRule, Comparison, Literal, Var, passes
+
+# Matching costs as much for a rule as listing some dozens of its bindings does.
+MANY_RULES = 200
+_FEW_BINDINGS = 40
+
+
+def few_objects(program: Program) -> tuple[Constant, ...] | None:
+    """The objects, if they are few."""
+    few = len(program.objects) + len(program.unnamed) <= _FEW_BINDINGS
+    return (*program.objects, *sorted(program.unnamed)) if few else None
+
+
+def _only_objects(program: Program) -> bool:
+    """Whether no logical variable can come to stand for a value that is no object."""
+    bodies = [(*rule.conditions, rule.conclusion) for rule in program.belief_rules]
+    bodies += (line.conditions for lines in program.strata for line in lines)
+    heads = (term for lines in program.strata for line in lines for term in line.head.args)
+    values = (c.value for body in bodies for c in body if isinstance(c, Literal))
+    known = set(program.objects)
+    return not any(isinstance(value, Var) for value in values) and all(
+        isinstance(term, Var) or term in known for term in heads
+    )
+
+
+class GroundRuleTable:
+    """A row for each rule without logical variables. Its literals are (atom, op, value) columns.
+
+    Where rules are many and objects few, a rule with logical variables has a row for each binding.
+    """
+
+    def __init__(self, program: Program, constants: Constants) -> None:
+        self._rules = program.belief_rules
+        many = sum(bool(rule.variables) for rule in self._rules) >= MANY_RULES
+        self.objects = few_objects(program) if many and _only_objects(program) else None
+        self.unlisted: list[int] = []
+        """The rules that have no rows here."""
+        self.bindings: list[Arguments] = []
+        self.defined: dict[Literal, list[int]] = defaultdict(list)
+        """For each condition on a defined atom, the rows that have it."""
+        numbers, sizes = [], []
+        conditions: list[tuple[Literal, Any]] = []
+        conclusions: list[tuple[Literal, Any]] = []
+        for number, rule in enumerate(self._rules):
+            literals = cast(Sequence[Literal], rule.conditions)
+            if not rule.variables and not program.defined:
+                numbers.append(number)
+                sizes.append(len(literals))
+                self.bindings.append(())
+                conditions += [(literal, literal.atom.args) for literal in literals]
+                conclusions.append((rule.conclusion, rule.conclusion.atom.args))
+                continue
+            literals = [c for c in rule.conditions if isinstance(c, Literal)]
+            undefined = [
+                literal for literal in literals if literal.atom.name not in program.defined
+            ]
+            for binding in self._bindings(number, rule):
+                for literal in literals if len(undefined) < len(literals) else ():
+                    if literal.atom.name in program.defined:
+                        self.defined[literal.bind(binding)].append(len(numbers))
+                numbers.append(number)
+                sizes.append(len(undefined))
+                self.bindings.append(tuple(binding.values()))
+                conditions += [(literal, _arguments(literal, binding)) for literal in undefined]
+                conclusions.append((rule.conclusion, _arguments(rule.conclusion, binding)))
+        self.numbers: Ids = np.array(numbers, np.int32)
+        self.sizes: Ids = np.array(sizes, np.intp)
+        self.atoms: dict[AtomKey, int] = {}
+        self.conditions, self.conclusions = (
+            self._columns(literals, constants) for literals in (conditions, conclusions)
+        )
+
+    def _bindings(self, number: int, rule: BeliefRule) -> Iterator[dict[Var, Any]]:
+        count = len(rule.variables)
+        if count and (self.objects is None or len(self.objects) ** count > _FEW_BINDINGS):
+            self.unlisted.append(number)
+            return
+        tests = [c for c in rule.conditions if isinstance(c, Comparison)]
+        for objects in product(self.objects or (), repeat=count):
+            binding = dict(zip(rule.variables, objects, strict=True))
+            bound: list[Any] = [test.bind(binding) for test in tests]
+            if all(passes(test.left, test.op, test.right) for test in bound):
+                yield binding
+
+    def _columns(
+        self, literals: list[tuple[Literal, Any]], constants: Constants
+    ) -> tuple[Ids, Ids, Ids]:
+        atoms, ops = self.atoms, {op: code for code, op in enumerate(OPS)}
+        numbers = [atoms.setdefault((one.atom.name, args), len(atoms)) for one, args in literals]
+        values = cast(list[Constant], [one.value for one, _ in literals])
+        codes = np.array([ops[one.op] for one, _ in literals], np.int8)
+        return np.array(numbers, np.int32), codes, constants.ids(values)
+
+    def of_rule(self, number: int, constants: Constants) -> tuple[int, Bindings]:
+        """The rule's first row, and its rows' bindings."""
+        start, stop = self.numbers.searchsorted(np.array([number, number + 1], np.int32)).tolist()
+        columns = {
+            variable.name: constants.ids(row[place] for row in self.bindings[start:stop])
+            for place, variable in enumerate(self._rules[number].variables)
+        }
+        return start, Bindings(columns, stop - start, constants)
+
+
+def _arguments(literal: Literal, binding: dict[Any, Any]) -> Arguments:
+    return tuple([binding.get(term, term) for term in literal.atom.args])
+
+
+class RelationView(NamedTuple):
+    """The atoms of a name that may pass a test.
+
+    With no `op` it has all of them. With `=` but no `value`, it has each with each possible value.
+    """
+
+    name: str
+    op: str | None = None
+    value: Constant | None = None
+
+
+class RuleQuery(NamedTuple):
+    """A rule that needs matching. `literals` are its conditions on names that are not defined."""
+
+    number: int
+    rule: BeliefRule
+    goals: Sequence[Goal]
+    head: tuple[Slot, ...]
+    literals: list[Literal]
+
+
+class DomainTable:
+    """Numbers the lists of values that variables can have."""
+
+    def __init__(self, constants: Constants, start: DomainTable | None = None) -> None:
+        self._constants = constants
+        self._values: list[Ids] = (
+            list(start._values) if start else [constants.ids((TRUE, FALSE)), EMPTY]
+        )
+        self._numbers: dict[tuple[Constant, ...], int] = (
+            dict(start._numbers) if start else {(TRUE, FALSE): YES_NO}
+        )
+
+    def number(self, signature: Signature) -> int:
+        if not signature.closed:
+            return OPEN
+        number = self._numbers.setdefault(signature.values, len(self._values))
+        if number == len(self._values):
+            self._values.append(self._constants.ids(signature.values))
+        return number
+
+    def lists(self) -> Ragged:
+        return Ragged.sized(np.array(list(map(len, self._values))), np.concatenate(self._values))
+
+
+class Rulebook:
+    """The compiled rules. Grounding never changes them, so threads may share them.
+
+    Names that tables or logical variables reach are `relational`, and get a relation each. The
+    atoms of the other names are `plain`: they are numbered one by one, from 1.
+    """
+
+    @collector_paused()
+    def __init__(self, program: Program, same_rules: Rulebook | None = None) -> None:
+        self.program, rules = program, program.belief_rules
+        self.chains: list[ThresholdChain] = (
+            same_rules.chains if same_rules else threshold_chains(rules, program.signatures)
+        )
+        self._rule_overrides: list[Override] | None = (
+            same_rules._rule_overrides if same_rules else None
+        )
+        self._overrides: tuple[Ids, list[Override]] | None = None
+        self._constants = Constants()
+        self._domains = DomainTable(self._constants)
+        self.probabilities = np.array([rule.probability for rule in rules], float)
+        self.unconditional = np.array([not rule.conditions for rule in rules], bool)
+        self.ground = GroundRuleTable(program, self._constants)
+        self.queries = [self._query(number, rules[number]) for number in self.ground.unlisted]
+        named = (x.atom.name for q in self.queries for x in (*q.literals, q.rule.conclusion))
+        self.relational = dict.fromkeys((*named, *(table.name for table in program.tables)))
+
+        self.plain: dict[AtomKey, int] = {}
+        self.related: dict[str, dict[Arguments, int]] = defaultdict(dict)
+        """The atoms of `ground` that have relational names, with their numbers there."""
+        plain = []
+        for key, number in self.ground.atoms.items():
+            if key[0] in self.relational:
+                self.related[key[0]][key[1]] = number
+            else:
+                plain.append(number)
+                self.plain[key] = len(plain)
+        self.variables: Ids = np.zeros(len(self.ground.atoms), np.int32)
+        """The variable of each atom of `ground`, if it is plain."""
+        self.variables[plain] = np.arange(1, len(plain) + 1)
+        names = dict.fromkeys(name for name, _ in self.plain)
+        domains = {name: self._domains.number(program.signatures[name]) for name in names}
+        self.plain_domains: Ids = np.array([domains[name] for name, _ in self.plain], np.int32)
+
+    def symbols(self) -> tuple[Constants, DomainTable]:
+        """Copies of the rules' constants and domains, to which grounding adds the facts'."""
+        constants = Constants()
+        constants.ids(self._constants.values)
+        return constants, DomainTable(constants, self._domains)
+
+    def fits(self, program: Program) -> bool:
+        """Whether a program with the same rules would compile to the same."""
+        compiled = self.program
+        return (
+            (self.ground.objects is None or self.ground.objects == few_objects(program))
+            and (program.limits, program.defined) == (compiled.limits, compiled.defined)
+            and [t.name for t in program.tables] == [t.name for t in compiled.tables]
+            # A fact can turn `X = v`, with a logical variable, into a test on a yes/no variable.
+            and all(
+                program.signatures[name].closed == compiled.signatures[name].closed
+                for name in self.relational
+            )
+        )
+
+    def find_overrides(self) -> tuple[Ids, list[Override]]:
+        """The overriding (specific, general) rows of `ground`, and the overrides of `queries`.
+
+        They are found on the first call, since plain Datalog never needs them.
+        """
+        if self._overrides is None:
+            self._overrides = self._split_overrides()
+        return self._overrides
+
+    def _split_overrides(self) -> tuple[Ids, list[Override]]:
+        program, ground, constants = self.program, self.ground, self.symbols()[0]
+        if self._rule_overrides is None:
+            with collector_paused():
+                self._rule_overrides = overrides(
+                    program.belief_rules, program.signatures, program.limits, self.chains
+                )
+        unlisted = set(ground.unlisted)
+        quantified = [bool(rule.variables) for rule in program.belief_rules]
+        single_rows, bound, of_queries = [], [], []
+        for one in self._rule_overrides:
+            if one.specific in unlisted or one.general in unlisted:
+                of_queries.append(one)
+            elif quantified[one.specific] or quantified[one.general]:
+                bound.append(one)
+            else:
+                single_rows.append((one.specific, one.general))
+        rows = ground.numbers.searchsorted(np.array(single_rows, np.int32).reshape(-1, 2).T)
+        pairs = join_overrides(
+            program, bound, lambda rule: ground.of_rule(rule, constants), constants
+        )
+        return np.concatenate([rows, pairs], axis=1), of_queries
+
+    def _query(self, number: int, rule: BeliefRule) -> RuleQuery:
+        program = self.program
+        builder, literals = GoalBuilder(program, self._constants), []
+        for condition in rule.conditions:
+            if not isinstance(condition, Literal) or condition.atom.name in program.defined:
+                builder.condition(condition)
+                continue
+            literals.append(condition)
+            name, op, value = condition.atom.name, condition.op, condition.value
+            slots = builder.slots(condition.terms)
+            key: Hashable = (
+                RelationView(name) if isinstance(value, Var) else RelationView(name, op, value)
+            )
+            if op == "=" and isinstance(value, Var):
+                builder.scan(RelationView(name, op), slots)
+            elif op == "=" and not (value == FALSE and program.signatures[name].yes_no):
+                builder.scan(key, slots[:-1])
+            else:
+                builder.goals.append(Scan(key, slots[:-1]))
+        goals = tuple(builder.finish(rule.variables))
+        return RuleQuery(number, rule, goals, builder.slots(rule.conclusion.terms), literals)
+
+
+def compile_rules(program: Program, earlier: Rulebook | None = None) -> Rulebook:
+    """The program's rulebook. What still holds of an `earlier` one is not compiled again."""
+    if earlier is None or earlier.program.belief_rules is not program.belief_rules:
+        return Rulebook(program)
+    return earlier if earlier.fits(program) else Rulebook(program, earlier)
+
+
+def join_overrides(
+    program: Program,
+    found: Sequence[Override],
+    instances_of: Callable[[int], tuple[int, Bindings] | None],
+    constants: Constants,
+) -> Ids:
+    """The (specific, general) instances, given each rule's first instance and its bindings."""
+    rules = program.belief_rules
+    involved = sorted({number for one in found for number in (one.specific, one.general)})
+    blocks = {number: block for number in involved if (block := instances_of(number))}
+    found = [one for one in found if one.specific in blocks and one.general in blocks]
+    if not found:
+        return np.empty((2, 0), np.int32)
+    join = OverrideJoin(found, rules, [rule.variables for rule in rules], constants)
+    matches = Matches.of([(n, rules[n].variables, bindings) for n, (_, bindings) in blocks.items()])
+    numbers = joined(
+        np.arange(start, start + bindings.size, dtype=np.int32)
+        for start, bindings in blocks.values()
+    )
+    return np.take(numbers, np.array(join.pairs(matches, program.limits)[1:]))

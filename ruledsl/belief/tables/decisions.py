@@ -1,0 +1,148 @@
+"""Estimates and decisions: what is believed of one variable in each row of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from attrs import frozen
+
+from ruledsl.arrays.keys import factorise
+from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.ml.compiled import DIGITS
+from ruledsl.belief.ml.propagation import Propagation
+from ruledsl.belief.propositions import natural
+from ruledsl.data.table import Column
+from ruledsl.program.model import Signature
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.tree import TOLERANCE
+
+UNDECIDED = -1
+
+
+def decide(lower: Floats, upper: Floats, named: int | None = None) -> tuple[Floats, Ids]:
+    """Each value's share [row, value], and each row's decision among the first `named` values.
+
+    The unassigned probability is shared in proportion to the intervals' widths.
+    """
+    least, widths = lower.T, (upper - lower).T  # sums over rows of values run faster this way
+    total = widths.sum(axis=0)
+    unassigned = np.maximum(1 - least.sum(axis=0), 0)
+    shares = least + widths * (unassigned / np.where(total > 0, total, 1))
+    candidates = shares[:named]
+    if not len(candidates):
+        return shares.T, np.full(len(lower), UNDECIDED)
+    most = candidates.max(axis=0)
+    best = np.abs(shares - most) <= TOLERANCE  # a tie with the unnamed values is a tie too
+    chosen = (best.sum(axis=0) == 1) & (most > TOLERANCE)
+    return shares.T, np.where(chosen, best.argmax(axis=0), UNDECIDED)
+
+
+Values = tuple[Constant | None, ...]
+
+
+@frozen(eq=False)
+class Verdicts:
+    """Arrays [row, value], and by row. A last value None stands for all the unnamed ones."""
+
+    values: Values
+    lower: Floats
+    upper: Floats
+    shares: Floats
+    decision: Ids
+    conflict: Mask
+    exact: Mask
+
+    @classmethod
+    def of(
+        cls, values: Values, lower: Floats, upper: Floats, conflict: Mask, exact: Mask
+    ) -> Verdicts:
+        shares, decision = decide(lower, upper, len(values) - (values[-1] is None))
+        return cls(values, lower, upper, shares, decision, conflict, exact)
+
+    @classmethod
+    def unknown(cls, signature: Signature, rows: int) -> Verdicts:
+        values = signature.values if signature.closed else (None,)
+        lower, none = np.zeros((rows, len(values))), np.zeros(rows, np.bool_)
+        return cls.of(values, lower, lower + 1, none, none)
+
+    @classmethod
+    def read(
+        cls, state: Propagation, values: Values, propositions: Ids, exact: Floats | None
+    ) -> Verdicts:
+        """The settled beliefs, or the `exact` probabilities in rows where those are not NaN."""
+        lower, upper = state.lower.take(propositions, 0).T, state.lower.take(propositions ^ 1, 0).T
+        np.subtract(1, upper, out=upper)
+        conflict = np.logical_or.reduce(state.conflict[propositions >> 1])
+        if exact is None:
+            return cls.of(values, lower, upper, conflict, np.zeros_like(conflict))
+        answered = ~np.isnan(exact[:, 0])
+        lower, upper = (np.where(answered[:, None], exact, ends) for ends in (lower, upper))
+        return cls.of(values, lower, upper, conflict & ~answered, answered)
+
+    def take(self, rows: Ids | Mask) -> Verdicts:
+        arrays: list[Ids] = [
+            self.lower,
+            self.upper,
+            self.shares,
+            self.decision,
+            self.conflict,
+            self.exact,
+        ]
+        return Verdicts(self.values, *(array[rows] for array in arrays))
+
+    @classmethod
+    def gathered(
+        cls, signature: Signature, pieces: Sequence[tuple[Ids, Verdicts]], rows: Ids
+    ) -> Verdicts:
+        """These rows of the pieces, each of which comes with its rows' numbers.
+
+        A value that a piece lacks was among its unnamed ones.
+        """
+        values: Values = signature.values
+        if not signature.closed:
+            named = {value for _, piece in pieces for value in piece.values if value is not None}
+            values = (*sorted(named, key=natural), None)
+        place = {value: code for code, value in enumerate(values)}
+        count = sum(len(numbers) for numbers, _ in pieces)
+        lower, upper, shares = np.zeros((3, count, len(values)))
+        decision, (conflict, exact) = np.zeros(count, np.intp), np.zeros((2, count), np.bool_)
+        for numbers, piece in pieces:
+            codes = np.array([place[value] for value in piece.values])
+            cells = np.ix_(numbers, codes)
+            if len(codes) < len(values):
+                upper[numbers] = piece.upper[:, -1:]
+            lower[cells], upper[cells], shares[cells] = piece.lower, piece.upper, piece.shares
+            decision[numbers] = np.append(codes, UNDECIDED)[piece.decision]
+            conflict[numbers], exact[numbers] = piece.conflict, piece.exact
+        return cls(values, lower, upper, shares, decision, conflict, exact).take(rows)
+
+
+class Decided:
+    """By row, only the decision, as an index into `values`, and its interval. -1 is for none."""
+
+    def __init__(self, rows: int) -> None:
+        self.values: dict[Constant, int] = {}
+        self.decision: Ids = np.empty(rows, np.int32)
+        self.lower: Floats = np.empty(rows)
+        self.upper: Floats = np.empty(rows)
+
+    def record(self, rows: Ids, verdicts: Verdicts) -> None:
+        chosen, made = verdicts.decision, verdicts.decision != UNDECIDED
+        codes = np.full(len(verdicts.values) + 1, UNDECIDED, np.int32)
+        for place in np.bincount(chosen + 1)[1:].nonzero()[0].tolist():
+            value = verdicts.values[place]
+            assert value is not None
+            codes[place] = self.values.setdefault(value, len(self.values))
+        self.decision[rows] = codes.take(chosen)
+        cells = chosen * len(chosen) + np.arange(len(chosen))
+        self.lower[rows] = np.where(made, verdicts.lower.T.take(cells), UNDECIDED)
+        self.upper[rows] = np.where(made, verdicts.upper.T.take(cells), UNDECIDED)
+
+    def columns(self, name: str, rows: Ids) -> Iterator[Column]:
+        """NAME.decision, NAME.lower and NAME.upper for these rows."""
+        yield Column(f"{name}.decision", tuple(self.values), self.decision.take(rows))
+        for end, figures in ("lower", self.lower), ("upper", self.upper):
+            values, codes = factorise(np.append(UNDECIDED, figures.round(DIGITS)))
+            cells = [int(value) if value in (0, 1) else value for value in values[1:].tolist()]
+            yield Column(f"{name}.{end}", tuple(cells), (codes[1:] - 1).take(rows))

@@ -1,0 +1,209 @@
+import random
+import re
+
+import numpy as np
+import pytest
+
+import ruledsl
+from ruledsl.arrays import graphs
+from ruledsl.belief import rulebook
+from ruledsl.belief.grounding import ground
+from ruledsl.belief.infer import CaseInference
+from ruledsl.belief.ml import corrections
+from ruledsl.belief.ml.compiled import compile_net
+from ruledsl.belief.ml.updating import conditional_intervals
+from ruledsl.belief.options import ML_ONLY
+from ruledsl.belief.overrides import find_overrides
+from ruledsl.belief.tables.rows import TableInference
+from ruledsl.data.table import Column
+from ruledsl.program import threshold_chains
+from ruledsl.syntax.tree import Atom, Literal
+from tests.belief import programs
+from tests.belief.reference import OTHER, Reference
+
+SEEDS = range(300)
+
+
+def parse(lines):
+    return ruledsl.parse("\n".join(lines) + "\n")
+
+
+def compile_program(program):
+    net = ground(program)
+    return compile_net(net, find_overrides(net))
+
+
+def figures(beliefs):
+    return {b.proposition: (b.lower, b.upper, b.conflict) for b in beliefs}
+
+
+def check(lines, independent):
+    kb = parse(lines)
+    reference = Reference(kb.program, independent)
+    beliefs = kb.infer(method="ml", independent=independent)
+    expected = {}
+    for atom, intervals in reference.intervals.items():
+        for value in intervals.keys() - {OTHER}:
+            text = kb.program.show(Literal(atom, "=", value))
+            expected[text] = intervals[value]
+            if text in beliefs:
+                sure = any(lower > 1 - 1e-9 for v, (lower, _, _) in intervals.items() if v != OTHER)
+                ignores = {re.sub(r"^~| = .*", "", one) for one in beliefs[text].ignores}
+                assert ignores == (set() if sure else set(map(str, reference.ignores(atom)))), text
+    for text in expected.keys() | figures(beliefs).keys():
+        assert beliefs[text][1:4] == pytest.approx(expected.get(text, (0, 1, False)), abs=1e-9), (
+            text
+        )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_updating(seed):
+    check(programs.program(seed), independent=seed % 4 == 0)
+
+
+@pytest.mark.parametrize("seed", range(300, 360))
+def test_bindings_listed_instead_of_matched(seed, monkeypatch):
+    monkeypatch.setattr(rulebook, "MANY_RULES", 0)
+    monkeypatch.setattr(rulebook, "_FEW_BINDINGS", 2 + seed % 3)
+    check(programs.program(seed), independent=False)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_large_cycles(seed):
+    check(programs.tangle(seed), independent=seed % 2 == 0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_cycles_of_rules_that_all_agree(seed):
+    arrow = f"-{[0.9, 0.3, 0.5, 1][seed % 4]}->"
+    lines = [re.sub(r"-[\d.]+->", arrow, line.replace("~", "")) for line in programs.tangle(seed)]
+    check(lines[:40], independent=seed % 3 == 0)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_threshold_chains(seed, monkeypatch):
+    monkeypatch.setattr(threshold_chains, "_LONG", 2)
+    monkeypatch.setattr(corrections, "_PAIRS_AT_ONCE", 8)
+    check(programs.ladders(seed), independent=seed % 4 == 0)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_chains_change_no_row_and_no_explanation(seed, monkeypatch):
+    def results(shortest):
+        monkeypatch.setattr(threshold_chains, "_LONG", shortest)
+        kb = parse(programs.ladders(seed))
+        conclusion = kb.program.belief_rules[0].conclusion
+        ages = {Atom("Age"): Column("Age", (1, 2.5, 5, 8), np.arange(-1, 4))}
+        verdicts = TableInference(kb.program, ages, 5, [conclusion.atom], ML_ONLY).answer()[
+            conclusion.atom
+        ]
+        net = (compiled := compile_program(kb.program)).net
+        age = net.atoms.find(Atom("Age"))
+        codes = np.arange(len(net.values(age)))[:, None]
+        tables = (
+            ()
+            if net.source[age]
+            else conditional_intervals(compiled, net.atoms.find(conclusion.atom), [age], codes)
+        )
+        return np.concatenate([verdicts.lower, verdicts.upper, *tables], axis=None), str(
+            kb.explain(str(conclusion))
+        )
+
+    chained, listed = results(2), results(100)
+    assert np.allclose(chained[0], listed[0], atol=1e-9)
+    assert chained[1] == listed[1]
+
+
+def test_a_long_chain_needs_no_pairs():
+    lines = [f"Level > {n} -{(n % 9 + 1) / 10}-> Flood" for n in range(5000)]
+    assert parse([*lines, "Level = 4000.5"]).infer()["Flood"][1:3] == pytest.approx((0.5, 0.5))
+
+
+def test_scipy_finds_the_same_cycles(monkeypatch):
+    monkeypatch.setattr(graphs, "_MANY_EDGES", 1)
+    for seed in range(3):
+        check(programs.tangle(seed), independent=False)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_order_and_names_change_nothing(seed):
+    lines = programs.program(seed)
+    swap = {"a": "b", "b": "a", "x": "y", "y": "x", "A": "Z", "Z": "A", "P": "E", "E": "P"}
+
+    def renamed(text):
+        return re.sub(r"\b\w\b", lambda word: swap.get(word[0], word[0]), text)
+
+    shuffled = random.Random(seed).sample(lines, len(lines))
+    before = figures(parse(lines).infer(method="ml"))
+    after = figures(parse(map(renamed, shuffled)).infer(method="ml"))
+    assert before.keys() == set(map(renamed, after))
+    for text, belief in after.items():
+        assert before[renamed(text)] == pytest.approx(belief, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_row_is_a_case_with_its_cells_given(seed):
+    rng = random.Random(seed)
+    lines = programs.program(seed, programs.FLAT)
+    lines += rng.choice(
+        [
+            [],
+            ["forall n m. Left = n & Right = m & n < m -0.7-> A"],
+            ["define Low := Left < 3", "~Low & B -0.8-> A", "Right > 2 -0.4-> B"],
+            ["define Has(n) := Left = n", "forall n. Has(n) & Right = n -0.2-> A"],
+        ]
+    )
+    kb = parse(lines)
+    signatures = kb.program.signatures
+    queried = [Atom(rng.choice(sorted(kb.program.concluded)))]
+    evidence = {}
+    for name, signature in signatures.items():
+        if (
+            Atom(name) not in queried
+            and not signature.arity
+            and name != "Low"
+            and rng.random() < 0.7
+        ):
+            values = signature.values if signature.closed else (*signature.values, 1, 2.5, 6, "odd")
+            codes = [rng.randrange(rng.choice([-1, 0]), len(values)) for _ in range(6)]
+            evidence[Atom(name)] = Column(name, values, np.array(codes))
+    verdicts = TableInference(kb.program, evidence, 6, queried, ML_ONLY).answer()[queried[0]]
+    for row in range(6):
+        cells = [
+            Literal(a, "=", c.values[c.codes[row]])
+            for a, c in evidence.items()
+            if c.codes[row] >= 0
+        ]
+        beliefs = kb.infer(map(str, cells), method="ml")
+        for place, value in enumerate(verdicts.values):
+            if value is not None:
+                found = verdicts.lower[row, place], verdicts.upper[row, place]
+                assert found == pytest.approx(
+                    beliefs[str(Literal(queried[0], "=", value))][1:3], abs=1e-9
+                )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_one_variable_given_its_parents(seed):
+    rng = random.Random(seed)
+    lines = [
+        f"{line.partition('->')[0]}-> {programs.literal(rng, 'N', 'a')}"
+        for line in programs.rules(rng, ["A", "T", "C", "Age"], 8)
+    ]
+    kb = parse([*programs.HEADER, *lines])
+    net = (compiled := compile_program(kb.program)).net
+    variable = net.atoms.find(Atom("N"))
+    parents = sorted(set(net.variable_of(net.conditions.items).tolist()) - {0})
+    codes = np.array([[rng.randrange(len(net.values(p))) for p in parents] for _ in range(3)], int)
+    lower, upper = conditional_intervals(compiled, variable, parents, codes)
+    for row in range(3):
+        values = [
+            net.values(parent)[code] for parent, code in zip(parents, codes[row], strict=True)
+        ]
+        facts = [
+            Literal(net.atoms.atom(p), "=", v or "odd")
+            for p, v in zip(parents, values, strict=True)
+        ]
+        updated = CaseInference(kb.given(map(str, facts)).program, independent=False).updated
+        expected = updated.intervals(updated.net.atoms.find(net.atoms.atom(variable)))
+        assert np.allclose((lower[row], upper[row]), expected)
