@@ -1,4 +1,4 @@
-"""The likeliest probabilities of a program's action rules, by expectation-maximisation."""
+"""Maximum-likelihood probabilities of action rules, by expectation-maximisation (SQUAREM)."""
 
 from __future__ import annotations
 
@@ -8,19 +8,26 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.types import Floats
 from ruledsl.data.trace import Trace
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.dynamics.likelihood.replay import Replay
-from ruledsl.learning.traces.bits import Floats
-from ruledsl.learning.traces.frames.alignment import identified
+from ruledsl.learning.rounding import rounded_together
+from ruledsl.learning.traces.alignment import identified
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import ActionRule
 
 Probabilities = dict[int, tuple[float, ...]]
 
 _ROUNDS = 60
+_TOLERANCE = 2e-6
+_PSEUDO_COUNT = 0.02  # EM never moves a probability of 0 or 1, so it starts a little inside
+_MAX_STEP = 50  # of an extrapolation, in EM steps
+_MAX_SHRINK = 10  # an extrapolation divides no probability by more
+_TINY = 1e-300
+_DECIMALS = 3
 _NEVER = 0.05  # an outcome expected fewer times than this in the whole log did not happen
-_NEARLY = 0.9999
+_ALMOST_CERTAIN = 0.9999
 
 
 @frozen
@@ -28,7 +35,7 @@ class TraceFit:
     probabilities: Probabilities
     """By place among the action rules. Those that the log never tries are left out."""
     counts: Mapping[int, tuple[float, ...]]
-    """How often each outcome was drawn, and then none of them."""
+    """How often each outcome was drawn and, last, how often none was."""
     notes: tuple[Diagnostic, ...] = ()
 
 
@@ -37,13 +44,14 @@ def fit(program: Program, trace: Trace) -> TraceFit:
 
 
 def fit_identified(program: Program, trace: Trace) -> TraceFit:
+    """`fit`, for a trace whose objects keep their names from frame to frame."""
     replay = Replay(program, trace)
     probabilities, counts = _estimate(replay, len(program.action_rules))
     rules = program.action_rules
     # A certain rule also silences the others, so becoming or ceasing to be one changes the model.
     demoted = {k: p for k, p in probabilities.items() if rules[k].certain and p != (1,)}
     if demoted:
-        return fit_identified(_with(program, demoted), trace)
+        return fit_identified(_refitted(program, demoted), trace)
     promoted = [k for k, p in probabilities.items() if p == (1,) and not rules[k].certain]
     if promoted:
         probabilities = _promote(program, trace, probabilities, promoted)
@@ -61,39 +69,37 @@ def _estimate(replay: Replay, rules: int) -> tuple[Probabilities, dict[int, tupl
 
     def shares(amounts: Floats, otherwise: Floats) -> Floats:
         totals = np.bincount(owners, amounts)[owners]
-        return np.where(totals > 0, amounts / np.maximum(totals, 1e-300), otherwise)
+        return np.where(totals > 0, amounts / np.maximum(totals, _TINY), otherwise)
 
     def improve(chances: Floats) -> Floats:
         return shares(replay.expected(chances), chances)
 
-    # EM never moves a probability of 0 or 1, so it starts a little inside.
-    chances = shares(replay.rules.probabilities + 0.02 * (owners < rules), np.zeros(len(owners)))
+    chances = shares(
+        replay.rules.probabilities + _PSEUDO_COUNT * (owners < rules), np.zeros(len(owners))
+    )
     for _ in range(_ROUNDS):
         once = improve(chances)
         twice = improve(once)
-        step, bend = once - chances, twice - 2 * once + chances
-        if np.abs(twice - once).max(initial=0) < 2e-6:
+        step, curvature = once - chances, twice - 2 * once + chances
+        if np.abs(twice - once).max(initial=0) < _TOLERANCE:
             chances = twice
             break
         # Varadhan and Roland's extrapolation, kept inside the simplex.
-        reach = min(max(math.sqrt(step @ step / (bend @ bend + 1e-300)), 1), 50)
-        leap = np.maximum(chances + 2 * reach * step + reach**2 * bend, twice / 10)
-        chances = improve(shares(leap, twice))
+        length = min(max(math.sqrt(step @ step / (curvature @ curvature + _TINY)), 1), _MAX_STEP)
+        extrapolated = np.maximum(
+            chances + 2 * length * step + length**2 * curvature, twice / _MAX_SHRINK
+        )
+        chances = improve(shares(extrapolated, twice))
     drawn = replay.expected(chances)
     drawn[drawn < _NEVER] = 0
     counts = {k: tuple(drawn[starts[k] : starts[k + 1]].tolist()) for k in range(rules)}
-    counts = {k: own for k, own in counts.items() if any(own)}
-    return {k: rounded(own) for k, own in counts.items()}, counts
+    counts = {k: times for k, times in counts.items() if any(times)}
+    return {k: _probabilities(times) for k, times in counts.items()}, counts
 
 
-def rounded(counts: Sequence[float]) -> tuple[float, ...]:
-    """The outcomes' shares to three digits. The greatest takes up the rounding."""
-    shares = [count / sum(counts) for count in counts]
-    greatest = shares.index(max(shares))
-    places = [max(3, 1 - math.floor(math.log10(share))) if share else 3 for share in shares]
-    shares = [round(share, digits) for share, digits in zip(shares, places, strict=True)]
-    shares[greatest] = round(1 - (sum(shares) - shares[greatest]), max(places))
-    return tuple(shares[:-1])
+def _probabilities(counts: Sequence[float]) -> tuple[float, ...]:
+    """The outcomes' rounded shares. The last count is that of no outcome."""
+    return tuple(rounded_together([n / sum(counts) for n in counts], _DECIMALS)[:-1])
 
 
 def _promote(
@@ -102,9 +108,9 @@ def _promote(
     """A rule that never failed is made certain only if what it would silence never happened."""
 
     def impossible(tried: Probabilities) -> int:
-        return int(np.isinf(Replay(_with(program, tried), trace).log_likelihood()).sum())
+        return int(np.isinf(Replay(_refitted(program, tried), trace).log_likelihood()).sum())
 
-    cautious: Probabilities = {**probabilities, **dict.fromkeys(promoted, (_NEARLY,))}
+    cautious: Probabilities = {**probabilities, **dict.fromkeys(promoted, (_ALMOST_CERTAIN,))}
     before = impossible(cautious)
     if impossible(probabilities) <= before:
         return probabilities
@@ -113,9 +119,10 @@ def _promote(
 
 
 def _slots(replay: Replay, probabilities: Probabilities) -> Floats:
+    """The probabilities as the replay lays them out: each rule's outcomes, then none of them."""
     slots, starts = replay.rules.probabilities.copy(), replay.rules.starts
-    for k, own in probabilities.items():
-        slots[starts[k] : starts[k + 1]] = [*own, max(round(1 - sum(own), 12), 0)]
+    for k, shares in probabilities.items():
+        slots[starts[k] : starts[k + 1]] = [*shares, max(round(1 - sum(shares), 12), 0)]
     return slots
 
 
@@ -124,10 +131,10 @@ def with_probabilities(rule: ActionRule, probabilities: Sequence[float]) -> Acti
     return evolve(rule, outcomes=tuple(evolve(outcome, probability=p) for outcome, p in pairs))
 
 
-def _with(program: Program, probabilities: Probabilities) -> Program:
+def _refitted(program: Program, probabilities: Probabilities) -> Program:
     rules = list(program.action_rules)
-    for k, own in probabilities.items():
-        rules[k] = with_probabilities(rules[k], own)
+    for k, shares in probabilities.items():
+        rules[k] = with_probabilities(rules[k], shares)
     return evolve(program, action_rules=tuple(rules))
 
 

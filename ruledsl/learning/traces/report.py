@@ -1,4 +1,4 @@
-"""The learned file: rules fitted as the interpreter reads them, in order, with their counts."""
+"""The learned file: its rules, refitted by the interpreter and sorted, with counts and warnings."""
 
 from __future__ import annotations
 
@@ -6,16 +6,19 @@ import typing
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from ruledsl.data.trace import Trace
 from ruledsl.diagnostics import Diagnostic, Span, did_you_mean, plural
-from ruledsl.learning.traces.candidates.log import Log
-from ruledsl.learning.traces.candidates.terms import Named
-from ruledsl.learning.traces.clauses.findings import Clause, frees_of, unspoken
-from ruledsl.learning.traces.clauses.writing import Writer
+from ruledsl.learning.learned import Learned
+from ruledsl.learning.traces.clauses.clause import ActionClause, unclaimed
+from ruledsl.learning.traces.clauses.writer import ClauseWriter
 from ruledsl.learning.traces.fitting import fit_identified
-from ruledsl.learning.traces.growing.items import Item
+from ruledsl.learning.traces.items import SyntheticItem
+from ruledsl.learning.traces.relational.features import Named
+from ruledsl.learning.traces.relational.log import Log
+from ruledsl.learning.traces.search.space import SearchSpace
+from ruledsl.learning.traces.settings import TraceSettings
 from ruledsl.program.build import build
 from ruledsl.program.includes import Readers
 from ruledsl.syntax import tree
@@ -23,135 +26,147 @@ from ruledsl.syntax.tree import ActionRule, Atom, Literal, Statement
 
 _NO_FILES = typing.cast(Readers, None)  # learned statements include and load nothing
 
-
-@frozen
-class LearnedFile:
-    lines: tuple[Statement | str, ...]
-    """A text is a comment, and an empty one a blank line."""
-    notes: tuple[Diagnostic, ...] = ()
+_Line = Statement | str
 
 
-class Report:
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
-        self.heading = [f"Learned from {plural(len(trace), 'step')}."]
-        self.notes = list(trace.warnings)
-        if trace.doubtful:
-            message = f"{plural(trace.doubtful, 'frame')} in doubt"
-            self._note("doubtful-frames", message, "the most probable percept of each was taken")
-            self.heading.append(f"{message}: the most probable percept of each was taken.")
-
-    def _note(self, code: str, message: str, hint: str) -> None:
-        self.notes.append(Diagnostic(code, message, Span.at(self.trace.path), hint, "warning"))
-
-    def check_near(self, near: Mapping[str, Sequence[str]]) -> None:
-        known = self.trace.arities
-        for name in (name for own, others in near.items() for name in (own, *others)):
-            if name not in known:
-                hint = did_you_mean(name, known, "list variables by name, without arguments")
-                self._note("near", f"--near lists {name}, which the log never shows", hint)
-
-    def note_matching(self) -> None:
-        self.heading.append("Objects were matched from frame to frame by their likeness.")
-
-    def note_flicker(self, missing: float) -> None:
-        message = (
-            f"about {missing:.1%} of true atoms are missing from a frame, and false ones turn up"
-        )
-        self._note("noisy-log", message, "the rules describe the log with those errors mended")
-        self.heading.append(
-            f"Errors of observation ({missing:.1%} of true atoms) were mended first."
-        )
-
-    def too_small(self) -> LearnedFile:
-        trace = self.trace
-        reason = f"it has {plural(len(trace), 'step')}"
-        if len(trace) and (trace.before == trace.after).all():
-            reason = f"nothing changes in its {plural(len(trace), 'step')}"
-        message = f"the log is too small to support any rule: {reason}"
-        self._note("small-log", message, "log more steps, or raise --significance")
-        arities = dict(sorted((atom.name, len(atom.args)) for atom in trace.actions))
-        lines = (*self.heading, "That is too few to support any rule.", *_declared(arities, []))
-        return LearnedFile(lines, tuple(self.notes))
-
-    def of(
-        self, log: Log, trace: Trace, clauses: list[Clause], items: Mapping[str, Item]
-    ) -> LearnedFile:
-        """`trace` is the log's without its items."""
-        clauses = sorted(clauses, key=lambda clause: _place(log, clause))
-        draft = _statements(log, dict.fromkeys(clauses, ""), items)
-        program = build([line for line in draft if isinstance(line, Statement)], _NO_FILES)
-        fitted = fit_identified(program, trace)
-        tried = dict(
-            _refitted(log, clause, fitted.probabilities[k], fitted.counts[k])
-            for k, clause in enumerate(clauses)
-            if k in fitted.counts
-        )
-        acting = [clause for clause in tried if clause.acts]
-        kept = {c: text for c, text in tried.items() if c.acts or any(map(c.overrides, acting))}
-        for name in sorted(log.fluents - {h.pattern.name for c in acting for h in c.heads}):
-            if log.facts[name].valued:
-                message = f"no rule sets {name}: it takes too many values, each too seldom"
-                self._note("unmodelled", message, "to predict it, log it rounded or in bands")
-        lines = _statements(log, kept, items)
-        return LearnedFile((*self.heading, *lines), tuple(self.notes))
+def preamble(
+    trace: Trace, settings: TraceSettings, matched: bool = False, miss_rate: float | None = None
+) -> Learned:
+    """The comments that open the file, and the warnings about the input."""
+    lines, notes = [f"Learned from {plural(len(trace), 'step')}."], list(trace.warnings)
+    if trace.doubtful:
+        message = f"{plural(trace.doubtful, 'frame')} in doubt"
+        hint = "the most probable percept of each was taken"
+        notes.append(_warning(trace, "doubtful-frames", message, hint))
+        lines.append(f"{message}: {hint}.")
+    known = trace.arities
+    for name in (n for key, others in (settings.near or {}).items() for n in (key, *others)):
+        if name not in known:
+            message = f"--near lists {name}, which the log never shows"
+            hint = did_you_mean(name, known, "list variables by name, without arguments")
+            notes.append(_warning(trace, "near", message, hint))
+    if matched:
+        lines.append("Objects were matched from frame to frame by their likeness.")
+    if miss_rate is not None:
+        share = f"{miss_rate:.1%} of true atoms"
+        message = f"about {share} are missing from a frame, and false ones turn up"
+        hint = "the rules describe the log with those errors mended"
+        notes.append(_warning(trace, "noisy-log", message, hint))
+        lines.append(f"Errors of observation ({share}) were mended first.")
+    return Learned(tuple(lines), tuple(notes))
 
 
-def _place(log: Log, clause: Clause) -> tuple[object, ...]:
+def too_small(trace: Trace, heading: Learned) -> Learned:
+    """A file with no rules, which says why."""
+    reason = f"it has {plural(len(trace), 'step')}"
+    if len(trace) and (trace.before == trace.after).all():
+        reason = f"nothing changes in its {plural(len(trace), 'step')}"
+    message = f"the log is too small to support any rule: {reason}"
+    note = _warning(trace, "small-log", message, "log more steps, or raise --significance")
+    arities = dict(sorted((atom.name, len(atom.args)) for atom in trace.actions))
+    lines = "That is too few to support any rule.", *_action_declaration(arities, [])
+    return Learned((*heading.lines, *lines), (*heading.notes, note))
+
+
+def learned_file(
+    space: SearchSpace,
+    observed: Trace,
+    clauses: Sequence[ActionClause],
+    items: Mapping[str, SyntheticItem],
+    heading: Learned,
+) -> Learned:
+    """`observed` is the trace without the items' values, to which the probabilities are fitted."""
+    log = space.log
+    switches = [clause for name, item in items.items() for clause in item.clauses(name)]
+    clauses = sorted([*clauses, *switches], key=lambda clause: _sort_key(log, clause))
+    draft = _lines(space, dict.fromkeys(clauses, ""), items)
+    program = build([line for line in draft if isinstance(line, Statement)], _NO_FILES)
+    fitted = fit_identified(program, observed)
+    tried = dict(
+        _refitted(log, clause, fitted.probabilities[k], fitted.counts[k])
+        for k, clause in enumerate(clauses)
+        if k in fitted.counts
+    )
+    acting = [clause for clause in tried if not clause.is_zero]
+    kept = {
+        clause: comment
+        for clause, comment in tried.items()
+        if not clause.is_zero or any(clause.overrides(c, space.specificity) for c in acting)
+    }
+    notes = list(heading.notes)
+    for name in sorted(log.fluents - {head.pattern.name for c in acting for head in c.heads}):
+        if log.facts[name].valued:
+            message = f"no rule sets {name}: it takes too many values, each too seldom"
+            hint = "to predict it, log it rounded or in bands"
+            notes.append(_warning(observed, "unmodelled", message, hint))
+    return Learned((*heading.lines, *_lines(space, kept, items)), tuple(notes))
+
+
+def _warning(trace: Trace, code: str, message: str, hint: str) -> Diagnostic:
+    return Diagnostic(code, message, Span.at(trace.path), hint, "warning")
+
+
+def _sort_key(log: Log, clause: ActionClause) -> tuple[object, ...]:
     """By action, then the certain rules, then by effect with each rule before its exceptions."""
-    names = [] if clause.certain else sorted({head.pattern.name for head in clause.heads})
+    names = [] if clause.is_certain else sorted({head.pattern.name for head in clause.heads})
     terms = (term for feature in clause.body for term in feature.given)
     named = (log.constants[term.code] for term in terms if isinstance(term, Named))
     return clause.action or "", names, len(clause.body), [(isinstance(c, str), c) for c in named]
 
 
 def _refitted(
-    log: Log, clause: Clause, probabilities: Sequence[float], counts: Sequence[float]
-) -> tuple[Clause, str]:
-    """With its counts. What never happened is still named, since that may stop another rule."""
-    own = zip(probabilities, counts, clause.outcomes, strict=False)
-    drawn = sorted(((p, count, heads) for p, count, (_, heads) in own if p), key=lambda o: -o[0])
-    stopped = unspoken(log, clause.heads, ((p, heads) for p, _, heads in drawn))
-    drawn += [(0.0, 0.0, stopped)] if stopped else []
-    comment = f"{', '.join(f'{count:.0f}' for _, count, _ in drawn)} of {sum(counts):.0f}"
+    log: Log, clause: ActionClause, probabilities: Sequence[float], counts: Sequence[float]
+) -> tuple[ActionClause, str]:
+    """The clause with its fitted probabilities, and a comment that gives its counts.
+
+    An effect that never happened stays at probability 0, since it may override another rule.
+    """
+    outcomes = zip(probabilities, counts, clause.outcomes, strict=False)
+    drawn = sorted(((p, n, heads) for p, n, (_, heads) in outcomes if p), key=lambda o: -o[0])
+    if stopped := unclaimed(log, clause.heads, ((p, heads) for p, _, heads in drawn)):
+        drawn.append((0.0, 0.0, stopped))
+    comment = f"{', '.join(f'{n:.0f}' for _, n, _ in drawn)} of {sum(counts):.0f}"
     return evolve(clause, outcomes=tuple((p, heads) for p, _, heads in drawn)), comment
 
 
-def _statements(
-    log: Log, clauses: Mapping[Clause, str], items: Mapping[str, Item]
-) -> Iterator[Statement | str]:
-    trials = {name: Clause.of(item.trial, 1) for name, item in items.items()}
-    writer = Writer(log, [*clauses, *trials.values()])
+def _lines(
+    space: SearchSpace, clauses: Mapping[ActionClause, str], items: Mapping[str, SyntheticItem]
+) -> Iterator[_Line]:
+    """Declarations, definitions, items, and a paragraph of rules for each action."""
+    log = space.log
+    trials = {name: ActionClause.of(item.trial, 1) for name, item in items.items()}
+    writer = ClauseWriter(space, [*clauses, *trials.values()])
     rules = [evolve(writer.rule(clause), comment=comment) for clause, comment in clauses.items()]
     hidden: list[Statement] = []
     for name, trial in trials.items():
         rule = writer.rule(trial)
         assert rule.action is not None
-        prior = tree.Fact((tree.Percept(items[name].prior, (Literal(Atom(name)),)),))
+        prior = tree.Percept(items[name].prior, (Literal(Atom(name)),))
         hidden.append(tree.Item(name, rule.conditions, rule.action, rule.effects[0]))
-        hidden.append(evolve(prior, comment="when an episode starts"))
-    written = [*writer.definitions, *hidden, *rules]
-    ranging = any(head.sign and frees_of(head) for clause in clauses for head in clause.heads)
-    unlisted = [log.constants[code] for code in log.unlisted.tolist()] if ranging else []
-    if objects := tuple(dict.fromkeys([*sorted(unlisted, key=str), *_lettered(written)])):
+        hidden.append(tree.Fact((prior,), comment="when an episode starts"))
+    definitions = writer.glossary.definitions
+    quantifies = any(head.sign and head.frees for clause in clauses for head in clause.heads)
+    unlisted = [log.constants[code] for code in log.unlisted.tolist()] if quantifies else []
+    letters = _one_letter_objects([*definitions, *hidden, *rules])
+    if objects := tuple(dict.fromkeys([*sorted(unlisted, key=str), *letters])):
         yield from ("", tree.ObjectDeclaration(objects))
-    yield from _declared(log.arities, rules)
-    paragraphs: list[Sequence[Statement]] = [writer.definitions, hidden]
-    paragraphs += [list(own) for _, own in groupby(rules, lambda r: r.action and r.action.name)]
-    for paragraph in paragraphs:
-        if paragraph:
-            yield ""
-            yield from paragraph
+    yield from _action_declaration(log.arities, rules)
+    by_action = (list(same) for _, same in groupby(rules, lambda r: r.action and r.action.name))
+    paragraphs: list[Sequence[Statement]] = [definitions, hidden, *by_action]
+    for paragraph in filter(None, paragraphs):
+        yield ""
+        yield from paragraph
 
 
-def _declared(arities: Mapping[str, int], rules: Sequence[ActionRule]) -> Iterator[Statement | str]:
+def _action_declaration(arities: Mapping[str, int], rules: Sequence[ActionRule]) -> Iterator[_Line]:
+    """Declares the logged actions that no rule names."""
     named = {rule.action.name for rule in rules if rule.action}
     if others := [Atom(name, ("_",) * n) for name, n in arities.items() if name not in named]:
         yield from ("", tree.ActionDeclaration(tuple(others)))
 
 
-def _lettered(statements: Sequence[Statement]) -> list[str]:
-    """The objects that rules name by one letter, which could be taken for a forgotten variable."""
+def _one_letter_objects(statements: Sequence[Statement]) -> list[str]:
+    """Undeclared, these would be taken for logical variables that lack a `forall`."""
     parts = (part for s in statements for part in (*tree.conditions_of(s), *tree.stated_by(s)))
     atoms = [part.atom for part in parts if isinstance(part, Literal)]
     atoms += [s.action for s in statements if isinstance(s, ActionRule | tree.Item) and s.action]

@@ -1,4 +1,4 @@
-"""How well a program's action rules predict a trace."""
+"""Scoring action rules on a trace: log-likelihood, calibration and the worst-predicted steps."""
 
 from __future__ import annotations
 
@@ -14,15 +14,16 @@ from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.display.parts import Chance, Grid, Part, Styled, number
 from ruledsl.display.result import Result
 from ruledsl.dynamics.likelihood.replay import Forecast, Replay
-from ruledsl.learning.traces.frames.alignment import identified
+from ruledsl.learning.traces.alignment import identified
 from ruledsl.program.model import Program
+from ruledsl.syntax.tree import TOLERANCE
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_BANDS = 10
-_WORST = 5
-_SURPRISES = 3
+_BANDS = 10  # of the calibration table
+_WORST = 5  # steps are listed
+_SURPRISES = 3  # are listed for each, if they are at least half as wrong as the worst
 
 
 @frozen
@@ -38,6 +39,8 @@ class Band:
 
 @frozen
 class Surprise:
+    """A change that the rules predicted badly."""
+
     proposition: str
     probability: float
     happened: bool
@@ -129,7 +132,7 @@ def score(program: Program, trace: Trace) -> TraceScore:
             _surprises(program, replay, forecast, step),
         )
         for step in np.argsort(logs, kind="stable")[:_WORST].tolist()
-        if logs[step] < -1e-9
+        if logs[step] < -TOLERANCE
     ]
     mean = float(logs[possible].mean()) + 0.0 if possible.any() else None
     bands = tuple(_calibration(forecast))
@@ -137,12 +140,12 @@ def score(program: Program, trace: Trace) -> TraceScore:
 
 
 def _calibration(forecast: Forecast) -> Iterator[Band]:
-    bands = np.minimum((forecast.probability * _BANDS + 1e-9).astype(np.int32), _BANDS - 1)
+    bands = np.minimum((forecast.probability * _BANDS + TOLERANCE).astype(np.int32), _BANDS - 1)
     bands[forecast.probability == 0] = -1  # those are listed only where they happened
     for band in np.unique(bands[bands >= 0]).tolist():
-        own = bands == band
-        means = float(forecast.probability[own].mean()), float(forecast.happened[own].mean())
-        yield Band(band / _BANDS, (band + 1) / _BANDS, int(own.sum()), *means)
+        inside = bands == band
+        means = float(forecast.probability[inside].mean()), float(forecast.happened[inside].mean())
+        yield Band(band / _BANDS, (band + 1) / _BANDS, int(inside.sum()), *means)
 
 
 def _surprises(
@@ -157,5 +160,5 @@ def _surprises(
             float(forecast.probability[row]),
             bool(forecast.happened[row]),
         )
-        for row in rows[order[errors[order] > max(errors.max(initial=0) / 2, 1e-9)]].tolist()
+        for row in rows[order[errors[order] > max(errors.max(initial=0) / 2, TOLERANCE)]].tolist()
     )

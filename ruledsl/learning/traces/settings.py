@@ -1,4 +1,4 @@
-"""The learner's options."""
+"""The trace learner's options, and the reader of `--near` files."""
 
 from __future__ import annotations
 

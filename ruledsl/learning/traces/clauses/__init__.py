@@ -1,1 +1,5 @@
-"""From the rules of single effects to the statements that are written."""
+"""From rules for single effects to the rules that are written, which have whole outcomes.
+
+`assembly` lists the steps. `certain` merges deterministic effects, `outcomes` joins dependent ones,
+`exceptions` keeps their meaning under overriding, and `writer` makes statements of them.
+"""

@@ -1,40 +1,61 @@
-"""A trace as relations that can be joined with any of its steps."""
+"""A trace indexed as relations, one for each predicate, that can be joined with any step."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import product
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import group
-from ruledsl.arrays.types import Ids, Mask
+from ruledsl.arrays.keys import fingerprint, group, set_fingerprints
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.data.trace import Trace
-from ruledsl.learning.traces.bits import Floats
-from ruledsl.learning.traces.candidates.terms import (
+from ruledsl.learning.traces.relational.features import (
     NEXT,
+    AtomPattern,
     Body,
     Feature,
     Free,
     Holds,
-    Pattern,
     Term,
-    needs,
+    supports_of,
 )
 from ruledsl.match.relation import Relation, concatenate
 from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.tree import Literal, Var
 
 NOTHING = 0
-"""The code of no object, where a term names none."""
+"""The code that a term has where it names no object."""
+
+_LARGEST_NUMBER = 1e300  # a larger integer would overflow a float
+_DECLARED_SHARE = 0.3  # of the episodes must have an object for the file to declare it
+_NAMEABLE_SHARE = 0.9  # of the episodes must have an object for a rule to name it
+
+
+def with_frames(
+    trace: Trace, steps: Iterable[tuple[Ids, Ids]], literals: Sequence[Literal]
+) -> Trace:
+    """The trace with other states. `steps` has the sorted literals before and after each step."""
+    numbers: dict[bytes, int] = {}
+    frames = [
+        numbers.setdefault(members.astype(np.int32).tobytes(), len(numbers))
+        for step in steps
+        for members in step
+    ]
+    before, after = np.array(frames, np.int32).reshape(-1, 2).T.copy()
+    members = np.frombuffer(b"".join(numbers), np.int32)
+    starts = np.cumsum([0, *(len(frame) // members.itemsize for frame in numbers)])
+    return evolve(
+        trace, literals=tuple(literals), starts=starts, members=members, before=before, after=after
+    )
 
 
 @frozen(eq=False)
 class Facts:
-    """The atoms of one name. Frames that agree on them share a version."""
+    """The true atoms of one predicate. Frames that agree on them share a version number."""
 
     name: str
     valued: bool
@@ -42,7 +63,7 @@ class Facts:
     rows: Relation
     """The version, then the arguments."""
     versions: Ids
-    """Each frame's."""
+    """The version of each frame."""
 
     @property
     def width(self) -> int:
@@ -63,13 +84,13 @@ class Facts:
         return places, tuple(column[rows] for column in self.rows.columns[1:])
 
     def has(self, frames: Ids, columns: tuple[Ids, ...]) -> Mask:
-        """Whether each frame has an atom that starts so."""
+        """Whether each frame has an atom whose first arguments are `columns`."""
         return self.rows.find([self.versions[frames], *columns]) >= 0
 
 
 @frozen(eq=False)
 class Effect:
-    """A name's atoms becoming true (or taking a value), or becoming false, and where they do."""
+    """The logged changes of one predicate in one direction. Taking a value has a true `sign`."""
 
     name: str
     sign: bool
@@ -78,6 +99,8 @@ class Effect:
 
 
 class Log:
+    """Constants are replaced by integer codes."""
+
     def __init__(self, trace: Trace, history: int = 0, constants: Iterable[Constant] = ()) -> None:
         """`constants` keep the codes that they have in another log."""
         self.trace = trace
@@ -96,6 +119,7 @@ class Log:
             self.frames[lag] = self.frames[0][np.maximum(np.arange(self.size) - lag, starts)]
         self.facts = self._read_facts(used)
         self._read_actions()
+        self._has_many: dict[AtomPattern, bool] = {}
         self.listed = [[self.code(name) for name in names] for names in trace.object_lists]
 
     def code(self, constant: Constant | Var) -> int:
@@ -117,18 +141,18 @@ class Log:
         by_name = Relation((names[members],)).index((0,))
         facts = {}
         for code, (name, numbers) in enumerate(named.items()):
-            own = by_name.join([np.array([code])])[1]
+            entries = by_name.join([np.array([code])])[1]
             atoms = [literals[number] for number in numbers]
-            facts[name] = self._versioned(atoms, owners[own], places[members[own]], len(frames))
+            facts[name] = self._versioned(
+                atoms, owners[entries], places[members[entries]], len(frames)
+            )
         return dict(sorted(facts.items()))
 
     def _versioned(self, literals: list[Literal], owners: Ids, atoms: Ids, frames: int) -> Facts:
         valued = literals[0].value != TRUE
         cells = [[self.code(t) for t in (a.terms if valued else a.atom.args)] for a in literals]
         table = Relation.of(cells, len(cells[0]))
-        marks = np.random.default_rng(0).integers(1, 2**63, len(literals), np.uint64)
-        prints = np.zeros(frames, np.uint64)  # a sum of random marks tells sets of atoms apart
-        np.add.at(prints, owners, marks[atoms])
+        prints = set_fingerprints(owners, fingerprint(np.arange(len(literals)))[atoms], frames)
         _, first, versions = np.unique(prints, return_index=True, return_inverse=True)
         kept = first[versions[owners]] == owners
         rows = Relation((versions[owners[kept]], *table.take(atoms[kept]).columns))
@@ -147,6 +171,14 @@ class Log:
             arguments[number, : len(atom.args)] = [self.code(term) for term in atom.args]
         self.arguments = tuple(arguments[taken].T.copy())
 
+    @property
+    def names(self) -> set[str]:
+        """The names of its predicates and constants."""
+        return {
+            *self.facts,
+            *(constant for constant in self.constants if isinstance(constant, str)),
+        }
+
     def steps_of(self, action: str | None) -> Ids:
         return np.arange(self.size) if action is None else np.flatnonzero(self.taking[action])
 
@@ -156,7 +188,9 @@ class Log:
     @cached_property
     def numbers(self) -> Floats:
         """Each constant as a number, and NaN for a text."""
-        usable = (np.nan if isinstance(c, str) or abs(c) > 1e300 else c for c in self.constants)
+        usable = (
+            np.nan if isinstance(c, str) or abs(c) > _LARGEST_NUMBER else c for c in self.constants
+        )
         return np.fromiter(usable, np.float64)
 
     @cached_property
@@ -169,17 +203,17 @@ class Log:
             for sign in (True,) if facts.valued else (True, False):
                 having, lacking = (after, before) if sign else (before, after)
                 places, columns = facts.at(having[steps])
-                own = steps[places]
-                new = ~facts.has(lacking[own], columns)
-                if facts.name in self.gappy:
-                    new &= facts.has(lacking[own], columns[:-1])
+                at = steps[places]
+                new = ~facts.has(lacking[at], columns)
+                if facts.name in self.partly_observed:
+                    new &= facts.has(lacking[at], columns[:-1])
                 if new.any():
-                    found.append(Effect(facts.name, sign, own[new], tuple(c[new] for c in columns)))
+                    found.append(Effect(facts.name, sign, at[new], tuple(c[new] for c in columns)))
         return sorted(found, key=lambda effect: -len(effect.steps))
 
     @cached_property
-    def gappy(self) -> frozenset[str]:
-        """Names that lose their values. No rule can do that, so a missing value is an unknown."""
+    def partly_observed(self) -> frozenset[str]:
+        """Variables that lose their value. No rule does that, so the value counts as unknown."""
 
         def loses(facts: Facts) -> bool:
             steps, columns = facts.at(self.frames[0])
@@ -192,38 +226,46 @@ class Log:
         return frozenset(effect.name for effect in self.effects)
 
     @cached_property
-    def with_past(self) -> frozenset[str]:
-        """The names that are not always as they were a step ago."""
+    def varying(self) -> frozenset[str]:
+        """The predicates whose past can differ from their present."""
         now, last = self.frames[0], self.frames[min(self.history, 1)]
         return frozenset(
             n for n, f in self.facts.items() if (f.versions[now] != f.versions[last]).any()
         )
 
-    def variable(self, head: Holds) -> Pattern:
-        """What an effect sets, whatever to."""
+    def variable(self, head: Holds) -> AtomPattern:
+        """The variable that an effect sets, without the value."""
         pattern = head.pattern
-        return Pattern(pattern.name, pattern.terms[: self.facts[pattern.name].arity])
+        return AtomPattern(pattern.name, pattern.terms[: self.facts[pattern.name].arity])
 
-    def reads_value(self, pattern: Pattern) -> bool:
+    def reads_value(self, pattern: AtomPattern) -> bool:
         """Whether the pattern's one blank is a many-valued variable's value."""
         places = [blank.place for blank in pattern.blanks]
         return self.facts[pattern.name].valued and places == [len(pattern.terms) - 1]
 
+    def has_many(self, pattern: AtomPattern) -> bool:
+        """Whether some frame has two atoms that differ only in the pattern's blanks."""
+        if pattern not in self._has_many:
+            places = (place + 1 for place, term in enumerate(pattern.terms) if term is not None)
+            labels = self.facts[pattern.name].rows.index((0, *places)).groups()[1]
+            self._has_many[pattern] = bool(np.bincount(labels).max() > 1)
+        return self._has_many[pattern]
+
     def implies_type(self, body: Body, term: Term, kind: str) -> bool:
-        """Whether some changing atom of the body has only ever had that kind of object there."""
+        """Whether a fluent of the body has only ever had objects of type `kind` at the term."""
         types, frames = self.facts[kind], self.frames[0]
         for holds in (f for f in body if isinstance(f, Holds) and f.sign and term in f.given):
             facts = self.facts[holds.pattern.name]
             distinct = frames[group([facts.versions[frames], types.versions[frames]])[0]]
             rows, columns = facts.at(distinct)
             objects = columns[holds.pattern.terms.index(term)]
-            binds = not holds.pattern.blanks or holds in needs(body)
+            binds = not holds.pattern.blanks or holds in supports_of(body)
             if binds and facts.name in self.fluents and types.has(distinct[rows], (objects,)).all():
                 return True
         return False
 
     def is_type(self, feature: Feature) -> bool:
-        """Whether it only gives an unchanging property of a free term."""
+        """Whether the feature is a type guard: a static unary predicate of a free variable."""
         if not isinstance(feature, Holds) or feature.pattern.name in self.fluents:
             return False
         return feature.sign and [type(term) for term in feature.pattern.terms] == [Free]
@@ -234,17 +276,18 @@ class Log:
         return np.asarray(self.frames[0] != self.frames[NEXT])
 
     @cached_property
-    def _sightings(self) -> tuple[Ids, Ids, Mask]:
-        """Each episode with each of its objects, and whether that first turns up in a change."""
-        lists = Relation.of([(n, code) for n, own in enumerate(self.listed) for code in own], 2)
+    def _appearances(self) -> tuple[Ids, Ids, Mask]:
+        """Pairs of an episode and an object, and whether that first appears after a step."""
+        lists = Relation.of([(n, code) for n, codes in enumerate(self.listed) for code in codes], 2)
         steps = group([self.episodes, self.trace.listed])[0]
         places, rows = lists.index((0,)).join([self.trace.listed[steps]])
+        # Time 2s is before step s, and 2s + 1 after it.
         seen = [Relation((2 * steps[places], lists.columns[1][rows]))]
         seen += [Relation((2 * np.arange(self.size), column)) for column in self.arguments]
         for facts, lag in product(self.facts.values(), (0, NEXT)):
             steps = group([self.episodes, facts.versions[self.frames[lag]]])[0]
             places, columns = facts.at(self.frames[lag][steps])
-            seen += [Relation((2 * steps[places] - lag, own)) for own in columns[: facts.arity]]
+            seen += [Relation((2 * steps[places] - lag, c)) for c in columns[: facts.arity]]
         times, objects = concatenate(seen).columns
         times, objects = times[objects != NOTHING], objects[objects != NOTHING]
         order = np.argsort(times, kind="stable")
@@ -253,25 +296,25 @@ class Log:
 
     @cached_property
     def unlisted(self) -> Ids:
-        """The objects of many episodes that change before any state shows them."""
-        _, objects, late = self._sightings
-        common = np.bincount(objects) >= 0.3 * (self.episodes[-1] + 1)
+        """Common objects that a step changes before any state shows them."""
+        _, objects, late = self._appearances
+        common = np.bincount(objects) >= _DECLARED_SHARE * (self.episodes[-1] + 1)
         return np.unique(objects[late & common[objects] & (not self.trace.unnamed)])
 
     @cached_property
     def objects(self) -> Relation:
-        """Each episode with each of its objects."""
+        """Pairs of an episode and one of its objects."""
         episodes = np.arange(self.episodes[-1] + 1)
         everywhere = episodes.repeat(len(self.unlisted)), np.tile(self.unlisted, len(episodes))
-        return concatenate([Relation(self._sightings[:2]), Relation(everywhere)]).distinct()
+        return concatenate([Relation(self._appearances[:2]), Relation(everywhere)]).distinct()
 
     @cached_property
-    def lasting(self) -> Mask:
+    def nameable(self) -> Mask:
         """The objects that nearly every episode has, which a rule may therefore name."""
         episodes = np.bincount(self.objects.columns[1], minlength=len(self.constants))
-        lasting: Mask = episodes >= 0.9 * (self.episodes[-1] + 1)
+        nameable: Mask = episodes >= _NAMEABLE_SHARE * (self.episodes[-1] + 1)
         if self.trace.unnamed:
             for facts in self.facts.values():
                 for seen in facts.seen[: facts.arity]:
-                    lasting[seen] = False
-        return lasting
+                    nameable[seen] = False
+        return nameable

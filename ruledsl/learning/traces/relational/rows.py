@@ -1,4 +1,4 @@
-"""Terms and features, evaluated on many steps at once."""
+"""Vectorised evaluation of terms and features on many steps at once, as columns and bitsets."""
 
 from __future__ import annotations
 
@@ -8,32 +8,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ruledsl.arrays.bitsets import Bits, pack, unpack
 from ruledsl.arrays.keys import Index, expand_ranges
 from ruledsl.arrays.types import Ids, Mask
-from ruledsl.learning.traces.bits import Words, pack, unpack
-from ruledsl.learning.traces.candidates.log import Log
-from ruledsl.learning.traces.candidates.terms import (
+from ruledsl.learning.traces.relational.candidates import Candidate
+from ruledsl.learning.traces.relational.features import (
     NEXT,
     Argument,
-    Bound,
+    AtomPattern,
     Count,
-    Each,
+    EachMatch,
+    Equal,
     Feature,
     Holds,
     Named,
-    Pattern,
-    Reached,
-    Rule,
-    Same,
+    NumericTest,
+    Reference,
     Term,
 )
+from ruledsl.learning.traces.relational.log import Log
 from ruledsl.syntax.tree import ORDERINGS
 
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {**ORDERINGS, "=": np.equal, "!=": np.not_equal}
 
 
-class Rows:
-    """Each row is a step, with an object for each of the `roots`. Every answer is remembered."""
+def subsample(rows: Ids, most: int) -> Ids:
+    """At most `most` of the rows, in order. The sample is uniform, and the same on every run."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+
+
+class StepRows:
+    """Each row is a step, with an object bound to each of the `roots`. Results are memoised."""
 
     def __init__(self, log: Log, steps: Ids, roots: Mapping[Term, Ids] | None = None) -> None:
         self.log = log
@@ -42,14 +49,14 @@ class Rows:
         self.roots = dict(roots or {})
         self._values = dict(self.roots)
         self._frames: dict[int, Ids] = {}
-        self._words: dict[Feature, Words] = {}
+        self._words: dict[Feature, Bits] = {}
         self._counts: dict[Count, Ids] = {}
-        self._expanded: tuple[Pattern, Ids, Rows] | None = None
+        self._expanded: tuple[AtomPattern, Ids, StepRows] | None = None
         self.everything = pack(np.ones(self.size, np.bool_))
 
-    def take(self, rows: Ids, extra: Mapping[Term, Ids] | None = None) -> Rows:
+    def take(self, rows: Ids, extra: Mapping[Term, Ids] | None = None) -> StepRows:
         roots = {term: column[rows] for term, column in self.roots.items()}
-        return Rows(self.log, self.steps[rows], {**roots, **(extra or {})})
+        return StepRows(self.log, self.steps[rows], {**roots, **(extra or {})})
 
     def frames(self, lag: int) -> Ids:
         if lag not in self._frames:
@@ -64,7 +71,7 @@ class Rows:
                     self._values[term] = self.log.arguments[place][self.steps]
                 case Named(code):
                     self._values[term] = np.full(self.size, code, np.int32)
-                case Reached(pattern):
+                case Reference(pattern):
                     index, starts, counts = self._matches(pattern)
                     first = index.order.take(starts, mode="clip")
                     columns = self.log.facts[pattern.name].rows.columns
@@ -72,14 +79,14 @@ class Rows:
                         self._values[blank] = columns[blank.place + 1][first] * (counts > 0)
         return self._values[term]
 
-    def _matches(self, pattern: Pattern) -> tuple[Index, Ids, Ids]:
+    def _matches(self, pattern: AtomPattern) -> tuple[Index, Ids, Ids]:
         facts = self.log.facts[pattern.name]
         places = (0, *(place + 1 for place, term in enumerate(pattern.terms) if term is not None))
         index = facts.rows.index(places)
         versions = facts.versions[self.frames(pattern.lag)]
         return index, *index.ranges([versions, *map(self.value, pattern.given)])
 
-    def expand(self, link: Pattern) -> tuple[Ids, Rows]:
+    def expand(self, link: AtomPattern) -> tuple[Ids, StepRows]:
         """A row for every way of filling the blanks, and the row that each comes from."""
         if self._expanded is None or self._expanded[0] != link:
             index, starts, counts = self._matches(link)
@@ -103,43 +110,52 @@ class Rows:
             return self.count(quantity)
         return self.log.numbers[self.value(quantity)]
 
-    def words(self, feature: Feature) -> Words:
-        """The rows where the feature's terms exist and it holds."""
+    def words(self, feature: Feature) -> Bits:
+        """The bitset of the rows where the feature's terms exist and it holds."""
         if feature not in self._words:
             self._words[feature] = self._test(feature) & self.defined(feature.given)
         return self._words[feature]
 
-    def _test(self, feature: Feature) -> Words:
+    def _test(self, feature: Feature) -> Bits:
         match feature:
             case Holds(pattern, True):
                 return pack(self._matches(pattern)[2] > 0)
             case Holds(pattern):
                 return ~self.words(Holds(pattern))
-            case Same(left, right, sign):
+            case Equal(left, right, sign):
                 return pack((self.value(left) == self.value(right)) == sign)
-            case Bound(quantity, op, number):
+            case NumericTest(quantity, op, number):
                 return pack(_TESTS[op](self.amount(quantity), number))
-            case Each(count):
+            case EachMatch(count):
                 return pack(self.count(count) > 0)
 
-    def defined(self, terms: Iterable[Term]) -> Words:
-        return self.all(Holds(term.pattern) for term in terms if isinstance(term, Reached))
+    def defined(self, terms: Iterable[Term]) -> Bits:
+        return self.all(Holds(term.pattern) for term in terms if isinstance(term, Reference))
 
-    def all(self, features: Iterable[Feature]) -> Words:
+    def all(self, features: Iterable[Feature]) -> Bits:
         words = self.everything
         for feature in features:
             words = words & self.words(feature)
         return words
 
+    def distinct(self, features: Iterable[Feature]) -> dict[bytes, Feature]:
+        """The first feature with each bitset, less those that hold in all rows or in none."""
+        kept: dict[bytes, Feature] = {}
+        for feature in features:
+            kept.setdefault(self.words(feature).tobytes(), feature)
+        for constant in (self.everything, np.zeros_like(self.everything)):
+            kept.pop(constant.tobytes(), None)
+        return kept
+
     def where(self, features: Iterable[Feature]) -> Mask:
         return unpack(self.all(features), self.size)
 
-    def chances(self, features: Iterable[Feature]) -> Ids:
+    def instances(self, features: Iterable[Feature]) -> Ids:
         """How many instances a rule with these conditions has in each row."""
         features = tuple(features)
         instances: Ids = self.where(features).astype(np.int32)
         for feature in features:
-            if isinstance(feature, Each):
+            if isinstance(feature, EachMatch):
                 instances *= self.count(feature.count)
         return instances
 
@@ -147,17 +163,17 @@ class Rows:
         """Where the effect could happen, and where it did."""
         name, terms = head.pattern.name, head.pattern.terms
         possible = [Holds(head.pattern, not head.sign)]
-        if name in self.log.gappy:
-            possible += [Holds(Pattern(name, (*terms[:-1], None), lag)) for lag in (0, NEXT)]
+        if name in self.log.partly_observed:
+            possible += [Holds(AtomPattern(name, (*terms[:-1], None), lag)) for lag in (0, NEXT)]
         could = self.where(possible)
-        return could, could & self.where([Holds(Pattern(name, terms, NEXT), head.sign)])
+        return could, could & self.where([Holds(AtomPattern(name, terms, NEXT), head.sign)])
 
-    def instances(self, rule: Rule) -> Ids:
-        """The rule's chances of changing each row's atom, whose arguments are the roots."""
+    def instances_of(self, rule: Candidate) -> Ids:
+        """How many of the rule's instances change the atom whose arguments are a row's roots."""
         rows = np.flatnonzero(self.log.takes(rule.action, self.steps))
-        own = self if rule.action is None else self.take(rows)
-        chances = np.zeros(self.size, np.int32)
-        chances[rows] = own.chances(rule.body)
+        taking = self if rule.action is None else self.take(rows)
+        instances = np.zeros(self.size, np.int32)
+        instances[rows] = taking.instances(rule.body)
         for root, term in zip(self.roots, rule.head.given, strict=False):
-            chances[rows] *= own.value(root) == own.value(term)
-        return chances
+            instances[rows] *= taking.value(root) == taking.value(term)
+        return instances

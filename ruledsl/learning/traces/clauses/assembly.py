@@ -1,0 +1,111 @@
+"""Assembles a theory's single-effect rules into clauses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+
+import numpy as np
+from attrs import evolve
+
+from ruledsl.arrays.bitsets import from_integer
+from ruledsl.learning.traces.clauses.certain import merge_certain
+from ruledsl.learning.traces.clauses.clause import (
+    ActionClause,
+    RuleProbabilities,
+    without_idle_zeros,
+)
+from ruledsl.learning.traces.clauses.exceptions import reconcile_exceptions
+from ruledsl.learning.traces.clauses.outcomes import join_dependent
+from ruledsl.learning.traces.relational.candidates import Candidate
+from ruledsl.learning.traces.relational.features import (
+    Argument,
+    Equal,
+    Free,
+    Holds,
+    Named,
+    Term,
+    replace_terms,
+    supports,
+)
+from ruledsl.learning.traces.search.model import EffectModel
+from ruledsl.learning.traces.search.theory import Theory
+
+_MAX_VALUE_RATE = 0.99  # a rule that is split by value never becomes certain
+
+
+def assemble(theory: Theory) -> list[ActionClause]:
+    rules = dict(theory.tree_rules)
+    for model in theory.models:
+        rules |= _writable_rules(model)
+    certain, rules = merge_certain(theory, rules)
+    uncertain = join_dependent(theory, rules, [rule for c in certain for rule in c.rules])
+    return reconcile_exceptions(theory.space, certain + uncertain)
+
+
+def _writable_rules(model: EffectModel) -> RuleProbabilities:
+    """The model's rules with every value bound, less those that do nothing."""
+    found: RuleProbabilities = {}
+    for number, probability in enumerate(model.probabilities.tolist()):
+        rule = _without_equalities(_tied_to_arguments(model, model.rules[number]))
+        if _has_unbound_value(model, rule):
+            for bound, rate in _by_value(model, number, rule):
+                found.setdefault(bound, rate)
+        elif model.active[number] or probability:
+            found[rule] = probability
+    action = model.examples.sole_action
+    found = {evolve(rule, action=rule.action or action): p for rule, p in found.items()}
+    return without_idle_zeros(found, model.examples.space.specificity)
+
+
+def _tied_to_arguments(model: EffectModel, rule: Candidate) -> Candidate:
+    """Equates a free variable with an argument of the action, if the two were always the same."""
+    examples = model.examples
+    if rule.action is None or not rule.head.frees:
+        return rule
+    siblings = (r for r in model.rules[1:] if (r.action, r.head) == (rule.action, rule.head))
+    covered = reduce(or_, (examples.cover(sibling).bits for sibling in siblings))
+    rows = examples.rows.take(np.flatnonzero(from_integer(covered, examples.size)))
+    places = range(examples.space.log.arities[rule.action])
+    ties = (Equal(Argument(place), free) for free in rule.head.frees for place in places)
+    return rule.plus(tie for tie in ties if rows.where([tie]).all())
+
+
+def _without_equalities(rule: Candidate) -> Candidate:
+    """Replaces a free variable x by t wherever the body says that x = t."""
+    for feature in rule.body:
+        if isinstance(feature, Equal) and feature.sign:
+            for free, term in ((feature.right, feature.left), (feature.left, feature.right)):
+                path = (t for support in supports([term]) for t in support.given)
+                if isinstance(free, Free) and free not in path:
+                    return _without_equalities(_bind(rule, free, term))
+    return rule
+
+
+def _bind(rule: Candidate, free: Free, term: Term) -> Candidate:
+    head, *body = replace_terms((rule.head, *rule.body), {free: term})
+    assert isinstance(head, Holds)
+    return Candidate.of(rule.action, body, head)
+
+
+def _has_unbound_value(model: EffectModel, rule: Candidate) -> bool:
+    if not model.examples.population.facts.valued:
+        return False
+    value = rule.head.given[-1]
+    binding = (f for f in rule.body if isinstance(f, Holds) and f.sign)
+    return isinstance(value, Free) and not any(value in feature.given for feature in binding)
+
+
+def _by_value(
+    model: EffectModel, number: int, rule: Candidate
+) -> Iterator[tuple[Candidate, float]]:
+    """A rule for each value, with the rate at which the variable took it."""
+    examples, value = model.examples, rule.head.given[-1]
+    assert isinstance(value, Free)
+    population, active = examples.population, model.instances(number) > 0
+    for code in () if population.has_too_many_values else population.values.tolist():
+        changes = examples.happened[active & (examples.rows.value(value) == code)]
+        if len(changes):
+            rate = min(float(changes.mean()), _MAX_VALUE_RATE)
+            yield _bind(rule, value, Named(code)), rate if model.probabilities[number] else 0.0

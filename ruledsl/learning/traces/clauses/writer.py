@@ -1,0 +1,102 @@
+"""Writes clauses as action rules, choosing which descriptions become definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from ruledsl.learning.traces.clauses.clause import ActionClause
+from ruledsl.learning.traces.relational.features import (
+    NEXT,
+    AtomPattern,
+    Count,
+    Equal,
+    Feature,
+    Holds,
+    Named,
+    NumericTest,
+    Reference,
+    Term,
+    supports_of,
+)
+from ruledsl.learning.traces.relational.log import Log
+from ruledsl.learning.traces.relational.translation import Glossary, Translator
+from ruledsl.learning.traces.search.space import SearchSpace
+from ruledsl.program.logic import simplified
+from ruledsl.syntax.tree import ActionRule
+
+_DEICTIC_SHARE = 0.5  # of the frames must have an object for a `the` definition to name it
+
+_Shape = tuple[str, tuple[bool, ...], int]
+"""A pattern's name, the places of its blanks, and its lag."""
+
+
+class ClauseWriter:
+    """Words each condition alike in all the `clauses`, since overriding compares their text."""
+
+    def __init__(self, space: SearchSpace, clauses: Sequence[ActionClause]) -> None:
+        self._log, self._specificity, self._clauses = space.log, space.specificity, clauses
+        features = [feature for clause in clauses for feature in clause.body]
+        numeric = [
+            f.quantity
+            for f in features
+            if isinstance(f, NumericTest) and isinstance(f.quantity, Count)
+            if f.number != 1 or f.op not in (">=", "<")
+        ]
+        self.glossary = Glossary(space.log, _deictic(space.log) - _compared(features), numeric)
+        self._existential = {shape for clause in clauses for shape in self._ambiguous(clause)}
+
+    def rule(self, clause: ActionClause) -> ActionRule:
+        exceptions = (other.overrides(clause, self._specificity) for other in self._clauses)
+        conditions = [feature for feature in clause.body if isinstance(feature, Holds)]
+        if clause.is_certain and not any(exceptions):
+            existential, omitted = [], [f for f in conditions if self._is_implied_type(f, clause)]
+        else:
+            existential = [f for f in conditions if _shape(f.pattern) in self._existential]
+            omitted = []
+        translator = Translator(self.glossary, clause.body)
+        rule = translator.rule(clause.action, clause.outcomes, existential, omitted)
+        return evolve(rule, conditions=simplified(rule.conditions))
+
+    def _ambiguous(self, clause: ActionClause) -> list[_Shape]:
+        """The patterns that several objects may fit, each of which would be one more chance."""
+        tests = set(clause.body) - set(supports_of((*clause.body, *clause.heads)))
+        patterns = (f.pattern for f in tests if isinstance(f, Holds) and f.sign)
+        return [
+            _shape(pattern)
+            for pattern in patterns
+            if pattern.blanks and not (clause.is_certain or pattern.lag)
+            if self._log.has_many(pattern) or (clause.heads[0].frees and not pattern.given)
+        ]
+
+    def _is_implied_type(self, feature: Holds, clause: ActionClause) -> bool:
+        """Whether it finds an object by its type, which another condition finds anyway."""
+        if not feature.sign or feature.pattern.terms != (None,):
+            return False
+        name, (blank,) = feature.pattern.name, feature.pattern.blanks
+        return name not in self._log.fluents and self._log.implies_type(clause.body, blank, name)
+
+
+def _deictic(log: Log) -> set[Term]:
+    """References such as "the fixated one", to a property that passes from object to object."""
+    found: set[Term] = set()
+    for name in log.fluents:
+        facts, pattern = log.facts[name], AtomPattern(name, (None,))
+        if facts.arity == facts.width == 1 and not log.has_many(pattern):
+            before, after = (facts.has(log.frames[lag], ()) for lag in (0, NEXT))
+            if before.mean() > _DEICTIC_SHARE and after[before].all():
+                found.update(pattern.blanks)
+    return found
+
+
+def _compared(features: Sequence[Feature]) -> set[Term]:
+    """The terms that stay logical variables, because a comparison needs one on either side."""
+    pairs = (feature.given for feature in features if isinstance(feature, Equal))
+    return {
+        t for pair in pairs if all(isinstance(t, Reference | Named) for t in pair) for t in pair
+    }
+
+
+def _shape(pattern: AtomPattern) -> _Shape:
+    return pattern.name, tuple(term is None for term in pattern.terms), pattern.lag

@@ -1,1 +1,0 @@
-"""Mending a log's frames: object identity, and errors of observation."""

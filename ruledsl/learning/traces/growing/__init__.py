@@ -1,1 +1,0 @@
-"""Finding the rules of one effect at a time."""

@@ -1,0 +1,204 @@
+"""Bottom-up feature construction: references and tests are read off the atoms that occur."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import combinations, product
+
+import numpy as np
+
+from ruledsl.arrays.keys import Index
+from ruledsl.arrays.types import Ids, Mask
+from ruledsl.learning.rounding import short_number
+from ruledsl.learning.traces.relational.features import (
+    Argument,
+    AtomPattern,
+    Count,
+    Equal,
+    Feature,
+    Free,
+    Holds,
+    Named,
+    NumericTest,
+    Term,
+    with_opposite,
+)
+from ruledsl.learning.traces.relational.log import NOTHING, Facts, Log
+from ruledsl.learning.traces.relational.rows import StepRows
+
+MAX_VALUES = 64
+"""A variable with more values than this is not tested or set value by value."""
+
+_MAX_PAIR_OBJECTS = 8  # a binary relation's argument may be named if it has at most this many
+_MAX_PATTERNS = 4000  # of one predicate
+_TERM_BITS = 40  # a key has a bit for each term, and above those the code of a constant
+_MULTIPLIER = 0x5851F42D4C957F2D  # of the polynomial hash of an atom's keys
+_UNIQUE_SHARE = 0.8  # of the rows where a reference finds an object, it must find only one
+_QUANTILES = 16  # thresholds offered for one quantity
+_MAX_EQUALITIES = 12  # a quantity with more values than this gets thresholds only
+
+
+class PatternFinder:
+    """Lifts true atoms to patterns, by replacing each object with the terms that name it."""
+
+    def __init__(self, rows: StepRows, terms: Sequence[Term], name_objects: bool = False) -> None:
+        self._rows, self._terms, self._name_objects = rows, terms, name_objects
+        places = np.tile(np.arange(rows.size), len(terms))
+        codes = np.concatenate([np.empty(0, np.int32), *map(rows.value, terms)])
+        self._objects = Index([places, codes])
+        first, labels = self._objects.groups()
+        bits = np.zeros(len(first), np.int64)
+        np.bitwise_or.at(bits, labels, 1 << np.arange(len(terms)).repeat(rows.size))
+        self._term_bits = np.append(bits[labels], 0)
+        self._decoded: dict[int, list[Term | None]] = {}
+
+    def conditions(self) -> Iterator[AtomPattern]:
+        """The patterns that some true atom fits, with and without blanks."""
+        log = self._rows.log
+        for lag, facts in product(range(log.history + 1), log.facts.values()):
+            if not lag or facts.name in log.varying:
+                places, columns = facts.at(self._rows.frames(lag))
+                nameable = self._nameable(facts, numbers=False)
+                for terms in self._lift(places, columns, nameable, [None]):
+                    yield AtomPattern(facts.name, terms, lag)
+
+    def heads(self, facts: Facts, columns: Sequence[Ids]) -> list[AtomPattern]:
+        """The patterns without blanks that name the given atom of some row, commonest first."""
+        places, nameable = np.arange(self._rows.size), self._nameable(facts, numbers=True)
+        return [AtomPattern(facts.name, t) for t in self._lift(places, columns, nameable, [])]
+
+    def _lift(
+        self, places: Ids, columns: Sequence[Ids], nameable: Sequence[Mask], blank: list[None]
+    ) -> dict[tuple[Term | None, ...], None]:
+        if not columns or not len(places):
+            return {(): None} if len(places) else {}
+        keys = [
+            self._term_bits[self._objects.find([places, column])]
+            | (column * allowed[column]).astype(np.int64) << _TERM_BITS
+            for column, allowed in zip(columns, nameable, strict=True)
+        ]
+        # Its order breaks ties between equivalent patterns, as of a symmetric relation.
+        hashes = reduce(lambda total, key: total * _MULTIPLIER + key, keys)
+        _, first, counts = np.unique(hashes, return_index=True, return_counts=True)
+        commonest = first[np.argsort(-counts, kind="stable")]
+        found: dict[tuple[Term | None, ...], None] = {}
+        for row in zip(*(key[commonest].tolist() for key in keys), strict=True):
+            found.update(dict.fromkeys(product(*([*self._decode(key), *blank] for key in row))))
+            if len(found) > _MAX_PATTERNS:
+                break
+        return found
+
+    def _decode(self, key: int) -> list[Term | None]:
+        if key not in self._decoded:
+            self._decoded[key] = [term for bit, term in enumerate(self._terms) if key >> bit & 1]
+            if key >> _TERM_BITS:
+                self._decoded[key].append(Named(key >> _TERM_BITS))
+        return self._decoded[key]
+
+    def _nameable(self, facts: Facts, numbers: bool) -> list[Mask]:
+        """For each column, the constants that a pattern may name."""
+        log, masks = self._rows.log, []
+        most_objects = {1: MAX_VALUES, 2: _MAX_PAIR_OBJECTS}.get(facts.arity, 0)
+        for place, seen in enumerate(facts.seen):
+            allowed = np.zeros(len(log.constants), np.bool_)
+            if place == facts.arity:
+                allowed[seen] = len(seen) <= MAX_VALUES
+                allowed &= numbers | np.isnan(log.numbers)
+            elif self._name_objects and len(seen) <= most_objects:
+                allowed = log.nameable
+            masks.append(allowed)
+        return masks
+
+
+def reachable_terms(rows: StepRows, roots: Sequence[Term], depth: int, most: int) -> list[Term]:
+    """The roots and, breadth first, the references from them that pick out a single object."""
+    log, terms = rows.log, list(roots)
+    tried: set[AtomPattern] = set()
+    for _ in range(depth):
+        known = len(terms)
+        links = [p for p in PatternFinder(rows, terms).conditions() if p.blanks and p not in tried]
+        links = [link for link in links if not _is_constant(log, link)]
+        tried.update(links)
+        ranked = []
+        for link in links:
+            counts = rows.count(Count(link))
+            found = np.count_nonzero(counts)
+            if np.count_nonzero(counts == 1) >= max(_UNIQUE_SHARE * found, 1):
+                static = link.name not in log.fluents  # on a tie, a fluent is the likelier cause
+                rank = link.lag, len(link.blanks), -found, len(link.supports), static
+                ranked.append((rank, link))
+        for _, link in sorted(ranked, key=lambda entry: entry[0]):
+            new = not any(_is_alias(rows, blank, terms) for blank in link.blanks)
+            if new and len(terms) + len(link.blanks) <= most and _can_join(log, link):
+                terms += link.blanks
+        if len(terms) == known:
+            break
+    return terms
+
+
+def _is_constant(log: Log, link: AtomPattern) -> bool:
+    """Whether it ends a chain of static relations with no root, which names a fixed object."""
+    path = [link, *(support.pattern for support in link.supports)]
+    rooted = any(isinstance(term, Argument | Free) for part in path for term in part.given)
+    return len(path) > 1 and not rooted and all(part.name not in log.fluents for part in path)
+
+
+def _is_alias(rows: StepRows, term: Term, terms: Iterable[Term]) -> bool:
+    """Whether one of `terms` names the same object wherever `term` names any."""
+    objects = rows.value(term)
+    named = objects != NOTHING
+    return any((rows.value(other) == objects)[named].all() for other in terms)
+
+
+def _can_join(log: Log, link: AtomPattern) -> bool:
+    """Whether what fills the link's blanks could also occur in another atom."""
+    facts = log.facts[link.name]
+    if not facts.valued or link.terms[-1] is not None or len(link.blanks) > 1:
+        return True
+    others = [column for f in log.facts.values() for column in f.seen if f is not facts]
+    shared = any(np.isin(facts.seen[-1], column).any() for column in (*others, *log.arguments))
+    return shared or facts.width > 1 or bool(log.history)
+
+
+def features_of(
+    rows: StepRows, terms: Sequence[Term], patterns: Iterable[AtomPattern]
+) -> Iterator[Feature]:
+    """The patterns, the tests on numbers and the equalities of terms, each with its opposite."""
+    for pattern in patterns:
+        yield from with_opposite(Holds(pattern))
+        if rows.log.reads_value(pattern):
+            yield from numeric_tests(rows, pattern.blanks[0])
+    for term in terms:
+        if isinstance(term, Argument):
+            yield from numeric_tests(rows, term)
+    for left, right in combinations(terms, 2):
+        if rows.words(Equal(left, right)).any():
+            yield from with_opposite(Equal(left, right))
+
+
+def numeric_tests(rows: StepRows, quantity: Term | Count) -> Iterator[NumericTest]:
+    """Thresholds at quantiles and, if there are few values, equality with each inner one."""
+    amounts = rows.amount(quantity)
+    amounts = np.sort(amounts[~np.isnan(amounts)])
+    values = np.unique(amounts)
+    if len(values) <= _MAX_EQUALITIES:
+        for value in values[1:-1].tolist():
+            yield NumericTest(quantity, "=", _number(value))
+            if not isinstance(quantity, Count):
+                yield NumericTest(quantity, "!=", _number(value))
+    places = np.arange(1, len(values))
+    if len(places) > _QUANTILES:
+        quantiles = amounts[np.linspace(0, len(amounts) - 1, _QUANTILES + 1).astype(int)[1:-1]]
+        places = np.unique(np.searchsorted(values, quantiles).clip(1))
+    for place in places.tolist():
+        cut = threshold_between(float(values[place - 1]), float(values[place]))
+        yield from (NumericTest(quantity, op, cut) for op in (">=", "<"))
+
+
+def threshold_between(low: float, high: float) -> int | float:
+    return _number(float(short_number(low, high)))
+
+
+def _number(value: float) -> int | float:
+    return int(value) if value == int(value) else value

@@ -1,0 +1,264 @@
+"""The training examples of one effect: each atom that it could have changed, in each step."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ruledsl.arrays.bitsets import to_integer
+from ruledsl.arrays.types import Floats, Ids
+from ruledsl.learning.traces.relational.candidates import Candidate
+from ruledsl.learning.traces.relational.enumeration import MAX_VALUES
+from ruledsl.learning.traces.relational.features import (
+    AtomPattern,
+    Body,
+    Count,
+    Feature,
+    Free,
+    Holds,
+    Named,
+)
+from ruledsl.learning.traces.relational.log import Effect, Log
+from ruledsl.learning.traces.relational.rows import StepRows, subsample
+from ruledsl.learning.traces.search.scopes import Scope
+from ruledsl.learning.traces.search.space import HeadView, SearchSpace, deictic_views
+from ruledsl.match.relation import Relation, concatenate
+
+_MAX_EXAMPLES = 200_000  # beyond this, the steps are sampled
+_MAX_STEP_EXAMPLES = 10 * _MAX_EXAMPLES  # a step with more is left out
+_MAX_GROUND_ATOMS = 16  # an effect on so few atoms is also searched atom by atom
+
+
+class Population:
+    """Every atom that an effect could change, whether or not an action names it."""
+
+    def __init__(self, log: Log, effect: Effect) -> None:
+        self._log, self._effect = log, effect
+        self.facts = facts = log.facts[effect.name]
+        self._frees = tuple(map(Free, range(facts.width)))
+        self.head = Holds(AtomPattern(effect.name, self._frees), effect.sign)
+        self._types = [self._type(place) for place in range(facts.arity)] if effect.sign else []
+        typed = zip(self._types, self._frees, strict=False)
+        guards = [Holds(AtomPattern(name, (free,))) for name, free in typed if name is not None]
+        self.default = Candidate.of(None, guards, self.head)
+        """The default rule, for the base rate: any action, and no conditions but types."""
+        self.values = np.unique(effect.columns[-1]) if facts.valued else np.empty(0, np.int32)
+        self.has_too_many_values = len(self.values) > MAX_VALUES
+
+    def _type(self, place: int) -> str | None:
+        """The narrowest static unary predicate that holds of all objects seen in that place."""
+        log, effect = self._log, self._effect
+        fitting = [
+            facts
+            for facts in log.facts.values()
+            if facts.width == 1
+            and not (facts.valued or facts.name in log.fluents)
+            and np.isin(self.facts.seen[place], facts.seen[0], kind="table").all()
+            and facts.has(log.frames[0][effect.steps], (effect.columns[place],)).all()
+        ]
+        return min(fitting, key=lambda facts: facts.rows.size).name if fitting else None
+
+    def sizes(self) -> Floats:
+        """About how many atoms could change in each step."""
+        log = self._log
+        rows = StepRows(log, np.arange(log.size))
+        present = rows.count(Count(AtomPattern(self._effect.name, (None,) * self.facts.width)))
+        if not self._effect.sign:
+            return present.astype(np.float64)
+        sizes = np.full(log.size, float(max(len(self.values), 1)))
+        for name in self._types:
+            if name is None:
+                sizes *= log.objects.index((0,)).ranges([log.episodes])[1]
+            else:
+                sizes *= rows.count(Count(AtomPattern(name, (None,))))
+        return np.asarray(np.maximum(sizes - present, 0))
+
+    def atoms(self) -> Relation:
+        """The step and arguments of each such atom, in as many steps as there is room for."""
+        log, sizes = self._log, self.sizes()
+        steps = np.flatnonzero(sizes <= _MAX_STEP_EXAMPLES)
+        steps = subsample(steps, max(1, int(_MAX_EXAMPLES / max(sizes.mean(), 1))))
+        if not self._effect.sign:
+            places, present = self.facts.at(log.frames[0][steps])
+            return Relation((steps[places], *present))
+        columns = [steps]
+        for name in self._types:
+            if name is None:
+                places, found = log.objects.index((0,)).join([log.episodes[columns[0]]])
+                objects = log.objects.columns[1][found]
+            else:
+                places, (objects,) = log.facts[name].at(log.frames[0][columns[0]])
+            columns = [*(column[places] for column in columns), objects]
+        if self.facts.valued:
+            values = np.tile(self.values, len(columns[0]))
+            columns = [*(column.repeat(len(self.values)) for column in columns), values]
+        atoms = Relation(tuple(columns))
+        return atoms.take(self.rows(atoms).outcomes(self.head)[0])
+
+    def rows(self, atoms: Relation) -> StepRows:
+        steps, *arguments = atoms.columns
+        return StepRows(self._log, steps, dict(zip(self._frees, arguments, strict=True)))
+
+
+class ExampleCover(NamedTuple):
+    """The examples in which a rule applies, as integer bitsets."""
+
+    bits: int
+    by_instances: list[tuple[int, int]]
+    """Each number of instances that occurs, with the examples that have it."""
+
+
+class EffectExamples:
+    """A `thorough` set lists the whole population. A quick one lists what deictic heads name."""
+
+    def __init__(
+        self,
+        space: SearchSpace,
+        effect: Effect,
+        thorough: bool,
+        known: Iterable[Candidate],
+        unconditional: Iterable[Candidate] = (),
+    ) -> None:
+        """`known` rules lend their conditions. `unconditional` ones are certain under an action."""
+        self.space, self.effect, self.thorough = space, effect, thorough
+        self.population = population = Population(space.log, effect)
+        self.default = population.default
+        actions = list(space.actions)
+        if len(actions) > 1 and (thorough or not population.facts.arity):
+            actions.insert(0, None)
+        self.views = [v for a in actions for v in deictic_views(space, effect, a, thorough)]
+        listed = thorough and not population.has_too_many_values
+        nothing = Relation((np.empty(0, np.int32),) * (1 + len(effect.columns)))
+        named = [_atoms(view).take(view.possible) for view in self.views]
+        atoms = concatenate([population.atoms() if listed else nothing, *named]).distinct()
+        self.atoms, self._prevented = self._without_prevented(atoms, unconditional)
+        self.size = self.atoms.size
+        self.rows = population.rows(self.atoms)
+        self.happened = self.rows.outcomes(population.head)[1]
+        self.happened_bits = to_integer(self.happened)
+        self.unlisted = (0.0, 0.0) if listed else self._count_unlisted()
+        """How many changes, and how many examples, are counted but not listed."""
+        if listed:
+            self.views += self._free_views(actions)
+        self.borrowable = self._borrowable(known)
+        """For each view, the bodies of other effects' rules that it can state too."""
+        self._views = {(view.action, view.head): view for view in self.views}
+        self._places: dict[HeadView, Ids] = {}
+        self._covers: dict[Candidate, ExampleCover] = {}
+        self._inherited: dict[tuple[Candidate, Candidate], frozenset[Feature] | None] = {}
+
+    def _without_prevented(
+        self, atoms: Relation, unconditional: Iterable[Candidate]
+    ) -> tuple[Relation, bool]:
+        """Drops the atoms that a certain rule for the opposite effect keeps as they are."""
+        prevented = False
+        for rule in unconditional:
+            if (rule.head.pattern.name, not rule.head.sign) == (self.effect.name, self.effect.sign):
+                rows = self.population.rows(atoms)
+                kept = rows.instances_of(rule) > 0
+                if not rows.outcomes(self.population.head)[1][kept].any():
+                    atoms, prevented = atoms.take(~kept), True
+        return atoms, prevented
+
+    @cached_property
+    def sole_action(self) -> str | None:
+        """The one action that can have the effect, if every other prevents it."""
+        takes = self.space.log.takes
+        actions = [action for action in self.space.actions if takes(action, self.rows.steps).any()]
+        return actions[0] if self._prevented and len(actions) == 1 else None
+
+    def _count_unlisted(self) -> tuple[float, float]:
+        changes = len(self.effect.steps) - self.happened_bits.bit_count()
+        listed = np.count_nonzero(self.rows.where(self.default.body))
+        return changes, max(self.population.sizes().sum() - listed, changes)
+
+    def _free_views(self, actions: list[str | None]) -> list[HeadView]:
+        """For each action that lacks one, a view whose head has only free variables."""
+        log, facts, head = self.space.log, self.population.facts, self.population.head
+        lone_value = facts.width == 1 and facts.valued
+        if lone_value and not np.isin(self.population.values, log.objects.columns[1]).any():
+            return []  # no condition could bind a value that is not an object
+        taken = {(view.action, view.head) for view in self.views}
+        views = []
+        for action in actions:
+            if (action, head) in taken:
+                continue
+            if facts.width:
+                mask = log.takes(action, self.rows.steps)
+                scope = Scope(self.rows.take(np.flatnonzero(mask)), action, self.happened[mask])
+            else:
+                scope = self.space.scope(action)
+            views.append(HeadView(self.space, scope, head, thorough=True))
+        return [view for view in views if view.possible.any()]
+
+    def _borrowable(self, known: Iterable[Candidate]) -> dict[HeadView, list[Body]]:
+        """The effects of one action are likely to share their conditions."""
+        name = self.effect.name
+        bodies: dict[tuple[str | None, int], dict[Body, None]] = defaultdict(dict)
+        for rule in known:
+            if (rule.head.pattern.name, rule.head.sign) != (name, self.effect.sign):
+                for body in (rule.body, rule.plus([rule.unmet]).body):
+                    if self.space.allows(name, *body):
+                        bodies[rule.action, len(rule.head.frees)][body] = None
+        return {
+            view: [body for n in {0, len(view.head.frees)} for body in bodies[view.action, n]]
+            for view in self.views
+        }
+
+    def ground_views(self) -> list[HeadView]:
+        """A view for each action and atom, if only a few atoms change. `view` then knows them."""
+        space, effect, arity = self.space, self.effect, self.population.facts.arity
+        atoms = Relation(effect.columns, len(effect.steps)).distinct().rows()
+        if not arity or len(atoms) > _MAX_GROUND_ATOMS:
+            return []
+        if not space.log.nameable[np.array(atoms)[:, :arity]].all():
+            return []
+        heads = [Holds(AtomPattern(effect.name, tuple(map(Named, a))), effect.sign) for a in atoms]
+        actions = dict.fromkeys(view.action for view in self.views)
+        views = [HeadView(space, space.scope(a), h, thorough=True) for a in actions for h in heads]
+        self._views.update({(view.action, view.head): view for view in views})
+        return views
+
+    def view(self, rule: Candidate) -> HeadView | None:
+        return self._views.get((rule.action, rule.head))
+
+    def places(self, view: HeadView) -> Ids:
+        """The example in each of the view's rows, or -1."""
+        if view not in self._places:
+            self._places[view] = np.where(view.possible, self.atoms.find(_atoms(view).columns), -1)
+        return self._places[view]
+
+    def cover(self, rule: Candidate) -> ExampleCover:
+        if rule not in self._covers:
+            view = self.view(rule)
+            if view is None:
+                instances = self.rows.instances_of(rule)
+            else:
+                instances = np.zeros(self.size + 1, np.int32)
+                instances[self.places(view)] = view.scope.rows.instances(rule.body)
+                instances = instances[:-1]
+            numbers = np.flatnonzero(np.bincount(instances)).tolist()
+            levels = [(number, to_integer(instances == number)) for number in numbers if number]
+            self._covers[rule] = ExampleCover(sum(bits for _, bits in levels), levels)
+        return self._covers[rule]
+
+    def inherited(self, specific: Candidate, general: Candidate) -> frozenset[Feature] | None:
+        """If the first rule overrides the second, the conditions that it has from it."""
+        pair = specific, general
+        if pair not in self._inherited:
+            # An exception applies only where the general rule does, which is quicker to test.
+            inner, outer = self.cover(specific).bits, self.cover(general).bits
+            self._inherited[pair] = None
+            if inner & outer == inner and self.space.specificity.overrides(specific, general):
+                body = general.body_for(specific.action, specific.head)
+                self._inherited[pair] = frozenset(body or ())
+        return self._inherited[pair]
+
+
+def _atoms(view: HeadView) -> Relation:
+    rows = view.scope.rows
+    return Relation((rows.steps, *map(rows.value, view.head.given)))

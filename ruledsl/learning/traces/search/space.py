@@ -1,0 +1,151 @@
+"""The hypothesis space: the heads that a rule may have, and the conditions on offer for each."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from ruledsl.arrays.bitsets import pack, popcount
+from ruledsl.arrays.types import Mask
+from ruledsl.learning.traces import objective
+from ruledsl.learning.traces.objective import Prices
+from ruledsl.learning.traces.relational.candidates import Specificity
+from ruledsl.learning.traces.relational.enumeration import PatternFinder, numeric_tests
+from ruledsl.learning.traces.relational.features import (
+    Argument,
+    AtomPattern,
+    Count,
+    Equal,
+    Feature,
+    Free,
+    Holds,
+    Named,
+    count_in,
+    patterns_in,
+)
+from ruledsl.learning.traces.relational.log import Effect, Log
+from ruledsl.learning.traces.relational.rows import StepRows, subsample
+from ruledsl.learning.traces.search.scopes import FeaturePool, Scope
+from ruledsl.learning.traces.settings import TraceSettings
+
+_HEAD_ROWS = 2000  # changes from which heads are read
+_HEAD_OPTIONS = 500  # of the commonest patterns are compared
+_MAX_DEICTIC_HEADS = 6  # with references, for one effect and action
+_MIN_CHANGES = 20  # for a feature that held at every change to be taken as necessary
+
+
+class SearchSpace:
+    """A log and the settings, with memoised values that the searches of all effects share."""
+
+    def __init__(self, log: Log, settings: TraceSettings) -> None:
+        self.log, self.settings = log, settings
+        self.critical = objective.critical_value(settings.significance)
+        self.actions: tuple[str | None, ...] = tuple(log.arities)
+        self.specificity = Specificity(log)
+        self._scopes: dict[str | None, Scope] = {}
+
+    def scope(self, action: str | None) -> Scope:
+        """The scope with a row for each step that takes the action."""
+        if action not in self._scopes:
+            steps = self.log.steps_of(action)
+            rows = StepRows(self.log, steps)
+            self._scopes[action] = Scope(rows, action, self.log.changing[steps])
+        return self._scopes[action]
+
+    def allows(self, name: str, *features: Feature) -> bool:
+        """Whether `--near` lets the rules for a variable read the features."""
+        near = (self.settings.near or {}).get(name)
+        patterns = (pattern for feature in features for pattern in patterns_in(feature))
+        return near is None or all(pattern.name in (name, *near) for pattern in patterns)
+
+
+class HeadView:
+    """The rows of a scope as examples for one head, which names the changed atom in each.
+
+    A `thorough` view also offers counts, and conditions that name particular objects.
+    """
+
+    def __init__(self, space: SearchSpace, scope: Scope, head: Holds, thorough: bool) -> None:
+        self.space, self.scope, self.head, self.thorough = space, scope, head, thorough
+        self.action = scope.action
+        self.possible, self.happened = scope.rows.outcomes(head)
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the head has only arguments or, with no action to pick, free variables."""
+        terms = self.space.log.variable(self.head).given
+        kind = Free if self.action is None or len(self.space.actions) == 1 else Argument
+        return all(isinstance(term, kind | Argument) for term in terms)
+
+    @cached_property
+    def pool(self) -> FeaturePool:
+        scope, name = self.scope, self.head.pattern.name
+        pool = scope.full_pool if self.thorough else scope.lifted_pool
+        counts, _ = self._counts
+        extra: list[Feature] = [test for c in counts for test in numeric_tests(scope.sample, c)]
+        if self.space.log.facts[name].valued and isinstance(value := self.head.given[-1], Free):
+            extra += [Equal(value, Named(c)) for c in np.unique(scope.sample.value(value)).tolist()]
+        if extra:
+            pool += FeaturePool.of(scope.sample, extra)
+        if self.space.settings.near:
+            pool = pool.only([self.space.allows(name, feature) for feature in pool.features])
+        return pool
+
+    @cached_property
+    def prices(self) -> Prices:
+        counts, tried = self._counts
+        plain = [not count_in(feature) for feature in self.pool.features]
+        return Prices.of(self.space.critical, self.pool.complexities[plain], tried if counts else 0)
+
+    @cached_property
+    def _counts(self) -> tuple[list[Count], int]:
+        """The counts on offer, and how many were tried to find them."""
+        if not self.thorough:
+            return [], 0
+        pool, changes = self.scope.lifted_pool, pack(self.happened[self.scope.sampled])
+        always = ~(changes & ~pool.words).any(axis=1) & (pool.complexities < objective.SUPPORT)
+        enough = popcount(changes) >= _MIN_CHANGES
+        necessary = pool.only(always).features if enough else []
+        search, name = self.scope.count_search(), self.head.pattern.name
+        counts = search.best(self.head, necessary)
+        return [
+            c for c in counts if self.space.allows(name, Holds(c.link), *c.filters)
+        ], search.tried
+
+
+def deictic_views(
+    space: SearchSpace, effect: Effect, action: str | None, thorough: bool
+) -> list[HeadView]:
+    """The views whose heads are made of the action's arguments and of references from them."""
+    log = space.log
+    changes = subsample(np.flatnonzero(log.takes(action, effect.steps)), _HEAD_ROWS)
+    if not len(changes):
+        return []
+    scope = space.scope(action)
+    rows, columns = StepRows(log, effect.steps[changes]), [c[changes] for c in effect.columns]
+    finder = PatternFinder(rows, scope.terms if columns else ())
+    named: dict[AtomPattern, Mask] = {}
+    for pattern in finder.heads(log.facts[effect.name], columns)[:_HEAD_OPTIONS]:
+        if space.allows(effect.name, *pattern.supports):
+            pairs = zip(map(rows.value, pattern.given), columns, strict=True)
+            named[pattern] = np.all([np.ones(rows.size), *(a == b for a, b in pairs)], axis=0)
+    return [HeadView(space, scope, Holds(p, effect.sign), thorough) for p in _set_cover(named)]
+
+
+def _set_cover(named: dict[AtomPattern, Mask]) -> list[AtomPattern]:
+    """A greedy set cover of the changes, and then the patterns that no chosen one dominates."""
+    left = sorted(named, key=lambda pattern: len(pattern.supports))
+    kept: list[AtomPattern] = []
+    covered: Mask = np.zeros(1, np.bool_)
+
+    def coverage(pattern: AtomPattern) -> tuple[int, int]:
+        return int((named[pattern] & ~covered).sum()), int(named[pattern].sum())
+
+    while left:
+        best = max(left, key=coverage)
+        kept.append(best)
+        covered = covered | named[best]
+        full = sum(bool(pattern.supports) for pattern in kept) >= _MAX_DEICTIC_HEADS
+        left = [p for p in left if (named[p] & ~named[best]).any() and not (full and p.supports)]
+    return kept
