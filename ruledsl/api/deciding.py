@@ -91,11 +91,9 @@ def _decided(sheet: Sheet, job: DecisionJob) -> DecidedSheet:
     rows = TableInference(
         program, evidence, len(sheet), atoms, job.options, sheet.locate, job.cache
     )
-    found = rows.decisions()
+    found, kinds = rows.decisions(), rows.kinds
     added = [
-        column
-        for name, atom in job.queried.items()
-        for column in found[atom].columns(name, rows.kinds)
+        column for name, atom in job.queried.items() for column in found[atom].columns(name, kinds)
     ]
     for column in added:
         if column.name in sheet.names:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 from attrs import evolve, field, frozen
 
-from ruledsl.arrays.types import Floats, Mask
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.updating import MlUpdating
 from ruledsl.belief.net import Net
 from ruledsl.diagnostics import Diagnostic
@@ -40,8 +40,8 @@ class Posteriors:
     """A variable's probabilities [row, value], which are NaN in rows where ML updating stands."""
     notes: list[Diagnostic] = field(factory=list)
     """The errors that kept Bayes' rule from answering, and hints."""
-    deferred: Mask | None = None
-    """The rows that a shared net cannot answer. They need one in which their cells are facts."""
+    deferred: Ids | None = None
+    """By row, -1; or if the shared net cannot answer it, the first row that must get its answer."""
 
     @property
     def gaps(self) -> list[Diagnostic]:

@@ -11,12 +11,14 @@ cannot answer, but that might be complete alone, is deferred to a net with its c
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import islice
 
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.keys import distinct, fingerprint, set_fingerprints
+from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.bayes import faults
 from ruledsl.belief.bayes.cpt import CptFamily, tabulate
@@ -117,7 +119,7 @@ class PartSolver:
                 and not self.cases.hypothetical
                 and error.diagnostics[0].code in _STRUCTURAL
             ):
-                return Posteriors(deferred=np.ones(self.cases.count, np.bool_))
+                return Posteriors(deferred=np.arange(self.cases.count))
             raise
         return self.found
 
@@ -193,41 +195,51 @@ class PartSolver:
         return True
 
     def _with_deferred(self, chosen: Mask, networks: Sequence[PartNetwork]) -> Posteriors:
-        """Marks the rows with backward evidence in which a wanted variable has no posterior yet."""
+        """Defers the rows with backward evidence in which a wanted variable has no posterior."""
         unanswered = np.zeros(self.cases.count, np.bool_)
         for variable in (self.wanted & self.parts.free).nonzero()[0].tolist():
             shares = self.found.of.get(variable)
             unanswered |= True if shares is None else np.isnan(shares[:, 0])
         if not unanswered.any():
             return self.found
-        if not self.rules_read_cells:  # then the shared networks are each row's networks
-            deferred = np.zeros_like(unanswered)
-            for network in networks:
-                deferred |= unanswered & network.complete & self._backward_rows(network.copies)
-            return evolve(self.found, deferred=deferred)
-        unanswered &= self._backward_rows(chosen.nonzero()[0].tolist())
-        rows, deferred = unanswered.nonzero()[0], np.zeros_like(unanswered)
+        if self.rules_read_cells:
+            unanswered &= self._backward_rows(chosen.nonzero()[0].tolist())
+            rows = unanswered.nonzero()[0]
+        else:  # the shared networks are each row's, so only `_never_certain` can have left one out
+            complete = (n.complete & self._backward_rows(n.copies) for n in networks)
+            rows = (unanswered & reduce(np.logical_or, complete, np.False_)).nonzero()[0]
+        if not len(rows):
+            return self.found
         step = max(_GRAPH_SIZE // (len(self.net.atoms) + len(self.net.read)), 1)
-        for start in range(0, len(rows), step):
-            deferred[rows[start : start + step]] = self._may_be_complete(rows[start : start + step])
-        notes = self.found.notes if (unanswered & ~deferred).any() else []
+        batches = np.split(rows, range(step, len(rows), step))
+        keys = joined(self._row_keys(batch, chosen | self.needed) for batch in batches)
+        rows, deferred = rows[keys > 0], np.full(self.cases.count, -1)
+        _, first, alike = np.unique(keys[keys > 0], return_index=True, return_inverse=True)
+        deferred[rows] = rows[first[alike]]
+        notes = self.found.notes if (unanswered & (deferred < 0)).any() else []
         return Posteriors(self.found.of, notes, deferred)
 
-    def _may_be_complete(self, rows: Ids) -> Mask:
-        """Whether each row has a wanted part and a backward one, with no cycle or plain gap."""
-        graph, size = self.observations.graph(rows), len(rows) * len(self.net.atoms)
-        uncertain = self.net.source & (self.net.certain < 0)
-        parts = Parts(self.compiled, graph, graph.source & ~np.resize(uncertain, size))
-        needed = np.resize(self.wanted, size) & parts.free
+    def _row_keys(self, rows: Ids, relevant: Mask) -> Ids:
+        """A fingerprint of each row's live instances and cells on the relevant variables.
 
-        def both(sound: Mask) -> Mask:
-            wanted, backward = (
-                (sound & m).reshape(len(rows), -1) for m in (needed, parts.backward)
-            )
+        It is 0 unless the row has a wanted part and a backward one with no cycle or plain gap.
+        """
+        net, graph, count = self.net, self.observations.graph(rows), len(rows)
+        uncertain = np.tile(net.source & (net.certain < 0), count)
+        parts = Parts(self.compiled, graph, graph.source & ~uncertain)
+        needed = np.tile(self.wanted, count) & parts.free
+
+        def promising(sound: Mask) -> Mask:
+            wanted, backward = ((sound & m).reshape(count, -1) for m in (needed, parts.backward))
             return np.asarray(wanted.any(axis=1) & backward.any(axis=1))
 
         sound = ~parts.touching(parts.gapped)
-        return both(sound & ~parts.touching(graph.cyclic) if both(sound).any() else sound)
+        if not promising(sound).any():  # spares the search for cycles
+            return np.zeros(count, np.uint64)
+        owners, instances = (graph.live.reshape(count, -1) & relevant[net.head]).nonzero()
+        cells = (codes[rows] for variable, codes in self.cells.items() if relevant[variable])
+        keys = fingerprint(set_fingerprints(owners, fingerprint(instances), count), *cells)
+        return keys * promising(sound & ~parts.touching(graph.cyclic))
 
     def _never_certain(self) -> Mask:
         """The variables that certain rules cannot settle in any row.

@@ -104,7 +104,7 @@ class Verdicts:
             named = {value for _, piece in pieces for value in piece.values if value is not None}
             values = (*sorted(named, key=natural), None)
         place = {value: code for code, value in enumerate(values)}
-        count = sum(len(numbers) for numbers, _ in pieces)
+        count = max((numbers.max(initial=-1) + 1 for numbers, _ in pieces), default=0)
         lower, upper, shares = np.zeros((3, count, len(values)))
         decision, (conflict, exact) = np.zeros(count, np.intp), np.zeros((2, count), np.bool_)
         for numbers, piece in pieces:
@@ -123,9 +123,9 @@ class Decided:
 
     def __init__(self, rows: int) -> None:
         self.values: dict[Constant, int] = {}
-        self.decision: Ids = np.empty(rows, np.int32)
-        self.lower: Floats = np.empty(rows)
-        self.upper: Floats = np.empty(rows)
+        self.decision: Ids = np.full(rows, UNDECIDED, np.int32)
+        self.lower: Floats = np.full(rows, UNDECIDED, float)
+        self.upper: Floats = np.full(rows, UNDECIDED, float)
 
     def record(self, rows: Ids, verdicts: Verdicts) -> None:
         chosen, made = verdicts.decision, verdicts.decision != UNDECIDED

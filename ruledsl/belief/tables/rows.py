@@ -59,8 +59,15 @@ class TableInference:
         self.program, cells = _with_defined_columns(program, evidence, count, queried, usage)
         for atom in cells.keys() - self.queried.keys():
             cells[atom] = columns.coarsened(cells[atom], program.signatures[atom.name], usage)
-        self._first, self.kinds = _distinct((column.codes for column in cells.values()), count)
+        self._first, self._kinds = _distinct((column.codes for column in cells.values()), count)
         self._cells = _take(cells, self._first)
+        self._same_as = np.arange(len(self._first))
+        """For each distinct row, one that is solved in its place."""
+
+    @property
+    def kinds(self) -> Ids:
+        """Each row's place in the results of `decisions`."""
+        return self._same_as[self._same_as][self._kinds]  # a row is deferred at most twice
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
@@ -72,10 +79,11 @@ class TableInference:
         pieces: dict[Atom, list[tuple[Ids, Verdicts]]] = {atom: [] for atom in self.queried}
         for atom, rows, verdicts in self._verdicts(self._kept_solutions, probabilities):
             pieces[atom].append((rows, verdicts))
-        return {a: Verdicts.gathered(self.queried[a], p, self.kinds) for a, p in pieces.items()}
+        kinds = self.kinds
+        return {a: Verdicts.gathered(self.queried[a], p, kinds) for a, p in pieces.items()}
 
     def decisions(self) -> dict[Atom, Decided]:
-        """The decisions alone, which take far less memory. Row `i` is at `kinds[i]` in them."""
+        """The decisions alone, which take far less memory. `kinds` indexes them."""
         found = {atom: Decided(len(self._first)) for atom in self.queried}
         for atom, rows, verdicts in self._verdicts(self._solutions()):
             found[atom].record(rows, verdicts)
@@ -98,8 +106,9 @@ class TableInference:
             deferred = []
             for members, program, cells in self._groups(rows, as_facts):
                 solution = self._solve(members, program, cells)
-                if solution.posteriors.deferred is not None:
-                    deferred.append(members[solution.posteriors.deferred])
+                if (leaders := solution.posteriors.deferred) is not None:
+                    self._same_as[members[leaders >= 0]] = members[leaders[leaders >= 0]]
+                    deferred.append(members[distinct(leaders[leaders >= 0])])
                 yield members, solution
             if not len(rows := joined(deferred)):
                 return
@@ -149,18 +158,15 @@ class TableInference:
             kept = (
                 np.ones(len(members), np.bool_)
                 if posteriors.deferred is None
-                else ~posteriors.deferred
+                else posteriors.deferred < 0
             )
             self._warn(posteriors.warnings)
-            if not kept.any():
-                continue
             variables = {atom: v for atom in self.queried if (v := net.atoms.find(atom)) > 0}
             values = {v: (net.values(v), net.propositions(v)) for v in variables.values()}
             for atom in self.queried.keys() - variables.keys():
                 yield atom, members[kept], Verdicts.unknown(self.queried[atom], int(kept.sum()))
             for rows, state in solution.updating.batches(probabilities):
                 if state.compiled.certain and state.contradicted.any():
-                    state.contradicted &= kept[rows]
                     self._warn(solution.unresolved(contradictions(state)))
                 for atom, variable in variables.items():
                     shares = posteriors.of[variable][rows] if variable in posteriors.of else None
