@@ -18,7 +18,7 @@ from ruledsl.belief.ml.compiled import DIGITS
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.net import Net
 from ruledsl.belief.options import InferenceOptions
-from ruledsl.belief.printing import TextColumn
+from ruledsl.belief.printing import LinePiece
 from ruledsl.belief.propositions import AtomKey
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.display.parts import Grid, Interval, Part, Styled, plain
@@ -250,16 +250,16 @@ class Beliefs(Result):
             return f"{bar(lower, upper)} {text}\n" if styled else text + "\n"
 
         pieces = [self._propositions(section) for section in self._sections]
-        widths = [sum(map(TextColumn.widths, columns), np.zeros(1, np.int32)) for columns in pieces]
+        widths = [sum(map(LinePiece.widths, columns), np.zeros(1, np.int32)) for columns in pieces]
         room = max(int(sizes.max(initial=0, where=sizes <= WIDEST_ALIGNED)) for sizes in widths)
         gaps = np.array([" " * (size + 2) for size in range(room + 1)], object)
         for section, columns, sizes in zip(self._sections, pieces, widths, strict=True):
             shown = printing.as_shown(section.lower), printing.as_shown(section.upper)
             figures = (*shown, section.conflict, section.origin, self._ignoring(section))
-            gap = TextColumn(gaps, (room - sizes).clip(0))
+            gap = LinePiece(gaps, (room - sizes).clip(0))
             yield from printing.lines([*columns, gap, printing.endings(figures, ending)])
 
-    def _propositions(self, section: ListedBeliefs) -> list[TextColumn]:
+    def _propositions(self, section: ListedBeliefs) -> list[LinePiece]:
         names = self._inference.program.signatures
         return printing.propositions(section, self._keys, self._constants, names)
 

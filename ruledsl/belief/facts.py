@@ -89,7 +89,7 @@ def _allowed(signature: Signature, tests: Sequence[tuple[str, Constant]]) -> All
 
 
 def marginal(choices: Iterable[Alternative], atom: Atom) -> dict[AllowedValues, float]:
-    """The probability of each thing that the alternatives say of one variable."""
+    """The probability of each set of values that the alternatives allow one variable."""
     shares: dict[AllowedValues, float] = defaultdict(float)
     for probability, allowed in choices:
         if probability and atom in allowed:

@@ -385,7 +385,7 @@ def _binds_values(block: InstanceBlock) -> bool:
 
 
 def _table_conditions(rulebook: Rulebook, propositions: Ids, failed: Mask) -> tuple[Ids, Ids]:
-    """Each ground rule's number of conditions, and those; NEVER is added where `failed`."""
+    """The ground rules' conditions as (sizes, items). A `failed` rule also gets NEVER."""
     sizes = rulebook.ground.sizes
     first = group([np.arange(len(sizes)).repeat(sizes), propositions])[0]
     once = np.full(len(propositions), ALWAYS, np.int32)

@@ -30,7 +30,10 @@ def solve(
     cases: CaseTable = ONE_CASE,
     folded: Collection[str] = (),
 ) -> Solution:
-    """Runs the passes. `list_solution` then lists one case's results, and `Verdicts` a table's."""
+    """Runs the passes: grounding, overriding, ML updating, and Bayes' rule where it applies.
+
+    The last pass lists the results: `list_solution` for one case, and `Verdicts.read` for a table.
+    """
     net = ground(program, rulebook, cases.inputs, folded)
     overrides = find_overrides(net)
     selection = select(net, patterns)

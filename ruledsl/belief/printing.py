@@ -21,23 +21,23 @@ from ruledsl.syntax.tree import Atom, Literal
 LINES_AT_ONCE = 1 << 15
 
 
-class TextColumn(NamedTuple):
-    """A part of every line: line `i` has `texts[codes[i]]`."""
+class LinePiece(NamedTuple):
+    """One piece of every line: line `i` has `texts[codes[i]]`."""
 
     texts: NDArray[Any]
     codes: Ids
 
     @classmethod
-    def of(cls, codes: Ids, spell: Callable[[int], str]) -> TextColumn:
+    def of(cls, codes: Ids, spell: Callable[[int], str]) -> LinePiece:
         """Spells each code that occurs, once."""
         used = np.bincount(codes[:1] if codes.strides == (0,) else codes).nonzero()[0]
         texts = np.full(used[-1] + 1, "", object)
         texts[used] = list(map(spell, used.tolist()))
         return cls(texts, codes)
 
-    def changed(self, change: Callable[[str], str]) -> TextColumn:
+    def changed(self, change: Callable[[str], str]) -> LinePiece:
         texts = [text and change(text) for text in self.texts.tolist()]
-        return TextColumn(np.array(texts, object), self.codes)
+        return LinePiece(np.array(texts, object), self.codes)
 
     def widths(self) -> Ids:
         texts = self.texts.tolist()
@@ -47,26 +47,26 @@ class TextColumn(NamedTuple):
 
 def propositions(
     section: ListedBeliefs, keys: Sequence[AtomKey], constants: Constants, names: Container[str]
-) -> list[TextColumn]:
+) -> list[LinePiece]:
     """The section's propositions. A value spelt like one of the `names` keeps its quotes."""
     known, pieces = constants.values, []
     if section.name is None:
-        pieces.append(TextColumn.of(section.variables, lambda variable: atom_text(keys[variable])))
+        pieces.append(LinePiece.of(section.variables, lambda variable: atom_text(keys[variable])))
     elif not section.arguments:
         pieces.append(
-            TextColumn.of(np.zeros(len(section), int), lambda _: printer.name(section.name or ""))
+            LinePiece.of(np.zeros(len(section), int), lambda _: printer.name(section.name or ""))
         )
     for place, column in enumerate(section.arguments):
         before = ", " if place else printer.name(section.name or "") + "("
         after = ")" * (place + 1 == len(section.arguments))
-        pieces.append(TextColumn.of(column, _between(before, after, known)))
+        pieces.append(LinePiece.of(column, _between(before, after, known)))
     if (section.values != TRUE_ID).any():
 
         def value(number: int) -> str:
             literal = printer.show(Literal(Atom("V"), "=", known[number]), names)
             return " = false" if literal == "~V" else literal.removeprefix("V")
 
-        pieces.append(TextColumn.of(section.values, value))
+        pieces.append(LinePiece.of(section.values, value))
     return pieces
 
 
@@ -84,13 +84,13 @@ def escaped(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)[1:-1] if '"' in text else text
 
 
-def endings(columns: Sequence[Ids], spell: Callable[..., str]) -> TextColumn:
+def endings(columns: Sequence[Ids], spell: Callable[..., str]) -> LinePiece:
     """`spell(*row)` for each row of the columns, worked out once for each distinct row."""
     varied = [c for c in columns if c.strides != (0,) and (c != c[0]).any()]
     codes = [factorise(c)[1] if c.dtype == float else c.astype(np.intp) for c in varied]
     first, labels = group(codes) if codes else ([0], np.zeros(len(columns[0]), np.int8))
     rows = zip(*(column[first].tolist() for column in columns), strict=True)
-    return TextColumn(np.array([spell(*row) for row in rows], object), labels)
+    return LinePiece(np.array([spell(*row) for row in rows], object), labels)
 
 
 def as_shown(figures: Floats) -> Floats:
@@ -103,7 +103,7 @@ def as_shown(figures: Floats) -> Floats:
     return np.where(clear, digits.round() * unit, figures)
 
 
-def lines(pieces: Sequence[TextColumn]) -> Iterator[str]:
+def lines(pieces: Sequence[LinePiece]) -> Iterator[str]:
     """All the pieces joined, many lines at a time."""
     for start in range(0, len(pieces[0].codes), LINES_AT_ONCE):
         columns = [piece.texts.take(piece.codes[start : start + LINES_AT_ONCE]) for piece in pieces]
@@ -113,7 +113,7 @@ def lines(pieces: Sequence[TextColumn]) -> Iterator[str]:
         yield "".join(parts)
 
 
-def texts(pieces: Sequence[TextColumn]) -> list[str]:
+def texts(pieces: Sequence[LinePiece]) -> list[str]:
     """Each line's pieces, joined."""
     columns = [piece.texts[piece.codes].tolist() for piece in pieces]
     return list(map("".join, zip(*columns, strict=True)))

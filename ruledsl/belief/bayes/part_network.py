@@ -51,7 +51,7 @@ class PartNetwork:
         self.place: dict[int, int] = {}
         """Each variable's position in the network."""
         self.priorless: dict[int, None] = {}
-        """The uncertain sources that have no probabilities but their fact's."""
+        """The uncertain sources without a base rate."""
         self._variables: list[ChanceNode] = []
         self._known: dict[int, Ids] = {}
         self._findings: dict[int, SoftFinding] = {}

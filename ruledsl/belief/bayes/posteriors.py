@@ -11,7 +11,6 @@ cannot answer, but that might be complete alone, is deferred to a net with its c
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
 from itertools import islice
 
 import numpy as np
@@ -206,8 +205,8 @@ class PartSolver:
             unanswered &= self._backward_rows(chosen.nonzero()[0].tolist())
             rows = unanswered.nonzero()[0]
         else:  # the shared networks are each row's, so only `_never_certain` can have left one out
-            complete = (n.complete & self._backward_rows(n.copies) for n in networks)
-            rows = (unanswered & reduce(np.logical_or, complete, np.False_)).nonzero()[0]
+            complete = [n.complete & self._backward_rows(n.copies) for n in networks]
+            rows = (unanswered & np.any(complete, axis=0)).nonzero()[0]
         if not len(rows):
             return self.found
         step = max(_GRAPH_SIZE // (len(self.net.atoms) + len(self.net.read)), 1)

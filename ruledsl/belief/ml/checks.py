@@ -18,7 +18,7 @@ from ruledsl.diagnostics import Diagnostic
 from ruledsl.match.relation import GrowingRelation
 from ruledsl.syntax.tree import TOLERANCE
 
-_EXAMINED = 200  # variables; one rule that contradicts another may do so for a million
+_EXAMINED = 200  # variables, since two rules may clash on a million of them
 
 
 def contradictions(state: Propagation) -> list[tuple[int, Diagnostic]]:
@@ -90,12 +90,12 @@ def _warning(net: Net, state: Propagation, variable: int) -> Diagnostic:
 
 
 MOST_IGNORED = 100
-"""A variable's list stops past this many, or a long chain of evidence would cost its square."""
+"""The sources listed for a variable. Without a bound, a long chain would take quadratic time."""
 
 
 @frozen(eq=False)
 class IgnoredEvidence:
-    """The sources that variables lead to, with no way back. Those of one `component` agree."""
+    """The sources that variables lead to, with no way back. `sources` is by `component`."""
 
     ignoring: Mask
     component: Ids

@@ -185,7 +185,7 @@ class IntervalCombination:
         return np.where(alone, across(np.maximum, by_indicator * ~top), best)
 
     def _likeliest(self) -> Mask:
-        """For each value the likeliest instance for it and against it, and the neutral ones."""
+        """Marks the likeliest instances for and against each value, and the neutral ones."""
         batch = self.batch
         side = batch.compiled.side[batch.instances]
         sides, count = 3 * batch.indicator + 1 + side, 3 * len(batch.indicators)

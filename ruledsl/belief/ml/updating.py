@@ -295,7 +295,7 @@ def conditional_intervals(
 def _possible(
     compiled: CompiledNet, variable: int, parents: Sequence[int], codes: Ids
 ) -> Mask | None:
-    """The variable's instances that some row may support, if the others can be left out."""
+    """The variable's instances that some row may support, or None if overriding needs them all."""
     net = compiled.net
     instances, corrections = net.concluding[variable], compiled.corrections
     if corrections and corrections.terms.sizes[instances].any():

@@ -36,7 +36,7 @@ class NameUsage:
     bounds: Mapping[str, set[Constant]]
     """The thresholds that it is tested against."""
     bound: set[str]
-    """The names whose value meets a logical variable."""
+    """The names whose value is compared with a logical variable."""
 
     @classmethod
     def of(cls, program: Program) -> NameUsage:

@@ -119,7 +119,7 @@ class Verdicts:
 
 
 class Decided:
-    """By row, only the decision, as an index into `values`, and its interval. -1 is for none."""
+    """Each row's decision, as an index into `values`, and its interval; or UNDECIDED."""
 
     def __init__(self, rows: int) -> None:
         self.values: dict[Constant, int] = {}
