@@ -29,9 +29,9 @@ from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom, Literal, Term
 
-_ROUNDS = 2
+_ROUNDS = 2  # the fewest changes is the wrong match where an action usually makes more
 _UNUSUAL = 0.05  # a kind of change that fewer of an action's steps have may be a wrong match
-# At first every change costs 1, but for two tie-breaks.
+# At first every change costs 1, but for two tie-breaks among objects that look alike.
 _ARGUMENT_DISCOUNT = 0.2  # the change involves an argument of the action
 _DISORDER = 0.03  # each other object, and arguments that are out of order
 # Later it costs a constant and a share of its surprisal.

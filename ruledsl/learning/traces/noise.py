@@ -24,7 +24,7 @@ from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import Atom, Literal
 
 _SMOOTHING_ROUNDS = 3
-_OUTLIER_ROUNDS = 2
+_OUTLIER_ROUNDS = 2  # each step that smoothing did not mend would otherwise get a rule
 
 # Detection. A blip is an unexplained change that the next step undoes.
 _EXPLAINED = 0.05  # a rule with this probability explains a change
@@ -112,10 +112,7 @@ class _NoiseModel:
         """The logged trace less its errors, given the theory of its latest smoothing."""
         counts = self._count_changes(theory)
         drifts = (counts.lasting / np.maximum(counts.atoms, 1)).clip(*_DRIFT_RANGE)
-        spurious = self._logged.blip_rates[0] - drifts[0] * drifts[1]  # less what came and went
-        if theory.trace is not self._trace:
-            removed = self._removed(theory.trace) / np.maximum(counts.atoms[0], 1)
-            spurious = np.maximum(spurious, removed)
+        spurious = self._logged.blip_rates[0]
         errors = np.array([spurious, np.full(len(spurious), self.miss_rate)])
         errors = errors.clip(_MIN_ERROR_RATE, _MAX_ERROR_RATE)
         steps: list[tuple[Ids, Ids]] = []
@@ -144,12 +141,6 @@ class _NoiseModel:
                 lasting[value] += np.bincount(names, (leaving & ~undone).sum(axis=0), size)
         false = np.bincount(self._names, minlength=size) * len(theory.trace) - true
         return _ChangeCounts(np.array([false, true]), blips, lasting)
-
-    def _removed(self, smoothed: Trace) -> Ids:
-        """By predicate, how many logged atoms a smoothing has taken out."""
-        shown, kept = self._trace.gather(self._trace.after), smoothed.gather(smoothed.after)
-        removed = shown[1][Index(kept).find(shown) < 0]
-        return np.bincount(self._names[removed], minlength=self._names.max() + 1)
 
     def _segments(self, trace: Trace, theory: Theory) -> Iterator[_Segment]:
         steps, literals, signs, probabilities = self._predictions(theory)
@@ -211,8 +202,6 @@ def _viterbi(segment: _Segment, drifts: Floats, errors: Floats) -> Mask:
         return np.where(wrong, np.log(errors)[:, None], np.log1p(-errors)[:, None])
 
     seen = np.concatenate([emission(segment.before[:1]), emission(segment.after)], axis=1)
-    seen_twice = (segment.before[1:] != segment.after[:-1]).any(axis=1)
-    seen[:, 1:-1] += emission(segment.before[1:]) * seen_twice[:, None]
     best = seen[:, 0] + _LOG_PRIOR
     changed = np.zeros(leave.shape, np.bool_)
     for step in range(len(segment.before)):

@@ -39,29 +39,25 @@ from ruledsl.learning.traces.relational.log import Log
 SUPPORT = 2.0  # a condition that only binds a reference
 _ONLY_ONE_OF_TYPE = 1.0  # more if it relies on a type having one object, as in a small world
 _NAMED_OBJECT = 3.0  # a rule about a particular object does not carry to other worlds
-_LAG = 0.5
-_LAG_STEP = 0.1
+_LAG = 0.5  # reading the past
 _NEGATION = 0.2
 _EXISTENTIAL = 0.6  # doubled if negated, which needs a definition
-_EQUALITY = 0.3
-_COUNT = 0.5
+_COUNT = 0.5  # it needs a definition
 _FILTER = 2.0  # each condition of a count after the first
-_EACH_MATCH = 0.5
-_TIE_BREAK = 0.1  # the less natural of two ways to state a test
+_TIE_BREAK = 0.1  # a longer lag, or a count's upper bound
 
 # The choice of a feature.
-_COUNT_OPTIONS = 2  # all counts together weigh as this many plain features
 _REUSED_COUNT = 1.0  # picking another threshold on a count that a rule already uses
-_INHERITED = 0.1  # a condition that another rule has paid for
+_INHERITED = 0.1  # a condition that another rule has paid for; the simpler one wins a tie
 
 # Probabilities.
-_PROBABILITY = 1.0  # one other than 1
+_PROBABILITY = 1.0  # one other than 1 is a free parameter, priced as in AIC
 _BASE_RATE = 2.0  # a default rule with a probability above 0
 _ZERO_RULE = 3.0  # a rule of probability 0 reads worse than the opposite condition
-_REPEATED_ZERO_RULE = 12.0
+_REPEATED_ZERO_RULE = 12.0  # and one with an instance for each neighbour reads worse still
 
 # Decision trees, outcomes and synthetic items.
-LEAF = 1.0
+LEAF = 1.0  # each branch of a split
 OUTCOME = 2.0  # one more outcome of a joint rule
 _CASE_OUTCOME = 1.5  # an outcome of a joint rule that is split by which effects already hold
 _CASE_SPLIT = 8.0  # such a split
@@ -89,17 +85,17 @@ def complexity(log: Log, feature: Feature) -> float:
     match feature:
         case Holds(pattern, sign):
             objects = pattern.given[:-1] if log.facts[pattern.name].valued else pattern.given
-            lag = _LAG + _LAG_STEP * pattern.lag if pattern.lag else 0
+            lag = _LAG + _TIE_BREAK * pattern.lag if pattern.lag else 0
             existential = _EXISTENTIAL * bool(pattern.blanks) * (1 if sign else 2)
             return _naming_cost(objects) + lag + _NEGATION * (not sign) + existential
         case Equal(_, _, sign):
-            return _naming_cost(feature.given) + _EQUALITY + _TIE_BREAK * (not sign)
+            return _naming_cost(feature.given) + _NEGATION * (not sign)
         case NumericTest(Count(_, filters), op):
             return _COUNT + _FILTER * len(with_supports(filters)[1:]) + _TIE_BREAK * (op != ">=")
-        case NumericTest(_, op):
-            return _NEGATION * (op == "!=")
+        case NumericTest():
+            return 0
         case EachMatch(counted):
-            return complexity(log, NumericTest(counted, ">=", 1)) + _EACH_MATCH
+            return complexity(log, NumericTest(counted, ">=", 1))
 
 
 def _naming_cost(terms: Iterable[Term]) -> float:
@@ -121,7 +117,7 @@ class Prices:
     @staticmethod
     def of(critical: float, complexities: Floats, counts_tried: int) -> Prices:
         """A weighted Bonferroni correction. A feature and its opposite count as one option."""
-        options = np.exp(-complexities).sum() / 2 + _COUNT_OPTIONS * bool(counts_tried)
+        options = np.exp(-complexities).sum() / 2
         plain = choice_cost(critical, options)
         return Prices(plain, choice_cost(plain, counts_tried), critical + _REUSED_COUNT)
 
@@ -156,6 +152,7 @@ def rule_set_cost(
     """
     head_cost = choice_cost(critical, len(log.effects) * heads)
     base_rate, *others = probabilities.tolist()
+    # "Always, under any action" is no mere base rate, and must be as significant as a rule.
     cost = _BASE_RATE * (base_rate > 0) + head_cost * (base_rate == 1)
     stated: set[object] = set()
     for origin, probability in zip(origins, others, strict=True):

@@ -82,11 +82,13 @@ def learned_file(
     draft = _lines(space, dict.fromkeys(clauses, ""), items)
     program = build([line for line in draft if isinstance(line, Statement)], _NO_FILES)
     fitted = fit_identified(program, observed)
-    tried = dict(
-        _refitted(log, clause, fitted.probabilities[k], fitted.counts[k])
-        for k, clause in enumerate(clauses)
-        if k in fitted.counts
-    )
+    tried: dict[ActionClause, str] = {}
+    for k, clause in enumerate(clauses):
+        if k in fitted.counts:
+            refitted, comment = _refitted(log, clause, fitted.probabilities[k], fitted.counts[k])
+            tried[refitted] = comment
+        elif clause.is_zero:  # it draws nothing, but may be what overrides a certain rule
+            tried[clause] = ""
     acting = [clause for clause in tried if not clause.is_zero]
     kept = {
         clause: comment

@@ -12,6 +12,7 @@ from attrs import evolve
 from ruledsl.arrays.bitsets import from_integer
 from ruledsl.learning.traces.clauses.certain import merge_certain
 from ruledsl.learning.traces.clauses.clause import (
+    ALMOST_CERTAIN,
     ActionClause,
     RuleProbabilities,
     without_idle_zeros,
@@ -31,8 +32,6 @@ from ruledsl.learning.traces.relational.features import (
 )
 from ruledsl.learning.traces.search.model import EffectModel
 from ruledsl.learning.traces.search.theory import Theory
-
-_MAX_VALUE_RATE = 0.99  # a rule that is split by value never becomes certain
 
 
 def assemble(theory: Theory) -> list[ActionClause]:
@@ -107,5 +106,5 @@ def _by_value(
     for code in () if population.has_too_many_values else population.values.tolist():
         changes = examples.happened[active & (examples.rows.value(value) == code)]
         if len(changes):
-            rate = min(float(changes.mean()), _MAX_VALUE_RATE)
+            rate = min(float(changes.mean()), ALMOST_CERTAIN)
             yield _bind(rule, value, Named(code)), rate if model.probabilities[number] else 0.0

@@ -7,7 +7,6 @@ each step here checks that the log shows no such undoing.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 from attrs import evolve
@@ -16,9 +15,9 @@ from ruledsl.arrays.bitsets import pack, popcount
 from ruledsl.arrays.types import Ids
 from ruledsl.learning.traces import objective
 from ruledsl.learning.traces.clauses.clause import (
+    ALMOST_CERTAIN,
     ActionClause,
     RuleProbabilities,
-    claimed_rows,
     shared_rows,
     without_idle_zeros,
 )
@@ -28,7 +27,6 @@ from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.relational.rows import StepRows
 from ruledsl.learning.traces.search.theory import Theory
 
-_ALMOST_CERTAIN = 0.999
 _MIN_PREVENTED = 7  # opposite changes that a certain base rate must be expected to have prevented
 
 
@@ -55,21 +53,7 @@ def merge_certain(
         clauses += _OperatorMerger(rows, members, reversals, preventing).clauses()
     merged = {rule for members in groups.values() for rule in members}
     left = {rule: p for rule, p in rules.items() if rule not in merged}
-    certain = [rule for clause in clauses for rule in clause.rules]
-    left = {r: p for r, p in left.items() if p or _stops_anything(theory, r, certain, left)}
     return clauses, without_idle_zeros(left, specificity)
-
-
-def _stops_anything(
-    theory: Theory, zero: Candidate, certain: Sequence[Candidate], left: RuleProbabilities
-) -> bool:
-    """Whether a rule of probability 0 stops a change that no certain rule already prevents."""
-    specificity = theory.space.specificity
-    if any(p == 1 and specificity.is_more_specific(zero, rule) for rule, p in left.items()):
-        return True
-    rows = shared_rows(theory, zero.action, [zero.head])
-    stopped = rows.where([*zero.body, zero.unmet])
-    return bool((stopped & ~claimed_rows(certain, zero.action, zero.head, rows)).any())
 
 
 class _Reversals:
@@ -100,7 +84,7 @@ def _tempered(log: Log, rule: Candidate, rules: RuleProbabilities) -> float:
     contrary = (p for r, p in rules.items() if r.head == rule.unmet and r.action is None)
     key = rule.head.pattern.name, rule.head.sign
     changes = next(len(e.steps) for e in log.effects if (e.name, e.sign) == key)
-    return _ALMOST_CERTAIN if 0 < min(contrary, default=0) * changes < _MIN_PREVENTED else 1
+    return ALMOST_CERTAIN if 0 < min(contrary, default=0) * changes < _MIN_PREVENTED else 1
 
 
 def _guarded(

@@ -29,6 +29,9 @@ from ruledsl.match.relation import Relation, concatenate
 
 RuleProbabilities = dict[Candidate, float]
 
+ALMOST_CERTAIN = 0.999
+"""Caps a probability where a certain rule would wrongly silence others. It is refitted later."""
+
 _MAX_ROWS = 100_000  # on which effects with free variables are compared
 
 

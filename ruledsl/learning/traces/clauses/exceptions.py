@@ -8,7 +8,7 @@ from itertools import product
 
 from attrs import evolve
 
-from ruledsl.learning.traces.clauses.clause import ActionClause
+from ruledsl.learning.traces.clauses.clause import ALMOST_CERTAIN, ActionClause
 from ruledsl.learning.traces.relational.candidates import Candidate, Specificity
 from ruledsl.learning.traces.relational.features import (
     AtomPattern,
@@ -20,7 +20,6 @@ from ruledsl.learning.traces.relational.translation import Effects, WeightedEffe
 from ruledsl.learning.traces.search.space import SearchSpace
 
 _LIKELY = 0.45  # a little under the half at which lint reports a contradiction
-_ALMOST_CERTAIN = 0.999  # keeps a product of outcomes from becoming a certain rule
 
 
 def reconcile_exceptions(space: SearchSpace, clauses: list[ActionClause]) -> list[ActionClause]:
@@ -90,7 +89,7 @@ def _product(
     outcomes: dict[Effects, float] = defaultdict(float)
     for (p, ours), (q, theirs) in product(*sides):
         if effects := (*ours, *theirs):
-            outcomes[effects] += _ALMOST_CERTAIN * p * q
+            outcomes[effects] += ALMOST_CERTAIN * p * q
     return tuple((probability, effects) for effects, probability in outcomes.items())
 
 

@@ -18,6 +18,7 @@ from ruledsl.arrays.keys import group
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.learning.traces import objective
 from ruledsl.learning.traces.clauses.clause import (
+    ALMOST_CERTAIN,
     ActionClause,
     RuleProbabilities,
     claimed_rows,
@@ -35,7 +36,6 @@ from ruledsl.learning.traces.statistics import dependent_states
 _TESTED_ROWS = 30_000  # for dependence
 _MAX_OUTCOMES = 100  # with more combinations than this, effects stay independent
 _MAX_CASES = 16  # into which a joint rule may be split by which effects already hold
-_MAX_PROBABILITY = 0.9999  # a joint rule is never certain, which would silence other rules
 _EM_ROUNDS = 100
 _EM_TOLERANCE = 1e-5
 
@@ -261,7 +261,7 @@ def _outcomes(
 ) -> tuple[WeightedEffects, ...]:
     """An effect that never happened gets probability 0, to override the rule that gives it."""
     outcomes = [
-        (min(probability, _MAX_PROBABILITY), tuple(compress(heads, effects)))
+        (min(probability, ALMOST_CERTAIN), tuple(compress(heads, effects)))
         for probability, effects in zip(
             mixture.probabilities.tolist(), mixture.effects, strict=True
         )

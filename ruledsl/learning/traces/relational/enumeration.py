@@ -130,7 +130,7 @@ def reachable_terms(rows: StepRows, roots: Sequence[Term], depth: int, most: int
                 ranked.append((rank, link))
         for _, link in sorted(ranked, key=lambda entry: entry[0]):
             new = not any(_is_alias(rows, blank, terms) for blank in link.blanks)
-            if new and len(terms) + len(link.blanks) <= most and _can_join(log, link):
+            if new and len(terms) + len(link.blanks) <= most:
                 terms += link.blanks
         if len(terms) == known:
             break
@@ -138,7 +138,7 @@ def reachable_terms(rows: StepRows, roots: Sequence[Term], depth: int, most: int
 
 
 def _is_constant(log: Log, link: AtomPattern) -> bool:
-    """Whether it ends a chain of static relations with no root, which names a fixed object."""
+    """Whether it ends a chain of static relations with no root, which only names one object."""
     path = [link, *(support.pattern for support in link.supports)]
     rooted = any(isinstance(term, Argument | Free) for part in path for term in part.given)
     return len(path) > 1 and not rooted and all(part.name not in log.fluents for part in path)
@@ -149,16 +149,6 @@ def _is_alias(rows: StepRows, term: Term, terms: Iterable[Term]) -> bool:
     objects = rows.value(term)
     named = objects != NOTHING
     return any((rows.value(other) == objects)[named].all() for other in terms)
-
-
-def _can_join(log: Log, link: AtomPattern) -> bool:
-    """Whether what fills the link's blanks could also occur in another atom."""
-    facts = log.facts[link.name]
-    if not facts.valued or link.terms[-1] is not None or len(link.blanks) > 1:
-        return True
-    others = [column for f in log.facts.values() for column in f.seen if f is not facts]
-    shared = any(np.isin(facts.seen[-1], column).any() for column in (*others, *log.arguments))
-    return shared or facts.width > 1 or bool(log.history)
 
 
 def features_of(

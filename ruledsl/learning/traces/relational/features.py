@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 
 from attrs import evolve, frozen
 
@@ -70,6 +71,11 @@ class AtomPattern:
     def supports(self) -> tuple[Holds, ...]:
         return supports(self.given)
 
+    @cached_property
+    def path(self) -> tuple[Holds, ...]:
+        """The conditions that bind its blanks: its supports, and then itself."""
+        return *self.supports, Holds(self)
+
 
 @frozen(cache_hash=True)
 class Count:
@@ -91,7 +97,7 @@ class Count:
         return Holds(self.link), *inner
 
     def binds(self, term: Term) -> bool:
-        return Holds(self.link) in supports([term])
+        return isinstance(term, Reference) and self.link.path[-1] in term.pattern.path
 
 
 @frozen(cache_hash=True)
@@ -155,8 +161,8 @@ Body = tuple[Feature, ...]
 
 def supports(terms: Iterable[Term]) -> tuple[Holds, ...]:
     """The conditions that bind the references among the terms, each after those that it needs."""
-    patterns = (term.pattern for term in terms if isinstance(term, Reference))
-    return tuple(dict.fromkeys(h for p in patterns for h in (*p.supports, Holds(p))))
+    paths = [term.pattern.path for term in terms if isinstance(term, Reference)]
+    return paths[0] if len(paths) == 1 else tuple(dict.fromkeys(chain.from_iterable(paths)))
 
 
 def supports_of(features: Iterable[Feature]) -> tuple[Holds, ...]:

@@ -130,7 +130,7 @@ class StepRows:
                 return pack(self.count(count) > 0)
 
     def defined(self, terms: Iterable[Term]) -> Bits:
-        return self.all(Holds(term.pattern) for term in terms if isinstance(term, Reference))
+        return self.all(term.pattern.path[-1] for term in terms if isinstance(term, Reference))
 
     def all(self, features: Iterable[Feature]) -> Bits:
         words = self.everything

@@ -27,9 +27,7 @@ from ruledsl.learning.traces.search.space import HeadView
 from ruledsl.learning.traces.statistics import log_likelihood_ratio, split_gain
 
 _BEAM_WIDTH = 2
-_CHILDREN = 2 * _BEAM_WIDTH  # tried for each node, since some will cover the same rows
-_MAX_DEPTH = 6
-_NEAR_MISS = 2.0  # nats by which a conjunction may fall short here, and still be scored exactly
+_MAX_DEPTH = 6  # conditions that one search adds
 _RATE_BINS = 5  # expected rates are binned, so that sums need only popcounts
 _MIN_RATE = 1e-7  # keeps log-odds finite
 # The search for pairs multiplies a matrix of rows and features by itself.
@@ -141,7 +139,7 @@ class ConditionSearch:
         return costs
 
     def _beam_search(self, beam: list[tuple[_BeamEntry, Floats]], sign: int) -> list[_BeamEntry]:
-        """Adds conditions while they pay. The first need only earn half its price."""
+        """Adds conditions while they pay. The first may fall short, to pay with a second."""
         all_hits, all_rows, all_expected = self._whole
         among = pack(self._among)
         found: list[_BeamEntry] = []
@@ -153,7 +151,7 @@ class ConditionSearch:
                 gains = split_gain(sums, self._whole) - entry.cost - self._costs
                 gains[sign * excess <= 0] = -np.inf
                 least = entry.gain if entry.features else -self.view.prices.plain / 2
-                for f in np.argsort(-gains, kind="stable")[:_CHILDREN].tolist():
+                for f in np.argsort(-gains, kind="stable")[:_BEAM_WIDTH].tolist():
                     if gains[f] > least:
                         words = entry.words & self.view.pool.words[f]
                         cost = entry.cost + self._costs[f]
@@ -165,8 +163,7 @@ class ConditionSearch:
             found += best
             beam = [(entry, self._sums(entry)) for entry in best]
         ranked = sorted(found, key=lambda entry: -entry.gain)
-        kept = dict.fromkeys(ranked[:_BEAM_WIDTH] + found[:1])  # and the best single condition
-        return [entry for entry in kept if entry.gain > -_NEAR_MISS]
+        return list(dict.fromkeys(ranked[:_BEAM_WIDTH] + found[:1]))  # and the best single one
 
     def _with_best_thresholds(self, features: list[Feature]) -> Body:
         """Moves each threshold from its quantile to the best cut, given the other conditions."""

@@ -96,11 +96,11 @@ def _restate(*pair: tuple[_EffectColumn, Candidate]) -> Iterator[tuple[EffectMod
 
 
 def _favouring(model: EffectModel, rules: list[Candidate]) -> EffectModel:
-    """Climbs again, favouring the widest and shortest rules that mostly cover new examples."""
+    """Climbs again, favouring the widest and shortest rules that cover new examples."""
     covers = {rule: model.examples.cover(rule).bits for rule in rules}
     favoured, covered = [], 0
     for rule in sorted(covers, key=lambda rule: (-covers[rule].bit_count(), len(rule.body))):
-        if 2 * (covers[rule] & ~covered).bit_count() > covers[rule].bit_count():
+        if covers[rule] & ~covered:
             favoured.append(rule)
             covered |= covers[rule]
     return hill_climb(model.examples, (*model.rules, *favoured), favoured=favoured)

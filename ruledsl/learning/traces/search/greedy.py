@@ -21,7 +21,6 @@ from ruledsl.learning.traces.relational.features import (
     Named,
     NumericTest,
     count_in,
-    opposite,
 )
 from ruledsl.learning.traces.search.beam import ConditionSearch
 from ruledsl.learning.traces.search.examples import EffectExamples
@@ -29,9 +28,8 @@ from ruledsl.learning.traces.search.model import EffectModel, fit_model
 from ruledsl.learning.traces.search.space import HeadView
 
 _MAX_RULES = 40
-# In a quick search, and in a thorough one:
-_MAX_ROUNDS = {False: 10, True: 40}
-_RETAINED_GAIN = {False: 0.6, True: 0.9}  # of its gain, to make a move after a better one
+_MAX_ROUNDS = 40
+_RETAINED_GAIN = 0.9  # the share of its gain that a move must keep to be made after a better one
 _MIN_VIEW_GAIN = 4.0  # nats that an indirect head must promise to be searched
 _MIN_GAIN = 1e-6  # less than this is rounding error
 
@@ -82,19 +80,13 @@ class _HillClimb:
         self._fitted: dict[frozenset[Candidate], EffectModel] = {}
 
     def run(self, start: Iterable[Candidate]) -> EffectModel:
-        thorough = self._examples.thorough
         model = fit_model(self._examples, start, self._favoured)
-        if not thorough:
+        if not self._examples.thorough:
             model = self._improve(model, self._certain_borrowings())
-        for _ in range(_MAX_ROUNDS[thorough]):
+        for _ in range(_MAX_ROUNDS):
             model = self._prune(model)
             self._fitted.clear()
-            one_rule_a_head = len({(r.action, r.head) for r in model.rules[1:]}) == len(
-                model.learned
-            )
-            if len(model.rules) > _MAX_RULES or (
-                not thorough and model.is_exact and one_rule_a_head
-            ):
+            if len(model.rules) > _MAX_RULES or model.is_exact:
                 break
             operators = self._additions, self._exchanges, self._pair_additions
             improved = (self._improve(model, operator(model)) for operator in operators)
@@ -117,12 +109,14 @@ class _HillClimb:
     def _improve(self, model: EffectModel, moves: Iterable[Refinement]) -> EffectModel:
         """Makes the best move, and then the others that keep most of their gain."""
         gains = {move: self._gain(move, model) for move in dict.fromkeys(moves)}
-        start, retained = model, _RETAINED_GAIN[self._examples.thorough]
+        start = model
         for move in sorted(gains, key=lambda move: -gains[move]):
             if gains[move] <= _MIN_GAIN:
                 break
             applicable = all(rule in model.rules for rule in move.removed)
-            if applicable and (model is start or self._gain(move, model) > retained * gains[move]):
+            if applicable and (
+                model is start or self._gain(move, model) > _RETAINED_GAIN * gains[move]
+            ):
                 model = self._apply(move, model)
         return model
 
@@ -149,18 +143,13 @@ class _HillClimb:
         """New rules: borrowed ones, and specialisations of the model's."""
         for rule in self._borrowings():
             yield from _insertions(model, rule, None)
-            view = self._examples.view(rule)
-            if view and view.scope.rows.roots and rule.action and not model.learned:
-                search = _search(model, view, rule, None)
-                for body in search.conjunctions() if search else ():
-                    yield Refinement((rule.plus(body),))
         best = 0.0
         for parent, rule, search in sorted(self._seeds(model), key=lambda s: -s[2].upper_bound):
             if search.upper_bound < best / 2:
                 break  # the best move will change what is left to explain there
             rules = [rule.plus(body) for body in _bodies(search)]
             if rule not in model.rules and search.gain > self._examples.space.critical:
-                rules.insert(0, rule)
+                rules.insert(0, rule)  # an action may change a rate with no further condition
             for move in (move for new in rules for move in _insertions(model, new, parent)):
                 best = max(best, self._gain(move, model))
                 yield move
@@ -170,7 +159,7 @@ class _HillClimb:
         for rule in model.rules[1:]:
             view, rest = self._examples.view(rule), self._apply(Refinement((), (rule,)), model)
             for feature in _optional(model, rule):
-                shorter = rule.minus([feature]).minus(rule.supports)
+                shorter = rule.minus([feature, *rule.supports])
                 if view is not None and (search := _search(rest, view, shorter, None)):
                     for body in _bodies(search):
                         yield from _insertions(model, shorter.plus(body), rule)
@@ -193,7 +182,7 @@ class _HillClimb:
                 if body is None:
                     continue
                 if is_default and view.head != parent.head and not self._examples.thorough:
-                    body = ()  # a quick search does not try to override the default rule
+                    body = ()  # a deictic head needs no type guards, which slow the search
                 rule = Candidate.of(view.action, body, view.head)
                 search = _search(model, view, rule, None if is_default else model.active[number])
                 wanted = self._views_were_given or view.is_direct or rule == parent
@@ -202,24 +191,14 @@ class _HillClimb:
 
 
 def _generalisations(model: EffectModel) -> Iterator[Refinement]:
-    """Drops a rule, a condition, a borrowed body or an action; or negates an exception."""
+    """Drops a rule, a condition with the supports that only it needs, or an action."""
     examples = model.examples
-    for rule, probability in model.learned:
+    for rule in model.rules[1:]:
         yield Refinement((), (rule,))
-        view = examples.view(rule)
-        if view is None:
+        if examples.view(rule) is None:
             continue
-        optional = _optional(model, rule)
-        for feature in optional:
-            parent = rule.minus([feature])
-            yield Refinement((parent.minus(rule.supports),), (rule,))
-            yield Refinement((parent,), (rule,))
-            if not probability and (negation := opposite(feature)):
-                yield Refinement((parent.plus([negation]),), (rule, parent))
-        for body in examples.borrowable.get(view, ()):
-            if rule.features > frozenset(body):
-                types = rule.features - set(optional) - rule.supports
-                yield from _insertions(model, rule.minus(set(body) - types), rule)
+        for feature in _optional(model, rule):
+            yield Refinement((rule.minus([feature, *rule.supports]),), (rule,))
         general = evolve(rule, action=None)
         if rule.action is not None and examples.view(general) and not rule.reads_arguments:
             yield from _insertions(model, general, rule)
@@ -238,14 +217,10 @@ def _optional(model: EffectModel, rule: Candidate) -> list[Feature]:
 def _insertions(
     model: EffectModel, rule: Candidate, parent: Candidate | None
 ) -> Iterator[Refinement]:
-    """A new rule may join the others, replace its parent, or replace all whose examples it has."""
-    examples = model.examples
+    """A new rule may join the others, or replace its parent."""
     yield Refinement((rule,))
-    if parent is not None and parent != examples.default:
+    if parent is not None and parent != model.examples.default:
         yield Refinement((rule,), (parent,))
-    cover = examples.cover(rule).bits
-    if contained := tuple(r for r in model.rules[1:] if not examples.cover(r).bits & ~cover):
-        yield Refinement((rule,), contained)
 
 
 def _search(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from attrs import evolve, frozen
@@ -20,7 +19,6 @@ from ruledsl.learning.traces.search.trees import tree_rules
 from ruledsl.learning.traces.settings import TraceSettings
 
 _MIN_CHANGES = 10  # of some effect, for base rates alone to be worth writing
-_MAX_QUICK_RULES = 3  # for one effect and action; more suggest that a wider search would need fewer
 
 
 @frozen(eq=False)
@@ -89,9 +87,8 @@ def _certain(models: Iterable[EffectModel]) -> list[Candidate]:
 
 
 def _is_final(model: EffectModel) -> bool:
-    """Whether a few rules explain every change, and none repeats another under a second action."""
+    """Whether the rules explain every change, and none repeats another under a second action."""
     rules = model.rules[1:]
     shared = [(rule.features, rule.head) for rule in rules if not rule.reads_arguments]
-    few = all(n <= _MAX_QUICK_RULES for n in Counter(rule.action for rule in rules).values())
     explained = model.is_exact and not model.probabilities[0]
-    return explained and few and len(set(shared)) == len(shared)
+    return explained and len(set(shared)) == len(shared)
