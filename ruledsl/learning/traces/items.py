@@ -39,7 +39,7 @@ from ruledsl.learning.traces.relational.log import with_frames
 from ruledsl.learning.traces.relational.rows import StepRows
 from ruledsl.learning.traces.relational.translation import fresh_name
 from ruledsl.learning.traces.search.model import EffectModel
-from ruledsl.learning.traces.search.space import SearchSpace
+from ruledsl.learning.traces.search.space import HypothesisSpace
 from ruledsl.learning.traces.search.theory import Theory
 from ruledsl.learning.traces.statistics import bernoulli_log_likelihood
 from ruledsl.syntax.tree import Atom, Literal
@@ -161,7 +161,7 @@ class _ItemFit(NamedTuple):
 
 
 class _ItemSearch:
-    def __init__(self, space: SearchSpace, trials: Ids, succeeded: Mask) -> None:
+    def __init__(self, space: HypothesisSpace, trials: Ids, succeeded: Mask) -> None:
         self._space, self._trials, self._succeeded = space, trials, succeeded
         episodes = space.log.episodes
         self._hmm = ItemHmm(episodes, trials[:_MAX_TRIALS], succeeded[:_MAX_TRIALS], _MEMORY)

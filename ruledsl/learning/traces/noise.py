@@ -112,7 +112,7 @@ class _NoiseModel:
         """The logged trace less its errors, given the theory of its latest smoothing."""
         counts = self._count_changes(theory)
         drifts = (counts.lasting / np.maximum(counts.atoms, 1)).clip(*_DRIFT_RANGE)
-        spurious = self._logged.blip_rates[0]
+        spurious = self._logged.blip_rates[0] - drifts[0] * drifts[1]  # less the real blips
         errors = np.array([spurious, np.full(len(spurious), self.miss_rate)])
         errors = errors.clip(_MIN_ERROR_RATE, _MAX_ERROR_RATE)
         steps: list[tuple[Ids, Ids]] = []

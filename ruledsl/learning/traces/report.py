@@ -17,7 +17,7 @@ from ruledsl.learning.traces.fitting import fit_identified
 from ruledsl.learning.traces.items import SyntheticItem
 from ruledsl.learning.traces.relational.features import Named
 from ruledsl.learning.traces.relational.log import Log
-from ruledsl.learning.traces.search.space import SearchSpace
+from ruledsl.learning.traces.search.space import HypothesisSpace
 from ruledsl.learning.traces.settings import TraceSettings
 from ruledsl.program.build import build
 from ruledsl.program.includes import Readers
@@ -69,7 +69,7 @@ def too_small(trace: Trace, heading: Learned) -> Learned:
 
 
 def learned_file(
-    space: SearchSpace,
+    space: HypothesisSpace,
     observed: Trace,
     clauses: Sequence[ActionClause],
     items: Mapping[str, SyntheticItem],
@@ -132,7 +132,7 @@ def _refitted(
 
 
 def _lines(
-    space: SearchSpace, clauses: Mapping[ActionClause, str], items: Mapping[str, SyntheticItem]
+    space: HypothesisSpace, clauses: Mapping[ActionClause, str], items: Mapping[str, SyntheticItem]
 ) -> Iterator[_Line]:
     """Declarations, definitions, items, and a paragraph of rules for each action."""
     log = space.log

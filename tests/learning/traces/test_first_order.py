@@ -159,3 +159,13 @@ def test_a_joint_effect_on_any_object_is_not_split_by_the_objects_looks(seed):
     assert [shape for shape in shapes(learned) if "shake" in shape] == [
         "In(y, x) & Open(x) -shake(x)-> Loose(y) & ~In(y, x)"
     ]
+
+
+def test_each_value_of_any_objects_variable_gets_its_rate():
+    learned = recovered(
+        "forall x. Thing(x) -*-> 0.1: Color(x) = red | 0.2: Color(x) = green"
+        " | 0.05: Color(x) = blue\n"
+        "action wait, rest\nThing(p1) & Thing(p2) & Color(p1) = red & Color(p2) = blue",
+        1000,
+    )
+    assert len(learned.program.action_rules) == 1

@@ -17,12 +17,12 @@ from ruledsl.learning.traces.relational.features import (
     with_supports,
 )
 from ruledsl.learning.traces.relational.translation import Effects, WeightedEffects
-from ruledsl.learning.traces.search.space import SearchSpace
+from ruledsl.learning.traces.search.space import HypothesisSpace
 
 _LIKELY = 0.45  # a little under the half at which lint reports a contradiction
 
 
-def reconcile_exceptions(space: SearchSpace, clauses: list[ActionClause]) -> list[ActionClause]:
+def reconcile_exceptions(space: HypothesisSpace, clauses: list[ActionClause]) -> list[ActionClause]:
     clauses = _merge_equal_triggers(space.specificity, clauses)
     for place in sorted(range(len(clauses)), key=lambda place: len(clauses[place].body)):
         clauses[place] = _inherit_outcomes(space, clauses[place], clauses)
@@ -49,7 +49,7 @@ def _merge_equal_triggers(
 
 
 def _inherit_outcomes(
-    space: SearchSpace, clause: ActionClause, clauses: Sequence[ActionClause]
+    space: HypothesisSpace, clause: ActionClause, clauses: Sequence[ActionClause]
 ) -> ActionClause:
     """An overridden rule is set aside whole, so the exception takes over its other effects."""
     specificity = space.specificity
@@ -68,7 +68,7 @@ def _inherit_outcomes(
 
 
 def _lost_outcomes(
-    space: SearchSpace, clause: ActionClause, general: ActionClause, decided: set[AtomPattern]
+    space: HypothesisSpace, clause: ActionClause, general: ActionClause, decided: set[AtomPattern]
 ) -> Iterator[WeightedEffects]:
     """The general rule's outcomes, in the exception's terms, on the variables not `decided`."""
     pairs = product(clause.rules, general.rules)
@@ -128,7 +128,7 @@ def _guard_reversals(specificity: Specificity, clauses: list[ActionClause]) -> l
 
 
 def _drop_implied_types(
-    space: SearchSpace, clause: ActionClause, clauses: Sequence[ActionClause]
+    space: HypothesisSpace, clause: ActionClause, clauses: Sequence[ActionClause]
 ) -> ActionClause:
     """Drops type guards that other conditions imply, unless it needs them to override a rule."""
     implied = [

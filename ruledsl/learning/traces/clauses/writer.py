@@ -22,7 +22,7 @@ from ruledsl.learning.traces.relational.features import (
 )
 from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.relational.translation import Glossary, Translator
-from ruledsl.learning.traces.search.space import SearchSpace
+from ruledsl.learning.traces.search.space import HypothesisSpace
 from ruledsl.program.logic import simplified
 from ruledsl.syntax.tree import ActionRule
 
@@ -35,7 +35,7 @@ _Shape = tuple[str, tuple[bool, ...], int]
 class ClauseWriter:
     """Words each condition alike in all the `clauses`, since overriding compares their text."""
 
-    def __init__(self, space: SearchSpace, clauses: Sequence[ActionClause]) -> None:
+    def __init__(self, space: HypothesisSpace, clauses: Sequence[ActionClause]) -> None:
         self._log, self._specificity, self._clauses = space.log, space.specificity, clauses
         features = [feature for clause in clauses for feature in clause.body]
         numeric = [

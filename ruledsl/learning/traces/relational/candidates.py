@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cached_property
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ruledsl.learning.traces.relational.features import (
     Argument,
@@ -15,6 +15,7 @@ from ruledsl.learning.traces.relational.features import (
     Feature,
     Free,
     Holds,
+    Named,
     Term,
     replace_terms,
     supports_of,
@@ -23,7 +24,7 @@ from ruledsl.learning.traces.relational.features import (
 from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.relational.translation import Glossary, Translator
 from ruledsl.program.specificity import covers
-from ruledsl.syntax.tree import ActionRule
+from ruledsl.syntax.tree import ActionRule, Atom, Literal, Outcome
 
 
 @frozen(cache_hash=True)
@@ -94,12 +95,19 @@ class Specificity:
         self._rules: dict[Candidate, ActionRule] = {}
         self._covers: dict[tuple[Candidate, Candidate], bool] = {}
 
-    def rule(self, candidate: Candidate) -> ActionRule:
+    def _rule(self, candidate: Candidate) -> ActionRule:
         if candidate not in self._rules:
             body, outcomes = candidate.body, [(1.0, (candidate.head,))]
             existential = [f for f in body if isinstance(f, Holds) and self._may_repeat(f.pattern)]
             translator = Translator(self._glossary, body)
-            self._rules[candidate] = translator.rule(candidate.action, outcomes, existential)
+            rule = translator.rule(candidate.action, outcomes, existential)
+            # The values of a variable are separate effects until they are joined as outcomes, so
+            # the value is compared as one more argument.
+            (effect,) = rule.effects
+            if self._log.facts[effect.atom.name].valued:
+                subject = Literal(Atom(effect.atom.name, effect.terms))
+                rule = evolve(rule, outcomes=(Outcome(1.0, (subject,)),))
+            self._rules[candidate] = rule
         return self._rules[candidate]
 
     def _may_repeat(self, pattern: AtomPattern) -> bool:
@@ -107,11 +115,11 @@ class Specificity:
 
     def covers(self, specific: Candidate, general: Candidate) -> bool:
         """Whether `specific` is at least as specific as `general`, whatever their signs."""
-        if general.action not in (None, specific.action) or not self._compete(specific, general):
+        if not _are_rivals(specific, general):
             return False
         pair = specific, general
         if pair not in self._covers:
-            self._covers[pair] = covers(self.rule(specific), self.rule(general))
+            self._covers[pair] = covers(self._rule(specific), self._rule(general))
         return self._covers[pair]
 
     def is_more_specific(self, specific: Candidate, general: Candidate) -> bool:
@@ -121,11 +129,13 @@ class Specificity:
         """Rules of opposite signs never claim a variable in the same step, so neither overrides."""
         return specific.head.sign == general.head.sign and self.is_more_specific(specific, general)
 
-    def _compete(self, first: Candidate, second: Candidate) -> bool:
-        """Two values of one variable are separate effects until they are joined as outcomes."""
-        ours, theirs = first.head.pattern, second.head.pattern
-        if ours.name != theirs.name:
-            return False
-        return not self._log.facts[ours.name].valued or (
-            ours.terms[-1] == theirs.terms[-1] or isinstance(theirs.terms[-1], Free)
-        )
+
+def _are_rivals(specific: Candidate, general: Candidate) -> bool:
+    """Whether their actions and heads are compatible, which spares most pairs a full test."""
+    ours, theirs = specific.head.pattern, general.head.pattern
+    if general.action not in (None, specific.action) or ours.name != theirs.name:
+        return False
+    return not any(
+        isinstance(a, Named) and isinstance(b, Named) and a != b
+        for a, b in zip(ours.terms, theirs.terms, strict=True)
+    )

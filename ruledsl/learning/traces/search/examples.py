@@ -25,7 +25,7 @@ from ruledsl.learning.traces.relational.features import (
 from ruledsl.learning.traces.relational.log import Effect, Log
 from ruledsl.learning.traces.relational.rows import StepRows, subsample
 from ruledsl.learning.traces.search.scopes import Scope
-from ruledsl.learning.traces.search.space import HeadView, SearchSpace, deictic_views
+from ruledsl.learning.traces.search.space import HeadView, HypothesisSpace, deictic_views
 from ruledsl.match.relation import Relation, concatenate
 
 _MAX_EXAMPLES = 200_000  # beyond this, the steps are sampled
@@ -117,7 +117,7 @@ class EffectExamples:
 
     def __init__(
         self,
-        space: SearchSpace,
+        space: HypothesisSpace,
         effect: Effect,
         thorough: bool,
         known: Iterable[Candidate],

@@ -35,7 +35,7 @@ _MAX_DEICTIC_HEADS = 6  # with references, for one effect and action
 _MIN_CHANGES = 20  # for a feature that held at every change to be taken as necessary
 
 
-class SearchSpace:
+class HypothesisSpace:
     """A log and the settings, with memoised values that the searches of all effects share."""
 
     def __init__(self, log: Log, settings: TraceSettings) -> None:
@@ -66,7 +66,7 @@ class HeadView:
     A `thorough` view also offers counts, and conditions that name particular objects.
     """
 
-    def __init__(self, space: SearchSpace, scope: Scope, head: Holds, thorough: bool) -> None:
+    def __init__(self, space: HypothesisSpace, scope: Scope, head: Holds, thorough: bool) -> None:
         self.space, self.scope, self.head, self.thorough = space, scope, head, thorough
         self.action = scope.action
         self.possible, self.happened = scope.rows.outcomes(head)
@@ -115,7 +115,7 @@ class HeadView:
 
 
 def deictic_views(
-    space: SearchSpace, effect: Effect, action: str | None, thorough: bool
+    space: HypothesisSpace, effect: Effect, action: str | None, thorough: bool
 ) -> list[HeadView]:
     """The views whose heads are made of the action's arguments and of references from them."""
     log = space.log

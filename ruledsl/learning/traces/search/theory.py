@@ -14,7 +14,7 @@ from ruledsl.learning.traces.search.correlated import with_shared_terms
 from ruledsl.learning.traces.search.examples import EffectExamples
 from ruledsl.learning.traces.search.greedy import best_of_restarts, hill_climb
 from ruledsl.learning.traces.search.model import EffectModel
-from ruledsl.learning.traces.search.space import SearchSpace
+from ruledsl.learning.traces.search.space import HypothesisSpace
 from ruledsl.learning.traces.search.trees import tree_rules
 from ruledsl.learning.traces.settings import TraceSettings
 
@@ -25,7 +25,7 @@ _MIN_CHANGES = 10  # of some effect, for base rates alone to be worth writing
 class Theory:
     """The rules found so far, each for a single effect."""
 
-    space: SearchSpace
+    space: HypothesisSpace
     models: tuple[EffectModel, ...]
     tree_rules: Mapping[Candidate, float]
     """For the effects that have a decision tree in place of a model."""
@@ -49,7 +49,7 @@ class Theory:
 
 def quick_search(log: Log, settings: TraceSettings, progress: Progress) -> Theory:
     """Rules about the objects that actions name or lead to. Enough for most planning domains."""
-    space = SearchSpace(log, settings)
+    space = HypothesisSpace(log, settings)
     models: list[EffectModel] = []
     leaves: dict[Candidate, float] = {}
     for done, effect in enumerate(log.effects):

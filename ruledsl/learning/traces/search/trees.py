@@ -27,7 +27,7 @@ from ruledsl.learning.traces.relational.features import (
     with_opposite,
 )
 from ruledsl.learning.traces.relational.log import NOTHING, Effect
-from ruledsl.learning.traces.search.space import SearchSpace, deictic_views
+from ruledsl.learning.traces.search.space import HypothesisSpace, deictic_views
 
 _MIN_LEAVES = 12  # a smaller tree is left to the hill climb
 _MAX_TESTS = 60  # of the simplest features are tried as binary splits
@@ -41,7 +41,7 @@ class _Branch:
     steps: Ids
 
 
-def tree_rules(space: SearchSpace, effect: Effect) -> dict[Candidate, float]:
+def tree_rules(space: HypothesisSpace, effect: Effect) -> dict[Candidate, float]:
     """The leaves of a tree as rules, or none unless the variable has no arguments and needs it."""
     facts = space.log.facts[effect.name]
     if not facts.valued or facts.arity or not 2 < len(facts.seen[0]) <= MAX_VALUES:
@@ -67,7 +67,7 @@ def _copies_value(head: Holds) -> bool:
 
 
 class _TreeInduction:
-    def __init__(self, space: SearchSpace, name: str) -> None:
+    def __init__(self, space: HypothesisSpace, name: str) -> None:
         log, scope = space.log, space.scope(None)
         self._space, self._name, self._rows = space, name, scope.rows
         self._values = np.append(NOTHING, log.facts[name].seen[0])
