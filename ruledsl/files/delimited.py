@@ -24,7 +24,7 @@ from ruledsl.files.header import (
     without_blank_rows,
 )
 from ruledsl.files.opening import JSON_START, decoded, fault, is_text, not_utf8, opened
-from ruledsl.files.sheet import Sheet, TextColumn, to_numpy
+from ruledsl.files.sheet import Sheet, SheetColumn, to_numpy
 
 SEPARATORS = "\t;,|"
 """In order of preference, if several fit: the first is the least likely to be part of a cell."""
@@ -131,7 +131,7 @@ def read_rows(data: bytes, layout: Layout, line: int) -> Sheet:
     return Sheet(names, cells, layout.header.path, lines, layout.separator)
 
 
-def _read_with_arrow(data: bytes, layout: Layout) -> list[TextColumn] | None:
+def _read_with_arrow(data: bytes, layout: Layout) -> list[SheetColumn] | None:
     """The fast reader. It returns None on bad data, since Arrow cannot name the line."""
     names = list(map(str, range(len(layout.header.names))))
     # Dictionary-encoding each block takes least memory, but merging long dictionaries is slow.
@@ -150,7 +150,7 @@ def _read_with_arrow(data: bytes, layout: Layout) -> list[TextColumn] | None:
         return None
     columns = (c if c.type == coded else c.dictionary_encode() for c in table.columns)
     arrays = (column.combine_chunks() for column in columns)
-    return [TextColumn(array.dictionary, to_numpy(array.indices)) for array in arrays]
+    return [SheetColumn(array.dictionary, to_numpy(array.indices)) for array in arrays]
 
 
 def _end_of_rows(data: bytes) -> int:
@@ -160,7 +160,7 @@ def _end_of_rows(data: bytes) -> int:
     return len(data) if end < 0 else len(data) - len(tail) + end + 1
 
 
-def _read_with_csv(data: bytes, layout: Layout, line: int) -> list[TextColumn]:
+def _read_with_csv(data: bytes, layout: Layout, line: int) -> list[SheetColumn]:
     """The slow reader, for data that Arrow refuses or would misread. It locates errors."""
     path, width = layout.header.path, len(layout.header.names)
     _check_text(data, path, line)
@@ -177,7 +177,7 @@ def _read_with_csv(data: bytes, layout: Layout, line: int) -> list[TextColumn]:
             hint = f"give every row {width} cells; quote a cell that holds {layout.separator!r}"
             raise fault("ragged-row", message, path, record.line, hint)
         rows.append(record.cells)
-    return [TextColumn.of(row[i] if i < len(row) else "" for row in rows) for i in range(width)]
+    return [SheetColumn.of(row[i] if i < len(row) else "" for row in rows) for i in range(width)]
 
 
 def _unnamed_at_end(layout: Layout) -> int:

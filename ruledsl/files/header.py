@@ -9,7 +9,7 @@ import numpy as np
 
 from ruledsl.diagnostics import RuleError
 from ruledsl.files.opening import fault
-from ruledsl.files.sheet import TextColumn
+from ruledsl.files.sheet import SheetColumn
 from ruledsl.syntax.constants import constant
 
 Row = Sequence[str]
@@ -37,8 +37,8 @@ class Header(NamedTuple):
         return cls(names, path, line)
 
     def named(
-        self, columns: Sequence[TextColumn]
-    ) -> tuple[tuple[str, ...], tuple[TextColumn, ...]]:
+        self, columns: Sequence[SheetColumn]
+    ) -> tuple[tuple[str, ...], tuple[SheetColumn, ...]]:
         """The names and cells of the named columns. The others must be empty."""
         for number, (name, cells) in enumerate(zip(self.names, columns, strict=True), 1):
             if not name and any(cells.stripped()):
@@ -107,11 +107,11 @@ def checked_header(rows: Sequence[Row], path: str, line: int) -> Header:
     return Header.of(first, path, line)
 
 
-def without_blank_rows(columns: Sequence[TextColumn]) -> Sequence[TextColumn]:
+def without_blank_rows(columns: Sequence[SheetColumn]) -> Sequence[SheetColumn]:
     ordered = sorted(columns, key=lambda cells: len(cells.texts))
     blank = np.flatnonzero(ordered[0].blank())
     for cells in ordered[1:]:
         blank = blank[cells.blank(blank)] if len(blank) else blank
     if not len(blank):
         return columns
-    return [TextColumn.used(cells.texts, np.delete(cells.codes, blank)) for cells in columns]
+    return [SheetColumn.used(cells.texts, np.delete(cells.codes, blank)) for cells in columns]

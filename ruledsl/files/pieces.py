@@ -17,7 +17,7 @@ from attrs import evolve
 
 from ruledsl.files.delimited import Layout, read_layout, read_rows
 from ruledsl.files.opening import fault, kind_of, opened
-from ruledsl.files.sheet import Sheet, TextColumn, text_array
+from ruledsl.files.sheet import Sheet, SheetColumn, text_array
 from ruledsl.files.typed import parquet_file, parquet_rows, read_workbook
 
 Piece = Callable[[], Sheet]
@@ -91,7 +91,7 @@ def _read_aligned(
     sheet = piece()
     cells = dict(zip(sheet.names, sheet.cells, strict=True))
     for key, value in keys.items():
-        cells[key] = TextColumn.used(text_array([value]), np.zeros(len(sheet), np.int8))
+        cells[key] = SheetColumn.used(text_array([value]), np.zeros(len(sheet), np.int8))
     names = tuple(names or cells)
     return evolve(sheet, names=names, cells=tuple(cells[name] for name in names), first=first)
 

@@ -50,20 +50,20 @@ def to_numpy(numbers: pa.Array) -> NDArray[Any]:
 
 
 @frozen(eq=False)
-class TextColumn:
+class SheetColumn:
     """Row `i` is spelt `texts[codes[i]]`, and every text is in some row."""
 
     texts: pa.Array
     codes: Codes
 
     @classmethod
-    def of(cls, cells: Iterable[str]) -> TextColumn:
+    def of(cls, cells: Iterable[str]) -> SheetColumn:
         place: dict[str, int] = {}
         codes = np.array([place.setdefault(cell, len(place)) for cell in cells], np.int32)
         return cls(text_array(list(place)), codes)
 
     @classmethod
-    def used(cls, texts: pa.Array, codes: Codes) -> TextColumn:
+    def used(cls, texts: pa.Array, codes: Codes) -> SheetColumn:
         """The cells, with the texts that no row has removed from the dictionary."""
         used = np.zeros(len(texts), bool)
         used[codes] = True
@@ -91,7 +91,7 @@ class TextColumn:
 @frozen(eq=False)
 class Sheet:
     names: tuple[str, ...]
-    cells: tuple[TextColumn, ...]
+    cells: tuple[SheetColumn, ...]
     path: str
     lines: Callable[[], Sequence[int]] | None = None
     """Computes the line number of each row. Without it, rows count from 1."""
@@ -124,7 +124,7 @@ class Sheet:
         )
         return Table(tuple(read), self.path)
 
-    def _spellings(self, name: str, cells: TextColumn, commas: bool) -> list[str]:
+    def _spellings(self, name: str, cells: SheetColumn, commas: bool) -> list[str]:
         texts = cells.stripped()
         try:
             return plain_numbers(texts, self.separator, commas) if self.separator else texts
@@ -158,7 +158,7 @@ def joined(sheets: Sequence[Sheet], path: str) -> Sheet:
         firsts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])], dtype=np.int32)
         texts = pa.concat_arrays([part.texts.cast(pa.large_string()) for part in parts])
         codes = [part.codes + first for part, first in zip(parts, firsts, strict=True)]
-        columns.append(TextColumn(texts, np.concatenate(codes)))
+        columns.append(SheetColumn(texts, np.concatenate(codes)))
     return Sheet(sheets[0].names, tuple(columns), path, separator=sheets[0].separator)
 
 

@@ -21,7 +21,7 @@ from ruledsl.files.header import (
     no_rows,
 )
 from ruledsl.files.opening import fault
-from ruledsl.files.sheet import Sheet, TextColumn, text_array, to_numpy
+from ruledsl.files.sheet import Sheet, SheetColumn, text_array, to_numpy
 from ruledsl.syntax.constants import FALSE, TRUE, spell
 
 FRAME = "<frame>"
@@ -32,7 +32,7 @@ def read_frame(frame: Any) -> Sheet:
     """A pandas, Polars or Arrow frame, a `Table`, a dict of columns, or a list of dicts."""
     if isinstance(frame, Table):
         cells = (
-            TextColumn.used(text_array(["", *map(spell, c.values)]), c.codes.astype(np.int32) + 1)
+            SheetColumn.used(text_array(["", *map(spell, c.values)]), c.codes.astype(np.int32) + 1)
             for c in frame.columns
         )
         return Sheet(tuple(c.name for c in frame.columns), tuple(cells), frame.path)
@@ -104,7 +104,7 @@ def read_workbook(path: str) -> Sheet:
     body = {n: row for n, row in enumerate(rows[index + 1 :], index + 2) if not is_blank(row)}
     if not body:
         raise no_rows(path, header.line)
-    columns = [TextColumn.of(cells) for cells in zip(*body.values(), strict=True)]
+    columns = [SheetColumn.of(cells) for cells in zip(*body.values(), strict=True)]
     return Sheet(*header.named(columns), path, partial(list, list(body)))
 
 
@@ -123,29 +123,31 @@ def _sheet(columns: Sequence[tuple[Any, Any]], path: str) -> Sheet:
     return Sheet(*header.named(cells), path)
 
 
-def _cells(column: Any) -> TextColumn:
+def _cells(column: Any) -> SheetColumn:
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         try:
             array = pa.array(column, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # mixed types, or very long integers
-            return TextColumn.of(map(_text, column))
+            return SheetColumn.of(map(_text, column))
         if isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
-            return TextColumn.of(map(_text, column))  # intervals and periods, as pandas prints them
+            return SheetColumn.of(
+                map(_text, column)
+            )  # intervals and periods, as pandas prints them
         column = array
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
-        return TextColumn.of(map(_text, column.to_pylist()))
+        return SheetColumn.of(map(_text, column.to_pylist()))
     if pa.types.is_float16(column.type):
         column = column.cast(pa.float32())
     coded = column.dictionary_encode()
     if not coded.null_count:
-        return TextColumn.used(_texts(coded.dictionary), to_numpy(coded.indices).astype(np.int32))
+        return SheetColumn.used(_texts(coded.dictionary), to_numpy(coded.indices).astype(np.int32))
     codes = np.zeros(len(coded), np.int32)
     known = to_numpy(coded.indices.is_valid().cast(pa.uint8())).astype(bool)
     codes[known] = to_numpy(coded.indices.drop_null())
     codes[~known] = len(coded.dictionary)
-    return TextColumn.used(pa.concat_arrays([_texts(coded.dictionary), text_array([""])]), codes)
+    return SheetColumn.used(pa.concat_arrays([_texts(coded.dictionary), text_array([""])]), codes)
 
 
 def _texts(values: pa.Array) -> pa.Array:

@@ -80,7 +80,7 @@ def test_a_worker_that_dies_in_mid_run_changes_nothing(client, parts, monkeypatc
 
 def test_a_scheduler_that_has_gone(run, parts, monkeypatch):
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as idle:
-        monkeypatch.setattr(dask, "PATIENCE", 0.3)
+        monkeypatch.setattr(dask, "TIMEOUT", 0.3)
         address = idle.scheduler_address
         assert "has no workers" in run("learn", parts, "--scheduler", address).stderr
     result = run("learn", parts, "--scheduler", address)

@@ -29,7 +29,7 @@ _BUDGET_DIVISOR = 10  # a truncated search is no longer exact, so longer rules g
 
 
 @frozen(eq=False)
-class SearchSpace:
+class RuleLattice:
     """The conditions and conclusions (heads) to choose from. Condition `i` has bitset `i`."""
 
     rows: int
@@ -81,7 +81,7 @@ class _Nodes(NamedTuple):
 
 @define
 class BranchAndBound:
-    space: SearchSpace
+    space: RuleLattice
     count: Callable[[Conjunctions], Ids]
     top: int
     max_conditions: int

@@ -10,7 +10,7 @@ import numpy as np
 from ruledsl.data.dataset import Dataset
 from ruledsl.diagnostics import Diagnostic, Span, plural
 from ruledsl.learning.progress import Progress
-from ruledsl.learning.tables.branch_and_bound import BranchAndBound, RankedRule, SearchSpace
+from ruledsl.learning.tables.branch_and_bound import BranchAndBound, RankedRule, RuleLattice
 from ruledsl.learning.tables.columns import ColumnProfile, TableProfile, listed, most_values
 from ruledsl.learning.tables.conditions import ColumnCondition, condition_bits, quantile_cuts
 from ruledsl.learning.tables.counting import SupportCounter
@@ -59,7 +59,7 @@ def _cuts_per_column(profile: TableProfile) -> int:
 
 def _search_space(
     data: Dataset, profile: TableProfile
-) -> tuple[list[ColumnCondition], SearchSpace]:
+) -> tuple[list[ColumnCondition], RuleLattice]:
     """The conditions that need a bitset, and the search space that refers to them by index."""
     most_cuts, searched = _cuts_per_column(profile), most_values(data.rows)
     conditions: list[tuple[ColumnCondition, int, int]] = []  # each with its slot and its count
@@ -91,12 +91,12 @@ def _search_space(
 
     slots, sizes = np.array([row[1:] for row in conditions], np.int64).reshape(-1, 2).T
     table = np.array(heads, np.int64).reshape(-1, 5)
-    space = SearchSpace(data.rows, slots // 3, slots, sizes, table[:, :2], *table[:, 2:].T.copy())
+    space = RuleLattice(data.rows, slots // 3, slots, sizes, table[:, :2], *table[:, 2:].T.copy())
     return list(indices), space
 
 
 def _counted_rules(
-    ranked: list[RankedRule], items: list[ColumnCondition], space: SearchSpace
+    ranked: list[RankedRule], items: list[ColumnCondition], space: RuleLattice
 ) -> list[CountedRule]:
     heads, base_rates = space.masks[:, 0].tolist(), (space.concluded / space.known).tolist()
     return [
