@@ -95,10 +95,10 @@ class CachingDisk(Disk):
     """Reads each table once, however often the rules around it change."""
 
     def __init__(self) -> None:
-        self._tables: dict[tuple[str, str], Table] = {}
+        self._tables: dict[tuple[str, Load], Table] = {}
 
     def table(self, load: Load) -> Table:
-        key = load.span.path, load.path
+        key = load.span.path, load
         if key not in self._tables:
             self._tables[key] = super().table(load)
         return self._tables[key]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from attrs import frozen
 from ruledsl.files.header import (
     SAMPLE_ROWS,
     Header,
+    Row,
     checked_header,
     header_index,
     is_blank,
@@ -54,8 +55,9 @@ class Layout:
     line: int
 
 
-def read_delimited(path: str) -> Sheet:
-    layout = read_layout(path)
+def read_delimited(path: str, has_header: Callable[[Row], bool] | None = None) -> Sheet:
+    """`has_header` judges the first row of a file that may lack a header."""
+    layout = read_layout(path, has_header)
     with opened(path) as file:
         file.seek(layout.start)
         sheet = read_rows(file.read(), layout, layout.line)
@@ -64,7 +66,7 @@ def read_delimited(path: str) -> Sheet:
     return sheet
 
 
-def read_layout(path: str) -> Layout:
+def read_layout(path: str, has_header: Callable[[Row], bool] | None = None) -> Layout:
     with opened(path) as file:
         sample = file.read(SAMPLE_BYTES) + b"".join(file.readline(1 << 26) for _ in range(8))
     lines = sample.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
@@ -81,7 +83,11 @@ def read_layout(path: str) -> Layout:
     index = header_index([record.cells for record in records])
     if index is None:
         raise fault("no-rows", "the file is empty", path, hint="a table needs a header and rows")
-    header = checked_header([r.cells for r in records[index:]], path, records[index].line)
+    if has_header is None or has_header(records[index].cells):
+        header = checked_header([r.cells for r in records[index:]], path, records[index].line)
+    else:
+        header = Header(tuple(str(n + 1) for n in range(len(records[index].cells))), path, 1)
+        index = -1
     line = records[index + 1].line if index + 1 < len(records) else len(lines) + 1
     start = len(sample) - sum(map(len, lines[line - 1 :]))
     spaced = re.search(rb'(?m)(?:^|[\r%b]) +"' % separator.encode(), data) is not None

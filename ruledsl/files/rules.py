@@ -82,9 +82,9 @@ class Disk:
         return parse(text, path, limits)
 
     def table(self, load: Load) -> Table:
-        from ruledsl.files.tables import read_table
+        from ruledsl.files.tables import read_table, read_triples
 
-        return read_table(_named_by(load))
+        return (read_triples if load.name is None else read_table)(_named_by(load))
 
     def locate(self, table: Table, row: int) -> Span:
         from ruledsl.files.tables import locate

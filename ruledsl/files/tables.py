@@ -9,14 +9,14 @@ import os
 import pickle
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 from ruledsl.data.dataset import Dataset, unify_dictionaries
 from ruledsl.data.partitions import Each, InMemory, OnDemand, Partitions, Workers, part_arguments
 from ruledsl.data.table import Table
-from ruledsl.diagnostics import Span
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.files.delimited import read_delimited
 from ruledsl.files.header import no_rows
 from ruledsl.files.opening import fault, kind_of
@@ -31,6 +31,7 @@ TableSource = Any
 """A path, a pandas, Polars or Arrow frame, a dict of columns, a list of dicts, or a `Table`."""
 
 _READERS = {"parquet": read_parquet, "workbook": read_workbook}
+_RELATION_HEADINGS = ("predicate", "relation", "relationship", "property", "rel", "p", "r")
 
 
 def read_table(source: TableSource, *, keep_unknown: KeepUnknown = False) -> Table:
@@ -46,6 +47,21 @@ def read_sheet(source: TableSource) -> Sheet:
     if is_partitioned(path):
         return joined([piece() for piece in pieces(path)], path)
     return _READERS.get(kind_of(path), read_delimited)(path)
+
+
+def read_triples(path: str) -> Table:
+    """Subjects, relations and objects. Delimited text needs no header."""
+
+    def is_header(row: Sequence[str]) -> bool:
+        return len(row) == 3 and row[1].strip().casefold() in _RELATION_HEADINGS
+
+    delimited = not is_partitioned(path) and kind_of(path) not in _READERS
+    sheet = read_delimited(path, is_header) if delimited else read_sheet(path)
+    for cells in sheet.cells:
+        if (blank := cells.blank()).any():
+            span, hint = sheet.locate(int(blank.argmax())), "a fact needs all its cells"
+            raise RuleError(Diagnostic("load", "this row has an empty cell", span, hint))
+    return sheet.table(keep_unknown=True)
 
 
 def locate(table: Table, row: int) -> Span:

@@ -10,7 +10,7 @@ from attrs import evolve
 
 from ruledsl.diagnostics import Diagnostic, LimitError, RuleError, in_order
 from ruledsl.limits import Limits
-from ruledsl.program import facts
+from ruledsl.program import declarations, facts
 from ruledsl.program.includes import Readers, expand
 from ruledsl.program.model import FactTable, Program, Signature
 from ruledsl.program.normalise import S, normalised
@@ -49,7 +49,10 @@ def check(
     statements = expand(statements, readers, limits, faults)
     of: ByKind = defaultdict(list)
     for statement in statements:
-        of[type(statement)].append(statement)
+        if isinstance(statement, tree.BeliefChoice):
+            of[tree.BeliefRule].extend(statement.rules)
+        else:
+            of[type(statement)].append(statement)
     tables = _read_tables(of[tree.Load], readers, faults)
     defined = {line.head.name: line.kind for line in of[tree.Definition]}
     concluded = {rule.conclusion.atom.name: rule.conclusion.span for rule in of[tree.BeliefRule]}
@@ -62,6 +65,7 @@ def check(
     atoms = [
         *[one.atom for one in literals],
         *actions,
+        *(line.action for line in of[tree.Reward] if line.action),
         *(line.head for line in of[tree.Definition]),
     ]
     objects = dict.fromkeys(name for line in of[tree.ObjectDeclaration] for name in line.objects)
@@ -83,7 +87,12 @@ def check(
     )
 
     def normal(kind: type[S]) -> tuple[S, ...]:
-        return tuple(normalised(s, signatures, defined) if rewriting else s for s in of[kind])
+        return tuple(
+            normalised(s, signatures, defined)
+            if rewriting or kind is tree.Reward or getattr(s, "distinct", False)
+            else s
+            for s in of[kind]
+        )
 
     program = Program(
         statements=tuple(statements),
@@ -100,7 +109,12 @@ def check(
         defined=defined,
         concluded=frozenset(concluded),
         limits=limits,
+        combine=declarations.ways(of[tree.Combine], faults),
+        unchained=frozenset(atom.name for line in of[tree.Unchained] for atom in line.names),
+        observable=declarations.questions(of[tree.Observable]),
+        rewards=normal(tree.Reward),
     )
+    faults += declarations.unknown_names(program)
     return program, faults
 
 
@@ -142,7 +156,7 @@ def _read_tables(
         from ruledsl.program import loads  # it needs NumPy, which most files do not
 
         try:
-            tables.append(loads.fact_table(line, readers))
+            tables += loads.fact_tables(line, readers)
         except RuleError as error:
             faults += error.diagnostics
     return tables

@@ -14,10 +14,12 @@ from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.program.facts import variables_of
 from ruledsl.program.includes import Readers
 from ruledsl.program.model import FactTable
+from ruledsl.syntax.constants import spell
 from ruledsl.syntax.tree import TOLERANCE, Atom, Fact, Literal, Load, Percept, Term, passes
 
 
-def fact_table(load: Load, readers: Readers) -> FactTable:
+def fact_tables(load: Load, readers: Readers) -> list[FactTable]:
+    """The facts of a `load` line, with a table for each name."""
     table = readers.table(load)
 
     def refuse(column: Column, faulty: Mask, problem: str, hint: str) -> None:
@@ -30,14 +32,37 @@ def fact_table(load: Load, readers: Readers) -> FactTable:
 
     for column in table.columns:
         refuse(column, column.codes == UNKNOWN, "has an unknown cell", "a fact needs all its cells")
+    if load.name is None:
+        return _by_relation(load, table)
     chances = _probability_column(table)
     arguments = tuple(column for column in table.columns if column is not chances)
     if chances is None:
-        return FactTable(load.name, arguments, None, load.span)
+        return [FactTable(load.name, arguments, None, load.span)]
     values = [v if passes(v, ">=", 0) and passes(v, "<=", 1) else np.nan for v in chances.values]
     probabilities = np.array(values, float)[chances.codes]
     refuse(chances, np.isnan(probabilities), "is not a probability", "write a number from 0 to 1")
-    return FactTable(load.name, arguments, probabilities, load.span)
+    return [FactTable(load.name, arguments, probabilities, load.span)]
+
+
+def _by_relation(load: Load, triples: Table) -> list[FactTable]:
+    if len(triples.columns) != 3:
+        message = f"load * reads three columns, and this table has {len(triples.columns)}"
+        hint = "each row is a subject, a relation and an object"
+        raise RuleError(Diagnostic("load", message, load.span, hint))
+    subjects, relations, objects = triples.columns
+    order = np.argsort(relations.codes, kind="stable")
+    counts = np.bincount(relations.codes, minlength=len(relations.values))
+    return [
+        FactTable(spell(name), (_part(subjects, rows), _part(objects, rows)), None, load.span)
+        for name, rows in zip(relations.values, np.split(order, counts.cumsum()), strict=False)
+        if len(rows)
+    ]
+
+
+def _part(column: Column, rows: Ids) -> Column:
+    """Some rows of a column, with only their own values in the dictionary."""
+    used, codes = np.unique(column.codes[rows], return_inverse=True)
+    return Column(column.name, tuple(map(column.values.__getitem__, used.tolist())), codes)
 
 
 def _probability_column(table: Table) -> Column | None:

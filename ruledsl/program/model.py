@@ -6,14 +6,24 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from attrs import frozen
+from attrs import field, frozen
 
 from ruledsl.data.table import Column
 from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.tree import ActionRule, BeliefRule, Definition, Fact, Item, Node, Statement
+from ruledsl.syntax.tree import (
+    ActionRule,
+    BeliefRule,
+    Definition,
+    Fact,
+    Item,
+    Node,
+    Reward,
+    Statement,
+    Way,
+)
 
 if TYPE_CHECKING:
     from ruledsl.arrays.types import Floats
@@ -60,6 +70,8 @@ class Program:
     - On a yes/no variable, `!= true` and `!= false` have become `=`.
     - A deictic name `held` is a variable without arguments whose value is the object. A rule
       that mentions it has the logical variable `held` and the condition `held = held` instead.
+    - A belief rule's choice is one rule for each value, and `distinct` is conditions `x != y`.
+    - Each `_` in a reward's action is a logical variable.
     - Facts are ground, and no two speak of one variable. A certain fact is split by variable.
       Unnamed objects are constants with fresh names, listed by their alternative's `variables`.
     """
@@ -83,6 +95,12 @@ class Program:
     concluded: frozenset[str]
     """The names that belief rules conclude."""
     limits: Limits
+    combine: Mapping[str, Way] = field(factory=dict)
+    """The way of each name in a `combine` line."""
+    unchained: frozenset[str] = frozenset()
+    observable: Mapping[str, str] = field(factory=dict)
+    """Each name in an `observable` line, with its question or ""."""
+    rewards: tuple[Reward, ...] = ()
 
     def show(self, node: Node) -> str:
         """A node as this program's file would have it, quoting values spelt like variables."""

@@ -1,6 +1,7 @@
-"""Rewrites that spare the engines special cases: `!= true`, and deictic names."""
+"""Rewrites that spare the engines special cases: `!= true`, `distinct`, and deictic names."""
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any, TypeVar
 
 from attrs import evolve, frozen
@@ -8,6 +9,7 @@ from attrs import evolve, frozen
 from ruledsl.program.model import Signature
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import (
+    BLANK,
     ActionRule,
     Atom,
     BeliefRule,
@@ -16,12 +18,13 @@ from ruledsl.syntax.tree import (
     Definition,
     Item,
     Literal,
+    Reward,
     Term,
     Var,
     terms_of,
 )
 
-S = TypeVar("S", BeliefRule, ActionRule, Definition, Item)
+S = TypeVar("S", BeliefRule, ActionRule, Definition, Item, Reward)
 
 
 def canonical_literal(literal: Literal, signatures: Mapping[str, Signature]) -> Literal:
@@ -79,6 +82,18 @@ def normalised(statement: S, signatures: Mapping[str, Signature], defined: Mappi
         }
     else:
         changes["variables"] = statement.variables + rewrite.variables
+    if isinstance(statement, BeliefRule | ActionRule | Reward) and statement.distinct:
+        pairs = combinations(statement.variables, 2)
+        changes["conditions"] += tuple(
+            Comparison(x, "!=", y, span=statement.span) for x, y in pairs
+        )
+        changes["distinct"] = False
+    if isinstance(statement, Reward) and statement.action:
+        args = rewrite.atom(statement.action).args
+        fresh = {place: Var(f"_ {place}") for place, arg in enumerate(args) if arg == BLANK}
+        named = tuple(fresh.get(place, arg) for place, arg in enumerate(args))
+        changes["action"] = evolve(statement.action, args=named)
+        changes["variables"] += tuple(fresh.values())
     if isinstance(statement, BeliefRule):
         changes["conclusion"] = rewrite.literal(statement.conclusion)
     if isinstance(statement, ActionRule):

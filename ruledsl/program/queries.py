@@ -1,13 +1,13 @@
 """Parses queries, propositions and actions, and checks them against a program's names."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from attrs import evolve
 
-from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, Span, did_you_mean
+from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, did_you_mean
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser, canonical_literal
-from ruledsl.program.signatures import arity_clash, value_fault
+from ruledsl.program.signatures import arity_clash, unknown, value_fault
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.parser import parse_atom, parse_literal, parse_query
@@ -59,7 +59,7 @@ def action(
         otherwise = f"declare it with: action {printer.name(atom.name)}"
         if program.belief_rules and not program.actions:
             otherwise = "this file has no action rules; infer asks its belief rules"
-        raise _unknown("action", atom.name, atom.span, program.actions, otherwise)
+        raise RuleError(unknown("action", atom.name, atom.span, program.actions, otherwise))
     if len(atom.args) != program.actions[atom.name]:
         raise RuleError(
             arity_clash(atom.name, len(atom.args), atom.span, program.actions[atom.name], NOWHERE)
@@ -103,7 +103,7 @@ def _open_valued(program: Program, literal: Literal) -> Literal:
 
 def _signature(program: Program, atom: Atom) -> Signature:
     if atom.name not in program.signatures:
-        raise _unknown("variable", atom.name, atom.span, program.signatures)
+        raise RuleError(unknown("variable", atom.name, atom.span, program.signatures))
     return program.signatures[atom.name]
 
 
@@ -127,16 +127,4 @@ def _check_objects(program: Program, atom: Atom, objects: Iterable[Constant]) ->
     for term in unlisted:
         if term not in known:
             otherwise = f"declare it with: object {printer.term(term)}"
-            raise _unknown("object", term, atom.span, known, otherwise)
-
-
-def _unknown(
-    kind: str, name: Constant, span: Span, known: Collection[Constant], otherwise: str = ""
-) -> RuleError:
-    names = sorted(map(printer.term, known))
-    if not otherwise and names:
-        otherwise = f"the {kind}s are " + ", ".join(names[:12] + ["..."] * (len(names) > 12))
-    hint = did_you_mean(printer.term(name), names, otherwise)
-    return RuleError(
-        Diagnostic(f"unknown-{kind}", f"there is no {kind} {printer.term(name)}", span, hint)
-    )
+            raise RuleError(unknown("object", term, atom.span, known, otherwise))

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.syntax.tree import (
     ActionRule,
+    BeliefChoice,
     BeliefRule,
     Definition,
     Fact,
     Item,
     Literal,
     Load,
+    Reward,
     Statement,
     stated_by,
     terms_of,
@@ -20,9 +22,11 @@ _VERBS = {
     Fact: "given",
     Load: "given",
     BeliefRule: "concluded",
+    BeliefChoice: "concluded",
     ActionRule: "changed",
     Item: "changed",
 }
+_USERS = {Definition: "a definition", Reward: "a reward"}
 
 
 def role_faults(
@@ -45,7 +49,7 @@ def role_faults(
                     yield Diagnostic(
                         "defined-atom", message, statement.span, "name the object itself"
                     )
-        if concluded and isinstance(statement, ActionRule | Item | Definition):
+        if concluded and isinstance(statement, ActionRule | Item | Definition | Reward):
             reads = [(c.atom.name, c.span) for c in statement.conditions if isinstance(c, Literal)]
             for name, span in reads + _set_by(statement):
                 if name in concluded:
@@ -60,12 +64,13 @@ def role_faults(
 
 
 def _set_by(statement: Statement) -> list[tuple[str, Span]]:
-    named = [(statement.name, statement.span)] if isinstance(statement, Item | Load) else []
+    name = statement.name if isinstance(statement, Item | Load) else None
+    named = [] if name is None else [(name, statement.span)]
     return named + [(literal.atom.name, literal.span) for literal in stated_by(statement)]
 
 
 def _concluded(name: str, span: Span, statement: Statement, conclusion: Span) -> Diagnostic:
-    user = "a definition" if isinstance(statement, Definition) else "an action rule"
+    user = _USERS.get(type(statement), "an action rule")
     message = f"belief rules conclude {name}, so {user} cannot use it"
     hint = f"a belief is no part of the state; for what follows from it, write define {name} := ..."
     return Diagnostic(

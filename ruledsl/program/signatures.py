@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from ruledsl.diagnostics import Diagnostic, Span, did_you_mean
 from ruledsl.program.model import Signature
@@ -135,3 +135,14 @@ def variable_as_value(literal: Literal) -> Diagnostic | None:
         literal.span,
         hint,
     )
+
+
+def unknown(
+    kind: str, name: Constant, span: Span, known: Collection[Constant], otherwise: str = ""
+) -> Diagnostic:
+    """The fault for a variable, action or object that is not among the `known` ones."""
+    names = sorted(map(printer.term, known))
+    if not otherwise and names:
+        otherwise = f"the {kind}s are " + ", ".join(names[:12] + ["..."] * (len(names) > 12))
+    hint = did_you_mean(printer.term(name), names, otherwise)
+    return Diagnostic(f"unknown-{kind}", f"there is no {kind} {printer.term(name)}", span, hint)

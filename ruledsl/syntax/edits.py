@@ -53,10 +53,10 @@ def set_probabilities(
 def _probability_edits(rule: Rule, values: Sequence[float]) -> list[Edit]:
     found = tokens(rule.span.block)
     texts = list(map(probability, values))
-    if not isinstance(rule, BeliefRule):
-        marks = [t for t, after in pairwise(found) if t.type == "NUMBER" and after.type == "COLON"]
-        if marks:
-            return [Edit(mark.span, text) for mark, text in zip(marks, texts, strict=True)]
+    if marks := [t for t, after in pairwise(found) if t.type == "NUMBER" and after.type == "COLON"]:
+        if isinstance(rule, BeliefRule):  # one alternative of a choice
+            marks = [mark for mark in marks if mark.start < rule.conclusion.span.start][-1:]
+        return [Edit(mark.span, text) for mark, text in zip(marks, texts, strict=True)]
     at = next(index for index, token in enumerate(found) if token.type == "ARROW")
     arrow = found[at]
     # In `T > -5 -> Ice` the number before the arrow is a value.

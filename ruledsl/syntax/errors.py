@@ -55,6 +55,8 @@ TERMINAL_NAMES = {
     "DEFINED_AS": "':='",
     "DOT": "'.'",
     "FROM": "'from'",
+    "FOR": "'for'",
+    "WHEN": "'when'",
     "AND": "'&'",
     "OR": "'|'",
     "COMMA": "','",
@@ -73,6 +75,10 @@ _EXAMPLES = {
     "ITEM": "item StarterWorks := KeyIn -turn-> EngineOn",
     "INCLUDE": 'include "birds.rules"',
     "LOAD": 'load Friend from "friends.csv"',
+    "COMBINE": "combine Fever, Cough: causes",
+    "UNCHAINED": "unchained Parent, Child",
+    "OBSERVABLE": 'observable Noisy "Does the pump rattle?", Position',
+    "REWARD": "reward -1 for drive(_, _) when Loaded",
 }
 
 

@@ -78,8 +78,8 @@ def _variable_names(statement: Statement) -> list[str]:
     match statement:
         case tree.VarDeclaration(atom=atom) | tree.Definition(head=atom):
             declared = [] if getattr(statement, "kind", "") == "the" else [atom.name]
-        case tree.Item() | tree.Load():
-            declared = [statement.name]
+        case tree.Item(name=name) | tree.Load(name=str(name)):
+            declared = [name]
         case _:
             declared = []
     parts = (*tree.conditions_of(statement), *tree.stated_by(statement))
@@ -112,7 +112,7 @@ def _wrapped(statement: Statement, line_length: int) -> Iterator[Row]:
 
 def _line_starters(statement: Statement, pieces: list[str], line_length: int) -> tuple[str, ...]:
     """The prefixes that force a new line: the arrow, and `|` unless all alternatives fit."""
-    if not isinstance(statement, tree.Rule | tree.Fact | tree.Item):
+    if not isinstance(statement, tree.Rule | tree.BeliefChoice | tree.Fact | tree.Item):
         return ()
     arrow = next((at for at, piece in enumerate(pieces) if at and piece.startswith("-")), None)
     fits = arrow and width(INDENT + " ".join(pieces[arrow:])) <= line_length
@@ -146,6 +146,8 @@ def _piece_offsets(statement: Statement, found: list[Token]) -> list[int]:
     """For each piece, the source offset of the literal, value or action that ends it."""
     if isinstance(statement, tree.ActionDeclaration):
         return [action.span.start for action in statement.actions]
+    if isinstance(statement, tree.Combine | tree.Unchained | tree.Observable):
+        return [name.span.start for name in statement.names]
     if isinstance(statement, tree.VarDeclaration | tree.ObjectDeclaration):
         first = statement.atom.span.end if isinstance(statement, tree.VarDeclaration) else 0
         terms = (token for token in found if token.type in ("NAME", "STRING", "NUMBER"))

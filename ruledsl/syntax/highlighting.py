@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ruledsl.diagnostics import Block
-from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS, Token, blocks, tokens
+from ruledsl.syntax.lexer import KEYWORDS, Token, blocks, tokens
 
 Role = typing.Literal[
     "keyword",
@@ -23,7 +23,7 @@ Role = typing.Literal[
 ]
 
 _ROLES: dict[str, Role] = {
-    **{word.upper(): "keyword" for word in (*STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, "from")},
+    **{word.upper(): "keyword" for word in KEYWORDS},
     **dict.fromkeys(("OPERATOR", "ARROW", "AND", "NOT", "DEFINED_AS", "OR", "DASH"), "operator"),
     **dict.fromkeys(("COLON", "COMMA", "DOT", "OPEN", "CLOSE"), "punctuation"),
     **dict.fromkeys(("NUMBER", "LAG"), "number"),
@@ -55,17 +55,19 @@ def words(block: Block) -> list[Word]:
             in_arguments = kind == "OPEN" or (
                 in_arguments and kind not in ("CLOSE", "AND", "ARROW")
             )
-            in_values |= first == "VAR" and kind == "COLON"
+            in_values |= first in ("VAR", "COMBINE") and kind == "COLON"
     return found
 
 
 def _name_role(first: str, before: str) -> Role:
     if first == "OBJECT":
         return "object"
-    if first == "ACTION" or before == "DASH":
+    if first == "ACTION" or before in ("DASH", "FOR"):
         return "action"
     if before in ("INCLUDE", "FROM"):
         return "path"
+    if first == "OBSERVABLE" and before in ("NAME", "STRING"):
+        return "value"
     return "value" if before == "OPERATOR" else "variable"
 
 

@@ -19,6 +19,12 @@ STATEMENT_KEYWORDS = frozenset(
     ("forall", "exists", "var", "object", "action", "define", "item", "include", "load")
 )
 DEFINITION_KEYWORDS = frozenset(("exists", "count", "the"))
+NAMING_KEYWORDS = frozenset(("combine", "unchained", "observable"))
+KEYWORDS = frozenset((
+    *STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, *NAMING_KEYWORDS,
+    "from", "distinct", "reward", "for", "when",
+))  # fmt: skip
+"""All but the first two sets are keywords only where a name would not fit."""
 QUANTIFIERS = frozenset(("FORALL", "EXISTS", "COUNT", "THE"))
 
 # `\w` misses combining marks, so any other character may be in a word, and `is_name` checks it.
@@ -114,7 +120,7 @@ def tokens(block: Block, statement: bool = True, comments: bool = False) -> list
         ]
         wanted = [kind != "COMMENT" for kind in kinds]
         columns = kinds, texts, _, _ = tuple([*compress(column, wanted)] for column in columns)
-    if texts and (texts[0] in STATEMENT_KEYWORDS or not _QUANTIFYING.isdisjoint(texts)):
+    if texts and (texts[0] in KEYWORDS or not _QUANTIFYING.isdisjoint(texts)):
         _mark_keywords(kinds, texts, statement)
         _mark_variables(kinds, texts)
     found = [*map(_token, zip(*columns, repeat(block)))]
@@ -124,7 +130,8 @@ def tokens(block: Block, statement: bool = True, comments: bool = False) -> list
 _token: Callable[[Any], Token] = partial(tuple.__new__, Token)  # far faster than the class
 _QUANTIFYING = frozenset(("forall", "exists", "∀", "∃"))
 _NAME_LISTS = ("OBJECT", "LOAD")  # statements in which one name may follow another
-_KEYWORDS = frozenset((*STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, "from"))
+_OPERAND_STARTS = frozenset(("NAME", "STRING", "NUMBER", "DASH"))
+_OPERAND_ENDS = frozenset(("NAME", "STRING", "NUMBER", "CLOSE", "LAG"))
 
 
 @lru_cache(1 << 16)
@@ -139,16 +146,34 @@ def _kind(text: str) -> str:
 
 
 def _mark_keywords(kinds: list[str], texts: list[str], statement: bool) -> None:
-    for index in compress(count(), map(_KEYWORDS.__contains__, texts)):
-        text, before = texts[index], kinds[index - 1]
-        after = kinds[index + 1] if index + 1 < len(kinds) else ""
-        if (
-            (index == 0 and statement and text in STATEMENT_KEYWORDS)
-            or (text in DEFINITION_KEYWORDS and before == "DEFINED_AS" and after != "OPERATOR")
-            or (text in ("forall", "exists") and after == "NAME" and kinds[0] not in _NAME_LISTS)
-            or (text == "from" and index == 2 and kinds[0] == "LOAD")
-        ):
-            kinds[index] = text.upper()
+    for index in compress(count(), map(KEYWORDS.__contains__, texts)):
+        if _is_keyword(kinds, texts, index, statement):
+            kinds[index] = texts[index].upper()
+
+
+def _is_keyword(kinds: list[str], texts: list[str], index: int, statement: bool) -> bool:
+    word, first = texts[index], index == 0 and statement
+    before = kinds[index - 1] if index else ""
+    after = kinds[index + 1] if index + 1 < len(kinds) else ""
+    if (first and word in STATEMENT_KEYWORDS) or (
+        word in DEFINITION_KEYWORDS and before == "DEFINED_AS" and after != "OPERATOR"
+    ):
+        return True
+    match word:
+        case "forall" | "exists":
+            return after == "NAME" and kinds[0] not in _NAME_LISTS
+        case "from":
+            return index == 2 and kinds[0] == "LOAD"
+        case "distinct":  # or else a logical variable, which the rule must then use
+            uses = (k for k in range(index + 1, len(texts)) if texts[k] == word)
+            return before == "FORALL" and not any(_is_term(kinds, k) for k in uses)
+        case "reward":
+            starts = first or (before == "DOT" and kinds[0] == "FORALL")
+            return starts and after in _OPERAND_STARTS and "ARROW" not in kinds
+        case "for" | "when":
+            any_action = before == "STAR" and kinds[index - 2] == "FOR"
+            return "REWARD" in kinds and (before in _OPERAND_ENDS or any_action)
+    return first and word in NAMING_KEYWORDS and after in ("NAME", "STRING")
 
 
 def _mark_variables(kinds: list[str], texts: list[str]) -> None:

@@ -8,12 +8,12 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 from unicodedata import normalize
 
 from attrs import evolve, frozen
 
-from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span
+from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.limits import Limits
 from ruledsl.syntax import tree, wellformed
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
@@ -181,8 +181,12 @@ class TreeBuilder:
 
     def belief_rule(self, children: Children) -> tree.BeliefRule:
         forall, conditions, probability, conclusion = children
-        variables = forall[1] if forall else ()
-        return tree.BeliefRule(conditions or (), probability, conclusion, variables, span=self.span)
+        return tree.BeliefRule(conditions or (), probability, conclusion, **self._scope(forall))
+
+    def belief_choice(self, children: Children) -> tree.BeliefChoice:
+        forall, conditions, arrow, *outcomes = children
+        _require_space(arrow)
+        return tree.BeliefChoice(conditions or (), tuple(outcomes), **self._scope(forall))
 
     def belief_arrow(self, children: Children) -> float:
         _require_space(children[0])
@@ -192,8 +196,19 @@ class TreeBuilder:
         forall, conditions, dash, action, outcomes = children
         _require_space(dash)
         action = action if isinstance(action, Atom) else None
-        variables = forall[1] if forall else ()
-        return tree.ActionRule(conditions or (), action, outcomes, variables, span=self.span)
+        return tree.ActionRule(conditions or (), action, outcomes, **self._scope(forall))
+
+    def reward(self, children: Children) -> tree.Reward:
+        forall, amount, action, conditions = children
+        action = action if isinstance(action, Atom) else None
+        return tree.Reward(_term(amount), action, conditions or (), **self._scope(forall))
+
+    def _scope(self, forall: dict[str, Any] | None) -> dict[str, Any]:
+        return {**(forall or {}), "span": self.span}
+
+    def forall(self, children: Children) -> dict[str, Any]:
+        _, distinct, *names = children
+        return {"variables": tuple(Var(name.text) for name in names), "distinct": bool(distinct)}
 
     def one_outcome(self, children: Children) -> tuple[tree.Outcome]:
         chance, effects = children
@@ -244,7 +259,27 @@ class TreeBuilder:
         return tree.Include(_string(children[0]), span=self.span)
 
     def load(self, children: Children) -> tree.Load:
-        return tree.Load(_name(children[0]), _string(children[1]), span=self.span)
+        name, path = children
+        return tree.Load(
+            None if name.type == "STAR" else _name(name), _string(path), span=self.span
+        )
+
+    def combine(self, children: Children) -> tree.Combine:
+        *names, way = children
+        if way.text not in (ways := get_args(tree.Way)):
+            hint = did_you_mean(way.text, ways, f"the ways are {', '.join(ways)}")
+            raise _fault("syntax", f"{way.text} is not a way to combine rules", way, hint)
+        return tree.Combine(tuple(map(_bare_atom, names)), way.text, span=self.span)
+
+    def unchained(self, children: Children) -> tree.Unchained:
+        return tree.Unchained(tuple(map(_bare_atom, children)), span=self.span)
+
+    def observable(self, children: Children) -> tree.Observable:
+        return tree.Observable(*zip(*children, strict=True), span=self.span)
+
+    def question(self, children: Children) -> tuple[Atom, str]:
+        name, words = children
+        return _bare_atom(name), _string(words) if words else ""
 
     def quantifier(self, children: Children) -> tuple[Token, tuple[Var, ...]]:
         return children[0], tuple(Var(token.text) for token in children[1:])
@@ -330,6 +365,10 @@ def _string(token: Token) -> str:
 
 def _name(token: Token) -> str:
     return token.text if token.type == "NAME" else normalize("NFC", _string(token))
+
+
+def _bare_atom(token: Token) -> Atom:
+    return Atom(_name(token), span=token.span)
 
 
 def _term(token: Token) -> Term:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 import typing
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from attrs import evolve, field, frozen
@@ -170,20 +170,56 @@ class Statement(Node):
 
 
 @frozen
-class BeliefRule(Statement):
+class Quantified(Statement):
+    """A statement that may start with `forall`."""
+
+    distinct: bool = field(default=False, repr=False, kw_only=True)
+
+    def _opening(
+        self, variables: Sequence[Var], conditions: Sequence[Condition], quoting: Quoting
+    ) -> list[str]:
+        keyword = "forall distinct" if self.distinct else "forall"
+        return _quantified(keyword, variables, conditions, quoting, STATEMENT_KEYWORDS)
+
+
+@frozen
+class BeliefRule(Quantified):
     conditions: tuple[Condition, ...]
     probability: float
     conclusion: Literal
     variables: tuple[Var, ...] = ()
 
     def pieces(self, quoting: Quoting) -> list[str]:
-        body = _quantified("forall", self.variables, self.conditions, quoting, STATEMENT_KEYWORDS)
+        body = self._opening(self.variables, self.conditions, quoting)
         arrow = "->" if self.probability == 1 else f"-{printer.probability(self.probability)}->"
         return [*body, f"{arrow} {_condition(self.conclusion, _scoped(quoting, self.variables))}"]
 
 
 @frozen
-class ActionRule(Statement):
+class BeliefChoice(Quantified):
+    """`A -> 0.6: C = red | 0.4: C = blue`: one belief rule for each value of a variable."""
+
+    conditions: tuple[Condition, ...]
+    outcomes: tuple[Outcome, ...]
+    variables: tuple[Var, ...] = ()
+
+    @property
+    def rules(self) -> tuple[BeliefRule, ...]:
+        shared: dict[str, Any] = {"distinct": self.distinct, "span": self.span}
+        return tuple(
+            BeliefRule(self.conditions, one.probability, conclusion, self.variables, **shared)
+            for one in self.outcomes
+            for conclusion in one.effects
+        )
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        body = self._opening(self.variables, self.conditions, quoting)
+        quoting = _scoped(quoting, self.variables)
+        return body + prefixed("->", choice(one.pieces(quoting) for one in self.outcomes))
+
+
+@frozen
+class ActionRule(Quantified):
     """`action` is None for `*`. `-a,0.7-> Q` has one outcome."""
 
     conditions: tuple[Condition, ...]
@@ -202,7 +238,7 @@ class ActionRule(Statement):
         return tuple([effect for outcome in self.outcomes for effect in outcome.effects])
 
     def pieces(self, quoting: Quoting) -> list[str]:
-        body = _quantified("forall", self.variables, self.conditions, quoting, STATEMENT_KEYWORDS)
+        body = self._opening(self.variables, self.conditions, quoting)
         quoting = _scoped(quoting, self.variables)
         action = _atom(self.action, quoting) if self.action else "*"
         if len(self.outcomes) > 1:
@@ -210,6 +246,25 @@ class ActionRule(Statement):
         (outcome,) = self.outcomes
         chance = "" if outcome.probability == 1 else f",{printer.probability(outcome.probability)}"
         return body + prefixed(f"-{action}{chance}->", _conjunction(outcome.effects, quoting))
+
+
+@frozen
+class Reward(Quantified):
+    """`action` is None for any action."""
+
+    amount: Term
+    action: Atom | None = None
+    conditions: tuple[Condition, ...] = ()
+    variables: tuple[Var, ...] = ()
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        opening = self._opening(self.variables, (), quoting)
+        quoting = _scoped(quoting, self.variables)
+        words = [*opening, "reward", _term(self.amount, quoting)]
+        if self.action:
+            words += "for", _atom(self.action, quoting)
+        when = _conjunction(self.conditions, quoting)
+        return [" ".join(words), *(prefixed("when", when) if when else ())]
 
 
 @frozen
@@ -255,8 +310,42 @@ class ActionDeclaration(Statement):
     actions: tuple[Atom, ...]
 
     def pieces(self, quoting: Quoting) -> list[str]:
-        *others, last = map(_with_blanks, self.actions)
-        return prefixed("action", [*(f"{other}," for other in others), last])
+        return prefixed("action", _listed(map(_with_blanks, self.actions)))
+
+
+Way = typing.Literal["likeliest", "causes", "evidence"]
+"""How the rules about one variable combine."""
+
+
+@frozen
+class Combine(Statement):
+    names: tuple[Atom, ...]
+    way: Way
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        return prefixed("combine", _listed(map(str, self.names), f": {self.way}"))
+
+
+@frozen
+class Unchained(Statement):
+    names: tuple[Atom, ...]
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        return prefixed("unchained", _listed(map(str, self.names)))
+
+
+@frozen
+class Observable(Statement):
+    names: tuple[Atom, ...]
+    questions: tuple[str, ...]
+    """The words in which to ask about each name, or "" if there are none."""
+
+    def pieces(self, quoting: Quoting) -> list[str]:
+        pairs = zip(self.names, self.questions, strict=True)
+        entries = (
+            f"{name} {printer.quote(words)}" if words else str(name) for name, words in pairs
+        )
+        return prefixed("observable", _listed(entries))
 
 
 @frozen
@@ -300,11 +389,14 @@ class Include(Statement):
 
 @frozen
 class Load(Statement):
-    name: str
+    """`name` is None for `*`: each row is a subject, a relation and an object."""
+
+    name: str | None
     path: str
 
     def pieces(self, quoting: Quoting) -> list[str]:
-        return [f"load {printer.name(self.name)} from {printer.quote(self.path)}"]
+        name = "*" if self.name is None else printer.name(self.name)
+        return [f"load {name} from {printer.quote(self.path)}"]
 
 
 Rule = BeliefRule | ActionRule
@@ -323,6 +415,8 @@ def stated_by(statement: Statement) -> tuple[Literal, ...]:
             return statement.effects
         case Fact():
             return statement.literals
+        case BeliefChoice():
+            return tuple(effect for one in statement.outcomes for effect in one.effects)
         case Item():
             return (statement.effect,)
     return ()
@@ -331,11 +425,18 @@ def stated_by(statement: Statement) -> tuple[Literal, ...]:
 def terms_of(statement: Statement) -> list[Term]:
     """Every term of a rule, fact, definition or item, with repeats."""
     terms = [t for part in (*conditions_of(statement), *stated_by(statement)) for t in part.terms]
-    if isinstance(statement, ActionRule | Item) and statement.action:
+    if isinstance(statement, ActionRule | Item | Reward) and statement.action:
         terms += statement.action.args
-    elif isinstance(statement, Definition):
+    if isinstance(statement, Definition):
         terms += statement.head.args
+    elif isinstance(statement, Reward):
+        terms.append(statement.amount)
     return terms
+
+
+def _listed(texts: Iterable[str], end: str = "") -> list[str]:
+    *others, last = texts
+    return [*(f"{other}," for other in others), last + end]
 
 
 def _scoped(quoting: Quoting, variables: Sequence[Var]) -> Quoting:

@@ -9,13 +9,17 @@ from ruledsl.syntax.tree import (
     TOLERANCE,
     ActionDeclaration,
     ActionRule,
+    BeliefChoice,
+    BeliefRule,
     Comparison,
     Condition,
     Definition,
     Fact,
     Item,
+    Literal,
     Outcome,
     Percept,
+    Reward,
     Statement,
     Term,
     Var,
@@ -28,9 +32,9 @@ from ruledsl.syntax.tree import (
 
 def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]:
     for condition in conditions_of(statement):
-        yield from condition_faults(condition, lags=isinstance(statement, ActionRule))
+        yield from condition_faults(condition, lags=isinstance(statement, ActionRule | Reward))
     for literal in stated_by(statement):
-        yield from _stated_faults(literal, isinstance(statement, ActionRule | Item))
+        yield from _stated_faults(literal, statement)
     if isinstance(statement, Fact):
         yield from _sum_faults(statement.alternatives, statement.span)
         for percept in statement.alternatives:
@@ -39,6 +43,16 @@ def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]
                 yield from unused_variables(percept.variables, used, percept.span, found)
     elif isinstance(statement, ActionRule):
         yield from _sum_faults(statement.outcomes, statement.span)
+    elif isinstance(statement, BeliefChoice):
+        yield from _sum_faults(statement.outcomes, statement.span)
+        yield from _choice_faults(statement)
+    elif isinstance(statement, Reward):
+        if isinstance(statement.amount, str):
+            message = f"a reward is a number, and {statement.amount} is not one"
+            yield Diagnostic("not-a-number", message, statement.span, "write reward 10 when goal")
+        if statement.action:
+            action = statement.action.span
+            found = [token for token in found if not action.start <= token.start < action.end]
     elif isinstance(statement, Definition):
         yield from _definition_faults(statement)
     elif isinstance(statement, VarDeclaration) and len(set(statement.values)) < len(
@@ -90,7 +104,7 @@ def _misplaced_lag(span: Span) -> Diagnostic:
     return Diagnostic("misplaced-lag", message, span, "for example: Lit[-2] -*,0.5-> Boom")
 
 
-def _stated_faults(literal: Condition, effect: bool) -> Iterator[Diagnostic]:
+def _stated_faults(literal: Condition, statement: Statement) -> Iterator[Diagnostic]:
     if isinstance(literal, Comparison):
         message = "a comparison of logical variables can only be a condition"
         yield Diagnostic(
@@ -99,13 +113,30 @@ def _stated_faults(literal: Condition, effect: bool) -> Iterator[Diagnostic]:
         return
     if literal.lag:
         yield _misplaced_lag(literal.span)
-    if literal.op in ORDERINGS:
-        message = f"{literal.op} can only be in a condition"
+    if literal.op in ORDERINGS and isinstance(statement, BeliefRule):
+        if not isinstance(literal.value, int | float):
+            message = "a conclusion compares its variable with a number"
+            yield Diagnostic("not-a-number", message, literal.span, "write MI -> Troponin > 14")
+    elif literal.op in ORDERINGS:
+        message = f"{literal.op} can only be in a condition or a conclusion"
         hint = "give a value, such as Age = 70, or name the range with a variable of its own"
         yield Diagnostic("misplaced-comparison", message, literal.span, hint)
-    elif effect and literal.op == "!=":
+    elif isinstance(statement, ActionRule | Item) and literal.op == "!=":
         message = "an effect says what a variable becomes, so it cannot use !="
         yield Diagnostic("misplaced-comparison", message, literal.span, "write A, ~A or X = v")
+
+
+def _choice_faults(choice: BeliefChoice) -> Iterator[Diagnostic]:
+    seen: list[Literal] = []
+    for outcome in choice.outcomes:
+        one, *others = outcome.effects
+        if not isinstance(one, Literal):
+            continue
+        if others or one.op != "=" or one in seen or (seen and one.atom != seen[0].atom):
+            message = "each alternative of a belief rule gives another value of one variable"
+            hint = "write A -> 0.6: C = red | 0.4: C = blue, and a rule for each other variable"
+            yield Diagnostic("mixed-choice", message, outcome.span, hint)
+        seen.append(one)
 
 
 def _sum_faults(choices: Sequence[Outcome | Percept], span: Span) -> Iterator[Diagnostic]:

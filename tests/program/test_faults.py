@@ -31,7 +31,7 @@ def test_wording(write):
 
 
 def test_one_run_reports_every_fault():
-    text = "S(a)\nA ->\nS(a, b)\nforall x. A -> T > 1\n0.3: B\n0.4: B\n"
+    text = "S(a)\nA ->\nS(a, b)\nforall x. -a-> T > 1\n0.3: B\n0.4: B\n"
     assert faults(text) == [
         (2, "syntax"),
         (3, "arity"),
