@@ -1,6 +1,7 @@
 """The command line: finds the command, and turns faults into messages and exit statuses."""
 
 import gc
+import io
 import os
 import sys
 from typing import Any
@@ -10,6 +11,7 @@ import click
 from ruledsl.commands import COMMANDS, load_command
 from ruledsl.diagnostics import Diagnostic, RuleError, did_you_mean
 from ruledsl.shell.output import warn
+from ruledsl.shell.status import progress
 
 _LIBRARY_SETTINGS = {
     "OPENBLAS_NUM_THREADS": "1",  # no command multiplies large matrices, and threads start slowly
@@ -17,6 +19,7 @@ _LIBRARY_SETTINGS = {
     # table reader frees, where NumPy cannot reuse it, and a million edges then peak a fifth higher.
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
+_INTERACTIVE = ("ask", "repl", "lsp")
 
 
 class _LazyGroup(click.Group):
@@ -66,6 +69,8 @@ def cli(ctx: click.Context) -> None:
         if not sys.stdin.isatty():
             raise click.exceptions.NoArgsIsHelpError(ctx)
         ctx.invoke(load_command("repl"))
+    elif ctx.invoked_subcommand not in _INTERACTIVE:
+        ctx.with_resource(progress(f"ruledsl {ctx.invoked_subcommand}"))
 
 
 def main() -> None:
@@ -73,7 +78,11 @@ def main() -> None:
     gc.set_threshold(500_000)
     for name, value in _LIBRARY_SETTINGS.items():
         os.environ.setdefault(name, value)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
-        cli()
+        cli(windows_expand_args=False)  # click would take `~Rain` for a home folder
     finally:
         gc.freeze()  # spares the collection at exit

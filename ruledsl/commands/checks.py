@@ -27,7 +27,7 @@ from ruledsl.lint.runner import Problem
 from ruledsl.shell import options
 from ruledsl.shell.output import styled, warn, write
 
-_paths = click.argument("paths", nargs=-1, metavar="[PATH]...")
+_paths = click.argument("paths", nargs=-1, metavar="[PATH]...", callback=options.globbed)
 _stdin_filename = click.option(
     "--stdin-filename",
     default="<stdin>",
@@ -218,7 +218,7 @@ def fmt(paths: Sequence[str], check: bool, diff: bool, stdin_filename: str, limi
             text = format_text(source.text, source.path, source.config.line_length, limits)
             changed = text != source.text
             if diff:
-                write(_diff(source, text), None)
+                sys.stdout.writelines(_diff(source, text))
             elif check:
                 write(f"would reformat {printable(source.path)}\n" * changed, None)
             elif source.piped:

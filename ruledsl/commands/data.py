@@ -9,7 +9,8 @@ import click
 
 from ruledsl.files.rules import with_line_ends_of
 from ruledsl.shell import options
-from ruledsl.shell.output import progress, show, spare_inputs, warn, write
+from ruledsl.shell.output import show, spare_inputs, warn, write
+from ruledsl.shell.status import progress
 
 
 @click.command()

@@ -43,7 +43,7 @@ def repl(kb: str | None, limits: Limits | None) -> None:
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, metavar="FILE...")
+@click.argument("paths", nargs=-1, required=True, metavar="FILE...", callback=options.globbed)
 @click.option("--update", is_flag=True, help="Rewrite the outputs that differ.")
 def test(paths: tuple[str, ...], update: bool) -> None:
     """Run saved REPL transcripts, and compare what each input prints.

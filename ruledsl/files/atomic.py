@@ -1,7 +1,11 @@
 """Atomic file replacement: write a temporary file, then rename it over the target."""
 
+import errno
 import os
 import shutil
+import signal
+import stat
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
@@ -21,19 +25,51 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
             with open(path, "wb") as file:
                 yield file
             return
-        with open(draft, "xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
+        if os.path.exists(target) and _is_read_only(target):
+            raise PermissionError(errno.EACCES, "the file is read-only")
+        with _removed_at_exit(draft):
+            with open(draft, "xb") as file:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, target)
     except OSError as error:
         message = f"cannot write {os.fspath(path)}: {error.strerror}"
         raise RuleError(Diagnostic("file", message, Span.at(os.fspath(path)))) from None
-    finally:
+
+
+def _is_read_only(path: str) -> bool:
+    """A rename ignores the target's permissions, and `os.access` allows the superuser anything."""
+    writable = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+    return not (os.access(path, os.W_OK) and os.stat(path).st_mode & writable)
+
+
+@contextmanager
+def _removed_at_exit(path: str) -> Iterator[None]:
+    """Removes the file when the block ends, or when a signal ends the process within it."""
+
+    def remove() -> None:
         with suppress(OSError):
-            os.unlink(draft)
+            os.unlink(path)
+
+    def terminate(number: int, frame: object) -> None:
+        remove()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    fatal = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")]
+    in_main = threading.current_thread() is threading.main_thread()
+    unhandled = [s for s in fatal if in_main and signal.getsignal(s) == signal.SIG_DFL]
+    for number in unhandled:
+        signal.signal(number, terminate)
+    try:
+        yield
+    finally:
+        remove()
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def write_text(path: str | PathLike[str], text: str) -> None:

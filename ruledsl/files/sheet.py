@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from ruledsl.data.cells import AmbiguousNumberError, has_decimal_comma, plain_numbers, read_column
+from ruledsl.data.csv_cells import FORMULA_MARKS, csv_cell
 from ruledsl.data.table import Column, Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.constants import spell
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 KeepUnknown = bool | Collection[str]
 """Whether `?` and empty cells are a value: in every column, in none, or in those named."""
 
-_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 _ROWS_AT_ONCE = 4096
 _REPEATS = 32  # fields are fused if their combinations occur this often, on average
 
@@ -77,7 +76,7 @@ class SheetColumn:
 
     def quoted(self) -> list[str]:
         texts: list[str] = self.texts.to_pylist()
-        return list(map(_quote, texts)) if self.has(b'",\r\n') else texts
+        return list(map(csv_cell, texts)) if self.has(f'",\r\n{FORMULA_MARKS}'.encode()) else texts
 
     def has(self, marks: bytes) -> bool:
         """Whether some cell holds one of these characters."""
@@ -138,13 +137,13 @@ class Sheet:
         """The cells unchanged, then the extra columns."""
         fields = [(cells.quoted(), cells.codes) for cells in self.cells]
         for column in extra:
-            texts = [_quote(spell(value)) for value in column.values]
+            texts = [csv_cell(spell(value)) for value in column.values]
             fields.append((["", *texts], column.codes.astype(np.int32) + 1))
         ends = [","] * (len(fields) - 1) + ["\n"]
         ended = ((np.array(t, object) + end, c) for (t, c), end in zip(fields, ends, strict=True))
         fused = list(_fused(ended))
         names = [*self.names, *(column.name for column in extra)]
-        pieces = [",".join(map(_quote, names)) + "\n"] if header else []
+        pieces = [",".join(map(csv_cell, names)) + "\n"] if header else []
         for start in range(0, len(self), _ROWS_AT_ONCE):
             columns = [texts.take(codes[start : start + _ROWS_AT_ONCE]) for texts, codes in fused]
             pieces.append("".join(np.column_stack(columns).ravel().tolist()))
@@ -160,10 +159,6 @@ def joined(sheets: Sequence[Sheet], path: str) -> Sheet:
         codes = [part.codes + first for part, first in zip(parts, firsts, strict=True)]
         columns.append(SheetColumn(texts, np.concatenate(codes)))
     return Sheet(sheets[0].names, tuple(columns), path, separator=sheets[0].separator)
-
-
-def _quote(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def _fused(fields: Iterator[Field]) -> Iterator[Field]:

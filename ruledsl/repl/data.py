@@ -8,7 +8,7 @@ from ruledsl.diagnostics import plural
 from ruledsl.display.parts import Grid, Styled, number
 from ruledsl.repl.files import path_in
 from ruledsl.repl.session import Session
-from ruledsl.shell.output import progress
+from ruledsl.shell.status import progress
 from ruledsl.syntax.tree import ActionRule, BeliefRule, Statement
 
 

@@ -1,5 +1,6 @@
 """What the command line, the REPL and the language server share.
 
-`options` declares click options, `output` prints results and progress, `dialogue` runs a
+`options` declares click options, `output` prints results, `status` shows progress,
+`dialogue` runs a
 consultation, and `completion` suggests the next word of a statement.
 """

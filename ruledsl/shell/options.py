@@ -5,9 +5,11 @@ the command line and in the REPL.
 """
 
 import gc
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce, wraps
+from glob import glob
 from importlib.util import find_spec
 from typing import Any
 
@@ -38,6 +40,12 @@ def _limits(ctx: click.Context, param: click.Parameter, settings: tuple[str, ...
             raise click.BadParameter(f"write NAME=NUMBER, with one of {', '.join(_LIMITS)}")
         chosen[name.replace("-", "_")] = int(value)
     return Limits(**chosen)
+
+
+def globbed(ctx: click.Context, param: click.Parameter, paths: tuple[str, ...]) -> list[str]:
+    """Expands patterns such as `*.rules`, which the shells of Windows leave to the program."""
+    matches = ([] if os.path.exists(path) else sorted(glob(path)) for path in paths)
+    return [name for path, found in zip(paths, matches, strict=True) for name in found or [path]]
 
 
 def _output(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:

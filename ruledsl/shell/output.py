@@ -1,12 +1,12 @@
-"""Writing results, warnings and progress to the standard streams or to a file."""
+"""Writing results and warnings to the standard streams or to a file."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any, TextIO, cast
 
 import click
@@ -14,9 +14,9 @@ import click
 from ruledsl.diagnostics import Diagnostic, draw, printable
 from ruledsl.display.result import Result
 from ruledsl.display.text import paint
-from ruledsl.learning.progress import Progress
 
-QUIET_SECONDS = 1.5  # a job that ends sooner shows no progress
+# Control characters but tabs and line ends, and the marks that reorder text.
+_CONTROLS = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 
 
 def styled(stream: TextIO) -> bool:
@@ -27,7 +27,8 @@ def show(result: Result, as_json: bool = False) -> None:
     """A result on standard output, after its warnings on standard error."""
     warn(getattr(result, "warnings", ()))
     if as_json:
-        sys.stdout.write(json.dumps(cast(Any, result).to_json(), ensure_ascii=False) + "\n")
+        text = json.dumps(cast(Any, result).to_json(), ensure_ascii=False) + "\n"
+        sys.stdout.write(_escaped(text) if sys.stdout.isatty() else text)
     else:
         sys.stdout.writelines(result.text(styled(sys.stdout)))
 
@@ -46,6 +47,8 @@ def write(
     data = (chunk.encode() if isinstance(chunk, str) else chunk for chunk in chunks)
     if output in (None, "-"):
         sys.stdout.flush()
+        if sys.stdout.isatty():
+            data = (_escaped(chunk.decode(errors="backslashreplace")).encode() for chunk in data)
         for chunk in data:
             sys.stdout.buffer.write(chunk)
         sys.stdout.buffer.flush()
@@ -65,6 +68,11 @@ def write(
             file.writelines(data)
 
 
+def _escaped(text: str) -> str:
+    """The text with what a terminal would obey written as JSON's escapes."""
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
 def spare_inputs(output: str | None, inputs: Iterable[object]) -> None:
     """Refuses an output that is one of the inputs. Call it before a long job, too."""
     if output and os.path.isfile(output):
@@ -82,42 +90,3 @@ def _parts(path: str) -> list[str]:
     from ruledsl.files.pieces import is_partitioned, table_files
 
     return table_files(path) if is_partitioned(path) else []
-
-
-@contextmanager
-def progress() -> Iterator[Progress]:
-    """Reports a long job on standard error: a bar on a terminal, and otherwise a rare line."""
-    from time import monotonic
-
-    due = monotonic() + (QUIET_SECONDS if sys.stderr.isatty() else 10)
-    bar: Any = None
-
-    def report(what: str, done: int, total: int) -> None:
-        nonlocal bar, due
-        if monotonic() < due:
-            return
-        if not sys.stderr.isatty():
-            sys.stderr.write(f"{printable(what)}: {done:,} of {total:,}\n")
-            due = monotonic() + 10
-            return
-        if bar is None:
-            from rich import console, progress
-
-            columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn()
-            bar = progress.Progress(
-                *columns,
-                console=console.Console(stderr=True),
-                transient=True,
-                redirect_stdout=False,
-            )
-            bar.add_task("")
-            bar.start()
-        bar.update(
-            bar.task_ids[0], description=printable(what), completed=done, total=total or None
-        )
-
-    try:
-        yield report
-    finally:
-        if bar is not None:
-            bar.stop()
