@@ -19,7 +19,6 @@ from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.propositions import (
     ALWAYS,
-    EQUAL,
     OPS,
     Arguments,
     Indicators,
@@ -53,6 +52,14 @@ class AllowedValues:
             return True
         left = (value for value in self.signature.values if value not in self.excluded)
         return self.signature.closed and all(passes(value, op, bound) for value in left)
+
+    def refutes(self, op: str, bound: Constant) -> bool:
+        if self.only is not None:
+            return not passes(self.only, op, bound)
+        if op == "=" and bound in self.excluded:
+            return True
+        left = (value for value in self.signature.values if value not in self.excluded)
+        return self.signature.closed and not any(passes(value, op, bound) for value in left)
 
 
 Alternative = tuple[float, dict[Atom, AllowedValues]]
@@ -104,6 +111,18 @@ def total_implying(choices: Iterable[Alternative], conditions: Sequence[Literal]
         for probability, allowed in choices
         if all(
             c.atom in allowed and allowed[c.atom].implies(c.op, cast(Constant, c.value))
+            for c in conditions
+        )
+    )
+
+
+def total_refuting(choices: Iterable[Alternative], conditions: Sequence[Literal]) -> float:
+    """The total probability of the alternatives that rule out one of the conditions."""
+    return sum(
+        probability
+        for probability, allowed in choices
+        if any(
+            c.atom in allowed and allowed[c.atom].refutes(c.op, cast(Constant, c.value))
             for c in conditions
         )
     )
@@ -372,13 +391,10 @@ class Sources:
         for variable, compound in self._compound.items():
             for allowed in (allowed for allowed in compound if allowed.only is None):
                 for indicator in indicators.of[variable].tolist():
-                    test = int(indicators.op[indicator] != EQUAL)
-                    op, value = (
-                        OPS[indicators.op[indicator]] if test else "!=",
-                        indicators.value[indicator],
-                    )
-                    if value != indicators.unnamed and allowed.implies(op, constants.values[value]):
-                        ends[indicator, 1 - test] += compound[allowed]
+                    if (value := indicators.value[indicator]) != indicators.unnamed:
+                        test = OPS[indicators.op[indicator]], constants.values[value]
+                        ends[indicator, 0] += compound[allowed] * allowed.implies(*test)
+                        ends[indicator, 1] += compound[allowed] * allowed.refutes(*test)
 
     @cached_property
     def group(self) -> Ids:
@@ -404,8 +420,15 @@ class Sources:
 
     def lower_of(self, variable: int, conditions: Sequence[Literal]) -> float:
         """The lower end of a conjunction on the variables of this source's fact."""
+        return total_implying(self._alternatives(variable), conditions)
+
+    def lower_ends(self, variable: int, conditions: Sequence[Literal]) -> tuple[float, float]:
+        """`lower_of` the conjunction, and of its negation."""
+        alternatives = self._alternatives(variable)
+        return total_implying(alternatives, conditions), total_refuting(alternatives, conditions)
+
+    def _alternatives(self, variable: int) -> list[Alternative]:
         number = self._entries[variable][1].fact if variable in self._entries else None
         if number in self.facts.compound:
-            return total_implying(self.facts.compound[number], conditions)
-        signatures = self.facts.program.signatures
-        return total_implying(read_alternatives(self.fact(variable), signatures), conditions)
+            return self.facts.compound[number]
+        return read_alternatives(self.fact(variable), self.facts.program.signatures)

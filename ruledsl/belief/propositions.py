@@ -234,8 +234,9 @@ class Indicators:
 class Thresholds:
     """Numeric tests by prefix sums: a test's lower end is the sum over the values that pass.
 
-    `numbers` has each tested variable's propositions `V = v` by ascending v, and a test passes
-    those from `start` to `stop`. Propositions are counted from the variable's first.
+    `numbers` has each tested variable's propositions `V = v` by ascending v, and then those
+    whose v is no number. A test passes those from `start` to `stop`, and the others count against
+    it. Propositions are counted from the variable's first.
     """
 
     numbers: Ragged
@@ -260,7 +261,8 @@ class Thresholds:
 
         # One sorted array serves all the variables, each with its ranks in a separate band.
         band = len(indicators.constants) + 2.0
-        order = np.argsort(owners * band + ranks)[: (~np.isnan(ranks)).sum()]
+        ranks = np.nan_to_num(ranks, nan=band - 1.5)
+        order = np.argsort(owners * band + ranks)
         keys = owners[order] * band + ranks[order]
         ascending = Ragged.of(owners[order], count, numbers[order])
         low, high = (
@@ -286,4 +288,6 @@ class Thresholds:
         lower[bases[holders] + numbers].cumsum(axis=0, out=sums[1:])
         offsets = (sizes.cumsum() - sizes)[owners]
         passing = sums[offsets + self.stop[tests]] - sums[offsets + self.start[tests]]
-        lower[bases[owners] + self.proposition[tests]] = passing.clip(0, 1)
+        failing = sums[offsets + sizes[owners]] - sums[offsets] - passing
+        propositions = bases[owners] + self.proposition[tests]
+        lower[propositions], lower[propositions + 1] = passing.clip(0, 1), failing.clip(0, 1)

@@ -51,20 +51,24 @@ class Reference:
         )
         return frozenset(v for v in values if passes(v, literal.op, literal.value))
 
-    def fact_lower(self, fact, conditions):
+    def alternatives(self, fact):
         alternatives = [(p.probability, p.literals) for p in fact.alternatives]
         if len(fact.literals) == len(alternatives) and len({x.atom for x in fact.literals}) == 1:
             others = [Literal(x.atom, "!=" if x.op == "=" else "=", x.value) for x in fact.literals]
             if frozenset.intersection(*map(self.allowed, others)):
                 alternatives.append((1 - sum(p for p, _ in alternatives), others))
+        return alternatives
 
+    def fact_lower(self, fact, conditions):
         def implies(literals, condition):
             own = [self.allowed(one) for one in literals if one.atom == condition.atom]
             if not own:  # only what holds of every value follows, and only the fact can say so
                 return False
             return frozenset.intersection(*own) <= self.allowed(condition)
 
-        return sum(p for p, own in alternatives if all(implies(own, c) for c in conditions))
+        return sum(
+            p for p, own in self.alternatives(fact) if all(implies(own, c) for c in conditions)
+        )
 
     def lower(self, c):
         if c.atom in self.facts:
@@ -76,15 +80,37 @@ class Reference:
             return 1 - own[c.value][1]
         return min(1, sum(own[v][0] for v in own if passes(v, c.op, c.value)))
 
-    def support(self, instance):
+    def ends(self, instance, of_fact, of_condition):
         facts = {self.facts[c.atom] for c in instance.literals if c.atom in self.facts}
-        lowers = [
-            self.fact_lower(fact, [c for c in instance.literals if self.facts.get(c.atom) == fact])
+        joint = [
+            of_fact(fact, [c for c in instance.literals if self.facts.get(c.atom) == fact])
             for fact in facts
         ]
         free = {self.key(c): c for c in instance.literals if c.atom not in self.facts}
-        lowers += map(self.lower, free.values())
+        return [*joint, *map(of_condition, free.values())]
+
+    def support(self, instance):
+        lowers = self.ends(instance, self.fact_lower, self.lower)
         total = prod(lowers) if self.independent else 1 - sum(1 - lower for lower in lowers)
+        return total if total > 1e-12 else 0
+
+    def fact_upper(self, fact, conditions):
+        def refutes(literals, c):
+            own = [self.allowed(one) for one in literals if one.atom == c.atom]
+            return bool(own) and not self.allowed(c).intersection(*own)
+
+        choices = self.alternatives(fact)
+        return 1 - sum(p for p, own in choices if any(refutes(own, c) for c in conditions))
+
+    def upper(self, c):
+        own = self.intervals.get(c.atom, {})
+        if own and c.op == "=":
+            return own[c.value][1]
+        return max(0, 1 - sum(own[v][0] for v in own if not passes(v, c.op, c.value)))
+
+    def ceiling(self, instance):
+        uppers = self.ends(instance, self.fact_upper, self.upper)
+        total = prod(uppers) if self.independent else min(uppers, default=1)
         return total if total > 1e-12 else 0
 
     def key(self, c):
@@ -157,9 +183,9 @@ class Reference:
         for s in overriders[r]:
             d = max(0, self.q(r, op, value) - self.q(s, op, value))
             key = frozenset(map(self.key, s.conditions))
-            groups[key] = min(groups.get(key, (1, 1)), (d, supports[s]))
+            groups[key] = min(groups.get(key, (1, 1)), (d, self.ceiling(s)))
         greatest = max((d for d, _ in groups.values()), default=0)
-        total = sum(d * min(support, supports[r]) for d, support in groups.values())
+        total = sum(d * min(ceiling, supports[r]) for d, ceiling in groups.values())
         return self.q(r, op, value) * supports[r] - min(supports[r] * greatest, total)
 
     def span(self, atom, terms):
@@ -172,8 +198,10 @@ class Reference:
             for op in ("=", "!=")
         )
         if OTHER not in values:
-            t = {v: max(t[v], 1 - sum(1 - f[w] for w in values if w != v)) for v in values}
-        f = {v: max(f[v], min(1, sum(t[w] for w in values if w != v))) for v in values}
+            most = {v: max(t[v], 1 - f[v]) for v in values}
+            t = {v: max(t[v], 1 - sum(most[w] for w in values if w != v)) for v in values}
+        least = {v: min(t[v], 1 - f[v]) for v in values}
+        f = {v: max(f[v], min(1, sum(least[w] for w in values if w != v))) for v in values}
         return {
             v: (min(t[v], 1 - f[v]), max(t[v], 1 - f[v]), t[v] + f[v] > 1 + EPS) for v in values
         }
@@ -193,12 +221,16 @@ class Reference:
             and not other.conditions
             and self.reading(other)[0] == value
         ]
+        if not rates and instance.rule.probability <= 0.5:
+            return 0
         base = sum(rates) / len(rates) if rates else 0.5
         return (p > base + EPS) - (p < base - EPS)
 
-    def interval(self, atom, supports):
+    def interval(self, atom, counting):
         values = self.values(atom)
-        overriders = {r: [s for s in supports if self.overrides(s, r)] for r in supports}
+        supports = {r: self.support(r) for r in counting if self.support(r)}
+        possible = [s for s in counting if self.ceiling(s)]
+        overriders = {r: [s for s in possible if self.overrides(s, r)] for r in supports}
         terms = {
             (r, op, v): self.term(r, op, v, supports, overriders)
             for r, op, v in product(supports, ("=", "!="), values)
@@ -224,7 +256,9 @@ class Reference:
 
     def weight(self, instance, support):
         p = self.reading(instance)[1]
-        return bool(instance.conditions) * support * {1: p, -1: 1 - p, 0: 0.5}[self.side(instance)]
+        if not instance.conditions:
+            return instance.rule.probability - 2
+        return support * {1: p, -1: 1 - p, 0: 0.5}[self.side(instance)]
 
     def ancestors(self, atom):
         """The variables, sources too, from which live instances lead to this one."""
@@ -247,19 +281,18 @@ class Reference:
 
     def settle(self, group):
         while True:
-            counting = {
-                i: support
+            counting = [
+                i
                 for i in self.live
                 if i.atom in group and all(c.atom not in group for c in i.literals)
-                if (support := self.support(i))
-            }
-            if not counting:
+            ]
+            weights = {i: self.weight(i, L) for i in counting if (L := self.support(i))}
+            if not weights:
                 return
-            top = max(self.weight(*pair) for pair in counting.items())
-            due = {i.atom for i, L in counting.items() if self.weight(i, L) >= top - EPS}
+            top = max(weights.values())
+            due = {i.atom for i, weight in weights.items() if weight >= top - EPS}
             for atom in due:
-                own = {i: support for i, support in counting.items() if i.atom == atom}
-                self.intervals[atom] = self.interval(atom, own)
+                self.intervals[atom] = self.interval(atom, [i for i in counting if i.atom == atom])
             group = group - due
 
     def ignores(self, atom):

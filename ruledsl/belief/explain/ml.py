@@ -84,11 +84,13 @@ class MlExplainer:
         best = self._best(self.value, op, kept)
         if best and best.term >= end - TOLERANCE:
             return [best], []
-        least = dict(zip(self.values, spans.get("kept", spans["all"])[0], strict=True))
+        t, f = spans.get("kept", spans["all"])
+        least = dict(zip(self.values, np.minimum(t, 1 - f), strict=True))
+        most = dict(zip(self.values, np.maximum(t, 1 - f), strict=True))
         others = [value for value in self.values if value not in (self.value, None)]
         against = [self._best(value, "!=", kept) for value in others]
         if op == "=":
-            bounds, shares = against, [1 - bound.term if bound else 1 for bound in against]
+            bounds, shares = against, [most[value] for value in others]
         else:
             bounds = [self._best(value, "=", kept) for value in others]
             shares = [least[value] for value in others if least[value]]
@@ -161,15 +163,17 @@ class MlExplainer:
     def _exception(self, instance: int) -> Reason:
         premises = () if instance in self._shown else self.premises(instance)
         self._shown.add(instance)
-        support = f"its support is {number(self.updated.support[instance])}"
+        least, most = self.updated.support[instance], self.updated.ceiling[instance]
+        support = f"its support is {number(least)}"
+        if most > least + TOLERANCE:
+            support = f"its conditions may hold with up to {number(most)}"
         return phrases.instance(self.net, instance, support, label="exception", children=premises)
 
     def _overriders(self, instance: int) -> list[int]:
         overriders = self.updated.compiled.overrides.of(instance)
-        support = self.updated.support[overriders]
-        return [
-            int(i) for i in overriders[np.argsort(-support, kind="stable")[: (support > 0).sum()]]
-        ]
+        ceilings = self.updated.ceiling[overriders]
+        order = np.argsort(-ceilings, kind="stable")[: (ceilings > 0).sum()]
+        return [int(i) for i in overriders[order]]
 
     def _support(self, instance: int) -> str:
         """The arithmetic of an instance's support, if two or more conditions are uncertain."""
@@ -205,7 +209,7 @@ class MlExplainer:
         """The overridden instances, and if `in_full`, the outweighed ones too."""
         net, instances = self.net, self.steps.instances
         others = instances[(self.steps.support > 0) & ~np.isin(instances, list(self._shown))]
-        beaten = self.updated.compiled.overrides.overridden(others, self.updated.support)
+        beaten = self.updated.compiled.overrides.overridden(others, self.updated.ceiling)
 
         def overridden(instance: int) -> Reason:
             lines = dict.fromkeys(

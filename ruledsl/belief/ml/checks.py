@@ -11,7 +11,7 @@ from ruledsl.arrays.graphs import adjacency, strong_component_labels
 from ruledsl.arrays.keys import distinct, fingerprint, set_fingerprints
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import Ids, Mask
-from ruledsl.belief.ml.intervals import IntervalCombination, VariableBatch
+from ruledsl.belief.ml.intervals import VariableBatch
 from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.net import Net
 from ruledsl.diagnostics import Diagnostic
@@ -54,7 +54,7 @@ def _warning(net: Net, state: Propagation, variable: int) -> Diagnostic:
     first = compiled.first[variable]
     row = int(state.contradicted[first : first + compiled.width[variable]].any(axis=0).argmax())
     batch = VariableBatch(compiled, np.array([variable]))
-    combination = IntervalCombination(batch, state.support[batch.instances, row, None])
+    combination = state.combination(batch, slice(row, row + 1))
     chance = compiled.chance[batch.instances]
     terms = np.where(chance > 0.5, combination.equal[:, 0], combination.unequal[:, 0])
     terms *= np.abs(chance - 0.5) >= 0.5 - TOLERANCE

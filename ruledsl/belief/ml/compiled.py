@@ -32,8 +32,11 @@ class CompiledNet:
     place: Ids
     chance: Floats
     side: Ids
-    """1 if the instance is for its value, -1 if against, and 0 at the base rate."""
+    """1 if the instance is for its value, -1 if against, and 0 if neither."""
+    negated: Mask
+    """The instances whose `chance` is 1 less their rule's probability."""
     unconditional: Mask
+    refuted: Mask
     factors: Ragged
     """Each instance's conditions. Those on one fact are merged into one joint condition."""
     variable: Ids
@@ -68,7 +71,9 @@ class CompiledNet:
             np.tile(self.place, copies),
             np.tile(self.chance, copies),
             np.tile(self.side, copies),
+            np.tile(self.negated, copies),
             np.tile(self.unconditional, copies),
+            np.tile(self.refuted, copies),
             self.factors.tiled(copies, 2 * indicators),
             tiled(self.variable, copies, variables),
             self.corrections and self.corrections.tiled(copies),
@@ -92,12 +97,15 @@ def compile_net(
     place = indicator - indicators.first.take(net.head)
     unconditional = net.rulebook.unconditional.take(net.rule)
     base: Floats | float = 0.5
+    sided = (probabilities > 0.5 + TOLERANCE).take(net.rule)
     if len(rates := (unconditional & ~net.refuted).nonzero()[0]):
         counts = np.bincount(indicator[rates], minlength=len(indicators))
         sums = np.bincount(indicator[rates], chance[rates], len(indicators))
         base = np.where(counts, sums / counts.clip(1), 0.5)[indicator]
+        sided |= (counts > 0)[indicator]
     side = (chance > base + TOLERANCE).astype(np.int8) - (chance < base - TOLERANCE)
     factors, joints = _factors(net)
+    given = np.append(net.sources.lower, joints) if len(joints) else net.sources.lower
     certain = np.abs(probabilities - 0.5) >= 0.5 - TOLERANCE
     return CompiledNet(
         net,
@@ -109,13 +117,15 @@ def compile_net(
         net.head,
         place,
         chance,
-        side,
+        side * sided,
+        (net.conclusion & 1).astype(np.bool_),
         unconditional,
+        net.refuted,
         factors,
         np.pad(indicators.variable, (0, len(joints))) if len(joints) else indicators.variable,
         corrections(net, overrides, place, chance),
         net.thresholds,
-        np.append(net.sources.lower, joints.repeat(2)) if len(joints) else net.sources.lower,
+        given,
         narrow=bool((indicators.width[net.concluding.sizes > 0] == 1).all()),
         certain=bool(certain.any()),
         uncertain=not certain.all(),
@@ -123,7 +133,10 @@ def compile_net(
 
 
 def _factors(net: Net) -> tuple[Ragged, Floats]:
-    """The conditions with those on one fact merged, and the lower ends of the merged ones."""
+    """The conditions with those on one fact merged, and each merged one's two lower ends.
+
+    These are for it and against it, as [joint, 2].
+    """
     conditions = net.conditions
     if net.sources.group.max() < 0:
         return conditions, np.empty(0)
@@ -139,7 +152,7 @@ def _factors(net: Net) -> tuple[Ragged, Floats]:
         items[members] = ALWAYS
         items[members[0]] = 2 * (len(net.indicators) + number)
     lower = [
-        net.sources.lower_of(
+        net.sources.lower_ends(
             net.indicators.variable[min(joint) >> 1], list(map(net.literal, joint))
         )
         for joint in joints

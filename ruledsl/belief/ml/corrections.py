@@ -1,7 +1,7 @@
 """The override correction (eq. 16): the error that an exception reveals in a general rule's term.
 
 An instance with support L offers the term q * L for a proposition. An overrider that gives that
-proposition a q smaller by d takes up to d * L off it.
+proposition a q smaller by d takes up to d * L off it, and at most d times its own ceiling U.
 """
 
 from __future__ import annotations
@@ -35,36 +35,37 @@ class ChainTerms(NamedTuple):
     propositions: Ids
     chances: Floats
 
-    def errors(self, offers: Floats, support: Floats, greatest: Floats, total: Floats) -> Floats:
+    def errors(self, offers: Floats, ceiling: Floats, greatest: Floats, total: Floats) -> Floats:
         """What the terms lose, given the `greatest` d and the `total` of their other overriders.
 
-        `offers[rank, proposition]` is a rank's greatest q, and `support[rank, row]` its L.
+        `offers[rank, proposition]` is a rank's greatest q, and `ceiling[rank, row]` its U.
         """
-        top = int(np.flatnonzero(support.any(axis=1)).max(initial=self.ranks.max())) + 1
-        offers, support = offers[:top], support[:top]
-        counts = support > 0
-        least = np.ones((len(offers) + 1, offers.shape[1], support.shape[1]))
+        top = int(np.flatnonzero(ceiling.any(axis=1)).max(initial=self.ranks.max())) + 1
+        offers, ceiling = offers[:top], ceiling[:top]
+        counts = ceiling > 0
+        least = np.ones((len(offers) + 1, offers.shape[1], ceiling.shape[1]))
         np.copyto(least[:-1], offers[:, :, None], where=counts[:, None])
         np.minimum.accumulate(least[::-1], out=least[::-1])
         above = np.maximum(self.chances[:, None] - least[self.ranks + 1, self.propositions], 0)
         lost: Floats = self.support * np.maximum(greatest, above)
         # Where the tested variable is certain, the greatest d alone makes the sum large enough.
-        enough = total + above * support.min(axis=0, where=counts, initial=1) + _ROUNDING
+        enough = total + above * ceiling.min(axis=0, where=counts, initial=1) + _ROUNDING
         if len(rows := (lost > enough).any(axis=0).nonzero()[0]):
-            sums = total[:, rows] + self._sums(offers, support[:, rows])
+            sums = total[:, rows] + self._sums(offers, self.support[:, rows], ceiling[:, rows])
             lost[:, rows] = np.minimum(lost[:, rows], sums)
         return lost
 
-    def _sums(self, offers: Floats, support: Floats) -> Floats:
-        """For each term, the sum of d * L over the ranks above it."""
+    def _sums(self, offers: Floats, support: Floats, ceiling: Floats) -> Floats:
+        """For each term, the sum of d * min(U, L) over the ranks above it."""
         sums = np.empty((len(self.ranks), support.shape[1]))
-        by_proposition, step = offers.T.copy(), _PAIRS_AT_ONCE // len(offers) + 1
+        by_proposition, step = offers.T.copy(), _PAIRS_AT_ONCE // ceiling.size + 1
         for start in range(0, len(sums), step):
             terms = slice(start, start + step)
             lowest = int(self.ranks[terms].min())
             sizes = self.chances[terms, None] - by_proposition[self.propositions[terms], lowest:]
             sizes *= (sizes > 0) & (np.arange(lowest, len(offers)) > self.ranks[terms, None])
-            sums[terms] = sizes @ support[lowest:]
+            shares = np.minimum(ceiling[lowest:], support[terms, None])
+            sums[terms] = np.einsum("ts,tsr->tr", sizes, shares)
         return sums
 
 
@@ -96,11 +97,11 @@ class Corrections:
             listed_in_full=np.tile(self.listed_in_full, copies),
         )
 
-    def errors_of(self, terms: Ids, owners: Ids, support: Floats) -> Floats:
-        """What each term loses. `owners` are the terms' instances' places in `support`."""
+    def errors_of(self, terms: Ids, owners: Ids, support: Floats, ceiling: Floats) -> Floats:
+        """What each term loses. `owners` are the terms' instances' places in the two arrays."""
         places, errors = self.errors.gather(terms)
         general, sizes = support[owners], self.size[errors][:, None]
-        overriding = support[owners[places] + self.offset[errors]]
+        overriding = ceiling[owners[places] + self.offset[errors]]
         greatest = fold(np.maximum, places, sizes * (overriding > 0), len(terms))
         total = fold(np.add, places, sizes * np.minimum(overriding, general[places]), len(terms))
         lost: Floats = np.minimum(general * greatest, total)
@@ -119,7 +120,7 @@ class Corrections:
                 self.chance[terms[chosen]],
             )
             lost[chosen] = chain_terms.errors(
-                offers, support[positions + shifts[one]], greatest[chosen], total[chosen]
+                offers, ceiling[positions + shifts[one]], greatest[chosen], total[chosen]
             )
         return lost
 

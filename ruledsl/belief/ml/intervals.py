@@ -86,11 +86,15 @@ class IntervalCombination:
     """Combines the terms of one batch into `lower`, `upper` and `conflict`.
 
     It takes the span of all the terms. Where that is crossed, only the likeliest instance on each
-    side is `kept`. Last, the span of the certain terms clamps the result.
+    side is `kept`. Last, the span of the certain terms clamps the result. `ceiling` may be left
+    out where it equals `support`, as when all the conditions are certain.
     """
 
-    def __init__(self, batch: VariableBatch, support: Floats) -> None:
+    def __init__(
+        self, batch: VariableBatch, support: Floats, ceiling: Floats | None = None
+    ) -> None:
         self.batch, self.support = batch, support
+        self.ceiling = support if ceiling is None else ceiling
         compiled = batch.compiled
         self.chance = compiled.chance[batch.instances, None]
         self.equal = self.against_others = self.chance * support
@@ -138,7 +142,8 @@ class IntervalCombination:
         if not len(terms):
             return
         chances = corrections.chance[terms][:, None]
-        values = chances * self.support[owners] - corrections.errors_of(terms, owners, self.support)
+        errors = corrections.errors_of(terms, owners, self.support, self.ceiling)
+        values = chances * self.support[owners] - errors
         propositions = corrections.proposition[terms]
         concluded = propositions >> 1 == batch.compiled.place[batch.instances[owners]]
         if not batch.compiled.narrow:
@@ -159,18 +164,18 @@ class IntervalCombination:
         t, f = self._greatest(self.equal, pro), self._greatest(self.unequal, contra)
         if batch.compiled.narrow:
             return TermSpan(t, f)
-        closed = self._closed()
-        if self.against_others is not self.equal:
-            f = np.maximum(f, self._greatest_elsewhere(self._greatest(self.against_others, pro)))
-        elif closed.any():  # otherwise the sum of the other values' t, below, includes this
-            f = np.maximum(f, self._greatest_elsewhere(t))
+        rivals = (
+            t if self.against_others is self.equal else self._greatest(self.against_others, pro)
+        )
+        f = np.maximum(f, self._greatest_elsewhere(rivals))
         if others := self.others:
             wanted = others.chances >= _SURE if certain else kept is None or kept[others.instances]
             f = np.maximum(f, fold(np.maximum, others.indicators, others.terms * wanted, len(f)))
-        if closed.any():
-            most = 1 - f
+        if (closed := self._closed()).any():
+            most = np.maximum(t, 1 - f)
             t = np.maximum(t, (most + (1 - batch.across(np.add, most))) * closed)
-        return TermSpan(t, np.maximum(f, np.minimum(1, batch.across(np.add, t) - t)))
+        least = np.minimum(t, 1 - f)
+        return TermSpan(t, np.maximum(f, np.minimum(1, batch.across(np.add, least) - least)))
 
     def _greatest(self, terms: Floats, wanted: Mask | None) -> Floats:
         terms = terms if wanted is None else terms * wanted

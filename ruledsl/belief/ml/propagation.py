@@ -11,11 +11,11 @@ import numpy as np
 
 from ruledsl.arrays.graphs import adjacency, count_down, strong_component_labels, topological_layers
 from ruledsl.arrays.keys import distinct
-from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.ragged import Ragged, fold, joined
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.intervals import IntervalCombination, VariableBatch, support
-from ruledsl.belief.net import DependencyGraph
+from ruledsl.belief.net import NOISE, DependencyGraph
 from ruledsl.syntax.tree import TOLERANCE
 
 
@@ -71,6 +71,7 @@ class Schedule:
 
 
 _NEVER_READY = 2**40
+_WEIGHTLESS = -np.inf
 _AT_ONCE = 1 << 15  # variables times rows; larger batches would leave the cache
 
 
@@ -82,6 +83,8 @@ class Propagation:
     """The beliefs so far, with a column for each row of a table.
 
     `lower` is by proposition. Where `given[variable, row]`, the variable is a source in that row.
+    `support` and `ceiling` are by instance, and 0 for one that does not count. Only overriders need
+    a ceiling, so in a net without any the two are one array.
     """
 
     def __init__(
@@ -97,17 +100,50 @@ class Propagation:
         self._for, self._against = lower[::2], lower[1::2]
         self._batch = max(_AT_ONCE // rows, 1)
         self.support = np.zeros((len(compiled.head), rows))
+        self.ceiling = np.zeros_like(self.support) if compiled.corrections else self.support
+        self._live = np.zeros(self.support.shape, np.bool_)
+        self.derived = np.zeros((len(compiled.first), rows), np.bool_)
+        """The variables that a live instance concludes, sources aside. Kept only for ceilings."""
+        self.derived[:: len(compiled.net.atoms)] = True  # the dummy, which holds joint conditions
         self.conflict = np.zeros((len(compiled.variable), rows), np.bool_)
         self.contradicted = np.zeros((len(compiled.variable), rows), np.bool_)
 
     def count(self, instances: Ids) -> Floats:
-        """Sets the instances' support from the present lower ends of their conditions."""
+        """Sets the instances' support and ceiling from their conditions. Returns the support."""
         if len(instances) > 4 * _AT_ONCE:
             return np.concatenate([self.count(piece) for piece in _pieces(instances, _AT_ONCE)])
         owners, propositions = self.compiled.factors.gather(instances)
-        found = support(owners, self.lower.take(propositions, 0), len(instances), self.independent)
-        self.support[instances] = found
+        lowers = self.lower.take(propositions, 0)
+        self.support[instances] = found = support(owners, lowers, len(instances), self.independent)
+        if self.compiled.corrections:
+            self._count_ceilings(instances, owners, propositions, lowers)
         return found
+
+    def _count_ceilings(
+        self, instances: Ids, owners: Ids, propositions: Ids, lowers: Floats
+    ) -> None:
+        """U is the least upper end of a live instance's conditions, or their product."""
+        compiled, uppers = self.compiled, 1 - self.lower.take(propositions ^ 1, 0)
+        uppers[(lowers <= NOISE) & ~self.derived[compiled.variable[propositions >> 1]]] = -1
+        ceilings = fold(np.minimum, owners, uppers, len(instances), 1)
+        self._live[instances] = live = (ceilings > -1) & ~compiled.refuted[instances, None]
+        if self.independent:
+            ceilings = fold(np.multiply, owners, uppers, len(instances), 1)
+        self.ceiling[instances] = ceilings * (live & (ceilings > NOISE))
+
+    def combination(self, batch: VariableBatch, rows: slice = slice(None)) -> IntervalCombination:
+        """Combines the instances as they have been counted."""
+        ceilings = self.ceiling[batch.instances, rows] if self.compiled.corrections else None
+        return IntervalCombination(batch, self.support[:, rows].take(batch.instances, 0), ceilings)
+
+    def rests_on_certainties(self, variable: int) -> Mask:
+        """By row, whether the variable has a base rate, and only certain conditions bear on it."""
+        instances = self.compiled.concluding[variable]
+        supports = self.support[instances]
+        based = (supports[self.compiled.unconditional[instances]] > 0).any(axis=0)
+        certain = (supports >= 1 - TOLERANCE) | (self.ceiling[instances] == 0)
+        resting: Mask = based & certain.all(axis=0)
+        return resting
 
     def settle(self, variables: Ids, recount: bool = True) -> None:
         """Gives the variables their intervals, from all their instances or those that count."""
@@ -116,8 +152,14 @@ class Propagation:
                 self.settle(piece, recount)
             return
         batch = VariableBatch(self.compiled, variables)
-        supports = self.count(batch.instances) if recount else self.support.take(batch.instances, 0)
-        combination = IntervalCombination(batch, supports)
+        if recount:
+            self.count(batch.instances)
+        if recount and self.compiled.corrections:
+            owners, rows = self._live[batch.instances].nonzero()
+            self.derived[variables[batch.owners[owners]], rows] = True
+            if self.given is not None:
+                self.derived[variables] &= ~self.given[variables]
+        combination = self.combination(batch)
         lower, against, conflict = combination.lower, 1 - combination.upper, combination.conflict
         crossed = combination.kept is not None or not recount  # a trial may have set flags
         if crossed and combination.certain:
@@ -139,9 +181,9 @@ class Propagation:
     def check(self, sources: Ids) -> None:
         """Looks for certain rules that contradict what the facts say of these sources."""
         batch = VariableBatch(self.compiled, sources)
-        supports = self.count(batch.instances)
+        self.count(batch.instances)
         if self.compiled.certain:
-            self._check(batch, IntervalCombination(batch, supports), np.True_)
+            self._check(batch, self.combination(batch), np.True_)
 
     def _check(
         self, batch: VariableBatch, combination: IntervalCombination, given: Mask | np.bool_
@@ -182,12 +224,13 @@ class CycleSolver:
         self.waiting[~live] = _NEVER_READY
         self._has_entry = np.zeros(len(component), np.bool_)
         self._has_entry[compiled.head[self.waiting == 0]] = True
-        self.weight = np.full(len(component), -1.0)
+        self.weight = np.full(len(component), _WEIGHTLESS)
         self.settled = np.zeros(len(component), np.bool_)
         self._by_component = np.empty(int(component.max()) + 1)
         self._turn = np.empty(len(live))
 
     def settle(self, variables: Ids) -> None:
+        self.state.derived[variables] = True
         instances = self.state.compiled.concluding.gather(variables[self._has_entry[variables]])[1]
         frontier = self._push(*self._count(instances[self.waiting[instances] == 0]))
         speculated = 0
@@ -204,9 +247,9 @@ class CycleSolver:
             speculated = 2 * (kept - sure) + (2 if sure < 64 else 0)
 
     def _greatest(self, asked: Ids, variables: Ids, values: Floats) -> Floats:
-        """For each variable asked about, the maximum of the values in its component, or -1."""
+        """For each variable asked about, the maximum of the values in its component."""
         components, wanted = self.component[variables], self.component[asked]
-        self._by_component[wanted] = -1
+        self._by_component[wanted] = _WEIGHTLESS
         np.maximum.at(self._by_component, components, values)
         return self._by_component[wanted]
 
@@ -238,20 +281,28 @@ class CycleSolver:
         self.settled[chosen[stays]] = True
         np.add.at(self.waiting, readers[~stays[owners]], 1)
         counts = (self.waiting[ready] == 0) & ~self.settled[head[ready]]
-        state.support[ready[~counts]] = 0
+        state.support[ready[~counts]] = state.ceiling[ready[~counts]] = 0
         return int(stays.sum()), self._push(ready[counts], weights[counts])
 
     def _count(self, instances: Ids) -> tuple[Ids, Floats]:
-        """Lets the instances count. Returns those that have support, and their weights."""
+        """Lets the instances count. Returns those that may hold, and their weights."""
         compiled = self.state.compiled
         supports = self.state.count(instances)[:, 0]
-        instances, supports = instances[supports > 0], supports[supports > 0]
-        share = 0.5 + compiled.side[instances] * (compiled.chance[instances] - 0.5)
-        return instances, share * supports * ~compiled.unconditional[instances]
+        possible = self.state.ceiling[instances, 0] > 0
+        instances, supports = instances[possible], supports[possible]
+        chances = compiled.chance[instances]
+        weights = (0.5 + compiled.side[instances] * (chances - 0.5)) * supports
+        weights[supports == 0] = _WEIGHTLESS
+        if len(rates := compiled.unconditional[instances].nonzero()[0]):
+            # Base rates are lighter than all others, and rank by their rules' probabilities.
+            weights[rates] = np.abs(compiled.negated[instances[rates]] - chances[rates]) - 2
+        return instances, weights
 
     def _push(self, instances: Ids, weights: Floats) -> Ids:
         """Raises the weights of the instances' variables, and returns those new to the frontier."""
         variables = self.state.compiled.head[instances]
-        reached = distinct(variables[self.weight[variables] < 0])
+        reached = distinct(
+            variables[(self.weight[variables] == _WEIGHTLESS) & (weights > _WEIGHTLESS)]
+        )
         np.maximum.at(self.weight, variables, weights)
         return reached

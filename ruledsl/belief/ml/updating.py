@@ -103,7 +103,7 @@ class MlUpdating:
         flat.run(Schedule(graph, nodes & ~graph.source))
         if state.compiled.certain:
             flat.check((nodes & graph.source).nonzero()[0])
-        for name in ("lower", "support", "conflict", "contradicted"):
+        for name in ("lower", "support", "ceiling", "conflict", "contradicted"):
             getattr(state, name)[:] = getattr(flat, name).reshape(rows, -1).T
 
 
@@ -115,7 +115,7 @@ def _batch_rows(compiled: CompiledNet, apart: bool) -> int:
 
 
 def _unanimous(compiled: CompiledNet) -> bool:
-    """Whether all instances give one chance, and no condition negates a conclusion.
+    """Whether all instances give one chance on one side, and no condition negates a conclusion.
 
     Then only a variable's best support matters. Support never grows along a path, so settling the
     heaviest first finds the best, however the variables are grouped.
@@ -129,7 +129,8 @@ def _unanimous(compiled: CompiledNet) -> bool:
     ):
         return False
     negated = net.read[net.conditions.items & 1 == 1]
-    return bool((compiled.chance == compiled.chance[:1]).all() and net.source[negated].all())
+    alike = all((column == column[:1]).all() for column in (compiled.chance, compiled.side))
+    return bool(alike and net.source[negated].all())
 
 
 @frozen(eq=False, slots=False)
@@ -152,6 +153,11 @@ class Updated:
     def support(self) -> Floats:
         """By instance; 0 for one that did not count in its cycle."""
         return self.state.support[:, 0]
+
+    @property
+    def ceiling(self) -> Floats:
+        """By instance; above 0 for an overrider that counted."""
+        return self.state.ceiling[:, 0]
 
     @cached_property
     def contradictions(self) -> list[tuple[int, Diagnostic]]:
@@ -192,9 +198,7 @@ class Updated:
 
     def steps(self, variable: int) -> UpdateSteps:
         batch = VariableBatch(self.state.compiled, np.array([variable]))
-        return UpdateSteps(
-            self.net, variable, IntervalCombination(batch, self.state.support[batch.instances])
-        )
+        return UpdateSteps(self.net, variable, self.state.combination(batch))
 
 
 @frozen(eq=False)
@@ -244,7 +248,8 @@ class UpdateSteps:
         if corrections := compiled.corrections:
             terms = corrections.terms[instance]
             if len(terms := terms[corrections.proposition[terms] == wanted]):
-                error = float(corrections.errors_of(terms, place, self.combination.support)[0, 0])
+                bounds = self.combination.support, self.combination.ceiling
+                error = float(corrections.errors_of(terms, place, *bounds)[0, 0])
         return chance, error, chance * float(self.support[place[0]]) - error
 
 

@@ -20,22 +20,30 @@ from ruledsl.syntax.tree import TOLERANCE
 UNDECIDED = -1
 
 
-def decide(lower: Floats, upper: Floats, named: int | None = None) -> tuple[Floats, Ids]:
-    """Each value's share [row, value], and each row's decision among the first `named` values.
+def estimates(lower: Floats, width: Floats, all_lower: Floats, all_widths: Floats) -> Floats:
+    """Point estimates, given the sums of the lower ends and widths over each one's variable.
 
-    The unassigned probability is shared in proportion to the intervals' widths.
+    The probability that the lower ends leave unassigned is shared in proportion to the widths.
+    """
+    return lower + width * (np.maximum(1 - all_lower, 0) / np.where(all_widths > 0, all_widths, 1))
+
+
+def decide(
+    lower: Floats, upper: Floats, named: int | None = None, by_estimate: Mask | None = None
+) -> tuple[Floats, Ids]:
+    """Each value's estimate [row, value], and each row's decision among the first `named` values.
+
+    The decision is the value whose interval lies above all the others (interval dominance). In the
+    rows `by_estimate`, it is the one with the greatest estimate.
     """
     least, widths = lower.T, (upper - lower).T  # sums over rows of values run faster this way
-    total = widths.sum(axis=0)
-    unassigned = np.maximum(1 - least.sum(axis=0), 0)
-    shares = least + widths * (unassigned / np.where(total > 0, total, 1))
-    candidates = shares[:named]
-    if not len(candidates):
-        return shares.T, np.full(len(lower), UNDECIDED)
-    most = candidates.max(axis=0)
-    best = np.abs(shares - most) <= TOLERANCE  # a tie with the unnamed values is a tie too
-    chosen = (best.sum(axis=0) == 1) & (most > TOLERANCE)
-    return shares.T, np.where(chosen, best.argmax(axis=0), UNDECIDED)
+    shares = estimates(least, widths, least.sum(axis=0), widths.sum(axis=0))
+    most = upper.T
+    if by_estimate is not None and by_estimate.any():
+        least, most = np.where(by_estimate, shares, least), np.where(by_estimate, shares, most)
+    contenders = most >= least.max(axis=0) - TOLERANCE
+    chosen = (contenders.sum(axis=0) == 1) & contenders[:named].any(axis=0)
+    return shares.T, np.where(chosen, contenders.argmax(axis=0), UNDECIDED)
 
 
 Values = tuple[Constant | None, ...]
@@ -55,9 +63,15 @@ class Verdicts:
 
     @classmethod
     def of(
-        cls, values: Values, lower: Floats, upper: Floats, conflict: Mask, exact: Mask
+        cls,
+        values: Values,
+        lower: Floats,
+        upper: Floats,
+        conflict: Mask,
+        exact: Mask,
+        by_estimate: Mask | None = None,
     ) -> Verdicts:
-        shares, decision = decide(lower, upper, len(values) - (values[-1] is None))
+        shares, decision = decide(lower, upper, len(values) - (values[-1] is None), by_estimate)
         return cls(values, lower, upper, shares, decision, conflict, exact)
 
     @classmethod
@@ -74,11 +88,12 @@ class Verdicts:
         lower, upper = state.lower.take(propositions, 0).T, state.lower.take(propositions ^ 1, 0).T
         np.subtract(1, upper, out=upper)
         conflict = np.logical_or.reduce(state.conflict[propositions >> 1])
+        certain = state.rests_on_certainties(state.compiled.variable[propositions[0] >> 1])
         if exact is None:
-            return cls.of(values, lower, upper, conflict, np.zeros_like(conflict))
+            return cls.of(values, lower, upper, conflict, np.zeros_like(conflict), certain)
         answered = ~np.isnan(exact[:, 0])
         lower, upper = (np.where(answered[:, None], exact, ends) for ends in (lower, upper))
-        return cls.of(values, lower, upper, conflict & ~answered, answered)
+        return cls.of(values, lower, upper, conflict & ~answered, answered, certain & ~answered)
 
     def take(self, rows: Ids | Mask) -> Verdicts:
         arrays: list[Ids] = [
