@@ -66,8 +66,8 @@ def test_frames(frame):
         data=data, query=["Risk", "Refer"]
     )
     assert decisions["Risk.decision"] == ["high", "low"]
-    assert decisions.to_frame()["Refer.lower"].tolist() == [0.7, 0.2]
-    assert decisions["Refer.decision"] == [True, True]
+    assert decisions.to_frame()["Risk.lower"].tolist() == [0.7, 0.8]
+    assert decisions["Refer.decision"] == [True, None]
     assert str(decisions).split()[:4] == ["Age", "Smoker", "Area", "Risk.decision"]
 
 
@@ -147,4 +147,23 @@ def test_the_unassigned_probability_is_shared_by_width():
     upper = np.array([[0.65, 0.35, 0.35], [0.6, 0.6, 0.2], [0.1, 0, 0.9]])
     shares, decisions = decide(lower, upper, named=2)
     assert shares[0] == pytest.approx([0.475, 0.35, 0.175])
-    assert decisions.tolist() == [0, -1, 0]
+    assert decisions.tolist() == [-1, -1, -1]
+    assert decide(lower, upper, 2, by_estimate=np.ones(3, bool))[1].tolist() == [0, -1, -1]
+
+
+@pytest.mark.parametrize(
+    "rules, decision",
+    [
+        ("-0.05-> High; High -0.8-> X", None),
+        ("-0.05-> X = high", None),
+        ("-0.6-> X = high", "high"),
+        ("-0.9-> High; High -0.8-> X", True),
+        ("-0.1-> X; A -0.9-> X; A & A2 -0.05-> X; A3 -0.8-> X; A2; A3", False),
+        ("-0.3-> X; A -0.9-> X; A2 -0.2-> X; A2", True),
+        ("-0.3-> X; A -0.9-> X; A2 -0.2-> X; 0.99: A2", None),
+        ("A -0.9-> X; A2 -0.2-> X; A2", None),
+    ],
+)
+def test_ignorance_decides_nothing(rules, decision):
+    kb = ruledsl.parse(rules.replace("; ", "\n") + "\nA -> Seen")
+    assert kb.infer(data={"A": [True]}, query="X", method="ml")["X.decision"] == [decision]

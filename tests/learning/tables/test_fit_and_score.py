@@ -116,15 +116,15 @@ def test_score_counts():
         ("1,0,0,", 5),
     )
     score = kb.score(rows)
-    assert (score.rows, score.correct, score.undecided) == (12, 7, 3)
+    assert (score.rows, score.correct, score.undecided) == (12, 6, 4)
     assert (score.conflicts, score.impossible, score.skipped) == (1, 1, 5)
     likelihood = 0.9**4 * 0.1 * 0.8**2 * 0.55 * 0.5**3
     assert score.log_loss == pytest.approx(-math.log(likelihood) / 11)
     assert score.confusion == {
-        ("true", "true"): 5,
+        ("true", "true"): 4,
         ("false", "true"): 2,
         ("false", "false"): 2,
-        ("true", None): 3,
+        ("true", None): 4,
     }
     assert [rule[1:] for rule in score.coverage] == [(1, 6, 5), (2, 3, 1), (3, 1, 0)]
 
