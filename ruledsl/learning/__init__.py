@@ -1,5 +1,5 @@
 """Learning rules from data, and fitting and scoring given rules.
 
 `tables` learns belief rules and `traces` action rules. They share `learned` (the result),
-`rounding` (how learned numbers are written) and `progress`.
+`rounding` (how learned numbers are written), `metrics` (AUC and calibration) and `progress`.
 """
