@@ -74,10 +74,10 @@ def _title(origin: Span) -> str:
 
 @collector_paused()
 def imported_text(
-    *paths: str | PathLike[str], limits: Limits
+    *paths: str | PathLike[str], limits: Limits, problem: str | None = None
 ) -> tuple[str, tuple[Diagnostic, ...]]:
     """The `.rules` file as `fmt` would have it, and the warnings."""
-    lines, warnings = _convert([_read(os.fspath(path)) for path in paths], limits)
+    lines, warnings = _convert([_read(os.fspath(path)) for path in paths], limits, problem)
     wrapped = (
         format_text(line, limits=limits) if width(line) > LINE_LENGTH else line + "\n"
         for line in show_file(lines).split("\n")[:-1]
@@ -85,13 +85,15 @@ def imported_text(
     return "".join(wrapped), warnings
 
 
-def _convert(files: list[Block], limits: Limits) -> Imported:
+def _convert(files: list[Block], limits: Limits, problem: str | None) -> Imported:
     if all(map(_is_pddl, files)):
         from ruledsl.convert.ppddl.importer.translate import import_ppddl
 
-        return import_ppddl(files, limits)
+        return import_ppddl(files, limits, problem)
+    if problem is not None:
+        raise fault("import", "--problem goes with PDDL files", Span.at(files[0].path))
     if len(files) > 1:
-        hint = "give one BIF network, or a PDDL domain with at most one problem"
+        hint = "give one BIF network, or a PDDL domain with its problems"
         raise fault("import", "these files make no one model", Span.at(files[1].path), hint)
     from ruledsl.convert.bif.importer import import_bif
 

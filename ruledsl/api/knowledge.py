@@ -492,12 +492,15 @@ def load(path: str | PathLike[str], *, limits: Limits | None = None) -> Knowledg
 
 
 def import_model(
-    path: str | PathLike[str], *more: str | PathLike[str], limits: Limits | None = None
+    path: str | PathLike[str],
+    *more: str | PathLike[str],
+    limits: Limits | None = None,
+    problem: str | None = None,
 ) -> KnowledgeBase:
     """A BIF network as belief rules, or a PDDL domain and its problem as action rules and facts."""
     from ruledsl.api.formats import imported_text
 
-    text, warnings = imported_text(path, *more, limits=limits or Limits())
+    text, warnings = imported_text(path, *more, limits=limits or Limits(), problem=problem)
     return parse(text, "<imported>", limits=limits).with_warnings(warnings)
 
 

@@ -54,14 +54,17 @@ def graph(kb: KnowledgeBase, form: str | None, output: str | None, **settings: A
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...", callback=options.globbed)
+@click.option(
+    "--problem", metavar="NAME", help="Of several PDDL problems, this one, not the first."
+)
 @options.output
 @options.limit
-def import_(files: tuple[str, ...], output: str | None, limits: Limits) -> None:
+def import_(files: list[str], problem: str | None, output: str | None, limits: Limits) -> None:
     """Turn a BIF network, or a PDDL or PPDDL domain and its problem, into rules."""
     from ruledsl.api.formats import imported_text
 
-    text, warnings = imported_text(*files, limits=limits)
+    text, warnings = imported_text(*files, limits=limits, problem=problem)
     warn(warnings)
     write(text, output, files)
 

@@ -45,7 +45,7 @@ def as_sarif(diagnostics: Sequence[Diagnostic], version: str) -> Json:
     rules = [
         {"id": code}
         | (
-            {"shortDescription": {"text": known[code].summary}, "help": {"text": known[code].text}}
+            {"shortDescription": _message(known[code].summary), "help": _message(known[code].text)}
             if code in known
             else {}
         )
@@ -55,10 +55,10 @@ def as_sarif(diagnostics: Sequence[Diagnostic], version: str) -> Json:
         {
             "ruleId": d.code,
             "level": "note" if d.severity == "hint" else d.severity,
-            "message": {"text": _full_text(d)},
+            "message": _message(_full_text(d)),
             "locations": [_location(d.span)],
             "relatedLocations": [
-                {"id": number, "message": {"text": label}} | _location(span)
+                {"id": number, "message": _message(label)} | _location(span)
                 for number, (span, label) in enumerate(d.related)
             ],
         }
@@ -70,6 +70,11 @@ def as_sarif(diagnostics: Sequence[Diagnostic], version: str) -> Json:
         "version": "2.1.0",
         "runs": [{"tool": tool, "columnKind": "unicodeCodePoints", "results": results}],
     }
+
+
+def _message(text: str) -> Json:
+    """SARIF keeps single braces for placeholders."""
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
 
 
 def _location(span: Span) -> Json:

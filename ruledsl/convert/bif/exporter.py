@@ -36,7 +36,7 @@ def bif_text(
         if variable.table.size > limits.entries:
             raise limits.refusal("entries", f"{variable.atom}'s table is too large", origin)
     texts = [str(v.atom) if v.atom.args else v.atom.name for v in variables]
-    naming = NameMangler(_NAME, _KEYWORDS)
+    naming = NameMangler(_NAME, _KEYWORDS, ignore_case=True)  # as pgmpy does
     naming.prefer(texts)
     names = [naming[text] for text in texts]
     lines = [f"network {NameMangler(_NAME, _KEYWORDS)[title]} {{", "}"]

@@ -235,3 +235,8 @@ def test_export_needs_a_complete_network(run, write, rules, said):
     assert (result.exit_code, result.stdout) == (1, "")
     assert result.stderr.startswith("part.rules:")
     assert said in result.stderr
+
+
+def test_names_that_differ_only_in_case_are_told_apart():
+    text = ruledsl.parse("-0.2-> Rain\n-0.3-> rain").export("bif")
+    assert "variable Rain {" in text and "// rain_2 stands for rain" in text

@@ -195,3 +195,13 @@ def test_random_rules_with_ties(seed):
     simulator, first = Simulator.untyped(*exported(kb))
     plan = [("a",), ("a",)]
     assert run_on(simulator.step, first, *plan) == pytest.approx(next_states(kb, *plan))
+
+
+@pytest.mark.parametrize(
+    ("chance", "written"),
+    [(1 / 12, "1/12"), (0.25, "0.25"), (0.1234567891234, "0.123456789"), (1e-12, "0.000000001")],
+)
+def test_probabilities_fit_32_bit_ratios(chance, written):
+    kb = ruledsl.parse(f"A -go,{chance!r}-> B\n{chance!r}: A")
+    assert f"(probabilistic {written} (B))" in kb.export("ppddl")
+    assert f"(probabilistic {written} (A))" in kb.export("ppddl-problem", goal="B")

@@ -202,7 +202,8 @@ def test_the_last_parenthesis_may_be_missing(imported):
         (domain("(p) :observe (q)"), 4, "`:observe` cannot be imported"),
         (LAMPS.replace("(in ?from))))", "(in ?from)))"), 7, "a `)` is missing before"),
         (LAMPS + ")", 11, "found `)`"),
-        (LAMPS + LAMPS, 11, "a second domain"),
+        (LAMPS + LAMPS.replace("Lamps", "other"), 11, "a second domain"),
+        (LAMPS + LAMPS.replace("0.9", "0.8"), 11, "differs from the first"),
         (HALL, 1, "a problem cannot be read alone"),
     ],
     ids=lambda value: str(value)[-30:],
@@ -243,3 +244,36 @@ def test_a_type_and_a_predicate_of_one_name(imported, start, apart):
     assert "held(n)" in marginals
     assert ("ball-type(n)" in marginals, "ball(n)" not in marginals) == (apart, apart)
     assert not kb.lint()
+
+
+@pytest.mark.parametrize(
+    "detour",
+    [
+        "(forall (?l ?r - town) (when (and (left ?from ?l) (right ?from ?r)) DRAW))",
+        "(forall (?l - town) (when (left ?from ?l)\n"
+        "(forall (?r - town) (when (right ?from ?r) DRAW))))",
+    ],
+)
+def test_static_facts_narrow_a_forall_inside_probabilistic(imported, detour):
+    towns = range(20)
+    roads = " ".join(f"(left t{n} t{(n + 2) % 20}) (right t{n} t{(n + 3) % 20})" for n in towns)
+    kb = imported(
+        f"""(define (domain d) (:types town) (:predicates (at ?t) (left ?a ?b) (right ?a ?b))
+        (:action go :parameters (?from ?to - town) :precondition (at ?from)
+          :effect (and (not (at ?from)) (probabilistic 0.8 (at ?to)
+            0.2 {detour.replace("DRAW", "(probabilistic 1/4 (at ?l) 3/4 (at ?r))")}))))""",
+        f"""(define (problem p) (:domain d) (:objects {" ".join(f"t{n}" for n in towns)} - town)
+        (:init (at t0) {roads}))""",
+    )
+    for to, wanted in [("t1", [0, 0.8, 0.05, 0.15]), ("t0", [0.8, 0, 0.05, 0.15])]:
+        found = kb.predict([f"go(t0, {to})"], query=[f"at(t{n})" for n in range(4)])
+        assert list(found.to_json()["queries"].values()) == pytest.approx(wanted)
+
+
+def test_one_of_several_problems_is_chosen(run, write):
+    den = HALL.replace("problem hall", "problem den").replace("(in hall)", "(in den)")
+    files = write("d.pddl", LAMPS), write("p.pddl", LAMPS + HALL + den)
+    first, second = run("import", *files), run("import", *files, "--problem", "Den")
+    assert "in(hall)" in first.stdout and "--problem: den" in first.stderr
+    assert "in(den)" in second.stdout and not second.stderr
+    assert "there is no problem attic" in run("import", *files, "--problem", "attic").stderr

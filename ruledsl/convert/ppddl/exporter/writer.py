@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from fractions import Fraction
 from itertools import product
+from math import isclose, lcm
 
 from ruledsl.convert.errors import fault
 from ruledsl.convert.names import NameMangler
@@ -211,6 +212,7 @@ def _rows(table: FactTable) -> dict[Atom, float]:
 _Form = str | list["_Form"]
 
 WIDTH = 100
+_DENOMINATOR = 10**9  # mdpsim reads a probability into a ratio of 32-bit integers
 _NAME = r"[A-Za-z][A-Za-z0-9_-]*"
 _KEYWORDS = (
     "and or not imply exists forall when probabilistic either define domain problem"
@@ -283,7 +285,8 @@ class _PddlPrinter:
                 if form := self.effect(inner):
                     yield self.using(":conditional-effects", "forall", self.terms(variables), form)
             case ProbabilisticEffect(branches):
-                forms = [(_decimal(chance), self.effect(branch)) for chance, branch in branches]
+                chances = _probabilities([chance for chance, _ in branches])
+                forms = zip(chances, [self.effect(branch) for _, branch in branches], strict=True)
                 if pairs := [part for pair in forms if pair[1] for part in pair]:
                     yield self.using(":probabilistic-effects", "probabilistic", *pairs)
             case _:
@@ -296,9 +299,19 @@ class _PddlPrinter:
         return parts[0] if len(parts) == 1 else ["and", *parts] if parts else []
 
 
-def _decimal(chance: Fraction) -> str:
-    """PDDL has no exponents, and some readers need the point."""
-    return format(Decimal(repr(float(chance))), "f")
+def _probabilities(chances: list[Fraction]) -> list[str]:
+    """One draw's probabilities, as exact fractions or with at most nine decimals."""
+    ratios = [chance.limit_denominator(10**6) for chance in chances]
+    common = lcm(*(ratio.denominator for ratio in ratios))
+    exact = all(isclose(r, c, rel_tol=1e-14) for r, c in zip(ratios, chances, strict=True))
+    if exact and _DENOMINATOR % common and common < _DENOMINATOR and sum(ratios) <= 1:
+        return [f"{ratio.numerator}/{ratio.denominator}" for ratio in ratios]
+    # What is possible stays possible, and the largest gives up what rounding adds past 1.
+    units = [max(round(chance * _DENOMINATOR), 1) for chance in chances]
+    if (excess := sum(units) - _DENOMINATOR) > 0:
+        units[units.index(max(units))] -= excess
+    # PDDL has no exponents, and some readers need the point.
+    return [format(Decimal(repr(unit / _DENOMINATOR)), "f") for unit in units]
 
 
 def _flat(form: _Form) -> str:

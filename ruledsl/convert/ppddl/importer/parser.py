@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from attrs import Factory, define, frozen
@@ -40,7 +40,7 @@ from ruledsl.convert.ppddl.importer.sexpressions import (
     typed_list,
     unsupported,
 )
-from ruledsl.diagnostics import Block, Diagnostic, Span, did_you_mean
+from ruledsl.diagnostics import NOWHERE, Block, Diagnostic, Span, did_you_mean
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant, spell
 from ruledsl.syntax.lexer import is_name
 from ruledsl.syntax.tree import TOLERANCE, Atom, Literal, Term, Var
@@ -90,6 +90,14 @@ class PlanningTask:
     def type_predicates(self) -> dict[str, None]:
         return dict.fromkeys(names[0] for names in self.types.values() if names)
 
+    @property
+    def static_predicates(self) -> set[str]:
+        """Those that no operator changes, and whose facts are certain."""
+        uncertain = [part for part in self.initial if not isinstance(part, Literal)]
+        varying = AndEffect((*uncertain, *(operator.effect for operator in self.operators)))
+        names = self.predicates.keys() - {literal.atom.name for _, literal in changes(varying)}
+        return names - {*self.action_predicates, *(axiom.head.name for axiom in self.axioms)}
+
 
 _SECTIONS = {
     "domain": ":requirements :types :constants :predicates :functions :derived :action :actions",
@@ -98,8 +106,9 @@ _SECTIONS = {
 _FIELDS = (":parameters", ":precondition", ":effect")
 
 
-def read(files: Sequence[Block]) -> PlanningTask:
-    """The files hold one domain and at most one problem between them, in any order."""
+def read(files: Sequence[Block], problem: str | None = None) -> PlanningTask:
+    """The files' one domain, with the problem of this name, or else with the first."""
+    defined: dict[str, dict[str, PddlList]] = {kind: {} for kind in _SECTIONS}
     titles: dict[str, PddlWord] = {}
     sections: dict[str, list[PddlList]] = defaultdict(list)
     actions: list[str] = []
@@ -111,9 +120,17 @@ def read(files: Sequence[Block]) -> PlanningTask:
                 "syntax", "the file defines nothing", Span(file, 0, 0), "write (define ...)"
             )
         for definition in definitions:
-            _collect_sections(sexpressions.group(definition, "(define ...)"), titles, sections)
+            _collect(sexpressions.group(definition, "(define ...)"), defined)
         actions += listed
         warnings += file_warnings
+    for definition in [
+        *defined["domain"].values(),
+        *_chosen(defined["problem"], problem, warnings),
+    ]:
+        kind, name = _title(definition)
+        titles[kind] = name
+        for section in _sections(definition, kind):
+            sections[section.head].append(section)
     if "domain" not in titles:
         hint = "give its domain too: ruledsl import DOMAIN.pddl PROBLEM.pddl"
         raise fault("pddl", "a problem cannot be read alone", titles["problem"].span, hint)
@@ -164,10 +181,7 @@ def _types_as_predicates(task: PlanningTask) -> set[str]:
     if not names:
         return names
     certain = [part for part in task.initial if isinstance(part, Literal)]
-    others = [part for part in task.initial if not isinstance(part, Literal)]
-    varying = AndEffect((*others, *(operator.effect for operator in task.operators)))
-    names -= {literal.atom.name for _, literal in changes(varying)}
-    names -= {*task.action_predicates, *(axiom.head.name for axiom in task.axioms)}
+    names &= task.static_predicates
     return {
         name
         for name in names
@@ -176,32 +190,59 @@ def _types_as_predicates(task: PlanningTask) -> set[str]:
     }
 
 
-def _collect_sections(
-    definition: PddlList, titles: dict[str, PddlWord], sections: dict[str, list[PddlList]]
-) -> None:
-    """Files one `(define ...)`: its name under `titles`, and its sections by keyword."""
+def _collect(definition: PddlList, defined: dict[str, dict[str, PddlList]]) -> None:
+    """Files one `(define ...)` by kind and name. It may repeat an earlier one word for word."""
+    kind, name = _title(definition)
+    earlier = defined[kind].setdefault(name.text, definition)
+    if len(defined["domain"]) > 1:
+        raise fault("pddl", "this is a second domain", name.span, "import one domain at a time")
+    if earlier is not definition and sexpressions.plain(earlier) != sexpressions.plain(definition):
+        message = f"this is a second {kind} {name.text}, and it differs from the first"
+        raise fault("pddl", message, name.span, "import only one of them")
+
+
+def _chosen(
+    problems: dict[str, PddlList], wanted: str | None, warnings: list[Diagnostic]
+) -> list[PddlList]:
+    """The problem to import, if there is any."""
+    if wanted is not None:
+        if wanted.lower() not in problems:
+            hint = did_you_mean(wanted, problems, f"the files have {', '.join(problems) or 'none'}")
+            raise fault("pddl", f"there is no problem {wanted}", NOWHERE, hint)
+        return [problems[wanted.lower()]]
+    if len(problems) > 1:
+        first, *others = problems
+        message = f"of {len(problems)} problems, only {first} is imported"
+        hint = f"choose another with --problem: {', '.join(others)}"
+        span = _title(problems[others[0]])[1].span
+        warnings.append(Diagnostic("other-problems", message, span, hint, "warning"))
+    return list(problems.values())[:1]
+
+
+def _title(definition: PddlList) -> tuple[str, PddlWord]:
+    """`domain` or `problem`, and the name."""
     if definition.head != "define" or not definition.rest:
         raise sexpressions.expected(
             "(define (domain NAME) ...) or (define (problem NAME) ...)", definition
         )
-    title, *parts = definition.rest
+    title = definition.rest[0]
     if not isinstance(title, PddlList) or title.head not in _SECTIONS:
         raise sexpressions.expected("(domain NAME) or (problem NAME)", title)
-    if title.head in titles:
-        hint = "import one domain, with at most one problem"
-        raise fault("pddl", f"this is a second {title.head}", title.span, hint)
-    titles[title.head] = sexpressions.word(operands(title, "NAME")[0])
-    known = _SECTIONS[title.head].split()
-    for part in parts:
+    return title.head, sexpressions.word(operands(title, "NAME")[0])
+
+
+def _sections(definition: PddlList, kind: str) -> Iterator[PddlList]:
+    known = _SECTIONS[kind].split()
+    for part in definition.rest[1:]:
         section = sexpressions.group(part, "a section in parentheses")
         if not section.head.startswith(":"):
             raise sexpressions.expected(f"a section such as ({known[3]} ...)", section)
         if section.head == ":durative-action":
             raise unsupported(section, "a rule takes one step; write an :action for each end")
         if section.head not in known:
-            advice = f"a {title.head} may have {', '.join(known[:7])}"
+            advice = f"a {kind} may have {', '.join(known[:7])}"
             raise unsupported(section, did_you_mean(section.head, known, advice))
-        sections[section.head].append(section)
+        yield section
 
 
 def _predicates(

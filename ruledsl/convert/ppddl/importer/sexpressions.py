@@ -89,6 +89,11 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text.lower())
 
 
+def plain(form: SExpression) -> object:
+    """The form as nested lists of words, to compare it with another."""
+    return form.text if isinstance(form, PddlWord) else [plain(item) for item in form.items]
+
+
 def expected(what: str, form: SExpression) -> RuleError:
     found = form.text if isinstance(form, PddlWord) else f"({form.head}{' ...' * bool(form.rest)})"
     return fault("syntax", f"expected {what}, found `{found[:60]}`", form.span)

@@ -41,7 +41,8 @@ from ruledsl.convert.ppddl.formulas import (
 )
 from ruledsl.convert.ppddl.importer.conflicts import EffectSplitter
 from ruledsl.convert.ppddl.importer.parser import PddlOperator, PlanningTask, read
-from ruledsl.diagnostics import Block, Diagnostic, Span
+from ruledsl.convert.ppddl.importer.statics import StaticEvaluator
+from ruledsl.diagnostics import Block, Diagnostic, LimitError, Span
 from ruledsl.limits import Limits
 from ruledsl.program.specificity import overrides
 from ruledsl.program.stratification import stratify
@@ -70,9 +71,9 @@ from ruledsl.syntax.tree import (
 Lines = list[Statement | str]
 
 
-def import_ppddl(files: Sequence[Block], limits: Limits) -> Imported:
+def import_ppddl(files: Sequence[Block], limits: Limits, problem: str | None) -> Imported:
     """Translates the axioms, the operators, the initial state and the goal, in that order."""
-    task = read(files)
+    task = read(files, problem)
     definitions = _AuxiliaryDefinitions(task)
     sections = [_axioms(task, definitions)]
     sections += [_operator(task, operator, definitions, limits) for operator in task.operators]
@@ -124,13 +125,27 @@ def _goal(task: PlanningTask, definitions: _AuxiliaryDefinitions) -> Lines:
 def _operator(
     task: PlanningTask, operator: PddlOperator, definitions: _AuxiliaryDefinitions, limits: Limits
 ) -> Lines:
-    splitter = EffectSplitter(task, operator, limits)
-    written = {change: place for place, (_, change) in enumerate(changes(operator.effect))}
-    rules = [_rule(operator, written, *case, definitions) for case in splitter.split()]
+    try:
+        splitter = EffectSplitter(task, operator, limits)
+        split = [(operator, list(splitter.split()))]
+        grounded = f"A forall is written out for the objects of {task.problem} alone."
+        notes = [grounded] * splitter.grounded
+    except LimitError:
+        # Only now, since rules that read the static facts stay right when those are edited.
+        statics = StaticEvaluator(task, operator, limits)
+        if task.problem is None or not statics.used:
+            raise
+        split = [
+            (one, list(EffectSplitter(task, one, limits).split())) for one in statics.operators()
+        ]
+        built_in = f"the objects of {task.problem} and its facts on {', '.join(statics.used)}"
+        notes = [f"These rules hold only for {built_in}."]
+    rules = []
+    for one, found in split:
+        written = {change: place for place, (_, change) in enumerate(changes(one.effect))}
+        rules += [_rule(one, written, *case, definitions) for case in found]
     _prevent_overrides(rules, operator, definitions, limits)
-    lines: Lines = [*definitions.take(), *rules] if rules else []
-    if lines and splitter.grounded:
-        lines.insert(0, f"A forall is written out for the objects of {task.problem} alone.")
+    lines: Lines = [*notes, *definitions.take(), *rules] if rules else []
     if lines and operator.action.name != operator.name:
         lines.insert(0, f"The operator {operator.name}.")
     return lines
