@@ -7,10 +7,14 @@ that differ only by a renaming of logical variables.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Generator, Hashable, Iterable, Mapping
+from typing import Any
 
 Hyperedge = tuple[int, tuple[int, ...]]
 """A label's number, and the vertices in order."""
+
+_Recursion = Generator[tuple[list[Hyperedge], int], int, int]
+"""Yields the edges and depth of each form that it needs, is sent that form, and returns its own."""
 
 _EDGES_A_STEP = 32  # so that the budget bounds the time for large graphs too
 
@@ -34,13 +38,27 @@ class CanonicalForms:
     def number(self, label: Hashable) -> int:
         return self._numbers.setdefault(label, len(self._numbers))
 
-    def form(self, edges: Iterable[Hyperedge], depth: int = 0) -> int:
-        edges = list(edges)
-        labels = sorted(label for label, vertices in edges if not vertices)
-        parts = sorted(self._connected_form(part, depth) for part in _components(edges))
-        return self.number((tuple(labels), tuple(parts)))
+    def form(self, edges: Iterable[Hyperedge]) -> int:
+        # A trampoline: a chain is fixed from its ends inwards, deeper than Python's stack allows.
+        stack = [self._form(list(edges), 0)]
+        result: Any = None
+        while stack:
+            try:
+                stack.append(self._form(*stack[-1].send(result)))
+                result = None
+            except StopIteration as done:
+                stack.pop()
+                result = done.value
+        return int(result)
 
-    def _connected_form(self, edges: frozenset[Hyperedge], depth: int) -> int:
+    def _form(self, edges: list[Hyperedge], depth: int) -> _Recursion:
+        labels = sorted(label for label, vertices in edges if not vertices)
+        parts = []
+        for part in _components(edges):
+            parts.append((yield from self._connected_form(part, depth)))
+        return self.number((tuple(labels), tuple(sorted(parts))))
+
+    def _connected_form(self, edges: frozenset[Hyperedge], depth: int) -> _Recursion:
         if (edges, depth) not in self._known:
             cells = self._refine(edges)
             if alone := {cell[0]: colour for colour, cell in cells.items() if len(cell) == 1}:
@@ -48,7 +66,9 @@ class CanonicalForms:
             else:
                 cell = cells[min(cells, key=lambda colour: (len(cells[colour]), colour))]
                 choices = _individualisations(cell, edges)
-            forms = (self.form(self._fix(edges, tags, depth), depth + 1) for tags in choices)
+            forms = []
+            for tags in choices:
+                forms.append((yield self._fix(edges, tags, depth), depth + 1))
             self._known[edges, depth] = min(forms)
         return self._known[edges, depth]
 

@@ -39,17 +39,41 @@ def _compile(kernel: FunctionType) -> Any:
 
     _register_callees(kernel)
     jit: Any = numba.njit
-    folder = _cache_folder()
-    if folder is None:
-        return jit(nogil=True)(kernel)
-    # numba would cache beside the source. It reads this setting once, as it wraps a function.
+    dispatcher = jit(nogil=True)(kernel)
+    if folder := _cache_folder():
+        dispatcher._cache = _disk_cache(kernel, folder)  # as `cache=True` does with numba's own
+    return dispatcher
+
+
+def _disk_cache(kernel: FunctionType, folder: str) -> Any:
+    """numba's cache, in which a damaged or unwritable entry counts as a miss."""
+    import numba
+    from numba.core.caching import FunctionCache, NullCache
+
+    class TolerantCache(FunctionCache):
+        def load_overload(self, sig: Any, target_context: Any) -> Any:
+            try:
+                return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+            except Exception:  # unpickling can raise anything
+                with suppress(OSError):
+                    self.flush()  # type: ignore[no-untyped-call]
+                return None
+
+        def save_overload(self, sig: Any, data: Any) -> None:
+            with suppress(Exception):
+                super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+    # numba would cache beside the source. It reads this setting once, as it makes a cache.
     config: Any = numba.config
     before = config.CACHE_DIR
     config.CACHE_DIR = folder
     try:
-        return jit(nogil=True, cache=True)(kernel)
+        cache: Any = TolerantCache(kernel)  # type: ignore[no-untyped-call]
+    except RuntimeError:  # it has found no place to write
+        return NullCache()
     finally:
         config.CACHE_DIR = before
+    return cache if cache.cache_path.startswith(folder) else NullCache()
 
 
 def _register_callees(function: FunctionType) -> None:

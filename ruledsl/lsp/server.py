@@ -33,7 +33,9 @@ MOST_COMPLETIONS = 500  # the editor asks again as more is typed
 
 class RulesServer(LanguageServer):
     def __init__(self) -> None:
-        super().__init__("ruledsl", version("ruledsl"))
+        # pygls would apply a partial edit to lines that it also splits at form feeds and U+2028.
+        full = types.TextDocumentSyncKind.Full
+        super().__init__("ruledsl", version("ruledsl"), text_document_sync_kind=full)
         self.files = Workspace()
         self._uris: dict[str, str] = {}
         self._due: dict[str, asyncio.TimerHandle] = {}

@@ -45,14 +45,14 @@ def load(session: Session, path: str) -> None:
 
 
 def read(session: Session, path: str) -> None:
-    text = read_text(path_in(path))
+    text = _read(session, path_in(path))
     _adopt(session, session.kb.add_file(path, text), {path: text})
 
 
 def reload(session: Session) -> None:
     """Read the files again; what you typed stays."""
     old = session.draft
-    texts = {path: read_text(path) for path in old.files}
+    texts = {path: _read(session, path) for path in old.files}
     kb = empty(old.program.limits)
     for path, text in texts.items():
         kb = kb.add_file(path, text)
@@ -84,6 +84,8 @@ def edit(session: Session, path: str) -> None:
 
     With no file loaded, it opens what you typed.
     """
+    if session.scratch is not None:
+        raise refusal("a test cannot open an editor", "type the statements into the transcript")
     files = [path_in(path)] if path else session.draft.files
     try:
         if not files:
@@ -130,7 +132,10 @@ def save(session: Session, path: str, force: bool) -> None:
         if not answer:
             return session.note("Nothing was saved.")
     state = session.state.edited(kb)
-    write_text(path, with_line_ends_of(path, text))
+    if session.scratch is None:
+        write_text(path, with_line_ends_of(path, text))
+    else:
+        session.scratch[os.path.realpath(path)] = text
     session.on_disk[os.path.realpath(path)] = text
     session.state, session.saves = state, session.saves + 1
     return session.note(f"Saved {path}: {_summary(kb.program)}.")
@@ -138,12 +143,12 @@ def save(session: Session, path: str, force: bool) -> None:
 
 def _overwrite_risk(session: Session, path: str) -> str:
     """Why writing the file could lose data, if it could."""
-    if not os.path.isfile(path):
+    if not os.path.isfile(path) and os.path.realpath(path) not in (session.scratch or ()):
         return ""
     if not _loaded(session, path):
         return f"{path} exists, and is not loaded here"
     with suppress(RuleError):
-        if read_text(path) == session.on_disk[os.path.realpath(path)]:
+        if _read(session, path) == session.on_disk[os.path.realpath(path)]:
             return ""
     return f"{path} has changed on disk"
 
@@ -160,6 +165,11 @@ def path_in(text: str) -> str:
     if text == STANDARD_INPUT or "\0" in text:
         raise refusal("that is not the name of a file")
     return os.path.expanduser(text)
+
+
+def _read(session: Session, path: str) -> str:
+    saved = (session.scratch or {}).get(os.path.realpath(path))
+    return read_text(path) if saved is None else saved
 
 
 def _adopt(session: Session, kb: KnowledgeBase, texts: dict[str, str]) -> None:

@@ -1,5 +1,6 @@
 """`%load_ext ruledsl`: rules and REPL commands in notebook cells."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,10 +9,11 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from ruledsl.api.draft import facts_in, parse_entries
+from ruledsl.api.knowledge import KnowledgeBase
 from ruledsl.diagnostics import Block, RuleError
 from ruledsl.display.result import Result
 from ruledsl.repl.loop import Script, call_in, execute
-from ruledsl.repl.session import Session
+from ruledsl.repl.session import Session, Snapshot
 
 CELL = "<cell>"
 
@@ -37,6 +39,7 @@ class _Notebook:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
         self._sessions: dict[str, Session] = {}
+        self._published: dict[str, KnowledgeBase] = {}
         self._cell: str | None = None
 
     def record_cell_id(self, info: Any) -> None:
@@ -51,14 +54,25 @@ class _Notebook:
         if not name.isidentifier():
             raise UsageError("write %%rules, or %%rules NAME with a Python name")
         script = _CellConsole(cell.split("\n"), CELL, 2)
-        session = self._sessions.setdefault(name, Session(script))
+        session = self._session(name, script)
         session.console = script
         try:
             with session.undoable("the cell"):
                 _run(session, script.inputs(), f"<cell {self._cell}>" if self._cell else None)
         except RuleError as error:
             raise UsageError(f"nothing was changed\n{error}") from None
-        self._shell.user_ns[name] = evolve(session.kb, path=CELL)
+        self._shell.user_ns[name] = self._published[name] = evolve(session.kb, path=CELL)
+
+    def _session(self, name: str, console: Script) -> Session:
+        """The session of a Python variable. It starts anew where Python has assigned to that."""
+        if name not in self._shell.user_ns:
+            self._sessions[name] = Session(console)
+        elif not isinstance(kb := self._shell.user_ns[name], KnowledgeBase):
+            raise UsageError(f"{name} is no knowledge base; write %%rules NAME with another name")
+        elif kb is not self._published.get(name):
+            on_disk = {os.path.realpath(file): kb.draft.text() for file in kb.draft.files}
+            self._sessions[name] = Session(console, Snapshot(kb), on_disk=on_disk)
+        return self._sessions[name]
 
 
 def _run(session: Session, inputs: Iterable[Block], source: str | None) -> None:

@@ -84,6 +84,8 @@ class Session:
     """The text of each file when it was last read or written, by its real path."""
     unfinished: str | None = None
     """The editor's last text, if it had faults and is in no file."""
+    scratch: dict[str, str] | None = None
+    """In a test, what was saved, by its real path. It takes the place of the disk's files."""
     saves: int = 0
     over: bool = False
 

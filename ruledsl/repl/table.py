@@ -25,6 +25,7 @@ Takes = Literal[
 
 _NO_OPTIONS = options.group()
 _OPTIONS = re.compile(r'"(?:[^"\\]|\\.)*"|(?<!\S)(?P<option>--[a-z]|#)')
+_BACKSLASH = re.compile(r"""\\[ "']|'[^']*'|\\""")
 
 
 @frozen
@@ -59,7 +60,7 @@ class Command:
         # Rule text has its own quoting, so only the names of files go through `shlex`.
         argument, rest = ("", text) if self.takes == "file" else self.split(text)
         try:
-            words = shlex.split(rest, comments=True)
+            words = _words(rest)
             context = self.parser.make_context(self.name, words, allow_extra_args=True)
         except (ValueError, click.UsageError) as error:
             message = error.format_message() if isinstance(error, click.UsageError) else str(error)
@@ -73,6 +74,12 @@ class Command:
             raise refusal(f":{self.name} needs {self.argument}", f"write {self.usage}")
         context.args = (given or [""]) * bool(self.argument)
         return context
+
+
+def _words(text: str) -> list[str]:
+    """Splits as a shell does, but a backslash escapes only a space or a quote: Windows has them."""
+    doubled = _BACKSLASH.sub(lambda found: found[0] * 2 if found[0] == "\\" else found[0], text)
+    return shlex.split(doubled, comments=True)
 
 
 def help_(session: Session, name: str) -> None:

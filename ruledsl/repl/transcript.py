@@ -76,11 +76,11 @@ class Transcript:
         return transcript
 
     def replay(self) -> None:
-        """Runs the inputs in a new session, and records what each prints."""
+        """Runs the inputs in a new session, and records what each prints. No file changes."""
         printed = io.StringIO()
         with redirect_stdout(printed), redirect_stderr(printed):
             player = _Player(self.exchanges, printed)
-            run(Session(player), player.inputs())
+            run(Session(player, scratch={}), player.inputs())
             player.record()
 
     def failures(self) -> Iterator[Diagnostic]:

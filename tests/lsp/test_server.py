@@ -1,18 +1,36 @@
 """The language server, through a real client. `|` in a text marks the cursor."""
 
+import asyncio
 import subprocess
 import sys
+from collections import defaultdict
 from itertools import count
 
 import pytest
 import pytest_lsp
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
+from pygls.protocol import default_converter
 from pygls.workspace import TextDocument
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-SERVER = pytest_lsp.ClientServerConfig([sys.executable, "-m", "ruledsl", "lsp"])
+
+def queueing_client():
+    """Keeps every report: `wait_for_notification` misses one that comes before it is called."""
+    client = pytest_lsp.LanguageClient(converter_factory=default_converter)
+    client.published = defaultdict(asyncio.Queue)
+
+    @client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+    def keep(params):
+        client.published[params.uri].put_nowait(params)
+
+    return client
+
+
+SERVER = pytest_lsp.ClientServerConfig(
+    [sys.executable, "-m", "ruledsl", "lsp"], client_factory=queueing_client
+)
 numbers = count()
 
 
@@ -24,7 +42,7 @@ def root(tmp_path_factory):
 @pytest_lsp.fixture(config=SERVER, scope="module", loop_scope="module")
 async def client(lsp_client: pytest_lsp.LanguageClient, root):
     capabilities = pytest_lsp.client_capabilities("visual-studio-code")
-    await lsp_client.initialize_session(
+    lsp_client.server = await lsp_client.initialize_session(
         types.InitializeParams(capabilities, root_uri=root.as_uri())
     )
     yield
@@ -45,12 +63,17 @@ class Editor:
         self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
         return await self.diagnostics()
 
-    async def diagnostics(self):
-        published = await self.client.wait_for_notification("textDocument/publishDiagnostics")
+    async def diagnostics(self, name=None):
+        uri = (self.folder / name).as_uri() if name else self.uri
+        published = await asyncio.wait_for(self.client.published[uri].get(), 60)
         return list(published.diagnostics)
 
     async def type(self, text):
-        change = types.TextDocumentContentChangePartial(types.Range(self.at, self.at), text)
+        lines = self.text.split("\n")
+        line, at = lines[self.at.line].encode("utf-16-le"), 2 * self.at.character
+        lines[self.at.line] = (line[:at] + text.encode("utf-16-le") + line[at:]).decode("utf-16-le")
+        self.text = "\n".join(lines)
+        change = types.TextDocumentContentChangeWholeDocument(self.text)
         version = types.VersionedTextDocumentIdentifier(1, self.uri)
         self.client.text_document_did_change(types.DidChangeTextDocumentParams(version, [change]))
         return await self.diagnostics()
@@ -107,9 +130,9 @@ async def test_an_included_file_is_read_from_the_editor(editor):
     (editor.folder / "part.rules").write_text("P(a1)\n")
     assert await editor.open('\ninclude "part.rules"\nP(b1)\n') == []
     await editor.open("P(a1)|\n", "part.rules")
-    await editor.diagnostics()
+    await editor.diagnostics("main.rules")
     await editor.type(" &")
-    (found,) = await editor.diagnostics()
+    (found,) = await editor.diagnostics("main.rules")
     assert (found.code, found.range.start.line) == ("syntax", 1)
     assert found.related_information[0].location.uri == editor.uri
 
@@ -276,3 +299,16 @@ async def test_what_is_remembered_of_a_rule_does_not_outlast_an_edit(editor):
     (found,) = await editor.open("forall x y. P(x, x) & Q(y, y) | -0.5-> R(x)\n")
     assert found.code == "cross-product"
     assert await editor.type("& S(x, y)") == []
+
+
+@pytest.mark.parametrize("mark", ["\f", "\u2028"])
+async def test_only_a_line_feed_ends_a_line(editor, mark):
+    assert (
+        editor.client.server.capabilities.text_document_sync.change
+        == types.TextDocumentSyncKind.Full
+    )
+    await editor.open(f"# one{mark}two\nA|\n")
+    await editor.type(",B")
+    params = types.DocumentFormattingParams(editor.id, types.FormattingOptions(2, True))
+    (edit,) = await editor.client.text_document_formatting_async(params)
+    assert (str(edit.range), edit.new_text) == ("0:0-2:0", f"# one{mark}two\nA & B\n")

@@ -170,3 +170,17 @@ def test_whatever_is_typed_the_saved_file_means_what_the_session_does(enter, lin
     assert Path("s.rules").read_text() == enter.session.draft.text()
     after = enter("?", ":state")
     assert after == before or "uncertain-definition" in after
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        (r"C:\rules\a.rules", r"C:\rules\a.rules"),
+        (r'"\\host\my rules.rules"', r"\\host\my rules.rules"),
+        (r"'C:\a b.rules'", r"C:\a b.rules"),
+        (r"a\ b.rules", "a b.rules"),
+    ],
+)
+def test_a_path_keeps_its_backslashes(enter, write, typed, name):
+    write(name, "A -> B")
+    assert enter(f":load {typed}").startswith(f"Loaded {name}")

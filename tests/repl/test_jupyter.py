@@ -73,3 +73,15 @@ def test_results_as_data_frames():
     assert beliefs.to_numpy().tolist() == [["B", 0.45, 0.95]]
     assert kb.predict(do="go").to_frame().set_index("proposition")["probability"]["C"] == 0.25
     assert {1, 2} <= set(kb.explain("B").to_frame()["line"].dropna())
+
+
+def test_a_cell_adds_to_a_base_that_python_made(shell, birds):
+    for made, first in [(ruledsl.parse("A -> B"), "A -> B"), (ruledsl.load(birds), "# Birds fly.")]:
+        shell.user_ns["kb"] = made
+        for _ in range(2):
+            cell(shell, "\nC -> D", "one")
+        lines = shell.user_ns["kb"].to_text().splitlines()
+        assert (lines[0], lines.count("C -> D")) == (first, 1)
+    shell.user_ns["kb"] = 7
+    assert "no knowledge base" in cell(shell, "\nA").stderr
+    assert shell.user_ns["kb"] == 7

@@ -64,3 +64,14 @@ def test_the_tutorial_and_the_example(run, write, page):
     shutil.copytree(ROOT / "examples", "examples")
     result = run("test", shutil.copy(ROOT / page, "." if page.startswith("docs") else "examples"))
     assert (result.exit_code, result.stderr) == (0, "")
+
+
+def test_a_transcript_changes_no_file(run, write, monkeypatch):
+    monkeypatch.setenv("VISUAL", "touch")
+    notes = write("notes.rules", "Mine")
+    inputs = ["A -> B", ":save ../notes.rules --force", ":save new.rules", ":edit other.rules"]
+    inputs += [":clear", ":load ../notes.rules"]
+    text = "".join(f"rules> {line}\n...\n" for line in inputs) + "rules> :list\n... A -> B...\n"
+    path = write("tests/a.transcript", text)
+    assert run("test", path).exit_code == 0
+    assert (notes.read_text(), list(path.parent.iterdir())) == ("Mine", [path])
