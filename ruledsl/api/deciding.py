@@ -14,6 +14,7 @@ from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.tables import columns
 from ruledsl.belief.tables.rows import TableInference, decided_atoms
+from ruledsl.data.cells import truth
 from ruledsl.data.partitions import Workers
 from ruledsl.data.table import Column
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
@@ -21,9 +22,12 @@ from ruledsl.display.parts import Grid, Part, Styled
 from ruledsl.display.result import Result
 from ruledsl.files.sheet import Sheet
 from ruledsl.files.tables import TableSource, open_sheets
+from ruledsl.program import queries
 from ruledsl.program.model import Program
-from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.tree import Atom
+from ruledsl.program.signatures import unknown
+from ruledsl.syntax.constants import FALSE, TRUE, spell
+from ruledsl.syntax.parser import parse_literal
+from ruledsl.syntax.tree import BLANK, Atom, Literal, Var
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,21 +48,26 @@ class DecisionJob:
 
     program: Program
     queried: Mapping[str, Atom]
+    claims: Mapping[str, Literal]
+    """The values that the queries name, by the names of their columns."""
     options: InferenceOptions
     cache: InferenceCache = field(factory=InferenceCache)
 
     @classmethod
     def of(cls, program: Program, query: Sequence[str], options: InferenceOptions) -> DecisionJob:
-        return cls(program, decided_atoms(program, query), options)
+        read = [_read_query(program, text) for text in query]
+        atoms = decided_atoms(program, [text for text, _ in read])
+        return cls(program, atoms, {k: v for _, claim in read for k, v in claim.items()}, options)
 
     def decisions(self, data: TableSource, workers: Workers | None = None) -> Decisions:
         parts = list(open_sheets(data, workers).map(_decided, self))
         new_only = _NewWarnings()
         warnings = tuple(warning for part in parts for warning in new_only(part.warnings))
         yes_no = {
-            n for n, atom in self.queried.items() if self.program.signatures[atom.name].yes_no
+            f"{name}.decision": self.program.signatures[atom.name].yes_no
+            for name, atom in self.queried.items()
         }
-        return Decisions(parts, warnings, {f"{name}.decision" for name in yes_no}, data)
+        return Decisions(parts, warnings, yes_no, data)
 
     def csv(
         self, data: TableSource, workers: Workers | None = None
@@ -67,6 +76,28 @@ class DecisionJob:
         new_only = _NewWarnings()
         for content, warnings in open_sheets(data, workers).map(_csv, self):
             yield content, new_only(warnings)
+
+
+def _read_query(program: Program, text: str) -> tuple[str, dict[str, Literal]]:
+    """The query as a pattern, and the value that it names, if any, under its column's name.
+
+    The value of a yes/no variable may be spelt as the table's cells are.
+    """
+    if text in program.signatures:
+        return text, {}
+    written = parse_literal(text, "--query", blanks=True)
+    signature, value = program.signatures.get(written.atom.name), written.value
+    meant = None if isinstance(value, Var) or written.span == written.atom.span else truth(value)
+    if signature and signature.yes_no and meant:
+        text = f"{program.show(written.atom)} {written.op} {meant}"
+    claim = queries.valued_pattern(program, text)
+    if isinstance(value, Var) or claim.value == BLANK:
+        return text, {}
+    atom, values = claim.atom, program.signatures[claim.atom.name].values
+    if atom.name in program.concluded and isinstance(value, str) and claim.value not in values:
+        raise RuleError(unknown("value", value, written.span, values))
+    name = program.show(atom) if atom.args else atom.name
+    return text, {f"{name}{claim.op}{spell(value)}": claim}
 
 
 class _NewWarnings:
@@ -91,7 +122,7 @@ def _decided(sheet: Sheet, job: DecisionJob) -> DecidedSheet:
     rows = TableInference(
         program, evidence, len(sheet), atoms, job.options, sheet.locate, job.cache
     )
-    found, kinds = rows.decisions(), rows.kinds
+    found, kinds = rows.decisions(job.claims), rows.kinds
     added = [
         column for name, atom in job.queried.items() for column in found[atom].columns(name, kinds)
     ]
@@ -113,12 +144,14 @@ def _csv(sheet: Sheet, job: DecisionJob) -> tuple[bytes, tuple[Diagnostic, ...]]
 class Decisions(Result):
     """The table's columns, then NAME.decision, NAME.lower and NAME.upper for each queried name.
 
+    A query that names a value, `Risk = high`, adds that value's estimate as `Risk=high`.
     `decisions["Risk.decision"]` is one column as a list, with None where nothing is known.
     """
 
     _parts: Sequence[DecidedSheet]
     warnings: tuple[Diagnostic, ...]
-    _yes_no: set[str]
+    _decisions: Mapping[str, bool]
+    """The columns of decisions, and whether each is of a yes/no variable."""
     _data: Any
 
     def __len__(self) -> int:
@@ -140,7 +173,7 @@ class Decisions(Result):
         added = [column for column in part.added if column.name == name]
         (column,) = added or part.sheet.table(columns=[name]).columns
         values: list[Any] = list(column.values)
-        if name in self._yes_no:
+        if self._decisions.get(name):
             values = [{TRUE: True, FALSE: False}[value] for value in values]
         return list(np.array([*values, None], object)[column.codes[rows]].tolist())
 
@@ -157,7 +190,7 @@ class Decisions(Result):
         frame = pd.DataFrame(
             {name: self[name] for name in names}, self._data.index if from_pandas else None
         )
-        figures = [c.name for place, c in enumerate(self._parts[0].added) if place % 3]
+        figures = [c.name for c in self._parts[0].added if c.name not in self._decisions]
         frame = frame.astype(dict.fromkeys(figures, float))
         return pd.concat([self._data, frame], axis=1) if from_pandas else frame
 

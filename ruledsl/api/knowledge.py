@@ -167,6 +167,7 @@ class KnowledgeBase(Result):
         state: Distribution | None = None,
         method: str = "auto",
         independent: bool = False,
+        top: int | None = None,
     ) -> Beliefs: ...
 
     @overload
@@ -191,12 +192,14 @@ class KnowledgeBase(Result):
         data: TableSource | None = None,
         method: str = "auto",
         independent: bool = False,
+        top: int | None = None,
         workers: Workers | None = None,
     ) -> Beliefs | Decisions:
         """Intervals for what the rules conclude, or for the names and atoms in `query`.
 
         With `data`, a table's path or a data frame, a decision on each queried name for each row.
         With `state`, the rules read that predicted state in place of the facts.
+        With `top`, that many of the likeliest beliefs, highest estimate first.
         `method` is "auto", "ml" or "exact". `independent` assumes independent conditions.
         """
         query = each(query)
@@ -206,8 +209,11 @@ class KnowledgeBase(Result):
         if data is not None:
             from ruledsl.api.deciding import DecisionJob
 
+            if top is not None:
+                raise TypeError("top ranks beliefs, not the rows of data")
             return DecisionJob.of(program, query, options).decisions(data, workers)
-        return self.cache.infer(program, [queries.pattern(program, t) for t in query], options)
+        beliefs = self.cache.infer(program, [queries.pattern(program, t) for t in query], options)
+        return beliefs if top is None else beliefs.top(top, query)
 
     def infer_csv(
         self, data: TableSource, query: Texts, *, workers: Workers | None = None, **options: Any

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids
 from ruledsl.belief import printing
 from ruledsl.belief.listing import BY_BAYES, BY_DEFINITION, BY_ML, ORIGINS, ListedBeliefs
@@ -20,16 +24,21 @@ from ruledsl.belief.net import Net
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.printing import LinePiece
 from ruledsl.belief.propositions import AtomKey
+from ruledsl.data.csv_cells import csv_cell
 from ruledsl.diagnostics import Diagnostic, RuleError
-from ruledsl.display.parts import Grid, Interval, Part, Styled, plain
+from ruledsl.display.parts import Grid, Interval, Part, Styled, brief, plain
 from ruledsl.display.result import Result
 from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
 from ruledsl.match.constants import Constants
 from ruledsl.program import queries as asking
 from ruledsl.program.model import Program
-from ruledsl.syntax.constants import FALSE
-from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Atom, Literal, Var
+from ruledsl.syntax.constants import FALSE, Constant, spell
+from ruledsl.syntax.tree import BLANK, ORDERINGS, Atom, Literal, Var, passes
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FIGURES = ("lower", "upper", "estimate", "conflict", "ignores", "method")
 _IGNORED_SHOWN = 3  # the facts that a note names
 
 
@@ -42,6 +51,8 @@ class Belief(NamedTuple):
     conflict: bool = False
     ignores: tuple[str, ...] = ()
     method: str = "ml"
+    estimate: float = 0.5
+    """One number within the interval, by which beliefs can be ranked."""
 
     @property
     def note(self) -> str:
@@ -115,6 +126,8 @@ class Beliefs(Result):
     warnings: tuple[Diagnostic, ...] = ()
     gaps: Sequence[Diagnostic] = ()
     """What kept Bayes' rule from answering. `warnings` reports these too."""
+    _order: Ids | None = None
+    """If the beliefs are ranked, their order, as places among the rows of all the sections."""
 
     @property
     def net(self) -> Net:
@@ -127,15 +140,57 @@ class Beliefs(Result):
         return str(self) if 0 < len(self) <= 50 else f"<Beliefs: {len(self):,} propositions>"
 
     def __iter__(self) -> Iterator[Belief]:
-        for section in self._sections:
-            lower, upper, conflict, method, ignoring = (c.tolist() for c in self._figures(section))
-            texts, ignores = (
-                printing.texts(self._propositions(section)),
-                map(self._ignores, ignoring),
-            )
-            yield from map(
-                Belief, texts, lower, upper, conflict, ignores, (ORIGINS[m] for m in method)
-            )
+        beliefs = chain.from_iterable(map(self._beliefs, self._sections))
+        return beliefs if self._order is None else map([*beliefs].__getitem__, self._order.tolist())
+
+    def _beliefs(self, section: ListedBeliefs) -> Iterator[Belief]:
+        lower, upper, estimate, conflict, method, ignoring = (
+            column.tolist() for column in self._figures(section)
+        )
+        texts, ignores = printing.texts(self._propositions(section)), map(self._ignores, ignoring)
+        methods = map(ORIGINS.__getitem__, method)
+        return map(Belief, texts, lower, upper, conflict, ignores, methods, estimate)
+
+    def top(self, count: int, query: Iterable[str] = ()) -> Beliefs:
+        """The likeliest beliefs, highest estimate first. Ties keep their order.
+
+        Where `query` names a value, as in `Risk(_) = high`, a name's other values are left out.
+        """
+        if count < 0:
+            raise RuleError(Diagnostic("usage", "top must not be negative"))
+        program, values = self._inference.program, defaultdict(list)
+        for literal in (asking.valued_pattern(program, text) for text in query):
+            values[literal.atom.name].append(literal)
+        sections = [self._with_values(section, values) for section in self._sections]
+        scores = -joined(section.estimate for section in sections).round(DIGITS)
+        chosen = np.arange(len(scores))
+        if count < len(scores):
+            cut = np.partition(scores, count)[count]
+            better = (scores < cut).nonzero()[0]
+            chosen = np.sort(joined([better, (scores == cut).nonzero()[0][: count - len(better)]]))
+        starts = np.cumsum([0, *map(len, sections)])
+        rows = np.split(chosen, chosen.searchsorted(starts[1:]))
+        kept = (s.take(own - start) for s, own, start in zip(sections, rows, starts, strict=False))
+        order = np.argsort(scores[chosen], kind="stable")
+        return evolve(self, sections=list(filter(len, kept)), order=order)
+
+    def _with_values(
+        self, section: ListedBeliefs, asked: Mapping[str, Sequence[Literal]]
+    ) -> ListedBeliefs:
+        """The section's rows whose values pass what is asked of their names."""
+        signatures, known = self._inference.program.signatures, self._constants.values
+        kept = np.ones(len(section), np.bool_)
+        for name, tests in asked.items():
+            named = not signatures[name].yes_no and all(test.value != BLANK for test in tests)
+            if named and section.name in (name, None):
+                passing = [
+                    value
+                    for value in distinct(section.values).tolist()
+                    if any(passes(known[value], t.op, cast(Constant, t.value)) for t in tests)
+                ]
+                own = section.name or [self._keys[v][0] for v in section.variables.tolist()]
+                kept &= np.isin(section.values, passing) | (np.array(own) != name)
+        return section if kept.all() else section.take(kept.nonzero()[0])
 
     def __contains__(self, proposition: str) -> bool:
         return proposition in self._listed
@@ -155,7 +210,9 @@ class Beliefs(Result):
         equality = literal.negated() if opposite else literal
         found = listed.get(program.show(equality)) or self._unlisted(equality, [*listed.values()])
         lower, upper = (1 - found.upper, 1 - found.lower) if opposite else found[1:3]
-        return Belief(program.show(literal), round(lower, DIGITS), round(upper, DIGITS), *found[3:])
+        estimate = 1 - found.estimate if opposite else found.estimate
+        lower, upper, estimate = (round(figure, DIGITS) for figure in (lower, upper, estimate))
+        return Belief(program.show(literal), lower, upper, *found[3:6], estimate)
 
     def _unlisted(self, equality: Literal, others: Sequence[Belief]) -> Belief:
         """The belief in a value that nothing declares or concludes."""
@@ -164,7 +221,9 @@ class Beliefs(Result):
             upper = max(0.0, 1 - sum(other.lower for other in others))
         else:
             upper = 1 - self._inference.updated.lower_of(evolve(equality, op="!="))
-        return like._replace(lower=0.0, upper=upper, conflict=False)
+        estimate = min(upper, max(0.0, 1 - sum(other.estimate for other in others)))
+        estimate = estimate if others else upper / 2
+        return like._replace(lower=0.0, upper=upper, conflict=False, estimate=estimate)
 
     def get(self, proposition: str) -> Belief | None:
         """The belief, if it is listed under exactly this text."""
@@ -177,14 +236,17 @@ class Beliefs(Result):
     @property
     def conflicts(self) -> Beliefs:
         found = [section.take(section.conflict.nonzero()[0]) for section in self._sections]
-        return evolve(self, sections=list(filter(len, found)), warnings=())
+        return evolve(self, sections=list(filter(len, found)), warnings=(), order=None)
 
     def moved(self, earlier: Beliefs) -> list[tuple[Belief | None, Belief | None]]:
-        """(before, after) for each belief that differs. What has become a fact is left out."""
+        """(before, after) for each belief that differs. What has become a fact is left out.
+
+        The greatest changes come first.
+        """
         before, changes = earlier._listed, list[tuple[Belief | None, Belief | None]]()
         for text, now in self._listed.items():
             old = before.get(text)
-            if not old or old.conflict != now.conflict or _distance(old, now) > TOLERANCE:
+            if not old or old.conflict != now.conflict or _change(old, now) > 0:
                 changes.append((old, now))
         if gone := [old for text, old in before.items() if text not in self._listed]:
             program = self._inference.program
@@ -194,7 +256,8 @@ class Beliefs(Result):
                 for old in gone
                 if stated.isdisjoint((old.proposition, old.proposition.rpartition(" = ")[0]))
             )
-        return changes
+        unknown = Belief("", 0, 1)
+        return sorted(changes, key=lambda pair: -_change(pair[0] or unknown, pair[1] or unknown))
 
     def to_json(self) -> dict[str, Any]:
         return {"beliefs": [b._asdict() | {"ignores": list(b.ignores)} for b in self]}
@@ -202,26 +265,77 @@ class Beliefs(Result):
     def json_text(self) -> Iterator[str]:
         """`to_json` as pieces of text, which is far quicker for many beliefs."""
 
-        def ending(lower: float, upper: float, conflict: bool, method: int, ignoring: int) -> str:
+        def ending(
+            lower: float, upper: float, estimate: float, conflict: bool, method: int, ignoring: int
+        ) -> str:
             ignores = json.dumps(self._ignores(ignoring), ensure_ascii=False) if ignoring else "[]"
             return (
                 f'", "lower": {lower}, "upper": {upper}, "conflict": {str(conflict).lower()},'
-                f' "ignores": {ignores}, "method": "{ORIGINS[method]}"}}'
+                f' "ignores": {ignores}, "method": "{ORIGINS[method]}", "estimate": {estimate}}}'
             )
 
-        yield '{"beliefs": ['
-        skipped = len(", ")
-        for section in self._sections:
-            first, *rest = (
-                piece.changed(printing.escaped) for piece in self._propositions(section)
-            )
+        def line(section: ListedBeliefs) -> list[LinePiece]:
+            first, *rest = (p.changed(printing.escaped) for p in self._propositions(section))
             first = first.changed(', {"proposition": "'.__add__)
-            for text in printing.lines(
-                [first, *rest, printing.endings(self._figures(section), ending)]
-            ):
-                yield text[skipped:]
-                skipped = 0
+            return [first, *rest, printing.endings(self._figures(section), ending)]
+
+        yield '{"beliefs": ['
+        for place, text in enumerate(self._lines(map(line, self._sections))):
+            yield text if place else text.removeprefix(", ")
         yield "]}\n"
+
+    def to_csv(self) -> str:
+        """A row for each belief, with its name, arguments and value in columns too."""
+        return "".join(self.csv_text())
+
+    def csv_text(self) -> Iterator[str]:
+        """`to_csv` as pieces of text."""
+
+        def ending(
+            lower: float, upper: float, estimate: float, conflict: bool, method: int, ignoring: int
+        ) -> str:
+            figures = ",".join(f"{figure:.{DIGITS}g}" for figure in (lower, upper, estimate))
+            ignores = csv_cell("; ".join(self._ignores(ignoring)))
+            return f",{figures},{str(conflict).lower()},{ignores},{ORIGINS[method]}\n"
+
+        def line(section: ListedBeliefs) -> list[LinePiece]:
+            parts = self._parts(section, lambda x: "," if x is None else "," + csv_cell(spell(x)))
+            proposition = printing.csv_quoted(self._propositions(section))
+            return [*proposition, *parts, printing.endings(self._figures(section), ending)]
+
+        yield ",".join(("proposition", *self._part_names, *_FIGURES)) + "\n"
+        yield from self._lines(map(line, self._sections))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A pandas data frame with the columns of `to_csv`, and each belief's `note`."""
+        import pandas as pd
+
+        beliefs = list(self)
+        frame = pd.DataFrame(beliefs, columns=Belief._fields)
+        frame["ignores"], frame["note"] = frame["ignores"].map("; ".join), [b.note for b in beliefs]
+        parts = [self._parts(section, lambda part: part) for section in self._sections]
+        for place, name in enumerate(self._part_names):
+            cells = joined(own[place].texts[own[place].codes] for own in parts)
+            frame[name] = (cells if self._order is None else cells[self._order]).tolist()
+        return frame[["proposition", *self._part_names, *_FIGURES, "note"]]
+
+    @cached_property
+    def _part_names(self) -> tuple[str, ...]:
+        """The columns that a proposition is split into."""
+        arities = (printing.arity(section, self._keys) for section in self._sections)
+        return "name", *(f"argument{n + 1}" for n in range(max(arities, default=0))), "value"
+
+    def _parts(
+        self, section: ListedBeliefs, cell: Callable[[Constant | None], Any]
+    ) -> list[LinePiece]:
+        return printing.parts(section, self._keys, self._constants, len(self._part_names) - 2, cell)
+
+    def _lines(self, sections: Iterable[Sequence[LinePiece]]) -> Iterator[str]:
+        """The lines of all the sections, in the beliefs' order."""
+        if self._order is None:
+            return chain.from_iterable(map(printing.lines, sections))
+        texts = np.array([text for pieces in sections for text in printing.texts(pieces)], object)
+        return printing.lines([LinePiece(texts, self._order)])
 
     def parts(self) -> Iterable[Part]:
         rows = [
@@ -242,7 +356,8 @@ class Beliefs(Result):
             return
 
         def ending(lower: float, upper: float, conflict: bool, method: int, ignoring: int) -> str:
-            text, ignores = plain(Interval(lower, upper)), self._ignores(ignoring)
+            text = (brief if styled else plain)(Interval(lower, upper))
+            ignores = self._ignores(ignoring)
             if note := _note(conflict, ORIGINS[method], ignores):
                 text = f"{text:<16}  " + paint(
                     note, _role(conflict, ignores) if styled else "plain"
@@ -253,19 +368,23 @@ class Beliefs(Result):
         widths = [sum(map(LinePiece.widths, columns), np.zeros(1, np.int32)) for columns in pieces]
         room = max(int(sizes.max(initial=0, where=sizes <= WIDEST_ALIGNED)) for sizes in widths)
         gaps = np.array([" " * (size + 2) for size in range(room + 1)], object)
-        for section, columns, sizes in zip(self._sections, pieces, widths, strict=True):
+
+        def line(section: ListedBeliefs, columns: list[LinePiece], sizes: Ids) -> list[LinePiece]:
             shown = printing.as_shown(section.lower), printing.as_shown(section.upper)
             figures = (*shown, section.conflict, section.origin, self._ignoring(section))
             gap = LinePiece(gaps, (room - sizes).clip(0))
-            yield from printing.lines([*columns, gap, printing.endings(figures, ending)])
+            return [*columns, gap, printing.endings(figures, ending)]
+
+        yield from self._lines(map(line, self._sections, pieces, widths))
 
     def _propositions(self, section: ListedBeliefs) -> list[LinePiece]:
         names = self._inference.program.signatures
         return printing.propositions(section, self._keys, self._constants, names)
 
     def _figures(self, section: ListedBeliefs) -> tuple[Ids, ...]:
-        ends = (end.round(DIGITS).clip(0, 1) + 0 for end in (section.lower, section.upper))
-        return (*ends, section.conflict, section.origin, self._ignoring(section))
+        figures = section.lower, section.upper, section.estimate
+        rounded = (figure.round(DIGITS).clip(0, 1) + 0 for figure in figures)
+        return (*rounded, section.conflict, section.origin, self._ignoring(section))
 
     def _ignoring(self, section: ListedBeliefs) -> Ids:
         """Each row's variable if it ignores evidence, and otherwise 0."""
@@ -284,5 +403,6 @@ def _role(conflict: bool, ignores: Sequence[str]) -> Any:
     return "warning" if conflict or ignores else "quiet"
 
 
-def _distance(one: Belief, other: Belief) -> float:
-    return max(abs(one.lower - other.lower), abs(one.upper - other.upper))
+def _change(one: Belief, other: Belief) -> float:
+    """How far the end that moved more has moved, without rounding error."""
+    return round(max(abs(one.lower - other.lower), abs(one.upper - other.upper)), 9)

@@ -9,9 +9,10 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import Index, expand_ranges
-from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.ragged import joined, sums
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.grounding import ForwardChaining
+from ruledsl.belief.ml.intervals import estimates
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.propositions import OPEN, YES_NO, AtomKey, natural
 from ruledsl.belief.solution import PatternsByName, Solution, by_name, fitting
@@ -37,6 +38,7 @@ class ListedBeliefs:
     values: Ids
     lower: Floats
     upper: Floats
+    estimate: Floats
     conflict: Mask
     origin: Ids
 
@@ -45,7 +47,7 @@ class ListedBeliefs:
 
     def take(self, rows: Ids | slice) -> ListedBeliefs:
         columns: list[Ids] = [self.variables, self.values, self.lower, self.upper]
-        columns += self.conflict, self.origin
+        columns += self.estimate, self.conflict, self.origin
         return ListedBeliefs(
             self.name, tuple(c[rows] for c in self.arguments), *(c[rows] for c in columns)
         )
@@ -58,9 +60,10 @@ class ListedBeliefs:
         values: Ids | int,
         ends: tuple[float, float],
         origin: Ids | int,
+        estimate: float | None = None,
     ) -> ListedBeliefs:
         """Propositions that all have the same interval, on variables that are in no net."""
-        columns = 0, values, *ends, False, origin
+        columns = 0, values, *ends, sum(ends) / 2 if estimate is None else estimate, False, origin
         return cls(name, arguments.columns, *(np.broadcast_to(c, arguments.size) for c in columns))
 
 
@@ -145,35 +148,41 @@ def _values(
     updated: Updated, variables: Ids, named: Mask, exact: Mapping[int, Floats]
 ) -> ListedBeliefs:
     net, indicators = updated.net, updated.net.indicators
-    if (indicators.domain[variables] == YES_NO).all():
+    listed: Mask | np.bool_ = np.True_
+    if yes_no := (indicators.domain[variables] == YES_NO).all():
         propositions, values = (
             2 * indicators.first[variables],
             np.broadcast_to(TRUE_ID, len(variables)),
         )
     else:
-        variables, values = _listed_values(updated, variables)
+        variables, values, listed = _all_values(updated, variables)
         propositions = indicators.equalities(variables, values)
     lower, upper = updated.lower[propositions], 1 - updated.lower[propositions ^ 1]
     conflict = updated.state.conflict[propositions >> 1, 0]
     origin = np.where(net.source[variables], np.int8(BY_FACT), np.int8(BY_ML))
     if exact:
         rows = np.isin(variables, list(exact)).nonzero()[0]
-        shares = {v: dict(zip(net.values(v), exact[v][0].tolist(), strict=True)) for v in exact}
+        ids = {v: net.value_ids(net.values(v)).tolist() for v in exact}
+        shares = {v: dict(zip(ids[v], exact[v][0].tolist(), strict=True)) for v in exact}
         pairs = zip(variables[rows].tolist(), values[rows].tolist(), strict=True)
-        lower[rows] = upper[rows] = [shares[v][net.constants.values[value]] for v, value in pairs]
+        lower[rows] = upper[rows] = [shares[v][value] for v, value in pairs]
         conflict[rows], origin[rows] = False, BY_BAYES
-    section = ListedBeliefs(None, (), variables, values, lower, upper, conflict, origin)
+    estimate = (lower + upper) / 2
+    if not yes_no:
+        totals = (sums(variables, ends)[variables] for ends in (lower, upper - lower))
+        estimate = estimates(lower, upper - lower, *totals)
+    section = ListedBeliefs(None, (), variables, values, lower, upper, estimate, conflict, origin)
     shown = named.copy()
-    shown[variables[(lower > 0) | (upper < 1) | conflict]] = True
-    return section if shown[variables].all() else section.take(shown[variables].nonzero()[0])
+    shown[variables[((lower > 0) | (upper < 1) | conflict) & listed]] = True
+    listed = listed & shown[variables]
+    return section if listed.all() else section.take(listed.nonzero()[0])
 
 
-def _listed_values(updated: Updated, variables: Ids) -> tuple[Ids, Ids]:
-    """Each variable with each value that is declared for it, concluded or stated."""
+def _all_values(updated: Updated, variables: Ids) -> tuple[Ids, Ids, Mask]:
+    """Each variable with each of its values. Those declared, concluded or stated are listed."""
     net, indicators = updated.net, updated.net.indicators
     domain = indicators.domain[variables]
-    sizes = np.where(domain == YES_NO, 1, indicators.domains.sizes[domain])
-    closed, places = expand_ranges(indicators.domains.starts[domain], sizes)
+    closed, declared = indicators.domains.gather(domain)
     opened, candidates = expand_ranges(
         indicators.first[variables], indicators.width[variables] * (domain == OPEN)
     )
@@ -184,10 +193,10 @@ def _listed_values(updated: Updated, variables: Ids) -> tuple[Ids, Ids]:
         net.certain[indicators.variable[candidates]] >= 0
     )
     listed &= indicators.value[candidates] != indicators.unnamed
-    opened, values = opened[listed], indicators.value[candidates[listed]]
-    owners = joined([closed, opened])
-    order = Index([owners, joined([places, _ranks(values, net.constants)])]).order
-    return variables[owners[order]], joined([indicators.domains.items[places], values])[order]
+    listed = np.concatenate(((domain[closed] != YES_NO) | (declared == TRUE_ID), listed))
+    owners, values = joined([closed, opened]), indicators.value[candidates]
+    order = Index([owners, joined([np.arange(len(closed)), _ranks(values, net.constants)])]).order
+    return variables[owners[order]], joined([declared, values])[order], listed[order]
 
 
 def _defined(
@@ -211,6 +220,8 @@ def _unreached(program: Program, constants: Constants, atom: Atom) -> ListedBeli
     row = constants.ids(cast(tuple[Constant, ...], atom.args)).tolist()
     ends = {"count": (1.0, 1.0), "exists": (0.0, 0.0)}.get(kind or "", (0.0, 1.0))
     arguments = Relation.of([row] * len(values), len(row))
+    origin = BY_DEFINITION if kind else BY_ML
+    estimate = None if kind else 1 / (len(signature.values) + (not signature.closed))
     return ListedBeliefs.uniform(
-        atom.name, arguments, constants.ids(values), ends, BY_DEFINITION if kind else BY_ML
+        atom.name, arguments, constants.ids(values), ends, origin, estimate
     )

@@ -16,6 +16,7 @@ from ruledsl.belief.propositions import AtomKey
 from ruledsl.diagnostics import width
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.syntax import printer
+from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom, Literal
 
 LINES_AT_ONCE = 1 << 15
@@ -28,7 +29,7 @@ class LinePiece(NamedTuple):
     codes: Ids
 
     @classmethod
-    def of(cls, codes: Ids, spell: Callable[[int], str]) -> LinePiece:
+    def of(cls, codes: Ids, spell: Callable[[int], Any]) -> LinePiece:
         """Spells each code that occurs, once."""
         used = np.bincount(codes[:1] if codes.strides == (0,) else codes).nonzero()[0]
         texts = np.full(used[-1] + 1, "", object)
@@ -68,6 +69,51 @@ def propositions(
 
         pieces.append(LinePiece.of(section.values, value))
     return pieces
+
+
+def arity(section: ListedBeliefs, keys: Sequence[AtomKey]) -> int:
+    """The most arguments that a proposition of the section has."""
+    if section.name is not None:
+        return len(section.arguments)
+    return max(len(keys[variable][1]) for variable in section.variables.tolist())
+
+
+def parts(
+    section: ListedBeliefs,
+    keys: Sequence[AtomKey],
+    constants: Constants,
+    count: int,
+    cell: Callable[[Constant | None], Any],
+) -> list[LinePiece]:
+    """The `cell` of each name, of `count` arguments (None past the last), and of each value."""
+
+    def coded(column: Ids) -> LinePiece:
+        return LinePiece.of(column, lambda number: cell(constants.values[number]))
+
+    def fixed(part: Constant | None) -> LinePiece:
+        return LinePiece.of(np.broadcast_to(0, len(section)), lambda _: cell(part))
+
+    def of_key(place: int) -> LinePiece:
+        return LinePiece.of(
+            section.variables, lambda v: cell((keys[v][0], *keys[v][1], *[None] * count)[place])
+        )
+
+    if section.name is None:
+        return [*map(of_key, range(count + 1)), coded(section.values)]
+    missing = [fixed(None)] * (count - len(section.arguments))
+    return [fixed(section.name), *map(coded, section.arguments), *missing, coded(section.values)]
+
+
+def csv_quoted(pieces: Sequence[LinePiece]) -> list[LinePiece]:
+    """The pieces of a proposition as one CSV field. It starts with a name, so is no formula."""
+    if not any(mark in "".join(piece.texts.tolist()) for piece in pieces for mark in ',"'):
+        return list(pieces)
+    quote = LinePiece.of(np.broadcast_to(0, len(pieces[0].codes)), lambda _: '"')
+    return [
+        quote,
+        *(piece.changed(lambda text: text.replace('"', '""')) for piece in pieces),
+        quote,
+    ]
 
 
 def _between(before: str, after: str, known: Sequence[Any]) -> Callable[[int], str]:

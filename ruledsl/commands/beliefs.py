@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     help="A name, or an atom with _ for any argument. By default, all that rules conclude.",
 )
 @click.option("--data", metavar="TABLE", help="Decide the queried names for each row, as CSV.")
+@options.top
 @options.inference
 @options.as_json
 @options.output
@@ -37,6 +38,7 @@ def infer(
     given: tuple[str, ...],
     query: tuple[str, ...],
     data: str | None,
+    top: int | None,
     as_json: bool,
     output: str | None,
     workers: Workers | None,
@@ -48,20 +50,26 @@ def infer(
             raise click.UsageError(
                 "--data writes CSV, not JSON" if query else "--data needs --query NAME"
             )
+        if top is not None:
+            raise click.UsageError(
+                '--data keeps the rows in order; --query "NAME = VALUE" adds a column to sort by'
+            )
         spare_inputs(output, [kb.path, data])
         write(_csv(kb, data, query, workers=workers, **settings), output)
         return
     if workers:
         raise click.UsageError("--scheduler goes with --data")
-    beliefs = kb.infer(given, query, **settings)
+    beliefs = kb.infer(given, query, top=top, **settings)
     if beliefs and not as_json and output is None:
         show(beliefs)
         return
     warn(beliefs.warnings)
     if not beliefs and not as_json:  # the output holds propositions only
         click.echo(beliefs, err=True)
-    lines = beliefs.json_text() if as_json else beliefs.text() if beliefs else ""
-    write(lines, output, [kb.path])
+    lines = beliefs.text() if beliefs else iter(())
+    if (output or "").lower().endswith((".csv", ".csv.gz")):
+        lines = beliefs.csv_text()
+    write(beliefs.json_text() if as_json else lines, output, [kb.path])
 
 
 def _csv(kb: KnowledgeBase, data: str, query: Iterable[str], **settings: Any) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from ruledsl.belief.net import Net
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.solution import fits
 from ruledsl.convert.picture import Kind, Picture, PictureEdge, PictureNode
-from ruledsl.display.parts import Interval, number, plain
+from ruledsl.display.parts import Interval, brief, number
 from ruledsl.program import queries
 from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
@@ -156,7 +156,7 @@ def _belief_lines(program: Program, beliefs: dict[Literal, Belief], yes_no: bool
     if len(possible) > MAX_VALUES:
         possible.sort(key=lambda pair: -pair[1].lower)
     for literal, (_, lower, upper, *_) in possible[:MAX_VALUES]:
-        figure = number(lower) if lower == upper else plain(Interval(lower, upper))
+        figure = brief(Interval(lower, upper))
         if not yes_no:
             yield _value(program, literal) + f": {figure}" * (lower < 1)
         elif lower == upper and (lower == 0 or lower >= 1 - TOLERANCE):

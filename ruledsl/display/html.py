@@ -5,7 +5,7 @@ from html import escape
 from itertools import groupby, islice
 
 from ruledsl.diagnostics import printable
-from ruledsl.display.parts import Cell, Chance, Grid, Interval, Part, Reason, Styled, plain
+from ruledsl.display.parts import Cell, Chance, Grid, Interval, Part, Reason, Styled, brief
 
 MOST = 500
 """Rows, lines or reasons shown of one part: a browser would choke on a million."""
@@ -39,7 +39,7 @@ def _styled(text: str, role: str = "plain") -> str:
 
 
 def _cell(cell: Cell) -> str:
-    text = _styled(plain(cell), cell.role if isinstance(cell, Styled) else "plain")
+    text = _styled(brief(cell), cell.role if isinstance(cell, Styled) else "plain")
     if not isinstance(cell, Interval | Chance):
         return text
     solid, shaded = f"{cell[0]:.1%}", f"{cell[-1]:.1%}"

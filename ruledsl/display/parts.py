@@ -19,10 +19,16 @@ class Styled(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """Shown as `[0.45, 0.95]`, with a bar on a terminal."""
+    """Shown as `[0.45, 0.95]`. A terminal adds a bar, and shows a point as one number."""
 
     lower: float
     upper: float
+
+
+class Earlier(NamedTuple):
+    """Shown as `was [0.45, 0.95]`, quietly and with no bar."""
+
+    interval: Interval
 
 
 class Chance(NamedTuple):
@@ -31,7 +37,7 @@ class Chance(NamedTuple):
     probability: float
 
 
-Cell = str | int | float | Styled | Interval | Chance
+Cell = str | int | float | Styled | Interval | Earlier | Chance
 
 
 @frozen
@@ -77,6 +83,18 @@ def plain(cell: Cell) -> str:
             return text
         case Interval(lower, upper):
             return f"[{number(lower)}, {number(upper)}]"
+        case Earlier(interval):
+            return f"was {plain(interval)}"
         case Chance(value) | (float() as value):
             return number(value)
     return str(cell)
+
+
+def brief(cell: Cell) -> str:
+    """Like `plain`, but an interval whose ends read alike is one number."""
+    match cell:
+        case Interval(lower, upper) if number(lower) == number(upper):
+            return number(lower)
+        case Earlier(interval):
+            return f"was {brief(interval)}"
+    return plain(cell)

@@ -1,9 +1,21 @@
 """Rendering parts as aligned text, with colours and bars on a terminal."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from ruledsl.diagnostics import printable, width
-from ruledsl.display.parts import Cell, Chance, Grid, Interval, Part, Reason, Styled, plain
+from ruledsl.display.parts import (
+    Cell,
+    Chance,
+    Earlier,
+    Grid,
+    Interval,
+    Part,
+    Reason,
+    Styled,
+    brief,
+    plain,
+)
 
 BAR = 20
 WIDEST_ALIGNED = 60  # one long cell must not push every row's figures off the screen
@@ -22,6 +34,10 @@ _COLOURS = {
 
 def paint(text: str, role: str) -> str:
     return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m" if text and role in _COLOURS else text
+
+
+def unpainted(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)
 
 
 def draw(parts: Iterable[Part], styled: bool) -> Iterator[str]:
@@ -64,8 +80,10 @@ def _grid(grid: Grid, styled: bool) -> Iterator[str]:
 
 
 def _cell(cell: Cell, styled: bool) -> tuple[str, int]:
-    text = printable(plain(cell))
+    text = printable(brief(cell) if styled else plain(cell))
     size = width(text)
+    if styled and isinstance(cell, Earlier):
+        return paint(text, "quiet"), size
     if styled and isinstance(cell, Interval | Chance):
         return f"{bar(cell[0], cell[-1])} {text}", BAR + 1 + size
     return paint(text, cell.role) if styled and isinstance(cell, Styled) else text, size

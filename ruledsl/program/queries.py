@@ -40,14 +40,22 @@ def proposition(program: Program, text: str, origin: str = "<proposition>") -> L
 
 def pattern(program: Program, text: str, origin: str = "--query") -> Atom:
     """A name or an atom, as an atom with BLANK for any argument."""
+    return valued_pattern(program, text, origin).atom
+
+
+def valued_pattern(program: Program, text: str, origin: str = "--query") -> Literal:
+    """A pattern with the value that it names, or with BLANK if it names none."""
     if text in program.signatures:  # a column's name needs no quotes
-        return Atom(text, (BLANK,) * program.signatures[text].arity)
-    literal = _open_valued(program, parse_literal(text, origin, blanks=True))
+        return Literal(Atom(text, (BLANK,) * program.signatures[text].arity), "=", BLANK)
+    literal = parse_literal(text, origin, blanks=True)
     atom = literal.atom
+    if literal.value == TRUE and literal.span == atom.span:
+        literal = evolve(literal, value=BLANK)
     if not atom.args:
         atom = evolve(atom, args=(BLANK,) * _signature(program, atom).arity)
-    _check(program, evolve(literal, atom=atom))
-    return atom
+    literal = evolve(literal, atom=atom)
+    _check(program, literal)
+    return literal
 
 
 def action(

@@ -11,7 +11,7 @@ from ruledsl.api.draft import DraftEntry, facts_in, statements_in, structure
 from ruledsl.api.knowledge import empty
 from ruledsl.api.usage import refusal
 from ruledsl.diagnostics import RuleError, plural
-from ruledsl.display.parts import Grid, Interval, Styled, plain
+from ruledsl.display.parts import Earlier, Grid, Interval, Styled
 from ruledsl.program.facts import variables_of
 from ruledsl.repl.session import Session, Snapshot
 from ruledsl.syntax.tree import Fact, Statement
@@ -93,7 +93,7 @@ def change(session: Session, state: Snapshot) -> None:
         (
             next(filter(None, (now, was))).proposition,
             _interval(now),
-            Styled(f"was {plain(_interval(was))}", "quiet"),
+            Earlier(_interval(was)),
             Styled(now.note if now else "", "warning" if now and now.conflict else "quiet"),
         )
         for was, now in moved[:MOST_MOVED]

@@ -8,16 +8,17 @@ from ruledsl.repl.session import Session
 from ruledsl.shell.dialogue import converse
 
 
-def infer(session: Session, text: str, **options: Any) -> None:
+def infer(session: Session, text: str, top: int | None = None, **options: Any) -> None:
     """What is probably so; also `? PATTERN`.
 
     A pattern is a name or an atom, with `_` for any argument: `Flies`, `Path(n1, _)`.
     After a step, the predicted state is what the rules read.
     """
-    if not text and InferenceOptions.of(**options) == DEFAULTS:
+    if not text and top is None and InferenceOptions.of(**options) == DEFAULTS:
         session.console.show(session.state.beliefs)
     else:
-        session.console.show(session.kb.infer((), text or (), state=session.state.world, **options))
+        world = session.state.world
+        session.console.show(session.kb.infer((), text or (), state=world, top=top, **options))
 
 
 def why(session: Session, text: str, **options: Any) -> None:

@@ -119,7 +119,13 @@ _FORCE = click.option("--force", is_flag=True, help="Overwrite without asking.")
 
 GROUPS = {
     "Ask": (
-        Command("infer", "[PATTERN]", "pattern", questions.infer, options.inference),
+        Command(
+            "infer",
+            "[PATTERN]",
+            "pattern",
+            questions.infer,
+            options.group(options.top, options.inference),
+        ),
         Command("why", "PROPOSITION", "pattern", questions.why, options.inference),
         Command("match", "RULE-OR-CONDITIONS", "statement", questions.match),
         Command("list", "[NAME]", "pattern", questions.list_),

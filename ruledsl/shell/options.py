@@ -78,6 +78,9 @@ given = click.option(
     metavar="FACT",
     help="A fact, in place of the file's on its variables.",
 )
+top = click.option(
+    "--top", type=click.IntRange(1), metavar="K", help="Only the K likeliest, the likeliest first."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON.")
 output = click.option(
     "-o", "--output", metavar="FILE", callback=_output, help="Write to this file; .gz compresses."

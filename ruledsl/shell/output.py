@@ -13,7 +13,7 @@ import click
 
 from ruledsl.diagnostics import Diagnostic, draw, printable
 from ruledsl.display.result import Result
-from ruledsl.display.text import paint
+from ruledsl.display.text import paint, unpainted
 
 # Control characters but tabs and line ends, and the marks that reorder text.
 _CONTROLS = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
@@ -29,6 +29,8 @@ def show(result: Result, as_json: bool = False) -> None:
     if as_json:
         text = json.dumps(cast(Any, result).to_json(), ensure_ascii=False) + "\n"
         sys.stdout.write(_escaped(text) if sys.stdout.isatty() else text)
+    elif sys.stdout.isatty() and not styled(sys.stdout):
+        sys.stdout.writelines(map(unpainted, result.text(styled=True)))
     else:
         sys.stdout.writelines(result.text(styled(sys.stdout)))
 

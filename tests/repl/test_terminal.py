@@ -55,7 +55,7 @@ def test_a_session(start, birds):
     terminal.until("birds.rules | 2 rules, 1 fact | step 0")
     terminal.type("Pen\t", "rules> Penguin(")
     terminal.type("tw\t", "rules> Penguin(tweety")
-    terminal.type(")\r", "· [0.01, 0.01]  was [0.9, 0.9]")
+    terminal.type(")\r", "· 0.01  was 0.9")
     terminal.until("birds.rules (unsaved) | 2 rules, 2 facts")
 
     row = terminal.type("forall x. Bird(x) &\r", "  ...> ") - 1

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 from ruledsl.belief.net import Net
 from ruledsl.diagnostics import NOWHERE, Diagnostic, Span
-from ruledsl.display.parts import Interval, Reason, Role, number, plain
+from ruledsl.display.parts import Interval, Reason, Role, brief
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
-from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Definition, Fact, Substitution, Var
+from ruledsl.syntax.tree import BeliefRule, Definition, Fact, Substitution, Var
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ SHOWN = 5
 
 
 def interval(lower: float, upper: float) -> str:
-    return number(lower) if upper - lower <= TOLERANCE else plain(Interval(lower, upper))
+    return brief(Interval(lower, upper))
 
 
 def written(program: Program, node: BeliefRule | Definition | Fact) -> str:

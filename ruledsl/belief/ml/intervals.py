@@ -32,6 +32,14 @@ def support(owners: Ids, lowers: Floats, count: int, independent: bool) -> Float
     return total
 
 
+def estimates(lower: Floats, width: Floats, all_lower: Floats, all_widths: Floats) -> Floats:
+    """Point estimates, given the sums of the lower ends and widths over each one's variable.
+
+    The probability that the lower ends leave unassigned is shared in proportion to the widths.
+    """
+    return lower + width * (np.maximum(1 - all_lower, 0) / np.where(all_widths > 0, all_widths, 1))
+
+
 class TermSpan(NamedTuple):
     """By indicator, the greatest terms for `V = v` and for `V != v`."""
 

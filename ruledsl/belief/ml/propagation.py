@@ -184,6 +184,7 @@ class Propagation:
         self.count(batch.instances)
         if self.compiled.certain:
             self._check(batch, self.combination(batch), np.True_)
+            self.conflict[batch.indicators] = self.contradicted[batch.indicators]
 
     def _check(
         self, batch: VariableBatch, combination: IntervalCombination, given: Mask | np.bool_

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 from attrs import frozen
@@ -10,22 +11,15 @@ from attrs import frozen
 from ruledsl.arrays.keys import factorise
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.compiled import DIGITS
+from ruledsl.belief.ml.intervals import estimates
 from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.propositions import natural
 from ruledsl.data.table import Column
 from ruledsl.program.model import Signature
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import TOLERANCE
+from ruledsl.syntax.tree import TOLERANCE, Literal, passes
 
 UNDECIDED = -1
-
-
-def estimates(lower: Floats, width: Floats, all_lower: Floats, all_widths: Floats) -> Floats:
-    """Point estimates, given the sums of the lower ends and widths over each one's variable.
-
-    The probability that the lower ends leave unassigned is shared in proportion to the widths.
-    """
-    return lower + width * (np.maximum(1 - all_lower, 0) / np.where(all_widths > 0, all_widths, 1))
 
 
 def decide(
@@ -134,9 +128,13 @@ class Verdicts:
 
 
 class Decided:
-    """Each row's decision, as an index into `values`, and its interval; or UNDECIDED."""
+    """Each row's decision, as an index into `values`, and its interval; or UNDECIDED.
 
-    def __init__(self, rows: int) -> None:
+    `claims` on the variable, by the names of their columns, each get their estimates too.
+    """
+
+    def __init__(self, rows: int, claims: Mapping[str, Literal]) -> None:
+        self.claims, self.estimates = claims, np.zeros((len(claims), rows))
         self.values: dict[Constant, int] = {}
         self.decision: Ids = np.full(rows, UNDECIDED, np.int32)
         self.lower: Floats = np.full(rows, UNDECIDED, float)
@@ -153,11 +151,16 @@ class Decided:
         cells = chosen * len(chosen) + np.arange(len(chosen))
         self.lower[rows] = np.where(made, verdicts.lower.T.take(cells), UNDECIDED)
         self.upper[rows] = np.where(made, verdicts.upper.T.take(cells), UNDECIDED)
+        for column, claim in zip(self.estimates, self.claims.values(), strict=True):
+            op, bound = claim.op, cast(Constant, claim.value)
+            passing = [op == "!=" if v is None else passes(v, op, bound) for v in verdicts.values]
+            column[rows] = verdicts.shares[:, passing].sum(axis=1)
 
     def columns(self, name: str, rows: Ids) -> Iterator[Column]:
-        """NAME.decision, NAME.lower and NAME.upper for these rows."""
+        """NAME.decision, NAME.lower, NAME.upper and the claims' estimates, for these rows."""
         yield Column(f"{name}.decision", tuple(self.values), self.decision.take(rows))
-        for end, figures in ("lower", self.lower), ("upper", self.upper):
+        ends = (f"{name}.lower", self.lower), (f"{name}.upper", self.upper)
+        for header, figures in (*ends, *zip(self.claims, self.estimates, strict=True)):
             values, codes = factorise(np.append(UNDECIDED, figures.round(DIGITS)))
             cells = [int(value) if value in (0, 1) else value for value in values[1:].tolist()]
-            yield Column(f"{name}.{end}", tuple(cells), (codes[1:] - 1).take(rows))
+            yield Column(header, tuple(cells), (codes[1:] - 1).take(rows))

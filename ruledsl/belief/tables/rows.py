@@ -82,9 +82,12 @@ class TableInference:
         kinds = self.kinds
         return {a: Verdicts.gathered(self.queried[a], p, kinds) for a, p in pieces.items()}
 
-    def decisions(self) -> dict[Atom, Decided]:
-        """The decisions alone, which take far less memory. `kinds` indexes them."""
-        found = {atom: Decided(len(self._first)) for atom in self.queried}
+    def decisions(self, claims: Mapping[str, Literal]) -> dict[Atom, Decided]:
+        """The decisions and the claims' estimates, which take less memory. `kinds` indexes them."""
+        found = {
+            atom: Decided(len(self._first), {n: c for n, c in claims.items() if c.atom == atom})
+            for atom in self.queried
+        }
         for atom, rows, verdicts in self._verdicts(self._solutions()):
             found[atom].record(rows, verdicts)
         return found

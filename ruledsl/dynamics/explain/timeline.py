@@ -71,7 +71,7 @@ class Timeline:
             found = self._asked(factored)
         if literal.value == BLANK:
             named = ((v, p) for v, p in found.items() if v != NO_VALUE and p > 0)
-            texts = (f"{printer.term(values[v])} {number(p)}" for v, p in named)
+            texts = (f"{printer.term(values[v])} with probability {number(p)}" for v, p in named)
             return ", ".join(sorted(texts)) or "no value"
         assert not isinstance(literal.value, Var)
         bound = literal.value
