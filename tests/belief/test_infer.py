@@ -146,7 +146,7 @@ def test_ignored_evidence_is_listed_and_exact_answers_say_so():
         "-0.1-> Flu\nFlu -0.9-> Fever\n~Flu -0.1-> Fever\nFlu -0.5-> Bed\n~Flu -0-> Bed\nFever"
     )
     assert kb.infer(method="ml")["Flu"] == ("Flu", 0.1, 0.1, False, ("Fever",), "ml", 0.1)
-    assert kb.infer()["Flu"] == ("Flu", 0.5, 0.5, False, (), "exact")
+    assert kb.infer()["Flu"] == ("Flu", 0.5, 0.5, False, (), "exact", 0.5)
     assert kb.infer(query="Bed")["Bed"] == ("Bed", 0.25, 0.25, False, (), "exact")
 
 
