@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test check bench tables
+.PHONY: demo test test-wheel check bench tables
 
 demo: $(READY)
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
 
 test: .venv/.ready-dev
 	$(BIN)/pytest -q -n auto --dist loadfile
+
+test-wheel:
+	PYTHON=$(PYTHON) .ci/wheel
 
 check: .venv/.ready-dev
 	$(BIN)/ruff check .
