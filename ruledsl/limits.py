@@ -27,6 +27,8 @@ class Limits:
     """Entries in one table that an import or export may hold."""
     cases: int = 2_000
     """Rules or outcomes that an import or export may split one action into."""
+    tables: int = 5_000
+    """Tables that the DBNs of one export may need, over all its actions."""
     arrows: int = 1_000
     """Arrows in a drawing that Graphviz is asked to lay out."""
 

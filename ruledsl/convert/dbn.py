@@ -303,10 +303,14 @@ class Dbn(Result):
     """The two-slice network of each action: its variables' parents, with tables or trees."""
 
     def __init__(self, program: Program, actions: Sequence[str], trees: bool, origin: Span) -> None:
-        networks = [
-            TwoSliceNetwork(TwoSliceModel(program, text))
-            for text in actions or _ground_actions(program, origin)
-        ]
+        models, tables = [], 0
+        for text in actions or _ground_actions(program, origin):
+            models.append(model := TwoSliceModel(program, text))
+            model.check_size()  # so that a refusal comes before any table is computed
+            if (tables := tables + len(model.groups)) > program.limits.tables:
+                what = "the networks have too many tables"
+                raise program.limits.refusal("tables", what, origin, "name an action with --do")
+        networks = list(map(TwoSliceNetwork, models))
         changing = [network for network in networks if network.cpts]
         self._networks = networks if actions or not changing else changing
         self._trees = trees

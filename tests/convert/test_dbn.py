@@ -129,3 +129,10 @@ def test_actions_that_cannot_be_listed(run, write, rules, said):
     result = run("export", write("k.rules", rules), "--to", "dbn")
     assert result.exit_code == 1
     assert said in result.stderr
+
+
+def test_too_many_tables_are_refused():
+    text = "forall x. Block(x) -paint(x),0.8-> Red(x)\nforall x. Red(x) -*,0.1-> ~Red(x)\n"
+    kb = ruledsl.parse(text + "".join(f"Block(b{n}) & Red(b{n})\n" for n in range(200)))
+    with pytest.raises(ruledsl.LimitError, match="too many tables"):
+        kb.export("dbn")
