@@ -147,7 +147,7 @@ def test_ignored_evidence_is_listed_and_exact_answers_say_so():
     )
     assert kb.infer(method="ml")["Flu"] == ("Flu", 0.1, 0.1, False, ("Fever",), "ml", 0.1)
     assert kb.infer()["Flu"] == ("Flu", 0.5, 0.5, False, (), "exact", 0.5)
-    assert kb.infer(query="Bed")["Bed"] == ("Bed", 0.25, 0.25, False, (), "exact")
+    assert kb.infer(query="Bed")["Bed"] == ("Bed", 0.25, 0.25, False, (), "exact", 0.25)
 
 
 def test_a_long_list_of_ignored_evidence_says_that_it_is_cut():
