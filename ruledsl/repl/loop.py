@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from ruledsl.repl import edits
 from ruledsl.repl.session import Reply, Session
 from ruledsl.repl.table import find
 from ruledsl.shell import output
+from ruledsl.shell.status import progress
 from ruledsl.syntax.lexer import blocks
 
 PROMPT, MORE, ANSWER = "rules> ", "  ...> ", "answer> "
@@ -26,6 +27,7 @@ INPUT = "<input>"
 
 _COMMAND = re.compile(r"\s*(?:\?|:(?P<name>\??[\w-]*))\s*")
 _BARE_WORDS = ("help", "quit", "exit")
+_INTERACTIVE = ("ask", "edit", "save", "quit")
 
 
 class Call(NamedTuple):
@@ -53,7 +55,8 @@ def execute(session: Session, block: Block) -> None:
             edits.add(session, parse_entries(block.text, block.path, block.line, limits))
             return
         command = find(call.name)
-        with command.context(block.text[call.start :]) as context:
+        status = nullcontext() if command.name in _INTERACTIVE else progress(f":{command.name}")
+        with command.context(block.text[call.start :]) as context, status:
             command.handler(session, *context.args, **context.params)
 
 
