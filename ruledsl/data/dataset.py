@@ -49,7 +49,7 @@ class Dataset:
     def of(cls, table: Table) -> Dataset:
         counts = tuple(map(value_counts, table.columns))
         header = table.with_codes(column.codes[:0].copy() for column in table.columns)
-        return cls(header, counts, (len(table),), InMemory([table]))
+        return cls(header, counts, (len(table),), InMemory([table]), table.warnings)
 
     def sample(self, column: int, size: int) -> Table:
         """A Bernoulli sample of about `size` of the rows in which a column is known, in memory.
@@ -75,14 +75,14 @@ def value_counts(column: Column) -> NDArray[np.int64]:
 
 def unify_dictionaries(tables: Partitions[Table], path: str) -> Dataset:
     """Recodes tables that have the same columns, in the same order, to shared dictionaries."""
-    values, quantised = _unified_dictionaries(tables)
+    values, quantised, notes = _unified_dictionaries(tables)
     header = Table(tuple(renumbered(n, v, [], np.zeros(0, int)) for n, v in values.items()), path)
     parts = tables.keep(_recoded, header, quantised)
     sizes, counts = [], [np.zeros(len(column.values), np.int64) for column in header.columns]
     for length, more in parts.map(_counts):
         sizes.append(length)
         counts = [total + part for total, part in zip(counts, more, strict=True)]
-    warnings = tuple(
+    warnings = notes + tuple(
         _warning(column, path) for column in header.columns if column.name in quantised
     )
     return Dataset(header, tuple(counts), tuple(sizes), parts, warnings)
@@ -90,18 +90,21 @@ def unify_dictionaries(tables: Partitions[Table], path: str) -> Dataset:
 
 def _unified_dictionaries(
     tables: Partitions[Table],
-) -> tuple[dict[str, list[Constant]], frozenset[str]]:
-    """Each column's dictionary, and the names of the columns that had too many values."""
+) -> tuple[dict[str, list[Constant]], frozenset[str], tuple[Diagnostic, ...]]:
+    """Each column's dictionary, the columns that had too many values, and the parts' warnings."""
     seen: dict[str, set[Constant]] = {}
     quantised: set[str] = set()
-    for part in tables.map(_values):
+    notes: dict[str, Diagnostic] = {}
+    for part, warnings in tables.map(_values):
+        notes = {warning.message: warning for warning in warnings} | notes
         for name, values in part.items():
             seen.setdefault(name, set()).update(_grid(values) if name in quantised else values)
             if quantised or sum(map(len, seen.values())) > MOST_VALUES:
                 quantised.update(name for name, values in seen.items() if len(values) > GRID)
                 seen |= {name: _grid(seen[name]) for name in quantised if len(seen[name]) > GRID}
     seen |= {name: _shortened(_grid(seen[name])) for name in quantised}
-    return {name: in_order(values) for name, values in seen.items()}, frozenset(quantised)
+    dictionaries = {name: in_order(values) for name, values in seen.items()}
+    return dictionaries, frozenset(quantised), tuple(notes.values())
 
 
 def _grid(values: Iterable[Constant]) -> set[Constant]:
@@ -123,8 +126,8 @@ def _shortened(grid: set[Constant]) -> set[Constant]:
     return short
 
 
-def _values(table: Table) -> dict[str, Values]:
-    return {column.name: column.values for column in table.columns}
+def _values(table: Table) -> tuple[dict[str, Values], tuple[Diagnostic, ...]]:
+    return {column.name: column.values for column in table.columns}, table.warnings
 
 
 def _recoded(table: Table, header: Table, quantised: frozenset[str]) -> Table:

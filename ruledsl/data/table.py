@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
 
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.syntax.constants import Constant
 
 if TYPE_CHECKING:
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 UNKNOWN = -1
+
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?: [0-9:.]+)?")
 
 
 @frozen(eq=False)
@@ -24,6 +28,12 @@ class Column:
     values: tuple[Constant, ...]
     codes: NDArray[np.signedinteger]
 
+    @property
+    def dates(self) -> bool:
+        """Whether its values, but for a last `?`, are ISO dates. They then sort in time order."""
+        values = self.values[:-1] if self.values[-1:] == ("?",) else self.values
+        return bool(values) and all(isinstance(v, str) and _ISO_DATE.fullmatch(v) for v in values)
+
     def select(self, rows: NDArray[Any]) -> Column:
         """The rows that a mask or an array of indices picks."""
         return evolve(self, codes=self.codes[rows])
@@ -33,6 +43,8 @@ class Column:
 class Table:
     columns: tuple[Column, ...]
     path: str = ""
+    warnings: tuple[Diagnostic, ...] = ()
+    """The reader's notes."""
 
     def __len__(self) -> int:
         return len(self.columns[0].codes) if self.columns else 0

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 from attrs import frozen
 
+from ruledsl.data.csv_cells import unescaped
 from ruledsl.files.header import (
     SAMPLE_ROWS,
     Header,
@@ -22,9 +23,9 @@ from ruledsl.files.header import (
     header_index,
     is_blank,
     no_rows,
-    without_blank_rows,
+    trimmed,
 )
-from ruledsl.files.opening import JSON_START, decoded, fault, is_text, not_utf8, opened
+from ruledsl.files.opening import JSON_START, decoded, fault, is_text, opened, undecodable
 from ruledsl.files.sheet import Sheet, SheetColumn, to_numpy
 
 SEPARATORS = "\t;,|"
@@ -53,12 +54,15 @@ class Layout:
     start: int
     """The offset of the first byte under the header."""
     line: int
+    encoding: str
 
 
-def read_delimited(path: str, has_header: Callable[[Row], bool] | None = None) -> Sheet:
+def read_delimited(
+    path: str, encoding: str, has_header: Callable[[Row], bool] | None = None
+) -> Sheet:
     """`has_header` judges the first row of a file that may lack a header."""
-    layout = read_layout(path, has_header)
-    with opened(path) as file:
+    layout = read_layout(path, encoding, has_header)
+    with opened(path, encoding) as file:
         file.seek(layout.start)
         sheet = read_rows(file.read(), layout, layout.line)
     if not len(sheet):
@@ -66,11 +70,13 @@ def read_delimited(path: str, has_header: Callable[[Row], bool] | None = None) -
     return sheet
 
 
-def read_layout(path: str, has_header: Callable[[Row], bool] | None = None) -> Layout:
-    with opened(path) as file:
+def read_layout(
+    path: str, encoding: str, has_header: Callable[[Row], bool] | None = None
+) -> Layout:
+    with opened(path, encoding) as file:
         sample = file.read(SAMPLE_BYTES) + b"".join(file.readline(1 << 26) for _ in range(8))
     lines = sample.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
-    _check_text(sample, path, 1)
+    _check_text(sample, path, 1, encoding)
     if JSON_START.match(sample):
         hint = "a table is CSV, TSV, Parquet or xlsx; JSON Lines hold a trace, for action rules"
         raise fault("not-a-table", "this is JSON, not a table", path, hint=hint)
@@ -84,7 +90,9 @@ def read_layout(path: str, has_header: Callable[[Row], bool] | None = None) -> L
     if index is None:
         raise fault("no-rows", "the file is empty", path, hint="a table needs a header and rows")
     if has_header is None or has_header(records[index].cells):
-        header = checked_header([r.cells for r in records[index:]], path, records[index].line)
+        header = checked_header(
+            [[*map(_original, r.cells)] for r in records[index:]], path, records[index].line
+        )
     else:
         header = Header(tuple(str(n + 1) for n in range(len(records[index].cells))), path, 1)
         index = -1
@@ -95,7 +103,7 @@ def read_layout(path: str, has_header: Callable[[Row], bool] | None = None) -> L
     high_cardinality = frozenset(
         i for i, cells in enumerate(columns) if 2 * len(set(cells)) > len(cells)
     )
-    return Layout(header, separator, spaced, high_cardinality, start, line)
+    return Layout(header, separator, spaced, high_cardinality, start, line, encoding)
 
 
 def _sample(data: bytes, separator: str) -> list[CsvRecord]:
@@ -125,16 +133,31 @@ def _records(lines: Iterator[str], separator: str, first_line: int) -> Iterator[
         line = first_line + reader.line_num
 
 
-def read_rows(data: bytes, layout: Layout, line: int) -> Sheet:
-    """The whole rows in `data`, which starts at `line` of its file."""
+def read_rows(
+    data: bytes, layout: Layout, line: int, keep_blank: bool = False, last: bool = True
+) -> Sheet:
+    """The whole rows in `data`, which starts at `line` of its file and, if `last`, ends it."""
     columns = None if layout.spaced else _read_with_arrow(data, layout)
     if columns is None or any(cells.has(b"\r\n") for cells in columns):
         _check_quotes(data, layout, line)
     if columns is None:
         columns = _read_with_csv(data, layout, line)
-    names, cells = layout.header.named(without_blank_rows(columns))
+    columns = [c.rewritten(_original) if c.has(b"\r'") else c for c in columns]
+    names, cells = layout.header.named(columns)
     lines = partial(_lines, layout, line, len(cells[0].codes))
-    return Sheet(names, cells, layout.header.path, lines, layout.separator)
+    return trimmed(
+        Sheet(names, cells, layout.header.path, lines, layout.separator), keep_blank, last
+    )
+
+
+def _original(cell: str) -> str:
+    """A cell with plain line breaks, and without the escape that guards a formula."""
+    return unescaped(cell.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def _is_row(cells: Row, layout: Layout) -> bool:
+    """Whether a record is a row, if only a blank one. An empty line is a row of one cell."""
+    return max(1, len(cells)) == len(layout.header.names) or not is_blank(cells)
 
 
 def _read_with_arrow(data: bytes, layout: Layout) -> list[SheetColumn] | None:
@@ -147,9 +170,13 @@ def _read_with_arrow(data: bytes, layout: Layout) -> list[SheetColumn] | None:
     }
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[: _end_of_rows(data)]),
+            pa.BufferReader(_arrow_copy(memoryview(data)[: _end_of_rows(data)])),
             pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=b'"' in data),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.separator,
+                newlines_in_values=b'"' in data,
+                ignore_empty_lines=len(names) > 1,
+            ),
             pyarrow.csv.ConvertOptions(column_types=types),
         )
     except pa.ArrowInvalid:
@@ -157,6 +184,17 @@ def _read_with_arrow(data: bytes, layout: Layout) -> list[SheetColumn] | None:
     columns = (c if c.type == coded else c.dictionary_encode() for c in table.columns)
     arrays = (column.combine_chunks() for column in columns)
     return [SheetColumn(array.dictionary, to_numpy(array.indices)) for array in arrays]
+
+
+def _arrow_copy(data: memoryview) -> pa.Buffer:
+    """The bytes in memory that Arrow owns.
+
+    Arrow's threads may release their input after `read_csv` has returned. Releasing Python's memory
+    takes the interpreter's lock, and a thread that asks for it during shutdown aborts the process.
+    """
+    buffer = pa.allocate_buffer(len(data))
+    memoryview(buffer).cast("B")[:] = data
+    return buffer
 
 
 def _end_of_rows(data: bytes) -> int:
@@ -169,12 +207,12 @@ def _end_of_rows(data: bytes) -> int:
 def _read_with_csv(data: bytes, layout: Layout, line: int) -> list[SheetColumn]:
     """The slow reader, for data that Arrow refuses or would misread. It locates errors."""
     path, width = layout.header.path, len(layout.header.names)
-    _check_text(data, path, line)
+    _check_text(data, path, line, layout.encoding)
     rows = []
     for record in _records(decoded(data), layout.separator, line):
-        if is_blank(record.cells):
+        if not _is_row(record.cells, layout):
             continue
-        if len(record.cells) < width - _unnamed_at_end(layout) or not is_blank(
+        if 0 < len(record.cells) < width - _unnamed_at_end(layout) or not is_blank(
             record.cells[width:]
         ):
             message = (
@@ -190,10 +228,10 @@ def _unnamed_at_end(layout: Layout) -> int:
     return next(index for index, name in enumerate(reversed(layout.header.names)) if name)
 
 
-def _check_text(data: bytes, path: str, first_line: int) -> None:
+def _check_text(data: bytes, path: str, first_line: int, encoding: str) -> None:
     for number, line in enumerate(decoded(data), first_line):
         if not is_text(line):
-            raise not_utf8(path, number)
+            raise undecodable(path, number, encoding)
 
 
 def _check_quotes(data: bytes, layout: Layout, first_line: int) -> None:
@@ -217,7 +255,7 @@ def _check_quotes(data: bytes, layout: Layout, first_line: int) -> None:
 
 def _lines(layout: Layout, first_line: int, count: int) -> list[int]:
     """The line number of each of `count` rows. This reads the file again."""
-    with opened(layout.header.path) as file:
+    with opened(layout.header.path, layout.encoding) as file:
         lines = islice(decoded(file), first_line - 1, None)
         records = _records(lines, layout.separator, first_line)
-        return list(islice((r.line for r in records if not is_blank(r.cells)), count))
+        return list(islice((r.line for r in records if _is_row(r.cells, layout)), count))

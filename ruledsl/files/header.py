@@ -1,21 +1,28 @@
-"""Header detection: finding a table's header row below any title, and checking it."""
+"""Table detection: the header below any title, blank rows, and a last row of totals."""
 
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from attrs import evolve
 
+from ruledsl.arrays.types import Ids
+from ruledsl.data.notations import parse_number
 from ruledsl.diagnostics import RuleError
 from ruledsl.files.opening import fault
-from ruledsl.files.sheet import SheetColumn
+from ruledsl.files.sheet import Sheet, SheetColumn
 from ruledsl.syntax.constants import constant
 
 Row = Sequence[str]
 
 SAMPLE_ROWS = 200
 """How many of a file's first rows are read to detect its layout."""
+
+_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -39,14 +46,21 @@ class Header(NamedTuple):
     def named(
         self, columns: Sequence[SheetColumn]
     ) -> tuple[tuple[str, ...], tuple[SheetColumn, ...]]:
-        """The names and cells of the named columns. The others must be empty."""
+        """The names and cells of the named columns, and of row labels as R and pandas write them.
+
+        Any other column must be empty.
+        """
+        kept = []
         for number, (name, cells) in enumerate(zip(self.names, columns, strict=True), 1):
-            if not name and any(cells.stripped()):
-                message = f"missing header: column {number} has cells but no name"
-                hint = "name it or remove it; pandas leaves its index out with index=False"
-                raise fault("missing-header", message, self.path, self.line, hint)
-        kept = (cells for name, cells in zip(self.names, columns, strict=True) if name)
-        return tuple(filter(None, self.names)), tuple(kept)
+            if name or any(cells.stripped()):
+                kept.append((name, cells))
+                labels = not name and number == 1 and len(cells.texts) >= (~cells.blank()).sum()
+                if not name and not labels:
+                    message = f"missing header: column {number} has cells but no name"
+                    raise fault(
+                        "missing-header", message, self.path, self.line, "name it or remove it"
+                    )
+        return tuple(name for name, _ in kept), tuple(cells for _, cells in kept)
 
 
 def no_rows(path: str, line: int = 1) -> RuleError:
@@ -107,11 +121,41 @@ def checked_header(rows: Sequence[Row], path: str, line: int) -> Header:
     return Header.of(first, path, line)
 
 
-def without_blank_rows(columns: Sequence[SheetColumn]) -> Sequence[SheetColumn]:
-    ordered = sorted(columns, key=lambda cells: len(cells.texts))
+def trimmed(sheet: Sheet, keep_blank: bool, last: bool = True) -> Sheet:
+    """A file's rows without the blank ones. With `keep_blank`, only those at its end are dropped.
+
+    `last` says that the file ends with this sheet. A row of totals there is an error.
+    """
+    ordered = sorted(sheet.cells, key=lambda cells: len(cells.texts))
     blank = np.flatnonzero(ordered[0].blank())
     for cells in ordered[1:]:
         blank = blank[cells.blank(blank)] if len(blank) else blank
-    if not len(blank):
-        return columns
-    return [SheetColumn.used(cells.texts, np.delete(cells.codes, blank)) for cells in columns]
+    at_end = (blank == np.arange(len(sheet) - len(blank), len(sheet))) & last
+    if last and (final := len(sheet) - 1 - int(at_end.sum())) > 0:
+        _check_total(sheet, final)
+    dropped, kept = (blank[at_end], blank[~at_end]) if keep_blank else (blank, blank[:0])
+    sheet = evolve(sheet, blank=kept.tolist())
+    if not len(dropped):
+        return sheet
+    columns = (
+        evolve(SheetColumn.used(c.texts, np.delete(c.codes, dropped)), typed=c.typed)
+        for c in sheet.cells
+    )
+    assert sheet.lines
+    return evolve(sheet, cells=tuple(columns), lines=partial(_without, sheet.lines, dropped))
+
+
+def _without(lines: Callable[[], Sequence[int]], rows: Ids) -> list[int]:
+    return list(np.delete(lines(), rows).tolist())
+
+
+def _check_total(sheet: Sheet, row: int) -> None:
+    """Refuses a row that has a label such as `Total`, as no other row has, and only numbers."""
+    filled = [(c, text) for c in sheet.cells if (text := c.texts[c.codes[row]].as_py().strip())]
+    labels = [(cells, text) for cells, text in filled if not parse_number(text)]
+    if len(labels) == 1 and len(sheet.cells) > 1:
+        [(cells, text)] = labels
+        if _TOTAL.fullmatch(text) and (cells.codes == cells.codes[row]).sum() == 1:
+            message = "the last row holds totals, which would be read as data"
+            hint = "delete it; if it is data, move it up"
+            raise fault("total-row", message, sheet.path, sheet.locate(row).line, hint)

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import stat
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ _MAGIC: dict[bytes, Kind] = {
     b"\xd0\xcf\x11\xe0": "workbook",
 }
 
+TABLE_NAME = re.compile(r"\.(?:[ct]sv(?:\.gz)?|parquet|parq|pq|xlsx)$", re.IGNORECASE)
 JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["\'}]')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -32,6 +34,11 @@ def fault(code: str, message: str, path: str, line: int = 1, hint: str = "") -> 
 
 def not_utf8(path: str, line: int) -> RuleError:
     return fault("encoding", "this is not UTF-8 text", path, line, "save the file as UTF-8")
+
+
+def undecodable(path: str, line: int, encoding: str) -> RuleError:
+    hint = "name the file's encoding, such as --encoding cp1252 or --encoding utf-16"
+    return fault("encoding", f"this is not {encoding.upper()} text", path, line, hint)
 
 
 def decoded(data: bytes | BinaryIO, encoding: str = "utf-8") -> Iterator[str]:
@@ -56,11 +63,23 @@ def kind_of(path: str) -> Kind:
 
 
 @contextmanager
-def opened(path: str) -> Iterator[BinaryIO]:
-    """The file's bytes, unpacked if it is gzipped."""
+def opened(path: str, encoding: str = "utf-8") -> Iterator[BinaryIO]:
+    """The file's bytes, unpacked if it is gzipped, and recoded from `encoding` to UTF-8."""
     opener = gzip.open if kind_of(path) == "gzip" else open
     with _reading(path), opener(path, "rb") as file:
-        yield cast(BinaryIO, file)
+        if encoding == "utf-8":
+            yield cast(BinaryIO, file)
+            return
+        text = io.TextIOWrapper(cast(BinaryIO, file), encoding, "replace", newline="")
+        with text, tempfile.TemporaryFile() as recoded:
+            try:
+                while chunk := text.read(1 << 20):
+                    # What does not decode stays invalid, so that the reader names its line.
+                    recoded.write(chunk.encode().replace("\ufffd".encode(), b"\xff"))
+            except UnicodeError:
+                raise undecodable(path, 1, encoding) from None
+            recoded.seek(0)
+            yield cast(BinaryIO, recoded)
 
 
 @contextmanager

@@ -15,10 +15,12 @@ import numpy as np
 import pyarrow as pa
 from attrs import evolve
 
+from ruledsl.data.options import ReadOptions
 from ruledsl.files.delimited import Layout, read_layout, read_rows
-from ruledsl.files.opening import fault, kind_of, opened
+from ruledsl.files.opening import TABLE_NAME, fault, kind_of, opened
 from ruledsl.files.sheet import Sheet, SheetColumn, text_array
-from ruledsl.files.typed import parquet_file, parquet_rows, read_workbook
+from ruledsl.files.typed import parquet_file, parquet_rows
+from ruledsl.files.workbook import read_workbook
 
 Piece = Callable[[], Sheet]
 
@@ -27,7 +29,6 @@ WHOLE_BYTES = 128 << 20
 PIECE_BYTES = 48 << 20
 PIECE_CELLS = 16 << 20
 
-_TABLE_NAME = re.compile(r"\.(?:[ct]sv(?:\.gz)?|parquet|parq|pq|xlsx)$", re.IGNORECASE)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -35,17 +36,17 @@ def is_partitioned(path: str) -> bool:
     return os.path.isdir(path) or (glob.escape(path) != path and not os.path.exists(path))
 
 
-def pieces(path: str) -> Iterator[Piece]:
+def pieces(path: str, options: ReadOptions, keep_blank: bool = False) -> Iterator[Piece]:
     """Functions that each read one piece. All give the same columns, in the same order."""
     if not is_partitioned(path):
-        for index, piece in enumerate(_file_pieces(path)[1]):
+        for index, piece in enumerate(_file_pieces(path, options, keep_blank)[1]):
             yield partial(_read_aligned, piece, {}, None, index == 0)
         return
     columns: tuple[str, ...] = ()
     files, first = table_files(path), True
     root = path if os.path.isdir(path) else os.path.dirname(re.split(r"[*?[]", path)[0])
     for file in files:
-        names, parts = _file_pieces(file)
+        names, parts = _file_pieces(file, options, keep_blank)
         keys = {k: v for k, v in _folder_keys(file, root).items() if k not in names}
         columns = columns or (*names, *keys)
         if odd := sorted({*names, *keys} ^ {*columns}):
@@ -62,7 +63,7 @@ def table_files(path: str) -> list[str]:
     files = {name for name in found if not os.path.isdir(name) and _is_part(name)}
     for folder in filter(os.path.isdir, found):
         below = glob.glob("**", root_dir=folder, recursive=True)
-        inside = (name for name in below if _TABLE_NAME.search(name) and "/_" not in f"/{name}")
+        inside = (name for name in below if TABLE_NAME.search(name) and "/_" not in f"/{name}")
         files |= {os.path.join(folder, name) for name in inside}
     filled = [file for file in files if os.path.isfile(file) and os.path.getsize(file)]
     if not filled:
@@ -96,36 +97,39 @@ def _read_aligned(
     return evolve(sheet, names=names, cells=tuple(cells[name] for name in names), first=first)
 
 
-def _file_pieces(path: str) -> tuple[tuple[str, ...], Iterator[Piece]]:
+def _file_pieces(
+    path: str, options: ReadOptions, keep_blank: bool
+) -> tuple[tuple[str, ...], Iterator[Piece]]:
     """A file's column names, and at least one piece."""
     kind = kind_of(path)
     if kind == "workbook":
-        sheet = read_workbook(path)
+        sheet = read_workbook(path, options.sheet, keep_blank)
         return sheet.names, iter([_compressed(sheet)])
     if kind == "parquet":
         return _read_groups(path, []).names, _parquet_pieces(path)
-    layout = read_layout(path)
-    return tuple(filter(None, layout.header.names)), _text_pieces(path, layout, kind == "gzip")
+    layout = read_layout(path, options.encoding)
+    parts = _text_pieces(path, layout, kind == "gzip", keep_blank)
+    return tuple(filter(None, layout.header.names)), parts
 
 
-def _text_pieces(path: str, layout: Layout, zipped: bool) -> Iterator[Piece]:
+def _text_pieces(path: str, layout: Layout, zipped: bool, keep_blank: bool) -> Iterator[Piece]:
     start, line = layout.start, layout.line
     # Assume that gzip shrinks text by a factor of 20 at most.
     if os.path.getsize(path) * (20 if zipped else 1) <= WHOLE_BYTES:
-        yield partial(_read_chunk, layout, start, -1, line)
+        yield partial(_read_chunk, layout, start, -1, line, keep_blank, True)
         return
-    with opened(path) as file:
+    with opened(path, layout.encoding) as file:
         file.seek(start)
-        for data in _chunks(file, layout.separator):
-            if zipped:  # gzip cannot be read from an offset
-                yield _compressed(read_rows(data, layout, line))
+        for data, last in _chunks(file, layout.separator):
+            if zipped or layout.encoding != "utf-8":  # neither can be read from an offset
+                yield _compressed(read_rows(data, layout, line, keep_blank, last))
             else:
-                yield partial(_read_chunk, layout, start, len(data), line)
+                yield partial(_read_chunk, layout, start, len(data), line, keep_blank, last)
             start, line = start + len(data), line + (data.count(b"\n") or data.count(b"\r"))
 
 
-def _chunks(file: BinaryIO, separator: str) -> Iterator[bytes]:
-    """Chunks of whole rows: none ends inside a quoted cell."""
+def _chunks(file: BinaryIO, separator: str) -> Iterator[tuple[bytes, bool]]:
+    """Chunks of whole rows, none ending inside a quoted cell, and whether each is the last."""
     ordinary = f'[^{separator}\r\n "]'
     closing = re.compile(f'(?<={ordinary})"'.encode())
     cell_text = f'[^"\n]++|(?<={ordinary})"++|"[^"]*+(?:""[^"]*+)*+"'
@@ -138,15 +142,17 @@ def _chunks(file: BinaryIO, separator: str) -> Iterator[bytes]:
         if quote >= 0 and not closing.match(data, quote) and (whole := rows.match(data)):
             end = whole.end() or end
         if end:
-            yield data[:end]
+            yield data[:end], False
         rest = data[end:]
-    yield data
+    yield data, True
 
 
-def _read_chunk(layout: Layout, start: int, size: int, line: int) -> Sheet:
-    with opened(layout.header.path) as file:
+def _read_chunk(
+    layout: Layout, start: int, size: int, line: int, keep_blank: bool, last: bool
+) -> Sheet:
+    with opened(layout.header.path, layout.encoding) as file:
         file.seek(start)
-        return read_rows(file.read(size), layout, line)
+        return read_rows(file.read(size), layout, line, keep_blank, last)
 
 
 def _parquet_pieces(path: str) -> Iterator[Piece]:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from attrs import frozen
+from attrs import evolve, frozen
 from numpy.typing import NDArray
 
-from ruledsl.data.cells import AmbiguousNumberError, has_decimal_comma, plain_numbers, read_column
+from ruledsl.data.cells import read_column
+from ruledsl.data.column_types import CellCensus, ColumnType, Place, infer_types, take_census
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.csv_cells import FORMULA_MARKS, csv_cell
 from ruledsl.data.table import Column, Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
-from ruledsl.syntax.constants import spell
+from ruledsl.syntax.constants import Constant, spell
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 KeepUnknown = bool | Collection[str]
 """Whether `?` and empty cells are a value: in every column, in none, or in those named."""
 
+_SHOWN = 5
 _ROWS_AT_ONCE = 4096
 _REPEATS = 32  # fields are fused if their combinations occur this often, on average
 
@@ -54,6 +58,8 @@ class SheetColumn:
 
     texts: pa.Array
     codes: Codes
+    typed: bool = False
+    """Whether its numbers were stored as numbers, so that their point is decimal."""
 
     @classmethod
     def of(cls, cells: Iterable[str]) -> SheetColumn:
@@ -73,6 +79,9 @@ class SheetColumn:
 
     def stripped(self) -> list[str]:
         return list(map(str.strip, self.texts.to_pylist()))
+
+    def rewritten(self, change: Callable[[str], str]) -> SheetColumn:
+        return evolve(self, texts=text_array(list(map(change, self.texts.to_pylist()))))
 
     def quoted(self) -> list[str]:
         texts: list[str] = self.texts.to_pylist()
@@ -98,40 +107,75 @@ class Sheet:
     """Empty unless the cells come from delimited text."""
     first: bool = True
     """False for the later parts of a partitioned table."""
+    options: ReadOptions = DEFAULT_READING
+    types: tuple[ColumnType, ...] | None = None
+    """The columns' types, if they are settled already, as for one part of a table."""
+    blank: Sequence[int] = ()
+    """The rows that are empty in the file, and are kept only to hold their places."""
+    warnings: tuple[Diagnostic, ...] = ()
 
     def __len__(self) -> int:
         return len(self.cells[0].codes)
 
     def locate(self, row: int) -> Span:
-        return Span.at(self.path, self.lines()[row] if self.lines else row + 1)
+        return _span(self.path, self.lines, row)
+
+    def census(self, names: Collection[str] | None = None) -> dict[str, CellCensus]:
+        """What the cells of these columns, or of all, show of their types."""
+        return {
+            name: self._census(cells)
+            for name, cells in zip(self.names, self.cells, strict=True)
+            if names is None or name in names
+        }
+
+    def _census(self, cells: SheetColumn) -> CellCensus:
+        def place(text: int) -> Place:
+            return partial(_span, self.path, self.lines, int(np.argmax(cells.codes == text)))
+
+        texts = cells.stripped()
+        rows = np.bincount(cells.codes, minlength=len(texts)).tolist()
+        census = take_census(texts, rows, place, points=self.separator in ("", ","))
+        if cells.typed and "point!" in census.traits:
+            return evolve(census, traits={"point": census.traits["point!"], **census.traits})
+        return census
+
+    def column_types(self, names: Collection[str]) -> dict[str, ColumnType]:
+        """The types of at least these columns."""
+        if self.types is not None:
+            return dict(zip(self.names, self.types, strict=True))
+        censuses = self.census(names)
+        if any(census.in_doubt for census in censuses.values()):  # other columns may settle it
+            censuses |= self.census({*self.names} - {*names})
+        return infer_types(censuses, self.options)
 
     def table(
-        self, keep_unknown: KeepUnknown = False, columns: Collection[str] | None = None
+        self,
+        keep_unknown: KeepUnknown = False,
+        columns: Collection[str] | None = None,
+        *,
+        ignored: Collection[str] = (),
+        named: Mapping[str, Collection[Constant]] | None = None,
     ) -> Table:
-        """The cells as constants: those of `columns`, or all."""
+        """The cells as constants: those of `columns`, or all that have a name.
+
+        An `ignored` column is read as text if it has two readings. `named` has the values that
+        rules name in each column, which keep their spelling.
+        """
         if isinstance(keep_unknown, bool):
             keep_unknown = set(self.names if keep_unknown else ())
-        commas = self.separator not in ("", ",") and any(
-            has_decimal_comma(cells.stripped()) for cells in self.cells if cells.has(b",")
-        )
-        read = (
-            read_column(
-                name, self._spellings(name, cells, commas), cells.codes, name in keep_unknown
-            )
-            for name, cells in zip(self.names, self.cells, strict=True)
-            if columns is None or name in columns
-        )
-        return Table(tuple(read), self.path)
-
-    def _spellings(self, name: str, cells: SheetColumn, commas: bool) -> list[str]:
-        texts = cells.stripped()
-        try:
-            return plain_numbers(texts, self.separator, commas) if self.separator else texts
-        except AmbiguousNumberError as error:
-            message = f"in column {name}, a mark may be decimal or may group thousands"
-            span = self.locate(int(np.argmax(cells.codes == error.index)))
-            hint = "save the numbers with a decimal point and no thousands marks, or as xlsx"
-            raise RuleError(Diagnostic("ambiguous-number", message, span, hint)) from None
+        wanted = [name for name in self.names if name and (columns is None or name in columns)]
+        types, cells = self.column_types(wanted), dict(zip(self.names, self.cells, strict=True))
+        read, notes = [], list(self.warnings)
+        for name in wanted:
+            kind, kept = types[name], (named or {}).get(name, ())
+            if name not in ignored:
+                if kind.fault:
+                    raise RuleError(kind.fault())
+                if merges := kind.merges(kept):
+                    notes.append(_case_note(name, merges, self.path))
+            texts = kind.respelt(cells[name].stripped(), kept)
+            read.append(read_column(name, texts, cells[name].codes, name in keep_unknown))
+        return Table(tuple(read), self.path, tuple(notes))
 
     def to_csv(self, extra: Sequence[Column] = (), header: bool = True) -> bytes:
         """The cells unchanged, then the extra columns."""
@@ -150,15 +194,27 @@ class Sheet:
         return b"".join(piece.encode(errors="replace") for piece in pieces)
 
 
+def _span(path: str, lines: Callable[[], Sequence[int]] | None, row: int) -> Span:
+    return Span.at(path, lines()[row] if lines else row + 1)
+
+
+def _case_note(name: str, merges: Mapping[str, str], path: str) -> Diagnostic:
+    pairs = [f"{new} for {old}" for old, new in merges.items()]
+    shown = ", ".join(pairs[:_SHOWN]) + ", ..." * (len(pairs) > _SHOWN)
+    message, hint = f"column {name} is read with {shown}", "they differ only in letter case"
+    return Diagnostic("letter-case", message, Span.at(path), hint, "warning")
+
+
 def joined(sheets: Sequence[Sheet], path: str) -> Sheet:
-    """One sheet with the rows of several that have the same columns."""
+    """One sheet with the rows of several that have the same columns and types."""
     columns = []
     for parts in zip(*(sheet.cells for sheet in sheets), strict=True):
         firsts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])], dtype=np.int32)
         texts = pa.concat_arrays([part.texts.cast(pa.large_string()) for part in parts])
         codes = [part.codes + first for part, first in zip(parts, firsts, strict=True)]
         columns.append(SheetColumn(texts, np.concatenate(codes)))
-    return Sheet(sheets[0].names, tuple(columns), path, separator=sheets[0].separator)
+    warnings = tuple(warning for sheet in sheets for warning in sheet.warnings)
+    return evolve(sheets[0], cells=tuple(columns), path=path, lines=None, warnings=warnings)
 
 
 def _fused(fields: Iterator[Field]) -> Iterator[Field]:

@@ -9,10 +9,16 @@ import os
 import pickle
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from operator import attrgetter
+from typing import Any, TypeVar, cast
 
+from attrs import evolve, field, frozen
+
+from ruledsl.data.column_types import CellCensus, ColumnType, infer_types
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.dataset import Dataset, unify_dictionaries
 from ruledsl.data.partitions import Each, InMemory, OnDemand, Partitions, Workers, part_arguments
 from ruledsl.data.table import Table
@@ -20,88 +26,210 @@ from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.files.delimited import read_delimited
 from ruledsl.files.header import no_rows
 from ruledsl.files.opening import fault, kind_of
-from ruledsl.files.pieces import is_partitioned, pieces
+from ruledsl.files.pieces import Piece, is_partitioned, pieces
 from ruledsl.files.sheet import KeepUnknown, Sheet, joined
-from ruledsl.files.typed import FRAME, read_frame, read_parquet, read_workbook
+from ruledsl.files.typed import FRAME, read_frame, read_parquet
+from ruledsl.files.workbook import read_workbook
+from ruledsl.syntax.constants import constant
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 TableSource = Any
 """A path, a pandas, Polars or Arrow frame, a dict of columns, a list of dicts, or a `Table`."""
+Types = Mapping[str, ColumnType]
 
-_READERS = {"parquet": read_parquet, "workbook": read_workbook}
 _RELATION_HEADINGS = ("predicate", "relation", "relationship", "property", "rel", "p", "r")
 
 
-def read_table(source: TableSource, *, keep_unknown: KeepUnknown = False) -> Table:
+def read_table(
+    source: TableSource,
+    options: ReadOptions = DEFAULT_READING,
+    *,
+    keep_unknown: KeepUnknown = False,
+) -> Table:
     if isinstance(source, Table) and not keep_unknown:
         return source
-    return read_sheet(source).table(keep_unknown)
+    return read_sheet(source, options).table(keep_unknown)
 
 
-def read_sheet(source: TableSource) -> Sheet:
+def read_sheet(
+    source: TableSource,
+    options: ReadOptions = DEFAULT_READING,
+    has_header: Callable[[Sequence[str]], bool] | None = None,
+) -> Sheet:
+    """`has_header` judges the first row of a delimited file that may lack a header."""
     if not isinstance(source, str | os.PathLike):
-        return read_frame(source)
-    path = os.fspath(source)
-    if is_partitioned(path):
-        return joined([piece() for piece in pieces(path)], path)
-    return _READERS.get(kind_of(path), read_delimited)(path)
+        sheet = read_frame(source)
+    elif is_partitioned(path := os.fspath(source)):
+        parts = [piece() for piece in pieces(path, options)]
+        types = _whole_types(map(Sheet.census, parts), options)
+        sheet = joined([_typed(part, types) for part in parts], path)
+    elif (kind := kind_of(path)) == "workbook":
+        sheet = read_workbook(path, options.sheet)
+    elif kind == "parquet":
+        sheet = read_parquet(path)
+    else:
+        sheet = read_delimited(path, options.encoding, has_header)
+    return evolve(sheet, options=options)
 
 
-def read_triples(path: str) -> Table:
-    """Subjects, relations and objects. Delimited text needs no header."""
+def read_facts(path: str, options: ReadOptions) -> Table:
+    """The table of a `load` line. Its texts name objects, so their letter case is kept."""
+    sheet = _only_sheet(read_sheet(path, options))
+    for number, (name, cells) in enumerate(zip(sheet.names, sheet.cells, strict=True), 1):
+        if not name and not all(map(str.isdigit, cells.stripped())):
+            message = f"missing header: column {number} has cells but no name"
+            raise fault("missing-header", message, path, hint="name it or remove it")
+    types = sheet.column_types(sheet.names)
+    exact = {name: evolve(kind, variants=()) for name, kind in types.items()}
+    table = _typed(sheet, exact).table()
+    headings = {constant(name) for name in sheet.names}
+    for column in table.columns:
+        if repeated := headings.intersection(column.values):
+            row = min(int((column.codes == column.values.index(v)).argmax()) for v in repeated)
+            message = "missing header: a cell of the first row is also a value in this row"
+            hint = "add a first row that names the columns, with names that no cell has"
+            raise RuleError(Diagnostic("missing-header", message, sheet.locate(row), hint))
+    return table
+
+
+def read_triples(path: str, options: ReadOptions) -> Table:
+    """Subjects, relations and objects, as they are spelt. Delimited text needs no header."""
 
     def is_header(row: Sequence[str]) -> bool:
         return len(row) == 3 and row[1].strip().casefold() in _RELATION_HEADINGS
 
-    delimited = not is_partitioned(path) and kind_of(path) not in _READERS
-    sheet = read_delimited(path, is_header) if delimited else read_sheet(path)
+    sheet = _only_sheet(read_sheet(path, options, is_header))
     for cells in sheet.cells:
         if (blank := cells.blank()).any():
             span, hint = sheet.locate(int(blank.argmax())), "a fact needs all its cells"
             raise RuleError(Diagnostic("load", "this row has an empty cell", span, hint))
-    return sheet.table(keep_unknown=True)
+    return _typed(sheet, dict.fromkeys(sheet.names, ColumnType())).table(keep_unknown=True)
 
 
-def locate(table: Table, row: int) -> Span:
+def _only_sheet(sheet: Sheet) -> Sheet:
+    """A `load` line gives no warnings, so it refuses a workbook that has several tables."""
+    if sheet.warnings:
+        raise RuleError(evolve(sheet.warnings[0], severity="error"))
+    return sheet
+
+
+def locate(table: Table, row: int, options: ReadOptions = DEFAULT_READING) -> Span:
     """The place of a row, counted from 0. This reads the table's file again."""
     if table.path in ("", FRAME):
         return Span.at(FRAME, row + 1)
-    return read_sheet(table.path).locate(row)
+    return read_sheet(table.path, options).locate(row)
 
 
-def open_sheets(source: TableSource, workers: Workers | None = None) -> Partitions[Sheet]:
-    """The table's parts, with separate dictionaries. Workers must see the same files."""
+def open_sheets(
+    source: TableSource,
+    workers: Workers | None = None,
+    options: ReadOptions = DEFAULT_READING,
+    keep_blank: bool = False,
+) -> Partitions[Sheet]:
+    """The table's parts, with separate dictionaries. Workers must see the same files.
+
+    If there are several, a first pass over them settles the columns' types.
+    """
+    sheets = _untyped_sheets(source, workers, options, keep_blank)
+    if not isinstance(sheets, OnDemand):
+        return sheets
+    return _with_types(sheets, _whole_types(sheets.map(Sheet.census), options))
+
+
+def read_dataset(
+    source: TableSource,
+    workers: Workers | None = None,
+    keep_unknown: KeepUnknown = False,
+    options: ReadOptions = DEFAULT_READING,
+    ignored: Collection[str] = (),
+) -> Dataset:
+    """The table's parts, with shared dictionaries. `ignored` is as for `Sheet.table`."""
+    if isinstance(source, Table) and not workers:
+        return Dataset.of(read_table(source, keep_unknown=keep_unknown))
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else FRAME
+    sheets = _untyped_sheets(source, workers, options)
+    encode = partial(Sheet.table, keep_unknown=keep_unknown, ignored=ignored)
+    if isinstance(sheets, OnDemand):
+        tables = _encoded_alike(sheets, encode, options)
+    else:
+        tables = sheets.keep(encode)
+    if isinstance(tables, InMemory):
+        dataset = Dataset.of(tables.parts[0])
+    else:
+        dataset = unify_dictionaries(tables, path)
+    if not dataset.rows:
+        raise no_rows(path)
+    return dataset
+
+
+def _untyped_sheets(
+    source: TableSource, workers: Workers | None, options: ReadOptions, keep_blank: bool = False
+) -> Partitions[Sheet]:
     if not isinstance(source, str | os.PathLike):
-        return (workers or InMemory)([read_sheet(source)])
+        return (workers or InMemory)([read_sheet(source, options)])
     path = os.path.abspath(source) if workers else os.fspath(source)
-    rest = pieces(path)
+    rest = pieces(path, options, keep_blank)
     ahead = list(islice(rest, 2))
     if len(ahead) == 1 and not is_partitioned(path) and not workers:
-        sheet = ahead[0]()
+        sheet = evolve(ahead[0](), options=options)
         if not len(sheet):
             raise no_rows(path)
         return InMemory([sheet])
     return OnDemand((workers or OnDisk)(chain(ahead, rest)))
 
 
-def read_dataset(
-    source: TableSource, workers: Workers | None = None, keep_unknown: KeepUnknown = False
-) -> Dataset:
-    """The table's parts, with shared dictionaries."""
-    if isinstance(source, Table) and not workers:
-        return Dataset.of(read_table(source, keep_unknown=keep_unknown))
-    tables = open_sheets(source, workers).keep(Sheet.table, keep_unknown)
-    path = os.fspath(source) if isinstance(source, str | os.PathLike) else FRAME
-    dataset = (
-        Dataset.of(tables.parts[0])
-        if isinstance(tables, InMemory)
-        else unify_dictionaries(tables, path)
-    )
-    if not dataset.rows:
-        raise no_rows(path)
-    return dataset
+def _whole_types(parts: Iterable[Mapping[str, CellCensus]], options: ReadOptions) -> Types:
+    whole: dict[str, CellCensus] = {}
+    for part in parts:
+        whole = {name: whole.get(name, CellCensus()) + census for name, census in part.items()}
+    return infer_types(whole, options)
+
+
+def _typed(sheet: Sheet, types: Types) -> Sheet:
+    return evolve(sheet, types=tuple(types[name] for name in sheet.names))
+
+
+def _with_types(sheets: OnDemand[Sheet], types: Types) -> OnDemand[Sheet]:
+    return OnDemand(sheets.loaders.keep(_typed_piece, types))
+
+
+def _typed_piece(piece: Piece, types: Types) -> Piece:
+    return partial(_read_typed, piece, types)
+
+
+def _read_typed(piece: Piece, types: Types) -> Sheet:
+    return _typed(piece(), types)
+
+
+@frozen(eq=False)
+class _ProvisionalTable(Table):
+    """A part that is encoded by the types that its own cells show."""
+
+    census: Mapping[str, CellCensus] = field(kw_only=True)
+
+
+def _encoded_alike(
+    sheets: OnDemand[Sheet], encode: Callable[[Sheet], Table], options: ReadOptions
+) -> Partitions[Table]:
+    """Encodes each part by its own types, and again only if the whole table's turn out to differ."""
+    tables = sheets.keep(_provisional, encode, options)
+    censuses = list(tables.map(attrgetter("census")))
+    types = _whole_types(censuses, options)
+    settled = not any(kind.fault for kind in types.values())
+    if settled and all(infer_types(census, options) == types for census in censuses):
+        return cast(Partitions[Table], tables)
+    return _with_types(sheets, types).keep(encode)
+
+
+def _provisional(
+    sheet: Sheet, encode: Callable[[Sheet], Table], options: ReadOptions
+) -> _ProvisionalTable:
+    census = sheet.census()
+    types = {name: evolve(kind, fault=None) for name, kind in infer_types(census, options).items()}
+    table = encode(_typed(sheet, types))
+    return _ProvisionalTable(table.columns, table.path, table.warnings, census=census)
 
 
 class OnDisk(Partitions[T]):

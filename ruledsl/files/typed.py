@@ -1,25 +1,20 @@
-"""Reading tables whose cells have types: data frames, Parquet files and workbooks."""
+"""Reading tables whose cells have types: data frames and Parquet files."""
 
 from __future__ import annotations
 
 import datetime
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from attrs import evolve
 
+from ruledsl.data.column_types import ColumnType
 from ruledsl.data.table import Table
-from ruledsl.files.header import (
-    SAMPLE_ROWS,
-    Header,
-    checked_header,
-    header_index,
-    is_blank,
-    no_rows,
-)
+from ruledsl.files.header import Header, no_rows
 from ruledsl.files.opening import fault
 from ruledsl.files.sheet import Sheet, SheetColumn, text_array, to_numpy
 from ruledsl.syntax.constants import FALSE, TRUE, spell
@@ -35,17 +30,27 @@ def read_frame(frame: Any) -> Sheet:
             SheetColumn.used(text_array(["", *map(spell, c.values)]), c.codes.astype(np.int32) + 1)
             for c in frame.columns
         )
-        return Sheet(tuple(c.name for c in frame.columns), tuple(cells), frame.path)
+        names, types = tuple(c.name for c in frame.columns), (ColumnType(),) * len(frame.columns)
+        return Sheet(names, tuple(cells), frame.path, types=types, warnings=frame.warnings)
     if isinstance(frame, Mapping) or (hasattr(frame, "iloc") and hasattr(frame, "columns")):
         return _sheet(list(frame.items()), FRAME)
+    if hasattr(frame, "get_columns"):
+        return _sheet(
+            [(series.name, _from_polars(series)) for series in frame.get_columns()], FRAME
+        )
     if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):  # as a series has
-        table = pa.RecordBatchReader.from_stream(frame).read_all()
-        return _sheet(list(zip(table.column_names, table.columns, strict=True)), FRAME)
+        return _arrow_sheet(pa.RecordBatchReader.from_stream(frame).read_all(), FRAME)
     if isinstance(frame, Sequence) and all(isinstance(row, Mapping) for row in frame):
-        names = dict.fromkeys(name for row in frame for name in row)
-        return _sheet([(name, [row.get(name) for row in frame]) for name in names], FRAME)
+        keys = dict.fromkeys(key for row in frame for key in row)
+        return _sheet([(key, [row.get(key) for row in frame]) for key in keys], FRAME)
     hint = "give a path, a pandas, Polars or Arrow frame, or a dict of columns"
     raise fault("not-a-table", f"a {type(frame).__name__} is not a table", FRAME, hint=hint)
+
+
+def _from_polars(series: Any) -> Any:
+    """Polars' Arrow stream has string views and 128-bit integers, which pyarrow may not read."""
+    kind = str(series.dtype)
+    return series.to_list() if "Int128" in kind or kind == "Object" else series.to_arrow()
 
 
 @contextmanager
@@ -55,10 +60,15 @@ def parquet_file(path: str) -> Iterator[Any]:
     try:
         with pa.OSFile(path) as file:
             metadata = pyarrow.parquet.read_metadata(file)
-            texts = [
-                column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"
-            ]
-            yield pyarrow.parquet.ParquetFile(file, metadata=metadata, read_dictionary=texts)
+            texts = {c.path for c in metadata.schema if c.physical_type == "BYTE_ARRAY"}
+            for group in map(metadata.row_group, range(metadata.num_row_groups)):
+                for chunk in map(group.column, range(group.num_columns)):
+                    # Arrow cannot read delta-encoded text into a dictionary.
+                    if any(encoding.startswith("DELTA") for encoding in chunk.encodings):
+                        texts.discard(chunk.path_in_schema)
+            yield pyarrow.parquet.ParquetFile(
+                file, metadata=metadata, read_dictionary=sorted(texts)
+            )
     except (pa.ArrowException, OSError, UnicodeDecodeError):
         hint = "copy or write it again"
         raise fault("unreadable", "the Parquet file is damaged", path, hint=hint) from None
@@ -73,39 +83,18 @@ def read_parquet(path: str) -> Sheet:
 
 
 def parquet_rows(table: pa.Table, path: str) -> Sheet:
-    columns = zip(table.column_names, table.columns, strict=True)
-    return _sheet([(n, c) for n, c in columns if not n.startswith("__index_level_")], path)
+    kept = [i for i, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
+    return _arrow_sheet(table.select(kept), path)
 
 
-def read_workbook(path: str) -> Sheet:
-    """The first visible sheet that holds anything."""
-    import python_calamine as calamine
-
-    try:
-        with open(path, "rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file)
-        visible = calamine.SheetVisibleEnum.Visible
-        sheets = (
-            book.get_sheet_by_name(s.name, load_merged_cells=False)
-            for s in book.sheets_metadata
-            if s.visible == visible
-        )
-        grid = next((s.to_python(skip_empty_area=False) for s in sheets if s.height), [])
-    except calamine.CalamineError:
-        hint = "save it again as xlsx or CSV, with no password"
-        raise fault("unreadable", "this is not a readable workbook", path, hint=hint) from None
-    rows = [list(map(_text, row)) for row in grid]
-    index = header_index(rows[:SAMPLE_ROWS])
-    if index is None:
-        raise fault(
-            "no-rows", "the workbook is empty", path, hint="a table needs a header and rows"
-        )
-    header = checked_header(rows[index : index + SAMPLE_ROWS], path, index + 1)
-    body = {n: row for n, row in enumerate(rows[index + 1 :], index + 2) if not is_blank(row)}
-    if not body:
-        raise no_rows(path, header.line)
-    columns = [SheetColumn.of(cells) for cells in zip(*body.values(), strict=True)]
-    return Sheet(*header.named(columns), path, partial(list, list(body)))
+def _arrow_sheet(table: pa.Table, path: str) -> Sheet:
+    for column in table.schema:
+        stored = (column.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+        if getattr(column.type, "extension_name", stored) == "pandas.period":
+            message = f"column {column.name} holds pandas periods, which are stored as bare counts"
+            hint = "convert it first, with .dt.to_timestamp() or .astype(str)"
+            raise fault("unreadable", message, path, hint=hint)
+    return _sheet(list(zip(table.column_names, table.columns, strict=True)), path)
 
 
 def _sheet(columns: Sequence[tuple[Any, Any]], path: str) -> Sheet:
@@ -116,11 +105,25 @@ def _sheet(columns: Sequence[tuple[Any, Any]], path: str) -> Sheet:
         if isinstance(column, str | bytes | Mapping) or not isinstance(column, Iterable):
             hint = "give each column a list of cells, or each row a dict in a list: [{...}]"
             raise fault("not-a-table", f"column {name} is not a list of cells", path, hint=hint)
-    cells = [_cells(column) for _, column in columns]
+    cells = []
+    for name, column in columns:
+        try:
+            cells.append(_cells(column))
+        except (OverflowError, ValueError, pa.ArrowException) as error:
+            message = f"column {name} has a value that cannot be read: {error}"
+            hint = "a date must lie in the years 1 to 9999; convert the column to text"
+            raise fault("unreadable", message, path, hint=hint) from None
     if len({len(column.codes) for column in cells}) > 1:
         hint = "give every column one cell a row, with None where it is unknown"
         raise fault("ragged-row", "the columns differ in length", path, hint=hint)
     return Sheet(*header.named(cells), path)
+
+
+def python_cells(values: Iterable[object]) -> SheetColumn:
+    """The slow path, for a column of Python values."""
+    values = list(values)
+    typed = any(isinstance(v, float | Decimal) and "." in cell_text(v) for v in values)
+    return evolve(SheetColumn.of(map(cell_text, values)), typed=typed)
 
 
 def _cells(column: Any) -> SheetColumn:
@@ -128,26 +131,31 @@ def _cells(column: Any) -> SheetColumn:
         try:
             array = pa.array(column, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # mixed types, or very long integers
-            return SheetColumn.of(map(_text, column))
+            return python_cells(column)
         if isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
-            return SheetColumn.of(
-                map(_text, column)
-            )  # intervals and periods, as pandas prints them
+            return python_cells(column)  # intervals and periods, as pandas prints them
         column = array
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
-    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
-        return SheetColumn.of(map(_text, column.to_pylist()))
+    if isinstance(column.type, pa.BaseExtensionType):
+        return python_cells(column.to_pylist())
     if pa.types.is_float16(column.type):
         column = column.cast(pa.float32())
-    coded = column.dictionary_encode()
-    if not coded.null_count:
-        return SheetColumn.used(_texts(coded.dictionary), to_numpy(coded.indices).astype(np.int32))
-    codes = np.zeros(len(coded), np.int32)
-    known = to_numpy(coded.indices.is_valid().cast(pa.uint8())).astype(bool)
-    codes[known] = to_numpy(coded.indices.drop_null())
-    codes[~known] = len(coded.dictionary)
-    return SheetColumn.used(pa.concat_arrays([_texts(coded.dictionary), text_array([""])]), codes)
+    try:
+        coded = column.dictionary_encode()
+        coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+        texts = _texts(coded.dictionary)
+    except pa.ArrowNotImplementedError:  # nested and rare types
+        return python_cells(column.to_pylist())
+    if coded.null_count:
+        codes = np.full(len(coded), len(texts), np.int32)
+        known = to_numpy(coded.indices.is_valid().cast(pa.uint8())).astype(bool)
+        codes[known] = to_numpy(coded.indices.drop_null())
+        texts = pa.concat_arrays([texts, text_array([""])])
+    else:
+        codes = to_numpy(coded.indices).astype(np.int32)
+    typed = pa.types.is_floating(coded.dictionary.type) or pa.types.is_decimal(
+        coded.dictionary.type
+    )
+    return evolve(SheetColumn.used(texts, codes), typed=typed)
 
 
 def _texts(values: pa.Array) -> pa.Array:
@@ -158,10 +166,10 @@ def _texts(values: pa.Array) -> pa.Array:
         return pc.if_else(pc.is_null(values, nan_is_null=True), empty, values.cast(empty.type))
     if pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.string_view()):
         return pc.coalesce(values.cast(empty.type), empty)
-    return text_array(list(map(_text, values.to_pylist())))
+    return text_array(list(map(cell_text, values.to_pylist())))
 
 
-def _text(value: object) -> str:
+def cell_text(value: object) -> str:
     """A typed cell as a CSV file would spell it."""
     match value:
         case str():
