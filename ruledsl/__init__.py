@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase, import_model, load, parse
     from ruledsl.api.learn import learn
+    from ruledsl.data.options import ReadOptions
     from ruledsl.diagnostics import Diagnostic, LimitError, RuleError
     from ruledsl.integrations.gymnasium import RuleEnv as RuleEnv
     from ruledsl.integrations.sklearn import RuleClassifier as RuleClassifier
@@ -16,6 +17,7 @@ __all__ = [
     "KnowledgeBase",
     "LimitError",
     "Limits",
+    "ReadOptions",
     "RuleError",
     "import_model",
     "learn",
@@ -29,6 +31,7 @@ _MODULES = {
     "KnowledgeBase": "api.knowledge",
     "LimitError": "diagnostics",
     "Limits": "limits",
+    "ReadOptions": "data.options",
     "RuleClassifier": "integrations.sklearn",
     "RuleEnv": "integrations.gymnasium",
     "RuleError": "diagnostics",

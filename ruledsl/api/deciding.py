@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from ruledsl.api.letter_case import read_for_program
 from ruledsl.belief.cache import InferenceCache
@@ -15,8 +15,8 @@ from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.tables import columns
 from ruledsl.belief.tables.rows import TableInference, decided_atoms
 from ruledsl.data.cells import truth
-from ruledsl.data.partitions import Workers
-from ruledsl.data.table import Column
+from ruledsl.data.partitions import Partitions, Workers
+from ruledsl.data.table import UNKNOWN, Column
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.display.parts import Grid, Part, Styled
 from ruledsl.display.result import Result
@@ -60,7 +60,7 @@ class DecisionJob:
         return cls(program, atoms, {k: v for _, claim in read for k, v in claim.items()}, options)
 
     def decisions(self, data: TableSource, workers: Workers | None = None) -> Decisions:
-        parts = list(open_sheets(data, workers).map(_decided, self))
+        parts = list(self._sheets(data, workers).map(_decided, self))
         new_only = _NewWarnings()
         warnings = tuple(warning for part in parts for warning in new_only(part.warnings))
         yes_no = {
@@ -69,12 +69,16 @@ class DecisionJob:
         }
         return Decisions(parts, warnings, yes_no, data)
 
+    def _sheets(self, data: TableSource, workers: Workers | None) -> Partitions[Sheet]:
+        """Blank rows are kept, so that the results line up with the input."""
+        return open_sheets(data, workers, self.program.reading, keep_blank=True)
+
     def csv(
         self, data: TableSource, workers: Workers | None = None
     ) -> Iterator[tuple[bytes, list[Diagnostic]]]:
         """The output part by part, each with the warnings that are new."""
         new_only = _NewWarnings()
-        for content, warnings in open_sheets(data, workers).map(_csv, self):
+        for content, warnings in self._sheets(data, workers).map(_csv, self):
             yield content, new_only(warnings)
 
 
@@ -126,6 +130,9 @@ def _decided(sheet: Sheet, job: DecisionJob) -> DecidedSheet:
     added = [
         column for name, atom in job.queried.items() for column in found[atom].columns(name, kinds)
     ]
+    if sheet.blank:
+        blank = np.isin(np.arange(len(sheet)), sheet.blank)
+        added = [evolve(c, codes=np.where(blank, UNKNOWN, c.codes)) for c in added]
     for column in added:
         if column.name in sheet.names:
             message = f"the table already has a column {column.name}"

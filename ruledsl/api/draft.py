@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 
 from ruledsl.api.usage import refusal
 from ruledsl.belief.options import GIVEN
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, nearest, plural
 from ruledsl.files.rules import Disk, seen_from
@@ -94,8 +95,15 @@ def structure(statement: Statement | None) -> Hashable:
 class CachingDisk(Disk):
     """Reads each table once, however often the rules around it change."""
 
-    def __init__(self) -> None:
+    def __init__(self, reading: ReadOptions) -> None:
+        super().__init__(reading)
         self._tables: dict[tuple[str, Load], Table] = {}
+
+    def with_reading(self, reading: ReadOptions) -> CachingDisk:
+        """Readers that keep the tables read so far, and read others by these options."""
+        readers = CachingDisk(reading)
+        readers._tables = dict(self._tables)
+        return readers
 
     def table(self, load: Load) -> Table:
         key = load.span.path, load
@@ -122,11 +130,11 @@ class Draft:
             entries = [DraftEntry(f"{s}\n", s, s.span.path) for s in program.statements]
         sources = dict.fromkeys([path, *(entry.source for entry in entries)])
         files = tuple(file for file in sources if file not in (GIVEN, ADDED))
-        return cls(tuple(entries), files, program, CachingDisk())
+        return cls(tuple(entries), files, program, CachingDisk(program.reading))
 
     @classmethod
-    def empty(cls, limits: Limits | None = None) -> Draft:
-        readers = CachingDisk()
+    def empty(cls, limits: Limits | None = None, reading: ReadOptions = DEFAULT_READING) -> Draft:
+        readers = CachingDisk(reading)
         return cls((), (), build((), readers, limits), readers)
 
     @cached_property

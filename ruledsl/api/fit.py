@@ -69,7 +69,7 @@ def score(
 
     from ruledsl.files.tables import open_sheets
 
-    sheets = open_sheets(data)
+    sheets = open_sheets(data, options=program.reading)
     total: TableScore = reduce(add, sheets.map(_score_sheet, program, target, options))
     if not total.rows:
         message = f"{total.target} is unknown in every row, so there is nothing to score against"
@@ -86,7 +86,7 @@ def _as_trace(program: Program, data: Any, action: str | None, episode: str | No
         usage.refuse_for_table(episode=episode)
         return None
     yes_no = {name: signature.yes_no for name, signature in program.signatures.items()}
-    return read_trace(data, action=action, episode=episode, yes_no=yes_no)
+    return read_trace(data, action=action, episode=episode, yes_no=yes_no, reading=program.reading)
 
 
 def _fit_table(
@@ -96,7 +96,7 @@ def _fit_table(
     from ruledsl.files.tables import read_sheet
     from ruledsl.learning.tables.fitting import fit
 
-    table, case_notes = read_for_program(program, read_sheet(data))
+    table, case_notes = read_for_program(program, read_sheet(data, program.reading))
     probabilities, notes = fit(program, table, progress)
     rules = program.belief_rules
     return [

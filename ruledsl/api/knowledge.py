@@ -20,6 +20,7 @@ from ruledsl.api.lint import LintReport, cautions, lint_program, load_config, wi
 from ruledsl.api.usage import Texts, at_least, each
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import GIVEN, InferenceOptions
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Explanation, Result
@@ -121,6 +122,16 @@ class KnowledgeBase(Result):
         return evolve(
             self, program=draft.program, source=source, path=path, warnings=(), edited=draft
         )
+
+    def with_reading(self, reading: ReadOptions) -> Self:
+        """The same base, which reads any further table by these options."""
+        if reading == self.program.reading:
+            return self
+        program = evolve(self.program, reading=reading)
+        draft = self._edited and evolve(
+            self._edited, program=program, readers=self._edited.readers.with_reading(reading)
+        )
+        return evolve(self, program=program, edited=draft)
 
     def with_warnings(self, diagnostics: Iterable[Diagnostic]) -> Self:
         return evolve(self, warnings=(*self.warnings, *diagnostics))
@@ -255,7 +266,7 @@ class KnowledgeBase(Result):
         from ruledsl.files.tables import read_sheet
 
         program = self._assuming(given).program
-        table, notes = read_for_program(program, read_sheet(data))
+        table, notes = read_for_program(program, read_sheet(data, program.reading))
         found = audit(program, table)
         return evolve(found, warnings=notes + found.warnings)
 
@@ -328,7 +339,14 @@ class KnowledgeBase(Result):
         from ruledsl.files.traces import read_trace
 
         yes_no = {name: known.yes_no for name, known in self.program.signatures.items()}
-        trace = read_trace(data, action=action, episode=episode, yes_no=yes_no, need_next=False)
+        trace = read_trace(
+            data,
+            action=action,
+            episode=episode,
+            yes_no=yes_no,
+            need_next=False,
+            reading=self.program.reading,
+        )
         return predictions(self.program, trace)
 
     def simulate(
@@ -360,14 +378,17 @@ class KnowledgeBase(Result):
 
         if draft := self._edited:  # fit it as one text, and copy the probabilities back
             text, path = draft.text(""), "<session>"
-            whole = parse(text, path, limits=self.program.limits)
+            whole = parse(text, path, limits=self.program.limits, reading=self.program.reading)
             fitted, notes = fitted_text(whole.program, text, path, data, action, episode, progress)
             base = self.with_draft(draft.with_probabilities(fitted))
             return base.with_warnings(draft.relocate(notes, text, path))
         text, path, limits = self.to_text(), self.path or "<text>", self.program.limits
-        base = self if self.source is not None else parse(text, path, limits=limits)
+        reading = self.program.reading
+        base = (
+            self if self.source is not None else parse(text, path, limits=limits, reading=reading)
+        )
         fitted, notes = fitted_text(base.program, text, path, data, action, episode, progress)
-        return parse(fitted, path, limits=limits).with_warnings(notes)
+        return parse(fitted, path, limits=limits, reading=reading).with_warnings(notes)
 
     def score(
         self,
@@ -479,22 +500,33 @@ class KnowledgeBase(Result):
         return f"<KnowledgeBase: {rules} rules, {len(self.program.facts)} facts>"
 
 
-def parse(text: str, path: str = "<text>", *, limits: Limits | None = None) -> KnowledgeBase:
+def parse(
+    text: str,
+    path: str = "<text>",
+    *,
+    limits: Limits | None = None,
+    reading: ReadOptions = DEFAULT_READING,
+) -> KnowledgeBase:
     """The knowledge base that a text holds. Files that it names are sought beside `path`."""
-    document, disk = parser.parse(text, path, limits), RecordingDisk()
+    document, disk = parser.parse(text, path, limits), RecordingDisk(reading)
     program = build(document.statements, disk, limits, document.diagnostics)
     return KnowledgeBase(program, text, path, named_files=tuple(disk.paths))
 
 
-def empty(limits: Limits | None = None) -> KnowledgeBase:
+def empty(limits: Limits | None = None, reading: ReadOptions = DEFAULT_READING) -> KnowledgeBase:
     """A knowledge base with no statements and no file."""
-    draft = Draft.empty(limits)
+    draft = Draft.empty(limits, reading)
     return KnowledgeBase(draft.program, edited=draft)
 
 
-def load(path: str | PathLike[str], *, limits: Limits | None = None) -> KnowledgeBase:
-    """The knowledge base in a `.rules` file."""
-    return parse(read_text(path), os.fspath(path), limits=limits)
+def load(
+    path: str | PathLike[str],
+    *,
+    limits: Limits | None = None,
+    reading: ReadOptions = DEFAULT_READING,
+) -> KnowledgeBase:
+    """The knowledge base in a `.rules` file. `reading` is for its `load` lines, and for data."""
+    return parse(read_text(path), os.fspath(path), limits=limits, reading=reading)
 
 
 def import_model(

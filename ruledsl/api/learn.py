@@ -11,6 +11,7 @@ from attrs import evolve, field, frozen
 from ruledsl.api import usage
 from ruledsl.api.knowledge import KnowledgeBase, from_statements
 from ruledsl.api.usage import Texts, each
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.files.rules import read_text
 from ruledsl.learning.progress import Progress, quiet
 from ruledsl.learning.tables.settings import TableSettings
@@ -50,6 +51,7 @@ def learn(
     match_objects: bool = False,
     like: KnowledgeBase | None = None,
     limits: Limits | None = None,
+    reading: ReadOptions = DEFAULT_READING,
     progress: Progress | None = None,
 ) -> KnowledgeBase:
     """Belief rules from a table (a path or a data frame), or action rules from a trace.
@@ -81,8 +83,10 @@ def learn(
             limits or Limits(),
         )
         _check(settings, cv, seed)
-        data = _with_yes_no_columns(data, like) if like else data
-        return _from_table(data, settings, keep_unknown, cv, seed or 0, workers, progress or quiet)
+        data = _with_yes_no_columns(data, like, reading) if like else data
+        return _from_table(
+            data, settings, keep_unknown, cv, seed or 0, workers, progress or quiet, reading
+        ).with_reading(reading)
 
     from ruledsl.files.traces import read_trace
     from ruledsl.learning.traces import learner
@@ -108,12 +112,12 @@ def learn(
         raise usage.OptionError(f"--significance must be between 0 and 1, not {significance}")
     if isinstance(near, str | os.PathLike):
         near = tracing.parse_near(read_text(near), os.fspath(near))
-    trace = read_trace(data, action=action, episode=episode)
+    trace = read_trace(data, action=action, episode=episode, reading=reading)
     learned = learner.learn(
         trace, tracing.TraceSettings(significance, history or 0, near, match_objects), progress
     )
     notes = dict.fromkeys((*trace.warnings, *learned.notes))
-    return from_statements(learned.lines, limits=limits, warnings=notes)
+    return from_statements(learned.lines, limits=limits, warnings=notes).with_reading(reading)
 
 
 def _check(settings: TableSettings, cv: int | None, seed: int | None) -> None:
@@ -130,7 +134,7 @@ def _check(settings: TableSettings, cv: int | None, seed: int | None) -> None:
         raise usage.OptionError(f"--ignore names the --target, {settings.target}")
 
 
-def _with_yes_no_columns(data: Any, base: KnowledgeBase) -> Any:
+def _with_yes_no_columns(data: Any, base: KnowledgeBase, reading: ReadOptions) -> Any:
     """A table's `yes` and `1` become true where the base has a yes/no variable of that name."""
     from ruledsl.data.cells import as_yes_no
     from ruledsl.files.tables import read_table
@@ -138,7 +142,7 @@ def _with_yes_no_columns(data: Any, base: KnowledgeBase) -> Any:
     names = {name for name, signature in base.program.signatures.items() if signature.yes_no}
     if not names:
         return data
-    table = read_table(data)
+    table = read_table(data, reading)
     columns = ((as_yes_no(c) if c.name in names else None) or c for c in table.columns)
     return evolve(table, columns=tuple(columns))
 
@@ -151,12 +155,13 @@ def _from_table(
     seed: int,
     workers: Workers | None,
     progress: Progress,
+    reading: ReadOptions,
 ) -> KnowledgeBase:
     from ruledsl.files.tables import read_dataset
     from ruledsl.learning.tables import learner
     from ruledsl.learning.tables.columns import with_truths_merged
 
-    data = with_truths_merged(read_dataset(source, workers, keep_unknown))
+    data = with_truths_merged(read_dataset(source, workers, keep_unknown, reading, settings.ignore))
     learned = learner.learn(data, settings, progress)
     if folds is None:
         return from_statements(learned.lines, limits=settings.limits, warnings=learned.notes)

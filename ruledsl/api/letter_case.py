@@ -37,7 +37,10 @@ def read_for_program(
     ]
     sheet = evolve(sheet, names=tuple(names.get(name, name) for name in sheet.names))
     columns = []
-    for column in sheet.table(keeps_unknown(program), wanted).columns:
+    named = {name: signature.value_set for name, signature in signatures.items()}
+    ignored = {*sheet.names} - signatures.keys()
+    table = sheet.table(keeps_unknown(program), wanted, ignored=ignored, named=named)
+    for column in table.columns:
         known = signatures.get(column.name)
         listed = known.value_set if known and known.closed and not known.yes_no else ()
         if known and listed and (values := _respellings(column.values, listed)):
@@ -46,7 +49,7 @@ def read_for_program(
             notes.append(_note(f"column {printer.name(known.name)} is read with {shown}", known))
             column = _with_spellings(column, values)
         columns.append(column)
-    return Table(tuple(columns), sheet.path), tuple(notes)
+    return Table(tuple(columns), sheet.path), (*table.warnings, *notes)
 
 
 def _respellings(found: Iterable[Constant], known: Collection[Constant]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, Span
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Result
@@ -152,14 +153,19 @@ def lint_document(
 
 @collector_paused()
 def lint_text(
-    text: str, path: str, config: Config, fix: bool, limits: Limits
+    text: str,
+    path: str,
+    config: Config,
+    fix: bool,
+    limits: Limits,
+    reading: ReadOptions = DEFAULT_READING,
 ) -> tuple[list[Problem], set[str], str]:
     """The problems left after any safe fixes, the files that were read, and the fixed text."""
     from ruledsl.lint.runner import apply_safe_fixes
 
     document = parse(text, path, limits)
     while True:
-        program, problems = lint_document(document, config, limits)
+        program, problems = lint_document(document, config, limits, RedactingDisk(reading))
         if not fix or (text := apply_safe_fixes(document, problems)) == document.text:
             return problems, {s.span.block.path for s in program.statements}, document.text
         document = parse(text, path, limits, earlier=document)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TextIO
 import click
 
 from ruledsl.api.lint import lint_text, load_config, with_overrides
+from ruledsl.data.options import ReadOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, draw, plural, printable
 from ruledsl.display.text import paint
 from ruledsl.files.config import Config
@@ -98,6 +99,7 @@ _CHECK_NAMES: dict[str, Any] = {"multiple": True, "metavar": "NAME", "callback":
 @click.option("--list", "listing", is_flag=True, help="List the checks, and stop.")
 @_stdin_filename
 @options.limit
+@options.reading
 def lint(
     paths: Sequence[str],
     fix: bool,
@@ -109,6 +111,7 @@ def lint(
     listing: bool,
     stdin_filename: str,
     limits: Limits,
+    reading: ReadOptions,
 ) -> None:
     """Find slips and silently wrong answers in files, in folders, or in standard input (-)."""
     if explain or listing:
@@ -120,7 +123,9 @@ def lint(
     for source in _rule_files(paths, stdin_filename, unread.extend):
         config = with_overrides(source.config, select, ignore, hints)
         identity = os.path.realpath(source.path)
-        found[identity], files, text = lint_text(source.text, source.path, config, fix, limits)
+        found[identity], files, text = lint_text(
+            source.text, source.path, config, fix, limits, reading
+        )
         if identity not in included:  # of two files that include each other, one is the root
             included |= {os.path.realpath(file) for file in files} - {identity}
         if fix and source.piped:

@@ -19,6 +19,7 @@ from ruledsl.shell.status import progress
 @options.output
 @click.option("--json", "as_json", is_flag=True, help="With --cv: write its figures as JSON.")
 @options.limit
+@options.reading
 def learn(data: str, output: str | None, as_json: bool, **settings: Any) -> None:
     """Learn belief rules from a table, or action rules from a trace.
 

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 import click
 
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import RuleError, printable
 from ruledsl.limits import Limits
 from ruledsl.shell import options
@@ -17,7 +18,8 @@ from ruledsl.shell.output import warn
 @click.command()
 @click.argument("kb", required=False)
 @options.limit
-def repl(kb: str | None, limits: Limits | None) -> None:
+@options.reading
+def repl(kb: str | None, limits: Limits | None, reading: ReadOptions = DEFAULT_READING) -> None:
     """Build, question and debug a knowledge base at a prompt; :help lists the commands.
 
     With piped input there is no prompt, and any fault gives exit status 1.
@@ -26,7 +28,7 @@ def repl(kb: str | None, limits: Limits | None) -> None:
     from ruledsl.repl import files, loop
     from ruledsl.repl.session import Session, Snapshot
 
-    state = Snapshot(empty(limits))
+    state = Snapshot(empty(limits, reading))
     if sys.stdin.isatty():
         from ruledsl.repl.terminal import Terminal, interact
 

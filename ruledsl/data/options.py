@@ -3,7 +3,7 @@
 import codecs
 import io
 
-from attrs import field, frozen
+from attrs import asdict, evolve, field, frozen
 from attrs.validators import in_, optional
 
 DECIMALS = ("point", "comma")
@@ -29,6 +29,10 @@ class ReadOptions:
     """The order of day and month, likewise."""
     sheet: str | None = None
     """The name of a workbook's sheet."""
+
+    def over(self, others: "ReadOptions") -> "ReadOptions":
+        """These options, with `others` in place of those that are left at their defaults."""
+        return evolve(others, **asdict(self, filter=lambda option, value: value != option.default))
 
 
 DEFAULT_READING = ReadOptions()

@@ -48,13 +48,18 @@ def table_trace(
         *(literals, starts, members, actions, ((),)),
         *(frames, taken, after, np.zeros_like(frames), episodes, lines),
         path=table.path,
+        warnings=table.warnings,
     )
     if incomplete.any():
         fate = "the steps into and out of them are left out" if need_next else "read as false"
         message = f"rows with an unknown yes/no cell ({incomplete.sum():,}): {fate}"
         span, hint = trace.span(int(np.argmax(incomplete))), "fill the cells in"
         trace = evolve(
-            trace, warnings=(Diagnostic("unknown-cell", message, span, hint, "warning"),)
+            trace,
+            warnings=(
+                *trace.warnings,
+                Diagnostic("unknown-cell", message, span, hint, "warning"),
+            ),
         )
     dropped = last | incomplete | np.roll(incomplete, -1) if need_next else no_action
     return trace.select(np.flatnonzero(~dropped))

@@ -1,13 +1,16 @@
 """Finding and reading rule files, and the files that their `include` and `load` lines name."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from os import PathLike
+from pathlib import PurePath
 
 from attrs import evolve
 
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.limits import Limits
@@ -16,6 +19,7 @@ from ruledsl.syntax.tree import Include, Load
 
 SUFFIX = ".rules"
 STANDARD_INPUT = "-"
+TABLE_NAME = re.compile(r"\.(?:[ct]sv(?:\.gz)?|parquet|parq|pq|xlsx)$", re.IGNORECASE)
 
 
 def read_text(path: str | PathLike[str]) -> str:
@@ -66,6 +70,9 @@ def unreadable(path: str, error: OSError, span: Span, hint: str = "") -> RuleErr
 class Disk:
     """The readers that a program needs for its `include` and `load` lines."""
 
+    def __init__(self, reading: ReadOptions = DEFAULT_READING) -> None:
+        self.reading = reading
+
     def identity(self, path: str) -> str:
         return os.path.realpath(path)
 
@@ -82,20 +89,23 @@ class Disk:
         return parse(text, path, limits)
 
     def table(self, load: Load) -> Table:
-        from ruledsl.files.tables import read_table, read_triples
+        from ruledsl.files.tables import read_facts, read_triples
 
-        return (read_triples if load.name is None else read_table)(_named_by(load))
+        path = _named_by(load)
+        _check_loadable(path, load)
+        return (read_triples if load.name is None else read_facts)(path, self.reading)
 
     def locate(self, table: Table, row: int) -> Span:
         from ruledsl.files.tables import locate
 
-        return locate(table, row)
+        return locate(table, row, self.reading)
 
 
 class RecordingDisk(Disk):
     """Records the path of each file that it reads."""
 
-    def __init__(self) -> None:
+    def __init__(self, reading: ReadOptions = DEFAULT_READING) -> None:
+        super().__init__(reading)
         self.paths: list[str] = []
 
     def rules(self, include: Include) -> tuple[str, str]:
@@ -105,6 +115,24 @@ class RecordingDisk(Disk):
     def table(self, load: Load) -> Table:
         self.paths.append(_named_by(load))
         return super().table(load)
+
+
+def _check_loadable(path: str, load: Load) -> None:
+    """Answers quote what was loaded, so a rule file must not be able to name just any file.
+
+    Links are followed. The folders that hold the rule file itself may be hidden.
+    """
+    home = PurePath(os.path.realpath(os.path.dirname(load.span.path)))
+    file = PurePath(os.path.realpath(path))
+    shared = len(os.path.commonprefix([home.parts, file.parts]))
+    if any(part.startswith(".") for part in file.parts[shared:]):
+        message, hint = "hidden files and folders cannot be loaded", "move or copy the table"
+    elif not TABLE_NAME.search(file.name):
+        message = "only tables can be loaded"
+        hint = "a table's name ends in .csv or .tsv (either also with .gz), .parquet or .xlsx"
+    else:
+        return
+    raise RuleError(Diagnostic("file", message, load.span, hint))
 
 
 def _named_by(statement: Include | Load) -> str:

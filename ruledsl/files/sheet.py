@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from ruledsl.data.cells import read_column
 from ruledsl.data.column_types import CellCensus, ColumnType, Place, infer_types, take_census
-from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.csv_cells import FORMULA_MARKS, csv_cell
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.table import Column, Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.constants import Constant, spell

@@ -18,8 +18,8 @@ from typing import Any, TypeVar, cast
 from attrs import evolve, field, frozen
 
 from ruledsl.data.column_types import CellCensus, ColumnType, infer_types
-from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.dataset import Dataset, unify_dictionaries
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.partitions import Each, InMemory, OnDemand, Partitions, Workers, part_arguments
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.trace import Trace
 from ruledsl.data.trace_builder import EXAMPLE, TraceBuilder
 from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span, nearest
-from ruledsl.files.opening import JSON_START, decoded, fault, is_text, not_utf8, opened
+from ruledsl.files.opening import JSON_START, decoded, fault, is_text, opened, undecodable
 
 STEPS = "<steps>"
 """The path of a trace that no file holds."""
@@ -44,6 +45,7 @@ def read_trace(
     episode: str | None = None,
     yes_no: Mapping[str, bool] = MappingProxyType({}),
     need_next: bool = True,
+    reading: ReadOptions = DEFAULT_READING,
 ) -> Trace:
     """`action` and `episode` name a table's columns; `yes_no` says which others are yes/no.
 
@@ -53,10 +55,10 @@ def read_trace(
         return source
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else STEPS
     if is_trace(source) or (isinstance(source, list | tuple) and action is None):
-        steps = enumerate(source, 1) if path == STEPS else _json_lines(path)
+        steps = enumerate(source, 1) if path == STEPS else _json_lines(path, reading.encoding)
         trace = _from_steps(steps, path, need_next)
     else:
-        trace = _from_table(source, action, episode, yes_no, need_next)
+        trace = _from_table(source, action, episode, yes_no, need_next, reading)
     if not len(trace):
         hint = _LIKE_THIS if action is None else "a step takes two successive rows of one episode"
         raise fault("trace", "the log has no steps", trace.path, hint=hint)
@@ -69,11 +71,12 @@ def _from_table(
     episode: str | None,
     yes_no: Mapping[str, bool],
     need_next: bool,
+    reading: ReadOptions,
 ) -> Trace:
     from ruledsl.data.table_trace import table_trace
     from ruledsl.files.tables import read_sheet
 
-    sheet = read_sheet(source)
+    sheet = read_sheet(source, reading)
     if action is None:
         hint = "name the column of actions with --action COLUMN"
         raise fault("trace", "this is a table, not a log of steps", sheet.path, hint=hint)
@@ -81,11 +84,11 @@ def _from_table(
     return table_trace(sheet.table(), lines, action, episode, yes_no, need_next)
 
 
-def _json_lines(path: str) -> Iterator[tuple[int, Any]]:
-    with opened(path) as file:
+def _json_lines(path: str, encoding: str) -> Iterator[tuple[int, Any]]:
+    with opened(path, encoding) as file:
         for number, line in enumerate(decoded(file, "utf-8-sig"), 1):
             if not is_text(line):
-                raise not_utf8(path, number)
+                raise undecodable(path, number, encoding)
             if not line or line.isspace():
                 continue
             try:

@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
+from ruledsl.data.options import DEFAULT_READING
 from ruledsl.diagnostics import Diagnostic, LimitError, RuleError, in_order
 from ruledsl.limits import Limits
 from ruledsl.program import declarations, facts
@@ -109,6 +110,7 @@ def check(
         defined=defined,
         concluded=frozenset(concluded),
         limits=limits,
+        reading=readers.reading if readers else DEFAULT_READING,
         combine=declarations.ways(of[tree.Combine], faults),
         unchained=frozenset(atom.name for line in of[tree.Unchained] for atom in line.names),
         observable=declarations.questions(of[tree.Observable]),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol
 
+from ruledsl.data.options import ReadOptions
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.limits import Limits
@@ -12,6 +13,8 @@ from ruledsl.syntax.tree import Include, Load, Statement
 
 class Readers(Protocol):
     """A path is relative to the file that names it. A fault is raised as a RuleError."""
+
+    reading: ReadOptions
 
     def identity(self, path: str) -> str:
         """The same text for every spelling of one file's path."""

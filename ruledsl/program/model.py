@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from attrs import field, frozen
 
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.table import Column
 from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
@@ -95,6 +96,8 @@ class Program:
     concluded: frozenset[str]
     """The names that belief rules conclude."""
     limits: Limits
+    reading: ReadOptions = DEFAULT_READING
+    """How tables are read: those of `load` lines, and data."""
     combine: Mapping[str, Way] = field(factory=dict)
     """The way of each name in a `combine` line."""
     unchained: frozenset[str] = frozenset()

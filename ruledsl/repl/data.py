@@ -4,6 +4,7 @@ from typing import Any
 
 from ruledsl.api.learn import learn as learn_rules
 from ruledsl.api.usage import refusal
+from ruledsl.data.options import ReadOptions
 from ruledsl.diagnostics import plural
 from ruledsl.display.parts import Grid, Styled, number
 from ruledsl.repl.files import path_in
@@ -12,7 +13,7 @@ from ruledsl.shell.status import progress
 from ruledsl.syntax.tree import ActionRule, BeliefRule, Statement
 
 
-def learn(session: Session, path: str, replace: bool, **options: Any) -> None:
+def learn(session: Session, path: str, replace: bool, reading: ReadOptions, **options: Any) -> None:
     """Learn rules from data, and add them.
 
     With no file, it learns from the sampled steps. Those came from the action
@@ -20,7 +21,14 @@ def learn(session: Session, path: str, replace: bool, **options: Any) -> None:
     """
     kb, data = session.kb, _data(session, path)
     with progress() as report:
-        learned = learn_rules(data, **options, like=kb, limits=kb.program.limits, progress=report)
+        learned = learn_rules(
+            data,
+            **options,
+            like=kb,
+            reading=reading.over(kb.program.reading),
+            limits=kb.program.limits,
+            progress=report,
+        )
     session.console.show(learned)
     rules = sum(isinstance(s, BeliefRule | ActionRule) for s in learned.statements)
     if rules and (path or replace):
@@ -32,13 +40,13 @@ def learn(session: Session, path: str, replace: bool, **options: Any) -> None:
         )
 
 
-def fit(session: Session, path: str, **options: Any) -> None:
+def fit(session: Session, path: str, reading: ReadOptions, **options: Any) -> None:
     """Re-estimate the probabilities from data.
 
     With no file, it reads the sampled steps.
     """
     with progress() as report:
-        fitted = session.kb.fit(_data(session, path), **options, progress=report)
+        fitted = session.kb_reading(reading).fit(_data(session, path), **options, progress=report)
     session.console.warn(fitted.warnings)
     rows = [
         (str(new), Styled(f"was {_probabilities(old)}", "quiet"))
@@ -48,15 +56,15 @@ def fit(session: Session, path: str, **options: Any) -> None:
     session.say(Grid(("rule", "was"), rows, labelled=False))
     session.note(f"Changed {plural(len(rows), 'rule')}.")
     if rows:
-        session.state = session.state.edited(fitted)
+        session.state = session.state.edited(fitted.with_reading(session.kb.program.reading))
 
 
-def score(session: Session, path: str, **options: Any) -> None:
+def score(session: Session, path: str, reading: ReadOptions, **options: Any) -> None:
     """How well the rules predict data.
 
     With no file, it reads the sampled steps.
     """
-    session.console.show(session.kb.score(_data(session, path), **options))
+    session.console.show(session.kb_reading(reading).score(_data(session, path), **options))
 
 
 def _probabilities(rule: Statement) -> str:

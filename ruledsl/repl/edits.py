@@ -72,7 +72,7 @@ def undo(session: Session) -> None:
 
 def clear(session: Session) -> None:
     """Start again with nothing."""
-    session.state = Snapshot(empty(session.kb.program.limits))
+    session.state = Snapshot(empty(session.kb.program.limits, session.kb.program.reading))
     session.note("Cleared; :undo brings it all back.")
 
 

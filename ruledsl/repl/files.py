@@ -10,6 +10,7 @@ from attrs import evolve
 from ruledsl.api.draft import parse_entries
 from ruledsl.api.knowledge import KnowledgeBase, empty
 from ruledsl.api.usage import refusal
+from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, plural
 from ruledsl.files.atomic import write_text
 from ruledsl.files.rules import STANDARD_INPUT, read_text, with_line_ends_of
@@ -35,9 +36,11 @@ def status(session: Session) -> str:
     return f" {files}{unsaved} | {_summary(draft.program)} | step {state.steps:,}{logged} | :help"
 
 
-def load(session: Session, path: str) -> None:
+def load(session: Session, path: str, reading: ReadOptions = DEFAULT_READING) -> None:
     """Add a file's statements."""
     path = path_in(path)
+    if reading != DEFAULT_READING:
+        session.state = session.state.edited(session.kb_reading(reading))
     if _loaded(session, path):
         return reload(session)
     read(session, path)
@@ -53,7 +56,7 @@ def reload(session: Session) -> None:
     """Read the files again; what you typed stays."""
     old = session.draft
     texts = {path: _read(session, path) for path in old.files}
-    kb = empty(old.program.limits)
+    kb = empty(old.program.limits, old.program.reading)
     for path, text in texts.items():
         kb = kb.add_file(path, text)
     if typed := [entry for entry in old.entries if entry.source not in texts]:
@@ -104,7 +107,9 @@ def _edit_typed(session: Session) -> None:
     )
     session.unfinished = text = text or ""
     limits = session.kb.program.limits
-    kb = empty(limits).add_entries(parse_entries(text, EDITED, limits=limits))
+    kb = empty(limits, session.kb.program.reading).add_entries(
+        parse_entries(text, EDITED, limits=limits)
+    )
     session.state, session.unfinished = session.state.edited(kb), None
     session.note(f"Now {_summary(kb.program)}.")
 
@@ -121,7 +126,7 @@ def save(session: Session, path: str, force: bool) -> None:
     path = path_in(path) if path else files[0]
     text = session.draft.text(os.path.dirname(path))
     try:
-        kb = empty(session.kb.program.limits).add_file(path, text)
+        kb = empty(session.kb.program.limits, session.kb.program.reading).add_file(path, text)
     except RuleError as error:
         refused = Diagnostic("command", "nothing was saved, as the file would not load")
         raise RuleError(refused, *error.diagnostics) from None

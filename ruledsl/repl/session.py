@@ -12,6 +12,7 @@ from attrs import define, evolve, field, frozen
 
 from ruledsl.api.draft import Draft
 from ruledsl.api.knowledge import KnowledgeBase, empty
+from ruledsl.data.options import ReadOptions
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.display.parts import Part, Styled
 from ruledsl.display.result import Result
@@ -96,6 +97,10 @@ class Session:
     @property
     def draft(self) -> Draft:
         return self.kb.draft
+
+    def kb_reading(self, options: ReadOptions) -> KnowledgeBase:
+        """The base, with one command's options for tables in place of the session's."""
+        return self.kb.with_reading(options.over(self.kb.program.reading))
 
     def say(self, *parts: Part) -> None:
         self.console.show(Reply(parts))

@@ -143,15 +143,25 @@ GROUPS = {
         Command("seed", "NUMBER", "word", steps.seed),
     ),
     "Learn": (
-        Command("learn", "[FILE]", "file", data.learn, options.group(options.learning, _REPLACE)),
-        Command("fit", "[FILE]", "file", data.fit, options.trace_columns),
-        Command("score", "[FILE]", "file", data.score, options.scoring),
+        Command(
+            "learn",
+            "[FILE]",
+            "file",
+            data.learn,
+            options.group(options.learning, options.reading, _REPLACE),
+        ),
+        Command(
+            "fit", "[FILE]", "file", data.fit, options.group(options.trace_columns, options.reading)
+        ),
+        Command(
+            "score", "[FILE]", "file", data.score, options.group(options.scoring, options.reading)
+        ),
     ),
     "Edit": (
         Command("retract", "STATEMENT-OR-NUMBERS", "statement", edits.retract),
         Command("undo", "", "nothing", edits.undo),
         Command("clear", "", "nothing", edits.clear),
-        Command("load", "FILE", "file", files.load),
+        Command("load", "FILE", "file", files.load, options.reading),
         Command("reload", "", "nothing", files.reload),
         Command("edit", "[FILE]", "file", files.edit),
         Command("save", "[FILE]", "file", files.save, _FORCE),

@@ -8,16 +8,17 @@ import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import reduce, wraps
+from functools import partial, reduce, wraps
 from glob import glob
 from importlib.util import find_spec
 from typing import Any
 
 import click
-from attrs import fields_dict
+from attrs import evolve, fields_dict
 
 from ruledsl.api.usage import OptionError
 from ruledsl.belief.options import AUTO, METHODS
+from ruledsl.data.options import DATE_ORDERS, DECIMALS, DEFAULT_READING, ReadOptions
 from ruledsl.limits import Limits
 from ruledsl.shell.output import spare_inputs, warn
 
@@ -40,6 +41,15 @@ def _limits(ctx: click.Context, param: click.Parameter, settings: tuple[str, ...
             raise click.BadParameter(f"write NAME=NUMBER, with one of {', '.join(_LIMITS)}")
         chosen[name.replace("-", "_")] = int(value)
     return Limits(**chosen)
+
+
+def _reading(ctx: click.Context, param: click.Parameter, value: str | None) -> None:
+    """Gathers the options of `reading` into one argument of that name."""
+    chosen: dict[str, Any] = {} if value is None else {str(param.name): value}
+    try:
+        ctx.params["reading"] = evolve(ctx.params.get("reading", DEFAULT_READING), **chosen)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def globbed(ctx: click.Context, param: click.Parameter, paths: tuple[str, ...]) -> list[str]:
@@ -71,6 +81,19 @@ limit = click.option(
     metavar="NAME=N",
     callback=_limits,
     help=f"Change a limit: {', '.join(_LIMITS)}.",
+)
+_read_option = partial(click.option, expose_value=False, callback=_reading)
+reading = group(
+    _read_option("--encoding", metavar="NAME", help="Of tables and traces.  [default: utf-8]"),
+    _read_option(
+        "--decimal",
+        type=click.Choice(DECIMALS),
+        help="A table's decimal mark, if 1.200 is unclear.",
+    ),
+    _read_option(
+        "--date-order", type=click.Choice(DATE_ORDERS), help="A table's, if 01/02/2025 is unclear."
+    ),
+    _read_option("--sheet", metavar="NAME", help="The sheet of a workbook to read."),
 )
 given = click.option(
     "--given",
@@ -169,20 +192,21 @@ learning = group(
 
 
 def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the KB argument and `--limit`, and passes the loaded base as `kb`.
+    """Adds the KB argument, `--limit` and `reading`, and passes the loaded base as `kb`.
 
     Where the command has `--given`, the base already holds those facts, and `given` is empty.
     """
 
     @click.argument("kb")
     @limit
+    @reading
     @wraps(command)
-    def loading(*args: Any, kb: str, limits: Limits, **options: Any) -> Any:
+    def loading(*args: Any, kb: str, limits: Limits, reading: ReadOptions, **options: Any) -> Any:
         from ruledsl.api.knowledge import load
         from ruledsl.syntax.parser import collector_paused
 
         with collector_paused():
-            base = load(kb, limits=limits)
+            base = load(kb, limits=limits, reading=reading)
             gc.freeze()  # the rules live until exit, so later collections can skip them
         spare_inputs(options.get("output"), base.named_files)
         warn(base.cautions())
