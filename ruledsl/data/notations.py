@@ -74,7 +74,7 @@ def parse_number(text: str) -> Numeral | None:
 
 def parse_date(text: str) -> dict[str, str]:
     """The date in ISO spelling, by each order of day and month that fits."""
-    readings = {}
+    readings: dict[str, str] = {}
     for pattern, orders in _DATES:
         if found := pattern.fullmatch(text):
             with suppress(ValueError, OverflowError):

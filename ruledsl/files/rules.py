@@ -124,8 +124,8 @@ def _check_loadable(path: str, load: Load) -> None:
     """
     home = PurePath(os.path.realpath(os.path.dirname(load.span.path)))
     file = PurePath(os.path.realpath(path))
-    shared = len(os.path.commonprefix([home.parts, file.parts]))
-    if any(part.startswith(".") for part in file.parts[shared:]):
+    below = [step for step in (file, *file.parents) if not home.is_relative_to(step)]
+    if any(step.name.startswith(".") for step in below):
         message, hint = "hidden files and folders cannot be loaded", "move or copy the table"
     elif not TABLE_NAME.search(file.name):
         message = "only tables can be loaded"

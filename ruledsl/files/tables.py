@@ -213,7 +213,7 @@ class _ProvisionalTable(Table):
 def _encoded_alike(
     sheets: OnDemand[Sheet], encode: Callable[[Sheet], Table], options: ReadOptions
 ) -> Partitions[Table]:
-    """Encodes each part by its own types, and again only if the whole table's turn out to differ."""
+    """Encodes each part by its own types, and again if those of the whole table differ."""
     tables = sheets.keep(_provisional, encode, options)
     censuses = list(tables.map(attrgetter("census")))
     types = _whole_types(censuses, options)

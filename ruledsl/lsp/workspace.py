@@ -58,6 +58,7 @@ class Workspace(RedactingDisk):
     """It also reads included files for a program, preferring the editor's text to the disk's."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.texts: dict[str, str] = {}
         self._documents: dict[str, Document] = {}
         self._analyses: dict[str, Analysis] = {}

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import partial, reduce, wraps
 from glob import glob
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 import click
 from attrs import evolve, fields_dict
@@ -215,7 +215,7 @@ def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
         warn(base.warnings)
         return command(*args, kb=base, **options)
 
-    return loading
+    return cast(Callable[..., Any], loading)
 
 
 @contextmanager

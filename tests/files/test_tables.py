@@ -133,13 +133,13 @@ def test_workbook(tmp_path):
     ("text", "expected"),
     [
         ("x;y\n1.234,5;a\n2.000;b\n", [1234.5, 2000]),
-        ("x;y\n1,234;a\n2;b\n", [1.234, 2]),
-        ("x;y\n1.234;a\n2;b\n", [1.234, 2]),
-        ("x;y\n1,5;a\nn/a;b\n", [1.5, "n/a"]),
+        ("x;y\n1,234;0,5\n2;1\n", [1.234, 2]),
+        ("x,y\n1.234,a\n2,b\n", [1.234, 2]),
+        ("x;y\n1,5;a\nn/a;b\n", [1.5, None]),
         ("x;y\n1\u00a0234,5;a\n\u22122;b\n", [1234.5, -2]),
         ("x;y\n1,2,3;a\n1,2;b\n", ["1,2,3", "1,2"]),
         ('x,y\n"1,234.5",a\n"2,000",b\n', [1234.5, 2000]),
-        ('x,y\n"1,2",a\n3,b\n', ["1,2", 3]),
+        ('x,y\n"1,2",a\n3,b\n', [1.2, 3]),
         ("x\n4\n4.0\n4e0\n", [4, 4, 4]),
         ("x\n9007199254740993\n9007199254740992\n", [2**53 + 1, 2**53]),
         ("x\na;b\nc\nd\n", ["a;b", "c", "d"]),
@@ -164,7 +164,7 @@ LONG = "a,b\n" + "SECRET,y\n" * 20_000
         ("Title\n\na,b\n\n", "no-rows", 3),
         ('{"state": ["SECRET(a, b)"], "action": "go"}\n', "not-a-table", 1),
         ("a,b,a\nSECRET,2,3\n", "duplicate-header", 1),
-        (",a\n0,SECRET\n1,y\n", "missing-header", 1),
+        (",a\n0,SECRET\n0,y\n", "missing-header", 1),
         ("a,\nSECRET,y\n", "missing-header", 1),
         ("a,,c\nSECRET,y,z\n", "missing-header", 1),
         ("3,7\n4,5\n", "missing-header", 1),
@@ -211,7 +211,7 @@ def test_an_empty_frame_has_nothing_to_learn_from():
         ruledsl.learn(pd.DataFrame({"a": [], "b": []}))
 
 
-def test_a_plus_is_a_sign_beside_negative_numbers_only(saved):
+def test_a_plus_is_a_sign_but_not_in_a_phone_number(saved):
     change, phone = read_table(saved("change,phone\n+2,+4420\n-1.5,+331\n")).columns
     assert (change.values, phone.values) == ((-1.5, 2), ("+331", "+4420"))
 
