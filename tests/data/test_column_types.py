@@ -131,4 +131,4 @@ def test_merged_letter_case_is_noted(write):
     path = write("t.csv", "a,b\n" + "douse,p\nDOUSE,p\nwait,q\ndouse,p\n" * 5)
     for learned in ruledsl.learn(path), ruledsl.learn(path, action="a"):
         assert "douse for DOUSE" in "".join(map(str, learned.warnings))
-        assert "DOUSE" not in learned.to_text()
+        assert "DOUSE" not in "".join(map(str, learned.statements))
