@@ -16,6 +16,7 @@ from ruledsl.syntax.tree import (
     Definition,
     Item,
     Literal,
+    Reward,
     Rule,
     Statement,
     VarDeclaration,
@@ -53,7 +54,7 @@ def by_effect(rules: Sequence[ActionRule], indices: Iterable[int]) -> dict[str, 
     return dict(groups)
 
 
-def names_read(body: Body) -> list[str]:
+def names_read(body: Body | Reward) -> list[str]:
     return [one.atom.name for one in body.conditions if type(one) is Literal]
 
 
@@ -160,6 +161,25 @@ class LintContext:
         return dict(grouped(self.belief_rules, lambda rule: rule.conclusion.atom.name))
 
     @cached_property
+    def with_exceptions(self) -> dict[str, list[BeliefRule]]:
+        """`concluding`, without the names that combine `causes`, where no rule overrides."""
+        return {name: rules for name, rules in self.concluding.items() if name not in self.caused}
+
+    @cached_property
+    def caused(self) -> set[str]:
+        """The names that combine `causes`."""
+        return {name for name, way in self.program.combine.items() if way == "causes"}
+
+    @cached_property
+    def uncertain(self) -> set[str]:
+        """The names that uncertain facts speak of."""
+        percepts = (p for fact in self.program.facts for p in fact.alternatives)
+        return {
+            *(one.atom.name for p in percepts if p.probability < 1 for one in p.literals),
+            *(table.name for table in self.program.tables if table.probabilities is not None),
+        }
+
+    @cached_property
     def changing(self) -> dict[str, list[ActionRule]]:
         """The action rules that have an effect on each name."""
         rules = self.action_rules
@@ -172,8 +192,8 @@ class LintContext:
 
     @cached_property
     def reads(self) -> Counter[str]:
-        """How many conditions read each name."""
-        return Counter(chain.from_iterable(self.names))
+        """How many conditions read each name, those of rewards included."""
+        return Counter(chain(*self.names, *map(names_read, self.program.rewards)))
 
     @cached_property
     def heads(self) -> list[Literal]:
@@ -208,10 +228,11 @@ class LintContext:
 
     @cached_property
     def declared(self) -> set[str]:
-        """The names that a `var`, `define`, `item` or `load` line introduces."""
+        """The names that a `var`, `define`, `item`, `load` or `observable` line introduces."""
         return {
             *(line.atom.name for line in self.statements_of(VarDeclaration)),
             *self.program.defined,
+            *self.program.observable,
             *(item.name for item in self.program.items),
             *(table.name for table in self.program.tables),
         }

@@ -70,7 +70,14 @@ FOUND = {
         "define D(x) := P(x) & Q(x); define D(y) := Q(y) & P(y)",
     ],
     "duplicate-fact": ["A; B; A", "0.5: A | 0.2: B; 0.5: A | 0.2: B"],
-    "unused-declaration": ["var C: r | g; A -> B", "object box; A -> B", "action wait; A -> B"],
+    "unused-declaration": [
+        "var C: r | g; A -> B",
+        "object box; A -> B",
+        "action wait; A -> B",
+        "combine A: evidence; A -> B",
+        "unchained A; A -> B",
+        "reward 1 when A; A -> B",
+    ],
     "different-probabilities": [
         "A -0.9-> B; A -0.8-> B",
         "-0.1-> B; -0.2-> B",
@@ -89,6 +96,27 @@ FOUND = {
         "A -0-> B; A & C -0.5-> B",
         "forall x. Bird(x) -> Flies(x); Bird(sam) -> ~Flies(sam)",
         "T > 5 -> C = r; T > 9 -0.2-> C = g",
+    ],
+    "contradiction": [
+        "A -> B; A & ~B",
+        "A -0-> B; A & B",
+        "A -> H; B -> ~H; A & B",
+        "forall x. P(x) -> Q(x); forall x y. Q(x) & R(x, y) -> C(y) = r; P(a) & R(a, b) & C(b) = g",
+        "define Old := Age > 60; Old -> ~Young; Age = 70 & Young",
+        "forall x y. S(x) & F(x, y) -> S(y); S(a) & F(a, b) & F(b, a) & F(b, c) & ~S(c)",
+        "combine B: causes; A -> B; A & ~B",
+    ],
+    "missing-base-rate": [
+        "Smoker -0.3-> MI; Diabetic -0.1-> MI",
+        "A -0.2-> H; B -0.2-> H; C -0.2-> H",
+        "Age > 60 -0.3-> Risk = high; Smoker -0.2-> Risk = high",
+        "forall s. Supplier(s) -0.02-> Risky(s); forall s. Late(s) -0.7-> Risky(s)",
+    ],
+    "sensor-as-action": [
+        "Worn -listen,0.8-> Noisy",
+        "forall m. Worn(m) -runTest(m),0.8-> Positive(m)",
+        "observable Red; Acid -dip,0.9-> Red",
+        "0.2: Acid; Acid -dip,0.9-> Red; ~Acid -dip,0.1-> Red",
     ],
     "fixed-variable": [
         "0.3: Rain; 0.1: Wet; Rain -0.9-> Wet; ~Rain -0.2-> Wet",
@@ -147,6 +175,7 @@ HINTED = {
     ],
     "dropped-effect": ["-drop-> ~Held & Down; Sticky -drop-> Held"],
     "ineffective-block": ["-a,0.9-> On; Old -a,0.1-> ~On"],
+    "sensor-as-action": ["0.5: Wet; Wet -walk,0.3-> Fallen"],
     "racing-values": ["Hot -a-> Fan = high; Cold -a-> Fan = off"],
 }
 
@@ -216,11 +245,16 @@ QUIET = {
         "var C: r | g; -go-> C = r",
         "object box; forall x. -0.5-> Red(x)",
         "action wait; -*,0.1-> Old",
+        "define goal := Old; -wait,0.1-> Old",
+        "define Bad := Old; reward -1 when Bad; -wait,0.1-> Old",
+        "combine A: causes; ~A -> B",
     ],
     "different-probabilities": [
         "A -0.9-> B; A -0.1-> ~B",
         "var C: r | g; A -0.667-> C = r; A -0.334-> C = g",
         "-0.1-> P(ann); -0.2-> P(bob)",
+        "combine B: causes; A -0.9-> B; A -0.3-> ~B",
+        "A -0.9-> T > 14; A -0.1-> T <= 14",
     ],
     "impossible-total": [
         "A -0.2-> C = r; A -0.2-> C = g",
@@ -232,6 +266,33 @@ QUIET = {
         "A -> C != r; A & B -0.5-> C = g",
         "A -a-> B; A & C -a,0.5-> B",
         "A -> B; C -0.5-> B",
+        "-0-> Rest; Flu -> Rest",
+        "forall x. -> Open(x); forall x. Broken(x) -> ~Open(x)",
+        "combine B: causes; A -> B; A & C -0.5-> B",
+    ],
+    "contradiction": [
+        "A -> B; ~B",
+        "A -> B; 0.9: A; ~B",
+        "-0-> Rest; Flu -> Rest; Flu & Rest",
+        "A -> B; B -> A; ~B",
+        "combine B: causes; A -> B; C -0.5-> ~B; A & C & ~B",
+        "combine B: causes; A -0-> B; C -> B; A & C",
+        "unchained B; A -> B; B -> C; A & ~C",
+    ],
+    "missing-base-rate": [
+        "-0.01-> MI; Smoker -0.3-> MI; Diabetic -0.1-> MI",
+        "combine MI: likeliest; Smoker -0.3-> MI; Diabetic -0.1-> MI",
+        "A -0.3-> H; B -0.1-> H; A & B -0.4-> H",
+        "A -0.3-> H; ~A & B -0.1-> H",
+        "A -0.3-> H; A & B -0.1-> H",
+        "A -0.9-> H; B -0.6-> H",
+        "forall x. P(x) -0.1-> F(x); forall x. B(x) -0.9-> F(x); P(opus) & B(tweety)",
+    ],
+    "sensor-as-action": [
+        "P -a,0.7-> R",
+        "Worn -listen-> 0.8: Noisy | 0.2: ~Noisy",
+        "Key -look,0.5-> Found; Found -open-> Open",
+        "Dough -spread,0.5-> Ready",
     ],
     "fixed-variable": [
         "-0.01-> Flu; Flu -0.9-> Fever; ~Flu -0.1-> Fever; 0.8: Fever",
@@ -244,6 +305,7 @@ QUIET = {
         "Rain -0.9-> Wet; ~Rain -0.1-> Wet; Rain",
         "forall x. Q(x) -0.9-> P(x); forall x. ~P(x) -0.9-> F(x)",
         "forall x. ~P(x) -a-> F(x); P(opus)",
+        "combine B: causes; A -> B; ~B -0.5-> C; A",
     ],
     "missed-exception": [
         "Penguin -> Bird; Bird -0.9-> F; Penguin -0.01-> F; Penguin & Bird -0.01-> F",
@@ -255,6 +317,7 @@ QUIET = {
         "A -0.9-> H; B -0.6-> H",
         "-0.05-> H; A -0.9-> H; B -0.2-> H",
         "A -0.9-> H; ~A & B -0.2-> H",
+        "combine H: causes; A -0.9-> H; B -0.2-> H",
         "T > 70 -0.9-> R; T < 60 -0.1-> R",
         "A -0.9-> H(ann); B -0.1-> H(bob)",
         "A -0.9-> H(ann); forall x. B & x > 3 -0.1-> H(x)",
@@ -339,6 +402,13 @@ def test_every_check_has_both_kinds_of_case():
             "forall x y x2. R(x, y) & S(x2, x) -0.5-> F(x)",
         ),
         ("A -0.9-> H(ann); forall x y. P(y) & x != y -0.1-> H(x)", "A & P(y) & y != ann -0.5->"),
+        ("Smoker -0.3-> MI; Diabetic -0.1-> MI", "-0.01-> MI"),
+        ("Smoker -0.3-> MI; Diabetic -0.1-> MI", "combine MI: causes"),
+        (
+            "forall s. Supplier(s) -0.02-> Risky(s); forall s. Late(s) -0.4-> Risky(s)",
+            "forall s: Supplier. -0.02-> Risky(s)",
+        ),
+        ("Worn -listen,0.8-> Noisy", "-0-> Noisy\n  Worn -0.8-> Noisy"),
         ("P -a,0.7-> R; P & Wet -a,0.9-> ~R", "P & Wet -a,0-> R"),
         ("-a,0.9-> P; forall x. W -a,0.9-> ~P & Q(x)", "\nW -a,0-> P\n"),
         ("Fever -> A; Fever -> B; Fevr", "did you mean Fever?"),
@@ -350,7 +420,7 @@ def test_the_hint_holds_the_line_to_write(text, advice):
 
 def test_an_exception_is_found_among_many_rules():
     rules = [f"T > {n} -> Hot" for n in range(200)] + [f"F{n} -0.5-> Hot" for n in range(200)]
-    (found,) = base("; ".join([*rules, "T > 50 & Shade -0.5-> Hot"])).lint()
+    (found,) = base("; ".join([*rules, "T > 50 & Shade -0.5-> Hot", "-0.1-> Hot"])).lint()
     assert (found.code, found.span.line) == ("exception-to-certainty", 401)
 
 
@@ -372,3 +442,20 @@ def test_the_report_reads_well():
     assert report.to_json()[0]["column"] == report[0].span.column == 5
     with pytest.raises(ruledsl.RuleError, match="did you mean self-support"):
         base("A").lint(select="self-suport")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["combine B: causes; A -0.5-> B; A -0.5-> B", "A -0.6-> C = r; A -> 0.6: C = r | 0.4: C = g"],
+)
+def test_a_copy_that_counts_is_not_removed(run, write, text):
+    path = write("kb.rules", text := text.replace("; ", "\n") + "\n")
+    assert "duplicate-rule" in run("lint", path, "--fix").stdout
+    assert path.read_text() == text
+
+
+def test_lint_the_run_and_the_result_all_show_a_contradiction():
+    kb = base("A -> B; A & ~B")
+    beliefs = kb.infer(query="B")
+    assert [found.code for found in (*kb.lint(), *beliefs.warnings)] == ["contradiction"] * 2
+    assert beliefs["B"].conflict

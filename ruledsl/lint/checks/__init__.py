@@ -6,5 +6,7 @@ usage        names that are read but never supplied, or declared but never used
 conditions   the conditions of one statement
 duplicates   statements that repeat each other, or differ only in their probabilities
 beliefs      how belief rules interact
+modelling    a missing base rate, and a sensor written as an action
+contradictions  certain facts and rules that cannot all hold
 actions      how action rules interact
 """

@@ -35,10 +35,13 @@ ValueProbability = tuple[Term, float]
 
 
 def value_probability(rule: BeliefRule, signatures: Mapping[str, Signature]) -> ValueProbability:
-    """`V != v` at 0.8 gives `v` 0.2. A two-valued variable is always put in terms of its first."""
+    """`V != v` at 0.8 gives `v` 0.2. A two-valued variable is always put in terms of its first.
+
+    A concluded test is put in terms of being above its bound.
+    """
     conclusion = rule.conclusion
     value, p = conclusion.value, rule.probability
-    if conclusion.op == "!=":
+    if conclusion.op in ("!=", "<", "<="):
         p = 1 - p
     signature = signatures[conclusion.atom.name]
     if signature.closed and len(signature.values) == 2 and value == signature.values[1]:
@@ -59,7 +62,7 @@ def _base_rates(
 
 
 def direction(chance: ValueProbability, rates: Mapping[Term, float]) -> int:
-    """1 if it is above the value's base rate, -1 if below, and 0 if equal."""
+    """1 if it is above the value's base rate, or 0.5 without one; -1 if below; and 0 if equal."""
     lift = chance[1] - rates.get(chance[0], 0.5)
     return (lift > TOLERANCE) - (lift < -TOLERANCE)
 
@@ -81,6 +84,8 @@ def fixed_variable(context: LintContext) -> Iterator[Finding]:
             continue
         for atom in dict.fromkeys(literal.atom for literal in fact.literals):
             rules = context.memo(_by_conclusion).get(atom)
+            if certain and context.program.combine.get(atom.name, "likeliest") != "likeliest":
+                continue
             if rules and not _is_evidence(atom.name, rules, context):
                 # A certain fact is an observation, and so is one beside a base rate.
                 mild = certain or not all(rule.conditions for rule in rules)
@@ -133,8 +138,9 @@ def _fixed(fact: Fact, atom: Atom, rules: list[BeliefRule], context: LintContext
 
 def exception_to_certainty(context: LintContext) -> Iterator[Finding]:
     signatures = context.signatures
-    for rules in context.concluding.values():
-        certain = [index for index, rule in enumerate(rules) if rule.probability in (0, 1)]
+    for rules in context.with_exceptions.values():
+        # A certain base rate is a default: `-0-> Rest` beside `Flu -> Rest` says "only if".
+        certain = [i for i, r in enumerate(rules) if r.probability in (0, 1) and r.conditions]
         if len(rules) < 2 or not certain:
             continue
         chances = [value_probability(rule, signatures) for rule in rules]
@@ -160,8 +166,8 @@ def exception_to_certainty(context: LintContext) -> Iterator[Finding]:
 
 
 def unresolved_conflict(context: LintContext) -> Iterator[Finding]:
-    for rules in context.concluding.values():
-        if len(rules) > 1:
+    for name, rules in context.concluding.items():
+        if len(rules) > 1 and context.program.combine.get(name, "likeliest") == "likeliest":
             yield from islice(_conflicts(rules, context), CONFLICTS_SHOWN)
 
 
@@ -236,7 +242,7 @@ def missed_exception(context: LintContext) -> Iterator[Finding]:
         for group in implications.values()
         for implication in group
     }
-    for name, rules in context.concluding.items():
+    for name, rules in context.with_exceptions.items():
         if len(rules) < 2:
             continue
         read = {one for rule in rules for one in names_read(rule)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from ruledsl.diagnostics import Span
 from ruledsl.lint.checks.beliefs import value_probability
 from ruledsl.lint.context import LintContext, grouped, names_read
 from ruledsl.lint.findings import Finding, Fix
@@ -16,6 +17,7 @@ from ruledsl.syntax import edits
 from ruledsl.syntax.tree import (
     TOLERANCE,
     ActionRule,
+    BeliefChoice,
     BeliefRule,
     Definition,
     Fact,
@@ -34,18 +36,24 @@ def duplicate_rule(context: LintContext) -> Iterator[Finding]:
         copies = grouped(rules, _claim).values()
         if len(copies) == len(rules):
             continue
+        name = rules[0].conclusion.atom.name
         # The base rate is a mean, in which a copy counts.
-        safe = (
-            bool(rules[0].conditions)
-            or context.memo(_base_rate_counts)[rules[0].conclusion.atom.name] == 1
-        )
-        yield from _copies(copies, "rule", safe)
+        safe = bool(rules[0].conditions) or context.memo(_base_rate_counts)[name] == 1
+        safe = safe and context.memo(_choices).isdisjoint(rule.span for rule in rules)
+        adds_up = context.program.combine.get(name, "likeliest") != "likeliest"
+        twice = adds_up and any(0 < rule.probability < 1 for rule in rules)
+        yield from _copies(copies, "rule", safe and not twice, ", so it counts twice" * twice)
     for actions in context.memo(_same_effects):
         for same in variant_classes(actions, _rows_with_probabilities):
             note = "" if same[0].certain else ", so its effect gets a second chance"
             yield from _copies([same], "rule", _copy_changes_nothing(same[0], context), note)
     lines = grouped(context.definitions, lambda line: line.head.name).values()
     yield from _copies(variant_groups(lines, _definition_rows), "line", True)
+
+
+def _choices(context: LintContext) -> set[Span]:
+    """The lines that hold several rules, of which one cannot be removed alone."""
+    return {line.span for line in context.statements_of(BeliefChoice)}
 
 
 def duplicate_fact(context: LintContext) -> Iterator[Finding]:
@@ -97,13 +105,14 @@ def _base_rate_counts(context: LintContext) -> dict[str, int]:
 def different_probabilities(context: LintContext) -> Iterator[Finding]:
     for rules in context.memo(_same_conditions):
         first: dict[object, BeliefRule] = {}
-        for rule in rules:
+        for rule in () if rules[0].conclusion.atom.name in context.caused else rules:
             value, p = value_probability(rule, context.signatures)
             other = first.setdefault(None if isinstance(value, Var) else value, rule)
             q = value_probability(other, context.signatures)[1]
             complementary = _claim(rule)[:2] != _claim(other)[:2]
             if abs(p - q) > (ROUNDING_ERROR if complementary else TOLERANCE):
-                what = context.program.show(Literal(rule.conclusion.atom, "=", value))
+                op = {">": ">", "<=": ">", ">=": ">=", "<": ">="}.get(rule.conclusion.op, "=")
+                what = context.program.show(Literal(rule.conclusion.atom, op, value))
                 yield Finding(
                     f"the same conditions give {what} the probabilities {q:.10g} and {p:.10g}",
                     rule.span,

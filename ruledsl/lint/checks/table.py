@@ -9,8 +9,10 @@ from ruledsl.lint.checks import (
     actions,
     beliefs,
     conditions,
+    contradictions,
     duplicates,
     misreadings,
+    modelling,
     spelling,
     usage,
 )
@@ -44,6 +46,8 @@ CHECKS = {
     "different-probabilities": Check(duplicates.different_probabilities, caution=True),
     "impossible-total": Check(duplicates.impossible_total, caution=True),
     "exception-to-certainty": Check(beliefs.exception_to_certainty),
+    "contradiction": Check(contradictions.contradiction),
+    "missing-base-rate": Check(modelling.missing_base_rate, caution=True, whole=True),
     "fixed-variable": Check(beliefs.fixed_variable, caution=True),
     "unknown-negation": Check(usage.unknown_negation, caution=True, whole=True),
     "missed-exception": Check(beliefs.missed_exception, caution=True),
@@ -52,6 +56,7 @@ CHECKS = {
     "dropped-effect": Check(actions.dropped_effect, caution=True),
     "ineffective-block": Check(actions.ineffective_block, caution=True),
     "racing-values": Check(actions.racing_values, caution=True),
+    "sensor-as-action": Check(modelling.sensor_as_action, caution=True, whole=True),
     UNUSED_SUPPRESSION: Check(lambda context: (), whole=True),  # the runner finds these
 }
 

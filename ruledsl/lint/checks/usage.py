@@ -11,13 +11,16 @@ from ruledsl.syntax.tree import (
     ActionDeclaration,
     Atom,
     BeliefRule,
+    Combine,
     Definition,
     Item,
     Literal,
     Load,
     ObjectDeclaration,
+    Reward,
     Statement,
     Term,
+    Unchained,
     Var,
     VarDeclaration,
 )
@@ -55,7 +58,7 @@ def _unsupplied_conditions(context: LintContext) -> Iterator[Literal]:
     for one in context.heads:
         values.setdefault(one.atom.name, set()).add(BLANK if type(one.value) is Var else one.value)
     # A belief about one listed value is a belief about the others too.
-    complete = context.declared | (context.given - context.changing.keys())
+    complete = context.declared | context.caused | (context.given - context.changing.keys())
     complete.update(name for name in context.concluding if context.signatures[name].closed)
     for one in context.fact_literals:
         if one.atom.name not in complete:
@@ -117,21 +120,19 @@ def _recursion_without_base_case(context: LintContext) -> Iterator[Finding]:
 
 
 def unknown_negation(context: LintContext) -> Iterator[Finding]:
-    program = context.program
     if not context.belief_rules:
         return
     names = (context.given | context.concluding.keys()) - context.changing.keys()
+    names -= context.caused
     names -= {
         rule.conclusion.atom.name
         for rule in context.belief_rules
         if rule.probability < 1 or rule.conclusion.value != TRUE
     }
     names = {name for name in names if name in context.reads and context.signatures[name].yes_no}
-    names -= {table.name for table in program.tables if table.probabilities is not None}
-    for fact in program.facts if names else ():
-        for percept in fact.alternatives:
-            uncertain = percept.probability < 1
-            names -= {one.atom.name for one in percept.literals if uncertain or one.value != TRUE}
+    if names:
+        names -= context.uncertain
+        names -= {one.atom.name for one in context.fact_literals if one.value != TRUE}
     if not names:
         return
     stated = {one.atom for one in context.fact_literals if one.atom.name in names}
@@ -150,7 +151,7 @@ def _unknown_negation(condition: Literal, context: LintContext) -> Finding:
     atom, name = condition.atom, printer.name(condition.atom.name)
     places = tuple(Var("xyz"[n] if n < 3 else f"x{n}") for n in range(len(atom.args)))
     if atom.name in context.concluding:
-        hint = f"derive it with `define {Atom(atom.name, places)} := ...` in place of its rules"
+        hint = f"write `combine {name}: causes`"
     else:
         known = f"Known{atom.name[:1].upper()}{atom.name[1:]}"
         hint = (
@@ -171,7 +172,8 @@ def unused_declaration(context: LintContext) -> Iterator[Finding]:
         return
     for line, message, mild in _unused(context):
         if line.span.path == context.path:  # an included file serves others too
-            fix = Fix("Remove the declaration", (edits.removal(line),))
+            shared = isinstance(line, Combine | Unchained) and len(line.names) > 1
+            fix = None if shared else Fix("Remove the declaration", (edits.removal(line),))
             yield Finding(
                 message, line.span, "remove it, or check its spelling", fix=fix, mild=mild
             )
@@ -191,6 +193,17 @@ def _unused(context: LintContext) -> Iterator[tuple[Statement, str, bool]]:
         () if context.actions or context.action_rules else context.statements_of(ActionDeclaration)
     ):
         yield actions, "there are no action rules, so no action does anything", False
+    for combine in context.statements_of(Combine):
+        for atom in (atom for atom in combine.names if atom.name not in context.concluding):
+            # A `causes` line also makes a name false wherever it is not stated.
+            if combine.way != "causes" or not _is_negated(atom.name, context):
+                yield combine, f"no belief rule concludes {atom}, so nothing is combined", False
+    for unchained in context.statements_of(Unchained):
+        for atom in (atom for atom in unchained.names if atom.name not in context.concluding):
+            yield unchained, f"no belief rule concludes {atom}, so nothing is chained", False
+    for reward in () if context.program.actions else context.statements_of(Reward):
+        if not context.action_rules:
+            yield reward, "there are no action rules, so no step earns this reward", False
     # These may be there to be queried.
     named: list[tuple[Statement, str]] = [
         (d, d.head.name) for d in context.statements_of(Definition)
@@ -198,5 +211,9 @@ def _unused(context: LintContext) -> Iterator[tuple[Statement, str, bool]]:
     named += ((item, item.name) for item in context.statements_of(Item))
     named += ((load, load.name) for load in context.statements_of(Load) if load.name)
     for line, name in named if context.belief_rules or context.action_rules else ():
-        if name not in context.reads:
+        if name not in context.reads and not (context.action_rules and name in ("goal", "done")):
             yield line, f"no rule reads {printer.name(name)}", True
+
+
+def _is_negated(name: str, context: LintContext) -> bool:
+    return any(one.atom.name == name and one.value == FALSE for one in context.conditions)

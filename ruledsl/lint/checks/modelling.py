@@ -1,0 +1,203 @@
+"""Checks for a model in the wrong form: a missing base rate, and a sensor written as an action."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import combinations, islice
+
+from attrs import evolve
+
+from ruledsl.lint.checks.beliefs import value_probability
+from ruledsl.lint.context import LintContext, grouped, names_read
+from ruledsl.lint.findings import Finding, Fix, line_after
+from ruledsl.lint.pairs import intersection, is_subsumed, without_unused_variables
+from ruledsl.program.logic import logical_variables, negation
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import TRUE
+from ruledsl.syntax.tree import TOLERANCE, ActionRule, BeliefRule, Condition, Literal, Var
+
+WEAKEST = 6  # the rules for one name that are compared
+MOST_NAMES = 20
+RARE = 0.1
+
+SENSING = re.compile(
+    r"(?<![a-z])(listen|hear|look|see|watch|observ|sens|measur|test|check|inspect|examin|scan|prob"
+    r"|read|detect|diagnos|screen|sniff|smell|sampl|swab|ping)(e|es|s|d|n|ed|ing|or|ment)?(?![a-z])"
+)
+"""The English verbs that name an observation."""
+
+
+def missing_base_rate(context: LintContext) -> Iterator[Finding]:
+    found = (_missing_base_rate(name, rules, context) for name, rules in context.concluding.items())
+    return islice(filter(None, found), MOST_NAMES)
+
+
+def _missing_base_rate(name: str, rules: list[BeliefRule], context: LintContext) -> Finding | None:
+    way = context.program.combine.get(name)
+    if way not in (None, "evidence") or (not way and len(rules) < 2):
+        return None
+    if not all(rule.conditions for rule in rules):
+        return None
+    weakest = sorted((r for r in rules if r.probability), key=lambda r: r.probability)[:WEAKEST]
+    if not weakest:
+        return None
+    first, *others = weakest
+    typed = _as_typed(first, others, context) if first.probability <= 0.5 else ""
+    if way:
+        hint = f"add one, such as {_base_rate(first, context)}"
+        hint = f"give the type in place of the condition: {typed}" if typed else hint
+        message = f"{printer.name(name)} combines evidence, but has no base rate to start from"
+        return Finding(message, first.span, hint)
+    # Beside a strong rule, a weak one may as well be a real objection, unless it is very weak.
+    pairs = [(first, other) for other in others] if typed and first.probability < RARE else []
+    pairs += combinations([rule for rule in weakest if rule.probability <= 0.5], 2)
+    for one, other in pairs:
+        if _side_by_side(one, other, weakest, context):
+            return _uncombined(one, other, typed if one is first else "", context)
+    return None
+
+
+def _side_by_side(
+    one: BeliefRule, other: BeliefRule, rules: list[BeliefRule], context: LintContext
+) -> bool:
+    """Whether the two rules are separate reasons for one value, and can apply together."""
+    program = context.program
+    (value, p), (rival, q) = (value_probability(r, context.signatures) for r in (one, other))
+    if value != rival or _tests_two_ways([one, other] if abs(p - q) > TOLERANCE else rules):
+        return False
+    return (
+        not is_subsumed(one, other, program)
+        and not is_subsumed(other, one, program)
+        and bool(
+            both := intersection(one, one.conclusion.atom, other, other.conclusion.atom, program)
+        )
+        and not any(
+            both and is_subsumed(both, third, program) and is_subsumed(third, one, program)
+            for third in context.concluding[one.conclusion.atom.name]
+            if len(third.conditions) > len(one.conditions)
+        )
+    )
+
+
+def _tests_two_ways(rules: Sequence[BeliefRule]) -> bool:
+    """Whether some variable is tested in different ways, as in the rows of a table."""
+    tests = {c for rule in rules for c in rule.conditions if isinstance(c, Literal)}
+    return len(tests) > len({test.atom for test in tests})
+
+
+def _as_typed(rule: BeliefRule, others: list[BeliefRule], context: LintContext) -> str:
+    """The rule as a base rate, if its conditions may only be saying what its objects are."""
+    types = {
+        c.atom.args[0]: c.atom.name
+        for c in rule.conditions
+        if isinstance(c, Literal) and _may_be_type(c, context)
+    }
+    if len(types) < len(rule.conditions) or set(types) != set(rule.variables):
+        return ""
+    implied = {
+        certain.conclusion.atom.name
+        for other in others
+        for name in names_read(other)
+        for certain in context.concluding.get(name, ())
+        if certain.probability == 1 and set(names_read(certain)) <= set(types.values())
+    }
+    if implied:  # as with Penguin -> Bird, it is a special case
+        return ""
+    if len(types) == 1 and not context.program.tables:
+        members = context.memo(_facts_by_name)
+        known = {one.atom.args for name in types.values() for one in members.get(name, ())}
+        tested = (
+            c.atom.name
+            for other in others
+            for c in other.conditions
+            if isinstance(c, Literal) and c.atom.args == other.conclusion.atom.args
+        )
+        if known and any(one.atom.args not in known for n in tested for one in members.get(n, ())):
+            return ""
+    listed = ", ".join(f"{v.name}: {printer.name(types[v])}" for v in rule.variables)
+    bare = evolve(rule, conditions=(), variables=())
+    return f"forall {listed}. {context.program.show(bare)}"
+
+
+def _facts_by_name(context: LintContext) -> dict[str, list[Literal]]:
+    return grouped(context.fact_literals, lambda one: one.atom.name)
+
+
+def _may_be_type(condition: Literal, context: LintContext) -> bool:
+    atom = condition.atom
+    return (
+        condition == Literal(atom)
+        and [type(term) for term in atom.args] == [Var]
+        and atom.name not in context.concluding
+        and atom.name not in context.uncertain
+    )
+
+
+def _base_rate(weakest: BeliefRule, context: LintContext) -> str:
+    """A base rate well below the weakest rule, for the author to adjust."""
+    variables = logical_variables(weakest.conclusion.terms)
+    rate = BeliefRule((), float(f"{weakest.probability / 10:.1g}"), weakest.conclusion, variables)
+    return context.program.show(rate)
+
+
+def _uncombined(one: BeliefRule, other: BeliefRule, typed: str, context: LintContext) -> Finding:
+    name, rate = printer.name(one.conclusion.atom.name), _base_rate(one, context)
+    lines = [
+        f"if this rule's conditions only say what the object is, make it the base rate:\n  {typed}"
+        if typed
+        else f"add a base rate, such as {rate}",
+        "with a base rate the likeliest rule decides; to let clues add up, also write\n"
+        f"  combine {name}: evidence",
+    ]
+    if context.signatures[one.conclusion.atom.name].yes_no:
+        lines.append(
+            f"if each is a cause that is enough by itself, write only\n  combine {name}: causes"
+        )
+    if other.probability > 0.5:
+        lines.append("if it is an exception, give it the other rule's conditions too")
+    return Finding(
+        f"{name} has no base rate, and nothing says how these rules add up",
+        one.span,
+        "\n".join(lines),
+        ((other.span, "the other rule"),),
+        None if typed else Fix("Add a base rate", (line_after(one.span, rate),)),
+    )
+
+
+def sensor_as_action(context: LintContext) -> Iterator[Finding]:
+    for name, rules in context.changing.items():
+        if name not in context.reads and all(map(_only_sets, rules)):
+            yield from _sensor(name, rules, context)
+
+
+def _only_sets(rule: ActionRule) -> bool:
+    """Whether the rule's one effect is to make a variable true, by chance."""
+    return [effect.value for effect in rule.effects] == [TRUE] and not rule.certain
+
+
+def _sensor(name: str, rules: list[ActionRule], context: LintContext) -> Iterator[Finding]:
+    program, first = context.program, next((rule for rule in rules if rule.conditions), None)
+    if not first or not first.action:
+        return
+    tests: set[Condition] = {c for rule in rules for c in rule.conditions}
+    hidden = [c for c in tests if isinstance(c, Literal) and c.atom.name in context.uncertain]
+    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", f"{first.action.name} {name}").lower()
+    complete = any(isinstance(c, Literal) and negation(c) in tests for c in tests)
+    likely = name in program.observable or SENSING.search(words) or (hidden and complete)
+    if not likely and not hidden:
+        return
+    beliefs = [
+        BeliefRule(r.conditions, r.outcomes[0].probability, r.effects[0], r.variables)
+        for r in rules
+    ]
+    if not complete and all(rule.conditions for rule in rules):
+        beliefs.insert(0, evolve(beliefs[0], conditions=(), probability=0.0))
+    lines = "".join(f"\n  {program.show(without_unused_variables(rule))}" for rule in beliefs)
+    yield Finding(
+        f"{printer.name(name)} stays true once it is set, so a second reading would add nothing",
+        first.span,
+        f"if this is a sensor, write it as belief rules, and give each reading with --see:{lines}\n"
+        f"  action {printer.name(first.action.name)}"
+        + f"({', '.join('_' * len(first.action.args))})"
+        * bool(first.action.args),
+        mild=not likely,
+    )
