@@ -18,6 +18,7 @@ from ruledsl.syntax.tree import Rule
 
 if TYPE_CHECKING:
     from ruledsl.data.trace import Trace
+    from ruledsl.data.trace_columns import TraceColumns
     from ruledsl.files.sheet import Sheet
     from ruledsl.learning.tables.scoring import TableScore
     from ruledsl.learning.traces.scoring import TraceScore
@@ -31,12 +32,11 @@ def fitted_text(
     text: str,
     path: str,
     data: Any,
-    action: str | None,
-    episode: str | None,
+    columns: TraceColumns,
     progress: Progress | None,
 ) -> tuple[str, list[Diagnostic]]:
     """The text that `program` was read from, with fitted probabilities, and the warnings."""
-    trace = _as_trace(program, data, action, episode)
+    trace = _as_trace(program, data, columns)
     if trace is None:
         changes, notes = _fit_table(program, data, progress or quiet)
     else:
@@ -55,10 +55,9 @@ def score(
     data: Any,
     target: str | None,
     options: InferenceOptions,
-    action: str | None,
-    episode: str | None,
+    columns: TraceColumns,
 ) -> TableScore | TraceScore:
-    trace = _as_trace(program, data, action, episode)
+    trace = _as_trace(program, data, columns)
     if trace is not None:
         from ruledsl.learning.traces.scoring import score as score_trace
 
@@ -78,15 +77,15 @@ def score(
     return total
 
 
-def _as_trace(program: Program, data: Any, action: str | None, episode: str | None) -> Trace | None:
+def _as_trace(program: Program, data: Any, columns: TraceColumns) -> Trace | None:
     """The data as a trace, or None if it is a table."""
     from ruledsl.files.traces import is_trace, read_trace
 
-    if not is_trace(data, action):
-        usage.refuse_for_table(episode=episode)
+    if not is_trace(data, columns):
+        usage.refuse_for_table(ignore=columns.ignore)
         return None
     yes_no = {name: signature.yes_no for name, signature in program.signatures.items()}
-    return read_trace(data, action=action, episode=episode, yes_no=yes_no, reading=program.reading)
+    return read_trace(data, columns, yes_no=yes_no, reading=program.reading)
 
 
 def _fit_table(

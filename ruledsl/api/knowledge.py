@@ -17,7 +17,7 @@ from attrs import evolve, field, frozen
 from ruledsl.api import acting
 from ruledsl.api.draft import LEARNED, Draft, DraftEntry, facts_in
 from ruledsl.api.lint import LintReport, cautions, lint_program, load_config, with_overrides
-from ruledsl.api.usage import Texts, at_least, each
+from ruledsl.api.usage import Texts, at_least, each, trace_columns
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import GIVEN, InferenceOptions
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
@@ -331,18 +331,15 @@ class KnowledgeBase(Result):
         program = self._assuming(given).program
         return predict(program, events, each(query), states, samples, seed)
 
-    def predict_trace(
-        self, data: Any, *, action: str | None = None, episode: str | None = None
-    ) -> Iterator[Prediction]:
-        """A prediction for each step of a trace. `action` and `episode` name a table's columns."""
+    def predict_trace(self, data: Any, **columns: Any) -> Iterator[Prediction]:
+        """A prediction for each step of a trace. `columns` are named as in `learn`."""
         from ruledsl.dynamics.likelihood.replay import predictions
         from ruledsl.files.traces import read_trace
 
         yes_no = {name: known.yes_no for name, known in self.program.signatures.items()}
         trace = read_trace(
             data,
-            action=action,
-            episode=episode,
+            trace_columns(**columns),
             yes_no=yes_no,
             need_next=False,
             reading=self.program.reading,
@@ -366,20 +363,20 @@ class KnowledgeBase(Result):
         self,
         data: Any,
         *,
-        action: str | None = None,
-        episode: str | None = None,
         progress: Progress | None = None,
+        **columns: Any,
     ) -> KnowledgeBase:
         """The same text with maximum-likelihood probabilities, its comments and layout kept.
 
-        A table fits the belief rules, and a trace the action rules.
+        A table fits the belief rules, and a trace the action rules. `columns` are as in `learn`.
         """
         from ruledsl.api.fit import fitted_text
 
+        roles = trace_columns(**columns)
         if draft := self._edited:  # fit it as one text, and copy the probabilities back
             text, path = draft.text(""), "<session>"
             whole = parse(text, path, limits=self.program.limits, reading=self.program.reading)
-            fitted, notes = fitted_text(whole.program, text, path, data, action, episode, progress)
+            fitted, notes = fitted_text(whole.program, text, path, data, roles, progress)
             base = self.with_draft(draft.with_probabilities(fitted))
             return base.with_warnings(draft.relocate(notes, text, path))
         text, path, limits = self.to_text(), self.path or "<text>", self.program.limits
@@ -387,7 +384,7 @@ class KnowledgeBase(Result):
         base = (
             self if self.source is not None else parse(text, path, limits=limits, reading=reading)
         )
-        fitted, notes = fitted_text(base.program, text, path, data, action, episode, progress)
+        fitted, notes = fitted_text(base.program, text, path, data, roles, progress)
         return parse(fitted, path, limits=limits, reading=reading).with_warnings(notes)
 
     def score(
@@ -397,8 +394,7 @@ class KnowledgeBase(Result):
         target: str | None = None,
         method: str = "auto",
         independent: bool = False,
-        action: str | None = None,
-        episode: str | None = None,
+        **columns: Any,
     ) -> TableScore | TraceScore:
         """How well the belief rules predict a table's `target`, or the action rules a trace.
 
@@ -407,7 +403,7 @@ class KnowledgeBase(Result):
         from ruledsl.api.fit import score
 
         options = InferenceOptions.of(method, independent)
-        return score(self.program, data, target, options, action, episode)
+        return score(self.program, data, target, options, trace_columns(**columns))
 
     # Checks
 

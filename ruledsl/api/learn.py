@@ -12,6 +12,7 @@ from ruledsl.api import usage
 from ruledsl.api.knowledge import KnowledgeBase, from_statements
 from ruledsl.api.usage import Texts, each
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
+from ruledsl.data.trace_columns import TraceColumns
 from ruledsl.files.rules import read_text
 from ruledsl.learning.progress import Progress, quiet
 from ruledsl.learning.tables.settings import TableSettings
@@ -45,6 +46,9 @@ def learn(
     workers: Workers | None = None,
     action: str | None = None,
     episode: str | None = None,
+    time: str | None = None,
+    reward: str | None = None,
+    done: str | None = None,
     history: int | None = None,
     significance: float | None = None,
     near: str | os.PathLike[str] | Mapping[str, tuple[str, ...]] | None = None,
@@ -64,9 +68,9 @@ def learn(
     from ruledsl.files.traces import is_trace
 
     ignore, keep = each(ignore), each(keep)
-    if not is_trace(data, action):
+    columns = TraceColumns(action, episode, time, reward, done, ignore, keep)
+    if not is_trace(data, columns):
         usage.refuse_for_table(
-            episode=episode,
             history=history,
             significance=significance,
             near=near,
@@ -96,11 +100,8 @@ def learn(
         target=target,
         top=top,
         max_conditions=max_conditions,
-        categorical=categorical,
         keep_unknown=keep_unknown,
         keep_redundant=keep_redundant,
-        ignore=ignore,
-        keep=keep,
         cv=cv,
         seed=seed,
         scheduler=workers,
@@ -112,9 +113,11 @@ def learn(
         raise usage.OptionError(f"--significance must be between 0 and 1, not {significance}")
     if isinstance(near, str | os.PathLike):
         near = tracing.parse_near(read_text(near), os.fspath(near))
-    trace = read_trace(data, action=action, episode=episode, reading=reading)
+    trace = read_trace(data, columns, reading=reading)
     learned = learner.learn(
-        trace, tracing.TraceSettings(significance, history or 0, near, match_objects), progress
+        trace,
+        tracing.TraceSettings(significance, history or 0, near, match_objects, categorical),
+        progress,
     )
     notes = dict.fromkeys((*trace.warnings, *learned.notes))
     return from_statements(learned.lines, limits=limits, warnings=notes).with_reading(reading)

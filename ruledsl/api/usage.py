@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from ruledsl.data.trace_columns import TraceColumns
 from ruledsl.diagnostics import Diagnostic, RuleError
 
 Texts = str | Iterable[str] | None
@@ -27,6 +28,10 @@ def each(texts: Texts) -> tuple[str, ...]:
     return (texts,) if isinstance(texts, str) else tuple(() if texts is None else texts)
 
 
+def trace_columns(ignore: Texts = (), keep: Texts = (), **roles: str | None) -> TraceColumns:
+    return TraceColumns(ignore=each(ignore), keep=each(keep), **roles)
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -39,7 +44,7 @@ def refuse(options: Mapping[str, object], why: str, hint: str = "") -> None:
 
 
 def refuse_for_table(**options: object) -> None:
-    hint = "a table is read as a trace if --action names its column of actions"
+    hint = "a table is read as a trace if --action, --episode or --time names a column"
     refuse(options, "is for traces, and this is a table", hint)
 
 

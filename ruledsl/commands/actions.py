@@ -12,6 +12,7 @@ from ruledsl.shell.output import show, write
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
 
+_COLUMNS = "action", "episode", "time", "reward", "done", "ignore"
 _ORDER = "ruledsl.predict.order"
 
 
@@ -34,16 +35,13 @@ class _OrderedCommand(click.Command):
 @click.option("--samples", type=click.IntRange(1), metavar="N", help="Estimate from N runs.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Seed the runs.")
 @click.option("--data", metavar="TRACE", help="Predict each step of this trace instead.")
-@click.option("--action", metavar="COLUMN", help="The column of actions, if the trace is a table.")
-@click.option("--episode", metavar="COLUMN", help="The column that marks a table's episodes.")
+@options.trace_columns
 @options.as_json
 def predict(
     kb: KnowledgeBase,
     do: tuple[str, ...],
     see: tuple[str, ...],
     data: str | None,
-    action: str | None,
-    episode: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -51,13 +49,12 @@ def predict(
     from ruledsl.api.acting import See
 
     order = click.get_current_context().meta[_ORDER]
-    apart = {"do", "see", "given", "query", "states", "samples"} if data else {"action", "episode"}
+    columns = {name: settings.pop(name) for name in _COLUMNS}
+    apart = {"do", "see", "given", "query", "states", "samples"} if data else columns
     if misplaced := next((name for name in order if name in apart), None):
         raise click.UsageError(f"--{misplaced} {'does not go with' if data else 'needs'} --data")
     if data:
-        for step, prediction in enumerate(
-            kb.predict_trace(data, action=action, episode=episode), 1
-        ):
+        for step, prediction in enumerate(kb.predict_trace(data, **columns), 1):
             if not as_json:
                 click.echo("\n" * (step > 1) + f"step {step}")
             show(prediction, as_json)

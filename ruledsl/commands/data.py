@@ -51,16 +51,14 @@ if TYPE_CHECKING:
 @click.argument("data")
 @options.trace_columns
 @options.output
-def fit(
-    kb: KnowledgeBase, data: str, action: str | None, episode: str | None, output: str | None
-) -> None:
+def fit(kb: KnowledgeBase, data: str, output: str | None, **columns: Any) -> None:
     """Re-estimate the rules' probabilities from a table or a trace, by maximum likelihood.
 
     Comments and layout are kept. -o may name KB itself.
     """
     spare_inputs(output, [data])
     with options.usage_errors(), progress() as report:
-        fitted = kb.fit(data, action=action, episode=episode, progress=report)
+        fitted = kb.fit(data, **columns, progress=report)
     warn(fitted.warnings)
     text = fitted.to_text(os.path.dirname(output)) if output and output != "-" else fitted.to_text()
     write(with_line_ends_of(kb.path, text), output)

@@ -8,61 +8,86 @@ from contextlib import suppress
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import distinct_rows
-from ruledsl.arrays.types import Ids, Mask
+from ruledsl.arrays.keys import distinct_rows, run_starts
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.data.cells import as_yes_no, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.data.trace import NO_FRAME, Trace
-from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
-from ruledsl.syntax.constants import Constant, spell
+from ruledsl.data.trace_columns import TraceColumns
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean, plural
+from ruledsl.syntax.constants import TRUE, Constant, spell
 from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import Atom, Literal
 
+_ONLY_ACTION = "step"  # of a log that has no column of actions
+_MIN_ROWS = 20  # in fewer, any column may look like a clock
+_MIN_VALUES = 4  # of a clock or a label
+_RISING_SHARE = 0.8  # of the steps must raise a column for it to be a clock
+_EXPECTED_CHANGES = 5  # that chance would have given an action that made none
+
 
 def table_trace(
-    table: Table,
-    lines: Ids,
-    action: str,
-    episode: str | None,
-    yes_no: Mapping[str, bool],
-    need_next: bool,
+    table: Table, lines: Ids, columns: TraceColumns, yes_no: Mapping[str, bool], need_next: bool
 ) -> Trace:
     """`lines` has each row's line number. `yes_no` says, where known, if a column is yes/no."""
-    action_column = _column(table, action, "--action")
-    if episode == action:
-        hint = "--episode names the column whose value changes where an episode ends"
-        raise _fault(f"{action} cannot hold both actions and episodes", table, 1, hint)
-    episodes = _episodes(table, episode)
-    last = np.append(np.diff(episodes) != 0, True)[: len(table)]
-    no_action = action_column.codes == UNKNOWN
+    _check_names(table, columns)
+    order, opens = _row_order(table, lines, columns)
+    table, lines = table.select(order), lines[order]
+    named = {column.name: column for column in table.columns}
+    roles = {option: named[name] for option, name in columns.roles.items()}
+    unnamed = Column("", (_ONLY_ACTION,), np.zeros(len(table), np.int32))
+    actions, taken = _actions(roles.get("action", unnamed), table, lines)
+    done = _done(roles["done"], table, lines) if "done" in roles else np.zeros(len(table), bool)
+    excluded = {*columns.roles.values(), *columns.ignore}
+    state = [column for column in table.columns if column.name not in excluded]
+    unknown = (c for c in state if c.name not in columns.keep and c.name not in yes_no)
+    clocks = {c.name: starts for c in unknown if (starts := _restarts(c, taken, opens)) is not None}
+    if columns.episode is None:
+        opens = np.any([opens, *clocks.values(), _after_endings(done, taken)], axis=0)
+    last, no_action = np.roll(opens, -1), taken == UNKNOWN
     if (no_action & ~last).any():
         hint = "name an action such as `wait`, or mark where episodes end with --episode COLUMN"
-        raise _fault(f"the row has no {action}", table, lines[np.argmax(no_action & ~last)], hint)
+        line = lines[np.argmax(no_action & ~last)]
+        raise _fault(f"the row has no {columns.action}", table, line, hint)
 
-    columns = [column for column in table.columns if column.name not in (action, episode)]
-    literals, matrix, incomplete = _states(table, columns, lines, yes_no)
+    state = [column for column in state if column.name not in clocks]
+    literals, matrix, incomplete = _states(table, state, lines, yes_no)
     starts, members, frames = _frames(matrix)
-    actions, taken = _actions(action_column, table, lines)
     after = np.where(last, NO_FRAME, np.roll(frames, -1)).astype(np.int32)
+    episodes = np.cumsum(opens, dtype=np.int32) - 1
+    rewards = _rewards(roles.get("reward"), table, lines)
     trace = Trace(
         *(literals, starts, members, actions, ((),)),
         *(frames, taken, after, np.zeros_like(frames), episodes, lines),
+        rewards=rewards,
+        done=done,
         path=table.path,
-        warnings=table.warnings,
     )
+    notes = [_left_out(list(clocks), table.path)] if clocks else []
     if incomplete.any():
         fate = "the steps into and out of them are left out" if need_next else "read as false"
         message = f"rows with an unknown yes/no cell ({incomplete.sum():,}): {fate}"
         span, hint = trace.span(int(np.argmax(incomplete))), "fill the cells in"
-        trace = evolve(
-            trace,
-            warnings=(
-                *trace.warnings,
-                Diagnostic("unknown-cell", message, span, hint, "warning"),
-            ),
-        )
+        notes.append(Diagnostic("unknown-cell", message, span, hint, "warning"))
+    if need_next and (lost := last & done & ~no_action).any():
+        message = f"left out {plural(int(lost.sum()), 'step')} marked done, with no row after"
+        span = trace.span(int(np.argmax(lost)))
+        hint = "end each episode with a row that has its last state and no action"
+        notes.append(Diagnostic("no-last-state", message, span, hint, "warning"))
     dropped = last | incomplete | np.roll(incomplete, -1) if need_next else no_action
-    return trace.select(np.flatnonzero(~dropped))
+    return evolve(trace, warnings=(*table.warnings, *notes)).select(np.flatnonzero(~dropped))
+
+
+def _check_names(table: Table, columns: TraceColumns) -> None:
+    options: dict[str, str] = {}
+    for option, name in columns.roles.items():
+        _column(table, name, f"--{option}")
+        if options.setdefault(name, option) != option:
+            message = f"--{options[name]} and --{option} both name {name}"
+            raise _fault(message, table, 1, "give each its own column")
+    for option, names in (("--ignore", columns.ignore), ("--keep", columns.keep)):
+        for name in names:
+            _column(table, name, option)
 
 
 def _column(table: Table, name: str, option: str) -> Column:
@@ -73,15 +98,92 @@ def _column(table: Table, name: str, option: str) -> Column:
     return columns[name]
 
 
-def _episodes(table: Table, episode: str | None) -> Ids:
-    """Each row's episode number. A row with an empty cell continues the episode above."""
-    breaks = np.zeros(len(table), np.int32)
-    if episode is not None:
-        codes = _column(table, episode, "--episode").codes
-        marked = np.flatnonzero(codes != UNKNOWN)
-        breaks[marked] = np.diff(codes[marked].astype(np.int64), prepend=UNKNOWN) != 0
-    breaks[:1] = 0
-    return np.cumsum(breaks, dtype=np.int32)
+def _row_order(table: Table, lines: Ids, columns: TraceColumns) -> tuple[Ids, Mask]:
+    """The rows by episode and then by time, and which of those open an episode."""
+    episodes = times = np.zeros(len(table), np.int64)
+    if columns.episode is not None:
+        codes = _column(table, columns.episode, "--episode").codes
+        # A row with an empty cell continues the episode above.
+        above = np.maximum.accumulate(np.where(codes == UNKNOWN, 0, np.arange(len(table))))
+        _, first, labels = np.unique(codes[above], return_index=True, return_inverse=True)
+        episodes = first[labels]
+    if columns.time is not None:
+        times = _times(_column(table, columns.time, "--time"), table, lines)
+    order = np.lexsort((times, episodes))
+    return order, run_starts(episodes[order])
+
+
+def _times(column: Column, table: Table, lines: Ids) -> Ids:
+    """Each row's rank in time. A column's values are sorted."""
+    ordered = [column.dates or not isinstance(value, str) for value in column.values]
+    unordered = ~np.array([*ordered, False])[column.codes]
+    if unordered.any():
+        message = f"this row's {column.name} is neither a number nor a date"
+        hint = "--time needs one of those in every row, such as 17 or 2025-06-01 08:30"
+        raise _fault(message, table, lines[np.argmax(unordered)], hint)
+    return column.codes
+
+
+def _after_endings(done: Mask, taken: Ids) -> Mask:
+    """The rows that follow a step marked done, or follow the row with that step's last state."""
+    ended = np.roll(done, 1)
+    return np.asarray((ended & (taken != UNKNOWN)) | np.roll(ended & (taken == UNKNOWN), 1))
+
+
+def _restarts(column: Column, taken: Ids, opens: Mask) -> Mask | None:
+    """If the column only counts or labels the rows, the rows where it marks a new episode."""
+    codes, inside = column.codes.astype(np.int64), ~opens
+    moves = np.diff(codes, prepend=0)
+    changed = inside & (moves != 0)
+    if len(codes) < _MIN_ROWS or len(column.values) < _MIN_VALUES or not changed.any():
+        return None
+    if column.dates:
+        return np.zeros_like(opens)
+    if _follows_actions(changed[inside], taken, inside):
+        return None
+    numeric = not any(isinstance(value, str) for value in column.values)
+    restarts = inside & (moves < 0)
+    counts_up = (moves[inside] > 0).mean() >= _RISING_SHARE and not codes[restarts].any()
+    if numeric and counts_up:
+        return np.asarray(restarts)
+    if np.count_nonzero(moves[1:]) < len(column.values):  # it never returns to a value
+        return changed & (changed[inside].mean() < 1 - _RISING_SHARE)
+    return None
+
+
+def _follows_actions(changed: Mask, taken: Ids, inside: Mask) -> bool:
+    """Whether some action never comes before a change, which chance does not explain."""
+    actions = np.roll(taken, 1)[inside] + 1
+    expected = np.bincount(actions) * changed.mean()
+    return bool((expected[np.bincount(actions, changed) == 0] >= _EXPECTED_CHANGES).any())
+
+
+def _left_out(names: Sequence[str], path: str) -> Diagnostic:
+    message = f"left out {', '.join(names)}: the values only count or label the rows"
+    hint = "name such a column with --time, --episode or --ignore; to use it, with --keep"
+    return Diagnostic("identifier-column", message, Span.at(path), hint, "warning")
+
+
+def _rewards(column: Column | None, table: Table, lines: Ids) -> Floats:
+    if column is None:
+        return np.full(len(table), np.nan)
+    texts = np.array([*(isinstance(value, str) for value in column.values), False])[column.codes]
+    if texts.any():
+        message = f"this row's {column.name} is not a number"
+        raise _fault(message, table, lines[np.argmax(texts)], "write a number, or nothing")
+    return np.array([*column.values, np.nan], np.float64).take(column.codes)
+
+
+def _done(column: Column, table: Table, lines: Ids) -> Mask:
+    _check_yes_no(column, table, lines)
+    return np.array([*(truth(value) == TRUE for value in column.values), False]).take(column.codes)
+
+
+def _check_yes_no(column: Column, table: Table, lines: Ids) -> None:
+    odd = np.isin(column.codes, [i for i, value in enumerate(column.values) if not truth(value)])
+    if odd.any():
+        message = f"{column.name} is a yes/no variable, but this cell is neither"
+        raise _fault(message, table, lines[np.argmax(odd)], "write true/false, yes/no or 1/0")
 
 
 def _states(
@@ -99,11 +201,9 @@ def _states(
             literals += [Literal(atom)] if (truths.codes == 0).any() else []
             # In a column with no false cell, an empty cell means false.
             incomplete |= (codes == UNKNOWN) & (truths.codes == 1).any()
-        elif yes_no.get(column.name):
-            odd = np.isin(codes, [i for i, value in enumerate(column.values) if not truth(value)])
-            message = f"{column.name} is a yes/no variable, but this cell is neither"
-            raise _fault(message, table, lines[np.argmax(odd)], "write true/false, yes/no or 1/0")
         else:
+            if yes_no.get(column.name):
+                _check_yes_no(column, table, lines)
             matrix[:, index] = np.where(codes == UNKNOWN, UNKNOWN, codes + len(literals))
             literals += [Literal(atom, "=", value) for value in column.values]
     return tuple(literals), matrix, incomplete

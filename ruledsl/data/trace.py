@@ -6,7 +6,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import expand_ranges
-from ruledsl.arrays.types import Ids
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom, Literal, Var
@@ -37,6 +37,10 @@ class Trace:
     episodes: Ids
     """The episode number, which increases at each break in the history."""
     lines: Ids
+    rewards: Floats
+    """NaN where none was logged."""
+    done: Mask
+    """Whether the state after the step ends its episode."""
 
     path: str = ""
     unnamed: bool = False
@@ -90,4 +94,6 @@ class Trace:
             listed=self.listed[steps],
             episodes=np.cumsum(np.append(0, breaks), dtype=np.int32)[: len(steps)],
             lines=self.lines[steps],
+            rewards=self.rewards[steps],
+            done=self.done[steps],
         )

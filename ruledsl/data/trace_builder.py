@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import math
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
+from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,6 +26,7 @@ EXAMPLE = (
     '{"state": ["on(a, b)", "Color(a) = red"], "action": "pick-up(a)", "next": ["holding(a)"]}'
 )
 _QUOTED_LENGTH = 60
+_LARGEST_REWARD = 1e100  # its square must fit a float
 
 
 class _ParsedText(NamedTuple):
@@ -34,8 +37,11 @@ class _ParsedText(NamedTuple):
 
 
 class TraceBuilder:
-    def __init__(self, path: str = "") -> None:
-        self._path, self._line = path, 1
+    def __init__(self, path: str = "", ignored: Container[str] = ()) -> None:
+        """The variables of the `ignored` names are left out of the states."""
+        self._path, self._line, self._ignored = path, 1, ignored
+        self.dropped: set[str] = set()
+        """The ignored names that occurred."""
         self._literals: dict[Literal, int] = {}
         self._false_literals: set[int] = set()
         self._atoms: dict[Atom, int] = {}
@@ -48,34 +54,55 @@ class TraceBuilder:
         self._actions: dict[Atom, int] = {}
         self._action_texts: dict[str, int] = {}
         self._object_lists: dict[tuple[Constant, ...], int] = {(): 0}
-        self._objects: tuple[object, int] = (None, 0)
-        self._episode: tuple[object, int] = (None, -1)
-        self._steps = array("i")
+        self._objects: dict[
+            int, tuple[object, int]
+        ] = {}  # by episode: the last list, and its number
+        self._episodes: dict[object, int] = {}
+        self._episode = -1
+        self._steps, self._rewards = array("i"), array("d")
         self._unnamed, self._doubtful = False, 0
 
-    def add(
-        self,
-        line: int,
-        state: State,
-        action: str,
-        next: State | None,
-        episode: object = None,
-        objects: Sequence[Constant] | None = None,
-    ) -> None:
+    def add(self, line: int, step: Mapping[str, Any]) -> None:
         self._line = line
-        if not self._steps or (episode is not None and episode != self._episode[0]):
-            self._episode, self._objects = (episode, self._episode[1] + 1), (None, 0)
-        if objects is not None and objects != self._objects[0]:
-            self._objects = objects, self._object_list(objects)
-        before, taken = self._frame(state, "state"), self._action(action)
-        after = NO_FRAME if next is None else self._frame(next, "next")
-        self._steps.extend((before, taken, after, self._objects[1], self._episode[1], line))
+        episode, objects = self._episode_number(step.get("episode")), step.get("objects")
+        listed = self._objects.get(episode, (None, 0))
+        if objects is not None and objects != listed[0]:
+            self._objects[episode] = listed = objects, self._object_list(objects)
+        before, taken = self._frame(step["state"], "state"), self._action(step["action"])
+        after = NO_FRAME if step.get("next") is None else self._frame(step["next"], "next")
+        done = self._done(step.get("done"))
+        self._steps.extend((before, taken, after, listed[1], episode, line, done))
+        self._rewards.append(self._reward(step.get("reward")))
+        self._episode = -1 if done else episode
+
+    def _episode_number(self, label: object) -> int:
+        """A step with no label continues the episode above, unless that is done."""
+        if label is None and self._episode >= 0:
+            return self._episode
+        key = object() if label is None else str(label)
+        return self._episodes.setdefault(key, len(self._episodes))
+
+    def _reward(self, reward: Any) -> float:
+        if reward is None:
+            return math.nan
+        if not isinstance(reward, Real) or not (
+            reward < _LARGEST_REWARD and -reward < _LARGEST_REWARD
+        ):
+            raise self._fault('"reward" must be a number', 'write "reward": -1.5, or leave it out')
+        return float(reward)
+
+    def _done(self, done: Any) -> bool:
+        if done not in (None, False, True):
+            raise self._fault('"done" must be true or false', 'write "done": true, or leave it out')
+        return bool(done)
 
     def finish(self) -> Trace:
+        """The steps of each episode are brought together, in their order."""
         true = np.array([literal.value != FALSE for literal in self._literals], bool)
         members = np.frombuffer(b"".join(self._frames), np.int32)
-        steps = np.array(self._steps, np.int32).reshape(-1, 6)
-        before, taken, after, listed, episodes, lines = steps.T.copy()
+        steps = np.array(self._steps, np.int32).reshape(-1, 7)
+        order = np.argsort(steps[:, 4], kind="stable")
+        before, taken, after, listed, episodes, lines, done = steps[order].T.copy()
         return Trace(
             tuple(literal for literal in self._literals if literal.value != FALSE),
             np.cumsum([0, *map(len, self._frames)]) // members.itemsize,
@@ -83,6 +110,8 @@ class TraceBuilder:
             tuple(self._actions),
             tuple(self._object_lists),
             *(before, taken, after, listed, episodes, lines),
+            rewards=np.array(self._rewards)[order],
+            done=done.astype(np.bool_),
             path=self._path,
             unnamed=self._unnamed,
             doubtful=self._doubtful,
@@ -124,7 +153,9 @@ class TraceBuilder:
             self._unnamed |= bool(best.variables)
             unlikely = len(alternatives) == 1 and best.probability < 0.5 and not best.variables
             names = {variable: variable.name for variable in best.variables}
-            literals = [self._literal(each.bind(names)) for each in best.literals if not unlikely]
+            self.dropped.update(x.atom.name for x in best.literals if x.atom.name in self._ignored)
+            kept = (each for each in best.literals if each.atom.name not in self._ignored)
+            literals = [self._literal(each.bind(names)) for each in kept if not unlikely]
             parsed = _ParsedText(literals, best.probability < 1 - TOLERANCE)
         if len(parsed.literals) == 1 and not parsed.doubtful:
             self._literal_of_text[text] = parsed.literals[0]

@@ -12,7 +12,8 @@ import numpy as np
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.trace import Trace
 from ruledsl.data.trace_builder import EXAMPLE, TraceBuilder
-from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span, nearest
+from ruledsl.data.trace_columns import NO_COLUMNS, TraceColumns
+from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span, did_you_mean, nearest
 from ruledsl.files.opening import JSON_START, decoded, fault, is_text, opened, undecodable
 
 STEPS = "<steps>"
@@ -22,9 +23,9 @@ _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.gz)?$", re.IGNORECASE)
 _LIKE_THIS = f"each line is one step, like {EXAMPLE}"
 
 
-def is_trace(source: Any, action: str | None = None) -> bool:
-    """Whether a source of data is a log of steps. A table is one if `action` names a column."""
-    if action is not None or isinstance(source, Trace | Iterator):
+def is_trace(source: Any, columns: TraceColumns = NO_COLUMNS) -> bool:
+    """Whether a source of data is a log of steps. A table is one if a column has a role."""
+    if columns.roles or isinstance(source, Trace | Iterator):
         return True
     if isinstance(source, Iterable) and not isinstance(source, str | os.PathLike):
         first = next(iter(source), None)
@@ -40,35 +41,33 @@ def is_trace(source: Any, action: str | None = None) -> bool:
 
 def read_trace(
     source: Any,
+    columns: TraceColumns = NO_COLUMNS,
     *,
-    action: str | None = None,
-    episode: str | None = None,
     yes_no: Mapping[str, bool] = MappingProxyType({}),
     need_next: bool = True,
     reading: ReadOptions = DEFAULT_READING,
 ) -> Trace:
-    """`action` and `episode` name a table's columns; `yes_no` says which others are yes/no.
+    """`yes_no` says, for a table's columns that rules name, whether they are yes/no.
 
     Without `need_next`, steps whose next state was not logged count too.
     """
     if isinstance(source, Trace):
         return source
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else STEPS
-    if is_trace(source) or (isinstance(source, list | tuple) and action is None):
+    if is_trace(source) or (isinstance(source, list | tuple) and not columns.roles):
         steps = enumerate(source, 1) if path == STEPS else _json_lines(path, reading.encoding)
-        trace = _from_steps(steps, path, need_next)
+        trace = _from_steps(steps, path, columns.ignore, need_next)
     else:
-        trace = _from_table(source, action, episode, yes_no, need_next, reading)
+        trace = _from_table(source, columns, yes_no, need_next, reading)
     if not len(trace):
-        hint = _LIKE_THIS if action is None else "a step takes two successive rows of one episode"
+        hint = "a step takes two successive rows of one episode" if columns.roles else _LIKE_THIS
         raise fault("trace", "the log has no steps", trace.path, hint=hint)
     return trace
 
 
 def _from_table(
     source: Any,
-    action: str | None,
-    episode: str | None,
+    columns: TraceColumns,
     yes_no: Mapping[str, bool],
     need_next: bool,
     reading: ReadOptions,
@@ -77,11 +76,11 @@ def _from_table(
     from ruledsl.files.tables import read_sheet
 
     sheet = read_sheet(source, reading)
-    if action is None:
-        hint = "name the column of actions with --action COLUMN"
+    if not columns.roles:
+        hint = "name its columns with --action COLUMN, --episode COLUMN or --time COLUMN"
         raise fault("trace", "this is a table, not a log of steps", sheet.path, hint=hint)
     lines = np.array(sheet.lines() if sheet.lines else range(1, len(sheet) + 1), np.int32)
-    return table_trace(sheet.table(), lines, action, episode, yes_no, need_next)
+    return table_trace(sheet.table(), lines, columns, yes_no, need_next)
 
 
 def _json_lines(path: str, encoding: str) -> Iterator[tuple[int, Any]]:
@@ -106,8 +105,10 @@ def _json_lines(path: str, encoding: str) -> Iterator[tuple[int, Any]]:
                 raise fault("trace", message, path, number, _LIKE_THIS) from None
 
 
-def _from_steps(steps: Iterable[tuple[int, Any]], path: str, need_next: bool) -> Trace:
-    builder = TraceBuilder(path)
+def _from_steps(
+    steps: Iterable[tuple[int, Any]], path: str, ignored: tuple[str, ...], need_next: bool
+) -> Trace:
+    builder = TraceBuilder(path, ignored)
     needed = ("state", "action", "next") if need_next else ("state", "action")
     for line, step in steps:
         if not isinstance(step, Mapping):
@@ -118,6 +119,9 @@ def _from_steps(steps: Iterable[tuple[int, Any]], path: str, need_next: bool) ->
                 near = nearest(key, map(str, step))
                 hint = f'rename "{near}" to "{key}"' if near else _LIKE_THIS
                 raise fault("trace", f'the step has no "{key}"', path, line, hint)
-        extra = map(step.get, ("next", "episode", "objects"))
-        builder.add(line, step["state"], step["action"], *extra)
-    return builder.finish()
+        builder.add(line, step)
+    trace = builder.finish()
+    for name in (name for name in ignored if name not in builder.dropped):
+        hint = did_you_mean(name, trace.arities, "name a variable, without its arguments")
+        raise fault("trace", f"--ignore names {name}, which the log never shows", path, hint=hint)
+    return trace

@@ -10,6 +10,7 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
 from ruledsl.api.knowledge import KnowledgeBase, load
@@ -85,7 +86,7 @@ class RuleEnv(gymnasium.Env[Observation, np.int64]):
         return "\n".join(self.describe(self._episode.observation()))
 
 
-class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
+class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Logs each step as a line of a trace: to the file `path`, or else to the list `steps`.
 
     `describe` turns an observation into propositions, and `actions` has each action's text.
@@ -100,13 +101,15 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         describe: Callable[[Any], Iterable[str]] | None = None,
         actions: Sequence[str] | Callable[[Any], str] | None = None,
     ) -> None:
+        # An environment made again from `spec` gets no `path`, so it cannot overwrite this log.
+        RecordConstructorArgs.__init__(self, describe=describe, actions=actions)
         super().__init__(env)
         inner = env.unwrapped
         if isinstance(inner, RuleEnv) and env.observation_space is inner.observation_space:
             describe = describe or inner.describe
         if isinstance(inner, RuleEnv) and env.action_space is inner.action_space:
             actions = actions or inner.actions
-        naming = actions.__getitem__ if isinstance(actions, Sequence) else actions
+        naming = _listed(env.action_space, actions) if isinstance(actions, Sequence) else actions
         self._describe = describe or _by_place(env.observation_space)
         self._name = naming or _numbered(env.action_space)
         self.steps: list[Info] = []
@@ -122,7 +125,7 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any]):
         result = super().step(action)
         line = {"episode": self._episode, "state": self._state, "action": self._name(action)}
         self._state = list(self._describe(result[0]))
-        line |= {"next": self._state, "reward": float(result[1])}
+        line |= {"next": self._state, "reward": float(result[1]), "done": bool(result[2])}
         if self._file is None:
             self.steps.append(line)
         else:
@@ -145,6 +148,14 @@ def _by_place(space: spaces.Space[Any]) -> Callable[[Any], list[str]]:
 
     _check(space, "observations", "describe=lambda observation: [...]")
     return describe
+
+
+def _listed(space: spaces.Space[Any], names: Sequence[str]) -> Callable[[Any], str]:
+    if not isinstance(space, spaces.Discrete) or len(names) != space.n:
+        remedy = "give one name for each action of a Discrete space, or actions=lambda action: ..."
+        raise ValueError(f"{len(names)} names do not fit the actions {space}: {remedy}")
+    start = int(space.start)
+    return lambda action: names[int(action) - start]
 
 
 def _numbered(space: spaces.Space[Any]) -> Callable[[Any], str]:

@@ -129,9 +129,11 @@ trace_columns = group(
     click.option(
         "--action", metavar="COLUMN", help="Read a table as a trace, with its actions here."
     ),
-    click.option(
-        "--episode", metavar="COLUMN", help="With --action: where this changes, an episode ends."
-    ),
+    click.option("--episode", metavar="COLUMN", help="Rows that agree here are one history."),
+    click.option("--time", metavar="COLUMN", help="Order each episode's rows by this column."),
+    click.option("--reward", metavar="COLUMN", help="The reward of the step that starts in a row."),
+    click.option("--done", metavar="COLUMN", help="Whether that step ends its episode."),
+    click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out."),
 )
 simulation = group(
     click.option("--steps", type=COUNT, required=True, metavar="N", help="Steps in each episode."),
@@ -163,7 +165,6 @@ learning = group(
     click.option(
         "--keep-redundant", is_flag=True, help="Keep rules that a shorter rule matches in J."
     ),
-    click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out."),
     click.option(
         "--keep", multiple=True, metavar="COLUMN", help="Use it though it looks like an identifier."
     ),

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
+from ruledsl.data.trace_columns import TraceColumns
 from ruledsl.diagnostics import RuleError
 from ruledsl.files.traces import is_trace, read_trace
 
@@ -69,8 +70,8 @@ def test_a_simulation_is_a_trace():
 def test_episodes_and_objects():
     extras = [{"episode": "x", "objects": ["c", 4, '"d e"']}, {}, {"episode": 1}, {"episode": "x"}]
     trace = read_trace([STEP | extra for extra in extras])
-    assert trace.episodes.tolist() == [0, 0, 1, 2]
-    assert [trace.object_lists[i] for i in trace.listed] == [("c", 4, "d e")] * 2 + [(), ()]
+    assert trace.episodes.tolist() == [0, 0, 0, 1]
+    assert [trace.object_lists[i] for i in trace.listed] == [("c", 4, "d e")] * 3 + [()]
     assert trace.objects == ("a", "b", "c", 4, "d e")
 
 
@@ -136,25 +137,27 @@ def table(tmp_path):
 
 def test_a_table_with_an_action_column(table):
     assert not is_trace(table)
-    trace = read_trace(table, action="do", episode="run")
+    trace = read_trace(table, TraceColumns("do", "run"))
     assert steps(trace) == [
         ("Room = hall", "flip", "Lit & Room = hall"),
         ("Lit & Room = hall", "go(den)", "Lit & Room = den"),
         ("", '"go left"', "Room = den"),
     ]
     assert (trace.episodes.tolist(), trace.lines.tolist()) == ([0, 0, 1], [2, 3, 5])
-    last = steps(read_trace(table, action="do", episode="run", need_next=False))[-1]
+    last = steps(read_trace(table, TraceColumns("do", "run"), need_next=False))[-1]
     assert last == ("Room = den", "flip", None)
 
 
 def test_the_rules_say_which_columns_are_yes_no():
     frame = {"N": [0, 1], "do": ["up", "up"]}
-    assert steps(read_trace(frame, action="do")) == [("", "up", "N")]
-    assert steps(read_trace(frame, action="do", yes_no={"N": False})) == [("N = 0", "up", "N = 1")]
+    assert steps(read_trace(frame, TraceColumns("do"))) == [("", "up", "N")]
+    assert steps(read_trace(frame, TraceColumns("do"), yes_no={"N": False})) == [
+        ("N = 0", "up", "N = 1")
+    ]
 
 
 def test_an_unknown_yes_no_cell_is_not_taken_for_a_change():
-    trace = read_trace({"P": [0, 1, None, 1, 1], "do": ["go"] * 5}, action="do")
+    trace = read_trace({"P": [0, 1, None, 1, 1], "do": ["go"] * 5}, TraceColumns("do"))
     assert steps(trace) == [("", "go", "P"), ("P", "go", "P")]
     assert [warning.span.line for warning in trace.warnings] == [3]
 
@@ -163,15 +166,72 @@ def test_an_unknown_yes_no_cell_is_not_taken_for_a_change():
     ("options", "said"),
     [
         ({}, "--action COLUMN"),
-        ({"action": "do", "episode": "do"}, "both actions and episodes"),
+        ({"action": "do", "episode": "do"}, "both name do"),
         ({"action": "Do"}, "did you mean do"),
         ({"action": "do"}, "log.csv:4:1.*the row has no do"),
-        ({"action": "do", "episode": "run", "yes_no": {"Room": True}}, "log.csv:2:1.*neither"),
+        ({"episode": "run", "done": "Room"}, "log.csv:2:1.*neither"),
+        ({"episode": "run", "reward": "Room"}, "log.csv:2:1.*not a number"),
+        ({"episode": "run", "time": "Room"}, "log.csv:2:1.*neither a number nor a date"),
+        ({"episode": "run", "ignore": ("room",)}, "did you mean Room"),
     ],
 )
 def test_faults_of_a_table(table, options, said):
     with pytest.raises(RuleError, match=said):
-        read_trace(table, **options)
+        read_trace(table, TraceColumns(**options))
+
+
+def test_an_event_log_is_sorted_by_entity_and_time():
+    log = {
+        "ticket": ["b", "a", "b", "a", "a"],
+        "at": ["2025-01-03", "2025-01-09", "2025-01-02", "2025-01-01", "2025-01-05"],
+        "status": ["closed", "closed", "new", "new", "open"],
+    }
+    assert steps(read_trace(log, TraceColumns(episode="ticket", time="at"))) == [
+        ("status = new", "step", "status = closed"),
+        ("status = new", "step", "status = open"),
+        ("status = open", "step", "status = closed"),
+    ]
+
+
+@pytest.mark.parametrize("label", [lambda row: row // 10, lambda row: row % 10])
+def test_a_column_that_counts_episodes_or_steps_marks_the_episodes(label):
+    log = {"n": list(map(label, range(60))), "Lit": [0, 1] * 30, "do": ["flip"] * 60}
+    trace = read_trace(log, TraceColumns("do"))
+    assert (len(trace), set(trace.arities)) == (54, {"Lit"})
+    assert [warning.code for warning in trace.warnings] == ["identifier-column"]
+    assert "n" in read_trace(log, TraceColumns("do", keep=("n",))).arities
+
+
+def test_a_total_that_one_action_raises_is_no_counter():
+    log = {"Coins": [(row + 1) // 2 for row in range(60)], "do": ["dig", "rest"] * 30}
+    assert "Coins" in read_trace(log, TraceColumns("do")).arities
+
+
+def test_rewards_and_endings_of_a_table():
+    log = {"At": list("abcab"), "do": ["go", "go", None, "go", "go"]}
+    log |= {"pay": [-1, 5, None, -1, 5], "end": [0, 1, None, 0, 1]}
+    trace = read_trace(log, TraceColumns("do", reward="pay", done="end"))
+    assert (trace.rewards.tolist(), trace.done.tolist()) == ([-1, 5, -1], [False, True, False])
+    assert trace.episodes.tolist() == [0, 0, 1]
+    assert [warning.code for warning in trace.warnings] == ["no-last-state"]
+
+
+def test_a_variable_of_json_lines_can_be_ignored():
+    log = [{"state": ["T = 1", "P"], "action": "go", "next": ["T = 2"]}]
+    assert steps(read_trace(log, TraceColumns(ignore=("T",)))) == [("P", "go", "")]
+
+
+@pytest.mark.parametrize("extra", [{"reward": "high"}, {"reward": 1e999}, {"done": "no"}])
+def test_a_faulty_reward_or_ending_is_located(extra):
+    with pytest.raises(RuleError, match=f":2:1.*{next(iter(extra))}"):
+        read_trace([STEP, STEP | extra])
+
+
+def test_predictions_follow_the_lines_of_interleaved_episodes():
+    lines = [(0, "A"), (1, "B"), (1, "C"), (0, "D")]
+    log = [{"episode": episode, "state": [name], "action": "go"} for episode, name in lines]
+    predictions = ruledsl.parse("action go").predict_trace(log)
+    assert [list(each.marginals) for each in predictions] == [["A"], ["B"], ["C"], ["D"]]
 
 
 WORDS = ["P", "Q", "(a)", "(x, 1)", " = ", " != ", "~", "red", " & ", "exists x. ", "0.5: ", " | "]

@@ -254,7 +254,11 @@ _NOISE = 1e-14  # the rounding error left when all of a value's probability is s
 
 def predictions(program: Program, trace: Trace) -> Iterator[Prediction]:
     """A prediction for each step, from its state, its action and the episode so far."""
-    return _each(Replay(program, trace), trace)  # not a generator, so that faults are raised now
+    each = _each(Replay(program, trace), trace)  # not a generator, so that faults are raised now
+    if (np.diff(trace.lines) >= 0).all():
+        return each
+    # The trace has brought each episode's steps together, and the answers follow the lines.
+    return map(list(each).__getitem__, np.argsort(trace.lines).tolist())
 
 
 def _each(replay: Replay, trace: Trace) -> Iterator[Prediction]:

@@ -21,6 +21,8 @@ class TraceSettings:
     """For a variable's name, the only other names that its rules may read."""
     match_objects: bool = False
     """Whether objects' names mean nothing from one frame to the next."""
+    categorical: bool = False
+    """Whether numbers are only labels."""
 
 
 def parse_near(text: str, path: str) -> dict[str, tuple[str, ...]]:

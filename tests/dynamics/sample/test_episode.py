@@ -122,3 +122,20 @@ def test_frozen_lake_is_learned_close_to_its_true_table():
 def test_the_recorder_refuses_what_is_not_discrete():
     with pytest.raises(ValueError, match="describe="):
         Recorder(gymnasium.make("CartPole-v1"))
+
+
+def test_a_recorder_passes_the_environment_checker(tmp_path):
+    env = Recorder(gymnasium.make("FrozenLake-v1"), tmp_path / "log.jsonl", actions=list("ldru"))
+    with pytest.warns(UserWarning, match="different from the unwrapped"):
+        check_env(env, skip_render_check=True)
+    env.close()
+    assert len(read_trace(tmp_path / "log.jsonl"))
+
+
+def test_a_recorder_names_actions_that_start_below_zero():
+    shifted = gymnasium.wrappers.TransformAction(
+        gymnasium.make("FrozenLake-v1"), lambda a: a + 1, gymnasium.spaces.Discrete(3, start=-1)
+    )
+    env = Recorder(shifted, actions=["left", "down", "right"])
+    env.reset(seed=0), env.step(-1)
+    assert (env.steps[0]["action"], env.steps[0]["done"]) == ("left", False)

@@ -168,7 +168,7 @@ def test_with_no_rule_the_limit_to_loosen_is_named(options):
     ("arguments", "message"),
     [
         (["--history", 1], "--history is for traces"),
-        (["--episode", "Class"], "--episode is for traces"),
+        (["--match-objects"], "--match-objects is for traces"),
         (["--action", "Class", "--top", 3], "--top is for tables"),
         (["--action", "Class", "--significance", 2], "between 0 and 1"),
         (["--top", 0], "--top must be at least 1"),
