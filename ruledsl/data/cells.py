@@ -68,7 +68,9 @@ def read_column(name: str, texts: list[str], codes: Codes, keep_unknown: bool) -
     """The column whose row `i` is spelt `texts[codes[i]]`. Every text is in some row."""
     joined = "\0" + "\0".join(texts)
     if _SHORT_NUMBERS.fullmatch(joined) and joined.count("\0") == len(texts):
-        values, places = _numbers(texts)
+        values, places = _numbers(
+            np.array([np.nan if t in UNKNOWN_TEXTS else float(t) for t in texts])
+        )
     elif joined.isascii() and not _NOT_A_WORD.search(joined) and len(set(texts)) == len(texts):
         values, places = _words(texts)
     else:
@@ -102,9 +104,13 @@ def _words(texts: list[str]) -> tuple[list[Constant], Codes]:
     return list(map(texts.__getitem__, order)), places
 
 
-def _numbers(texts: list[str]) -> tuple[list[Constant], Codes]:
-    """A fast path of `_constants`, for numbers that `float` and `constant` read alike."""
-    numbers = np.array([np.nan if text in ("", "?") else float(text) for text in texts])
+def number_column(name: str, numbers: NDArray[np.float64], codes: Codes) -> Column:
+    """`read_column` for plain numbers that are parsed already, with NaN for unknown."""
+    return renumbered(name, *_numbers(numbers), codes)
+
+
+def _numbers(numbers: NDArray[np.float64]) -> tuple[list[Constant], Codes]:
+    """A fast path of `_constants`, for plain numbers."""
     distinct, places = np.unique(numbers, return_inverse=True)
     places[np.isnan(numbers)] = UNKNOWN
     distinct = distinct[~np.isnan(distinct)]

@@ -25,13 +25,13 @@ Place = Callable[[], Span]
 """Finds a cell's line, which may read the file again."""
 
 MISSING = frozenset(
-    ("NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "null", "NULL", "Null", "None", r"\N")
-)
+    ("NA", "N/A", "n/a", "na", "<NA>", "NaN", "nan", "null", "NULL", "Null", "None", r"\N")
+) | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 """Unknown in any column but one of texts."""
 MOST_CATEGORIES = 1000
 """Letter case is evened out in columns of at most this many texts. More are identifiers."""
 
-_NOT_VALUES = MISSING | UNKNOWN_TEXTS
+NOT_VALUES = MISSING | UNKNOWN_TEXTS
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|key|zip|tel|fax|sku|fips)|code|phone|mobile)\W*$|[a-z]I[dD]$"
 )
@@ -39,7 +39,7 @@ _CODE = re.compile(r"0[0-9]{2,}|0[0-9]+(?: [0-9]+)+|\+[0-9 ]{8,}|[0-9]+(?:,[0-9]
 _NUMBER_OR_DATE = re.compile(r"[^A-Za-z]|(?:US|R)\$|[A-Za-z]{3,9}\.? [0-9]")
 
 # These match a whole column at once, with a NUL before each cell.
-_NO_VALUE = "|".join(map(re.escape, sorted(_NOT_VALUES, reverse=True)))
+_NO_VALUE = "|".join(map(re.escape, sorted(NOT_VALUES, reverse=True)))
 _PLAIN_NUMBERS = re.compile(rf"(?:\0(?:{PLAIN_NUMBER}|{_NO_VALUE})(?![^\0]))*+")
 _ISO_DATES = re.compile(
     r"(?:\0(?:[0-9]{4}-[01][0-9]-[0-3][0-9](?: (?!00:00:00)[0-9]{2}:[0-9]{2}:[0-9]{2})?"
@@ -67,6 +67,8 @@ class CellCensus:
     units: frozenset[str] = frozenset()
     words: Counter[str] | None = field(factory=Counter)
     """The rows of each text, or None if there are too many texts."""
+    plain: bool = True
+    """Whether each known cell is a `PLAIN_NUMBER`."""
 
     @property
     def in_doubt(self) -> bool:
@@ -77,7 +79,8 @@ class CellCensus:
     def __add__(self, later: CellCensus) -> CellCensus:
         words = None if self.words is None or later.words is None else self.words + later.words
         traits = {**later.traits, **self.traits}
-        return CellCensus(self.rows + later.rows, traits, self.units | later.units, _few(words))
+        units, plain = self.units | later.units, self.plain and later.plain
+        return CellCensus(self.rows + later.rows, traits, units, _few(words), plain)
 
 
 def _few(words: Counter[str] | None) -> Counter[str] | None:
@@ -96,8 +99,8 @@ def take_census(
     traits: dict[str, Place] = {}
 
     def known_rows() -> int:
-        unknown = (n for text, n in zip(texts, rows, strict=True) if text in _NOT_VALUES)
-        return sum(rows) - (0 if _NOT_VALUES.isdisjoint(texts) else sum(unknown))
+        unknown = (n for text, n in zip(texts, rows, strict=True) if text in NOT_VALUES)
+        return sum(rows) - (0 if NOT_VALUES.isdisjoint(texts) else sum(unknown))
 
     if _PLAIN_NUMBERS.fullmatch(joined):
         searches = {"point": _SURE_FRACTION, point_doubt: _MAYBE_THOUSANDS, "digit": _ONE_DIGIT}
@@ -107,15 +110,15 @@ def take_census(
         known = known_rows()
         return CellCensus(Counter(numbers=known), traits, frozenset([""] if known else []))
     if _ISO_DATES.fullmatch(joined):
-        return CellCensus(Counter(dates=known_rows()))
+        return CellCensus(Counter(dates=known_rows()), plain=False)
     if len(texts) > 2 * MOST_CATEGORIES and not _MORE_THAN_A_WORD.search(joined):
-        return CellCensus(Counter(text=known_rows()), words=None)
+        return CellCensus(Counter(text=known_rows()), words=None, plain=False)
 
     kinds: Counter[str] = Counter()
     words: Counter[str] = Counter()
     units = set()
     for index, (text, count) in enumerate(zip(texts, rows, strict=True)):
-        if text not in _NOT_VALUES:
+        if text not in NOT_VALUES:
             kind, unit, shown = _classify(text, point_doubt)
             kinds[kind] += count
             if kind == "numbers":
@@ -125,7 +128,7 @@ def take_census(
             for trait in shown:
                 if trait not in traits:
                     traits[trait] = place(index)
-    return CellCensus(kinds, traits, frozenset(units), _few(words))
+    return CellCensus(kinds, traits, frozenset(units), _few(words), plain=False)
 
 
 def _classify(text: str, point_doubt: str) -> tuple[str, str, Sequence[str]]:
@@ -163,6 +166,8 @@ class ColumnType:
     """Groups of texts that differ in letter case only, each with its commonest first."""
     fault: Callable[[], Diagnostic] | None = None
     """Why the column cannot be read, if it has two readings."""
+    plain: bool = field(default=False, eq=False)
+    """Whether any parser of floats reads its known cells rightly."""
 
     def respelt(self, texts: list[str], named: Collection[Constant] = ()) -> list[str]:
         """The cells as a rule file spells them. Those that rules have `named` stay as they are."""
@@ -241,7 +246,9 @@ def _number_type(name: str, census: CellCensus, option: str | None, table: set[s
         problem = "some numbers have a decimal point and some a comma" if own else problem
         hint = "name the decimal mark: --decimal point (1,234.5) or --decimal comma (1.234,5)"
         return _refused("ambiguous-number", name, problem, hint, [traits[t] for t in own or doubts])
-    return ColumnType("numbers", mark if "respelt" in traits or mark != "point" else None)
+    if "respelt" in traits or mark != "point":
+        return ColumnType("numbers", mark)
+    return ColumnType("numbers", plain=census.plain)
 
 
 def _date_type(name: str, census: CellCensus, option: str | None, table: set[str]) -> ColumnType:

@@ -19,6 +19,7 @@ _DIGITS = {
     "point": re.compile(rf"([0-9]*|{_GROUPED % ','}|{_LAKHS})(?:\.([0-9]+))?"),
     "comma": re.compile(rf"([0-9]+|{_GROUPED % '.'})(?:,([0-9]+))?"),
 }
+_FROM_FULLWIDTH = {0xFEE0 + ord(character): character for character in "0123456789.,+-%"}
 _NOT_A_DIGIT = re.compile("[^0-9]")
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -57,6 +58,7 @@ class Numeral(NamedTuple):
 
 def parse_number(text: str) -> Numeral | None:
     """Reads `04`, `+17`, `1,7`, `2 301`, `$2,301.00`, `12%`, and an accountant's `(5.00)`."""
+    text = text if text.isascii() else text.translate(_FROM_FULLWIDTH)
     bracketed = text[:1] == "(" and text[-1] == ")" and not text[1:-1].isdigit()
     found = _AMOUNT.fullmatch(f"-{text[1:-1]}" if bracketed else text)
     if not found:

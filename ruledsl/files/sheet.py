@@ -11,8 +11,15 @@ import pyarrow as pa
 from attrs import evolve, frozen
 from numpy.typing import NDArray
 
-from ruledsl.data.cells import read_column
-from ruledsl.data.column_types import CellCensus, ColumnType, Place, infer_types, take_census
+from ruledsl.data.cells import number_column, read_column
+from ruledsl.data.column_types import (
+    NOT_VALUES,
+    CellCensus,
+    ColumnType,
+    Place,
+    infer_types,
+    take_census,
+)
 from ruledsl.data.csv_cells import FORMULA_MARKS, csv_cell
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.table import Column, Table
@@ -30,6 +37,8 @@ KeepUnknown = bool | Collection[str]
 """Whether `?` and empty cells are a value: in every column, in none, or in those named."""
 
 _SHOWN = 5
+_MANY_NUMBERS = 5000  # fewer do not repay the import of Arrow's kernels
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _ROWS_AT_ONCE = 4096
 _REPEATS = 32  # fields are fused if their combinations occur this often, on average
 
@@ -82,6 +91,14 @@ class SheetColumn:
 
     def rewritten(self, change: Callable[[str], str]) -> SheetColumn:
         return evolve(self, texts=text_array(list(map(change, self.texts.to_pylist()))))
+
+    def floats(self) -> NDArray[np.float64]:
+        """Each text as a number, or NaN if it is unknown. The others must be plain numbers."""
+        import pyarrow.compute as pc
+
+        texts = pc.utf8_trim(self.texts.cast(pa.large_string()), _SPACES)
+        unknown = pc.is_in(texts, text_array(sorted(NOT_VALUES)))
+        return to_numpy(pc.if_else(unknown, text_array(["nan"])[0], texts).cast(pa.float64()))
 
     def quoted(self) -> list[str]:
         texts: list[str] = self.texts.to_pylist()
@@ -173,8 +190,7 @@ class Sheet:
                     raise RuleError(kind.fault())
                 if merges := kind.merges(kept):
                     notes.append(_case_note(name, merges, self.path))
-            texts = kind.respelt(cells[name].stripped(), kept)
-            read.append(read_column(name, texts, cells[name].codes, name in keep_unknown))
+            read.append(_encoded(name, cells[name], kind, kept, name in keep_unknown))
         return Table(tuple(read), self.path, tuple(notes))
 
     def to_csv(self, extra: Sequence[Column] = (), header: bool = True) -> bytes:
@@ -192,6 +208,15 @@ class Sheet:
             columns = [texts.take(codes[start : start + _ROWS_AT_ONCE]) for texts, codes in fused]
             pieces.append("".join(np.column_stack(columns).ravel().tolist()))
         return b"".join(piece.encode(errors="replace") for piece in pieces)
+
+
+def _encoded(
+    name: str, cells: SheetColumn, kind: ColumnType, named: Collection[Constant], keep_unknown: bool
+) -> Column:
+    gaps_unknown = not keep_unknown and NOT_VALUES.isdisjoint(named)
+    if kind.plain and gaps_unknown and len(cells.texts) > _MANY_NUMBERS:
+        return number_column(name, cells.floats(), cells.codes)
+    return read_column(name, kind.respelt(cells.stripped(), named), cells.codes, keep_unknown)
 
 
 def _span(path: str, lines: Callable[[], Sequence[int]] | None, row: int) -> Span:

@@ -83,6 +83,9 @@ def read_facts(path: str, options: ReadOptions) -> Table:
             raise fault("missing-header", message, path, hint="name it or remove it")
     types = sheet.column_types(sheet.names)
     exact = {name: evolve(kind, variants=()) for name, kind in types.items()}
+    for name, cells in zip(sheet.names, sheet.cells, strict=True):
+        if name.casefold() == "probability" and cells.has(b"%"):
+            exact[name] = ColumnType()  # 0.5% must not pass for 0.5
     table = _typed(sheet, exact).table()
     headings = {constant(name) for name in sheet.names}
     for column in table.columns:

@@ -34,6 +34,7 @@ def table(write):
         (["1,5", "2", "pending"], [1.5, 2, "pending"]),
         (["1", "NA", "N/A", "null", "#N/A"], [1, None, None, None, None]),
         (["yes", "NA", "No"], ["yes", None, "No"]),
+        (["\uff11\uff12", "#DIV/0!"], [12, None]),
         (["EU", "NA"], ["EU", "NA"]),
         (["007", "04", "12"], ["007", "04", 12]),
         (["04", "4"], ["04", 4]),
@@ -132,3 +133,8 @@ def test_merged_letter_case_is_noted(write):
     for learned in ruledsl.learn(path), ruledsl.learn(path, action="a"):
         assert "douse for DOUSE" in "".join(map(str, learned.warnings))
         assert "DOUSE" not in "".join(map(str, learned.statements))
+
+
+def test_many_numbers_are_read_as_a_few_are(table):
+    cells = ["NA", "", " -0.25\u00a0", "1e-3", *map(str, range(6000))]
+    assert column(read_table(table(cells))) == [None, None, -0.25, 0.001, *range(6000)]

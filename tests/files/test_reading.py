@@ -172,3 +172,9 @@ def test_types_that_cannot_be_read_are_named(tmp_path):
     months.to_parquet(tmp_path / "t.parquet")
     with pytest.raises(RuleError, match="column m holds pandas periods"):
         read_table(tmp_path / "t.parquet")
+
+
+def test_a_percentage_is_not_taken_for_a_probability(write):
+    write("k.csv", "who,probability\nann,0.5%\n")
+    with pytest.raises(RuleError, match="not a probability"):
+        ruledsl.load(write("kb.rules", 'load Ill from "k.csv"'))
