@@ -7,7 +7,7 @@ probability, as alternatives and conjunctions do.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -34,7 +34,7 @@ from ruledsl.match.relation import Relation, concatenate
 from ruledsl.program.model import FactTable, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant
-from ruledsl.syntax.tree import TOLERANCE, Atom, Fact, Literal, Percept, passes
+from ruledsl.syntax.tree import TOLERANCE, Atom, Fact, Literal, Percept, Reading, passes
 
 
 @frozen
@@ -210,7 +210,7 @@ class FactBase:
         parts = [self.matcher.table(table) for table in tables]
         loaded = concatenate(parts)
         if all(table.probabilities is None for table in tables):
-            loaded = loaded.distinct()
+            loaded = loaded if len(tables) == 1 and tables[0].values else loaded.distinct()
             loaded_chances = np.broadcast_to(1.0, loaded.size)  # takes no memory
         else:
             first = group(loaded.columns)[0]
@@ -222,13 +222,13 @@ class FactBase:
                 ]
             )
             loaded, loaded_chances = loaded.take(first), loaded_chances[first]
-        trues = np.broadcast_to(np.int32(TRUE_ID), loaded.size)
+        held: Ids = np.broadcast_to(np.int32(TRUE_ID), loaded.size)
+        if tables[0].values:
+            loaded, held = Relation(loaded.columns[:-1]), loaded.columns[-1]
         if not written:
-            return FactColumns(loaded, trues, loaded_chances, written)
+            return FactColumns(loaded, held, loaded_chances, written)
         both = concatenate([arguments, loaded])
-        return FactColumns(
-            both, joined([values, trues]), joined([chances, loaded_chances]), written
-        )
+        return FactColumns(both, joined([values, held]), joined([chances, loaded_chances]), written)
 
     def table_of(self, atom: Atom) -> FactTable:
         """The first table that holds a loaded atom."""
@@ -244,7 +244,8 @@ class FactBase:
         """(*arguments, value) for each value to which a fact gives some probability."""
         stated = self.stated(name)
         simple = (stated.values != COMPOUND) & (stated.chances > 0)
-        parts = [Relation((*stated.arguments.columns, stated.values)).take(simple)]
+        rows = Relation((*stated.arguments.columns, stated.values))
+        parts = [rows if simple.all() else rows.take(simple)]
         if self.program.signatures[name].yes_no:
             false = Relation((*stated.arguments.columns, 1 - stated.values))
             parts.append(false.take((stated.values != COMPOUND) & (stated.chances < 1)))
@@ -270,13 +271,15 @@ class FactBase:
         return tables[0].span if tables and self.stated(name).uncertain.any() else None
 
     def world(self) -> Worlds:
-        """The state that definitions read, with the defined relations added."""
+        """The state that definitions, expressions and types read, with its defined relations."""
         return self.matcher.derive(self.stated_world())
 
     def stated_world(self) -> Worlds:
         program = self.program
-        reads = self.matcher.reads(program.defined) - program.defined.keys()
-        self._require_certain(reads)
+        places = [one for lines in program.strata for line in lines for one in line.reads]
+        places += program.rule_readings
+        self._require_certain(places)
+        reads = program.types.union(one.atom.name for one in places) - program.defined.keys()
         relations = {name: self._holding(name) for name in sorted(reads)}
         objects = self.constants.ids((*program.objects, *sorted(program.unnamed)))
         return Worlds(1, relations, Relation((objects,)))
@@ -284,25 +287,29 @@ class FactBase:
     def _holding(self, name: str) -> Relation:
         if not self.program.signatures[name].yes_no:
             return self.possible(name)
-        if self.stated(name).all_true:
-            return self.stated(name).arguments
-        *arguments, values = self.possible(name).columns
-        return Relation(tuple(arguments), len(values)).take(values == TRUE_ID)
+        stated = self.stated(name)
+        if stated.all_true and not stated.uncertain.any():
+            return stated.arguments
+        sure = (stated.values == TRUE_ID) & (stated.chances >= 1 - TOLERANCE)
+        for row, entry in enumerate(stated.written):
+            if entry.value == COMPOUND:
+                true = Literal(Atom(name, entry.arguments))
+                sure[row] = total_implying(self.compound[entry.fact], [true]) >= 1 - TOLERANCE
+        return stated.arguments.take(sure)
 
-    def _require_certain(self, names: Collection[str]) -> None:
+    def _require_certain(self, places: Sequence[Literal | Reading]) -> None:
+        names = {one.atom.name for one in places}
         uncertain = {name: span for name in names if (span := self.uncertain_at(name))}
         faults = [
             Diagnostic(
                 "uncertain-definition",
-                f"a definition reads {printer.name(condition.atom.name)}, which is uncertain",
-                condition.span,
-                "definitions read certain facts only; write a belief rule instead",
-                related=((uncertain[condition.atom.name], "the uncertain fact"),),
+                f"this reads {printer.name(one.atom.name)}, which is uncertain",
+                one.span,
+                "definitions, expressions and _ read certain facts only; use a belief rule",
+                related=((uncertain[one.atom.name], "the uncertain fact"),),
             )
-            for stratum in self.program.strata
-            for line in stratum
-            for condition in line.conditions
-            if isinstance(condition, Literal) and condition.atom.name in uncertain
+            for one in places
+            if one.atom.name in uncertain
         ]
         if faults:
             raise RuleError(*faults)
@@ -331,6 +338,12 @@ class Sources:
         self._simple = np.array(list(simple), np.int32)
         self._values = np.array([entry.value for entry in simple.values()], np.int32)
         self._chances = np.array([entry.chance for entry in simple.values()], float)
+        for name in [name for name in self._loaded if facts.tables[name][0].values]:
+            stated, first = facts.stated(name), len(facts.stated(name).written)
+            rows = np.arange(first, stated.arguments.size, dtype=np.int32)
+            self._simple = np.append(self._simple, rows + atoms.offsets[name])
+            self._values = np.append(self._values, stated.values[first:])
+            self._chances = np.append(self._chances, stated.chances[first:])
         self._compound = {
             variable: facts.shares(name, entry)
             for variable, (name, entry) in self._entries.items()
@@ -359,7 +372,7 @@ class Sources:
         self.lower = np.zeros(2 * len(indicators))
         self.lower[ALWAYS] = 1
         ends = self.lower.reshape(-1, 2)
-        for name in self._loaded:
+        for name in (name for name in self._loaded if not self.facts.tables[name][0].values):
             chosen, stated = indicators.first[self._rows(name)], self.facts.stated(name)
             ends[chosen, 0], ends[chosen, 1] = stated.chances, 1 - stated.chances
         if len(self._simple):
@@ -414,9 +427,11 @@ class Sources:
         if variable in self._entries:
             return self.facts.program.facts[self._entries[variable][1].fact]
         atom = self.atoms.atom(variable)
-        chance = self.facts.stated(atom.name).chances[variable - self.atoms.offsets[atom.name]]
-        span = self.facts.table_of(atom).span
-        return Fact((Percept(float(chance), (Literal(atom, span=span),), span=span),), span=span)
+        stated, row = self.facts.stated(atom.name), variable - self.atoms.offsets[atom.name]
+        chance, span = float(stated.chances[row]), self.facts.table_of(atom).span
+        literal = Literal(atom, "=", self.atoms.constants.values[stated.values[row]], span=span)
+        literal, chance = (literal, chance) if chance else (literal.negated(), 1.0)
+        return Fact((Percept(chance, (literal,), span=span),), span=span)
 
     def lower_of(self, variable: int, conditions: Sequence[Literal]) -> float:
         """The lower end of a conjunction on the variables of this source's fact."""

@@ -22,7 +22,7 @@ from ruledsl.match.relation import Relation
 from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import Atom
+from ruledsl.syntax.tree import TOTALS, Atom
 
 ORIGINS = ("ml", "exact", "fact", "definition")
 BY_ML, BY_BAYES, BY_FACT, BY_DEFINITION = range(4)
@@ -216,9 +216,9 @@ def _defined(
 def _unreached(program: Program, constants: Constants, atom: Atom) -> ListedBeliefs:
     """An atom that was asked for by name, but that no rule, fact or definition reaches."""
     signature, kind = program.signatures[atom.name], program.defined.get(atom.name)
-    values = (0,) if kind == "count" else signature.values[: 1 if signature.yes_no else None]
+    values = (0,) if kind in TOTALS else signature.values[: 1 if signature.yes_no else None]
     row = constants.ids(cast(tuple[Constant, ...], atom.args)).tolist()
-    ends = {"count": (1.0, 1.0), "exists": (0.0, 0.0)}.get(kind or "", (0.0, 1.0))
+    ends = (1.0, 1.0) if kind in TOTALS else (0.0, 0.0) if kind == "exists" else (0.0, 1.0)
     arguments = Relation.of([row] * len(values), len(row))
     origin = BY_DEFINITION if kind else BY_ML
     estimate = None if kind else 1 / (len(signature.values) + (not signature.closed))

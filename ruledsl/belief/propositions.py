@@ -216,9 +216,10 @@ class Indicators:
         return Ragged.of(self.variable, len(self.domain))
 
     def bounds(self, indicators: Ids) -> tuple[Floats, Floats]:
-        """The least and greatest rank of a number that passes each test."""
+        """The least and greatest rank of a number or date that passes each test."""
         ranks, ops = self.constants.ranks()[self.value[indicators]], self.op[indicators]
-        return ranks + _BELOW[ops], ranks + _ABOVE[ops]
+        least, greatest = self.constants.comparable(self.value[indicators])
+        return np.maximum(ranks + _BELOW[ops], least), np.minimum(ranks + _ABOVE[ops], greatest)
 
     def hold(self, indicators: Ids, values: Ids) -> Mask:
         """Whether each indicator holds in each row, given `values[indicator, row]`."""

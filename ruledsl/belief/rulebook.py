@@ -25,7 +25,7 @@ from ruledsl.program.specificity import Override, overrides
 from ruledsl.program.threshold_chains import ThresholdChain, threshold_chains
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.parser import collector_paused
-from ruledsl.syntax.tree import BeliefRule, Comparison, Literal, Var, passes
+from ruledsl.syntax.tree import BeliefRule, Comparison, Literal, Var, guards_of, passes
 
 # Matching costs as much for a rule as listing some dozens of its bindings does.
 MANY_RULES = 200
@@ -99,10 +99,11 @@ class GroundRuleTable:
 
     def _bindings(self, number: int, rule: BeliefRule) -> Iterator[dict[Var, Any]]:
         count = len(rule.variables)
-        if count and (self.objects is None or len(self.objects) ** count > _FEW_BINDINGS):
+        tests = [c for c in (*guards_of(rule), *rule.conditions) if isinstance(c, Comparison)]
+        many = count and (self.objects is None or len(self.objects) ** count > _FEW_BINDINGS)
+        if many or rule.types or any(test.is_calculated for test in tests):
             self.unlisted.append(number)
             return
-        tests = [c for c in rule.conditions if isinstance(c, Comparison)]
         for objects in product(self.objects or (), repeat=count):
             binding = dict(zip(rule.variables, objects, strict=True))
             bound: list[Any] = [test.bind(binding) for test in tests]
@@ -275,6 +276,8 @@ class Rulebook:
     def _query(self, number: int, rule: BeliefRule) -> RuleQuery:
         program = self.program
         builder, literals = GoalBuilder(program, self._constants), []
+        for guard in guards_of(rule):
+            builder.condition(guard)
         for condition in rule.conditions:
             if not isinstance(condition, Literal) or condition.atom.name in program.defined:
                 builder.condition(condition)

@@ -15,9 +15,11 @@ from attrs import frozen
 from ruledsl.arrays.keys import Index
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import Ids
+from ruledsl.dynamics.aggregates import Partials
 from ruledsl.dynamics.step import Bodies, LiteralTests, Logic, Resolution, States, StepInstances
 from ruledsl.dynamics.symbols import Symbols
 from ruledsl.match.instances import Matches
+from ruledsl.syntax.tree import AGGREGATES
 
 
 @frozen(eq=False)
@@ -33,13 +35,16 @@ class Gates:
     groups: Grouping
     """The bodies of each head."""
     named: Ids
-    """For `the`, the object of each body."""
+    """The value that each body gives: an object for `the`, or that of the expression."""
+    partials: Partials
 
     def values(self, logic: Logic, state: Ids, cap: int) -> Ids:
         truths = self.bodies.hold(logic, [state])
         if self.kind == "count":
             return logic.count(truths, self.groups, cap)
-        if self.kind == "the":
+        if self.kind in AGGREGATES:
+            return logic.aggregate(truths, self.groups, self.named, self.partials)
+        if self.kind != "exists":
             return logic.only(truths, self.groups, self.named)
         return logic.value(logic.some(truths, self.groups))
 

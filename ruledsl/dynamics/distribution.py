@@ -22,6 +22,7 @@ from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.prediction import Event, Marginals, Prediction, rounded
 from ruledsl.dynamics.sample.sampler import ForwardSampler
 from ruledsl.program import queries
+from ruledsl.program.expressions import flattened
 from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
@@ -110,7 +111,7 @@ class Distribution:
     def bindings(self, query: Query) -> list[tuple[dict[Var, Constant], float]]:
         """Each binding under which the conditions of a rule or query may hold, with its chance."""
         rules, values = self._grounder.model.rules, self._grounder.model.constants.values
-        query = evolve(query, conditions=tuple(map(rules.ranked, query.conditions)))
+        query = evolve(query, conditions=tuple(map(rules.ranked, flattened(query.conditions))))
         conditions, logic, states = ask(self._grounder, self._factored, query)
         truths = conditions.bodies.hold(logic, states).tolist()
         chances = self._factored.compact.truth_probabilities(logic.diagrams, truths)

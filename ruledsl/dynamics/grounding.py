@@ -7,7 +7,7 @@ the matcher joins only the positive conditions on these, and the circuit tests t
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.diagnostics import Span
+from ruledsl.dynamics.aggregates import Partials
 from ruledsl.dynamics.circuit import ConditionCircuit, DeicticAction, Derivation, Gates, StepCircuit
 from ruledsl.dynamics.model import ActionModel, values_of
 from ruledsl.dynamics.rules import ANY_ACTION, Templates
@@ -30,11 +31,24 @@ from ruledsl.match.instances import Matches
 from ruledsl.match.patterns import Worlds, relation_for
 from ruledsl.match.query import Bindings, check_instances
 from ruledsl.match.relation import GrowingRelation, Relation
+from ruledsl.program.expressions import flattened, flattened_body, generated_variables
 from ruledsl.program.logic import logical_variables
 from ruledsl.program.model import Signature
 from ruledsl.program.normalise import Normaliser
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.tree import ActionRule, Atom, Condition, Definition, Literal, Query, Term, Var
+from ruledsl.syntax.tree import (
+    AGGREGATES,
+    ActionRule,
+    Atom,
+    Comparison,
+    Condition,
+    Definition,
+    Literal,
+    Query,
+    Term,
+    Var,
+    generated,
+)
 
 INSTANCE_COST = 10
 """A ground instance takes as much memory as this many of the matcher's bindings."""
@@ -68,7 +82,9 @@ class RelaxedClause:
             elif condition.atom.name in model.fluent:
                 self.residual.append(condition)
                 self.reads.add((condition.atom.name, condition.lag))
-                kept += _generator(model, condition)
+                for generator in _generator(model, condition):
+                    kept.append(generator)
+                    self.reads.add((generator.atom.name, generator.lag))
             else:
                 kept.append(evolve(condition, lag=0))
                 self.reads.add((condition.atom.name, 0))
@@ -89,7 +105,7 @@ class RelaxedClause:
 def _generator(model: ActionModel, literal: Literal) -> list[Literal]:
     """The relaxed form of a fluent literal, if it binds logical variables."""
     name = literal.atom.name
-    counted = model.program.defined.get(name) == "count"
+    counted = model.program.defined.get(name) in AGGREGATES
     if literal.op != "=":
         return []
     if not counted and (literal.value == TRUE or not model.program.signatures[name].yes_no):
@@ -109,6 +125,8 @@ def closure(
     model.constants.ids(
         t for _, heads in clauses for _, terms in heads for t in terms if not isinstance(t, Var)
     )
+    for name in widths:  # a calculated effect may reach any value in its range
+        model.constants.ids(model.program.signatures[name].values)
     grown = {
         name: GrowingRelation([len(model.constants)] * width) for name, width in widths.items()
     }
@@ -148,16 +166,26 @@ class RelaxedStratum:
         self.clauses: list[tuple[RelaxedClause, Sequence[Head]]] = []
         heads = []
         for line in lines:
-            variables = logical_variables([*line.head.args, *line.variables])
+            conditions, expression = flattened_body(line)
             value = line.variables[:1] if line.kind == "the" else ()
-            clause = RelaxedClause(model, line.conditions, variables, line.span)
+            if expression is not None:
+                value = (generated(line.kind),)
+                conditions += (Comparison(value[0], "=", expression),)
+            bound = logical_variables([*line.head.args, *line.variables])
+            variables = bound + generated_variables(conditions)
+            clause = RelaxedClause(model, conditions, variables, line.span)
             self.clauses.append((clause, [(line.head.name, (*line.head.args, *value))]))
             heads.append(([Literal(line.head, "=", value[0] if value else TRUE)], variables))
         self._heads = Templates(heads, model.atoms)
+        self._bound = len(bound)
+        self._partials = Partials(self.kind, model.constants)
         self._bodies = Templates(((c.residual, c.variables) for c, _ in self.clauses), model.atoms)
 
-    def ground(self, relations: Relations) -> Gates:
-        """The stratum's gates. The defined atoms that may hold are added to `relations`."""
+    def ground(self, relations: Relations, wanted: Container[str]) -> Gates:
+        """The stratum's gates. The defined atoms that may hold are added to `relations`.
+
+        So are an aggregate's possible values, if that relation is `wanted`.
+        """
         model = self._model
         recursive = not self.exact.reads.isdisjoint(self.names)
         if recursive:
@@ -170,12 +198,27 @@ class RelaxedStratum:
         if self.kind == "count":
             numbers = model.constants.ids(range(np.bincount(labels).max(initial=0) + 1))
             relations[values_of(self.names[0])] = Relation((numbers,))
+        elif self.kind in AGGREGATES:
+            if (name := values_of(self.names[0])) in wanted:
+                relations[name] = Relation((self._possible(matches, labels, values),))
         elif not recursive:
             rows, _ = group([atoms, values])
             relations.update(model.symbols.relations(atoms[rows], values[rows], self.names))
         bodies = Bodies(self._bodies, matches)
         groups = Grouping(labels, len(first))
-        return Gates(self.kind, recursive, bodies, atoms[first], labels, groups, values)
+        return Gates(
+            self.kind, recursive, bodies, atoms[first], labels, groups, values, self._partials
+        )
+
+    def _possible(self, matches: Matches, heads: Ids, values: Ids) -> Ids:
+        """The values that an aggregate may have. The bodies of one binding exclude each other."""
+        first, bindings = group(list(matches.bindings.T[: self._bound]))
+        options = [members.tolist() for _, members in Grouping(bindings, 0, values)]
+        limits, span = self._model.program.limits, self.clauses[0][0].span
+        found = self._partials.possible((), limits, span)
+        for _, members in Grouping(heads[first], 0):
+            found |= self._partials.possible(map(options.__getitem__, members), limits, span)
+        return np.array(sorted(found), np.int32)
 
 
 class RelaxedDefinitions:
@@ -196,18 +239,19 @@ class RelaxedDefinitions:
         relations = self._static | fluent
         worlds = Worlds(1, relations, model.objects)
         strata = [stratum for stratum in self.strata if not names.isdisjoint(stratum.names)]
+        names |= {name for s in strata for clause, _ in s.clauses for name, _ in clause.reads}
         kinds = np.unique(model.atoms.kinds[possible.uncertain]) if strata else EMPTY
         uncertain = {model.atoms.names[kind] for kind in kinds.tolist()}
         settled, gates = [], []
         for stratum in strata:
             if not uncertain.isdisjoint(stratum.exact.reads):
-                gates.append(stratum.ground(relations))
+                gates.append(stratum.ground(relations, names))
                 uncertain.update(stratum.names)
                 continue
             relations.update(stratum.exact.derive(worlds))
             for name in filter(model.fluent.__contains__, stratum.names):
                 settled.append(symbols.rows(name, relations[name]))
-                if stratum.kind == "count":
+                if stratum.kind in AGGREGATES:
                     numbers = np.union1d(settled[-1][1], model.constants.ids([0]))
                     relations[values_of(name)] = Relation((numbers,))
         atoms, values = (joined(part[column] for part in settled) for column in (0, 1))
@@ -294,12 +338,22 @@ class ActionGrounder:
 
     def ground_query(self, query: Query, possible: Possibilities) -> ConditionCircuit:
         """The circuit of a conjunction."""
-        model = self.model
-        conditions = (*query.conditions, *model.existence_guards(query.variables))
-        clause = RelaxedClause(model, conditions, query.variables, query.span)
-        worlds, derivations = self._worlds([clause], possible, {})
-        matches = Matches.of([(0, query.variables, clause.match(worlds))])
-        bodies = Bodies(Templates([(clause.residual, query.variables)], model.atoms), matches)
+        return self.ground_queries([query], possible, {})
+
+    def ground_queries(
+        self, queries: Sequence[Query], possible: Possibilities, extra: Relations
+    ) -> ConditionCircuit:
+        """One circuit for several conjunctions, which may also read the `extra` relations."""
+        model, clauses = self.model, []
+        for query in queries:
+            conditions = (*flattened(query.conditions), *model.existence_guards(query.variables))
+            variables = logical_variables((*query.variables, *generated_variables(conditions)))
+            clauses.append(RelaxedClause(model, conditions, variables, query.span))
+        worlds, derivations = self._worlds(clauses, possible, extra)
+        matches = Matches.of([(k, c.variables, c.match(worlds)) for k, c in enumerate(clauses)])
+        bodies = Bodies(
+            Templates(((c.residual, c.variables) for c in clauses), model.atoms), matches
+        )
         return ConditionCircuit(matches, bodies, derivations, model.symbols)
 
     def ground_action(self, action: Atom, possible: Possibilities) -> StepCircuit:
@@ -386,7 +440,9 @@ class ActionGrounder:
             model.atoms.of_name(name, (), 1)
         growing = [(clause, self._heads(k)) for k, clause in self._any_action.items()]
         strata = self._definitions.strata
-        strata = [one for one in strata if one.kind != "count" and one.names[0] in model.fluent]
+        strata = [
+            one for one in strata if one.kind in ("exists", "the") and one.names[0] in model.fluent
+        ]
         growing += (clause for stratum in strata for clause in stratum.clauses)
         names = {name for clause, _ in growing for name, _ in clause.reads}
         while True:

@@ -23,6 +23,7 @@ from ruledsl.program.model import FactTable, Program, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import (
+    AGGREGATES,
     TOLERANCE,
     Atom,
     Condition,
@@ -32,6 +33,8 @@ from ruledsl.syntax.tree import (
     Percept,
     Term,
     Var,
+    is_generated,
+    reads,
 )
 
 ABSENT = PRIVATE + "absent"
@@ -94,7 +97,7 @@ class InitialDistribution:
         tables: Iterable[tuple[FactTable, Sequence[Ids]]],
         symbols: Symbols,
     ) -> None:
-        """Each table comes with its columns of arguments."""
+        """Each table comes with its columns, as `Matcher.table` gives them."""
         self._symbols = symbols
         self.choices: list[Sequence[float]] = []
         self.origins: list[Span] = []
@@ -120,7 +123,7 @@ class InitialDistribution:
 
     def _table(self, table: FactTable, columns: Sequence[Ids]) -> tuple[Ids, Ids, Ids, Ids]:
         size = len(columns[0]) if columns else 1
-        atoms = self._symbols.atoms.of_name(table.name, columns, size)
+        atoms = self._symbols.atoms.of_name(table.name, columns[: len(table.arguments)], size)
         chances = np.ones(size) if table.probabilities is None else table.probabilities
         rows, _ = group([atoms])
         rows = rows[chances[rows] > 0]
@@ -128,7 +131,8 @@ class InitialDistribution:
         choice = np.where(uncertain, len(self.choices) + uncertain.cumsum() - 1, -1)
         self.choices += ((chance, 1 - chance) for chance in chances[rows[uncertain]].tolist())
         self.origins += [table.span] * int(uncertain.sum())
-        return choice, np.zeros_like(choice), atoms[rows], np.full_like(choice, TRUE_ID)
+        values = columns[-1][rows] if table.values else np.full_like(choice, TRUE_ID)
+        return choice, np.zeros_like(choice), atoms[rows], values
 
     def certain(self) -> Ids:
         """The state that holds the certain values, and defaults for the rest."""
@@ -151,7 +155,7 @@ class InitialDistribution:
 
 
 def values_of(name: str) -> str:
-    """The name of the internal relation that lists the values of a yes/no or counted name."""
+    """The name of the internal relation that lists the values of a yes/no or aggregated name."""
     return f"{PRIVATE}values of {name}"
 
 
@@ -191,17 +195,21 @@ class ActionModel:
     def existence_guards(self, terms: Iterable[Term]) -> tuple[Condition, ...]:
         """Conditions that keep logical variables from binding to objects that are absent."""
         variables = (t for t in terms if self._uncertain_objects and isinstance(t, Var))
-        return tuple(Literal(Atom(ABSENT, (variable,)), "=", FALSE) for variable in variables)
+        return tuple(
+            Literal(Atom(ABSENT, (v,)), "=", FALSE) for v in variables if not is_generated(v)
+        )
 
     def lagged_atoms(self, age: int) -> Ids:
         """A mask of the atoms that rules may still read in a state `age` steps old."""
         lagged = zip(self.rules.lags, self.rules.reads, strict=True)
-        names = {name for lag, reads in lagged if lag >= age for name in reads}
+        names = {name for lag, read in lagged if lag >= age for name in read}
+        rewarded = reads(c for reward in self.program.rewards for c in reward.conditions)
+        names.update(one.atom.name for one in rewarded if one.lag > age)
         return self.atoms.named([ABSENT, *sorted(names | self.matcher.reads(names))])
 
     def _extended(self, program: Program) -> Program:
         """The program with the internal names, and definitions that skip absent objects."""
-        counts = [name for name, kind in program.defined.items() if kind == "count"]
+        counts = [name for name, kind in program.defined.items() if kind in AGGREGATES]
         private = [ABSENT, values_of(TRUE), *map(values_of, counts)]
         signatures = {name: Signature(name, 1, (TRUE, FALSE), True) for name in private}
 
@@ -225,11 +233,9 @@ class ActionModel:
         fluent.update(table.name for table in program.tables if table.probabilities is not None)
         fluent.update(name for name, known in program.signatures.items() if not known.arity)
         for lines in program.strata:
-            reads = (
-                c.atom.name for line in lines for c in line.conditions if isinstance(c, Literal)
-            )
+            read = (one.atom.name for line in lines for one in line.reads)
             names = {line.head.name for line in lines}
-            if not fluent.isdisjoint([*reads, *names]):
+            if not fluent.isdisjoint([*read, *names]):
                 fluent |= names
         return fluent
 

@@ -14,6 +14,7 @@ from ruledsl.arrays.types import EMPTY, Floats, Ids
 from ruledsl.dynamics.symbols import AtomTrie, Symbols
 from ruledsl.match.instances import Matches, TermTable
 from ruledsl.match.overriding import OverrideJoin
+from ruledsl.program.expressions import flattened_rule
 from ruledsl.program.logic import logical_variables
 from ruledsl.program.specificity import overrides
 from ruledsl.syntax.tree import (
@@ -24,6 +25,7 @@ from ruledsl.syntax.tree import (
     Item,
     Literal,
     Var,
+    reads,
     terms_of,
 )
 
@@ -101,11 +103,12 @@ class ActionRules:
 
     def __init__(self, symbols: Symbols) -> None:
         program, atoms = symbols.program, symbols.atoms
-        self.all = [*program.action_rules, *map(_as_rule, program.items)]
+        self.all = list(map(flattened_rule, (*program.action_rules, *map(_as_rule, program.items))))
         self.variables = [
             logical_variables([*rule.variables, *terms_of(rule)]) for rule in self.all
         ]
         self.certain = np.array([rule.certain for rule in self.all], np.bool_)
+        self.for_any = np.array([rule.action is None for rule in self.all], np.bool_)
         probabilities = [_slot_probabilities(rule) for rule in self.all]
         self.sampler = CategoricalSampler(probabilities)
         self.starts = self.sampler.starts
@@ -137,7 +140,8 @@ class ActionRules:
         self.overriding = EffectOverriding(self.variables, symbols)
 
         literals = [c for rule in self.all for c in rule.conditions if isinstance(c, Literal)]
-        self.lags = sorted({0, *(literal.lag for literal in literals)})
+        rewarded = reads(c for reward in program.rewards for c in reward.conditions)
+        self.lags = sorted({0, *(one.lag for one in (*literals, *rewarded))})
         """The lags in use. From here on, a lag is given by its place in this list."""
         self.conditions = [tuple(map(self.ranked, rule.conditions)) for rule in self.all]
         self.reads: list[set[str]] = [set() for _ in self.lags]

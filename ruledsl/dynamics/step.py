@@ -12,9 +12,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ruledsl.arrays import bitsets
-from ruledsl.arrays.keys import group
+from ruledsl.arrays.keys import distinct_rows, group
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Ids, Mask
+from ruledsl.dynamics.aggregates import NOTHING, Partials
 from ruledsl.dynamics.rules import OPS, ActionRules, Templates
 from ruledsl.dynamics.symbols import NO_VALUE, Symbols
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
@@ -68,6 +69,9 @@ class Logic(Protocol):
 
     def only(self, truths: Ids, groups: Grouping, values: Ids) -> Ids:
         """The value of each group's one member that holds, if there is just one."""
+
+    def aggregate(self, truths: Ids, groups: Grouping, values: Ids, partials: Partials) -> Ids:
+        """The sum, min, max or mean of the values of each group's members that hold."""
 
     def choose(self, truths: Ids, then: Ids, otherwise: Ids) -> Ids: ...
 
@@ -129,6 +133,16 @@ class BitLogic:
         held = self.unpack(truths)
         alone = self._sum(held, groups) == 1
         return np.where(alone, self._sum(held * values[:, None], groups), NO_VALUE)
+
+    def aggregate(self, truths: Ids, groups: Grouping, values: Ids, partials: Partials) -> Ids:
+        held = self.unpack(truths)
+        found = np.full((groups.count, self.worlds), partials.value(NOTHING), np.int32)
+        for label, members in groups:
+            cases = held[members].T
+            first, labels = distinct_rows(cases)
+            results = [partials.of_all(values[members[case]].tolist()) for case in cases[first]]
+            found[label] = np.take(results, labels)
+        return found
 
     def choose(self, truths: Ids, then: Ids, otherwise: Ids) -> Ids:
         return np.where(self.unpack(truths), then, otherwise)
@@ -195,7 +209,8 @@ class Resolution(NamedTuple):
     remains: Ids
     """By instance: it applies, and is not set aside."""
     live: Ids
-    """By effect: its instance remains, and it would be a change."""
+    """By effect: its instance remains, it would be a change, and it is no certain effect of `*`
+    on a variable that a remaining certain instance of the named action claims."""
     reserved: Ids
     """By target: a remaining certain instance claims it, so uncertain ones do not count."""
 
@@ -236,6 +251,15 @@ class StepInstances:
         reserving = self.certain & uncertain[self.target]
         self._reservers = Grouping(self.target[reserving], len(self.atom), self.instance[reserving])
         self._certain = self.certain.nonzero()[0]
+        for_any = rules.for_any[matches.rule[self.instance]]
+        naming = self.certain & ~for_any
+        named = np.bincount(self.target[naming], minlength=len(self.atom)) > 0
+        self._yielding = (self.certain & for_any & named[self.target]).nonzero()[0]
+        """The certain effects of `*` on a variable that a certain rule for the action may claim."""
+        naming &= (
+            np.isin(self.target, self.target[self._yielding]) if len(self._yielding) else False
+        )
+        self._namers = Grouping(self.target[naming], len(self.atom), self.instance[naming])
         self.counts = np.bincount(self.instance, minlength=len(matches))
         self.starts = self.counts.cumsum() - self.counts
         """Where each instance's effects begin."""
@@ -261,6 +285,9 @@ class StepInstances:
             clashes = logic.both(claims[self.specific], claims[self.general])
             spared = logic.negate(logic.some(clashes, self._overridden))
             remains, live = logic.both(applies, spared), logic.both(live, spared[self.instance])
+        if len(rows := self._yielding):
+            unclaimed = logic.negate(logic.some(remains, self._namers)[self.target[rows]])
+            live[rows] = logic.both(live[rows], unclaimed)
         return Resolution(applies, remains, live, logic.some(remains, self._reservers))
 
 

@@ -13,7 +13,7 @@ from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
 from ruledsl.match.relation import Relation
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
-from ruledsl.syntax.tree import Atom, Literal, Var
+from ruledsl.syntax.tree import TOTALS, Atom, Literal, Var
 
 _ROOT = -1
 
@@ -160,7 +160,7 @@ class Symbols:
         return self._defaults
 
     def _default(self, name: str) -> int:
-        if self.program.defined.get(name) == "count":
+        if self.program.defined.get(name) in TOTALS:
             return self.constants.id(0)
         return NO_VALUE if name in self.multi_valued else FALSE_ID
 

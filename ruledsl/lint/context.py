@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from ruledsl.diagnostics import Block, Diagnostic
 from ruledsl.program.model import Program
+from ruledsl.program.sorts import implied_tests
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import (
     ActionRule,
@@ -55,7 +56,15 @@ def by_effect(rules: Sequence[ActionRule], indices: Iterable[int]) -> dict[str, 
 
 
 def names_read(body: Body | Reward) -> list[str]:
-    return [one.atom.name for one in body.conditions if type(one) is Literal]
+    return [one.atom.name for one in tests_of(body)]
+
+
+def tests_of(body: Body) -> list[Literal]:
+    """Its literal conditions, its types, and a test on each variable in an expression."""
+    literals = [one for one in body.conditions if isinstance(one, Literal)]
+    if len(literals) < len(body.conditions) or not isinstance(body, BeliefRule):
+        literals += implied_tests(body)
+    return [*literals, *getattr(body, "types", ())]
 
 
 class LintContext:
@@ -88,7 +97,7 @@ class LintContext:
             self.definitions = tuple(filter(self._has_right_arity, self.definitions))
 
     def _has_right_arity(self, body: Body) -> bool:
-        atoms = [p.atom for p in (*body.conditions, *stated_by(body)) if isinstance(p, Literal)]
+        atoms = [p.atom for p in (*tests_of(body), *stated_by(body))]
         if isinstance(body, Definition):
             atoms.append(body.head)
         action = body.action if isinstance(body, ActionRule) else None
@@ -188,7 +197,7 @@ class LintContext:
 
     @cached_property
     def conditions(self) -> list[Literal]:
-        return [c for body in self.bodies for c in body.conditions if type(c) is Literal]
+        return [test for body in self.bodies for test in tests_of(body)]
 
     @cached_property
     def reads(self) -> Counter[str]:
@@ -254,8 +263,8 @@ def _may_repeat(body: Body) -> bool:
     seen: dict[str, Literal | None] = {}
     compared = False
     for one in body.conditions:
-        if type(one) is not Literal:
-            if compared or one.terms[0] == one.terms[1]:
+        if not isinstance(one, Literal):
+            if compared or one.left == one.right:
                 return True
             compared = True
         elif (name := one.atom.name) not in seen:

@@ -94,7 +94,8 @@ def _representatives(rules: Sequence[Rule], group: list[int]) -> list[int]:
         return group
 
     def bounds(index: int) -> list[float]:
-        return [b for c in rules[index].conditions if isinstance(b := c.terms[-1], int | float)]
+        last = (term for one in rules[index].conditions for term in one.terms[-1:])
+        return [term for term in last if isinstance(term, int | float)]
 
     return [min(group, key=bounds), max(group, key=bounds)]
 
@@ -161,8 +162,8 @@ def intersection(one: R, atom: Atom, other: R, other_atom: Atom, program: Progra
 
 
 def _writable(condition: Condition) -> Condition:
-    """Puts the logical variable of a comparison on the left, as the grammar requires."""
-    if isinstance(condition, Comparison) and not isinstance(condition.left, Var):
+    """Takes text off the left of a comparison, where it would be read as a variable."""
+    if isinstance(condition, Comparison) and isinstance(condition.left, str):
         return mirrored(condition)
     return condition
 

@@ -12,7 +12,7 @@ from ruledsl.program.logic import (
     logical_variables,
     mirrored,
 )
-from ruledsl.syntax.tree import ActionRule, Comparison, Condition, Literal, Term, Var
+from ruledsl.syntax.tree import ActionRule, Comparison, Condition, Literal, Term, Var, guards_of
 
 Row = tuple[Hashable, tuple[Term, ...]]
 """One part of a statement, as a hyperedge: a label and its terms."""
@@ -44,7 +44,7 @@ def condition_rows(conditions: Iterable[Condition]) -> list[Row]:
     rows: list[Row] = []
     for one in conditions:
         if isinstance(one, Comparison):
-            rows += ((side.op, side.terms) for side in (one, mirrored(one)))
+            rows += ((side.shape, side.terms) for side in (one, mirrored(one)))
         else:
             rows.append(((one.atom.name, one.op, one.lag), one.terms))
     return rows
@@ -53,7 +53,7 @@ def condition_rows(conditions: Iterable[Condition]) -> list[Row]:
 def precondition_rows(rule: ActionRule) -> list[Row]:
     """An action rule's conditions and action."""
     action = [(("action", rule.action.name), rule.action.args)] if rule.action else []
-    return [*condition_rows(rule.conditions), *action]
+    return [*condition_rows(guards_of(rule) + rule.conditions), *action]
 
 
 def _tests(body: Body) -> Hashable:

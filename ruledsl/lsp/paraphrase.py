@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from ruledsl.syntax import printer, tree
-from ruledsl.syntax.tree import Condition, Literal, Statement, Term, Var
+from ruledsl.syntax.tree import BLANK, Condition, Expression, Literal, Statement, Var
 
 _TESTS = {
     "=": "is",
@@ -25,25 +25,40 @@ def _sentence(statement: Statement) -> str:
         case tree.BeliefRule(conditions, p, conclusion, variables):
             claim = f"{_condition(conclusion)} {_chance(p)}"
             case = f"if {_all(conditions)}, then" if conditions else "as a base rate,"
-            return f"{_every(variables)}{case} {claim}"
+            return f"{_every(statement, variables)}{case} {claim}"
+        case tree.BeliefChoice(conditions, outcomes, variables):
+            claims = (f"{_all(o.effects)} {_chance(o.probability)}" for o in outcomes)
+            case = f"if {_all(conditions)}, then" if conditions else "as base rates,"
+            return f"{_every(statement, variables)}{case} {'; or else '.join(claims)}"
+        case tree.Reward(amount, action, conditions, variables):
+            step = f"each step of {action}" if action else "each step"
+            case = f" after which {_all(conditions)}" if conditions else ""
+            return f"{_every(statement, variables)}{step}{case} earns {_term(amount)}"
         case tree.ActionRule(conditions, action, outcomes, variables):
             taken = f"the action {action}" if action else "any action"
             case = f"if {_all(conditions)}, then " if conditions else ""
             results = [
                 f"{_and(map(_effect, o.effects))} {_chance(o.probability)}" for o in outcomes
             ]
-            return f"{_every(variables)}{case}after {taken}, {'; or else '.join(results)}"
+            return (
+                f"{_every(statement, variables)}{case}after {taken}, {'; or else '.join(results)}"
+            )
         case tree.Fact(alternatives):
             claims = (
                 f"{_some(one.variables)}{_all(one.literals)} {_chance(one.probability)}"
                 for one in alternatives
             )
             return f"it is given that {'; or else '.join(claims)}"
-        case tree.Definition(head, conditions, variables, kind):
+        case tree.Definition(head, conditions, variables, kind, expression):
             names = _and(variable.name for variable in variables)
             if kind == "exists":
                 return f"by definition, {head} holds if {_some(variables)}{_all(conditions)}"
-            which = "number of" if kind == "count" else "one"
+            if expression is None:
+                which = "number of" if kind == "count" else "one"
+            elif kind == "value":
+                return f"by definition, {head} is {_term(expression)}"
+            else:
+                which = f"{kind} of {_term(expression)} over each"
             return f"by definition, {head} is the {which} {names} for which {_all(conditions)}"
         case tree.Item(name, conditions, action, effect):
             case = f" when {_all(conditions)}" if conditions else ""
@@ -63,8 +78,10 @@ def _all(conditions: Iterable[Condition]) -> str:
     return _and(map(_condition, conditions))
 
 
-def _every(variables: Sequence[Var]) -> str:
-    return f"for every {_and(v.name for v in variables)}: " if variables else ""
+def _every(statement: tree.Quantified, variables: Sequence[Var]) -> str:
+    types = {one.atom.args[0]: f"{printer.name(one.atom.name)} " for one in statement.types}
+    listed = _and(types.get(v, "") + v.name for v in variables)
+    return f"for every {listed}{', all different' * statement.distinct}: " if variables else ""
 
 
 def _some(variables: Sequence[Var]) -> str:
@@ -75,8 +92,12 @@ def _chance(p: float) -> str:
     return "for certain" if p == 1 else f"with probability {printer.probability(p)}"
 
 
-def _term(term: Term) -> str:
-    return term.name if isinstance(term, Var) else printer.term(term)
+def _term(term: Expression) -> str:
+    if isinstance(term, tree.Node):
+        return str(term)
+    return (
+        "something" if term == BLANK else term.name if isinstance(term, Var) else printer.term(term)
+    )
 
 
 def _condition(condition: Condition) -> str:
@@ -89,4 +110,5 @@ def _condition(condition: Condition) -> str:
 
 
 def _effect(effect: Literal) -> str:
-    return f"{effect.atom} becomes {_term(effect.value)}"
+    value = effect.expression if isinstance(effect, tree.Calculation) else effect.value
+    return f"{effect.atom} becomes {_term(value)}"

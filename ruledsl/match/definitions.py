@@ -9,6 +9,8 @@ from operator import is_
 import numpy as np
 
 from ruledsl.arrays.keys import group
+from ruledsl.arrays.types import Ids
+from ruledsl.match.arithmetic import UNDEFINED, Evaluator
 from ruledsl.match.constants import Constants
 from ruledsl.match.fixpoint import saturate
 from ruledsl.match.patterns import GoalBuilder, Worlds, relation_for
@@ -23,8 +25,9 @@ from ruledsl.match.query import (
     check_instances,
 )
 from ruledsl.match.relation import GrowingRelation, Relation, concatenate
+from ruledsl.program.expressions import flattened_body
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import Definition, Literal
+from ruledsl.syntax.tree import Definition, Expression, terms_in
 
 
 class Stratum:
@@ -37,8 +40,7 @@ class Stratum:
     def __init__(self, lines: Sequence[Definition], program: Program, constants: Constants) -> None:
         self.lines, self.program, self.constants = lines, program, constants
         self.arities = {line.head.name: len(line.head.args) for line in lines}
-        atoms = (c.atom for line in lines for c in line.conditions if isinstance(c, Literal))
-        self.reads = {atom.name for atom in atoms}
+        self.reads = {one.atom.name for line in lines for one in line.reads}
         self._heads: list[tuple[Slot, ...]] = []
         self._queries: dict[bool, list[ConjunctiveQuery]] = {True: [], False: []}
         for line in lines:
@@ -49,11 +51,13 @@ class Stratum:
 
     def _plan(self, line: Definition) -> None:
         builder = GoalBuilder(self.program, self.constants)
-        for condition in line.conditions:
+        conditions, self._expression = flattened_body(line)
+        for condition in conditions:
             builder.condition(condition)
         goals = builder.finish((*line.head.args, *line.variables))
         head = builder.slots((*line.head.args, *(() if line.kind == "exists" else line.variables)))
-        keep = [WORLD, *(slot for slot in head if isinstance(slot, str))]
+        operands = () if self._expression is None else builder.slots(terms_in(self._expression))
+        keep = [WORLD, *(slot for slot in (*head, *operands) if isinstance(slot, str))]
         query = partial(
             ConjunctiveQuery, constants=self.constants, limits=self.program.limits, span=line.span
         )
@@ -85,22 +89,31 @@ class Stratum:
         return Relation(tuple([bindings.slot(slot) for slot in slots]), bindings.size)
 
     def _direct(self, worlds: Worlds, static: bool) -> dict[str, Relation]:
-        parts: dict[str, list[Relation]] = {name: [] for name in self.arities}
-        for number, query in enumerate(self._queries[static]):
-            bindings = query.run([_input(worlds, static, key) for key in query.keys])
-            parts[self.lines[number].head.name].append(self._head(number, bindings, static))
-        derived = {name: concatenate(found).distinct() for name, found in parts.items()}
-        for line in self.lines:
-            if line.kind != "exists":
-                derived[line.head.name] = self._aggregate(line, derived[line.head.name])
-        return derived
+        line, queries = self.lines[0], self._queries[static]
+        found = [
+            query.run([_input(worlds, static, key) for key in query.keys]) for query in queries
+        ]
+        rows = concatenate([self._head(k, bindings, static) for k, bindings in enumerate(found)])
+        if self._expression is not None:
+            return {line.head.name: self._calculated(line, self._expression, found[0], rows)}
+        rows = rows.distinct()
+        return {line.head.name: rows if line.kind == "exists" else self._counted(line, rows)}
 
-    def _aggregate(self, line: Definition, fits: Relation) -> Relation:
-        keys = Relation(fits.columns[: -len(line.variables)], fits.size)
-        if keys.columns:
-            first, labels = group(keys.columns)
+    def _calculated(
+        self, line: Definition, expression: Expression, bindings: Bindings, fits: Relation
+    ) -> Relation:
+        """The value for each head. No binding repeats, since no variable was projected away."""
+        evaluator = Evaluator(self.constants, bindings.__getitem__)
+        if line.kind == "value":
+            heads, values = fits, evaluator.ids(expression)
         else:
-            first, labels = np.arange(min(fits.size, 1)), np.zeros(fits.size, np.intp)
+            keys, first, labels = _heads(line, fits)
+            heads = keys.take(first)
+            values = evaluator.aggregated(line.kind, expression, labels, len(first))
+        return Relation((*heads.columns, values)).take(values != UNDEFINED)
+
+    def _counted(self, line: Definition, fits: Relation) -> Relation:
+        keys, first, labels = _heads(line, fits)
         counts = np.bincount(labels)
         if line.kind == "the":
             return fits.take(first[counts == 1])
@@ -124,6 +137,14 @@ class Stratum:
             check_instances(rows.size, self.program.limits, line.span)
         found = {name: growing[name, 0].rows() for name in self.arities}
         return {name: Relation(rows.columns, rows.size) for name, rows in found.items()}
+
+
+def _heads(line: Definition, fits: Relation) -> tuple[Relation, Ids, Ids]:
+    """The columns of the head, the first row of each head, and each row's head."""
+    keys = Relation(fits.columns[: -len(line.variables)], fits.size)
+    if keys.columns:
+        return keys, *group(keys.columns)
+    return keys, np.arange(min(fits.size, 1)), np.zeros(fits.size, np.intp)
 
 
 _NOTHING = Relation((), 0)

@@ -67,8 +67,10 @@ class Matcher:
         return needed[::-1]
 
     def table(self, table: FactTable) -> Relation:
-        """The arguments of a `load` line's facts, row for row."""
-        columns = (self.constants.ids(column.values)[column.codes] for column in table.arguments)
+        """The arguments of a `load` line's facts, row for row, and then any values."""
+        columns = [self.constants.encoded(one.values)[one.codes] for one in table.arguments]
+        if table.values:
+            columns.append(self.constants.ids(table.values.values)[table.values.codes])
         return Relation(tuple(columns))
 
     def worlds(

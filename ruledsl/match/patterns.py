@@ -16,6 +16,7 @@ from ruledsl.match.query import (
     Absent,
     Bindings,
     ConjunctiveQuery,
+    Evaluation,
     Goal,
     Lookup,
     Scan,
@@ -24,9 +25,20 @@ from ruledsl.match.query import (
     columns_of,
 )
 from ruledsl.match.relation import Relation
+from ruledsl.program.expressions import flattened
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.tree import Atom, Comparison, Condition, Literal, Term, Var, passes
+from ruledsl.syntax.tree import (
+    TOTALS,
+    Atom,
+    Comparison,
+    Condition,
+    Literal,
+    Term,
+    Var,
+    is_generated,
+    passes,
+)
 
 
 @frozen(eq=False)
@@ -82,11 +94,20 @@ class GoalBuilder:
         self.scan((action.name, ACTION), (WORLD, *self.slots(action.args)))
 
     def condition(self, condition: Condition) -> None:
-        if isinstance(condition, Comparison):
-            left, right = self.slots(condition.terms)
-            self.goals.append(Test(left, condition.op, right))
+        for one in flattened([condition]):
+            if isinstance(one, Literal):
+                self._literal(one)
+            else:
+                self._comparison(one)
+
+    def _comparison(self, comparison: Comparison) -> None:
+        if not comparison.is_calculated:
+            left, right = self.slots(comparison.terms)
+            self.goals.append(Test(left, comparison.op, right))
         else:
-            self._literal(condition)
+            self.slots(comparison.terms)  # numbers its constants before any relation is sized
+            self.goals.append(Evaluation(comparison))
+        self.matched.update(self.slots(filter(is_generated, comparison.terms)))
 
     def finish(self, variables: Iterable[Term]) -> list[Goal]:
         self.matched.update(v for v, args in self._values if v not in self._needs(args))
@@ -100,18 +121,18 @@ class GoalBuilder:
         (value,) = self.slots([term])
         signature, kind = self.program.signatures.get(name), self.program.defined.get(name)
         yes_no = term in (TRUE, FALSE) if signature is None else signature.yes_no
-        if yes_no and kind != "count" and op in ("=", "!=") and term in (TRUE, FALSE):
+        if yes_no and kind not in TOTALS and op in ("=", "!=") and term in (TRUE, FALSE):
             if passes(TRUE, op, term):
                 self.scan(key, slots)
             else:
                 self.goals.append(Absent(key, slots))
-        elif kind == "count" and (isinstance(term, Var) or passes(0, op, term)):
+        elif kind in TOTALS and (isinstance(term, Var) or passes(0, op, term)):
             self._total(Lookup(key, slots, self.spare(), self.constants.id(0)), op, value)
         elif yes_no:
             self._total(Lookup(key, slots, self.spare(), FALSE_ID, TRUE_ID), op, value)
         elif op == "=":
             self.scan(key, (*slots, value))
-        elif op == "!=" and kind != "count":
+        elif op == "!=" and kind not in TOTALS:
             self.goals.append(Absent(key, (*slots, value)))
         else:
             held = self.spare()

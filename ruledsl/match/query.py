@@ -17,10 +17,11 @@ from ruledsl.arrays.keys import Index, expand_ranges
 from ruledsl.arrays.types import EMPTY, Ids, Mask
 from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
+from ruledsl.match.arithmetic import UNDEFINED, Evaluator
 from ruledsl.match.constants import Constants
 from ruledsl.match.relation import Relation
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import Term, Var
+from ruledsl.syntax.tree import Comparison, Term, Var, terms_in
 
 WORLD = "#world"
 """The column of worlds. No logical variable's name holds a `#`."""
@@ -118,11 +119,26 @@ class Test(NamedTuple):
     right: Slot
 
 
-Goal = Scan | Absent | Lookup | Test
+class Evaluation(NamedTuple):
+    """A comparison of arithmetic holds. With `=`, a logical variable on the left may be unbound."""
+
+    comparison: Comparison
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        left, op, right = self.comparison.left, self.comparison.op, self.comparison.right
+        terms = terms_in(right) if op == "=" and isinstance(left, Var) else self.comparison.terms
+        return tuple(term.name for term in terms if isinstance(term, Var))
+
+
+Goal = Scan | Absent | Lookup | Test | Evaluation
+_Filter = Test | Evaluation
 
 
 def columns_of(goal: Goal) -> set[str]:
     """The columns that a goal reads or binds."""
+    if isinstance(goal, Evaluation):
+        return {term.name for term in goal.comparison.terms if isinstance(term, Var)}
     slots: tuple[Slot, ...] = (goal.left, goal.right) if isinstance(goal, Test) else goal.slots
     if isinstance(goal, Lookup):
         slots += (goal.value,)
@@ -159,8 +175,8 @@ class ConjunctiveQuery:
         span: Span = NOWHERE,
         keep: Iterable[str] | None = None,
     ) -> None:
-        self.goals = sorted(goals, key=lambda goal: isinstance(goal, Test))
-        self.keys = [goal.key for goal in self.goals if not isinstance(goal, Test)]
+        self.goals = sorted(goals, key=lambda goal: isinstance(goal, _Filter))
+        self.keys = [goal.key for goal in self.goals if not isinstance(goal, _Filter)]
         self.constants, self.limits, self.span = constants, limits, span
         self.keep = None if keep is None else frozenset(keep)
         self._scans = [i for i, goal in enumerate(self.goals) if isinstance(goal, Scan)]
@@ -214,7 +230,7 @@ class ConjunctiveQuery:
         goals = dict(enumerate(self.goals))
         for place, relation in enumerate(relations):
             goal = goals[place]
-            assert not isinstance(goal, Test)
+            assert not isinstance(goal, _Filter)
             width = len(goal.slots) + (isinstance(goal, Lookup) and goal.found is None)
             if goal.slots[:1] == (WORLD,) and len(relation.columns) < width:
                 goals[place] = goal._replace(slots=goal.slots[1:])
@@ -318,12 +334,16 @@ class _Join:
 
 
 def _is_ready(goal: Goal, bound: frozenset[str]) -> bool:
+    if isinstance(goal, Evaluation):
+        return bound.issuperset(goal.inputs)
     slots = (goal.left, goal.right) if isinstance(goal, Test) else goal.slots
     known = [isinstance(slot, int) or slot in bound for slot in slots]
     return any(known) if isinstance(goal, Test) and goal.op == "=" else all(known)
 
 
 def _check(goal: Goal, place: int, bound: frozenset[str]) -> Check:
+    if isinstance(goal, Evaluation):
+        return partial(_evaluate, goal.comparison)
     if isinstance(goal, Test):
         return partial(_assign if columns_of(goal) - bound else _test, goal)
     if isinstance(goal, Lookup):
@@ -380,6 +400,14 @@ def _assign(goal: Test, bindings: Bindings, _: Sequence[Relation]) -> Bindings:
     if isinstance(goal.left, str) and goal.left not in bindings.columns:
         return _with(bindings, goal.left, bindings.slot(goal.right))
     return _with(bindings, str(goal.right), bindings.slot(goal.left))
+
+
+def _evaluate(comparison: Comparison, bindings: Bindings, _: Sequence[Relation]) -> Bindings:
+    left, evaluator = comparison.left, Evaluator(bindings.constants, bindings.__getitem__)
+    if isinstance(left, Var) and left.name not in bindings.columns:
+        values = evaluator.ids(comparison.right)
+        return _where(_with(bindings, left.name, values), values != UNDEFINED)
+    return _where(bindings, evaluator.holds(left, comparison.op, comparison.right))
 
 
 def _project(bindings: Bindings, wanted: frozenset[str]) -> Bindings:

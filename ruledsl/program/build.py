@@ -4,18 +4,27 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from itertools import repeat
+from operator import is_
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
 from ruledsl.data.options import DEFAULT_READING
-from ruledsl.diagnostics import Diagnostic, LimitError, RuleError, in_order
+from ruledsl.diagnostics import Diagnostic, LimitError, RuleError, Span, in_order
 from ruledsl.limits import Limits
-from ruledsl.program import declarations, facts
+from ruledsl.program import declarations, facts, sorts
+from ruledsl.program.expressions import (
+    Desugarer,
+    clamped,
+    flattened_reward,
+    has_blank,
+    names_variable,
+)
 from ruledsl.program.includes import Readers, expand
 from ruledsl.program.model import FactTable, Program, Signature
 from ruledsl.program.normalise import S, normalised
-from ruledsl.program.roles import role_faults
+from ruledsl.program.roles import loaded_faults, role_faults
 from ruledsl.program.signatures import YES_NO, SymbolTable, action_arities, variable_as_value
 from ruledsl.program.stratification import stratify
 from ruledsl.syntax import tree
@@ -23,7 +32,12 @@ from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import Atom, Fact, Literal, Statement, Term, Var
 
+if TYPE_CHECKING:
+    from ruledsl.program.loads import Attribute
+
 ByKind = Mapping[type[Statement], list[Any]]
+
+_BODIES = tree.BeliefRule, tree.ActionRule, tree.Definition, tree.Item, tree.Reward
 
 
 def build(
@@ -48,18 +62,21 @@ def check(
     limits = limits or Limits()
     faults: list[Diagnostic] = []
     statements = expand(statements, readers, limits, faults)
-    of: ByKind = defaultdict(list)
-    for statement in statements:
-        if isinstance(statement, tree.BeliefChoice):
-            of[tree.BeliefRule].extend(statement.rules)
-        else:
-            of[type(statement)].append(statement)
-    tables = _read_tables(of[tree.Load], readers, faults)
-    defined = {line.head.name: line.kind for line in of[tree.Definition]}
+    lines = [line for line in statements if isinstance(line, tree.Load)]
+    tables, attributes = _read_tables(lines, readers, faults)
+    loaded = {t.name: t.span for t in tables} | {a.name: a.load.span for a in attributes}
+    single = [
+        one for s in statements for one in (s.rules if isinstance(s, tree.BeliefChoice) else (s,))
+    ]
+    desugared, literals = _desugar(single, loaded, faults)
+    of = _by_kind(desugared)
     concluded = {rule.conclusion.atom.name: rule.conclusion.span for rule in of[tree.BeliefRule]}
-    literals = _literals(statements)
-    signatures = _signatures(_declared(of, tables, faults), literals, defined)
-    faults += role_faults(statements, defined, concluded)
+    unchained = frozenset(atom.name for line in of[tree.Unchained] for atom in line.names)
+    defined = {line.head.name: line.kind for line in of[tree.Definition]}
+    signatures = _signatures(_declared(of, tables, limits, faults), literals, defined)
+    written = desugared[: len(single)]
+    faults += role_faults(written, defined, concluded, unchained)
+    faults += loaded_faults(loaded, defined)
 
     actions = [rule.action for rule in of[tree.ActionRule] + of[tree.Item] if rule.action]
     actions += (action for line in of[tree.ActionDeclaration] for action in line.actions)
@@ -73,7 +90,12 @@ def check(
     objects |= _objects(atoms, defined)
     for table in tables:
         for column in table.arguments:
-            objects |= dict.fromkeys(column.values)
+            objects.update(zip(column.values, repeat(None)))
+    for attribute in attributes:
+        try:
+            tables.append(attribute.facts(signatures))
+        except RuleError as error:
+            faults += error.diagnostics
 
     unnamed: set[str] = set()
     ground = facts.distinct(_ground(of[Fact], signatures, objects, unnamed, faults), faults)
@@ -88,17 +110,19 @@ def check(
     )
 
     def normal(kind: type[S]) -> tuple[S, ...]:
-        return tuple(
-            normalised(s, signatures, defined)
-            if rewriting or kind is tree.Reward or getattr(s, "distinct", False)
-            else s
-            for s in of[kind]
-        )
+        return tuple(normalised(s, signatures, defined) if rewriting else s for s in of[kind])
+
+    action_rules = normal(tree.ActionRule)
+    if calculating := tuple(s for kind in _BODIES for s in of[kind] if sorts.calculates(s)):
+        action_rules = tuple(clamped(rule, signatures, defined, faults) for rule in action_rules)
+    if (calculating or attributes) and not faults:
+        checked = [s for kind in _BODIES for s in of[kind]] if attributes else calculating
+        faults += sorts.faults(checked, ground, attributes)
 
     program = Program(
         statements=tuple(statements),
         belief_rules=normal(tree.BeliefRule),
-        action_rules=normal(tree.ActionRule),
+        action_rules=action_rules,
         facts=ground,
         tables=tuple(tables),
         strata=stratify(normal(tree.Definition), faults),
@@ -112,9 +136,11 @@ def check(
         limits=limits,
         reading=readers.reading if readers else DEFAULT_READING,
         combine=declarations.ways(of[tree.Combine], faults),
-        unchained=frozenset(atom.name for line in of[tree.Unchained] for atom in line.names),
+        unchained=unchained,
         observable=declarations.questions(of[tree.Observable]),
-        rewards=normal(tree.Reward),
+        rewards=tuple(map(flattened_reward, normal(tree.Reward))),
+        types=frozenset(one.atom.name for rule in of[tree.BeliefRule] for one in rule.types),
+        calculating=calculating,
     )
     faults += declarations.unknown_names(program)
     return program, faults
@@ -132,6 +158,9 @@ def with_facts(program: Program, given: Sequence[Fact]) -> Program:
     objects = dict.fromkeys(program.objects) | {o: None for o in named if o not in program.unnamed}
     unnamed = set(program.unnamed)
     ground = _ground(given, signatures, objects, unnamed, faults)
+    stated = facts.replace(program.facts, ground)
+    if program.calculating:
+        faults += sorts.faults(program.calculating, stated)
     if faults:
         raise RuleError(*in_order(faults))
     tables = program.tables
@@ -142,7 +171,7 @@ def with_facts(program: Program, given: Sequence[Fact]) -> Program:
     return evolve(
         program,
         statements=facts.replace(program.statements, given),
-        facts=facts.replace(program.facts, ground),
+        facts=stated,
         tables=tables,
         signatures=signatures,
         objects=tuple(objects),
@@ -150,32 +179,92 @@ def with_facts(program: Program, given: Sequence[Fact]) -> Program:
     )
 
 
+def _by_kind(statements: Iterable[Statement]) -> ByKind:
+    of: ByKind = defaultdict(list)
+    for statement in statements:
+        of[type(statement)].append(statement)
+    return of
+
+
 def _read_tables(
     lines: list[tree.Load], readers: Readers, faults: list[Diagnostic]
-) -> list[FactTable]:
-    tables = []
+) -> tuple[list[FactTable], list[Attribute]]:
+    tables, attributes = list[FactTable](), []
     for line in lines:
         from ruledsl.program import loads  # it needs NumPy, which most files do not
 
         try:
-            tables += loads.fact_tables(line, readers)
+            if line.key is None:
+                tables += loads.fact_tables(line, readers)
+            else:
+                members, columns = loads.objects_by_id(line, readers)
+                tables.append(members)
+                attributes += columns
         except RuleError as error:
             faults += error.diagnostics
-    return tables
+    return tables, attributes
+
+
+def _desugar(
+    statements: list[Any], loaded: Mapping[str, Span], faults: list[Diagnostic]
+) -> tuple[list[Statement], list[Literal]]:
+    """The desugared statements, then the generated definitions; and all their literals."""
+    of, literals = _by_kind(statements), _literals(statements)
+    bodies = (body for kind in _BODIES for body in of[kind])
+    lone = {one.span: one for body in bodies for one in sorts.lone_bounds(body)}
+    names: set[Term] = {
+        *loaded,
+        *(one.atom.name for one in literals if not (lone and one.atom.span in lone)),
+    }
+    names.update(line.atom.name for line in of[tree.VarDeclaration])
+    names.update(item.name for item in of[tree.Item])
+    names.update(line.head.name for line in of[tree.Definition])
+    names.difference_update(line.head.name for line in of[tree.Definition] if line.kind == "the")
+    if lone:
+        values = {one.value for one in literals}.union(*(v.values for v in of[tree.VarDeclaration]))
+        if texts := [one for one in lone.values() if one.atom.name in values - names]:
+            faults += map(sorts.text_as_bound, texts)
+            statements = [s for s in statements if set(texts).isdisjoint(sorts.lone_bounds(s))]
+            literals = _literals(statements)
+
+    def has_sugar(statement: Statement) -> bool:
+        parts = tree.conditions_of(statement) + tree.stated_by(statement)
+        return isinstance(statement, _BODIES) and any(
+            type(c) is not Literal or c.value in names or has_blank(c) for c in parts
+        )
+
+    desugarer = Desugarer(names, faults)
+    desugared = [desugarer.statement(s) if has_sugar(s) else s for s in statements]
+    if all(map(is_, desugared, statements)):
+        return statements, literals
+    desugared += desugarer.definitions.values()
+    return desugared, _literals(desugared)
 
 
 def _literals(statements: Iterable[Statement]) -> list[Literal]:
-    read, stated = tree.conditions_of, tree.stated_by
-    return [part for s in statements for part in read(s) + stated(s) if type(part) is Literal]
+    """Every literal, and a test on each variable that an expression reads."""
+    found: list[Literal] = []
+    for statement in statements:
+        parts = tree.conditions_of(statement) + tree.stated_by(statement)
+        found += (literals := [part for part in parts if isinstance(part, Literal)])
+        found += getattr(statement, "types", ())
+        if len(literals) < len(parts) or not isinstance(statement, Fact | tree.BeliefRule):
+            found += sorts.implied_tests(statement)
+    return found
 
 
-def _declared(of: ByKind, tables: list[FactTable], faults: list[Diagnostic]) -> SymbolTable:
+def _declared(
+    of: ByKind, tables: list[FactTable], limits: Limits, faults: list[Diagnostic]
+) -> SymbolTable:
     symbols = SymbolTable(faults)
     for line in of[tree.Definition]:
         values = YES_NO if line.kind == "exists" else ()
         symbols.declare(line.head.name, len(line.head.args), values, line.head.span)
     for line in of[tree.VarDeclaration]:
-        symbols.declare(line.atom.name, len(line.atom.args), line.values, line.span)
+        if line.values[limits.entries :]:
+            faults += limits.refusal("entries", "this has too many values", line.span).diagnostics
+        else:
+            symbols.declare(line.atom.name, len(line.atom.args), tuple(line.values), line.span)
     for line in of[tree.Item]:
         symbols.declare(line.name, 0, YES_NO, line.span)
     for table in tables:
@@ -198,8 +287,7 @@ def _signatures(
     signatures = symbols.signatures()
     names = signatures.keys() - deictic
     if symbols.faults or any(use[-1] in names for use in seen):
-        suspects = (one for one in literals if one.value in names)
-        symbols.faults += filter(None, map(variable_as_value, suspects))
+        symbols.faults += (variable_as_value(one) for one in literals if names_variable(one, names))
     return signatures
 
 

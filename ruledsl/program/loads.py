@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import filterfalse
 
 import numpy as np
-from attrs import evolve
+from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import Index
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.data.cells import truth
 from ruledsl.data.table import UNKNOWN, Column, Table
-from ruledsl.diagnostics import Diagnostic, RuleError
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.program.facts import variables_of
 from ruledsl.program.includes import Readers
-from ruledsl.program.model import FactTable
-from ruledsl.syntax.constants import spell
+from ruledsl.program.model import FactTable, Signature
+from ruledsl.program.signatures import YES_NO, arity_clash, unknown
+from ruledsl.program.sorts import Sorts, sort_of
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import TRUE, Constant, spell
 from ruledsl.syntax.tree import TOLERANCE, Atom, Fact, Literal, Load, Percept, Term, passes
 
 
@@ -26,9 +32,7 @@ def fact_tables(load: Load, readers: Readers) -> list[FactTable]:
         if faulty.any():
             span = readers.locate(table, int(faulty.argmax()))
             message = f"column {table.columns.index(column) + 1} {problem}"
-            raise RuleError(
-                Diagnostic("load", message, span, hint, related=((load.span, "loaded here"),))
-            )
+            raise _row_fault(load, span, message, hint)
 
     for column in table.columns:
         refuse(column, column.codes == UNKNOWN, "has an unknown cell", "a fact needs all its cells")
@@ -65,41 +69,100 @@ def _part(column: Column, rows: Ids) -> Column:
     return Column(column.name, tuple(map(column.values.__getitem__, used.tolist())), codes)
 
 
+def objects_by_id(load: Load, readers: Readers) -> tuple[FactTable, list[Attribute]]:
+    """A table with one object a row: the facts of its type, and its other columns."""
+    table = readers.table(load)
+    columns = {column.name: column for column in table.columns}
+    listed = load.columns or [(name, name) for name in columns if name != load.key]
+    for heading in (str(load.key), *(heading for heading, _ in listed)):
+        if heading not in columns:
+            raise RuleError(unknown("column", heading, load.span, columns))
+    ids = columns[str(load.key)]
+    if len(ids.values) < len(ids.codes):
+        faulty = np.ones(len(ids.codes), np.bool_)
+        faulty[np.unique(ids.codes, return_index=True)[1]] = False
+        row = int((faulty | (ids.codes == UNKNOWN)).argmax())
+        problem = "no id" if ids.codes[row] == UNKNOWN else "the id of an earlier row"
+        hint = "with by, each row is one object; without it, each row is one fact"
+        raise _row_fault(load, readers.locate(table, row), f"this row has {problem}", hint)
+    locate = partial(readers.locate, table)
+    attributes = [Attribute(name, load, ids, columns[heading], locate) for heading, name in listed]
+    return FactTable(str(load.name), (ids,), None, load.span), attributes
+
+
+@frozen(eq=False)
+class Attribute:
+    """A column of a table that is loaded by id. The rules' use of it settles what its cells are."""
+
+    name: str
+    load: Load
+    ids: Column
+    cells: Column
+    locate: Callable[[int], Span]
+
+    def facts(self, signatures: dict[str, Signature]) -> FactTable:
+        """Its facts. If nothing else names the variable, it is added to `signatures`."""
+        name, span, cells = self.name, self.load.span, self.cells
+        if name not in signatures:
+            words = all(isinstance(value, str) and truth(value) for value in cells.values)
+            signatures[name] = Signature(name, 1, YES_NO if words else (), words, span)
+        known = signatures[name]
+        if known.arity != 1:
+            clash = arity_clash(name, 1, span, known.arity, known.span)
+            hint = f"a column is a variable of each row, such as {printer.name(name)}(x)"
+            raise RuleError(evolve(clash, hint=hint))
+        if known.closed:
+            fits = truth if known.yes_no else known.value_set.__contains__
+            for value in filterfalse(fits, cells.values):
+                wanted = "yes or no" if known.yes_no else "a value that its var line lists"
+                message = f"the cell of {printer.name(cells.name)} in this row is not {wanted}"
+                hint = "correct the cell, or leave it empty"
+                raise _row_fault(self.load, self._place(value), message, hint)
+        table = FactTable(name, (self.ids,), None, span, cells)
+        if known.yes_no:
+            truths = np.array([*(truth(value) == TRUE for value in cells.values), 0], float)
+            table = FactTable(name, (self.ids,), truths[cells.codes], span)
+        filled = cells.codes != UNKNOWN
+        return table if filled.all() else table.select(filled)
+
+    def sorts(self) -> Sorts:
+        values = self.cells.values
+        texts = (value for value in values if isinstance(value, str))
+        examples = {sort_of(value): value for value in (*values[:1], *texts)}  # numbers come first
+        return {sort: partial(self._place, value) for sort, value in examples.items()}
+
+    def _place(self, value: Constant) -> Span:
+        """The first row that has a value. Its text is left out, since it may be private."""
+        span = self.locate(int((self.cells.codes == self.cells.values.index(value)).argmax()))
+        return Span.at(span.path, span.line)
+
+
+def _row_fault(load: Load, row: Span, message: str, hint: str) -> RuleError:
+    return RuleError(Diagnostic("load", message, row, hint, related=((load.span, "loaded here"),)))
+
+
 def _probability_column(table: Table) -> Column | None:
     return next((c for c in table.columns if c.name.casefold() == "probability"), None)
 
 
 def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnostic]:
-    """The faults where rows, or a row and a written fact, give one variable two probabilities."""
+    """The faults where rows, or a row and a written fact, say different things of one variable."""
     faults = []
-    for name in dict.fromkeys(t.name for t in tables if t.probabilities is not None):
+    for name in dict.fromkeys(t.name for t in tables if t.probabilities is not None or t.values):
         same_name = [table for table in tables if table.name == name]
-        keys, chances = (
-            _keys(same_name, []),
-            np.concatenate([_probabilities(table) for table in same_name]),
-        )
-        order = np.argsort(keys, kind="stable")
-        differs = (np.diff(keys[order]) == 0) & (abs(np.diff(chances[order])) > TOLERANCE)
-        if differs.any():
-            repeat = int(order[differs.argmax() + 1])
-            for table in same_name:
-                if 0 <= repeat < len(_probabilities(table)):
-                    message = (
-                        f"row {repeat + 1} of this table repeats a fact, with another probability"
-                    )
-                    faults.append(
-                        Diagnostic("two-facts", message, table.span, "keep one of the rows")
-                    )
-                repeat -= len(_probabilities(table))
+        if len(same_name) > 1 or not same_name[0].values:
+            faults += _row_clashes(same_name)
     written = {literal.atom: fact for fact in facts for literal in fact.literals}
     for table in tables:
         for row in np.flatnonzero(_stated_rows(table, written.values())):
             args = tuple(column.values[column.codes[row]] for column in table.arguments)
-            literal = Literal(Atom(table.name, args))
+            value = table.values.values[table.values.codes[row]] if table.values else TRUE
+            literal = Literal(Atom(table.name, args), "=", value)
             fact = written[literal.atom]
             chance = 1.0 if table.probabilities is None else float(table.probabilities[row])
-            if fact != Fact((Percept(chance, (literal,)),)):
-                message = f"two different facts speak of {literal}"
+            denial = Percept(1 - chance, (literal.negated(),))
+            if fact.alternatives not in ((Percept(chance, (literal,)),), (denial,)):
+                message = f"two different facts speak of {literal.atom}"
                 related = ((table.span, "this table has the other"),)
                 faults.append(
                     Diagnostic("two-facts", message, fact.span, "keep one", related=related)
@@ -107,14 +170,33 @@ def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnost
     return faults
 
 
+def _row_clashes(tables: Sequence[FactTable]) -> list[Diagnostic]:
+    keys = _keys(tables, [])
+    if valued := [evolve(table, arguments=(table.values,)) for table in tables if table.values]:
+        said: Floats | Ids = _keys(valued, [])
+    else:
+        said = np.concatenate([_probabilities(table) for table in tables])
+    order = np.argsort(keys, kind="stable")
+    differs = (np.diff(keys[order]) == 0) & (abs(np.diff(said[order])) > TOLERANCE)
+    if not differs.any():
+        return []
+    rows = order[differs.argmax() :][:2]
+    starts = np.cumsum([0, *(len(_probabilities(table)) for table in tables)])
+    first, second = (starts.searchsorted(rows, "right") - 1).tolist()
+    span, related = tables[second].span, ((tables[first].span, "the other table"),)
+    if first == second:
+        row = rows[1] - starts[second] + 1
+        message = f"row {row} of this table repeats a fact, with another probability"
+        return [Diagnostic("two-facts", message, span, "keep one of the rows")]
+    message = f"two tables have the same ids, and disagree on {printer.name(tables[0].name)}"
+    hint = "make the ids of different things differ, or rename a column: by id: name as payee"
+    return [Diagnostic("two-facts", message, span, hint, related=related)]
+
+
 def without_rows(table: FactTable, facts: Iterable[Fact]) -> FactTable:
     """The table less the rows that the facts speak of."""
     keep = ~_stated_rows(table, facts)
-    if keep.all():
-        return table
-    arguments = tuple(evolve(column, codes=column.codes[keep]) for column in table.arguments)
-    chances = None if table.probabilities is None else table.probabilities[keep]
-    return evolve(table, arguments=arguments, probabilities=chances)
+    return table if keep.all() else table.select(keep)
 
 
 def _probabilities(table: FactTable) -> Floats:

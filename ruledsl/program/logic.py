@@ -11,16 +11,21 @@ from attrs import evolve
 
 from ruledsl.diagnostics import NOWHERE
 from ruledsl.program.model import Program
-from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.constants import FALSE, TRUE, Constant, instant
 from ruledsl.syntax.tree import (
+    BLANK,
     ORDERINGS,
+    Abbreviation,
     Atom,
     Comparison,
     Condition,
+    Expression,
     Literal,
+    Node,
     Substitution,
     Term,
     Var,
+    as_written,
     passes,
     substitute,
 )
@@ -77,6 +82,10 @@ def mirrored(comparison: Comparison) -> Comparison:
 
 def opposite(condition: C) -> C:
     """The condition with the opposite operator: `A` gives `A != true`."""
+    if isinstance(condition, Abbreviation):
+        return cast(
+            C, opposite(Literal(condition.atom, condition.op, condition.value, condition.lag))
+        )
     flipped: Any = condition
     return cast(C, evolve(flipped, op=_OPPOSITE[condition.op], span=NOWHERE))
 
@@ -86,13 +95,13 @@ def negation(literal: Literal) -> Literal:
     return opposite(literal) if literal.op in ORDERINGS else literal.negated()
 
 
-def narrows(op: str, value: Term, other_op: str, other: Term) -> bool:
+def narrows(op: str, value: Expression, other_op: str, other: Expression) -> bool:
     """Whether everything that passes `op value` passes `other_op other`."""
     if value == other:
-        if op == "=" and isinstance(value, int | float):
+        if op == "=" and (isinstance(value, int | float) or instant(value) is not None):
             return other_op in ("=", "<=", ">=")
         return other_op == op or other_op in _WEAKER.get(op, ())
-    if isinstance(value, Var) or isinstance(other, Var):
+    if isinstance(value, Var | Node) or isinstance(other, Var | Node):
         return False
     if op == "=":
         return passes(value, other_op, other)
@@ -105,7 +114,13 @@ def narrows(op: str, value: Term, other_op: str, other: Term) -> bool:
 
 def implies(given: Condition, wanted: Condition, values: Sequence[Constant] = ()) -> bool:
     """Whether `wanted` follows from `given`. `values` are all of the variable's, if known."""
+    if isinstance(given, Abbreviation) or isinstance(wanted, Abbreviation):
+        return implies(as_written(given), as_written(wanted), values)
     if isinstance(given, Literal) and isinstance(wanted, Literal):
+        if given.atom.name != wanted.atom.name:
+            return False
+        if BLANK in wanted.terms:
+            return _witnesses(given, wanted)
         if given.atom != wanted.atom or given.lag != wanted.lag:
             return False
         first, second = given.value, wanted.value
@@ -123,13 +138,27 @@ def implies(given: Condition, wanted: Condition, values: Sequence[Constant] = ()
     return False
 
 
+def is_denial(literal: Literal) -> bool:
+    """Whether a condition with `_` says that nothing fits."""
+    return (literal.op, literal.value) in (("=", FALSE), ("!=", TRUE), ("!=", BLANK))
+
+
+def _witnesses(given: Literal, wanted: Literal) -> bool:
+    """Whether a condition with `_` follows from one that may say what that something is."""
+    if is_denial(wanted) or given.lag != wanted.lag:
+        return given == wanted
+    pairs = zip(given.terms, wanted.terms, strict=False)
+    *args, value = (term if place == BLANK else place for term, place in pairs)
+    return tuple(args) == given.atom.args and narrows(given.op, given.value, wanted.op, value)
+
+
 def plainly_true(condition: Condition) -> bool:
     """`x = x`, or a comparison of constants that holds."""
     if not isinstance(condition, Comparison):
         return False
-    left, right = condition.terms
-    if isinstance(left, Var) or isinstance(right, Var):
-        return left == right and condition.op == "="
+    left, right = condition.left, condition.right
+    if isinstance(left, Var | Node) or isinstance(right, Var | Node):
+        return isinstance(left, Var) and left == right and condition.op == "="
     return passes(left, condition.op, right)
 
 
@@ -182,7 +211,7 @@ def unsatisfiable(
         first = group[0]
         if isinstance(first, Comparison):
             for one in group:
-                if _never_true(one):
+                if isinstance(one, Comparison) and _never_true(one):
                     return (one,)
         elif not _value_left(first, group, program, state):
             return group
@@ -204,9 +233,9 @@ def _by_subject(conditions: Sequence[Condition]) -> Iterable[list[int]]:
     return groups.values()
 
 
-def _never_true(comparison: Condition) -> bool:
-    left, right = comparison.terms
-    if comparison.op in ORDERINGS and str in (type(left), type(right)):
+def _never_true(comparison: Comparison) -> bool:
+    sides = left, right = comparison.left, comparison.right
+    if comparison.op in ORDERINGS and any(type(s) is str and instant(s) is None for s in sides):
         return True
     return plainly_true(opposite(comparison)) or (left == right and comparison.op in ("<", ">"))
 

@@ -21,13 +21,15 @@ from ruledsl.syntax.tree import (
     Fact,
     Item,
     Node,
+    Reading,
     Reward,
     Statement,
     Way,
+    readings_of,
 )
 
 if TYPE_CHECKING:
-    from ruledsl.arrays.types import Floats
+    from ruledsl.arrays.types import Floats, Ids
 
 
 @frozen
@@ -49,10 +51,18 @@ class Signature:
     def yes_no(self) -> bool:
         return self.closed and self.values == (TRUE, FALSE)
 
+    @cached_property
+    def ends(self) -> tuple[int, int] | None:
+        """Its least and greatest values, if its values are a range of integers."""
+        whole = [value for value in self.values if isinstance(value, int)]
+        if self.closed and whole and len(self.values) == len(whole) == max(whole) - min(whole) + 1:
+            return min(whole), max(whole)
+        return None
+
 
 @frozen(eq=False)
 class FactTable:
-    """The yes/no facts of one `load` line. No cell is unknown.
+    """The facts of one name that a `load` line states. No cell is unknown.
 
     A row may repeat, here or in another table, but never with another probability. Rows that a
     written or given fact speaks of have been taken out.
@@ -62,6 +72,18 @@ class FactTable:
     arguments: tuple[Column, ...]
     probabilities: Floats | None
     span: Span
+    values: Column | None = None
+    """Each row's value, unless the variable is yes/no."""
+
+    def select(self, rows: Ids) -> FactTable:
+        """The rows that a mask or an array of indices picks."""
+        return FactTable(
+            self.name,
+            tuple(column.select(rows) for column in self.arguments),
+            None if self.probabilities is None else self.probabilities[rows],
+            self.span,
+            self.values and self.values.select(rows),
+        )
 
 
 @frozen(eq=False)
@@ -71,8 +93,9 @@ class Program:
     - On a yes/no variable, `!= true` and `!= false` have become `=`.
     - A deictic name `held` is a variable without arguments whose value is the object. A rule
       that mentions it has the logical variable `held` and the condition `held = held` instead.
-    - A belief rule's choice is one rule for each value, and `distinct` is conditions `x != y`.
-    - Each `_` in a reward's action is a logical variable.
+    - A belief rule's choice is one rule for each value.
+    - Expressions and `_` are desugared, and rewards flattened too (see `expressions`). A rule's
+      types and `distinct` stay apart from its conditions (see `tree.guards_of`).
     - Facts are ground, and no two speak of one variable. A certain fact is split by variable.
       Unnamed objects are constants with fresh names, listed by their alternative's `variables`.
     """
@@ -92,7 +115,7 @@ class Program:
     """The named objects, those of the tables included."""
     unnamed: frozenset[str]
     defined: Mapping[str, str]
-    """Each defined name's kind: "exists", "count" or "the"."""
+    """Each defined name's kind (see `tree.Kind`)."""
     concluded: frozenset[str]
     """The names that belief rules conclude."""
     limits: Limits
@@ -104,6 +127,16 @@ class Program:
     observable: Mapping[str, str] = field(factory=dict)
     """Each name in an `observable` line, with its question or ""."""
     rewards: tuple[Reward, ...] = ()
+    types: frozenset[str] = frozenset()
+    """The names that belief rules use as types."""
+    calculating: tuple[Statement, ...] = ()
+    """The statements that have expressions, or compare with dates. They are desugared."""
+
+    @property
+    def rule_readings(self) -> list[Reading]:
+        """The variables that the expressions in belief rules read."""
+        rules = (rule for rule in self.calculating if isinstance(rule, BeliefRule))
+        return [one for rule in rules for one in readings_of(rule)]
 
     def show(self, node: Node) -> str:
         """A node as this program's file would have it, quoting values spelt like variables."""

@@ -1,7 +1,6 @@
-"""Rewrites that spare the engines special cases: `!= true`, `distinct`, and deictic names."""
+"""Rewrites that spare the engines special cases: `!= true`, and deictic names."""
 
 from collections.abc import Mapping
-from itertools import combinations
 from typing import Any, TypeVar
 
 from attrs import evolve, frozen
@@ -9,10 +8,10 @@ from attrs import evolve, frozen
 from ruledsl.program.model import Signature
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import (
-    BLANK,
     ActionRule,
     Atom,
     BeliefRule,
+    Calculation,
     Comparison,
     Condition,
     Definition,
@@ -22,6 +21,7 @@ from ruledsl.syntax.tree import (
     Term,
     Var,
     terms_of,
+    with_terms,
 )
 
 S = TypeVar("S", BeliefRule, ActionRule, Definition, Item, Reward)
@@ -47,7 +47,9 @@ class Normaliser:
         cls, terms: list[Term], signatures: Mapping[str, Signature], defined: Mapping[str, str]
     ) -> "Normaliser":
         names = [t for t in terms if isinstance(t, str) and defined.get(t) == "the"]
-        return cls(signatures, {n: Var(f"the {n}" if Var(n) in terms else n) for n in names})
+        return cls(
+            signatures, {n: Var(f"the {n}" if Var(n) in terms else n, listed=False) for n in names}
+        )
 
     @property
     def variables(self) -> tuple[Var, ...]:
@@ -60,12 +62,15 @@ class Normaliser:
         return evolve(atom, args=tuple(map(self.term, atom.args)))
 
     def literal(self, literal: Literal) -> Literal:
+        if isinstance(literal, Calculation):
+            expression = with_terms(literal.expression, self.term)
+            return Calculation.of(self.atom(literal.atom), expression, literal.span)
         literal = evolve(literal, atom=self.atom(literal.atom), value=self.term(literal.value))
         return canonical_literal(literal, self.signatures)
 
     def conditions(self, conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
         rewritten = (
-            evolve(c, right=self.term(c.right)) if isinstance(c, Comparison) else self.literal(c)
+            c.with_terms(self.term) if isinstance(c, Comparison) else self.literal(c)
             for c in conditions
         )
         return (*(Literal(Atom(str(n)), "=", v) for n, v in self.standing_for.items()), *rewritten)
@@ -82,18 +87,11 @@ def normalised(statement: S, signatures: Mapping[str, Signature], defined: Mappi
         }
     else:
         changes["variables"] = statement.variables + rewrite.variables
-    if isinstance(statement, BeliefRule | ActionRule | Reward) and statement.distinct:
-        pairs = combinations(statement.variables, 2)
-        changes["conditions"] += tuple(
-            Comparison(x, "!=", y, span=statement.span) for x, y in pairs
-        )
-        changes["distinct"] = False
-    if isinstance(statement, Reward) and statement.action:
-        args = rewrite.atom(statement.action).args
-        fresh = {place: Var(f"_ {place}") for place, arg in enumerate(args) if arg == BLANK}
-        named = tuple(fresh.get(place, arg) for place, arg in enumerate(args))
-        changes["action"] = evolve(statement.action, args=named)
-        changes["variables"] += tuple(fresh.values())
+    if isinstance(statement, Reward):
+        changes["action"] = statement.action and rewrite.atom(statement.action)
+        changes["amount"] = with_terms(statement.amount, rewrite.term)
+    if isinstance(statement, Definition) and statement.expression is not None:
+        changes["expression"] = with_terms(statement.expression, rewrite.term)
     if isinstance(statement, BeliefRule):
         changes["conclusion"] = rewrite.literal(statement.conclusion)
     if isinstance(statement, ActionRule):

@@ -5,13 +5,24 @@ from collections.abc import Iterable, Iterator
 from attrs import evolve
 
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, did_you_mean
+from ruledsl.program.expressions import resolved
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser, canonical_literal
 from ruledsl.program.signatures import arity_clash, unknown, value_fault
 from ruledsl.syntax import printer
-from ruledsl.syntax.constants import TRUE, Constant
+from ruledsl.syntax.constants import TRUE, Constant, instant
 from ruledsl.syntax.parser import parse_atom, parse_literal, parse_query
-from ruledsl.syntax.tree import BLANK, ORDERINGS, Atom, Fact, Literal, Query, Var, conditions_of
+from ruledsl.syntax.tree import (
+    BLANK,
+    ORDERINGS,
+    Atom,
+    Fact,
+    Literal,
+    Query,
+    Var,
+    conditions_of,
+    reads,
+)
 
 
 def query(
@@ -22,9 +33,10 @@ def query(
     `objects` are those that the state names besides the program's.
     """
     asked = parse_query(text, origin)
-    for condition in asked.conditions:
-        if isinstance(condition, Literal):
-            _check(program, condition, objects)
+    names = {name for name in program.signatures if program.defined.get(name) != "the"}
+    asked = evolve(asked, conditions=tuple(resolved(one, names) for one in asked.conditions))
+    for one in reads(asked.conditions):
+        _check(program, one if isinstance(one, Literal) else Literal(one.atom, "=", BLANK), objects)
     terms = [term for condition in asked.conditions for term in condition.terms]
     rewrite = Normaliser.of(terms, program.signatures, program.defined)
     conditions = rewrite.conditions(asked.conditions)
@@ -84,7 +96,7 @@ def unknown_names(program: Program, given: Iterable[Fact]) -> Iterator[Diagnosti
             message = f"nothing else mentions {printer.name(name)}"
             hint = did_you_mean(printer.name(name), map(printer.name, program.signatures))
             yield Diagnostic("unknown-name", message, literal.span, hint, "warning")
-        elif isinstance(value, str) and value not in known.values:
+        elif isinstance(value, str) and value not in known.values and instant(value) is None:
             hint = did_you_mean(printer.term(value), map(printer.term, known.values))
             if not hint and _compared_with_numbers(program, name):
                 hint = f"the rules compare {printer.name(name)} with numbers, and this is text"

@@ -1,28 +1,31 @@
 """Checks that a name has one role: defined, concluded by belief rules, or part of the state."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.syntax.tree import (
+    BLANK,
     ActionRule,
-    BeliefChoice,
     BeliefRule,
     Definition,
     Fact,
     Item,
-    Literal,
-    Load,
+    Quantified,
+    Reading,
     Reward,
     Statement,
+    as_written,
+    conditions_of,
+    expressions_of,
+    readings_in,
+    reads,
     stated_by,
     terms_of,
 )
 
 _VERBS = {
     Fact: "given",
-    Load: "given",
     BeliefRule: "concluded",
-    BeliefChoice: "concluded",
     ActionRule: "changed",
     Item: "changed",
 }
@@ -30,7 +33,10 @@ _USERS = {Definition: "a definition", Reward: "a reward"}
 
 
 def role_faults(
-    statements: Iterable[Statement], defined: Mapping[str, str], concluded: Mapping[str, Span]
+    statements: Iterable[Statement],
+    defined: Mapping[str, str],
+    concluded: Mapping[str, Span],
+    unchained: Container[str] = (),
 ) -> Iterator[Diagnostic]:
     """`concluded` holds a place where each name is concluded."""
     items: dict[str, Item] = {}
@@ -39,9 +45,7 @@ def role_faults(
         if defined:
             for name, span in _set_by(statement):
                 if name in defined:
-                    message = f"{name} is defined, so it cannot be {_VERBS[type(statement)]}"
-                    hint = "state what its definition reads, or add another define line"
-                    yield Diagnostic("defined-atom", message, span, hint)
+                    yield _defined(name, span, _VERBS[type(statement)])
         if deictic and isinstance(statement, Fact):
             for term in terms_of(statement):
                 if isinstance(term, str) and defined.get(term) == "the":
@@ -49,11 +53,9 @@ def role_faults(
                     yield Diagnostic(
                         "defined-atom", message, statement.span, "name the object itself"
                     )
-        if concluded and isinstance(statement, ActionRule | Item | Definition | Reward):
-            reads = [(c.atom.name, c.span) for c in statement.conditions if isinstance(c, Literal)]
-            for name, span in reads + _set_by(statement):
-                if name in concluded:
-                    yield _concluded(name, span, statement, concluded[name])
+        for name, span, user in _state_uses(statement, unchained) if concluded else ():
+            if name in concluded:
+                yield _concluded(name, span, user, concluded[name])
         if (
             isinstance(statement, Item)
             and (first := items.setdefault(statement.name, statement)) != statement
@@ -63,14 +65,41 @@ def role_faults(
             yield Diagnostic("redefined", message, statement.span, "rename one", related=related)
 
 
+def loaded_faults(loaded: Mapping[str, Span], defined: Container[str]) -> Iterator[Diagnostic]:
+    return (_defined(name, span, "given") for name, span in loaded.items() if name in defined)
+
+
+def _defined(name: str, span: Span, verb: str) -> Diagnostic:
+    hint = "state what its definition reads, or add another define line"
+    return Diagnostic("defined-atom", f"{name} is defined, so it cannot be {verb}", span, hint)
+
+
 def _set_by(statement: Statement) -> list[tuple[str, Span]]:
-    name = statement.name if isinstance(statement, Item | Load) else None
-    named = [] if name is None else [(name, statement.span)]
+    named = [(statement.name, statement.span)] if isinstance(statement, Item) else []
     return named + [(literal.atom.name, literal.span) for literal in stated_by(statement)]
 
 
-def _concluded(name: str, span: Span, statement: Statement, conclusion: Span) -> Diagnostic:
-    user = _USERS.get(type(statement), "an action rule")
+def _state_uses(statement: Statement, unchained: Container[str]) -> Iterator[tuple[str, Span, str]]:
+    """Each name that a statement takes to be a fact or part of the state; where; and what does."""
+    conditions = list(map(as_written, conditions_of(statement)))
+    if isinstance(statement, Quantified):
+        yield from ((one.atom.name, one.span, "a type") for one in statement.types)
+    if isinstance(statement, BeliefRule):
+        for one in reads(conditions):
+            if one.atom.name in unchained:
+                continue
+            if isinstance(one, Reading):
+                yield one.atom.name, one.span, "an expression"
+            elif BLANK in one.terms:
+                yield one.atom.name, one.span, "a condition with _"
+    elif isinstance(statement, ActionRule | Item | Definition | Reward):
+        user = _USERS.get(type(statement), "an action rule")
+        read = [*reads(conditions), *readings_in(*expressions_of(statement))]
+        yield from ((one.atom.name, one.span, user) for one in read)
+        yield from ((name, span, user) for name, span in _set_by(statement))
+
+
+def _concluded(name: str, span: Span, user: str, conclusion: Span) -> Diagnostic:
     message = f"belief rules conclude {name}, so {user} cannot use it"
     hint = f"a belief is no part of the state; for what follows from it, write define {name} := ..."
     return Diagnostic(

@@ -94,6 +94,10 @@ def value_fault(literal: Literal, known: Signature) -> Diagnostic | None:
         assert not isinstance(value, Var)
         message = f"{printer.term(value)} is not a value of {name}"
         listed = "its values are " + " | ".join(values + ["..."] * (len(known.values) > 12))
+        if known.ends and len(known.values) > 12:
+            listed = "its values are {}..{}".format(*known.ends)
+        if known.ends and isinstance(value, str) and "-" in value:
+            listed = f"to subtract, write {' - '.join(value.rsplit('-', 1))}"
         hint = did_you_mean(printer.term(value), map(printer.term, known.values), listed)
     related = ((known.span, f"{name} is introduced here"),) if known.span.path else ()
     return Diagnostic("unknown-value", message, literal.span, hint, related=related)
@@ -120,21 +124,15 @@ def action_arities(actions: Iterable[Atom], faults: list[Diagnostic]) -> dict[st
     return {name: len(action.args) for name, action in first.items()}
 
 
-def variable_as_value(literal: Literal) -> Diagnostic | None:
-    """The fault in `Billing != Shipping`, for a literal whose value is spelt like a variable."""
+def variable_as_value(literal: Literal) -> Diagnostic:
+    """The fault in a fact or a conclusion whose value is spelt like a variable."""
     value = str(literal.value)
-    if value in YES_NO or not literal.span.text or literal.span.text.endswith('"'):
-        return None
     hint = (
-        f"to compare the two, write forall a b. {printer.show(literal.atom)} = a"
-        f" & {value} = b & a {literal.op} b\nto mean the text, write {printer.quote(value)}"
+        f"only conditions and effects read a variable's value\n"
+        f"to mean the text, write {printer.quote(value)}"
     )
-    return Diagnostic(
-        "variable-as-value",
-        f"{value} is a variable, but stands here as a value",
-        literal.span,
-        hint,
-    )
+    message = f"{value} is a variable, but stands here as a value"
+    return Diagnostic("variable-as-value", message, literal.span, hint)
 
 
 def unknown(

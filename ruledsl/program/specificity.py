@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice, product, starmap
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ruledsl.arrays.set_trie import EVERYTHING, FEW, Range, subset_pairs
 from ruledsl.diagnostics import LimitError
@@ -21,16 +21,21 @@ from ruledsl.program.model import Signature
 from ruledsl.program.threshold_chains import ThresholdChain
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import (
+    BLANK,
     ORDERINGS,
+    Abbreviation,
     Atom,
     BeliefRule,
     Condition,
     Literal,
+    Reading,
     Rule,
     Substitution,
     Term,
     Var,
+    as_written,
     passes,
+    reads,
     substitute,
     terms_of,
 )
@@ -63,6 +68,7 @@ def overrides(
     chains: Sequence[ThresholdChain] = (),
 ) -> list[Override]:
     """Every override among rules of one kind, but for those within one of the `chains`."""
+    rules = list(map(_as_written, rules))
     chained = {n: label for label, chain in enumerate(chains) for rank in chain for n in rank}
     about: dict[str, list[tuple[int, Atom]]] = defaultdict(list)
     for index, rule in enumerate(rules):
@@ -96,18 +102,30 @@ def overrides(
 
 def covers(specific: Rule, general: Rule) -> bool:
     """Whether the first rule covers the second on some variable, by their text alone."""
-    subsumption = _Subsumption({}, Limits())
+    subsumption, specific, general = (
+        _Subsumption({}, Limits()),
+        *map(_as_written, (specific, general)),
+    )
     return any(subsumption.covers(specific, s, general, g) for s, g in _shared(specific, general))
 
 
 def is_more_specific(specific: Rule, general: Rule) -> bool:
     """Whether some instances of the first rule override the second's, by their text alone."""
-    subsumption = _Subsumption({}, Limits())
+    subsumption, specific, general = (
+        _Subsumption({}, Limits()),
+        *map(_as_written, (specific, general)),
+    )
     pairs = _shared(specific, general)
     return any(
         subsumption.covers(specific, s, general, g) and subsumption.ways(specific, s, general, g)
         for s, g in pairs
     )
+
+
+def _as_written(rule: Rule) -> Rule:
+    if Abbreviation not in map(type, rule.conditions):
+        return rule
+    return evolve(rule, conditions=tuple(map(as_written, rule.conditions)))
 
 
 def _shared(one: Rule, other: Rule) -> Iterator[tuple[Atom, Atom]]:
@@ -246,14 +264,14 @@ class _Subsumption:
             start = match_atom(action, s_action, start) if s_action else None
         found = [] if start is None else [start]
         for wanted in g.conditions:
-            if isinstance(wanted, Literal):
-                found = self.distinct(s, (m for p in found for m in _matches(p, wanted, s)))
+            for read in reads([wanted]):
+                found = self.distinct(s, (m for p in found for m in _matches(p, read, s)))
         if not found:
             return []
-        read = dict.fromkeys(t for c in g.conditions for t in c.terms if isinstance(t, Var))
-        for variable in read:
-            if variable not in found[0]:
-                terms = dict.fromkeys(terms_of(s))
+        used = dict.fromkeys(t for c in g.conditions for t in c.terms if isinstance(t, Var))
+        for variable in used:
+            if variable not in found[0] and variable != BLANK:
+                terms = dict.fromkeys(term for term in terms_of(s) if term != BLANK)
                 found = self.distinct(s, ({**p, variable: t} for p in found for t in terms))
         return [p for p in found if self.follow(s, [c.bind(p) for c in g.conditions])]
 
@@ -289,21 +307,24 @@ def _constants(role: Hashable, atom: Atom) -> Iterator[Hashable]:
     return ((role, place, t) for place, t in enumerate(atom.args) if not isinstance(t, Var))
 
 
-def _matches(start: Substitution, wanted: Literal, rule: Rule) -> Iterator[Substitution]:
-    """The extensions of `start` that turn `wanted`'s atom into that of a condition of the rule."""
-    for given in rule.conditions:
-        if isinstance(given, Literal) and (given.atom.name, given.lag) == (
-            wanted.atom.name,
-            wanted.lag,
-        ):
-            if wanted.op == "=" == given.op:
-                extended = match_terms(wanted.terms, given.terms, start)
-            elif wanted.op == "=" and isinstance(wanted.value, Var):
+def _matches(start: Substitution, wanted: Literal | Reading, rule: Rule) -> Iterator[Substitution]:
+    """The extensions of `start` that turn `wanted`'s atom into one that the rule reads."""
+    for given in reads(rule.conditions):
+        if (given.atom.name, given.lag) != (wanted.atom.name, wanted.lag):
+            continue
+        pattern, terms = wanted.atom.args, given.atom.args
+        if isinstance(wanted, Literal) and wanted.op == "=":
+            if isinstance(given, Literal) and given.op == "=":
+                pattern, terms = wanted.terms, given.terms
+            elif isinstance(wanted.value, Var):
                 continue
-            else:
-                extended = match_terms(wanted.atom.args, given.atom.args, start)
-            if extended is not None:
-                yield extended
+        if BLANK in pattern:
+            terms = tuple(
+                term for term, place in zip(terms, pattern, strict=True) if place != BLANK
+            )
+            pattern = tuple(place for place in pattern if place != BLANK)
+        if BLANK not in terms and (extended := match_terms(pattern, terms, start)) is not None:
+            yield extended
 
 
 def _undecided(pairs: Equalities, substitution: Substitution) -> Equalities:

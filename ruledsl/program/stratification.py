@@ -17,13 +17,13 @@ def stratify(
     for definition in definitions:
         earlier = lines[definition.head.name]
         if earlier and {earlier[0].kind, definition.kind} != {"exists"}:
-            message = f"{definition.head.name} is made by count or the, so it has one line only"
+            message = f"{definition.head.name} has a value, so it has one line only"
             hint = "define the alternatives under another name, and use that name here"
             related = ((earlier[0].span, "its other line"),)
             faults.append(Diagnostic("redefined", message, definition.span, hint, related=related))
         earlier.append(definition)
     reads = {
-        name: [c.atom.name for line in group for c in _literals(line) if c.atom.name in lines]
+        name: [c.atom.name for line in group for c in line.reads if c.atom.name in lines]
         for name, group in lines.items()
     }
     strata = []
@@ -33,21 +33,17 @@ def stratify(
     return tuple(strata)
 
 
-def _literals(definition: Definition) -> list[Literal]:
-    return [condition for condition in definition.conditions if isinstance(condition, Literal)]
-
-
 def _cycle_faults(stratum: Sequence[Definition], names: set[str]) -> list[Diagnostic]:
     faults = []
     for line in stratum:
-        for literal in _literals(line):
+        for literal in line.reads:
             if literal.atom.name not in names:
                 continue
             if line.kind != "exists":
-                message = f"{line.head.name} is made by {line.kind}, so it cannot depend on itself"
+                message = f"{line.head.name} has a value, so it cannot depend on itself"
                 hint = "define the recursive part under a name of its own"
                 faults.append(Diagnostic("recursive-count", message, literal.span, hint))
-            elif (literal.op, literal.value) != ("=", TRUE):
+            elif not isinstance(literal, Literal) or (literal.op, literal.value) != ("=", TRUE):
                 message = f"{line.head.name} depends on itself through a negation or a count"
                 hint = "a definition may negate only what does not depend on it"
                 faults.append(Diagnostic("negative-cycle", message, literal.span, hint))

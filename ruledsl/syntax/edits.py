@@ -59,10 +59,8 @@ def _probability_edits(rule: Rule, values: Sequence[float]) -> list[Edit]:
         return [Edit(mark.span, text) for mark, text in zip(marks, texts, strict=True)]
     at = next(index for index, token in enumerate(found) if token.type == "ARROW")
     arrow = found[at]
-    # In `T > -5 -> Ice` the number before the arrow is a value.
     opener = "DASH" if isinstance(rule, BeliefRule) else "COMMA"
-    before = [token.type for token in found[max(at - 3, 0) : at]]
-    if before[-2:] == [opener, "NUMBER"] and before[0] != "OPERATOR":
+    if [token.type for token in found[max(at - 2, 0) : at]] == [opener, "NUMBER"]:
         return [Edit(found[at - 1].span, texts[0])]
     if values[0] == 1:
         return []

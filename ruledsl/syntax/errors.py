@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from ruledsl.diagnostics import Diagnostic, Span, did_you_mean
 from ruledsl.syntax.lalr import END
-from ruledsl.syntax.lexer import STATEMENT_KEYWORDS, Token
+from ruledsl.syntax.lexer import ARITHMETIC, STATEMENT_KEYWORDS, Token
 
 ARROW_HINT = "a hyphen may be part of a name, so write P -a-> Q, P -0.9-> Q or P -> Q"
 
@@ -23,8 +23,6 @@ _FOREIGN_SYNTAX = (
      "write ~Smokes, or Color != red"),
     (r"[<>]=?\s*[\w-]+(?:\([^()]*\))?\s*([<>]=?)", "comparisons do not chain",
      "for 38 < T < 40, write T > 38 & T < 40"),
-    (r"(?:^|[&,.]\s)\s*(-?[\d.]+\s*[<>=]=?)", "a comparison starts with the variable",
-     "for 38 < T, write T > 38"),
     (r"^[^:|>]*(\|\|?|∨|\bor\b|\bOR\b).*(?:->|→)", "conditions cannot be joined by 'or'",  # noqa: RUF001
      "write a rule for each:  A -> C  and  B -> C\nor name the choice with two define lines"),
     (r"(\bif\b|\bIF\b|\bIf\b)\s+\w|\s(then|THEN)\s", "a rule is written with an arrow",
@@ -35,8 +33,8 @@ _FOREIGN_SYNTAX = (
     (r"(\d%)", "a probability is from 0 to 1", "for 70%, write 0.7"),
     (r"(?:^|\s-|,)(0,\d+)\s*(?::|->)", "a number has a decimal point", "for 0,7, write 0.7"),
     (r"(['‘’“”`])", "text goes in straight double quotes", 'write "fee (USD)"'),  # noqa: RUF001
-    (r"(?:\w\s*([+/*])|=\s*\w+\s(-)\s)\s*\w", "there is no arithmetic",
-     "write a rule for each value, or give the pairs as facts: Next(1, 2)"),
+    (r"[\w)](?: (-)[\w(]|(-) )(?:[^-<>=]*(?:[<>=&]|\s-|$))", "a minus needs a space on each side",
+     "write Stock - 1; an arrow is written A -0.9-> B"),
     (r"^(?!(?:forall|exists|define|[∀∃])[^.]*\.\s*$).*([.;])\s*$",
      "a statement has no closing full stop or semicolon",
      "remove it: a statement ends where the next line starts in the first column"),
@@ -55,6 +53,9 @@ TERMINAL_NAMES = {
     "DEFINED_AS": "':='",
     "DOT": "'.'",
     "FROM": "'from'",
+    "WHERE": "'where'",
+    "BY": "'by'",
+    "RANGE": "'..'",
     "FOR": "'for'",
     "WHEN": "'when'",
     "AND": "'&'",
@@ -89,9 +90,9 @@ def syntax_error(found: Sequence[Token], at: Token | None, expected: Collection[
         return Diagnostic(
             "number-touches-name", f"{at.text} is not a number or a name", at.span, hint
         )
-    if at and at.type == "ARITHMETIC":
-        hint = f'give the pairs as facts, such as Next(1, 2); for text, write "{at.text}"'
-        return Diagnostic("arithmetic", f"there is no arithmetic: {at.text}", at.span, hint)
+    if at and at.type == "UNSPACED":
+        hint = f'write {" - ".join(at.text.rsplit("-", 1))}; for text, write "{at.text}"'
+        return Diagnostic("arithmetic", "a minus needs a space on each side", at.span, hint)
     if at and at.type == "UNKNOWN" and at.text.startswith('"'):
         return Diagnostic("syntax", "this quote is never closed", at.span, 'end the text with "')
     return _foreign_syntax(found) or _unexpected(found, at, expected)
@@ -135,6 +136,11 @@ def _hint(found: Sequence[Token], at: Token | None) -> str:
             'text with other characters than letters, digits, _ and - goes in quotes: "fee (USD)"'
         )
     if before.count("OPEN") > before.count("CLOSE"):
+        opening = len(before) - 1 - before[::-1].index("OPEN")
+        if not opening or before[opening - 1] not in ("NAME", "STRING"):
+            return "brackets hold arguments or arithmetic; name a group of conditions with define"
+        if kind in ARITHMETIC:
+            return "an argument is a name or a number; write forall m. P(m) & m = n + 1"
         return "an atom's arguments are names or numbers, closed by a bracket: Near(x, y)"
     if len(before) == 1 and first.type in _EXAMPLES and first.text in STATEMENT_KEYWORDS:
         example = _EXAMPLES[first.type]
@@ -152,11 +158,13 @@ def _hint(found: Sequence[Token], at: Token | None) -> str:
     if before[-1:] == ["VARIABLE"] and "DOT" not in before and first.type in ("FORALL", "EXISTS"):
         return "a full stop ends the list of logical variables: " + _EXAMPLES[first.type]
     if kind == "OPEN" and before[-1:] != ["NAME"]:
-        return "brackets only hold an atom's arguments; name a group of conditions with define"
+        return "brackets hold arguments or arithmetic; name a group of conditions with define"
     if at is None and before[-1] in ("AND", "ARROW", "OR", "COMMA"):
         return "to continue a statement on the next line, indent that line"
     if kind == "OPERATOR" and "NOT" in before[-2:]:
         return "for ~Color = red, write Color != red"
+    if {"SUM", "MIN", "MAX", "MEAN"} & set(before):
+        return "write it like define Spent(c) := sum t. Amount(t) where From(t) = c"
     if first.type in _EXAMPLES:
         return f"write it like {_EXAMPLES[first.type]}"
     if before == ["NAME"] and (keyword := did_you_mean(first.text, STATEMENT_KEYWORDS)):

@@ -13,7 +13,7 @@ from ruledsl.syntax import tree
 from ruledsl.syntax.lexer import Token, tokens
 from ruledsl.syntax.parser import collector_paused, parse
 from ruledsl.syntax.printer import AS_WRITTEN, Quoting
-from ruledsl.syntax.tree import Literal, Statement
+from ruledsl.syntax.tree import Statement
 
 LINE_LENGTH = 100
 INDENT = "    "
@@ -83,7 +83,7 @@ def _variable_names(statement: Statement) -> list[str]:
         case _:
             declared = []
     parts = (*tree.conditions_of(statement), *tree.stated_by(statement))
-    return declared + [part.atom.name for part in parts if isinstance(part, Literal)]
+    return declared + [part.atom.name for part in tree.reads(parts)]
 
 
 def _wrapped(statement: Statement, line_length: int) -> Iterator[Row]:
@@ -128,7 +128,7 @@ def _comments(statement: Statement, count: int) -> tuple[dict[int, list[str]], d
         return above, after
     found = tokens(block, comments=True)
     starts = _piece_offsets(statement, found)
-    starts = [0] * (count - len(starts)) + starts
+    starts = ([0] * (count - len(starts)) + starts)[-count:]
     at = 0
     for comment in (token for token in found if token.type == "COMMENT"):
         alone = not block.text[block.text.rfind("\n", 0, comment.start) + 1 : comment.start].strip()
@@ -150,6 +150,6 @@ def _piece_offsets(statement: Statement, found: list[Token]) -> list[int]:
         return [name.span.start for name in statement.names]
     if isinstance(statement, tree.VarDeclaration | tree.ObjectDeclaration):
         first = statement.atom.span.end if isinstance(statement, tree.VarDeclaration) else 0
-        terms = (token for token in found if token.type in ("NAME", "STRING", "NUMBER"))
+        terms = (token for token in found if token.type in ("NAME", "STRING", "NUMBER", "DATE"))
         return [token.start for token in terms if token.start >= first]
     return [part.span.start for part in tree.conditions_of(statement) + tree.stated_by(statement)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ruledsl.diagnostics import Block
-from ruledsl.syntax.lexer import KEYWORDS, Token, blocks, tokens
+from ruledsl.syntax.lexer import ARITHMETIC, KEYWORDS, Token, blocks, tokens
 
 Role = typing.Literal[
     "keyword",
@@ -25,10 +25,10 @@ Role = typing.Literal[
 _ROLES: dict[str, Role] = {
     **{word.upper(): "keyword" for word in KEYWORDS},
     **dict.fromkeys(("OPERATOR", "ARROW", "AND", "NOT", "DEFINED_AS", "OR", "DASH"), "operator"),
-    **dict.fromkeys(("COLON", "COMMA", "DOT", "OPEN", "CLOSE"), "punctuation"),
-    **dict.fromkeys(("NUMBER", "LAG"), "number"),
+    **dict.fromkeys(("COLON", "COMMA", "DOT", "RANGE", "OPEN", "CLOSE"), "punctuation"),
+    **dict.fromkeys(("NUMBER", "DATE", "LAG"), "number"),
     **dict.fromkeys(("VARIABLE", "BLANK"), "logical"),
-    "STAR": "action",
+    **dict.fromkeys(ARITHMETIC, "operator"),
     "COMMENT": "comment",
 }
 
@@ -43,18 +43,25 @@ class Word(NamedTuple):
 def words(block: Block) -> list[Word]:
     found = []
     first = before = ""
-    in_arguments = in_values = False
-    for token in tokens(block, comments=True):
+    in_arguments = in_values = ordering = False
+    every = tokens(block, comments=True)
+    for token, after in zip(every, [*(token.type for token in every[1:]), ""], strict=False):
         kind = token.type
-        role = _ROLES.get(kind, "error")
+        role = (
+            "action" if kind == "STAR" and before in ("DASH", "FOR") else _ROLES.get(kind, "error")
+        )
         if kind in ("NAME", "STRING"):
             role = "object" if in_arguments else "value" if in_values else _name_role(first, before)
+            operand = (
+                after in ARITHMETIC or after in ("OPEN", "LAG") or (ordering and kind == "NAME")
+            )
+            role = "variable" if before == "OPERATOR" and operand else role
         found.append(Word(role, token))
         if kind != "COMMENT":
-            first, before = first or kind, kind
-            in_arguments = kind == "OPEN" or (
+            in_arguments = (kind == "OPEN" and before in ("NAME", "STRING")) or (
                 in_arguments and kind not in ("CLOSE", "AND", "ARROW")
             )
+            first, before, ordering = first or kind, kind, token.text[0] in "<>"
             in_values |= first in ("VAR", "COMBINE") and kind == "COLON"
     return found
 

@@ -1,40 +1,44 @@
 """The lexer: splits text into statements by indentation, and a statement into tokens.
 
-Neither step fails: bad input becomes tokens that the parser rejects. Keywords and logical variables
-depend on context, so two further passes mark them.
+Neither step fails: bad input becomes tokens that the parser rejects. Keywords, minus signs and
+logical variables depend on context, so three further passes mark them.
 """
 
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from itertools import accumulate, compress, count, repeat
+from itertools import accumulate, compress, count, pairwise, repeat
 from operator import sub
 from sys import intern
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from ruledsl.diagnostics import Block, Span
+from ruledsl.syntax.constants import DATE, TIME
 
 STATEMENT_KEYWORDS = frozenset(
     ("forall", "exists", "var", "object", "action", "define", "item", "include", "load")
 )
 DEFINITION_KEYWORDS = frozenset(("exists", "count", "the"))
+AGGREGATE_KEYWORDS = frozenset(("sum", "min", "max", "mean"))
 NAMING_KEYWORDS = frozenset(("combine", "unchained", "observable"))
 KEYWORDS = frozenset((
-    *STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, *NAMING_KEYWORDS,
-    "from", "distinct", "reward", "for", "when",
+    *STATEMENT_KEYWORDS, *DEFINITION_KEYWORDS, *AGGREGATE_KEYWORDS, *NAMING_KEYWORDS,
+    "from", "by", "as", "distinct", "where", "reward", "for", "when",
 ))  # fmt: skip
 """All but the first two sets are keywords only where a name would not fit."""
-QUANTIFIERS = frozenset(("FORALL", "EXISTS", "COUNT", "THE"))
+QUANTIFIERS = frozenset(("FORALL", "EXISTS", "COUNT", "THE", "SUM", "MIN", "MAX", "MEAN"))
+ARITHMETIC = frozenset(("PLUS", "MINUS", "STAR", "SLASH", "SIGN"))
 
 # `\w` misses combining marks, so any other character may be in a word, and `is_name` checks it.
 _LETTER = r"[^\s\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f∀∃∧¬→]"
 _WORD = rf"{_LETTER}++(?:-{_LETTER}++)*+"
 _NUMBER = r"(?>(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
 _PATTERNS = {
-    "SYMBOL": r"->|:=|[<>!]=|[-&|,():~*=<>∀∃∧¬→]|\.(?![0-9])",
+    "SYMBOL": r"->|:=|[<>!]=|[-+*/&|,():~=<>∀∃∧¬→]|\.\.|\.(?![0-9])",
     "NAME": rf"(?![0-9]){_WORD}",
     "NUMBER": rf"{_NUMBER}(?!{_LETTER}|[-.][0-9])",
+    "DATE": rf"{DATE}(?:T{TIME})?(?!{_LETTER}|[-.][0-9])",
     "GLUED": rf"{_NUMBER}(?:[-.]?{_WORD})+",
     "STRING": r'"(?:[^"\\\n]|\\.)*+"',
     "LAG": r"\[\s*-\s*[0-9]{1,9}\s*\]",
@@ -58,14 +62,17 @@ _SYMBOLS = {
     "(": "OPEN",
     ")": "CLOSE",
     "-": "DASH",
+    "+": "PLUS",
     "*": "STAR",
+    "/": "SLASH",
+    "..": "RANGE",
     "_": "BLANK",
 }
 _NAME = re.compile(rf"(?!\d){_WORD}")
 
 
 class Token(NamedTuple):
-    """`type` is a terminal of the grammar, COMMENT, GLUED (`2nd`), ARITHMETIC or UNKNOWN."""
+    """`type` is a terminal of the grammar, COMMENT, GLUED (`2nd`), UNSPACED (`n-1`) or UNKNOWN."""
 
     type: str
     text: str
@@ -120,8 +127,11 @@ def tokens(block: Block, statement: bool = True, comments: bool = False) -> list
         ]
         wanted = [kind != "COMMENT" for kind in kinds]
         columns = kinds, texts, _, _ = tuple([*compress(column, wanted)] for column in columns)
-    if texts and (texts[0] in KEYWORDS or not _QUANTIFYING.isdisjoint(texts)):
+    if has_keywords := bool(texts) and (texts[0] in KEYWORDS or not _QUANTIFYING.isdisjoint(texts)):
         _mark_keywords(kinds, texts, statement)
+    if "DASH" in kinds:
+        _mark_dashes(kinds, *columns[2:])
+    if has_keywords:
         _mark_variables(kinds, texts)
     found = [*map(_token, zip(*columns, repeat(block)))]
     return sorted(found + comment_tokens, key=lambda token: token.start) if comments else found
@@ -130,8 +140,13 @@ def tokens(block: Block, statement: bool = True, comments: bool = False) -> list
 _token: Callable[[Any], Token] = partial(tuple.__new__, Token)  # far faster than the class
 _QUANTIFYING = frozenset(("forall", "exists", "∀", "∃"))
 _NAME_LISTS = ("OBJECT", "LOAD")  # statements in which one name may follow another
-_OPERAND_STARTS = frozenset(("NAME", "STRING", "NUMBER", "DASH"))
-_OPERAND_ENDS = frozenset(("NAME", "STRING", "NUMBER", "CLOSE", "LAG"))
+_OPERAND_STARTS = frozenset(("NAME", "STRING", "NUMBER", "DATE", "DASH"))
+_OPERAND_ENDS = frozenset(("NAME", "STRING", "NUMBER", "DATE", "BLANK", "CLOSE", "LAG"))
+_BEFORE_TERMS = frozenset(("OPEN", "OPERATOR", "REWARD", *ARITHMETIC))
+_AFTER_TERMS = frozenset(("CLOSE", "OPERATOR", "WHERE", *ARITHMETIC))
+_ARROW_LABEL = re.compile(
+    r"(?:NUMBER|(?:STAR|(?:NAME|STRING)(?: OPEN(?: (?!CLOSE)\w+)* CLOSE)?)(?: COMMA NUMBER)?) ARROW"
+)
 
 
 @lru_cache(1 << 16)
@@ -164,16 +179,52 @@ def _is_keyword(kinds: list[str], texts: list[str], index: int, statement: bool)
             return after == "NAME" and kinds[0] not in _NAME_LISTS
         case "from":
             return index == 2 and kinds[0] == "LOAD"
+        case "by" | "as":
+            return kinds[0] == "LOAD" and before in _OPERAND_ENDS and (index == 4) == (word == "by")
+        case "sum" | "min" | "max" | "mean":
+            return kinds[0] == "DEFINE" and before == "DEFINED_AS" and after == "NAME"
+        case "where":
+            return kinds[0] == "DEFINE" and before in _OPERAND_ENDS and "DOT" in kinds[:index]
         case "distinct":  # or else a logical variable, which the rule must then use
             uses = (k for k in range(index + 1, len(texts)) if texts[k] == word)
             return before == "FORALL" and not any(_is_term(kinds, k) for k in uses)
         case "reward":
             starts = first or (before == "DOT" and kinds[0] == "FORALL")
-            return starts and after in _OPERAND_STARTS and "ARROW" not in kinds
+            opens = after in _OPERAND_STARTS or (
+                after == "OPEN" and not (first and _is_fact(kinds))
+            )
+            return starts and opens and "ARROW" not in kinds
         case "for" | "when":
             any_action = before == "STAR" and kinds[index - 2] == "FOR"
             return "REWARD" in kinds and (before in _OPERAND_ENDS or any_action)
     return first and word in NAMING_KEYWORDS and after in ("NAME", "STRING")
+
+
+def _is_fact(kinds: list[str]) -> bool:
+    """Whether no operand is followed by arithmetic, or by a word such as `when`."""
+    return not any(
+        one in _OPERAND_ENDS and (after in ARITHMETIC or after in ("DASH", "NAME"))
+        for one, after in pairwise(kinds)
+    )
+
+
+def _mark_dashes(kinds: list[str], starts: list[int], ends: list[int]) -> None:
+    """Tells a SIGN and a MINUS, which has a space on each side, from the DASH of an arrow."""
+    arrow = kinds.index("ARROW") if "ARROW" in kinds else 0
+    index = -1
+    for _ in range(kinds.count("DASH")):
+        index = kinds.index("DASH", index + 1)
+        before = kinds[index - 1] if index else ""
+        if before not in _OPERAND_ENDS or kinds[0] == "OBJECT":
+            first = before in ("", "DOT", "DEFINED_AS")
+            if not (first and index < arrow and "OPERATOR" not in kinds[index:arrow]):
+                kinds[index] = "SIGN"
+        elif (
+            starts[index + 1 : index + 2] > [ends[index]]
+            and ends[index - 1] < starts[index]
+            and not _ARROW_LABEL.match(" ".join(kinds[index + 1 : arrow + 1]))
+        ):
+            kinds[index] = "MINUS"
 
 
 def _mark_variables(kinds: list[str], texts: list[str]) -> None:
@@ -182,7 +233,7 @@ def _mark_variables(kinds: list[str], texts: list[str]) -> None:
     in_head = kinds[0] == "DEFINE"
     in_rule = kinds[0] == "FORALL"
     for index, kind in enumerate(kinds):
-        if kind == "NAME":
+        if kind == "NAME" and not (declaring and kinds[index - 1] == "COLON"):  # or else a type
             text = texts[index]
             if declaring or (in_head and index > 1):
                 scope.add(text)
@@ -190,7 +241,7 @@ def _mark_variables(kinds: list[str], texts: list[str]) -> None:
             elif text in scope and _is_term(kinds, index):
                 kinds[index] = "VARIABLE"
             elif "-" in text and _is_term(kinds, index) and is_subtraction(text, scope):
-                kinds[index] = "ARITHMETIC"
+                kinds[index] = "UNSPACED"
         elif kind in QUANTIFIERS:
             declaring = True
         elif kind in ("DOT", "DEFINED_AS"):
@@ -200,10 +251,12 @@ def _mark_variables(kinds: list[str], texts: list[str]) -> None:
 
 
 def _is_term(kinds: list[str], index: int) -> bool:
-    """Whether a name stands as an argument, a value or the left side of a comparison."""
+    """Whether a name stands as an argument, a value or an operand."""
     before = kinds[index - 1]
     after = kinds[index + 1] if index + 1 < len(kinds) else ""
-    if before in ("OPEN", "OPERATOR") or after in ("CLOSE", "OPERATOR"):
+    if after in ("OPEN", "LAG"):
+        return False
+    if before in _BEFORE_TERMS or after in _AFTER_TERMS:
         return True
     brackets = (kinds[k] for k in range(index, -1, -1) if kinds[k] in ("OPEN", "CLOSE"))
     return before == after == "COMMA" and next(brackets, "") == "OPEN"

@@ -16,11 +16,22 @@ from attrs import evolve, frozen
 from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.limits import Limits
 from ruledsl.syntax import tree, wellformed
-from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
+from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant, instant
 from ruledsl.syntax.errors import ARROW_HINT, TERMINAL_NAMES, syntax_error
 from ruledsl.syntax.lalr import LalrParser, UnexpectedToken, shipped_tables
 from ruledsl.syntax.lexer import Token, blocks, tokens
-from ruledsl.syntax.tree import BLANK, Atom, Fact, Literal, Query, Statement, Term, Var
+from ruledsl.syntax.tree import (
+    BLANK,
+    Atom,
+    Expression,
+    Fact,
+    Literal,
+    Query,
+    Reading,
+    Statement,
+    Term,
+    Var,
+)
 
 
 class Parsed(NamedTuple):
@@ -201,23 +212,33 @@ class TreeBuilder:
     def reward(self, children: Children) -> tree.Reward:
         forall, amount, action, conditions = children
         action = action if isinstance(action, Atom) else None
-        return tree.Reward(_term(amount), action, conditions or (), **self._scope(forall))
+        return tree.Reward(_operand(amount).value, action, conditions or (), **self._scope(forall))
 
     def _scope(self, forall: dict[str, Any] | None) -> dict[str, Any]:
         return {**(forall or {}), "span": self.span}
 
     def forall(self, children: Children) -> dict[str, Any]:
         _, distinct, *names = children
-        return {"variables": tuple(Var(name.text) for name in names), "distinct": bool(distinct)}
+        variables, types = list[Var](), list[Literal]()
+        for name in names:
+            if name.type == "VARIABLE":
+                variables.append(Var(name.text))
+            else:
+                atoms = (Atom(_name(name), (v,), span=name.span) for v in variables[len(types) :])
+                types += [Literal(atom, span=name.span) for atom in atoms]
+        return {"variables": tuple(variables), "distinct": bool(distinct), "types": tuple(types)}
 
     def one_outcome(self, children: Children) -> tuple[tree.Outcome]:
         chance, effects = children
         span = _between(effects[0].span, effects[-1].span)
-        return (tree.Outcome(_probability(chance) if chance else 1.0, effects, span=span),)
+        return (
+            tree.Outcome(_probability(chance) if chance else 1.0, _effects(effects), span=span),
+        )
 
     def outcome(self, children: Children) -> tree.Outcome:
         chance, effects = children
-        return tree.Outcome(_probability(chance), effects, span=_between(chance, effects[-1].span))
+        span = _between(chance, effects[-1].span)
+        return tree.Outcome(_probability(chance), _effects(effects), span=span)
 
     def fact(self, children: Children) -> tree.Fact:
         return tree.Fact(tuple(children), span=self.span)
@@ -237,6 +258,16 @@ class TreeBuilder:
         atom, *values = children
         return tree.VarDeclaration(_with_blanks(atom), _constants(values), span=self.span)
 
+    def interval(self, children: Children) -> tree.VarDeclaration:
+        atom, *ends = children
+        low, high = map(_term, ends)
+        if not (isinstance(low, int) and isinstance(high, int) and low < high):
+            message = "a range runs from an integer up to a greater one"
+            raise RuleError(
+                Diagnostic("syntax", message, _between(*ends), "write var Stock: 0..20")
+            )
+        return tree.VarDeclaration(_with_blanks(atom), range(low, high + 1), span=self.span)
+
     def objects(self, children: Children) -> tree.ObjectDeclaration:
         return tree.ObjectDeclaration(_constants(children), span=self.span)
 
@@ -249,6 +280,15 @@ class TreeBuilder:
             return tree.Definition(head, conditions, span=self.span)
         keyword, variables = quantifier
         return tree.Definition(head, conditions, variables, keyword.type.lower(), span=self.span)
+
+    def calculation(self, children: Children) -> tree.Definition:
+        head, expression = children
+        return tree.Definition(head, (), (), "value", _operand(expression).value, span=self.span)
+
+    def aggregation(self, children: Children) -> tree.Definition:
+        head, (keyword, variables), expression, conditions = children
+        kind, value = keyword.type.lower(), _operand(expression).value
+        return tree.Definition(head, conditions, variables, kind, value, span=self.span)
 
     def item(self, children: Children) -> tree.Item:
         name, conditions, dash, action, effect = children
@@ -263,6 +303,14 @@ class TreeBuilder:
         return tree.Load(
             None if name.type == "STAR" else _name(name), _string(path), span=self.span
         )
+
+    def load_by(self, children: Children) -> tree.Load:
+        name, path, key, *columns = children
+        return tree.Load(_name(name), _string(path), _name(key), tuple(columns), span=self.span)
+
+    def column(self, children: Children) -> tuple[str, str]:
+        heading, name = children
+        return _name(heading), _name(name or heading)
 
     def combine(self, children: Children) -> tree.Combine:
         *names, way = children
@@ -299,13 +347,41 @@ class TreeBuilder:
         sign, atom, lag = children
         return Literal(atom, "=", FALSE, _lag(lag), span=_between(sign, lag or atom.span))
 
-    def valued(self, children: Children) -> Literal:
-        atom, lag, op, value = children
-        return Literal(atom, op.text, _term(value), _lag(lag), span=_between(atom.span, value))
+    def comparison(self, children: Children) -> tree.Condition:
+        first, operator, second = children
+        left = Reading(first, span=first.span) if isinstance(first, Atom) else _operand(first).value
+        op, span = operator.text, _between(first.span, second.span)
+        right: Expression
+        if (
+            isinstance(second, Atom)
+            and not second.args
+            and (second.span.text.startswith('"') or tree.is_value_place(left, op))
+        ):
+            right = constant(second.name)
+        else:
+            right = _operand(second).value
+        if isinstance(left, Reading) and not isinstance(right, tree.Node):
+            return Literal(left.atom, op, right, left.lag, span=span)
+        return tree.Comparison(left, op, right, span=span)
 
-    def comparison(self, children: Children) -> tree.Comparison:
+    def arithmetic(self, children: Children) -> Any:
         left, op, right = children
-        return tree.Comparison(Var(left.text), op.text, _term(right), span=_between(left, right))
+        return _arithmetic(_operand(left), op.text, _operand(right))
+
+    def negated(self, children: Children) -> Any:
+        sign, operand = children
+        if isinstance(operand, Token) and operand.type == "NUMBER":
+            return _operand(self.signed(children))
+        return _arithmetic(_Operand(0, sign.span), "-", _operand(operand))
+
+    def bracketed(self, children: Children) -> Any:
+        opening, inner, closing = children
+        return _operand(inner)._replace(span=_between(opening, closing))
+
+    def lagged(self, children: Children) -> Any:
+        atom, lag = children
+        span = _between(atom.span, lag)
+        return _Operand(Reading(atom, _lag(lag), span=span), span)
 
     def atom(self, children: Children) -> Atom:
         name = children[0]
@@ -315,6 +391,47 @@ class TreeBuilder:
     def signed(self, children: Children) -> Any:
         dash, number = children
         return number._replace(text="-" + number.text, start=dash.start)
+
+
+_DEEPEST = 150  # operations within one another, so that recursion over an expression is safe
+
+
+class _Operand(NamedTuple):
+    """An expression while it is being parsed. Its span takes in its brackets."""
+
+    value: Expression
+    span: Span
+    depth: int = 0
+
+
+def _operand(child: _Operand | Atom | Token) -> _Operand:
+    """An atom stands for its variable's value, unless it is a date in quotes."""
+    if isinstance(child, _Operand):
+        return child
+    if not isinstance(child, Atom):
+        return _Operand(_term(child), child.span)
+    is_date = not child.args and instant(child.name) is not None
+    return _Operand(child.name if is_date else Reading(child, span=child.span), child.span)
+
+
+def _arithmetic(left: _Operand, op: str, right: _Operand) -> _Operand:
+    span, depth = _between(left.span, right.span), max(left.depth, right.depth) + 1
+    if depth > _DEEPEST:
+        hint = "name parts of it with define"
+        raise RuleError(Diagnostic("syntax", "this expression is too long", span, hint))
+    return _Operand(tree.Arithmetic(left.value, op, right.value, span=span), span, depth)
+
+
+def _effects(conditions: Sequence[Any]) -> tuple[Any, ...]:
+    """The conditions as effects: `X = expression` is a Calculation."""
+    return tuple(
+        tree.Calculation.of(one.left.atom, one.right, one.span)
+        if isinstance(one, tree.Comparison)
+        and isinstance(one.left, Reading)
+        and (one.op, one.left.lag) == ("=", 0)
+        else one
+        for one in conditions
+    )
 
 
 def _between(first: Span | Token, last: Span | Token) -> Span:
@@ -376,6 +493,8 @@ def _term(token: Token) -> Term:
         return token.text
     if token.type in ("VARIABLE", "BLANK"):
         return Var(token.text)
+    if token.type == "DATE" and instant(token.text) is None:
+        raise _fault("syntax", "there is no such date", token, "write year-month-day: 2025-06-01")
     return constant(_string(token) if token.type == "STRING" else token.text)
 
 

@@ -9,7 +9,7 @@ import json
 from collections.abc import Container, Iterable
 from typing import NamedTuple, Protocol
 
-from ruledsl.syntax.constants import Constant, spell
+from ruledsl.syntax.constants import Constant, instant, spell
 from ruledsl.syntax.lexer import is_name, is_subtraction
 
 
@@ -25,7 +25,9 @@ def name(text: str) -> str:
 
 
 def term(value: Constant) -> str:
-    return name(value) if isinstance(value, str) else spell(value)
+    if not isinstance(value, str):
+        return spell(value)
+    return value if len(value) == 10 and instant(value) is not None else name(value)
 
 
 def probability(value: float) -> str:

@@ -3,17 +3,22 @@
 from collections.abc import Iterator, Sequence
 
 from ruledsl.diagnostics import Diagnostic, Span
+from ruledsl.syntax.constants import instant
 from ruledsl.syntax.lexer import Token
 from ruledsl.syntax.tree import (
+    BLANK,
     ORDERINGS,
     TOLERANCE,
     ActionDeclaration,
     ActionRule,
+    Arithmetic,
     BeliefChoice,
     BeliefRule,
+    Calculation,
     Comparison,
     Condition,
     Definition,
+    Expression,
     Fact,
     Item,
     Literal,
@@ -25,6 +30,8 @@ from ruledsl.syntax.tree import (
     Var,
     VarDeclaration,
     conditions_of,
+    operands,
+    readings_in,
     stated_by,
     terms_of,
 )
@@ -47,42 +54,65 @@ def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]
         yield from _sum_faults(statement.outcomes, statement.span)
         yield from _choice_faults(statement)
     elif isinstance(statement, Reward):
-        if isinstance(statement.amount, str):
-            message = f"a reward is a number, and {statement.amount} is not one"
-            yield Diagnostic("not-a-number", message, statement.span, "write reward 10 when goal")
-        if statement.action:
-            action = statement.action.span
-            found = [token for token in found if not action.start <= token.start < action.end]
+        yield from _operand_faults([statement.amount], statement.span, lags=True)
     elif isinstance(statement, Definition):
         yield from _definition_faults(statement)
-    elif isinstance(statement, VarDeclaration) and len(set(statement.values)) < len(
-        statement.values
-    ):
-        message = f"{statement.atom.name} lists a value twice"
-        yield Diagnostic("repeated-value", message, statement.span, '4, 4.0 and "4" are one value')
+    elif isinstance(statement, VarDeclaration):
+        values = statement.values
+        if isinstance(values, tuple) and len(set(values)) < len(values):
+            message, hint = (
+                f"{statement.atom.name} lists a value twice",
+                '4, 4.0 and "4" are one value',
+            )
+            yield Diagnostic("repeated-value", message, statement.span, hint)
     if variables := getattr(statement, "variables", ()):
         yield from unused_variables(variables, terms_of(statement), statement.span, found)
-    if not isinstance(statement, VarDeclaration | ActionDeclaration):
-        yield from placeholders(found)
+    if not isinstance(statement, VarDeclaration | ActionDeclaration) and "_" in statement.span.text:
+        allowed = [one.span for one in conditions_of(statement) if isinstance(one, Literal)]
+        if isinstance(statement, Reward) and statement.action:
+            allowed.append(statement.action.span)
+        yield from placeholders(found, allowed)
 
 
 def condition_faults(condition: Condition, lags: bool) -> Iterator[Diagnostic]:
-    if condition.op in ORDERINGS and isinstance(bound := condition.terms[-1], str):
-        message = f"{condition.op} compares numbers, and {bound} is not one"
-        hint = "to compare two variables, write forall a b. Low = a & High = b & a < b"
+    if isinstance(condition, Comparison):
+        bound = condition.right
+        yield from _operand_faults([condition.left, bound], condition.span, lags)
+    else:
+        bound = condition.value
+        if not lags and condition.lag:
+            yield _misplaced_lag(condition.span)
+        if condition.op != "=" and isinstance(bound, Var):
+            yield from _blank_faults(condition)
+    if condition.op in ORDERINGS and isinstance(bound, str) and instant(bound) is None:
+        message = f"{condition.op} compares numbers or dates, and {bound} is neither"
+        hint = f'for the variable of that name, write ("{bound}") in brackets'
         hint = "write the number without leading zeros" if bound.isdigit() else hint
         yield Diagnostic("not-a-number", message, condition.span, hint)
-    if not lags and not isinstance(condition, Comparison) and condition.lag:
-        yield _misplaced_lag(condition.span)
 
 
-def placeholders(found: Sequence[Token]) -> Iterator[Diagnostic]:
-    if "_" in found[0].block.text:
-        hint = "name it and list it after forall or exists: forall x y. Owns(x, y) -> Rich(x)"
-        message = "_ only marks an argument's place in a var or action line"
-        yield from (
-            Diagnostic("placeholder", message, t.span, hint) for t in found if t.type == "BLANK"
-        )
+def _blank_faults(literal: Literal) -> Iterator[Diagnostic]:
+    """For a test other than `=`, against a logical variable or `_`."""
+    if literal.op in ORDERINGS if literal.value == BLANK else BLANK in literal.atom.args:
+        message = f"_ cannot be in this test with {literal.op}"
+        yield Diagnostic("placeholder", message, literal.span, "name it, and list it after forall")
+
+
+def _operand_faults(sides: Sequence[Expression], span: Span, lags: bool) -> Iterator[Diagnostic]:
+    yield from (_misplaced_lag(one.span) for one in readings_in(*sides) if one.lag and not lags)
+    for side in sides:
+        for one in operands(side) if isinstance(side, Arithmetic) else ():
+            if isinstance(one, str) and instant(one) is None:
+                hint = "write the number without leading zeros"
+                yield Diagnostic("not-a-number", f"{one} is text, and no number", span, hint)
+
+
+def placeholders(found: Sequence[Token], allowed: Sequence[Span] = ()) -> Iterator[Diagnostic]:
+    hint = "name it and list it after forall or exists: forall x y. Owns(x, y) -> Rich(x)"
+    message = '_ stands for "something" in a plain condition only'
+    for token in (token for token in found if token.type == "BLANK"):
+        if not any(span.start <= token.start < span.end for span in allowed):
+            yield Diagnostic("placeholder", message, token.span, hint)
 
 
 def unused_variables(
@@ -100,11 +130,20 @@ def unused_variables(
 
 
 def _misplaced_lag(span: Span) -> Diagnostic:
-    message = "only an action rule's conditions can look back"
+    message = "only the conditions of an action rule or a reward can look back"
     return Diagnostic("misplaced-lag", message, span, "for example: Lit[-2] -*,0.5-> Boom")
 
 
 def _stated_faults(literal: Condition, statement: Statement) -> Iterator[Diagnostic]:
+    if isinstance(literal, Calculation) and isinstance(statement, ActionRule):
+        yield from _operand_faults([literal.expression], literal.span, lags=False)
+    elif isinstance(literal, Calculation) or (
+        isinstance(literal, Comparison) and literal.is_calculated
+    ):
+        message = "an expression can only be in a condition, or after = in an action's effect"
+        hint = "give a value, or name the expression: define Ratio := Debt / Revenue"
+        yield Diagnostic("misplaced-comparison", message, literal.span, hint)
+        return
     if isinstance(literal, Comparison):
         message = "a comparison of logical variables can only be a condition"
         yield Diagnostic(
@@ -114,7 +153,7 @@ def _stated_faults(literal: Condition, statement: Statement) -> Iterator[Diagnos
     if literal.lag:
         yield _misplaced_lag(literal.span)
     if literal.op in ORDERINGS and isinstance(statement, BeliefRule):
-        if not isinstance(literal.value, int | float):
+        if not isinstance(literal.value, int | float) and instant(literal.value) is None:
             message = "a conclusion compares its variable with a number"
             yield Diagnostic("not-a-number", message, literal.span, "write MI -> Troponin > 14")
     elif literal.op in ORDERINGS:
@@ -149,6 +188,8 @@ def _sum_faults(choices: Sequence[Outcome | Percept], span: Span) -> Iterator[Di
 
 def _definition_faults(definition: Definition) -> Iterator[Diagnostic]:
     head = definition.head
+    if definition.expression is not None:
+        yield from _operand_faults([definition.expression], definition.span, lags=False)
     if definition.kind == "the" and head.args:
         hint = "write it like define held := the x. Holding(x)"
         yield Diagnostic("syntax", "a name made by 'the' has no arguments", head.span, hint)

@@ -32,7 +32,7 @@ def test_the_program_holds_the_normalised_lines():
         "A -0.6-> C = red",
         "A -0.3-> C = blue",
         "MI -0.9-> Troponin > 14",
-        "forall x y. P(x) & P(y) & x != y -0.2-> Knows(x, y)",
+        "forall distinct x y. P(x) & P(y) -0.2-> Knows(x, y)",
     ]
     assert built.combine == {"C": "evidence", "Knows": "evidence"}
     assert built.unchained == {"Knows"}

@@ -209,7 +209,8 @@ def _tests(program: Program, atom: Atom) -> tuple[Literal, ...]:
         literals = [c for c in body if isinstance(c, Literal) and c.atom.name == atom.name]
         held = {literal.value for literal in literals}
         found += [(literal.op, literal.value) for literal in literals]
-        found += [(c.op, c.right) for c in body if isinstance(c, Comparison) and c.left in held]
+        plain = (c for c in body if isinstance(c, Comparison) and not c.is_calculated)
+        found += [(c.op, c.terms[1]) for c in plain if c.left in held]
     numeric = (test for test in found if test[0] in ORDERINGS and isinstance(test[1], int | float))
     return tuple(Literal(atom, op, bound) for op, bound in dict.fromkeys(numeric))
 

@@ -252,8 +252,7 @@ def _matched_conditions(net: Net, instances: Ids) -> tuple[Ids, Ids]:
             ):
                 bindings = matched[1].take(instances[by_rule[number]] - matched[0])
                 rows = zip(*(ids.tolist() for ids in bindings.of(condition.terms)), strict=True)
-                found += [
-                    numbers.setdefault((name, condition.op, row), len(numbers)) for row in rows
-                ]
+                test = condition.shape if isinstance(condition, Comparison) else condition.op
+                found += [numbers.setdefault((name, test, row), len(numbers)) for row in rows]
                 owners.append(by_rule[number])
     return joined(owners), np.array(found, np.int32)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -20,9 +20,19 @@ from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
 from ruledsl.program.model import Program, Signature
+from ruledsl.program.sorts import DATE, NUMBER, implied_tests, sort_of
 from ruledsl.syntax import printer
-from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.tree import ORDERINGS, Atom, Literal, Var, passes
+from ruledsl.syntax.constants import FALSE, TRUE, Constant, instant
+from ruledsl.syntax.tree import (
+    ORDERINGS,
+    TOTALS,
+    Atom,
+    BeliefRule,
+    Definition,
+    Literal,
+    Var,
+    passes,
+)
 
 _SHOWN = 5
 
@@ -38,10 +48,16 @@ class NameUsage:
     bound: set[str]
     """The names whose value is compared with a logical variable."""
 
+    calculated: dict[str, bool]
+    """The names in expressions, and whether each must be a number or a date."""
+
     @classmethod
     def of(cls, program: Program) -> NameUsage:
-        uses = cls(defaultdict(set), defaultdict(set), set())
-        bodies = [(rule.conclusion.atom.name, rule.conditions) for rule in program.belief_rules]
+        uses = cls(defaultdict(set), defaultdict(set), set(), {})
+        bodies = [
+            (rule.conclusion.atom.name, rule.types + rule.conditions)
+            for rule in program.belief_rules
+        ]
         bodies += ((line.head.name, line.conditions) for lines in program.strata for line in lines)
         for name, conditions in bodies:
             for literal in (c for c in conditions if isinstance(c, Literal)):
@@ -50,6 +66,12 @@ class NameUsage:
                     uses.bound.add(literal.atom.name)
                 elif literal.op in ORDERINGS:
                     uses.bounds[literal.atom.name].add(literal.value)
+        for body in program.calculating:
+            if isinstance(body, BeliefRule | Definition):
+                name = (body.head if isinstance(body, Definition) else body.conclusion.atom).name
+                for test in implied_tests(body):
+                    uses.reads[name].add(test.atom.name)
+                    uses.calculated[test.atom.name] = test.op != "="
         return uses
 
     def behind(self, names: Iterable[str]) -> set[str]:
@@ -107,14 +129,15 @@ def evidence(
 
 def _unseen(column: Column, signature: Signature, uses: NameUsage) -> Iterator[Diagnostic]:
     name, seen = signature.name, set(signature.values)
-    if not signature.closed and name in uses.bound:
+    numeric = not signature.closed and (name in uses.bounds or uses.calculated.get(name, False))
+    if not signature.closed and (name in uses.bound or (name in uses.calculated and not numeric)):
         return
-    numeric = not signature.closed and name in uses.bounds
+    sorts = set(map(sort_of, uses.bounds.get(name, ()))) or {NUMBER, DATE}
     if signature.yes_no:
         strange = [value for value in column.values if truth(value) is None]
     else:
         strange = [
-            v for v in column.values if v not in seen and (isinstance(v, str) or not numeric)
+            v for v in column.values if v not in seen and not (numeric and sort_of(v) in sorts)
         ]
     if not strange:
         return
@@ -134,7 +157,8 @@ def _unseen(column: Column, signature: Signature, uses: NameUsage) -> Iterator[D
             + "?"
         )
     elif numeric:
-        hint = "the rules compare it with numbers; leave a cell empty if it is unknown"
+        wanted = "dates, such as 2025-06-01" if sorts == {DATE} else "numbers"
+        hint = f"the rules compare it with {wanted}; leave a cell empty if it is unknown"
     else:
         hint = "they know " + " | ".join(values[:12]) + " | ..." * (len(values) > 12)
         hint += "" if signature.closed else "; list all its values in a var line"
@@ -143,20 +167,29 @@ def _unseen(column: Column, signature: Signature, uses: NameUsage) -> Iterator[D
 
 def coarsened(column: Column, signature: Signature, uses: NameUsage) -> Column:
     """The column with values merged where no rule can tell them apart."""
-    if signature.closed or signature.name in uses.bound:
+    if signature.closed or signature.name in uses.bound or signature.name in uses.calculated:
         return column
-    bounds = sorted(b for b in uses.bounds.get(signature.name, ()) if not isinstance(b, str))
-    named = {*signature.values, *bounds}
+    bounds = sorted(map(_size, uses.bounds.get(signature.name, ())))
+    named = {*signature.values, *uses.bounds.get(signature.name, ())}
     kinds: dict[object, int] = {}
     places = [
         kinds.setdefault(
-            (v,) if v in named else None if isinstance(v, str) else bisect_left(bounds, v),
+            (v,) if v in named else _gap(bounds, _size(v)),
             len(kinds),
         )
         for v in column.values
     ]
     values = dict(zip(places, column.values, strict=True))
     return renumbered(column.name, list(values.values()), places, column.codes)
+
+
+def _size(value: Constant) -> tuple[str, float]:
+    """A key that orders the numbers among themselves, and the dates."""
+    return sort_of(value), (instant(value) or 0) if isinstance(value, str) else value
+
+
+def _gap(bounds: list[tuple[str, float]], size: tuple[str, float]) -> tuple[str, int, int]:
+    return size[0], bisect_left(bounds, size), bisect_right(bounds, size)
 
 
 def derived(
@@ -178,7 +211,7 @@ def derived(
     found = {}
     for name in names:
         kind, relation = program.defined[name], relations[name]
-        values = np.full(count, constants.id(0 if kind == "count" else FALSE))
+        values = np.full(count, constants.id(0 if kind in TOTALS else FALSE))
         if relation.size:
             static = len(relation.columns) == (kind != "exists")
             held = TRUE_ID if kind == "exists" else relation.columns[-1]

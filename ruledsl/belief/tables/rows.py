@@ -103,7 +103,8 @@ class TableInference:
         again with those that any rule reads as facts, and if need be with all.
         """
         usage, names = self._usage, {atom.name for atom in self._cells}
-        defining = usage.behind(self.program.defined) - self.program.defined.keys()
+        calculated = (one.atom.name for one in self.program.rule_readings)
+        defining = usage.behind({*self.program.defined, *calculated}) - self.program.defined.keys()
         rows = np.arange(len(self._first))
         for as_facts in (defining, defining.union(*usage.reads.values()), names):
             deferred = []

@@ -8,6 +8,7 @@ import numpy as np
 
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Ids
+from ruledsl.dynamics.aggregates import NOTHING, Partials
 from ruledsl.dynamics.exact.mdd import Diagrams, Operation
 from ruledsl.dynamics.symbols import NO_VALUE
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
@@ -146,6 +147,14 @@ class DiagramLogic:
         for label, members in groups:
             alone = diagrams.fold(_alone, named[members].tolist())
             found[label] = diagrams.relabel(alone, lambda v: NO_VALUE if v == FALSE_ID else v)
+        return found
+
+    def aggregate(self, truths: Ids, groups: Grouping, values: Ids, partials: Partials) -> Ids:
+        diagrams, named = self.diagrams, self.when(truths, values)
+        found = np.full(groups.count, partials.value(NOTHING), np.int32)
+        for label, members in groups:
+            terms = [diagrams.relabel(value, partials.of) for value in named[members].tolist()]
+            found[label] = diagrams.relabel(diagrams.fold(partials.add, terms), partials.value)
         return found
 
     def merge(self, operation: Operation, diagrams: Ids, groups: Grouping, neutral: int) -> Ids:

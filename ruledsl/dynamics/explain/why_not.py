@@ -8,20 +8,28 @@ from contextlib import suppress
 from functools import cache
 from itertools import islice
 
-from attrs import evolve
-
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.types import Ids
 from ruledsl.diagnostics import LimitError
 from ruledsl.display.parts import Reason
 from ruledsl.dynamics.exact.filtering import ExactStep, ask
 from ruledsl.match.constants import FALSE_ID
+from ruledsl.program.expressions import flattened
 from ruledsl.program.logic import logical_variables, unify
 from ruledsl.program.model import Program
 from ruledsl.program.normalise import Normaliser
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE
-from ruledsl.syntax.tree import ActionRule, Atom, Condition, Literal, Query, Substitution, Var
+from ruledsl.syntax.tree import (
+    ActionRule,
+    Atom,
+    Condition,
+    Literal,
+    Query,
+    Substitution,
+    Var,
+    guards_of,
+)
 
 _TRIED = 20  # the most rules to examine
 _SHOWN = 5  # the most to show, those nearest to applying first
@@ -92,7 +100,7 @@ def _failures(
         bound = _bindings(rule.action, action, given) if rule.action else given
         if bound is None:
             continue
-        conditions = (*deictic.conditions(()), *model.rules.conditions[number])
+        conditions = (*deictic.conditions(()), *guards_of(rule), *rule.conditions)
         conditions = tuple(condition.bind(bound) for condition in conditions)
         with suppress(LimitError):  # a note is no reason to refuse an answer
             if failure := _first_failure(step, rule, _join_order(conditions)):
@@ -141,7 +149,8 @@ def _first_failure(
     @cache
     def fitting(count: int) -> Ids:
         """The bindings under which the first conditions may hold."""
-        query = Query(tuple(conditions[:count]), _variables(conditions[:count]), span=rule.span)
+        ranked = map(step.grounder.model.rules.ranked, flattened(conditions[:count]))
+        query = Query(tuple(ranked), _variables(conditions[:count]), span=rule.span)
         circuit, logic, states = ask(step.grounder, step.before, query)
         return circuit.matches.bindings.compress(circuit.bodies.hold(logic, states) != FALSE_ID, 0)
 
@@ -160,10 +169,12 @@ def _first_failure(
 
 def _failure_text(step: ExactStep, condition: Condition, linked: bool) -> str:
     program = step.grounder.model.original
-    if isinstance(condition, Literal):
-        if program.defined.get(condition.atom.name) == "the" and isinstance(condition.value, Var):
-            return f"{program.show(condition.atom)} names nothing: not exactly one object fits it"
-        condition = evolve(condition, lag=step.grounder.model.rules.lags[condition.lag])
+    if (
+        isinstance(condition, Literal)
+        and program.defined.get(condition.atom.name) == "the"
+        and isinstance(condition.value, Var)
+    ):
+        return f"{program.show(condition.atom)} names nothing: not exactly one object fits it"
     if not any(isinstance(term, Var) for term in condition.terms):
         return f"{program.show(condition)} does not hold"
     return f"nothing fits {program.show(condition)}" + (

@@ -330,8 +330,7 @@ def _races(
     context: LintContext,
 ) -> Iterator[Finding]:
     for one, other in combinations(rules[:MAX_PAIRWISE], 2):
-        # A certain rule beats an uncertain one.
-        if one.certain != other.certain or (other.span, other) in reported:
+        if one.priority != other.priority or (other.span, other) in reported:
             continue
         if finding := _race(one, other, name, rules[:MAX_PAIRWISE], context):
             reported.add((other.span, other))

@@ -19,12 +19,15 @@ from ruledsl.syntax.tree import (
     ActionRule,
     BeliefChoice,
     BeliefRule,
+    Calculation,
+    Comparison,
     Definition,
     Fact,
     Literal,
     Statement,
     Term,
     Var,
+    guards_of,
 )
 
 ROUNDING_ERROR = 0.002
@@ -174,7 +177,7 @@ def _coarse_key(rule: ActionRule) -> object:
 def _belief_rows(rule: BeliefRule) -> list[Row]:
     head = rule.conclusion
     terms = head.terms if isinstance(head.value, Var) else head.atom.args
-    return [*condition_rows(rule.conditions), ("conclusion", terms)]
+    return [*condition_rows(guards_of(rule) + rule.conditions), ("conclusion", terms)]
 
 
 def _definition_rows(line: Definition) -> list[Row]:
@@ -190,7 +193,8 @@ def _action_rows(rule: ActionRule) -> list[Row]:
     rows = precondition_rows(rule)
     for index, outcome in enumerate(rule.outcomes):
         rows += ((("effect", e.atom.name), (_outcome(index), *e.terms)) for e in outcome.effects)
-    return rows
+    calculations = (effect for effect in rule.effects if isinstance(effect, Calculation))
+    return rows + condition_rows(Comparison(e.value, "=", e.expression) for e in calculations)
 
 
 def _rows_with_probabilities(rule: ActionRule) -> list[Row]:

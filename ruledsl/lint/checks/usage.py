@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
-from ruledsl.lint.context import Body, LintContext, names_read
+from ruledsl.lint.context import Body, LintContext, names_read, tests_of
 from ruledsl.lint.findings import Finding, Fix
 from ruledsl.syntax import edits, printer
 from ruledsl.syntax.constants import FALSE, TRUE
@@ -77,8 +77,8 @@ def _test(condition: Literal) -> tuple[str, str, Term]:
 
 def _blocker(body: Body, lacking: set[tuple[str, str, Term]]) -> Literal | None:
     """The first condition that cannot hold. In a state, an unstated atom passes `~` and `!=`."""
-    for one in body.conditions:
-        if type(one) is not Literal or _test(one) not in lacking:
+    for one in tests_of(body):
+        if _test(one) not in lacking:
             continue
         if isinstance(body, BeliefRule) or (one.op != "!=" and one.value != FALSE):
             return one
@@ -100,8 +100,9 @@ def _unsupplied(condition: Literal, context: LintContext) -> Finding:
         if signature.yes_no
         else "list its values with var, or suppress this"
     )
+    wanted = condition.atom if condition.value == BLANK else condition
     return Finding(
-        f"no fact or rule supplies {context.program.show(condition)}",
+        f"no fact or rule supplies {context.program.show(wanted)}",
         condition.atom.span,
         f"state it or check its spelling; if it is given later, {later}",
     )

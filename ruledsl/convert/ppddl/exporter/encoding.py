@@ -120,7 +120,8 @@ class BooleanEncoding:
 
     def _condition(self, condition: Condition, names: set[str]) -> Formula:
         if isinstance(condition, Comparison):
-            return self._comparison(condition.left, condition.op, condition.right)
+            left, right = condition.terms
+            return self._comparison(left, condition.op, right)
         if condition.lag:
             hint = "PPDDL reads the present state only; keep the past in a variable of its own"
             raise unsupported("a lag", condition.span, hint)

@@ -51,7 +51,7 @@ from ruledsl.program.logic import follows, is_ground, opposite
 from ruledsl.program.specificity import Override, overrides
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.tree import ActionRule, Atom, Literal, Outcome, Term, Var, substitute
+from ruledsl.syntax.tree import ActionRule, Atom, Literal, Outcome, Term, Var, guards_of, substitute
 
 if TYPE_CHECKING:
     from ruledsl.convert.dbn import CorrelatedGroup, TwoSliceModel
@@ -172,7 +172,9 @@ class _SchemaBuilder:
         rule = self.rules[index]
         pattern = rule.action.args if rule.action else ()
         renamed, hidden, fits = instantiate(rule.variables, pattern, self.action.args, self.names)
-        conditions = tuple(condition.bind(renamed) for condition in rule.conditions)
+        conditions = tuple(
+            condition.bind(renamed) for condition in guards_of(rule) + rule.conditions
+        )
         outcomes = tuple(
             evolve(outcome, effects=tuple(effect.bind(renamed) for effect in outcome.effects))
             for outcome in rule.outcomes
@@ -255,7 +257,7 @@ class _SchemaBuilder:
             for rival, other, clash in self.rivals(instance, effect, outcome):
                 if not _possible(all_of([condition, clash]), self.encoding):
                     continue
-                if rival.rule.certain and not instance.rule.certain:
+                if rival.rule.priority > instance.rule.priority:
                     guards[effect].append(negate(exists(rival.hidden, clash)))
                 elif valued:
                     other_changes = self.encoding.encode(other).negated()
@@ -304,7 +306,7 @@ class _SchemaBuilder:
             same = index == instance.number
             if (
                 (same and not instance.hidden)
-                or (instance.rule.certain and not rule.certain)
+                or instance.rule.priority > rule.priority
                 or _exclusive(instance.rule, rule)
             ):
                 continue

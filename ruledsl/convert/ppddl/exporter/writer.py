@@ -33,7 +33,18 @@ from ruledsl.convert.ppddl.formulas import (
 from ruledsl.diagnostics import Span
 from ruledsl.program.model import FactTable, Program
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.tree import Atom, Comparison, Fact, Literal, Query, Term, Var, passes
+from ruledsl.syntax.tree import (
+    ActionRule,
+    Atom,
+    Comparison,
+    Definition,
+    Fact,
+    Literal,
+    Query,
+    Term,
+    Var,
+    passes,
+)
 
 GOAL = "goal"
 """The defined name that is the problem's goal, unless another is given."""
@@ -183,6 +194,10 @@ def _check(program: Program, origin: Span) -> None:
     for item in program.items:
         hint = "PPDDL cannot tell what a step has just drawn; make it an ordinary variable"
         raise unsupported("an item", item.span, hint)
+    for body in program.calculating:
+        if isinstance(body, ActionRule | Definition):
+            hint = "PPDDL's states hold no numbers; give the pairs as facts, such as Next(1, 2)"
+            raise unsupported("arithmetic, or an order of dates,", body.span, hint)
 
 
 def _check_unnamed(fact: Fact, options: int) -> None:
@@ -202,7 +217,8 @@ def _choice(options: list[tuple[float, list[Literal]]]) -> Effect:
 
 def _rows(table: FactTable) -> dict[Atom, float]:
     columns = (
-        [column.values[code] for code in column.codes.tolist()] for column in table.arguments
+        [column.values[code] for code in column.codes.tolist()]
+        for column in (*table.arguments, *filter(None, [table.values]))
     )
     atoms = [Atom(table.name, row) for row in zip(*columns, strict=True)]
     chances = [1.0] * len(atoms) if table.probabilities is None else table.probabilities.tolist()
