@@ -59,7 +59,7 @@ def names_read(body: Body | Reward) -> list[str]:
     return [one.atom.name for one in tests_of(body)]
 
 
-def tests_of(body: Body) -> list[Literal]:
+def tests_of(body: Body | Reward) -> list[Literal]:
     """Its literal conditions, its types, and a test on each variable in an expression."""
     literals = [one for one in body.conditions if isinstance(one, Literal)]
     if len(literals) < len(body.conditions) or not isinstance(body, BeliefRule):
