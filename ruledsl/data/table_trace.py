@@ -147,7 +147,7 @@ def _restarts(column: Column, taken: Ids, opens: Mask) -> Mask | None:
     if numeric and counts_up:
         return np.asarray(restarts)
     if np.count_nonzero(moves[1:]) < len(column.values):  # it never returns to a value
-        return changed & (changed[inside].mean() < 1 - _RISING_SHARE)
+        return np.asarray(changed & (changed[inside].mean() < 1 - _RISING_SHARE))
     return None
 
 

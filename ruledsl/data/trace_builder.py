@@ -7,7 +7,6 @@ import math
 from array import array
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
-from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -26,7 +25,8 @@ EXAMPLE = (
     '{"state": ["on(a, b)", "Color(a) = red"], "action": "pick-up(a)", "next": ["holding(a)"]}'
 )
 _QUOTED_LENGTH = 60
-_LARGEST_REWARD = 1e100  # its square must fit a float
+_NUMBERS = int, float, np.integer, np.floating
+_LARGEST_REWARD = 1e30
 
 
 class _ParsedText(NamedTuple):
@@ -85,9 +85,7 @@ class TraceBuilder:
     def _reward(self, reward: Any) -> float:
         if reward is None:
             return math.nan
-        if not isinstance(reward, Real) or not (
-            reward < _LARGEST_REWARD and -reward < _LARGEST_REWARD
-        ):
+        if not isinstance(reward, _NUMBERS) or not -_LARGEST_REWARD < reward < _LARGEST_REWARD:
             raise self._fault('"reward" must be a number', 'write "reward": -1.5, or leave it out')
         return float(reward)
 

@@ -80,7 +80,7 @@ def _from_table(
         hint = "name its columns with --action COLUMN, --episode COLUMN or --time COLUMN"
         raise fault("trace", "this is a table, not a log of steps", sheet.path, hint=hint)
     lines = np.array(sheet.lines() if sheet.lines else range(1, len(sheet) + 1), np.int32)
-    return table_trace(sheet.table(), lines, columns, yes_no, need_next)
+    return table_trace(sheet.table(ignored=columns.ignore), lines, columns, yes_no, need_next)
 
 
 def _json_lines(path: str, encoding: str) -> Iterator[tuple[int, Any]]:
