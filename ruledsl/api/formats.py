@@ -1,4 +1,4 @@
-"""Conversion to and from other formats: PPDDL, BIF and DBNs."""
+"""Conversion to and from other formats: PPDDL, BIF, ProbLog and DBNs."""
 
 import os
 from os import PathLike
@@ -93,8 +93,12 @@ def _convert(files: list[Block], limits: Limits, problem: str | None) -> Importe
     if problem is not None:
         raise fault("import", "--problem goes with PDDL files", Span.at(files[0].path))
     if len(files) > 1:
-        hint = "give one BIF network, or a PDDL domain with its problems"
+        hint = "give one BIF network or ProbLog program, or a PDDL domain with its problems"
         raise fault("import", "these files make no one model", Span.at(files[1].path), hint)
+    if _is_problog(files[0]):
+        from ruledsl.convert.problog.importer import import_problog
+
+        return import_problog(files[0], limits)
     from ruledsl.convert.bif.importer import import_bif
 
     return import_bif(files[0], limits)
@@ -111,4 +115,10 @@ def _read(path: str) -> Block:
 
 def _is_pddl(file: Block) -> bool:
     named = file.path.lower().removesuffix(".gz").endswith("pddl")
-    return named or file.text.lstrip().startswith(("(", ";"))
+    return named or (file.text.lstrip().startswith(("(", ";")) and not _is_problog(file))
+
+
+def _is_problog(file: Block) -> bool:
+    name = file.path.lower().removesuffix(".gz")
+    unnamed = not name.endswith((".bif", "pddl"))
+    return name.endswith((".pl", ".plp", ".problog")) or (unnamed and "::" in file.text)

@@ -4,6 +4,7 @@
 | --- | --- | --- |
 | BIF | `bif.importer` | `bif.exporter` |
 | PDDL, PPDDL | `ppddl.importer` | `ppddl.exporter` |
+| ProbLog | `problog.importer` | |
 | dynamic Bayesian network | | `dbn` |
 | DOT, Mermaid | | `rule_graph` and `dbn` make a `picture` |
 
