@@ -531,7 +531,7 @@ def import_model(
     limits: Limits | None = None,
     problem: str | None = None,
 ) -> KnowledgeBase:
-    """A BIF network as belief rules, or a PDDL domain and its problem as action rules and facts."""
+    """BIF or ProbLog as belief rules, or a PDDL domain and problem as action rules and facts."""
     from ruledsl.api.formats import imported_text
 
     text, warnings = imported_text(path, *more, limits=limits or Limits(), problem=problem)

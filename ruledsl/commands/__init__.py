@@ -21,7 +21,7 @@ COMMANDS = {
     "repl": ("sessions", "Build and question a knowledge base at a prompt."),
     "lsp": ("sessions", "Run the language server."),
     "graph": ("formats", "Draw the rule net, or an action's two-slice network."),
-    "import": ("formats", "Turn PPDDL or BIF into rules."),
+    "import": ("formats", "Turn PPDDL, BIF or ProbLog into rules."),
     "export": ("formats", "Write the rules as PPDDL, BIF or a DBN."),
 }
 """The module and the summary of each."""

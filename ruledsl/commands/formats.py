@@ -61,7 +61,7 @@ def graph(kb: KnowledgeBase, form: str | None, output: str | None, **settings: A
 @options.output
 @options.limit
 def import_(files: list[str], problem: str | None, output: str | None, limits: Limits) -> None:
-    """Turn a BIF network, or a PDDL or PPDDL domain and its problem, into rules."""
+    """Turn a BIF network, a ProbLog program, or a PPDDL domain and its problem into rules."""
     from ruledsl.api.formats import imported_text
 
     text, warnings = imported_text(*files, limits=limits, problem=problem)

@@ -123,10 +123,12 @@ class Propagation:
         self, instances: Ids, owners: Ids, propositions: Ids, lowers: Floats
     ) -> None:
         """U is the least upper end of a live instance's conditions, or their product."""
-        compiled, uppers = self.compiled, 1 - self.lower.take(propositions ^ 1, 0)
-        uppers[(lowers <= NOISE) & ~self.derived[compiled.variable[propositions >> 1]]] = -1
+        compiled, against = self.compiled, self.lower.take(propositions ^ 1, 0)
+        possible = (lowers > NOISE) | self.derived.take(compiled.variable[propositions >> 1], 0)
+        uppers = np.subtract(1, against, out=against)
+        uppers -= np.int8(2) * ~possible  # below 0 marks a condition that is not live
         ceilings = fold(np.minimum, owners, uppers, len(instances), 1)
-        self._live[instances] = live = (ceilings > -1) & ~compiled.refuted[instances, None]
+        self._live[instances] = live = (ceilings > -0.5) & ~compiled.refuted[instances, None]
         if self.independent:
             ceilings = fold(np.multiply, owners, uppers, len(instances), 1)
         self.ceiling[instances] = ceilings * (live & (ceilings > NOISE))
@@ -139,10 +141,10 @@ class Propagation:
     def rests_on_certainties(self, variable: int) -> Mask:
         """By row, whether the variable has a base rate, and only certain conditions bear on it."""
         instances = self.compiled.concluding[variable]
-        supports = self.support[instances]
-        based = (supports[self.compiled.unconditional[instances]] > 0).any(axis=0)
-        certain = (supports >= 1 - TOLERANCE) | (self.ceiling[instances] == 0)
-        resting: Mask = based & certain.all(axis=0)
+        resting: Mask = self.support[instances[self.compiled.unconditional[instances]]].any(axis=0)
+        if resting.any():
+            certain = (self.support[instances] >= 1 - TOLERANCE) | (self.ceiling[instances] == 0)
+            resting &= certain.all(axis=0)
         return resting
 
     def settle(self, variables: Ids, recount: bool = True) -> None:
@@ -155,8 +157,9 @@ class Propagation:
         if recount:
             self.count(batch.instances)
         if recount and self.compiled.corrections:
-            owners, rows = self._live[batch.instances].nonzero()
-            self.derived[variables[batch.owners[owners]], rows] = True
+            live = self._live.take(batch.instances, 0)
+            starts = batch.owners.searchsorted(np.arange(batch.count))
+            self.derived[variables] = np.logical_or.reduceat(live, starts)
             if self.given is not None:
                 self.derived[variables] &= ~self.given[variables]
         combination = self.combination(batch)

@@ -25,7 +25,7 @@ from ruledsl.convert.problog.tabling import Tabling
 from ruledsl.convert.problog.terms import comments, read_terms
 from ruledsl.diagnostics import Block, Span, did_you_mean
 from ruledsl.limits import Limits
-from ruledsl.program.logic import is_ground, logical_variables, mirrored
+from ruledsl.program.logic import is_ground, logical_variables, match_atom, mirrored
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, spell
 from ruledsl.syntax.tree import (
     BLANK,
@@ -63,7 +63,7 @@ def import_problog(file: Block, limits: Limits) -> Imported:
 
 def _check_defined(program: ProblogProgram) -> None:
     """As in ProbLog, a predicate without clauses is an error if a goal leads to it."""
-    reads = defaultdict(list)
+    reads: dict[str, list[Literal]] = defaultdict(list)
     for clause in program.clauses:
         for head in clause.heads:
             reads[head.literal.atom.name] += clause.literals
@@ -148,7 +148,7 @@ class _Translation:
 
     def _observed(self, clause: ProblogClause) -> list[ProblogClause]:
         """The ground evidence that a clause gives."""
-        pending, seen = [clause], set()
+        pending, seen = [clause], set[str]()
         for one in pending:
             if not one.certain or any(literal.value != TRUE for literal in one.literals):
                 hint = "its conditions must be certain, and without negation"
@@ -164,6 +164,17 @@ class _Translation:
             raise unsupported("evidence with a variable", clause.span, "name each object")
         return found
 
+    def _may_hold(self, atom: Atom) -> bool:
+        ground, general = self._heads
+        return atom in ground or any(match_atom(head, atom) is not None for head in general)
+
+    @cached_property
+    def _heads(self) -> tuple[set[Atom], set[Atom]]:
+        """The ground heads, and the others."""
+        heads = {head.literal.atom for clause in self.clauses for head in clause.heads}
+        ground = set(filter(is_ground, heads))
+        return ground, heads - ground
+
     def lines(self) -> list[Line]:
         """The header, then the statements and comments in their order, with paragraphs kept."""
         blocks: list[tuple[int, Sequence[Line]]] = [
@@ -172,6 +183,9 @@ class _Translation:
         stated: dict[Atom, ProblogClause] = {}
         for clause in self.evidence:
             literal = clause.heads[0].literal
+            if literal.value == TRUE and not self._may_hold(literal.atom):
+                hint = "no clause has such a head; check its arguments"
+                raise fault("problog", "this evidence is impossible", clause.span, hint)
             if (first := stated.setdefault(literal.atom, clause)) is clause:
                 blocks.append((clause.span.start, [Fact((Percept(1.0, (literal,)),))]))
             elif first.heads != clause.heads:
@@ -181,9 +195,10 @@ class _Translation:
         previous = 0
         for start, block in sorted(blocks, key=lambda pair: pair[0]):
             # An arrow right below a fact would look like its continuation.
-            after_fact = lines and isinstance(lines[-1], Fact) and isinstance(block[0], BeliefRule)
-            apart = after_fact or "\n\n" in self.file.text[previous:start]
-            lines += [*[""] * bool(apart), *block]
+            arrow = isinstance(first_line := block[0], BeliefRule) and not first_line.conditions
+            apart = arrow and bool(lines) and isinstance(lines[-1], Fact)
+            apart = apart or "\n\n" in self.file.text[previous:start]
+            lines += [*[""] * apart, *block]
             previous = start
         return [*self._command(), "", *self._declarations(), "", *lines]
 
@@ -216,6 +231,10 @@ class _Translation:
         if names:
             yield Combine(tuple(map(Atom, names)), "causes")
         named = {term for atom in facts for term in atom.args}
+        # A single letter that only rules name would look like a forgotten logical variable.
+        atoms = (head.literal.atom for clause in self.clauses for head in clause.heads)
+        written = (term for atom in (*atoms, *(one.atom for one in read)) for term in atom.args)
+        named.update(term for term in written if not isinstance(term, str) or len(term) > 1)
         if objects := [one for one in self._objects(goals) if one not in named]:
             yield ObjectDeclaration(tuple(objects))
 

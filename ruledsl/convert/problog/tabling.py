@@ -26,10 +26,12 @@ class Tabling:
     def __init__(self, clauses: Iterable[ProblogClause], limits: Limits) -> None:
         self.instances: dict[ProblogClause, dict[ProblogClause, None]] = defaultdict(dict)
         self._limits, self._steps = limits, 0
-        self._heads: dict[str, list[tuple[Atom, ProblogClause]]] = defaultdict(list)
+        self._heads: dict[str | Call, list[tuple[Atom, ProblogClause]]] = defaultdict(list)
+        """By name, and by name with first argument, which is None if it is a variable."""
         for clause in clauses:
-            for head in clause.heads:
-                self._heads[head.literal.atom.name].append((head.literal.atom, clause))
+            for atom in (head.literal.atom for head in clause.heads):
+                for key in atom.name, (atom.name, _row(atom)[:1]):
+                    self._heads[key].append((atom, clause))
         self._answers: dict[Call, dict[Row, None]] = {}
         self._callers: dict[Call, set[Call]] = defaultdict(set)
         self._pending: dict[Call, None] = {}
@@ -43,7 +45,11 @@ class Tabling:
         while self._pending:
             call = self._pending.popitem()[0]
             known = len(self._answers[call])
-            for head, clause in self._heads[call[0]]:
+            name, first = call[0], call[1][:1]
+            keys: list[str | Call] = (
+                [name] if first in ((), (None,)) else [(name, first), (name, (None,))]
+            )
+            for head, clause in (pair for key in keys for pair in self._heads[key]):
                 self._resolve(call, head, clause)
             if len(self._answers[call]) > known:
                 self._pending.update(dict.fromkeys(sorted(self._callers[call], key=repr)))

@@ -56,7 +56,8 @@ class PrologTerm(NamedTuple):
 def read_terms(file: Block) -> list[PrologTerm]:
     """The clauses. Each one's span runs to its full stop."""
     found = []
-    for clause in parse("problog.lark", file, _TERMINALS, _HINT).children:
+    clauses: list[Any] = parse("problog.lark", file, _TERMINALS, _HINT).children
+    for clause in clauses:
         tree, end = clause.children
         term = _term(tree, file, 0)
         found.append(term._replace(span=term.span._replace(end=span_of(end, file).end)))
@@ -66,7 +67,7 @@ def read_terms(file: Block) -> list[PrologTerm]:
 def comments(file: Block) -> list[tuple[int, str]]:
     """Each line of a comment, with the comment's offset."""
     return [
-        (found.start(), line.strip(" \t*") or "")
+        (found.start(), line.strip(" \t*"))
         for found in _COMMENT.finditer(file.text)
         for line in (found[1] or found[2] or "").strip().splitlines()
     ]

@@ -20,7 +20,7 @@ from ruledsl.program.logic import (
     unify,
     unsatisfiable,
 )
-from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Literal, Substitution, Var
+from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Literal, Substitution, Var, guards_of
 
 MAX_STEPS = 20_000
 MAX_DEPTH = 60  # goals on the stack
@@ -151,7 +151,7 @@ class Prover:
                     for line in lines
                 ),
                 *(
-                    Clause(head, _tests_last(rule.conditions), rule.span)
+                    Clause(head, _tests_last((*rule.conditions, *guards_of(rule))), rule.span)
                     for rule in self._without_exceptions(name)
                     if (head := _certain_head(rule))
                 ),

@@ -1,0 +1,63 @@
+"""ProbLog import."""
+
+import pytest
+
+import ruledsl
+
+
+@pytest.fixture
+def imported(write):
+    return lambda text: ruledsl.import_model(write("model.pl", text))
+
+
+@pytest.mark.parametrize(
+    "text, line",
+    [
+        ("0.3::a. b :- not a.", "~a -> b"),
+        ("0.3::a. 0.2::a.", "-0.2-> a"),
+        ("a. b. 1/4::\\+a <- b.", "b -0.25-> ~a"),
+        ("p('New York'). q(X) :- p(X), X \\= 'it''s'.", 'forall x. p(x) & x != "it\'s" -> q(x)'),
+        ("p(1). q(X) :- p(Y), Y = X, 0 < X.", "forall y. p(y) & y > 0 -> q(y)"),
+        ("p(x). q(X) :- p(X).", "forall x_2. p(x_2) -> q(x_2)"),
+        ("a. b. c :- a; b.", "b -> c"),
+        ("p(a,b). q(X) :- p(X,X), \\+p(X,_).", "forall x. p(x, x) & ~q_unless(x) -> q(x)"),
+        (
+            "0.2::c(r); 0.5::c(g).",
+            "-> 0.2: c_choice = r | 0.5: c_choice = g | 0.3: c_choice = none",
+        ),
+        ("w(a,4). P::k(I) :- w(I,W), P is 1/W.", "w(a, 4) -0.25-> k(a)"),
+        ("o(a). 0.5::s(_). evidence(s(X),false) :- o(X).", "~s(a)"),
+        ("0.5::p(0). p(N) :- N > 0, M is N-1, p(M). query(p(3)).", "object 1 2 3"),
+        ("p(a). p(a,b).", "# p_2 stands for p/2"),
+        ("p(a,b). query(p(X,b)).", "# ruledsl infer model.rules --query 'p(_, b)'"),
+        ("p('%'). % why\n/* and\n * how */", "# how"),
+        (":- unknown(fail). a :- \\+b. query(a).", "var b: true | false"),
+    ],
+)
+def test_a_construct_becomes_its_line(imported, text, line):
+    assert line in imported(text).source.splitlines()
+
+
+@pytest.mark.parametrize(
+    "text, column, words",
+    [
+        ("p(f(a)).", 3, "function symbol f"),
+        ("p([a|T]).", 3, "a list"),
+        ("a. b :- a, !.", 12, "a cut"),
+        ("a :- b. query(a).", 6, "b/0 has no clauses"),
+        ("t(_)::a.", 1, "parameter to learn"),
+        ("0.7::a; 0.4::b.", 1, "impossible"),
+        ("P::a(P).", 1, "this probability"),
+        ("a; b.", 1, "each head"),
+        (":- consult(other).", 4, "directive"),
+        ("0.3::a b.", 8, "expected"),
+        ("0.3::a", 6, "end of the file"),
+        ("0.5::p(a). evidence(p(b)).", 12, "impossible"),
+        ("0.5::a. 0.5::b. evidence(a) :- b.", 17, "must be certain"),
+        ("n(0). n(Y) :- n(X), Y is X + 1. query(n(_)).", 7, "too many numbers"),
+    ],
+)
+def test_what_cannot_be_expressed_is_located(write, text, column, words):
+    with pytest.raises(ruledsl.RuleError, match=words) as raised:
+        ruledsl.import_model(write("model.pl", text), limits=ruledsl.Limits(cases=20))
+    assert raised.value.diagnostics[0].span.column == column
