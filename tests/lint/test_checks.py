@@ -408,6 +408,7 @@ def test_every_check_has_both_kinds_of_case():
             "forall s. Supplier(s) -0.02-> Risky(s); forall s. Late(s) -0.4-> Risky(s)",
             "forall s: Supplier. -0.02-> Risky(s)",
         ),
+        ("forall s: Firm. A(s) -0.2-> R(s); forall s. B(s) -0.3-> R(s)", "s: Firm. -0.02-> R(s)"),
         ("Worn -listen,0.8-> Noisy", "-0-> Noisy\n  Worn -0.8-> Noisy"),
         ("P -a,0.7-> R; P & Wet -a,0.9-> ~R", "P & Wet -a,0-> R"),
         ("-a,0.9-> P; forall x. W -a,0.9-> ~P & Q(x)", "\nW -a,0-> P\n"),

@@ -141,7 +141,8 @@ class Propagation:
     def rests_on_certainties(self, variable: int) -> Mask:
         """By row, whether the variable has a base rate, and only certain conditions bear on it."""
         instances = self.compiled.concluding[variable]
-        resting: Mask = self.support[instances[self.compiled.unconditional[instances]]].any(axis=0)
+        rates = instances[self.compiled.unconditional[instances]]
+        resting: Mask = self.support[rates].sum(axis=0) > 0
         if resting.any():
             certain = (self.support[instances] >= 1 - TOLERANCE) | (self.ceiling[instances] == 0)
             resting &= certain.all(axis=0)

@@ -9,7 +9,7 @@ from attrs import evolve
 from ruledsl.lint.checks.beliefs import value_probability
 from ruledsl.lint.context import LintContext, grouped, names_read
 from ruledsl.lint.findings import Finding, Fix, line_after
-from ruledsl.lint.pairs import intersection, is_subsumed, without_unused_variables
+from ruledsl.lint.pairs import intersection, is_subsumed
 from ruledsl.program.logic import logical_variables, negation
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE
@@ -91,7 +91,7 @@ def _as_typed(rule: BeliefRule, others: list[BeliefRule], context: LintContext) 
         for c in rule.conditions
         if isinstance(c, Literal) and _may_be_type(c, context)
     }
-    if len(types) < len(rule.conditions) or set(types) != set(rule.variables):
+    if len(types) < len(rule.conditions) or set(types) != set(rule.variables) or rule.types:
         return ""
     implied = {
         certain.conclusion.atom.name
@@ -114,7 +114,7 @@ def _as_typed(rule: BeliefRule, others: list[BeliefRule], context: LintContext) 
         if known and any(one.atom.args not in known for n in tested for one in members.get(n, ())):
             return ""
     listed = ", ".join(f"{v.name}: {printer.name(types[v])}" for v in rule.variables)
-    bare = evolve(rule, conditions=(), variables=())
+    bare = BeliefRule((), rule.probability, rule.conclusion)
     return f"forall {listed}. {context.program.show(bare)}"
 
 
@@ -134,9 +134,17 @@ def _may_be_type(condition: Literal, context: LintContext) -> bool:
 
 def _base_rate(weakest: BeliefRule, context: LintContext) -> str:
     """A base rate well below the weakest rule, for the author to adjust."""
-    variables = logical_variables(weakest.conclusion.terms)
-    rate = BeliefRule((), float(f"{weakest.probability / 10:.1g}"), weakest.conclusion, variables)
-    return context.program.show(rate)
+    rate = evolve(weakest, conditions=(), probability=float(f"{weakest.probability / 10:.1g}"))
+    return _written(rate, context)
+
+
+def _written(rule: BeliefRule, context: LintContext) -> str:
+    """The rule's text, without the logical variables that it no longer uses, or their types."""
+    used = logical_variables(t for one in (*rule.conditions, rule.conclusion) for t in one.terms)
+    variables = tuple(variable for variable in rule.variables if variable in used)
+    types = tuple(one for one in rule.types if one.atom.args[0] in used)
+    distinct = rule.distinct and len(variables) > 1
+    return context.program.show(evolve(rule, variables=variables, types=types, distinct=distinct))
 
 
 def _uncombined(one: BeliefRule, other: BeliefRule, typed: str, context: LintContext) -> Finding:
@@ -186,12 +194,14 @@ def _sensor(name: str, rules: list[ActionRule], context: LintContext) -> Iterato
     if not likely and not hidden:
         return
     beliefs = [
-        BeliefRule(r.conditions, r.outcomes[0].probability, r.effects[0], r.variables)
+        BeliefRule(
+            r.conditions, r.outcomes[0].probability, r.effects[0], r.variables, types=r.types
+        )
         for r in rules
     ]
     if not complete and all(rule.conditions for rule in rules):
         beliefs.insert(0, evolve(beliefs[0], conditions=(), probability=0.0))
-    lines = "".join(f"\n  {program.show(without_unused_variables(rule))}" for rule in beliefs)
+    lines = "".join(f"\n  {_written(rule, context)}" for rule in beliefs)
     yield Finding(
         f"{printer.name(name)} stays true once it is set, so a second reading would add nothing",
         first.span,
