@@ -31,6 +31,8 @@ class Limits:
     """Tables that the DBNs of one export may need, over all its actions."""
     arrows: int = 1_000
     """Arrows in a drawing that Graphviz is asked to lay out."""
+    megabytes: int = 1_200
+    """Memory that the search for a policy may fill, about. It then gives the best one so far."""
 
     def refusal(self, name: str, what: str, span: Span = NOWHERE, advice: str = "") -> LimitError:
         """The error for passing the limit `name`, with the option that lifts it."""

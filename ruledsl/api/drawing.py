@@ -1,17 +1,24 @@
 """A drawing, as text or as an image that Graphviz lays out."""
 
+from __future__ import annotations
+
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.convert.errors import fault
-from ruledsl.convert.picture import Picture
+from ruledsl.convert.picture import Kind, Picture, PictureEdge, PictureNode
 from ruledsl.diagnostics import Span
+from ruledsl.display.parts import number
 from ruledsl.limits import Limits
 from ruledsl.program.model import Program
+
+if TYPE_CHECKING:
+    from ruledsl.plan.strategy import Branch, Strategy
 
 
 @frozen(repr=False)
@@ -79,3 +86,30 @@ def draw(
 
     picture = draw_net(program, queries, rules, options)
     return Drawing(picture, program.limits, origin)
+
+
+def draw_policy(strategy: Strategy) -> Drawing:
+    """The situations that a policy may come to, breadth first, each with its action."""
+    from ruledsl.plan.report import ENDINGS, event
+    from ruledsl.plan.strategy import HOPELESS, OVER, REACHED
+
+    program, names = strategy.task.space.model.program, strategy.task.space.actions
+    limits, origin = program.limits, Span.at(program.statements[0].span.path)
+    kinds: dict[int, Kind] = {REACHED: "source", OVER: "conflict", HOPELESS: "conflict"}
+    picture = Picture({None: PictureNode(("start",), "quiet")})
+    pending: list[tuple[Hashable, Branch]] = [(None, start) for start in strategy.starts]
+    for source, branch in pending:
+        action = strategy.action(branch.situation)
+        key = branch.situation if action >= 0 else action
+        label = f"{number(branch.probability)}: {event(strategy, branch)}"
+        sure = source is None and len(strategy.starts) == 1
+        picture.edges.append(PictureEdge(source, key, "" if sure else label))
+        if action < 0:
+            picture.nodes[key] = PictureNode((ENDINGS[action],), kinds.get(action, "quiet"))
+        elif key not in picture.nodes:
+            picture.nodes[key] = PictureNode((names[action],), "rule")
+            pending += ((key, one) for one in strategy.branches(branch.situation, limits.arrows))
+        if len(pending) > limits.arrows:
+            what = f"the policy has {len(pending):,} arrows or more"
+            raise limits.refusal("arrows", what, origin, "draw a short --horizon")
+    return Drawing(picture, limits, origin)

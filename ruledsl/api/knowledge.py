@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from ruledsl.api.browse import Listing, MatchTable
     from ruledsl.api.deciding import Decisions
     from ruledsl.api.drawing import Drawing
+    from ruledsl.api.policy import Policy
     from ruledsl.belief.ask.consultation import Consultation
     from ruledsl.belief.audit import Audit
     from ruledsl.belief.beliefs import Beliefs
@@ -356,6 +357,30 @@ class KnowledgeBase(Result):
         program = self._assuming(given).program
         actions = [queries.action(program, text) for text in each(do)]
         return Simulation(program, steps, episodes, actions, seed)
+
+    def plan(
+        self,
+        goal: str | None = None,
+        *,
+        given: Texts = (),
+        do: Texts = (),
+        see: Texts = (),
+        state: Distribution | None = None,
+        horizon: int | None = None,
+        discount: float | None = None,
+        seconds: float = 30,
+    ) -> Policy:
+        """The best policy for the `reward` lines or the goal that is found within `seconds`.
+
+        It starts from `state` or the first state, after the actions `do` and then `see`.
+        """
+        from ruledsl.api.policy import Policy
+
+        base = self._assuming(given := each(given))
+        start = self.resume(state, given) if state and given else state or base.start()
+        for event in acting.as_events([*each(do), *map(acting.See, each(see))]):
+            start = start.then(event)
+        return Policy(start, goal, horizon, discount, seconds)
 
     # Data
 

@@ -10,6 +10,7 @@ COMMANDS = {
     "explain": ("beliefs", "Why a proposition is believed, or why not."),
     "ask": ("beliefs", "Ask the questions that tell most about a goal."),
     "predict": ("actions", "The next state, after one action or several."),
+    "plan": ("actions", "The best next action, and what the policy achieves."),
     "simulate": ("actions", "Sample a trace of steps."),
     "learn": ("data", "Learn rules from a table or a trace."),
     "fit": ("data", "Re-estimate the rules' probabilities from data."),

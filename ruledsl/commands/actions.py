@@ -1,4 +1,4 @@
-"""The commands on action rules: `predict` and `simulate`."""
+"""The commands on action rules: `predict`, `plan` and `simulate`."""
 
 from __future__ import annotations
 
@@ -25,6 +25,14 @@ class _OrderedCommand(click.Command):
         return super().parse_args(ctx, args)
 
 
+def _events(do: tuple[str, ...], see: tuple[str, ...]) -> list[str]:
+    """The actions and observations, in the order of the command line."""
+    from ruledsl.api.acting import See
+
+    texts = {"do": iter(do), "see": map(See, see)}
+    return [next(texts[name]) for name in click.get_current_context().meta[_ORDER] if name in texts]
+
+
 @click.command(cls=_OrderedCommand)
 @options.knowledge_base
 @click.option("--do", multiple=True, metavar="ACTION", help="Take this action. Repeat for more.")
@@ -46,8 +54,6 @@ def predict(
     **settings: Any,
 ) -> None:
     """The next state, after one action or several."""
-    from ruledsl.api.acting import See
-
     order = click.get_current_context().meta[_ORDER]
     columns = {name: settings.pop(name) for name in _COLUMNS}
     apart = {"do", "see", "given", "query", "states", "samples"} if data else columns
@@ -59,16 +65,25 @@ def predict(
                 click.echo("\n" * (step > 1) + f"step {step}")
             show(prediction, as_json)
     elif do or see:
-        texts = {"do": iter(do), "see": map(See, see)}
-        show(
-            kb.predict([next(texts[name]) for name in order if name in texts], **settings), as_json
-        )
+        show(kb.predict(_events(do, see), **settings), as_json)
     else:
         raise click.UsageError("name an action with --do, or a trace with --data")
 
 
-if TYPE_CHECKING:
-    from ruledsl.api.knowledge import KnowledgeBase
+@click.command(cls=_OrderedCommand)
+@options.knowledge_base
+@options.given
+@options.planning
+@click.option("--do", multiple=True, metavar="ACTION", help="Go on from after this action.")
+@click.option("--see", multiple=True, metavar="CONJUNCTION", help="Observe this, at this point.")
+@options.as_json
+def plan(
+    kb: KnowledgeBase, do: tuple[str, ...], see: tuple[str, ...], as_json: bool, **settings: Any
+) -> None:
+    """The best next action for the goal or the rewards, and what the policy achieves."""
+    with options.usage_errors():
+        policy = kb.plan(do=_events(do, see), **options.plan_options(settings))
+    show(policy, as_json)
 
 
 @click.command()
@@ -81,4 +96,6 @@ if TYPE_CHECKING:
 @options.output
 def simulate(kb: KnowledgeBase, output: str | None, **settings: Any) -> None:
     """Sample a trace of steps, as JSON Lines."""
-    write(kb.simulate(**settings).lines(), output, [kb.path])
+    with options.usage_errors():
+        trace = options.simulated(kb, **settings)
+    write(trace.lines(), output, [kb.path])

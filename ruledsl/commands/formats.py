@@ -39,9 +39,13 @@ _SUFFIXES |= {".svg": "svg", ".png": "png"}
 )
 @options.given
 @options.inference
+@click.option("--plan", is_flag=True, help="Draw the best policy.")
+@options.planning
 @options.output
-def graph(kb: KnowledgeBase, form: str | None, output: str | None, **settings: Any) -> None:
-    """Draw the rule net with its beliefs, sources and conflicts, or an action's network."""
+def graph(
+    kb: KnowledgeBase, form: str | None, plan: bool, output: str | None, **settings: Any
+) -> None:
+    """Draw the rule net with its beliefs and conflicts, an action's network, or a policy."""
     ending = os.path.splitext(output or "")[1].lower()
     if not form and ending and ending not in _SUFFIXES:
         raise click.UsageError(f"give --format, or end -o in one of {', '.join(_SUFFIXES)}")
@@ -50,7 +54,12 @@ def graph(kb: KnowledgeBase, form: str | None, output: str | None, **settings: A
         raise click.UsageError("a PNG is not for a terminal; name a file with -o")
     if settings["do"] is not None and (settings["query"] or settings["rules"] is not None):
         raise click.UsageError("--query, --rules and --links draw the rule net, so not with --do")
-    write(getattr(kb.graph(**settings), f"to_{form}")(), output, [kb.path])
+    if plan and (settings["do"] or settings["query"] or settings["rules"] is not None):
+        raise click.UsageError("--do, --query, --rules and --links do not go with --plan")
+    with options.usage_errors():
+        chosen = options.plan_options(settings, plan)
+        drawing = kb.plan(**chosen).graph() if plan else kb.graph(**settings)
+    write(getattr(drawing, f"to_{form}")(), output, [kb.path])
 
 
 @click.command()

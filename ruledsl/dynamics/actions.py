@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from itertools import islice, product
 from math import prod
 
 import numpy as np
@@ -57,7 +59,8 @@ class ActionSpace:
             circuit.instances.matches.rule < len(model.program.action_rules)
         )
         self._groups = Grouping(self._places[ruled], len(self.actions), ruled.nonzero()[0])
-        self._free = self.places(free)
+        self.free = self.places(free)
+        """The places of the actions that no rule names."""
 
     def places(self, actions: Ids) -> Ids:
         """Where each action is in `actions`, or -1."""
@@ -66,7 +69,7 @@ class ActionSpace:
     def applying(self, logic: BitLogic, holds: Ids) -> Mask:
         """A mask by action and world, given which instances' conditions hold."""
         mask = logic.unpack(logic.some(holds, self._groups))
-        mask[self._free] = True
+        mask[self.free] = True
         return mask
 
     def taken(self, logic: BitLogic, places: Ids) -> Ids:
@@ -83,6 +86,19 @@ def _ground_actions(grounder: ActionGrounder, name: str, domains: list[Ids]) -> 
         raise limits.refusal("instances", f"the action {name} has {count:,} instances")
     columns = [grid.ravel() for grid in np.meshgrid(*domains, indexing="ij")]
     return grounder.model.symbols.actions.of_name(name, columns, count)
+
+
+def spare_actions(grounder: ActionGrounder, others: Ids, in_full: Collection[str]) -> Ids:
+    """Ground actions beyond `others`: all of them for the names `in_full`, and else just one."""
+    trie, found = grounder.model.symbols.actions, []
+    for name, domains in arguments(grounder).items():
+        if name in in_full:
+            found.append(np.setdiff1d(_ground_actions(grounder, name, domains), others))
+            continue
+        rows = list(islice(product(*domains), (trie.kinds[others] == trie.kind(name)).sum() + 1))
+        actions = trie.of_name(name, tuple(np.array(rows, np.int32).T), len(rows))
+        found.append(np.setdiff1d(actions, others)[:1])
+    return joined(found)
 
 
 class RandomPolicy:

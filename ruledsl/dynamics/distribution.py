@@ -32,7 +32,7 @@ from ruledsl.syntax.tree import Fact, Query, Var
 
 @frozen(eq=False, repr=False, slots=False)
 class Distribution:
-    _grounder: ActionGrounder
+    grounder: ActionGrounder
     _origin: FactoredDistribution
     """The first state, or the last one sampled."""
     _latest: FactoredDistribution | ExactStep
@@ -52,15 +52,15 @@ class Distribution:
 
     @property
     def _program(self) -> Program:
-        return self._grounder.model.original
+        return self.grounder.model.original
 
     @property
-    def _factored(self) -> FactoredDistribution:
+    def factored(self) -> FactoredDistribution:
         return self._latest.after if isinstance(self._latest, ExactStep) else self._latest
 
     @collector_paused()  # diagrams are many small tuples, and have no cycles
     def do(self, action: str) -> Distribution:
-        step = ExactStep(self._grounder, self._factored, queries.action(self._program, action))
+        step = ExactStep(self.grounder, self.factored, queries.action(self._program, action))
         return evolve(
             self,
             latest=step,
@@ -73,7 +73,7 @@ class Distribution:
     def see(self, conjunction: str) -> Distribution:
         """Keeps the states in which the conjunction holds."""
         query = queries.query(self._program, conjunction, "--see")
-        latest = observed(self._grounder, self._factored, query)
+        latest = observed(self.grounder, self.factored, query)
         return evolve(self, latest=latest, history=(*self.history, ("see", conjunction)), notes=())
 
     def then(self, event: Event) -> Distribution:
@@ -81,8 +81,8 @@ class Distribution:
 
     def sample(self, action: str, rng: np.random.Generator) -> tuple[Distribution, dict[str, Any]]:
         """Draws a state, then an outcome of the action. Also gives the step as a trace line."""
-        grounder, model = self._grounder, self._grounder.model
-        sampler = ForwardSampler(model, self._factored.sample(rng), rng)
+        grounder, model = self.grounder, self.grounder.model
+        sampler = ForwardSampler(model, self.factored.sample(rng), rng)
         atom = queries.action(self._program, action)
         before = FactoredDistribution.known(model, sampler.history)
         (taken,) = sampler.act(grounder.ground_action(atom, sampler.possible), atom).tolist()
@@ -98,23 +98,23 @@ class Distribution:
 
     def under(self, program: Program, facts: Iterable[Fact] = ()) -> Distribution:
         """The same states under an edited program, in which `facts` replace the states' values."""
-        old = self._grounder.model
+        old = self.grounder.model
         model = ActionModel(program, carried_names(old, program) & program.signatures.keys())
         atoms = (literal.atom for fact in facts for literal in fact.literals)
         ground = list(filter(is_ground, atoms))
         touched = model.atoms.of([old.atoms.atom(atom) for atom in self._touched.tolist()])
-        moved = transfer(self._factored, model, ground)
+        moved = transfer(self.factored, model, ground)
         return Distribution(
             ActionGrounder(model), moved, moved, self.history, len(self.history), touched
         )
 
     def bindings(self, query: Query) -> list[tuple[dict[Var, Constant], float]]:
         """Each binding under which the conditions of a rule or query may hold, with its chance."""
-        rules, values = self._grounder.model.rules, self._grounder.model.constants.values
+        rules, values = self.grounder.model.rules, self.grounder.model.constants.values
         query = evolve(query, conditions=tuple(map(rules.ranked, flattened(query.conditions))))
-        conditions, logic, states = ask(self._grounder, self._factored, query)
+        conditions, logic, states = ask(self.grounder, self.factored, query)
         truths = conditions.bodies.hold(logic, states).tolist()
-        chances = self._factored.compact.truth_probabilities(logic.diagrams, truths)
+        chances = self.factored.compact.truth_probabilities(logic.diagrams, truths)
         rows = zip(conditions.matches.bindings.tolist(), chances, strict=True)
         return [
             (dict(zip(query.variables, map(values.__getitem__, row), strict=False)), rounded(p))
@@ -124,7 +124,7 @@ class Distribution:
 
     def chance(self, conjunction: str) -> float:
         return rounded(
-            chance(self._grounder, self._factored, queries.query(self._program, conjunction))
+            chance(self.grounder, self.factored, queries.query(self._program, conjunction))
         )
 
     @cached_property
@@ -134,14 +134,14 @@ class Distribution:
 
     def marginals(self) -> dict[str, float]:
         """Each proposition with a probability above 0, defined atoms aside."""
-        return self._marginals.propositions(self._grounder.model)
+        return self._marginals.propositions(self.grounder.model)
 
     def facts(self) -> list[Fact]:
         """The state's variables, as sources for belief rules."""
-        return self._marginals.facts(self._grounder.model)
+        return self._marginals.facts(self.grounder.model)
 
     def states(self) -> list[tuple[float, str]]:
-        factored, model = self._factored, self._grounder.model
+        factored, model = self.factored, self.grounder.model
         state = model.symbols.padded(factored.history.now)
         listed = StateLister(model, self._touched).states(state, factored.tables(state))
         return [(rounded(probability), text) for probability, text in listed]
@@ -149,7 +149,7 @@ class Distribution:
     @collector_paused()
     def prediction(self, query: Iterable[str] = (), states: bool = False) -> Prediction:
         answers = {text: self.chance(text) for text in query}
-        before = marginals(self._origin).propositions(self._grounder.model)
+        before = marginals(self._origin).propositions(self.grounder.model)
         listed = self.states() if states else None
         asked = (c for text in answers for c in queries.query(self._program, text).conditions)
         notes = (*self.notes, *belief_notes(self._program, asked))
@@ -158,7 +158,7 @@ class Distribution:
     def explain(self, proposition: str, further: Iterable[Event] = ()) -> Explanation:
         """What each step so far, and then each further one, did to the proposition's variable."""
         literal = queries.proposition(self._program, proposition)
-        timeline = Timeline(self._grounder, literal, self._origin)
+        timeline = Timeline(self.grounder, literal, self._origin)
         current = evolve(self, latest=self._origin, history=())
         for event in (*self.history[self._since :], *further):
             current = current.then(event)

@@ -1,4 +1,4 @@
-"""Rule files as Gymnasium environments, and Gymnasium environments as traces."""
+"""Rule files as Gymnasium environments, Gymnasium environments as traces, and policies in them."""
 
 from __future__ import annotations
 
@@ -14,9 +14,15 @@ from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
 from ruledsl.api.knowledge import KnowledgeBase, load
+from ruledsl.api.policy import Policy
 from ruledsl.api.usage import Texts, each
-from ruledsl.dynamics.sample.episode import Episode
+from ruledsl.dynamics.grounding import ActionGrounder
+from ruledsl.dynamics.model import ActionModel
+from ruledsl.dynamics.sample.episode import Episode, StateVariables
+from ruledsl.dynamics.state_space import StateSpace
+from ruledsl.plan.observations import ObservedVariables
 from ruledsl.program import queries as asking
+from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import Atom, Literal
 
 Observation = NDArray[np.int64]
@@ -26,8 +32,9 @@ Info = dict[str, Any]
 class RuleEnv(gymnasium.Env[Observation, np.int64]):
     """The world that a file's action rules describe, starting from its facts.
 
-    Reaching the conjunction `goal` gives a reward of 1 and ends the episode. The variables named
-    in `hidden` are left out of the observations.
+    A step pays the `reward` lines, or without them 1 for reaching the goal. An episode ends where
+    `goal` or `done` holds; the conjunction `goal` replaces the file's. Observations show the
+    `observable` variables, or else all of them, but never those named in `hidden`.
     """
 
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
@@ -44,16 +51,31 @@ class RuleEnv(gymnasium.Env[Observation, np.int64]):
         program = (rules if isinstance(rules, KnowledgeBase) else load(rules)).program
         names = {asking.pattern(program, name, "<hidden>").name for name in each(hidden)}
         query = None if goal is None else asking.query(program, goal, "<goal>")
-        self._episode = episode = Episode(program, query, names)
-        self.actions = episode.actions
+        space = StateSpace(ActionGrounder(ActionModel(program)))
+        self._episode = Episode(space, query)
+        self._variables = variables = (
+            ObservedVariables(space, names)
+            if program.observable
+            else StateVariables(space.model, space.reachable, names)
+        )
+        self.actions = self._episode.actions
         """The text of each action's number."""
-        self.variables = dict(zip(episode.variables.names, episode.variables.values, strict=True))
+        self.variables = dict(zip(variables.names, variables.values, strict=True))
         """For each place of an observation, its variable and the value of each code."""
         if not self.actions or not self.variables:
             raise ValueError("no action can change anything that is observed: check the facts")
         self.action_space = spaces.Discrete(len(self.actions))
-        self.observation_space = spaces.MultiDiscrete(episode.variables.sizes)
+        self.observation_space = spaces.MultiDiscrete(variables.sizes)
         self.max_steps, self.render_mode, self._steps = max_steps, render_mode, 0
+        self._observe(np.random.default_rng(0))
+
+    def _observe(self, rng: np.random.Generator) -> Observation:
+        variables, state = self._variables, self._episode.state
+        if isinstance(variables, ObservedVariables):
+            self._seen = variables.draw(state, rng)
+        else:
+            self._seen = variables.codes(state)
+        return self._seen.copy()
 
     def reset(
         self, *, seed: int | None = None, options: Info | None = None
@@ -61,16 +83,16 @@ class RuleEnv(gymnasium.Env[Observation, np.int64]):
         super().reset(seed=seed)
         self._episode.reset(self.np_random)
         self._steps = 0
-        return self._episode.observation(), {"action_mask": self.action_masks()}
+        return self._observe(self.np_random), {"action_mask": self.action_masks()}
 
     def step(self, action: int | np.integer[Any]) -> tuple[Observation, float, bool, bool, Info]:
         if not 0 <= action < len(self.actions):
             raise ValueError(f"the actions are 0 to {len(self.actions) - 1}, not {action}")
-        self._episode.step(int(action))
+        reward = self._episode.step(int(action))
         self._steps += 1
-        reached, info = self._episode.at_goal(), {"action_mask": self.action_masks()}
+        info = {"action_mask": self.action_masks()}
         truncated = self.max_steps is not None and self._steps >= self.max_steps
-        return self._episode.observation(), float(reached), reached, truncated, info
+        return self._observe(self.np_random), reward, self._episode.over, truncated, info
 
     def action_masks(self) -> NDArray[np.int8]:
         """1 for each action to which a rule applies, and for those that no rule names."""
@@ -78,12 +100,12 @@ class RuleEnv(gymnasium.Env[Observation, np.int64]):
 
     def describe(self, observation: Observation) -> list[str]:
         """What holds in an observation, as propositions."""
-        return self._episode.variables.describe(observation)
+        return self._variables.describe(observation)
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        return "\n".join(self.describe(self._episode.observation()))
+        return "\n".join(self.describe(self._seen))
 
 
 class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -104,14 +126,7 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         # An environment made again from `spec` gets no `path`, so it cannot overwrite this log.
         RecordConstructorArgs.__init__(self, describe=describe, actions=actions)
         super().__init__(env)
-        inner = env.unwrapped
-        if isinstance(inner, RuleEnv) and env.observation_space is inner.observation_space:
-            describe = describe or inner.describe
-        if isinstance(inner, RuleEnv) and env.action_space is inner.action_space:
-            actions = actions or inner.actions
-        naming = _listed(env.action_space, actions) if isinstance(actions, Sequence) else actions
-        self._describe = describe or _by_place(env.observation_space)
-        self._name = naming or _numbered(env.action_space)
+        self._describe, self._name = _naming(env, describe, actions)
         self.steps: list[Info] = []
         self._file = None if path is None else open(path, "w", encoding="utf-8")  # noqa: SIM115
         self._episode, self._state = -1, list[str]()
@@ -136,6 +151,61 @@ class Recorder(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         if self._file is not None:
             self._file.close()
         super().close()
+
+
+def play(
+    policy: Policy,
+    env: gymnasium.Env[Any, Any],
+    episodes: int = 1,
+    *,
+    describe: Callable[[Any], Iterable[str]] | None = None,
+    actions: Sequence[str] | Callable[[Any], str] | None = None,
+    max_steps: int = 10_000,
+    seed: int | None = None,
+) -> list[float]:
+    """Follows a policy in an environment, and gives the return of each episode.
+
+    `describe` and `actions` name observations and actions, as they do for `Recorder`.
+    """
+    describe, name = _naming(env, describe, actions)
+    named = {str(parse_atom(name(one), "<actions>")): one for one in _every(env.action_space)}
+    returns = []
+    for episode in range(episodes):
+        observation, _ = env.reset(seed=None if episode else seed)
+        agent, total = policy.agent(), 0.0
+        for _ in range(max_steps):
+            if (action := agent.act(describe(observation))) not in named:
+                raise ValueError(f"the environment has no action {action}; name it with actions=")
+            observation, reward, terminated, truncated, _ = env.step(named[action])
+            total += float(reward)
+            if terminated or truncated:
+                break
+        returns.append(total)
+    return returns
+
+
+def _every(space: spaces.Space[Any]) -> Iterable[Any]:
+    if isinstance(space, spaces.Discrete):
+        return range(space.start, space.start + space.n)
+    if isinstance(space, spaces.MultiDiscrete):
+        codes = np.ndindex(*space.nvec.ravel())
+        return (np.reshape(code, space.shape) + space.start for code in codes)
+    raise ValueError(f"a policy needs Discrete or MultiDiscrete actions, not {space}")
+
+
+def _naming(
+    env: gymnasium.Env[Any, Any],
+    describe: Callable[[Any], Iterable[str]] | None,
+    actions: Sequence[str] | Callable[[Any], str] | None,
+) -> tuple[Callable[[Any], Iterable[str]], Callable[[Any], str]]:
+    """Functions that name the environment's observations and its actions."""
+    inner = env.unwrapped
+    if isinstance(inner, RuleEnv) and env.observation_space is inner.observation_space:
+        describe = describe or inner.describe
+    if isinstance(inner, RuleEnv) and env.action_space is inner.action_space:
+        actions = actions or inner.actions
+    naming = _listed(env.action_space, actions) if isinstance(actions, Sequence) else actions
+    return describe or _by_place(env.observation_space), naming or _numbered(env.action_space)
 
 
 def _by_place(space: spaces.Space[Any]) -> Callable[[Any], list[str]]:

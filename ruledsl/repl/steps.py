@@ -10,6 +10,7 @@ from ruledsl.display.parts import Styled
 from ruledsl.program.queries import query
 from ruledsl.repl.edits import change
 from ruledsl.repl.session import Session, Snapshot
+from ruledsl.shell import options
 from ruledsl.syntax.tree import TOLERANCE, Literal
 
 
@@ -41,14 +42,20 @@ def sample(session: Session, action: str, times: int) -> None:
 def simulate(session: Session, **settings: Any) -> None:
     """Log whole episodes, from the first state.
 
-    The present state stays. With no --do, the actions are random.
+    The present state stays. With no --do or --plan, the actions are random.
     """
     state = session.state
     seed = session.seed + len(state.log)
-    steps = list(session.kb.simulate(**settings, seed=seed))
+    steps = list(options.simulated(session.kb, **settings, seed=seed))
     log = (step | {"episode": (state.episode, step["episode"])} for step in steps)
     session.state = evolve(state, log=(*state.log, *log), episode=state.episode + 1)
     session.note(f"Logged {plural(len(steps), 'step')}, for :learn, :fit and :score.")
+
+
+def plan(session: Session, conjunction: str, **settings: Any) -> None:
+    """The best next action from the present state."""
+    chosen = options.plan_options(settings | {"goal": conjunction or settings["goal"]})
+    session.console.show(session.kb.plan(state=session.state.present, **chosen))
 
 
 def see(session: Session, conjunction: str) -> None:

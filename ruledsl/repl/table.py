@@ -137,6 +137,7 @@ GROUPS = {
         Command("do", "ACTION", "action", steps.do),
         Command("sample", "ACTION", "action", steps.sample, _TIMES),
         Command("simulate", "", "nothing", steps.simulate, options.simulation),
+        Command("plan", "[GOAL]", "conditions", steps.plan, options.planning),
         Command("see", "CONJUNCTION", "conditions", steps.see),
         Command("state", "[CONJUNCTION]", "conditions", steps.state, _STATES),
         Command("reset", "", "nothing", steps.reset),

@@ -4,6 +4,8 @@ An option added to a group here reaches every command that uses the group, on
 the command line and in the REPL.
 """
 
+from __future__ import annotations
+
 import gc
 import os
 from collections.abc import Callable, Iterator
@@ -11,16 +13,21 @@ from contextlib import contextmanager
 from functools import partial, reduce, wraps
 from glob import glob
 from importlib.util import find_spec
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 from attrs import evolve, fields_dict
 
-from ruledsl.api.usage import OptionError
+from ruledsl.api.usage import OptionError, refuse
 from ruledsl.belief.options import AUTO, METHODS
 from ruledsl.data.options import DATE_ORDERS, DECIMALS, DEFAULT_READING, ReadOptions
 from ruledsl.limits import Limits
 from ruledsl.shell.output import spare_inputs, warn
+
+if TYPE_CHECKING:
+    from ruledsl.api.knowledge import KnowledgeBase
+    from ruledsl.dynamics.sample.simulation import Simulation
+    from ruledsl.plan.rollout import Rollouts
 
 Decorator = Callable[[Any], Any]
 
@@ -135,12 +142,30 @@ trace_columns = group(
     click.option("--done", metavar="COLUMN", help="Whether that step ends its episode."),
     click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out."),
 )
+planning = group(
+    click.option("--goal", metavar="CONJUNCTION", help="Plan for this, in place of `goal`."),
+    click.option("--horizon", type=click.IntRange(1), metavar="N", help="Plan for N steps only."),
+    click.option(
+        "--discount",
+        type=click.FloatRange(0, 1),
+        metavar="G",
+        help="Weigh each step's reward by G, against the step before.",
+    ),
+    click.option(
+        "--seconds",
+        type=click.FloatRange(0, min_open=True),
+        metavar="T",
+        help="Settle for the best policy found in this time.  [default: 30]",
+    ),
+)
 simulation = group(
     click.option("--steps", type=COUNT, required=True, metavar="N", help="Steps in each episode."),
     click.option("--episodes", type=COUNT, default=1, metavar="N", help="Episodes; 1 by default."),
     click.option(
         "--do", multiple=True, metavar="ACTION", help="Take these in turn, not random ones."
     ),
+    click.option("--plan", is_flag=True, help="Follow the best policy, until an episode ends."),
+    planning,
 )
 scoring = group(
     click.option(
@@ -217,6 +242,24 @@ def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(*args, kb=base, **options)
 
     return cast(Callable[..., Any], loading)
+
+
+def plan_options(settings: dict[str, Any], planned: bool = True) -> dict[str, Any]:
+    """Takes the `planning` options that are set out of `settings`. They need a plan."""
+    taken = {name: settings.pop(name) for name in ("goal", "horizon", "discount", "seconds")}
+    taken = {name: value for name, value in taken.items() if value is not None}
+    if not planned:
+        refuse(taken, "needs --plan")
+    return taken
+
+
+def simulated(kb: KnowledgeBase, plan: bool, seed: int, **settings: Any) -> Simulation | Rollouts:
+    """The trace that the `simulation` options ask for."""
+    chosen = plan_options(settings, plan)
+    if not plan:
+        return kb.simulate(**settings, seed=seed)
+    refuse({"do": settings["do"]}, "does not go with --plan")
+    return kb.plan(**chosen).simulate(settings["steps"], settings["episodes"], seed=seed)
 
 
 @contextmanager

@@ -11,11 +11,11 @@ from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.dynamics.grounding import PossibleValues
 from ruledsl.dynamics.model import ABSENT, ActionModel
+from ruledsl.dynamics.rewards import Endings
 from ruledsl.dynamics.sample.sampler import ForwardSampler
 from ruledsl.dynamics.state_space import StateSpace
 from ruledsl.dynamics.symbols import NO_VALUE
 from ruledsl.match.constants import FALSE_ID
-from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Query
 
@@ -77,36 +77,48 @@ def _order(value: Constant) -> tuple[bool, Constant]:
 
 
 class Episode:
-    def __init__(self, program: Program, goal: Query | None, hidden: Collection[str]) -> None:
-        space = StateSpace(program)
-        self._model, self._circuit, self._action_space = (
-            space.model,
-            space.circuit,
-            space.action_space,
-        )
-        self._goal = None if goal is None else space.condition(goal)
-        self.actions, self._places = space.actions, space.action_places
-        self.variables = StateVariables(space.model, space.reachable, hidden)
+    """Without `reward` lines, the step that reaches the goal pays 1."""
+
+    def __init__(self, space: StateSpace, goal: Query | None) -> None:
+        self._space, self._endings = space, Endings(space.grounder, space.possible, goal)
+        self._rewarded = bool(space.model.program.rewards)
+        # An action that never applies is worth offering only if it may be paid for.
+        count = len(space.actions if self._rewarded else space.action_space.actions)
+        self.actions, self._numbers = space.actions[:count], space.action_numbers[:count]
+        self._places = space.action_space.places(self._numbers)
         self.reset(np.random.default_rng(0))
 
+    @property
+    def state(self) -> Ids:
+        return self._sampler.states()[0][:, 0]
+
     def reset(self, rng: np.random.Generator) -> None:
-        self._sampler = ForwardSampler.first(self._model, 1, rng)
+        self._sampler = ForwardSampler.first(self._space.model, 1, rng)
         self._test_conditions()
+        self._born_over = self.over
 
-    def step(self, action: int) -> None:
-        taken = self._action_space.taken(self._sampler.logic, self._places[action : action + 1])
-        self._sampler.step(self._circuit, self._holds & taken)
-        self._test_conditions()
+    def step(self, action: int) -> float:
+        """Takes the action and gives its reward, unless the first state ended the episode."""
+        space, sampler, one = self._space, self._sampler, slice(action, action + 1)
+        if self._born_over:
+            return 0.0
+        taken = space.action_space.taken(sampler.logic, self._places[one])
+        sampler.step(space.circuit, self._holds & taken)
+        reached = self._test_conditions()
+        if not self._rewarded:
+            return float(reached[0])
+        paid = space.rewards.paid(sampler.logic, sampler.states(), self._numbers[one], reached)
+        return float(paid[0])
 
-    def _test_conditions(self) -> None:
-        self._holds = self._circuit.conditions.hold(self._sampler.logic, self._sampler.states())
-
-    def observation(self) -> Ids:
-        return self.variables.codes(self._sampler.history.now[:, 0])
+    def _test_conditions(self) -> Mask:
+        """Notes which instances apply and whether the episode is over, and tests the goal."""
+        logic, states = self._sampler.logic, self._sampler.states()
+        self._holds = self._space.circuit.conditions.hold(logic, states)
+        reached, over = self._endings.test(logic, states)
+        self.over = bool(over[0])
+        return reached
 
     def applying(self) -> Mask:
-        mask: Mask = self._action_space.applying(self._sampler.logic, self._holds)[self._places, 0]
+        applying = self._space.action_space.applying(self._sampler.logic, self._holds)
+        mask: Mask = np.append(applying[:, 0], False)[self._places]
         return mask
-
-    def at_goal(self) -> bool:
-        return self._goal is not None and bool(self._sampler.holds(self._goal)[0])

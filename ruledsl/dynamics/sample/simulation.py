@@ -19,8 +19,9 @@ from ruledsl.display.parts import Part
 from ruledsl.display.result import Result
 from ruledsl.dynamics.actions import ActionSpace, RandomPolicy
 from ruledsl.dynamics.circuit import StepCircuit
-from ruledsl.dynamics.grounding import INSTANCE_COST, ActionGrounder
+from ruledsl.dynamics.grounding import INSTANCE_COST, ActionGrounder, Possibilities
 from ruledsl.dynamics.model import ABSENT, ActionModel
+from ruledsl.dynamics.rewards import DONE, GOAL, Endings, RewardFunction, flag
 from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
@@ -31,8 +32,8 @@ _REGROUNDED_BATCH = 16  # episodes in a batch, if each step is grounded afresh
 _BUFFER = 2**28  # the most atoms times steps that a batch may hold before it is written
 _BLOCK = 512  # steps of a lone episode between writes
 
-Step = tuple[int, list[Constant] | None, Any, str, Any]
-"""The episode, its objects if they must be listed, the state, the action and the next state."""
+Step = tuple[int, Any, str, Any, dict[str, Any]]
+"""The episode, the state, the action, the next state, and the optional keys of its line."""
 
 
 Gather = Callable[[list[str]], Callable[[list[str]], Any]]
@@ -63,15 +64,15 @@ class Simulation(Result):
         return self.steps * self.episodes
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for episode, objects, state, action, following in self._run(str, _listed):
+        for episode, state, action, following, optional in self._run(str, _listed):
             line = {"episode": episode, "state": [*state], "action": action, "next": [*following]}
-            yield line | {"objects": objects} if objects else line
+            yield line | optional
 
     def lines(self) -> Iterator[str]:
         """The trace as JSON Lines."""
         quoted = partial(json.dumps, ensure_ascii=False)
-        for episode, objects, state, action, following in self._run(quoted, _joined):
-            more = f', "objects": {quoted(objects)}' if objects else ""
+        for episode, state, action, following, optional in self._run(quoted, _joined):
+            more = f", {quoted(optional)[1:-1]}" if optional else ""
             yield (
                 f'{{"episode": {episode}, "state": [{state}], "action": {action},'
                 f' "next": [{following}]{more}}}\n'
@@ -112,6 +113,8 @@ class _StepRecord(NamedTuple):
     world: Ids
     atom: Ids
     value: Ids
+    optional: dict[str, Any]
+    """Each world's `reward` and `done`, if the program has them."""
 
 
 class _Simulator:
@@ -129,9 +132,14 @@ class _Simulator:
         self._do, self._policy = do, None if do else RandomPolicy(grounder, rng)
         self._circuits: dict[Atom | None, StepCircuit] = {}
         self._action_space: ActionSpace | None = None
+        self._scoring: tuple[Endings, RewardFunction] | None = None
+        self._ending = any(flag(program, name) for name in (GOAL, DONE))
+        self._scored = self._ending or bool(program.rewards)
         self.batch = _REGROUNDED_BATCH
         if most:
             reachable = grounder.reachable()
+            if self._scored:
+                self._scoring = self._ground_scoring(lambda _: reachable)
             self._circuits = {
                 a: grounder.ground_action(a, lambda _: reachable) for a in dict.fromkeys(do)
             }
@@ -161,7 +169,32 @@ class _Simulator:
         after = sampler.history.now
         (changed,) = (after != before).ravel().nonzero()
         atom, world = np.divmod(changed, logic.worlds)
-        return _StepRecord(actions, world, atom, after.take(changed))
+        optional = self._score(sampler, actions) if self._scored else {}
+        return _StepRecord(actions, world, atom, after.take(changed), optional)
+
+    def _ground_scoring(self, possible: Possibilities) -> tuple[Endings, RewardFunction]:
+        return Endings(self.grounder, possible), RewardFunction(self.grounder, possible)
+
+    def _score(self, sampler: ForwardSampler, actions: Ids) -> dict[str, Any]:
+        endings, rewards = self._scoring or self._ground_scoring(sampler.possible)
+        logic, states = sampler.logic, sampler.states()
+        reached, over = endings.test(logic, states)
+        optional: dict[str, Any] = {}
+        if self.grounder.model.program.rewards:
+            optional["reward"] = rewards.paid(logic, states, actions, reached)
+        return optional | ({"done": over} if self._ending else {})
+
+
+def listed_objects(model: ActionModel) -> list[Constant]:
+    """All the objects, if a first state may leave some unmentioned; and otherwise none."""
+    start = model.start
+    sure = (start.choice < 0) & (start.value != model.symbols.defaults[start.atom])
+    shown = {term for atom in start.atom[sure].tolist() for term in model.atoms.atom(atom).args}
+    for name, relation in model.static.items():
+        columns = relation.columns[: model.program.signatures[name].arity]
+        shown.update(model.constants.values[k] for k in np.unique(joined(columns)).tolist())
+    objects = [model.constants.values[k] for k in model.objects.columns[0].tolist()]
+    return [] if shown.issuperset(objects) else objects
 
 
 class _TraceWriter:
@@ -176,15 +209,7 @@ class _TraceWriter:
         self._states: list[dict[int, str]] = []
         self._objects: list[list[Constant] | None] = []
 
-        start = model.start
-        sure = (start.choice < 0) & (start.value != model.symbols.defaults[start.atom])
-        shown = {term for atom in start.atom[sure].tolist() for term in model.atoms.atom(atom).args}
-        for name, relation in model.static.items():
-            columns = relation.columns[: model.program.signatures[name].arity]
-            shown.update(model.constants.values[k] for k in np.unique(joined(columns)).tolist())
-        self._all = [model.constants.values[k] for k in model.objects.columns[0].tolist()]
-        self._listed = not shown.issuperset(self._all)
-        """Whether a first state may leave some object unmentioned."""
+        self._all = listed_objects(model)
 
     def _encoded(self, atom: int, value: int) -> str:
         symbols, atoms = self._model.symbols, self._model.atoms
@@ -209,14 +234,13 @@ class _TraceWriter:
                 self._states[episode][number] = text
             else:
                 absent[episode].update(model.atoms.atom(number).args)
-        self._objects = [
-            [name for name in self._all if name not in gone] if self._listed else None
-            for gone in absent
-        ]
+        self._objects = [[name for name in self._all if name not in gone] for gone in absent]
 
     def write(self, records: Sequence[_StepRecord]) -> Iterator[Step]:
         steps, gather = len(records), self._gather
-        actions, world, atom, value = map(np.concatenate, zip(*records, strict=True))
+        *columns, scores = zip(*records, strict=True)
+        actions, world, atom, value = map(np.concatenate, columns)
+        extras = {key: np.array([one[key] for one in scores]).T.tolist() for key in scores[0]}
         line = world * steps + np.arange(steps).repeat([len(record.world) for record in records])
         order = sort_order(line, len(actions))
         changes = zip(atom[order].tolist(), self._texts(atom[order], value[order]), strict=True)
@@ -225,7 +249,9 @@ class _TraceWriter:
             texts, objects = self._states[place], self._objects[place]
             self._objects[place] = None
             state = gather(sorted(texts.values()))
-            for action, count in zip(taken.tolist(), counts[place].tolist(), strict=True):
+            for step, (action, count) in enumerate(
+                zip(taken.tolist(), counts[place].tolist(), strict=True)
+            ):
                 following = state
                 if count:
                     for number, text in islice(changes, count):
@@ -234,5 +260,8 @@ class _TraceWriter:
                         else:
                             del texts[number]
                     following = gather(sorted(texts.values()))
-                yield self._first + place, objects, state, self._action(action), following
+                optional: dict[str, Any] = {"objects": objects} if objects else {}
+                for key, column in extras.items():
+                    optional[key] = column[place][step]
+                yield self._first + place, state, self._action(action), following, optional
                 state, objects = following, None

@@ -1,0 +1,102 @@
+"""Rollouts: episodes that follow a policy, as a trace."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from ruledsl.display.parts import Part
+from ruledsl.display.result import Result
+from ruledsl.dynamics.model import ABSENT
+from ruledsl.dynamics.sample.simulation import listed_objects
+from ruledsl.match.constants import TRUE_ID
+from ruledsl.plan.observations import Observer, drawn
+from ruledsl.plan.strategy import BeliefStrategy, Situation, StateStrategy, state_row
+from ruledsl.syntax.constants import Constant
+
+_CACHED = 2**14  # steps and states whose workings are kept
+
+
+@frozen(repr=False)
+class Rollouts(Result):
+    """A trace that is drawn as it is read. An episode stops at its end, or at the horizon."""
+
+    _strategy: StateStrategy | BeliefStrategy
+    steps: int
+    episodes: int
+    seed: int
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        strategy, task, (firsts, weights) = (
+            self._strategy,
+            self._strategy.task,
+            self._strategy.first,
+        )
+        space, rng = task.space, np.random.default_rng(self.seed)
+        observer = Observer(space)
+        describe = lru_cache(_CACHED)(lambda state: space.describe(state_row(state)[0]))
+        readings = lru_cache(_CACHED)(lambda state: observer.readings(state_row(state))[0])
+
+        @lru_cache(_CACHED)
+        def outcomes(state: bytes, action: int) -> tuple[Any, ...]:
+            found = space.successors(state_row(state), (np.zeros(1, np.intp), np.array([action])))
+            reached, over = space.ended(task.endings, found.states)
+            paid = space.paid(state_row(state), found, reached)
+            return found.probability, found.states, paid, over
+
+        ended, objects = space.ended(task.endings, firsts)[1], listed_objects(space.model)
+        for episode in range(self.episodes):
+            first = drawn(weights, rng)
+            state, over, situation = (
+                firsts[first].tobytes(),
+                ended[first],
+                strategy.starts[0].situation,
+            )
+            if isinstance(strategy, StateStrategy):
+                situation = Situation(state, situation.left)
+            for step in range(self.steps):
+                if over or not situation.left:
+                    break
+                action = strategy.action(situation, replan=True)
+                action = action if action >= 0 else space.fallback(state_row(state))
+                chances, *columns = outcomes(state, action)
+                row, reward, over = (column[k] for k in [drawn(chances, rng)] for column in columns)
+                following = row.tobytes()
+                line = {
+                    "episode": episode,
+                    "state": [*describe(state)],
+                    "action": space.actions[action],
+                }
+                line["next"] = [*describe(following)]
+                if not step and objects:
+                    line["objects"] = self._existing(objects, state)
+                if task.objective.rewarded:
+                    line["reward"] = float(reward)
+                yield line | {"done": bool(over)}
+                state = following
+                if isinstance(strategy, StateStrategy):
+                    situation = situation.then(state)
+                elif not over:
+                    seen = readings(state)
+                    situation = strategy.after(situation, [*seen][drawn(seen.values(), rng)])
+
+    def _existing(self, objects: list[Constant], state: bytes) -> list[Constant]:
+        space = self._strategy.task.space
+        model, values = space.model, space.packing.unpack(state_row(state))[:, 0]
+        absent = model.atoms.firsts[model.atoms.named([ABSENT]) & (values == TRUE_ID)].tolist()
+        return [name for name in objects if model.constants.id(name) not in absent]
+
+    def lines(self) -> Iterator[str]:
+        """The trace as JSON Lines."""
+        return (json.dumps(line, ensure_ascii=False) + "\n" for line in self)
+
+    def parts(self) -> Iterator[Part]:
+        return (line.rstrip("\n") for line in self.lines())
+
+    def __repr__(self) -> str:
+        return f"<Rollouts: {self.episodes} episodes of up to {self.steps} steps>"

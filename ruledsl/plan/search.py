@@ -1,0 +1,136 @@
+"""Anytime heuristic search with bounds on both sides, for a policy that sees the whole state.
+
+LAO* grows the envelope, and now and then it is solved exactly, twice. With the worst assumed of the
+fringe, that gives a policy and what it surely achieves. With the best assumed, it gives the bound.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from math import inf
+from time import monotonic
+
+import numpy as np
+
+from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.types import Floats, Ids
+from ruledsl.plan.bounds import FringeBounds
+from ruledsl.plan.envelope import Envelope, Task
+from ruledsl.plan.lao import Lao
+from ruledsl.plan.values import Valuation
+from ruledsl.plan.verdict import UNBOUNDED, Deadline, Verdict, Worth
+
+_WEIGHTS = (3, 2, 1.5, 1.25, 1)  # of the greedy searches, in turn, as in restarting weighted A*
+_PRICE = 1e7  # of a dead end, in steps or rewards, where the search is to prove a bound
+_SOLVE_SHARE = 0.2  # of the time, unless a search has converged
+_SOLVE_SECONDS = 0.02, 3e-6  # the most that a solve takes, and more for each edge, compiling aside
+
+
+class Search:
+    lower: Valuation
+    upper: Valuation | None
+    """None while nothing bounds the rewards beyond the fringe."""
+    verdict: Verdict
+
+    def __init__(self, task: Task, states: Ids, weights: Floats) -> None:
+        self.envelope, self._task = Envelope(task), task
+        self._bounds = FringeBounds(task)
+        self.aim(states, weights)
+
+    def aim(self, states: Ids, weights: Floats) -> None:
+        """Sets the distribution over states that the policy is to start from."""
+        self.roots, self._weights = self.envelope.nodes(states, np.zeros(len(states))), weights
+
+    def run(self, deadline: Deadline) -> Search:
+        """Searches until the policy is proven optimal, or time or memory is short."""
+        envelope, roots = self.envelope, distinct(self.roots)
+        exact, weights = Lao(envelope, self._bounds, _PRICE), iter(_WEIGHTS)
+        guides = [exact]
+        if self._bounds.by_distance:
+            farthest = envelope.estimates.array[roots, 1].max(initial=1)
+            price = _PRICE if self._task.objective.rewarded else 30 * float(farthest)
+            guides.append(Lao(envelope, self._bounds, min(price, _PRICE), next(weights)))
+        pending = roots[envelope.fringe.array[roots]]
+        cost, edges, solved = _SOLVE_SECONDS[0] / 4, 1000, monotonic()
+        while True:
+            self._expand(pending, deadline)
+            guide, start = min(guides, key=lambda one: one.seconds), monotonic()
+            pending = self._expand(picked := self._pick(guide, roots), deadline)
+            guide.seconds += monotonic() - start
+            converged = guide.converged or not len(picked)
+            if converged and guide is not exact:
+                guides.remove(guide)
+                if weight := next(weights, None):
+                    guides.append(Lao(envelope, self._bounds, min(4 * guide.price, _PRICE), weight))
+                    guides[-1].seconds = guide.seconds
+
+            size, start = len(envelope.mdp.target), monotonic()
+            due = start - solved > cost * (1 if converged else 1 / _SOLVE_SHARE)
+            pressed = deadline.left < 1.5 * cost * size / edges or envelope.full
+            if not (due or pressed or not len(picked)):
+                continue
+            pending = self._solve()
+            edges, solved = max(size, 1000), monotonic()
+            cost = min(solved - start, _SOLVE_SECONDS[0] + _SOLVE_SECONDS[1] * size)
+            verdict = self.verdict
+            if not len(pending) or (verdict.optimal and self._agreed()):
+                return self
+            late = deadline.left < 3 * cost or envelope.full
+            if late or (verdict.value_met and deadline.out_of_reach(verdict.gap)):
+                self._finish()
+                return self
+            if self.upper:
+                for guide in guides:
+                    guide.tighten(self.upper.figures)
+
+    def _bounded(self) -> bool:
+        objective = self._task.objective
+        best = self._bounds.most_reward(np.ones(1), objective.horizon or inf, objective.discount)
+        return not objective.rewarded or bool(best[0] < inf) or not self.envelope.fringe.array.any()
+
+    def _pick(self, guide: Lao, roots: Ids) -> Ids:
+        return guide.pick(roots) if self._bounded() else self.envelope.fringe.array.nonzero()[0]
+
+    def _expand(self, nodes: Ids, deadline: Deadline) -> Ids:
+        """Expands at least one batch of the nodes, and gives those for which there was no time."""
+        while len(nodes):
+            nodes = self.envelope.expand(nodes)
+            if deadline.left < 0 or self.envelope.full:
+                break
+        return nodes
+
+    def _solve(self) -> Ids:
+        """Solves the envelope, and gives the fringe nodes that the optimistic policy comes to."""
+        envelope, objective = self.envelope, self._task.objective
+        mdp, fringe = envelope.mdp, envelope.fringe.array
+        self._solver = solver = self._task.solver(mdp)
+        self.upper = self.lower = solver.solve(partial(self._bounds.pessimistic, envelope))
+        if not self._bounded():
+            self.upper = None
+        elif fringe.any():
+            self.upper = solver.solve(partial(self._bounds.optimistic, envelope))
+        self._judge()
+        self._shortened = self.verdict.value_met
+        if self.upper and self._shortened:  # until then, the steps decide nothing
+            solver.shorten(self.lower)
+            if self.upper is not self.lower:
+                solver.shorten(self.upper)
+            self._judge()
+        if self.upper:
+            fringe = fringe & mdp.visited(self.upper.policies, self.roots, objective.horizon)
+        return fringe.nonzero()[0]
+
+    def _finish(self) -> None:
+        if not self._shortened:
+            self._solver.shorten(self.lower)
+            self._judge()
+
+    def _judge(self) -> None:
+        worth = partial(Worth.of, nodes=self.roots, weights=self._weights)
+        bound = worth(self.upper.figures) if self.upper else UNBOUNDED
+        self.verdict = Verdict(self._task.objective, worth(self.lower.figures), bound)
+
+    def _agreed(self) -> bool:
+        """Whether no earlier first action might still tie with the policy's."""
+        firsts = (each.policies[-1, self.roots] for each in (self.lower, self.upper or self.lower))
+        return np.array_equal(*firsts)
