@@ -129,6 +129,18 @@ def startup():
     compare("infer, 10 rules", infer.seconds, "ProbLog", problog.seconds, 1 / 1.5)
 
 
+def ranking():
+    with scratch() as folder:
+        path = workloads.closure().save(folder, "-0.9->")
+        for job, options in (
+            ("as text", ["-o", folder / "all.txt"]),
+            ("as CSV", ["-o", folder / "all.csv"]),
+            ("the top 10", ["--top", "10"]),
+        ):
+            own = run(RULEDSL, "infer", path, *options, repeats=3)
+            report(f"a million beliefs, {job}", f"{own.seconds:.3g} s, {own.peak_mb:.0f} MB")
+
+
 def again():
     kb = ruledsl.parse(workloads.layered(10_000, 10, 1).for_ruledsl(facts=True))
     kb.infer()
@@ -138,4 +150,7 @@ def again():
 
 if __name__ == "__main__":
     jobs = {name: partial(relational, name) for name in ("closure", "spread", "contacts", "join")}
-    main(jobs | {job.__name__: job for job in (rules, rows, chains, thresholds, startup, again)})
+    main(
+        jobs
+        | {job.__name__: job for job in (rules, rows, chains, thresholds, startup, ranking, again)}
+    )
