@@ -69,7 +69,7 @@ def cautions(program: Program, path: str, source: str | None) -> tuple[Diagnosti
     from ruledsl.lint.runner import run
 
     names = [name for name, check in CHECKS.items() if check.caution]
-    found = run(program, path, partial(_text_of, program, path, source), names)
+    found = run(program, path, partial(_text_of, program, path, source), names, cautions_only=True)
     if not found:  # most runs need not look for a configuration
         return ()
     try:

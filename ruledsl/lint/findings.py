@@ -25,6 +25,8 @@ class Finding(NamedTuple):
     related: tuple[tuple[Span, str], ...] = ()
     fix: Fix | None = None
     mild: bool = False
+    caution: bool = True
+    """False where inference reports the same itself, so that a run need not show both."""
 
 
 def insertion(span: Span, offset: int, text: str) -> Edit:

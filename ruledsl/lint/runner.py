@@ -37,6 +37,7 @@ def run(
     hints: Collection[str] = (),
     faults: Sequence[Diagnostic] = (),
     statement_cache: StatementCache | None = None,
+    cautions_only: bool = False,
 ) -> list[Problem]:
     """The `faults`, and the findings of the checks `names`. Those in `hints` also give hints."""
     suppressions = cache(lambda file: Suppressions(texts(file), file))
@@ -57,7 +58,7 @@ def run(
             findings: Iterable[Finding] = suppressions(path).unused(set(ran) - {name})
         else:
             findings = _within_limits(CHECKS[name].find(context))
-        for finding in findings:
+        for finding in (one for one in findings if one.caution or not cautions_only):
             places: list[Span] = [finding.span, *(span for span, _ in finding.related)]
             # A list, not any(), so that every matching suppression is marked as used.
             if [span for span in places if suppressions(span.path).silence(name, span)]:

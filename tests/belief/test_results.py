@@ -117,3 +117,10 @@ def test_a_terminal_shows_a_point_as_one_number():
 def test_the_greatest_changes_come_first():
     kb = ruledsl.parse("-0.1-> A\n-0.1-> B\nX -0.2-> A\nX -0.9-> B")
     assert [now.proposition for _, now in kb.infer("X").moved(kb.infer())] == ["B", "A"]
+
+
+def test_values_and_probabilities_can_be_told_apart():
+    kb = ruledsl.parse("Battery = 2\n-use-> 0.5: Battery = 1 | 0.5: Battery = 5")
+    text = str(kb.explain("Battery", do="use"))
+    assert "Battery: 1 with probability 0.5, 5 with probability 0.5" in text
+    assert "at first: 2 with probability 1" in text

@@ -460,3 +460,12 @@ def test_lint_the_run_and_the_result_all_show_a_contradiction():
     beliefs = kb.infer(query="B")
     assert [found.code for found in (*kb.lint(), *beliefs.warnings)] == ["contradiction"] * 2
     assert beliefs["B"].conflict
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["combine H: evidence; A -0.7-> H", "0.1: Flu; 0.2: Cold; Flu -0.5-> Cough; Cold -0.4-> Cough"],
+)
+def test_a_run_leaves_to_inference_what_that_reports(text):
+    assert severities("missing-base-rate", text, hints=False) == {"warning"}
+    assert base(text).cautions() == ()

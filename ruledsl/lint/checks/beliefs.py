@@ -131,7 +131,7 @@ def _fixed(fact: Fact, atom: Atom, rules: list[BeliefRule], context: LintContext
         f"this fact fixes {atom}, so no rule can change it",
         fact.span,
         hint,
-        ((rules[0].span, "this rule is disabled"),),
+        ((rules[0].span, "this rule concludes it"),),
         fix,
     )
 

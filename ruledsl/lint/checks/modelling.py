@@ -46,13 +46,17 @@ def _missing_base_rate(name: str, rules: list[BeliefRule], context: LintContext)
         hint = f"add one, such as {_base_rate(first, context)}"
         hint = f"give the type in place of the condition: {typed}" if typed else hint
         message = f"{printer.name(name)} combines evidence, but has no base rate to start from"
-        return Finding(message, first.span, hint)
+        return Finding(message, first.span, hint, caution=False)
     # Beside a strong rule, a weak one may as well be a real objection, unless it is very weak.
     pairs = [(first, other) for other in others] if typed and first.probability < RARE else []
     pairs += combinations([rule for rule in weakest if rule.probability <= 0.5], 2)
     for one, other in pairs:
         if _side_by_side(one, other, weakest, context):
-            return _uncombined(one, other, typed if one is first else "", context)
+            # Where the conditions are uncertain, the network names the rows that it lacks.
+            read = names_read(one) + names_read(other)
+            certain = not any(n in context.concluding or n in context.uncertain for n in read)
+            finding = _uncombined(one, other, typed if one is first else "", context)
+            return finding._replace(caution=certain)
     return None
 
 
