@@ -375,12 +375,13 @@ class KnowledgeBase(Result):
         It starts from `state` or the first state, after the actions `do` and then `see`.
         """
         from ruledsl.api.policy import Policy
+        from ruledsl.plan.verdict import Deadline
 
-        base = self._assuming(given := each(given))
+        deadline, base = Deadline(seconds), self._assuming(given := each(given))
         start = self.resume(state, given) if state and given else state or base.start()
         for event in acting.as_events([*each(do), *map(acting.See, each(see))]):
             start = start.then(event)
-        return Policy(start, goal, horizon, discount, seconds)
+        return Policy(start, goal, horizon, discount, deadline)
 
     # Data
 

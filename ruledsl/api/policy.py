@@ -45,9 +45,9 @@ class Policy(Result):
         goal: str | None,
         horizon: int | None,
         discount: float | None,
-        seconds: float,
+        deadline: Deadline,
     ) -> None:
-        deadline, program = Deadline(seconds), start.grounder.model.original
+        seconds, program = deadline.seconds, start.grounder.model.original
         at_least(1, horizon=horizon)
         if not seconds > 0:
             raise OptionError(f"--seconds must be above 0, not {seconds:g}")

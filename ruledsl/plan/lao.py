@@ -17,8 +17,9 @@ from ruledsl.plan.bounds import FringeBounds
 from ruledsl.plan.envelope import Envelope
 from ruledsl.plan.mdp import END, GOAL, Figures
 
-_LEAST = 32  # nodes in a batch, below which the cost of a round outweighs that of its nodes
-_SHARE = 4  # nodes that a round may walk through for each one that it picks
+_LEAST = 32  # nodes in a batch, below which the cost of a round outweighs that of cheap nodes
+_SHARE = 3  # nodes that a round may walk through for each cheap one that it expands
+_ROUND_STEPS, _WALK_STEPS = 200_000, 500  # steps of the heuristic that are worth a round, or a node
 _TIE = 1e-6  # the regret of a choice that ties with an earlier one
 _SETTLED = 0.01
 
@@ -38,7 +39,9 @@ class Lao:
         self._values, self._regrets = DynamicArray(float), DynamicArray(float)
         self._values.extend([0, 0 if objective.rewarded else -price])
         self._regrets.extend([-1, -1])
-        self._walked = EMPTY
+        self._walked, steps = EMPTY, envelope.task.relaxation.steps
+        self._least = min(_ROUND_STEPS // steps + 1, _LEAST)
+        self._share = _SHARE + steps // _WALK_STEPS
 
     def _catch_up(self) -> Floats:
         """The values, with those of the new nodes."""
@@ -59,6 +62,11 @@ class Lao:
         if self._objective.horizon is None:
             np.minimum(values, exact.clip(-self.price), out=values)
 
+    @property
+    def quota(self) -> int:
+        """How many nodes to expand in all, for the last walk to be worth its cost."""
+        return 0 if self._weight else len(self._walked) // (self._share + 1)
+
     def pick(self, roots: Ids) -> Ids:
         """The next nodes to expand: all those of no regret, and then those of least."""
         envelope, values = self._envelope, self._catch_up()
@@ -70,9 +78,8 @@ class Lao:
         size, roots = len(mdp.target) + len(roots), roots[roots > max(GOAL, END)]
         heap, walked = (np.empty(size), np.empty(size, np.int32)), np.empty(len(values), np.int32)
         nodes = envelope.fringe.array, envelope.depth.array, self._regrets.array
-        count, self.converged = run(
-            steps, _walk, model, nodes, horizon or 2**31, roots, heap, walked
-        )
+        limits = horizon or 2**31, self._least, self._share, self._weight is not None
+        count, self.converged = run(steps, _walk, model, nodes, limits, roots, heap, walked)
         self._walked = walked = walked[:count].copy()
         return walked[envelope.fringe.array[walked]]
 
@@ -107,26 +114,31 @@ def _back_up(model: Any, walked: Ids) -> None:
 
 
 def _walk(
-    model: Any, nodes: Any, horizon: int, roots: Ids, heap: Any, walked: Ids
+    model: Any, nodes: Any, limits: Any, roots: Ids, heap: Any, walked: Ids
 ) -> tuple[int, bool]:
     """Dijkstra's algorithm on regrets, which updates the values on its way.
 
     It gives the number of nodes walked, and whether the greedy policy is complete and settled.
     """
     (first, last, edges, target, _), _, _, _, values = model
-    (fringe, depth, regrets), (keys, queue) = nodes, heap
-    size = count = picked = 0
+    (fringe, depth, regrets), (keys, queue), (horizon, least, share, greedy) = nodes, heap, limits
+    size = count = picked = regretted = 0
     converged = True
     for root in roots:
         regrets[root] = 0.0
         size = _push(heap, size, 0.0, root)
-    while size and (keys[0] == 0 or picked < _LEAST + (count - picked) // _SHARE):
+    while size:
         regret, state = keys[0], queue[0]
+        if regret > 0 and greedy and regretted >= _LEAST + (count - regretted) // _SHARE:
+            break
+        if regret > 0 and picked >= least + (count - picked) // share:
+            break
         size = _pop(heap, size)
         if regrets[state] < 0:  # walked already
             continue
         regrets[state], walked[count] = -1.0, state
         count += 1
+        regretted += regret > 0
         if fringe[state]:
             picked += 1
             converged = converged and regret > 0

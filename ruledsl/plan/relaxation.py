@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ruledsl.arrays.graphs import adjacency
-from ruledsl.arrays.keys import Index, group
+from ruledsl.arrays.keys import Index, fingerprint, group, set_fingerprints
 from ruledsl.arrays.ragged import joined, sums
 from ruledsl.arrays.tiered import TieredRunner
 from ruledsl.arrays.types import Floats, Ids
@@ -147,24 +147,30 @@ class Relaxation:
         user, needed = user[needed != _ALWAYS], needed[needed != _ALWAYS]
         (unconditional,) = (np.bincount(user, minlength=count) == 0).nonzero()
         user, needed = joined([user, unconditional]), joined([needed, 0 * unconditional])
+        # Operators with the same conditions and cost become one.
+        shapes = set_fingerprints(user, fingerprint(needed, costs[user]), count)
+        _, first, merged = np.unique(shapes, return_index=True, return_inverse=True)
+        first, merged = np.sort(first), first.argsort().argsort()[merged]
+        user, costs, count = merged[user], costs[first], len(first)
         needs, users = adjacency(user, needed, count), adjacency(needed, user, size)
         used = users.sizes > 0
         used[_TARGET] = True
         adder, added = map(joined, zip(*found.adds, strict=True))
-        adds = adjacency(adder[used[added]], added[used[added]], count)
+        adds = adjacency(merged[adder[used[added]]], added[used[added]], count)
 
         reader, atom = map(joined, zip(*found.reads, strict=True))
         field, values = packing.fields(atom), packing.values
         lagged = np.isin(np.arange(len(values)), field[reader < 0])
         (rows,) = ((field >= 0) & (reader >= 0)).nonzero()
-        readers = adjacency(field[rows], reader[rows], len(values))
+        readers = adjacency(field[rows], merged[reader[rows]], len(values))
         # An atom is reset to its least tested value, and only if that enables nothing new.
         tested = users.sizes[_VALUES : _VALUES + len(values.items)]
         rest = Index([values.owners, tested]).order[values.starts[:-1]]
         enabling = np.where(lagged, _NEVER, np.where(tested[rest] > 0, _VALUES + rest, _ALWAYS))
 
         def table(*columns: Ids) -> tuple[Ids, ...]:
-            return tuple(column.astype(np.int32) for column in columns)
+            # numba indexes faster by numbers that cannot be negative.
+            return tuple(column.astype(np.uint32) for column in columns)
 
         lists = (part for each in (needs, users, adds) for part in (each.starts, each.items))
         self._operators = table(*lists, needs.sizes, costs)
@@ -174,13 +180,14 @@ class Relaxation:
         entries = len(adds.items) + len(values) + 1
         lengths = size, size, count, _BUCKETS, entries, entries, len(needs.items) + 1
         self._scratch = tuple(np.zeros(length, np.int32) for length in lengths)
-        self._steps = len(needs.items) + len(values)
+        self.steps = len(needs.items) + len(adds.items) + len(values) + _BUCKETS
+        """About the work of one estimate."""
 
     def estimate(self, states: Ids) -> Floats:
         """A row of h-max and h-FF for each state. It resets their irrelevant atoms, in place."""
         estimates = np.empty((len(states), 2))
         arguments = self._operators, self._fields, self._scratch
-        self._run(len(states) * self._steps, _estimate, states, estimates, *arguments)
+        self._run(len(states) * self.steps, _estimate, states, estimates, *arguments)
         return estimates
 
 
@@ -217,8 +224,8 @@ def _estimate(states: Ids, estimates: Floats, operators: Any, fields: Any, scrat
                 continue
             for use in range(user_starts[proposition], user_starts[proposition + 1]):
                 operator = users[use]
-                waiting[operator] -= 1
-                if waiting[operator] == 0:
+                waiting[operator] = left = waiting[operator] - 1
+                if left == 0:
                     reach = level + costs[operator]
                     for place in range(add_starts[operator], add_starts[operator + 1]):
                         if reach < levels[adds[place]]:

@@ -22,7 +22,9 @@ from ruledsl.plan.verdict import UNBOUNDED, Deadline, Verdict, Worth
 
 _WEIGHTS = (3, 2, 1.5, 1.25, 1)  # of the greedy searches, in turn, as in restarting weighted A*
 _PRICE = 1e7  # of a dead end, in steps or rewards, where the search is to prove a bound
-_SOLVE_SHARE = 0.2  # of the time, unless a search has converged
+_WIDENING = 1 / 3  # with a smaller share of the nodes on the fringe, the states are running out
+_HANDICAP = 5  # on a greedy search's time, once only the steps are left to improve
+_SOLVE_SHARE = 0.125  # of the time, unless a search has converged
 _SOLVE_SECONDS = 0.02, 3e-6  # the most that a solve takes, and more for each edge, compiling aside
 
 
@@ -50,14 +52,13 @@ class Search:
             farthest = envelope.estimates.array[roots, 1].max(initial=1)
             price = _PRICE if self._task.objective.rewarded else 30 * float(farthest)
             guides.append(Lao(envelope, self._bounds, min(price, _PRICE), next(weights)))
-        pending = roots[envelope.fringe.array[roots]]
-        cost, edges, solved = _SOLVE_SECONDS[0] / 4, 1000, monotonic()
+        self._expand(roots[envelope.fringe.array[roots]], deadline)
+        cost, edges, solved, handicap = _SOLVE_SECONDS[0] / 4, 1000, monotonic(), 1
         while True:
-            self._expand(pending, deadline)
             guide, start = min(guides, key=lambda one: one.seconds), monotonic()
-            pending = self._expand(picked := self._pick(guide, roots), deadline)
-            guide.seconds += monotonic() - start
-            converged = guide.converged or not len(picked)
+            exhausted = not self._advance(guide, roots, deadline) and guide is exact
+            guide.seconds += (monotonic() - start) * (1 if guide is exact else handicap)
+            converged = guide.converged
             if converged and guide is not exact:
                 guides.remove(guide)
                 if weight := next(weights, None):
@@ -67,7 +68,7 @@ class Search:
             size, start = len(envelope.mdp.target), monotonic()
             due = start - solved > cost * (1 if converged else 1 / _SOLVE_SHARE)
             pressed = deadline.left < 1.5 * cost * size / edges or envelope.full
-            if not (due or pressed or not len(picked)):
+            if not (due or pressed or exhausted):
                 continue
             pending = self._solve()
             edges, solved = max(size, 1000), monotonic()
@@ -75,29 +76,41 @@ class Search:
             verdict = self.verdict
             if not len(pending) or (verdict.optimal and self._agreed()):
                 return self
+            handicap = _HANDICAP if verdict.value_met else 1
             late = deadline.left < 3 * cost or envelope.full
-            if late or (verdict.value_met and deadline.out_of_reach(verdict.gap)):
+            slow = verdict.value_met and deadline.out_of_reach(verdict.gap)
+            if late or (slow and envelope.fringe.array.mean() > _WIDENING):
                 self._finish()
                 return self
             if self.upper:
                 for guide in guides:
                     guide.tighten(self.upper.figures)
+            self._expand(pending, deadline)
 
     def _bounded(self) -> bool:
         objective = self._task.objective
         best = self._bounds.most_reward(np.ones(1), objective.horizon or inf, objective.discount)
         return not objective.rewarded or bool(best[0] < inf) or not self.envelope.fringe.array.any()
 
-    def _pick(self, guide: Lao, roots: Ids) -> Ids:
-        return guide.pick(roots) if self._bounded() else self.envelope.fringe.array.nonzero()[0]
+    def _advance(self, guide: Lao, roots: Ids, deadline: Deadline) -> bool:
+        """One round of expansions. It gives whether there was any node to expand."""
+        envelope = self.envelope
+        nodes = guide.pick(roots) if self._bounded() else envelope.fringe.array.nonzero()[0]
+        found, quota = bool(len(nodes)), guide.quota
+        while len(nodes):  # where the fringe is thin, the rest of the quota goes breadth first
+            before, quota = len(envelope), max(quota - len(nodes), 0)
+            if not self._expand(nodes, deadline):
+                break
+            nodes = np.arange(before, len(envelope))[:quota]
+        return found
 
-    def _expand(self, nodes: Ids, deadline: Deadline) -> Ids:
-        """Expands at least one batch of the nodes, and gives those for which there was no time."""
+    def _expand(self, nodes: Ids, deadline: Deadline) -> bool:
+        """Expands the nodes, or at least a batch. It gives whether time and memory are left."""
         while len(nodes):
             nodes = self.envelope.expand(nodes)
             if deadline.left < 0 or self.envelope.full:
-                break
-        return nodes
+                return False
+        return True
 
     def _solve(self) -> Ids:
         """Solves the envelope, and gives the fringe nodes that the optimistic policy comes to."""

@@ -7,6 +7,7 @@ chosen. Each policy is evaluated to rounding error, by Gauss-Seidel sweeps or by
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ TIE = 1e-10
 
 _GAIN = 1e-12  # the least share by which a new choice must be better
 _SETTLED = 1e-14  # the share by which a sweep may still move a value that is final
+_PATIENCE = 20_000  # updates of a small component that take as long as solving it directly
 _DENSE = 400  # states of a component, up to which a dense linear solve is quickest
 _STEP_CELLS = 500  # what one step of backward induction counts as, besides its states
 
@@ -89,7 +91,8 @@ class MdpSolver:
         """Moves `values` to the policy's. Those of the states where it stops are given."""
         chain = self._mdp.under(policy)
         order, done = self._components(chain), 0
-        while (done := self._sweep(chain, order, done, policy, reward, discount, values)[0]) >= 0:
+        sweep = self._sweeper(chain, order, policy, reward, discount, values)
+        while (done := sweep(done)[0]) >= 0:
             _solve_linear(chain, order[done], reward, discount, values)
             done += 1
 
@@ -97,7 +100,8 @@ class MdpSolver:
         """Policy iteration, from a policy and its values. A choice that pays -inf is barred."""
         self._order = order = self._order or self._components(self._mdp)
         finite = np.isfinite(values)
-        while self._sweep(self._mdp, order, 0, policy, reward, discount, values)[1]:
+        sweep = self._sweeper(self._mdp, order, policy, reward, discount, values)
+        while sweep(0)[1]:
             self.evaluate(policy, reward, discount, values)
             if not np.isfinite(values[finite]).all():
                 raise UnboundedError
@@ -189,14 +193,13 @@ class MdpSolver:
         (inner,) = labels.nonzero()
         return Ragged.of(~labels[inner], count, inner.astype(np.int32))
 
-    def _sweep(
-        self, mdp: Mdp, order: Ragged, start: int, policy: Ids, *rest: Any
-    ) -> tuple[int, int]:
-        parts, improving = (order.starts, order.items), mdp is self._mdp
-        settings = start, improving, _scale(rest[0])
-        return self._run(
-            20 * len(mdp.target), _gauss_seidel, mdp.graph, parts, settings, policy, *rest
-        )
+    def _sweeper(
+        self, mdp: Mdp, order: Ragged, policy: Ids, reward: Floats, discount: float, values: Floats
+    ) -> Callable[[int], tuple[int, int]]:
+        """`_gauss_seidel`, as a function of the component to start from."""
+        settings = discount, mdp is self._mdp, _scale(reward)
+        arguments = mdp.graph, (order.starts, order.items), settings, policy, reward, values
+        return partial(self._run, 20 * len(mdp.target), _gauss_seidel, *arguments)
 
 
 def _scale(reward: Floats) -> float:
@@ -268,8 +271,8 @@ def _gauss_seidel(
     settings: Any,
     policy: Ids,
     reward: Floats,
-    discount: float,
     values: Floats,
+    start: int,
 ) -> tuple[int, int]:
     """Sweeps each component, back and forth, and switches to choices that are strictly better.
 
@@ -277,12 +280,13 @@ def _gauss_seidel(
     and the number of switches.
     """
     first, last, edges, target, probability = graph
-    (starts, states), (start, improving, scale) = parts, settings
+    (starts, states), (discount, improving, scale) = parts, settings
     switches = 0
     for component in range(start, len(starts) - 1):
         low, high = starts[component], starts[component + 1]
         moved, quiet = True, 0
-        for sweep in range(100 if improving else 50 + min(high - low, 5000)):
+        size = high - low
+        for sweep in range(100 if improving else _PATIENCE // size + min(size, _PATIENCE // 4)):
             moved, before = False, switches
             for place in range(low, high):
                 state = states[place if sweep & 1 else low + high - 1 - place]
@@ -310,7 +314,7 @@ def _gauss_seidel(
                     kept, policy[state] = best, winner
                     switches += 1
                 if abs(kept - values[state]) > _SETTLED * min(abs(kept) + scale, 1e200):
-                    moved = high - low > 1
+                    moved = size > 1
                 values[state] = kept
             quiet = quiet + 1 if switches == before else 0
             if not moved or (improving and quiet > 2):
