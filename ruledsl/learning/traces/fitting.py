@@ -27,6 +27,7 @@ _MAX_SHRINK = 10  # an extrapolation divides no probability by more
 _TINY = 1e-300
 _DECIMALS = 3
 _NEVER = 0.05  # an outcome expected fewer times than this in the whole log did not happen
+_NO_FAILURE = 0.5  # a step that needed a rule to fail would count 1
 _ALMOST_CERTAIN = 0.9999
 
 
@@ -92,6 +93,8 @@ def _estimate(replay: Replay, rules: int) -> tuple[Probabilities, dict[int, tupl
         chances = improve(shares(extrapolated, twice))
     drawn = replay.expected(chances)
     drawn[drawn < _NEVER] = 0
+    failures = starts[1:] - 1  # EM nears 0 slowly where a failure looks like an idle outcome
+    drawn[failures[(drawn[failures] < _NO_FAILURE) & (sizes > 2)]] = 0
     counts = {k: tuple(drawn[starts[k] : starts[k + 1]].tolist()) for k in range(rules)}
     counts = {k: times for k, times in counts.items() if any(times)}
     return {k: _probabilities(times) for k, times in counts.items()}, counts

@@ -11,6 +11,7 @@ from ruledsl.learning.traces.items import find_items, with_items
 from ruledsl.learning.traces.noise import denoise
 from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.report import learned_file, preamble, too_small
+from ruledsl.learning.traces.rewards import find_payoffs
 from ruledsl.learning.traces.search.theory import quick_search, quick_search_again, thorough_search
 from ruledsl.learning.traces.settings import TraceSettings
 
@@ -23,15 +24,17 @@ def learn(
         return too_small(trace, preamble(trace, settings))
     matched = settings.match_objects or trace.unnamed
     identified = align_objects(trace, settings.history > 0, progress) if matched else trace
-    theory = quick_search(Log(identified, settings.history), settings, progress)
+    log = Log(identified, settings.history, categorical=settings.categorical)
+    theory = quick_search(log, settings, progress)
     theory, miss_rate = denoise(theory, progress)
     theory = thorough_search(theory, progress)
     heading = preamble(trace, settings, matched, miss_rate)
-    if theory.is_unsupported:
+    payoffs = find_payoffs(theory.space)
+    if theory.is_unsupported and not payoffs.amounts:
         return too_small(trace, heading)
     observed, items = theory.trace, find_items(theory)
     if items:
         theory = quick_search_again(theory, with_items(observed, items), progress)
         theory = thorough_search(theory, progress)
     progress("Fitting probabilities", 0, 1)
-    return learned_file(theory.space, observed, assemble(theory), items, heading)
+    return learned_file(theory.space, observed, assemble(theory), items, payoffs, heading)

@@ -27,7 +27,9 @@ from ruledsl.learning.traces.relational.features import (
     Feature,
     Holds,
     Named,
+    NumericComparison,
     NumericTest,
+    Reference,
     Term,
     count_in,
     supports,
@@ -44,6 +46,8 @@ _NEGATION = 0.2
 _EXISTENTIAL = 0.6  # doubled if negated, which needs a definition
 _COUNT = 0.5  # it needs a definition
 _FILTER = 2.0  # each condition of a count after the first
+_COMPARISON = 1.0  # of two numbers, where one against a constant may do
+_LABEL_THRESHOLD = 1.0  # the order of labels may mean nothing
 _TIE_BREAK = 0.1  # a longer lag, or a count's upper bound
 
 # The choice of a feature.
@@ -76,6 +80,8 @@ def choice_cost(critical: float, options: float) -> float:
 
 
 def support_cost(log: Log, support: Feature) -> float:
+    if isinstance(support, Holds) and any(map(log.numeric_variable, support.pattern.blanks)):
+        return _lag_cost(support.pattern.lag)  # a number is tested in place, with no condition
     static = isinstance(support, Holds) and support.pattern.name not in log.fluents
     return SUPPORT + _ONLY_ONE_OF_TYPE * (static and not support.given)
 
@@ -85,17 +91,29 @@ def complexity(log: Log, feature: Feature) -> float:
     match feature:
         case Holds(pattern, sign):
             objects = pattern.given[:-1] if log.facts[pattern.name].valued else pattern.given
-            lag = _LAG + _TIE_BREAK * pattern.lag if pattern.lag else 0
             existential = _EXISTENTIAL * bool(pattern.blanks) * (1 if sign else 2)
-            return _naming_cost(objects) + lag + _NEGATION * (not sign) + existential
+            return (
+                _naming_cost(objects)
+                + _lag_cost(pattern.lag)
+                + _NEGATION * (not sign)
+                + existential
+            )
         case Equal(_, _, sign):
             return _naming_cost(feature.given) + _NEGATION * (not sign)
         case NumericTest(Count(_, filters), op):
             return _COUNT + _FILTER * len(with_supports(filters)[1:]) + _TIE_BREAK * (op != ">=")
-        case NumericTest():
-            return 0
+        case NumericTest(Reference(pattern), ">=" | "<") if pattern.name in log.labels:
+            return _LABEL_THRESHOLD
+        case NumericTest(_, op):
+            return _NEGATION * (op == "!=")
+        case NumericComparison(_, op):
+            return _COMPARISON + _TIE_BREAK * (op != "=")
         case EachMatch(counted):
             return complexity(log, NumericTest(counted, ">=", 1))
+
+
+def _lag_cost(lag: int) -> float:
+    return _LAG + _TIE_BREAK * lag if lag else 0
 
 
 def _naming_cost(terms: Iterable[Term]) -> float:
@@ -144,22 +162,29 @@ class RuleOrigin(NamedTuple):
 
 
 def rule_set_cost(
-    log: Log, critical: float, heads: int, origins: Sequence[RuleOrigin], probabilities: Floats
+    log: Log,
+    critical: float,
+    heads: int,
+    origins: Sequence[RuleOrigin],
+    probabilities: Floats,
+    as_whole: bool,
 ) -> float:
     """The cost of one effect's rules, which were picked from `heads` ways to name the atom.
 
-    `probabilities` starts with the default rule's, which has no entry in `origins`.
+    `probabilities` starts with the default rule's, which has no entry in `origins`. Rules that are
+    tested `as_whole` are one hypothesis, so they pay the critical value only once.
     """
-    head_cost = choice_cost(critical, len(log.effects) * heads)
+    once = critical * (as_whole and bool(origins))
+    head_cost = choice_cost(critical - once, len(log.effects) * heads)
     base_rate, *others = probabilities.tolist()
     # "Always, under any action" is no mere base rate, and must be as significant as a rule.
-    cost = _BASE_RATE * (base_rate > 0) + head_cost * (base_rate == 1)
+    cost = once + _BASE_RATE * (base_rate > 0) + head_cost * (base_rate == 1)
     stated: set[object] = set()
     for origin, probability in zip(origins, others, strict=True):
         if origin.favoured:
             cost -= head_cost
         elif origin.pool is not None:
-            cost += _rule_cost(log, critical, head_cost, origin, origin.pool, stated)
+            cost += _rule_cost(log, critical, once, head_cost, origin, origin.pool, stated)
         if probability < 1:
             cost += _PROBABILITY
         if probability == 0:
@@ -170,6 +195,7 @@ def rule_set_cost(
 def _rule_cost(
     log: Log,
     critical: float,
+    paid_once: float,
     head_cost: float,
     origin: RuleOrigin,
     pool: Priced,
@@ -192,6 +218,7 @@ def _rule_cost(
             else:
                 cost += (prices.new_count if counted else prices.plain) + complexity(log, feature)
                 has_new_test = True
+            cost -= paid_once
             tests += 1
             stated.add(subject)
     if rule.action is not None and len(log.arities) > 1:
@@ -199,7 +226,18 @@ def _rule_cost(
     # With no action to pick, the rule's first test has already paid the critical value.
     if tests and origin.inherited and not has_new_test:
         return cost
-    return cost + head_cost - critical * bool(tests)
+    return cost + head_cost - (critical - paid_once) * bool(tests)
+
+
+def tests_cost(log: Log, prices: Prices, tests: Sequence[Feature]) -> float:
+    """The cost of the conditions of a reward or an ending."""
+    return sum(prices.plain + complexity_with_supports(log, test) for test in tests)
+
+
+def coincidence(chosen: int, steps: int, marked: int) -> float:
+    """The surprisal of so many chosen steps all being among the marked ones (Fisher's test)."""
+    drawn = np.arange(chosen)
+    return float(np.log((steps - drawn) / (marked - drawn)).sum())
 
 
 def leaf_cost(values: int, named: int) -> float:

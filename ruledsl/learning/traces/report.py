@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
+import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.types import Ids
 from ruledsl.data.trace import Trace
 from ruledsl.diagnostics import Diagnostic, Span, did_you_mean, plural
+from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.learning.learned import Learned
 from ruledsl.learning.traces.clauses.clause import ActionClause, unclaimed
-from ruledsl.learning.traces.clauses.writer import ClauseWriter
+from ruledsl.learning.traces.clauses.writer import DONE, ClauseWriter
 from ruledsl.learning.traces.fitting import fit_identified
 from ruledsl.learning.traces.items import SyntheticItem
 from ruledsl.learning.traces.relational.features import Named
 from ruledsl.learning.traces.relational.log import Log
+from ruledsl.learning.traces.rewards import Payoffs
 from ruledsl.learning.traces.search.space import HypothesisSpace
 from ruledsl.learning.traces.settings import TraceSettings
 from ruledsl.program.build import build
 from ruledsl.program.includes import Readers
+from ruledsl.program.model import Program
 from ruledsl.syntax import tree
 from ruledsl.syntax.tree import ActionRule, Atom, Literal, Statement
 
@@ -73,15 +78,15 @@ def learned_file(
     observed: Trace,
     clauses: Sequence[ActionClause],
     items: Mapping[str, SyntheticItem],
+    payoffs: Payoffs,
     heading: Learned,
 ) -> Learned:
     """`observed` is the trace without the items' values, to which the probabilities are fitted."""
     log = space.log
     switches = [clause for name, item in items.items() for clause in item.clauses(name)]
     clauses = sorted([*clauses, *switches], key=lambda clause: _sort_key(log, clause))
-    draft = _lines(space, dict.fromkeys(clauses, ""), items)
-    program = build([line for line in draft if isinstance(line, Statement)], _NO_FILES)
-    fitted = fit_identified(program, observed)
+    draft = _lines(space, dict.fromkeys(clauses, ""), items, payoffs)
+    fitted = fit_identified(_program(draft), observed)
     tried: dict[ActionClause, str] = {}
     for k, clause in enumerate(clauses):
         if k in fitted.counts:
@@ -95,13 +100,49 @@ def learned_file(
         for clause, comment in tried.items()
         if not clause.is_zero or any(clause.overrides(c, space.specificity) for c in acting)
     }
-    notes = list(heading.notes)
+    lines = list(_lines(space, kept, items, payoffs))
+    impossible = np.isinf(Replay(_program(lines), observed).log_likelihood())
+    notes = [
+        *_unmodelled(log, acting),
+        *_unexplained(observed, np.flatnonzero(impossible)),
+        *_unexplained_endings(log, payoffs),
+    ]
+    comments = (f"{note.message[0].upper()}{note.message[1:]}." for note in notes)
+    return Learned((*heading.lines, *comments, *lines), (*heading.notes, *notes))
+
+
+def _program(lines: Iterable[_Line]) -> Program:
+    return build([line for line in lines if isinstance(line, Statement)], _NO_FILES)
+
+
+def _unmodelled(log: Log, acting: Sequence[ActionClause]) -> Iterator[Diagnostic]:
+    """The many-valued variables that change, and that no rule sets."""
     for name in sorted(log.fluents - {head.pattern.name for c in acting for head in c.heads}):
         if log.facts[name].valued:
             message = f"no rule sets {name}: it takes too many values, each too seldom"
-            hint = "to predict it, log it rounded or in bands"
-            notes.append(_warning(observed, "unmodelled", message, hint))
-    return Learned((*heading.lines, *_lines(space, kept, items)), tuple(notes))
+            hint = (
+                "log it rounded or in bands; if it packs several variables into one number, "
+                "log each of them, as a Recorder does with describe="
+            )
+            yield _warning(log.trace, "unmodelled", message, hint)
+
+
+def _unexplained(trace: Trace, steps: Ids) -> Iterator[Diagnostic]:
+    if len(steps):
+        message = f"the rules cannot produce {plural(len(steps), 'logged step')}, taken for noise"
+        hint = "this is the first; `score` shows what the rules did not expect"
+        yield Diagnostic("impossible-step", message, trace.span(int(steps[0])), hint, "warning")
+
+
+def _unexplained_endings(log: Log, payoffs: Payoffs) -> Iterator[Diagnostic]:
+    if payoffs.endings and DONE in log.facts:
+        message = f"the endings are not written, as the log has its own variable {DONE}"
+        yield _warning(log.trace, "unexplained-ending", message, "rename it, or --ignore it")
+    elif len(steps := payoffs.unexplained):
+        message = f"the state does not show why {plural(len(steps), 'episode')} ended"
+        hint = "mark a step done only if its next state ends the episode, not at a time limit"
+        span = log.trace.span(int(steps[0]))
+        yield Diagnostic("unexplained-ending", message, span, hint, "warning")
 
 
 def _warning(trace: Trace, code: str, message: str, hint: str) -> Diagnostic:
@@ -132,12 +173,15 @@ def _refitted(
 
 
 def _lines(
-    space: HypothesisSpace, clauses: Mapping[ActionClause, str], items: Mapping[str, SyntheticItem]
+    space: HypothesisSpace,
+    clauses: Mapping[ActionClause, str],
+    items: Mapping[str, SyntheticItem],
+    payoffs: Payoffs,
 ) -> Iterator[_Line]:
-    """Declarations, definitions, items, and a paragraph of rules for each action."""
+    """Declarations, definitions, items, a paragraph of rules for each action, and rewards."""
     log = space.log
     trials = {name: ActionClause.of(item.trial, 1) for name, item in items.items()}
-    writer = ClauseWriter(space, [*clauses, *trials.values()])
+    writer = ClauseWriter(space, [*clauses, *trials.values()], payoffs.features)
     rules = [evolve(writer.rule(clause), comment=comment) for clause, comment in clauses.items()]
     hidden: list[Statement] = []
     for name, trial in trials.items():
@@ -146,18 +190,38 @@ def _lines(
         prior = tree.Percept(items[name].prior, (Literal(Atom(name)),))
         hidden.append(tree.Item(name, rule.conditions, rule.action, rule.effects[0]))
         hidden.append(tree.Fact((prior,), comment="when an episode starts"))
-    definitions = writer.glossary.definitions
+    endings = [writer.ending(body) for body in payoffs.endings if DONE not in log.facts]
+    comment = "" if payoffs.is_exact else "on average"
+    rewards = [evolve(writer.reward(*paid), comment=comment) for paid in payoffs.amounts.items()]
+    definitions = [*writer.glossary.definitions, *endings]
     quantifies = any(head.sign and head.frees for clause in clauses for head in clause.heads)
     unlisted = [log.constants[code] for code in log.unlisted.tolist()] if quantifies else []
-    letters = _one_letter_objects([*definitions, *hidden, *rules])
+    letters = _one_letter_objects([*definitions, *hidden, *rules, *rewards])
     if objects := tuple(dict.fromkeys([*sorted(unlisted, key=str), *letters])):
         yield from ("", tree.ObjectDeclaration(objects))
     yield from _action_declaration(log.arities, rules)
     by_action = (list(same) for _, same in groupby(rules, lambda r: r.action and r.action.name))
-    paragraphs: list[Sequence[Statement]] = [definitions, hidden, *by_action]
+    paragraphs: list[Sequence[Statement]] = [
+        _ranges(log, rules),
+        definitions,
+        hidden,
+        *by_action,
+        rewards,
+    ]
     for paragraph in filter(None, paragraphs):
         yield ""
         yield from paragraph
+
+
+def _ranges(log: Log, rules: Sequence[ActionRule]) -> list[tree.VarDeclaration]:
+    """The logged range of each quantity that a rule calculates."""
+    effects = (effect for rule in rules for effect in rule.effects)
+    calculated = {effect.atom.name for effect in effects if isinstance(effect, tree.Calculation)}
+    return [
+        tree.VarDeclaration(Atom(name, ("_",) * log.facts[name].arity), range(q.low, q.high + 1))
+        for name, q in log.quantities.items()
+        if name in calculated
+    ]
 
 
 def _action_declaration(arities: Mapping[str, int], rules: Sequence[ActionRule]) -> Iterator[_Line]:
@@ -171,6 +235,10 @@ def _one_letter_objects(statements: Sequence[Statement]) -> list[str]:
     """Undeclared, these would be taken for logical variables that lack a `forall`."""
     parts = (part for s in statements for part in (*tree.conditions_of(s), *tree.stated_by(s)))
     atoms = [part.atom for part in parts if isinstance(part, Literal)]
-    atoms += [s.action for s in statements if isinstance(s, ActionRule | tree.Item) and s.action]
+    atoms += [
+        s.action
+        for s in statements
+        if isinstance(s, ActionRule | tree.Item | tree.Reward) and s.action
+    ]
     terms = (term for atom in atoms for term in atom.args if isinstance(term, str))
     return sorted({term for term in terms if len(term) == 1})

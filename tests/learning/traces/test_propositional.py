@@ -71,8 +71,8 @@ def test_an_exception_for_one_of_two_joint_effects_keeps_the_other():
 
 def test_a_variable_with_many_cases_becomes_a_table():
     moves = (("up", 1), ("down", -1))
-    planted = "Cell = 0\n\n" + "".join(
-        f"Cell = {n} -{move}-> 0.6: Cell = {(n + by) % 8} | 0.3: Cell = {(n + 3 * by) % 8}\n"
+    planted = "Cell = c0\n\n" + "".join(
+        f"Cell = c{n} -{move}-> 0.6: Cell = c{(n + by) % 8} | 0.3: Cell = c{(n + 3 * by) % 8}\n"
         for n in range(8)
         for move, by in moves
     )

@@ -18,6 +18,7 @@ from ruledsl.learning.traces.clauses.clause import (
     without_idle_zeros,
 )
 from ruledsl.learning.traces.clauses.exceptions import reconcile_exceptions
+from ruledsl.learning.traces.clauses.moves import exclusive_arrivals, with_departures
 from ruledsl.learning.traces.clauses.outcomes import join_dependent
 from ruledsl.learning.traces.relational.candidates import Candidate
 from ruledsl.learning.traces.relational.features import (
@@ -26,8 +27,6 @@ from ruledsl.learning.traces.relational.features import (
     Free,
     Holds,
     Named,
-    Term,
-    replace_terms,
     supports,
 )
 from ruledsl.learning.traces.search.model import EffectModel
@@ -37,10 +36,12 @@ from ruledsl.learning.traces.search.theory import Theory
 def assemble(theory: Theory) -> list[ActionClause]:
     rules = dict(theory.tree_rules)
     for model in theory.models:
-        rules |= _writable_rules(model)
+        writable, places = _writable_rules(model), theory.moving.get(model.examples.effect.name)
+        rules |= exclusive_arrivals(model, writable, places) if places else writable
     certain, rules = merge_certain(theory, rules)
     uncertain = join_dependent(theory, rules, [rule for c in certain for rule in c.rules])
-    return reconcile_exceptions(theory.space, certain + uncertain)
+    clauses = reconcile_exceptions(theory.space, certain + uncertain)
+    return [with_departures(clause, theory.moving) for clause in clauses]
 
 
 def _writable_rules(model: EffectModel) -> RuleProbabilities:
@@ -78,14 +79,8 @@ def _without_equalities(rule: Candidate) -> Candidate:
             for free, term in ((feature.right, feature.left), (feature.left, feature.right)):
                 path = (t for support in supports([term]) for t in support.given)
                 if isinstance(free, Free) and free not in path:
-                    return _without_equalities(_bind(rule, free, term))
+                    return _without_equalities(rule.bind(free, term))
     return rule
-
-
-def _bind(rule: Candidate, free: Free, term: Term) -> Candidate:
-    head, *body = replace_terms((rule.head, *rule.body), {free: term})
-    assert isinstance(head, Holds)
-    return Candidate.of(rule.action, body, head)
 
 
 def _has_unbound_value(model: EffectModel, rule: Candidate) -> bool:
@@ -107,4 +102,4 @@ def _by_value(
         changes = examples.happened[active & (examples.rows.value(value) == code)]
         if len(changes):
             rate = min(float(changes.mean()), ALMOST_CERTAIN)
-            yield _bind(rule, value, Named(code)), rate if model.probabilities[number] else 0.0
+            yield rule.bind(value, Named(code)), rate if model.probabilities[number] else 0.0

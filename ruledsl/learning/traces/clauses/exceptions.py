@@ -137,7 +137,6 @@ def _drop_implied_types(
         if isinstance(feature, Holds) and space.log.is_type(feature)
         if space.log.implies_type(clause.body, feature.given[0], feature.pattern.name)
     ]
-    overriding = (clause.overrides(other, space.specificity) for other in clauses)
-    if not implied or (not clause.is_certain and any(overriding)):
-        return clause
+    if not clause.is_certain and any(clause.overrides(c, space.specificity) for c in clauses):
+        implied = [feature for feature in implied if space.log.is_guard(feature, clause.heads)]
     return evolve(clause, body=tuple(feature for feature in clause.body if feature not in implied))

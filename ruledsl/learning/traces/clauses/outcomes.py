@@ -100,7 +100,7 @@ class _EffectTable:
         frees: tuple[Free, ...],
     ) -> None:
         self._space, self._log, self._rules = theory.space, theory.space.log, rules
-        self._action = action
+        self._action, self._variable = action, theory.variable
         applying = (r for r in rules if r.action in (None, action) and r.head.frees == frees)
         heads = list(dict.fromkeys(rule.head for rule in applying))
         self._rows = shared_rows(theory, action, heads)
@@ -139,7 +139,7 @@ class _EffectTable:
         needed = objective.dependence_cost(self._space.critical, tables * math.comb(len(codes), 2))
         pairs: set[_Pair] = set()
         for a, b in combinations(self._effects, 2):
-            if self._log.variable(a.head) != self._log.variable(b.head):
+            if self._variable(a.head) != self._variable(b.head):
                 states = dependent_states(codes[a], codes[b], needed)
             else:
                 states = _live_together(a, b) if a.head.sign == b.head.sign else []

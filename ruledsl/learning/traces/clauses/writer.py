@@ -1,4 +1,4 @@
-"""Writes clauses as action rules, choosing which descriptions become definitions."""
+"""Writes clauses, rewards and endings, choosing which descriptions become definitions."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ruledsl.learning.traces.clauses.clause import ActionClause
 from ruledsl.learning.traces.relational.features import (
     NEXT,
     AtomPattern,
+    Body,
     Count,
     Equal,
     Feature,
@@ -22,9 +23,20 @@ from ruledsl.learning.traces.relational.features import (
 )
 from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.relational.translation import Glossary, Translator
+from ruledsl.learning.traces.rewards import RewardTerm
 from ruledsl.learning.traces.search.space import HypothesisSpace
 from ruledsl.program.logic import simplified
-from ruledsl.syntax.tree import ActionRule
+from ruledsl.syntax.constants import constant
+from ruledsl.syntax.tree import (
+    ActionRule,
+    Arithmetic,
+    Atom,
+    Definition,
+    Expression,
+    Reward,
+)
+
+DONE = "done"
 
 _DEICTIC_SHARE = 0.5  # of the frames must have an object for a `the` definition to name it
 
@@ -35,9 +47,12 @@ _Shape = tuple[str, tuple[bool, ...], int]
 class ClauseWriter:
     """Words each condition alike in all the `clauses`, since overriding compares their text."""
 
-    def __init__(self, space: HypothesisSpace, clauses: Sequence[ActionClause]) -> None:
+    def __init__(
+        self, space: HypothesisSpace, clauses: Sequence[ActionClause], others: Sequence[Feature]
+    ) -> None:
+        """`others` are the features of the file's rewards and endings."""
         self._log, self._specificity, self._clauses = space.log, space.specificity, clauses
-        features = [feature for clause in clauses for feature in clause.body]
+        features = [*(feature for clause in clauses for feature in clause.body), *others]
         numeric = [
             f.quantity
             for f in features
@@ -58,6 +73,25 @@ class ClauseWriter:
         translator = Translator(self.glossary, clause.body)
         rule = translator.rule(clause.action, clause.outcomes, existential, omitted)
         return evolve(rule, conditions=simplified(rule.conditions))
+
+    def reward(self, term: RewardTerm, amount: float) -> Reward:
+        """A test that several objects may pass goes through a definition, so that it pays once."""
+        tests = (test for test in term.tests if isinstance(test, Holds))
+        repeated = [t for t in tests if t.pattern.blanks and self._log.has_many(t.pattern)]
+        translator, factors = (
+            Translator(self.glossary, term.body),
+            [term.factor] if term.factor else [],
+        )
+        action, conditions = translator.trigger(term.action, (), repeated, (), factors)
+        paid: Expression = constant(str(amount))
+        for reading in map(translator.reading, factors):
+            paid = reading if amount == 1 else Arithmetic(paid, "*", reading)
+        return Reward(paid, action, simplified(conditions), translator.variables)
+
+    def ending(self, body: Body) -> Definition:
+        translator = Translator(self.glossary, body)
+        conditions = simplified(translator.trigger(None)[1])
+        return Definition(Atom(DONE), conditions, translator.variables)
 
     def _ambiguous(self, clause: ActionClause) -> list[_Shape]:
         """The patterns that several objects may fit, each of which would be one more chance."""

@@ -17,6 +17,7 @@ from ruledsl.learning.traces.relational.features import (
     Holds,
     Named,
     Term,
+    increment_of,
     replace_terms,
     supports_of,
     with_supports,
@@ -71,6 +72,11 @@ class Candidate:
         dropped = set(features)
         return Candidate.of(self.action, (f for f in self.body if f not in dropped), self.head)
 
+    def bind(self, free: Free, term: Term) -> Candidate:
+        head, *body = replace_terms((self.head, *self.body), {free: term})
+        assert isinstance(head, Holds)
+        return Candidate.of(self.action, body, head)
+
     def body_for(self, action: str | None, head: Holds) -> Body | None:
         """The body with its free variables bound to the terms of `head`.
 
@@ -105,7 +111,9 @@ class Specificity:
             # the value is compared as one more argument.
             (effect,) = rule.effects
             if self._log.facts[effect.atom.name].valued:
-                subject = Literal(Atom(effect.atom.name, effect.terms))
+                increment = increment_of(candidate.head.given[-1])
+                value = f"{increment:+}" if increment else effect.value
+                subject = Literal(Atom(effect.atom.name, (*effect.atom.args, value)))
                 rule = evolve(rule, outcomes=(Outcome(1.0, (subject,)),))
             self._rules[candidate] = rule
         return self._rules[candidate]

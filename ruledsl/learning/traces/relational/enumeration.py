@@ -20,7 +20,9 @@ from ruledsl.learning.traces.relational.features import (
     Free,
     Holds,
     Named,
+    NumericComparison,
     NumericTest,
+    Reference,
     Term,
     with_opposite,
 )
@@ -36,6 +38,7 @@ _TERM_BITS = 40  # a key has a bit for each term, and above those the code of a 
 _MULTIPLIER = 0x5851F42D4C957F2D  # of the polynomial hash of an atom's keys
 _UNIQUE_SHARE = 0.8  # of the rows where a reference finds an object, it must find only one
 _QUANTILES = 16  # thresholds offered for one quantity
+_MAX_COMPARED = 12  # numbers that are compared with each other
 _MAX_EQUALITIES = 12  # a quantity with more values than this gets thresholds only
 
 
@@ -113,7 +116,7 @@ class PatternFinder:
 
 def reachable_terms(rows: StepRows, roots: Sequence[Term], depth: int, most: int) -> list[Term]:
     """The roots and, breadth first, the references from them that pick out a single object."""
-    log, terms = rows.log, list(roots)
+    log, terms, names = rows.log, list(roots), rows.log.logged_order
     tried: set[AtomPattern] = set()
     for _ in range(depth):
         known = len(terms)
@@ -126,10 +129,14 @@ def reachable_terms(rows: StepRows, roots: Sequence[Term], depth: int, most: int
             found = np.count_nonzero(counts)
             if np.count_nonzero(counts == 1) >= max(_UNIQUE_SHARE * found, 1):
                 static = link.name not in log.fluents  # on a tie, a fluent is the likelier cause
-                rank = link.lag, len(link.blanks), -found, len(link.supports), static
+                # Coordinates are likely to be logged in the order in which relations take them.
+                logged = names.index(link.name) if log.numeric_variable(link.blanks[0]) else 0
+                rank = link.lag, len(link.blanks), -found, len(link.supports), static, logged
                 ranked.append((rank, link))
         for _, link in sorted(ranked, key=lambda entry: entry[0]):
-            new = not any(_is_alias(rows, blank, terms) for blank in link.blanks)
+            # Numbers that agree here, as at a goal in a corner, are still different variables.
+            objects = (blank for blank in link.blanks if not log.numeric_variable(blank))
+            new = not any(_is_alias(rows, blank, terms) for blank in objects)
             if new and len(terms) + len(link.blanks) <= most:
                 terms += link.blanks
         if len(terms) == known:
@@ -155,25 +162,41 @@ def features_of(
     rows: StepRows, terms: Sequence[Term], patterns: Iterable[AtomPattern]
 ) -> Iterator[Feature]:
     """The patterns, the tests on numbers and the equalities of terms, each with its opposite."""
+    numeric = rows.log.numeric_variable
+    numbers: list[Term] = [term for term in terms if isinstance(term, Argument)]
     for pattern in patterns:
-        yield from with_opposite(Holds(pattern))
+        if not (rows.log.facts[pattern.name].valued and numeric(pattern.terms[-1])):
+            yield from with_opposite(Holds(pattern))
         if rows.log.reads_value(pattern):
+            numbers.append(pattern.blanks[0])
             yield from numeric_tests(rows, pattern.blanks[0])
     for term in terms:
         if isinstance(term, Argument):
             yield from numeric_tests(rows, term)
     for left, right in combinations(terms, 2):
-        if rows.words(Equal(left, right)).any():
+        if not (numeric(left) and numeric(right)) and rows.words(Equal(left, right)).any():
             yield from with_opposite(Equal(left, right))
+    numbers = [term for term in numbers if not np.isnan(rows.amount(term)).all()]
+    for left, right in combinations(numbers[:_MAX_COMPARED], 2):
+        yield from _comparisons(rows.log, left, right)
+
+
+def _comparisons(log: Log, left: Term, right: Term) -> Iterator[Feature]:
+    names = log.numeric_variable(left), log.numeric_variable(right)
+    equality = ("=",) if all(names) else ()  # with an argument, that is a pattern
+    for op in (*equality, *(("<", ">") if log.labels.isdisjoint(names) else ())):
+        if log.are_comparable(*names):
+            yield from with_opposite(NumericComparison(left, op, right))
 
 
 def numeric_tests(rows: StepRows, quantity: Term | Count) -> Iterator[NumericTest]:
-    """Thresholds at quantiles and, if there are few values, equality with each inner one."""
+    """Thresholds at quantiles, and equality with each integer code or with few inner values."""
     amounts = rows.amount(quantity)
     amounts = np.sort(amounts[~np.isnan(amounts)])
     values = np.unique(amounts)
-    if len(values) <= _MAX_EQUALITIES:
-        for value in values[1:-1].tolist():
+    coded = isinstance(quantity, Reference) and quantity.pattern.name in rows.log.codes
+    if len(values) <= (MAX_VALUES if coded else _MAX_EQUALITIES):
+        for value in (values if coded else values[1:-1]).tolist():
             yield NumericTest(quantity, "=", _number(value))
             if not isinstance(quantity, Count):
                 yield NumericTest(quantity, "!=", _number(value))

@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 NEXT = -1
 """The lag of the state after the step."""
 
-_NEGATED = {">=": "<", "<": ">=", "=": "!=", "!=": "="}
+_NEGATED = {">=": "<", "<": ">=", "=": "!=", "!=": "=", ">": "<=", "<=": ">"}
 
 
 @frozen(cache_hash=True)
@@ -46,6 +46,8 @@ class Reference:
 
     pattern: AtomPattern
     place: int
+    increment: int = 0
+    """Added to a quantity's value, up to the ends of its range."""
 
 
 Term = Argument | Free | Named | Reference
@@ -145,6 +147,19 @@ class NumericTest:
 
 
 @frozen(cache_hash=True)
+class NumericComparison:
+    """`left op right`, between two terms that name numbers."""
+
+    left: Term
+    op: str
+    right: Term
+
+    @property
+    def given(self) -> tuple[Term, ...]:
+        return self.left, self.right
+
+
+@frozen(cache_hash=True)
 class EachMatch:
     """Gives a rule one instance, and so one independent chance, for each thing counted."""
 
@@ -155,7 +170,7 @@ class EachMatch:
         return self.count.given
 
 
-Feature = Holds | Equal | NumericTest | EachMatch
+Feature = Holds | Equal | NumericTest | NumericComparison | EachMatch
 Body = tuple[Feature, ...]
 
 
@@ -181,8 +196,8 @@ def opposite(feature: Feature) -> Feature | None:
             return None  # it would need a definition, and those cannot read the past
         case Holds() | Equal():
             return evolve(feature, sign=not feature.sign)
-        case NumericTest(quantity, op, number):
-            return NumericTest(quantity, _NEGATED[op], number)
+        case NumericTest() | NumericComparison():
+            return evolve(feature, op=_NEGATED[feature.op])
     return None
 
 
@@ -197,7 +212,7 @@ def replace_terms(body: Iterable[Feature], replacements: Mapping[Term, Term]) ->
     def term(old: Term) -> Term:
         if old in replacements or not isinstance(old, Reference):
             return replacements.get(old, old)
-        return Reference(pattern(old.pattern), old.place)
+        return evolve(old, pattern=pattern(old.pattern))
 
     def pattern(old: AtomPattern) -> AtomPattern:
         return AtomPattern(old.name, tuple(t and term(t) for t in old.terms), old.lag)
@@ -214,6 +229,8 @@ def replace_terms(body: Iterable[Feature], replacements: Mapping[Term, Term]) ->
             case NumericTest(quantity, op, number):
                 new = aggregate(quantity) if isinstance(quantity, Count) else term(quantity)
                 return NumericTest(new, op, number)
+            case NumericComparison(left, op, right):
+                return NumericComparison(term(left), op, term(right))
             case EachMatch():
                 return EachMatch(aggregate(old.count))
 
@@ -227,6 +244,10 @@ def _is_trivial(feature: Feature) -> bool:
         case Equal(Named() as left, Named() as right, False):
             return left != right
     return False
+
+
+def increment_of(term: Term | None) -> int:
+    return term.increment if isinstance(term, Reference) else 0
 
 
 def count_in(feature: Feature) -> Count | None:

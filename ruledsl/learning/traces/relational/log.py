@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import product
 
@@ -20,9 +21,11 @@ from ruledsl.learning.traces.relational.features import (
     Feature,
     Free,
     Holds,
+    Reference,
     Term,
     supports_of,
 )
+from ruledsl.learning.traces.relational.quantities import Quantity, increments
 from ruledsl.match.relation import Relation, concatenate
 from ruledsl.syntax.constants import TRUE, Constant
 from ruledsl.syntax.tree import Literal, Var
@@ -31,8 +34,8 @@ NOTHING = 0
 """The code that a term has where it names no object."""
 
 _LARGEST_NUMBER = 1e300  # a larger integer would overflow a float
+_LARGEST_QUANTITY = 2**31
 _DECLARED_SHARE = 0.3  # of the episodes must have an object for the file to declare it
-_NAMEABLE_SHARE = 0.9  # of the episodes must have an object for a rule to name it
 
 
 def with_frames(
@@ -101,9 +104,15 @@ class Effect:
 class Log:
     """Constants are replaced by integer codes."""
 
-    def __init__(self, trace: Trace, history: int = 0, constants: Iterable[Constant] = ()) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        history: int = 0,
+        constants: Iterable[Constant] = (),
+        categorical: bool = False,
+    ) -> None:
         """`constants` keep the codes that they have in another log."""
-        self.trace = trace
+        self.trace, self._categorical = trace, categorical
         self.size = len(trace)
         self.constants: list[Constant] = [""]
         self._codes: dict[Constant, int] = {}
@@ -119,8 +128,15 @@ class Log:
             self.frames[lag] = self.frames[0][np.maximum(np.arange(self.size) - lag, starts)]
         self.facts = self._read_facts(used)
         self._read_actions()
+        self._types: dict[tuple[str, int], str | None] = {}
         self._has_many: dict[AtomPattern, bool] = {}
         self.listed = [[self.code(name) for name in names] for names in trace.object_lists]
+        self.quantities = dict(self._find_quantities())
+        self._sums = {
+            (name, increment): self._sum_codes(name, increment)
+            for name, quantity in self.quantities.items()
+            for increment in quantity.increments
+        }
 
     def code(self, constant: Constant | Var) -> int:
         assert not isinstance(constant, Var)
@@ -146,6 +162,8 @@ class Log:
             facts[name] = self._versioned(
                 atoms, owners[entries], places[members[entries]], len(frames)
             )
+        self.logged_order = list(facts)
+        """The predicates, in the order in which the log first shows them."""
         return dict(sorted(facts.items()))
 
     def _versioned(self, literals: list[Literal], owners: Ids, atoms: Ids, frames: int) -> Facts:
@@ -171,6 +189,71 @@ class Log:
             arguments[number, : len(atom.args)] = [self.code(term) for term in atom.args]
         self.arguments = tuple(arguments[taken].T.copy())
 
+    def _integers(self, facts: Facts) -> list[int]:
+        """The variable's values, if they are all integers that stand for themselves."""
+        values = [self.constants[code] for code in facts.seen[-1]] if facts.valued else []
+        integers = [v for v in values if isinstance(v, int) and abs(v) < _LARGEST_QUANTITY]
+        return integers if len(integers) == len(values) and not self._categorical else []
+
+    def _find_quantities(self) -> Iterator[tuple[str, Quantity]]:
+        for facts in self.facts.values():
+            if not (values := self._integers(facts)):
+                continue
+            steps, (*arguments, old) = facts.at(self.frames[0])
+            found = facts.rows.find([facts.versions[self.frames[NEXT][steps]], *arguments])
+            new = np.where(found >= 0, facts.rows.columns[-1][found], old)
+            numbers = np.zeros(len(self.constants), np.int64)
+            numbers[facts.seen[-1]] = values
+            actions = np.argmax(list(self.taking.values()), axis=0)[steps]
+            moved = old != new
+            if amounts := increments(actions[moved], numbers[old[moved]], numbers[new[moved]]):
+                yield facts.name, Quantity(min(values), max(values), amounts)
+
+    def _sum_codes(self, name: str, increment: int) -> Ids:
+        facts, quantity = self.facts[name], self.quantities[name]
+        sums = np.clip(np.add(self._integers(facts), increment), quantity.low, quantity.high)
+        codes = np.zeros(facts.seen[-1][-1] + 1, np.int32)
+        codes[facts.seen[-1]] = [self.code(number) for number in sums.tolist()]
+        return codes
+
+    def plus(self, name: str, values: Ids, increment: int) -> Ids:
+        """The codes of a quantity's values after an increment."""
+        return self._sums[name, increment][values]
+
+    @cached_property
+    def codes(self) -> frozenset[str]:
+        """The variables whose values are consecutive integers."""
+        integers = {name: self._integers(facts) for name, facts in self.facts.items()}
+        return frozenset(n for n, v in integers.items() if v and max(v) - min(v) < len(v))
+
+    @cached_property
+    def labels(self) -> frozenset[str]:
+        """Those of them that change, but not by increments. Their order may mean nothing."""
+        return (self.codes & self.fluents).difference(self.quantities)
+
+    def numeric_variable(self, term: Term | None) -> str | None:
+        """The variable whose value the term is, if its values are numbers."""
+        if isinstance(term, Reference) and self.reads_value(term.pattern):
+            return term.pattern.name if term.pattern.name in self._numeric else None
+        return None
+
+    @cached_property
+    def _numeric(self) -> frozenset[str]:
+        valued = (facts for facts in self.facts.values() if facts.valued)
+        return frozenset(f.name for f in valued if not np.isnan(self.numbers[f.seen[-1]]).any())
+
+    def are_comparable(self, *names: str | None) -> bool:
+        """A label is neither compared with a quantity nor copied to or from one."""
+        return self.labels.isdisjoint(names) or self.quantities.keys().isdisjoint(names)
+
+    def from_next_state(self, history: int) -> Log:
+        """The log as rewards read it: lag 0 is after each step, and lag 1 before it."""
+        log = copy(self)
+        log.frames = {0: self.frames[NEXT], 1: self.frames[0], NEXT: self.frames[NEXT]}
+        log.history = history
+        log.effects, log.fluents, log.varying = self.effects, self.fluents, self.fluents
+        return log
+
     @property
     def names(self) -> set[str]:
         """The names of its predicates and constants."""
@@ -187,7 +270,9 @@ class Log:
 
     @cached_property
     def numbers(self) -> Floats:
-        """Each constant as a number, and NaN for a text."""
+        """Each constant as a number, and NaN for a text or a category."""
+        if self._categorical:
+            return np.full(len(self.constants), np.nan)
         usable = (
             np.nan if isinstance(c, str) or abs(c) > _LARGEST_NUMBER else c for c in self.constants
         )
@@ -251,6 +336,34 @@ class Log:
             self._has_many[pattern] = bool(np.bincount(labels).max() > 1)
         return self._has_many[pattern]
 
+    def type_of(self, name: str, place: int) -> str | None:
+        """The narrowest static unary predicate that holds of all objects seen in that place."""
+        if (name, place) not in self._types:
+            self._types[name, place] = self._narrowest_type(name, place)
+        return self._types[name, place]
+
+    def _narrowest_type(self, name: str, place: int) -> str | None:
+        seen = self.facts[name].seen[place]
+        gains = [effect for effect in self.effects if effect.name == name and effect.sign]
+        fitting = [
+            facts
+            for facts in self.facts.values()
+            if facts.width == 1
+            and not (facts.valued or facts.name in self.fluents)
+            and np.isin(seen, facts.seen[0], kind="table").all()
+            and all(facts.has(self.frames[0][e.steps], (e.columns[place],)).all() for e in gains)
+        ]
+        return min(fitting, key=lambda facts: facts.rows.size).name if fitting else None
+
+    def is_guard(self, feature: Holds, heads: Iterable[Holds]) -> bool:
+        """Whether it gives a term the type of its place in a head, and so is no condition."""
+        kind, terms = feature.pattern.name, feature.pattern.terms
+        if not feature.sign or len(terms) != 1 or not isinstance(terms[0], Free):
+            return False
+        variables = (self.variable(head) for head in heads)
+        places = ((v.name, k) for v in variables for k, term in enumerate(v.terms) if term in terms)
+        return any(self.type_of(name, place) == kind for name, place in places)
+
     def implies_type(self, body: Body, term: Term, kind: str) -> bool:
         """Whether a fluent of the body has only ever had objects of type `kind` at the term."""
         types, frames = self.facts[kind], self.frames[0]
@@ -310,9 +423,9 @@ class Log:
 
     @cached_property
     def nameable(self) -> Mask:
-        """The objects that nearly every episode has, which a rule may therefore name."""
+        """The objects that recur from episode to episode, which a rule may therefore name."""
         episodes = np.bincount(self.objects.columns[1], minlength=len(self.constants))
-        nameable: Mask = episodes >= _NAMEABLE_SHARE * (self.episodes[-1] + 1)
+        nameable: Mask = episodes >= min(2, self.episodes[-1] + 1)
         if self.trace.unnamed:
             for facts in self.facts.values():
                 for seen in facts.seen[: facts.arity]:

@@ -22,6 +22,7 @@ from ruledsl.learning.traces.relational.features import (
     Feature,
     Holds,
     Named,
+    NumericComparison,
     NumericTest,
     Reference,
     Term,
@@ -71,6 +72,9 @@ class StepRows:
                     self._values[term] = self.log.arguments[place][self.steps]
                 case Named(code):
                     self._values[term] = np.full(self.size, code, np.int32)
+                case Reference(pattern, place, increment) if increment:
+                    values = self.value(Reference(pattern, place))
+                    self._values[term] = self.log.plus(pattern.name, values, increment)
                 case Reference(pattern):
                     index, starts, counts = self._matches(pattern)
                     first = index.order.take(starts, mode="clip")
@@ -126,6 +130,8 @@ class StepRows:
                 return pack((self.value(left) == self.value(right)) == sign)
             case NumericTest(quantity, op, number):
                 return pack(_TESTS[op](self.amount(quantity), number))
+            case NumericComparison(left, op, right):
+                return pack(_TESTS[op](self.amount(left), self.amount(right)))
             case EachMatch(count):
                 return pack(self.count(count) > 0)
 

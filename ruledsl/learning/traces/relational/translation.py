@@ -12,7 +12,6 @@ from attrs import evolve
 
 from ruledsl.learning.traces.relational.features import (
     Argument,
-    AtomPattern,
     Body,
     Count,
     EachMatch,
@@ -20,23 +19,29 @@ from ruledsl.learning.traces.relational.features import (
     Feature,
     Holds,
     Named,
+    NumericComparison,
     NumericTest,
     Reference,
     Term,
-    supports_of,
+    count_in,
+    supports,
     with_supports,
 )
 from ruledsl.learning.traces.relational.log import Log
+from ruledsl.program.logic import mirrored
 from ruledsl.syntax import tree
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import (
     ActionRule,
+    Arithmetic,
     Atom,
+    Calculation,
     Comparison,
     Condition,
     Definition,
     Literal,
     Outcome,
+    Reading,
     Var,
 )
 
@@ -123,23 +128,39 @@ class Translator:
     ) -> ActionRule:
         """The `existential` conditions go through a definition, which makes them one instance."""
         heads = [head for _, effects in outcomes for head in effects]
+        atom, conditions = self.trigger(action, heads, existential, omitted)
+        written = tuple(Outcome(p, tuple(map(self._effect, effects))) for p, effects in outcomes)
+        guards = (f for f in self._body if isinstance(f, Holds) and self._log.is_guard(f, heads))
+        types = tuple(t for t in map(self._literal, guards) if isinstance(t.atom.args[0], Var))
+        conditions = tuple(condition for condition in conditions if condition not in types)
+        return ActionRule(conditions, atom, written, self.variables, types=types)
+
+    def trigger(
+        self,
+        action: str | None,
+        heads: Sequence[Holds] = (),
+        existential: Sequence[Feature] = (),
+        omitted: Sequence[Feature] = (),
+        amounts: Sequence[Reference] = (),
+    ) -> tuple[Atom | None, tuple[Condition, ...]]:
+        """The action and the conditions of a statement that has these heads or amounts."""
         atom = None
         if action is not None:
             arguments = map(Argument, range(self._log.arities[action]))
             atom = Atom(action, tuple(map(self._term, arguments)))
-        for free in heads[0].frees:
+        for free in heads[0].frees if heads else ():
             self._term(free)
         parts = with_supports(part for feature in self._body for part in _inlined(feature))
         links = (Holds(f.count.link) for f in self._body if isinstance(f, EachMatch))
         binding = self._binding([*parts, *heads], links)
+        read = [*amounts, *(term for part in (*parts, *heads) for term in self._read(part))]
         conditions: list[Condition] = []
-        for feature in self._without_value_reads(parts, binding):
+        for feature in _without_reads(parts, read, binding):
             if not isinstance(feature, Holds) or not feature.pattern.blanks:
                 conditions += self._test(feature)
             elif feature not in omitted:
                 conditions += self._quantified(feature, feature in binding, feature in existential)
-        written = (Outcome(p, tuple(map(self._literal, effects))) for p, effects in outcomes)
-        return ActionRule(tuple(dict.fromkeys(conditions)), atom, tuple(written), self._variables)
+        return atom, tuple(dict.fromkeys([*conditions, *self._sums()]))
 
     def definition(self, counted: Count) -> tuple[Definition, tuple[Term, ...]]:
         """A count as a nameless definition, and the terms that its head stands for."""
@@ -147,13 +168,14 @@ class Translator:
         self._names = {term: next(self._letters) for term in given}
         conditions: list[Condition] = []
         binding = self._binding(counted.parts, [Holds(counted.link)])
-        for feature in self._without_value_reads(counted.parts, binding):
+        read = (term for part in counted.parts for term in self._read(part))
+        for feature in _without_reads(counted.parts, read, binding):
             if isinstance(feature, Holds) and feature.pattern.blanks:
                 conditions.append(self._binder(feature))
             else:
                 conditions += self._test(feature)
-        head = Atom("", self._variables[: len(given)])
-        return Definition(head, tuple(conditions), self._variables[len(given) :]), given
+        head = Atom("", self.variables[: len(given)])
+        return Definition(head, tuple(conditions), self.variables[len(given) :]), given
 
     def _preference(self, term: Term) -> int:
         """Of equal terms, a constant is written first, then a `the` name, then a variable."""
@@ -165,7 +187,7 @@ class Translator:
         return term
 
     @property
-    def _variables(self) -> tuple[Var, ...]:
+    def variables(self) -> tuple[Var, ...]:
         return tuple(name for name in self._names.values() if isinstance(name, Var))
 
     def _term(self, term: Term) -> tree.Term:
@@ -185,20 +207,39 @@ class Translator:
             op, value = "=", TRUE if holds.sign else FALSE
         return Literal(Atom(pattern.name, tuple(terms)), op, value, pattern.lag)
 
-    def _tested_variable(self, feature: Feature) -> AtomPattern | None:
-        """The variable whose value a numeric test reads, as in `Level(x) >= 3`."""
-        if isinstance(feature, NumericTest) and isinstance(term := feature.quantity, Reference):
-            return term.pattern if self._log.reads_value(term.pattern) else None
-        return None
+    def _effect(self, head: Holds) -> Literal:
+        if not (read := self._read(head)):
+            return self._literal(head)
+        variable = Atom(head.pattern.name, tuple(map(self._term, head.given[:-1])))
+        return Calculation.of(variable, self._sum(read[0]))
+
+    def reading(self, value: Reference) -> Reading:
+        variable = value.pattern
+        return Reading(Atom(variable.name, tuple(map(self._term, variable.given))), variable.lag)
+
+    def _sum(self, value: Reference) -> Arithmetic:
+        sign = "+" if value.increment > 0 else "-"
+        return Arithmetic(self.reading(value), sign, abs(value.increment))
+
+    def _sums(self) -> Iterator[Comparison]:
+        """Binds the logical variables that stand for incremented values."""
+        for term, name in list(self._names.items()):
+            if isinstance(term, Reference) and term.increment:
+                yield Comparison(name, "=", self._sum(term))
+
+    def _read(self, feature: Feature) -> list[Reference]:
+        """The values that are written as their variable, as in `Level >= 3` or `Level + 1`."""
+        references = (term for term in feature.given if isinstance(term, Reference))
+        values = [term for term in references if self._log.reads_value(term.pattern)]
+        if isinstance(feature, Holds):
+            return [v for v in values if v.increment and v.pattern.name == feature.pattern.name]
+        numeric = isinstance(feature, NumericTest | NumericComparison) and not count_in(feature)
+        return [value for value in values if numeric and not value.increment]
 
     def _binding(self, parts: Iterable[Feature], links: Iterable[Holds]) -> set[Feature]:
         """The conditions whose blanks need a logical variable."""
-        return {*supports_of(part for part in parts if not self._tested_variable(part)), *links}
-
-    def _without_value_reads(self, parts: Body, binding: set[Feature]) -> list[Feature]:
-        """Drops `Level = x` where only `Level >= 3` needed it."""
-        reads = {Holds(pattern) for part in parts if (pattern := self._tested_variable(part))}
-        return [part for part in parts if part in binding or part not in reads]
+        terms = (term for part in parts for term in part.given if term not in self._read(part))
+        return {*supports(terms), *links}
 
     def _quantified(self, feature: Holds, binds: bool, existential: bool) -> Iterator[Condition]:
         """The conditions for a pattern with blanks."""
@@ -218,8 +259,12 @@ class Translator:
 
     def _test(self, feature: Feature) -> Iterator[Condition]:
         match feature:
+            case Holds(_, sign) if read := self._read(feature):
+                yield self._at_range_end(read[0], sign)
             case Holds():
                 yield self._literal(feature)
+            case NumericComparison(left, op, right):
+                yield self._comparison(left, op, right, self._read(feature))
             case Equal(left, right, False):
                 terms = self._term(left), self._term(right)
                 first, second = terms if isinstance(terms[0], Var) else terms[::-1]
@@ -227,11 +272,27 @@ class Translator:
             case NumericTest(quantity, op, number):
                 if isinstance(quantity, Count):
                     yield self._count_test(quantity, op, number)
-                elif variable := self._tested_variable(feature):
-                    atom = Atom(variable.name, tuple(map(self._term, variable.given)))
-                    yield Literal(atom, op, number, variable.lag)
+                elif read := self._read(feature):
+                    variable = self.reading(read[0])
+                    yield Literal(variable.atom, op, number, variable.lag)
                 else:
                     yield Comparison(self._term(quantity), op, number)
+
+    def _at_range_end(self, value: Reference, sign: bool) -> Literal:
+        """The condition that the increment changes nothing or, with a false `sign`, something."""
+        quantity, atom = self._log.quantities[value.pattern.name], self.reading(value).atom
+        end, op = (quantity.high, "<") if value.increment > 0 else (quantity.low, ">")
+        return Literal(atom, "=" if sign else op, end)
+
+    def _comparison(self, left: Term, op: str, right: Term, read: list[Reference]) -> Condition:
+        readings: dict[Term, Reading] = {value: self.reading(value) for value in read}
+        first, second = (readings.get(term) or self._term(term) for term in (left, right))
+        if isinstance(first, Reading) == isinstance(second, Reading):
+            return Comparison(first, op, second)
+        written = Comparison(first, op, second)
+        written = written if isinstance(first, Reading) else mirrored(written)
+        assert isinstance(written.left, Reading) and not isinstance(written.right, tree.Node)
+        return Literal(written.left.atom, written.op, written.right, written.left.lag)
 
     def _count_test(self, counted: Count, op: str, number: float) -> Literal:
         name, given, is_number = self._glossary.define(counted)
@@ -239,6 +300,12 @@ class Translator:
         if is_number:
             return Literal(atom, op, number)
         return Literal(atom, "=", TRUE if op == ">=" else FALSE)
+
+
+def _without_reads(parts: Body, read: Iterable[Reference], binding: set[Feature]) -> list[Feature]:
+    """Drops `Level = x` where only `Level >= 3` needed it."""
+    reads = {Holds(value.pattern) for value in read}
+    return [part for part in parts if part in binding or part not in reads]
 
 
 def _inlined(feature: Feature) -> Body:

@@ -18,6 +18,7 @@ from ruledsl.learning.traces.relational.features import (
     Equal,
     Feature,
     Holds,
+    NumericComparison,
     NumericTest,
     count_in,
     with_opposite,
@@ -189,6 +190,6 @@ def _best_cut(amounts: Floats, happened: Mask, expected: Floats) -> int | float 
 
 
 def _is_positive(feature: Feature) -> bool:
-    if isinstance(feature, NumericTest):
-        return feature.op in (">=", "=")
+    if isinstance(feature, NumericTest | NumericComparison):
+        return feature.op in (">=", ">", "=")
     return isinstance(feature, Holds | Equal) and feature.sign

@@ -8,12 +8,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from attrs import evolve
 
 from ruledsl.arrays.bitsets import to_integer
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.learning.traces.relational.candidates import Candidate
 from ruledsl.learning.traces.relational.enumeration import MAX_VALUES
 from ruledsl.learning.traces.relational.features import (
+    NEXT,
     AtomPattern,
     Body,
     Count,
@@ -41,26 +43,13 @@ class Population:
         self.facts = facts = log.facts[effect.name]
         self._frees = tuple(map(Free, range(facts.width)))
         self.head = Holds(AtomPattern(effect.name, self._frees), effect.sign)
-        self._types = [self._type(place) for place in range(facts.arity)] if effect.sign else []
+        self._types = [log.type_of(facts.name, k) for k in range(facts.arity) if effect.sign]
         typed = zip(self._types, self._frees, strict=False)
         guards = [Holds(AtomPattern(name, (free,))) for name, free in typed if name is not None]
         self.default = Candidate.of(None, guards, self.head)
         """The default rule, for the base rate: any action, and no conditions but types."""
         self.values = np.unique(effect.columns[-1]) if facts.valued else np.empty(0, np.int32)
         self.has_too_many_values = len(self.values) > MAX_VALUES
-
-    def _type(self, place: int) -> str | None:
-        """The narrowest static unary predicate that holds of all objects seen in that place."""
-        log, effect = self._log, self._effect
-        fitting = [
-            facts
-            for facts in log.facts.values()
-            if facts.width == 1
-            and not (facts.valued or facts.name in log.fluents)
-            and np.isin(self.facts.seen[place], facts.seen[0], kind="table").all()
-            and facts.has(log.frames[0][effect.steps], (effect.columns[place],)).all()
-        ]
-        return min(fitting, key=lambda facts: facts.rows.size).name if fitting else None
 
     def sizes(self) -> Floats:
         """About how many atoms could change in each step."""
@@ -133,8 +122,11 @@ class EffectExamples:
         self.views = [v for a in actions for v in deictic_views(space, effect, a, thorough)]
         listed = thorough and not population.has_too_many_values
         nothing = Relation((np.empty(0, np.int32),) * (1 + len(effect.columns)))
+        atoms = population.atoms() if listed else nothing
+        if thorough and population.facts.arity and effect.name in space.log.quantities:
+            self.views += self._increment_views(actions, atoms if listed else None)
         named = [_atoms(view).take(view.possible) for view in self.views]
-        atoms = concatenate([population.atoms() if listed else nothing, *named]).distinct()
+        atoms = concatenate([atoms, *named]).distinct()
         self.atoms, self._prevented = self._without_prevented(atoms, unconditional)
         self.size = self.atoms.size
         self.rows = population.rows(self.atoms)
@@ -195,6 +187,24 @@ class EffectExamples:
             views.append(HeadView(self.space, scope, head, thorough=True))
         return [view for view in views if view.possible.any()]
 
+    def _increment_views(self, actions: list[str | None], atoms: Relation | None) -> list[HeadView]:
+        """The views that increment the quantity of any object, in the steps of `atoms`."""
+        log, facts = self.space.log, self.population.facts
+        steps = np.arange(log.size) if atoms is None else np.unique(atoms.columns[0])
+        places, columns = facts.at(log.frames[0][steps])
+        frees = self.population.head.frees[:-1]
+        rows = StepRows(log, steps[places], dict(zip(frees, columns, strict=False)))
+        (value,) = AtomPattern(facts.name, (*frees, None)).blanks
+        changed = ~rows.where([Holds(AtomPattern(facts.name, (*frees, value), NEXT))])
+        values = (evolve(value, increment=n) for n in log.quantities[facts.name].increments)
+        heads = [Holds(AtomPattern(facts.name, (*frees, new))) for new in values]
+        views = []
+        for action in actions:
+            mask = log.takes(action, rows.steps)
+            scope = Scope(rows.take(np.flatnonzero(mask)), action, changed[mask])
+            views += [HeadView(self.space, scope, head, thorough=True) for head in heads]
+        return [view for view in views if view.happened.any()]
+
     def _borrowable(self, known: Iterable[Candidate]) -> dict[HeadView, list[Body]]:
         """The effects of one action are likely to share their conditions."""
         name = self.effect.name
@@ -222,6 +232,9 @@ class EffectExamples:
         views = [HeadView(space, space.scope(a), h, thorough=True) for a in actions for h in heads]
         self._views.update({(view.action, view.head): view for view in views})
         return views
+
+    def type_guards(self, head: Holds) -> Body:
+        return self.default.body if head == self.default.head else ()
 
     def view(self, rule: Candidate) -> HeadView | None:
         return self._views.get((rule.action, rule.head))

@@ -23,6 +23,7 @@ from ruledsl.learning.traces.relational.features import (
     count_in,
 )
 from ruledsl.learning.traces.search.beam import ConditionSearch
+from ruledsl.learning.traces.search.covering import exact_rules
 from ruledsl.learning.traces.search.examples import EffectExamples
 from ruledsl.learning.traces.search.model import EffectModel, fit_model
 from ruledsl.learning.traces.search.space import HeadView
@@ -53,7 +54,7 @@ def hill_climb(
 
 
 def best_of_restarts(examples: EffectExamples, quick: EffectModel) -> EffectModel:
-    """The best climb from no rules, from the quick search's, and from rules for single atoms."""
+    """The best climb from no rules, the quick search's, rules for single atoms, and exact rules."""
     model = hill_climb(examples)
     starts = [[rule for rule in quick.rules[1:] if examples.view(rule)]]
     if any(map(_is_ground, model.rules)) and (views := examples.ground_views()):
@@ -61,7 +62,22 @@ def best_of_restarts(examples: EffectExamples, quick: EffectModel) -> EffectMode
     for start in starts:
         if fit_model(examples, start).description_length < model.description_length:
             model = hill_climb(examples, start)
-    return model
+    return _or_exact(model)
+
+
+def _or_exact(model: EffectModel) -> EffectModel:
+    """The model or, if that is shorter when both are tested as a whole, rules that never fail."""
+    examples = model.examples
+    best = fit_model(examples, model.rules, as_whole=True)
+    for start in (model, fit_model(examples, ())):
+        if (rules := exact_rules(start)) is None:
+            break
+        exact = _HillClimb(examples, (), (), as_whole=True).prune(
+            fit_model(examples, rules, as_whole=True)
+        )
+        if exact.is_exact and exact.description_length < best.description_length - _MIN_GAIN:
+            best = exact
+    return best
 
 
 def _is_ground(rule: Candidate) -> bool:
@@ -73,9 +89,13 @@ def _is_ground(rule: Candidate) -> bool:
 
 class _HillClimb:
     def __init__(
-        self, examples: EffectExamples, views: Sequence[HeadView], favoured: Sequence[Candidate]
+        self,
+        examples: EffectExamples,
+        views: Sequence[HeadView],
+        favoured: Sequence[Candidate],
+        as_whole: bool = False,
     ) -> None:
-        self._examples, self._favoured = examples, favoured
+        self._examples, self._favoured, self._as_whole = examples, favoured, as_whole
         self._views, self._views_were_given = views or examples.views, bool(views)
         self._fitted: dict[frozenset[Candidate], EffectModel] = {}
 
@@ -84,7 +104,7 @@ class _HillClimb:
         if not self._examples.thorough:
             model = self._improve(model, self._certain_borrowings())
         for _ in range(_MAX_ROUNDS):
-            model = self._prune(model)
+            model = self.prune(model)
             self._fitted.clear()
             if len(model.rules) > _MAX_RULES or model.is_exact:
                 break
@@ -94,13 +114,13 @@ class _HillClimb:
             if better is None:
                 break
             model = better
-        return self._prune(model)
+        return self.prune(model)
 
     def _apply(self, move: Refinement, model: EffectModel) -> EffectModel:
         rules = (*(rule for rule in model.rules if rule not in move.removed), *move.added)
         key = frozenset((self._examples.default, *rules))
         if key not in self._fitted:
-            self._fitted[key] = fit_model(self._examples, rules, self._favoured)
+            self._fitted[key] = fit_model(self._examples, rules, self._favoured, self._as_whole)
         return self._fitted[key]
 
     def _gain(self, move: Refinement, model: EffectModel) -> float:
@@ -120,7 +140,7 @@ class _HillClimb:
                 model = self._apply(move, model)
         return model
 
-    def _prune(self, model: EffectModel) -> EffectModel:
+    def prune(self, model: EffectModel) -> EffectModel:
         while (pruned := self._improve(model, _generalisations(model))) is not model:
             model = pruned
         return model
@@ -128,7 +148,7 @@ class _HillClimb:
     def _borrowings(self) -> Iterator[Candidate]:
         """Rules with the bodies of other effects' rules."""
         for view in self._views:
-            types = _type_guards(self._examples, view.head)
+            types = self._examples.type_guards(view.head)
             for body in self._examples.borrowable.get(view, ()):
                 yield Candidate.of(view.action, (*types, *body), view.head)
 
@@ -204,13 +224,9 @@ def _generalisations(model: EffectModel) -> Iterator[Refinement]:
             yield from _insertions(model, general, rule)
 
 
-def _type_guards(examples: EffectExamples, head: Holds) -> Body:
-    return examples.default.body if head == examples.default.head else ()
-
-
 def _optional(model: EffectModel, rule: Candidate) -> list[Feature]:
     """The conditions that are neither supports nor type guards."""
-    types = _type_guards(model.examples, rule.head)
+    types = model.examples.type_guards(rule.head)
     return [f for f in rule.body if f not in rule.supports and f not in types]
 
 

@@ -58,7 +58,10 @@ class EffectModel:
 
 
 def fit_model(
-    examples: EffectExamples, rules: Iterable[Candidate], favoured: Sequence[Candidate] = ()
+    examples: EffectExamples,
+    rules: Iterable[Candidate],
+    favoured: Sequence[Candidate] = (),
+    as_whole: bool = False,
 ) -> EffectModel:
     """The default rule and the `rules`, with their maximum-likelihood probabilities."""
     space = examples.space
@@ -73,7 +76,9 @@ def fit_model(
     probabilities, log_likelihood = fit_noisy_or(*_contingency_table(examples, covers, active))
     origins = [_origin(examples, *pair, favoured) for pair in zip(rules, inherited, strict=True)]
     heads = max(len(examples.views), 1)
-    cost = objective.rule_set_cost(space.log, space.critical, heads, origins[1:], probabilities)
+    cost = objective.rule_set_cost(
+        space.log, space.critical, heads, origins[1:], probabilities, as_whole
+    )
     length = cost - log_likelihood
     return EffectModel(examples, rules, tuple(active), probabilities, log_likelihood, length)
 

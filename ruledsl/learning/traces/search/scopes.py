@@ -104,7 +104,7 @@ class Scope:
     @cached_property
     def lifted_pool(self) -> FeaturePool:
         """The features that name no object."""
-        features = features_of(self._pattern_rows, self.terms, self._patterns)
+        features = features_of(self._pattern_rows, self.terms, self.patterns)
         return FeaturePool.of(self.sample, features)
 
     @cached_property
@@ -124,14 +124,15 @@ class Scope:
 
     def _new_count_search(self) -> CountSearch:
         rows = np.concatenate([subsample(stratum, _COUNT_ROWS // 2) for stratum in self._strata])
-        return CountSearch(self.sample.take(rows), self.roots, self.terms, self._patterns)
+        return CountSearch(self.sample.take(rows), self.roots, self.terms, self.patterns)
 
     @cached_property
     def _pattern_rows(self) -> StepRows:
         return self._distinct_rows(self._strata, _PATTERN_ROWS)
 
     @cached_property
-    def _patterns(self) -> list[AtomPattern]:
+    def patterns(self) -> list[AtomPattern]:
+        """Those that some true atom fits, and that name no object."""
         return list(PatternFinder(self._pattern_rows, self.terms).conditions())
 
     def _distinct_rows(self, strata: Sequence[Ids], most: int) -> StepRows:

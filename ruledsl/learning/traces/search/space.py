@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
+from attrs import evolve
 
 from ruledsl.arrays.bitsets import pack, popcount
 from ruledsl.arrays.types import Mask
@@ -21,7 +24,10 @@ from ruledsl.learning.traces.relational.features import (
     Free,
     Holds,
     Named,
+    Reference,
+    Term,
     count_in,
+    increment_of,
     patterns_in,
 )
 from ruledsl.learning.traces.relational.log import Effect, Log
@@ -31,6 +37,7 @@ from ruledsl.learning.traces.settings import TraceSettings
 
 _HEAD_ROWS = 2000  # changes from which heads are read
 _HEAD_OPTIONS = 500  # of the commonest patterns are compared
+_MAX_SUMS = 8  # incremented values among the terms of a head
 _MAX_DEICTIC_HEADS = 6  # with references, for one effect and action
 _MIN_CHANGES = 20  # for a feature that held at every change to be taken as necessary
 
@@ -124,13 +131,33 @@ def deictic_views(
         return []
     scope = space.scope(action)
     rows, columns = StepRows(log, effect.steps[changes]), [c[changes] for c in effect.columns]
-    finder = PatternFinder(rows, scope.terms if columns else ())
+    terms = scope.terms if columns else []
+    finder = PatternFinder(rows, [*terms, *_incremented(log, effect.name, terms)])
     named: dict[AtomPattern, Mask] = {}
     for pattern in finder.heads(log.facts[effect.name], columns)[:_HEAD_OPTIONS]:
-        if space.allows(effect.name, *pattern.supports):
+        if space.allows(effect.name, *pattern.supports) and _is_well_typed(log, pattern):
             pairs = zip(map(rows.value, pattern.given), columns, strict=True)
             named[pattern] = np.all([np.ones(rows.size), *(a == b for a, b in pairs)], axis=0)
     return [HeadView(space, scope, Holds(p, effect.sign), thorough) for p in _set_cover(named)]
+
+
+def _incremented(log: Log, name: str, terms: Sequence[Term]) -> list[Term]:
+    """The quantity's present values among the terms, each with each of its increments."""
+    if name not in log.quantities:
+        return []
+    values = (t for t in terms if isinstance(t, Reference) and log.numeric_variable(t) == name)
+    present = (value for value in values if not value.pattern.lag)
+    sums = (evolve(v, increment=n) for v in present for n in log.quantities[name].increments)
+    return list(islice(sums, _MAX_SUMS))
+
+
+def _is_well_typed(log: Log, head: AtomPattern) -> bool:
+    """Whether only its value is calculated, and that from a number of the same kind."""
+    if not log.facts[head.name].valued:
+        return True
+    *arguments, value = head.terms
+    comparable = log.are_comparable(head.name, log.numeric_variable(value))
+    return comparable and not any(map(increment_of, arguments))
 
 
 def _set_cover(named: dict[AtomPattern, Mask]) -> list[AtomPattern]:

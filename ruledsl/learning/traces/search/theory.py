@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from ruledsl.data.trace import Trace
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.traces.relational.candidates import Candidate
+from ruledsl.learning.traces.relational.features import AtomPattern, Holds
+from ruledsl.learning.traces.relational.invariants import position_places, whereabouts
 from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.search.correlated import with_shared_terms
 from ruledsl.learning.traces.search.examples import EffectExamples
@@ -31,6 +33,13 @@ class Theory:
     """For the effects that have a decision tree in place of a model."""
     unconditional: tuple[Candidate, ...] = ()
     """Certain rules with an action and no conditions. They prevent the opposite effect."""
+    moving: Mapping[str, tuple[int, ...]] = field(factory=dict)
+    """The predicates that have rules only for arrivals, each with the places of its position."""
+
+    def variable(self, head: Holds) -> AtomPattern:
+        """The variable that an effect sets. The position of a thing that moves is one variable."""
+        places = self.moving.get(head.pattern.name)
+        return whereabouts(head.pattern, places) if places else self.space.log.variable(head)
 
     @property
     def trace(self) -> Trace:
@@ -64,22 +73,31 @@ def quick_search(log: Log, settings: TraceSettings, progress: Progress) -> Theor
 def quick_search_again(theory: Theory, trace: Trace, progress: Progress) -> Theory:
     """A quick search of an amended trace, whose constants keep their codes."""
     log, settings = theory.space.log, theory.space.settings
-    return quick_search(Log(trace, settings.history, log.constants[1:]), settings, progress)
+    amended = Log(trace, settings.history, log.constants[1:], settings.categorical)
+    return quick_search(amended, settings, progress)
 
 
 def thorough_search(theory: Theory, progress: Progress) -> Theory:
     """Also rules about any object, counts and named objects, for the effects that need them."""
-    known = _certain(filter(_is_final, theory.models))
-    unconditional = tuple(r for r in _certain(theory.models) if r.action and not r.body)
-    models = list(theory.models)
-    for done, quick in enumerate(theory.models):
+    inexact = dict.fromkeys(m.examples.effect.name for m in theory.models if not _is_final(m))
+    moving = {
+        name: places for name in inexact if (places := position_places(theory.space.log, name))
+    }
+    models = [
+        m for m in theory.models if m.examples.effect.sign or m.examples.effect.name not in moving
+    ]
+    known = _certain(filter(_is_final, models))
+    unconditional = tuple(r for r in _certain(models) if r.action and not r.body)
+    for done, quick in enumerate(models):
         progress("Strengthening rules", done, len(models))
         if not _is_final(quick):
             effect = quick.examples.effect
             examples = EffectExamples(theory.space, effect, True, known, unconditional)
             models[done] = best_of_restarts(examples, quick)
             known += models[done].rules[1:]
-    return evolve(theory, models=with_shared_terms(models), unconditional=unconditional)
+    return evolve(
+        theory, models=with_shared_terms(models), unconditional=unconditional, moving=moving
+    )
 
 
 def _certain(models: Iterable[EffectModel]) -> list[Candidate]:

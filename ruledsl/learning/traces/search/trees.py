@@ -23,6 +23,7 @@ from ruledsl.learning.traces.relational.features import (
     Feature,
     Holds,
     Named,
+    increment_of,
     opposite,
     with_opposite,
 )
@@ -60,7 +61,9 @@ def tree_rules(space: HypothesisSpace, effect: Effect) -> dict[Candidate, float]
 
 
 def _copies_value(head: Holds) -> bool:
-    """Whether the new value is an argument of the action, or is reached along a relation."""
+    """Whether the new value is an argument of the action, a sum, or reached along a relation."""
+    if increment_of(head.given[0]):
+        return True
     if isinstance(head.given[0], Named):
         return False
     return not head.pattern.supports or any(support.given for support in head.pattern.supports)

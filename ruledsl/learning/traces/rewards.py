@@ -1,0 +1,247 @@
+"""Rewards by forward stepwise regression on conjunctions, and endings by sequential covering."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from attrs import evolve, frozen
+
+from ruledsl.arrays.bitsets import pack, unpack
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.types import Floats, Ids
+from ruledsl.learning.traces import objective
+from ruledsl.learning.traces.objective import Prices
+from ruledsl.learning.traces.relational.features import (
+    Body,
+    Count,
+    EachMatch,
+    Feature,
+    Holds,
+    Reference,
+    opposite,
+    supports_of,
+    with_supports,
+)
+from ruledsl.learning.traces.relational.log import Log
+from ruledsl.learning.traces.relational.rows import StepRows, subsample
+from ruledsl.learning.traces.search.covering import pure_conjunction
+from ruledsl.learning.traces.search.scopes import FeaturePool, Scope
+from ruledsl.learning.traces.search.space import HypothesisSpace
+
+_MAX_ROWS = 6000  # distinct steps that the regression looks at
+_MAX_LEVELS = 20  # up to so many rewards, each gets an equal share of those rows
+_MAX_LINES = 30
+_MAX_CONDITIONS = 5  # that one search adds
+_MAX_FEATURES = 3000  # the simplest of an action's
+_PRECISION = 1e-6  # of the rewards' spread; a smaller error is none
+_DIGITS = 4  # of an amount that is only a mean
+
+
+@frozen
+class RewardTerm:
+    """Pays for each instance of its body, times the value of its `factor` if it has one."""
+
+    action: str | None = None
+    body: Body = ()
+    factor: Reference | None = None
+
+    @property
+    def tests(self) -> list[Feature]:
+        needed = {*supports_of(self.body), *(self.factor.pattern.path if self.factor else ())}
+        return [feature for feature in self.body if feature not in needed]
+
+    def with_tests(self, tests: Sequence[Feature]) -> RewardTerm:
+        path = self.factor.pattern.path if self.factor else ()
+        return evolve(self, body=with_supports((*path, *tests)))
+
+
+@frozen
+class Payoffs:
+    """What the log shows of rewards and endings."""
+
+    amounts: dict[RewardTerm, float]
+    is_exact: bool
+    """Whether the amounts add up to each logged reward, and not only to their mean."""
+    endings: list[Body]
+    unexplained: Ids
+    """The steps marked done in whose next state none of the endings holds."""
+
+    @property
+    def features(self) -> list[Feature]:
+        bodies = *(term.body for term in self.amounts), *self.endings
+        return [feature for body in bodies for feature in body]
+
+
+def find_payoffs(space: HypothesisSpace) -> Payoffs:
+    log, amounts, is_exact = space.log, dict[RewardTerm, float](), True
+    if np.nan_to_num(log.trace.rewards).any():
+        amounts, is_exact = _Regression(log.from_next_state(history=1), space.critical).run()
+    return Payoffs(amounts, is_exact, *_endings(log.from_next_state(history=0), space.critical))
+
+
+def _endings(log: Log, critical: float) -> tuple[list[Body], Ids]:
+    """Conjunctions that hold only of states that end an episode, and the endings left over."""
+    done = log.trace.done
+    if not done.any():
+        return [], np.flatnonzero(done)
+    scope = Scope(StepRows(log, np.arange(log.size)), None, done)
+    pool, left, bodies = scope.full_pool, done.copy(), list[Body]()
+    prices, others = Prices.of(0, pool.complexities, 0), pack(~done[scope.sampled])
+    while left[scope.sampled].any() and len(bodies) < _MAX_LINES:
+        tests = pure_conjunction(pool, pack(left[scope.sampled]), others)
+        holds = scope.rows.where(tests or ())
+        evidence = objective.coincidence(int((holds & left).sum()), log.size, int(done.sum()))
+        if not tests or evidence < critical + objective.tests_cost(log, prices, tests):
+            break
+        bodies.append(with_supports(tests))
+        left &= ~holds
+    return bodies, np.flatnonzero(left)
+
+
+class _Regression:
+    """Weighted least squares on the log's distinct steps. The first term pays in every step."""
+
+    def __init__(self, log: Log, critical: float) -> None:
+        self._log, self._critical = log, critical
+        self._steps, self._weights = _weighted_sample(log)
+        self._rewards, self._size = log.trace.rewards[self._steps], self._weights.sum()
+        self._floor = (_PRECISION * (np.ptp(self._rewards) or 1)) ** 2
+        actions = [None, *log.arities] if len(log.arities) > 1 or log.arguments else [None]
+        self._taking = {a: np.flatnonzero(log.takes(a, self._steps)) for a in actions}
+        self._scopes = {a: self._scope(a, rows) for a, rows in self._taking.items() if len(rows)}
+        self._columns: dict[RewardTerm, Floats] = {}
+
+    def _scope(self, action: str | None, rows: Ids) -> Scope:
+        rewards = self._rewards[rows]
+        return Scope(StepRows(self._log, self._steps[rows]), action, rewards != np.median(rewards))
+
+    def run(self) -> tuple[dict[RewardTerm, float], bool]:
+        """Each term's amount, and whether they are exact."""
+        terms = [RewardTerm()]
+        for _ in range(_MAX_LINES):
+            residuals = self._fit(terms)[1]
+            if self._variance(residuals) <= self._floor:
+                break
+            offered = dict.fromkeys(self._proposals(terms, residuals))
+            gains = {term: self._gain(term, terms, residuals) for term in offered}
+            best = max(gains, key=gains.__getitem__)
+            if gains[best] <= 0:
+                break
+            terms = self._pruned([*terms, best])
+        amounts, residuals = self._fit(terms)
+        is_exact = self._variance(residuals) <= self._floor
+        digits = 10 if is_exact else _DIGITS
+        paid = zip(terms, amounts.tolist(), strict=True)
+        return {t: float(f"{a:.{digits}g}") for t, a in paid if a * a > self._floor}, is_exact
+
+    def _column(self, term: RewardTerm) -> Floats:
+        if term not in self._columns:
+            rows, column = self._scopes[term.action].rows, np.zeros(len(self._steps))
+            factor = np.nan_to_num(rows.amount(term.factor)) if term.factor else 1
+            column[self._taking[term.action]] = rows.instances(term.body) * factor
+            self._columns[term] = column
+        return self._columns[term]
+
+    def _fit(self, terms: Sequence[RewardTerm]) -> tuple[Floats, Floats]:
+        """The amounts and the residuals."""
+        columns = np.array([self._column(term) for term in terms])
+        weighted = columns * self._weights
+        amounts = np.linalg.lstsq(weighted @ columns.T, weighted @ self._rewards, rcond=None)[0]
+        return amounts, self._rewards - amounts @ columns
+
+    def _variance(self, residuals: Floats) -> float:
+        return max(float(self._weights @ residuals**2 / self._size), self._floor)
+
+    def _data_cost(self, residuals: Floats) -> float:
+        return float(self._size * np.log(self._variance(residuals)) / 2)
+
+    def _cost(self, term: RewardTerm) -> float:
+        prices = Prices.of(self._critical, self._pool(term.action).complexities, 0)
+        tests = [*term.tests, *([Holds(term.factor.pattern)] if term.factor else [])]
+        choice = objective.choice_cost(self._critical, len(self._scopes))
+        # On a tie the rarer term wins, so that the first term pays the usual reward.
+        share = float(self._weights @ (self._column(term) != 0) / self._size)
+        return choice + objective.tests_cost(self._log, prices, tests) + share
+
+    def _gain(self, term: RewardTerm, terms: list[RewardTerm], residuals: Floats) -> float:
+        """Rewards are seldom Gaussian, so a few steps count for no more than their coincidence."""
+        gain = self._data_cost(residuals) - self._data_cost(self._fit([*terms, term])[1])
+        if (steps := round(self._weights @ (self._column(term) != 0))) < self._size / 2:
+            gain = min(gain, objective.coincidence(steps, round(self._size), steps))
+        return gain - self._cost(term)
+
+    def _pruned(self, terms: list[RewardTerm]) -> list[RewardTerm]:
+        """Drops terms, and drops or negates conditions, while that shortens the description."""
+
+        def length(terms: list[RewardTerm]) -> float:
+            return self._data_cost(self._fit(terms)[1]) + sum(map(self._cost, terms[1:]))
+
+        simpler = (
+            [*terms[:place], *replacement, *terms[place + 1 :]]
+            for place in range(1, len(terms))
+            for replacement in _simplifications(terms[place])
+        )
+        best = min([terms, *simpler], key=length)
+        return terms if best is terms else self._pruned(best)
+
+    def _pool(self, action: str | None) -> FeaturePool:
+        return self._scopes[action].full_pool
+
+    def _proposals(self, terms: list[RewardTerm], residuals: Floats) -> Iterator[RewardTerm]:
+        for action in self._scopes:
+            seeds = (evolve(t, action=action) for t in terms if t.action in (None, action))
+            for seed in dict.fromkeys(seeds):
+                yield seed
+                yield from self._specialisations(seed, residuals)
+            yield from self._proportional(action)
+
+    def _specialisations(self, term: RewardTerm, residuals: Floats) -> Iterator[RewardTerm]:
+        """Adds conditions greedily, toward the steps that pay too much and those too little."""
+        scope, pool = self._scopes[term.action], self._pool(term.action)
+        rows = self._taking[term.action][scope.sampled]
+        table = unpack(pool.words[:_MAX_FEATURES], len(rows))
+        sums = np.array([residuals * self._weights, self._weights])[:, rows]
+        for sign in (1, -1) if len(table) else ():
+            inside, tests, reached = scope.sample.where(term.body), term.tests, 0.0
+            for _ in range(_MAX_CONDITIONS):
+                excess, weight = sums[:, inside] @ table[:, inside].T
+                spread = np.maximum(weight * (1 - weight / self._size), 1 / 2)
+                scores = np.maximum(sign * excess, 0) / np.sqrt(spread)
+                best = int(np.argmax(scores >= scores.max() * (1 - _PRECISION)))
+                if scores[best] <= reached * (1 + _PRECISION):
+                    break
+                inside, reached = inside & table[best], scores[best]
+                tests = [*tests, pool.features[best]]
+                yield term.with_tests(tests)
+
+    def _proportional(self, action: str | None) -> Iterator[RewardTerm]:
+        """Terms that pay for each atom of some kind, or in proportion to a number."""
+        for pattern in self._scopes[action].patterns:
+            if pattern.blanks and self._log.numeric_variable(pattern.blanks[0]):
+                yield RewardTerm(action, pattern.path, pattern.blanks[0])
+            elif pattern.blanks and self._log.has_many(pattern):
+                yield RewardTerm(action, with_supports([EachMatch(Count(pattern))]))
+
+
+def _simplifications(term: RewardTerm) -> Iterator[list[RewardTerm]]:
+    yield []
+    for dropped in term.tests:
+        yield [term.with_tests([test for test in term.tests if test != dropped])]
+        if len(term.tests) == 1 and (other := opposite(dropped)):
+            yield [term.with_tests([other])]
+
+
+def _weighted_sample(log: Log) -> tuple[Ids, Floats]:
+    """Distinct steps that have a reward, and how many of the log's steps each stands for."""
+    trace, logged = log.trace, np.flatnonzero(~np.isnan(log.trace.rewards))
+    amounts, levels = np.unique(trace.rewards[logged], return_inverse=True)
+    first, labels = group([trace.before[logged], trace.taken[logged], trace.after[logged], levels])
+    counts, strata = np.bincount(labels), levels[first] * (len(amounts) <= _MAX_LEVELS)
+    kept, weights = [], []
+    for stratum in np.unique(strata).tolist():
+        members = np.flatnonzero(strata == stratum)
+        drawn = subsample(members, _MAX_ROWS // (int(strata.max()) + 1))
+        kept.append(drawn)
+        weights.append(counts[drawn] * counts[members].sum() / counts[drawn].sum())
+    return logged[first[np.concatenate(kept)]], np.concatenate(weights)
