@@ -179,6 +179,8 @@ class KnowledgeBase(Result):
         state: Distribution | None = None,
         method: str = "auto",
         independent: bool = False,
+        seed: int = 0,
+        samples: int | None = None,
         top: int | None = None,
     ) -> Beliefs: ...
 
@@ -192,6 +194,8 @@ class KnowledgeBase(Result):
         data: TableSource,
         method: str = "auto",
         independent: bool = False,
+        seed: int = 0,
+        samples: int | None = None,
         workers: Workers | None = None,
     ) -> Decisions: ...
 
@@ -204,6 +208,8 @@ class KnowledgeBase(Result):
         data: TableSource | None = None,
         method: str = "auto",
         independent: bool = False,
+        seed: int = 0,
+        samples: int | None = None,
         top: int | None = None,
         workers: Workers | None = None,
     ) -> Beliefs | Decisions:
@@ -212,12 +218,13 @@ class KnowledgeBase(Result):
         With `data`, a table's path or a data frame, a decision on each queried name for each row.
         With `state`, the rules read that predicted state in place of the facts.
         With `top`, that many of the likeliest beliefs, highest estimate first.
-        `method` is "auto", "ml" or "exact". `independent` assumes independent conditions.
+        `method` is "auto", "ml", "exact" or "sample", which takes `seed` and `samples`.
+        `independent` has ML updating assume independent conditions.
         """
         query = each(query)
         asked = (queries.pattern(self.program, text).name for text in query)
         program = self._assuming(given, state, asked).program
-        options = InferenceOptions.of(method, independent)
+        options = InferenceOptions.of(method, independent, seed, samples)
         if data is not None:
             from ruledsl.api.deciding import DecisionJob
 
@@ -245,6 +252,8 @@ class KnowledgeBase(Result):
         state: Distribution | None = None,
         method: str = "auto",
         independent: bool = False,
+        seed: int = 0,
+        samples: int | None = None,
     ) -> Explanation:
         """Why a proposition is believed or not; or what the steps to `state` and `do` did to it."""
         events, given = acting.as_events(each(do)), each(given)
@@ -256,7 +265,7 @@ class KnowledgeBase(Result):
             return start.explain(proposition, events)
         from ruledsl.belief.explain.proposition import explain
 
-        options = InferenceOptions.of(method, independent)
+        options = InferenceOptions.of(method, independent, seed, samples)
         literal = queries.proposition(base.program, proposition)
         return explain(base.program, literal, options, self.cache)
 
@@ -281,6 +290,8 @@ class KnowledgeBase(Result):
         threshold: float = 0.5,
         method: str = "auto",
         independent: bool = False,
+        seed: int = 0,
+        samples: int | None = None,
     ) -> Consultation:
         """A consultation on a variable or a claim. A claim is accepted above `threshold`.
 
@@ -289,7 +300,7 @@ class KnowledgeBase(Result):
         from ruledsl.belief.ask.consultation import consult
         from ruledsl.belief.ask.value_of_information import Goal
 
-        options = InferenceOptions.of(method, independent)
+        options = InferenceOptions.of(method, independent, seed, samples)
         program = self._assuming(given, state).program
         literal = queries.proposition(program, goal, "<goal>")
         patterns = [queries.pattern(program, text, "--only") for text in each(only)]
@@ -420,6 +431,8 @@ class KnowledgeBase(Result):
         target: str | None = None,
         method: str = "auto",
         independent: bool = False,
+        seed: int = 0,
+        samples: int | None = None,
         **columns: Any,
     ) -> TableScore | TraceScore:
         """How well the belief rules predict a table's `target`, or the action rules a trace.
@@ -428,7 +441,7 @@ class KnowledgeBase(Result):
         """
         from ruledsl.api.fit import score
 
-        options = InferenceOptions.of(method, independent)
+        options = InferenceOptions.of(method, independent, seed, samples)
         return score(self.program, data, target, options, trace_columns(**columns))
 
     # Checks
@@ -477,6 +490,8 @@ class KnowledgeBase(Result):
         rules: bool | None = None,
         method: str = "auto",
         independent: bool = False,
+        seed: int = 0,
+        samples: int | None = None,
     ) -> Drawing:
         """The rule net with its beliefs or, with `do`, that action's two-slice network.
 
@@ -486,7 +501,7 @@ class KnowledgeBase(Result):
         from ruledsl.api.drawing import draw
 
         program = self._assuming(given).program
-        options = InferenceOptions.of(method, independent)
+        options = InferenceOptions.of(method, independent, seed, samples)
         return draw(program, Span.at(self.path), do, each(query), rules, options)
 
     def save(self, path: str | PathLike[str]) -> None:

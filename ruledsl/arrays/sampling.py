@@ -1,4 +1,4 @@
-"""Inverse transform sampling from many categorical distributions at once."""
+"""Many random draws at once: inverse transform sampling, and Bernoulli trials as bits."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from ruledsl.arrays.types import Ids
+from ruledsl.arrays.bitsets import Bits
+from ruledsl.arrays.types import Floats, Ids
 
 _ROUNDING = 1e-9
 
@@ -32,3 +33,33 @@ class CategoricalSampler:
         places = 2 * distributions + rng.random(len(distributions))
         drawn: Ids = self._bounds.searchsorted(places, "right")
         return drawn
+
+
+_WORDS_AT_ONCE = 1 << 15
+_EVERY_WORD = 8  # after this many digits, most words have no trial left to decide
+
+
+def bernoulli_bits(chances: Floats, words: int, rng: np.random.Generator) -> Bits:
+    """[chance, word], with each bit set by that chance.
+
+    A uniform number is compared with the chance a binary digit at a time, 64 trials to a word.
+    """
+    bits = np.zeros((len(chances), words), np.uint64)
+    bits[chances >= 1] = ~np.uint64(0)
+    uncertain, step = (chances < 1).nonzero()[0], max(_WORDS_AT_ONCE // words, 1)
+    for start in range(0, len(uncertain), step):
+        rows = uncertain[start : start + step]
+        digits = (chances[rows] * 2.0**64).astype(np.uint64).view(np.int64).repeat(words)
+        found, undecided = np.zeros(len(digits), np.uint64), np.full(len(digits), ~np.uint64(0))
+        places: Ids | slice = slice(None)
+        for digit in range(64):
+            if digit >= _EVERY_WORD and digit % 2 == 0:
+                if not len(left := undecided.nonzero()[0]):
+                    break
+                places = left if isinstance(places, slice) else places[left]
+                digits, undecided = digits[left], undecided[left]
+            differing = rng.bit_generator.random_raw(len(digits)) & undecided
+            found[places] |= differing & ((digits << digit) >> 63).view(np.uint64)
+            undecided ^= differing
+        bits[rows] = found.reshape(-1, words)
+    return bits

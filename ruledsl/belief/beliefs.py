@@ -16,7 +16,7 @@ from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids
 from ruledsl.belief import printing
-from ruledsl.belief.listing import BY_BAYES, BY_DEFINITION, BY_ML, ORIGINS, ListedBeliefs
+from ruledsl.belief.listing import ListedBeliefs
 from ruledsl.belief.ml.checks import MOST_IGNORED, IgnoredEvidence
 from ruledsl.belief.ml.compiled import DIGITS
 from ruledsl.belief.ml.updating import Updated
@@ -24,6 +24,7 @@ from ruledsl.belief.net import Net
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.printing import LinePiece
 from ruledsl.belief.propositions import AtomKey
+from ruledsl.belief.solution import BY_BAYES, BY_DEFINITION, BY_ML, BY_SAMPLING, ORIGINS
 from ruledsl.data.csv_cells import csv_cell
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.display.parts import Grid, Interval, Part, Styled, brief, plain
@@ -43,7 +44,7 @@ _IGNORED_SHOWN = 3  # the facts that a note names
 
 
 class Belief(NamedTuple):
-    """`method` is "ml" or "exact"; or "fact" or "definition", if no belief rule gave it."""
+    """`method` is "ml", "exact" or "sampled"; or if no rule gave it, "fact" or "definition"."""
 
     proposition: str
     lower: float
@@ -58,14 +59,20 @@ class Belief(NamedTuple):
     def note(self) -> str:
         return _note(self.conflict, self.method, self.ignores)
 
+    @property
+    def caveat(self) -> str:
+        """The note, without saying that the belief is exact."""
+        return _note(self.conflict, self.method, self.ignores, say_exact=False)
+
     def __str__(self) -> str:
         return (
             f"{self.proposition}  {plain(Interval(self.lower, self.upper))}  {self.note}".rstrip()
         )
 
 
-def _note(conflict: bool, method: str, ignores: Sequence[str]) -> str:
-    notes = ["conflict"] * conflict + [method] * (method != ORIGINS[BY_ML])
+def _note(conflict: bool, method: str, ignores: Sequence[str], say_exact: bool = True) -> str:
+    unsaid = method == ORIGINS[BY_ML] or (method == ORIGINS[BY_BAYES] and not say_exact)
+    notes = ["conflict"] * conflict + [method] * (not unsaid)
     if ignores:
         more = "more" if ignores[-1] == "..." else f"{len(ignores) - _IGNORED_SHOWN} more"
         notes.append(
@@ -124,8 +131,8 @@ class Beliefs(Result):
     _keys: Sequence[AtomKey] = ()
     _ignored: IgnoredFacts | None = None
     warnings: tuple[Diagnostic, ...] = ()
-    gaps: Sequence[Diagnostic] = ()
-    """What kept Bayes' rule from answering. `warnings` reports these too."""
+    _networked: bool = False
+    """Whether a network was solved. If not, an exact belief is a rule's own, and gets no note."""
     _order: Ids | None = None
     """If the beliefs are ranked, their order, as places among the rows of all the sections."""
 
@@ -217,7 +224,7 @@ class Beliefs(Result):
     def _unlisted(self, equality: Literal, others: Sequence[Belief]) -> Belief:
         """The belief in a value that nothing declares or concludes."""
         like = others[0] if others else Belief("", 0, 1)
-        if ORIGINS.index(like.method) in (BY_BAYES, BY_DEFINITION):
+        if self._networked or ORIGINS.index(like.method) in (BY_BAYES, BY_DEFINITION):
             upper = max(0.0, 1 - sum(other.lower for other in others))
         else:
             upper = 1 - self._inference.updated.lower_of(evolve(equality, op="!="))
@@ -342,7 +349,7 @@ class Beliefs(Result):
             (
                 b.proposition,
                 Interval(b.lower, b.upper),
-                Styled(b.note, _role(b.conflict, b.ignores)),
+                Styled(b.note if self._networked else b.caveat, _role(b.conflict, b.ignores)),
             )
             for b in self
         ]
@@ -358,7 +365,7 @@ class Beliefs(Result):
         def ending(lower: float, upper: float, conflict: bool, method: int, ignoring: int) -> str:
             text = (brief if styled else plain)(Interval(lower, upper))
             ignores = self._ignores(ignoring)
-            if note := _note(conflict, ORIGINS[method], ignores):
+            if note := _note(conflict, ORIGINS[method], ignores, self._networked):
                 text = f"{text:<16}  " + paint(
                     note, _role(conflict, ignores) if styled else "plain"
                 )
@@ -390,8 +397,8 @@ class Beliefs(Result):
         """Each row's variable if it ignores evidence, and otherwise 0."""
         if not self._ignored:
             return np.broadcast_to(0, len(section))
-        ignoring = (self._ignored.sources.ignoring[section.variables]) & (
-            section.origin != BY_BAYES
+        ignoring = (self._ignored.sources.ignoring[section.variables]) & ~np.isin(
+            section.origin, (BY_BAYES, BY_SAMPLING)
         )
         return np.where(ignoring, section.variables, 0)
 

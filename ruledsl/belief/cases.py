@@ -110,6 +110,6 @@ class Observations:
         refuted = np.zeros(copies * len(net.head), np.bool_)
         refuted[readers[failing.T.ravel()]] = True
         head, read = tiled(net.head, copies, size), tiled(net.read, copies, size)
-        return DependencyGraph(
-            head, readers, read, source.T.ravel(), np.tile(inputs, copies), refuted
-        )
+        assumed = None if net.assumed is None else np.tile(net.assumed, copies)
+        states = source.T.ravel(), np.tile(inputs, copies), refuted
+        return DependencyGraph(head, readers, read, *states, assumed=assumed)

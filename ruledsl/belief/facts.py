@@ -435,14 +435,15 @@ class Sources:
 
     def lower_of(self, variable: int, conditions: Sequence[Literal]) -> float:
         """The lower end of a conjunction on the variables of this source's fact."""
-        return total_implying(self._alternatives(variable), conditions)
+        return total_implying(self.alternatives(variable), conditions)
 
     def lower_ends(self, variable: int, conditions: Sequence[Literal]) -> tuple[float, float]:
         """`lower_of` the conjunction, and of its negation."""
-        alternatives = self._alternatives(variable)
+        alternatives = self.alternatives(variable)
         return total_implying(alternatives, conditions), total_refuting(alternatives, conditions)
 
-    def _alternatives(self, variable: int) -> list[Alternative]:
+    def alternatives(self, variable: int) -> list[Alternative]:
+        """Those of the fact on a source."""
         number = self._entries[variable][1].fact if variable in self._entries else None
         if number in self.facts.compound:
             return self.facts.compound[number]

@@ -31,16 +31,17 @@ from ruledsl.belief.propositions import (
 )
 from ruledsl.belief.rulebook import RelationView, Rulebook, RuleQuery, compile_rules
 from ruledsl.diagnostics import Diagnostic, RuleError
-from ruledsl.match.constants import FALSE_ID
+from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.match.fixpoint import saturate
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds, relation_for
 from ruledsl.match.query import WORLD, Bindings, ConjunctiveQuery, check_instances
 from ruledsl.match.relation import GrowingRelation, Relation
+from ruledsl.program.facts import variables_of
 from ruledsl.program.model import Program
-from ruledsl.syntax.constants import TRUE, Constant
+from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.parser import collector_paused
-from ruledsl.syntax.tree import Atom, Literal, Var
+from ruledsl.syntax.tree import TOLERANCE, Atom, Literal, Var
 
 Inputs = Mapping[Atom, Sequence[Constant]]
 """The variables that a table's rows may give, each with the values that they give it."""
@@ -92,7 +93,14 @@ def ground(
         heads.append(head)
         bodies.append(body)
     sizes, items = (joined([body[part] for body in bodies]) for part in (0, 1))
-    binds_values = any(map(_binds_values, instances.blocks.values()))
+    causes = atoms.named(program.combining("causes"))
+    if program.unchained:
+        read = indicators.variable[items >> 1]
+        unstated = (atoms.named(program.unchained) & ~sources.mask & ~input_mask)[read]
+        items = np.where(unstated, np.where(causes[read] & (items & 1 == 1), ALWAYS, NEVER), items)
+    loosely_matched = any(map(_binds_values, instances.blocks.values())) or (
+        bool(program.unchained or causes.any()) and bool((items & 1).any())
+    )
     return Net(
         facts.matcher,
         chaining.world,
@@ -104,8 +112,30 @@ def ground(
         instances,
         joined(heads),
         Ragged.sized(sizes, items),
-        all_live=not (len(failed) or facts.compound or inputs or binds_values),
+        all_live=not (len(failed) or facts.compound or inputs or loosely_matched),
     )
+
+
+def ground_in_full(
+    program: Program,
+    rulebook: Rulebook | None = None,
+    inputs: Inputs | None = None,
+    folded: Collection[str] = (),
+) -> Net:
+    """As `ground`, with the rules for every value that an uncertain fact leaves open.
+
+    After `0.7: Color = red`, nothing supports `Color = blue`, so grounding drops the rules that
+    ask for it. Bayes' rule gives blue a share of the rest, so it needs them.
+    """
+    net = ground(program, rulebook, inputs, folded)
+    facts = (program.facts[number] for number in net.sources.facts.compound)
+    variables = {atom: net.atoms.find(atom) for fact in facts for atom in variables_of(fact)}
+    loose = {
+        atom: [value for value in net.values(variable) if value is not None]
+        for atom, variable in variables.items()
+        if net.sources.lower[net.propositions(variable)].sum() < 1 - TOLERANCE
+    }
+    return ground(program, net.rulebook, {**loose, **(inputs or {})}, folded) if loose else net
 
 
 def foldable(program: Program, rulebook: Rulebook) -> set[str]:
@@ -123,6 +153,8 @@ def datalog_closure(program: Program, rulebook: Rulebook) -> ForwardChaining | N
     With certain rules and facts only, whatever is reached is true, so no net is needed.
     """
     if len(rulebook.queries) < len(program.belief_rules) or (rulebook.probabilities < 1).any():
+        return None
+    if program.combine or program.unchained:
         return None
     for query in rulebook.queries:
         conclusion = query.rule.conclusion
@@ -173,7 +205,8 @@ class ForwardChaining:
         self.growing: dict[Hashable, GrowingRelation] = {}
         self.narrower: dict[str, list[RelationView]] = defaultdict(list)
         for view in views:
-            if view.name in concluded or view.name in given:
+            chained = view.op is None or view.name not in program.unchained
+            if (view.name in concluded and chained) or view.name in given:
                 self._make_growing(view)
         for name, rows, sources_too in seeds:
             self._add(name, rows, sources_too)
@@ -287,16 +320,21 @@ def _instances(chaining: ForwardChaining, folded: Collection[str]) -> RuleInstan
 def _table_literals(
     rulebook: Rulebook, facts: FactBase, atoms: VariableIndex
 ) -> tuple[LiteralColumns, LiteralColumns]:
-    """The ground rules' conclusions and conditions. One on an unreached atom becomes NEVER."""
-    places = rulebook.variables.copy()
+    """The ground rules' conclusions and conditions.
+
+    One on an unreached atom becomes NEVER, unless it says that nothing causes the atom.
+    """
+    places, causes = rulebook.variables.copy(), np.zeros(len(rulebook.variables), np.bool_)
     for name, numbers in rulebook.related.items():
         arguments = facts.relation(name, numbers)
         places[list(numbers.values())] = atoms.variables(name, arguments.columns, len(numbers))
+        causes[list(numbers.values())] = facts.program.combine.get(name) == "causes"
 
     def literals(numbers: Ids, ops: Ids, values: Ids) -> LiteralColumns:
         variables = places[numbers]
         missing = variables < 0
-        ops, values = np.where(missing, EQUAL, ops), np.where(missing, FALSE_ID, values)
+        truth = np.where(causes[numbers] & (values == FALSE_ID), TRUE_ID, FALSE_ID)
+        ops, values = np.where(missing, EQUAL, ops), np.where(missing, truth, values)
         return LiteralColumns(variables.clip(0), ops, values)
 
     return literals(*rulebook.ground.conclusions), literals(*rulebook.ground.conditions)
@@ -318,6 +356,8 @@ def _block_literals(
             values = bindings[literal.value]
         else:
             values = np.broadcast_to(np.int32(atoms.constants.id(literal.value)), bindings.size)
+        if literal.value == FALSE and facts.program.combine.get(name) == "causes":
+            variables, values = variables.clip(0), np.where(variables < 0, TRUE_ID, values)
         plain = facts.program.signatures[name].yes_no and not isinstance(literal.value, Var)
         ops = np.broadcast_to(np.int8(OPS.index(literal.op)), bindings.size)
         found.append(LiteralColumns(variables, None if plain else ops, values))

@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import starmap
 
 from attrs import evolve
 
+from ruledsl.arrays.types import Floats
 from ruledsl.belief.beliefs import Beliefs, IgnoredFacts
 from ruledsl.belief.cases import ONE_CASE, CaseTable
-from ruledsl.belief.grounding import ForwardChaining, datalog_closure, foldable, ground
-from ruledsl.belief.listing import list_closure, list_solution
+from ruledsl.belief.combining import settle_combined
+from ruledsl.belief.grounding import (
+    ForwardChaining,
+    datalog_closure,
+    foldable,
+    ground,
+    ground_in_full,
+)
+from ruledsl.belief.listing import list_answers, list_closure
 from ruledsl.belief.ml.compiled import compile_net
 from ruledsl.belief.ml.updating import MlUpdating, Updated
 from ruledsl.belief.net import Net
-from ruledsl.belief.options import DEFAULTS, ML_ONLY, InferenceOptions
+from ruledsl.belief.options import AUTO, DEFAULTS, ML, ML_ONLY, InferenceOptions
 from ruledsl.belief.overrides import find_overrides
 from ruledsl.belief.rulebook import Rulebook, compile_rules
-from ruledsl.belief.solution import Posteriors, Selection, Solution, select
+from ruledsl.belief.screening import needs_network
+from ruledsl.belief.solution import BY_ML, Answers, Solution, select
+from ruledsl.belief.unknowns import unknown_conditions
+from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom
 
@@ -30,29 +42,57 @@ def solve(
     cases: CaseTable = ONE_CASE,
     folded: Collection[str] = (),
 ) -> Solution:
-    """Runs the passes: grounding, overriding, ML updating, and Bayes' rule where it applies.
+    """Runs the passes that need no probabilities: grounding and overriding. `answers` goes on."""
+    grounding = ground_in_full if options.method.uses_bayes else ground
+    net = grounding(program, rulebook, cases.inputs, folded)
+    compiled, selection = compile_net(net, find_overrides(net)), select(net, patterns)
+    updating = MlUpdating(compiled, cases.on(net), options.independent, selection.wanted)
+    return Solution(selection, updating, options)
 
-    The last pass lists the results: `list_solution` for one case, and `Verdicts.read` for a table.
+
+def answers(solution: Solution, probabilities: Floats | None = None) -> Iterator[Answers]:
+    """Runs ML updating, and Bayes' rule where it may apply. `probabilities` replace the rules'.
+
+    The last pass lists the results: `list_answers` for one case, and `Verdicts.read` for a table.
     """
-    net = ground(program, rulebook, cases.inputs, folded)
-    overrides = find_overrides(net)
-    selection = select(net, patterns)
-    updating = MlUpdating(
-        compile_net(net, overrides), cases.on(net), options.independent, selection.wanted
-    )
-    posteriors = bayes_rule(updating, selection, options)
-    return Solution(selection, updating, posteriors)
+    updating, options, wanted = solution.updating, solution.options, solution.selection.wanted
+    compiled, observations = updating.compiled, updating.observations
+    if not uses_network(solution):
+        if solution.net.way.any():
+            updating = evolve(updating, direct=settle_combined)
+        if observations.cases is ONE_CASE and probabilities is None:
+            yield Answers(slice(None), updating.updated.state)
+        else:
+            yield from starmap(Answers, updating.batches(probabilities))
+        return
+    from ruledsl.belief.bayes.rows import answer_rows  # many programs never need the package
+
+    if probabilities is not None:
+        compiled = compile_net(solution.net, compiled.overrides, probabilities)
+    yield from answer_rows(compiled, observations, wanted, options)
 
 
-def bayes_rule(updating: MlUpdating, selection: Selection, options: InferenceOptions) -> Posteriors:
-    net = updating.compiled.net
-    if not options.method.uses_bayes or (
-        options.needs_backward_evidence and not (net.source | net.inputs)[net.head].any()
-    ):
-        return Posteriors()
-    from ruledsl.belief.bayes.posteriors import posteriors  # most programs never need the package
+def uses_network(solution: Solution) -> bool:
+    updating, wanted = solution.updating, solution.selection.wanted
+    return needs_network(updating.compiled, updating.observations, wanted, solution.options.method)
 
-    return posteriors(updating, selection.wanted if selection.patterns else None, options)
+
+def missing_base_rates(solution: Solution) -> list[Diagnostic]:
+    """Warnings on the unknown conditions of rules about what is observed.
+
+    The exact method raises RuleError for them, and for those about what is wanted.
+    """
+    net, method = solution.net, solution.options.method
+    if not method.uses_bayes:
+        return []
+    if not method.uses_ml:
+        unanswered = solution.selection.wanted | net.source
+        unanswered[net.head[net.live]], unanswered[0] = False, not net.live.any()
+        if gaps := unknown_conditions(net, unanswered):
+            raise RuleError(*gaps)
+    observed = net.source & ~net.unchained
+    observed[0] = False
+    return [evolve(gap, severity="warning") for gap in unknown_conditions(net, observed)]
 
 
 def infer(
@@ -63,7 +103,7 @@ def infer(
 
 
 class CaseInference:
-    """Answers queries on one case. The passes up to ML updating run once for all of them.
+    """Answers queries on one case. The net is grounded once for all of them.
 
     With `fold`, certain loaded facts get no variables unless a query asks for them.
     """
@@ -78,31 +118,35 @@ class CaseInference:
         self.program, self.independent = program, independent
         self.rulebook = compile_rules(program, rulebook)
         self._folded = foldable(program, self.rulebook) if fold and program.tables else set()
-        self._updating: MlUpdating | None = None
+        self._solution: Solution | None = None
 
     def beliefs(self, patterns: Sequence[Atom], options: InferenceOptions) -> Beliefs:
         program, names = self.program, {pattern.name for pattern in patterns}
         if not self._folded.isdisjoint(names):
             return self._unfolded.beliefs(patterns, options)
         derived = all(name in program.concluded or name in program.defined for name in names)
-        if options.method.uses_ml and derived and (closure := self._closure):
-            return Beliefs(self, options, list_closure(closure, patterns), closure.constants)
-        solution = self._solve(patterns, options)
-        net, updated, posteriors = solution.net, solution.updating.updated, solution.posteriors
+        if options.method in (AUTO, ML) and derived and (closure := self._closure):
+            sections = list_closure(closure, patterns, options.method)
+            return Beliefs(self, options, sections, closure.constants)
+        solution = self.solve(patterns, options)
+        net, missing = solution.net, missing_base_rates(solution)
+        (found,) = answers(solution)
+        updated = Updated(net, found.state)
         return Beliefs(
             self,
             options,
-            list_solution(solution),
+            list_answers(solution, found),
             net.constants,
             net.atoms.keys,
             IgnoredFacts(net, updated.ignored) if updated.ignored else None,
-            (*posteriors.warnings, *solution.unresolved(updated.contradictions)),
-            posteriors.gaps,
+            (*missing, *found.notes, *(warning for _, warning in updated.contradictions)),
+            networked=found.network is not None and bool((found.network != BY_ML).any()),
         )
 
     @property
     def updating(self) -> MlUpdating:
-        return self._updating or self._solve((), ML_ONLY).updating
+        """ML updating alone, with `combine` lines ignored."""
+        return (self._solution or self.solve((), ML_ONLY)).updating
 
     @property
     def updated(self) -> Updated:
@@ -113,14 +157,15 @@ class CaseInference:
         """The net with a variable for every fact."""
         return self._unfolded.net if self._folded else self.updating.compiled.net
 
-    def _solve(self, patterns: Sequence[Atom], options: InferenceOptions) -> Solution:
-        if updating := self._updating:
-            selection = select(updating.compiled.net, patterns)
-            return Solution(selection, updating, bayes_rule(updating, selection, options))
-        options = evolve(options, independent=self.independent)
-        solution = solve(self.program, patterns, options, self.rulebook, folded=self._folded)
-        self._updating = solution.updating
-        return solution
+    def solve(self, patterns: Sequence[Atom], options: InferenceOptions) -> Solution:
+        options, last = evolve(options, independent=self.independent), self._solution
+        if last and (
+            last.options.method.uses_bayes == options.method.uses_bayes
+            or not last.net.sources.facts.compound
+        ):
+            return Solution(select(last.net, patterns), last.updating, options)
+        self._solution = solve(self.program, patterns, options, self.rulebook, folded=self._folded)
+        return self._solution
 
     @cached_property
     def _closure(self) -> ForwardChaining | None:

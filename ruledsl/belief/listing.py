@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import cast
 
 import numpy as np
@@ -14,8 +14,19 @@ from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.grounding import ForwardChaining
 from ruledsl.belief.ml.intervals import estimates
 from ruledsl.belief.ml.updating import Updated
+from ruledsl.belief.options import Method
 from ruledsl.belief.propositions import OPEN, YES_NO, AtomKey, natural
-from ruledsl.belief.solution import PatternsByName, Solution, by_name, fitting
+from ruledsl.belief.solution import (
+    BY_BAYES,
+    BY_DEFINITION,
+    BY_FACT,
+    BY_ML,
+    Answers,
+    PatternsByName,
+    Solution,
+    by_name,
+    fitting,
+)
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
@@ -23,9 +34,6 @@ from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import TOTALS, Atom
-
-ORIGINS = ("ml", "exact", "fact", "definition")
-BY_ML, BY_BAYES, BY_FACT, BY_DEFINITION = range(4)
 
 
 @frozen(eq=False)
@@ -67,15 +75,24 @@ class ListedBeliefs:
         return cls(name, arguments.columns, *(np.broadcast_to(c, arguments.size) for c in columns))
 
 
-def list_solution(solution: Solution) -> list[ListedBeliefs]:
-    net, selection, updated = solution.net, solution.selection, solution.updating.updated
-    found = _of_net(updated, selection.wanted, selection.named, solution.posteriors.of)
+def list_answers(solution: Solution, answers: Answers) -> list[ListedBeliefs]:
+    net, selection, method = solution.net, solution.selection, solution.options.method
+    wanted = selection.wanted
+    if answers.priors is not None and not selection.patterns:
+        wanted = wanted | answers.priors
+
+    def origins(variables: Ids) -> Ids:
+        return answers.origin(variables, method)[:, 0]
+
+    found = _of_net(Updated(net, answers.state), wanted, selection.named, origins)
     return _completed(
         found, selection.patterns, net.program, net.worlds, net.constants, net.atoms.plain
     )
 
 
-def list_closure(closure: ForwardChaining, patterns: Sequence[Atom]) -> list[ListedBeliefs]:
+def list_closure(
+    closure: ForwardChaining, patterns: Sequence[Atom], method: Method
+) -> list[ListedBeliefs]:
     """The results of plain Datalog, all of which are certain."""
     program, constants, found = closure.program, closure.constants, []
     asked = by_name(patterns, program, closure.world, constants)
@@ -84,7 +101,9 @@ def list_closure(closure: ForwardChaining, patterns: Sequence[Atom]) -> list[Lis
         wanted = fitting(relation, asked[name], constants) if asked else None
         rows = np.arange(stated, relation.size) if wanted is None else wanted.nonzero()[0]
         rows = rows[in_order(relation.take(rows), constants)]
-        origin = np.where(rows < stated, np.int8(BY_FACT), np.int8(BY_ML))
+        origin = np.where(
+            rows < stated, np.int8(BY_FACT), np.int8(BY_BAYES if method.uses_bayes else BY_ML)
+        )
         found.append(ListedBeliefs.uniform(name, relation.take(rows), TRUE_ID, (1.0, 1.0), origin))
     return _completed(found, asked, program, closure.world, constants, ())
 
@@ -127,27 +146,27 @@ def in_order(relation: Relation, constants: Constants) -> Ids:
 
 
 def _of_net(
-    updated: Updated, wanted: Mask, named: Mask, exact: Mapping[int, Floats]
+    updated: Updated, wanted: Mask, named: Mask, origins: Callable[[Ids], Ids]
 ) -> Iterator[ListedBeliefs]:
     """The wanted variables' values. One that is wholly unknown is left out, unless `named`."""
     atoms, constants = updated.net.atoms, updated.net.constants
     plain = wanted[: len(atoms.keys)].nonzero()[0].tolist()
     plain.sort(key=lambda v: (atoms.keys[v][0], *map(natural, atoms.keys[v][1])))
-    yield _values(updated, np.array(plain, np.intp), named, exact)
+    yield _values(updated, np.array(plain, np.intp), named, origins)
     for name, relation in atoms.relations.items():
         offset = atoms.offsets[name]
         if len(rows := wanted[offset : offset + relation.size].nonzero()[0]):
             rows = rows[in_order(relation.take(rows), constants)]
-            section = _values(updated, rows + offset, named, exact)
+            section = _values(updated, rows + offset, named, origins)
             yield evolve(
                 section, name=name, arguments=relation.take(section.variables - offset).columns
             )
 
 
 def _values(
-    updated: Updated, variables: Ids, named: Mask, exact: Mapping[int, Floats]
+    updated: Updated, variables: Ids, named: Mask, origins: Callable[[Ids], Ids]
 ) -> ListedBeliefs:
-    net, indicators = updated.net, updated.net.indicators
+    indicators = updated.net.indicators
     listed: Mask | np.bool_ = np.True_
     if yes_no := (indicators.domain[variables] == YES_NO).all():
         propositions, values = (
@@ -159,14 +178,7 @@ def _values(
         propositions = indicators.equalities(variables, values)
     lower, upper = updated.lower[propositions], 1 - updated.lower[propositions ^ 1]
     conflict = updated.state.conflict[propositions >> 1, 0]
-    origin = np.where(net.source[variables], np.int8(BY_FACT), np.int8(BY_ML))
-    if exact:
-        rows = np.isin(variables, list(exact)).nonzero()[0]
-        ids = {v: net.value_ids(net.values(v)).tolist() for v in exact}
-        shares = {v: dict(zip(ids[v], exact[v][0].tolist(), strict=True)) for v in exact}
-        pairs = zip(variables[rows].tolist(), values[rows].tolist(), strict=True)
-        lower[rows] = upper[rows] = [shares[v][value] for v, value in pairs]
-        conflict[rows], origin[rows] = False, BY_BAYES
+    origin = origins(variables)
     estimate = (lower + upper) / 2
     if not yes_no:
         totals = (sums(variables, ends)[variables] for ends in (lower, upper - lower))
@@ -220,6 +232,8 @@ def _unreached(program: Program, constants: Constants, atom: Atom) -> ListedBeli
     row = constants.ids(cast(tuple[Constant, ...], atom.args)).tolist()
     ends = (1.0, 1.0) if kind in TOTALS else (0.0, 0.0) if kind == "exists" else (0.0, 1.0)
     arguments = Relation.of([row] * len(values), len(row))
+    if program.combine.get(atom.name) == "causes":
+        return ListedBeliefs.uniform(atom.name, arguments, TRUE_ID, (0.0, 0.0), BY_BAYES)
     origin = BY_DEFINITION if kind else BY_ML
     estimate = None if kind else 1 / (len(signature.values) + (not signature.closed))
     return ListedBeliefs.uniform(

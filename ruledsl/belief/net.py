@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.graphs import adjacency, count_down, strong_component_labels
+from ruledsl.arrays.graphs import adjacency, count_down, descendants, strong_component_labels
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import Floats, Ids, Mask
@@ -38,6 +38,9 @@ from ruledsl.syntax.tree import TOLERANCE, Literal, Var
 
 NOISE = 1e-12
 """Support this small is rounding error, and counts as none."""
+
+LIKELIEST, CAUSES, EVIDENCE = range(3)
+"""The ways in which the rules about a variable combine."""
 
 
 class InstanceBlock(NamedTuple):
@@ -89,6 +92,8 @@ class DependencyGraph:
     inputs: Mask
     refuted: Mask
     all_live: bool = False
+    assumed: Mask | None = None
+    """The conditions that hold if nothing concludes their variable, as `~V` among causes does."""
 
     @cached_property
     def live(self) -> Mask:
@@ -96,6 +101,8 @@ class DependencyGraph:
         if self.all_live:
             return ~self.refuted
         pending = ~(self.source | self.inputs)[self.read]
+        if self.assumed is not None:
+            pending &= ~self.assumed
         readers, count = self.readers[pending], len(self.source)
         waiting = np.bincount(readers, minlength=len(self.head)) + self.refuted
         reading = Ragged.of(self.read[pending], count, readers)
@@ -114,6 +121,17 @@ class DependencyGraph:
         """The edges from what each live instance reads to what it concludes, sources included."""
         chosen = (self.live[self.readers] & (self.read > 0)).nonzero()[0]
         return self.read[chosen], self.head[self.readers[chosen]]
+
+    def ancestors(self, variables: Mask, through: Mask | None = None) -> Mask:
+        """These variables, and those from which unrefuted instances lead to them."""
+        if variables[self.read].all():
+            return variables.copy()
+        return variables | descendants(self._parents, variables.nonzero()[0], through)
+
+    @cached_property
+    def _parents(self) -> Ragged:
+        chosen = ~self.refuted[self.readers]
+        return Ragged.of(self.head[self.readers[chosen]], len(self.source), self.read[chosen])
 
     @cached_property
     def component(self) -> Ids:
@@ -209,7 +227,44 @@ class Net:
     @cached_property
     def graph(self) -> DependencyGraph:
         edges = self.head, self.conditions.owners, self.read
-        return DependencyGraph(*edges, self.source, self.inputs, self.refuted, self.all_live)
+        states = self.source, self.inputs, self.refuted
+        return DependencyGraph(*edges, *states, self.all_live, self.assumed)
+
+    @cached_property
+    def way(self) -> Ids:
+        ways = np.zeros(len(self.atoms), np.int8)
+        ways[self.atoms.named(self.program.combining("causes"))] = CAUSES
+        ways[self.atoms.named(self.program.combining("evidence"))] = EVIDENCE
+        return ways
+
+    @cached_property
+    def unchained(self) -> Mask:
+        return self.atoms.named(self.program.unchained)
+
+    @cached_property
+    def assumed(self) -> Mask | None:
+        if not self.program.combining("causes"):
+            return None
+        negated: Mask = (self.way[self.read] == CAUSES) & (self.conditions.items & 1 == 1)
+        return negated
+
+    @cached_property
+    def positions(self) -> Ids:
+        """Each instance's place among those that conclude its variable."""
+        concluding, positions = self.concluding, np.empty(len(self.head), np.intp)
+        positions[concluding.items] = (
+            np.arange(len(positions)) - concluding.starts[concluding.owners]
+        )
+        return positions
+
+    @cached_property
+    def named_by_rules(self) -> Mask:
+        """By indicator, all but those of undeclared values that only facts and cells mention."""
+        indicators = self.indicators
+        named: Mask = indicators.domain[indicators.variable] != OPEN
+        named[self.conclusion >> 1] = named[self.conditions.items >> 1] = True
+        named[indicators.value == indicators.unnamed] = True
+        return named
 
     def certain_values(self, lower: Floats) -> Ids:
         """The value that these lower ends make certain for each variable, or -1."""

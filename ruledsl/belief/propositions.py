@@ -9,7 +9,7 @@ one for each value that is mentioned, and one, UNNAMED, for all the other values
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -67,6 +67,15 @@ class VariableIndex:
         if variable < len(self.keys):
             return self.keys[variable][0]
         return self._names[bisect_right(self._starts, variable) - 1]
+
+    def named(self, names: Collection[str]) -> Mask:
+        """The variables of these names."""
+        mask = np.zeros(len(self), np.bool_)
+        if names:
+            mask[: len(self.keys)] = [name in names for name, _ in self.keys]
+        for name in self.offsets.keys() & names:
+            mask[self.offsets[name] : self.offsets[name] + self.relations[name].size] = True
+        return mask
 
     def atom(self, variable: int) -> Atom:
         if variable < len(self.keys):

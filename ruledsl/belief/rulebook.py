@@ -233,6 +233,7 @@ class Rulebook:
         return (
             (self.ground.objects is None or self.ground.objects == few_objects(program))
             and (program.limits, program.defined) == (compiled.limits, compiled.defined)
+            and program.combine == compiled.combine
             and [t.name for t in program.tables] == [t.name for t in compiled.tables]
             # A fact can turn `X = v`, with a logical variable, into a test on a yes/no variable.
             and all(
@@ -284,6 +285,8 @@ class Rulebook:
                 continue
             literals.append(condition)
             name, op, value = condition.atom.name, condition.op, condition.value
+            if value == FALSE and program.combine.get(name) == "causes":
+                continue  # it holds of whatever nothing causes, so there is nothing to match
             slots = builder.slots(condition.terms)
             key: Hashable = (
                 RelationView(name) if isinstance(value, Var) else RelationView(name, op, value)

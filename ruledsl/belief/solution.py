@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from attrs import evolve, field, frozen
+from attrs import frozen
 
-from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.arrays.keys import expand_ranges
+from ruledsl.arrays.ragged import fold
+from ruledsl.arrays.types import Ids, Mask
+from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.ml.updating import MlUpdating
-from ruledsl.belief.net import Net
+from ruledsl.belief.net import CAUSES, LIKELIEST, Net
+from ruledsl.belief.options import InferenceOptions, Method
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.match.constants import Constants
 from ruledsl.match.patterns import Worlds
@@ -17,7 +21,7 @@ from ruledsl.match.relation import Relation
 from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import Atom, Term, Var
+from ruledsl.syntax.tree import TOLERANCE, Atom, Term, Var
 
 PatternsByName = Mapping[str, Sequence[Atom]]
 
@@ -33,56 +37,82 @@ class Selection:
 
 
 @frozen(eq=False)
-class Posteriors:
-    """What Bayes' rule found."""
-
-    of: dict[int, Floats] = field(factory=dict)
-    """A variable's probabilities [row, value], which are NaN in rows where ML updating stands."""
-    notes: list[Diagnostic] = field(factory=list)
-    """The errors that kept Bayes' rule from answering, and hints."""
-    deferred: Ids | None = None
-    """By row, -1; or if the shared net cannot answer it, the first row that must get its answer."""
-
-    @property
-    def gaps(self) -> list[Diagnostic]:
-        return [note for note in self.notes if note.severity == "error"]
-
-    @property
-    def warnings(self) -> tuple[Diagnostic, ...]:
-        """The notes, with each error as a warning that ML updating's intervals stand."""
-        effect = ", so evidence against the arrows is ignored"
-        return tuple(
-            evolve(note, message=note.message + effect, severity="warning")
-            if note.severity == "error"
-            else note
-            for note in self.notes
-        )
-
-
-@frozen(eq=False)
 class Solution:
+    """A net that is ready to be updated, and what is asked of it."""
+
     selection: Selection
     updating: MlUpdating
-    posteriors: Posteriors
+    options: InferenceOptions
 
     @property
     def net(self) -> Net:
         return self.updating.compiled.net
 
-    def unresolved(self, found: Iterable[tuple[int, Diagnostic]]) -> Iterator[Diagnostic]:
-        """The contradictions of ML updating, except where Bayes' rule has answered."""
-        for variable, warning in found:
-            if self.posteriors.of.keys().isdisjoint(
-                [variable, *self.net.parents(variable).tolist()]
-            ):
-                yield warning
+
+ORIGINS = ("ml", "exact", "fact", "definition", "sampled")
+BY_ML, BY_BAYES, BY_FACT, BY_DEFINITION, BY_SAMPLING = range(5)
+
+
+@frozen(eq=False)
+class Answers:
+    """The beliefs in some rows of the cases."""
+
+    rows: slice | Ids
+    state: Propagation
+    network: Ids | None = None
+    """If the Bayesian network was solved, how it answered each [variable, row], or else BY_ML."""
+    notes: Sequence[Diagnostic] = ()
+    priors: Mask | None = None
+    """The priors that evidence has reached."""
+
+    def origin(self, variables: Ids, method: Method) -> Ids:
+        """What gave each [variable, row]. A row that is a point is exact, if its parents are."""
+        net, lower = self.state.compiled.net, self.state.lower
+        shape = len(variables), lower.shape[1]
+        origin = np.full(shape, BY_ML, np.int8) if self.network is None else self.network[variables]
+        places = (~net.source[variables]).nonzero()[0]
+        if method.uses_bayes or net.program.combine:
+            first = net.indicators.first[variables[places]]
+            points = lower[2 * first] + lower[2 * first + 1] >= 1 - TOLERANCE
+            places = places[points.any(axis=1)]
+            exact = self._is_row(variables[places]) & (origin[places] == BY_ML)
+            if not method.uses_bayes:
+                exact &= net.way[variables[places], None] != LIKELIEST
+            origin[places] = np.where(exact, BY_BAYES, origin[places])
+        return np.where((origin == BY_ML) & net.source[variables, None], np.int8(BY_FACT), origin)
+
+    def _is_row(self, variables: Ids) -> Mask:
+        """Whether each [variable, row] has certain parents, and a point for each named value."""
+        net, lower, indicators = (
+            self.state.compiled.net,
+            self.state.lower,
+            self.state.compiled.net.indicators,
+        )
+        owners, own = expand_ranges(indicators.first[variables], indicators.width[variables])
+        named = net.named_by_rules[own] & (indicators.value[own] != indicators.unnamed)
+        vague = (lower[2 * own] + lower[2 * own + 1] < 1 - TOLERANCE) & named[:, None]
+        faults = fold(np.add, owners, vague * 1.0, len(variables))
+        owners, instances = net.concluding.gather(variables)
+        readers, tests = net.conditions.gather(instances)
+        doubted = (np.maximum(lower[tests], lower[tests ^ 1]) < 1 - TOLERANCE).any(axis=1)
+        read = net.variable_of(tests[doubted])
+        readers, tests = readers[doubted], tests[doubted]
+        if len(tests):
+            counting = (
+                net.live[instances[readers]] & ((net.concluding.sizes > 0) | net.source)[read]
+            )
+            readers, tests = readers[counting], tests[counting]
+            unsure = np.maximum(lower[tests], lower[tests ^ 1]) < 1 - TOLERANCE
+            faults += fold(np.add, owners[readers], unsure * 1.0, len(variables))
+        rows: Mask = faults == 0
+        return rows
 
 
 def select(net: Net, patterns: Sequence[Atom]) -> Selection:
     atoms, asked = net.atoms, by_name(patterns, net.program, net.worlds, net.constants)
     wanted, named = np.zeros((2, len(atoms)), np.bool_)
     if not asked:
-        return Selection(asked, (net.concluding.sizes > 0) & ~net.source, named)
+        return Selection(asked, (net.concluding.sizes > 0) & ~net.source & ~_uncaused(net), named)
     for name, alike in asked.items():
         if relation := atoms.relations.get(name):
             rows = slice(atoms.offsets[name], atoms.offsets[name] + relation.size)
@@ -92,7 +122,15 @@ def select(net: Net, patterns: Sequence[Atom]) -> Selection:
     general = {name: alike for name, alike in asked.items() if not all(map(is_ground, alike))}
     for variable, (name, arguments) in enumerate(atoms.keys if general else ()):
         wanted[variable] = any(fits(arguments, pattern) for pattern in general.get(name, ()))
-    return Selection(asked, wanted | named, named)
+    return Selection(asked, wanted & ~_uncaused(net) | named, named)
+
+
+def _uncaused(net: Net) -> Mask:
+    """The variables that are false only because no live instance concludes them."""
+    uncaused: Mask = (net.way == CAUSES) & ~net.source
+    if uncaused.any():
+        uncaused[net.head[net.live]] = False
+    return uncaused
 
 
 def by_name(

@@ -138,6 +138,10 @@ class Program:
         rules = (rule for rule in self.calculating if isinstance(rule, BeliefRule))
         return [one for rule in rules for one in readings_of(rule)]
 
+    def combining(self, way: Way) -> set[str]:
+        """The names that a `combine` line gives this way."""
+        return {name for name, own in self.combine.items() if own == way}
+
     def show(self, node: Node) -> str:
         """A node as this program's file would have it, quoting values spelt like variables."""
         return printer.show(node, self.signatures)

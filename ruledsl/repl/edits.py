@@ -94,7 +94,7 @@ def change(session: Session, state: Snapshot) -> None:
             next(filter(None, (now, was))).proposition,
             _interval(now),
             Earlier(_interval(was)),
-            Styled(now.note if now else "", "warning" if now and now.conflict else "quiet"),
+            Styled(now.caveat if now else "", "warning" if now and now.conflict else "quiet"),
         )
         for was, now in moved[:MOST_MOVED]
     ]

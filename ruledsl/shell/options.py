@@ -128,9 +128,15 @@ inference = group(
         type=click.Choice(list(METHODS)),
         default=AUTO.name,
         show_default=True,
-        help="auto uses Bayes' rule where evidence runs against the arrows of a complete network.",
+        help="auto uses Bayes' rule wherever it applies, and ML updating elsewhere.",
     ),
     click.option("--independent", is_flag=True, help="Take a rule's conditions to be independent."),
+    click.option(
+        "--seed", type=click.IntRange(0), default=0, metavar="N", help="Seed the sampling."
+    ),
+    click.option(
+        "--samples", type=click.IntRange(1), metavar="N", help="Worlds to draw, if any are."
+    ),
 )
 trace_columns = group(
     click.option(

@@ -138,9 +138,7 @@ def test_why_shows_each_kind_of_answer():
 
 
 def test_an_impossible_answer_is_refused():
-    kb = ruledsl.parse(
-        "-0.5-> D\nD -0.9-> A\n~D -0.1-> A\nD -0.1-> B\n~D -0.5-> B\nA -> C\n-0.5-> C"
-    )
+    kb = ruledsl.parse("-0.5-> D\nD -> A\n~D -> ~A\nD -> C\n~D -0.5-> C")
     with pytest.raises(RuleError, match="probability 0"):
         kb.ask("D").answer("A & ~C")
 
@@ -168,10 +166,9 @@ def test_a_goal_with_several_values():
     assert (asked, last.result().decision) == (["Barks", "Swims"], "Pet = fish")
 
 
-def test_an_incomplete_network_says_why_symptoms_are_not_asked_about():
+def test_a_symptom_with_an_open_row_may_still_change_the_decision():
     result = str(ruledsl.parse("-0.1-> D\nD -0.9-> S").ask("D").result())
-    assert "Nothing is asked about S" in result
-    assert "~D -?-> S" in result
+    assert "it would change with S" in result
 
 
 def test_a_goal_that_no_rule_concludes():

@@ -38,15 +38,16 @@ Flies(opus): 0.01, by ML updating
     )
 
 
+def test_ml_updating_shows_what_an_exception_takes_off():
+    found = explained(BIRDS, "Flies(pip)", method="ml")
+    assert "at least 0.9 * 1 - 0.445 for exceptions = 0.455" in found
+    assert "at most 1 - 0.99 * 0.5 = 0.505" in found
+
+
 @pytest.mark.parametrize(
     ("text", "proposition", "given", "lines"),
     [
-        (
-            BIRDS,
-            "Flies(pip)",
-            (),
-            ["at least 0.9 * 1 - 0.445 for exceptions = 0.455", "at most 1 - 0.99 * 0.5 = 0.505"],
-        ),
+        (BIRDS, "Flies(pip)", (), ["Flies(pip): 0.455, exact", "0.5: Penguin(pip): a fact"]),
         (BIRDS, "Migrates(tweety)", (), ["support 1 - 0.1 - 0.1 = 0.8", "Bird(tweety): a fact"]),
         (BIRDS, "~Flies(tweety)", (), ["~Flies(tweety): 0.1, by ML updating", "0.1 * 1 = 0.1"]),
         (BIRDS, "Migrates(pip)", (), ["Migrates(pip): unknown", "lacks Strong(pip): unknown"]),
@@ -76,7 +77,7 @@ Flies(opus): 0.01, by ML updating
             ["C = c: 0.5", "at least 1 - (0.2 + 0.3) = 0.5", "at most 1 - (0.2 + 0.3) = 0.5"],
         ),
         ("A -0.7-> C = a\nA -0.2-> C = b", "C", "A", ["C = a: 0.7", "C = b: 0.2"]),
-        ("-0.1-> D\nD -0.9-> S", "D", "S", ["against the arrows went unused: S", "~D -?-> S"]),
+        ("-0.1-> D\nD -0.9-> S", "D", "S", ["S: from 0.1 to [0.09091, 1]", "-?-> S"]),
         ("D -0.9-> A\nA -0.9-> S", "D", "S", ["went unused: S", "D has no base rate"]),
     ],
 )

@@ -19,7 +19,7 @@ def ends(text, **options):
 @pytest.mark.parametrize(
     ("name", "given", "proposition", "interval"),
     [
-        ("birds", [], "Flies(blur)", (0.455, 0.505)),
+        ("birds", [], "Flies(blur)", (0.45, 0.95)),
         ("birds", ["JetPack(pingu)"], "Flies(pingu)", (0.8, 0.8)),
         ("smokers", [], "Smokes(cat)", (0.64, 0.84)),
         ("diagnosis", ["Crank = click", "Lights = bright"], "BadStarter", (0.85, 0.85)),
@@ -109,7 +109,7 @@ def test_overriders_that_differ_in_a_comparison_or_definition_count_apart():
     )
     assert ends(rules + "T(5)") == {"S": (0.1, 0.1)}
     text = "define D := A\ndefine E := A\nA\n0.5: P\n-0.9-> S\nP & D -0.1-> S\nP & E -0.1-> S"
-    assert ends(text) == {"S": (0.1, 0.55)}
+    assert ends(text, method="ml") == {"S": (0.1, 0.55)}
 
 
 def test_a_definition_may_not_read_an_uncertain_fact():
@@ -180,7 +180,7 @@ def test_a_table_of_probabilities(write):
     text = 'load Sick from "sick.csv"\n'
     text += "forall x. Sick(x) -0.8-> Home(x)\nforall x. ~Sick(x) -0.1-> Home(x)"
     beliefs = ruledsl.load(write("kb.rules", text)).infer("0.9: Sick(cat)")
-    assert [belief[1:3] for belief in beliefs] == [(0.4, 0.55), (0.1, 0.1), (0.72, 0.82)]
+    assert [belief[1:3] for belief in beliefs] == [(0.45, 0.45), (0.1, 0.1), (0.73, 0.73)]
 
 
 def test_many_answers_print_as_few_do(run, write):

@@ -45,7 +45,9 @@ def test_beliefs(case, outcome):
     declared = {k for k in got if "=" not in k or f"var {re.split('[(=]', k)[0]}" in case["rules"]}
     for name in declared | case["beliefs"].keys():
         right = case["beliefs"].get(name, [0, 1, False])
-        assert got.get(name, [0, 1, False]) == pytest.approx(right, abs=1e-6), name
+        compared = 2 if right[2] is None else 3  # a null conflict is not compared
+        found = got.get(name, [0, 1, False])
+        assert found[:compared] == pytest.approx(right[:compared], abs=1e-6), name
 
 
 @having("marginals")

@@ -34,7 +34,7 @@ def test_beliefs_sources_and_conflicts_are_marked():
     drawing = ruledsl.parse(BIRDS).graph()
     assert nodes(drawing).items() >= {
         ("Flies(tweety)", ("variable", "0.9")),
-        ("Flies(opus)", ("variable", "[0.455, 0.505]")),
+        ("Flies(opus)", ("variable", "0.455")),
         ("Penguin(opus)", ("source", "0.5", "source")),
         ("C", ("conflict", "[0.2, 0.9]", "conflict")),
         ("Flu", ("quiet",)),

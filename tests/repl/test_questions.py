@@ -14,8 +14,8 @@ def ask(enter, birds):
 
 
 def test_a_new_fact_replaces_the_old_and_shows_what_moved(ask):
-    assert ask("0.5: Penguin(tweety)") == "Flies(tweety) [0.455, 0.505] was [0.9, 0.9]"
-    assert ask("Penguin(tweety)") == "Flies(tweety) [0.01, 0.01] was [0.455, 0.505]"
+    assert ask("0.5: Penguin(tweety)") == "Flies(tweety) [0.455, 0.455] was [0.9, 0.9]"
+    assert ask("Penguin(tweety)") == "Flies(tweety) [0.01, 0.01] was [0.455, 0.455]"
     assert ask("Penguin(tweety)") == ""
     assert ask(":list tweety") == "3 Bird(tweety)\n4 Penguin(tweety)"
 

@@ -25,7 +25,7 @@ from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.lookup import NetLookup
 from ruledsl.belief.explain.proposition import explain
 from ruledsl.belief.infer import CaseInference
-from ruledsl.belief.options import ANSWER, AUTO, EXACT, InferenceOptions
+from ruledsl.belief.options import ANSWER, EXACT, InferenceOptions
 from ruledsl.belief.propositions import Arguments
 from ruledsl.belief.solution import fits
 from ruledsl.belief.tables.columns import NameUsage
@@ -314,17 +314,11 @@ class Consultation:
     def result(self) -> Conclusion:
         """The decision on the answers so far, and its explanation."""
         goal, now = self.goal, self._agenda.voi.beliefs
-        default = evolve(goal, options=evolve(goal.options, eager=False))
-        by_default = WhatIf(self.program, default, {}, self.cache).beliefs(
-            self._agenda.voi.moves[:0, :0]
-        )
-        differs = abs(by_default.lower[0] - now.lower[0]).max(initial=0) > 1e-9
         decided = int(now.decision[0])
         shown = (
             now.claims[decided] if decided >= 0 and goal.literal.value == BLANK else goal.literal
         )
-        options = goal.options if differs else default.options
-        explanation = explain(self.program, shown, options, self.cache)
+        explanation = explain(self.program, shown, goal.options, self.cache)
         if decided < 0:
             return Conclusion(None, 0.0, 1.0, tuple(self._notes()), explanation)
         lower, upper = float(now.lower[0, decided]), float(now.upper[0, decided])
@@ -465,8 +459,6 @@ def consult(
     if not 0 < goal.threshold < 1 or (goal.threshold != 0.5 and goal.literal.value == BLANK):
         message = "a threshold lies between 0 and 1, and is for one claim"
         raise RuleError(Diagnostic("usage", message, hint="name a value, as in Risk = high"))
-    # Weighing a question needs Bayes' rule before any evidence runs against the arrows.
-    goal = evolve(goal, options=evolve(goal.options, eager=goal.options.method is AUTO))
     stated = {literal.atom.name for fact in program.facts for literal in fact.literals}
     listed = frozenset({*stated, *(table.name for table in program.tables), *program.defined})
     consultation = Consultation(program, goal, tuple(only), listed, cache)

@@ -19,7 +19,7 @@ from attrs import frozen
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.explain.lookup import NetLookup
-from ruledsl.belief.options import InferenceOptions
+from ruledsl.belief.options import AUTO, InferenceOptions
 from ruledsl.belief.tables.decisions import Verdicts, decide
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import UNKNOWN, Column
@@ -228,7 +228,7 @@ class WhatIf:
             atoms,
             options,
             cache=self.cache,
-            hypothetical=options.eager,
+            hypothetical=options.method is AUTO,
         )
         return rows.answer()
 

@@ -1,110 +1,193 @@
-"""A conditional probability table (CPT), by ML updating on each combination of parents' values."""
+"""Conditional probability tables (CPTs) with intervals in their open rows, many at a time."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.keys import expand_ranges, group
+from ruledsl.arrays.ragged import Ragged, sums
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.bayes.elimination import TooWide
-from ruledsl.belief.ml.compiled import CompiledNet
-from ruledsl.belief.ml.updating import conditional_intervals
-from ruledsl.belief.net import NOISE
+from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
+from ruledsl.belief.combining import WAYS
+from ruledsl.belief.ml.intervals import VariableBatch
+from ruledsl.belief.net import LIKELIEST, NOISE
 
 POINT = 1e-6  # so that three times 0.3333333 is a whole row
-CELLS_AT_ONCE = 500_000
 
 
-@frozen(eq=False)
-class CptFamily:
-    """A variable and the axes of its CPT.
+class Families:
+    """Variables with their instances that may apply, and the uncertain parents that those read.
 
-    The first axis is for the rows of `settings`: values of the `inputs`, which every case gives.
-    Then each parent has an axis, on which only the values marked `possible` need a probability.
+    Only `kept` instances count. Conditions on variables with a certain `code` are tested here.
     """
 
-    variable: int
-    inputs: Sequence[int]
-    settings: Ids
-    parents: Sequence[int]
-    possible: Sequence[Mask]
+    def __init__(self, case: GroundCase, variables: Ids, kept: Mask, code: Ids) -> None:
+        self.case, self.variables = case, variables
+        owners, instances = case.compiled.concluding.gather(variables)
+        owners, instances = owners[kept[instances]], instances[kept[instances]]
+        readers, tests = case.conditions.gather(instances)
+        read = case.compiled.variable[tests >> 1]
+        certain = code[read] != UNCERTAIN
+        alive = np.ones(len(instances), np.bool_)
+        alive[readers[certain][~case.holds(tests[certain], code[read[certain]])]] = False
+        free = ~certain & alive[readers]
+        self.owners, self.instances = owners[alive], instances[alive]
+        self.readers: Ids = (alive.cumsum() - 1)[readers[free]]
+        """Each uncertain condition's place in `instances`. `tests` are their propositions."""
+        self.tests, read = tests[free], read[free]
+        first, self.links = group([self.owners[self.readers], read])
+        counts = np.bincount(self.owners[self.readers[first]], minlength=len(variables))
+        self.parents = Ragged.sized(counts, read[first])
+        """`links` index its items, by condition."""
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.settings), *map(len, self.possible))
+    @cached_property
+    def combinations(self) -> Floats:
+        """The rows of each one's table."""
+        logs = np.log2(self.case.size[self.parents.items])
+        rows: Floats = np.exp2(sums(self.parents.owners, logs, len(self.variables)).clip(max=99))
+        return rows.round()
 
-    def codes(self, cells: Ids) -> Ids:
-        """The values of the inputs and parents in each of these cells of the flattened table."""
-        setting, *values = np.unravel_index(cells, self.shape)
-        return np.column_stack([self.settings[setting], *values])
+    @cached_property
+    def counts(self) -> Ids:
+        """How many instances of each may apply."""
+        return np.bincount(self.owners, minlength=len(self.variables))
 
 
 @frozen(eq=False)
-class Cpt:
-    """`probabilities` are uniform where the rules give none. Such a row is `missing` if needed."""
+class Cpts:
+    """The rows of some families' tables, end to end. The last parent varies fastest."""
 
-    probabilities: Floats
-    missing: Mask
-    possible: Mask
-    """The variable's values that have any probability."""
+    family: Ids
+    """By row."""
+    rows: IntervalRows
+    reachable: Mask
+    """The rows whose parents' values are all possible."""
+    covered: Mask
+    """The rows in which some instance applies."""
 
-
-def tabulate(compiled: CompiledNet, family: CptFamily) -> Cpt:
-    """Without inputs, one missing row spoils the table, so the search ends soon after it."""
-    net = compiled.net
-    values = net.values(family.variable)
-    size, count = len(values), math.prod(family.shape)
-    if count * size > net.program.limits.cells:
-        raise TooWide(count * size)
-    probabilities = np.zeros((count, size))
-    missing, possible = np.zeros(count, np.bool_), np.zeros(size, np.bool_)
-    named = np.arange(size) < max(size - (values[-1] is None), 1)
-    uniform = named / named.sum()
-    step = max(CELLS_AT_ONCE // (len(net.concluding[family.variable]) + size), 1)
-    for start in range(0, count, step):
-        cells = np.arange(start, min(start + step, count))
-        codes = family.codes(cells)
-        needed = np.ones(len(cells), np.bool_)
-        for allowed, column in zip(family.possible, codes.T[len(family.inputs) :], strict=True):
-            needed &= allowed[column]
-        lower, upper = conditional_intervals(
-            compiled, family.variable, [*family.inputs, *family.parents], codes
-        )
-        points, whole = _points(lower, upper, open_ended=values[-1] is None)
-        probabilities[cells] = np.where(whole[:, None], points, uniform)
-        missing[cells] = needed & ~whole
-        possible |= (points[needed & whole] > 0).any(axis=0)
-        if missing[cells].any() and not net.inputs.any():
-            break
-    if missing.any():
-        possible |= named
-    return Cpt(probabilities.reshape(*family.shape, size), missing.reshape(family.shape), possible)
+    @property
+    def open(self) -> Mask:
+        return self.rows.open & self.reachable
 
 
-def _points(lower: Floats, upper: Floats, open_ended: bool) -> tuple[Floats, Mask]:
-    """Each row's probabilities, and whether its intervals are points that sum to 1."""
-    points, narrow = (lower + upper) / 2, upper - lower <= POINT
-    if open_ended:  # the unnamed values have no interval together: they take what is left
-        points[:, -1], narrow[:, -1] = 1 - points[:, :-1].sum(axis=1), True
-    points[points < NOISE] = 0
-    total = points.sum(axis=1, keepdims=True)
-    whole = narrow.all(axis=1) & (abs(total[:, 0] - 1) <= POINT * points.shape[1])
-    return points / np.maximum(total, NOISE), whole
+class IntervalRows(NamedTuple):
+    """Distributions end to end. Entry `i` is for the value `code[i]` in the row `row[i]`."""
+
+    row: Ids
+    code: Ids
+    lower: Floats
+    upper: Floats
+    open: Mask
 
 
-def meets_missing(table: Cpt, setting: Ids, known: Mapping[int, Ids]) -> Mask:
-    """Whether each row could have a missing combination. `known` has some parents, by place."""
-    meets = np.zeros(len(setting), np.bool_)
-    if not table.missing.any():
-        return meets
-    places = sorted(known)
-    patterns = sum(((known[place] >= 0) << place for place in places), np.zeros(len(setting), int))
-    for pattern in np.unique(patterns).tolist():
-        rows, seen = patterns == pattern, [place for place in places if pattern >> place & 1]
-        unseen = tuple(axis for axis in range(1, table.missing.ndim) if axis - 1 not in seen)
-        cells = (setting[rows], *(known[place][rows] for place in seen))
-        meets[rows] = np.asarray(table.missing.any(axis=unseen))[cells]
-    return meets
+def tabulate(families: Families, possible: Mask) -> Cpts:
+    """`possible` is by value."""
+    case, parents = families.case, families.parents
+    counts = families.combinations.astype(np.intp)
+    family, rest = expand_ranges(np.zeros(len(counts), np.intp), counts)
+    reachable = np.ones(len(family), np.bool_)
+    for back in range(1, parents.sizes.max(initial=0) + 1):
+        rows = (parents.sizes[family] >= back).nonzero()[0]
+        parent = parents.items[parents.starts[family[rows] + 1] - back]
+        rest[rows], codes = np.divmod(rest[rows], case.size[parent])
+        reachable[rows] &= possible[case.starts[parent] + codes]
+    places, rows = _applying(families)
+    rows += (counts.cumsum() - counts)[families.owners[places]]
+    covered = np.zeros(len(family), np.bool_)
+    covered[rows] = True
+    heads, kept = families.variables[family], reachable[rows]
+    if (case.way[families.variables] == LIKELIEST).all():
+        kept[:] = True  # an export shows these rows. Clues, however, may clash in them.
+    found = interval_rows(case, heads, rows[kept], families.instances[places[kept]], reachable)
+    return Cpts(family, found, reachable, covered)
+
+
+def _applying(families: Families) -> tuple[Ids, Ids]:
+    """Pairs each instance, by its place, with each row of its table in which it applies."""
+    case, parents = families.case, families.parents
+    if not len(families.tests):
+        return np.arange(len(families.instances)), np.zeros(len(families.instances), np.intp)
+    # A slot is an instance with one of its variable's parents, and lists the values that pass.
+    counts = parents.sizes[families.owners]
+    sizes = case.size[parents.gather(families.owners)[1]]
+    first_slot, first_value = counts.cumsum() - counts, sizes.cumsum() - sizes
+    readers = families.readers
+    tested = first_slot[readers] + families.links - parents.starts[families.owners[readers]]
+    tests, codes = expand_ranges(np.zeros(len(tested), np.intp), sizes[tested])
+    failing = ~case.holds(families.tests[tests], codes)
+    passing = np.ones(sizes.sum(), np.bool_)
+    passing[first_value[tested[tests[failing]]] + codes[failing]] = False
+    kept = np.add.reduceat(passing, first_value, dtype=np.intp)
+    allowed = Ragged.sized(kept, passing.nonzero()[0] - first_value.repeat(kept))
+
+    places, rows = np.arange(len(counts)), np.zeros(len(counts), np.intp)
+    for position in range(counts.max()):
+        more = counts[places] > position
+        slots = first_slot[places[more]] + position
+        owners, codes = allowed.gather(slots)
+        places = np.concatenate((places[~more], places[more][owners]))
+        rows = np.concatenate((rows[~more], (rows[more] * sizes[slots])[owners] + codes))
+    return places, rows
+
+
+def interval_rows(
+    case: GroundCase, heads: Ids, rows: Ids, instances: Ids, needed: Mask | np.bool_ = np.True_
+) -> IntervalRows:
+    """A row for each of the `heads`, in which the instances paired with that row apply.
+
+    An open row that is not `needed` is closed, with a distribution from within its intervals.
+    """
+    row, code = expand_ranges(np.zeros(len(heads), np.intp), case.size[heads])
+    lower, upper = np.empty((2, len(row)))
+    ways = case.way[heads]
+    for way in np.bincount(ways).nonzero()[0].tolist():
+        chosen = ways == way
+        pairs, entries = chosen[rows], chosen[row]
+        numbers = (chosen.cumsum() - 1)[rows[pairs]]
+        lower[entries], upper[entries] = _ends(case, way, heads[chosen], numbers, instances[pairs])
+    if not case.binary[heads].all():
+        indicators = case.propositions(heads[row], code) >> 1
+        _bound_by_total(row, lower, upper, case.named[indicators], case.unnamed[indicators])
+    width = upper - lower
+    opened = (np.bincount(row[width > POINT], minlength=len(heads)) > 0) & needed
+    points = (lower + upper) / 2
+    points[(points < NOISE) & (ways == LIKELIEST)[row]] = 0
+    points /= sums(row, points)[row]
+    within = opened[row]
+    return IntervalRows(
+        row, code, np.where(within, lower, points), np.where(within, upper, points), opened
+    )
+
+
+def _ends(
+    case: GroundCase, way: int, heads: Ids, rows: Ids, instances: Ids
+) -> tuple[Floats, Floats]:
+    """The lower and upper ends of each row's values."""
+    compiled = case.compiled
+    if compiled.corrections:  # overriders are found by their places among all the instances
+        batch, sizes = VariableBatch(compiled, heads), compiled.concluding.sizes[heads]
+        applies = np.zeros((len(batch.instances), 1))
+        applies[
+            (sizes.cumsum() - sizes)[rows] + case.net.positions.take(instances, mode="wrap")
+        ] = 1
+    else:
+        batch, applies = VariableBatch(compiled, heads, (rows, instances)), np.ones((len(rows), 1))
+    ends = np.hstack(WAYS[way](batch, applies, case.named))
+    values = np.ones(ends.shape, np.bool_)
+    values[:, 1] = case.binary[heads].repeat(compiled.width[heads])
+    lower, upper = ends[values], 1 - ends[:, ::-1][values]
+    return lower, np.where(upper - lower < NOISE, lower, upper)
+
+
+def _bound_by_total(row: Ids, lower: Floats, upper: Floats, named: Mask, unnamed: Mask) -> None:
+    """Narrows each row's intervals, in place, to what distributions within them can reach."""
+    lower[~named | unnamed], upper[~named], upper[unnamed] = 0, 0, 1
+    lower /= sums(row, lower).clip(min=1)[row]
+    upper /= sums(row, upper).clip(NOISE, 1)[row]
+    least, most = sums(row, lower)[row], sums(row, upper)[row]
+    lower[:], upper[:] = np.maximum(lower, 1 - most + upper), np.minimum(upper, 1 - least + lower)
+    np.maximum(upper, lower, out=upper)

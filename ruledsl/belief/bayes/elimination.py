@@ -2,11 +2,12 @@
 
 The upward pass adds logarithms, so that no length of chain or number of findings underflows. It
 leaves each variable's probabilities given its neighbours, which the downward pass multiplies.
+A negative factor has complex logarithms.
 """
 
 import heapq
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -110,27 +111,45 @@ def _greedy(
 
 
 def marginals(
-    order: EliminationOrder, factors: Iterable[Factor], wanted: Collection[int]
-) -> tuple[Floats, dict[int, Floats]]:
-    """The logarithm of each row's total weight, and each wanted marginal as [values, rows]."""
-    needed = set(wanted)
+    order: EliminationOrder, factors: Iterable[Factor], wanted: Collection[FactorScope]
+) -> tuple[Floats, dict[FactorScope, Floats]]:
+    """The logarithm of each row's total weight, and each wanted marginal as [*values, rows].
+
+    A wanted scope must lie within one of those that the order was made for.
+    """
+    rank = {variable: place for place, variable in enumerate(order.tables)}
+    readers: dict[int, list[FactorScope]] = defaultdict(list)
+    for scope in wanted:
+        readers[min(scope, key=rank.__getitem__)].append(scope)
+    needed, waiting = set(readers), Counter[int]()
     for variable, scope in order.tables.items():
         if variable in needed:
             needed.update(scope[1:2])
-    total, conditionals = _sum_out(order, factors, needed)
-    joints: dict[int, Floats] = {}
-    for variable in reversed(conditionals):
-        joints[variable] = conditionals[variable]
-        if rest := order.tables[variable][1:]:
-            above = _keep(joints[rest[0]], order.tables[rest[0]], rest)
-            joints[variable] = joints[variable] * above
-    return total, {v: _keep(joints[v], order.tables[v], (v,)) for v in wanted}
+            waiting.update(scope[1:2])
+    total, joints = _sum_out(order, rank, factors, needed)
+    found = {}
+    for variable in list(reversed(joints)):
+        own, rest = order.tables[variable], order.tables[variable][1:]
+        if rest:
+            joints[variable] = joints[variable] * _keep(
+                joints[rest[0]], order.tables[rest[0]], rest
+            )
+            waiting[rest[0]] -= 1
+        for scope in readers.get(variable, ()):
+            kept = [member for member in own if member in scope]
+            marginal = _keep(joints[variable], own, scope).real
+            found[scope] = marginal.transpose(*map(kept.index, scope), -1)
+        for finished in (member for member in own[:2] if not waiting[member]):
+            del joints[finished]
+    return total.real, {scope: found[scope] for scope in wanted}
 
 
 def _sum_out(
-    order: EliminationOrder, factors: Iterable[Factor], needed: Collection[int]
+    order: EliminationOrder,
+    rank: Mapping[int, int],
+    factors: Iterable[Factor],
+    needed: Collection[int],
 ) -> tuple[Floats, dict[int, Floats]]:
-    rank = {variable: place for place, variable in enumerate(order.tables)}
     buckets: dict[int | None, list[Factor]] = defaultdict(list)
     for scope, logs in factors:
         axes = sorted(range(len(scope)), key=lambda axis: rank[scope[axis]])
@@ -140,14 +159,14 @@ def _sum_out(
     conditionals = {}
     for variable, scope in order.tables.items():
         logs = _product(buckets.pop(variable), scope, order.sizes)
-        peak = np.maximum(logs.max(axis=0), np.finfo(float).min)  # so that 0 / 0 is 0
+        peak = np.maximum(logs.real.max(axis=0), np.finfo(float).min)  # so that 0 / 0 is 0
         weights = logs - peak
         mass = np.exp(weights, out=weights).sum(axis=0)
         with np.errstate(divide="ignore"):
             message = Factor(scope[1:], np.log(mass) + peak)
         buckets[scope[1] if scope[1:] else None].append(message)
         if variable in needed:
-            conditionals[variable] = np.divide(weights, np.maximum(mass, 1), out=weights)
+            conditionals[variable] = np.divide(weights, mass + (mass == 0), out=weights)
     return _product(buckets[None], (), order.sizes), conditionals
 
 

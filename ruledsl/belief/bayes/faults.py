@@ -1,28 +1,25 @@
-"""Diagnostics for what keeps Bayes' rule from answering, in the user's terms."""
+"""Diagnostics for what keeps Bayes' rule from one exact answer, in the user's terms."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+from attrs import evolve
 
-from ruledsl.arrays.graphs import descendants
 from ruledsl.arrays.keys import distinct
-from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import Ids, Mask
-from ruledsl.belief.bayes.cpt import CptFamily
-from ruledsl.belief.ml.compiled import CompiledNet
-from ruledsl.belief.ml.updating import conditional_intervals
-from ruledsl.belief.net import Net
+from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
+from ruledsl.belief.net import CAUSES, EVIDENCE, LIKELIEST, Net
 from ruledsl.belief.options import ANSWER, GIVEN
-from ruledsl.diagnostics import Diagnostic, Span
-from ruledsl.display.parts import Interval, plain
+from ruledsl.diagnostics import NOWHERE, Diagnostic, Severity, Span
 from ruledsl.syntax import printer
-from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.tree import BLANK, TOLERANCE, Atom, Literal, VarDeclaration
+from ruledsl.syntax.tree import BLANK, Atom, Literal, Var, VarDeclaration
 
 SHOWN = 8
-MOST_ADVICE = 3
+FEW_SAMPLES = 100
 
 
 def listed(texts: Sequence[str], total: int = 0) -> str:
@@ -33,158 +30,236 @@ def listed(texts: Sequence[str], total: int = 0) -> str:
 
 
 def name(net: Net, variable: int) -> str:
-    return net.program.show(net.atoms.atom(variable))
+    return net.program.show(net.atoms.atom(variable % len(net.atoms)))
 
 
-def saying(net: Net, variable: int, code: int) -> str:
-    """The text of the proposition that a variable has its value number `code`."""
-    atom, values = net.atoms.atom(variable), net.values(variable)
+def saying(case: GroundCase, variable: int, code: int) -> str:
+    """The text of the proposition that a variable has the value of this code."""
+    atom, values = case.net.atoms.atom(case.original(variable)), case.constants(variable)
     if (value := values[code]) is not None:
-        return net.program.show(Literal(atom, "=", value))
-    return " & ".join(net.program.show(Literal(atom, "!=", v)) for v in values if v is not None)
+        return case.net.program.show(Literal(atom, "=", value))
+    others = (Literal(atom, "!=", value) for value in values if value is not None)
+    return " & ".join(map(case.net.program.show, others))
 
 
 def place_of(net: Net, variable: int) -> Span:
     """The variable's first rule that is in force, or else its fact."""
+    variable %= len(net.atoms)
     instances = net.concluding[variable]
     if len(instances := instances[net.live[instances]]):
         return net.program.belief_rules[int(net.rule[instances[0]])].span
     return net.sources.fact(variable).span
 
 
-def missing_rows(compiled: CompiledNet, family: CptFamily, cells: Ids) -> Diagnostic:
-    net = compiled.net
-    variable, parents = family.variable, [*family.inputs, *family.parents]
-    codes = family.codes(cells[:SHOWN])
-    rows, rules = [], []
-    for row, lower, upper in zip(
-        codes, *conditional_intervals(compiled, variable, parents, codes), strict=True
-    ):
-        said = (saying(net, p, code) for p, code in zip(parents, row, strict=True) if code >= 0)
-        rows.append(" & ".join(filter(None, said)))
-        named = len(lower) - (net.values(variable)[-1] is None and len(lower) > 1)
-        loosest = int((upper - lower)[:named].round(9).argmax())
-        interval = plain(Interval(lower[loosest], upper[loosest]))
-        vacuous = upper[loosest] - lower[loosest] >= 1 - TOLERANCE
-        now = "no rule applies" if vacuous else f"now {interval}"
-        rules.append(f"{rows[-1]} -?-> {saying(net, variable, loosest)}   ({now})".lstrip())
-    more = ["..."] * (len(cells) > SHOWN)
-    signature = net.program.signatures[net.atoms.name(variable)]
-    if not signature.closed and len(signature.values) > 1:
-        line = VarDeclaration(Atom(signature.name, (BLANK,) * signature.arity), signature.values)
-        more.append(f"or, if it has no other values, say so: {line}")
-    where = " where " + "; ".join(rows[:3] + ["..."] * (len(cells) > 3)) if any(rows) else ""
-    message = f"the rules give {name(net, variable)} no single probability{where}"
-    hint = "\n".join(["add the missing rows, each with its probability:", *rules, *more])
-    return Diagnostic("incomplete-network", message, place_of(net, variable), hint)
+class OpenRow(NamedTuple):
+    """One row that is open: its parents with their codes, if known, and whether a rule applies."""
+
+    variable: int
+    parents: tuple[tuple[int, int], ...] = ()
+    covered: bool = False
 
 
-def unassigned(net: Net, variable: int) -> Diagnostic:
-    message = f"this fact does not settle the probability of each value of {name(net, variable)}"
-    hint = "give alternatives that cover every case and sum to 1, or add a base rate"
-    return Diagnostic("incomplete-network", message, net.sources.fact(variable).span, hint)
+def one_of_each_name(case: GroundCase, variables: Mask) -> Ids:
+    atoms, found = case.net.atoms, variables.nonzero()[0]
+    originals, first = np.unique(found % len(atoms), return_index=True)
+    names = {atoms.name(v): found[p] for v, p in zip(originals[::-1], first[::-1], strict=True)}
+    return np.sort(list(names.values()))
 
 
-def cycle(net: Net, variable: int) -> Diagnostic:
-    members = (net.graph.component == net.graph.component[variable]).nonzero()[0].tolist()
-    names = listed([name(net, member) for member in members[:SHOWN]], len(members))
-    message = f"the rules form a cycle through {names}"
-    hint = "a network runs one way, from causes to effects; ML updating allows cycles"
-    return Diagnostic("incomplete-network", message, place_of(net, variable), hint)
+def open_rows(case: GroundCase, rows: Sequence[OpenRow], severity: Severity) -> Diagnostic:
+    net, first = case.net, rows[0]
+    names = listed([name(net, row.variable) for row in rows[:SHOWN]], len(rows))
+    where = _conditions(case, first) if len(rows) == 1 else ""
+    where = f" where {where}" if where else " in some cases" * (len(rows) > 1)
+    effect = ", so beliefs are intervals" * (severity == "warning")
+    message = f"nothing gives {names} a single probability{where}{effect}"
+    span = place_of(net, first.variable)
+    if case.graph.source[first.variable] and not first.parents and _is_vague(case, first.variable):
+        span = net.sources.fact(case.original(first.variable)).span
+    row = case.locate(first.variable // len(net.atoms))
+    related = ((row, "this row needs it"),) * bool(row.path)
+    return Diagnostic("incomplete-network", message, span, _closing(case, rows), severity, related)
 
 
-def too_wide(net: Net, variable: int, cells: int) -> Diagnostic:
+def _conditions(case: GroundCase, row: OpenRow) -> str:
+    return " & ".join(filter(None, (saying(case, *parent) for parent in row.parents)))
+
+
+def _is_vague(case: GroundCase, variable: int) -> bool:
+    """Whether the variable's own fact leaves probability unassigned."""
+    stated = case.stated[case.value_propositions(np.array([variable]))[2]]
+    return bool(case.graph.source[variable] and stated.sum() < 1 - 1e-9)
+
+
+def _closing(case: GroundCase, rows: Sequence[OpenRow]) -> str:
+    """The fewest lines that would close the rows: one for each name, or one `combine` for all."""
+    net, lines, weighed, yes_no = case.net, [], [], []
+    for row in rows:
+        variable = case.original(row.variable)
+        signature = net.program.signatures[net.atoms.name(variable)]
+        instances, title = net.concluding[variable], printer.name(signature.name)
+        rates = instances[net.rulebook.unconditional[net.rule[instances]]]
+        if not row.parents and _is_vague(case, row.variable):
+            lines.append(
+                f"alternatives that give each value of {name(net, variable)} its own share"
+            )
+            continue
+        yes_no += [title] * signature.yes_no
+        values = [value for value in case.constants(row.variable) if value is not None]
+        concluded = len(distinct(net.conclusion[instances] >> 1))
+        if not signature.closed and len(values) == concluded + 1:
+            atom = Atom(signature.name, (BLANK,) * signature.arity)
+            lines.append(f"{VarDeclaration(atom, tuple(values))}   (if it has no other values)")
+        elif not len(rates) and (not row.covered or signature.yes_no):
+            lines.append(_base_rate_line(case, row.variable))
+            weighed += [title] * row.covered
+        elif len(rates) and row.parents:
+            weighed.append(title)
+        else:
+            said = " | ".join(f"?: {saying(case, row.variable, c)}" for c in range(len(values)))
+            said = f"-?-> {name(net, variable)}" if signature.yes_no else f"-> {said}"
+            lines.append(f"{_conditions(case, row)} {said}".lstrip())
+    if weighed:
+        lines.append(
+            f"combine {', '.join(weighed)}: evidence   (rules for and against then add up)"
+        )
+    hint = ["add, with a probability for each ?:" if "?" in "".join(lines) else "add:"]
+    hint += lines[:SHOWN] + [f"and {len(lines) - SHOWN} more such lines"] * (len(lines) > SHOWN)
+    if yes_no and len(lines) > bool(weighed):
+        every = "instead" if len(yes_no) == len(rows) else "for these"
+        hint.append(f"or {every}, if nothing but these rules can make it so:")
+        hint.append(f"combine {', '.join(yes_no)}: causes")
+    return "\n".join(hint)
+
+
+def _base_rate_line(case: GroundCase, variable: int) -> str:
+    net = case.net
+    signature = net.program.signatures[net.atoms.name(case.original(variable))]
+    names = ["xyz"[n] if signature.arity <= 3 else f"x{n + 1}" for n in range(signature.arity)]
+    atom, prefix = Atom(signature.name, tuple(map(Var, names))), f"forall {' '.join(names)}. "
+    said = [
+        net.program.show(Literal(atom, "=", v)) for v in case.constants(variable) if v is not None
+    ]
+    if signature.yes_no or len(said) == 1:
+        return f"{prefix * bool(names)}-?-> {said[0]}"
+    return f"{prefix * bool(names)}-> " + " | ".join(f"?: {one}" for one in said)
+
+
+def joint_prior(case: GroundCase, variables: Sequence[int]) -> Diagnostic:
+    names = listed([name(case.net, variable) for variable in variables])
+    message = f"this fact ties {names} together, which a network of separate tables cannot"
+    hint = "give one a base rate, and write rules from it to the others"
+    return Diagnostic("incomplete-network", message, case.net.sources.fact(variables[0]).span, hint)
+
+
+def _through(net: Net, members: Ids) -> str:
+    return listed([name(net, member) for member in members[:SHOWN].tolist()], len(members))
+
+
+def cycle(case: GroundCase, members: Ids) -> Diagnostic:
+    message = f"the rules form a cycle through {_through(case.net, members)}"
+    hint = "a network runs one way, from causes to effects; the default method allows cycles"
+    return Diagnostic("incomplete-network", message, place_of(case.net, members.item(0)), hint)
+
+
+def meaningless_cycle(case: GroundCase, instance: int, members: Ids) -> Diagnostic:
+    net, ways = case.net, set(case.way[members].tolist())
+    why, hint = "a negation", "causes may run in a cycle only if each makes the next more likely"
+    if EVIDENCE in ways:
+        why = "a variable that combines evidence"
+        hint = (
+            "drop a rule of the cycle, or make a name unchained so that rules read only its facts"
+        )
+    elif len(ways) > 1:
+        others = {net.atoms.name(case.original(v)) for v in members[case.way[members] == LIKELIEST]}
+        why = "variables that combine in different ways"
+        hint = f"add: combine {', '.join(sorted(map(printer.name, others)))}: causes"
+    message = f"the cycle through {_through(net, members)} passes through {why}"
+    span = net.program.belief_rules[net.rule[instance % len(net.rule)]].span
+    return Diagnostic("invalid-cycle", message, span, hint)
+
+
+def uncertain_parent(case: GroundCase, variable: int, parent: int) -> Diagnostic:
+    net, way = case.net, "causes" if case.way[variable] == CAUSES else "evidence"
+    child, uncertain = name(net, variable), name(net, parent)
+    message = f"ML updating cannot combine {way} for {child}, as {uncertain} is uncertain"
+    return Diagnostic("usage", message, place_of(net, variable), "leave out --method ml")
+
+
+def too_wide(
+    case: GroundCase, variable: int, cells: int, rows: Sequence[OpenRow] = ()
+) -> Diagnostic:
+    """With open `rows`, sampling is no way out."""
+    net = case.net
     count = f"{cells:,}" if cells < 10**15 else f"2^{cells.bit_length() - 1}"
     what = f"exact updating around {name(net, variable)} needs at least {count} table entries"
-    advice = "use --method ml, query fewer variables"
+    advice = "use --method sample, query fewer variables"
+    if rows:
+        what += f", and the open rows of {name(net, rows[0].variable)} cannot be sampled"
+        advice = f"{_closing(case, rows)}\nor use --method ml, query fewer variables"
     return net.program.limits.refusal("cells", what, place_of(net, variable), advice).diagnostics[0]
 
 
-def no_base_rate(net: Net, atom: Atom, span: Span) -> Diagnostic:
-    signature = net.program.signatures[atom.name]
-    first = Literal(atom, "=", signature.values[0] if signature.values else TRUE)
-    example = f", such as -0.1-> {net.program.show(first)}" if signature.values else ""
-    message = f"{net.program.show(atom)} has no base rate, and is not given"
-    return Diagnostic(
-        "incomplete-network", message, span, f"give it, or add its base rate{example}"
-    )
-
-
-def unfounded(net: Net, heads: Mask) -> Iterator[Diagnostic]:
-    """The unknown conditions that keep rules about these variables from applying."""
-    rules, conditions = net.program.belief_rules, net.conditions
-    waiting = (~net.live & ~net.refuted & heads[net.head])[conditions.owners]
-    read = net.variable_of(conditions.items[waiting])
-    founded = net.source | net.inputs
-    founded[net.head[net.live]] = True
-    unknown, first = np.unique(read, return_index=True)
-    roots = np.bincount(net.head[~net.refuted], minlength=len(founded)) == 0
-    for place in np.argsort(~roots[unknown], kind="stable").tolist():
-        if not founded[variable := unknown[place]] and (
-            roots[variable] or not roots[unknown].any()
-        ):
-            rule = rules[net.rule[conditions.owners[waiting][first[place]]]]
-            yield no_base_rate(net, net.atoms.atom(variable), rule.span)
-
-
-def unmatched(net: Net) -> Iterator[Diagnostic]:
-    """The conditions on names that nothing gives, concludes or defines."""
-    program, facts = net.program, net.sources.facts
-    seen = {*program.concluded, *program.defined, *facts.written, *facts.tables}
-    for rule in program.belief_rules:
-        for condition in rule.conditions:
-            if isinstance(condition, Literal) and condition.atom.name not in seen:
-                seen.add(condition.atom.name)
-                yield no_base_rate(net, condition.atom, condition.span)
-
-
-def impossible(evidence: Iterable[tuple[str, Span]], uncertain: bool, row: Span) -> Diagnostic:
-    """`row` is the place of a table's row, if the evidence comes from one."""
-    places = dict(evidence)
-    names = listed(list(places))
+def few_samples(case: GroundCase, variable: int, worth: float) -> Diagnostic:
+    about, span = f"the evidence on {name(case.net, variable)}", place_of(case.net, variable)
+    hint = "raise --samples, or raise --limit cells for an exact answer"
+    if worth < 1e-6:
+        return Diagnostic("limit", f"no sample fits {about}, which may be impossible", span, hint)
     message = (
-        f"under the rules, the evidence {names} cannot hold"
-        if uncertain
-        else f"the evidence {names} has probability 0"
+        f"under {about} the samples are worth only {worth:.0f}, so intervals may be too narrow"
     )
+    return Diagnostic("few-samples", message, span, hint, "warning")
+
+
+def impossible(case: GroundCase, variables: Ids, kept: Mask, code: Ids) -> Diagnostic:
+    """Names the evidence, with the facts that certain rules carry to it."""
+    net, graph = case.net, case.graph
+    marked = np.isin(np.arange(len(case)), variables)
+    above = evolve(graph, refuted=~kept, all_live=True).ancestors(
+        marked, through=(code < 0) | marked
+    )
+    certain = (above[graph.head] & kept & case.compiled.extreme)[graph.readers]
+    facts = [v for v in distinct(graph.read[certain]).tolist() if graph.source[v] and code[v] >= 0]
+    places: dict[str, Span] = {}
+    row = case.locate(variables.item(0) // len(net.atoms))
+    for variable in (v for v in (*variables.tolist(), *facts) if case.original(v)):
+        if code[variable] != UNCERTAIN and (row.path or not net.source[case.original(variable)]):
+            places[saying(case, variable, code.item(variable))] = NOWHERE
+        else:
+            fact = net.sources.fact(case.original(variable))
+            places[net.program.show(fact)] = fact.span
+    names = listed(list(places))
+    message = f"the evidence {names} has probability 0"
+    if (code[variables] == UNCERTAIN).any():
+        message = f"under the rules, the evidence {names} cannot hold"
+    hint = "correct the evidence, or soften the certain rule that excludes it"
+    if len(caused := variables[(case.way[variables] == CAUSES) & (code[variables] == 0)]):
+        cause = f"-> {saying(case, caused.item(0), 0)}"
+        hint = f"nothing causes it; if it is where things start, state it as a cause: {cause}"
+        hint = (
+            hint
+            if len(variables) == 1
+            else f"correct the evidence, or add a cause, such as {cause}"
+        )
     located = [(span, text) for text, span in places.items() if span.path][:SHOWN]
     span = row if row.path or not located else located.pop(0)[0]
-    hint = "correct the evidence, or soften the certain rule that excludes it"
-    related = tuple((where, text) for where, text in located)
-    return Diagnostic("impossible-evidence", message, span, hint, related=related)
+    return Diagnostic("impossible-evidence", message, span, hint, related=tuple(located))
 
 
-def fact_as_prior(net: Net, variable: int) -> Diagnostic | None:
-    """A hint that a file's uncertain fact may be meant as a base rate."""
-    fact = net.sources.fact(variable)
-    if fact.span.path in (GIVEN, ANSWER):
-        return None
-    first = fact.alternatives[0]
-    rule = f"-{printer.probability(first.probability)}-> {net.program.show(first.literals[0])}"
-    message = f"this fact is evidence, so what else is given does not change {name(net, variable)}"
-    hint = f"if it is a prior probability, write it as a base rate: {rule}"
-    return Diagnostic("fact-as-prior", message, fact.span, hint, "hint")
-
-
-def advice(net: Net, wanted: Mask | None) -> Iterator[Diagnostic]:
-    """Names the causes of the evidence that have no base rate, or a fact in its place.
-
-    Rules that run forward also conclude a source now and then. So a cause is named only if it was
-    asked about, or if there is nothing else to report.
-    """
-    if wanted is None and (net.live & ~net.source[net.head]).any():
-        return
-    roots = (net.concluding.sizes == 0) & (net.certain < 0) & (True if wanted is None else wanted)
-    if not roots.any():
-        return
-    readers = net.conditions.owners
-    unrefuted = ~net.refuted[readers]
-    heads = net.head[readers[unrefuted]]
-    parents = Ragged.of(heads, len(net.atoms), net.read[unrefuted])
-    causes = roots & descendants(parents, distinct(heads[net.source[heads]]), ~net.source)
-    for cause in causes.nonzero()[0][:MOST_ADVICE].tolist():
-        if not net.source[cause]:
-            rule = net.program.belief_rules[int(net.rule[readers[(net.read == cause).argmax()]])]
-            yield no_base_rate(net, net.atoms.atom(cause), rule.span)
-        elif hint := fact_as_prior(net, cause):
-            yield hint
+def uncertain_evidence(case: GroundCase, variables: Mask) -> Iterator[Diagnostic]:
+    """Warns that a file's uncertain facts, on which rules bear, may be meant as base rates."""
+    net = case.net
+    for variable in islice(one_of_each_name(case, variables).tolist(), SHOWN):
+        fact = net.sources.fact(case.original(variable))
+        first = fact.alternatives[0]
+        if fact.span.path not in (GIVEN, ANSWER) and first.probability < 1:
+            rule = (
+                f"-{printer.probability(first.probability)}-> {net.program.show(first.literals[0])}"
+            )
+            message = (
+                f"this fact is uncertain evidence, so rules do not change {name(net, variable)}"
+            )
+            hint = (
+                f"if it is how likely that is when no other rule applies, write a base rate: {rule}"
+            )
+            yield Diagnostic("uncertain-evidence", message, fact.span, hint, "warning")

@@ -1,180 +1,160 @@
-"""Posterior marginals in a Bayesian network, for rows of hard and soft evidence."""
+"""Posterior marginals in a batch of Bayesian networks, under hard and soft evidence."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from attrs import evolve, field, frozen
+from attrs import evolve
 
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.bayes import elimination, jeffrey
-from ruledsl.belief.bayes.elimination import EliminationOrder, Factor, FactorScope
-from ruledsl.belief.bayes.network import Network
+from ruledsl.belief.bayes.elimination import Factor, FactorScope, TooWide
+from ruledsl.belief.bayes.network import NetworkBatch
+from ruledsl.belief.bayes.nodes import NODE_COST
 from ruledsl.data.table import UNKNOWN
 
 BATCH_CELLS = 4_000_000
 
 
-@frozen(eq=False)
-class SoftFinding:
-    """Soft evidence: alternatives about `variables`, and a probability for each in each row.
+class Marginals(NamedTuple):
+    """`of` has [*values, member] for each scope. It means nothing where `log_evidence` is -inf."""
 
-    `allows` is [*variables' values, alternatives], and `probabilities` is [alternatives, rows].
+    log_evidence: Floats
+    of: dict[FactorScope, Floats]
+
+    @property
+    def possible(self) -> Mask:
+        return np.isfinite(self.log_evidence)
+
+
+class BucketTree:
+    """An elimination order for the joint marginals on `scopes`, in batches of one shape.
+
+    Raises TooWide, before building any table, if one member needs more cells than `limit`.
     """
 
-    variables: FactorScope
-    allows: Mask
-    probabilities: Floats
+    def __init__(self, batch: NetworkBatch, scopes: Collection[FactorScope], limit: int) -> None:
+        self.scopes = scopes
+        wanted = {node for scope in scopes for node in scope}
+        self._seen = [node for node, codes in batch.known.items() if codes.max() != UNKNOWN]
+        self._fixed = {node for node in self._seen if batch.known[node].min() != UNKNOWN} - wanted
+        self.nodes = batch.ancestry([*self._seen, *batch.findings, *wanted])
+        overhead = NODE_COST * len(self.nodes)
+        if overhead > limit:
+            raise TooWide(overhead)
+        sizes = {node: batch.size(node) for node in self.nodes if node not in self._fixed}
+        families = [(*batch.parents[node], node) for node in self.nodes]
+        links = [tuple(node for node in scope if node in sizes) for scope in (*families, *scopes)]
+        self.order = elimination.elimination_order(sizes, links, limit)
+
+    def pieces(self, count: int) -> Iterator[Ids]:
+        """That many members, a few at a time."""
+        step = max(BATCH_CELLS // (self.order.cells + len(self.nodes)), 1)
+        return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
+
+    def marginals(self, batch: NetworkBatch) -> Marginals:
+        found = Marginals(
+            np.empty(batch.count),
+            {scope: np.empty((*map(batch.size, scope), batch.count)) for scope in self.scopes},
+        )
+        for members in self.pieces(batch.count):
+            factors, holds = self.factors(
+                batch.take(members) if len(members) < batch.count else batch
+            )
+            total, marginals = elimination.marginals(self.order, factors, self.scopes)
+            found.log_evidence[members] = np.where(holds, total, -np.inf)
+            for scope, marginal in marginals.items():
+                found.of[scope][..., members] = marginal
+        return found
+
+    def factors(self, batch: NetworkBatch) -> tuple[list[Factor], Mask | bool]:
+        """The factors of the posterior, and the members whose soft evidence can all hold."""
+        tables = (Factor((*batch.parents[n], n), _log(batch.tables[n])) for n in self.nodes)
+        factors = [_fix(factor, batch.known, self._fixed) for factor in tables]
+        unfixed = (node for node in self._seen if node not in self._fixed)
+        factors += (indicator(node, batch.size(node), batch.known[node]) for node in unfixed)
+        if not batch.findings:
+            return factors, True
+        scopes = [(node,) for node in batch.findings]
+        stated = [
+            np.broadcast_to(batch.tables[root], (batch.size(root), batch.count))
+            for root in batch.findings.values()
+        ]
+        cuts = np.cumsum(list(map(len, stated)))[:-1]
+
+        def weighted(weights: Floats) -> list[Factor]:
+            return factors + list(map(Factor, scopes, np.split(weights, cuts)))
+
+        def weigh(weights: Floats) -> tuple[Floats, Floats]:
+            total, marginals = elimination.marginals(self.order, weighted(weights), scopes)
+            return total, np.concatenate(list(marginals.values()))
+
+        with np.errstate(invalid="ignore"):  # impossible members have a loss of -inf
+            weights, holds = jeffrey.reweigh(weigh, np.concatenate(stated))
+        return weighted(weights), holds
 
 
-@frozen(eq=False)
-class NetworkEvidence:
-    """`known` has each row's value of some variables, or UNKNOWN."""
+def bucket_trees(batch: NetworkBatch, wanted: Sequence[int], limit: int) -> list[BucketTree]:
+    """Trees that give the wanted nodes' marginals between them.
 
-    rows: int = 1
-    known: Mapping[int, Ids] = field(factory=dict)
-    findings: Sequence[SoftFinding] = ()
-
-    def take(self, rows: Ids) -> NetworkEvidence:
-        known = {variable: codes[rows] for variable, codes in self.known.items()}
-        findings = [evolve(f, probabilities=f.probabilities[:, rows]) for f in self.findings]
-        return NetworkEvidence(len(rows), known, findings)
-
-
-@frozen(eq=False)
-class NodeMarginals:
-    """`of` has [rows, values] for each wanted variable. It means nothing in an impossible row."""
-
-    possible: Mask
-    of: dict[int, Floats]
-
-
-def posterior_marginals(
-    network: Network, evidence: NetworkEvidence, wanted: Collection[int], limit: int
-) -> NodeMarginals:
-    """Raises `elimination.TooWide`, before building any table, if one row needs too many cells.
-
-    Fewer wanted variables have fewer ancestors, so what is too wide at once is tried in halves.
+    Fewer nodes have fewer ancestors, so what is too wide at once is tried in halves.
     """
     try:
-        return _at_once(network, evidence, wanted, limit)
-    except elimination.TooWide:
-        if len(wanted) < 2:
+        return [BucketTree(batch, [(node,) for node in wanted], limit)]
+    except TooWide:
+        if len(wanted) < 2 or NODE_COST * len(batch.tables) > limit:
             raise
+    BucketTree(batch, [(max(wanted),)], limit)  # the last is the likeliest to fail, and fails soon
     ordered, half = sorted(wanted), len(wanted) // 2
-    late, early = (
-        posterior_marginals(network, evidence, half_wanted, limit)
-        for half_wanted in (ordered[half:], ordered[:half])
-    )
-    return NodeMarginals(late.possible, early.of | late.of)
+    return bucket_trees(batch, ordered[half:], limit) + bucket_trees(batch, ordered[:half], limit)
 
 
-def _at_once(
-    network: Network, evidence: NetworkEvidence, wanted: Collection[int], limit: int
-) -> NodeMarginals:
-    seen = [variable for variable, codes in evidence.known.items() if codes.max() != UNKNOWN]
-    fixed = {variable for variable in seen if evidence.known[variable].min() != UNKNOWN}
-    fixed.difference_update(wanted, *(finding.variables for finding in evidence.findings))
-    soft = [variable for finding in evidence.findings for variable in finding.variables]
-    relevant = network.ancestry([*seen, *soft, *wanted])
-
-    factors = [
-        Factor((*network.variables[v].parents, v), _log(network.variables[v].table)[..., None])
-        for v in relevant
-    ]
-    # Each finding gets an extra variable, numbered below 0, for which alternative holds.
-    factors += [
-        Factor((*finding.variables, ~index), _log(finding.allows)[..., None])
-        for index, finding in enumerate(evidence.findings)
-    ]
-    sizes = {f.scope[-1]: f.logs.shape[-2] for f in factors if f.scope[-1] not in fixed}
-    scopes = [tuple(v for v in factor.scope if v not in fixed) for factor in factors]
-    order = elimination.elimination_order(sizes, scopes, limit)
-
-    found = NodeMarginals(
-        np.empty(evidence.rows, bool), {v: np.empty((evidence.rows, sizes[v])) for v in wanted}
-    )
-    batches = -(-evidence.rows * (order.cells + len(factors)) // BATCH_CELLS)
-    for rows in np.array_split(np.arange(evidence.rows), min(max(batches, 1), evidence.rows)):
-        batch = evidence.take(rows)
-        observed = [_fix(factor, batch.known, fixed) for factor in factors]
-        observed += [_indicator(v, sizes[v], batch.known[v]) for v in seen if v not in fixed]
-        found.possible[rows], marginals = _solve(order, observed, batch.findings, wanted)
-        for variable, marginal in marginals.items():
-            found.of[variable][rows] = marginal.T
-    return found
-
-
-def _log(table: Floats | Mask) -> Floats:
+def _log(table: Floats) -> Floats:
+    """Complex if the table has negative entries, as interpolation gives it."""
     with np.errstate(divide="ignore"):
-        return np.log(table, dtype=float)
+        logs: Floats = np.log(table.astype(complex) if table.min() < 0 else table)
+    return logs
 
 
 def _fix(factor: Factor, known: Mapping[int, Ids], fixed: Collection[int]) -> Factor:
-    """The factor without the variables that every row knows."""
-    axes = [axis for axis, variable in enumerate(factor.scope) if variable in fixed]
+    """The factor without the nodes that every member knows."""
+    axes = [axis for axis, node in enumerate(factor.scope) if node in fixed]
     if not axes:
         return factor
-    last = np.moveaxis(factor.logs[..., 0], axes, range(-len(axes), 0))
-    cells = np.ravel_multi_index([known[factor.scope[a]] for a in axes], last.shape[-len(axes) :])
-    logs = last.reshape(*last.shape[: -len(axes)], -1).take(cells, axis=-1)
-    return Factor(tuple(variable for variable in factor.scope if variable not in fixed), logs)
+    last = np.moveaxis(factor.logs, axes, range(-len(axes) - 1, -1))
+    codes = [known[factor.scope[axis]] for axis in axes]
+    shape = last.shape[-len(axes) - 1 :]
+    cells = np.ravel_multi_index([*codes, np.arange(shape[-1])], shape)
+    logs = last.reshape(*last.shape[: -len(shape)], -1).take(cells, axis=-1)
+    return Factor(tuple(node for node in factor.scope if node not in fixed), logs)
 
 
-def _indicator(variable: int, size: int, codes: Ids) -> Factor:
+def indicator(node: int, size: int, codes: Ids) -> Factor:
     allowed = (codes == np.arange(size)[:, None]) | (codes == UNKNOWN)
-    return Factor((variable,), np.where(allowed, 0, -np.inf))
+    return Factor((node,), np.where(allowed, 0, -np.inf))
 
 
-def _solve(
-    order: EliminationOrder,
-    factors: list[Factor],
-    findings: Sequence[SoftFinding],
-    wanted: Collection[int],
-) -> tuple[Mask, dict[int, Floats]]:
-    if not findings:
-        total, marginals = elimination.marginals(order, factors, wanted)
-        return np.isfinite(total), marginals
-    choices = [~index for index in range(len(findings))]
-    cuts = np.cumsum([len(finding.probabilities) for finding in findings])[:-1]
+def impossible_core(batch: NetworkBatch, limit: int) -> list[int]:
+    """The nodes of a minimal impossible subset of one member's evidence, by delta debugging."""
 
-    def weighted(weights: Floats) -> list[Factor]:
-        pairs = zip(choices, np.split(weights, cuts), strict=True)
-        return factors + [Factor((choice,), logs) for choice, logs in pairs]
-
-    def weigh(weights: Floats) -> tuple[Floats, Floats]:
-        total, marginals = elimination.marginals(order, weighted(weights), choices)
-        return total, np.concatenate(list(marginals.values()))
-
-    with np.errstate(invalid="ignore"):  # impossible rows have a loss of -inf
-        weights, holds = jeffrey.reweigh(weigh, np.concatenate([f.probabilities for f in findings]))
-    return holds, elimination.marginals(order, weighted(weights), wanted)[1]
-
-
-def impossible_core(network: Network, evidence: NetworkEvidence, limit: int) -> list[int]:
-    """The variables of a minimal impossible subset of one row's evidence, by delta debugging."""
-    items: list[int | SoftFinding] = [
-        v for v, codes in evidence.known.items() if codes[0] != UNKNOWN
-    ]
-    items += evidence.findings
-
-    def possible(items: list[int | SoftFinding]) -> bool:
-        known = {item: evidence.known[item] for item in items if isinstance(item, int)}
-        findings = [item for item in items if isinstance(item, SoftFinding)]
+    def possible(nodes: list[int]) -> bool:
+        known = {node: batch.known[node] for node in nodes if node in batch.known}
+        findings = {node: batch.findings[node] for node in nodes if node in batch.findings}
+        fewer = evolve(batch, known=known, findings=findings)
         try:
-            return bool(
-                posterior_marginals(
-                    network, NetworkEvidence(1, known, findings), (), limit
-                ).possible[0]
-            )
-        except elimination.TooWide:  # less evidence may leave a wider network
+            return not nodes or BucketTree(fewer, (), limit).marginals(fewer).possible.item()
+        except TooWide:  # less evidence may leave a wider network
             return True
 
-    chunk = len(items)
+    nodes = sorted(
+        [*(n for n, codes in batch.known.items() if codes[0] != UNKNOWN), *batch.findings]
+    )
+    chunk = len(nodes)
     while chunk > 1:
         chunk = (chunk + 1) // 2
-        for start in reversed(range(0, len(items), chunk)):
-            fewer = items[:start] + items[start + chunk :]
-            items = items if possible(fewer) else fewer
-    return [v for item in items for v in ((item,) if isinstance(item, int) else item.variables)]
+        for start in reversed(range(0, len(nodes), chunk)):
+            fewer = nodes[:start] + nodes[start + chunk :]
+            nodes = nodes if possible(fewer) else fewer
+    return nodes

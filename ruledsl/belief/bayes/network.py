@@ -1,11 +1,13 @@
-"""A discrete Bayesian network: each variable with its conditional probability table."""
+"""Discrete Bayesian networks: with names for export, and as bare tables for inference."""
 
-from collections.abc import Iterable
+from __future__ import annotations
 
-from attrs import frozen
+from collections.abc import Iterable, Mapping, Sequence
+
+from attrs import field, frozen
 
 from ruledsl.arrays.digraph import reachable
-from ruledsl.arrays.types import Floats
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom
 
@@ -29,6 +31,45 @@ class Network:
 
     variables: tuple[ChanceNode, ...]
 
-    def ancestry(self, variables: Iterable[int]) -> list[int]:
-        """These variables and their ancestors, parents first."""
-        return sorted(reachable(variables, lambda variable: self.variables[variable].parents))
+
+@frozen(eq=False)
+class NetworkBatch:
+    """Networks of one shape, each with its evidence. Parents come before their children.
+
+    A table is [*parents, value, member], and its last axis has length 1 if all members share it.
+    """
+
+    parents: Sequence[tuple[int, ...]]
+    tables: Sequence[Floats]
+    count: int = 1
+    known: Mapping[int, Ids] = field(factory=dict)
+    """Hard evidence: each member's value of a node, or UNKNOWN."""
+    findings: Mapping[int, int] = field(factory=dict)
+    """Soft evidence: for a node, the root whose table is the distribution that it must get."""
+    widths: Mapping[int, Floats] = field(factory=dict)
+    """For a table with open rows, how far each entry may be raised."""
+
+    def size(self, node: int) -> int:
+        return int(self.tables[node].shape[-2])
+
+    def ancestry(self, nodes: Iterable[int]) -> list[int]:
+        """These nodes and their ancestors, parents first."""
+        return sorted(reachable(nodes, self.parents.__getitem__))
+
+    def take(self, members: Ids) -> NetworkBatch:
+        def taken(table: Floats) -> Floats:
+            return table if table.shape[-1] == 1 else table[..., members]
+
+        return NetworkBatch(
+            self.parents,
+            list(map(taken, self.tables)),
+            len(members),
+            {node: codes[members] for node, codes in self.known.items()},
+            self.findings,
+            {node: taken(widths) for node, widths in self.widths.items()},
+        )
+
+    def filled(self, tables: Mapping[int, Floats]) -> NetworkBatch:
+        """The batch with these tables in place of its open ones."""
+        filled = [tables.get(node, table) for node, table in enumerate(self.tables)]
+        return NetworkBatch(self.parents, filled, self.count, self.known, self.findings)

@@ -1,368 +1,396 @@
-"""Which parts of a net Bayes' rule answers, in which rows, and with what posteriors.
+"""Which variables Bayes' rule answers, and how ML updating then answers the others.
 
-The exact method answers all that is wanted, or raises. The default answers a complete part where
-evidence runs backward in it, or in another complete part of its region. If eager, it answers every
-complete part.
-
-The rows of a table share one network, which has the rules that any of them needs. A row that this
-cannot answer, but that might be complete alone, is deferred to a net with its cells as facts.
+The `required` variables are those that combine causes or evidence, and all that leads to one or to
+backward evidence. They are sampled if need be. Any other whose uncertain parents are answered, and
+that has no open row, is answered exactly or left to ML updating.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from functools import cached_property
 
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import distinct, fingerprint, set_fingerprints
-from ruledsl.arrays.ragged import joined
-from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.bayes import faults
-from ruledsl.belief.bayes.cpt import CptFamily, tabulate
+from ruledsl.arrays.graphs import connected_components, count_down, descendants
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import Ragged, joined, sums
+from ruledsl.arrays.types import Ids, Mask
+from ruledsl.belief.bayes import faults, sampling
+from ruledsl.belief.bayes.builder import NetworkBuilder
+from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
+from ruledsl.belief.bayes.cpt import POINT, Families
+from ruledsl.belief.bayes.credal import centre, posterior_bounds
 from ruledsl.belief.bayes.elimination import TooWide
-from ruledsl.belief.bayes.part_network import PartNetwork
-from ruledsl.belief.bayes.parts import Parts, Shapes
-from ruledsl.belief.cases import Observations
-from ruledsl.belief.grounding import ground
-from ruledsl.belief.ml.compiled import CompiledNet, compile_net
-from ruledsl.belief.ml.updating import MlUpdating
-from ruledsl.belief.net import Net
+from ruledsl.belief.bayes.marginals import impossible_core
+from ruledsl.belief.bayes.nodes import NODE_COST
+from ruledsl.belief.bayes.parts import Parts, split
+from ruledsl.belief.bayes.roles import assign_roles
+from ruledsl.belief.bayes.stated import is_whole
+from ruledsl.belief.ml.propagation import Propagation, Schedule
+from ruledsl.belief.ml.updating import unanimous
+from ruledsl.belief.net import LIKELIEST, DependencyGraph
 from ruledsl.belief.options import InferenceOptions
-from ruledsl.belief.overrides import find_overrides
-from ruledsl.belief.solution import Posteriors
-from ruledsl.data.table import UNKNOWN
-from ruledsl.diagnostics import Diagnostic, LimitError, RuleError, Span
-from ruledsl.program.facts import variables_of
-from ruledsl.syntax.tree import TOLERANCE
-
-MOST_NOTES = 4
-_GRAPH_SIZE = 250_000  # the size of the net times the rows whose graphs are examined together
-_STRUCTURAL = ("incomplete-network", "limit")
+from ruledsl.belief.screening import has_uncovered_row, surely_two_valued
+from ruledsl.belief.solution import BY_BAYES, BY_ML, BY_SAMPLING, Answers
+from ruledsl.diagnostics import Diagnostic, LimitError, RuleError
 
 
-def posteriors(updating: MlUpdating, wanted: Mask | None, options: InferenceOptions) -> Posteriors:
-    """With no `wanted` variables, all are."""
-    net, observations = updating.compiled.net, updating.observations
-    if options.needs_backward_evidence and not observations.known:
-        if not updating.updated.ignored:
-            return Posteriors(notes=list(faults.advice(net, wanted)))
-        tails, heads = net.graph.links
-        if (net.graph.cyclic | net.source)[tails[net.source[heads]]].all():
-            return Posteriors()
-    compiled = regrounded(updating.compiled)
-    if (wide := compiled.net) is net:
-        return PartSolver(compiled, observations, wanted, options).solve()
+class CasePosteriors:
+    """The passes of Bayes' rule, for the `wanted` variables of one case.
 
-    if wanted is not None:
-        variables = [_counterpart(variable, net, wide) for variable in wanted.nonzero()[0].tolist()]
-        wanted = np.isin(np.arange(len(wide.atoms)), variables)
-    known = {
-        _counterpart(v, net, wide): _recoded(c, v, net, wide) for v, c in observations.known.items()
-    }
-    found = PartSolver(
-        compiled, Observations(wide, observations.cases, known), wanted, options
-    ).solve()
-    shares = {_counterpart(variable, wide, net): p for variable, p in found.of.items()}
-    return evolve(found, of={v: _narrowed(p, v, net, wide) for v, p in shares.items() if v > 0})
-
-
-def require_network(parts: Parts, needed: Mask, scope: Mask) -> None:
-    """Raises if the needed variables hold a cycle, or a rule in scope reads an unknown root."""
-    net = parts.net
-    if (looped := net.graph.cyclic & needed & parts.touching(parts.free)).any():
-        raise RuleError(faults.cycle(net, int(looped.argmax())))
-    gaps = list(islice(faults.unfounded(net, scope), faults.SHOWN))
-    if not gaps and not parts.concluded.any():
-        gaps = list(islice(faults.unmatched(net), faults.SHOWN))
-    if gaps:
-        raise RuleError(*gaps)
-
-
-class PartSolver:
-    """Builds and solves the networks of one net's parts."""
+    Unless `whole`, ML updating too leaves out what they do not need. A copy of the net whose
+    evidence is impossible is an error, or if `hypothetical`, gives every value the probability 0.
+    """
 
     def __init__(
         self,
-        compiled: CompiledNet,
-        observations: Observations,
-        wanted: Mask | None,
+        case: GroundCase,
+        wanted: Mask,
         options: InferenceOptions,
+        whole: bool = True,
+        hypothetical: bool = False,
     ) -> None:
-        self.compiled, self.net, self.options = compiled, compiled.net, options
-        self.observations, self.cases = observations, observations.cases
-        self.cells = {v: _with_fact(self.net, v, codes) for v, codes in observations.known.items()}
-        self.parts = parts = Parts.of(compiled, self.cells)
-        self.shapes = Shapes(parts)
-        self.wanted: Mask = np.ones(len(self.net.atoms), np.bool_) if wanted is None else wanted
-        self.scope = self.wanted if wanted is None else parts.around(wanted)
-        """The variables whose evidence must be possible."""
-        self.needed = parts.touching(self.wanted & parts.free)
-        """The variables whose CPTs the answer needs."""
-        self.strict = not options.method.uses_ml
-        self.rules_read_cells = bool(np.isin(self.net.read, observations.variables).any())
-        self.found = Posteriors()
+        self.case, self.wanted, self.options = case, wanted, options
+        self.method, self.hypothetical = options.method, hypothetical
+        graph, roles = case.graph, assign_roles(case, backward=self.method.uses_bayes)
+        self.combined = (case.way != LIKELIEST) & case.concluded & ~graph.source
+        kept = roles.graph(case)
+        self.needed = kept.ancestors(wanted | roles.observed)
+        self.updated = case.concluded & ~graph.source & (whole | self.needed)
+        self.required = self.combined | roles.observed
+        if not self.method.uses_ml:
+            self.required |= self.needed & (case.concluded | graph.source)
+        self.state = self._ml_updating()
+        self.counted = self.updated & ~self.combined
+        """The variables that ML updating has settled, with `combine` lines ignored."""
+        uncounted = self.counted[graph.head] & ~self.state.counted
+        self.roles = roles = evolve(roles, kept=roles.kept & ~uncounted)
+        if self.method.uses_bayes and self.required.any():
+            self.required = roles.graph(case).ancestors(self.required)
+        trusted = self.counted & ~self._below(self.combined)
+        certain = case.certain_codes(self.state.lower[:, 0], trusted & self.needed, least=1)
+        np.maximum(roles.code, certain, out=roles.code)
 
-    def solve(self) -> Posteriors:
-        if self.options.needs_backward_evidence:
-            return self._solve_where_backward()
-        try:
-            if self.strict:
-                require_network(self.parts, self.needed, self.scope)
-            for network in self._networks(self.scope):
-                self._answer(network, network.complete)
-        except RuleError as error:
-            if (
-                self.rules_read_cells
-                and not self.cases.hypothetical
-                and error.diagnostics[0].code in _STRUCTURAL
-            ):
-                return Posteriors(deferred=np.arange(self.cases.count))
-            raise
-        return self.found
+        self.builder = NetworkBuilder(case, roles)
+        self.lower, self.upper = np.zeros((2, len(self.builder.possible)))
+        self.origin = np.full(len(case), BY_ML, np.int8)
+        self.impossible = np.zeros(case.copies, np.bool_)
+        self.notes: list[Diagnostic] = []
+        self._waiting: Ids = np.empty(0, np.intp)
 
-    def _solve_where_backward(self) -> Posteriors:
-        parts, chosen = self.parts, self.scope & self.parts.backward
-        regions = distinct(parts.region[self.scope])
-        triggered, answered = np.zeros((2, len(regions), self.cases.count), np.bool_)
+    def _ml_updating(self) -> Propagation:
+        """ML updating with `combine` lines ignored, for the `likeliest` variables."""
+        case, nodes = self.case, self.updated
+        if self.combined.any():
+            nodes = nodes & case.graph.ancestors(nodes & ~self.combined)
+        state = Propagation(case.compiled, case.stated[:, None].copy(), self.options.independent)
+        state.run(Schedule(case.graph, nodes, not self.required.any() and unanimous(case.compiled)))
+        return state
 
-        def places(network: PartNetwork) -> Ids:
-            return regions.searchsorted(parts.region[network.copies[network.first]])
+    def _below(self, variables: Mask) -> Mask:
+        """The variables that these lead to, without passing a source."""
+        if not variables.any() or not self.counted.any():
+            return np.zeros_like(variables)
+        tails, heads = self.case.graph.links
+        inner = self.updated[heads]
+        return descendants(
+            Ragged.of(tails[inner], len(variables), heads[inner]), variables.nonzero()[0]
+        )
 
-        networks = list(self._networks(chosen, warn=True))
-        tails = self._never_certain() if networks and self.cells else None
-        for network in networks:
-            rows = network.complete & self._backward_rows(network.copies, tails)
-            np.logical_or.at(triggered, places(network), rows.reshape(-1, self.cases.count))
-        for network in networks:
-            if self._answer(network, triggered[places(network)].ravel() & network.complete):
-                answered[places(network)] = triggered[places(network)]
-        rest = parts.around(regions[answered.any(axis=1)]) & ~parts.backward
-        for network in self._networks(rest):
-            self._answer(network, answered[places(network)].ravel() & network.complete)
-        return self._with_deferred(chosen, networks) if self.cells else self.found
-
-    def _networks(self, chosen: Mask, warn: bool = False) -> Iterator[PartNetwork]:
-        """The networks of the chosen parts, except those that plainly cannot be complete."""
-        parts = self.parts
-        chosen = chosen & parts.concluded & ~parts.touching(self.net.graph.cyclic)
-        if not self.strict and chosen.any():
-            gapped = parts.gapped & chosen
-            for variable in (gapped & self.needed).nonzero()[0][: MOST_NOTES * warn].tolist():
-                self._note_gap(variable)
-            chosen &= ~parts.touching(gapped)
-        for copies in self.shapes.alike(chosen, apart=bool(self.cells)):
-            try:
-                network = PartNetwork(self.shapes, copies, self.cells, self.cases.count)
-            except TooWide as error:
-                self._refuse(copies.ravel(), error)
-                continue
-            if network.gaps and self.needed[copies].any():
-                self._report(network, warn)
-            yield network
-
-    def _answer(self, network: PartNetwork, rows: Mask) -> bool:
-        """Records the posteriors in these rows of the network, and returns whether it could."""
-        if not rows.any():
-            return False
-        copies, free, two_valued = network.copies, self.parts.free, self.shapes.two_valued
-        wanted = [
-            v
-            for v, variables in copies.items()
-            if (self.wanted[variables] & free[variables]).any()
-            and not (self.net.source[v] and (v in network.priorless or two_valued[v]))
-        ]
-        chosen = rows.nonzero()[0]
-        try:
-            possible, found = network.posteriors(wanted, chosen)
-        except TooWide as error:
-            self._refuse(np.concatenate(list(copies.values())), error)
-            return False
-        if not possible.all() and not self.cases.hypothetical:
-            row = chosen.item(possible.argmin())
-            raise RuleError(network.impossibility(row, self._locate(row)))
-        for variable, probabilities in found.items():
-            shares = np.full((len(rows), probabilities.shape[1]), np.nan)
-            shares[chosen] = probabilities * possible[:, None]
-            by_copy, kept = (
-                shares.reshape(-1, self.cases.count, shares.shape[1]),
-                free[copies[variable]],
-            )
-            self.found.of.update(zip(copies[variable][kept].tolist(), by_copy[kept], strict=True))
-        self._note_priors(network)
-        return True
-
-    def _with_deferred(self, chosen: Mask, networks: Sequence[PartNetwork]) -> Posteriors:
-        """Defers the rows with backward evidence in which a wanted variable has no posterior."""
-        unanswered = np.zeros(self.cases.count, np.bool_)
-        for variable in (self.wanted & self.parts.free).nonzero()[0].tolist():
-            shares = self.found.of.get(variable)
-            unanswered |= True if shares is None else np.isnan(shares[:, 0])
-        if not unanswered.any():
-            return self.found
-        if self.rules_read_cells:
-            unanswered &= self._backward_rows(chosen.nonzero()[0].tolist())
-            rows = unanswered.nonzero()[0]
-        else:  # the shared networks are each row's, so only `_never_certain` can have left one out
-            complete = [n.complete & self._backward_rows(n.copies) for n in networks]
-            rows = (unanswered & np.any(complete, axis=0)).nonzero()[0]
-        if not len(rows):
-            return self.found
-        step = max(_GRAPH_SIZE // (len(self.net.atoms) + len(self.net.read)), 1)
-        batches = np.split(rows, range(step, len(rows), step))
-        keys = joined(self._row_keys(batch, chosen | self.needed) for batch in batches)
-        rows, deferred = rows[keys > 0], np.full(self.cases.count, -1)
-        _, first, alike = np.unique(keys[keys > 0], return_index=True, return_inverse=True)
-        deferred[rows] = rows[first[alike]]
-        notes = self.found.notes if (unanswered & (deferred < 0)).any() else []
-        return Posteriors(self.found.of, notes, deferred)
-
-    def _row_keys(self, rows: Ids, relevant: Mask) -> Ids:
-        """A fingerprint of each row's live instances and cells on the relevant variables.
-
-        It is 0 unless the row has a wanted part and a backward one with no cycle or plain gap.
-        """
-        net, graph, count = self.net, self.observations.graph(rows), len(rows)
-        uncertain = np.tile(net.source & (net.certain < 0), count)
-        parts = Parts(self.compiled, graph, graph.source & ~uncertain)
-        needed = np.tile(self.wanted, count) & parts.free
-
-        def promising(sound: Mask) -> Mask:
-            wanted, backward = ((sound & m).reshape(count, -1) for m in (needed, parts.backward))
-            return np.asarray(wanted.any(axis=1) & backward.any(axis=1))
-
-        sound = ~parts.touching(parts.gapped)
-        if not promising(sound).any():  # spares the search for cycles
-            return np.zeros(count, np.uint64)
-        owners, instances = (graph.live.reshape(count, -1) & relevant[net.head]).nonzero()
-        cells = (codes[rows] for variable, codes in self.cells.items() if relevant[variable])
-        keys = fingerprint(set_fingerprints(owners, fingerprint(instances), count), *cells)
-        return keys * promising(sound & ~parts.touching(graph.cyclic))
-
-    def _never_certain(self) -> Mask:
-        """The variables that certain rules cannot settle in any row.
-
-        Evidence on the effects of a settled variable gives Bayes' rule nothing to do.
-        """
-        graph = self.net.graph
-        certain = evolve(graph, refuted=graph.refuted | ~self.compiled.extreme, all_live=False)
-        never = np.ones_like(self.wanted)
-        never[graph.head[certain.live]] = False
-        return never
-
-    def _backward_rows(self, heads: Iterable[int], tails: Mask | None = None) -> Mask:
-        """The rows in which an instance leads to an observed head from an unobserved tail."""
-        net, cells = self.net, self.cells
-        backward = np.full(self.cases.count, not cells)  # for one case, `Parts.backward` is exact
-        for head in (v for v in heads if cells and (net.source[v] or v in cells)):
-            instances = net.concluding[head]
-            for instance in instances[net.live[instances]].tolist():
-                live = (
-                    cells[head] != UNKNOWN if head in cells and not net.source[head] else np.True_
-                )
-                unobserved: Mask | np.bool_ = np.False_
-                for proposition in net.conditions[instance]:
-                    variable = net.indicators.variable.item(proposition >> 1)
-                    counts = ~net.source[variable] & (tails is None or tails[variable])
-                    if variable in cells:
-                        codes = np.arange(len(net.values(variable)))
-                        holds = net.holds(proposition[None], variable, codes)[0]
-                        live = live & np.append(holds, self.parts.free[variable])[cells[variable]]
-                        counts = counts & (cells[variable] == UNKNOWN)
-                    unobserved = unobserved | counts
-                backward |= live & unobserved
-            if backward.all():
-                break
-        return backward
-
-    def _locate(self, row: int) -> Span:
-        """Where a network's row stands in the table. For one case, its rows are copies."""
-        return self.cases.locate(row if self.cells else 0)
-
-    def _report(self, network: PartNetwork, warn: bool) -> None:
-        if self.strict:
-            raise RuleError(*(self._in_row(gap, row) for row, gap in network.gaps))
-        if warn and (self._backward_rows(network.copies) & ~network.complete).any():
-            self._note(gap for _, gap in network.gaps)
-
-    def _in_row(self, gap: Diagnostic, row: int) -> Diagnostic:
-        where = self._locate(row)
-        return evolve(gap, related=((where, "this row needs it"),)) if where.path else gap
-
-    def _note_gap(self, variable: int) -> None:
-        net, parents = self.net, self.parts.parents[variable].tolist()
-        possible = [np.array([v is not None for v in net.values(parent)]) for parent in parents]
-        family = CptFamily(variable, (), np.zeros((1, 0), np.intp), parents, possible)
-        try:
-            missing = tabulate(self.compiled, family).missing.ravel().nonzero()[0]
-        except TooWide as error:
-            self._refuse(np.array([variable]), error)
+    def answers(self) -> Answers:
+        builder, method = self.builder, self.method
+        required = builder.with_their_facts(self.required & self.needed)
+        if not method.uses_ml:
+            self._refuse_cycles()
+        if not method.uses_bayes:
+            self._add_with_certain_parents(required)
         else:
-            if len(missing):
-                self._note([faults.missing_rows(self.compiled, family, missing)])
+            builder.too_wide |= self._plainly_too_wide(required)
+            builder.add(required & ~builder.too_wide)
+        if not method.uses_ml:
+            self._refuse_open_rows(required)
+        hard = self._with_their_parts(builder.too_wide & required)
+        builder.built &= ~hard
+        self._grow()
+        if method.samples:
+            self._sample(builder.built | hard)
+        else:
+            while not self._solve(required, hard) or self._rule_out():
+                pass
+            self._sample(hard)
+        self._note(required)
+        return self._settled()
 
-    def _refuse(self, variables: Ids, error: TooWide) -> None:
-        if self.needed[variables].any():
-            variable = variables[self.parts.concluded[variables]].item(0)
-            refusal = faults.too_wide(self.net, variable, error.cells)
-            if self.strict:
-                raise LimitError(refusal)
-            self._note([refusal])
+    def _add_with_certain_parents(self, variables: Mask) -> None:
+        builder = self.builder
+        for level in builder.schedule(variables).levels:
+            families = Families(self.case, joined(level), builder.kept, builder.code)
+            if len(parents := families.parents.items):
+                child = families.variables.item(families.parents.owners[0])
+                raise RuleError(faults.uncertain_parent(self.case, child, parents.item(0)))
+            builder.add_variables(families.variables)
 
-    def _note_priors(self, network: PartNetwork) -> None:
-        """Hints at the uncertain facts that evidence would have moved, were they base rates."""
-        ancestors = set(network.network.ancestry(network.evidence.known))
-        held = (variable for variable in network.priorless if network.place[variable] in ancestors)
-        hints = (faults.fact_as_prior(self.net, variable) for variable in islice(held, MOST_NOTES))
-        self._note(filter(None, hints))
+    @cached_property
+    def _links(self) -> tuple[Ids, Ids]:
+        """The edges from uncertain variables, or observed causes, to those whose rows read them."""
+        tails, heads = self.roles.graph(self.case).links
+        code, observed = self.roles.code, self.roles.observed
+        free = (code == UNCERTAIN) | self.roles.needs_cause
+        kept = free[tails] & ((code == UNCERTAIN) | observed)[heads] & self.needed[heads]
+        return tails[kept], heads[kept]
 
-    def _note(self, notes: Iterable[Diagnostic]) -> None:
-        self.found.notes.extend(islice(notes, MOST_NOTES - len(self.found.notes)))
+    def _parts(self, variables: Mask) -> Ids:
+        """A label that those of the variables share that bear on each other."""
+        tails, heads = self._links
+        inner = variables[heads]
+        stated = (variables & (self.builder.roots | self.builder.fitted)).nonzero()[0]
+        first, labels = group([self.case.fact[stated]])
+        edges = joined([tails[inner], stated]), joined([heads[inner], stated[first[labels]]])
+        return connected_components(len(variables), *edges)
 
+    @cached_property
+    def _required_parts(self) -> Ids:
+        return self._parts(self.builder.with_their_facts(self.required & self.needed))
 
-def _with_fact(net: Net, variable: int, codes: Ids) -> Ids:
-    """The codes, with a certain fact's value in the empty cells."""
-    if (value := net.certain[variable]) < 0:
-        return codes
-    return np.where(
-        codes == UNKNOWN, net.values(variable).index(net.constants.values[value]), codes
-    )
+    def _with_their_parts(self, variables: Mask) -> Mask:
+        if not variables.any():
+            return variables
+        marked = np.zeros(len(variables), np.bool_)
+        marked[self._required_parts[variables]] = True
+        return marked[self._required_parts]
 
+    def _plainly_too_wide(self, required: Mask) -> Mask:
+        """The parts with so many variables and loops that no order is worth looking for."""
+        heads, limit = self._links[1] if required.any() else (), self.builder.nodes.limit
+        if 3 * NODE_COST * len(heads) <= limit:
+            return np.zeros_like(required)
+        part = self._required_parts
+        sizes = np.bincount(part[required], minlength=len(part))
+        loops = (
+            np.bincount(part[self._links[1][required[self._links[1]]]], minlength=len(part)) - sizes
+        )
+        cells = NODE_COST * (sizes + 2 * loops.clip(0))
+        self.builder.cells_needed = int(cells.max()) * bool(cells.max() > limit)
+        too_wide: Mask = cells[part] > limit
+        return too_wide
 
-def regrounded(compiled: CompiledNet) -> CompiledNet:
-    """The net with the rules for every value that an uncertain fact leaves open.
+    def _grow(self) -> None:
+        """Adds each further variable whose uncertain parents are built, if it has no open row."""
+        case, builder, graph = self.case, self.builder, self.case.graph
+        uncertain = builder.code == UNCERTAIN
+        further = self.needed & self.counted & uncertain & ~self.required
+        if not self.method.uses_bayes or not further.any():
+            return
+        if (graph.live & ~builder.kept & (self.required & self.counted)[graph.head]).any():
+            further &= ~self._without_sources.cyclic
+        two_valued = uncertain & ~self.required & surely_two_valued(case.compiled, graph)
+        further &= ~has_uncovered_row(graph, case.conditions.items, graph.live, two_valued, further)
+        chosen = (further[graph.head] & graph.live)[graph.readers] & uncertain[graph.read]
+        tails, heads = graph.read[chosen], graph.head[graph.readers[chosen]]
+        useful = np.full(len(case), self.method.samples)
+        useful[tails], useful[heads] = True, True
+        builder.add_roots(useful & ~self._with_their_parts(builder.too_wide & self.required))
+        unbuilt = ~builder.built[tails]
+        self._children = Ragged.of(tails[unbuilt], len(case), heads[unbuilt])
+        self._unbuilt = np.bincount(heads[unbuilt], minlength=len(case))
+        self._add_closed((further & useful & (self._unbuilt == 0)).nonzero()[0])
 
-    After `0.7: Color = red`, nothing supports `Color = blue`, so grounding drops the rules that
-    ask for it. Jeffrey's rule gives blue a share of the rest, so they are needed again.
-    """
-    net = compiled.net
-    facts = (net.program.facts[number] for number in net.sources.facts.compound)
-    variables = {net.atoms.find(atom) for fact in facts for atom in variables_of(fact)}
-    loose = [v for v in variables if net.sources.lower[net.propositions(v)].sum() < 1 - TOLERANCE]
-    if not loose:
-        return compiled
-    inputs = {
-        net.atoms.atom(v): [value for value in net.values(v) if value is not None]
-        for v in (*sorted(loose), *net.inputs.nonzero()[0].tolist())
-    }
-    wide = ground(net.program, net.rulebook, inputs)
-    return compile_net(wide, find_overrides(wide))
+    def _add_closed(self, ready: Ids) -> None:
+        builder = self.builder
+        while len(ready):
+            builder.add_variables(ready, closed_only=True)
+            built = builder.built[ready]
+            self._waiting = joined([self._waiting, ready[~built & ~builder.too_wide[ready]]])
+            ready = count_down(self._unbuilt, self._children.gather(ready[built])[1])
 
+    def _rule_out(self) -> bool:
+        """Whether values that the evidence rules out have closed the rows of further variables."""
+        builder = self.builder
+        if not len(self._waiting):
+            return False
+        solved = (builder.built & (self.origin != BY_ML)).nonzero()[0]
+        owners, values = self.case.values(solved)
+        ruled_out = builder.possible[values] & (self.upper[values] <= 0)
+        ruled_out &= (sums(owners, self.upper[values]) > 0)[owners]
+        if not ruled_out.any():
+            return False
+        builder.possible[values[ruled_out]], before = False, builder.built.sum()
+        waiting, self._waiting = self._waiting, self._waiting[:0]
+        parents = Families(self.case, waiting, builder.kept, builder.code).parents
+        orphans = waiting[parents.owners[~builder.built[parents.items]]]
+        self._add_closed(np.setdiff1d(waiting, orphans))
+        return bool(builder.built.sum() > before)
 
-def _counterpart(variable: int, net: Net, other: Net) -> int:
-    """The other net's number for a variable, or -1."""
-    return other.atoms.find(net.atoms.atom(variable))
+    def _asked(self) -> Mask:
+        """The wanted variables, and the parents of those that are left to ML updating."""
+        builder, graph = self.builder, self.case.graph
+        asked, left = (
+            self.wanted.copy(),
+            self.needed & self.counted & ~builder.built & ~self.required,
+        )
+        asked[graph.read[(left[graph.head] & graph.live)[graph.readers]]] = True
+        moved = self._reached | ~graph.source
+        return np.asarray((asked | self.listed) & moved & (builder.code == UNCERTAIN))
 
+    @cached_property
+    def _reached(self) -> Mask:
+        """The sources whose beliefs evidence may move."""
+        builder, case = self.builder, self.case
+        if not builder.observed.any():
+            return builder.observed
+        reached = builder.with_their_facts(self.roles.graph(case).ancestors(builder.observed))
+        reached &= builder.roots | builder.fitted
+        fitted = builder.fitted.nonzero()[0]
+        reached[fitted[is_whole(case, fitted)]] = False
+        return reached
 
-def _recoded(codes: Ids, variable: int, net: Net, wide: Net) -> Ids:
-    """Codes of a variable's values, as the wide net has them."""
-    values = wide.values(_counterpart(variable, net, wide))
-    return np.array([*map(values.index, net.values(variable)), UNKNOWN], np.int32)[codes]
+    @cached_property
+    def listed(self) -> Mask:
+        """The priors that evidence reaches, which are listed with the conclusions."""
+        return self._reached & ~self.builder.fitted & (self.case.copies == 1)
 
+    def _solve(self, required: Mask, hard: Mask) -> bool:
+        """Solves the parts. Returns False if some were too wide, and have been cut down."""
+        builder, case = self.builder, self.case
+        if not builder.built.any():
+            return True
+        arrays, built = builder.nodes.arrays(), builder.built.nonzero()[0]
+        self._variable = np.full(len(arrays.size), -1)
+        self._variable[builder.node[built]] = built
+        wanted = np.zeros(len(arrays.size), np.bool_)
+        wanted[builder.node[self._asked() & builder.built & (self.origin == BY_ML)]] = True
+        whole = True
+        for parts in split(arrays, wanted, builder.evidence(arrays)):
+            try:
+                self._solve_parts(parts, wanted[parts.nodes[:, 0]].nonzero()[0].tolist())
+            except TooWide as error:
+                members = np.zeros(len(case), np.bool_)
+                members[self._variable[parts.nodes][self._variable[parts.nodes] >= 0]] = True
+                if (optional := members & ~required & ~builder.roots).any():
+                    builder.built &= ~optional
+                else:
+                    builder.cells_needed = error.cells
+                    hard |= self._with_their_parts(members & required)
+                    builder.built &= ~(hard | members | self._below(hard) & ~required)
+                whole = False
+        return whole
 
-def _narrowed(probabilities: Floats, variable: int, net: Net, wide: Net) -> Floats:
-    """The wide net's probabilities over the net's values. Values that it lacks join its last."""
-    wide_values, values = wide.values(_counterpart(variable, net, wide)), net.values(variable)
-    places = [values.index(value) if value in values else -1 for value in wide_values]
-    return probabilities @ np.eye(len(values))[places]
+    def _solve_parts(self, parts: Parts, wanted: list[int]) -> None:
+        case, limit = self.case, self.builder.nodes.limit
+        bounds = posterior_bounds(parts.batch, wanted, limit)
+        for member in (~bounds.possible).nonzero()[0].tolist():
+            evidence = parts.nodes[[*parts.batch.known, *parts.batch.findings], member]
+            copy = self.builder.evidence_variables(evidence).item(0) // len(case.net.atoms)
+            self.impossible[copy] = True
+            if not self.hypothetical:
+                one = centre(parts.batch.take(np.array([member])))
+                core = parts.nodes[impossible_core(one, limit), member]
+                variables = self.builder.evidence_variables(core)
+                raise RuleError(
+                    faults.impossible(case, variables, self.roles.kept, self.builder.code)
+                )
+        for place in wanted:
+            variables = self._variable[parts.nodes[place]]
+            values = case.starts[variables] + np.arange(parts.batch.size(place))[:, None]
+            self.lower[values], self.upper[values] = bounds.lower[place], bounds.upper[place]
+            self.origin[variables] = BY_BAYES
+
+    def _sample(self, variables: Mask) -> None:
+        builder, case = self.builder, self.case
+        if not variables.any():
+            return
+        part, asked = self._parts(variables), self._asked() & variables
+        variables = variables & np.isin(part, part[asked])
+        if not variables.any():
+            return
+        first = int(asked.argmax())
+        if not self.method.uses_ml:
+            raise LimitError(faults.too_wide(case, first, builder.cells_needed))
+        options = self.options
+        try:
+            if (opened := builder.open & variables).any():
+                raise sampling.OpenRowSampled(int(opened.argmax()))
+            found = list(sampling.sample(builder, variables, part, options.samples, options.seed))
+        except sampling.OpenRowSampled as error:
+            opened[error.variable] = True
+            rows = list(builder.open_rows(faults.one_of_each_name(case, opened)))
+            if self.method.samples:
+                raise RuleError(faults.open_rows(case, rows, "error")) from None
+            raise LimitError(faults.too_wide(case, first, builder.cells_needed, rows)) from None
+        for estimates in found:
+            values = case.values(estimates.variables)[1]
+            self.lower[values], self.upper[values] = estimates.lower, estimates.upper
+            self.origin[estimates.variables] = BY_SAMPLING
+            if (worth := estimates.effective.min(initial=np.inf)) < faults.FEW_SAMPLES:
+                variable = estimates.variables[case.values(estimates.variables)[0]]
+                note = faults.few_samples(case, variable.item(estimates.effective.argmin()), worth)
+                if note.severity == "error":
+                    raise LimitError(note)
+                self.notes.append(note)
+        self.origin[variables & case.graph.source & ~self._reached] = BY_ML
+
+    @cached_property
+    def _without_sources(self) -> DependencyGraph:
+        graph = self.case.graph
+        read = graph.read * ~graph.source[graph.read]
+        return evolve(graph, read=read, refuted=~graph.live, all_live=True)
+
+    def _refuse_cycles(self) -> None:
+        inner = self._without_sources
+        if (looped := inner.cyclic & self.needed & self.counted & (self.roles.code < 0)).any():
+            members = (inner.component == inner.component[looped.argmax()]).nonzero()[0]
+            raise RuleError(faults.cycle(self.case, members))
+
+    def _refuse_open_rows(self, required: Mask) -> None:
+        if (opened := self.builder.open & required).any() and not self.hypothetical:
+            rows = list(self.builder.open_rows(faults.one_of_each_name(self.case, opened)))
+            raise RuleError(faults.open_rows(self.case, rows, "error"))
+
+    def _note(self, required: Mask) -> None:
+        """Warns of uncertain evidence in a file, and of the open rows that leave intervals."""
+        builder, case = self.builder, self.case
+        self.notes += faults.uncertain_evidence(case, builder.fitted & builder.observed)
+        if (opened := builder.open & required & builder.built).any():
+            solved = (self.origin == BY_BAYES).nonzero()[0]
+            owners, values = case.values(solved)
+            vague = np.zeros(len(case), np.bool_)
+            vague[solved[owners[self.upper[values] - self.lower[values] > POINT]]] = True
+            part = self._parts(builder.built)
+            if (opened := opened & np.isin(part, part[vague])).any():
+                rows = list(builder.open_rows(faults.one_of_each_name(case, opened)))
+                self.notes.append(faults.open_rows(case, rows, "warning"))
+
+    def _settled(self) -> Answers:
+        """Puts the posteriors in place, and updates again what they lead to."""
+        case, builder, state, graph = self.case, self.builder, self.state, self.case.graph
+        certain = (
+            (builder.code != UNCERTAIN) & ~graph.source & (builder.built | self.required)
+        ).nonzero()[0]
+        values = case.starts[certain] + builder.code[certain]
+        self.lower[values] = self.upper[values] = 1
+        self.origin[certain] = BY_BAYES
+        answered = self.origin != BY_ML
+        variables = answered.nonzero()[0]
+        owners, values, propositions = case.value_propositions(variables)
+        lower, upper = self.lower[values], self.upper[values]
+        wide, lowers = ~case.binary[variables[owners]], state.lower[:, 0]
+        changed = answered & self.required
+        changed[variables[owners[np.abs(lowers[propositions] - lower) > 1e-12]]] = True
+        lowers[propositions], lowers[propositions[wide] ^ 1] = lower, 1 - upper[wide]
+        state.conflict[propositions >> 1] = state.contradicted[propositions >> 1] = False
+        if case.compiled.thresholds:
+            case.compiled.thresholds.add_up(state.lower, variables, case.compiled.first)
+
+        again = self._below(changed) & self.counted & ~answered & self.needed & ~builder.built
+        if again.any():
+            state.restart(again, answered & (changed | ~graph.source), case.conditions)
+            state.run(Schedule(graph, again))
+        state.check((graph.source & case.concluded & ~builder.observed).nonzero()[0])
+        if self.impossible.any():
+            lowers.reshape(case.copies, -1, 2)[self.impossible] = 0, 1
+            self.origin.reshape(case.copies, -1)[self.impossible] = BY_BAYES
+        unlisted = self.required & ~self.needed if self.method.uses_bayes else None
+        if unlisted is not None:
+            state.contradicted[unlisted[case.compiled.variable]] = False
+        return Answers(slice(None), state, self.origin[:, None], self.notes, self.listed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import cast
 
@@ -10,17 +11,22 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.belief.bayes import faults
-from ruledsl.belief.bayes.posteriors import regrounded
-from ruledsl.belief.beliefs import Beliefs
+from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
+from ruledsl.belief.bayes.posteriors import CasePosteriors
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.bayes import BayesExplainer
 from ruledsl.belief.explain.tree import ProofTree
-from ruledsl.belief.infer import CaseInference
+from ruledsl.belief.infer import CaseInference, answers, uses_network
 from ruledsl.belief.ml.checks import MOST_IGNORED
-from ruledsl.belief.options import EXACT, InferenceOptions, Method
+from ruledsl.belief.ml.updating import Updated
+from ruledsl.belief.net import LIKELIEST
+from ruledsl.belief.options import InferenceOptions, Method
+from ruledsl.belief.solution import BY_BAYES, BY_SAMPLING, Answers
 from ruledsl.belief.tables.columns import NameUsage
-from ruledsl.display.parts import Reason, number
+from ruledsl.belief.unknowns import no_base_rate
+from ruledsl.diagnostics import Diagnostic
+from ruledsl.display.parts import Reason
 from ruledsl.display.result import Explanation
 from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
@@ -36,22 +42,28 @@ def explain(
 ) -> Explanation:
     """Explains a literal. The value BLANK stands for each of its variable's values."""
     case = CaseInference(program, options.independent, cache.rulebook(program), fold=False)
-    tree = ProofTree(evolve(case.updating, explained=True).updated)
-    net, atom = tree.net, literal.atom
-    variable = net.atoms.find(atom)
+    solution = case.solve([literal.atom], options)
+    net, atom = solution.net, literal.atom
+    variable, posteriors = net.atoms.find(atom), None
+    explained = evolve(solution, updating=evolve(solution.updating, explained=True))
+    if uses_network(solution):
+        compiled, wanted = solution.updating.compiled, solution.selection.wanted
+        posteriors = CasePosteriors(GroundCase.of(compiled), wanted, options)
+    found = posteriors.answers() if posteriors else next(answers(explained))
+    tree = ProofTree(Updated(net, found.state))
     if atom.name in program.defined:
         roots = [_by_definition(tree, literal)]
+    elif posteriors and variable > 0 and _has_network(posteriors, variable):
+        roots = [_by_bayes(tree, literal, posteriors, found.notes)]
     elif tree.lookup.is_source(atom):
         roots = [_by_fact(tree, literal, variable)]
+    elif variable > 0 and (net.way[variable] != LIKELIEST or _is_sampled(found, variable)):
+        roots = [_by_its_rules(tree, literal, variable, _is_sampled(found, variable))]
     else:
-        beliefs = case.beliefs([atom], options)
-        if any(belief.method == EXACT.name for belief in beliefs):
-            roots = [_by_bayes(tree, literal)]
-        else:
-            roots = _by_ml(tree, literal, variable)
-            roots += tree.continuations()
-            notes = _notes(tree, atom, beliefs, options.method)
-            roots[0] = evolve(roots[0], children=(*roots[0].children, *notes))
+        roots = _by_ml(tree, literal, variable)
+        roots += tree.continuations()
+        notes = _notes(tree, atom, options.method)
+        roots[0] = evolve(roots[0], children=(*roots[0].children, *notes))
     return Explanation(tuple(evolve(r, role="title") for r in (*roots, *tree.continuations())))
 
 
@@ -82,9 +94,38 @@ def _by_fact(tree: ProofTree, literal: Literal, variable: int) -> Reason:
     )
 
 
-def _by_bayes(tree: ProofTree, literal: Literal) -> Reason:
-    compiled = regrounded(tree.updated.compiled)
-    net = compiled.net
+def _has_network(posteriors: CasePosteriors, variable: int) -> bool:
+    """Whether the variable is answered exactly, and not by its own rules alone."""
+    builder = posteriors.builder
+    if posteriors.origin[variable] != BY_BAYES or not builder.built[variable]:
+        return False
+    return len(builder.network(variable)[0]) > 1
+
+
+def _is_sampled(found: Answers, variable: int) -> bool:
+    return found.network is not None and found.network.item(variable) == BY_SAMPLING
+
+
+def _by_its_rules(tree: ProofTree, literal: Literal, variable: int, sampled: bool) -> Reason:
+    """A belief that has no steps to show, with the instances that bear on it."""
+    net, instances = tree.net, tree.net.concluding[variable]
+    if literal.value == BLANK:
+        lower = dict(zip(net.values(variable), tree.updated.intervals(variable)[0], strict=True))
+        literal = evolve(
+            literal, value=max((v for v in lower if v is not None), key=lower.__getitem__)
+        )
+    way = f"as its {net.program.combine.get(literal.atom.name)} combine"
+    text = f"{tree.program.show(literal)}: {phrases.interval(*tree.interval(literal))}"
+    rules = phrases.abridged(
+        instances[net.live[instances]].tolist(), partial(phrases.instance, net), "rules"
+    )
+    return Reason(f"{text}, {'sampled' if sampled else way}", children=tuple(rules))
+
+
+def _by_bayes(
+    tree: ProofTree, literal: Literal, posteriors: CasePosteriors, notes: Sequence[Diagnostic]
+) -> Reason:
+    net = tree.net
     variable = net.atoms.find(literal.atom)
 
     def context(instance: int) -> list[Reason]:
@@ -93,22 +134,27 @@ def _by_bayes(tree: ProofTree, literal: Literal) -> Reason:
         return tree.conditions([c for c in bound if not is_free(c.atom)], 1)
 
     def is_free(atom: Atom) -> bool:
-        return bool(explainer.parts.free[max(net.atoms.find(atom), 0)])
+        return bool(posteriors.builder.code[max(net.atoms.find(atom), 0)] == UNCERTAIN)
 
-    explainer = BayesExplainer(compiled, variable, context)
-    posterior = dict(zip(net.values(variable), explainer.posterior(), strict=True))
-    named = {value: share for value, share in posterior.items() if value is not None}
+    explainer = BayesExplainer(posteriors, variable, context)
+    ends = zip(net.values(variable), *tree.updated.intervals(variable), strict=True)
+    named = {value: (lower, upper) for value, lower, upper in ends if value is not None}
     detail = ""
     if literal.value == BLANK:
         literal = evolve(literal, value=max(named, key=named.__getitem__))
-        others = [f"{printer.term(v)}: {number(p)}" for v, p in named.items() if v != literal.value]
+        others = [
+            f"{printer.term(v)}: {phrases.interval(*p)}"
+            for v, p in named.items()
+            if v != literal.value
+        ]
         detail = faults.listed(others)
     bound = cast(Constant, literal.value)
-    passing = [literal.op == "!=" if v is None else passes(v, literal.op, bound) for v in posterior]
-    belief = number(float(np.dot(passing, list(posterior.values()))))
+    values = posteriors.case.constants(variable)
+    passing = [literal.op == "!=" if v is None else passes(v, literal.op, bound) for v in values]
+    belief = phrases.interval(*explainer.belief(list(explainer.evidence), np.array(passing)))
     children = explainer.reasons(tree.program.show(literal), np.array(passing))
     tree.used.update(map(net.atoms.atom, (*explainer.variables, *explainer.fixed_conditions)))
-    children += _irrelevant_facts(tree, literal.atom)
+    children += *map(phrases.warning, notes), *_irrelevant_facts(tree, literal.atom)
     text = f"{tree.program.show(literal)}: {belief}, exact, by Bayes' rule"
     return Reason(text, detail, children=tuple(children))
 
@@ -133,22 +179,19 @@ def _by_ml(tree: ProofTree, literal: Literal, variable: int) -> list[Reason]:
     return phrases.abridged(literals, root, "values")
 
 
-def _notes(tree: ProofTree, atom: Atom, beliefs: Beliefs, method: Method) -> Iterator[Reason]:
+def _notes(tree: ProofTree, atom: Atom, method: Method) -> Iterator[Reason]:
     """Contradictions, and the evidence that went unused."""
     net, variable = tree.net, tree.net.atoms.find(atom)
     yield from (phrases.warning(w) for v, w in tree.updated.contradictions if v == variable)
     has_rules = variable > 0 and net.live[net.concluding[variable]].any()
-    if any(belief.ignores for belief in beliefs) and (ignored := tree.updated.ignored):
-        sources, gaps = ignored.of(variable), list(map(phrases.warning, beliefs.gaps))
-        why = (
-            "the rules form a cycle" if method.uses_bayes else "--method ml follows the arrows only"
-        )
-        yield _ignored_evidence(tree, sources, gaps or [Reason(why, role="quiet")])
+    if variable > 0 and (ignored := tree.updated.ignored) and ignored.ignoring[variable]:
+        why = "--method ml follows the arrows only"
+        if method.uses_bayes:
+            why = "in a spreading process, a fact with an open row is a seed and no evidence"
+        yield _ignored_evidence(tree, ignored.of(variable), [Reason(why, role="quiet")])
     elif not has_rules and (sources := _downstream_sources(tree, atom)):
         span = next(tree.lookup.reading(atom))[0].span
-        yield _ignored_evidence(
-            tree, sources, [phrases.warning(faults.no_base_rate(net, atom, span))]
-        )
+        yield _ignored_evidence(tree, sources, [phrases.warning(no_base_rate(net, atom, span))])
     yield from _irrelevant_facts(tree, atom)
 
 

@@ -9,7 +9,7 @@ from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Ragged, tiled
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.corrections import Corrections, corrections
-from ruledsl.belief.net import Net
+from ruledsl.belief.net import CAUSES, Net
 from ruledsl.belief.overrides import InstanceOverrides
 from ruledsl.belief.propositions import ALWAYS, Thresholds
 from ruledsl.syntax.tree import TOLERANCE
@@ -106,6 +106,9 @@ def compile_net(
     side = (chance > base + TOLERANCE).astype(np.int8) - (chance < base - TOLERANCE)
     factors, joints = _factors(net)
     given = np.append(net.sources.lower, joints) if len(joints) else net.sources.lower
+    if net.assumed is not None:  # what nothing causes is false
+        given = given.copy()
+        given[2 * indicators.first[(net.way == CAUSES) & ~net.source] + 1] = 1
     certain = np.abs(probabilities - 0.5) >= 0.5 - TOLERANCE
     return CompiledNet(
         net,

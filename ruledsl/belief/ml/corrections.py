@@ -86,7 +86,7 @@ class Corrections:
     listed_in_full: Mask
     """The instances whose terms against their variable's other values are all listed here."""
     chains: list[tuple[Ids, Floats]]
-    """For each chain, by rank: an instance's position in `net.concluding`, and each q."""
+    """For each chain, by rank: an instance's place in `net.positions`, and each q."""
     in_chain: Ids
     """For each term, its instance's chain (or -1), rank and position, as [3, term]."""
 
@@ -159,8 +159,7 @@ def corrections(
     all_propositions = joined([propositions, against, 2 * place[chained], 2 * place[chained] + 1])
     first, labels = group([owners, all_propositions])
     owners, all_propositions = owners[first], all_propositions[first]
-    position = np.empty(len(place), np.intp)
-    position[net.concluding.items] = np.arange(len(place))
+    position = net.positions
     terms = Ragged.of(owners, len(place))
     chances = implied(place[owners], chance[owners], all_propositions)
     chains, in_chain = [], np.full((3, len(owners) if overrides.chains else 0), -1)

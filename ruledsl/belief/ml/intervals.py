@@ -67,14 +67,15 @@ class CrossTerms(NamedTuple):
 class VariableBatch:
     """Variables that are updated together, with their instances and indicators numbered from 0.
 
-    Where no instance overrides another, `wanted` may pick some of the instances.
+    A variable may come more than once. Where no instance overrides another, `pairs` may pick some
+    of the instances, each after its variable's place.
     """
 
-    def __init__(self, compiled: CompiledNet, variables: Ids, wanted: Mask | None = None) -> None:
+    def __init__(
+        self, compiled: CompiledNet, variables: Ids, pairs: tuple[Ids, Ids] | None = None
+    ) -> None:
         self.compiled, self.variables = compiled, variables
-        self.owners, self.instances = compiled.concluding.gather(variables)
-        if wanted is not None:
-            self.owners, self.instances = self.owners[wanted], self.instances[wanted]
+        self.owners, self.instances = pairs or compiled.concluding.gather(variables)
         self.count = len(variables)
         if compiled.narrow:
             self.indicators, self.indicator = compiled.first[variables], self.owners

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from attrs import evolve
 
 from ruledsl.arrays.graphs import adjacency, count_down, strong_component_labels, topological_layers
 from ruledsl.arrays.keys import distinct
@@ -101,6 +102,8 @@ class Propagation:
         self._batch = max(_AT_ONCE // rows, 1)
         self.support = np.zeros((len(compiled.head), rows))
         self.ceiling = np.zeros_like(self.support) if compiled.corrections else self.support
+        self.counted = np.zeros(len(compiled.head), np.bool_)
+        """The instances whose conditions were all settled before their variable was."""
         self._live = np.zeros(self.support.shape, np.bool_)
         self.derived = np.zeros((len(compiled.first), rows), np.bool_)
         """The variables that a live instance concludes, sources aside. Kept only for ceilings."""
@@ -113,6 +116,7 @@ class Propagation:
         if len(instances) > 4 * _AT_ONCE:
             return np.concatenate([self.count(piece) for piece in _pieces(instances, _AT_ONCE)])
         owners, propositions = self.compiled.factors.gather(instances)
+        self.counted[instances] = True
         lowers = self.lower.take(propositions, 0)
         self.support[instances] = found = support(owners, lowers, len(instances), self.independent)
         if self.compiled.corrections:
@@ -197,6 +201,25 @@ class Propagation:
             sure = [self.lower[2 * batch.indicators + side] >= 1 - TOLERANCE for side in (0, 1)]
             excluded = sure[0] & (certain.f > TOLERANCE) | sure[1] & (certain.t > TOLERANCE)
             self.contradicted[batch.indicators] = certain.crossed | excluded & given
+
+    def take_copies(self, flat: Propagation) -> None:
+        """Takes each row's results from a propagation on one copy of the net for each."""
+        for name in ("lower", "support", "ceiling", "conflict", "contradicted"):
+            getattr(self, name)[:] = getattr(flat, name).reshape(self.lower.shape[1], -1).T
+
+    def restart(self, variables: Mask, settled: Mask, conditions: Ragged) -> None:
+        """Forgets these variables' results, now that others have been `settled` by other means."""
+        compiled = self.compiled
+        indicators, instances = variables[compiled.variable], variables[compiled.head]
+        for by_indicator in (self._for, self._against, self.conflict, self.contradicted):
+            by_indicator[indicators] = 0
+        self.support[instances] = self.ceiling[instances] = 0
+        self.derived[settled] = True
+        # A fact's joint conditions no longer hold of its variables once those have moved.
+        moved = np.zeros(len(compiled.head), np.bool_)
+        moved[conditions.owners[settled[compiled.variable[conditions.items >> 1]]]] = True
+        items = np.where(moved[conditions.owners], conditions.items, compiled.factors.items)
+        self.compiled = evolve(compiled, factors=Ragged(conditions.starts, items))
 
     def run(self, schedule: Schedule) -> None:
         cycles = None
@@ -286,6 +309,7 @@ class CycleSolver:
         self.settled[chosen[stays]] = True
         np.add.at(self.waiting, readers[~stays[owners]], 1)
         counts = (self.waiting[ready] == 0) & ~self.settled[head[ready]]
+        state.counted[ready[~counts]] = False
         state.support[ready[~counts]] = state.ceiling[ready[~counts]] = 0
         return int(stays.sum()), self._push(ready[counts], weights[counts])
 

@@ -1,8 +1,8 @@
-"""ML updating of a net for a table of cases, and of one variable for all values of its parents."""
+"""ML updating of a net for a table of cases."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import cast
 
@@ -10,16 +10,15 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.arrays.graphs import descendants
-from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import Ragged
-from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.cases import Observations
 from ruledsl.belief.ml.checks import IgnoredEvidence, contradictions, ignored_evidence
 from ruledsl.belief.ml.compiled import CompiledNet, compile_net
 from ruledsl.belief.ml.corrections import implied
-from ruledsl.belief.ml.intervals import IntervalCombination, TermSpan, VariableBatch, support
+from ruledsl.belief.ml.intervals import IntervalCombination, TermSpan, VariableBatch
 from ruledsl.belief.ml.propagation import Propagation, Schedule
-from ruledsl.belief.net import DependencyGraph, Net
+from ruledsl.belief.net import LIKELIEST, DependencyGraph, Net
 from ruledsl.belief.propositions import OPEN
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.syntax.constants import Constant
@@ -42,6 +41,8 @@ class MlUpdating:
     wanted: Mask
     explained: bool = False
     """Whether the result must show exactly which instances counted in each cycle."""
+    direct: Callable[[Propagation, Ids], None] | None = None
+    """Settles the variables that do not combine as `likeliest`, whose parents must be certain."""
 
     @cached_property
     def updated(self) -> Updated:
@@ -54,16 +55,18 @@ class MlUpdating:
         compiled, net, observations = self.compiled, self.compiled.net, self.observations
         if probabilities is not None:
             compiled = compile_net(net, compiled.overrides, probabilities)
-        lumped = not (observations.known or self.explained) and _unanimous(compiled)
+        lumped = not (observations.known or self.explained) and unanimous(compiled)
         schedule = Schedule(net.graph, self._nodes, lumped=True) if lumped else self._schedule
         apart = bool(observations.known) and any(len(level.cyclic) for level in schedule.levels)
-        count, step = observations.cases.count, _batch_rows(compiled, apart)
+        count, step = observations.cases.count, batch_rows(compiled, apart)
         for start in range(0, count, step):
             rows = slice(start, min(start + step, count))
             lower, given = observations.evidence(compiled.given, rows)
             state = Propagation(
                 compiled, lower, self.independent, given if observations.known else None
             )
+            if self.direct and len(self._combined):
+                self.direct(state, self._combined)
             if apart:
                 self._run_apart(state, observations.graph(rows))
             else:
@@ -82,6 +85,17 @@ class MlUpdating:
     @cached_property
     def _nodes(self) -> Mask:
         """The variables to update."""
+        nodes = self._needed.copy()
+        nodes[self._combined] = False
+        return nodes
+
+    @cached_property
+    def _combined(self) -> Ids:
+        way = self.compiled.net.way
+        return (self._needed & (way != LIKELIEST)).nonzero()[0] if self.direct else EMPTY
+
+    @cached_property
+    def _needed(self) -> Mask:
         net = self.compiled.net
         nodes: Mask = (net.concluding.sizes > 0) & ~self._fixed
         if self.observations.known:
@@ -103,18 +117,17 @@ class MlUpdating:
         flat.run(Schedule(graph, nodes & ~graph.source))
         if state.compiled.certain:
             flat.check((nodes & graph.source).nonzero()[0])
-        for name in ("lower", "support", "ceiling", "conflict", "contradicted"):
-            getattr(state, name)[:] = getattr(flat, name).reshape(rows, -1).T
+        state.take_copies(flat)
 
 
-def _batch_rows(compiled: CompiledNet, apart: bool) -> int:
+def batch_rows(compiled: CompiledNet, apart: bool) -> int:
     size = len(compiled.head) + len(compiled.factors.items) + len(compiled.variable)
     if compiled.corrections:
         size += 4 * max(len(compiled.corrections.size), len(compiled.corrections.chance))
     return min(max(_BATCH_SIZE // (4 * size if apart else size), 1), 16_384)
 
 
-def _unanimous(compiled: CompiledNet) -> bool:
+def unanimous(compiled: CompiledNet) -> bool:
     """Whether all instances give one chance on one side, and no condition negates a conclusion.
 
     Then only a variable's best support matters. Support never grows along a path, so settling the
@@ -251,66 +264,3 @@ class UpdateSteps:
                 bounds = self.combination.support, self.combination.ceiling
                 error = float(corrections.errors_of(terms, place, *bounds)[0, 0])
         return chance, error, chance * float(self.support[place[0]]) - error
-
-
-def conditional_intervals(
-    compiled: CompiledNet,
-    variable: int,
-    parents: Sequence[int],
-    codes: Ids,
-    independent: bool = False,
-) -> tuple[Floats, Floats]:
-    """The variable's lower and upper ends [row, value], given certain values of its parents.
-
-    `codes[row, parent]` index `net.values(parent)`, and -1 leaves a parent as the facts have it.
-    """
-    net, indicators = compiled.net, compiled.net.indicators
-    batch = VariableBatch(
-        compiled, np.array([variable]), _possible(compiled, variable, parents, codes)
-    )
-    owners, propositions = net.conditions.gather(batch.instances)
-    read, rows = net.variable_of(propositions), len(codes)
-    lowers = compiled.given[compiled.factors.gather(batch.instances)[1]][:, None].repeat(rows, 1)
-    facts = net.sources.group[read]
-    for place, parent in enumerate(parents):
-        if (fact := net.sources.group[parent]) >= 0:  # a known value breaks up joint conditions
-            entries = (facts == fact).nonzero()[0]
-            lowers[np.ix_(entries, codes[:, place] >= 0)] = compiled.given[
-                propositions[entries], None
-            ]
-    for place, parent in enumerate(parents):
-        entries, column = (read == parent).nonzero()[0], codes[:, place]
-        holding = net.holds(propositions[entries], parent, column)
-        lowers[entries] = np.where(column >= 0, holding, lowers[entries])
-    combination = IntervalCombination(
-        batch, support(owners, lowers, len(batch.instances), independent)
-    )
-    if not len(net.concluding[variable]):
-        shape = rows, len(net.values(variable))
-        return np.zeros(shape), np.ones(shape)
-    values = net.propositions(variable) - 2 * indicators.first[variable]
-    lower, upper, second = (
-        combination.lower[values >> 1],
-        combination.upper[values >> 1],
-        values[:, None] & 1,
-    )
-    return np.where(second, 1 - upper, lower).T, np.where(second, 1 - lower, upper).T
-
-
-def _possible(
-    compiled: CompiledNet, variable: int, parents: Sequence[int], codes: Ids
-) -> Mask | None:
-    """The variable's instances that some row may support, or None if overriding needs them all."""
-    net = compiled.net
-    instances, corrections = net.concluding[variable], compiled.corrections
-    if corrections and corrections.terms.sizes[instances].any():
-        return None
-    owners, propositions = net.conditions.gather(instances)
-    read, possible = net.variable_of(propositions), np.ones(len(instances), np.bool_)
-    for place, parent in enumerate(parents):
-        present = distinct(codes[:, place])
-        if len(present) and present[0] >= 0:
-            entries = (read == parent).nonzero()[0]
-            holding = net.holds(propositions[entries], parent, present)
-            possible[owners[entries[~holding.any(axis=1)]]] = False
-    return possible

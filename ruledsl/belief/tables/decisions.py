@@ -12,8 +12,9 @@ from ruledsl.arrays.keys import factorise
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.compiled import DIGITS
 from ruledsl.belief.ml.intervals import estimates
-from ruledsl.belief.ml.propagation import Propagation
+from ruledsl.belief.options import Method
 from ruledsl.belief.propositions import natural
+from ruledsl.belief.solution import BY_BAYES, BY_ML, Answers
 from ruledsl.data.table import Column
 from ruledsl.program.model import Signature
 from ruledsl.syntax.constants import Constant
@@ -69,25 +70,28 @@ class Verdicts:
         return cls(values, lower, upper, shares, decision, conflict, exact)
 
     @classmethod
-    def unknown(cls, signature: Signature, rows: int) -> Verdicts:
+    def unreached(cls, signature: Signature, rows: int, uncaused: bool) -> Verdicts:
+        """Those on a variable that no rule reaches: unknown, or false if it combines causes."""
         values = signature.values if signature.closed else (None,)
         lower, none = np.zeros((rows, len(values))), np.zeros(rows, np.bool_)
-        return cls.of(values, lower, lower + 1, none, none)
+        if uncaused:
+            lower[:, 1] = 1
+        return cls.of(values, lower, lower + (not uncaused), none, none | uncaused)
 
     @classmethod
     def read(
-        cls, state: Propagation, values: Values, propositions: Ids, exact: Floats | None
+        cls, answers: Answers, variable: int, values: Values, propositions: Ids, method: Method
     ) -> Verdicts:
-        """The settled beliefs, or the `exact` probabilities in rows where those are not NaN."""
+        """A variable's beliefs. `propositions` are those of its `values`."""
+        state = answers.state
         lower, upper = state.lower.take(propositions, 0).T, state.lower.take(propositions ^ 1, 0).T
         np.subtract(1, upper, out=upper)
         conflict = np.logical_or.reduce(state.conflict[propositions >> 1])
-        certain = state.rests_on_certainties(state.compiled.variable[propositions[0] >> 1])
-        if exact is None:
-            return cls.of(values, lower, upper, conflict, np.zeros_like(conflict), certain)
-        answered = ~np.isnan(exact[:, 0])
-        lower, upper = (np.where(answered[:, None], exact, ends) for ends in (lower, upper))
-        return cls.of(values, lower, upper, conflict & ~answered, answered, certain & ~answered)
+        certain = state.rests_on_certainties(variable)
+        if answers.network is not None:
+            certain &= answers.network[variable] == BY_ML
+        exact = answers.origin(np.array([variable]), method)[0] == BY_BAYES
+        return cls.of(values, lower, upper, conflict, exact, certain)
 
     def take(self, rows: Ids | Mask) -> Verdicts:
         arrays: list[Ids] = [

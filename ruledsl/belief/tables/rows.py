@@ -10,11 +10,11 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.keys import Index, distinct, group
-from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.cases import CaseTable
-from ruledsl.belief.infer import solve
+from ruledsl.belief.infer import answers, solve
 from ruledsl.belief.ml.checks import contradictions
 from ruledsl.belief.options import DEFAULTS, InferenceOptions
 from ruledsl.belief.solution import Solution
@@ -61,13 +61,11 @@ class TableInference:
             cells[atom] = columns.coarsened(cells[atom], program.signatures[atom.name], usage)
         self._first, self._kinds = _distinct((column.codes for column in cells.values()), count)
         self._cells = _take(cells, self._first)
-        self._same_as = np.arange(len(self._first))
-        """For each distinct row, one that is solved in its place."""
 
     @property
     def kinds(self) -> Ids:
         """Each row's place in the results of `decisions`."""
-        return self._same_as[self._same_as][self._kinds]  # a row is deferred at most twice
+        return self._kinds
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
@@ -75,7 +73,7 @@ class TableInference:
         return tuple(self._warnings.values())
 
     def answer(self, probabilities: Floats | None = None) -> dict[Atom, Verdicts]:
-        """Every value's interval. For ML updating, `probabilities` may replace the rules'."""
+        """Every value's interval. `probabilities` may replace the rules'."""
         pieces: dict[Atom, list[tuple[Ids, Verdicts]]] = {atom: [] for atom in self.queried}
         for atom, rows, verdicts in self._verdicts(self._kept_solutions, probabilities):
             pieces[atom].append((rows, verdicts))
@@ -97,25 +95,12 @@ class TableInference:
         return list(self._solutions())
 
     def _solutions(self) -> Iterator[tuple[Ids, Solution]]:
-        """Solves the rows with as few of their cells turned into facts as will do.
-
-        The cells that definitions read must be facts. Rows that Bayes' rule defers are solved
-        again with those that any rule reads as facts, and if need be with all.
-        """
-        usage, names = self._usage, {atom.name for atom in self._cells}
-        calculated = (one.atom.name for one in self.program.rule_readings)
-        defining = usage.behind({*self.program.defined, *calculated}) - self.program.defined.keys()
-        rows = np.arange(len(self._first))
-        for as_facts in (defining, defining.union(*usage.reads.values()), names):
-            deferred = []
-            for members, program, cells in self._groups(rows, as_facts):
-                solution = self._solve(members, program, cells)
-                if (leaders := solution.posteriors.deferred) is not None:
-                    self._same_as[members[leaders >= 0]] = members[leaders[leaders >= 0]]
-                    deferred.append(members[distinct(leaders[leaders >= 0])])
-                yield members, solution
-            if not len(rows := joined(deferred)):
-                return
+        """The cells that definitions read, and those of unchained names, must become facts."""
+        program = self.program
+        as_facts = self._usage.behind(program.defined) - program.defined.keys()
+        as_facts |= program.unchained & program.concluded
+        for members, informed, cells in self._groups(np.arange(len(self._first)), as_facts):
+            yield members, self._solve(members, informed, cells)
 
     def _groups(self, rows: Ids, as_facts: Collection[str]) -> Iterator[tuple[Ids, Program, Cells]]:
         """Rows that can share a net, the program with their facts, and their other cells."""
@@ -158,27 +143,19 @@ class TableInference:
         self, solutions: Iterable[tuple[Ids, Solution]], probabilities: Floats | None = None
     ) -> Iterator[tuple[Atom, Ids, Verdicts]]:
         for members, solution in solutions:
-            net, posteriors = solution.net, solution.posteriors
-            kept = (
-                np.ones(len(members), np.bool_)
-                if posteriors.deferred is None
-                else posteriors.deferred < 0
-            )
-            self._warn(posteriors.warnings)
+            net, method = solution.net, self._options.method
             variables = {atom: v for atom in self.queried if (v := net.atoms.find(atom)) > 0}
             values = {v: (net.values(v), net.propositions(v)) for v in variables.values()}
             for atom in self.queried.keys() - variables.keys():
-                yield atom, members[kept], Verdicts.unknown(self.queried[atom], int(kept.sum()))
-            for rows, state in solution.updating.batches(probabilities):
-                if state.compiled.certain and state.contradicted.any():
-                    self._warn(solution.unresolved(contradictions(state)))
+                uncaused = net.program.combine.get(atom.name) == "causes"
+                yield atom, members, Verdicts.unreached(self.queried[atom], len(members), uncaused)
+            for found in answers(solution, probabilities):
+                self._warn(found.notes)
+                if found.state.compiled.certain and found.state.contradicted.any():
+                    self._warn(warning for _, warning in contradictions(found.state))
                 for atom, variable in variables.items():
-                    shares = posteriors.of[variable][rows] if variable in posteriors.of else None
-                    verdicts = Verdicts.read(state, *values[variable], shares)
-                    if kept[rows].all():
-                        yield atom, members[rows], verdicts
-                    else:
-                        yield atom, members[rows][kept[rows]], verdicts.take(kept[rows])
+                    verdicts = Verdicts.read(found, variable, *values[variable], method)
+                    yield atom, members[found.rows], verdicts
 
     def _warn(self, warnings: Iterable[Diagnostic]) -> None:
         for warning in warnings:

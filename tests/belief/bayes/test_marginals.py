@@ -1,30 +1,38 @@
 """Elimination and Jeffrey's rule, beside sums over the whole joint distribution."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from ruledsl.belief.bayes import marginals
 from ruledsl.belief.bayes.elimination import TooWide
-from ruledsl.belief.bayes.marginals import (
-    NetworkEvidence,
-    SoftFinding,
-    impossible_core,
-    posterior_marginals,
-)
-from ruledsl.belief.bayes.network import ChanceNode, Network
-from ruledsl.syntax.tree import Atom
+from ruledsl.belief.bayes.marginals import bucket_trees, impossible_core
+from ruledsl.belief.bayes.network import NetworkBatch
 
-LIMIT = 10**6
+LIMIT = 10**7
 
 
 def network(*families):
     """From (parents, table) pairs."""
-    return Network(
-        tuple(
-            ChanceNode(Atom(f"v{i}"), tuple(range(np.shape(table)[-1])), parents, np.array(table))
-            for i, (parents, table) in enumerate(families)
-        )
-    )
+    tables = [np.array(table, float)[..., None] for _, table in families]
+    return NetworkBatch([parents for parents, _ in families], tables)
+
+
+def observed(net, known=(), stated=(), count=1):
+    """With hard evidence by node, and the distributions that soft evidence states."""
+    stated = dict(stated)
+    roots = [np.c_[list(probabilities)] for probabilities in stated.values()]
+    findings = {node: len(net.tables) + place for place, node in enumerate(stated)}
+    parents = [*net.parents, *[()] * len(roots)]
+    return NetworkBatch(parents, [*net.tables, *roots], count, dict(known), findings)
+
+
+def solved(batch, wanted, limit=LIMIT):
+    """Which members are possible, and each wanted node's [member, value]."""
+    found = [tree.marginals(batch) for tree in bucket_trees(batch, wanted, limit)]
+    of = {node: own.T for one in found for (node,), own in one.of.items()}
+    return SimpleNamespace(possible=found[0].possible, of=of)
 
 
 def random_network(rng, count=7, zeros=0.0):
@@ -39,8 +47,9 @@ def random_network(rng, count=7, zeros=0.0):
 
 
 def joint(net):
-    operands = [x for i, v in enumerate(net.variables) for x in (v.table, [*v.parents, i])]
-    return np.einsum(*operands, range(len(net.variables)))
+    families = enumerate(zip(net.parents, net.tables, strict=True))
+    operands = [x for i, (parents, table) in families for x in (table[..., 0], [*parents, i])]
+    return np.einsum(*operands, range(len(net.tables)))
 
 
 def marginal(table, variable):
@@ -49,12 +58,6 @@ def marginal(table, variable):
 
 def along(table, variable, weights):
     return np.einsum(table, range(table.ndim), weights, [variable], range(table.ndim))
-
-
-def soft(variable, *probabilities):
-    return SoftFinding(
-        (variable,), np.eye(len(probabilities), dtype=bool), np.c_[list(probabilities)]
-    )
 
 
 def one_row(known):
@@ -72,7 +75,7 @@ def test_rows_with_differing_unknown_cells(seed, monkeypatch):
         for v in rng.permutation(7)[:4].tolist()
     }
     wanted = rng.permutation(7)[:4].tolist()
-    found = posterior_marginals(net, NetworkEvidence(30, known), wanted, LIMIT)
+    found = solved(observed(net, known, count=30), wanted)
     for row in range(30):
         table = prior
         for v, codes in known.items():
@@ -90,8 +93,7 @@ def test_uncertain_sources_reach_the_limit_of_jeffreys_rule_applied_in_turn(seed
     table = joint(net)
     certain, *sources = rng.permutation(7)[: rng.integers(2, 6)].tolist()
     stated = {v: rng.dirichlet(np.ones(table.shape[v])) for v in sources}
-    evidence = NetworkEvidence(1, one_row({certain: 0}), [soft(v, *p) for v, p in stated.items()])
-    found = posterior_marginals(net, evidence, range(7), LIMIT)
+    found = solved(observed(net, one_row({certain: 0}), stated), range(7))
     table = along(table, certain, np.eye(table.shape[certain])[0])
     for _ in range(5000):
         before = table
@@ -106,33 +108,29 @@ def test_uncertain_sources_reach_the_limit_of_jeffreys_rule_applied_in_turn(seed
 
 def test_sources_that_hold_together_only_at_the_edge():
     net = network(((), [0.5, 0.5]), ((0,), [[1, 0], [0.5, 0.5]]))
-    found = posterior_marginals(
-        net, NetworkEvidence(1, {}, [soft(0, 0.3, 0.7), soft(1, 0.3, 0.7)]), [1], LIMIT
-    )
+    found = solved(observed(net, stated={0: (0.3, 0.7), 1: (0.3, 0.7)}), [1])
     assert found.possible.all()
     assert found.of[1][0] == pytest.approx([0.3, 0.7], abs=1e-9)
 
 
 def test_sources_that_cannot_hold_together_are_named():
     net = network(((), [0.5, 0.5]), ((0,), [[1, 0], [0.5, 0.5]]), ((1,), [[0.9, 0.1], [0.2, 0.8]]))
-    evidence = NetworkEvidence(1, {}, [soft(0, 0.6, 0.4), soft(2, 0.5, 0.5), soft(1, 0.3, 0.7)])
-    assert not posterior_marginals(net, evidence, [], LIMIT).possible.any()
-    assert impossible_core(net, evidence, LIMIT) == [0, 1]
+    batch = observed(net, stated={0: (0.6, 0.4), 2: (0.5, 0.5), 1: (0.3, 0.7)})
+    assert not solved(batch, []).possible.any()
+    assert impossible_core(batch, LIMIT) == [0, 1]
 
 
 def test_impossible_evidence_is_narrowed_to_what_clashes():
     noisy = [((0,), [[0.9, 0.1], [0.2, 0.8]])] * 20
     net = network(((), [0.5, 0.5]), *noisy, ((0,), np.eye(2)), *noisy, ((0,), np.eye(2)))
-    evidence = NetworkEvidence(1, one_row(dict.fromkeys(range(1, 42), 0) | {42: 1}))
-    assert impossible_core(net, evidence, LIMIT) == [21, 42]
+    batch = observed(net, one_row(dict.fromkeys(range(1, 42), 0) | {42: 1}))
+    assert impossible_core(batch, LIMIT) == [21, 42]
 
 
 def test_findings_that_pull_far_one_way_and_then_back_do_not_underflow():
     net = network(((), [0.3, 0.7]), *[((0,), [[0.99, 0.01], [0.01, 0.99]])] * 1000)
     known = one_row({v: int(v > 500) for v in range(1, 1001)})
-    assert posterior_marginals(net, NetworkEvidence(1, known), [0], LIMIT).of[0][
-        0
-    ] == pytest.approx([0.3, 0.7])
+    assert solved(observed(net, known), [0]).of[0][0] == pytest.approx([0.3, 0.7])
 
 
 def test_a_long_chain_with_a_finding_on_every_link():
@@ -144,15 +142,15 @@ def test_a_long_chain_with_a_finding_on_every_link():
     belief = np.array([0.5, 0.5]) * sense[:, 0]
     for _ in links:
         belief = (belief / belief.sum()) @ move * sense[:, 0]
-    found = posterior_marginals(net, NetworkEvidence(1, known), [length - 1], LIMIT)
+    found = solved(observed(net, known), [length - 1])
     assert found.of[length - 1][0] == pytest.approx(belief / belief.sum())
 
 
 def test_many_uncertain_sources_on_one_cause():
     net = network(((), [0.3, 0.7]), *[((0,), [[0.6, 0.4], [0.4, 0.6]])] * 200)
     stated = np.random.default_rng(0).uniform(0.3, 0.7, 200)
-    findings = [soft(v, p, 1 - p) for v, p in enumerate(stated, 1)]
-    found = posterior_marginals(net, NetworkEvidence(1, {}, findings), range(201), LIMIT)
+    findings = {v: (p, 1 - p) for v, p in enumerate(stated, 1)}
+    found = solved(observed(net, stated=findings), range(201))
     assert [found.of[v][0, 0] for v in range(1, 201)] == pytest.approx(stated)
 
 
@@ -161,15 +159,13 @@ def test_a_network_that_is_too_wide_is_refused():
     pairs = [((a, b), np.full((2, 2, 2), 0.5)) for a in range(60) for b in range(a)]
     known = one_row(dict.fromkeys(range(60, 60 + len(pairs)), 0))
     with pytest.raises(TooWide):
-        posterior_marginals(network(*roots, *pairs), NetworkEvidence(1, known), [0], LIMIT)
+        solved(observed(network(*roots, *pairs), known), [0])
 
 
 def test_variables_that_are_too_wide_together_are_answered_in_groups():
     both = np.array([[[1, 0], [0, 1]], [[0, 1], [0, 1]]])
     pairs = [((a, b), both) for a in range(16) for b in range(a)]
-    found = posterior_marginals(
-        network(*[((), [0.5, 0.5])] * 16, *pairs), NetworkEvidence(), range(136), 5000
-    )
+    found = solved(network(*[((), [0.5, 0.5])] * 16, *pairs), range(136), 50_000)
     assert [found.of[v][0, 0] for v in range(16, 136)] == pytest.approx([0.25] * 120)
 
 
@@ -182,5 +178,5 @@ def test_sources_with_extreme_probabilities_hold_if_they_can(seed):
     for v in range(8):
         tilted = along(tilted, v, np.exp(rng.normal(0, rng.choice([1, 5]), tilted.shape[v])))
     sources = rng.permutation(8)[: rng.integers(2, 9)].tolist()
-    findings = [soft(v, *marginal(tilted / tilted.sum(), v)) for v in sources]
-    assert posterior_marginals(net, NetworkEvidence(1, {}, findings), (), LIMIT).possible.all()
+    findings = {v: marginal(tilted / tilted.sum(), v) for v in sources}
+    assert solved(observed(net, stated=findings), ()).possible.all()

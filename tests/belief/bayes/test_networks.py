@@ -73,7 +73,8 @@ def test_auto_is_exact_everywhere_once_evidence_runs_against_an_arrow(pair):
 def test_one_uncertain_source_mixes_the_posteriors(pair):
     kb, network = pair
     (sample,) = samples(network, 1)
-    source, seen, asked = random.Random(1).sample(sorted(n for n in sample if n != "either"), 3)
+    source = min(name for name in sample if network.parents(name) and name != "either")
+    seen, asked = random.Random(1).sample(sorted(sample.keys() - {source, "either"}), 2)
     first, second = network.variable(source).labels()[:2]
     given = [f"0.7: {said(source, first)} | 0.3: {said(source, second)}", said(seen, sample[seen])]
     a, b = (posterior(network, {source: v, seen: sample[seen]}, asked) for v in (first, second))
@@ -86,7 +87,7 @@ def test_one_uncertain_source_mixes_the_posteriors(pair):
 def test_probability_left_over_is_shared_by_the_other_values_as_before(pair):
     kb, network = pair
     source = max(
-        sorted(network.names()),
+        sorted(name for name in network.names() if network.parents(name)),
         key=lambda n: (network.variable(n).domainSize(), bool(network.children(n))),
     )
     first, *others = network.variable(source).labels()

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import ruledsl
-from ruledsl.belief.bayes import part_network, parts
 from ruledsl.belief.bayes.export import complete_network
 from ruledsl.diagnostics import LimitError, RuleError
 from ruledsl.limits import Limits
@@ -38,12 +37,12 @@ def test_the_burglar_alarm_explains_away():
     assert BURGLARY.infer([*calls, "Earthquake"])["Burglary"].lower < 0.004
 
 
-def test_ml_never_goes_exact_and_auto_only_against_the_arrows():
-    assert BURGLARY.infer("JohnCalls", method="ml")["Burglary"][1:] == (
+def test_ml_never_uses_bayes_rule_and_auto_does_wherever_the_network_is_complete():
+    assert BURGLARY.infer("JohnCalls", method="ml")["Burglary"][1:6] == (
         *(0.001, pytest.approx(0.001), False, ("JohnCalls",), "ml"),
     )
-    assert {belief.method for belief in BURGLARY.infer("Burglary")} == {"ml"}
-    assert {belief.method for belief in BURGLARY.infer("Burglary", method="exact")} == {"exact"}
+    for given in ("Burglary", "Alarm", "Burglary & Earthquake & Alarm"):
+        assert {belief.method for belief in BURGLARY.infer(given)} == {"exact"}
 
 
 @pytest.mark.parametrize(
@@ -65,17 +64,17 @@ def test_ml_never_goes_exact_and_auto_only_against_the_arrows():
         (
             WHOLE + "Smoker -0.1-> Disease",
             ["0.3: Smoker", "Symptom"],
-            0.3 * bayes(0.1, 0.9, 0.05) + 0.7 * bayes(0.01, 0.9, 0.05),
+            bayes(0.3 * 0.1 + 0.7 * 0.01, 0.9, 0.05),
         ),
         (
             WHOLE + "var Job: miner | cook | clerk\nJob = miner -0.1-> Disease",
             ["0.3: Job = miner", "Symptom"],
-            0.3 * bayes(0.1, 0.9, 0.05) + 0.7 * bayes(0.01, 0.9, 0.05),
+            bayes(0.3 * 0.1 + 0.7 * 0.01, 0.9, 0.05),
         ),
         (
             WHOLE + "A & B -0.1-> Disease",
             ["0.3: A & B | 0.7: ~A & B", "Symptom"],
-            0.3 * bayes(0.1, 0.9, 0.05) + 0.7 * bayes(0.01, 0.9, 0.05),
+            bayes(0.3 * 0.1 + 0.7 * 0.01, 0.9, 0.05),
         ),
         # With no var line, the unnamed values take what is left.
         (
@@ -100,23 +99,22 @@ def test_a_fact_on_two_effects_with_probability_left_over():
     assert exact(text, "D", "0.6: A & B") == expected
 
 
-def test_a_missing_row_is_named_and_auto_keeps_the_interval():
+def test_an_open_row_gives_an_interval_and_one_warning():
     beliefs = ruledsl.parse(TEST).infer("Symptom")
-    assert beliefs["Disease"].ignores == ("Symptom",)
-    assert beliefs["Disease"].lower == pytest.approx(0.01)
+    assert beliefs["Disease"][1:6] == (pytest.approx(bayes(0.01, 0.9, 1)), 1, False, (), "exact")
     for message in (str(*beliefs.warnings), refusal(TEST, "Symptom", method="exact")):
-        assert "<text>:2:1" in message
-        assert "~Disease -?-> Symptom" in message
+        for words in ("<text>:2:1", "where ~Disease", " -?-> Symptom", "combine Symptom: causes"):
+            assert words in message
 
 
 @pytest.mark.parametrize(
     ("text", "given", "words"),
     [
-        (WHOLE + "-0.5-> Cold\nCold -0.01-> Symptom\n", "Symptom", "now [0.01, 0.9]"),
+        (WHOLE + "-0.5-> Cold\nCold -0.01-> Symptom\n", "Symptom", "combine Symptom: evidence"),
         ("Disease -0.9-> Symptom\n~Disease -0.1-> Symptom", "Symptom", "Disease has no base rate"),
         ("forall x. Flu(x) -0.9-> Fever(x)", "Fever(ann)", "Flu(x) has no base rate"),
-        (WHOLE + "Symptom -0.5-> Disease", "Symptom", "cycle through Disease and Symptom"),
-        (WHOLE, "0.6: Symptom | 0.2: ~Symptom", "does not settle"),
+        (WHOLE + "Symptom -0.5-> Disease", (), "cycle through Disease and Symptom"),
+        (WHOLE, "0.6: Symptom | 0.2: ~Symptom", "each value of Symptom"),
         (
             WHOLE + "var J: a | b | c\nJ = a -0.1-> Disease\nJ = b -0.2-> Disease",
             ["0.3: J = a", "Symptom"],
@@ -127,19 +125,29 @@ def test_a_missing_row_is_named_and_auto_keeps_the_interval():
 )
 def test_what_is_missing(text, given, words):
     assert words in refusal(text, given, method="exact")
-    assert "exact" not in {belief.method for belief in ruledsl.parse(text).infer(given)}
 
 
 def test_an_incomplete_part_does_not_spoil_another():
     beliefs = ruledsl.parse(WHOLE + "-0.5-> Rain\nRain -0.9-> Wet").infer("Symptom & Wet")
-    assert (beliefs["Disease"].method, beliefs["Rain"].ignores) == ("exact", ("Wet",))
+    assert beliefs["Disease"][1:3] == pytest.approx([bayes(0.01, 0.9, 0.05)] * 2)
+    assert beliefs["Rain"][1:3] == pytest.approx([bayes(0.5, 0.9, 1), 1])
 
 
-def test_a_root_given_as_a_fact_keeps_its_probability_and_gets_a_hint():
-    text = "0.01: Burglary\n-0.01-> Alarm\nBurglary -0.9-> Alarm\nAlarm -0.9-> Call\n-0.1-> Call"
-    beliefs = ruledsl.parse(text).infer("Call")
-    assert beliefs["Burglary"].lower == pytest.approx(0.01)
-    assert "-0.01-> Burglary" in str(*beliefs.warnings)
+def test_an_uncertain_fact_on_a_root_is_a_prior_and_is_listed_once_evidence_reaches_it():
+    kb = ruledsl.parse("0.01: Burglary\n-0.5-> Burglary\n-0.01-> Alarm\nBurglary -0.9-> Alarm")
+    assert "Burglary" not in kb.infer()
+    assert kb.infer("Alarm").get("Burglary").lower == pytest.approx(bayes(0.01, 0.9, 0.01))
+
+
+def test_uncertain_evidence_gets_a_warning_in_a_file_only():
+    assert "-0.8-> Symptom" in str(*ruledsl.parse(WHOLE + "0.8: Symptom").infer().warnings)
+    assert not ruledsl.parse(WHOLE).infer("0.8: Symptom").warnings
+
+
+def test_evidence_with_probability_unassigned_gives_an_interval():
+    if_so, if_not = bayes(0.01, 0.9, 0.05), bayes(0.01, 0.1, 0.95)
+    belief = ruledsl.parse(WHOLE).infer("0.6: Symptom | 0.2: ~Symptom")["Disease"]
+    assert belief[1:3] == pytest.approx([p * if_so + (1 - p) * if_not for p in (0.6, 0.8)])
 
 
 def test_evidence_of_probability_0_is_named_without_the_rest():
@@ -156,22 +164,25 @@ def test_an_impossible_row_is_located(run, write):
     assert done.stderr.startswith("t.csv:4:1: error[impossible-evidence]: the evidence A and ~B")
 
 
-def test_a_wide_network_is_refused_or_left_to_ml():
-    roots = "".join(f"-0.5-> C{i}\nC{i} -0.9-> Effect\n" for i in range(40)) + "-0.1-> Effect"
+def test_past_the_limit_evidence_is_sampled_and_the_rest_left_to_ml():
+    kb = ruledsl.parse(WHOLE, limits=Limits(cells=3))
     with pytest.raises(LimitError, match="--limit cells="):
-        ruledsl.parse(roots).infer("Effect", method="exact")
-    beliefs = ruledsl.parse(WHOLE, limits=Limits(cells=3)).infer("Symptom")
-    assert beliefs["Disease"].ignores == ("Symptom",)
-    assert "the limit is 3" in str(*beliefs.warnings)
+        kb.infer("Symptom", method="exact")
+    belief = kb.infer("Symptom", samples=50_000)["Disease"]
+    assert belief.method == "sampled"
+    assert belief.lower < bayes(0.01, 0.9, 0.05) < belief.upper
+    assert kb.infer()["Symptom"].method == "ml"
+    with pytest.raises(LimitError, match=r"(?s)-\?-> Symptom.*--method ml.*--limit cells="):
+        ruledsl.parse(TEST, limits=Limits(cells=3)).infer("Symptom")
 
 
 def test_rows_need_only_the_rules_that_their_cells_call_for():
     text = WHOLE + "-0.5-> Smoker\nSmoker & Disease -0.7-> Cough\nSmoker & ~Disease -0.1-> Cough\n"
     text += "Age >= 60 -0.2-> Disease"
     table = {"Smoker": ["yes", "yes", ""], "Age": ["70", "", "70"], "Cough": ["yes"] * 3}
-    found = ruledsl.parse(text).infer(data=table, query="Disease")
-    expected = [bayes(0.2, 0.7, 0.1), 1 - bayes(0.01, 0.7, 0.1), 0.8]
-    assert list(found["Disease.lower"]) == pytest.approx(expected)
+    found = ruledsl.parse(text).infer(data=table, query="Disease = true")
+    expected = [bayes(0.2, 0.7, 0.1), bayes(0.01, 0.7, 0.1)]
+    assert found["Disease=true"][:2] == pytest.approx(expected)
     assert "~Smoker" in str(*found.warnings)
 
 
@@ -197,15 +208,12 @@ def test_first_order_rules():
     assert exact(CLINIC, "Flu(bob)", "Old(ann) & Fever(ann) & Fever(bob)") == bayes(0.1, 0.9, 0.05)
 
 
-@pytest.mark.parametrize("shared", ["", "-0.2-> Wave\nforall p. Wave -0.3-> Flu(p)\n"])
-def test_sharing_tables_and_shapes_changes_nothing(shared, monkeypatch):
-    def answers(few, probe):
-        monkeypatch.setattr(parts, "FEW", few)
-        monkeypatch.setattr(part_network, "PROBE", probe)
-        beliefs = ruledsl.parse(CLINIC + shared).infer(patients(60), method="exact")
-        return {belief.proposition: belief.lower for belief in beliefs}
-
-    assert answers(0, 1) == pytest.approx(answers(10**6, 10**6), abs=1e-9)
+def test_patients_together_are_answered_as_each_alone():
+    facts, kb = patients(30), ruledsl.parse(CLINIC)
+    together = kb.infer(facts)
+    for patient in {fact.partition("(")[2][:-1] for fact in facts}:
+        for belief in kb.infer([fact for fact in facts if f"({patient})" in fact]):
+            assert together[belief.proposition][1:3] == pytest.approx(belief[1:3], abs=1e-9)
 
 
 def test_the_complete_network_leaves_evidence_out():
@@ -230,14 +238,8 @@ def test_the_complete_network_keeps_rows_that_cannot_happen():
 
 
 @pytest.mark.parametrize("query", [(), "Disease"])
-@pytest.mark.parametrize(
-    ("prior", "words"), [("", "Disease has no base rate"), ("0.01: Disease", "-0.01-> Disease")]
-)
-def test_a_cause_whose_base_rate_is_missing_or_is_a_fact_gets_advice(prior, words, query):
-    kb = ruledsl.parse(WHOLE.replace("-0.01-> Disease", prior))
-    assert words in str(*kb.infer("Symptom", query).warnings)
-
-
-def test_giving_what_forward_rules_conclude_gets_no_advice():
-    kb = ruledsl.parse("Fever -0.7-> Flu\nFlu -0.9-> Rest")
-    assert kb.infer("Flu").warnings == kb.infer("Flu", "Rest").warnings == ()
+@pytest.mark.parametrize("further", ["", "Germ -0.5-> Disease"])
+def test_a_missing_base_rate_above_evidence_is_asked_for(query, further):
+    kb = ruledsl.parse(WHOLE.replace("-0.01-> Disease", further))
+    missing = "Germ" if further else "Disease"
+    assert f"{missing} has no base rate" in str(*kb.infer("Symptom", query).warnings)

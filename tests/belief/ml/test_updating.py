@@ -8,10 +8,8 @@ import ruledsl
 from ruledsl.arrays import graphs
 from ruledsl.belief import rulebook
 from ruledsl.belief.grounding import ground
-from ruledsl.belief.infer import CaseInference
 from ruledsl.belief.ml import corrections
 from ruledsl.belief.ml.compiled import compile_net
-from ruledsl.belief.ml.updating import conditional_intervals
 from ruledsl.belief.options import ML_ONLY
 from ruledsl.belief.overrides import find_overrides
 from ruledsl.belief.tables.rows import TableInference
@@ -97,17 +95,9 @@ def test_chains_change_no_row_and_no_explanation(seed, monkeypatch):
         verdicts = TableInference(kb.program, ages, 5, [conclusion.atom], ML_ONLY).answer()[
             conclusion.atom
         ]
-        net = (compiled := compile_program(kb.program)).net
-        age = net.atoms.find(Atom("Age"))
-        codes = np.arange(len(net.values(age)))[:, None]
-        tables = (
-            ()
-            if net.source[age]
-            else conditional_intervals(compiled, net.atoms.find(conclusion.atom), [age], codes)
-        )
-        return np.concatenate([verdicts.lower, verdicts.upper, *tables], axis=None), str(
-            kb.explain(str(conclusion))
-        )
+        beliefs = [(belief.lower, belief.upper) for belief in kb.infer()]
+        figures = np.concatenate([verdicts.lower, verdicts.upper, beliefs], axis=None)
+        return figures, str(kb.explain(str(conclusion)))
 
     chained, listed = results(2), results(100)
     assert np.allclose(chained[0], listed[0], atol=1e-9)
@@ -181,29 +171,3 @@ def test_a_row_is_a_case_with_its_cells_given(seed):
                 assert found == pytest.approx(
                     beliefs[str(Literal(queried[0], "=", value))][1:3], abs=1e-9
                 )
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_one_variable_given_its_parents(seed):
-    rng = random.Random(seed)
-    lines = [
-        f"{line.partition('->')[0]}-> {programs.literal(rng, 'N', 'a')}"
-        for line in programs.rules(rng, ["A", "T", "C", "Age"], 8)
-    ]
-    kb = parse([*programs.HEADER, *lines])
-    net = (compiled := compile_program(kb.program)).net
-    variable = net.atoms.find(Atom("N"))
-    parents = sorted(set(net.variable_of(net.conditions.items).tolist()) - {0})
-    codes = np.array([[rng.randrange(len(net.values(p))) for p in parents] for _ in range(3)], int)
-    lower, upper = conditional_intervals(compiled, variable, parents, codes)
-    for row in range(3):
-        values = [
-            net.values(parent)[code] for parent, code in zip(parents, codes[row], strict=True)
-        ]
-        facts = [
-            Literal(net.atoms.atom(p), "=", v or "odd")
-            for p, v in zip(parents, values, strict=True)
-        ]
-        updated = CaseInference(kb.given(map(str, facts)).program, independent=False).updated
-        expected = updated.intervals(updated.net.atoms.find(net.atoms.atom(variable)))
-        assert np.allclose((lower[row], upper[row]), expected)

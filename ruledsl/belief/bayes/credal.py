@@ -1,0 +1,238 @@
+"""Inference in a credal network: the bounds of each posterior over all ways to fill the open rows.
+
+A posterior is a ratio of functions that are linear in each row, so its extremes lie where every row
+has an extreme distribution. Few such ways are all tried. Among many, a local search looks for them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ruledsl.arrays.keys import distinct_rows, expand_ranges
+from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.bayes import elimination
+from ruledsl.belief.bayes.elimination import TooWide
+from ruledsl.belief.bayes.marginals import BucketTree, Marginals, bucket_trees, indicator
+from ruledsl.belief.bayes.network import NetworkBatch
+from ruledsl.belief.net import NOISE
+from ruledsl.data.table import UNKNOWN
+
+MOST_WAYS = 1024
+_ROUNDS, _BOLD_ROUNDS = 40, 4
+_SMOOTHING = 1e-8  # keeps every entry above 0, so that marginals give the gradient
+
+
+class PosteriorBounds(NamedTuple):
+    """[value, member] for each wanted node. They mean nothing in a member that is not possible."""
+
+    possible: Mask
+    lower: dict[int, Floats]
+    upper: dict[int, Floats]
+
+    def widen(self, members: Ids, found: Marginals) -> None:
+        """Takes in the posteriors of some fillings, each of which is for one of the `members`."""
+        possible = found.possible
+        self.possible[members[possible]] = True
+        for (node,), marginal in found.of.items():
+            np.minimum.at(self.lower[node].T, members[possible], marginal.T[possible])
+            np.maximum.at(self.upper[node].T, members[possible], marginal.T[possible])
+
+
+def posterior_bounds(batch: NetworkBatch, wanted: Sequence[int], limit: int) -> PosteriorBounds:
+    """Raises TooWide if one member needs more cells than `limit`."""
+    trees = bucket_trees(batch, wanted, limit)
+    if not batch.widths:
+        found = [tree.marginals(batch) for tree in trees]
+        points = {node: marginal for one in found for (node,), marginal in one.of.items()}
+        return PosteriorBounds(found[0].possible, points, points)
+    numbers = [*batch.tables, *batch.widths.values(), *(c[None] for c in batch.known.values())]
+    varied = (own.reshape(-1, batch.count) for own in numbers if own.shape[-1] == batch.count)
+    first, alike = distinct_rows(np.concatenate(list(varied)).T)
+    batch = batch.take(first)
+    lower, upper = (
+        {n: np.full((batch.size(n), batch.count), e) for n in wanted} for e in (1.0, 0.0)
+    )
+    bounds = PosteriorBounds(np.zeros(batch.count, np.bool_), lower, upper)
+    for tree in trees:
+        _bound(batch, tree, bounds, limit)
+    lower, upper = ({node: own[:, alike] for node, own in end.items()} for end in (lower, upper))
+    return PosteriorBounds(bounds.possible[alike], lower, upper)
+
+
+def centre(batch: NetworkBatch) -> NetworkBatch:
+    """A filling that gives no entry 0 if any other would not."""
+    tables = {}
+    for node, widths in batch.widths.items():
+        share = _slack(batch.tables[node]) / widths.sum(axis=-2, keepdims=True).clip(NOISE)
+        tables[node] = batch.tables[node] + widths * share
+    return batch.filled(tables)
+
+
+def _slack(lower: Floats) -> Floats:
+    slack: Floats = (1 - lower.sum(axis=-2, keepdims=True)).clip(0)
+    return slack
+
+
+def _bound(batch: NetworkBatch, tree: BucketTree, bounds: PosteriorBounds, limit: int) -> None:
+    relevant = {*tree.nodes, *batch.findings.values()}
+    corners = {n: _corners(batch.tables[n], w) for n, w in batch.widths.items() if n in relevant}
+    logs = sum((np.log2(own.counts).sum(axis=0) for own in corners.values()), np.zeros(batch.count))
+    ways = np.exp2(logs.clip(max=40)).round().astype(np.int64)
+    few = ways <= min(MOST_WAYS, max(limit // max(tree.order.cells, 1), 1))
+    members, numbers = expand_ranges(np.zeros(batch.count, np.intp), ways * few)
+    for piece in tree.pieces(len(members)):
+        own, rest, tables = members[piece], numbers[piece], {}
+        for node, options in corners.items():
+            tables[node], rest = options.pick(own, rest)
+        bounds.widen(own, tree.marginals(batch.take(own).filled(tables)))
+    if not few.all():
+        LocalSearch(batch, tree, list(corners), limit).run((~few).nonzero()[0], bounds)
+
+
+class Corners(NamedTuple):
+    """The extreme distributions of a table's rows: `counts[row, member]` of them, from `starts`."""
+
+    shape: tuple[int, ...]
+    distributions: Floats
+    starts: Ids
+    counts: Ids
+
+    def pick(self, members: Ids, numbers: Ids) -> tuple[Floats, Ids]:
+        """The tables that the numbers' last digits choose, and the numbers without those digits."""
+        counts = self.counts[:, members]
+        strides = counts.cumprod(axis=0)
+        chosen = self.distributions[
+            self.starts[:, members] + numbers // (strides // counts) % counts
+        ]
+        return chosen.transpose(0, 2, 1).reshape(*self.shape, -1), numbers // strides[-1]
+
+
+def _corners(lower: Floats, widths: Floats) -> Corners:
+    *_, size, count = lower.shape
+    rows = np.moveaxis(np.concatenate([lower, widths], axis=-2), -2, -1).reshape(-1, 2 * size)
+    first, kinds = distinct_rows(rows)
+    least, room = rows[first, :size], rows[first, size:]
+    opened = np.flatnonzero(room.any(axis=1))
+    starts, counts = np.arange(len(first)), np.ones(len(first), np.intp)
+    if size == 2:
+        found = [(least[opened, None] + room[opened, None] * np.eye(2)).reshape(-1, 2)]
+        counts[opened] = 2
+    else:
+        found = [least[row] + _vertices(room[row], 1 - least[row].sum()) for row in opened]
+        counts[opened] = list(map(len, found))
+    starts[opened] = len(first) + counts[opened].cumsum() - counts[opened]
+    by_row = (own[kinds].reshape(-1, count) for own in (starts, counts))
+    return Corners(lower.shape[:-1], np.concatenate([least, *found]), *by_row)
+
+
+def _vertices(widths: Floats, slack: float) -> Floats:
+    """The extreme ways to share out the slack, cut short if they are too many to try."""
+    values, after = widths.nonzero()[0].tolist(), widths[::-1].cumsum()[::-1]
+
+    def shares() -> Iterator[Floats]:
+        # Each value gets nothing or its whole width, but for one at most, which takes what is left.
+        pending: list[tuple[int, float, int | None, tuple[int, ...]]] = [(0, slack, None, ())]
+        while pending:
+            place, left, partial, full = pending.pop()
+            room = 0 if partial is None else widths[partial]
+            if left <= NOISE and partial is not None:
+                continue
+            if left <= NOISE or (place == len(values) and left < room - NOISE):
+                share = np.zeros(len(widths))
+                share[list(full)] = widths[list(full)]
+                share[partial or 0] += left * (partial is not None)
+                yield share
+            elif place < len(values) and left <= room + after[value := values[place]] + NOISE:
+                pending.append((place + 1, left, partial, full))
+                if partial is None:
+                    pending.append((place + 1, left, value, full))
+                if widths[value] <= left + NOISE:
+                    pending.append((place + 1, left - widths[value], partial, (*full, value)))
+
+    return np.array(list(islice(shares(), MOST_WAYS + 1)) or [widths])
+
+
+class LocalSearch:
+    """Coordinate ascent on each end of each posterior, a table at a time (Dinkelbach's method).
+
+    At first all the tables move together, which is quicker but may overshoot.
+    """
+
+    def __init__(
+        self, batch: NetworkBatch, tree: BucketTree, opened: list[int], limit: int
+    ) -> None:
+        self.batch, self.tree = batch, tree
+        fitted = {root: node for node, root in batch.findings.items()}
+        self.scope = {n: (fitted[n],) if n in fitted else (*batch.parents[n], n) for n in opened}
+        """The nodes whose joint marginal gives the gradient in each open table."""
+        self.slopes = BucketTree(batch, {*self.scope.values(), *tree.scopes}, limit)
+        sizes = {node: batch.size(node) for (node,) in tree.scopes}
+        targets = [(n, value) for n, size in sizes.items() for value in range(size - (size == 2))]
+        self.goals = np.array([(*target, sign) for target in targets for sign in (1, -1)])
+        if (cells := len(self.goals) * (self.slopes.order.cells + 20 * len(tree.nodes))) > limit:
+            raise TooWide(cells)
+
+    def run(self, members: Ids, bounds: PosteriorBounds) -> None:
+        bounds.widen(members, self.tree.marginals(centre(self.batch.take(members))))
+        for piece in self.slopes.pieces(len(members) * len(self.goals)):
+            own, goals = np.divmod(piece, len(self.goals))
+            batch = self.batch.take(members[own])
+            centred = centre(batch).tables
+            middle = {n: centred[n] * np.ones(len(piece)) for n in self.scope}
+            tables, moving = {n: table.copy() for n, table in middle.items()}, np.arange(len(piece))
+            for number in range(_ROUNDS):
+                now = {n: _smoothed(tables[n], middle[n], moving) for n in tables}
+                better, gains = self._step(batch.take(moving), now, self.goals[goals[moving]])
+                chosen = gains > 1e-7 * (number > 0) - (number == 0)
+                if number >= _BOLD_ROUNDS:
+                    chosen &= gains == gains.max(axis=0)
+                for (node, table), changed in zip(better.items(), chosen, strict=True):
+                    tables[node][..., moving[changed]] = table[..., changed]
+                if not len(moving := moving[chosen.any(axis=0)]):
+                    break
+            found = self.tree.marginals(batch.filled(tables))
+            bounds.widen(members[own], found)
+            if len(lost := (~found.possible).nonzero()[0]):
+                near = {n: _smoothed(tables[n], middle[n], lost) for n in tables}
+                bounds.widen(members[own[lost]], self.tree.marginals(batch.take(lost).filled(near)))
+
+    def _step(
+        self, batch: NetworkBatch, tables: Mapping[int, Floats], goals: Ids
+    ) -> tuple[dict[int, Floats], Floats]:
+        """Each open table's best filling if the others stay, and the gain in log-odds, roughly."""
+        (nodes, values, signs), scopes = goals.T, self.slopes.scopes
+        factors = self.slopes.factors(batch.filled(tables))[0]
+        claims = [
+            indicator(node, batch.size(node), np.where(nodes == node, values, UNKNOWN))
+            for node in np.unique(nodes).tolist()
+        ]
+        total, overall = elimination.marginals(self.slopes.order, factors, scopes)
+        part, given = elimination.marginals(self.slopes.order, factors + claims, scopes)
+        with np.errstate(invalid="ignore"):
+            scale = signs / np.nan_to_num(-np.expm1(part - total)).clip(1e-6)
+        better, gains = {}, []
+        for node, table in tables.items():
+            change = given[self.scope[node]] - overall[self.scope[node]]
+            slope = scale * change / np.where(table > 0, table, np.inf)
+            better[node] = _greedy(batch.tables[node], batch.widths[node], slope)
+            gains.append((slope * (better[node] - table)).reshape(-1, batch.count).sum(axis=0))
+        return better, np.array(gains)
+
+
+def _smoothed(table: Floats, middle: Floats, members: Ids) -> Floats:
+    return (1 - _SMOOTHING) * table[..., members] + _SMOOTHING * middle[..., members]
+
+
+def _greedy(lower: Floats, widths: Floats, slope: Floats) -> Floats:
+    """In each row, the extreme distribution that gives the slack to the steepest values first."""
+    order = np.argsort(-slope, axis=-2, kind="stable")
+    room = np.take_along_axis(np.broadcast_to(widths, slope.shape), order, -2)
+    shares = np.empty(slope.shape)
+    np.put_along_axis(
+        shares, order, (_slack(lower) - room.cumsum(axis=-2) + room).clip(0, room), -2
+    )
+    return lower + shares
