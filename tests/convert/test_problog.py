@@ -61,3 +61,42 @@ def test_what_cannot_be_expressed_is_located(write, text, column, words):
     with pytest.raises(ruledsl.RuleError, match=words) as raised:
         ruledsl.import_model(write("model.pl", text), limits=ruledsl.Limits(cases=20))
     assert raised.value.diagnostics[0].span.column == column
+
+
+# The expected probabilities are ProbLog 2.3's.
+@pytest.mark.parametrize(
+    "text, answers",
+    [
+        (
+            "0.5::up(0). 0.9::up(T); 0.1::down(T) :- T > 0, S is T-1, up(S). query(down(3)).",
+            {"down(3)": 0.0405},
+        ),
+        (
+            "0.5::e(a,b). 0.4::e(b,a). 0.3::e(b,c). r(X,Y) :- e(X,Y). r(X,Z) :- r(X,Y), e(Y,Z)."
+            " query(r(a,_)). query(e(c,a)).",
+            {"r(a,a)": 0.2, "r(a,c)": 0.15, "e(c,a)": 0},
+        ),
+        (
+            "a(1). a(2). 0.5::p :- a(_). 0.5::h(C). two :- h(c), h(d). query(p). query(two).",
+            {"p": 0.75, "two": 0.25},
+        ),
+        (
+            "0.5::f. 0.5::c. 0.2::s. 0.5::s :- f. 0.5::\\+s :- c. evidence(s). query(f). query(c).",
+            {"f": 0.75, "c": 1 / 3},
+        ),
+        (
+            "1/2::d(D,1); 1/2::d(D,2) :- between(1,2,D). sum(S) :- d(1,A), d(2,B), S is A+B."
+            " odd :- sum(S), 1 =:= S mod 2. query(odd). query(sum(_)).",
+            {"odd": 0.5, "sum(4)": 0.25},
+        ),
+        (
+            "0.5::p(a). 0.5::p(b). none :- \\+p(_). one :- (p(a); p(b)), \\+ (p(a), p(b))."
+            " query(none). query(one).",
+            {"none": 0.25, "one": 0.5},
+        ),
+    ],
+)
+def test_the_answers_are_problogs(imported, text, answers):
+    beliefs = imported(text).infer(query=list(answers))
+    for atom, probability in answers.items():
+        assert beliefs[atom][1:3] == pytest.approx((probability, probability))

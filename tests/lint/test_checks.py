@@ -469,3 +469,16 @@ def test_lint_the_run_and_the_result_all_show_a_contradiction():
 def test_a_run_leaves_to_inference_what_that_reports(text):
     assert severities("missing-base-rate", text, hints=False) == {"warning"}
     assert base(text).cautions() == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("0.3: Worn; Worn -listen,0.8-> Noisy", "0.3: Worn"),
+        ("forall m: Pump. Worn(m) -test(m),0.8-> Noisy(m)", "# nothing else"),
+    ],
+)
+def test_the_suggested_sensor_is_clean(text, kept):
+    (found,) = base(text).lint()
+    lines = map(str.strip, found.hint.splitlines()[1:])
+    assert list(base("; ".join([kept, *lines])).lint()) == []

@@ -209,9 +209,6 @@ def _sensor(name: str, rules: list[ActionRule], context: LintContext) -> Iterato
     yield Finding(
         f"{printer.name(name)} stays true once it is set, so a second reading would add nothing",
         first.span,
-        f"if this is a sensor, write it as belief rules, and give each reading with --see:{lines}\n"
-        f"  action {printer.name(first.action.name)}"
-        + f"({', '.join('_' * len(first.action.args))})"
-        * bool(first.action.args),
+        f"if this is a sensor, write belief rules in its place; each --see is a reading:{lines}",
         mild=not likely,
     )

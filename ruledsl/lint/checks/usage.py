@@ -190,9 +190,8 @@ def _unused(context: LintContext) -> Iterator[tuple[Statement, str, bool]]:
             yield variable, f"no rule or fact uses {printer.name(variable.atom.name)}", False
     for objects in () if context.has_arguments else context.statements_of(ObjectDeclaration):
         yield objects, "nothing takes an argument, so no object is used", False
-    for actions in (
-        () if context.actions or context.action_rules else context.statements_of(ActionDeclaration)
-    ):
+    acting = context.actions or context.action_rules or context.program.rewards
+    for actions in () if acting else context.statements_of(ActionDeclaration):
         yield actions, "there are no action rules, so no action does anything", False
     for combine in context.statements_of(Combine):
         for atom in (atom for atom in combine.names if atom.name not in context.concluding):
