@@ -7,7 +7,7 @@ from benchmarks.harness import ROOT
 
 AREAS = [
     *("inference", "exact", "induction", "accuracy", "traces", "simulation"),
-    *("tooling", "repl", "ppddl", "problog_import", "conjecture", "shapes", "scale"),
+    *("tooling", "repl", "ppddl", "problog_import", "conjecture", "shapes", "scale", "payments"),
 ]
 
 failed = False

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from attrs import evolve, frozen
 
@@ -95,13 +95,13 @@ def structure(statement: Statement | None) -> Hashable:
 class CachingDisk(Disk):
     """Reads each table once, however often the rules around it change."""
 
-    def __init__(self, reading: ReadOptions) -> None:
-        super().__init__(reading)
+    def __init__(self, reading: ReadOptions, stand_ins: Mapping[str, Any] | None = None) -> None:
+        super().__init__(reading, stand_ins)
         self._tables: dict[tuple[str, Load], Table] = {}
 
     def with_reading(self, reading: ReadOptions) -> CachingDisk:
         """Readers that keep the tables read so far, and read others by these options."""
-        readers = CachingDisk(reading)
+        readers = CachingDisk(reading, self.stand_ins)
         readers._tables = dict(self._tables)
         return readers
 
@@ -130,7 +130,7 @@ class Draft:
             entries = [DraftEntry(f"{s}\n", s, s.span.path) for s in program.statements]
         sources = dict.fromkeys([path, *(entry.source for entry in entries)])
         files = tuple(file for file in sources if file not in (GIVEN, ADDED))
-        return cls(tuple(entries), files, program, CachingDisk(program.reading))
+        return cls(tuple(entries), files, program, CachingDisk(program.reading, program.stand_ins))
 
     @classmethod
     def empty(cls, limits: Limits | None = None, reading: ReadOptions = DEFAULT_READING) -> Draft:

@@ -6,7 +6,7 @@ Each method imports its engine when it is called, so that a command loads only w
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -21,7 +21,7 @@ from ruledsl.api.usage import Texts, at_least, each, trace_columns
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import GIVEN, InferenceOptions
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
-from ruledsl.diagnostics import Diagnostic, Span
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Explanation, Result
 from ruledsl.files.rules import RecordingDisk, read_text, seen_from
@@ -543,11 +543,33 @@ def parse(
     *,
     limits: Limits | None = None,
     reading: ReadOptions = DEFAULT_READING,
+    tables: Mapping[str, TableSource] | None = None,
 ) -> KnowledgeBase:
-    """The knowledge base that a text holds. Files that it names are sought beside `path`."""
-    document, disk = parser.parse(text, path, limits), RecordingDisk(reading)
+    """The knowledge base that a text holds. Files that it names are sought beside `path`.
+
+    `tables` has data frames to read in place of files, by the path that a `load` line gives.
+    """
+    document, disk = (
+        parser.parse(text, path, limits),
+        RecordingDisk(reading, _sheets(tables, reading)),
+    )
     program = build(document.statements, disk, limits, document.diagnostics)
+    loaded = {line.path for line in program.statements if isinstance(line, Load)} if tables else ()
+    for name in (name for name in tables or () if name not in loaded):
+        hint = did_you_mean(name, loaded, "a key of tables is the path in a load line")
+        raise RuleError(Diagnostic("usage", f"no load line names {name}", hint=hint))
     return KnowledgeBase(program, text, path, named_files=tuple(disk.paths))
+
+
+def _sheets(
+    tables: Mapping[str, TableSource] | None, reading: ReadOptions
+) -> dict[str, TableSource]:
+    """Copies of the frames, which may change later."""
+    if not tables:
+        return {}
+    from ruledsl.files.tables import read_sheet
+
+    return {name: read_sheet(source, reading) for name, source in tables.items()}
 
 
 def empty(limits: Limits | None = None, reading: ReadOptions = DEFAULT_READING) -> KnowledgeBase:
@@ -561,9 +583,13 @@ def load(
     *,
     limits: Limits | None = None,
     reading: ReadOptions = DEFAULT_READING,
+    tables: Mapping[str, TableSource] | None = None,
 ) -> KnowledgeBase:
-    """The knowledge base in a `.rules` file. `reading` is for its `load` lines, and for data."""
-    return parse(read_text(path), os.fspath(path), limits=limits, reading=reading)
+    """The knowledge base in a `.rules` file. `reading` is for its `load` lines, and for data.
+
+    `tables` has data frames to read in place of files, by the path that a `load` line gives.
+    """
+    return parse(read_text(path), os.fspath(path), limits=limits, reading=reading, tables=tables)
 
 
 def import_model(

@@ -3,10 +3,11 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import PurePath
+from typing import Any
 
 from attrs import evolve
 
@@ -68,10 +69,15 @@ def unreadable(path: str, error: OSError, span: Span, hint: str = "") -> RuleErr
 
 
 class Disk:
-    """The readers that a program needs for its `include` and `load` lines."""
+    """The readers that a program needs for its `include` and `load` lines.
 
-    def __init__(self, reading: ReadOptions = DEFAULT_READING) -> None:
-        self.reading = reading
+    `stand_ins` has tables to read in place of files, by the path that a `load` line gives.
+    """
+
+    def __init__(
+        self, reading: ReadOptions = DEFAULT_READING, stand_ins: Mapping[str, Any] | None = None
+    ) -> None:
+        self.reading, self.stand_ins = reading, stand_ins or {}
 
     def identity(self, path: str) -> str:
         return os.path.realpath(path)
@@ -91,9 +97,11 @@ class Disk:
     def table(self, load: Load) -> Table:
         from ruledsl.files.tables import read_facts, read_triples
 
-        path = _named_by(load)
-        _check_loadable(path, load)
-        return (read_triples if load.name is None else read_facts)(path, self.reading)
+        if (source := self.stand_ins.get(load.path)) is None:
+            _check_loadable(source := _named_by(load), load)
+        if load.name is None:
+            return read_triples(source, self.reading)
+        return read_facts(source, self.reading, load.key, [heading for heading, _ in load.columns])
 
     def locate(self, table: Table, row: int) -> Span:
         from ruledsl.files.tables import locate
@@ -104,8 +112,10 @@ class Disk:
 class RecordingDisk(Disk):
     """Records the path of each file that it reads."""
 
-    def __init__(self, reading: ReadOptions = DEFAULT_READING) -> None:
-        super().__init__(reading)
+    def __init__(
+        self, reading: ReadOptions = DEFAULT_READING, stand_ins: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(reading, stand_ins)
         self.paths: list[str] = []
 
     def rules(self, include: Include) -> tuple[str, str]:
@@ -113,7 +123,8 @@ class RecordingDisk(Disk):
         return super().rules(include)
 
     def table(self, load: Load) -> Table:
-        self.paths.append(_named_by(load))
+        if load.path not in self.stand_ins:
+            self.paths.append(_named_by(load))
         return super().table(load)
 
 

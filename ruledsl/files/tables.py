@@ -60,7 +60,7 @@ def read_sheet(
 ) -> Sheet:
     """`has_header` judges the first row of a delimited file that may lack a header."""
     if not isinstance(source, str | os.PathLike):
-        sheet = read_frame(source)
+        sheet = source if isinstance(source, Sheet) else read_frame(source)
     elif is_partitioned(path := os.fspath(source)):
         parts = [piece() for piece in pieces(path, options)]
         types = _whole_types(map(Sheet.census, parts), options)
@@ -74,19 +74,29 @@ def read_sheet(
     return evolve(sheet, options=options)
 
 
-def read_facts(path: str, options: ReadOptions) -> Table:
-    """The table of a `load` line. Its texts name objects, so their letter case is kept."""
-    sheet = _only_sheet(read_sheet(path, options))
+def read_facts(
+    source: TableSource, options: ReadOptions, key: str | None = None, listed: Sequence[str] = ()
+) -> Table:
+    """The table of a `load` line. Its texts name objects, so their letter case is kept.
+
+    With a `key`, each row is an object. If the header has all the `listed` columns, only those and
+    the key are read.
+    """
+    sheet = _only_sheet(read_sheet(source, options))
+    wanted = {key, *listed} if key and listed else set()
+    names = [n for n in sheet.names if n in wanted or not wanted or wanted - {*sheet.names}]
     for number, (name, cells) in enumerate(zip(sheet.names, sheet.cells, strict=True), 1):
-        if not name and not all(map(str.isdigit, cells.stripped())):
+        if not name and name in names and not all(map(str.isdigit, cells.stripped())):
             message = f"missing header: column {number} has cells but no name"
-            raise fault("missing-header", message, path, hint="name it or remove it")
-    types = sheet.column_types(sheet.names)
+            raise fault("missing-header", message, sheet.path, hint="name it or remove it")
+    types = dict.fromkeys(sheet.names, ColumnType()) | sheet.column_types(names)
     exact = {name: evolve(kind, variants=()) for name, kind in types.items()}
     for name, cells in zip(sheet.names, sheet.cells, strict=True):
-        if name.casefold() == "probability" and cells.has(b"%"):
+        if key is None and name.casefold() == "probability" and cells.has(b"%"):
             exact[name] = ColumnType()  # 0.5% must not pass for 0.5
-    table = _typed(sheet, exact).table()
+    table = _typed(sheet, exact).table(columns=names)
+    if key is not None or sheet.path == FRAME:  # either shows that it has a header
+        return table
     headings = {constant(name) for name in sheet.names}
     for column in table.columns:
         if repeated := headings.intersection(column.values):
@@ -97,13 +107,13 @@ def read_facts(path: str, options: ReadOptions) -> Table:
     return table
 
 
-def read_triples(path: str, options: ReadOptions) -> Table:
+def read_triples(source: TableSource, options: ReadOptions) -> Table:
     """Subjects, relations and objects, as they are spelt. Delimited text needs no header."""
 
     def is_header(row: Sequence[str]) -> bool:
         return len(row) == 3 and row[1].strip().casefold() in _RELATION_HEADINGS
 
-    sheet = _only_sheet(read_sheet(path, options, is_header))
+    sheet = _only_sheet(read_sheet(source, options, is_header))
     for cells in sheet.cells:
         if (blank := cells.blank()).any():
             span, hint = sheet.locate(int(blank.argmax())), "a fact needs all its cells"

@@ -135,6 +135,7 @@ def check(
         concluded=frozenset(concluded),
         limits=limits,
         reading=readers.reading if readers else DEFAULT_READING,
+        stand_ins=readers.stand_ins if lines else {},
         combine=declarations.ways(of[tree.Combine], faults),
         unchained=unchained,
         observable=declarations.questions(of[tree.Observable]),

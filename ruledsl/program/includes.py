@@ -1,7 +1,7 @@
 """`include` lines, and the readers through which a program reaches other files."""
 
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
 
 from ruledsl.data.options import ReadOptions
 from ruledsl.data.table import Table
@@ -15,6 +15,7 @@ class Readers(Protocol):
     """A path is relative to the file that names it. A fault is raised as a RuleError."""
 
     reading: ReadOptions
+    stand_ins: Mapping[str, Any]
 
     def identity(self, path: str) -> str:
         """The same text for every spelling of one file's path."""

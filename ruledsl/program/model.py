@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
@@ -127,6 +127,8 @@ class Program:
     observable: Mapping[str, str] = field(factory=dict)
     """Each name in an `observable` line, with its question or ""."""
     rewards: tuple[Reward, ...] = ()
+    stand_ins: Mapping[str, Any] = field(factory=dict)
+    """The tables that were read in place of files, by path."""
     types: frozenset[str] = frozenset()
     """The names that belief rules use as types."""
     calculating: tuple[Statement, ...] = ()
