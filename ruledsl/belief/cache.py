@@ -6,6 +6,8 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
     from ruledsl.belief.beliefs import Beliefs
     from ruledsl.belief.infer import CaseInference
     from ruledsl.belief.rulebook import Rulebook
+
+MANY_OBJECTS = 1000
+"""With fewer, grounding everything is quick, and serves the next query too."""
 
 
 class InferenceCache:
@@ -39,9 +44,13 @@ class InferenceCache:
     ) -> Beliefs:
         """The beliefs that fit the patterns. With none, those in all that rules conclude."""
         from ruledsl.belief.infer import CaseInference
+        from ruledsl.program.magic_sets import goal_directed
 
         case = self._latest() if self._latest else None
         if not case or case.program is not program or case.independent != options.independent:
             case = CaseInference(program, options.independent, self.rulebook(program))
             self._latest = weakref.ref(case)
-        return case.beliefs(patterns, options)
+        if len(program.objects) < MANY_OBJECTS or not (narrow := goal_directed(program, patterns)):
+            return case.beliefs(patterns, options)
+        beliefs = CaseInference(narrow, options.independent).beliefs(patterns, options)
+        return evolve(beliefs, inference=case)  # which answers for any other proposition

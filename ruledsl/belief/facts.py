@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -30,7 +31,7 @@ from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds
-from ruledsl.match.relation import Relation, concatenate
+from ruledsl.match.relation import DeferredRelation, Relation, concatenate
 from ruledsl.program.model import FactTable, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant
@@ -281,8 +282,8 @@ class FactBase:
         self._require_certain(places)
         reads = program.types.union(one.atom.name for one in places) - program.defined.keys()
         relations = {name: self._holding(name) for name in sorted(reads)}
-        objects = self.constants.ids((*program.objects, *sorted(program.unnamed)))
-        return Worlds(1, relations, Relation((objects,)))
+        objects = chain(program.objects, sorted(program.unnamed))  # many, and seldom ranged over
+        return Worlds(1, relations, DeferredRelation(partial(self.constants.ids, objects)))
 
     def _holding(self, name: str) -> Relation:
         if not self.program.signatures[name].yes_no:

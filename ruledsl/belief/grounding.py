@@ -35,7 +35,7 @@ from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.match.fixpoint import saturate
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds, relation_for
-from ruledsl.match.query import WORLD, Bindings, ConjunctiveQuery, check_instances
+from ruledsl.match.query import OBJECTS, WORLD, Bindings, ConjunctiveQuery, check_instances
 from ruledsl.match.relation import GrowingRelation, Relation
 from ruledsl.program.facts import variables_of
 from ruledsl.program.model import Program
@@ -190,6 +190,8 @@ class ForwardChaining:
             for query in rulebook.queries
         ]
         keys = (key for join in self._joins for key in join.keys if isinstance(key, RelationView))
+        if any(OBJECTS in join.keys for join in self._joins):
+            self.constants.ids((*program.objects, *sorted(program.unnamed)))
         views = dict.fromkeys([*map(RelationView, rulebook.relational), *keys])
         given: dict[str, list[Atom]] = defaultdict(list)
         for atom in inputs:

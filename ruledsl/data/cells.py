@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from operator import eq
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -71,8 +72,8 @@ def read_column(name: str, texts: list[str], codes: Codes, keep_unknown: bool) -
         values, places = _numbers(
             np.array([np.nan if t in UNKNOWN_TEXTS else float(t) for t in texts])
         )
-    elif joined.isascii() and not _NOT_A_WORD.search(joined) and len(set(texts)) == len(texts):
-        values, places = _words(texts)
+    elif joined.isascii() and not _NOT_A_WORD.search(joined) and (words := _words(texts)):
+        values, places = words
     else:
         values, places = _constants(list(map(constant, texts)))
     column = renumbered(name, values, places, codes)
@@ -96,12 +97,15 @@ def _constants(cells: Sequence[Constant]) -> tuple[list[Constant], Codes]:
     return values, np.fromiter(map(place.__getitem__, cells), np.int32, len(cells))
 
 
-def _words(texts: list[str]) -> tuple[list[Constant], Codes]:
-    """A fast path of `_constants`, for distinct texts that are plain words."""
+def _words(texts: list[str]) -> tuple[list[Constant], Codes] | None:
+    """A fast path of `_constants`, for texts that are plain words. It is None if they repeat."""
     order = sorted(range(len(texts)), key=texts.__getitem__)
+    values: list[Constant] = list(map(texts.__getitem__, order))
+    if any(map(eq, values, values[1:])):
+        return None
     places = np.empty(len(texts), np.int32)
     places[order] = np.arange(len(texts))
-    return list(map(texts.__getitem__, order)), places
+    return values, places
 
 
 def number_column(name: str, numbers: NDArray[np.float64], codes: Codes) -> Column:

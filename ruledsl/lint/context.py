@@ -1,7 +1,7 @@
 """The lint context: indexes of a program that several checks share, each built on first use."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
@@ -17,11 +17,14 @@ from ruledsl.syntax.tree import (
     Definition,
     Item,
     Literal,
+    ObjectDeclaration,
     Reward,
     Rule,
     Statement,
+    Var,
     VarDeclaration,
     stated_by,
+    terms_of,
 )
 
 Body = Rule | Definition | Item
@@ -247,9 +250,29 @@ class LintContext:
         }
 
     @cached_property
+    def written_objects(self) -> Collection[Constant]:
+        """The objects that the rule files name. Those of tables may be very many."""
+        if not self.program.tables:
+            return self.program.objects
+        statements = self.program.statements
+        terms = {term for one in statements for term in terms_of(one)}
+        terms.update(
+            name for line in self.statements_of(ObjectDeclaration) for name in line.objects
+        )
+        named: set[Any] = {term for term in terms if not isinstance(term, Var)}
+        return named and named.intersection(self.program.objects)
+
+    def loaded(self, constants: set[Any]) -> set[Constant]:
+        """Those of the constants that a loaded table has as an argument."""
+        columns = (column for table in self.program.tables for column in table.arguments)
+        return {
+            found for one in columns if constants for found in constants.intersection(one.values)
+        }
+
+    @cached_property
     def loaded_objects(self) -> set[Constant]:
         """The constants in loaded tables. These may be private, so no message quotes one."""
-        columns = (column for table in self.program.tables for column in table.arguments)
+        columns = (column for table in self.program.tables for column in table.columns)
         return {value for column in columns for value in column.values}
 
     @cached_property

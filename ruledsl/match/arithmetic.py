@@ -74,11 +74,10 @@ class Evaluator:
                 self._checked(lambda: self._total(kind, expression, labels, count))
             )
         ids = self.ids(expression)
-        sizes, _ = self._constants.measures()
-        rows = ((ids != UNDEFINED) & ~np.isnan(sizes[ids])).nonzero()[0]
-        order = self._constants.order()[ids[rows]] * (1 if kind == "max" else -1)
+        rows = (ids != UNDEFINED).nonzero()[0]
+        order = self._constants.order(ids[rows])[ids[rows]] * (1 if kind == "max" else -1)
         best = np.full(count, -np.inf)
-        np.maximum.at(best, labels[rows], order)
+        np.fmax.at(best, labels[rows], order)
         rows = rows[order == best[labels[rows]]]
         found = np.full(count, UNDEFINED, np.int32)
         found[labels[rows]] = ids[rows]
@@ -127,7 +126,7 @@ class Evaluator:
         return value
 
     def _read(self, ids: Ids) -> Quantities:
-        every_size, every_dated = self._constants.measures()
+        every_size, every_dated = self._constants.measures(ids)
         sizes, dated = every_size[ids], every_dated[ids]
         defined = ~np.isnan(sizes)
         sizes[~defined] = 0
@@ -166,10 +165,10 @@ class Evaluator:
     def _interned(self, quantities: Quantities) -> Ids:
         sizes = quantities.sizes if self._exact else _shortest(quantities.sizes, quantities.errors)
         ids = np.full(len(sizes), UNDEFINED, np.int32)
-        for dated, spell in ((False, _number), (True, date)):
+        for dated in (False, True):
             rows = quantities.defined & (quantities.dated == dated)
             distinct, places = np.unique(sizes[rows], return_inverse=True)
-            values = list(map(spell, distinct.tolist()))
+            values = list(map(date, distinct.tolist())) if dated else _numbers(distinct)
             numbers = np.full(len(values), UNDEFINED, np.int32)
             known = [value is not None for value in values]
             numbers[known] = self._constants.ids(value for value in values if value is not None)
@@ -191,7 +190,9 @@ def _shortest(sizes: Floats, errors: Floats) -> Floats:
     return np.where((errors > 0) & (abs(rounded - sizes) <= errors), rounded, sizes)
 
 
-def _number(size: float | Fraction) -> Constant:
-    if size == int(size) or not -WHOLE_FLOATS < size < WHOLE_FLOATS:
-        return int(size)
-    return float(size)
+def _numbers(sizes: NDArray[Any]) -> list[Constant]:
+    whole = (sizes % 1 == 0) | (abs(sizes) >= WHOLE_FLOATS)
+    values = np.empty(len(sizes), object)
+    values[whole], values[~whole] = list(map(int, sizes[whole])), sizes[~whole].astype(float)
+    numbers: list[Constant] = values.tolist()
+    return numbers

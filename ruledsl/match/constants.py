@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import count, filterfalse, repeat
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from itertools import compress, count, repeat
+from typing import Any
 
 import numpy as np
 
-from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.syntax.constants import FALSE, TRUE, WHOLE_FLOATS, Constant, instant
 from ruledsl.syntax.tree import ORDERINGS
 
 TRUE_ID = 0
 FALSE_ID = 1
+
+_FEW = 4096
+_LONG_DICTIONARY = 200_000
 
 
 class Constants:
@@ -21,10 +26,11 @@ class Constants:
     def __init__(self) -> None:
         self.values: list[Constant] = [TRUE, FALSE]
         self._ids: dict[Constant, int] = {TRUE: TRUE_ID, FALSE: FALSE_ID}
-        self._dictionary: tuple[tuple[Constant, ...], Ids] = (), EMPTY
+        self._unhashed: list[tuple[tuple[Constant, ...], Ids]] = []
         self._sizes: Floats = np.empty(0)
         self._dated: Mask = np.empty(0, np.bool_)
-        self._long = self._dates = False
+        self._pending: Mask = np.empty(0, np.bool_)
+        self._long = self._dates = self._partly = False
         self._ranks: Floats = np.empty(0)
         self._first_date = 0
 
@@ -32,34 +38,56 @@ class Constants:
         return len(self.values)
 
     def __contains__(self, value: Constant) -> bool:
-        return value in self._ids
+        return value in self._ids or bool(self._find([value])[0] >= 0)
 
     def id(self, value: Constant) -> int:
-        number = self._ids.setdefault(value, len(self.values))
-        if number == len(self.values):
-            self.values.append(value)
+        if (number := self._ids.get(value)) is None:
+            number = int(self._find([value])[0]) if self._unhashed else -1
+            if number < 0:
+                number = len(self.values)
+                self.values.append(value)
+            self._ids[value] = number
         return number
 
     def ids(self, values: Iterable[Constant]) -> Ids:
-        values, known = list(values), self._ids
-        try:
-            return np.fromiter(map(known.__getitem__, values), np.int32, len(values))
-        except KeyError:
-            fresh = list(filterfalse(known.__contains__, dict.fromkeys(values)))
-            known.update(zip(fresh, count(len(known)), strict=False))
-            self.values += fresh
-            return self.ids(values)
+        values = list(values)
+        ids = self._find(values)
+        if len(rows := (ids < 0).nonzero()[0]):
+            fresh = list(compress(values, (ids < 0).tolist()))
+            numbers = dict(zip(dict.fromkeys(fresh), count(len(self.values)), strict=False))
+            self.values += numbers
+            self._ids |= numbers
+            ids[rows] = np.fromiter(map(numbers.__getitem__, fresh), np.int32, len(rows))
+        return ids
 
     def encoded(self, dictionary: tuple[Constant, ...]) -> Ids:
-        """`ids` of a column's dictionary. The columns of one table share that of their key."""
-        if dictionary is not self._dictionary[0]:
-            self._dictionary = dictionary, self.ids(dictionary)
-        return self._dictionary[1]
+        """`ids` of a column's sorted dictionary. A long one is searched, and not hashed."""
+        if len(dictionary) < _LONG_DICTIONARY:
+            return self.ids(dictionary)
+        for known, ids in self._unhashed:
+            if known is dictionary:  # the columns of one table share that of their key
+                return ids
+        ids = self._find(dictionary)
+        fresh = ids < 0
+        ids[fresh] = len(self.values) + np.arange(fresh.sum())
+        self.values += dictionary if fresh.all() else compress(dictionary, fresh.tolist())
+        self._unhashed.append((dictionary, ids))
+        return ids
+
+    def _find(self, values: Sequence[Constant]) -> Ids:
+        """Each value's number, or -1."""
+        ids = np.fromiter(map(self._ids.get, values, repeat(-1)), np.int32, len(values))
+        for dictionary, numbers in self._unhashed:
+            rows = (ids < 0).nonzero()[0]
+            wanted = values if len(rows) == len(ids) else [values[row] for row in rows.tolist()]
+            places = _places(dictionary, wanted)
+            ids[rows] = np.where(places < 0, -1, numbers[places])
+        return ids
 
     def test(self, left: Ids, op: str, right: Ids) -> Mask:
         """Where `left op right` holds. Orderings hold of two numbers or two dates only."""
         if op in ORDERINGS:
-            sizes = self.order()
+            sizes = self.order(left, right)
             mask: Mask = ORDERINGS[op](sizes[left], sizes[right])
             if self._dates:
                 mask[self._dated[left] != self._dated[right]] = False
@@ -67,18 +95,32 @@ class Constants:
             mask = left == right if op == "=" else left != right
         return mask
 
-    def measures(self) -> tuple[Floats, Mask]:
-        """Each constant as a float, and whether it is a date. A date is days, and text is NaN."""
-        if fresh := self.values[len(self._sizes) :]:
-            sizes, dated = _measured(fresh)
-            self._sizes, self._dated = np.append(self._sizes, sizes), np.append(self._dated, dated)
-            self._long |= bool((abs(sizes) >= WHOLE_FLOATS).any())
-            self._dates |= bool(dated.any())
+    def measures(self, *wanted: Ids) -> tuple[Floats, Mask]:
+        """Each constant as a float, and whether it is a date. A date is days, and text is NaN.
+
+        Only the `wanted` ones are sure to be filled in.
+        """
+        if (more := len(self.values) - len(self._sizes)) > 0:
+            self._sizes = np.append(self._sizes, np.zeros(more))
+            self._dated = np.append(self._dated, np.zeros(more, np.bool_))
+            self._pending = np.append(self._pending, np.ones(more, np.bool_))
+            self._partly |= more > _FEW
+            if more <= _FEW:
+                self._measure(np.arange(len(self.values) - more, len(self.values)))
+        for ids in wanted if self._partly else ():
+            if (pending := self._pending[ids]).any():
+                self._measure(np.bincount(ids[pending]).nonzero()[0])
         return self._sizes, self._dated
 
-    def order(self) -> Floats:
-        """Floats that order the numbers among themselves, and the dates. Text has NaN."""
-        sizes, _ = self.measures()
+    def _measure(self, ids: Ids) -> None:
+        sizes, dated = _measured(list(map(self.values.__getitem__, ids.tolist())))
+        self._sizes[ids], self._dated[ids], self._pending[ids] = sizes, dated, False
+        self._long |= bool((abs(sizes) >= WHOLE_FLOATS).any())
+        self._dates |= bool(dated.any())
+
+    def order(self, *wanted: Ids) -> Floats:
+        """Floats that order the `wanted` numbers among themselves, and the dates. Text has NaN."""
+        sizes, _ = self.measures(*wanted)
         return self.ranks() if self._long else sizes
 
     def ranks(self) -> Floats:
@@ -87,7 +129,7 @@ class Constants:
         Unlike floats, ranks keep long integers apart.
         """
         if len(self._ranks) != len(self.values):
-            sizes, dated = self.measures()
+            sizes, dated = self.measures(np.arange(len(self.values)))
             numbers = (~np.isnan(sizes) & ~dated).nonzero()[0]
             order = (
                 sorted(numbers.tolist(), key=self.values.__getitem__)
@@ -107,6 +149,22 @@ class Constants:
             np.where(dated, self._first_date, -np.inf),
             np.where(dated, np.inf, self._first_date - 0.5),
         )
+
+
+def _places(dictionary: Sequence[Constant], values: Sequence[Constant]) -> Ids:
+    """Each value's place in a dictionary of ascending numbers and then texts, or -1."""
+    places = np.full(len(values), -1)
+    first_text = bisect_left(dictionary, True, key=lambda value: isinstance(value, str))
+    texts = np.fromiter(map(isinstance, values, repeat(str)), np.bool_, len(values))
+    ordered: Any = dictionary
+    for kind, start, stop in ((~texts, 0, first_text), (texts, first_text, len(dictionary))):
+        if start < stop:
+            least, greatest = ordered[start], ordered[stop - 1]
+            for row in kind.nonzero()[0].tolist():
+                if least <= (value := values[row]) <= greatest:
+                    place = bisect_left(ordered, value, start, stop)
+                    places[row] = place if ordered[place] == value else -1
+    return places
 
 
 def _measured(values: list[Constant]) -> tuple[Floats, Mask]:

@@ -68,10 +68,9 @@ class Matcher:
 
     def table(self, table: FactTable) -> Relation:
         """The arguments of a `load` line's facts, row for row, and then any values."""
-        columns = [self.constants.encoded(one.values)[one.codes] for one in table.arguments]
-        if table.values:
-            columns.append(self.constants.ids(table.values.values)[table.values.codes])
-        return Relation(tuple(columns))
+        return Relation(
+            tuple(self.constants.encoded(one.values)[one.codes] for one in table.columns)
+        )
 
     def worlds(
         self,

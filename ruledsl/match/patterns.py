@@ -33,6 +33,7 @@ from ruledsl.syntax.tree import (
     Atom,
     Comparison,
     Condition,
+    Demand,
     Literal,
     Term,
     Var,
@@ -95,7 +96,9 @@ class GoalBuilder:
 
     def condition(self, condition: Condition) -> None:
         for one in flattened([condition]):
-            if isinstance(one, Literal):
+            if isinstance(one, Demand):  # a variable that ranges over the objects still does
+                self.goals.append(Scan((one.atom.name, 0), (WORLD, *self.slots(one.atom.args))))
+            elif isinstance(one, Literal):
                 self._literal(one)
             else:
                 self._comparison(one)

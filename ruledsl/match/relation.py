@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,21 @@ class Relation:
             return self if self.size < 2 else Relation((), 1)
         index = Index(self.columns)
         return self.take(index.order[run_starts(index.keys[index.order])])
+
+
+class DeferredRelation(Relation):
+    """A relation of one column, which is computed when it is first read."""
+
+    __slots__ = ("_compute",)
+
+    def __init__(self, compute: Callable[[], Ids]) -> None:
+        self._compute = compute
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Relation.__slots__:
+            raise AttributeError(name)
+        super().__init__((self._compute(),))
+        return getattr(self, name)
 
 
 def concatenate(relations: Sequence[Relation]) -> Relation:

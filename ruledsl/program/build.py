@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import repeat
+from itertools import chain, filterfalse
 from operator import is_
 from typing import TYPE_CHECKING, Any
 
@@ -86,11 +86,9 @@ def check(
         *(line.action for line in of[tree.Reward] if line.action),
         *(line.head for line in of[tree.Definition]),
     ]
-    objects = dict.fromkeys(name for line in of[tree.ObjectDeclaration] for name in line.objects)
-    objects |= _objects(atoms, defined)
-    for table in tables:
-        for column in table.arguments:
-            objects.update(zip(column.values, repeat(None)))
+    named = dict.fromkeys(name for line in of[tree.ObjectDeclaration] for name in line.objects)
+    named |= _objects(atoms, defined)
+    objects = _with_loaded(named, [column.values for t in tables for column in t.arguments])
     for attribute in attributes:
         try:
             tables.append(attribute.facts(signatures))
@@ -129,7 +127,7 @@ def check(
         items=tuple(dict.fromkeys(normal(tree.Item))),
         signatures=signatures,
         actions=action_arities(actions, faults),
-        objects=tuple(objects),
+        objects=objects,
         unnamed=frozenset(unnamed),
         defined=defined,
         concluded=frozenset(concluded),
@@ -156,7 +154,8 @@ def with_facts(program: Program, given: Sequence[Fact]) -> Program:
     literals = _literals(given)
     signatures = _signatures(SymbolTable(faults, program.signatures), literals, program.defined)
     named = _objects((literal.atom for literal in literals), program.defined)
-    objects = dict.fromkeys(program.objects) | {o: None for o in named if o not in program.unnamed}
+    new = set(named).difference(program.objects, program.unnamed)
+    objects = program.objects + tuple(filter(new.__contains__, named))
     unnamed = set(program.unnamed)
     ground = _ground(given, signatures, objects, unnamed, faults)
     stated = facts.replace(program.facts, ground)
@@ -175,7 +174,7 @@ def with_facts(program: Program, given: Sequence[Fact]) -> Program:
         facts=stated,
         tables=tables,
         signatures=signatures,
-        objects=tuple(objects),
+        objects=objects,
         unnamed=frozenset(unnamed),
     )
 
@@ -300,15 +299,24 @@ def _objects(atoms: Iterable[Atom], defined: Mapping[str, str]) -> dict[Constant
     return named
 
 
+def _with_loaded(
+    named: Iterable[Constant], columns: Sequence[tuple[Constant, ...]]
+) -> tuple[Constant, ...]:
+    """The objects without repeats. The longest column comes last, where it need not be hashed."""
+    *others, longest = sorted(columns, key=len) or [()]
+    known = dict.fromkeys(chain(named, *others))
+    return (*known, *filterfalse(known.__contains__, longest))
+
+
 def _ground(
     written: Sequence[Fact],
     signatures: Mapping[str, Signature],
-    objects: Mapping[Constant, None],
+    objects: Iterable[Constant],
     unnamed: set[str],
     faults: list[Diagnostic],
 ) -> list[Fact]:
-    ground = [
-        part for fact in written for part in facts.grounded(fact, signatures, objects, unnamed)
-    ]
+    percepts = any(one.variables for fact in written for one in fact.alternatives)
+    taken = set(objects if percepts else ())
+    ground = [part for fact in written for part in facts.grounded(fact, signatures, taken, unnamed)]
     faults += (fault for fact in ground for fault in facts.impossible(fact, signatures))
     return ground

@@ -75,6 +75,10 @@ class FactTable:
     values: Column | None = None
     """Each row's value, unless the variable is yes/no."""
 
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return (*self.arguments, self.values) if self.values else self.arguments
+
     def select(self, rows: Ids) -> FactTable:
         """The rows that a mask or an array of indices picks."""
         return FactTable(

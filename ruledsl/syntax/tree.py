@@ -264,6 +264,11 @@ class Abbreviation(Literal):
         return Literal(self.atom, self.op, self.value, self.lag, span=self.span).negated()
 
 
+@frozen
+class Demand(Literal):
+    """A guard of goal-directed grounding. It is never written, and takes no part in the rule."""
+
+
 def as_written(condition: Condition) -> Condition:
     return condition.written if isinstance(condition, Abbreviation) else condition
 
@@ -348,11 +353,12 @@ class Quantified(Statement):
         body = _conjunction(conditions, self._within(quoting, variables), reserved, bare_arrow)
         if not variables:
             return body
+        types = [one for one in self.types if not isinstance(one, Demand)]
         groups = [
             f"{' '.join(_term(one.atom.args[0], quoting) for one in typed)}: {printer.name(name)}"
-            for name, typed in groupby(self.types, lambda one: one.atom.name)
+            for name, typed in groupby(types, lambda one: one.atom.name)
         ]
-        typed_names = {one.atom.args[0] for one in self.types}
+        typed_names = {one.atom.args[0] for one in types}
         groups.append(" ".join(v.name for v in variables if v not in typed_names))
         return prefixed(
             f"forall{' distinct' * self.distinct} {', '.join(filter(None, groups))}.", body

@@ -21,12 +21,12 @@ from ruledsl.syntax.tree import (
 
 
 def unquantified_variable(context: LintContext) -> Iterator[Finding]:
-    letters = {name for name in context.program.objects if _is_letter(name)}
+    letters = set(filter(_is_letter, context.written_objects))
     if letters:
         letters -= {term for literal in context.fact_literals for term in literal.terms}
         letters -= {o for line in context.statements_of(ObjectDeclaration) for o in line.objects}
         letters -= {v for line in context.statements_of(VarDeclaration) for v in line.values}
-        letters -= context.loaded_objects
+        letters -= context.loaded(letters)
     if not letters:
         return
     usual = {

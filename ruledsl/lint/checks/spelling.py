@@ -76,13 +76,13 @@ def _values(context: LintContext) -> Iterator[Finding]:
 def _objects(context: LintContext) -> Iterator[Finding]:
     lines = context.statements_of(ObjectDeclaration)
     declared = {name: line.span for line in lines for name in line.objects}
-    named = set(filter(_is_word, context.program.objects)) - context.program.unnamed
+    named = set(filter(_is_word, context.written_objects)) - context.program.unnamed
     if len(named) < 2:
         return
     atoms: list[Atom] = [*(one.atom for one in context.literals), *context.actions]
     terms = chain(declared, [t for atom in atoms for t in atom.args])
     uses = Counter([t for t in terms if type(t) is str and t in named])
-    if found := typos(uses, declared.keys() | context.loaded_objects):
+    if found := typos(uses, declared.keys() | context.loaded(named)):
         places = declared | {t: atom.span for atom in reversed(atoms) for t in atom.args}
         in_facts = {term for one in context.fact_literals for term in one.atom.args}
         for name, meant in found.items():
