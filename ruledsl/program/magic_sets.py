@@ -49,7 +49,8 @@ def goal_directed(program: Program, goals: Sequence[Atom]) -> Program | None:
     certain = _certain_names(program) - derived
     lines = [line for stratum in program.strata for line in stratum]
     clauses: dict[str, list[_Clause]] = defaultdict(list)
-    for body in (*program.belief_rules, *lines):
+    bodies: list[BeliefRule | Definition] = [*program.belief_rules, *lines]
+    for body in bodies:
         clause = _clause(body, certain, program)
         clauses[clause.head.name].append(clause)
 

@@ -23,7 +23,18 @@ from ruledsl.program.logic import (
     plainly_true,
 )
 from ruledsl.syntax.constants import TRUE, Constant
-from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Definition, Literal, Substitution, Var
+from ruledsl.syntax.tree import (
+    Atom,
+    BeliefRule,
+    Comparison,
+    Condition,
+    Definition,
+    Expression,
+    Literal,
+    Substitution,
+    Var,
+    generated,
+)
 
 MAX_BRANCHES = 30  # bindings tried for one condition
 MAX_STEPS = 600  # conditions tried for one rule
@@ -98,6 +109,14 @@ class NetLookup:
         found = self._patterns[key].match(self.net.worlds, seed=start)
         return (found.substitution(row) for row in range(found.size))
 
+    def value(self, expression: Expression) -> Constant | None:
+        """The value of an expression without logical variables, if it has one."""
+        result = generated("value")
+        found = self.net.matcher.pattern([Comparison(result, "=", expression)]).match(
+            self.net.worlds
+        )
+        return self.net.constants.values[found[result][0]] if found.size else None
+
     def atoms(self, pattern: Atom) -> Iterator[Atom]:
         """The net's variables that may fit a pattern."""
         atoms = self.net.atoms
@@ -112,7 +131,9 @@ class NetLookup:
     ) -> Iterator[Substitution]:
         """The bindings under which a condition has some support, or holds in the `closed` world."""
         bound = condition.bind(given)
-        if not isinstance(bound, Literal):
+        if isinstance(bound, Comparison) and bound.is_calculated:
+            yield from self.matches([condition], given)
+        elif not isinstance(bound, Literal):
             if logical_variables(bound.terms) or plainly_true(bound):
                 yield given
         elif closed or bound.atom.name in self.program.defined:

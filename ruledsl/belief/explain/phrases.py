@@ -8,6 +8,7 @@ from ruledsl.diagnostics import NOWHERE, Diagnostic, Span
 from ruledsl.display.parts import Interval, Reason, Role, brief
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
+from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import BeliefRule, Definition, Fact, Substitution, Var
 
 T = TypeVar("T")
@@ -20,12 +21,19 @@ def interval(lower: float, upper: float) -> str:
     return brief(Interval(lower, upper))
 
 
+def short(value: Constant) -> Constant:
+    """A long fraction to six digits or two decimals, whichever is more."""
+    if not isinstance(value, float):
+        return value
+    return round(value, 2) if abs(value) >= 1e4 else float(f"{value:.6g}")
+
+
 def written(program: Program, node: BeliefRule | Definition | Fact) -> str:
-    """A statement's text. If loading expanded deictic names or unnamed objects, its source line."""
+    """A statement's text. If loading expanded `the`, `_` or unnamed objects, its source line."""
     if isinstance(node, Fact):
         rewritten = any(percept.variables for percept in node.alternatives)
     else:
-        rewritten = any(program.defined.get(variable.name) == "the" for variable in node.variables)
+        rewritten = not all(variable.listed for variable in node.variables)
     lines = node.span.text.splitlines()
     return lines[0].strip() if rewritten and len(lines) == 1 else program.show(node)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import cast
 
@@ -15,19 +15,32 @@ from ruledsl.belief.explain.ml import MlExplainer
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.display.parts import Reason
 from ruledsl.program.logic import implies, logical_variables, match_terms, negation
+from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, Constant
 from ruledsl.syntax.tree import (
     BLANK,
     ORDERINGS,
     TOLERANCE,
+    Abbreviation,
+    Arithmetic,
     Atom,
     BeliefRule,
+    Comparison,
     Condition,
     Definition,
+    Expression,
     Literal,
+    Node,
+    Operand,
     Percept,
+    Reading,
     Substitution,
+    guards_of,
     passes,
+    readings_in,
+    substitute,
+    with_operands,
+    with_terms,
 )
 
 MAX_DEPTH = 5  # a deeper proposition starts a new tree
@@ -56,6 +69,8 @@ class ProofTree:
 
     def claim(self, literal: Literal, depth: int, why_not: bool = False) -> Reason:
         """A ground literal with its belief and reasons. `why_not` marks a missing condition."""
+        if isinstance(literal, Abbreviation):
+            return self._abbreviated(literal, depth)
         if self.lookup.is_source(literal.atom):
             return self._fact(literal)
         if (
@@ -78,7 +93,11 @@ class ProofTree:
     def headline(self, literal: Literal) -> str:
         text = self.program.show(literal)
         if literal.atom.name in self.program.defined:
-            return f"{text}: {'holds' if self.holds(literal) else 'does not hold'}"
+            verdict = f"{text}: {'holds' if self.holds(literal) else 'does not hold'}"
+            calculated = self.program.defined[literal.atom.name] not in ("exists", "the", "count")
+            if not calculated or (literal.op == "=" and self.holds(literal)):
+                return verdict
+            return f"{verdict}, as {self._amount(Reading(literal.atom))}"
         if self.is_unknown(literal):
             return f"{text}: unknown"
         return f"{text}: {phrases.interval(*self.interval(literal))}"
@@ -94,8 +113,53 @@ class ProofTree:
         return next(self.lookup.matches([condition], {}), None) is not None
 
     def conditions(self, conditions: Sequence[Condition], depth: int) -> list[Reason]:
-        literals = dict.fromkeys(c for c in conditions if isinstance(c, Literal))
-        return [self.claim(literal, depth + 1) for literal in literals]
+        return [
+            self.claim(one, depth + 1)
+            if isinstance(one, Literal)
+            else self._comparison(one, depth + 1)
+            for one in dict.fromkeys(conditions)
+            if isinstance(one, Literal) or one.is_calculated
+        ]
+
+    def _comparison(self, comparison: Comparison, depth: int) -> Reason:
+        """A ground comparison of expressions, with the numbers that went in."""
+        verdict = "holds" if self.holds(comparison) else "does not hold"
+        sides = comparison.left, comparison.right
+        amounts = " and ".join(self._amount(side) for side in sides if isinstance(side, Node))
+        text = f"{self.program.show(comparison)}: {verdict}, as {amounts}"
+        return Reason(text, children=self._operands(sides, depth))
+
+    def _amount(self, expression: Node) -> str:
+        """Its value, such as `debt(a) = 90`, or `90 / 100 = 0.9` for a ratio."""
+        assert isinstance(expression, Expression)
+
+        def figure(operand: Operand) -> Expression:
+            value = self.lookup.value(operand) if isinstance(operand, Reading) else None
+            return operand if value is None else phrases.short(value)
+
+        if (value := self.lookup.value(expression)) is None:
+            return f"{expression} has no value"
+        if not isinstance(expression, Arithmetic):
+            return f"{expression} = {printer.term(phrases.short(value))}"
+        return f"{with_operands(expression, figure)} = {printer.term(phrases.short(value))}"
+
+    def _operands(self, expressions: Iterable[Expression], depth: int) -> tuple[Reason, ...]:
+        """Where each variable in the expressions has its value from."""
+        found = []
+        for reading in dict.fromkeys(readings_in(*expressions)):
+            if (value := self.lookup.value(reading)) is None:
+                found.append(Reason(f"{reading} has no value", role="quiet"))
+            else:
+                found.append(self._in_body(Literal(reading.atom, "=", value), depth))
+        return tuple(found)
+
+    def _abbreviated(self, literal: Abbreviation, depth: int) -> Reason:
+        if isinstance(literal.written, Comparison):
+            return self._comparison(literal.written, depth)
+        steps = islice(self.proofs.steps(literal.atom), 1)
+        witnesses = (c.bind(step.binding) for step in steps for c in step.line.conditions)
+        children = tuple(self._in_body(c, depth) for c in witnesses if isinstance(c, Literal))
+        return Reason(self.headline(literal), children=children)
 
     def _fact(self, literal: Literal) -> Reason:
         variable = self.net.atoms.find(literal.atom)
@@ -175,7 +239,8 @@ class ProofTree:
         candidates = [candidate for candidate in candidates if candidate[0] > 0.5] or candidates
         candidates.sort(key=lambda candidate: -candidate[0])
         tried = [
-            (r, self.lookup.near_miss(r.conditions, b)) for _, r, b in candidates[:MAX_CANDIDATES]
+            (r, self.lookup.near_miss(guards_of(r) + r.conditions, b))
+            for _, r, b in candidates[:MAX_CANDIDATES]
         ]
         tried.sort(key=lambda one: len(one[1].missing))
         found = [
@@ -215,7 +280,9 @@ class ProofTree:
         if free := logical_variables(condition.terms):
             reason = Reason(f"any {', '.join(variable.name for variable in free)} with {text}")
         elif not isinstance(condition, Literal):
-            reason = Reason(text)
+            reason = (
+                self._comparison(condition, depth + 1) if condition.is_calculated else Reason(text)
+            )
         elif closed:
             reason = self._in_body(condition, depth, why_not=True)
         else:
@@ -254,9 +321,15 @@ class ProofTree:
     def _proof_step(self, step: ProofStep, depth: int) -> Reason:
         bound = dict.fromkeys(condition.bind(step.binding) for condition in step.line.conditions)
         children = [self._in_body(c, depth) for c in bound if isinstance(c, Literal)]
-        return phrases.statement(self.program, step.line, step.binding, children=children)
+        children += self.conditions([c for c in bound if isinstance(c, Comparison)], depth)
+        note = ""
+        if (expression := step.line.expression) is not None:
+            expression = with_terms(expression, lambda term: substitute(term, step.binding))
+            children += self._operands([expression], depth)
+            note = self._amount(expression) if isinstance(expression, Arithmetic) else ""
+        return phrases.statement(self.program, step.line, step.binding, note, children=children)
 
     def defined_value(self, atom: Atom) -> Literal:
-        """The value of a `count` or `the` definition, as a literal."""
+        """The value of a definition that has one, as a literal."""
         found: Substitution = next(self.lookup.matches([Literal(atom, "=", BLANK)], {}), {})
         return Literal(atom, "=", found.get(BLANK, FALSE))

@@ -8,7 +8,7 @@ size.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from fractions import Fraction
 
 from attrs import evolve
@@ -145,6 +145,7 @@ def _operator(
         written = {change: place for place, (_, change) in enumerate(changes(one.effect))}
         rules += [_rule(one, written, *case, definitions) for case in found]
     _prevent_overrides(rules, operator, definitions, limits)
+    rules = [_with_types(rule, definitions.types) for rule in rules]
     lines: Lines = [*notes, *definitions.take(), *rules] if rules else []
     if lines and operator.action.name != operator.name:
         lines.insert(0, f"The operator {operator.name}.")
@@ -176,6 +177,18 @@ def _rule(
     return ActionRule(tuple(conditions), operator.action, outcomes, variables, span=operator.span)
 
 
+def _with_types(rule: ActionRule, names: Container[str]) -> ActionRule:
+    """The rule with each variable's first test of a type moved into its `forall`."""
+    types: dict[Term, Literal] = {}
+    for one in rule.conditions:
+        if isinstance(one, Literal) and one.value == TRUE and one.atom.name in names:
+            types.setdefault(one.atom.args[0], one)
+    typed = tuple(types[variable] for variable in rule.variables if variable in types)
+    conditions = tuple(one for one in rule.conditions if one not in typed)
+    variables = tuple(sorted(rule.variables, key=lambda variable: variable not in types))
+    return evolve(rule, conditions=conditions, variables=variables, types=typed)
+
+
 def _prevent_overrides(
     rules: list[ActionRule],
     operator: PddlOperator,
@@ -187,8 +200,8 @@ def _prevent_overrides(
     A rule that would be overridden gets its conditions wrapped in a new definition, which no other
     rule's conditions imply.
     """
-    while overridden := {override.general for override in overrides(rules, {}, limits)}:
-        for index in sorted(overridden):
+    while found := overrides([_with_types(rule, definitions.types) for rule in rules], {}, limits):
+        for index in sorted({override.general for override in found}):
             conditions, effect = rules[index].conditions, rules[index].effects[0]
             body = And(conditions) if conditions else Or((effect, effect.negated()))
             head = definitions.head(f"{operator.name}-applies", free(body))
@@ -219,7 +232,8 @@ def _declarations(sections: list[Lines]) -> Lines:
     statements = [line for section in sections for line in section if isinstance(line, Statement)]
     known = {literal.atom.name for statement in statements for literal in stated_by(statement)}
     known |= {statement.head.name for statement in statements if isinstance(statement, Definition)}
-    read = (c.atom for s in statements for c in conditions_of(s) if isinstance(c, Literal))
+    tests = (c for s in statements for c in (*getattr(s, "types", ()), *conditions_of(s)))
+    read = (test.atom for test in tests if isinstance(test, Literal))
     arities = {atom.name: len(atom.args) for atom in read if atom.name not in known}
     return [VarDeclaration(_places(*pair), (TRUE, FALSE)) for pair in arities.items()]
 
