@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from attrs import evolve
 
-from ruledsl.diagnostics import Diagnostic
+from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.program.logic import is_denial, logical_variables, mirrored
 from ruledsl.program.model import Signature
 from ruledsl.syntax import printer, tree
@@ -45,7 +45,8 @@ from ruledsl.syntax.tree import (
 Body = BeliefRule | ActionRule | Definition | Item | Reward
 B = TypeVar("B", BeliefRule, ActionRule, Definition, Item, Reward)
 
-_SPACED_DASH = re.compile(r"\s+-\s")
+_SPACED_DASH = re.compile(r"\s+(-)\s")
+MINUS_HINT = "to subtract, write A > (B - 1) -> C; an arrow has no spaces: A > B -0.9-> C"
 
 
 def names_variable(literal: Literal, variables: Container[Term]) -> bool:
@@ -168,14 +169,17 @@ class Desugarer:
 
     def _check_arrow(self, last: Condition) -> None:
         """In `A > B - 1 -> C`, the minus has been read as the start of the arrow."""
-        if isinstance(last, Comparison) and _SPACED_DASH.match(last.span.block.text, last.span.end):
+        if isinstance(last, Comparison) and (dash := spaced_dash(last)):
             *_, operand = tree.operands(last.right)
             if isinstance(operand, Reading) and operand.span.end == last.span.end:
-                dash = last.span.block.text.index("-", last.span.end)
                 message = "this could be a subtraction, or the start of the arrow"
-                hint = "to subtract, write A > (B - 1) -> C; an arrow has no spaces: A > B -0.9-> C"
-                span = last.span._replace(start=dash, end=dash + 1)
-                self._faults.append(Diagnostic("minus-or-arrow", message, span, hint))
+                self._faults.append(Diagnostic("minus-or-arrow", message, dash, MINUS_HINT))
+
+
+def spaced_dash(last: Condition) -> Span | None:
+    """The arrow's dash after a rule's last condition, if it has a space on each side."""
+    found = _SPACED_DASH.match(last.span.block.text, last.span.end)
+    return found and Span(last.span.block, *found.span(1))
 
 
 def clamped(

@@ -9,6 +9,7 @@ from ruledsl.program.expressions import resolved
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser, canonical_literal
 from ruledsl.program.signatures import arity_clash, unknown, value_fault
+from ruledsl.program.sorts import sort_of
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant, instant
 from ruledsl.syntax.parser import parse_atom, parse_literal, parse_query
@@ -96,10 +97,11 @@ def unknown_names(program: Program, given: Iterable[Fact]) -> Iterator[Diagnosti
             message = f"nothing else mentions {printer.name(name)}"
             hint = did_you_mean(printer.name(name), map(printer.name, program.signatures))
             yield Diagnostic("unknown-name", message, literal.span, hint, "warning")
-        elif isinstance(value, str) and value not in known.values and instant(value) is None:
-            hint = did_you_mean(printer.term(value), map(printer.term, known.values))
+        elif isinstance(value, str) and value not in known.values:
+            spellings = () if instant(value) is not None else map(printer.term, known.values)
+            hint = did_you_mean(printer.term(value), spellings)
             if not hint and _compared_with_numbers(program, name):
-                hint = f"the rules compare {printer.name(name)} with numbers, and this is text"
+                hint = f"the rules compare {printer.name(name)} with numbers, and this is {sort_of(value)}"
             if hint:
                 message = f"nothing else gives {printer.name(name)} the value {printer.term(value)}"
                 yield Diagnostic("unknown-value", message, literal.span, hint, "warning")
@@ -108,7 +110,7 @@ def unknown_names(program: Program, given: Iterable[Fact]) -> Iterator[Diagnosti
 def _compared_with_numbers(program: Program, name: str) -> bool:
     conditions = (c for statement in program.statements for c in conditions_of(statement))
     return any(
-        c.op in ORDERINGS and isinstance(c, Literal) and c.atom.name == name for c in conditions
+        c.op in ORDERINGS and isinstance(c, Literal) and c.atom.name == name and not isinstance(c.value, str) for c in conditions
     )
 
 

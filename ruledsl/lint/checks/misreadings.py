@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from ruledsl.lint.context import Body, LintContext
 from ruledsl.lint.findings import Finding, Fix, insertion, still_parses
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.lexer import QUANTIFIERS, Token, tokens
-from ruledsl.syntax.tree import (
+from ruledsl.program.expressions import MINUS_HINT, spaced_dash
+from ruledsl.program.sorts import sort_of
+from ruledsl.syntax import printer
+from ruledsl.syntax.tree import (ORDERINGS, Literal, Load, Node, Var, as_written,
     ActionRule,
     BeliefRule,
     Definition,
@@ -92,4 +95,45 @@ def detached_arrow(context: LintContext) -> Iterator[Finding]:
                 "to continue that line, indent this one; otherwise leave a blank line between them",
                 ((fact.span, "a fact"),),
                 Fix("Indent, to continue the line above", (insertion(rule.span, 0, "    "),)),
+            )
+
+
+def spaced_arrow(context: LintContext) -> Iterator[Finding]:
+    for rule in (*context.belief_rules, *context.action_rules):
+        for last in map(as_written, rule.conditions[-1:]):
+            right = last.value if isinstance(last, Literal) else last.right
+            if isinstance(right, Var | Node) and (dash := spaced_dash(last)):
+                yield Finding("this is read as the start of the arrow, not a minus", dash, MINUS_HINT)
+
+
+def unordered_value(context: LintContext) -> Iterator[Finding]:
+    texts = {
+        one.atom.name: one
+        for one in context.fact_literals
+        if one.op == "=" and isinstance(one.value, str) and not context.signatures[one.atom.name].closed
+    }
+    for test in context.conditions if texts else ():
+        if test.op in ORDERINGS and isinstance(test.value, int | float) and test.atom.name in texts:
+            fact = texts.pop(test.atom.name)
+            yield Finding(
+                f"{fact.atom} is {sort_of(str(fact.value))} here, so it passes no test on a number",
+                fact.span,
+                "correct the value or the test; a date is compared with a date, such as 2025-06-01",
+                ((test.span, "the test"),),
+            )
+
+
+def shared_ids(context: LintContext) -> Iterator[Finding]:
+    keyed = {line.span: line.name for line in context.statements_of(Load) if line.key is not None}
+    members = [table for table in context.program.tables if keyed.get(table.span) == table.name]
+    for first, second in combinations(members, 2):
+        fewer, more = sorted((table.arguments[0].values for table in (first, second)), key=len)
+        if first.name != second.name and (count := len(set(fewer).intersection(more))):
+            yield Finding(
+                f"this table shares {count:,} of its ids with {printer.name(first.name)}'s,"
+                " and an id is one object in both",
+                second.span,
+                "for different things, make the ids differ, as s1 and p1 do;"
+                " for the same things, load both tables under one name",
+                ((first.span, "the other table"),),
             )

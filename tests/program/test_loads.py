@@ -1,0 +1,80 @@
+"""Tables that are loaded by id."""
+
+import pandas as pd
+import pytest
+
+import ruledsl
+from ruledsl.match import constants
+
+FIRMS = "id,debt,Revenue (EUR),offshore,since\nacme,90,100,yes,2025-03-01\nbolt,10,100,no,2019-11-30\n"
+LOAD = 'load Firm from "firms.csv" by id'
+
+
+def believed(text, query="H", given=(), **options):
+    beliefs = ruledsl.parse(text, "kb.rules", **options).infer(given, [query])
+    return [belief.proposition for belief in beliefs if belief.lower == 1]
+
+
+@pytest.mark.parametrize(
+    ("rule", "right"),
+    [
+        ('debt(x) / "Revenue (EUR)"(x) > 0.5', ["acme"]),
+        ("offshore(x)", ["acme"]),
+        ("~offshore(x)", ["bolt"]),
+        ("offshore(x) = yes", ["acme"]),
+        ("since(x) < 2020-01-01", ["bolt"]),
+        ("debt(x) != _", ["cask"]),
+        ("debt(x) != 10", ["acme"]),
+    ],
+)
+def test_columns_are_variables(write, rule, right):
+    write("firms.csv", FIRMS + "cask,,5,,\n")
+    assert believed(f"{LOAD}\nforall x: Firm. {rule} -> H(x)") == [f"H({x})" for x in right]
+
+
+def test_cells_can_be_queried_replaced_and_changed(write):
+    write("firms.csv", FIRMS)
+    text = f"{LOAD}: debt as owed\nforall x. owed(x) * 2 > 50 -> H(x)"
+    assert believed(text, "owed") == ["owed(acme) = 90", "owed(bolt) = 10"]
+    assert believed(text, given=["owed(acme) = 1", "owed(bolt) = 30"]) == ["H(bolt)"]
+    paying = ruledsl.parse(f"{LOAD}\nvar debt(_): 0..99\nforall x. -pay(x)-> debt(x) = debt(x) - 25")
+    assert paying.predict(["pay(acme)"])["debt(acme) = 65"] == 1
+
+
+def test_a_long_column_of_ids_is_searched(write, monkeypatch):
+    monkeypatch.setattr(constants, "_LONG_DICTIONARY", 2)
+    write("firms.csv", "id,boss,n\n1,b,7\n7,1,1\nb,z,2.5\n")
+    text = f"{LOAD}\nforall x y. boss(x) = y & n(y) + n(x) > 3 & x != b -> H(x)"
+    assert believed(text) == ["H(1)", "H(7)"]
+
+
+def test_a_frame_stands_in_for_a_file():
+    frame = pd.DataFrame({"id": ["a", "b"], "since": pd.to_datetime(["2019-01-01", None])})
+    text = f"{LOAD}\nforall x. since(x) < 2020-01-01 -> H(x)"
+    assert believed(text, tables={"firms.csv": frame}) == ["H(a)"]
+    edited = ruledsl.parse(text, tables={"firms.csv": frame}).add("forall x: Firm. -> G(x)")
+    assert len(edited.infer(query=["G"])) == 2
+    with pytest.raises(ruledsl.RuleError, match=r"no load line names firm\.csv"):
+        ruledsl.parse("A", tables={"firm.csv": frame})
+
+
+@pytest.mark.parametrize(
+    ("row", "lines", "words"),
+    [
+        ("acme,1,1,no,\n", "", ["firms.csv:4", "the id of an earlier row"]),
+        (",1,1,no,\n", "", ["firms.csv:4", "no id"]),
+        ("c,lots,1,no,\n", "forall x. debt(x) * 2 > 1 -> H(x)", ["kb.rules:2", "firms.csv:4"]),
+        ("c,lots,1,no,\n", "forall x. debt(x) > 1 -> H(x)", ["kb.rules:2", "firms.csv:4"]),
+        ("c,1,1,maybe,\n", "forall x. offshore(x) -> H(x)", ["firms.csv:4", "yes or no"]),
+        ("", "forall x. since(x) > 2020 -> H(x)", ["kb.rules:2", "a date with a number"]),
+        ("", "debt(acme) = 1", ["kb.rules:2", "two different facts"]),
+        ("", 'load Bill from "bills.csv" by id', ["kb.rules:2", "same ids, and disagree on debt"]),
+        ("", 'load Bill from "bills.csv" by ID', ["kb.rules:2", "did you mean id"]),
+    ],
+)
+def test_faults_are_located(write, row, lines, words):
+    write("firms.csv", FIRMS + row)
+    write("bills.csv", "id,debt\nacme,5\n")
+    with pytest.raises(ruledsl.RuleError) as caught:
+        ruledsl.parse(f"{LOAD}\n{lines}", "kb.rules")
+    assert [word for word in words if word not in str(caught.value)] == []
