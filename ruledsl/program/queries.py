@@ -110,7 +110,11 @@ def unknown_names(program: Program, given: Iterable[Fact]) -> Iterator[Diagnosti
 def _compared_with_numbers(program: Program, name: str) -> bool:
     conditions = (c for statement in program.statements for c in conditions_of(statement))
     return any(
-        c.op in ORDERINGS and isinstance(c, Literal) and c.atom.name == name and not isinstance(c.value, str) for c in conditions
+        c.op in ORDERINGS
+        and isinstance(c, Literal)
+        and c.atom.name == name
+        and not isinstance(c.value, str)
+        for c in conditions
     )
 
 

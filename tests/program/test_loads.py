@@ -6,7 +6,9 @@ import pytest
 import ruledsl
 from ruledsl.match import constants
 
-FIRMS = "id,debt,Revenue (EUR),offshore,since\nacme,90,100,yes,2025-03-01\nbolt,10,100,no,2019-11-30\n"
+FIRMS = (
+    "id,debt,Revenue (EUR),offshore,since\nacme,90,100,yes,2025-03-01\nbolt,10,100,no,2019-11-30\n"
+)
 LOAD = 'load Firm from "firms.csv" by id'
 
 
@@ -37,7 +39,9 @@ def test_cells_can_be_queried_replaced_and_changed(write):
     text = f"{LOAD}: debt as owed\nforall x. owed(x) * 2 > 50 -> H(x)"
     assert believed(text, "owed") == ["owed(acme) = 90", "owed(bolt) = 10"]
     assert believed(text, given=["owed(acme) = 1", "owed(bolt) = 30"]) == ["H(bolt)"]
-    paying = ruledsl.parse(f"{LOAD}\nvar debt(_): 0..99\nforall x. -pay(x)-> debt(x) = debt(x) - 25")
+    paying = ruledsl.parse(
+        f"{LOAD}\nvar debt(_): 0..99\nforall x. -pay(x)-> debt(x) = debt(x) - 25"
+    )
     assert paying.predict(["pay(acme)"])["debt(acme) = 65"] == 1
 
 

@@ -6,19 +6,25 @@ from itertools import combinations, pairwise
 
 from ruledsl.lint.context import Body, LintContext
 from ruledsl.lint.findings import Finding, Fix, insertion, still_parses
-from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.lexer import QUANTIFIERS, Token, tokens
 from ruledsl.program.expressions import MINUS_HINT, spaced_dash
 from ruledsl.program.sorts import sort_of
 from ruledsl.syntax import printer
-from ruledsl.syntax.tree import (ORDERINGS, Literal, Load, Node, Var, as_written,
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.lexer import QUANTIFIERS, Token, tokens
+from ruledsl.syntax.tree import (
+    ORDERINGS,
     ActionRule,
     BeliefRule,
     Definition,
     Fact,
     Item,
+    Literal,
+    Load,
+    Node,
     ObjectDeclaration,
+    Var,
     VarDeclaration,
+    as_written,
     terms_of,
 )
 
@@ -103,14 +109,18 @@ def spaced_arrow(context: LintContext) -> Iterator[Finding]:
         for last in map(as_written, rule.conditions[-1:]):
             right = last.value if isinstance(last, Literal) else last.right
             if isinstance(right, Var | Node) and (dash := spaced_dash(last)):
-                yield Finding("this is read as the start of the arrow, not a minus", dash, MINUS_HINT)
+                yield Finding(
+                    "this is read as the start of the arrow, not a minus", dash, MINUS_HINT
+                )
 
 
 def unordered_value(context: LintContext) -> Iterator[Finding]:
     texts = {
         one.atom.name: one
         for one in context.fact_literals
-        if one.op == "=" and isinstance(one.value, str) and not context.signatures[one.atom.name].closed
+        if one.op == "="
+        and isinstance(one.value, str)
+        and not context.signatures[one.atom.name].closed
     }
     for test in context.conditions if texts else ():
         if test.op in ORDERINGS and isinstance(test.value, int | float) and test.atom.name in texts:
