@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 )
 @click.option("--data", metavar="TABLE", help="Decide the queried names for each row, as CSV.")
 @options.top
+@click.option("--explain", "explained", is_flag=True, help="Give the reasons for each belief.")
 @options.inference
 @options.as_json
 @options.output
@@ -39,12 +40,15 @@ def infer(
     query: tuple[str, ...],
     data: str | None,
     top: int | None,
+    explained: bool,
     as_json: bool,
     output: str | None,
     workers: Workers | None,
     **settings: Any,
 ) -> None:
     """What is probably so, as intervals."""
+    if explained and (data or as_json or output):
+        raise click.UsageError("--explain prints text; it does not go with --data, --json or -o")
     if data is not None:
         if as_json or not query:
             raise click.UsageError(
@@ -62,6 +66,9 @@ def infer(
     beliefs = kb.infer(given, query, top=top, **settings)
     if beliefs and not as_json and output is None:
         show(beliefs)
+        for belief in beliefs if explained else ():
+            click.echo()
+            show(kb.explain(belief.proposition, given=given, **settings))
         return
     warn(beliefs.warnings)
     if not beliefs and not as_json:  # the output holds propositions only

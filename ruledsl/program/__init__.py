@@ -1,5 +1,6 @@
 """Semantic analysis: statements become a checked `Program`.
 
-`build` lists the passes, and `model` is their result. `queries` checks what a user asks. `logic`
-reasons about conditions, and `specificity` decides which rule overrides which.
+`build` lists the passes, and `model` is their result. `expressions` desugars, and `sorts` checks
+numbers and dates. `queries` checks what a user asks, and `magic_sets` narrows a program to it.
+`logic` reasons about conditions, and `specificity` decides which rule overrides which.
 """

@@ -51,7 +51,7 @@ size(a) = 20 & size(b) = 3
     table = write("rows.csv", "".join(",".join(row) + "\n" for row in [names, *rows]))
     outcome = run("infer", write("kb.rules", text), "--data", table, "--query", "H = true")
     assert outcome.stderr == ""
-    got = [float(row["H.estimate"]) for row in csv.DictReader(io.StringIO(outcome.stdout))]
+    got = [float(row["H=true"]) for row in csv.DictReader(io.StringIO(outcome.stdout))]
     given = ([f"{n} = {cell}" for n, cell in zip(names, row, strict=True) if cell] for row in rows)
     assert got == [ruledsl.parse(text).infer(facts)["H"].estimate for facts in given]
     assert got == [0.3, 0.5, 0.1, 0.6, 0.7]

@@ -5,6 +5,8 @@ import pytest
 import ruledsl
 from ruledsl.lint.checks.table import CHECKS
 
+SUPPLIERS = 'load Supplier from "examples/suppliers/suppliers.csv" by id: debt; '
+
 FOUND = {
     "unquantified-variable": [
         "Bird(x) -0.9-> Flies(x)",
@@ -25,6 +27,9 @@ FOUND = {
         "Bird(tweety); Bird(tweeti) -0.1-> Flies(tweeti); Flies(Tweety) -> Odd",
         "Sensor1 -> A; Sensor1 -> B; Snesor1 -> C",
     ],
+    "spaced-arrow": ["forall n. L = n & M > n - 1 -> C", "A > B * 2 - 1 -> C"],
+    "unordered-value": ["Age = old; Age > 60 -> C", "Since = 2020-01-01; Since > 2019 -> C"],
+    "shared-ids": [SUPPLIERS + 'load Firm from "examples/suppliers/suppliers.csv" by id: since'],
     "detached-arrow": ["A & B; -0.9-> C", "A  # note; -> C", "A;  & B; -go-> C"],
     "unsupplied-condition": [
         "A & B -> C; A",
@@ -200,6 +205,9 @@ QUIET = {
         'Age = "10-19" -> A; Age = "101-9" -> B',
         "Smokes -> A; Smokes -> B; Smoker -> C; Smoker -> D",
     ],
+    "spaced-arrow": ["forall n. L = n & M > n -1-> C", "A > 2 - 0.5 -> C", "A > (B - 1) -> C"],
+    "unordered-value": ["Age = 70; Age > 60 -> C", "Since = 2020-01-01; Since > 2019-01-01 -> C"],
+    "shared-ids": [SUPPLIERS + 'load Invoice from "examples/suppliers/invoices.csv" by id'],
     "detached-arrow": [
         "A; ; -0.9-> C",
         "0.5: A; -0.9-> C",

@@ -209,7 +209,9 @@ def _unused(context: LintContext) -> Iterator[tuple[Statement, str, bool]]:
         (d, d.head.name) for d in context.statements_of(Definition)
     ]
     named += ((item, item.name) for item in context.statements_of(Item))
-    named += ((load, load.name) for load in context.statements_of(Load) if load.name)
+    named += (
+        (load, load.name) for load in context.statements_of(Load) if load.name and not load.key
+    )
     for line, name in named if context.belief_rules or context.action_rules else ():
         if name not in context.reads and not (context.action_rules and name in ("goal", "done")):
             yield line, f"no rule reads {printer.name(name)}", True
