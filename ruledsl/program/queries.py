@@ -101,7 +101,8 @@ def unknown_names(program: Program, given: Iterable[Fact]) -> Iterator[Diagnosti
             spellings = () if instant(value) is not None else map(printer.term, known.values)
             hint = did_you_mean(printer.term(value), spellings)
             if not hint and _compared_with_numbers(program, name):
-                hint = f"the rules compare {printer.name(name)} with numbers, and this is {sort_of(value)}"
+                hint = f"the rules compare {printer.name(name)} with numbers"
+                hint += f", and this is {sort_of(value)}"
             if hint:
                 message = f"nothing else gives {printer.name(name)} the value {printer.term(value)}"
                 yield Diagnostic("unknown-value", message, literal.span, hint, "warning")

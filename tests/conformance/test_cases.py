@@ -28,6 +28,8 @@ def squeezed(pairs):
 @pytest.fixture
 def outcome(case, run, write):
     flags = ["--json", "--states"] if case["command"] == "predict" else ["--json"]
+    for name, content in case.get("files", {}).items():
+        write(name, content)
     return run(case["command"], write("case.rules", case["rules"]), *case["args"], *flags)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice
 from typing import cast
 
@@ -74,7 +73,9 @@ def _by_definition(tree: ProofTree, literal: Literal) -> Reason:
     resolved = tree.defined_value(literal.atom)
     root, name = tree.claim(resolved, 0), tree.program.show(literal.atom)
     if not tree.holds(resolved):
-        return evolve(root, text=f"{name} names nothing: not exactly one object fits")
+        deictic = tree.program.defined[literal.atom.name] == "the"
+        lack = "names nothing: not exactly one object fits" if deictic else "has no value"
+        return evolve(root, text=f"{name} {lack}")
     return evolve(root, text=f"{tree.program.show(resolved)}, by definition")
 
 
@@ -116,9 +117,13 @@ def _by_its_rules(tree: ProofTree, literal: Literal, variable: int, sampled: boo
         )
     way = f"as its {net.program.combine.get(literal.atom.name)} combine"
     text = f"{tree.program.show(literal)}: {phrases.interval(*tree.interval(literal))}"
-    rules = phrases.abridged(
-        instances[net.live[instances]].tolist(), partial(phrases.instance, net), "rules"
-    )
+
+    def with_premises(instance: int) -> Reason:
+        rule, binding = phrases.rule_of(net, instance), net.substitution(instance)
+        premises = tree.conditions([one.bind(binding) for one in rule.conditions], 0)
+        return phrases.instance(net, instance, children=premises)
+
+    rules = phrases.abridged(instances[net.live[instances]].tolist(), with_premises, "rules")
     return Reason(f"{text}, {'sampled' if sampled else way}", children=tuple(rules))
 
 
@@ -130,8 +135,10 @@ def _by_bayes(
 
     def context(instance: int) -> list[Reason]:
         rule, binding = phrases.rule_of(net, instance), net.substitution(instance)
-        bound = (c.bind(binding) for c in rule.conditions if isinstance(c, Literal))
-        return tree.conditions([c for c in bound if not is_free(c.atom)], 1)
+        bound = (c.bind(binding) for c in rule.conditions)
+        return tree.conditions(
+            [c for c in bound if not (isinstance(c, Literal) and is_free(c.atom))], 1
+        )
 
     def is_free(atom: Atom) -> bool:
         return bool(posteriors.builder.code[max(net.atoms.find(atom), 0)] == UNCERTAIN)

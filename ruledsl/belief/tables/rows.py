@@ -95,9 +95,10 @@ class TableInference:
         return list(self._solutions())
 
     def _solutions(self) -> Iterator[tuple[Ids, Solution]]:
-        """The cells that definitions read, and those of unchained names, must become facts."""
+        """The cells that definitions and expressions read, and unchained ones, become facts."""
         program = self.program
-        as_facts = self._usage.behind(program.defined) - program.defined.keys()
+        calculated = (one.atom.name for one in program.rule_readings)
+        as_facts = self._usage.behind({*program.defined, *calculated}) - program.defined.keys()
         as_facts |= program.unchained & program.concluded
         for members, informed, cells in self._groups(np.arange(len(self._first)), as_facts):
             yield members, self._solve(members, informed, cells)

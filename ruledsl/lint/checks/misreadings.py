@@ -105,7 +105,7 @@ def detached_arrow(context: LintContext) -> Iterator[Finding]:
 
 
 def spaced_arrow(context: LintContext) -> Iterator[Finding]:
-    for rule in (*context.belief_rules, *context.action_rules):
+    for rule in context.bodies:
         for last in map(as_written, rule.conditions[-1:]):
             right = last.value if isinstance(last, Literal) else last.right
             if isinstance(right, Var | Node) and (dash := spaced_dash(last)):
