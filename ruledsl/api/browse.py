@@ -14,14 +14,15 @@ from ruledsl.diagnostics import NOWHERE, Block, RuleError, did_you_mean
 from ruledsl.display.parts import Cell, Chance, Grid, Part, Styled
 from ruledsl.display.result import Result
 from ruledsl.program import queries
+from ruledsl.program.logic import logical_variables
 from ruledsl.program.model import Program, Signature
-from ruledsl.program.normalise import Normaliser
 from ruledsl.program.signatures import YES_NO
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant, constant
 from ruledsl.syntax.lexer import tokens
 from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import (
+    BLANK,
     ActionRule,
     Atom,
     BeliefRule,
@@ -29,8 +30,10 @@ from ruledsl.syntax.tree import (
     Item,
     Literal,
     Query,
+    Rule,
     Statement,
-    Var,
+    guards_of,
+    reads,
 )
 
 if TYPE_CHECKING:
@@ -129,7 +132,7 @@ def parse_match(draft: Draft, text: str) -> tuple[Query, bool]:
 
 
 def names_read(query: Query) -> set[str]:
-    return {one.atom.name for one in query.conditions if isinstance(one, Literal)}
+    return {one.atom.name for one in reads(query.conditions)}
 
 
 def match_in_state(query: Query, state: Distribution) -> MatchTable:
@@ -150,6 +153,7 @@ def with_probe(program: Program, query: Query) -> tuple[Program, str]:
         belief_rules=(*program.belief_rules, probe),
         signatures={**program.signatures, name: signature},
         concluded=program.concluded | {name},
+        calculating=(*program.calculating, probe),
     )
     return probed, name
 
@@ -165,21 +169,17 @@ def match_in_beliefs(query: Query, probes: Beliefs) -> MatchTable:
 
 def _conditions_of(rule: BeliefRule | ActionRule | Definition | Item, program: Program) -> Query:
     """A rule's conditions, checked and normalised. The rule need not be in the program."""
-    terms = [term for condition in rule.conditions for term in condition.terms]
-    rewrite = Normaliser.of(terms, program.signatures, program.defined)
-    variables = (*dict.fromkeys(t for t in terms if isinstance(t, Var)), *rewrite.variables)
-    for one in rule.conditions:
-        if isinstance(one, Literal):
-            if one.lag and one.lag not in _lags(program):
-                raise refusal("no rule here looks that far back", "add the rule, then match it")
-            bound = tuple(dict.fromkeys(term for term in one.terms if isinstance(term, Var)))
-            _checked(program, program.show(Query((evolve(one, lag=0),), bound)))
-    return Query(rewrite.conditions(rule.conditions), variables)
+    written = (*(guards_of(rule) if isinstance(rule, Rule) else ()), *rule.conditions)
+    for one in reads(written):
+        if one.lag and one.lag not in _lags(program):
+            raise refusal("no rule here looks that far back", "add the rule, then match it")
+    variables = logical_variables(term for one in written for term in one.terms if term != BLANK)
+    return queries.checked(program, Query(written, variables))
 
 
 def _lags(program: Program) -> set[int]:
     conditions = (one for rule in program.action_rules for one in rule.conditions)
-    return {one.lag for one in conditions if isinstance(one, Literal)}
+    return {one.lag for one in reads(conditions)}
 
 
 def _checked(program: Program, text: str) -> Query:

@@ -12,6 +12,7 @@ from ruledsl.limits import Limits
 from ruledsl.program.model import Program
 from ruledsl.syntax.formatter import LINE_LENGTH, format_text, show_file
 from ruledsl.syntax.parser import collector_paused
+from ruledsl.syntax.tree import BeliefRule, Definition, readings_of
 
 FORMATS = ("ppddl", "ppddl-problem", "bif", "dbn")
 
@@ -47,6 +48,16 @@ def exported_text(
     return export.problem(None if goal is None else query(program, goal, "--goal"))
 
 
+def _check_calculations(program: Program) -> None:
+    """A network has no inputs for arithmetic, so the facts must settle every expression."""
+    known = {one.atom.name for fact in program.facts for one in fact.literals}
+    known.update(program.defined, (table.name for table in program.tables))
+    bodies = (body for body in program.calculating if isinstance(body, BeliefRule | Definition))
+    for one in (one for body in bodies for one in readings_of(body) if one.atom.name not in known):
+        hint = f"BIF has no arithmetic; give {one.atom} a value, and it is worked out for that"
+        raise fault("unsupported", "this expression cannot be exported to BIF", one.span, hint)
+
+
 def _bif(program: Program, origin: Span, actions: tuple[str, ...]) -> str:
     from ruledsl.belief.bayes.export import complete_network
     from ruledsl.convert.bif.exporter import bif_text
@@ -61,6 +72,7 @@ def _bif(program: Program, origin: Span, actions: tuple[str, ...]) -> str:
             hint = "give facts that let one of its rules apply"
             raise fault("export", f"{actions[0]} changes nothing", origin, hint)
     elif program.belief_rules:
+        _check_calculations(program)
         network = complete_network(program)
     else:
         hint = "for action rules, name an action with --do"

@@ -26,9 +26,12 @@ from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
     BeliefRule,
+    Calculation,
     Literal,
     Rule,
     Var,
+    as_written,
+    reads,
     stated_by,
 )
 
@@ -113,7 +116,12 @@ def _leading_to(net: Net, patterns: Sequence[Atom]) -> Sequence[int]:
 
 
 def _condition_literals(rule: Rule) -> list[Literal]:
-    return [condition for condition in rule.conditions if isinstance(condition, Literal)]
+    """The rule's tests on variables. A variable in an expression is tested for `= _`."""
+    conditions = map(as_written, rule.conditions)
+    return [
+        one if isinstance(one, Literal) else Literal(one.atom, "=", BLANK, one.lag)
+        for one in reads(conditions)
+    ]
 
 
 def _key(literal: Literal) -> Atom:
@@ -191,6 +199,10 @@ def _add_rule(picture: Picture, program: Program, key: int, rule: Rule, live: bo
     """A plain rule from one variable to another is an arrow. Any other is a node of its own."""
 
     def label(literal: Literal) -> str:
+        if isinstance(literal, Calculation):
+            return program.show(literal)
+        if literal.op == "=" and literal.value == BLANK:
+            return ""
         return _test(program, literal) if is_ground(literal.atom) else program.show(literal)
 
     def is_bare(literal: Literal) -> bool:
@@ -216,8 +228,9 @@ def _add_rule(picture: Picture, program: Program, key: int, rule: Rule, live: bo
             for effect in outcome.effects:
                 parts = chance if is_bare(effect) else [*chance, label(effect)]
                 outgoing.append(PictureEdge(key, _key(effect), ": ".join(parts)))
-    tests = (program.show(c) for c in rule.conditions if not isinstance(c, Literal))
-    picture.nodes[key] = PictureNode((title, *(tests if rule.variables else ())), "rule")
+    compared = (c for c in map(as_written, rule.conditions) if not isinstance(c, Literal))
+    tests = [program.show(c) for c in compared if rule.variables or c.is_calculated]
+    picture.nodes[key] = PictureNode((title, *tests), "rule")
     picture.edges += [*incoming, *outgoing]
 
 

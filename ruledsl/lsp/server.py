@@ -20,7 +20,7 @@ from ruledsl.lsp import symbols
 from ruledsl.lsp.hover import hover
 from ruledsl.lsp.protocol import TOKEN_TYPES, ProtocolConverter
 from ruledsl.lsp.workspace import Analysis, Workspace, included_by
-from ruledsl.shell.completion import complete, deictic_names
+from ruledsl.shell.completion import complete
 from ruledsl.syntax.formatter import format_text
 from ruledsl.syntax.highlighting import Word
 from ruledsl.syntax.lexer import Token
@@ -66,8 +66,8 @@ class RulesServer(LanguageServer):
         return self.files.related_files(self.path(params), list(filter(os.path.isdir, roots)))
 
     def uses(self, params: Any) -> list[Token]:
-        word, deictic = self.word(params), deictic_names(self.analysis(params).program)
-        return symbols.uses(word, self.related_files(params), deictic) if word else []
+        word, program = self.word(params), self.analysis(params).program
+        return symbols.uses(word, self.related_files(params), program) if word else []
 
     def replace_text(self, params: Any, text: str) -> list[types.TextEdit]:
         """The edit that replaces the whole text, keeping its line ends."""

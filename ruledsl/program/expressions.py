@@ -135,7 +135,7 @@ class Desugarer:
 
     def _condition(self, condition: Condition, body: Body) -> Condition:
         if isinstance(condition, Literal):
-            return self._projection(condition) if has_blank(condition) else condition
+            return self.projection(condition) if has_blank(condition) else condition
         read = tree.reads([condition])
         ground = condition.is_calculated and not logical_variables(condition.terms)
         if not ground or isinstance(body, Definition) or any(one.lag for one in read):
@@ -143,7 +143,7 @@ class Desugarer:
         head = self._define(condition, (), (condition,), ())
         return Abbreviation(head, written=condition, span=condition.span)
 
-    def _projection(self, literal: Literal) -> Literal:
+    def projection(self, literal: Literal) -> Literal:
         denial, some = is_denial(literal), evolve(literal, lag=0)
         if denial:
             some = evolve(some, op="=", value=BLANK if literal.value == BLANK else TRUE)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from attrs import evolve
 
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, did_you_mean
-from ruledsl.program.expressions import resolved
+from ruledsl.program.expressions import Desugarer, fresh_variables, resolved, without_blanks
+from ruledsl.program.logic import is_denial, logical_variables
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser, canonical_literal
 from ruledsl.program.signatures import arity_clash, unknown, value_fault
@@ -17,6 +18,7 @@ from ruledsl.syntax.tree import (
     BLANK,
     ORDERINGS,
     Atom,
+    Condition,
     Fact,
     Literal,
     Query,
@@ -33,15 +35,36 @@ def query(
 
     `objects` are those that the state names besides the program's.
     """
-    asked = parse_query(text, origin)
+    return checked(program, parse_query(text, origin, blanks=True), objects)
+
+
+def checked(program: Program, asked: Query, objects: Iterable[Constant] = ()) -> Query:
+    """`query`, for conditions that are parsed already."""
     names = {name for name in program.signatures if program.defined.get(name) != "the"}
-    asked = evolve(asked, conditions=tuple(resolved(one, names) for one in asked.conditions))
-    for one in reads(asked.conditions):
+    written = [resolved(one, names) for one in asked.conditions]
+    for one in reads(written):
         _check(program, one if isinstance(one, Literal) else Literal(one.atom, "=", BLANK), objects)
+    fresh = fresh_variables(asked.variables)
+    named = tuple(_without_blanks(program, one, fresh) for one in written)
+    variables = logical_variables((*asked.variables, *(t for one in named for t in one.terms)))
+    asked = evolve(asked, conditions=named, variables=variables)
     terms = [term for condition in asked.conditions for term in condition.terms]
     rewrite = Normaliser.of(terms, program.signatures, program.defined)
     conditions = rewrite.conditions(asked.conditions)
     return evolve(asked, conditions=conditions, variables=asked.variables + rewrite.variables)
+
+
+def _without_blanks(program: Program, one: Condition, fresh: Iterator[Var]) -> Condition:
+    """A question can add no definition, so it can deny `_` only as some rule does."""
+    if BLANK not in one.terms:
+        return one
+    if isinstance(one, Literal):
+        if not is_denial(one):
+            return without_blanks(one, fresh)
+        if (denial := Desugarer((), []).projection(one)).atom.name in program.defined:
+            return denial
+    hint = "name it in the file, such as define Owner(x) := Owns(x, _), and ask about that"
+    raise RuleError(Diagnostic("placeholder", "a question cannot use _ here", one.span, hint))
 
 
 def proposition(program: Program, text: str, origin: str = "<proposition>") -> Literal:

@@ -48,6 +48,9 @@ class Var:
     listed: bool = field(default=True, eq=False, repr=False)
     """False for one that stands for a deictic name or a `_`."""
 
+    def __str__(self) -> str:
+        return self.name.removesuffix("#")
+
 
 BLANK = Var("_")
 """The wildcard `_`: "something" in a condition, or any argument in a declaration or pattern."""

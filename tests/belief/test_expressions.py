@@ -69,3 +69,9 @@ def test_an_explanation_shows_the_numbers():
 def test_an_expression_reads_certain_facts_only():
     with pytest.raises(ruledsl.RuleError, match="uncertain"):
         ruledsl.parse("0.5: a(o) = 1\nforall x. a(x) + 1 > 0 -> H(x)").infer()
+
+
+def test_bif_says_what_it_cannot_express():
+    kb = ruledsl.parse("-0.1-> H\nA / B > 1 -0.5-> H")
+    with pytest.raises(ruledsl.RuleError, match="cannot be exported to BIF"):
+        kb.export("bif")

@@ -86,6 +86,16 @@ def test_a_query_may_calculate():
     assert ruledsl.parse(SHOP).predict(["sell"], query=[query])[query] == 0.5
 
 
+def test_a_query_may_ask_for_something():
+    answers = ruledsl.parse(SHIP).predict(["pack"], query=["In(_)", "~In(_)"])
+    assert (answers["In(_)"], answers["~In(_)"]) == (7 / 8, 1 / 8)
+
+
+def test_ppddl_says_what_it_cannot_express():
+    with pytest.raises(ruledsl.RuleError, match=r"arithmetic.* cannot be exported"):
+        ruledsl.parse(SHOP).export("ppddl")
+
+
 def test_why_not_shows_the_condition_as_written():
     text = "A = 1\nB = 2\nN(o) = 1\nforall x. N(x) + A > B -go(x)-> C"
     assert "N(o) + A > B does not hold" in str(ruledsl.parse(text).predict(["go(o)"]))

@@ -210,6 +210,6 @@ class _StepReport:
         rule, variables = rules.all[matches.rule[instance]], rules.variables[matches.rule[instance]]
         values = (self._model.constants.values[value] for value in matches.bindings[instance])
         pairs = zip(variables, values, strict=False)
-        bindings = ", ".join(f"{v.name} = {printer.term(value)}" for v, value in pairs)
+        bindings = ", ".join(f"{v} = {printer.term(value)}" for v, value in pairs)
         detail = written(rule) + (f"\nwith {bindings}" if bindings else "")
         return Reason(text, detail, rule.span, children, role)
