@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from operator import eq
 from typing import TYPE_CHECKING
@@ -63,6 +64,11 @@ def in_order(values: Iterable[Constant]) -> list[Constant]:
     distinct = dict.fromkeys(values)
     texts = sorted(value for value in distinct if isinstance(value, str))
     return [*sorted(value for value in distinct if not isinstance(value, str)), *texts]
+
+
+def first_text(values: Sequence[Constant]) -> int:
+    """Where the texts start, among values that are `in_order`."""
+    return bisect_left(values, True, key=lambda value: isinstance(value, str))
 
 
 def read_column(name: str, texts: list[str], codes: Codes, keep_unknown: bool) -> Column:

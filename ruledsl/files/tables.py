@@ -24,10 +24,10 @@ from ruledsl.data.partitions import Each, InMemory, OnDemand, Partitions, Worker
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.files.delimited import read_delimited
-from ruledsl.files.header import no_rows
+from ruledsl.files.header import SAMPLE_ROWS, no_rows
 from ruledsl.files.opening import fault, kind_of
 from ruledsl.files.pieces import Piece, is_partitioned, pieces
-from ruledsl.files.sheet import KeepUnknown, Sheet, joined
+from ruledsl.files.sheet import KeepUnknown, Sheet, SheetColumn, joined
 from ruledsl.files.typed import FRAME, read_frame, read_parquet
 from ruledsl.files.workbook import read_workbook
 from ruledsl.syntax.constants import constant
@@ -89,7 +89,9 @@ def read_facts(
         if not name and name in names and not all(map(str.isdigit, cells.stripped())):
             message = f"missing header: column {number} has cells but no name"
             raise fault("missing-header", message, sheet.path, hint="name it or remove it")
-    types = dict.fromkeys(sheet.names, ColumnType()) | sheet.column_types(names)
+    pairs = zip(sheet.names, sheet.cells, strict=True)
+    open_types = [n for n, cells in pairs if n in names and not (n == key and _are_names(cells))]
+    types = dict.fromkeys(sheet.names, ColumnType()) | sheet.column_types(open_types)
     exact = {name: evolve(kind, variants=()) for name, kind in types.items()}
     for name, cells in zip(sheet.names, sheet.cells, strict=True):
         if key is None and name.casefold() == "probability" and cells.has(b"%"):
@@ -105,6 +107,12 @@ def read_facts(
             hint = "add a first row that names the columns, with names that no cell has"
             raise RuleError(Diagnostic("missing-header", message, sheet.locate(row), hint))
     return table
+
+
+def _are_names(ids: SheetColumn) -> bool:
+    """Whether a long column of ids starts with so many names that it can only be text."""
+    first = ids.texts[:SAMPLE_ROWS].to_pylist()
+    return len(first) == SAMPLE_ROWS and all(map(str.isidentifier, first))
 
 
 def read_triples(source: TableSource, options: ReadOptions) -> Table:

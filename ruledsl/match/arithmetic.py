@@ -168,10 +168,13 @@ class Evaluator:
         for dated in (False, True):
             rows = quantities.defined & (quantities.dated == dated)
             distinct, places = np.unique(sizes[rows], return_inverse=True)
-            values = list(map(date, distinct.tolist())) if dated else _numbers(distinct)
-            numbers = np.full(len(values), UNDEFINED, np.int32)
-            known = [value is not None for value in values]
-            numbers[known] = self._constants.ids(value for value in values if value is not None)
+            if dated:
+                dates = map(date, distinct.tolist())
+                numbers = np.array(
+                    [self._constants.id(d) if d else UNDEFINED for d in dates], np.int32
+                )
+            else:
+                numbers = self._constants.ids(_numbers(distinct))
             ids[rows] = numbers[places]
         return ids
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.data.cells import first_text
 from ruledsl.syntax.constants import FALSE, TRUE, WHOLE_FLOATS, Constant, instant
 from ruledsl.syntax.tree import ORDERINGS
 
@@ -154,10 +155,10 @@ class Constants:
 def _places(dictionary: Sequence[Constant], values: Sequence[Constant]) -> Ids:
     """Each value's place in a dictionary of ascending numbers and then texts, or -1."""
     places = np.full(len(values), -1)
-    first_text = bisect_left(dictionary, True, key=lambda value: isinstance(value, str))
+    split = first_text(dictionary)
     texts = np.fromiter(map(isinstance, values, repeat(str)), np.bool_, len(values))
     ordered: Any = dictionary
-    for kind, start, stop in ((~texts, 0, first_text), (texts, first_text, len(dictionary))):
+    for kind, start, stop in ((~texts, 0, split), (texts, split, len(dictionary))):
         if start < stop:
             least, greatest = ordered[start], ordered[stop - 1]
             for row in kind.nonzero()[0].tolist():

@@ -68,9 +68,10 @@ class Matcher:
 
     def table(self, table: FactTable) -> Relation:
         """The arguments of a `load` line's facts, row for row, and then any values."""
-        return Relation(
-            tuple(self.constants.encoded(one.values)[one.codes] for one in table.columns)
-        )
+        columns = [self.constants.encoded(one.values)[one.codes] for one in table.arguments]
+        if table.values:
+            columns.append(self.constants.ids(table.values.values)[table.values.codes])
+        return Relation(tuple(columns))
 
     def worlds(
         self,

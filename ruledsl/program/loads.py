@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import Index
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.data.cells import truth
+from ruledsl.data.cells import first_text, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.program.facts import variables_of
@@ -127,8 +127,7 @@ class Attribute:
 
     def sorts(self) -> Sorts:
         values = self.cells.values
-        texts = (value for value in values if isinstance(value, str))
-        examples = {sort_of(value): value for value in (*values[:1], *texts)}  # numbers come first
+        examples = {sort_of(value): value for value in (*values[:1], *values[first_text(values) :])}
         return {sort: partial(self._place, value) for sort, value in examples.items()}
 
     def _place(self, value: Constant) -> Span:
@@ -171,7 +170,8 @@ def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnost
 
 
 def _row_clashes(tables: Sequence[FactTable]) -> list[Diagnostic]:
-    keys = _keys(tables, [])
+    own = [column.codes for column in tables[0].arguments] if len(tables) == 1 else []
+    keys = Index(own).keys if own else _keys(tables, [])
     if valued := [evolve(table, arguments=(table.values,)) for table in tables if table.values]:
         said: Floats | Ids = _keys(valued, [])
     else:

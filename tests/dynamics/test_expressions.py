@@ -5,7 +5,8 @@ import json
 import pytest
 
 import ruledsl
-from ruledsl.dynamics.state_space import StateSpace
+from tests.dynamics.reference import mixed
+from tests.dynamics.test_state_space import row, spaced, successors
 
 SHOP = """
 var Stock: 0..5
@@ -61,15 +62,12 @@ def test_sampled_prediction(text, actions, right):
 
 @cases
 def test_state_space(text, actions, right):
-    space = StateSpace(ruledsl.parse(text).program)
-    states = space.initial()
+    space, states = spaced(text)
     for action in map(space.actions.index, actions):
-        after = {}
-        for state, p in states.items():
-            for following, q in space.successors(state, action).items():
-                after[following] = after.get(following, 0) + p * q
-        states = after
-    found = {name: sum(p for s, p in states.items() if name in space.describe(s)) for name in right}
+        steps = ((p, successors(space, state, action)) for state, p in states.items())
+        states = mixed((after, p * q) for p, following in steps for after, q in following.items())
+    holding = {state: space.describe(row(state)[0]) for state in states}
+    found = {name: sum(p for s, p in states.items() if name in holding[s]) for name in right}
     assert found == pytest.approx(right)
 
 

@@ -254,6 +254,7 @@ async def test_definition_and_references_cross_files(editor):
         ("forall x. P(|x) -> x(x)\nP(x)", "y", "forall y. P(y) -> x(y)\nP(x)"),
         ('|A -> B  # A\n"A" -A-> C', "fee (USD)", '"fee (USD)" -> B  # A\n"fee (USD)" -A-> C'),
         ("|A -> B", "load", '"load" -> B'),
+        ('|S = 1\nB != S -> C\nB = "S"', "T", 'T = 1\nB != T -> C\nB = "S"'),
         ("Home = |rome\nCity(rome)", "oslo", "Home = oslo\nCity(oslo)"),
         ("define h := the x. H(x)\n-a-> B(|h)", "it", "define it := the x. H(x)\n-a-> B(it)"),
     ],

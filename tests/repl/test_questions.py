@@ -73,7 +73,7 @@ def test_a_consultation_keeps_its_answers(enter):
     [
         ("? Flyes", "<input>:1:3: error[unknown-variable]"),
         (":match Bird(x) & Flyes(x)", "did you mean Flies?"),
-        (":match forall x. Brid(x) -> Q(x)", "<input>:1:1: error[unknown-variable]"),
+        (":match forall x. Brid(x) -> Q(x)", "<input>:1:18: error[unknown-variable]"),
         (":match forall x. Bird(x, x) -> Q(x)", "error[arity]"),
         (":match forall x. Penguin(x)[-1] -a-> Q(x)", "that far back"),
         (":see Flies(tweety)", "type it as a fact"),
