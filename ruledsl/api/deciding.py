@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from attrs import evolve, field, frozen
 
+from ruledsl.api import usage
 from ruledsl.api.letter_case import read_for_program
+from ruledsl.arrays.types import Ids
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.tables import columns
+from ruledsl.belief.tables.decisions import Decided
 from ruledsl.belief.tables.rows import TableInference, decided_atoms
+from ruledsl.belief.tables.threshold import DecisionThreshold
 from ruledsl.data.cells import truth
 from ruledsl.data.partitions import Partitions, Workers
 from ruledsl.data.table import UNKNOWN, Column
@@ -25,7 +29,7 @@ from ruledsl.files.tables import TableSource, open_sheets
 from ruledsl.program import queries
 from ruledsl.program.model import Program
 from ruledsl.program.signatures import unknown
-from ruledsl.syntax.constants import FALSE, TRUE, spell
+from ruledsl.syntax.constants import FALSE, TRUE, Constant, spell
 from ruledsl.syntax.parser import parse_literal
 from ruledsl.syntax.tree import BLANK, Atom, Literal, Var
 
@@ -51,13 +55,30 @@ class DecisionJob:
     claims: Mapping[str, Literal]
     """The values that the queries name, by the names of their columns."""
     options: InferenceOptions
+    thresholds: Mapping[Atom, DecisionThreshold] = field(factory=dict)
     cache: InferenceCache = field(factory=InferenceCache)
 
     @classmethod
-    def of(cls, program: Program, query: Sequence[str], options: InferenceOptions) -> DecisionJob:
+    def of(
+        cls,
+        program: Program,
+        query: Sequence[str],
+        options: InferenceOptions,
+        threshold: float | str | None = None,
+    ) -> DecisionJob:
         read = [_read_query(program, text) for text in query]
         atoms = decided_atoms(program, [text for text, _ in read])
-        return cls(program, atoms, {k: v for _, claim in read for k, v in claim.items()}, options)
+        claims, thresholds = {k: v for _, claim in read for k, v in claim.items()}, {}
+        if given := usage.threshold(threshold):
+            for atom in atoms.values():
+                # It is for the value that the query names, and shows that value's estimate.
+                named = [c.value for c in claims.values() if c.atom == atom and c.op == "="]
+                value = cast(Constant, named[0]) if named and given.value is None else given.value
+                thresholds[atom] = chosen = evolve(given, value=value).on(program, atom.name)
+                if chosen.value is not None and chosen.value not in named:
+                    claim = Literal(atom, "=", chosen.value)
+                    claims[_column_name(program, claim, chosen.value)] = claim
+        return cls(program, atoms, claims, options, thresholds)
 
     def decisions(self, data: TableSource, workers: Workers | None = None) -> Decisions:
         parts = list(self._sheets(data, workers).map(_decided, self))
@@ -100,8 +121,12 @@ def _read_query(program: Program, text: str) -> tuple[str, dict[str, Literal]]:
     atom, values = claim.atom, program.signatures[claim.atom.name].values
     if atom.name in program.concluded and isinstance(value, str) and claim.value not in values:
         raise RuleError(unknown("value", value, written.span, values))
-    name = program.show(atom) if atom.args else atom.name
-    return text, {f"{name}{claim.op}{spell(value)}": claim}
+    return text, {_column_name(program, claim, value): claim}
+
+
+def _column_name(program: Program, claim: Literal, spelt: Constant) -> str:
+    atom = claim.atom
+    return f"{program.show(atom) if atom.args else atom.name}{claim.op}{spell(spelt)}"
 
 
 class _NewWarnings:
@@ -126,7 +151,9 @@ def _decided(sheet: Sheet, job: DecisionJob) -> DecidedSheet:
     rows = TableInference(
         program, evidence, len(sheet), atoms, job.options, sheet.locate, job.cache
     )
-    found, kinds = rows.decisions(job.claims), rows.kinds
+    found, kinds = (
+        _thresholded(rows, job) if job.thresholds else (rows.decisions(job.claims), rows.kinds)
+    )
     added = [
         column for name, atom in job.queried.items() for column in found[atom].columns(name, kinds)
     ]
@@ -140,6 +167,14 @@ def _decided(sheet: Sheet, job: DecisionJob) -> DecidedSheet:
                 Diagnostic("column-exists", message, Span.at(sheet.path), "rename or drop it")
             )
     return DecidedSheet(sheet, added, notes + warnings + rows.warnings)
+
+
+def _thresholded(rows: TableInference, job: DecisionJob) -> tuple[dict[Atom, Decided], Ids]:
+    found, every = {}, np.arange(len(rows.kinds))
+    for atom, verdicts in rows.answer().items():
+        found[atom] = Decided(len(every), {n: c for n, c in job.claims.items() if c.atom == atom})
+        found[atom].record(every, job.thresholds[atom].apply(verdicts))
+    return found, every
 
 
 def _csv(sheet: Sheet, job: DecisionJob) -> tuple[bytes, tuple[Diagnostic, ...]]:

@@ -17,6 +17,7 @@ from ruledsl.syntax.edits import set_probabilities
 from ruledsl.syntax.tree import Rule
 
 if TYPE_CHECKING:
+    from ruledsl.belief.tables.threshold import DecisionThreshold
     from ruledsl.data.trace import Trace
     from ruledsl.data.trace_columns import TraceColumns
     from ruledsl.files.sheet import Sheet
@@ -56,20 +57,28 @@ def score(
     target: str | None,
     options: InferenceOptions,
     columns: TraceColumns,
+    weight: str | None = None,
+    threshold: float | str | None = None,
 ) -> TableScore | TraceScore:
     trace = _as_trace(program, data, columns)
     if trace is not None:
         from ruledsl.learning.traces.scoring import score as score_trace
 
         usage.refuse_for_trace(
-            target=target, method=options.method != AUTO, independent=options.independent
+            target=target,
+            method=options.method != AUTO,
+            independent=options.independent,
+            weight=weight,
+            threshold=threshold,
         )
         return score_trace(program, trace)
 
     from ruledsl.files.tables import open_sheets
 
     sheets = open_sheets(data, options=program.reading)
-    total: TableScore = reduce(add, sheets.map(_score_sheet, program, target, options))
+    total: TableScore = reduce(
+        add, sheets.map(_score_sheet, program, target, options, weight, usage.threshold(threshold))
+    )
     if not total.rows:
         message = f"{total.target} is unknown in every row, so there is nothing to score against"
         hint = "`infer --data` gives decisions for rows whose value is not known"
@@ -112,11 +121,19 @@ def _fit_trace(program: Program, trace: Trace) -> tuple[_Changes, list[Diagnosti
 
 
 def _score_sheet(
-    sheet: Sheet, program: Program, target: str | None, options: InferenceOptions
+    sheet: Sheet,
+    program: Program,
+    target: str | None,
+    options: InferenceOptions,
+    weight: str | None,
+    threshold: DecisionThreshold | None,
 ) -> TableScore:
     from ruledsl.api.letter_case import read_for_program
+    from ruledsl.learning.tables.columns import find_column
     from ruledsl.learning.tables.scoring import score as score_table
+    from ruledsl.learning.tables.weights import RowWeights
 
     table, notes = read_for_program(program, sheet)
-    scored = score_table(program, table, target, options)
+    weights = None if weight is None else RowWeights.as_given(table, find_column(table, weight))
+    scored = score_table(program, table, target, options, weights, threshold)
     return evolve(scored, warnings=notes + scored.warnings)

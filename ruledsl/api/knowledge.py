@@ -196,6 +196,7 @@ class KnowledgeBase(Result):
         independent: bool = False,
         seed: int = 0,
         samples: int | None = None,
+        threshold: float | str | None = None,
         workers: Workers | None = None,
     ) -> Decisions: ...
 
@@ -211,11 +212,13 @@ class KnowledgeBase(Result):
         seed: int = 0,
         samples: int | None = None,
         top: int | None = None,
+        threshold: float | str | None = None,
         workers: Workers | None = None,
     ) -> Beliefs | Decisions:
         """Intervals for what the rules conclude, or for the names and atoms in `query`.
 
         With `data`, a table's path or a data frame, a decision on each queried name for each row.
+        `threshold`, such as 0.2 or "yes=0.2", then decides a rare value from that probability up.
         With `state`, the rules read that predicted state in place of the facts.
         With `top`, that many of the likeliest beliefs, highest estimate first.
         `method` is "auto", "ml", "exact" or "sample", which takes `seed` and `samples`.
@@ -230,17 +233,25 @@ class KnowledgeBase(Result):
 
             if top is not None:
                 raise TypeError("top ranks beliefs, not the rows of data")
-            return DecisionJob.of(program, query, options).decisions(data, workers)
+            return DecisionJob.of(program, query, options, threshold).decisions(data, workers)
+        if threshold is not None:
+            raise TypeError("threshold decides the rows of data")
         beliefs = self.cache.infer(program, [queries.pattern(program, t) for t in query], options)
         return beliefs if top is None else beliefs.top(top, query)
 
     def infer_csv(
-        self, data: TableSource, query: Texts, *, workers: Workers | None = None, **options: Any
+        self,
+        data: TableSource,
+        query: Texts,
+        *,
+        threshold: float | str | None = None,
+        workers: Workers | None = None,
+        **options: Any,
     ) -> Iterator[tuple[bytes, list[Diagnostic]]]:
         """`infer` with `data` as a stream: the CSV of each part, with any new warnings."""
         from ruledsl.api.deciding import DecisionJob
 
-        job = DecisionJob.of(self.program, each(query), InferenceOptions.of(**options))
+        job = DecisionJob.of(self.program, each(query), InferenceOptions.of(**options), threshold)
         return job.csv(data, workers)
 
     def explain(
@@ -433,6 +444,8 @@ class KnowledgeBase(Result):
         independent: bool = False,
         seed: int = 0,
         samples: int | None = None,
+        weight: str | None = None,
+        threshold: float | str | None = None,
         **columns: Any,
     ) -> TableScore | TraceScore:
         """How well the belief rules predict a table's `target`, or the action rules a trace.
@@ -442,7 +455,9 @@ class KnowledgeBase(Result):
         from ruledsl.api.fit import score
 
         options = InferenceOptions.of(method, independent, seed, samples)
-        return score(self.program, data, target, options, trace_columns(**columns))
+        return score(
+            self.program, data, target, options, trace_columns(**columns), weight, threshold
+        )
 
     # Checks
 

@@ -19,6 +19,7 @@ from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.limits import Limits
 
 if TYPE_CHECKING:
+    from ruledsl.belief.tables.threshold import DecisionThreshold
     from ruledsl.data.partitions import Workers
     from ruledsl.learning.tables.scoring import TableScore
 
@@ -35,7 +36,13 @@ def learn(
     *,
     target: str | None = None,
     top: int | None = None,
+    combine: str | None = None,
+    max_rules: int | None = None,
     max_conditions: int | None = None,
+    weight: str | None = None,
+    baskets: bool = False,
+    order: str | None = None,
+    item: str | None = None,
     categorical: bool = False,
     keep_unknown: bool = False,
     keep_redundant: bool = False,
@@ -43,6 +50,7 @@ def learn(
     keep: Texts = (),
     cv: int | None = None,
     seed: int | None = None,
+    threshold: float | str | None = None,
     workers: Workers | None = None,
     action: str | None = None,
     episode: str | None = None,
@@ -61,7 +69,8 @@ def learn(
     """Belief rules from a table (a path or a data frame), or action rules from a trace.
 
     For a table, `target` alone gives a small set of rules that predicts that column, and `top`
-    gives exactly the best rules by J-measure. With `cv`, the result also has `held_out` figures.
+    gives exactly the best rules by J-measure. `combine="evidence"` gives a scorecard. With `cv`,
+    the result also has `held_out` figures. With `baskets`, the data may be a list of lists.
     With `like`, a column that is a yes/no variable of that base is read as one.
     The options are those of `ruledsl learn`. The learner's notes are in `warnings`.
     """
@@ -69,7 +78,7 @@ def learn(
 
     ignore, keep = each(ignore), each(keep)
     columns = TraceColumns(action, episode, time, reward, done, ignore, keep)
-    if not is_trace(data, columns):
+    if baskets or not is_trace(data, columns):
         usage.refuse_for_table(
             history=history,
             significance=significance,
@@ -85,11 +94,28 @@ def learn(
             ignore,
             keep,
             limits or Limits(),
+            combine=combine,
+            max_rules=max_rules,
+            weight=weight,
+            baskets=baskets or order is not None or item is not None,
         )
-        _check(settings, cv, seed)
-        data = _with_yes_no_columns(data, like, reading) if like else data
+        usage.table_settings(settings)
+        _check_validation(settings, cv, seed, threshold)
+        if settings.baskets:
+            usage.refuse({"weight": weight, "action": action}, "is not for baskets")
+            data = _baskets(data, order, item, reading)
+        elif like:
+            data = _with_yes_no_columns(data, like, reading)
         return _from_table(
-            data, settings, keep_unknown, cv, seed or 0, workers, progress or quiet, reading
+            data,
+            settings,
+            keep_unknown,
+            cv,
+            seed or 0,
+            workers,
+            progress or quiet,
+            reading,
+            usage.threshold(threshold),
         ).with_reading(reading)
 
     from ruledsl.files.traces import read_trace
@@ -102,6 +128,12 @@ def learn(
         max_conditions=max_conditions,
         keep_unknown=keep_unknown,
         keep_redundant=keep_redundant,
+        combine=combine,
+        max_rules=max_rules,
+        weight=weight,
+        order=order,
+        item=item,
+        threshold=threshold,
         cv=cv,
         seed=seed,
         scheduler=workers,
@@ -123,18 +155,27 @@ def learn(
     return from_statements(learned.lines, limits=limits, warnings=notes).with_reading(reading)
 
 
-def _check(settings: TableSettings, cv: int | None, seed: int | None) -> None:
-    usage.at_least(1, top=settings.top, max_conditions=settings.max_conditions)
+def _check_validation(
+    settings: TableSettings, cv: int | None, seed: int | None, threshold: float | str | None
+) -> None:
     usage.at_least(2, cv=cv)
     usage.at_least(0, seed=seed)
     if settings.target is None:
         usage.refuse({"cv": cv}, "needs a --target to predict")
-    if settings.predictive:
-        usage.refuse({"keep_redundant": settings.keep_redundant}, "needs --top")
     if cv is None:
         usage.refuse({"seed": seed}, "needs --cv", "learning itself draws nothing at random")
-    if settings.target in settings.ignore:
-        raise usage.OptionError(f"--ignore names the --target, {settings.target}")
+        hint = "rules hold probabilities; give it to `infer --data` or `score`, which decide"
+        usage.refuse({"threshold": threshold}, "needs --cv", hint)
+
+
+def _baskets(data: Any, order: str | None, item: str | None, reading: ReadOptions) -> Any:
+    from ruledsl.files.baskets import read_baskets, read_pairs
+
+    if order is None and item is None:
+        return read_baskets(data, reading)
+    if order is None or item is None or order == item:
+        raise usage.OptionError("--order and --item go together, and name two different columns")
+    return read_pairs(data, order, item, reading)
 
 
 def _with_yes_no_columns(data: Any, base: KnowledgeBase, reading: ReadOptions) -> Any:
@@ -159,6 +200,7 @@ def _from_table(
     workers: Workers | None,
     progress: Progress,
     reading: ReadOptions,
+    threshold: DecisionThreshold | None,
 ) -> KnowledgeBase:
     from ruledsl.files.tables import read_dataset
     from ruledsl.learning.tables import learner
@@ -172,7 +214,13 @@ def _from_table(
     from ruledsl.learning.tables.validation import cross_validate
 
     held_out = cross_validate(
-        data, settings, folds, seed, lambda lines: from_statements(lines).program, progress
+        data,
+        settings,
+        folds,
+        seed,
+        lambda lines: from_statements(lines).program,
+        progress,
+        threshold,
     )
     lines = (*learned.lines, "", *str(held_out).splitlines())
     kb = from_statements(lines, limits=settings.limits)

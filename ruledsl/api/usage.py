@@ -1,9 +1,16 @@
 """Checks of a call's options, against the data and against each other."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from ruledsl.data.trace_columns import TraceColumns
 from ruledsl.diagnostics import Diagnostic, RuleError
+
+if TYPE_CHECKING:
+    from ruledsl.belief.tables.threshold import DecisionThreshold
+    from ruledsl.learning.tables.settings import TableSettings
 
 Texts = str | Iterable[str] | None
 
@@ -50,6 +57,33 @@ def refuse_for_table(**options: object) -> None:
 
 def refuse_for_trace(**options: object) -> None:
     refuse(options, "is for tables, and this is a trace")
+
+
+def table_settings(settings: TableSettings) -> None:
+    """Raises if the table learner's options do not go together."""
+    top, most = settings.top, settings.max_rules
+    at_least(1, top=top, max_conditions=settings.max_conditions, max_rules=most)
+    if settings.combine not in (None, "likeliest", "evidence"):
+        raise OptionError(f"--combine is likeliest or evidence for a table, not {settings.combine}")
+    if settings.predictive:
+        refuse({"keep_redundant": settings.keep_redundant}, "needs --top")
+    else:
+        predicting = {"combine": settings.combine, "max_rules": most, "weight": settings.weight}
+        refuse(predicting, "needs a --target to predict, and no --top")
+    if settings.target in settings.ignore:
+        raise OptionError(f"--ignore names the --target, {settings.target}")
+    if settings.weight is not None and settings.weight in (settings.target, *settings.ignore):
+        raise OptionError(f"--weight names {settings.weight}, which is the --target or is ignored")
+
+
+def threshold(written: float | str | None) -> DecisionThreshold | None:
+    if written is None:
+        return None
+    from ruledsl.belief.tables.threshold import DecisionThreshold
+
+    if parsed := DecisionThreshold.parse(written):
+        return parsed
+    raise OptionError(f"--threshold is P or VALUE=P, with P between 0 and 1, not {written}")
 
 
 def at_least(least: int, **options: int | None) -> None:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     help="A name, or an atom with _ for any argument. By default, all that rules conclude.",
 )
 @click.option("--data", metavar="TABLE", help="Decide the queried names for each row, as CSV.")
+@options.rare_threshold
 @options.top
 @click.option("--explain", "explained", is_flag=True, help="Give the reasons for each belief.")
 @options.inference
@@ -39,6 +40,7 @@ def infer(
     given: tuple[str, ...],
     query: tuple[str, ...],
     data: str | None,
+    threshold: str | None,
     top: int | None,
     explained: bool,
     as_json: bool,
@@ -59,10 +61,11 @@ def infer(
                 '--data keeps the rows in order; --query "NAME = VALUE" adds a column to sort by'
             )
         spare_inputs(output, [kb.path, data])
-        write(_csv(kb, data, query, workers=workers, **settings), output)
+        with options.usage_errors():
+            write(_csv(kb, data, query, threshold=threshold, workers=workers, **settings), output)
         return
-    if workers:
-        raise click.UsageError("--scheduler goes with --data")
+    if workers or threshold:
+        raise click.UsageError(f"--{'scheduler' if workers else 'threshold'} goes with --data")
     beliefs = kb.infer(given, query, top=top, **settings)
     if beliefs and not as_json and output is None:
         show(beliefs)

@@ -9,7 +9,7 @@ import click
 
 from ruledsl.files.rules import with_line_ends_of
 from ruledsl.shell import options
-from ruledsl.shell.output import show, spare_inputs, warn, write
+from ruledsl.shell.output import save_plot, show, spare_inputs, warn, write
 from ruledsl.shell.status import progress
 
 
@@ -23,8 +23,8 @@ from ruledsl.shell.status import progress
 def learn(data: str, output: str | None, as_json: bool, **settings: Any) -> None:
     """Learn belief rules from a table, or action rules from a trace.
 
-    With --target alone, a small set of rules that predicts that column. With --top, or with
-    neither, the best rules by J-measure (20 by default).
+    With --target alone, a small set of rules that predicts that column; with --combine evidence,
+    a scorecard. With --top, or with neither, the best rules by J-measure (20 by default).
     """
     from ruledsl.api.learn import CrossValidatedBase
     from ruledsl.api.learn import learn as learn_rules
@@ -73,7 +73,10 @@ if TYPE_CHECKING:
 @click.argument("data")
 @options.scoring
 @options.as_json
-def score(kb: KnowledgeBase, data: str, as_json: bool, **settings: Any) -> None:
+def score(kb: KnowledgeBase, data: str, as_json: bool, plot: str | None, **settings: Any) -> None:
     """How well belief rules predict a table's column, or action rules a trace."""
     with options.usage_errors():
-        show(kb.score(data, **settings), as_json)
+        result = kb.score(data, **settings)
+        if plot:
+            save_plot(result, plot, [data, kb.path])
+    show(result, as_json)

@@ -36,7 +36,7 @@ def roc_and_calibration(title: str, roc: Sequence[Curve], calibration: Sequence[
         (calibration, "o", "Calibration", "predicted probability", "observed rate"),
     )
     for place, (curves, marker, name, across, up) in enumerate(panels, 1):
-        axes = figure.add_subplot(1, 2, place, title=name, xlabel=across, ylabel=up, aspect=1)
+        axes = figure.add_subplot(1, 2, place, title=name, xlabel=across, ylabel=up)
         axes.plot([0, 1], [0, 1], color="grey", linestyle=":")
         axes.grid(alpha=0.3)
         lines = [axes.plot(curve.x, curve.y, marker=marker)[0] for curve in curves]

@@ -31,10 +31,26 @@ def nudged(probability: float, steps: int) -> float:
     return round(probability + steps * 10.0 ** -_places(probability, DECIMALS), 15)
 
 
+def decisive(rates: list[float], first: int) -> list[float]:
+    """Rounded base rates, with any tie broken for the class `first`."""
+    while rivals := [c for c, rate in enumerate(rates) if c != first and rate >= rates[first]]:
+        step = nudged(rates[first], 1) - rates[first]
+        rates[first], rates[rivals[0]] = (
+            round(x, 15) for x in (rates[first] + step, rates[rivals[0]] - step)
+        )
+    return rates
+
+
 def _places(probability: float, decimals: int) -> int:
     """Enough decimals for two significant digits of the distance to 0 or 1."""
     distance = min(probability, 1 - probability)
     return max(decimals, 1 - math.floor(math.log10(distance))) if distance > 0 else 0
+
+
+def short_date(below: str, above: str) -> str:
+    """The start of the longest period, a year, month, day or hour, in (below, above]."""
+    starts = (f"{above[:4]}-01-01", f"{above[:7]}-01", above[:10], f"{above[:13]}:00:00", above)
+    return next(start for start in starts if below < start <= above)
 
 
 def short_number(below: Constant, above: Constant) -> Constant:

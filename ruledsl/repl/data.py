@@ -9,6 +9,7 @@ from ruledsl.diagnostics import plural
 from ruledsl.display.parts import Grid, Styled, number
 from ruledsl.repl.files import path_in
 from ruledsl.repl.session import Session
+from ruledsl.shell.output import save_plot
 from ruledsl.shell.status import progress
 from ruledsl.syntax.tree import ActionRule, BeliefRule, Statement
 
@@ -59,12 +60,17 @@ def fit(session: Session, path: str, reading: ReadOptions, **options: Any) -> No
         session.state = session.state.edited(fitted.with_reading(session.kb.program.reading))
 
 
-def score(session: Session, path: str, reading: ReadOptions, **options: Any) -> None:
+def score(
+    session: Session, path: str, reading: ReadOptions, plot: str | None, **options: Any
+) -> None:
     """How well the rules predict data.
 
     With no file, it reads the sampled steps.
     """
-    session.console.show(session.kb_reading(reading).score(_data(session, path), **options))
+    result = session.kb_reading(reading).score(_data(session, path), **options)
+    session.console.show(result)
+    if plot and session.scratch is None:  # a test writes no file
+        save_plot(result, path_in(plot), [path])
 
 
 def _probabilities(rule: Statement) -> str:

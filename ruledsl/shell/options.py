@@ -173,10 +173,22 @@ simulation = group(
     click.option("--plan", is_flag=True, help="Follow the best policy, until an episode ends."),
     planning,
 )
+weight = click.option("--weight", metavar="COLUMN", help="Weigh each row by this column.")
+rare_threshold = click.option(
+    "--threshold",
+    metavar="[VALUE=]P",
+    help="Decide this value, by default the rarest, wherever its probability is at least P.",
+)
+plot = click.option(
+    "--plot", metavar="FILE", help="Draw the ROC and calibration curves: .png, .svg or .pdf."
+)
 scoring = group(
     click.option(
         "--target", metavar="COLUMN", help="The column to predict, if the rules conclude several."
     ),
+    weight,
+    rare_threshold,
+    plot,
     inference,
     trace_columns,
 )
@@ -186,11 +198,21 @@ learning = group(
         "--top", type=int, metavar="K", help="Give exactly the K best rules by J-measure."
     ),
     click.option(
+        "--combine",
+        metavar="WAY",
+        help="With --target: evidence gives a scorecard, whose rules add up.  [default: likeliest]",
+    ),
+    click.option("--max-rules", type=int, metavar="N", help="With --target: at most this many."),
+    click.option(
         "--max-conditions",
         type=int,
         metavar="N",
         help="In one rule.  [default: 3; with --target alone, as many as pay]",
     ),
+    weight,
+    click.option("--baskets", is_flag=True, help="Read a list of items from each line."),
+    click.option("--order", metavar="COLUMN", help="Baskets, one item a row: the basket's column."),
+    click.option("--item", metavar="COLUMN", help="With --order: the item's column."),
     click.option("--categorical", is_flag=True, help="Treat numbers as categories too."),
     click.option("--keep-unknown", is_flag=True, help='Read ? and empty cells as the value "?".'),
     click.option(
@@ -203,6 +225,7 @@ learning = group(
     click.option(
         "--seed", type=int, metavar="N", help="For dealing rows into folds.  [default: 0]"
     ),
+    rare_threshold,
     scheduler,
     trace_columns,
     click.option(

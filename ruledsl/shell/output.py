@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
@@ -11,6 +12,7 @@ from typing import Any, TextIO, cast
 
 import click
 
+from ruledsl.api.usage import OptionError
 from ruledsl.diagnostics import Diagnostic, draw, printable
 from ruledsl.display.result import Result
 from ruledsl.display.text import paint, unpainted
@@ -68,6 +70,18 @@ def write(
                 packed.writelines(data)
         else:
             file.writelines(data)
+
+
+def save_plot(result: Result, path: str, inputs: Iterable[object] = ()) -> None:
+    """The result's curves, in the format that the file's ending names."""
+    kind = os.path.splitext(path)[1][1:].lower()
+    if kind not in ("png", "svg", "pdf"):
+        raise OptionError(f"--plot writes .png, .svg or .pdf, not {path}")
+    if not hasattr(result, "plot"):
+        raise OptionError("--plot draws probabilities of classes, and this score has none")
+    image = io.BytesIO()
+    result.plot().savefig(image, format=kind, dpi=150)
+    write(image.getvalue(), path, inputs)
 
 
 def _escaped(text: str) -> str:

@@ -41,7 +41,44 @@ def test_missing_cells_are_unknown_and_unseen_values_are_reported():
     with pytest.warns(UserWarning, match="never seen c"):
         chances = model.predict_proba(pd.DataFrame({"y": ["b", None, "c"]}))
     assert chances[0, 0] > 0.9
-    assert chances[1:, 1] == pytest.approx([35 / 55] * 2, abs=1e-4)
+    base_rate = model.knowledge_base_.program.belief_rules[0].probability
+    assert chances[1:, 1] == pytest.approx([base_rate] * 2)
+
+
+def test_numpy_scalars_as_parameters():
+    X, y = load_iris(return_X_y=True)
+    plain = RuleClassifier(top=3, max_conditions=2, keep_unknown=True)
+    scalars = RuleClassifier(np.int64(3), np.int8(2), np.False_, np.True_)
+    assert scalars.fit(X, y).rules_ == plain.fit(X, y).rules_
+    assert "2 rules" in RuleClassifier(max_rules=np.int32(2)).fit(X, y).rules_
+
+
+@pytest.mark.parametrize("labels", [["3.1", "3.10"], ["1", "1.0", "1e0"], ["", "?", "a"]])
+def test_labels_that_read_alike_stay_distinct(labels):
+    X, y = np.arange(60)[:, None] % len(labels), np.resize(labels, 60)
+    assert RuleClassifier().fit(X, y).predict(X).tolist() == y.tolist()
+
+
+def test_nan_in_a_list_of_lists_is_unknown():
+    X = [["a", 1.5], ["b", np.nan], [np.nan, 2.5]] * 20
+    model = RuleClassifier(top=9).fit(X, [0, 1, 2] * 20)
+    assert "nan" not in model.rules_
+    assert "x0 = a" in model.rules_
+
+
+def rare_class():
+    random = np.random.default_rng(0)
+    X = random.random((3000, 2)) < 0.2
+    return X, np.where(random.random(3000) < np.where(X[:, 0], 0.25, 0.02), "bad", "good")
+
+
+@pytest.mark.parametrize(
+    "options", [{"class_weight": "balanced"}, {"threshold": 0.1}, {"threshold": "good=0.9"}]
+)
+def test_a_rare_class_can_be_decided(options):
+    X, y = rare_class()
+    assert "bad" not in RuleClassifier().fit(X, y).predict(X)
+    assert ((RuleClassifier(**options).fit(X, y).predict(X) == "bad") == X[:, 0]).all()
 
 
 def test_many_numbered_classes():

@@ -80,8 +80,8 @@ class NameUsage:
 
 
 def keeps_unknown(program: Program) -> set[str]:
-    """The names for which `?` and an empty cell are a value."""
-    return {n for n, s in program.signatures.items() if s.closed and UNKNOWN_VALUE in s.values}
+    """The names for which `?` and an empty cell are a value, as a rule or `var` line names it."""
+    return {n for n, s in program.signatures.items() if UNKNOWN_VALUE in s.values}
 
 
 def aligned(column: Column, signature: Signature) -> Column:
@@ -129,7 +129,8 @@ def evidence(
 
 def _unseen(column: Column, signature: Signature, uses: NameUsage) -> Iterator[Diagnostic]:
     name, seen = signature.name, set(signature.values)
-    numeric = not signature.closed and (name in uses.bounds or uses.calculated.get(name, False))
+    ordered = name in uses.bounds or uses.calculated.get(name, False) or seen == {UNKNOWN_VALUE}
+    numeric = not signature.closed and ordered
     if not signature.closed and (name in uses.bound or (name in uses.calculated and not numeric)):
         return
     sorts = set(map(sort_of, uses.bounds.get(name, ()))) or {NUMBER, DATE}

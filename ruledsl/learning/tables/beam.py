@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from ruledsl.arrays.bitsets import Bits, popcount
 from ruledsl.arrays.keys import run_starts
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.data.j_measure import j_measure
-from ruledsl.learning.rounding import short_number
 from ruledsl.learning.tables.conditions import Body, ColumnCondition
 from ruledsl.learning.tables.mdl import REDUNDANCY
 from ruledsl.learning.tables.training import Refinements, TrainingSet
@@ -117,6 +115,5 @@ def best_thresholds(
         hits, misses, int(popcount(goal.positives)), int(popcount(goal.negatives))
     )
     for gap in sorted({int(score.argmax()) for score in scores}):
-        bound = short_number(feature.values[present[gap]], feature.values[present[gap + 1]])
-        under, over = feature.around(bisect_left(feature.values, bound, hi=feature.numbers))
+        under, over = feature.around(feature.cut_between(present[gap], present[gap + 1]))
         yield over if item.low else under

@@ -5,17 +5,21 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.types import Ids
+from ruledsl.arrays.bitsets import Bits, unpack
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.data.cells import UNKNOWN_VALUE, renumbered, truth
 from ruledsl.data.dataset import Dataset
-from ruledsl.data.table import Column, Table
+from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
+from ruledsl.learning.rounding import short_date, short_number
 from ruledsl.learning.tables.conditions import ColumnCondition
 from ruledsl.learning.tables.settings import TableSettings
+from ruledsl.learning.tables.weights import RowWeights
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 
@@ -34,13 +38,21 @@ _FEWEST_VALUES = 64  # values of a column that are searched whatever their memor
 
 @frozen(eq=False)
 class ColumnProfile:
-    """A column's values and their counts. The first `numbers` values get thresholds."""
+    """A column's values and their counts. The first `numbers` values, or dates, get thresholds."""
 
     column: int
     name: str
     values: tuple[Constant, ...]
     counts: Ids
     numbers: int = 0
+    has_blanks: bool = False
+    item: bool = False
+    """Whether it is an item of a basket, which no rule may ask to be absent."""
+
+    @property
+    def may_be_categories(self) -> bool:
+        """Whole numbers may be codes, such as postcodes."""
+        return all(isinstance(value, int) for value in self.values[: self.numbers])
 
     @property
     def commonest(self) -> int:
@@ -48,6 +60,9 @@ class ColumnProfile:
 
     def equals(self, code: int, negated: bool = False) -> ColumnCondition:
         return ColumnCondition(self.column, code, code + 1, negated)
+
+    def blank(self) -> ColumnCondition:
+        return self.equals(UNKNOWN)
 
     def known(self) -> ColumnCondition:
         return ColumnCondition(self.column, 0, len(self.values))
@@ -58,12 +73,20 @@ class ColumnProfile:
             self.column, cut, self.numbers, False, True
         )
 
+    def bound(self, below: int, above: int) -> Constant:
+        """The simplest threshold that parts the values with these codes."""
+        low, high = self.values[below], self.values[above]
+        return short_date(low, str(high)) if isinstance(low, str) else short_number(low, high)
+
+    def cut_between(self, below: int, above: int) -> int:
+        """The cut at that threshold."""
+        return bisect_left(self.values, self.bound(below, above), hi=self.numbers)
+
     def categories(self, most: int) -> list[int]:
         """The codes, in order, of the commonest values that thresholds do not cover."""
         codes = self.counts[self.numbers :].nonzero()[0] + self.numbers
-        if self.numbers and UNKNOWN_VALUE in self.values[self.numbers :]:
-            # Only a `var` line makes it a value, and that would shut out numbers not yet seen.
-            codes = codes[codes != self.values.index(UNKNOWN_VALUE)]
+        if self.item:
+            codes = codes[codes == self.values.index(TRUE)]
         if len(codes) > most:
             codes = np.sort(codes[np.argsort(-self.counts[codes], kind="stable")[:most]])
         return list(codes.tolist())
@@ -78,6 +101,8 @@ class TableProfile:
     """Warnings about the columns that were left out."""
     spellings: tuple[Diagnostic, ...]
     """Warnings about cells of the columns that were kept."""
+    weights: RowWeights | None = None
+    """If there are any, the target's counts are sums of them."""
 
     @property
     def by_column(self) -> dict[int, ColumnProfile]:
@@ -90,23 +115,53 @@ class TableProfile:
             return evolve(feature, counts=data.counts[feature.column])
 
         target = self.target and recount(self.target)
-        return evolve(self, inputs=tuple(map(recount, self.inputs)), target=target)
+        return evolve(self, inputs=tuple(map(recount, self.inputs)), target=target).weighed(data)
+
+    def weighed(self, data: Dataset) -> TableProfile:
+        if not (self.weights and self.target):
+            return self
+        counts = reduce(np.add, data.parts.map(self.class_counts))[0]
+        return evolve(self, target=evolve(self.target, counts=counts))
+
+    def outcomes(self, table: Table) -> tuple[Ids, Floats]:
+        """Each row's class, and its weight."""
+        assert self.target is not None
+        classes = table.columns[self.target.column].codes
+        return classes, self.weights.of(table) if self.weights else np.ones(len(table))
+
+    def class_counts(self, table: Table, sets: Bits | None = None) -> Floats:
+        """The weight of each class [set, class] in each set of rows, or else in all the rows."""
+        assert self.target is not None
+        (classes, weights), size = self.outcomes(table), len(self.target.values) + 1
+        chosen = (
+            [np.arange(len(table))]
+            if sets is None
+            else (unpack(s, len(table)).nonzero()[0] for s in sets)
+        )
+        return np.array(
+            [np.bincount(classes[r].astype(int) + 1, weights[r], size)[1:] for r in chosen], float
+        )
 
 
 def profile_table(data: Dataset, settings: TableSettings) -> TableProfile:
     """Types each column, checks the target, and leaves out constants and identifiers."""
     where = Span.at(data.header.path)
-    for name in (settings.target, *settings.ignore, *settings.keep):
+    for name in (settings.target, settings.weight, *settings.ignore, *settings.keep):
         if name is not None:
             find_column(data.header, name)
     inputs, target = [], None
     for place, (column, counts) in enumerate(zip(data.header.columns, data.counts, strict=True)):
         if column.name == settings.target:
-            target = ColumnProfile(place, column.name, column.values, counts)
+            target = ColumnProfile(place, column.name, column.values, counts, item=settings.baskets)
             _check_target(target, settings, where)
-        elif column.name not in settings.ignore:
-            numbers = 0 if settings.categorical else _thresholded(column.values)
-            inputs.append(ColumnProfile(place, column.name, column.values, counts, numbers))
+        elif column.name not in (*settings.ignore, settings.weight):
+            numbers = 0 if settings.categorical else _thresholded(column)
+            blanks = bool(counts.sum() < data.rows)
+            inputs.append(
+                ColumnProfile(
+                    place, column.name, column.values, counts, numbers, blanks, settings.baskets
+                )
+            )
     removable = [feature for feature in inputs if feature.name not in settings.keep]
     # A condition that holds in every row is redundant, so `keep_redundant` keeps its column.
     constant = [f for f in removable if _is_constant(f, data.rows, settings.keep_redundant)]
@@ -127,7 +182,11 @@ def profile_table(data: Dataset, settings: TableSettings) -> TableProfile:
     left_out = {*constant, *identifiers}
     kept = tuple(feature for feature in inputs if feature not in left_out)
     spellings = (note for f in (*kept, target) if f for note in _spelling_warnings(f, where))
-    return TableProfile(kept, target, tuple(notes), tuple(spellings))
+    weights = None
+    if settings.weight is not None and target:
+        place, columns = find_column(data.header, settings.weight), [f.column for f in kept]
+        weights = RowWeights.inferred(data, place, columns, target.column)
+    return TableProfile(kept, target, tuple(notes), tuple(spellings), weights).weighed(data)
 
 
 def find_column(table: Table, name: str) -> int:
@@ -155,8 +214,11 @@ def _count_numbers(values: Sequence[Constant]) -> int:
     return bisect_left(values, True, key=lambda value: isinstance(value, str))
 
 
-def _thresholded(values: Sequence[Constant]) -> int:
+def _thresholded(column: Column) -> int:
     """How many values get thresholds. A numeric column may hold a few texts, such as `n/a`."""
+    values = column.values
+    if len(values) > 2 and column.dates:
+        return len(values) - (values[-1] == UNKNOWN_VALUE)
     numbers = _count_numbers(values)
     texts = len(values) - numbers
     return numbers if numbers > (max(FEW_NUMBERS, texts) if texts else 2) else 0

@@ -10,12 +10,13 @@ import numpy as np
 from ruledsl.data.dataset import Dataset
 from ruledsl.diagnostics import Diagnostic, Span, plural
 from ruledsl.learning.progress import Progress
+from ruledsl.learning.rounding import decisive, rounded, rounded_together
 from ruledsl.learning.tables.branch_and_bound import BranchAndBound, RankedRule, RuleLattice
 from ruledsl.learning.tables.columns import ColumnProfile, TableProfile, listed, most_values
 from ruledsl.learning.tables.conditions import ColumnCondition, condition_bits, quantile_cuts
 from ruledsl.learning.tables.counting import SupportCounter
 from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, DEFAULT_TOP, TableSettings
-from ruledsl.learning.tables.writing import CountedRule, FoundRules
+from ruledsl.learning.tables.writing import CountedRule, FoundRules, base_rates
 from ruledsl.syntax import printer
 
 _CUTS = 200  # thresholds in all, shared among the numeric columns
@@ -42,8 +43,25 @@ def top_rules(
         progress=progress,
     )
     rules = _counted_rules(search.run(), items, space)
-    return FoundRules(
-        rules, list(_remarks(search, profile)), list(_warnings(search, data, profile))
+    features = profile.by_column
+    concluded = [profile.target.column] if profile.target else {r.conclusion.column for r in rules}
+    rates = [
+        rate
+        for column in sorted(concluded)
+        for rate in _base_rates(features[column], bool(profile.target))
+    ]
+    remarks, warnings = _remarks(search, profile), _warnings(search, data, profile)
+    return FoundRules([*rates, *rules], list(remarks), list(warnings))
+
+
+def _base_rates(feature: ColumnProfile, target: bool) -> list[CountedRule]:
+    """The plain frequencies. A target's tie is broken, so that every row is decided."""
+    codes = feature.counts.nonzero()[0].tolist()
+    rates = rounded_together((feature.counts[codes] / feature.counts.sum()).tolist())
+    if target:
+        rates = decisive(rates, codes.index(feature.commonest))
+    return base_rates(
+        feature, dict(zip(codes, rates, strict=True)), feature.counts, "base rate: {}"
     )
 
 
@@ -98,16 +116,15 @@ def _search_space(
 def _counted_rules(
     ranked: list[RankedRule], items: list[ColumnCondition], space: RuleLattice
 ) -> list[CountedRule]:
-    heads, base_rates = space.masks[:, 0].tolist(), (space.concluded / space.known).tolist()
+    heads, rates = space.masks[:, 0].tolist(), (space.concluded / space.known).tolist()
     return [
         CountedRule(
             tuple(map(items.__getitem__, body)),
             items[heads[head]],
-            hits,
-            hits + misses,
-            _probability(hits, misses, base_rates[head]),
+            rounded(_probability(hits, misses, rates[head])),
+            f"J={-minus_j:.6f}  {hits} of {hits + misses} rows",
         )
-        for _, _, head, body, hits, misses in ranked
+        for minus_j, _, head, body, hits, misses in ranked
     ]
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from attrs import evolve
+
 from ruledsl.data.dataset import Dataset
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.learning.learned import Learned
@@ -11,6 +13,7 @@ from ruledsl.learning.tables.columns import TableProfile, profile_table
 from ruledsl.learning.tables.counting import SupportCounter
 from ruledsl.learning.tables.itrule import top_rules
 from ruledsl.learning.tables.predictive import predictive_rules
+from ruledsl.learning.tables.scorecard import scorecard_rules
 from ruledsl.learning.tables.settings import TableSettings
 
 
@@ -29,10 +32,14 @@ def learn_profiled(
 ) -> Learned:
     """Cross-validation starts here, since its folds share one profile and one counter."""
     search = predictive_rules if settings.predictive else top_rules
+    if settings.combine == "evidence":
+        search = scorecard_rules
     found = search(data, profile, settings, counter, progress)
     notes = (*data.warnings, *profile.notes, *profile.spellings, *found.notes)
     remarks = [*found.remarks, *(f"Note: {note.message}." for note in notes)]
-    return Learned(tuple(writing.lines(remarks, found.rules, profile)), notes)
+    return Learned(
+        tuple(writing.lines(evolve(found, remarks=remarks), profile, data.header)), notes
+    )
 
 
 def _check_something_to_conclude(profile: TableProfile, where: Span) -> None:

@@ -14,7 +14,7 @@ from attrs import frozen
 from ruledsl.arrays.bitsets import Bits, popcount
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.beam import ERROR_BITS, CoverGoal, beam_search, best_thresholds
-from ruledsl.learning.tables.conditions import Body
+from ruledsl.learning.tables.conditions import Body, generalisations
 from ruledsl.learning.tables.mdl import RuleSet, ScoredRule, scored_rule
 from ruledsl.learning.tables.training import TrainingSet
 
@@ -37,6 +37,7 @@ _MIN_GAIN = 1e-6
 class RuleSelector:
     training: TrainingSet
     longest: int
+    most: float
     progress: Progress
 
     def select(self) -> RuleSet:
@@ -46,7 +47,9 @@ class RuleSelector:
         if chosen.errors > _UNEXPLAINED * empty.errors:
             while chosen.errors and (wider := self._add_interactions(chosen)) is not chosen:
                 chosen = self._local_search(wider)
-        return chosen if self._is_significant(chosen, empty) else empty
+        if not self._is_significant(chosen, empty):
+            return empty
+        return min(chosen.reordered(), chosen, key=lambda rules: rules.cost)
 
     def _is_significant(self, chosen: RuleSet, empty: RuleSet) -> bool:
         """Whether the set saves twice its model cost, or one rule repays its undiscounted cost."""
@@ -71,7 +74,7 @@ class RuleSelector:
         labels = np.flatnonzero(self.training.class_sizes).tolist()
         gains = dict.fromkeys(labels, np.inf)
         trials: dict[int, RuleSet] = {}
-        while gains:
+        while gains and len(chosen.rules) < self.most:
             label = max(gains, key=gains.__getitem__)
             if label in trials:
                 chosen, trials = trials[label], {}
@@ -113,6 +116,7 @@ class RuleSelector:
                 self._with_best(chosen, label, bodies),
                 *(self._add_combinations(chosen, label, g) for g in groups),
             ]
+            trials = [trial for trial in (chosen, *trials) if len(trial.rules) <= self.most]
             # A wide search finds more rules by chance, so they must save more than they cost.
             best = min(trials, key=lambda trial: trial.cost + _WIDE_MARGIN * trial.model_cost)
             if chosen.cost - best.cost > _WIDE_MARGIN * (best.model_cost - chosen.model_cost):
@@ -151,7 +155,7 @@ class RuleSelector:
         goals = self._goals(chosen, label)
         for goal in goals:
             yield from beam_search(training, goal, training.refinements, _BEAM_WIDTH, self.longest)
-        for start in (old, *_generalisations(old)) if old else ():
+        for start in (old, *generalisations(old)) if old else ():
             longest = min(self.longest, len(start) + 1)
             yield from beam_search(training, goals[-1], training.refinements, 1, longest, start)
 
@@ -195,8 +199,3 @@ class RuleSelector:
 
 def _sorted(body: Body) -> Body:
     return tuple(sorted(body))
-
-
-def _generalisations(body: Body) -> Iterator[Body]:
-    """The non-empty bodies with one condition fewer."""
-    return (body[:place] + body[place + 1 :] for place in range(len(body) if len(body) > 1 else 0))

@@ -10,6 +10,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.types import Ids
+from ruledsl.belief.tables.threshold import DecisionThreshold
 from ruledsl.data.dataset import Dataset
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, plural
 from ruledsl.learning.progress import Progress
@@ -18,6 +19,7 @@ from ruledsl.learning.tables.counting import SupportCounter
 from ruledsl.learning.tables.learner import learn_profiled
 from ruledsl.learning.tables.scoring import TableScore, score
 from ruledsl.learning.tables.settings import TableSettings
+from ruledsl.learning.tables.weights import repeated
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Statement
 
@@ -31,15 +33,22 @@ def cross_validate(
     seed: int,
     read_back: Callable[[Iterable[Statement | str]], Program],
     progress: Progress,
+    threshold: DecisionThreshold | None = None,
 ) -> TableScore:
     """Scores each fold with rules learned on the others. `read_back` parses a learned file."""
     assert settings.target is not None
     place = find_column(data.header, settings.target)
     table = data.sample(place, _MOST_ROWS)
+    profile, counter = profile_table(data, settings), SupportCounter(searches=folds)
+    if profile.weights and profile.weights.frequencies:  # the rows behind a count are dealt singly
+        times = profile.weights.of(table)
+        table = repeated(table, times * min(1, _MOST_ROWS / times.sum()))
+        profile = evolve(profile, weights=None)
     if len(table) < folds:
         message = f"{plural(len(table), 'row')} cannot be dealt into {folds} folds"
         raise RuleError(Diagnostic("too-few-rows", message, Span.at(table.path), "lower --cv"))
-    profile, counter = profile_table(data, settings), SupportCounter(searches=folds)
+    if threshold and threshold.value is None and profile.target:
+        threshold = evolve(threshold, value=profile.target.values[profile.target.counts.argmin()])
     fold_of = stratified_folds(table.columns[place].codes, folds, seed)
 
     def held_out(fold: int) -> TableScore:
@@ -48,7 +57,13 @@ def cross_validate(
         program = read_back(
             learn_profiled(training, profile.recounted(training), settings, counter).lines
         )
-        result = score(program, table.select(fold_of == fold), settings.target)
+        result = score(
+            program,
+            table.select(fold_of == fold),
+            settings.target,
+            weights=profile.weights,
+            threshold=threshold,
+        )
         rules = sum(bool(rule.conditions) for rule in program.belief_rules)
         return evolve(result, coverage=(), warnings=(), fold_rules=(rules,))
 

@@ -4,27 +4,40 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Mapping
+from itertools import compress, count, filterfalse, groupby
 from typing import NamedTuple
 
 from attrs import frozen
 
-from ruledsl.data.j_measure import j_measure
-from ruledsl.diagnostics import Diagnostic
-from ruledsl.learning.rounding import nudged, rounded, rounded_together, short_number
-from ruledsl.learning.tables.columns import ColumnProfile, TableProfile
-from ruledsl.learning.tables.conditions import ColumnCondition
+from ruledsl.arrays.types import Floats
+from ruledsl.data.cells import UNKNOWN_VALUE
+from ruledsl.data.dataset import Dataset
+from ruledsl.data.table import Table
+from ruledsl.diagnostics import Diagnostic, Span, plural
+from ruledsl.learning.tables.columns import ColumnProfile, TableProfile, listed, most_values
+from ruledsl.learning.tables.conditions import Body, ColumnCondition
+from ruledsl.learning.tables.settings import TableSettings
+from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.tree import Atom, BeliefRule, Literal, Statement, VarDeclaration
+from ruledsl.syntax.tree import (
+    Atom,
+    BeliefRule,
+    Combine,
+    Definition,
+    Literal,
+    Statement,
+    VarDeclaration,
+    Way,
+)
 
 
 class CountedRule(NamedTuple):
-    """Among rows with a known conclusion, it covers `covered` and is right in `hits`."""
+    """A rule as it is written: its probability is rounded, and its comment has its counts."""
 
-    conditions: tuple[ColumnCondition, ...]
+    conditions: Body
     conclusion: ColumnCondition
-    hits: int
-    covered: int
     probability: float
+    comment: str
 
 
 @frozen
@@ -32,65 +45,109 @@ class FoundRules:
     """The result of a search."""
 
     rules: list[CountedRule]
+    """The base rates come first."""
     remarks: list[str]
     """Comments for the top of the file."""
     notes: list[Diagnostic]
     """Warnings, which are both shown and written as comments."""
+    combine: Way | None = None
 
 
-def lines(
-    remarks: list[str], rules: list[CountedRule], profile: TableProfile
-) -> Iterator[Statement | str]:
-    """Remarks, declarations, base rates and rules. The target always gets its base rates."""
-    features, target = profile.by_column, profile.target
-    for remark in remarks:
-        yield from textwrap.wrap(remark, 96, break_long_words=False, break_on_hyphens=False)
-    concluded = {rule.conclusion.column for rule in rules} | ({target.column} if target else set())
-    used = concluded | {item.column for rule in rules for item in rule.conditions}
-    yield ""
-    for feature in (features[column] for column in sorted(used)):
-        if not feature.numbers and len(feature.values) > 1:
-            values = (TRUE, FALSE) if feature.values == (FALSE, TRUE) else feature.values
-            yield VarDeclaration(Atom(feature.name), values)
-    yield ""
-    for column in sorted(concluded):
-        yield from _base_rates(features[column], decisive=target is not None)
-    if rules:
-        yield ""
-        yield from _rules(rules, features)
+def counts_text(hits: float, rows: float) -> str:
+    """Sums of weights get a decimal."""
+    return " of ".join(f"{count:.1f}".removesuffix(".0") for count in (hits, rows)) + " rows"
 
 
-def _base_rates(feature: ColumnProfile, decisive: bool) -> Iterator[BeliefRule]:
-    """If `decisive`, a tie is broken for the commonest class, as the search assumed."""
-    counts, known = feature.counts.tolist(), int(feature.counts.sum())
-    codes = [code for code, count in enumerate(counts) if count]
-    shares = rounded_together([counts[code] / known for code in codes])
-    rates = dict(zip(codes, shares, strict=True))
-    first = feature.commonest
-    while decisive and (rivals := [c for c in codes if c != first and rates[c] >= rates[first]]):
-        rates[first], rates[rivals[0]] = nudged(rates[first], 1), nudged(rates[rivals[0]], -1)
-    for code in [first] if len(counts) == 2 else codes:  # of two rates, one implies the other
-        conclusion = _literal(feature, feature.equals(code))
-        comment = f"base rate: {counts[code]} of {known} rows"
-        yield BeliefRule((), rates[code], conclusion, comment=comment)
-
-
-def _rules(rules: list[CountedRule], features: Mapping[int, ColumnProfile]) -> Iterator[BeliefRule]:
-    items = {item for rule in rules for item in (*rule.conditions, rule.conclusion)}
-    literals = {item: _literal(features[item.column], item) for item in items}
-    known = {item.column: int(features[item.column].counts.sum()) for item in items}
-    counts = [
-        (rule.hits, rule.covered, features[head.column].counts[head.low], known[head.column])
-        for rule in rules
-        for head in [rule.conclusion]
-    ]
-    for rule, j in zip(rules, j_measure(*zip(*counts, strict=True)).tolist(), strict=True):
-        yield BeliefRule(
-            tuple(literals[item] for item in sorted(rule.conditions, key=_reading_order)),
-            rounded(rule.probability),
-            literals[rule.conclusion],
-            comment=f"J={abs(j):.6f}  {rule.hits} of {rule.covered} rows",
+def base_rates(
+    feature: ColumnProfile, rates: Mapping[int, float], counts: Floats, label: str
+) -> list[CountedRule]:
+    """Of two classes' rates, one implies the other, so only the commoner's is written."""
+    only = feature.values.index(TRUE) if feature.item else feature.commonest
+    rows = counts.sum()
+    return [
+        CountedRule(
+            (), feature.equals(code), rates[code], label.format(counts_text(counts[code], rows))
         )
+        for code in ([only] if len(feature.values) == 2 else rates)
+    ]
+
+
+def search_remarks(rules: int, sampled: int, profile: TableProfile) -> Iterator[str]:
+    """What a predictive set was learned from."""
+    assert profile.target is not None
+    name, known = printer.name(profile.target.name), round(profile.target.counts.sum())
+    yield f"{plural(rules, 'rule')} to predict {name}, from {plural(known, 'row')}."
+    if profile.weights:
+        yield profile.weights.remark
+    if sampled < known:
+        yield f"The rules were chosen on a sample of {sampled:,} rows, and fitted on all."
+    searched = most_values(sampled)
+    if crowded := [f.name for f in profile.inputs if len(f.values) - f.numbers > searched]:
+        yield f"Only the {searched:,} commonest values of {listed(crowded)} were tried alone."
+
+
+def no_rules(data: Dataset, settings: TableSettings) -> Diagnostic:
+    name = printer.name(settings.target or "")
+    message = f"no rule predicts {name} better than chance would, so only base rates are written"
+    hint = "--top 20 lists the best rules by J, however weak"
+    if settings.max_conditions:
+        hint = f"raise --max-conditions from {settings.max_conditions}; or {hint}"
+    return Diagnostic("no-rules", message, Span.at(data.header.path), hint, "warning")
+
+
+def lines(found: FoundRules, profile: TableProfile, header: Table) -> Iterator[Statement | str]:
+    """Remarks, declarations, base rates, rules, and the definitions of sets of values."""
+    features = profile.by_column
+    for remark in found.remarks:
+        yield from textwrap.wrap(remark, 96, break_long_words=False, break_on_hyphens=False)
+    items = dict.fromkeys(i for rule in found.rules for i in (*rule.conditions, rule.conclusion))
+    yield ""
+    for column in sorted({item.column for item in items}):
+        yield from _declaration(features[column], [i for i in items if i.column == column])
+    if found.combine and profile.target:
+        yield Combine((Atom(profile.target.name),), found.combine)
+
+    sets = _set_names([item for item in items if item.members], header)
+    literals = {
+        i: Literal(sets[i]) if i.members else _literal(features[i.column], i) for i in items
+    }
+
+    def paragraph(rule: CountedRule) -> object:
+        """A scorecard has one for each column, and one for the interactions."""
+        columns = {item.column for item in rule.conditions}
+        return (columns if len(columns) < 2 else None) if found.combine else bool(columns)
+
+    for _, rules in groupby(found.rules, paragraph):
+        yield ""
+        for body, conclusion, probability, comment in rules:
+            conditions = tuple(literals[item] for item in sorted(body, key=_reading_order))
+            yield BeliefRule(conditions, probability, literals[conclusion], comment=comment)
+    for item, name in sets.items():
+        feature = features[item.column]
+        yield ""
+        for value in compress(feature.values, item.members):
+            yield Definition(name, (Literal(Atom(feature.name), "=", value),))
+
+
+def _declaration(feature: ColumnProfile, items: list[ColumnCondition]) -> Iterator[VarDeclaration]:
+    """The `var` line of a column of categories. It lists the blank if a condition passes one."""
+    as_codes = any(item.members for item in items) and not any(item.threshold for item in items)
+    values = (TRUE, FALSE) if feature.values == (FALSE, TRUE) else feature.values
+    if feature.has_blanks and any(item.blank or item.negated for item in items):
+        values = (*values, UNKNOWN_VALUE)
+    if (as_codes or not feature.numbers) and len(values) > 1 and not feature.item:
+        yield VarDeclaration(Atom(feature.name), values)
+
+
+def _set_names(sets: list[ColumnCondition], header: Table) -> dict[ColumnCondition, Atom]:
+    names: dict[ColumnCondition, Atom] = {}
+    taken = {column.name for column in header.columns}
+    for item in sets:
+        stem = header.columns[item.column].name
+        name = next(filterfalse(taken.__contains__, (f"{stem}-group-{n}" for n in count(1))))
+        taken.add(name)
+        names[item] = Atom(name)
+    return names
 
 
 def _reading_order(item: ColumnCondition) -> tuple[int, bool, ColumnCondition]:
@@ -99,8 +156,8 @@ def _reading_order(item: ColumnCondition) -> tuple[int, bool, ColumnCondition]:
 
 
 def _literal(feature: ColumnProfile, item: ColumnCondition) -> Literal:
-    atom, values = Atom(feature.name), feature.values
-    if not item.threshold:
-        return Literal(atom, "!=" if item.negated else "=", values[item.low])
-    cut = item.low or item.high
-    return Literal(atom, ">=" if item.low else "<", short_number(values[cut - 1], values[cut]))
+    atom = Atom(feature.name)
+    if item.threshold:
+        return Literal(atom, ">=" if item.low else "<", feature.bound(item.cut - 1, item.cut))
+    value = UNKNOWN_VALUE if item.blank else feature.values[item.low]
+    return Literal(atom, "!=" if item.negated else "=", value)

@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ruledsl
@@ -244,3 +245,54 @@ def test_an_ambiguous_letter_case_is_not_guessed(rules, table, code):
     decided = ruledsl.parse(rules).infer(data=table, query="Buys")
     assert decided["Buys.decision"] == [None]
     assert [warning.code for warning in decided.warnings] == [code]
+
+
+RISK = "var y: ok | fraud\n-0.02-> y = fraud\nnew -0.3-> y = fraud\nnew & night -0.6-> y = fraud"
+CASES = {
+    "new": [0, 0, 0, 1, 1, 1, 1],
+    "night": [0, 0, 1, 0, 0, 1, 1],
+    "y": ["ok", "ok", "ok", "fraud", "ok", "fraud", "ok"],
+    "n": [1, 2, 1, 3, 1, 1, 0],
+}
+
+
+def test_score_ranks_the_rarer_class():
+    figures = ruledsl.parse(RISK).score(CASES).to_json()
+    assert figures["auc"] == pytest.approx(0.8)
+    assert figures["average_precision"] == pytest.approx(0.5)
+    assert figures["calibration_error"] == pytest.approx((3 * 0.02 + 2 * 0.2 + 2 * 0.1) / 7)
+
+
+def test_score_with_weights_is_that_of_the_repeated_rows():
+    kb, table = ruledsl.parse(RISK), pd.DataFrame(CASES)
+    weighted, plain = kb.score(table, weight="n"), kb.score(table.loc[table.index.repeat(table.n)])
+    assert weighted.coverage == plain.coverage
+    assert weighted.to_frame().iloc[0, 1:].tolist() == pytest.approx(
+        plain.to_frame().iloc[0, 1:].tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("query", "threshold"), [("y", 0.3), ("y", "fraud=0.3"), ("y = ok", 0.71), ("y", "ok=0.71")]
+)
+def test_a_threshold_decides_the_rare_class(query, threshold):
+    decided = ruledsl.parse(RISK).infer(data=CASES, query=query, threshold=threshold)
+    assert decided["y.decision"] == ["ok"] * 3 + ["fraud"] * 4
+
+
+def test_a_threshold_decides_nothing_from_ignorance():
+    decided = ruledsl.parse("A -0.3-> B").infer(data={"A": [1, 0]}, query="B", threshold=0.2)
+    assert decided["B.decision"] == [True, None]
+
+
+def test_the_command_scores_at_a_threshold_and_plots(run, write):
+    write("risk.rules", RISK)
+    write("cases.csv", pd.DataFrame(CASES).to_csv(index=False))
+    result = run("score", "risk.rules", "cases.csv", "--threshold", 0.25, "--plot", "curves.svg")
+    assert "fraud from 0.25: precision 50.00%, recall 100.00%" in result.stdout
+    assert "fraud: AUC 0.800" in Path("curves.svg").read_text()
+    assert run("score", "risk.rules", "cases.csv", "--plot", "risk.rules").exit_code == 2
+    assert (
+        "did you mean fraud"
+        in run("score", "risk.rules", "cases.csv", "--threshold", "frad=.2").stderr
+    )

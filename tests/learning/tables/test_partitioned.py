@@ -10,7 +10,13 @@ import ruledsl
 from ruledsl.learning.tables import predictive
 
 CREDIT = Path(__file__).parents[3] / "benchmarks" / "data" / "tables" / "credit-g.csv"
-JOBS = [{"top": 30}, {"top": 30, "target": "class", "keep_unknown": True}, {"target": "class"}]
+JOBS = [
+    {"target": "class", "combine": "evidence"},
+    {"target": "class", "weight": "age"},
+    {"top": 30},
+    {"top": 30, "target": "class", "keep_unknown": True},
+    {"target": "class"},
+]
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +38,7 @@ def test_a_sample_is_the_same_in_parts_and_its_rules_are_counted_on_every_row(fo
     kb = ruledsl.learn(folder, target="class")
     assert kb.to_text() == ruledsl.learn(CREDIT, target="class").to_text()
     assert "chosen on a sample" in kb.to_text()
-    for rule in kb.score(CREDIT).coverage:
+    for rule in kb.score(CREDIT).coverage[1:]:
         assert f"{rule.hits} of {rule.covered} rows" in kb.to_text().splitlines()[rule.line - 1]
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import ruledsl
 from ruledsl.arrays.bitsets import unpack
+from ruledsl.belief.tables.columns import keeps_unknown
 from ruledsl.belief.tables.rows import infer_rows
 from ruledsl.data.dataset import Dataset
 from ruledsl.files.tables import read_table
@@ -19,7 +20,7 @@ from ruledsl.learning.tables.counting import SupportCounter
 from ruledsl.learning.tables.mdl import RuleSet, scored_rule
 from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.learning.tables.training import TrainingSet
-from ruledsl.learning.tables.writing import CountedRule
+from ruledsl.learning.tables.writing import FoundRules
 from ruledsl.syntax.formatter import show_file
 
 ROOT = Path(__file__).parents[3]
@@ -36,7 +37,7 @@ def rules_of(kb):
 
 @settings(max_examples=60)
 @given(seed=st.integers(0, 10**6), classes=st.integers(2, 5))
-def test_the_learner_decides_as_the_interpreter_does(seed, classes):
+def test_a_rule_s_number_is_the_interpreter_s_in_the_rows_that_it_decides(seed, classes):
     """Random rules, nested ones too, on rows with unknown cells."""
     random = np.random.default_rng(seed)
     cells = random.integers(0, 4, (300, 4))
@@ -61,15 +62,21 @@ def test_the_learner_decides_as_the_interpreter_does(seed, classes):
         if chosen.with_rule(rule).cost < np.inf:
             chosen = chosen.with_rule(rule)
             bodies.append(rule.body)
-    counted = [
-        CountedRule(r.body, columns.target.equals(r.label), 1, 1, r.probability)
-        for r in chosen.rules
-    ]
-    kb = ruledsl.parse(show_file(writing.lines([], counted, columns)))
+    data = Dataset.of(table)
+    found = FoundRules(predictive.counted_rules(chosen, data, columns), [], [])
+    kb = ruledsl.parse(show_file(writing.lines(found, columns, data.header)))
 
-    verdicts = infer_rows(kb.program, table, ["y"])[0]["y"]
-    expected = np.array(chosen.decisions) @ unpack(chosen.decided_by, len(table))
-    assert verdicts.decision.tolist() == expected.tolist()
+    verdicts = infer_rows(
+        kb.program, read_table(table, keep_unknown=keeps_unknown(kb.program)), ["y"]
+    )[0]["y"]
+    written = {(rule.conditions, rule.conclusion.low): rule.probability for rule in found.rules}
+    for rule, rows in zip(chosen.rules, unpack(chosen.decided_by, len(table)), strict=False):
+        number = written[rule.body, rule.label]
+        alone = rows & ~verdicts.conflict
+        assert verdicts.shares[alone, rule.label] == pytest.approx(number, abs=2e-3)
+        if number > 0.5:
+            assert (verdicts.decision[rows] == rule.label).all()
+    assert verdicts.shares.min() > 0
 
 
 @pytest.mark.parametrize(
@@ -155,7 +162,7 @@ def test_a_rare_class_gets_its_risk_factor_though_no_decision_changes():
     assert kb.infer("x1", "y")["y"].lower == pytest.approx(0.3, abs=0.05)
 
 
-def test_unknown_cells_pass_no_condition_and_unknown_classes_are_skipped():
+def test_rows_of_unknown_class_are_skipped():
     table = {
         "a": ["x"] * 40 + ["z"] * 50 + [None] * 30,
         "y": ["p"] * 30 + [None] * 10 + ["q"] * 50 + ["p"] * 30,
@@ -163,7 +170,7 @@ def test_unknown_cells_pass_no_condition_and_unknown_classes_are_skipped():
     text = ruledsl.learn(table, target="y").to_text()
     assert "from 110 rows" in text
     assert "50 of 50 rows" in text
-    assert '"?"' not in text
+    assert "var y: p | q\n" in text
 
 
 def balance(cells):
@@ -185,3 +192,25 @@ def test_the_commonest_class_is_that_of_the_table_not_of_the_sample(monkeypatch)
     for classes in parity(cells), 1 - parity(cells):
         table = frame(cells, classes)
         assert ruledsl.learn(table, target="y").score(table).accuracy == 1
+
+
+def test_each_number_is_the_rate_among_the_rows_that_get_it():
+    """The second factor's rows overlap the first's, and the uncovered rows are safer than all."""
+    random = np.random.default_rng(0)
+    first = random.random(20_000) < 0.2
+    second = random.random(20_000) < np.where(first, 0.7, 0.2)
+    y = random.random(20_000) < np.where(first, 0.6, np.where(second, 0.18, 0.03))
+    table = {"first": first, "second": second, "y": y}
+    given = np.array(ruledsl.learn(table, target="y").infer(data=table, query="y = true")["y=true"])
+    assert np.unique(given) == pytest.approx([0.03, 0.18, 0.6], abs=0.02)
+    for number in np.unique(given):
+        assert y[given == number].mean() == pytest.approx(number, abs=1e-3)
+
+
+def test_a_large_table_of_weak_effects_gets_many_rules():
+    random = np.random.default_rng(0)
+    cells = random.random((40_000, 10)) < 0.04
+    kb = ruledsl.learn(
+        frame(cells, random.random(40_000) < 0.2 + 0.1 * cells.any(axis=1)), target="y"
+    )
+    assert len(rules_of(kb)) >= 8 or max(len(rule.conditions) for rule in rules_of(kb)) >= 8

@@ -1,0 +1,105 @@
+"""Market baskets, one a line or as pairs of order and item, as a table of yes/no columns."""
+
+from __future__ import annotations
+
+import csv
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ruledsl.arrays.types import Ids
+from ruledsl.data.options import ReadOptions
+from ruledsl.data.table import Column, Table
+from ruledsl.diagnostics import Diagnostic, Span, did_you_mean
+from ruledsl.files.delimited import SEPARATORS
+from ruledsl.files.opening import decoded, fault, is_text, opened, undecodable
+from ruledsl.files.tables import read_sheet
+from ruledsl.files.typed import FRAME, cell_text
+from ruledsl.syntax.constants import FALSE, TRUE, spell
+
+_MOST_CELLS = 400_000_000  # baskets times items, at a byte each; the rarest items make room
+
+
+def read_baskets(source: Any, options: ReadOptions) -> Table:
+    """A text file with no header and one basket a line, or a list of lists of items."""
+    is_file = isinstance(source, str | os.PathLike)
+    path = os.fspath(source) if is_file else FRAME
+    if not is_file and not (isinstance(source, Sequence) and all(map(_is_basket, source))):
+        hint = "for a table with one item a row, name its columns with --order and --item"
+        raise fault("not-baskets", "baskets are a text file or a list of lists", path, hint=hint)
+    rows = _lines(path, options.encoding) if is_file else source
+    names: dict[str, int] = {}
+    baskets = [
+        [names.setdefault(name, len(names)) for cell in row if (name := cell_text(cell).strip())]
+        for row in rows
+    ]
+    sizes = [len(basket) for basket in baskets if basket]
+    items = np.array([item for basket in baskets for item in basket], np.int64)
+    notes = []
+    if set(sizes) == {2}:
+        hint = "if a line is an order and an item, name their columns with --order and --item"
+        notes.append(
+            Diagnostic("pairs", "every basket has two items", Span.at(path), hint, "warning")
+        )
+    return _incidence(np.repeat(np.arange(len(sizes)), sizes), items, list(names), path, notes)
+
+
+def read_pairs(source: Any, order: str, item: str, options: ReadOptions) -> Table:
+    """A table with a row for each item of each order."""
+    sheet = read_sheet(source, options)
+    for name in (order, item):
+        if name not in sheet.names:
+            hint = did_you_mean(name, sheet.names, f"its columns are {', '.join(sheet.names)}")
+            raise fault("missing-column", f"the table has no column {name}", sheet.path, hint=hint)
+    table = sheet.table(columns=[order, item])
+    orders, items = ({column.name: column for column in table.columns}[n] for n in (order, item))
+    known = (orders.codes >= 0) & (items.codes >= 0)
+    baskets = np.unique(orders.codes[known], return_inverse=True)[1]
+    names = list(map(spell, items.values))
+    return _incidence(baskets, items.codes[known], names, table.path, list(table.warnings))
+
+
+def _is_basket(row: object) -> bool:
+    return isinstance(row, list | tuple | set | frozenset)
+
+
+def _lines(path: str, encoding: str) -> Iterator[Iterable[str]]:
+    """Items are parted by the file's commonest separator, or by spaces if it has none."""
+    with opened(path, encoding) as file:
+        lines = list(decoded(file, "utf-8-sig"))
+    for number, line in enumerate(lines, 1):
+        if not is_text(line):
+            raise undecodable(path, number, encoding)
+    text = "".join(lines)
+    separator = max(SEPARATORS, key=text.count)
+    reader = csv.reader(
+        lines, delimiter=separator if separator in text else " ", skipinitialspace=True, strict=True
+    )
+    try:
+        yield from reader
+    except csv.Error as error:
+        raise fault(
+            "not-baskets", f"this line cannot be read: {error}", path, reader.line_num
+        ) from None
+
+
+def _incidence(
+    baskets: Ids, items: Ids, names: list[str], path: str, notes: list[Diagnostic]
+) -> Table:
+    if not len(items):
+        raise fault("no-rows", "there are no baskets", path)
+    rows, counts = int(baskets.max()) + 1, np.bincount(items, minlength=len(names))
+    by_name = sorted(np.flatnonzero(counts).tolist(), key=names.__getitem__)
+    common = set(sorted(by_name, key=lambda code: -counts[code])[: max(1, _MOST_CELLS // rows)])
+    kept = [code for code in by_name if code in common]
+    if len(kept) < len(by_name):
+        message = f"only the {len(kept):,} commonest of {len(by_name):,} items are used"
+        notes.append(Diagnostic("many-values", message, Span.at(path), severity="warning"))
+    places = np.full(len(names), len(kept))
+    places[kept] = np.arange(len(kept))
+    bought = np.zeros((len(kept) + 1, rows), np.int8)
+    bought[places[items], baskets] = 1
+    columns = (Column(names[code], (FALSE, TRUE), bought[n]) for n, code in enumerate(kept))
+    return Table(tuple(columns), path, tuple(notes))
