@@ -23,6 +23,8 @@ class Limits:
     """Entries in all the tables that exact updating holds for one case."""
     candidates: int = 100_000_000
     """Rules of each length that the search of a table may weigh."""
+    fitting: int = 500_000_000
+    """Evaluations of a rule on a row in one sweep of `fit` over overlapping rules."""
     entries: int = 2_000_000
     """Entries in one table that an import or export may hold."""
     cases: int = 2_000

@@ -213,7 +213,7 @@ class Decisions(Result):
 
     def _cells(self, part: DecidedSheet, name: str, rows: slice = slice(None)) -> list[Any]:
         added = [column for column in part.added if column.name == name]
-        (column,) = added or part.sheet.table(columns=[name]).columns
+        (column,) = added or part.sheet.table(columns=[name], ignored=[name]).columns
         values: list[Any] = list(column.values)
         if self._decisions.get(name):
             values = [{TRUE: True, FALSE: False}[value] for value in values]

@@ -1,47 +1,38 @@
-"""Maximum-likelihood estimation of given rules' probabilities, by counting and coordinate ascent.
+"""Fitting given rules' probabilities to a table, by maximum likelihood.
 
-A rule's first estimate is its frequency in the rows where it applies and is not overridden. That
-is the maximum if no other rule is active in those rows. Rules that share rows are then improved
-by coordinate ascent, with the interpreter computing the likelihood.
+With no blanks, each variable's rules are fitted alone, by `conditional`. Otherwise that is the
+maximisation step of expectation-maximisation (EM), and `em` is the expectation step.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import fingerprint
-from ruledsl.arrays.types import Floats, Ids
-from ruledsl.belief.options import ML_ONLY
-from ruledsl.belief.tables.columns import aligned, evidence, holds
-from ruledsl.belief.tables.rows import TableInference
-from ruledsl.data.table import Column, Table
+from ruledsl.arrays.digraph import reachable, strong_components
+from ruledsl.belief.tables.columns import NameUsage, aligned, evidence
+from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, plural
-from ruledsl.learning.progress import Progress
-from ruledsl.learning.rounding import rounded, rounded_together
+from ruledsl.learning.progress import Progress, quiet
 from ruledsl.learning.tables.columns import find_column
+from ruledsl.learning.tables.conditional import ConditionalFit
 from ruledsl.learning.tables.coverage import (
     concluded_columns,
-    likelihoods,
     observed_column,
-    support,
 )
-from ruledsl.program.model import Program
-from ruledsl.program.specificity import overrides
-from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Var
+from ruledsl.learning.tables.em import Completions
+from ruledsl.program.model import Program, Signature
+from ruledsl.syntax.tree import Atom, BeliefRule, Var
 
 _FEW_ROWS = 10  # a rule that becomes certain on fewer rows gets a warning
-_SWEEPS = 20
-_STEP = 1e-4  # the smallest change, and the least distance from 0 and 1
-_MIN_GAIN = 1e-3  # nats that a change must gain
-_MIN_GAIN_PER_ROW = 2e-6  # so that a large table is not tuned for negligible gains
-_FLOOR = 1e-12  # added to every likelihood, to keep the loss of impossible cases finite
-_BACKTRACKS = 3
+_ITERATIONS = 1000
+_CONVERGED = 1e-4  # nats that an iteration of EM must gain
+_POINT = 1e-6  # the widest interval that counts as one probability
+_UNNAMED = "\0other"  # stands for the values that no rule names
 
 
 class TableFit(NamedTuple):
@@ -51,7 +42,6 @@ class TableFit(NamedTuple):
 
 
 def fit(program: Program, table: Table, progress: Progress) -> TableFit:
-    """Fits the rules for each concluded column in turn."""
     names = concluded_columns(program, table)
     cells, warnings = evidence(program, table, names)
     rules, notes = program.belief_rules, list(warnings)
@@ -62,132 +52,151 @@ def fit(program: Program, table: Table, progress: Progress) -> TableFit:
             table.columns[find_column(table, name)], program.signatures[name]
         )
         notes += unseen
-    rules_for: dict[str, list[int]] = {name: [] for name in names}
-    for index, rule in enumerate(rules):
-        rules_for.get(rule.conclusion.atom.name, []).append(index)
-    # A variable with a column is observed, so only the rules of hidden variables are needed.
-    hidden = [rule for rule in rules if rule.conclusion.atom.name not in rules_for]
+
+    fits = _fit_by_em(program, cells, columns, progress) if len(table) else {}
+    for name in names:
+        if name not in fits:
+            fits[name] = _conditional(program, name, names, cells, columns[name])
+            fits[name].maximise(np.ones(len(table)), progress)
 
     probabilities = {}
-    for name, indices in rules_for.items():
-        part = evolve(program, belief_rules=(*(rules[index] for index in indices), *hidden))
-        fitter = _Fitter(part, len(indices), cells, columns[name])
-        for index, probability in fitter.estimates(progress).items():
+    for name, fitted in fits.items():
+        indices = [index for index, rule in enumerate(rules) if rule.conclusion.atom.name == name]
+        for index, probability in fitted.estimates().items():
             probabilities[indices[index]] = probability
-            if probability in (0, 1) and fitter.rows[index] < _FEW_ROWS:
-                notes += _few_rows_warning(
-                    rules[indices[index]], probability, math.ceil(fitter.rows[index])
-                )
+            if probability in (0, 1) and (rows := fitted.rows[index]) < _FEW_ROWS:
+                notes += _few_rows_warning(rules[indices[index]], probability, math.ceil(rows))
     notes += (
-        _untested_warning(rule, rules_for)
+        _untested_warning(rule, fits)
         for index, rule in enumerate(rules)
         if index not in probabilities
     )
     return TableFit(probabilities, notes)
 
 
-class _Fitter:
-    """Fits the program's first `size` rules, which all conclude `column`.
+def _conditional(
+    program: Program,
+    name: str,
+    filled: Collection[str],
+    cells: Mapping[Atom, Column],
+    column: Column,
+) -> ConditionalFit:
+    """A variable's rules, with those of the variables that must be inferred for lack of cells."""
+    rules = program.belief_rules
+    fitted = [rule for rule in rules if rule.conclusion.atom.name == name]
+    inferred = [rule for rule in rules if rule.conclusion.atom.name not in filled]
+    part = evolve(program, belief_rules=(*fitted, *inferred))
+    return ConditionalFit(part, len(fitted), cells, column)
 
-    A case is a group of rows that the rules cannot tell apart. Its weight is their number.
-    """
 
-    def __init__(
-        self, program: Program, size: int, cells: Mapping[Atom, Column], column: Column
-    ) -> None:
-        self.program, self.rules = program, program.belief_rules[:size]
-        self.atom = Atom(column.name)
-        cells = {atom: cell for atom, cell in cells.items() if atom != self.atom}
-        cases, self.weights = self._cases(cells, column)
-        self.cells = {atom: cell.select(cases) for atom, cell in cells.items()}
-        self.column = column.select(cases)
+def _fit_by_em(
+    program: Program,
+    cells: Mapping[Atom, Column],
+    columns: Mapping[str, Column],
+    progress: Progress,
+) -> dict[str, ConditionalFit]:
+    """Fits the rules that conclude or read a variable with blank cells, or with no column."""
+    usage, rows = NameUsage.of(program), len(next(iter(columns.values())).codes)
+    latent = _latent_columns(program, usage, cells, columns, rows)
+    while latent:
+        completions, fits = _complete(program, usage, cells, columns, latent)
+        if not (opened := {name for name in latent if _has_open_rows(fits[name])}):
+            if not latent.keys() <= columns.keys():
+                _break_symmetry(fits.values())
+            _iterate(completions, fits, progress)
+            return fits
+        latent = {name: column for name, column in latent.items() if name not in opened}
+    return {}
 
-        self.support = np.array(
-            [support(program, r, self.cells, len(cases)) for r in self.rules], float
+
+def _latent_columns(
+    program: Program,
+    usage: NameUsage,
+    cells: Mapping[Atom, Column],
+    observed: Collection[str],
+    rows: int,
+) -> dict[str, Column]:
+    """The variables outside cycles that lead to an observed one, and that some rows lack."""
+    components = strong_components(usage.reads)
+    cyclic = {n for c in components for n in c if len(c) > 1 or n in usage.reads.get(n, ())}
+    read = usage.behind(parent for name in observed for parent in usage.reads.get(name, ()))
+    priors = {
+        one.atom.name
+        for fact in program.facts
+        for one in fact.literals
+        if fact.alternatives[0].probability < 1
+    }
+    latent = {}
+    for name in sorted(read.intersection(program.concluded | priors) - cyclic):
+        signature = program.signatures[name]
+        numeric = name in usage.bounds or name in usage.calculated
+        column = cells.get(Atom(name), Column(name, (), np.full(rows, UNKNOWN)))
+        if not signature.arity and (signature.closed or not numeric) and (column.codes < 0).any():
+            latent[name] = _with_all_values(column, signature)
+    return latent
+
+
+def _with_all_values(column: Column, signature: Signature) -> Column:
+    values = signature.values if signature.closed else (*signature.values, _UNNAMED)
+    places = {value: place for place, value in enumerate(values)}
+    codes = [*(places.get(value, len(values) - 1) for value in column.values), UNKNOWN]
+    return Column(column.name, values, np.array(codes)[column.codes])
+
+
+def _complete(
+    program: Program,
+    usage: NameUsage,
+    cells: Mapping[Atom, Column],
+    columns: Mapping[str, Column],
+    latent: Mapping[str, Column],
+) -> tuple[Completions, dict[str, ConditionalFit]]:
+    """The completed rows of each family that has a latent variable, and a fit on them."""
+    cells = {**cells, **{Atom(name): column for name, column in latent.items()}}
+    filled, families = sorted({*columns, *latent}), {}
+    for name in filled:
+        read = reachable(
+            usage.reads.get(name, ()), lambda n: () if Atom(n) in cells else usage.reads.get(n, ())
         )
-        self.active = self.support.copy()
-        """By rule and case: the support, or 0 where the rule is overridden."""
-        for override in overrides(self.rules, program.signatures):
-            self.active[override.general] *= self.support[override.specific] < 1
-        # A rule that is always overridden does not affect the likelihood, so it is counted
-        # wherever it applies.
-        self.counted = np.where(self.active.any(axis=1, keepdims=True), self.active, self.support)
-        self.rows = self.counted @ self.weights
+        if not latent.keys().isdisjoint({name, *read}):
+            families[Atom(name)] = {Atom(n) for n in (name, *read) if Atom(n) in cells}
+    used = {atom: cells[atom] for atom in cells if any(atom in f for f in families.values())}
+    completions = Completions(used, families, list(map(Atom, latent)), program.limits)
+    fits = {}
+    for head in families:
+        completed = completions.cells(head)
+        fits[head.name] = _conditional(program, head.name, filled, completed, completed[head])
+    return completions, fits
 
-        families: dict[frozenset[Condition], list[int]] = {}
-        for index, rule in enumerate(self.rules):
-            families.setdefault(frozenset(rule.conditions), []).append(index)
-        self.families = list(families.values())
-        """Rules with the same conditions, which together give one distribution."""
 
-    def _cases(self, cells: Mapping[Atom, Column], column: Column) -> tuple[Ids, Ids]:
-        """One representative row for each case, and the weight of each."""
-        known = np.flatnonzero(column.codes >= 0)
-        # A row's key is its class, plus each rule's fingerprint times the rule's support.
-        salts = fingerprint(np.arange(len(self.rules))).view(np.int64) | 1
-        keys = column.codes.astype(np.int64)
-        for rule, salt in zip(self.rules, salts, strict=True):
-            bound = support(self.program, rule, cells, len(keys))
-            keys += salt * (bound if bound.dtype == np.bool_ else (bound * 2**30).astype(np.int64))
-        _, firsts, sizes = np.unique(keys[known], return_index=True, return_counts=True)
-        return known[firsts], sizes
+def _has_open_rows(fitted: ConditionalFit) -> bool:
+    """Whether some row leaves the variable with no distribution from which to fill a blank."""
+    if any(not rule.conditions for rule in fitted.rules):
+        return False
+    verdicts = fitted.verdicts()
+    return bool((verdicts.upper - verdicts.lower > _POINT).any())
 
-    def estimates(self, progress: Progress) -> dict[int, float]:
-        """The rounded probability of each rule that the table can test, by its index."""
-        values = np.array([rule.probability for rule in self.program.belief_rules], float)
-        tested = {
-            index
-            for index, rule in enumerate(self.rules)
-            if self.rows[index] and not isinstance(rule.conclusion.value, Var)
-        }
-        families = [sorted(tested.intersection(family)) for family in self.families]
-        for family in filter(None, families):
-            values[family] = self._frequencies(family)
-        # Of one family, rules with `=` and different values exclude each other.
-        heads = ({self.rules[index].conclusion: index for index in family} for family in families)
-        rivals = [[index for head, index in each.items() if head.op == "="] for each in heads]
 
-        active_families = np.sum([self.active[family[0]] > 0 for family in self.families], axis=0)
-        shared = (active_families > 1) | ((self.support > 0) & (self.support < 1)).any(axis=0)
-        if coupled := [index for index in sorted(tested) if self.active[index, shared].any()]:
-            affected: dict[int, _Subset] = {}
-            for family in self.families:
-                if not set(family).isdisjoint(coupled):
-                    cases = np.flatnonzero(self.support[family[0]])
-                    affected |= dict.fromkeys(family, self._subset(cases))
-            values = _coordinate_ascent(
-                values,
-                coupled,
-                {index: group for group in rivals for index in group},
-                affected,
-                self._subset(np.arange(len(self.weights))).likelihoods(values),
-                self.weights,
-                progress,
-            )
-        estimates = {index: rounded(values[index]) for index in tested}
-        for group in rivals:
-            estimates.update(zip(group, rounded_together(values[group].tolist()), strict=True))
-        return estimates
+def _break_symmetry(fits: Iterable[ConditionalFit]) -> None:
+    """EM cannot leave a start at which a hidden variable's values all predict the same."""
+    rng = np.random.default_rng(0)
+    for fitted in fits:
+        values = fitted.values[: len(fitted.rules)]
+        values *= np.where(values < 1, rng.uniform(0.9, 1, len(values)), 1)
 
-    def _subset(self, cases: Ids) -> _Subset:
-        cells = {atom: cell.select(cases) for atom, cell in self.cells.items()}
-        column = self.column.select(cases)
-        rows = TableInference(self.program, cells, len(cases), [self.atom], ML_ONLY)
-        return _Subset(cases, lambda trial: likelihoods(rows.answer(trial)[self.atom], column))
 
-    def _frequencies(self, family: list[int]) -> Floats:
-        """The relative frequency of each of a family's conclusions."""
-        heads = (self.rules[index].conclusion for index in family)
-        hits = self.weights * np.array(
-            [holds(self.column, h.op, cast(Constant, h.value)) for h in heads]
-        )
-        rows, support = self.rows[family[0]], self.support[family[0]]
-        rates: Floats = hits @ self.counted[family[0]] / rows
-        if np.isin(rates, (0, 1)).any():
-            # A rule with exceptions must not become certain. Add one pseudo-row, distributed like
-            # all the rows that the rule covers.
-            rates = rates + (hits @ support / (self.weights @ support) - rates) / (rows + 1)
-        return rates
+def _iterate(
+    completions: Completions, fits: Mapping[str, ConditionalFit], progress: Progress
+) -> None:
+    before = -math.inf
+    for iteration in range(_ITERATIONS):
+        progress("Fitting by expectation-maximisation", iteration, _ITERATIONS)
+        likelihoods = {Atom(name): fitted.likelihoods() for name, fitted in fits.items()}
+        total, counts = completions.expect(likelihoods)
+        if iteration > 1 and total - before < _CONVERGED:
+            break
+        before = total
+        for name, fitted in fits.items():
+            fitted.maximise(counts[Atom(name)], quiet)
 
 
 def _few_rows_warning(rule: BeliefRule, probability: float, rows: int) -> Iterator[Diagnostic]:
@@ -208,74 +217,3 @@ def _untested_warning(rule: BeliefRule, columns: Container[str]) -> Diagnostic:
     return Diagnostic(
         "not-fitted", f"this rule keeps its probability: {why}", rule.span, severity="warning"
     )
-
-
-class _Subset(NamedTuple):
-    """Some cases, and their likelihoods as a function of all the rules' probabilities."""
-
-    indices: Ids
-    likelihoods: Callable[[Floats], Floats]
-
-
-def _coordinate_ascent(
-    values: Floats,
-    free: Sequence[int],
-    rivals: Mapping[int, Sequence[int]],
-    affected: Mapping[int, _Subset],
-    initial: Floats,
-    weights: Ids,
-    progress: Progress,
-) -> Floats:
-    """Coordinate ascent on the log-likelihood, over the probabilities `values[free]`.
-
-    `affected[i]` holds the cases that rule `i` applies to; only those are evaluated again.
-    `rivals[i]` are the rules for other values, which are rescaled when rule `i` changes.
-    `initial` holds each case's likelihood at the start. Likelihoods are piecewise linear in each
-    probability, so one finite difference gives the slope for a line search.
-    """
-
-    def moved(index: int, probability: float) -> Floats:
-        trial = values.copy()
-        trial[list(rivals.get(index, ()))] *= (1 - probability) / max(1 - values[index], _FLOOR)
-        trial[index] = probability
-        return trial
-
-    by_case = initial + _FLOOR
-    min_gain = max(_MIN_GAIN, _MIN_GAIN_PER_ROW * weights.sum())
-    pending, swept_all = list(free), True
-    for sweep in range(1, _SWEEPS + 1):
-        changed = []
-        for done, index in enumerate(pending):
-            progress(f"fitting, sweep {sweep}", done, len(pending))
-            cases, likelihoods = affected[index]
-            start, current, counts = values[index], by_case[cases], weights[cases]
-            delta = _STEP / 100 if start < 0.5 else -_STEP / 100
-            slopes = (likelihoods(moved(index, start + delta)) + _FLOOR - current) / delta
-            step = _best_step(current, slopes, counts, _STEP - start, 1 - _STEP - start)
-            for _ in range(_BACKTRACKS):  # backtracking, since the slope may change on the way
-                if abs(step) < _STEP:
-                    break
-                trial = moved(index, round(start + step, 4))
-                given = likelihoods(trial) + _FLOOR
-                if counts @ np.log(given / current) > min_gain:
-                    values, by_case[cases] = trial, given
-                    changed.append(index)
-                    break
-                step /= 4
-        if not changed and swept_all:
-            break
-        pending, swept_all = changed or list(free), not changed
-    return values
-
-
-def _best_step(likelihoods: Floats, slopes: Floats, weights: Ids, low: float, high: float) -> float:
-    """Line search by bisection: the best step in [low, high], if likelihoods are linear in it."""
-    moving = np.abs(slopes) > 1e-6
-    if not moving.any():
-        return 0
-    likelihoods, slopes, weights = likelihoods[moving], slopes[moving], weights[moving]
-    while high - low > _STEP / 10:
-        middle = (low + high) / 2
-        rising = weights @ (slopes / np.maximum(likelihoods + middle * slopes, _FLOOR)) > 0
-        low, high = (middle, high) if rising else (low, middle)
-    return low
