@@ -175,8 +175,8 @@ class Sheet:
     ) -> Table:
         """The cells as constants: those of `columns`, or all that have a name.
 
-        An `ignored` column is read as text if it has two readings. `named` has the values that
-        rules name in each column, which keep their spelling.
+        An `ignored` column keeps its letter case, and is text if it has two readings. `named` has
+        the values that rules name in each column, which keep their spelling.
         """
         if isinstance(keep_unknown, bool):
             keep_unknown = set(self.names if keep_unknown else ())
@@ -190,6 +190,8 @@ class Sheet:
                     raise RuleError(kind.fault())
                 if merges := kind.merges(kept):
                     notes.append(_case_note(name, merges, self.path))
+            else:
+                kept = {text for variants in kind.variants for text in variants}
             read.append(_encoded(name, cells[name], kind, kept, name in keep_unknown))
         return Table(tuple(read), self.path, tuple(notes))
 

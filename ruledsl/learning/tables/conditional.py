@@ -116,7 +116,7 @@ class ConditionalFit:
         weights = sums(self._case_of, counts[self._known], len(self.column.codes))
         first, self.rows = not self.rows.any(), self.counted @ weights
         if not self._tested:
-            return None
+            return
         if self.way != "likeliest":
             self._add_up(weights)
             return
