@@ -180,10 +180,15 @@ class ColumnType:
         return [changes.get(text, text) for text in texts] if changes else texts
 
     def merges(self, named: Collection[Constant] = ()) -> dict[str, str]:
-        """The spelling that stands for each variant: one that rules name, or else the commonest."""
+        """The spelling that stands for each variant: one that rules name, or else the commonest.
+
+        Variants of a word that rules spell in yet another way are left for the caller to respell.
+        """
+        words = {text.casefold() for text in named if isinstance(text, str)}
         return {
             text: next((other for other in group if other in named), group[0])
             for group in self.variants
+            if group[0].casefold() not in words or any(text in named for text in group)
             for text in group
             if text not in named and (text != group[0] or any(t in named for t in group))
         }
