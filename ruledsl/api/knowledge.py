@@ -256,7 +256,7 @@ class KnowledgeBase(Result):
 
     def explain(
         self,
-        proposition: str,
+        proposition: str | None = None,
         *,
         given: Texts = (),
         do: Texts = (),
@@ -266,18 +266,28 @@ class KnowledgeBase(Result):
         seed: int = 0,
         samples: int | None = None,
     ) -> Explanation:
-        """Why a proposition is believed or not; or what the steps to `state` and `do` did to it."""
+        """Why a proposition is believed or not; or what the steps to `state` and `do` did to it.
+
+        With no proposition, every belief rule that fired.
+        """
         events, given = acting.as_events(each(do)), each(given)
         base = self._assuming(given, None if events else state)
-        if events or (
-            state and queries.pattern(self.program, proposition).name not in self.program.concluded
+        if events and not proposition:
+            message = "name the proposition to explain after these steps"
+            raise RuleError(Diagnostic("usage", message, hint="`predict` lists what they change"))
+        if proposition and (
+            events
+            or (
+                state
+                and queries.pattern(self.program, proposition).name not in self.program.concluded
+            )
         ):
             start = self.resume(state, given) if state and given else state or base.start()
             return start.explain(proposition, events)
         from ruledsl.belief.explain.proposition import explain
 
         options = InferenceOptions.of(method, independent, seed, samples)
-        literal = queries.proposition(base.program, proposition)
+        literal = queries.proposition(base.program, proposition) if proposition else None
         return explain(base.program, literal, options, self.cache)
 
     def audit(self, data: TableSource, given: Texts = ()) -> Audit:

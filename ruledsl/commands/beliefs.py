@@ -94,12 +94,12 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.knowledge_base
-@click.argument("proposition")
+@click.argument("proposition", required=False)
 @options.given
 @click.option("--do", multiple=True, metavar="ACTION", help="Explain the state after this action.")
 @options.inference
-def explain(kb: KnowledgeBase, proposition: str, **settings: Any) -> None:
-    """Why PROPOSITION is believed, or why not."""
+def explain(kb: KnowledgeBase, proposition: str | None, **settings: Any) -> None:
+    """Why PROPOSITION is believed, or why not. Without one, every rule that fired."""
     show(kb.explain(proposition, **settings))
 
 

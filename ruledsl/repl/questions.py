@@ -22,7 +22,7 @@ def infer(session: Session, text: str, top: int | None = None, **options: Any) -
 
 
 def why(session: Session, text: str, **options: Any) -> None:
-    """Why a proposition is believed, or why not."""
+    """Why a proposition is believed, or why not. Without one, every rule that fired."""
     session.console.show(session.kb.explain(text, state=session.state.world, **options))
 
 

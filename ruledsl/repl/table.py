@@ -126,7 +126,7 @@ GROUPS = {
             questions.infer,
             options.group(options.top, options.inference),
         ),
-        Command("why", "PROPOSITION", "pattern", questions.why, options.inference),
+        Command("why", "[PROPOSITION]", "pattern", questions.why, options.inference),
         Command("match", "RULE-OR-CONDITIONS", "statement", questions.match),
         Command("list", "[NAME]", "pattern", questions.list_),
         Command("conflicts", "", "nothing", questions.conflicts),

@@ -47,13 +47,14 @@ def test_ml_updating_shows_what_an_exception_takes_off():
 @pytest.mark.parametrize(
     ("text", "proposition", "given", "lines"),
     [
-        (BIRDS, "Flies(pip)", (), ["Flies(pip): 0.455, exact", "0.5: Penguin(pip): a fact"]),
+        (BIRDS, "Flies(pip)", (), ["Flies(pip): 0.455, exact", "Penguin(pip): 0.5, a fact"]),
         (BIRDS, "Migrates(tweety)", (), ["support 1 - 0.1 - 0.1 = 0.8", "Bird(tweety): a fact"]),
         (BIRDS, "~Flies(tweety)", (), ["~Flies(tweety): 0.1, by ML updating", "0.1 * 1 = 0.1"]),
         (BIRDS, "Migrates(pip)", (), ["Migrates(pip): unknown", "lacks Strong(pip): unknown"]),
         (BIRDS, "Migrates(rex)", "Strong(rex)", ["lacks Flies(rex)", "lacks Bird(rex): unknown"]),
         (BIRDS, "Flies(rex)", "~Bird(rex)", ["lacks Bird(rex): false, by the given ~Bird(rex)"]),
-        (BIRDS, "Flies(pip)", "Flies(pip)", ["Flies(pip): given", "cannot change a fact"]),
+        (BIRDS, "Flies(pip)", "Flies(pip)", ["Flies(pip): given", "Penguin(pip): 0.01099"]),
+        (BIRDS, "Flies(opus)", "Flies(opus)", ["Flies(opus): given", "cannot change a fact"]),
         (BIRDS, "Tall(pip)", (), ["no fact gives Tall(pip), and no rule concludes it"]),
         ("A -0.9-> F\nB -0.2-> F", "F", "A & B", ["[0.2, 0.9]", "conflict", "(k:1)", "(k:2)"]),
         ("A -0.9-> F\nB -> ~F", "F", "A & B", ["F: 0,", "certain rules win", "B -> ~F"]),
@@ -179,3 +180,74 @@ def test_a_belief_in_a_cycle_rests_on_the_fact_and_not_on_its_echo():
     found = explained("C -> B\nB -> C\nA -> B\nA", "C")
     assert "A: a fact" in found
     assert "see above" not in found
+
+
+CLUES = "-0.05-> H\nA -0.2-> H\nB -0.3-> H\n"
+CAUSES, EVIDENCE = "combine H: causes\n" + CLUES, "combine H: evidence\n" + CLUES
+LINKS = """\
+combine K: causes
+unchained K
+forall x y. K(y, x) -0.8-> K(x, y)
+forall x y z. K(x, z) & K(z, y) -0.3-> K(x, y)
+K(a, b) & K(b, c) & K(c, a)
+object d
+"""
+RING = "combine A, B: causes\n-0.5-> A\nA -0.5-> B\nB -0.5-> A"
+
+
+@pytest.mark.parametrize(
+    ("text", "proposition", "given", "lines"),
+    [
+        (CAUSES, "H", "A & B", ["H: 0.468, as its causes", "adds 0.285: B", "adds 0.133: A"]),
+        (CAUSES, "~H", "A & B", ["~H: 0.532", "H: 0.468", "adds 0.285: B"]),
+        (CAUSES + "C -0.5-> ~H", "H", "A & B & C", ["takes off 0.234: C"]),
+        (CAUSES, "H", "B", ["does not apply: A -0.2-> H"]),
+        (CAUSES + "-0.5-> A\nA -> B\n~A -> ~B", "H", (), ["not independent: from 0.2732 to 0.259"]),
+        (RING, "A", (), ["as nothing causes itself: from 0.5625 to 0.5"]),
+        (CAUSES + "0.1: B\nB -0.9-> Fix", "Fix", "H", ["B: 0.4268", "H: from 0.1 to 0.4268"]),
+        (EVIDENCE, "H", "A & B", ["starts at 0.05", "to 0.3: B", "odds by 4.75", "to 0.6706: A"]),
+        (EVIDENCE + "B & C -0.01-> H", "H", "B & C", ["lowers it to 0.01", "by line 5: B -0.3"]),
+        (EVIDENCE + "C -> H", "H", "A & C", ["H: 1,", "settles it"]),
+        (EVIDENCE, "H", "0.5: A", ["may count: A", "from 0.05 to 0.125"]),
+        (LINKS, "K(a, c)", (), ["0.86", "adds 0.06", "with x = a, y = c, z = b", "K(c, a): a"]),
+        (LINKS, "K(d, a)", (), ["K(d, a): 0,", "no fact gives K(a, d)"]),
+        (LINKS, "K(b, b)", (), ["K(b, b): 0,", "no fact gives"]),
+    ],
+)
+def test_what_each_cause_and_clue_added(text, proposition, given, lines):
+    found = explained(text, proposition, given)
+    assert [line for line in lines if line not in found] == [], found
+
+
+def test_a_long_scorecard_shows_the_strongest_clues_and_sums_the_rest():
+    clues = "".join(f"C{n} -{0.5 + (-1) ** n * n / 400}-> H\n" for n in range(1, 101))
+    given = " & ".join(f"C{n}" for n in range(1, 101))
+    kb = ruledsl.parse("combine H: evidence\n-0.5-> H\n" + clues)
+    steps = [reason.text for reason in kb.explain("H", given=given).reasons[0].children]
+    assert steps[1].startswith("raises it to 0.75: C100 ")
+    assert steps[-1].startswith("80 weaker clues")
+    assert steps[-1].endswith(f"to {kb.infer(given)['H'].lower:.4g}")
+
+
+@pytest.mark.parametrize("rivals", [0, 12])
+def test_explaining_away_names_the_path_that_matters(rivals):
+    text = "combine S1, S2: causes\n-0.1-> F1\n-0.1-> F2\n-0.01-> S2\nF2 -0.0001-> S2\n"
+    text += "F1 -0.9-> S2\nF1 -0.9-> S1\nF2 -0.9-> S1\n"
+    text += "".join(f"-0.01-> G{n}\nG{n} -0.5-> S1\nG{n} -0.01-> S2\n" for n in range(rivals))
+    found = explained(text, "F2", "S2 & S1")
+    assert "along F2 -> S1 <- F1 -> S2" in found
+    assert "explaining away" in found
+
+
+def test_an_absent_effect_of_many_causes_is_one_step():
+    text = "combine S: causes\n" + "".join(f"-0.5-> F{n}\nF{n} -0.5-> S\n" for n in range(9))
+    text += "".join(f"F0 -0.6-> F{n}\n" for n in range(1, 4))
+    assert explained(text, "F0", "~S").count("~S: from") == 1
+
+
+def test_with_no_proposition_every_rule_that_fired_is_listed(run, write):
+    done = run("explain", write("birds.rules", BIRDS + "Cold -> Shivers\n"))
+    assert [done.stdout.count(f"birds.rules:{line})") for line in (1, 2, 3, 8)] == [1, 1, 1, 0]
+    assert "with x = opus; overridden by line 2" in done.stdout
+    assert "with x = pip; its conditions hold with 0.5" in done.stdout
+    assert explained("A -> B", None).startswith("No rule fired")

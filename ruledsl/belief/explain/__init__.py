@@ -1,5 +1,6 @@
 """Why and why-not explanations of a belief.
 
-`proposition` is the entry point, and `tree` builds the proof tree. `ml` and `bayes` show each
-method's arithmetic. `lookup` queries the updated net, and `phrases` holds the shared wording.
+`proposition` is the entry point, `tree` builds the proof tree, and `fired` lists the rules that
+fired. `ml`, `combining` and `bayes` show the arithmetic, and `trails` finds how evidence reaches a
+belief. `lookup` queries the updated net, and `phrases` holds the shared wording.
 """

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from ruledsl.arrays.types import Mask
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.net import NOISE
 from ruledsl.belief.solution import fitting
@@ -22,7 +23,7 @@ from ruledsl.program.logic import (
     match_terms,
     plainly_true,
 )
-from ruledsl.syntax.constants import TRUE, Constant
+from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.tree import (
     Atom,
     BeliefRule,
@@ -34,6 +35,7 @@ from ruledsl.syntax.tree import (
     Substitution,
     Var,
     generated,
+    passes,
 )
 
 MAX_BRANCHES = 30  # bindings tried for one condition
@@ -49,9 +51,13 @@ class NearMiss(NamedTuple):
 
 
 class NetLookup:
-    """Finds the rules that mention an atom, and the bindings that support a condition."""
+    """Finds the rules that mention an atom, and the bindings that support a condition.
 
-    def __init__(self, updated: Updated) -> None:
+    `revised` marks the variables whose beliefs come from the Bayesian network.
+    """
+
+    def __init__(self, updated: Updated, revised: Mask | None = None) -> None:
+        self.revised = np.zeros_like(updated.net.source) if revised is None else revised
         self.updated, self.net, self.program = updated, updated.net, updated.net.program
         self._patterns: dict[object, Pattern] = {}
 
@@ -95,7 +101,22 @@ class NetLookup:
     def is_source(self, atom: Atom) -> bool:
         """Whether a fact gives the atom's probability."""
         variable = self.net.atoms.find(atom)
-        return variable > 0 and bool(self.net.source[variable])
+        return variable > 0 and bool(self.net.source[variable] and not self.revised[variable])
+
+    def lower_of(self, literal: Literal) -> float:
+        """The lower end of a ground literal, as `infer` gives it."""
+        net, variable = self.net, self.net.atoms.find(literal.atom)
+        if variable < 0 and self.program.combine.get(literal.atom.name) == "causes":
+            return float(passes(FALSE, literal.op, cast(Constant, literal.value)))
+        if variable < 0 or not (net.source[variable] and self.revised[variable]):
+            return self.updated.lower_of(literal)
+        lower, upper = self.updated.intervals(variable)
+        satisfies = satisfying(literal, net.values(variable))
+        return float(max(lower @ satisfies, 1 - upper @ ~satisfies))
+
+    def is_unstated(self, atom: Atom) -> bool:
+        """Whether conditions read only facts on the atom's name, and none gives it."""
+        return atom.name in self.program.unchained and not self.is_source(atom)
 
     def matches(
         self, conditions: Sequence[Condition], given: Substitution, variables: Sequence[Var] = ()
@@ -144,12 +165,15 @@ class NetLookup:
     def _supported(self, literal: Literal) -> Iterator[Substitution]:
         for atom in self.atoms(literal.atom):
             variable = self.net.atoms.find(atom)
-            if variable <= 0:
+            if variable <= 0 or self.is_unstated(atom):
+                caused = self.program.combine.get(atom.name) == "causes"
+                if caused and literal.value == FALSE:
+                    yield match_atom(literal.atom, atom) or {}
                 continue
             named = (value for value in self.net.values(variable) if value is not None)
             for value in named if isinstance(literal.value, Var) else [literal.value]:
                 more = match_terms(literal.terms, (*atom.args, value))
-                if more is not None and self.updated.lower_of(literal.bind(more)) > NOISE:
+                if more is not None and self.lower_of(literal.bind(more)) > NOISE:
                     yield more
 
     def near_miss(
@@ -173,6 +197,12 @@ class NetLookup:
             found = list(islice(self.extensions(condition, binding, closed), MAX_BRANCHES))
             pending += ((NearMiss(more, missing), rest) for more in reversed(found))
         return best
+
+
+def satisfying(literal: Literal, values: Sequence[Constant | None]) -> Mask:
+    """Which values make a ground literal true. None stands for those that are not named."""
+    op, bound = literal.op, cast(Constant, literal.value)
+    return np.array([op == "!=" if v is None else passes(v, op, bound) for v in values])
 
 
 def _most_bound(conditions: Sequence[Condition], binding: Substitution) -> int:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ruledsl.arrays.types import Mask
 from ruledsl.belief.explain import phrases
+from ruledsl.belief.explain.phrases import Premises
 from ruledsl.belief.ml.corrections import implied
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.propositions import ALWAYS
 from ruledsl.display.parts import Reason, number
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import TOLERANCE, Literal
-
-Premises = Callable[[int], Sequence[Reason]]
-"""The reasons for an instance's conditions."""
 
 
 class LowerBound(NamedTuple):
@@ -150,12 +148,16 @@ class MlExplainer:
         if any(bound.error > TOLERANCE for bound in bounds):
             children += phrases.abridged(self._overriders(instance), self._exception, "exceptions")
         both_ends = [bound.value for bound in bounds] == [self.value] * 2
-        if not both_ends or sum(bound.term for bound in bounds) <= 1 - TOLERANCE:
-            sums = [self._arithmetic(bound, op) for bound in bounds]
-        elif children or phrases.rule_of(self.net, instance).conditions:
-            sums = [f"{self._formula(bounds[0])} = {number(bounds[0].term)}"]
-        else:
+        if (
+            not children
+            and not phrases.rule_of(self.net, instance).conditions
+            and all(bound.value == self.value for bound in bounds)
+        ):
             sums = ["the base rate"]
+        elif not both_ends or sum(bound.term for bound in bounds) <= 1 - TOLERANCE:
+            sums = [self._arithmetic(bound, op) for bound in bounds]
+        else:
+            sums = [f"{self._formula(bounds[0])} = {number(bounds[0].term)}"]
         return phrases.instance(
             self.net, instance, self._support(instance), *sums, children=children
         )
@@ -212,11 +214,7 @@ class MlExplainer:
         beaten = self.updated.compiled.overrides.overridden(others, self.updated.ceiling)
 
         def overridden(instance: int) -> Reason:
-            lines = dict.fromkeys(
-                phrases.rule_of(net, i).span.line for i in self._overriders(instance)
-            )
-            by = "line" + "s" * (len(lines) > 1) + " " + ", ".join(map(str, lines))
-            return phrases.instance(net, instance, label=f"overridden by {by}", role="quiet")
+            return phrases.overridden(net, instance, self._overriders(instance))
 
         def outweighed(instance: int) -> Reason:
             bounds = (self._bound(instance, self.value, side) for side in ("=", "!="))

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from ruledsl.belief.bayes.faults import SHOWN as MOST_LISTED
+from ruledsl.belief.bayes.faults import listed
 from ruledsl.belief.net import Net
 from ruledsl.diagnostics import NOWHERE, Diagnostic, Span
 from ruledsl.display.parts import Interval, Reason, Role, brief
@@ -12,6 +14,10 @@ from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import BeliefRule, Definition, Fact, Substitution, Var
 
 T = TypeVar("T")
+
+Ends = tuple[float, float]
+Premises = Callable[[int], Sequence[Reason]]
+"""The reasons for an instance's conditions."""
 
 SHOWN = 5
 """How many entries of a long list are shown."""
@@ -38,6 +44,12 @@ def written(program: Program, node: BeliefRule | Definition | Fact) -> str:
     return lines[0].strip() if rewritten and len(lines) == 1 else program.show(node)
 
 
+def bindings(binding: Substitution) -> str:
+    terms = ((v.name, t) for v, t in binding.items() if not isinstance(t, Var))
+    bound = ", ".join(f"{name} = {printer.term(term)}" for name, term in terms)
+    return bound and f"with {bound}"
+
+
 def statement(
     program: Program,
     rule: BeliefRule | Definition,
@@ -48,9 +60,7 @@ def statement(
     role: Role = "plain",
 ) -> Reason:
     """A rule or a definition with its line, its bindings, and notes on what it did."""
-    terms = ((v.name, t) for v, t in binding.items() if not isinstance(t, Var))
-    bound = ", ".join(f"{name} = {printer.term(term)}" for name, term in terms)
-    detail = "\n".join(filter(None, [bound and f"with {bound}", *notes]))
+    detail = "\n".join(filter(None, [bindings(binding), *notes]))
     text = f"{label}: {written(program, rule)}" if label else written(program, rule)
     return Reason(text, detail, rule.span, tuple(children), role)
 
@@ -68,6 +78,15 @@ def instance(
     return statement(net.program, rule, binding, *notes, label=label, children=children, role=role)
 
 
+def overridden(net: Net, number: int, overriders: Sequence[int]) -> Reason:
+    return instance(net, number, label=overridden_by(net, overriders), role="quiet")
+
+
+def overridden_by(net: Net, overriders: Sequence[int]) -> str:
+    lines = dict.fromkeys(rule_of(net, overrider).span.line for overrider in overriders)
+    return f"overridden by line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
+
+
 def rule_of(net: Net, instance: int) -> BeliefRule:
     return net.program.belief_rules[int(net.rule[instance])]
 
@@ -83,9 +102,16 @@ def evidence(net: Net, variable: int, note: str = "", role: Role = "plain") -> R
     return Reason(written(net.program, fact) + note, span=in_file(fact.span), role=role)
 
 
-def abridged(items: Sequence[T], reason: Callable[[T], Reason], kind: str) -> list[Reason]:
+def facts(net: Net, sources: Sequence[int]) -> str:
+    """The first few of the facts on these variables, as a list in words."""
+    return listed([evidence(net, source).text for source in sources[:MOST_LISTED]], len(sources))
+
+
+def abridged(
+    items: Sequence[T], reason: Callable[[T], Reason], kind: str, most: int = SHOWN
+) -> list[Reason]:
     """Reasons for the first few items, and a count of the rest."""
-    shown = len(items) if len(items) <= SHOWN + 1 else SHOWN
+    shown = len(items) if len(items) <= most + 1 else most
     rest = [Reason(f"and {len(items) - shown:,} more {kind}", role="quiet")]
     return [*map(reason, items[:shown]), *rest[: len(items) - shown]]
 

@@ -3,67 +3,75 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
-from typing import cast
 
-import numpy as np
 from attrs import evolve
 
 from ruledsl.belief.bayes import faults
-from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
+from ruledsl.belief.bayes.case import GroundCase
 from ruledsl.belief.bayes.posteriors import CasePosteriors
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.explain import phrases
-from ruledsl.belief.explain.bayes import BayesExplainer
+from ruledsl.belief.explain.fired import fired_rules
 from ruledsl.belief.explain.tree import ProofTree
 from ruledsl.belief.infer import CaseInference, answers, uses_network
 from ruledsl.belief.ml.checks import MOST_IGNORED
 from ruledsl.belief.ml.updating import Updated
-from ruledsl.belief.net import LIKELIEST
 from ruledsl.belief.options import InferenceOptions, Method
-from ruledsl.belief.solution import BY_BAYES, BY_SAMPLING, Answers
+from ruledsl.belief.solution import BY_ML, BY_SAMPLING, Solution
 from ruledsl.belief.tables.columns import NameUsage
 from ruledsl.belief.unknowns import no_base_rate
-from ruledsl.diagnostics import Diagnostic
+from ruledsl.diagnostics import Diagnostic, LimitError
 from ruledsl.display.parts import Reason
 from ruledsl.display.result import Explanation
 from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
-from ruledsl.syntax import printer
-from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import BLANK, Atom, Literal, passes
+from ruledsl.syntax.tree import BLANK, Atom, Literal
 
+WAY_PHRASES = {"causes": "as its causes add up", "evidence": "as its clues add up"}
 MAX_DOWNSTREAM = 1000  # atoms visited in the search for evidence downstream of an unknown variable
 
 
 def explain(
-    program: Program, literal: Literal, options: InferenceOptions, cache: InferenceCache
+    program: Program, literal: Literal | None, options: InferenceOptions, cache: InferenceCache
 ) -> Explanation:
-    """Explains a literal. The value BLANK stands for each of its variable's values."""
+    """Explains a literal, or else lists the rules that fired. BLANK stands for each value."""
     case = CaseInference(program, options.independent, cache.rulebook(program), fold=False)
-    solution = case.solve([literal.atom], options)
-    net, atom = solution.net, literal.atom
-    variable, posteriors = net.atoms.find(atom), None
-    explained = evolve(solution, updating=evolve(solution.updating, explained=True))
-    if uses_network(solution):
-        compiled, wanted = solution.updating.compiled, solution.selection.wanted
-        posteriors = CasePosteriors(GroundCase.of(compiled), wanted, options)
-    found = posteriors.answers() if posteriors else next(answers(explained))
-    tree = ProofTree(Updated(net, found.state))
+    tree, warnings = _proof_tree(case.solve([literal.atom] if literal else [], options))
+    if literal is None:
+        return Explanation((*fired_rules(tree), *map(phrases.warning, warnings)))
+    atom, variable = literal.atom, tree.net.atoms.find(literal.atom)
     if atom.name in program.defined:
         roots = [_by_definition(tree, literal)]
-    elif posteriors and variable > 0 and _has_network(posteriors, variable):
-        roots = [_by_bayes(tree, literal, posteriors, found.notes)]
     elif tree.lookup.is_source(atom):
         roots = [_by_fact(tree, literal, variable)]
-    elif variable > 0 and (net.way[variable] != LIKELIEST or _is_sampled(found, variable)):
-        roots = [_by_its_rules(tree, literal, variable, _is_sampled(found, variable))]
     else:
-        roots = _by_ml(tree, literal, variable)
+        roots = _by_rules(tree, literal, variable)
         roots += tree.continuations()
-        notes = _notes(tree, atom, options.method)
+        notes = *map(phrases.warning, warnings), *_notes(tree, atom, options.method)
         roots[0] = evolve(roots[0], children=(*roots[0].children, *notes))
     return Explanation(tuple(evolve(r, role="title") for r in (*roots, *tree.continuations())))
+
+
+def _proof_tree(solution: Solution) -> tuple[ProofTree, Sequence[Diagnostic]]:
+    """A tree over the beliefs that `infer` gives, with the network's warnings."""
+    net, wanted, options = solution.net, solution.selection.wanted, solution.options
+    if not uses_network(solution):
+        explained = evolve(solution, updating=evolve(solution.updating, explained=True))
+        return ProofTree(Updated(net, next(answers(explained)).state)), ()
+    case = GroundCase.of(solution.updating.compiled)
+    posteriors = CasePosteriors(case, wanted, options)
+    found = posteriors.answers()
+    premises = case.graph.ancestors(wanted) & ~wanted & (posteriors.origin == BY_ML)
+    if (premises & (posteriors.builder.built | posteriors.required) & ~net.source).any():
+        # The premises need a run of their own: asking for more could change the wanted answers.
+        further = CasePosteriors(case, wanted | premises, options)
+        with suppress(LimitError):
+            own = premises[case.compiled.variable].repeat(2)
+            found.state.lower[own] = further.answers().state.lower[own]
+            posteriors.origin[premises] = further.origin[premises]
+    return ProofTree(Updated(net, found.state), posteriors), found.notes
 
 
 def _by_definition(tree: ProofTree, literal: Literal) -> Reason:
@@ -83,91 +91,22 @@ def _by_fact(tree: ProofTree, literal: Literal, variable: int) -> Reason:
     net = tree.net
     root = phrases.evidence(net, variable) if literal.value == BLANK else tree.claim(literal, 0)
 
-    def overruled(instance: int) -> Reason:
-        return phrases.instance(net, instance, label="cannot change a fact", role="quiet")
+    observed = bool(tree.posteriors and tree.posteriors.builder.observed[variable])
+
+    def rule(instance: int) -> Reason:
+        if not observed:
+            return phrases.instance(net, instance, label="cannot change a fact", role="quiet")
+        conditions = map(net.literal, filter(None, net.conditions[instance].tolist()))
+        beliefs = [Reason(tree.headline(condition)) for condition in conditions]
+        return phrases.instance(net, instance, label="it is evidence through", children=beliefs)
 
     instances = net.concluding[variable]
-    return evolve(
-        root,
-        children=tuple(
-            phrases.abridged(instances[net.live[instances]].tolist(), overruled, "rules")
-        ),
-    )
+    rules = phrases.abridged(instances[net.live[instances]].tolist(), rule, "rules")
+    return evolve(root, children=tuple(rules))
 
 
-def _has_network(posteriors: CasePosteriors, variable: int) -> bool:
-    """Whether the variable is answered exactly, and not by its own rules alone."""
-    builder = posteriors.builder
-    if posteriors.origin[variable] != BY_BAYES or not builder.built[variable]:
-        return False
-    return len(builder.network(variable)[0]) > 1
-
-
-def _is_sampled(found: Answers, variable: int) -> bool:
-    return found.network is not None and found.network.item(variable) == BY_SAMPLING
-
-
-def _by_its_rules(tree: ProofTree, literal: Literal, variable: int, sampled: bool) -> Reason:
-    """A belief that has no steps to show, with the instances that bear on it."""
-    net, instances = tree.net, tree.net.concluding[variable]
-    if literal.value == BLANK:
-        lower = dict(zip(net.values(variable), tree.updated.intervals(variable)[0], strict=True))
-        literal = evolve(
-            literal, value=max((v for v in lower if v is not None), key=lower.__getitem__)
-        )
-    way = f"as its {net.program.combine.get(literal.atom.name)} combine"
-    text = f"{tree.program.show(literal)}: {phrases.interval(*tree.interval(literal))}"
-
-    def with_premises(instance: int) -> Reason:
-        rule, binding = phrases.rule_of(net, instance), net.substitution(instance)
-        premises = tree.conditions([one.bind(binding) for one in rule.conditions], 0)
-        return phrases.instance(net, instance, children=premises)
-
-    rules = phrases.abridged(instances[net.live[instances]].tolist(), with_premises, "rules")
-    return Reason(f"{text}, {'sampled' if sampled else way}", children=tuple(rules))
-
-
-def _by_bayes(
-    tree: ProofTree, literal: Literal, posteriors: CasePosteriors, notes: Sequence[Diagnostic]
-) -> Reason:
-    net = tree.net
-    variable = net.atoms.find(literal.atom)
-
-    def context(instance: int) -> list[Reason]:
-        rule, binding = phrases.rule_of(net, instance), net.substitution(instance)
-        bound = (c.bind(binding) for c in rule.conditions)
-        return tree.conditions(
-            [c for c in bound if not (isinstance(c, Literal) and is_free(c.atom))], 1
-        )
-
-    def is_free(atom: Atom) -> bool:
-        return bool(posteriors.builder.code[max(net.atoms.find(atom), 0)] == UNCERTAIN)
-
-    explainer = BayesExplainer(posteriors, variable, context)
-    ends = zip(net.values(variable), *tree.updated.intervals(variable), strict=True)
-    named = {value: (lower, upper) for value, lower, upper in ends if value is not None}
-    detail = ""
-    if literal.value == BLANK:
-        literal = evolve(literal, value=max(named, key=named.__getitem__))
-        others = [
-            f"{printer.term(v)}: {phrases.interval(*p)}"
-            for v, p in named.items()
-            if v != literal.value
-        ]
-        detail = faults.listed(others)
-    bound = cast(Constant, literal.value)
-    values = posteriors.case.constants(variable)
-    passing = [literal.op == "!=" if v is None else passes(v, literal.op, bound) for v in values]
-    belief = phrases.interval(*explainer.belief(list(explainer.evidence), np.array(passing)))
-    children = explainer.reasons(tree.program.show(literal), np.array(passing))
-    tree.used.update(map(net.atoms.atom, (*explainer.variables, *explainer.fixed_conditions)))
-    children += *map(phrases.warning, notes), *_irrelevant_facts(tree, literal.atom)
-    text = f"{tree.program.show(literal)}: {belief}, exact, by Bayes' rule"
-    return Reason(text, detail, children=tuple(children))
-
-
-def _by_ml(tree: ProofTree, literal: Literal, variable: int) -> list[Reason]:
-    """The trees of ML updating: one, or one for each of the most believed values."""
+def _by_rules(tree: ProofTree, literal: Literal, variable: int) -> list[Reason]:
+    """One tree, or for a bare variable, those of its most believed values."""
     literals = [literal]
     if literal.value == BLANK:
         known = tree.program.signatures[literal.atom.name].values
@@ -181,17 +120,36 @@ def _by_ml(tree: ProofTree, literal: Literal, variable: int) -> list[Reason]:
         reason = tree.claim(literal, 0)
         if tree.is_unknown(literal):
             return reason
-        return evolve(reason, text=f"{reason.text}, by ML updating")
+        return evolve(reason, text=f"{reason.text}, {_method(tree, literal.atom, variable)}")
 
-    return phrases.abridged(literals, root, "values")
+    if variable <= 0 or tree.is_by_ml(variable):
+        return phrases.abridged(literals, root, "values")
+    others = faults.listed([tree.headline(other) for other in literals[1:]])
+    return [evolve(root(literals[0]), detail=others)]
+
+
+def _method(tree: ProofTree, atom: Atom, variable: int) -> str:
+    if tree.posteriors and variable > 0 and tree.posteriors.origin[variable] == BY_SAMPLING:
+        return "sampled, with 99% confidence"
+    way = WAY_PHRASES.get(tree.program.combine.get(atom.name, ""))
+    if variable <= 0 or tree.is_by_ml(variable):
+        return way or "by ML updating"
+    return way if way and not tree.evidence_on(variable) else "exact, by Bayes' rule"
 
 
 def _notes(tree: ProofTree, atom: Atom, method: Method) -> Iterator[Reason]:
     """Contradictions, and the evidence that went unused."""
     net, variable = tree.net, tree.net.atoms.find(atom)
     yield from (phrases.warning(w) for v, w in tree.updated.contradictions if v == variable)
-    has_rules = variable > 0 and net.live[net.concluding[variable]].any()
-    if variable > 0 and (ignored := tree.updated.ignored) and ignored.ignoring[variable]:
+    has_rules = variable > 0 and (net.live[net.concluding[variable]].any() or net.source[variable])
+    has_rules |= tree.program.combine.get(atom.name) == "causes"
+    answered = method.uses_bayes and variable > 0 and tree.lookup.revised[variable]
+    if (
+        variable > 0
+        and not answered
+        and (ignored := tree.updated.ignored)
+        and ignored.ignoring[variable]
+    ):
         why = "--method ml follows the arrows only"
         if method.uses_bayes:
             why = "in a spreading process, a fact with an open row is a seed and no evidence"
@@ -229,7 +187,8 @@ def _downstream_sources(tree: ProofTree, start: Atom) -> list[int]:
 
 def _irrelevant_facts(tree: ProofTree, atom: Atom) -> list[Reason]:
     """The facts about the atom's objects from which no rule leads to it."""
-    objects, ancestors = set(atom.args), NameUsage.of(tree.program).behind([atom.name])
+    objects, names = set(atom.args), {atom.name, *(cited.name for cited in tree.used)}
+    ancestors = NameUsage.of(tree.program).behind(list(names))
     irrelevant = [
         fact
         for fact in tree.program.facts

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from typing import cast
 
 from attrs import evolve
 
+from ruledsl.arrays.graphs import connected_components
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Ids
+from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
+from ruledsl.belief.bayes.elimination import TooWide
+from ruledsl.belief.bayes.posteriors import CasePosteriors
 from ruledsl.belief.explain import phrases
-from ruledsl.belief.explain.lookup import NearMiss, NetLookup, ProofSearch, ProofStep
+from ruledsl.belief.explain.bayes import BayesExplainer
+from ruledsl.belief.explain.combining import Claim, RuleContributions, condition_chances
+from ruledsl.belief.explain.lookup import NearMiss, NetLookup, ProofSearch, ProofStep, satisfying
 from ruledsl.belief.explain.ml import MlExplainer
+from ruledsl.belief.explain.phrases import Premises
 from ruledsl.belief.ml.updating import Updated
+from ruledsl.belief.net import LIKELIEST
+from ruledsl.belief.solution import BY_BAYES, BY_ML, BY_SAMPLING
 from ruledsl.display.parts import Reason
 from ruledsl.program.logic import implies, logical_variables, match_terms, negation
 from ruledsl.syntax import printer
@@ -48,19 +62,22 @@ MAX_WHY_NOT_DEPTH = 3  # a deeper missing condition is not explained
 NEAR_MISSES = 3  # near misses shown
 MAX_CANDIDATES = 200  # rules tried in the search for near misses
 MAX_PROPOSITIONS = 2000
+MAX_POSTERIORS = 4  # beliefs whose evidence is taken in step by step
 
 
 class ProofTree:
     """Builds the reasons for propositions. Each is expanded once, and referred to after that."""
 
-    def __init__(self, updated: Updated) -> None:
+    def __init__(self, updated: Updated, posteriors: CasePosteriors | None = None) -> None:
+        self.posteriors = posteriors
         self.updated, self.net, self.program = updated, updated.net, updated.net.program
-        self.lookup = NetLookup(updated)
+        self.lookup = NetLookup(updated, posteriors.origin != BY_ML if posteriors else None)
         self.proofs = ProofSearch(self.lookup)
         self.used: set[Atom] = set()
         """The atoms whose facts the tree cites."""
         self._references: dict[Literal, str] = {}
         self._deferred: deque[Literal] = deque()
+        self._posteriors_left = MAX_POSTERIORS
 
     def continuations(self) -> Iterator[Reason]:
         """The trees of the propositions that were deferred for being too deep."""
@@ -76,6 +93,7 @@ class ProofTree:
         if (
             literal.atom.name not in self.program.defined
             and not any(self.lookup.concluding(literal.atom))
+            and not self.lookup.revised[max(self.net.atoms.find(literal.atom), 0)]
             and depth
         ):
             return Reason(self.headline(literal))
@@ -107,19 +125,24 @@ class ProofTree:
         return upper - lower == 1
 
     def interval(self, literal: Literal) -> tuple[float, float]:
-        return self.updated.lower_of(literal), 1 - self.updated.lower_of(negation(literal))
+        return self.lookup.lower_of(literal), 1 - self.lookup.lower_of(negation(literal))
 
     def holds(self, condition: Condition) -> bool:
         return next(self.lookup.matches([condition], {}), None) is not None
 
     def conditions(self, conditions: Sequence[Condition], depth: int) -> list[Reason]:
         return [
-            self.claim(one, depth + 1)
+            self._condition(one, depth)
             if isinstance(one, Literal)
             else self._comparison(one, depth + 1)
             for one in dict.fromkeys(conditions)
             if isinstance(one, Literal) or one.is_calculated
         ]
+
+    def _condition(self, literal: Literal, depth: int, why_not: bool = False) -> Reason:
+        if self.lookup.is_unstated(literal.atom):
+            return self._in_body(literal, depth, why_not)
+        return self.claim(literal, depth + 1, why_not)
 
     def _comparison(self, comparison: Comparison, depth: int) -> Reason:
         """A ground comparison of expressions, with the numbers that went in."""
@@ -188,29 +211,96 @@ class ProofTree:
 
     def _by_rules(self, literal: Literal, depth: int) -> list[Reason]:
         variable, value = self.net.atoms.find(literal.atom), cast(Constant, literal.value)
-        lower, found = self.updated.lower_of(literal), []
+        lower, found = self.lookup.lower_of(literal), []
 
         def premises(instance: int) -> list[Reason]:
-            rule, binding = phrases.rule_of(self.net, instance), self.net.substitution(instance)
-            return self.conditions([c.bind(binding) for c in rule.conditions], depth)
+            return self.conditions(self._conditions_of(instance), depth)
 
-        if variable > 0 and self.updated.support[self.net.concluding[variable]].any():
+        if variable > 0 and not self.is_by_ml(variable):
+            found = self._by_network(literal, variable, premises, depth)
+        elif variable > 0 and self.updated.support[self.net.concluding[variable]].any():
             if literal.op in ORDERINGS:
                 values = (v for v in self.net.values(variable) if v is not None)
                 terms = [
                     Literal(literal.atom, "=", v) for v in values if passes(v, literal.op, value)
                 ]
-                found = self.conditions([t for t in terms if self.updated.lower_of(t)], depth)
+                found = self.conditions([t for t in terms if self.lookup.lower_of(t)], depth)
             else:
                 explainer = MlExplainer(self.updated, variable, value, premises)
                 found = explainer.reasons(literal.op, in_full=depth == 0 or not lower)
-        if lower <= (0.5 if depth == 0 else 0):
+        if lower <= (0.5 if depth == 0 else 0) and (variable <= 0 or not self.net.source[variable]):
             found += self._near_misses(literal, lower, depth)
-        if depth == 0 and not found:
+        if not found and (depth == 0 or self.program.combine.get(literal.atom.name) == "causes"):
             found.append(Reason(self._no_support(literal), role="quiet"))
         return found
 
+    def _conditions_of(self, instance: int) -> list[Condition]:
+        binding = self.net.substitution(instance)
+        return [one.bind(binding) for one in phrases.rule_of(self.net, instance).conditions]
+
+    def is_by_ml(self, variable: int) -> bool:
+        """Whether ML updating's arithmetic gives the variable's belief."""
+        net = self.net
+        if net.way[variable] != LIKELIEST:
+            return False
+        if not self.lookup.revised[variable]:
+            return True
+        certain_parents = (net.certain[net.parents(variable)] >= 0).all()
+        exact = self.posteriors is not None and self.posteriors.origin[variable] == BY_BAYES
+        return bool(exact and certain_parents and not self.evidence_on(variable))
+
+    def evidence_on(self, variable: int) -> list[int]:
+        """The backward evidence that uncertain variables link to this one."""
+        if not self.posteriors or not self.lookup.revised[variable]:
+            return []
+        observed = self.posteriors.builder.observed.nonzero()[0]
+        part = self._parts if len(observed) else observed
+        return [source for source in observed.tolist() if part[source] == part[variable]]
+
+    @cached_property
+    def _parts(self) -> Ids:
+        assert self.posteriors
+        builder, case = self.posteriors.builder, self.posteriors.case
+        tails, heads = self.posteriors.roles.graph(case).links
+        free = ((builder.code == UNCERTAIN) | builder.needs_cause)[tails]
+        stated = (builder.roots | builder.fitted).nonzero()[0]
+        first, labels = group([case.fact[stated]])
+        edges = joined([tails[free], stated]), joined([heads[free], stated[first[labels]]])
+        return connected_components(len(case), *edges)
+
+    def _by_network(
+        self, literal: Literal, variable: int, premises: Premises, depth: int
+    ) -> list[Reason]:
+        """What each rule adds to a belief, and what each piece of evidence then does to it."""
+        net, compiled, posteriors = self.net, self.updated.compiled, self.posteriors
+        satisfies = satisfying(literal, GroundCase.of(compiled).constants(variable))
+        claim = Claim(self.program.show(literal), variable, satisfies, self.interval(literal))
+        evidence = self.evidence_on(variable)
+        self.used.update(map(net.atoms.atom, evidence))
+        sampled = posteriors is not None and posteriors.origin[variable] == BY_SAMPLING
+
+        def is_certain(condition: Condition) -> bool:
+            read = net.atoms.find(condition.atom) if isinstance(condition, Literal) else 0
+            return not posteriors or read <= 0 or posteriors.builder.code[read] != UNCERTAIN
+
+        def context(instance: int) -> list[Reason]:
+            return self.conditions(list(filter(is_certain, self._conditions_of(instance))), depth)
+
+        if posteriors and evidence and not sampled and self._posteriors_left:
+            self._posteriors_left -= 1
+            with suppress(TooWide):
+                return list(BayesExplainer(posteriors, claim, context).reasons())
+        besides = f"with the evidence {phrases.facts(net, evidence)}" if evidence else ""
+        if sampled:
+            besides = f"sampled {besides}".rstrip()
+        if net.source[variable]:
+            prior = phrases.evidence(net, variable, ": the prior")
+            return [prior, Reason(f"{besides}: {phrases.interval(*claim.belief)}")]
+        return RuleContributions(compiled, self.updated.lower, claim, premises).reasons(besides)
+
     def _no_support(self, literal: Literal) -> str:
+        if self.program.combine.get(literal.atom.name) == "causes":
+            return f"nothing causes {self.program.show(literal.atom)}"
         if any(self.lookup.concluding(literal.atom)):
             return "no rule speaks for it"
         name, effects = literal.atom.name, (e for r in self.program.action_rules for e in r.effects)
@@ -226,7 +316,11 @@ class ProofTree:
         """The rules that would raise a belief if they applied."""
         variable, values = self.net.atoms.find(literal.atom), self._values(literal.atom)
         instances = self.net.concluding[max(variable, 0)]
-        numbers = self.net.rule[instances[self.updated.support[instances] > 0]]
+        support = self.updated.support[instances]
+        if variable > 0 and not self.is_by_ml(variable):
+            support = condition_chances(self.net, self.updated.lower, instances)[:, 1]
+        numbers = self.net.rule[instances[support > 0]]
+        caused = self.program.combine.get(literal.atom.name) == "causes"
         applied = {self.program.belief_rules[number] for number in set(numbers.tolist())}
         candidates = []
         for rule, binding in self.lookup.concluding(literal.atom):
@@ -234,9 +328,11 @@ class ProofTree:
             conclusion = rule.conclusion.bind(binding)
             chance = rule.probability * implies(conclusion, literal, values)
             chance += (1 - rule.probability) * implies(negation(conclusion), literal, values)
-            if chance > lower + TOLERANCE and rule not in applied:
+            if caused:  # any further cause adds to the belief, however weak
+                chance = rule.probability * implies(conclusion, literal, values)
+            if chance > lower * (not caused) + TOLERANCE and rule not in applied:
                 candidates.append((chance, rule, binding))
-        candidates = [candidate for candidate in candidates if candidate[0] > 0.5] or candidates
+        candidates = [one for one in candidates if one[0] > 0.5 or caused] or candidates
         candidates.sort(key=lambda candidate: -candidate[0])
         tried = [
             (r, self.lookup.near_miss(guards_of(r) + r.conditions, b))
@@ -267,7 +363,7 @@ class ProofTree:
             ]
             children = self.conditions(literals, depth)
             believed = (c for c in literals if c.atom.name not in self.program.defined)
-            doubt = sum(1 - self.updated.lower_of(c) for c in believed)
+            doubt = sum(1 - self.lookup.lower_of(c) for c in believed)
             note = "its conditions rest on this very belief, which may not feed on its own echo"
             if doubt >= 1 - TOLERANCE and not self.updated.state.independent:
                 note = "its conditions are too doubtful together: they may never all hold"
@@ -286,7 +382,7 @@ class ProofTree:
         elif closed:
             reason = self._in_body(condition, depth, why_not=True)
         else:
-            reason = self.claim(condition, depth + 1, why_not=True)
+            reason = self._condition(condition, depth, why_not=True)
         return evolve(reason, text=f"lacks {reason.text}", role="warning")
 
     def _in_body(self, literal: Literal, depth: int, why_not: bool = False) -> Reason:
