@@ -9,7 +9,7 @@ import numpy as np
 
 from ruledsl.arrays.ragged import fold
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.combining import naive_bayes, overridden, strengths
+from ruledsl.belief.combining import RowEnds, naive_bayes, overridden, strengths
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.phrases import Ends, Premises
 from ruledsl.belief.ml.compiled import CompiledNet
@@ -38,10 +38,13 @@ def condition_chances(net: Net, lower: Floats, instances: Ids) -> Floats:
     return fold(np.multiply, owners, ends, len(instances), 1.0) * net.live[instances, None]
 
 
-def doubt(chance: Floats) -> str:
-    """A note on conditions that may not hold."""
-    certain = chance[0] >= 1 - TOLERANCE
-    return "" if certain else f"its conditions hold with {phrases.interval(*chance)}"
+def doubt(net: Net, lower: Floats, instance: int) -> str:
+    """A note on an instance's conditions, if they may not hold."""
+    uncertain = np.count_nonzero(lower[net.conditions[instance]] < 1 - TOLERANCE)
+    chance = phrases.interval(*condition_chances(net, lower, np.array([instance]))[0])
+    return f"its conditions hold with {chance}{', if independent' * (uncertain > 1)}" * (
+        uncertain > 0
+    )
 
 
 class RuleContributions:
@@ -52,7 +55,7 @@ class RuleContributions:
     ) -> None:
         self.compiled, self.net, self.claim, self.premises = compiled, compiled.net, claim, premises
         self.batch = VariableBatch(compiled, np.array([claim.variable]))
-        self.instances = self.batch.instances
+        self.instances, self.lower = self.batch.instances, lower
         self.chances = condition_chances(self.net, lower, self.instances)
         self.possible: Mask = self.chances[:, 1] > NOISE
         self.certain: Mask = self.chances[:, 0] >= 1 - TOLERANCE
@@ -73,7 +76,7 @@ class RuleContributions:
 
     def _rule(self, place: int, label: str, *notes: str) -> Reason:
         instance = self.instances.item(place)
-        notes = doubt(self.chances[place]), *notes
+        notes = doubt(self.net, self.lower, instance), *notes
         return phrases.instance(
             self.net, instance, *notes, label=label, children=self.premises(instance)
         )
@@ -114,7 +117,7 @@ class RuleContributions:
         clues = self.possible & ~self.rates & ~beaten
         if not self.rates.any():
             return
-        base = naive_bayes(self.batch, self.rates[:, None] * 1.0, self.net.named_by_rules).lower
+        base = self._naive_bayes(self.rates[:, None]).lower
         chance, rate = self.compiled.chance[self.instances], base[self.batch.indicator, 0]
         with np.errstate(divide="ignore", invalid="ignore"):
             weights = np.abs(np.log(chance * (1 - rate)) - np.log(rate * (1 - chance)))
@@ -153,9 +156,12 @@ class RuleContributions:
             yield _change(why, totals[-1:], np.array(self.claim.belief))
         yield from self._set_aside(beaten)
 
+    def _naive_bayes(self, applies: Mask) -> RowEnds:
+        return naive_bayes(self.batch, applies.astype(np.float64), self.net.named_by_rules)
+
     def _weighed(self, applies: Mask) -> tuple[Floats, Floats]:
         """The claim's probability and its odds, for each column of instances that apply."""
-        shares, against = naive_bayes(self.batch, applies * 1.0, self.net.named_by_rules)
+        shares, against = self._naive_bayes(applies)
         if self.net.indicators.binary[self.claim.variable]:
             shares = np.vstack([shares, against])
         chance = self.claim.satisfies @ shares

@@ -27,7 +27,7 @@ def fired_rules(tree: ProofTree) -> Iterator[Reason]:
     def conclusion(instance: int) -> Reason:
         binding, way = net.substitution(instance), net.way[net.head[instance]]
         literal = phrases.rule_of(net, instance).conclusion.bind(binding)
-        notes = [phrases.bindings(binding), doubt(chances[instance])]
+        notes = [phrases.bindings(binding), doubt(net, tree.updated.lower, instance)]
         if way != CAUSES and not (way == EVIDENCE and compiled.unconditional[instance]):
             overriders = compiled.overrides.of(instance)
             if certain[overriders].any():
