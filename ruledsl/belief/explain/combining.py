@@ -40,11 +40,10 @@ def condition_chances(net: Net, lower: Floats, instances: Ids) -> Floats:
 
 def doubt(net: Net, lower: Floats, instance: int) -> str:
     """A note on an instance's conditions, if they may not hold."""
-    uncertain = np.count_nonzero(lower[net.conditions[instance]] < 1 - TOLERANCE)
+    if not (uncertain := np.count_nonzero(lower[net.conditions[instance]] < 1 - TOLERANCE)):
+        return ""
     chance = phrases.interval(*condition_chances(net, lower, np.array([instance]))[0])
-    return f"its conditions hold with {chance}{', if independent' * (uncertain > 1)}" * (
-        uncertain > 0
-    )
+    return f"its conditions hold with {chance}{', if independent' if uncertain > 1 else ''}"
 
 
 class RuleContributions:
