@@ -22,6 +22,7 @@ _MAGIC: dict[bytes, Kind] = {
     b"\xd0\xcf\x11\xe0": "workbook",
 }
 
+TABLE_NAME = re.compile(r"\.(?:[ct]sv(?:\.gz)?|parquet|parq|pq|xlsx)$", re.IGNORECASE)
 JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*["\'}]')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 

@@ -17,8 +17,7 @@ from attrs import evolve
 
 from ruledsl.data.options import ReadOptions
 from ruledsl.files.delimited import Layout, read_layout, read_rows
-from ruledsl.files.opening import fault, kind_of, opened
-from ruledsl.files.rules import TABLE_NAME
+from ruledsl.files.opening import TABLE_NAME, fault, kind_of, opened
 from ruledsl.files.sheet import Sheet, SheetColumn, text_array
 from ruledsl.files.typed import parquet_file, parquet_rows
 from ruledsl.files.workbook import read_workbook

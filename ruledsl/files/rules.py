@@ -1,7 +1,6 @@
 """Finding and reading rule files, and the files that their `include` and `load` lines name."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -20,7 +19,6 @@ from ruledsl.syntax.tree import Include, Load
 
 SUFFIX = ".rules"
 STANDARD_INPUT = "-"
-TABLE_NAME = re.compile(r"\.(?:[ct]sv(?:\.gz)?|parquet|parq|pq|xlsx)$", re.IGNORECASE)
 
 
 def read_text(path: str | PathLike[str]) -> str:
@@ -133,6 +131,8 @@ def _check_loadable(path: str, load: Load) -> None:
 
     Links are followed. The folders that hold the rule file itself may be hidden.
     """
+    from ruledsl.files.opening import TABLE_NAME  # most programs load no table
+
     home = PurePath(os.path.realpath(os.path.dirname(load.span.path)))
     file = PurePath(os.path.realpath(path))
     below = [step for step in (file, *file.parents) if not home.is_relative_to(step)]
