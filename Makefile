@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-wheel check bench tables
+.PHONY: demo test test-wheel check bench tables vscode
 
 demo: $(READY)
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -21,6 +21,10 @@ check: .venv/.ready-dev
 
 bench: .venv/.ready-dev .venv-peers/.ready
 	$(BIN)/python -m benchmarks
+
+# Tests the VS Code extension's grammar and builds editors/vscode/ruledsl.vsix. It needs Node.js.
+vscode: $(READY)
+	cd editors/vscode && npm install --silent && PYTHON="$(CURDIR)/$(BIN)/python" npm test && npm run package
 
 # Run this after a change to rules.lark; a test fails until you do.
 tables: $(READY)
