@@ -15,8 +15,7 @@ from ruledsl.display.parts import Cell, Chance, Grid, Part, Styled
 from ruledsl.display.result import Result
 from ruledsl.program import queries
 from ruledsl.program.logic import logical_variables
-from ruledsl.program.model import Program, Signature
-from ruledsl.program.signatures import YES_NO
+from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant, constant
 from ruledsl.syntax.lexer import tokens
@@ -24,11 +23,9 @@ from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import (
     BLANK,
     ActionRule,
-    Atom,
     BeliefRule,
     Definition,
     Item,
-    Literal,
     Query,
     Rule,
     Statement,
@@ -138,24 +135,6 @@ def names_read(query: Query) -> set[str]:
 def match_in_state(query: Query, state: Distribution) -> MatchTable:
     rows = (([binding[v] for v in query.variables], p) for binding, p in state.bindings(query))
     return MatchTable.of(query, "chance", rows)
-
-
-def with_probe(program: Program, query: Query) -> tuple[Program, str]:
-    """The program with a certain rule from these conditions to a new name, and that name.
-
-    The lower end of the belief in each of its instances is the support for the conditions.
-    """
-    name = "match" + "_" * max(map(len, program.signatures), default=0)
-    probe = BeliefRule(query.conditions, 1.0, Literal(Atom(name, query.variables)), query.variables)
-    signature = Signature(name, len(query.variables), YES_NO, True)
-    probed = evolve(
-        program,
-        belief_rules=(*program.belief_rules, probe),
-        signatures={**program.signatures, name: signature},
-        concluded=program.concluded | {name},
-        calculating=(*program.calculating, probe),
-    )
-    return probed, name
 
 
 def match_in_beliefs(query: Query, probes: Beliefs) -> MatchTable:

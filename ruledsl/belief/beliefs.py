@@ -88,13 +88,17 @@ class CaseSolver(Protocol):
 
     program: Program
 
+    def beliefs(self, patterns: Sequence[Atom], options: InferenceOptions) -> Beliefs: ...
+
+
+class NetSolver(CaseSolver, Protocol):
+    """A solver with one net. The beliefs of any other are `networked`."""
+
     @property
     def net(self) -> Net: ...
 
     @property
     def updated(self) -> Updated: ...
-
-    def beliefs(self, patterns: Sequence[Atom], options: InferenceOptions) -> Beliefs: ...
 
 
 class IgnoredFacts:
@@ -138,7 +142,7 @@ class Beliefs(Result):
 
     @property
     def net(self) -> Net:
-        return self._inference.net
+        return cast(NetSolver, self._inference).net
 
     def __len__(self) -> int:
         return sum(map(len, self._sections))
@@ -180,6 +184,10 @@ class Beliefs(Result):
         kept = (s.take(own - start) for s, own, start in zip(sections, rows, starts, strict=False))
         order = np.argsort(scores[chosen], kind="stable")
         return evolve(self, sections=list(filter(len, kept)), order=order)
+
+    def extended(self, sections: Iterable[ListedBeliefs], alone: bool = False) -> Beliefs:
+        """With these beliefs at the end, or `alone`, in place of those listed."""
+        return evolve(self, sections=[*(() if alone else self._sections), *sections])
 
     def _with_values(
         self, section: ListedBeliefs, asked: Mapping[str, Sequence[Literal]]
@@ -227,7 +235,7 @@ class Beliefs(Result):
         if self._networked or ORIGINS.index(like.method) in (BY_BAYES, BY_DEFINITION):
             upper = max(0.0, 1 - sum(other.lower for other in others))
         else:
-            upper = 1 - self._inference.updated.lower_of(evolve(equality, op="!="))
+            upper = 1 - cast(NetSolver, self._inference).updated.lower_of(evolve(equality, op="!="))
         estimate = min(upper, max(0.0, 1 - sum(other.estimate for other in others)))
         estimate = estimate if others else upper / 2
         return like._replace(lower=0.0, upper=upper, conflict=False, estimate=estimate)

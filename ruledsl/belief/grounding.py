@@ -98,6 +98,10 @@ def ground(
         read = indicators.variable[items >> 1]
         unstated = (atoms.named(program.unchained) & ~sources.mask & ~input_mask)[read]
         items = np.where(unstated, np.where(causes[read] & (items & 1 == 1), ALWAYS, NEVER), items)
+    if program.intervened:
+        targets = [atoms.find(atom) for atom in program.intervened]
+        dropped = np.isin(indicators.variable[joined(heads) >> 1], targets)
+        sizes, items = sizes + dropped, np.insert(items, sizes.cumsum()[dropped], NEVER)
     loosely_matched = any(map(_binds_values, instances.blocks.values())) or (
         bool(program.unchained or causes.any()) and bool((items & 1).any())
     )
@@ -112,7 +116,9 @@ def ground(
         instances,
         joined(heads),
         Ragged.sized(sizes, items),
-        all_live=not (len(failed) or facts.compound or inputs or loosely_matched),
+        all_live=not (
+            len(failed) or facts.compound or inputs or loosely_matched or program.intervened
+        ),
     )
 
 

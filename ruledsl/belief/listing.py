@@ -38,7 +38,10 @@ from ruledsl.syntax.tree import TOTALS, Atom
 
 @frozen(eq=False)
 class ListedBeliefs:
-    """Propositions `name(arguments) = value`. Without a name, `variables` are plain atoms."""
+    """Propositions `name(arguments) = value`. Without a name, `variables` are plain atoms.
+
+    The name of a conjunction is its text.
+    """
 
     name: str | None
     arguments: tuple[Ids, ...]

@@ -54,9 +54,8 @@ def propositions(
     if section.name is None:
         pieces.append(LinePiece.of(section.variables, lambda variable: atom_text(keys[variable])))
     elif not section.arguments:
-        pieces.append(
-            LinePiece.of(np.zeros(len(section), int), lambda _: printer.name(section.name or ""))
-        )
+        text = printer.name(section.name) if section.name in names else section.name
+        pieces.append(LinePiece.of(np.zeros(len(section), int), lambda _: text))
     for place, column in enumerate(section.arguments):
         before = ", " if place else printer.name(section.name or "") + "("
         after = ")" * (place + 1 == len(section.arguments))

@@ -6,5 +6,6 @@ a `circuit` that runs the step in any of a set of states.
 
 `predict` lists the passes of a prediction. It moves a `distribution` forward by `exact`, or runs
 `sample`. `likelihood` scores a logged trace, `explain` says why a variable changed or did not, and
-`state_space` offers states and their successors to a search.
+`state_space` offers states and their successors to a search. `sensors` has what belief rules
+conclude in a state.
 """

@@ -71,7 +71,7 @@ class Distribution:
 
     @collector_paused()
     def see(self, conjunction: str) -> Distribution:
-        """Keeps the states in which the conjunction holds."""
+        """Keeps the states in which the conjunction holds, or weighs them by a sensor's reading."""
         query = queries.query(self._program, conjunction, "--see")
         latest = observed(self.grounder, self.factored, query)
         return evolve(self, latest=latest, history=(*self.history, ("see", conjunction)), notes=())
@@ -151,9 +151,7 @@ class Distribution:
         answers = {text: self.chance(text) for text in query}
         before = marginals(self._origin).propositions(self.grounder.model)
         listed = self.states() if states else None
-        asked = (c for text in answers for c in queries.query(self._program, text).conditions)
-        notes = (*self.notes, *belief_notes(self._program, asked))
-        return Prediction(self._program, self.marginals(), listed, answers, before, notes)
+        return Prediction(self._program, self.marginals(), listed, answers, before, self.notes)
 
     def explain(self, proposition: str, further: Iterable[Event] = ()) -> Explanation:
         """What each step so far, and then each further one, did to the proposition's variable."""

@@ -31,6 +31,7 @@ from ruledsl.syntax.tree import (
     Fact,
     Literal,
     Percept,
+    Query,
     Term,
     Var,
     is_generated,
@@ -176,6 +177,8 @@ class ActionModel:
         self.changing = {effect.atom.name for rule in self.rules.all for effect in rule.effects}
         self.changing.update(item.name for item in program.items)
         """The names that a step may change."""
+        self.sensors = program.concluded - self.changing
+        """The names that belief rules conclude from a state, of which they are no part."""
         self.fluent = self._fluent(fluent)
 
         facts: dict[bool, list[Fact]] = {True: [], False: []}
@@ -198,6 +201,10 @@ class ActionModel:
         return tuple(
             Literal(Atom(ABSENT, (v,)), "=", FALSE) for v in variables if not is_generated(v)
         )
+
+    def senses(self, query: Query) -> bool:
+        """Whether a conjunction reads a sensor."""
+        return any(one.atom.name in self.sensors for one in reads(query.conditions))
 
     def lagged_atoms(self, age: int) -> Ids:
         """A mask of the atoms that rules may still read in a state `age` steps old."""

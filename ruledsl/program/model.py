@@ -16,6 +16,7 @@ from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.tree import (
     ActionRule,
+    Atom,
     BeliefRule,
     Definition,
     Fact,
@@ -128,6 +129,8 @@ class Program:
     combine: Mapping[str, Way] = field(factory=dict)
     """The way of each name in a `combine` line."""
     unchained: frozenset[str] = frozenset()
+    intervened: frozenset[Atom] = frozenset()
+    """The variables that an intervention sets, whose own rules are dropped."""
     observable: Mapping[str, str] = field(factory=dict)
     """Each name in an `observable` line, with its question or ""."""
     rewards: tuple[Reward, ...] = ()

@@ -67,6 +67,24 @@ def _without_blanks(program: Program, one: Condition, fresh: Iterator[Var]) -> C
     raise RuleError(Diagnostic("placeholder", "a question cannot use _ here", one.span, hint))
 
 
+def is_conjunction(program: Program, text: str, origin: str = "--query") -> bool:
+    """Whether a query to the belief rules joins several conditions."""
+    joins = "&" in text and text not in program.signatures
+    return joins and len(parse_query(text, origin).conditions) > 1
+
+
+def ground_literals(asked: Query) -> list[Literal]:
+    """The literals of a conjunction that belief rules are to answer, which must be ground."""
+    literals = [c for c in asked.conditions if isinstance(c, Literal) and not c.lag]
+    if len(literals) < len(asked.conditions) or any(
+        isinstance(term, Var) for literal in literals for term in literal.terms
+    ):
+        message = "belief rules answer only a conjunction that names each variable and value"
+        hint = "conclude a new name from these conditions, and ask about that"
+        raise RuleError(Diagnostic("usage", message, asked.span, hint))
+    return literals
+
+
 def proposition(program: Program, text: str, origin: str = "<proposition>") -> Literal:
     """One ground literal. A bare atom of a variable with values comes back with the value BLANK."""
     literal = _open_valued(program, parse_literal(text, origin))

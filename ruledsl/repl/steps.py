@@ -7,11 +7,10 @@ from attrs import evolve
 from ruledsl.api.usage import refusal
 from ruledsl.diagnostics import plural
 from ruledsl.display.parts import Styled
-from ruledsl.program.queries import query
 from ruledsl.repl.edits import change
 from ruledsl.repl.session import Session, Snapshot
 from ruledsl.shell import options
-from ruledsl.syntax.tree import TOLERANCE, Literal
+from ruledsl.syntax.tree import TOLERANCE
 
 
 def do(session: Session, action: str) -> None:
@@ -59,12 +58,10 @@ def plan(session: Session, conjunction: str, **settings: Any) -> None:
 
 
 def see(session: Session, conjunction: str) -> None:
-    """Keep the states in which this holds."""
-    program = session.kb.program
-    for one in query(program, conjunction).conditions:
-        if isinstance(one, Literal) and one.atom.name in program.concluded:
-            message = f"belief rules conclude {one.atom.name}, and they change no state"
-            raise refusal(message, "type it as a fact instead")
+    """Keep the states in which this holds.
+
+    What belief rules conclude is a fresh reading of a sensor, and weighs each state.
+    """
     state = session.state
     _move(session, evolve(state, world=state.present.see(conjunction)))
 

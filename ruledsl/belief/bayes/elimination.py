@@ -8,7 +8,7 @@ A negative factor has complex logarithms.
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -50,12 +50,14 @@ class TooWide(Exception):
 
 
 def elimination_order(
-    sizes: Sizes, scopes: Collection[FactorScope], limit: int
+    sizes: Sizes, scopes: Collection[FactorScope], limit: int, last: Container[int] = ()
 ) -> EliminationOrder:
-    """The cheaper of the greedy min-weight and min-fill orders."""
-    best = _greedy(sizes, scopes, limit, _min_weight)
+    """The cheaper of the greedy min-weight and min-fill orders, with some variables `last`."""
+    best = _greedy(sizes, scopes, limit, _min_weight, last)
     if best.cells > SMALL_ORDER:
-        best = min(best, _greedy(sizes, scopes, limit, _min_fill), key=lambda order: order.cells)
+        best = min(
+            best, _greedy(sizes, scopes, limit, _min_fill, last), key=lambda order: order.cells
+        )
     if best.cells > limit:
         raise TooWide(best.cells)
     rank = {variable: place for place, variable in enumerate(best.tables)}
@@ -77,6 +79,7 @@ def _greedy(
     scopes: Iterable[FactorScope],
     limit: int,
     score: Callable[[int, Neighbours, Sizes], tuple[float, ...]],
+    last: Container[int],
 ) -> EliminationOrder:
     neighbours: Neighbours = {variable: set() for variable in sizes}
     for scope in scopes:
@@ -86,9 +89,8 @@ def _greedy(
 
     def entry(variable: int) -> tuple[tuple[float, ...], int]:
         count = len(neighbours[variable])
-        return (math.inf, count) if count > MOST_NEIGHBOURS else score(
-            variable, neighbours, sizes
-        ), variable
+        cost = (math.inf, count) if count > MOST_NEIGHBOURS else score(variable, neighbours, sizes)
+        return (variable in last, *cost), variable
 
     latest = {variable: entry(variable) for variable in sizes}
     queue = sorted(latest.values())
@@ -144,11 +146,20 @@ def marginals(
     return total.real, {scope: found[scope] for scope in wanted}
 
 
+def log_maximum(
+    order: EliminationOrder, factors: Iterable[Factor], maximised: Container[int]
+) -> Floats:
+    """Each row's log-weight, with these variables maximised out and the others summed out."""
+    rank = {variable: place for place, variable in enumerate(order.tables)}
+    return _sum_out(order, rank, factors, (), maximised)[0]
+
+
 def _sum_out(
     order: EliminationOrder,
     rank: Mapping[int, int],
     factors: Iterable[Factor],
     needed: Collection[int],
+    maximised: Container[int] = (),
 ) -> tuple[Floats, dict[int, Floats]]:
     buckets: dict[int | None, list[Factor]] = defaultdict(list)
     for scope, logs in factors:
@@ -159,6 +170,9 @@ def _sum_out(
     conditionals = {}
     for variable, scope in order.tables.items():
         logs = _product(buckets.pop(variable), scope, order.sizes)
+        if variable in maximised:
+            buckets[scope[1] if scope[1:] else None].append(Factor(scope[1:], logs.max(axis=0)))
+            continue
         peak = np.maximum(logs.real.max(axis=0), np.finfo(float).min)  # so that 0 / 0 is 0
         weights = logs - peak
         mass = np.exp(weights, out=weights).sum(axis=0)

@@ -18,7 +18,7 @@ from ruledsl.belief.solution import BY_BAYES, BY_ML, Answers
 from ruledsl.data.table import Column
 from ruledsl.program.model import Signature
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import TOLERANCE, Literal, passes
+from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Literal, passes
 
 UNDECIDED = -1
 
@@ -93,6 +93,23 @@ class Verdicts:
         exact = answers.origin(np.array([variable]), method)[0] == BY_BAYES
         return cls.of(values, lower, upper, conflict, exact, certain)
 
+    def passing(self, claim: Literal) -> Mask:
+        """The values of which a claim on the variable holds."""
+        op, bound = claim.op, cast(Constant, claim.value)
+        return np.array([op == "!=" if v is None else passes(v, op, bound) for v in self.values])
+
+    def bounds(self, claim: Literal) -> tuple[Floats, Floats]:
+        """The ends of the claim's interval in each row."""
+        passing = self.passing(claim)
+        named = [value for value in self.values if value is not None]
+        vague = np.zeros_like(passing)  # the unnamed values, if some may pass and some fail
+        vague[-1] = self.values[-1] is None and (claim.op in ORDERINGS or claim.value not in named)
+        surely, maybe = passing & ~vague, passing | vague
+        return (
+            np.maximum(self.lower @ surely, 1 - self.upper @ ~surely),
+            np.minimum(self.upper @ maybe, 1 - self.lower @ ~maybe),
+        )
+
     def take(self, rows: Ids | Mask) -> Verdicts:
         arrays: list[Ids] = [
             self.lower,
@@ -156,9 +173,7 @@ class Decided:
         self.lower[rows] = np.where(made, verdicts.lower.T.take(cells), UNDECIDED)
         self.upper[rows] = np.where(made, verdicts.upper.T.take(cells), UNDECIDED)
         for column, claim in zip(self.estimates, self.claims.values(), strict=True):
-            op, bound = claim.op, cast(Constant, claim.value)
-            passing = [op == "!=" if v is None else passes(v, op, bound) for v in verdicts.values]
-            column[rows] = verdicts.shares[:, passing].sum(axis=1)
+            column[rows] = verdicts.shares[:, verdicts.passing(claim)].sum(axis=1)
 
     def columns(self, name: str, rows: Ids) -> Iterator[Column]:
         """NAME.decision, NAME.lower, NAME.upper and the claims' estimates, for these rows."""

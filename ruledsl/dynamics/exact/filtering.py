@@ -18,6 +18,7 @@ from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.prediction import Marginals
 from ruledsl.dynamics.step import States
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
+from ruledsl.program.queries import ground_literals
 from ruledsl.syntax.tree import Atom, Query
 
 
@@ -83,10 +84,26 @@ def ask(
     return conditions, logic, conditions.derive(logic, states)
 
 
+def _truths(
+    grounder: ActionGrounder, factored: FactoredDistribution, query: Query
+) -> tuple[DiagramLogic, list[int]]:
+    """Diagrams that all hold where the query does. Apart, they keep variables independent."""
+    if grounder.model.senses(query):
+        from ruledsl.dynamics.exact.sensing import SensedStates  # most files have no belief rules
+
+        literals = ground_literals(query)
+        sensed = SensedStates(grounder, factored, {one.atom.name for one in literals})
+        return sensed.logic, sensed.reading(literals)
+    conditions, logic, states = ask(grounder, factored, query)
+    if len(conditions.matches) == 1:
+        return logic, conditions.bodies.tests.truths(logic, states).tolist()
+    return logic, [logic.any(conditions.bodies.hold(logic, states))]
+
+
 def chance(grounder: ActionGrounder, factored: FactoredDistribution, query: Query) -> float:
     """The probability that some instance of the conjunction holds."""
-    conditions, logic, states = ask(grounder, factored, query)
-    truth = logic.any(conditions.bodies.hold(logic, states))
+    logic, truths = _truths(grounder, factored, query)
+    truth = logic.diagrams.fold(conjunction, [TRUE_ID, *truths])
     return factored.compact.truth_probabilities(logic.diagrams, [truth])[0]
 
 
@@ -94,11 +111,7 @@ def observed(
     grounder: ActionGrounder, factored: FactoredDistribution, query: Query
 ) -> FactoredDistribution:
     """The distribution, given that the conjunction holds."""
-    conditions, logic, states = ask(grounder, factored, query)
-    if len(conditions.matches) == 1:  # separate evidence keeps variables independent
-        truths = conditions.bodies.tests.truths(logic, states).tolist()
-    else:
-        truths = [logic.any(conditions.bodies.hold(logic, states))]
+    logic, truths = _truths(grounder, factored, query)
     prior = factored.compact
     evidence = list(dict.fromkeys([*prior.evidence, *truths]))
     if logic.diagrams.fold(conjunction, [TRUE_ID, *evidence]) == FALSE_ID:

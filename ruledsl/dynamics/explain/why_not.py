@@ -44,7 +44,7 @@ def belief_notes(program: Program, conditions: Iterable[Condition]) -> Iterator[
     names = dict.fromkeys(c.atom.name for c in conditions if isinstance(c, Literal))
     for name in filter(program.concluded.__contains__, names):
         text = f"belief rules conclude {printer.name(name)}, but they never change a state"
-        yield Reason(text, "in the REPL, :do and then :infer give the belief", role="warning")
+        yield Reason(text, "infer --do gives the belief", role="warning")
 
 
 def _undeclared_value(step: ExactStep) -> Iterator[Reason]:

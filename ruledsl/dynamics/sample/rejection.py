@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ruledsl.arrays.keys import distinct_rows, group
-from ruledsl.arrays.types import EMPTY, Ids
+from ruledsl.arrays.types import EMPTY, Ids, Mask
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.dynamics.exact.factored import FactoredDistribution, JointTable
 from ruledsl.dynamics.exact.filtering import marginals
@@ -74,14 +74,12 @@ class _Runs:
                 self.largest = max(self.largest, circuit.size)
                 changed = (sampler.history.now != before).any(axis=1).nonzero()[0]
                 self._touched = np.union1d(self._touched, changed)
-            elif (fits := sampler.holds(grounder.ground_query(step, sampler.possible))).any():
+            elif (fits := self._holds(sampler, step)).any():
                 sampler = sampler.keep(fits)
             else:
                 return
         for text, query in self._queries.items():
-            self._holding[text] += int(
-                sampler.holds(grounder.ground_query(query, sampler.possible)).sum()
-            )
+            self._holding[text] += int(self._holds(sampler, query).sum())
         state = sampler.states()[0]
         atom, world = (state != self.model.symbols.defaults[:, None]).nonzero()
         first, labels = group([atom, value := state[atom, world]])
@@ -90,6 +88,17 @@ class _Runs:
         self._kept += state.shape[1]
         if self._states is not None:
             self._states.append(state)
+
+    def _holds(self, sampler: ForwardSampler, query: Query) -> Mask:
+        """The worlds in which a conjunction holds. A sensor's reading is drawn afresh."""
+        if not self.model.senses(query):
+            return sampler.holds(self._grounder.ground_query(query, sampler.possible))
+        from ruledsl.dynamics.sensors import SensorModel  # most files have no belief rules
+
+        literals, logic = queries.ground_literals(query), sampler.logic
+        sensors = SensorModel(self._grounder, sampler.possible, {x.atom.name for x in literals})
+        held = logic.unpack(sensors.circuit.hold(logic, sampler.states()))
+        return sampler.rng.random(logic.worlds) < sensors.likelihoods(literals, held)
 
     def prediction(self, steps: Sequence[Atom | Query]) -> Prediction:
         model, kept = self.model, self._kept

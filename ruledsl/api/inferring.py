@@ -1,0 +1,61 @@
+"""The queries of `infer`: patterns, conjunctions and joint values, on the facts or after steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ruledsl.api.usage import refusal
+from ruledsl.belief.cache import InferenceCache
+from ruledsl.belief.options import InferenceOptions
+from ruledsl.program import queries
+from ruledsl.program.model import Program
+
+if TYPE_CHECKING:
+    from ruledsl.belief.beliefs import Beliefs
+    from ruledsl.belief.joint import Joint
+    from ruledsl.dynamics.distribution import Distribution
+    from ruledsl.dynamics.exact.sensing import StateInference
+
+
+def beliefs(
+    program: Program,
+    state: Distribution | None,
+    query: Sequence[str],
+    options: InferenceOptions,
+    top: int | None,
+    cache: InferenceCache,
+) -> Beliefs:
+    """The beliefs that fit the patterns in `query`, and then those in its conjunctions."""
+    texts = [text for text in query if not queries.is_conjunction(program, text)]
+    patterns = [queries.pattern(program, text) for text in texts]
+    asked = (queries.query(program, text) for text in query if text not in texts)
+    conjunctions = {program.show(one): queries.ground_literals(one) for one in asked}
+    atoms = patterns or [one.atom for literals in conjunctions.values() for one in literals]
+    after = _after(state) if state else None
+    found = after.beliefs(atoms, options) if after else cache.infer(program, atoms, options)
+    if conjunctions:
+        from ruledsl.belief.conjunctions import conjunction_bounds
+
+        bounds = after.conjunction if after else partial(conjunction_bounds, program)
+        sections = (bounds(own, options).listed(text) for text, own in conjunctions.items())
+        found = found.extended(sections, alone=not patterns)
+    return found if top is None else found.top(top, texts)
+
+
+def joint(program: Program, state: Distribution | None, query: Sequence[str], top: int) -> Joint:
+    from ruledsl.belief.joint import Joint, joint_values
+
+    if not query or any(queries.is_conjunction(program, text) for text in query):
+        raise refusal("joint values are those of some variables", "query each one by itself")
+    patterns = [queries.pattern(program, text) for text in query]
+    if state:
+        return _after(state).joint(patterns, top)
+    return Joint.of(program, *joint_values(program, patterns, top))
+
+
+def _after(state: Distribution) -> StateInference:
+    from ruledsl.dynamics.exact.sensing import StateInference
+
+    return StateInference(state.grounder, state.factored)
