@@ -2,6 +2,6 @@
 
 `knowledge` has `KnowledgeBase`, and `learn` makes one from data. Its methods delegate to the
 engines, or to `draft` (editing), `browse` (listing and matching), `acting` (predicted states),
-`deciding` and `letter_case` (tables), `fit`, `lint`, `formats` and `drawing`. `usage` checks
-options.
+`inferring` (queries), `deciding` and `letter_case` (tables), `fit`, `lint`, `formats` and
+`drawing`. `usage` checks options.
 """

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from attrs import evolve, frozen
 
 from ruledsl.api.usage import refusal
-from ruledsl.belief.options import GIVEN
+from ruledsl.belief.options import GIVEN, SET
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, nearest, plural
@@ -129,7 +129,7 @@ class Draft:
         else:
             entries = [DraftEntry(f"{s}\n", s, s.span.path) for s in program.statements]
         sources = dict.fromkeys([path, *(entry.source for entry in entries)])
-        files = tuple(file for file in sources if file not in (GIVEN, ADDED))
+        files = tuple(file for file in sources if file not in (GIVEN, SET, ADDED))
         return cls(tuple(entries), files, program, CachingDisk(program.reading, program.stand_ins))
 
     @classmethod

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
 from ruledsl.api.usage import refusal
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import InferenceOptions
+from ruledsl.diagnostics import Diagnostic
 from ruledsl.program import queries
 from ruledsl.program.model import Program
 
@@ -42,6 +45,12 @@ def beliefs(
         sections = (bounds(own, options).listed(text) for text, own in conjunctions.items())
         found = found.extended(sections, alone=not patterns)
     return found if top is None else found.top(top, texts)
+
+
+def with_notes(found: Beliefs, state: Distribution) -> Beliefs:
+    """With a warning if the last action or observation had no effect."""
+    idle = (Diagnostic("no-effect", r.text, r.span, r.detail, "warning") for r in state.notes)
+    return evolve(found, warnings=(*idle, *found.warnings))
 
 
 def joint(program: Program, state: Distribution | None, query: Sequence[str], top: int) -> Joint:

@@ -14,12 +14,12 @@ from warnings import warn
 
 from attrs import evolve, field, frozen
 
-from ruledsl.api import acting
+from ruledsl.api import acting, inferring
 from ruledsl.api.draft import LEARNED, Draft, DraftEntry, facts_in
 from ruledsl.api.lint import LintReport, cautions, lint_program, load_config, with_overrides
 from ruledsl.api.usage import Texts, at_least, each, trace_columns
 from ruledsl.belief.cache import InferenceCache
-from ruledsl.belief.options import GIVEN, InferenceOptions
+from ruledsl.belief.options import GIVEN, SET, InferenceOptions
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.display.parts import Part
@@ -27,8 +27,9 @@ from ruledsl.display.result import Explanation, Result
 from ruledsl.files.rules import RecordingDisk, read_text, seen_from
 from ruledsl.limits import Limits
 from ruledsl.program import queries
-from ruledsl.program.build import build, with_facts
+from ruledsl.program.build import build, with_facts, with_intervention
 from ruledsl.program.model import Program
+from ruledsl.program.probes import with_probe
 from ruledsl.syntax import parser
 from ruledsl.syntax.edits import Edit, apply
 from ruledsl.syntax.formatter import show_file
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from ruledsl.belief.ask.consultation import Consultation
     from ruledsl.belief.audit import Audit
     from ruledsl.belief.beliefs import Beliefs
+    from ruledsl.belief.joint import Joint
     from ruledsl.convert.dbn import Dbn
     from ruledsl.data.partitions import Workers
     from ruledsl.dynamics.distribution import Distribution
@@ -87,6 +89,15 @@ class KnowledgeBase(Result):
         if not parsed:
             return self
         changed = evolve(self, program=with_facts(self.program, parsed), source=None, edited=None)
+        return changed.with_warnings(queries.unknown_names(self.program, parsed))
+
+    def intervene(self, facts: Texts) -> Self:
+        """`given`, with these variables' own rules dropped: they say nothing of their causes."""
+        parsed = [parser.parse_fact(text, SET) for text in each(facts)]
+        if not parsed:
+            return self
+        program = with_intervention(self.program, parsed)
+        changed = evolve(self, program=program, source=None, edited=None)
         return changed.with_warnings(queries.unknown_names(self.program, parsed))
 
     def add(self, statements: Texts) -> Self:
@@ -138,16 +149,34 @@ class KnowledgeBase(Result):
         return evolve(self, warnings=(*self.warnings, *diagnostics))
 
     def _assuming(
-        self, facts: Texts, state: Distribution | None = None, asked: Iterable[str] = ()
+        self,
+        facts: Texts,
+        state: Distribution | None = None,
+        asked: Iterable[str] = (),
+        set: Texts = (),
     ) -> Self:
         """The base for one call: `state` and then `facts` are given, and warnings are issued."""
         base = self
         if state is not None:
             base = evolve(self, program=acting.in_state(self.program, state, asked))
-        base = base.given(facts)
+        base = base.given(facts).intervene(set)
         for diagnostic in base.warnings[len(self.warnings) :]:
             warn(str(diagnostic), stacklevel=3)
         return base
+
+    def _after(
+        self, state: Distribution | None, facts: Texts, do: Texts, see: Texts
+    ) -> Distribution | None:
+        """`state`, with `facts` holding now, or the first state; after `do` and then `see`.
+
+        It is None with no state and no steps.
+        """
+        events = acting.as_events([*each(do), *map(acting.See, each(see))])
+        if state and (facts or state.grounder.model.original is not self.program):
+            state = self.resume(state, facts)
+        for event in events:
+            state = (state or self.start()).then(event)
+        return state
 
     # Browsing
 
@@ -165,7 +194,7 @@ class KnowledgeBase(Result):
         if in_state:
             return browse.match_in_state(query, state or self.start())
         base = self._assuming((), state, browse.names_read(query))
-        program, probe = browse.with_probe(base.program, query)
+        program, probe = with_probe(base.program, query)
         return browse.match_in_beliefs(query, KnowledgeBase(program).infer((), probe, method="ml"))
 
     # Belief rules
@@ -176,6 +205,9 @@ class KnowledgeBase(Result):
         given: Texts = (),
         query: Texts = (),
         *,
+        set: Texts = (),
+        do: Texts = (),
+        see: Texts = (),
         state: Distribution | None = None,
         method: str = "auto",
         independent: bool = False,
@@ -190,6 +222,7 @@ class KnowledgeBase(Result):
         given: Texts = (),
         query: Texts = (),
         *,
+        set: Texts = (),
         state: Distribution | None = None,
         data: TableSource,
         method: str = "auto",
@@ -205,6 +238,9 @@ class KnowledgeBase(Result):
         given: Texts = (),
         query: Texts = (),
         *,
+        set: Texts = (),
+        do: Texts = (),
+        see: Texts = (),
         state: Distribution | None = None,
         data: TableSource | None = None,
         method: str = "auto",
@@ -215,29 +251,51 @@ class KnowledgeBase(Result):
         threshold: float | str | None = None,
         workers: Workers | None = None,
     ) -> Beliefs | Decisions:
-        """Intervals for what the rules conclude, or for the names and atoms in `query`.
+        """Intervals for what the rules conclude, or for the patterns and conjunctions in `query`.
 
+        `set` has interventions. After the actions `do` and then the observations `see`, from
+        `state` or the first state, a belief is its mean over the predicted states.
         With `data`, a table's path or a data frame, a decision on each queried name for each row.
         `threshold`, such as 0.2 or "yes=0.2", then decides a rare value from that probability up.
-        With `state`, the rules read that predicted state in place of the facts.
         With `top`, that many of the likeliest beliefs, highest estimate first.
         `method` is "auto", "ml", "exact" or "sample", which takes `seed` and `samples`.
         `independent` has ML updating assume independent conditions.
         """
-        query = each(query)
-        asked = (queries.pattern(self.program, text).name for text in query)
-        program = self._assuming(given, state, asked).program
+        query, given, set = each(query), each(given), each(set)
         options = InferenceOptions.of(method, independent, seed, samples)
         if data is not None:
             from ruledsl.api.deciding import DecisionJob
 
             if top is not None:
                 raise TypeError("top ranks beliefs, not the rows of data")
+            if do or see:
+                raise TypeError("do and see move a state, not the rows of data")
+            asked = (queries.pattern(self.program, text).name for text in query)
+            program = self._assuming(given, state, asked, set).program
             return DecisionJob.of(program, query, options, threshold).decisions(data, workers)
         if threshold is not None:
             raise TypeError("threshold decides the rows of data")
-        beliefs = self.cache.infer(program, [queries.pattern(program, t) for t in query], options)
-        return beliefs if top is None else beliefs.top(top, query)
+        base = self._assuming(given, set=set)
+        state = base._after(state, [*given, *set], do, see)
+        beliefs = inferring.beliefs(base.program, state, query, options, top, self.cache)
+        return inferring.with_notes(beliefs, state) if state and (do or see) else beliefs
+
+    def joint(
+        self,
+        query: Texts,
+        given: Texts = (),
+        *,
+        set: Texts = (),
+        do: Texts = (),
+        see: Texts = (),
+        state: Distribution | None = None,
+        top: int = 1,
+    ) -> Joint:
+        """The `top` likeliest joint values of the variables in `query`; see `infer`."""
+        at_least(1, top=top)
+        base = self._assuming(given := each(given), set=(set := each(set)))
+        state = base._after(state, [*given, *set], do, see)
+        return inferring.joint(base.program, state, each(query), top)
 
     def infer_csv(
         self,
@@ -410,9 +468,7 @@ class KnowledgeBase(Result):
         from ruledsl.plan.verdict import Deadline
 
         deadline, base = Deadline(seconds), self._assuming(given := each(given))
-        start = self.resume(state, given) if state and given else state or base.start()
-        for event in acting.as_events([*each(do), *map(acting.See, each(see))]):
-            start = start.then(event)
+        start = base._after(state, given, do, see) or base.start()
         return Policy(start, goal, horizon, discount, deadline)
 
     # Data

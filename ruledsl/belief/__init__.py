@@ -3,5 +3,5 @@
 `rulebook` compiles the rules and `facts` reads the facts. `grounding` makes a `net` of them, whose
 numbering is in `propositions`, and `overrides` finds its exceptions. `ml` and `bayes` update it for
 some `cases`, which gives a `solution`. `listing` makes that the `beliefs` of one case, and `tables`
-the decisions for many. `explain`, `ask` and `audit` question the results.
+the decisions for many. `conjunctions`, `joint`, `explain`, `ask` and `audit` answer the rest.
 """

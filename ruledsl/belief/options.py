@@ -26,7 +26,7 @@ METHODS = {method.name: method for method in (AUTO, ML, EXACT, SAMPLE)}
 
 MOST_SAMPLES = 10_000_000
 
-GIVEN, ANSWER = "--given", "<answer>"
+GIVEN, SET, ANSWER = "--given", "--set", "<answer>"
 """The paths of facts that hold for one run only: those of an option, and a consultation's."""
 
 

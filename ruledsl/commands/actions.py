@@ -13,30 +13,11 @@ if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
 
 _COLUMNS = "action", "episode", "time", "reward", "done", "ignore"
-_ORDER = "ruledsl.predict.order"
 
 
-class _OrderedCommand(click.Command):
-    """Records how --do and --see alternate: click keeps only each option's values in order."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        _, _, order = self.make_parser(ctx).parse_args(list(args))
-        ctx.meta[_ORDER] = [parameter.name for parameter in order]
-        return super().parse_args(ctx, args)
-
-
-def _events(do: tuple[str, ...], see: tuple[str, ...]) -> list[str]:
-    """The actions and observations, in the order of the command line."""
-    from ruledsl.api.acting import See
-
-    texts = {"do": iter(do), "see": map(See, see)}
-    return [next(texts[name]) for name in click.get_current_context().meta[_ORDER] if name in texts]
-
-
-@click.command(cls=_OrderedCommand)
+@click.command(cls=options.OrderedCommand)
 @options.knowledge_base
-@click.option("--do", multiple=True, metavar="ACTION", help="Take this action. Repeat for more.")
-@click.option("--see", multiple=True, metavar="CONJUNCTION", help="Observe this, at this point.")
+@options.steps
 @options.given
 @click.option("--query", multiple=True, metavar="CONJUNCTION", help="Give its probability.")
 @click.option("--states", is_flag=True, help="List the whole states.")
@@ -54,7 +35,7 @@ def predict(
     **settings: Any,
 ) -> None:
     """The next state, after one action or several."""
-    order = click.get_current_context().meta[_ORDER]
+    order = click.get_current_context().meta[options.ORDER]
     columns = {name: settings.pop(name) for name in _COLUMNS}
     apart = {"do", "see", "given", "query", "states", "samples"} if data else columns
     if misplaced := next((name for name in order if name in apart), None):
@@ -65,24 +46,23 @@ def predict(
                 click.echo("\n" * (step > 1) + f"step {step}")
             show(prediction, as_json)
     elif do or see:
-        show(kb.predict(_events(do, see), **settings), as_json)
+        show(kb.predict(options.events(do, see), **settings), as_json)
     else:
         raise click.UsageError("name an action with --do, or a trace with --data")
 
 
-@click.command(cls=_OrderedCommand)
+@click.command(cls=options.OrderedCommand)
 @options.knowledge_base
 @options.given
 @options.planning
-@click.option("--do", multiple=True, metavar="ACTION", help="Go on from after this action.")
-@click.option("--see", multiple=True, metavar="CONJUNCTION", help="Observe this, at this point.")
+@options.steps
 @options.as_json
 def plan(
     kb: KnowledgeBase, do: tuple[str, ...], see: tuple[str, ...], as_json: bool, **settings: Any
 ) -> None:
     """The best next action for the goal or the rewards, and what the policy achieves."""
     with options.usage_errors():
-        policy = kb.plan(do=_events(do, see), **options.plan_options(settings))
+        policy = kb.plan(do=options.events(do, see), **options.plan_options(settings))
     show(policy, as_json)
 
 

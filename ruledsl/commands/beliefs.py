@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ruledsl.diagnostics import printable
+from ruledsl.program.queries import is_conjunction
 from ruledsl.shell import options
 from ruledsl.shell.dialogue import converse
 from ruledsl.shell.output import show, spare_inputs, warn, write
@@ -18,15 +20,18 @@ if TYPE_CHECKING:
     from ruledsl.data.partitions import Workers
 
 
-@click.command()
+@click.command(cls=options.OrderedCommand)
 @options.knowledge_base
 @options.given
+@options.intervention
+@options.steps
 @click.option(
     "--query",
     multiple=True,
     metavar="PATTERN",
-    help="A name, or an atom with _ for any argument. By default, all that rules conclude.",
+    help="A name, an atom with _ for any argument, or a conjunction. By default, all conclusions.",
 )
+@options.joint
 @click.option("--data", metavar="TABLE", help="Decide the queried names for each row, as CSV.")
 @options.rare_threshold
 @options.top
@@ -38,7 +43,11 @@ if TYPE_CHECKING:
 def infer(
     kb: KnowledgeBase,
     given: tuple[str, ...],
+    set: tuple[str, ...],
+    do: tuple[str, ...],
+    see: tuple[str, ...],
     query: tuple[str, ...],
+    joint: bool,
     data: str | None,
     threshold: str | None,
     top: int | None,
@@ -51,6 +60,11 @@ def infer(
     """What is probably so, as intervals."""
     if explained and (data or as_json or output):
         raise click.UsageError("--explain prints text; it does not go with --data, --json or -o")
+    steps = options.events(do, see)
+    if (steps or joint) and (data or explained):
+        raise click.UsageError("--do, --see and --joint do not go with --data or --explain")
+    known, kb = len(kb.warnings), kb.intervene(set)
+    warn(kb.warnings[known:])
     if data is not None:
         if as_json or not query:
             raise click.UsageError(
@@ -66,18 +80,30 @@ def infer(
         return
     if workers or threshold:
         raise click.UsageError(f"--{'scheduler' if workers else 'threshold'} goes with --data")
-    beliefs = kb.infer(given, query, top=top, **settings)
+    as_csv = (output or "").lower().endswith((".csv", ".csv.gz"))
+    if joint:
+        with options.usage_errors():
+            found = options.joint_values(kb, query, top, settings, do=steps)
+        if output is None:
+            show(found, as_json)
+        else:
+            warn(found.warnings)
+            text = json.dumps(found.to_json(), ensure_ascii=False) if as_json else found
+            write(found.to_csv() if as_csv and not as_json else f"{text}\n", output, [kb.path])
+        return
+    beliefs = kb.infer(given, query, do=steps, top=top, **settings)
     if beliefs and not as_json and output is None:
         show(beliefs)
         for belief in beliefs if explained else ():
-            click.echo()
-            show(kb.explain(belief.proposition, given=given, **settings))
+            if not is_conjunction(kb.program, belief.proposition):
+                click.echo()
+                show(kb.explain(belief.proposition, given=given, **settings))
         return
     warn(beliefs.warnings)
     if not beliefs and not as_json:  # the output holds propositions only
         click.echo(beliefs, err=True)
     lines = beliefs.text() if beliefs else iter(())
-    if (output or "").lower().endswith((".csv", ".csv.gz")):
+    if as_csv:
         lines = beliefs.csv_text()
     write(beliefs.json_text() if as_json else lines, output, [kb.path])
 
@@ -112,14 +138,7 @@ if TYPE_CHECKING:
 @options.knowledge_base
 @click.argument("goal")
 @options.given
-@click.option("--only", multiple=True, metavar="PATTERN", help="Ask about these variables alone.")
-@click.option(
-    "--threshold",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.5,
-    show_default=True,
-    help="Decide for GOAL above this probability.",
-)
+@options.consultation
 @options.inference
 def ask(kb: KnowledgeBase, goal: str, **settings: Any) -> None:
     """Ask what tells most about GOAL, until no answer could change the decision.

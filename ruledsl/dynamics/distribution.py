@@ -27,7 +27,7 @@ from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.parser import collector_paused
-from ruledsl.syntax.tree import Fact, Query, Var
+from ruledsl.syntax.tree import TOLERANCE, Fact, Query, Var
 
 
 @frozen(eq=False, repr=False, slots=False)
@@ -42,7 +42,7 @@ class Distribution:
     _touched: Ids = EMPTY
     """The atoms that some step may have changed."""
     notes: tuple[Reason, ...] = ()
-    """If no rule applied to the last action, the conditions that failed."""
+    """If no rule applied to the last action, the conditions that failed; or an idle reading."""
 
     @staticmethod
     def first(program: Program) -> Distribution:
@@ -74,7 +74,14 @@ class Distribution:
         """Keeps the states in which the conjunction holds, or weighs them by a sensor's reading."""
         query = queries.query(self._program, conjunction, "--see")
         latest = observed(self.grounder, self.factored, query)
-        return evolve(self, latest=latest, history=(*self.history, ("see", conjunction)), notes=())
+        seen = evolve(self, latest=latest, history=(*self.history, ("see", conjunction)), notes=())
+        if self.grounder.model.senses(query):
+            before, after = self.marginals(), seen.marginals()
+            if all(abs(p - after.get(text, 0)) <= TOLERANCE for text, p in before.items()):
+                text = f"the reading {conjunction} changes nothing in the state"
+                hint = "to reason back through belief rules, give it as a fact"
+                return evolve(seen, notes=(Reason(text, hint, role="warning"),))
+        return seen
 
     def then(self, event: Event) -> Distribution:
         return self.do(event[1]) if event[0] == "do" else self.see(event[1])

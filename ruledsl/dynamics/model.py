@@ -177,8 +177,6 @@ class ActionModel:
         self.changing = {effect.atom.name for rule in self.rules.all for effect in rule.effects}
         self.changing.update(item.name for item in program.items)
         """The names that a step may change."""
-        self.sensors = program.concluded - self.changing
-        """The names that belief rules conclude from a state, of which they are no part."""
         self.fluent = self._fluent(fluent)
 
         facts: dict[bool, list[Fact]] = {True: [], False: []}
@@ -203,8 +201,8 @@ class ActionModel:
         )
 
     def senses(self, query: Query) -> bool:
-        """Whether a conjunction reads a sensor."""
-        return any(one.atom.name in self.sensors for one in reads(query.conditions))
+        """Whether a conjunction reads a sensor: a name that belief rules conclude."""
+        return any(one.atom.name in self.program.concluded for one in reads(query.conditions))
 
     def lagged_atoms(self, age: int) -> Ids:
         """A mask of the atoms that rules may still read in a state `age` steps old."""

@@ -121,8 +121,7 @@ class Prediction(Result):
         program = self._program
         literal = queries.proposition(program, proposition)
         deictic = not program.defined.keys().isdisjoint(literal.terms)
-        changing = {effect.atom.name for rule in program.action_rules for effect in rule.effects}
-        derived = literal.atom.name in {*program.defined, *(program.concluded - changing)}
+        derived = literal.atom.name in program.defined or literal.atom.name in program.concluded
         derived |= literal.op in ORDERINGS or deictic
         if derived or isinstance(literal.value, Var):
             hint = "pass it as a query" if derived else f"name a value: {literal.atom} = VALUE"

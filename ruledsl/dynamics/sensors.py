@@ -1,6 +1,6 @@
 """The sensor model: what belief rules conclude in a certain state, under the closed world.
 
-A sensor is a name that belief rules conclude and no action changes. The state variables that the
+A sensor is a name that belief rules conclude. The state variables that the
 rules read become the columns of a table, and the states its rows.
 """
 
@@ -66,14 +66,13 @@ class SensorModel:
     ) -> None:
         model = grounder.model
         program, self.names, self._cache = model.original, names, InferenceCache()
-        self._sensors = model.sensors
-        in_state = model.fluent.union(program.defined) - model.sensors
+        in_state = model.fluent.union(program.defined) - program.concluded
         facts = [f for f in program.facts if in_state.isdisjoint(x.atom.name for x in f.literals)]
         tables = tuple(table for table in program.tables if table.name not in in_state)
         evidence = {*(x.atom.name for f in facts for x in f.literals), *(t.name for t in tables)}
         undefined = evolve(program, strata=(), defined={}, calculating=())
-        read = NameUsage.of(undefined).behind({*names, *(evidence & model.sensors)})
-        tested = sorted(read & in_state | set(names) - model.sensors)
+        read = NameUsage.of(undefined).behind({*names, *(evidence & program.concluded)})
+        tested = sorted(read & in_state | set(names) - program.concluded)
         queries = [any_instance(program.signatures[name]) for name in tested]
         self.circuit = grounder.ground_queries(queries, possible, {})
         self.features = [literal for (literal,) in instances(self.circuit, queries)]
@@ -81,7 +80,7 @@ class SensorModel:
         for place, feature in enumerate(self.features):
             self._places[feature.atom].append(place)
 
-        queries = list(_negations(program, read, model.sensors))
+        queries = list(_negations(program, read))
         negated = instances(grounder.ground_queries(queries, possible, {}), queries)
         false = (x for own in negated for x in own if x.value == FALSE)
         unlisted = dict.fromkeys(x for x in false if x.atom not in self._places)
@@ -158,7 +157,7 @@ class SensorModel:
         """The probability of a conjunction in each state."""
         sensed, holding = [], np.ones(held.shape[1])
         for literal in literals:
-            if literal.atom.name in self._sensors:
+            if literal.atom.name in self.program.concluded:
                 sensed.append(literal)
             else:
                 holding *= self._holds(literal, held)
@@ -240,25 +239,19 @@ def reading_order(atom: Atom) -> tuple[object, ...]:
     return atom.name, *(natural(cast(Constant, term)) for term in atom.args)
 
 
-def _negations(
-    program: Program, read: Collection[str], sensors: Collection[str]
-) -> Iterator[Query]:
-    """Queries whose negated literals are those that belief rules must be told are false."""
-
-    def closed(literal: Literal) -> bool:
-        name = literal.atom.name
-        plain = not isinstance(literal.value, Var)
-        return plain and name not in sensors and program.signatures[name].yes_no
-
+def _negations(program: Program, read: Collection[str]) -> Iterator[Query]:
+    """The yes/no conditions on the state of each rule that asks for one to be false."""
     for rule in program.belief_rules:
-        if rule.conclusion.atom.name in read:
-            tests = [c for c in (*rule.types, *rule.conditions) if isinstance(c, Literal)]
-            concluded = Literal(rule.conclusion.atom, "=", FALSE)
-            for literals in (tests, [concluded]):
-                own = tuple(Literal(x.atom, x.op, x.value) for x in filter(closed, literals))
-                if any(literal.value == FALSE for literal in own):
-                    variables = logical_variables(t for literal in own for t in literal.terms)
-                    yield Query(own, variables, span=rule.span)
+        literals = tuple(
+            Literal(one.atom, one.op, one.value)
+            for one in (*rule.types, *rule.conditions)
+            if isinstance(one, Literal)
+            and one.value in (TRUE, FALSE)
+            and one.atom.name not in program.concluded
+        )
+        if rule.conclusion.atom.name in read and any(one.value == FALSE for one in literals):
+            variables = logical_variables(term for one in literals for term in one.terms)
+            yield Query(literals, variables, span=rule.span)
 
 
 def _stating(program: Program, literals: Iterable[Literal]) -> Program:

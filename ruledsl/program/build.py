@@ -22,6 +22,7 @@ from ruledsl.program.expressions import (
     names_variable,
 )
 from ruledsl.program.includes import Readers, expand
+from ruledsl.program.logic import is_ground
 from ruledsl.program.model import FactTable, Program, Signature
 from ruledsl.program.normalise import S, normalised
 from ruledsl.program.roles import loaded_faults, role_faults
@@ -177,6 +178,13 @@ def with_facts(program: Program, given: Sequence[Fact]) -> Program:
         objects=objects,
         unnamed=frozenset(unnamed),
     )
+
+
+def with_intervention(program: Program, given: Sequence[Fact]) -> Program:
+    """`with_facts`, and the rules that conclude their variables are dropped."""
+    atoms = (literal.atom for literal in _literals(given))
+    intervened = program.intervened.union(filter(is_ground, atoms))
+    return evolve(with_facts(program, given), intervened=intervened)
 
 
 def _by_kind(statements: Iterable[Statement]) -> ByKind:

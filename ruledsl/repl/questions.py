@@ -6,19 +6,30 @@ from ruledsl.api.draft import parse_entries
 from ruledsl.belief.options import DEFAULTS, InferenceOptions
 from ruledsl.repl.session import Session
 from ruledsl.shell.dialogue import converse
+from ruledsl.shell.options import joint_values
 
 
-def infer(session: Session, text: str, top: int | None = None, **options: Any) -> None:
+def infer(
+    session: Session,
+    text: str,
+    top: int | None = None,
+    query: tuple[str, ...] = (),
+    set: tuple[str, ...] = (),
+    joint: bool = False,
+    **options: Any,
+) -> None:
     """What is probably so; also `? PATTERN`.
 
-    A pattern is a name or an atom, with `_` for any argument: `Flies`, `Path(n1, _)`.
-    After a step, the predicted state is what the rules read.
+    A pattern is a name, an atom with `_` for any argument, or a conjunction: `Flies`,
+    `Path(n1, _)`, `Flu & ~Cold`. After a step, the predicted states are what the rules read.
     """
-    if not text and top is None and InferenceOptions.of(**options) == DEFAULTS:
+    kb, world, query = session.kb, session.state.world, (*filter(None, [text]), *query)
+    if joint:
+        session.console.show(joint_values(kb, query, top, options, set=set, state=world))
+    elif not query and not set and top is None and InferenceOptions.of(**options) == DEFAULTS:
         session.console.show(session.state.beliefs)
     else:
-        world = session.state.world
-        session.console.show(session.kb.infer((), text or (), state=world, top=top, **options))
+        session.console.show(kb.infer((), query, set=set, state=world, top=top, **options))
 
 
 def why(session: Session, text: str, **options: Any) -> None:

@@ -113,6 +113,7 @@ def find(name: str) -> Command:
 _REPLACE = click.option(
     "--replace", is_flag=True, help="Put the rules found in place of all rules of their kind."
 )
+_QUERY = click.option("--query", multiple=True, metavar="PATTERN", help="Ask about this too.")
 _STATES = click.option("--states", is_flag=True, help="List whole states too.")
 _TIMES = click.option("--times", type=click.IntRange(1), default=1, help="Take this many steps.")
 _FORCE = click.option("--force", is_flag=True, help="Overwrite without asking.")
@@ -124,14 +125,22 @@ GROUPS = {
             "[PATTERN]",
             "pattern",
             questions.infer,
-            options.group(options.top, options.inference),
+            options.group(
+                _QUERY, options.intervention, options.joint, options.top, options.inference
+            ),
         ),
         Command("why", "[PROPOSITION]", "pattern", questions.why, options.inference),
         Command("match", "RULE-OR-CONDITIONS", "statement", questions.match),
         Command("list", "[NAME]", "pattern", questions.list_),
         Command("conflicts", "", "nothing", questions.conflicts),
         Command("lint", "", "nothing", questions.lint),
-        Command("ask", "GOAL", "pattern", questions.ask, options.inference),
+        Command(
+            "ask",
+            "GOAL",
+            "pattern",
+            questions.ask,
+            options.group(options.consultation, options.inference),
+        ),
     ),
     "Act": (
         Command("do", "ACTION", "action", steps.do),

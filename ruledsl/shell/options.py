@@ -19,20 +19,39 @@ import click
 from attrs import evolve, fields_dict
 
 from ruledsl.api.usage import OptionError, refuse
-from ruledsl.belief.options import AUTO, METHODS
+from ruledsl.belief.options import AUTO, EXACT, METHODS
 from ruledsl.data.options import DATE_ORDERS, DECIMALS, DEFAULT_READING, ReadOptions
 from ruledsl.limits import Limits
 from ruledsl.shell.output import spare_inputs, warn
 
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
+    from ruledsl.belief.joint import Joint
     from ruledsl.dynamics.sample.simulation import Simulation
     from ruledsl.plan.rollout import Rollouts
 
 Decorator = Callable[[Any], Any]
 
+ORDER = "ruledsl.order"
 COUNT = click.IntRange(0)
 _LIMITS = [name.replace("_", "-") for name in fields_dict(Limits)]
+
+
+class OrderedCommand(click.Command):
+    """Records how --do and --see alternate: click keeps only each option's values in order."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        ctx.meta[ORDER] = [parameter.name for parameter in order]
+        return super().parse_args(ctx, args)
+
+
+def events(do: tuple[str, ...], see: tuple[str, ...]) -> list[str]:
+    """The actions and observations, in the order of the command line."""
+    from ruledsl.api.acting import See
+
+    texts = {"do": iter(do), "see": map(See, see)}
+    return [next(texts[name]) for name in click.get_current_context().meta[ORDER] if name in texts]
 
 
 def group(*options: Decorator) -> Decorator:
@@ -107,6 +126,35 @@ given = click.option(
     multiple=True,
     metavar="FACT",
     help="A fact, in place of the file's on its variables.",
+)
+intervention = click.option(
+    "--set",
+    multiple=True,
+    metavar="FACT",
+    help="Intervene: a fact that says nothing of its causes.",
+)
+steps = group(
+    click.option(
+        "--do", multiple=True, metavar="ACTION", help="Take this action. Repeat for more."
+    ),
+    click.option(
+        "--see", multiple=True, metavar="CONJUNCTION", help="Observe this, at this point."
+    ),
+)
+joint = click.option(
+    "--joint", is_flag=True, help="The likeliest joint values of the queried variables."
+)
+consultation = group(
+    click.option(
+        "--only", multiple=True, metavar="PATTERN", help="Ask about these variables alone."
+    ),
+    click.option(
+        "--threshold",
+        type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        default=0.5,
+        show_default=True,
+        help="Decide for GOAL above this probability.",
+    ),
 )
 top = click.option(
     "--top", type=click.IntRange(1), metavar="K", help="Only the K likeliest, the likeliest first."
@@ -271,6 +319,17 @@ def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(*args, kb=base, **options)
 
     return cast(Callable[..., Any], loading)
+
+
+def joint_values(
+    kb: KnowledgeBase, query: tuple[str, ...], top: int | None, options: dict[str, Any], **case: Any
+) -> Joint:
+    """What `--joint` asks for. Of the `inference` options, it takes only those that are exact."""
+    if not query:
+        raise OptionError("--joint needs the variables, each as a --query")
+    if options["method"] not in (AUTO.name, EXACT.name):
+        raise OptionError(f"--joint is exact, and does not go with --method {options['method']}")
+    return kb.joint(query, top=top or 1, **case)
 
 
 def plan_options(settings: dict[str, Any], planned: bool = True) -> dict[str, Any]:

@@ -75,3 +75,58 @@ def test_the_joint_readings_of_a_certain_state():
     expected = {"Noisy(m0)": 0.72, "": 0.18, "Noisy(m0) Noisy(m1)": 0.08, "Noisy(m1)": 0.02}
     assert found == pytest.approx(expected)
     assert list(map(str, model.literals)) == ["Noisy(m0)", "Noisy(m1)"]
+
+
+def ends(belief):
+    return pytest.approx((belief.lower, belief.upper))
+
+
+def test_a_belief_after_steps_is_its_mean_over_the_states():
+    assert ends(PUMP.infer(do="run")["Noisy"]) == (0.24, 0.24)
+    assert ends(PUMP.infer(do="run", see="Noisy")["Worn"]) == (2 / 3, 2 / 3)
+    assert ends(PUMP.infer(query="Noisy & Worn", do="run")["Noisy & Worn"]) == (0.16, 0.16)
+    partial = ruledsl.parse("-run,0.2-> Worn\nWorn -0.8-> Noisy")
+    assert ends(partial.infer(do="run")["Noisy"]) == (0.16, 0.96)
+
+
+def test_correlations_in_the_state_carry_over():
+    kb = ruledsl.parse("-toss-> 0.5: A & B | 0.5: C\nA & B -> Both\n-0-> Both\nA & C -> X\n-0-> X")
+    assert [belief[:3] for belief in kb.infer(do="toss")] == [("Both", 0.5, 0.5), ("X", 0, 0)]
+
+
+def test_what_the_state_does_not_list_is_false():
+    kb = ruledsl.parse("Box(a) & Box(b)\nGlass(a)\n-go-> On\nforall x. Box(x) & ~Glass(x) -> Ok(x)")
+    assert [belief[:3] for belief in kb.infer(do="go")] == [("Ok(b)", 1, 1)]
+    assert ends(kb.infer(do="go")["Glass(b)"]) == (0, 0)
+
+
+def test_rules_read_definitions_and_values_in_each_state():
+    kb = ruledsl.parse(
+        "forall m. M(m) -run,0.5-> Worn(m)\nM(a)\nM(b)\ndefine N := count m. Worn(m)\n"
+        "N >= 2 -0.8-> Alarm\n-0-> Alarm\n-run-> 0.3: T = 5 | 0.7: T = 9\nT > 6 -> Hot\n-0-> Hot"
+    )
+    found = kb.infer(query=["Alarm", "Hot", "N", "T", "Hot & N = 1"], do="run")
+    assert {belief.proposition: belief.lower for belief in found} == pytest.approx(
+        {"Alarm": 0.2, "Hot": 0.7, "N = 0": 0.25, "N = 1": 0.5, "N = 2": 0.25}
+        | {"T = 5": 0.3, "T = 9": 0.7, "Hot & N = 1": 0.35}
+    )
+
+
+def test_each_belief_lists_only_the_states_that_it_depends_on():
+    found = plant(40).infer(do="run")
+    assert [belief.lower for belief in found] == pytest.approx([0.17] * 40)
+
+
+def test_joint_values_after_steps():
+    found = PUMP.joint(["Worn", "Noisy"], do="run", top=3)
+    assert list(found) == [
+        (0.72, "~Worn & ~Noisy"),
+        (0.16, "Worn & Noisy"),
+        (0.08, "~Worn & Noisy"),
+    ]
+
+
+def test_the_command_line_keeps_the_order_of_steps(run, write):
+    path = write("pump.rules", PUMP.to_text())
+    steps = "--do", "run", "--see", "Noisy", "--do", "run"
+    assert "0.7333" in run("infer", path, *steps, "--query", "Worn").stdout

@@ -18,7 +18,7 @@ def test_steps_move_the_distribution_and_beliefs_follow(lamp):
     assert "after flip: 0.91" in lamp(":why Lit")
     assert "0.819" in lamp(":why Reading")
     lamp(":see Lit")
-    assert lamp("? Reading") == "Reading [0.9, 0.9]"
+    assert lamp("? Reading") == "Reading [0.9, 0.9] exact"
     assert "probability 0" in lamp(":see ~Lit")
     lamp(":undo", ":undo")
     assert (lamp(":state Lit"), lamp.session.state.steps) == ("Lit 0.7", 1)
@@ -97,3 +97,12 @@ def test_a_run_of_samples_is_not_said_to_be_idle_once_it_has_acted(enter):
     enter("~On -turn-> On")
     assert "no rule" not in enter(":sample turn --times 3").lower()
     assert "no rule" in enter(":sample turn --times 3").lower()
+
+
+def test_sensors_conjunctions_joint_values_and_interventions(enter):
+    enter("-run,0.2-> Worn", "Worn -0.8-> Noisy", "~Worn -0.1-> Noisy", ":do run")
+    assert enter(":infer Worn --query Noisy --joint") == "~Worn & ~Noisy 0.72"
+    assert enter("? Worn & Noisy") == "Worn & Noisy [0.16, 0.16] exact"
+    enter(":see Noisy", ":do run")
+    assert "0.7333" in enter("? Worn")
+    assert "Noisy [0, 0]" in enter(":infer Noisy --set ~Noisy")

@@ -6,4 +6,5 @@
 `marginals` solves one by variable `elimination`, `jeffrey` fits uncertain evidence, and `credal`
 bounds the posteriors over open rows. Past the limit, `sampling` stands in. `shared` answers a
 table's rows on one complete network, `export` lists that network, and `faults` words the messages.
+`marginal_map` finds the likeliest joint values.
 """

@@ -103,6 +103,7 @@ def evidence(
     """The columns that are evidence, and warnings. `header` names any further columns."""
     uses, signatures = NameUsage.of(program), program.signatures
     used = uses.behind(program.concluded.union(queried)) - program.defined.keys()
+    used -= {atom.name for atom in program.intervened}
     found, warnings = {}, list[Diagnostic]()
     for column in table.columns:
         if column.name in used and column.name not in queried and not signatures[column.name].arity:

@@ -115,7 +115,7 @@ class StateInference:
     """Each belief is the mean, over the states, of the belief in each."""
 
     def __init__(self, grounder: ActionGrounder, factored: FactoredDistribution) -> None:
-        self.program, self._sensors = grounder.model.original, grounder.model.sensors
+        self.program, self._sensors = grounder.model.original, grounder.model.original.concluded
         self._grounder, self._factored = grounder, factored
 
     def _sensed(self, patterns: Sequence[Atom]) -> SensedStates:

@@ -38,5 +38,4 @@ def test_a_rule_that_may_apply_needs_no_note():
 
 def test_asking_a_state_for_a_belief_gets_a_note():
     kb = ruledsl.parse("A -0.9-> F\n-a-> A")
-    assert "belief rules conclude F" in str(kb.predict("a", query="F"))
     assert "belief rules conclude F" in str(kb.explain("F", do="a"))
