@@ -8,7 +8,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.keys import group
-from ruledsl.arrays.ragged import Ragged, sums
+from ruledsl.arrays.ragged import Ragged, fold, joined, sums
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.dynamics.grounding import ActionGrounder, Possibilities, domain_name
@@ -102,8 +102,17 @@ class RewardFunction:
         kinds = [actions.kind(line.action.name) if line.action else -1 for line in lines]
         self._kinds = np.array(kinds, np.int32)[matches.rule]
         self._named = [(line.action, _bound_places(line)) for line in lines]
-        self.priced = {action.name for action, places in self._named if action and places}
-        """The actions whose reward depends on their arguments."""
+        self.priced = {a.name for a, places in self._named if a and 0 < len(places) < len(a.args)}
+        """The names of the actions whose reward depends on some of their arguments, but not all."""
+        self.actions = joined(
+            actions.of_name(
+                action.name, [c[rows] for c in self._arguments[: len(places)]], len(rows)
+            )
+            for number, (action, places) in enumerate(self._named)
+            if action and len(places) == len(action.args)
+            for rows in [(matches.rule == number).nonzero()[0]]
+        )
+        """The ground actions that some instance names in full."""
 
     def _query(self, line: Reward) -> Query:
         conditions = [c for c in line.conditions if c not in (_REACHED, _MISSED)]
@@ -127,6 +136,12 @@ class RewardFunction:
                 for place, wanted in zip(places, self._arguments, strict=False):
                     fits[np.ix_(rows, instances)] &= given[place][:, None] == wanted[instances]
         return Ragged.sized(fits.sum(axis=1), fits.nonzero()[1])
+
+    def of_each(self, logic: BitLogic, states: States, fitting: Ragged) -> Floats:
+        """By action and world, the reward of a step that led to `states`, short of the goal."""
+        held = logic.unpack(self.circuit.hold(logic, states))
+        paid = (held * (self.amounts * ~self.at_goal)[:, None])[fitting.items]
+        return fold(np.add, fitting.owners, paid, len(fitting))
 
     def paid(self, logic: BitLogic, states: States, actions: Ids, reached: Mask) -> Floats:
         """By world, the reward of the step that led to `states`. `reached` is the goal's truth."""

@@ -24,7 +24,7 @@ from ruledsl.arrays.keys import (
     sort_order,
 )
 from ruledsl.arrays.ragged import Grouping, Ragged, joined
-from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.dynamics.actions import ActionSpace, spare_actions
 from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.exact.factored import FactoredDistribution, joint_states
@@ -70,8 +70,9 @@ class StateSpace:
         self.can_wait |= any(rule.action is None for rule in program.action_rules)
         """Whether an action that does not apply may still be worth taking."""
 
-        spare = spare_actions(grounder, ruled, self.rewards.priced) if self.can_wait else EMPTY
-        numbers = joined([ruled, spare])
+        numbers = joined([ruled, np.setdiff1d(self.rewards.actions, ruled)])
+        if self.can_wait:
+            numbers = joined([numbers, spare_actions(grounder, numbers, self.rewards.priced)])
         texts = list(map(self.model.symbols.actions.text, numbers.tolist()))
         order = sorted(range(len(texts)), key=lambda k: (k >= len(ruled), texts[k]))
         self.actions = tuple(texts[place] for place in order)
@@ -112,7 +113,8 @@ class StateSpace:
     def batch(self) -> int:
         """How many states to work on together, so that their arrays stay small."""
         cells = len(self.model.atoms) * len(self.model.rules.lags) + len(self._action) // 4
-        return max(_BATCH_CELLS // (cells + len(self.actions) * self.can_wait + 1), 1)
+        cells += (len(self.actions) + len(self.fitting.items)) if self.can_wait else 0
+        return max(_BATCH_CELLS // (cells + 1), 1)
 
     def listed(self, distribution: FactoredDistribution) -> tuple[Ids, Floats]:
         """A distribution's states, with their probabilities."""
@@ -175,7 +177,7 @@ class StateSpace:
         instance, state = logic.where(self.circuit.conditions.hold(logic, lagged))
         named = self._action[instance] >= 0
         applying = state[named], self._action[instance[named]]
-        source, action = self._choices(*applying, len(states)) if choices is None else choices
+        source, action = self._choices(*applying, states) if choices is None else choices
 
         # Each applying instance takes part in the choices of its state that fit its action.
         own, first = Index([source, action]).join(applying)
@@ -204,8 +206,8 @@ class StateSpace:
         probability = self._memo.probabilities.array[outcome]
         return Successors(source, action, choice, probability, self.packing.following(before, now))
 
-    def _choices(self, state: Ids, action: Ids, count: int) -> tuple[Ids, Ids]:
-        size = len(self.actions)
+    def _choices(self, state: Ids, action: Ids, states: Ids) -> tuple[Ids, Ids]:
+        size, count = len(self.actions), len(states)
         free = np.arange(count)[:, None] * size + self._free
         state, action = np.divmod(
             distinct(joined([state * size + action, free.ravel()])), size or 1
@@ -214,11 +216,22 @@ class StateSpace:
             return state, action
         places = np.arange(size, dtype=np.int32)[None].repeat(count, axis=0)
         places[state, action] = size
-        alike = self._alike
-        idle = np.sort(np.minimum.reduceat(places[:, alike.members], alike.starts, axis=1))
+        if self._action.min(initial=0) < 0:
+            alike = self._alike
+            idle = np.sort(np.minimum.reduceat(places[:, alike.members], alike.starts, axis=1))
+        else:  # nothing changes unless a rule applies, so only the best paid of the rest matters
+            lagged = self.packing.lagged(np.hstack([states[:, : self.packing.words], states]))
+            paid = self.rewards.of_each(self.logic(states), lagged, self.fitting).T
+            best = np.where(places < size, paid, -np.inf).argmax(axis=1)
+            idle = np.take_along_axis(places, best[:, None], axis=1)
         state = joined([state, (idle < size).nonzero()[0]])
         order = sort_order(state, count)
         return state[order], joined([action, idle[idle < size]])[order]
+
+    @cached_property
+    def fitting(self) -> Ragged:
+        """For each action, the instances of rewards that it fits."""
+        return self.rewards.fitting(self.action_numbers)
 
     @cached_property
     def _memo(self) -> _Memo:
@@ -227,7 +240,7 @@ class StateSpace:
     @cached_property
     def _alike(self) -> Grouping:
         """The actions, grouped by what they would be paid in a state where they do not apply."""
-        rewards, fitting = self.rewards, self.rewards.fitting(self.action_numbers)
+        rewards, fitting = self.rewards, self.fitting
         instances = np.where(rewards.unconditional, -1, np.arange(len(rewards.amounts)))
         marks = fingerprint(instances, rewards.amounts.view(np.int64))[fitting.items]
         totals = set_fingerprints(fitting.owners, marks, len(self.actions))

@@ -15,7 +15,7 @@ from ruledsl.plan.mdp import Figures
 class FringeBounds:
     def __init__(self, task: Task) -> None:
         self._objective, rewards = task.objective, task.space.rewards
-        fitting, amounts = rewards.fitting(task.space.action_numbers), rewards.amounts
+        fitting, amounts = task.space.fitting, rewards.amounts
 
         def most(values: Floats) -> float:
             """The most that one step can be paid, if each instance pays its value or nothing."""

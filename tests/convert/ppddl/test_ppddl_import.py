@@ -162,13 +162,6 @@ def test_names_that_rules_would_read_otherwise(imported):
     assert {"on(7, x-1)", "on(x, x)", "load-type(7)"} <= marginals.keys()
 
 
-def test_costs_are_left_out_with_a_warning(run, write):
-    text = domain("(and (p) (increase (total-cost) (toll ?x)))", more="(:functions (toll ?x))")
-    result = run("import", write("d.pddl", text), write("p.pddl", problem("(= (toll m) 3)")))
-    assert result.stderr.startswith("d.pddl:4:18: warning[left-out]: total-cost is left out")
-    assert "forall x y. -a(x, y)-> p" in result.stdout
-
-
 def test_the_last_parenthesis_may_be_missing(imported):
     kb = imported(LAMPS.rstrip().removesuffix(")"))
     assert kb.to_text() == imported(LAMPS).to_text()

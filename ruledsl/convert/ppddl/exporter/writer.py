@@ -16,8 +16,10 @@ from ruledsl.convert.ppddl.effects import (
     ForallEffect,
     ProbabilisticEffect,
     WhenEffect,
+    changes,
 )
 from ruledsl.convert.ppddl.exporter.encoding import BooleanEncoding, DerivedPredicates, unsupported
+from ruledsl.convert.ppddl.exporter.rewards import RewardEffect, goal_reward, reward_effects
 from ruledsl.convert.ppddl.exporter.schemas import schemas
 from ruledsl.convert.ppddl.formulas import (
     ALWAYS,
@@ -35,12 +37,15 @@ from ruledsl.program.model import FactTable, Program
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import (
     ActionRule,
+    Arithmetic,
     Atom,
     Comparison,
     Definition,
+    Expression,
     Fact,
     Literal,
     Query,
+    Reading,
     Term,
     Var,
     passes,
@@ -83,6 +88,8 @@ class PpddlExport:
     def _actions(self) -> Iterator[_Form]:
         printer = self.printer
         for action, precondition, effect in schemas(self.derived):
+            rewards = reward_effects(self.derived, action, precondition)
+            paid = [printer.reward(one) for one in rewards if one.condition != NEVER]
             yield [
                 *(
                     ":action",
@@ -91,7 +98,7 @@ class PpddlExport:
                     printer.terms(action.args),
                 ),
                 *(":precondition", printer.formula(And(conjuncts(precondition)))),
-                *(":effect", ["and", *printer.effects(effect)]),
+                *(":effect", ["and", *printer.effects(effect), *paid]),
             ]
 
     def domain(self) -> str:
@@ -106,6 +113,11 @@ class PpddlExport:
         requirements = printer.requirements | (
             {":probabilistic-effects": None} if uncertain else {}
         )
+        requirements |= {":rewards": None} if self.program.rewards else {}
+        functions: list[_Form] = [
+            [name, *(f"?x{place + 1}" for place in range(self.program.signatures[fact].arity))]
+            for fact, name in printer.functions.items()
+        ]
         constants: list[_Form] = [[":constants", *self.constants]] if self.constants else []
         notes = [f"{name} {_HELPERS[role]}." for role, name in encoding.helpers.items()]
         if self.program.belief_rules:
@@ -116,6 +128,7 @@ class PpddlExport:
             [":requirements", *requirements],
             *constants,
             [":predicates", *predicates],
+            *([[":functions", *functions]] if functions else []),
             *self.sections,
         )
 
@@ -127,6 +140,10 @@ class PpddlExport:
         values = [v for s in signatures if self.encoding.is_multivalued(s.name) for v in s.values]
         printer.terms([*self.program.objects, *sorted(self.program.unnamed), *values])
         initial += [printer.atom(literal.atom) for literal in self._helper_facts()]
+        initial += self._function_values()
+        scoring: list[_Form] = [[":metric", "maximize", ["reward"]]] if self.program.rewards else []
+        if bonus := goal_reward(self.program):
+            scoring.insert(0, [":goal-reward", printer.amount(bonus)])
         return self._file(
             [],
             ["problem", f"{self.title}-problem"],
@@ -134,7 +151,17 @@ class PpddlExport:
             [":objects", *(name for name in printer.constants if name not in self.constants)],
             [":init", *initial],
             [":goal", wanted],
+            *scoring,
         )
+
+    def _function_values(self) -> Iterator[_Form]:
+        printer = self.printer
+        for effect in self._facts():
+            for _, fact in changes(effect):
+                if function := printer.functions.get(fact.atom.name):
+                    *args, value = fact.atom.args
+                    if isinstance(value, int | float):
+                        yield ["=", [function, *printer.terms(args)], printer.amount(value)]
 
     def _goal(self, goal: Query) -> Formula:
         declared = len(self.encoding.helpers)
@@ -248,6 +275,8 @@ class _PddlPrinter:
         self.variables = NameMangler(_NAME, ignore_case=True)
         self.constants: dict[str, None] = {}
         self.requirements = {":strips": None}
+        self.functions: dict[str, str] = {}
+        """The numeric function that stands for each name whose values rewards read."""
 
     def term(self, term: Term) -> str:
         if isinstance(term, Var):
@@ -308,6 +337,28 @@ class _PddlPrinter:
             case _:
                 atom = self.atom(effect.atom)
                 yield atom if effect.value == TRUE else ["not", atom]
+
+    def reward(self, effect: RewardEffect) -> _Form:
+        verb, amount = "increase", effect.amount
+        if isinstance(amount, int | float) and amount < 0:
+            verb, amount = "decrease", -amount
+        elif isinstance(amount, Arithmetic) and (amount.left, amount.op) == (0, "-"):
+            verb, amount = "decrease", amount.right
+        form: _Form = [verb, ["reward"], self.amount(amount)]
+        if effect.condition != ALWAYS:
+            form = self.using(":conditional-effects", "when", self.formula(effect.condition), form)
+        if effect.variables:
+            form = self.using(":conditional-effects", "forall", self.terms(effect.variables), form)
+        return form
+
+    def amount(self, amount: Expression) -> _Form:
+        if isinstance(amount, Arithmetic):
+            return [amount.op, self.amount(amount.left), self.amount(amount.right)]
+        if isinstance(amount, Reading):
+            name = self.predicates[f"{amount.atom.name}-amount"]
+            self.functions[amount.atom.name] = name
+            return self.using(":fluents", name, *self.terms(amount.atom.args))
+        return format(Decimal(repr(amount)), "f")
 
     def effect(self, effect: Effect) -> _Form:
         """An effect as one S-expression, which is empty if it does nothing."""

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import reduce
 
 from attrs import Factory, define, frozen
 
@@ -21,6 +22,7 @@ from ruledsl.convert.ppddl.effects import (
     changes,
 )
 from ruledsl.convert.ppddl.formulas import (
+    ALWAYS,
     Formula,
     all_of,
     any_of,
@@ -43,7 +45,29 @@ from ruledsl.convert.ppddl.importer.sexpressions import (
 from ruledsl.diagnostics import NOWHERE, Block, Diagnostic, Span, did_you_mean
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant, spell
 from ruledsl.syntax.lexer import is_name
-from ruledsl.syntax.tree import TOLERANCE, Atom, Literal, Term, Var
+from ruledsl.syntax.tree import (
+    TOLERANCE,
+    Arithmetic,
+    Atom,
+    Expression,
+    Literal,
+    Reading,
+    Term,
+    Var,
+    readings_in,
+)
+
+
+@frozen
+class Payment:
+    """An operator's reward, for each binding of `variables` under which `condition` holds.
+
+    One that is drawn at random has become its mean.
+    """
+
+    amount: Expression
+    condition: Formula = ALWAYS
+    variables: tuple[Var, ...] = ()
 
 
 @frozen
@@ -57,6 +81,7 @@ class PddlOperator:
     names: frozenset[str]
     """The names in use, which a new logical variable must avoid."""
     span: Span
+    payments: tuple[Payment, ...] = ()
 
 
 @frozen
@@ -83,8 +108,9 @@ class PlanningTask:
     initial: list[Effect] = Factory(list)
     goal: Axiom | None = None
     warnings: list[Diagnostic] = Factory(list)
-    dropped_scores: set[str] = Factory(set)
-    """The reward and cost functions that have been warned about."""
+    goal_reward: Expression = 0
+    function_values: list[Literal] = Factory(list)
+    """What `:init` says of the numeric functions."""
 
     @property
     def type_predicates(self) -> dict[str, None]:
@@ -167,11 +193,13 @@ def _task(
     task.axioms = [_axiom(task, section, declared) for section in sections[":derived"]]
     for section in sections[":action"]:
         task.operators.append(_operator(task, section))
-    _initial_state(task, content(":init"))
     if sections[":goal"]:
         parser = _ExpressionParser(task)
         goal = all_of([parser.condition(form, {}) for form in content(":goal")])
         task.goal = Axiom(Atom("goal"), goal, sections[":goal"][0].span)
+        for form in content(":goal-reward"):
+            task.goal_reward = parser.amount(form, {})
+    _initial_state(task, content(":init"))
     return task
 
 
@@ -349,18 +377,45 @@ def _operator(task: PlanningTask, section: PddlList) -> PddlOperator:
                 raise fault("unsupported", message, literal.span, hint)
     names = frozenset(parser.names)
     return PddlOperator(
-        name.text, action, tuple(scope.values()), precondition, effect, names, name.span
+        name.text,
+        action,
+        tuple(scope.values()),
+        precondition,
+        effect,
+        names,
+        name.span,
+        _netted(parser.payments),
     )
+
+
+def _netted(payments: list[Payment]) -> tuple[Payment, ...]:
+    """The payments, with the numbers that have one condition added up, and those of 0 left out."""
+    totals: dict[tuple[Formula, tuple[Var, ...]], Fraction] = defaultdict(Fraction)
+    others = []
+    for one in payments:
+        if isinstance(one.amount, int | float):
+            totals[one.condition, one.variables] += Fraction(repr(one.amount))
+        else:
+            others.append(one)
+    return (*(Payment(_number(total), *key) for key, total in totals.items() if total), *others)
 
 
 def _initial_state(task: PlanningTask, listed: list[SExpression]) -> None:
     parser = _ExpressionParser(task)
+    amounts = [payment.amount for operator in task.operators for payment in operator.payments]
+    used = {reading.atom.name for reading in readings_in(*amounts, task.goal_reward)}
     for form in listed:
-        # Numeric values serve only the metric, and PDDLGym lists the ground actions here.
-        if isinstance(form, PddlList) and (form.head == "=" or form.head in task.action_predicates):
-            continue
-        _check_unconditional(form)
-        task.initial.append(parser.effect(form, {}))
+        head = form.head if isinstance(form, PddlList) else ""
+        if isinstance(form, PddlList) and head == "=":
+            function, number = operands(form, "FUNCTION", "NUMBER")
+            if _function(function) in used:
+                read, value = parser.amount(function, {}), parser.amount(number, {})
+                if not (isinstance(read, Reading) and isinstance(value, int | float)):
+                    raise sexpressions.expected("a number", number)
+                task.function_values.append(Literal(read.atom, "=", value, span=form.span))
+        elif head not in task.action_predicates:  # PDDLGym lists the ground actions here
+            _check_unconditional(form)
+            task.initial.append(parser.effect(form, {}))
 
 
 def _check_unconditional(form: SExpression) -> None:
@@ -403,6 +458,7 @@ class _ExpressionParser:
         self.task = task
         self.names = {name for name, arity in task.predicates.items() if not arity}
         self.names |= {"_", "forall", "exists"}
+        self.payments: list[Payment] = []
 
     def declare(
         self, typed: Sequence[tuple[PddlWord, tuple[PddlWord, ...]]]
@@ -464,16 +520,23 @@ class _ExpressionParser:
                 return Literal(atom, "=", FALSE, span=form.span)
             case "when":
                 condition, inner = operands(form, "CONDITION", "EFFECT")
-                return WhenEffect(self.condition(condition, scope), self.effect(inner, scope))
+                test = self.condition(condition, scope)
+                return WhenEffect(test, self._nested(inner, scope, test))
             case "forall":
                 listed, inner = operands(form, "(VARIABLES)", "EFFECT")
                 new, types = self.parameters(listed)
-                body = WhenEffect(types, self.effect(inner, {**scope, **new}))
+                body = WhenEffect(
+                    types, self._nested(inner, {**scope, **new}, types, tuple(new.values()))
+                )
                 return ForallEffect(tuple(new.values()), body, form.span)
             case "probabilistic":
                 return self._chance(form, scope)
             case "increase" | "decrease" if form.rest and _function(form.rest[0]) in SCORES:
-                self._leave_out(_function(form.rest[0]), form)
+                score, amount = operands(form, "FUNCTION", "AMOUNT")
+                gains = (form.head == "increase") == (_function(score) == "reward")
+                self.payments.append(
+                    Payment(scaled(self.amount(amount, scope), 1 if gains else -1))
+                )
                 return NOTHING
         return Literal(self._changed(form, scope), span=form.span)
 
@@ -493,17 +556,49 @@ class _ExpressionParser:
                 raise unsupported(form, "each probability must be a number, such as 0.4 or 2/5")
             if not _PROBABILITY.fullmatch(chance.text):
                 raise sexpressions.expected("a probability such as 0.4 or 2/5", chance)
-            branches.append((Fraction(chance.text), self.effect(effect, scope)))
+            share = Fraction(chance.text)
+            branches.append((share, self._nested(effect, scope, chance=share)))
         if sum(chance for chance, _ in branches) > 1 + TOLERANCE:
             raise fault("pddl", "the probabilities sum to more than 1", form.span, "lower them")
         possible = tuple(branch for branch in branches if branch[0])
         return possible[0][1] if possible and possible[0][0] == 1 else ProbabilisticEffect(possible)
 
-    def _leave_out(self, score: str, form: PddlList) -> None:
-        message = f"{score} is left out: rules say what changes, not what it is worth"
-        if score not in self.task.dropped_scores:
-            self.task.dropped_scores.add(score)
-            self.task.warnings.append(Diagnostic("left-out", message, form.span, "", "warning"))
+    def _nested(
+        self,
+        form: SExpression,
+        scope: Scope,
+        condition: Formula = ALWAYS,
+        variables: tuple[Var, ...] = (),
+        chance: Fraction | int = 1,
+    ) -> Effect:
+        """An effect inside `when`, `forall` or `probabilistic`, which qualify its payments."""
+        start = len(self.payments)
+        effect = self.effect(form, scope)
+        self.payments[start:] = (
+            Payment(
+                scaled(one.amount, chance),
+                all_of([condition, one.condition]),
+                variables + one.variables,
+            )
+            for one in self.payments[start:]
+        )
+        return effect
+
+    def amount(self, form: SExpression, scope: Scope) -> Expression:
+        """A number, a function that nothing changes, or arithmetic on those."""
+        if isinstance(form, PddlWord) and _PROBABILITY.fullmatch(form.text.removeprefix("-")):
+            if abs(size := Fraction(form.text)) > 10**99:
+                raise sexpressions.expected("a smaller number", form)
+            return _number(size)
+        name, rest = _function(form), form.rest if isinstance(form, PddlList) else ()
+        if name in ("+", "-", "*", "/") and (len(rest) > 1 or (rest and name == "-")):
+            first, *others = (self.amount(part, scope) for part in rest)
+            if not others:
+                return scaled(first, -1)
+            return reduce(lambda left, right: Arithmetic(left, name, right), others, first)
+        if not is_name(name) or name in (*SCORES, *self.task.predicates, *self.task.types):
+            raise sexpressions.expected("a number, or a function that nothing changes", form)
+        return Reading(Atom(name, tuple(self.term(part, scope) for part in rest), span=form.span))
 
     def _changed(self, form: PddlList, scope: Scope) -> Atom:
         atom = self.atom(form, scope)
@@ -538,6 +633,18 @@ class _ExpressionParser:
             hint = did_you_mean(text, map(spell, self.task.objects), advice)
             raise fault("pddl", f"the object {text} is not declared", form.span, hint)
         return constant(text)
+
+
+def scaled(amount: Expression, factor: Fraction | int) -> Expression:
+    if isinstance(amount, int | float):
+        return _number(Fraction(repr(amount)) * factor)
+    if factor == -1:
+        return Arithmetic(0, "-", amount)
+    return amount if factor == 1 else Arithmetic(amount, "*", _number(Fraction(factor)))
+
+
+def _number(size: Fraction) -> int | float:
+    return int(size) if size.denominator == 1 else float(size)
 
 
 def _function(form: SExpression) -> str:
