@@ -10,6 +10,7 @@ import numpy as np
 from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.state_space import StateSpace
 from ruledsl.dynamics.step import History
+from ruledsl.plan.sensors import Sensors
 from ruledsl.program.model import Signature
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import Atom, Literal, Query, Term, Var
@@ -38,16 +39,22 @@ class Observer:
             self.literals.append(
                 literal.bind(dict(zip(variables, (values[k] for k in row), strict=False)))
             )
-        self._texts = list(map(program.show, self.literals))
+        self._texts, self.sensors = list(map(program.show, self.literals)), Sensors(space.model)
 
     def readings(self, states: Ids) -> list[dict[Reading, float]]:
         """For each state, the probability of each reading."""
-        space, found = self._space, list[dict[Reading, float]]()
+        space, show, found = self._space, self._space.model.original.show, []
         for start in range(0, len(states), space.batch):
             part = states[start : start + space.batch]
-            logic = space.logic(part)
-            for held in logic.unpack(self._circuit.hold(logic, space.packing.lagged(part))).T:
-                found.append({tuple(sorted(self._texts[k] for k in held.nonzero()[0])): 1.0})
+            logic, lagged = space.logic(part), space.packing.lagged(part)
+            held = logic.unpack(self._circuit.hold(logic, lagged))
+            for truths, state in zip(held.T, lagged[0].T, strict=True):
+                plain = [self._texts[k] for k in truths.nonzero()[0]]
+                chances: dict[Reading, float] = defaultdict(float)
+                for sensed, probability in self.sensors.joint(state):
+                    texts = (show(one) for one in sensed if one.value != FALSE)
+                    chances[tuple(sorted([*plain, *texts]))] += probability
+                found.append(chances)
         return found
 
 
@@ -67,7 +74,7 @@ class ObservedVariables:
             space.model.original,
         )
         options: dict[Atom, list[Literal]] = defaultdict(list)
-        for literal in self._observer.literals:
+        for literal in (*self._observer.literals, *self._observer.sensors.literals()):
             if literal.atom.name not in hidden:
                 options[literal.atom].append(literal)
         self.names = tuple(sorted(map(str, options)))
