@@ -100,16 +100,16 @@ class Mdp(NamedTuple):
 
     def visited(self, policies: Ids, starts: Ids, horizon: int | None) -> Mask:
         """The states that the policies may come to with a step left. See `Valuation.policies`."""
-        count = len(self.first)
+        seen = np.zeros(len(self.first), np.bool_)
+        seen[starts] = True
+        if horizon is None or horizon > len(policies):  # the last policy holds for any time
+            (acting,) = (policies[-1] >= 0).nonzero()
+            place, edge = self.outgoing(policies[-1, acting])
+            links = Ragged.sized(np.bincount(acting[place], minlength=len(seen)), self.target[edge])
+            seen |= descendants(links, starts)
         if horizon is None:
-            (acting,) = (policies[0] >= 0).nonzero()
-            place, edge = self.outgoing(policies[0, acting])
-            links = Ragged.sized(np.bincount(acting[place], minlength=count), self.target[edge])
-            seen = descendants(links, starts)
-            seen[starts] = True
             return seen
-        weights = sums(starts, np.ones(len(starts)), count)
-        return self.occupancy(policies, weights, horizon, 1) > 0
+        return self.occupancy(policies, seen.astype(float), len(policies), 1) > 0
 
     def occupancy(self, policies: Ids, weights: Floats, steps: int, discount: float) -> Floats:
         """By state, the discounted number of visits in the first steps, from a distribution."""

@@ -8,7 +8,7 @@ from math import inf
 from ruledsl.arrays.tiered import TieredRunner
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.dynamics.distribution import Distribution
-from ruledsl.dynamics.rewards import Endings
+from ruledsl.dynamics.rewards import GOAL, Endings, check_state_names
 from ruledsl.dynamics.state_space import StateSpace
 from ruledsl.plan.envelope import Task
 from ruledsl.plan.mdp import Objective
@@ -20,7 +20,7 @@ from ruledsl.plan.verdict import Deadline
 from ruledsl.program.logic import logical_variables
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.tree import Condition, Literal, Query
+from ruledsl.syntax.tree import Atom, Condition, Literal, Query
 
 
 def plan(
@@ -31,6 +31,10 @@ def plan(
     space, states, weights = StateSpace.of(start.grounder, start.factored)
     program, endings = space.model.original, Endings(space.grounder, space.possible, goal)
     if not (endings.goal or program.rewards):
+        if GOAL in program.concluded:
+            check_state_names(
+                program, Query((Literal(Atom(GOAL), span=program.signatures[GOAL].span),))
+            )
         hint = "add a line `define goal := ...` or `reward ...`, or use --goal"
         span = next((statement.span for statement in program.statements), NOWHERE)
         raise RuleError(Diagnostic("no-goal", "there is nothing to plan for", span, hint))
@@ -41,7 +45,7 @@ def plan(
         if program.observable:
             model = HiddenModel(task, states, weights, deadline)
             strategy = BeliefStrategy(
-                task, BeliefSearch(task, model).run(deadline), states, weights
+                task, BeliefSearch(task, model, deadline).run(deadline), states, weights
             )
         else:
             strategy = StateStrategy(

@@ -25,9 +25,12 @@ from ruledsl.plan.verdict import UNBOUNDED, Deadline, Verdict, Worth
 
 _DECIMALS = 12  # to which two beliefs must agree to be one
 _CHUNK = 2**21  # cells of the comparison between beliefs and points
+_STEP_CELLS = 5000  # what one step of a horizon counts as, besides its states
 _LEAST = 8  # points to add in a round
 _CLOSE = 1e-3  # the gap, as a share of the value, from which a slow search may stop early
+_NEGLIGIBLE = 1e-7  # and that from which any search does
 _PROBABILITY_FIRST = 1e6  # steps that the goal is worth, when choosing how to interpolate
+_LISTING = "planning with hidden state lists every state, and there are"
 
 
 class HiddenModel:
@@ -38,13 +41,13 @@ class HiddenModel:
         roots = envelope.nodes(states, np.zeros(len(states)))
         while len(fringe := envelope.fringe.array.nonzero()[0]):
             envelope.expand(fringe)
-            what = f"planning with hidden state lists every state, and there are {len(envelope):,}"
+            what = f"{_LISTING} {len(envelope):,} or more"
             if len(envelope) > limits.states:
-                raise limits.refusal("states", what + " or more")
+                raise limits.refusal("states", what)
             if envelope.full:
-                raise limits.refusal("megabytes", what + " or more")
+                raise limits.refusal("megabytes", what)
             if deadline.left < 0 and envelope.fringe.array.any():
-                raise deadline.refusal(what + " or more")
+                raise deadline.refusal(what)
         self.mdp, self.actions = envelope.mdp, len(task.space.actions)
         self.prior = sums(roots, weights, len(envelope))
         if not task.objective.rewarded:  # where the goal is out of reach, nothing more matters
@@ -99,9 +102,14 @@ class BeliefSearch:
     upper: Valuation | None = None
     verdict: Verdict
 
-    def __init__(self, task: Task, model: HiddenModel) -> None:
+    def __init__(self, task: Task, model: HiddenModel, deadline: Deadline) -> None:
         self._task, self.model, self._objective = task, model, task.objective
-        count = len(model.prior)
+        count, horizon = len(model.prior), task.objective.horizon or 0
+        if (cells := horizon * (count + _STEP_CELLS)) > task.limits.cells:
+            what = f"with hidden state, a policy for {horizon:,} steps takes {cells:,} cells"
+            raise task.limits.refusal(
+                "cells", what, advice="use --discount, or a shorter --horizon"
+            )
         self._beliefs: list[Belief] = []
         self._numbers: dict[bytes, int] = {}
         self._point, self._gain = DynamicArray(np.int32), DynamicArray(float)
@@ -111,7 +119,10 @@ class BeliefSearch:
         for state in range(count):
             self._number(Belief(np.array([state]), np.ones(1), -1))
         self._point.array[:2] = GOAL, END
-        self._expand(np.arange(2, count))
+        for corners in np.array_split(np.arange(2, count), count // 1000 + 1):
+            if deadline.left < 0 and count > 1000:
+                raise deadline.refusal(f"{_LISTING} {count:,}")
+            self._expand(corners)
 
         states = model.prior[2:].nonzero()[0] + 2
         self.going = float(model.prior[2:].sum())
@@ -182,9 +193,9 @@ class BeliefSearch:
             late = deadline.left < 3 * (deadline.spent - start) or self._full(len(place))
             if best is not None:
                 self.verdict = verdict = Verdict(objective, best, bound)
-                close = verdict.value_met or verdict.gap < _CLOSE * abs(best.value(objective))
-                slow = deadline.out_of_reach(verdict.gap)
-                if verdict.optimal or late or not len(wanted) or (close and slow):
+                figure = best.steps if verdict.value_met else abs(best.value(objective))
+                enough = _CLOSE if deadline.out_of_reach(verdict.gap) else _NEGLIGIBLE
+                if verdict.optimal or late or not len(wanted) or verdict.gap < enough * figure:
                     return self
                 if best.reward == inf:
                     raise UnboundedError

@@ -7,6 +7,7 @@ from math import inf
 
 from ruledsl.diagnostics import plural
 from ruledsl.display.parts import Cell, Grid, Part, Reason, Styled, number
+from ruledsl.plan.observations import Reading
 from ruledsl.plan.strategy import (
     ALTERNATIVES,
     HOPELESS,
@@ -59,8 +60,8 @@ def summary(strategy: Strategy) -> Iterator[Part]:
             f"No policy is likelier to succeed, but one may take as few as {_steps(bound.steps)}."
         )
         yield Styled(least, "warning")
-    elif (most := bound.value(objective)) < inf:
-        yield Styled(f"A better policy may exist, but none gets over {number(most)}.", "warning")
+    elif verdict.gap < inf:
+        yield Styled(f"A better policy may exist, but by {number(verdict.gap)} at most.", "warning")
     else:
         yield Styled("A better policy may exist.", "warning")
 
@@ -114,8 +115,9 @@ def _cells(verdict: Verdict) -> tuple[Cell, Cell]:
 def course(strategy: Strategy) -> Iterator[Part]:
     """Each step of the likeliest way forward, with what to do after its other outcomes."""
     situation, seen = strategy.starts[0].situation, dict[bytes | int, int]()
+    told: list[tuple[int, Reading]] = []
     while (action := strategy.action(situation)) >= 0 and situation.known not in seen:
-        if len(seen) == _COURSE:
+        if len(seen) == _COURSE or (len(told) > 2 and len(set(told[-3:])) == 1):
             yield Styled("and so on", "quiet")
             return
         seen[situation.known] = len(seen) + 1
@@ -142,3 +144,4 @@ def course(strategy: Strategy) -> Iterator[Part]:
             lines.append(Reason(f"or {number(rest)}: something else", role="quiet"))
         yield Reason(f"{len(seen)}. {strategy.task.space.actions[action]}", children=tuple(lines))
         situation = main.situation
+        told.append((action, main.event))

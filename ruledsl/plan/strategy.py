@@ -75,29 +75,30 @@ def state_row(state: bytes | int) -> Ids:
 class _PolicyTable:
     """A search's policy as it stands, for the nodes that the search has settled."""
 
-    def __init__(self, search: Search, task: Task) -> None:
-        self.envelope, self._lower, mdp = search.envelope, search.lower, search.envelope.mdp
-        low, high = search.lower.figures, (search.upper or search.lower).figures
-        self._hopeless = (high.probability == 0) & (not task.objective.rewarded)
-        if task.objective.horizon is None:
-            self._trusted = mdp.visited(self._lower.policies, search.roots, None)
-            self._trusted |= np.isclose(low, high, MEET, 0).all(axis=0) & bool(search.upper)
+    def __init__(self, search: Search) -> None:
+        self.envelope, objective = search.envelope, search.envelope.task.objective
+        lower, upper, mdp = search.lower, search.upper or search.lower, search.envelope.mdp
+        # Where no way is known yet, a root takes the action that the bound is hopeful of.
+        self._policies, roots = lower.policies.copy(), search.roots
+        first = self._policies[-1]
+        first[roots] = np.where(first[roots] == STOP, upper.policies[-1, roots], first[roots])
+        self._hopeless = (upper.figures.probability == 0) & (not objective.rewarded)
+        if objective.horizon is None:
+            self._settled = mdp.visited(lower.policies, roots, None)
+            if search.upper:
+                self._settled |= np.isclose(lower.figures, upper.figures, MEET, 0).all(axis=0)
         else:
-            self._trusted = ~self.envelope.fringe.array
-        self._complete = search.verdict.optimal and task.objective.horizon is not None
+            self._settled = ~self.envelope.fringe.array
+            if search.verdict.optimal and not objective.rewarded:
+                self._hopeless |= self._settled
 
     def action(self, node: int, left: int) -> int:
-        if not 0 <= node < len(self._trusted):
+        if not 0 <= node < len(self._settled):
             return UNPLANNED
-        policies = self._lower.policies
-        choice = policies[min(left, len(policies)) - 1 if left > 0 else 0, node]
-        if choice != STOP and self._trusted[node]:
+        choice = self._policies[min(left, len(self._policies)) - 1 if left > 0 else 0, node]
+        if choice != STOP and self._settled[node]:
             return int(self.envelope.action.array[choice])
-        return (
-            HOPELESS
-            if self._hopeless[node] or (self._complete and self._trusted[node])
-            else UNPLANNED
-        )
+        return HOPELESS if self._hopeless[node] else UNPLANNED
 
 
 class StateStrategy:
@@ -106,7 +107,7 @@ class StateStrategy:
     def __init__(self, search: Search, states: Ids, weights: Floats, deadline: Deadline) -> None:
         self.task = task = search.envelope.task
         self._search, self._aside, self.first = search, deadline.seconds * ASIDE, (states, weights)
-        self._tables = [_PolicyTable(search, task)]
+        self._tables = [_PolicyTable(search)]
         self._actions: dict[Situation, int] = {}
         self.verdict = search.verdict
         if task.objective.rewarded and task.objective.horizon is None and task.endings.goal:
@@ -127,7 +128,7 @@ class StateStrategy:
             self._actions[situation] = self._look_up(situation, self._tables)
         if replan and self._actions[situation] == UNPLANNED:
             search = Search(self.task, state_row(situation.known), np.ones(1))
-            self._tables.append(_PolicyTable(search.run(Deadline(self._aside)), self.task))
+            self._tables.append(_PolicyTable(search.run(Deadline(self._aside))))
             self._actions[situation] = self._look_up(situation, self._tables[-1:])
         return self._actions[situation]
 

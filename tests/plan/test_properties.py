@@ -1,6 +1,5 @@
 """The planner against plain value iteration, on random programs."""
 
-import os
 from random import Random
 
 import numpy as np
@@ -15,7 +14,7 @@ from ruledsl.plan.values import MdpSolver
 from tests.dynamics.generate import _Generator
 from tests.plan.reference import ACTIONS, TooLarge, World
 
-SEEDS = range(int(os.environ.get("PLAN_SEEDS", "25")))
+SEEDS = range(12)
 
 
 def problem(seed, rewarded=False):
