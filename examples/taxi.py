@@ -41,7 +41,8 @@ def taxi():
         places = [f"passenger = {passenger}", f"destination = {destination}"]
         return [f"row = {row}", f"col = {col}", *places]
 
-    names = {"describe": describe, "actions": ["south", "north", "east", "west", "pickup", "dropoff"]}
+    actions = ["south", "north", "east", "west", "pickup", "dropoff"]
+    names = {"describe": describe, "actions": actions}
     rules = learn(env, **names)
     print(rules, end="\n\n")
     return mean_return(rules, env, **names)

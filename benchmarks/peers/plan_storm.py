@@ -75,7 +75,7 @@ def ground(domain, problem):
             yield given | {name: value for (name, _), value in zip(pairs, values, strict=False)}
 
     def seeds(parameters, pre):
-        """Partial bindings from the widest static atom, so that road(x, y) is not tried for all pairs."""
+        """Partial bindings from the widest static atom, so that not all pairs are tried."""
         allowed = {name: set(objects.get(kind, [])) for name, kind in typed(parameters)}
         static = [
             f

@@ -182,7 +182,8 @@ def test_atoms_that_cannot_matter_are_forgotten():
 
 
 def test_a_policy_acts_in_states_that_it_was_not_made_for():
-    text = "forall x y. At = x & Road(x, y) -go(y)-> At = y\ndefine goal := exists x. At = x & Home(x)\n"
+    text = "forall x y. At = x & Road(x, y) -go(y)-> At = y\n"
+    text += "define goal := exists x. At = x & Home(x)\n"
     policy = plan(text + "At = a\nRoad(a, b) & Road(b, c) & Road(d, a)\nHome(c)")
     assert [policy.act(f"At = {place}") for place in "abd"] == ["go(b)", "go(c)", "go(a)"]
     assert policy.act(["At = a", "Road(a, c)", "Irrelevant"]) == "go(c)"

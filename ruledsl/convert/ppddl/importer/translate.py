@@ -7,7 +7,7 @@ size.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
 from fractions import Fraction
 
@@ -40,15 +40,17 @@ from ruledsl.convert.ppddl.formulas import (
     negate,
 )
 from ruledsl.convert.ppddl.importer.conflicts import EffectSplitter
-from ruledsl.convert.ppddl.importer.parser import PddlOperator, PlanningTask, read
+from ruledsl.convert.ppddl.importer.parser import Payment, PddlOperator, PlanningTask, read
 from ruledsl.convert.ppddl.importer.statics import StaticEvaluator
 from ruledsl.diagnostics import Block, Diagnostic, LimitError, Span
 from ruledsl.limits import Limits
+from ruledsl.program.logic import logical_variables
 from ruledsl.program.specificity import overrides
 from ruledsl.program.stratification import stratify
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.lexer import is_name
 from ruledsl.syntax.tree import (
+    BLANK,
     ActionDeclaration,
     ActionRule,
     Atom,
@@ -60,19 +62,21 @@ from ruledsl.syntax.tree import (
     ObjectDeclaration,
     Outcome,
     Percept,
+    Reward,
     Statement,
     Term,
     Var,
     VarDeclaration,
     conditions_of,
     stated_by,
+    terms_in,
 )
 
 Lines = list[Statement | str]
 
 
 def import_ppddl(files: Sequence[Block], limits: Limits, problem: str | None) -> Imported:
-    """Translates the axioms, the operators, the initial state and the goal, in that order."""
+    """Translates the axioms, the operators, the initial state, the goal and the rewards."""
     task = read(files, problem)
     definitions = _AuxiliaryDefinitions(task)
     sections = [_axioms(task, definitions)]
@@ -80,6 +84,7 @@ def import_ppddl(files: Sequence[Block], limits: Limits, problem: str | None) ->
     sections.append(_unused_actions(task, sections))
     sections.append(_problem(task, limits))
     sections.append(_goal(task, definitions))
+    sections.append(_rewards(task, definitions))
     lines = _header(task)
     for section in filter(None, [_declarations(sections), *sections]):
         lines += ["", *section]
@@ -94,7 +99,7 @@ def _header(task: PlanningTask) -> Lines:
         )
     if shared := [name for name in task.type_predicates if name in task.predicates]:
         lines.append(f"A type is one with the predicate of its name: {', '.join(shared)}.")
-    return [*lines, *(f"Its {note.message}." for note in task.warnings if note.code == "left-out")]
+    return lines
 
 
 def _axioms(task: PlanningTask, definitions: _AuxiliaryDefinitions) -> Lines:
@@ -113,13 +118,65 @@ def _axioms(task: PlanningTask, definitions: _AuxiliaryDefinitions) -> Lines:
 
 def _problem(task: PlanningTask, limits: Limits) -> Lines:
     facts: Lines = [*_initial_facts(task, limits)]
+    facts += (Fact((Percept(1, (one,)),), span=one.span) for one in task.function_values)
     return [f"The problem {task.problem}.", *facts] if task.problem else facts
 
 
 def _goal(task: PlanningTask, definitions: _AuxiliaryDefinitions) -> Lines:
     if (goal := task.goal) and goal.body != ALWAYS:
-        definitions.define(definitions.head(goal.head.name, ()), goal.body, goal.span)
+        head = definitions.head(goal.head.name, ())
+        definitions.define(head, goal.body, goal.span)
+        definitions.goal = head.name
     return [*definitions.take()]
+
+
+def _rewards(task: PlanningTask, definitions: _AuxiliaryDefinitions) -> Lines:
+    """The `reward` lines. An action whose precondition fails is free, which is how a policy quits.
+
+    If there are only costs and a goal, quitting would be best, so then such an action has a cost.
+    """
+    lines: Lines = []
+    if definitions.goal and task.goal_reward != 0:
+        lines.append(Reward(task.goal_reward, None, (Literal(Atom(definitions.goal)),)))
+    amounts = [one.amount for operator in task.operators for one in operator.payments]
+    gains = any(isinstance(amount, int | float) and amount > 0 for amount in amounts)
+    must_go_on = definitions.goal and amounts and not (lines or gains)
+    sharing = Counter(operator.action.name for operator in task.operators)
+    for operator in task.operators:
+        action, payments = operator.action, list(operator.payments)
+        if must_go_on:
+            fees = [
+                p for p in payments if isinstance(p.amount, int | float) and p == Payment(p.amount)
+            ]
+            always = Atom(action.name, (BLANK,) * len(action.args))
+            if fees and sharing[action.name] == 1:
+                payments.remove(fees[0])
+                lines.append(Reward(fees[0].amount, always))
+            else:
+                note = f"-1 and 1 make {action.name} cost 1 where its precondition fails."
+                lines += [] if note in lines else [note, Reward(-1, always)]
+                payments.insert(0, Payment(1))
+        for payment in payments:
+            lines += _reward(task, operator, payment, definitions)
+    return [*definitions.take(), *lines]
+
+
+def _reward(
+    task: PlanningTask, operator: PddlOperator, payment: Payment, definitions: _AuxiliaryDefinitions
+) -> Iterator[Reward]:
+    """The line for a payment, unless it is never due. Its conditions read the earlier state."""
+    if (condition := all_of([operator.precondition, payment.condition])) == NEVER:
+        return
+    static = {*task.static_predicates, *task.type_predicates}
+    conditions = [
+        evolve(one, lag=1) if isinstance(one, Literal) and one.atom.name not in static else one
+        for one in definitions.conjunction(condition, operator.span)
+    ]
+    terms = (*free(And((*conditions, Literal(operator.action)))), *terms_in(payment.amount))
+    used = logical_variables(terms)
+    conditions += _trivial_conditions(payment.variables, used)
+    variables = (*(x for x in operator.parameters if x in used), *payment.variables)
+    yield Reward(payment.amount, operator.action, tuple(conditions), variables)
 
 
 def _operator(
@@ -254,6 +311,8 @@ class _AuxiliaryDefinitions:
         self.taken = {*task.predicates, *self.types}
         self.named: dict[Hashable, str] = {}
         self.pending: list[Definition] = []
+        self.goal = ""
+        """The name that the goal was given."""
 
     def take(self) -> list[Definition]:
         """The definitions made since the last call."""
