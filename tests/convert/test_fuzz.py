@@ -69,7 +69,7 @@ def outcome(convert, text):
 
 
 def ppddl(file, limits):
-    return import_ppddl([file], limits)
+    return import_ppddl([file], limits, None)
 
 
 @settings(max_examples=300)

@@ -1,4 +1,6 @@
 import json
+import runpy
+from pathlib import Path
 from statistics import mean
 
 import pytest
@@ -67,3 +69,9 @@ def test_a_policy_plays_an_environment_with_hidden_state(text):
     returns = play(kb.plan(horizon=3), env, 200, seed=0)
     assert set(returns) == {-3, 8, -102}
     assert mean(returns) == pytest.approx(2.72, abs=3)
+
+
+def test_the_cliff_is_learned_planned_and_walked():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "taxi.py"))
+    example["learn"].__globals__.update(EPISODES=2)
+    assert example["cliff_walking"]() == -13
