@@ -42,6 +42,8 @@ class Lao:
         self._walked, steps = EMPTY, envelope.task.relaxation.steps
         self._least = min(_ROUND_STEPS // steps + 1, _LEAST)
         self._share = _SHARE + steps // _WALK_STEPS
+        self.quota = 0
+        """If the last walk found too few nodes to be worth its cost, how many would be."""
 
     def _catch_up(self) -> Floats:
         """The values, with those of the new nodes."""
@@ -62,11 +64,6 @@ class Lao:
         if self._objective.horizon is None:
             np.minimum(values, exact.clip(-self.price), out=values)
 
-    @property
-    def quota(self) -> int:
-        """How many nodes to expand in all, for the last walk to be worth its cost."""
-        return 0 if self._weight else len(self._walked) // (self._share + 1)
-
     def pick(self, roots: Ids) -> Ids:
         """The next nodes to expand: all those of no regret, and then those of least."""
         envelope, values = self._envelope, self._catch_up()
@@ -81,7 +78,10 @@ class Lao:
         limits = horizon or 2**31, self._least, self._share, self._weight is not None
         count, self.converged = run(steps, _walk, model, nodes, limits, roots, heap, walked)
         self._walked = walked = walked[:count].copy()
-        return walked[envelope.fringe.array[walked]]
+        picked = walked[envelope.fringe.array[walked]]
+        thin = not self._weight and len(picked) * self._share < count - len(picked)
+        self.quota = thin * count * _SHARE // self._share
+        return picked
 
 
 def _worth(model: Any, state: int, choice: int) -> float:

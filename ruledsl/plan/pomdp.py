@@ -194,7 +194,10 @@ class BeliefSearch:
             if best is not None:
                 self.verdict = verdict = Verdict(objective, best, bound)
                 figure = best.steps if verdict.value_met else abs(best.value(objective))
-                enough = _CLOSE if deadline.out_of_reach(verdict.gap) else _NEGLIGIBLE
+                slow = deadline.out_of_reach(verdict.gap)
+                enough = (
+                    _CLOSE if slow and (objective.rewarded or verdict.value_met) else _NEGLIGIBLE
+                )
                 if verdict.optimal or late or not len(wanted) or verdict.gap < enough * figure:
                     return self
                 if best.reward == inf:

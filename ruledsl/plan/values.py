@@ -229,8 +229,12 @@ def _solve_linear(chain: Mdp, states: Ids, reward: Floats, discount: float, valu
     else:
         from scipy.sparse import csc_array, diags_array, linalg
 
+        # A well-connected chain suits a Krylov method, and any other has a sparse factorisation.
         matrix = diags_array(diagonal) - csc_array((p, (row, column)), (size, size))
-        values[states] = linalg.spsolve(matrix.tocsc(), known)
+        with np.errstate(all="ignore"):
+            found, _ = linalg.bicgstab(matrix, known, values[states], rtol=1e-15, maxiter=100)
+            exact = np.abs(matrix @ found - known) <= _SETTLED * np.abs(found).max() * diagonal
+        values[states] = found if exact.all() else linalg.spsolve(matrix.tocsc(), known)
 
 
 def _gabow(graph: Any, labels: Ids, stack: Ids, roots: Ids, path: Ids, cursors: Ids) -> int:
@@ -286,7 +290,7 @@ def _gauss_seidel(
         low, high = starts[component], starts[component + 1]
         moved, quiet = True, 0
         size = high - low
-        for sweep in range(100 if improving else _PATIENCE // size + min(size, _PATIENCE // 4)):
+        for sweep in range(100 if improving else _PATIENCE // size + min(size, 300)):
             moved, before = False, switches
             for place in range(low, high):
                 state = states[place if sweep & 1 else low + high - 1 - place]
