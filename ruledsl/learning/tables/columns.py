@@ -31,7 +31,6 @@ _MIN_ROWS = 20  # in fewer rows, values may all differ by chance
 _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|key|index|idx|no|nr|number|row|serial)\W*$|^unnamed|^#$)|[a-z]I[dD]$"
 )
-_AMOUNT = re.compile(r"-?[$€£¥] ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]* ?[%$€£¥]")
 _COLUMN_BITS = 1 << 28  # the memory for the bitsets of one column's values
 _FEWEST_VALUES = 64  # values of a column that are searched whatever their memory
 
@@ -319,10 +318,6 @@ def _spelling_warnings(feature: ColumnProfile, where: Span) -> Iterator[Diagnost
     if feature.numbers and texts:
         message = f"{name} holds numbers, but also {listed(texts)}"
         hint = "such text is a value of its own; a cell that is unknown is empty or ?"
-        yield Diagnostic("mixed-column", message, where, hint, "warning")
-    elif len(texts) > FEW_NUMBERS and all(map(_AMOUNT.fullmatch, texts)):
-        message = f"{name} holds amounts such as {listed(texts[:1])}, which are text"
-        hint = "to get thresholds, save them as plain numbers and put the unit in the header"
         yield Diagnostic("mixed-column", message, where, hint, "warning")
     first: dict[str, str] = {}
     for text in texts:

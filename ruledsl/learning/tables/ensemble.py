@@ -20,6 +20,7 @@ from ruledsl.learning.tables.conditions import Body, not_overridden, overrides
 RIDGE = 4.0
 """The precision of the Gaussian prior on a rule's log-odds."""
 _SELECTION_BIAS = 2  # by how much choosing the best rules inflates their squared weights
+_LEAST_RIDGE = 0.1
 _INTERCEPT_RIDGE = 0.02
 
 
@@ -79,7 +80,7 @@ class Ensemble:
         """Empirical Bayes: where the rules are strong, as in a clean concept, they shrink less."""
         increments = (self.increments @ weights)[[bool(clue.body) for clue in self.clues]]
         ridge = _SELECTION_BIAS * self.size / max(float(increments @ increments), 1e-9)
-        return evolve(self, ridge=min(RIDGE, ridge) or RIDGE)
+        return evolve(self, ridge=min(RIDGE, max(ridge, _LEAST_RIDGE)))
 
     @cached_property
     def precision(self) -> Floats:

@@ -25,10 +25,8 @@ _NATS_PER_BIT = 0.35  # about what the selection charges
 class GainSearch:
     """Sums over every item are one product with a dense matrix of the items' indicators."""
 
-    def __init__(
-        self, training: TrainingSet, longest: int, covered: Callable[[Body], Bits]
-    ) -> None:
-        self.training, self.longest, self.covered = training, longest, covered
+    def __init__(self, training: TrainingSet, covered: Callable[[Body], Bits]) -> None:
+        self.training, self.covered = training, covered
         self._random = np.random.default_rng(0)
         self.items = training.items[2:]
         # `<` and `!=` are the complements of other items, so they need no row of their own.
@@ -57,7 +55,13 @@ class GainSearch:
         return np.subtract(sums[:, self._plus], sums[:, self._minus])
 
     def proposals(
-        self, chosen: list[Body], features: Matrix, chances: Matrix, observed: Matrix, wide: bool
+        self,
+        chosen: list[Body],
+        features: Matrix,
+        chances: Matrix,
+        observed: Matrix,
+        longest: int,
+        wide: bool,
     ) -> list[Body]:
         """New bodies for a class that has the `chosen` ones, with these features.
 
@@ -68,14 +72,14 @@ class GainSearch:
         slopes, curvatures = observed - chances, chances * (1 - chances)
         found = self._singles(features, slopes, curvatures)
         related = dict.fromkeys((*chosen, *chain(*map(generalisations, chosen))))
-        old = [body for body in related if 0 < len(body) < self.longest]
+        old = [body for body in related if 0 < len(body) < longest]
         drawn = self._random.permutation(len(old))[: _WIDE_BEAM if wide else _REVISITED]
         parents = [*found[:_BEAM_WIDTH], *(old[place] for place in drawn)]
         if wide:
             coarse = chain(*self.training.coarse.values())
             parents += [*found, *[(item,) for item in coarse][:_WIDE_BEAM]]
-        for _ in range(1, self.longest):
-            parents = [body for body in dict.fromkeys(parents) if 0 < len(body) < self.longest]
+        for _ in range(1, longest):
+            parents = [body for body in dict.fromkeys(parents) if 0 < len(body) < longest]
             if not parents:
                 break
             children = self._children(parents, chosen, slopes, curvatures)

@@ -13,7 +13,7 @@ from ruledsl.data.dataset import Dataset
 from ruledsl.data.partitions import Partitions
 from ruledsl.data.table import Table
 from ruledsl.learning.progress import Progress
-from ruledsl.learning.rounding import rounded, rounded_together
+from ruledsl.learning.rounding import decisive, rounded, rounded_together
 from ruledsl.learning.tables import logistic
 from ruledsl.learning.tables.columns import TableProfile
 from ruledsl.learning.tables.conditions import body_bits
@@ -129,7 +129,7 @@ def _counted_rules(
     for (body, label), weight in zip(ensemble.clues, weights, strict=True):
         logits[label] += 0 if body else weight
     odds = np.exp(np.maximum(logits - logits.max(), -_LONGEST_ODDS))
-    base_rates = rounded_together((odds / odds.sum()).tolist())
+    base_rates = decisive(rounded_together((odds / odds.sum()).tolist()), int(odds.argmax()))
 
     def reading_order(place: int) -> tuple[object, ...]:
         body, label = ensemble.clues[place]

@@ -30,6 +30,7 @@ _PRICE = 0.55
 _MAIN_EFFECT_PRICE = 0.3
 """The same for one plain condition: most columns matter a little, and shrinkage limits the harm."""
 _TRIALS = 4  # candidates that a step weighs with their overriding
+_NEAR_CERTAIN = 4  # in log-odds
 _FEW_RULES = 4  # up to here thresholds move at once, so that no rule is spent on a near miss
 _MOVE_COST = 2  # nats that moving a threshold must save
 _REFIT_SLACK = 3  # refitting is taken to win back at most two thirds of a loss
@@ -45,51 +46,69 @@ class FittedEnsemble(NamedTuple):
     cost: float
 
 
+def _gains_little(before: FittedEnsemble, after: FittedEnsemble, empty: FittedEnsemble) -> bool:
+    return before.cost - after.cost <= max(_TOLERANCE, _MIN_ROUND_GAIN * (empty.cost - after.cost))
+
+
 class StepwiseSelector:
     def __init__(self, training: TrainingSet, longest: int, most: int, progress: Progress) -> None:
-        self.training, self.most, self.progress = training, most, progress
+        self.training, self.longest, self.most, self.progress = training, longest, most, progress
         self.observed = training.indicators(training.classes)
         self._prices: dict[Body, float] = {}
         self._covered: dict[Body, Bits] = {}
-        self._share = 1.0, 1.0
-        self.search = GainSearch(training, longest, self.covered)
+        self._shares = 1.0, 1.0  # of the description length: for a main effect, and for the rest
+        self.search = GainSearch(training, self.covered)
 
     def select(self, intercepts: Ensemble) -> FittedEnsemble:
-        """Rounds until one gains little; then finer thresholds and a wider search, and again."""
+        """The stages: one significant rule, main effects, interactions, and the ridge."""
         empty = self._refit(intercepts, np.zeros(len(intercepts.clues)))
         # The first rule must save all its description length, which hardly happens by chance.
-        chosen, stalled = self._round(empty, wide=False), False
-        if chosen is empty and (chosen := self._round(empty, wide=True)) is empty:
+        chosen = self._round(empty, self.longest)
+        if chosen is empty and (chosen := self._round(empty, self.longest, wide=True)) is empty:
             return empty
-        self._share, self._prices = (_MAIN_EFFECT_PRICE, _PRICE), {}
+        self._shares, self._prices = (_MAIN_EFFECT_PRICE, _PRICE), {}
         chosen = self._move_thresholds(chosen)
+        if abs(chosen.weights[-1]) < _NEAR_CERTAIN:  # a logical concept has no main effects
+            chosen = self._grow(chosen, empty, longest=1, enough=self.most // 4)
         while not self._separates(chosen):
-            self.progress("rules chosen", chosen.ensemble.size, self.most)
-            last = chosen
-            chosen = self._round(chosen, wide=stalled)
-            if stalled or chosen.ensemble.size <= _FEW_RULES:
-                chosen = self._move_thresholds(chosen)
-            slow = last.cost - chosen.cost <= _MIN_ROUND_GAIN * (empty.cost - chosen.cost)
-            if stalled and (slow or chosen.ensemble.size >= self.most):
+            last = self._grow(chosen, empty, self.longest)
+            if self._separates(chosen := last):
                 break
-            stalled = slow
+            chosen = self._move_thresholds(self._round(last, self.longest, wide=True))
+            if _gains_little(last, chosen, empty) or chosen.ensemble.size >= self.most:
+                break
         for _ in range(2):
             chosen = self._refit(chosen.ensemble.with_ridge_for(chosen.weights), chosen.weights)
         return chosen
 
+    def _grow(
+        self, chosen: FittedEnsemble, empty: FittedEnsemble, longest: int, enough: float = math.inf
+    ) -> FittedEnsemble:
+        """Rounds until one gains little."""
+        while chosen.ensemble.size < enough and not self._separates(chosen):
+            self.progress("rules chosen", chosen.ensemble.size, self.most)
+            last, chosen = chosen, self._round(chosen, longest)
+            if chosen.ensemble.size <= _FEW_RULES:
+                chosen = self._move_thresholds(chosen)
+            if _gains_little(last, chosen, empty):
+                break
+        return chosen
+
     def _separates(self, chosen: FittedEnsemble) -> bool:
-        """Whether every row is classified rightly. More rules would only evade the ridge."""
+        """Whether each class's rows outrank all others. More rules would only evade the ridge."""
         ensemble = chosen.ensemble
         features = self.training.indicators(self.design(ensemble))
         logs = logistic.log_probabilities(
             features, ensemble.labels, chosen.weights, len(self.observed)
         )
-        return bool((logs * self.observed).min() > math.log(0.5))
+        members = self.observed > 0
+        least = logs.min(axis=1, where=members, initial=0)
+        return bool((least > logs.max(axis=1, where=~members, initial=-np.inf)).all())
 
     def price(self, body: Body) -> float:
         """The nats that a rule must save."""
         if body not in self._prices:
-            share = self._share[len(body) > 1 or any(item.members for item in body)]
+            share = self._shares[len(body) > 1 or any(item.members for item in body)]
             bits = self.training.cost_scale * self.training.model_cost(body)
             self._prices[body] = share * bits * math.log(2)
         return self._prices[body]
@@ -111,7 +130,7 @@ class StepwiseSelector:
         weights, loss = logistic.newton(evaluate, ensemble.precision, start, _TOLERANCE)
         return FittedEnsemble(ensemble, weights, loss + self.model_cost(ensemble))
 
-    def _round(self, chosen: FittedEnsemble, wide: bool) -> FittedEnsemble:
+    def _round(self, chosen: FittedEnsemble, longest: int, wide: bool = False) -> FittedEnsemble:
         """Adds a few rules and drops those that no longer pay. The result is never worse."""
         quadratic = _Quadratic(self, chosen)
         labels, clues = sorted(set(chosen.ensemble.labels.tolist())), chosen.ensemble.clues
@@ -123,6 +142,7 @@ class StepwiseSelector:
                 quadratic.features[: len(clues)][chosen.ensemble.labels == label],
                 quadratic.chances[label],
                 self.observed[label],
+                longest,
                 wide,
             )
         ]

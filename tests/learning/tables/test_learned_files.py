@@ -131,10 +131,10 @@ def test_keep_and_ignore():
 
 def test_a_few_texts_among_numbers_leave_the_thresholds():
     table = patients()
-    table["age"] = ["n/a", *map(str, table["age"][1:])]
+    table["age"] = ["pending", *map(str, table["age"][1:])]
     kb = ruledsl.learn(table, target="risk")
     assert "age < 45" in kb.to_text()
-    assert kb.warnings[-1].message == 'age holds numbers, but also "n/a"'
+    assert kb.warnings[-1].message == "age holds numbers, but also pending"
 
 
 @pytest.mark.parametrize(
@@ -203,13 +203,6 @@ def test_yes_and_no_in_several_cases_are_two_classes():
     assert [warning.code for warning in kb.warnings] == ["spellings"]
 
 
-@pytest.mark.parametrize(
-    ("cells", "message"),
-    [
-        (["Paris", "paris", "Rome"] * 20, "Paris and paris are different values"),
-        ([f"{number % 15}%" for number in range(60)], 'amounts such as "0%"'),
-    ],
-)
-def test_texts_that_may_not_be_meant_as_categories_get_a_note(cells, message):
-    kb = ruledsl.learn({"a": cells, "b": ["p", "q", "q"] * 20})
-    assert message in kb.warnings[0].message
+def test_a_difference_in_letter_case_gets_a_note():
+    kb = ruledsl.learn({"a": ["Paris", "paris", "Rome"] * 20, "b": ["p", "q", "q"] * 20})
+    assert "read with paris for Paris" in kb.warnings[0].message
