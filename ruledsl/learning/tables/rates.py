@@ -27,7 +27,8 @@ def honest_rates(
     wider = covered + prior * totals / totals.sum()
     # Where a rule decides all that it covers, there is no wider rate but the table's.
     shadowed = decided + prior * wider / wider.sum(axis=1, keepdims=True)
-    counts, rules = np.where((decided < covered).any(axis=1)[:, None], shadowed, wider), len(labels)
+    counts = np.where((covered - decided).sum(axis=1, keepdims=True) > 0, shadowed, wider)
+    rules = len(labels)
     # After the rules comes a node for each base rate. A rule below its base rate would count
     # against its class where it meets another.
     hits = np.append(counts[np.arange(rules), list(labels)], counts[-1])

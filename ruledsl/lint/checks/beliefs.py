@@ -246,6 +246,10 @@ def missed_exception(context: LintContext) -> Iterator[Finding]:
         if len(rules) < 2:
             continue
         read = {one for rule in rules for one in names_read(rule)}
+        if context.program.combine.get(name) == "evidence":
+            # A value's evidence is meant to add to that of a group of values that holds it.
+            lines = grouped(context.definitions, lambda line: line.head.name)
+            read -= {group for group, members in lines.items() if len(members) > 1}
         if read.isdisjoint(implied_names) or implications.keys().isdisjoint(read):
             continue
         if len({value_probability(rule, context.signatures) for rule in rules}) > 1:

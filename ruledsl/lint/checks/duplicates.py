@@ -142,6 +142,8 @@ def impossible_total(context: LintContext) -> Iterator[Finding]:
         if len(shares) < 2 or any(isinstance(value, Var) for value in shares):
             continue
         atom = rules[0].conclusion.atom
+        if rules[0].conditions and context.program.combine.get(atom.name) == "evidence":
+            continue  # each is a clue of its own, and the weights are rescaled
         signature = context.signatures[atom.name]
         total = sum(p for p, _ in shares.values())
         complete = signature.closed and len(shares) == len(signature.values)

@@ -110,6 +110,28 @@ def test_max_rules_sets_the_size(combine, most):
     assert len(rules_of(kb)) == most
 
 
+def test_lint_lets_clues_share_conditions_and_add_to_a_group():
+    text = """var y: a | b | c
+combine y: evidence
+-0.3-> y = a
+-0.3-> y = b
+x >= 1 -0.7-> y = a
+x >= 1 -0.6-> y = b
+group -0.9-> y = a
+code = p -0.1-> y = a
+define group := code = p
+define group := code = q
+"""
+    assert [found.code for found in ruledsl.parse(text).lint().diagnostics] == []
+
+
+def test_a_logical_concept_gets_its_own_few_rules():
+    a, b, c, d = np.random.default_rng(0).random((4, 3000))
+    table = {"a": a, "b": b, "c": c, "d": d, "y": (a > 0.7) & (b < 0.4) | (c > 0.8) & (d > 0.5)}
+    assert [len(rule.conditions) for rule in rules_of(learn(table))] == [2, 2]
+    assert len(rules_of(learn({"a": a, "y": a < 0.004}))) <= 2
+
+
 def test_the_command_writes_a_clean_file_and_held_out_figures(run, tmp_path):
     path = tmp_path / "card.rules"
     options = ("--combine", "evidence", "--cv", 5, "--json", "-o", path)
