@@ -127,7 +127,7 @@ class Evaluator:
 
     def _read(self, ids: Ids) -> Quantities:
         every_size, every_dated = self._constants.measures(ids)
-        sizes, dated = every_size[ids], every_dated[ids]
+        sizes, dated = every_size.take(ids), every_dated.take(ids)
         defined = ~np.isnan(sizes)
         sizes[~defined] = 0
         if not self._exact:
@@ -181,7 +181,9 @@ class Evaluator:
 
 def _rounding(sizes: Floats) -> Floats:
     """The error in storing each as a float, which is none for an integer."""
-    errors: Floats = np.where(sizes == np.rint(sizes), 0, abs(sizes) * _ROUNDING)
+    errors: Floats = abs(sizes)
+    errors *= sizes != np.rint(sizes)
+    errors *= _ROUNDING
     return errors
 
 

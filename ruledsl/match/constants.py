@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import compress, count, repeat
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Constants:
     def __init__(self) -> None:
         self.values: list[Constant] = [TRUE, FALSE]
         self._ids: dict[Constant, int] = {TRUE: TRUE_ID, FALSE: FALSE_ID}
+        self._encoded: list[tuple[tuple[Constant, ...], Ids]] = []
         self._unhashed: list[tuple[tuple[Constant, ...], Ids]] = []
         self._sizes: Floats = np.empty(0)
         self._dated: Mask = np.empty(0, np.bool_)
@@ -61,18 +63,21 @@ class Constants:
             ids[rows] = np.fromiter(map(numbers.__getitem__, fresh), np.int32, len(rows))
         return ids
 
-    def encoded(self, dictionary: tuple[Constant, ...]) -> Ids:
-        """`ids` of a column's sorted dictionary. A long one is searched, and not hashed."""
-        if len(dictionary) < _LONG_DICTIONARY:
-            return self.ids(dictionary)
-        for known, ids in self._unhashed:
+    def encoded(self, dictionary: tuple[Constant, ...], key: bool) -> Ids:
+        """`ids` of a column's sorted dictionary. That of a long `key` is searched, not hashed."""
+        for known, ids in self._encoded:
             if known is dictionary:  # the columns of one table share that of their key
                 return ids
-        ids = self._find(dictionary)
+        ids, start = self._find(dictionary), len(self.values)
         fresh = ids < 0
-        ids[fresh] = len(self.values) + np.arange(fresh.sum())
+        ids[fresh] = start + np.arange(fresh.sum())
         self.values += dictionary if fresh.all() else compress(dictionary, fresh.tolist())
-        self._unhashed.append((dictionary, ids))
+        if key and len(dictionary) >= _LONG_DICTIONARY:
+            self._unhashed.append((dictionary, ids))
+        else:
+            self._ids.update(zip(self.values[start:], count(start), strict=False))
+        if key and len(dictionary) > _FEW:
+            self._encoded.append((dictionary, ids))
         return ids
 
     def _find(self, values: Sequence[Constant]) -> Ids:
@@ -159,12 +164,11 @@ def _places(dictionary: Sequence[Constant], values: Sequence[Constant]) -> Ids:
     texts = np.fromiter(map(isinstance, values, repeat(str)), np.bool_, len(values))
     ordered: Any = dictionary
     for kind, start, stop in ((~texts, 0, split), (texts, split, len(dictionary))):
-        if start < stop:
-            least, greatest = ordered[start], ordered[stop - 1]
-            for row in kind.nonzero()[0].tolist():
-                if least <= (value := values[row]) <= greatest:
-                    place = bisect_left(ordered, value, start, stop)
-                    places[row] = place if ordered[place] == value else -1
+        chosen: list[Any] = list(compress(values, kind.tolist())) if start < stop else []
+        if chosen and min(chosen) <= ordered[stop - 1] and max(chosen) >= ordered[start]:
+            found = [bisect_left(ordered, value, start, stop - 1) for value in chosen]
+            same = list(map(eq, map(ordered.__getitem__, found), chosen))
+            places[kind] = np.where(same, found, -1)
     return places
 
 

@@ -68,9 +68,8 @@ class Matcher:
 
     def table(self, table: FactTable) -> Relation:
         """The arguments of a `load` line's facts, row for row, and then any values."""
-        columns = [self.constants.encoded(one.values)[one.codes] for one in table.arguments]
-        if table.values:
-            columns.append(self.constants.ids(table.values.values)[table.values.codes])
+        encoded = self.constants.encoded
+        columns = (encoded(c.values, key=c is not table.values)[c.codes] for c in table.columns)
         return Relation(tuple(columns))
 
     def worlds(
