@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import compress, repeat
 from operator import eq
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +23,8 @@ UNKNOWN_VALUE = "?"
 """The value of an unknown cell, in a column that keeps such cells."""
 
 _TRUTHS = {"true": TRUE, "yes": TRUE, "1": TRUE, "false": FALSE, "no": FALSE, "0": FALSE}
+
+_LONG_DICTIONARY = 200_000
 
 UNKNOWN_TEXTS = frozenset(("", UNKNOWN_VALUE))
 
@@ -69,6 +72,24 @@ def in_order(values: Iterable[Constant]) -> list[Constant]:
 def first_text(values: Sequence[Constant]) -> int:
     """Where the texts start, among values that are `in_order`."""
     return bisect_left(values, True, key=lambda value: isinstance(value, str))
+
+
+def is_searchable(dictionary: Sequence[Constant]) -> bool:
+    """Whether it has so many texts, and nothing else, that `search` beats hashing them."""
+    return len(dictionary) >= _LONG_DICTIONARY and isinstance(dictionary[0], str)
+
+
+def search(dictionary: Sequence[Any], values: Sequence[Constant]) -> Codes:
+    """Each value's place in a dictionary of ascending texts, or -1, by binary search."""
+    places = np.full(len(values), -1)
+    texts = list(map(isinstance, values, repeat(str)))
+    chosen: list[Any] = list(compress(values, texts))
+    if chosen and min(chosen) <= dictionary[-1] and max(chosen) >= dictionary[0]:
+        found = [bisect_left(dictionary, value, 0, len(dictionary) - 1) for value in chosen]
+        places[texts] = np.where(
+            list(map(eq, map(dictionary.__getitem__, found), chosen)), found, -1
+        )
+    return places
 
 
 def read_column(name: str, texts: list[str], codes: Codes, keep_unknown: bool) -> Column:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import compress, count, repeat
-from operator import eq
-from typing import Any
 
 import numpy as np
 
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.data.cells import first_text
+from ruledsl.data.cells import is_searchable, search
 from ruledsl.syntax.constants import FALSE, TRUE, WHOLE_FLOATS, Constant, instant
 from ruledsl.syntax.tree import ORDERINGS
 
@@ -19,7 +16,6 @@ TRUE_ID = 0
 FALSE_ID = 1
 
 _FEW = 4096
-_LONG_DICTIONARY = 200_000
 
 
 class Constants:
@@ -68,11 +64,16 @@ class Constants:
         for known, ids in self._encoded:
             if known is dictionary:  # the columns of one table share that of their key
                 return ids
-        ids, start = self._find(dictionary), len(self.values)
+        start, searched = len(self.values), key and is_searchable(dictionary)
+        if searched and start < len(dictionary):
+            ids, places = np.full(len(dictionary), -1, np.int32), search(dictionary, self.values)
+            ids[places[places >= 0]] = (places >= 0).nonzero()[0]
+        else:
+            ids = self._find(dictionary)
         fresh = ids < 0
         ids[fresh] = start + np.arange(fresh.sum())
         self.values += dictionary if fresh.all() else compress(dictionary, fresh.tolist())
-        if key and len(dictionary) >= _LONG_DICTIONARY:
+        if searched:
             self._unhashed.append((dictionary, ids))
         else:
             self._ids.update(zip(self.values[start:], count(start), strict=False))
@@ -86,7 +87,7 @@ class Constants:
         for dictionary, numbers in self._unhashed:
             rows = (ids < 0).nonzero()[0]
             wanted = values if len(rows) == len(ids) else [values[row] for row in rows.tolist()]
-            places = _places(dictionary, wanted)
+            places = search(dictionary, wanted)
             ids[rows] = np.where(places < 0, -1, numbers[places])
         return ids
 
@@ -155,21 +156,6 @@ class Constants:
             np.where(dated, self._first_date, -np.inf),
             np.where(dated, np.inf, self._first_date - 0.5),
         )
-
-
-def _places(dictionary: Sequence[Constant], values: Sequence[Constant]) -> Ids:
-    """Each value's place in a dictionary of ascending numbers and then texts, or -1."""
-    places = np.full(len(values), -1)
-    split = first_text(dictionary)
-    texts = np.fromiter(map(isinstance, values, repeat(str)), np.bool_, len(values))
-    ordered: Any = dictionary
-    for kind, start, stop in ((~texts, 0, split), (texts, split, len(dictionary))):
-        chosen: list[Any] = list(compress(values, kind.tolist())) if start < stop else []
-        if chosen and min(chosen) <= ordered[stop - 1] and max(chosen) >= ordered[start]:
-            found = [bisect_left(ordered, value, start, stop - 1) for value in chosen]
-            same = list(map(eq, map(ordered.__getitem__, found), chosen))
-            places[kind] = np.where(same, found, -1)
-    return places
 
 
 def _measured(values: list[Constant]) -> tuple[Floats, Mask]:

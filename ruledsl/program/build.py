@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, filterfalse
 from operator import is_
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,6 @@ from ruledsl.program.expressions import (
     Desugarer,
     clamped,
     flattened_reward,
-    has_blank,
     names_variable,
 )
 from ruledsl.program.includes import Readers, expand
@@ -89,7 +87,11 @@ def check(
     ]
     named = dict.fromkeys(name for line in of[tree.ObjectDeclaration] for name in line.objects)
     named |= _objects(atoms, defined)
-    objects = _with_loaded(named, [column.values for t in tables for column in t.arguments])
+    objects = tuple(named)
+    if tables:
+        from ruledsl.program import loads
+
+        objects = loads.with_objects(objects, tables)
     for attribute in attributes:
         try:
             tables.append(attribute.facts(signatures))
@@ -99,8 +101,6 @@ def check(
     unnamed: set[str] = set()
     ground = facts.distinct(_ground(of[Fact], signatures, objects, unnamed, faults), faults)
     if tables and not faults:
-        from ruledsl.program import loads
-
         faults += loads.clashes(tables, ground)
         tables = [loads.without_rows(table, ground) for table in tables]
 
@@ -139,6 +139,9 @@ def check(
         unchained=unchained,
         observable=declarations.questions(of[tree.Observable]),
         rewards=tuple(map(flattened_reward, normal(tree.Reward))),
+        abbreviations=frozenset(defined).difference(
+            s.head.name for s in written if isinstance(s, tree.Definition)
+        ),
         types=frozenset(one.atom.name for rule in of[tree.BeliefRule] for one in rule.types),
         calculating=calculating,
     )
@@ -218,7 +221,7 @@ def _desugar(
 ) -> tuple[list[Statement], list[Literal]]:
     """The desugared statements, then the generated definitions; and all their literals."""
     of, literals = _by_kind(statements), _literals(statements)
-    bodies = (body for kind in _BODIES for body in of[kind])
+    bodies = [body for kind in _BODIES for body in of[kind] if sorts.calculates(body)]
     lone = {one.span: one for body in bodies for one in sorts.lone_bounds(body)}
     names: set[Term] = {
         *loaded,
@@ -238,9 +241,11 @@ def _desugar(
     def has_sugar(statement: Statement) -> bool:
         parts = tree.conditions_of(statement) + tree.stated_by(statement)
         return isinstance(statement, _BODIES) and any(
-            type(c) is not Literal or c.value in names or has_blank(c) for c in parts
+            type(c) is not Literal or c.value in names or c.has_blank for c in parts
         )
 
+    if not bodies and not any(one.value in names or one.has_blank for one in literals):
+        return statements, literals
     desugarer = Desugarer(names, faults)
     desugared = [desugarer.statement(s) if has_sugar(s) else s for s in statements]
     if all(map(is_, desugared, statements)):
@@ -305,15 +310,6 @@ def _objects(atoms: Iterable[Atom], defined: Mapping[str, str]) -> dict[Constant
         if kind == "the":
             named.pop(name, None)
     return named
-
-
-def _with_loaded(
-    named: Iterable[Constant], columns: Sequence[tuple[Constant, ...]]
-) -> tuple[Constant, ...]:
-    """The objects without repeats. The longest column comes last, where it need not be hashed."""
-    *others, longest = sorted(columns, key=len) or [()]
-    known = dict.fromkeys(chain(named, *others))
-    return (*known, *filterfalse(known.__contains__, longest))
 
 
 def _ground(

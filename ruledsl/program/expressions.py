@@ -79,10 +79,6 @@ def _named(literal: Literal) -> Reading:
     return Reading(Atom(name, span=span), span=span)
 
 
-def has_blank(condition: Condition) -> bool:
-    return isinstance(condition, Literal) and BLANK in condition.terms
-
-
 def fresh_variables(taken: Container[Term]) -> Iterator[Var]:
     """Logical variables to stand for `_`."""
     return (v for v in (Var(f"_{n}", listed=False) for n in count(1)) if v not in taken)
@@ -135,7 +131,7 @@ class Desugarer:
 
     def _condition(self, condition: Condition, body: Body) -> Condition:
         if isinstance(condition, Literal):
-            return self.projection(condition) if has_blank(condition) else condition
+            return self.projection(condition) if condition.has_blank else condition
         read = tree.reads([condition])
         ground = condition.is_calculated and not logical_variables(condition.terms)
         if not ground or isinstance(body, Definition) or any(one.lag for one in read):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import Index
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.data.cells import first_text, truth
+from ruledsl.data.cells import first_text, is_searchable, search, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.program.facts import variables_of
@@ -142,6 +142,17 @@ def _row_fault(load: Load, row: Span, message: str, hint: str) -> RuleError:
 
 def _probability_column(table: Table) -> Column | None:
     return next((c for c in table.columns if c.name.casefold() == "probability"), None)
+
+
+def with_objects(named: Iterable[Constant], tables: Iterable[FactTable]) -> tuple[Constant, ...]:
+    """The named objects and the tables', without repeats. The longest column's come last."""
+    columns = (column.values for table in tables for column in table.arguments)
+    *others, longest = sorted(columns, key=len) or [()]
+    known = dict.fromkeys(chain(named, *others))
+    few = 4 * len(known) < len(longest) and is_searchable(longest)
+    if few and (search(longest, list(known)) < 0).all():
+        return tuple(known) + longest
+    return (*known, *filterfalse(known.__contains__, longest))
 
 
 def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnostic]:

@@ -136,6 +136,8 @@ class Program:
     rewards: tuple[Reward, ...] = ()
     stand_ins: Mapping[str, Any] = field(factory=dict)
     """The tables that were read in place of files, by path."""
+    abbreviations: frozenset[str] = frozenset()
+    """The names of the generated definitions, which are not to be shown."""
     types: frozenset[str] = frozenset()
     """The names that belief rules use as types."""
     calculating: tuple[Statement, ...] = ()

@@ -171,7 +171,11 @@ def _open_valued(program: Program, literal: Literal) -> Literal:
 
 def _signature(program: Program, atom: Atom) -> Signature:
     if atom.name not in program.signatures:
-        raise RuleError(unknown("variable", atom.name, atom.span, program.signatures))
+        raise RuleError(
+            unknown(
+                "variable", atom.name, atom.span, program.signatures.keys() - program.abbreviations
+            )
+        )
     return program.signatures[atom.name]
 
 

@@ -4,18 +4,16 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.syntax.tree import (
-    BLANK,
     ActionRule,
     BeliefRule,
     Definition,
     Fact,
     Item,
+    Literal,
     Quantified,
-    Reading,
     Reward,
     Statement,
     as_written,
-    conditions_of,
     expressions_of,
     readings_in,
     reads,
@@ -81,20 +79,26 @@ def _set_by(statement: Statement) -> list[tuple[str, Span]]:
 
 def _state_uses(statement: Statement, unchained: Container[str]) -> Iterator[tuple[str, Span, str]]:
     """Each name that a statement takes to be a fact or part of the state; where; and what does."""
-    conditions = list(map(as_written, conditions_of(statement)))
-    if isinstance(statement, Quantified):
+    if isinstance(statement, Quantified) and statement.types:
         yield from ((one.atom.name, one.span, "a type") for one in statement.types)
     if isinstance(statement, BeliefRule):
-        for one in reads(conditions):
-            if one.atom.name in unchained:
-                continue
-            if isinstance(one, Reading):
-                yield one.atom.name, one.span, "an expression"
-            elif BLANK in one.terms:
-                yield one.atom.name, one.span, "a condition with _"
+        for condition in statement.conditions:
+            if type(condition) is not Literal:
+                user = (
+                    "a condition with _"
+                    if isinstance(as_written(condition), Literal)
+                    else "an expression"
+                )
+                places = reads([as_written(condition)])
+                yield from (
+                    (c.atom.name, c.span, user) for c in places if c.atom.name not in unchained
+                )
     elif isinstance(statement, ActionRule | Item | Definition | Reward):
         user = _USERS.get(type(statement), "an action rule")
-        read = [*reads(conditions), *readings_in(*expressions_of(statement))]
+        read = [
+            *reads(map(as_written, statement.conditions)),
+            *readings_in(*expressions_of(statement)),
+        ]
         yield from ((one.atom.name, one.span, user) for one in read)
         yield from ((name, span, user) for name, span in _set_by(statement))
 

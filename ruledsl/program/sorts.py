@@ -55,12 +55,13 @@ def sort_of(value: Constant) -> str:
 
 def calculates(statement: Statement) -> bool:
     """Whether it has an expression, or compares with a date."""
-    return bool(tree.expressions_of(statement)) or any(
-        one.is_calculated
-        if isinstance(one, Comparison)
-        else one.op in ORDERINGS and isinstance(one.value, str)
-        for one in tree.conditions_of(statement)
-    )
+    for one in tree.conditions_of(statement):
+        if isinstance(one, Comparison):
+            if one.is_calculated:
+                return True
+        elif one.op in ORDERINGS and isinstance(one.value, str):
+            return True
+    return not isinstance(statement, tree.BeliefRule) and bool(tree.expressions_of(statement))
 
 
 def implied_tests(statement: Statement) -> Iterator[Literal]:

@@ -26,18 +26,19 @@ from ruledsl.repl import assist
 from ruledsl.repl.files import status
 from ruledsl.repl.loop import ANSWER, INPUT, MORE, PROMPT, Script, StandardStreams, run
 from ruledsl.repl.session import Reply, Session
+from ruledsl.syntax.lexer import KEYWORDS
 
 MOST_COMPLETIONS = 200
 
 _COLOURS = {
     "bold ansiblue": "prompt command",
-    "bold ansimagenta": "forall exists count the var object action define item include load from",
-    "ansicyan": "number lag option",
+    "bold ansimagenta": " ".join(sorted(KEYWORDS)),
+    "ansicyan": "number date lag option",
     "ansigreen": "string",
     "italic ansiyellow": "variable blank",
     "bold": "arrow dash defined-as",
     "ansibrightblack": "comment",
-    "ansired": "unknown glued arithmetic fault",
+    "ansired": "unknown glued unspaced fault",
 }
 _STYLE = Style([(kind, style) for style, kinds in _COLOURS.items() for kind in kinds.split()])
 

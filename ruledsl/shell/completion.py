@@ -10,10 +10,18 @@ from ruledsl.lint.checks.table import CHECKS
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.highlighting import Role, Word, words
-from ruledsl.syntax.lexer import DEFINITION_KEYWORDS, STATEMENT_KEYWORDS
+from ruledsl.syntax.lexer import (
+    AGGREGATE_KEYWORDS,
+    DEFINITION_KEYWORDS,
+    NAMING_KEYWORDS,
+    STATEMENT_KEYWORDS,
+)
 from ruledsl.syntax.parser import parse_atom
 
 _PLACEHOLDER = "name_"  # appended at the cursor, to learn what role a name there would have
+
+_OPENING = STATEMENT_KEYWORDS | NAMING_KEYWORDS | {"reward"}
+_AFTER_DEFINE = DEFINITION_KEYWORDS | AGGREGATE_KEYWORDS
 
 
 class Suggestion(NamedTuple):
@@ -72,9 +80,10 @@ def _suggestions(
     elif role == "variable":
         for name, known in program.signatures.items():
             values = "yes/no" if known.yes_no else " | ".join(map(printer.term, known.values[:6]))
-            yield Suggestion(printer.name(name), role, values, known.arity)
+            if name not in program.abbreviations:
+                yield Suggestion(printer.name(name), role, values, known.arity)
         if keywords and (not before or before[-1].token.type == "DEFINED_AS"):
-            for keyword in sorted(DEFINITION_KEYWORDS if before else STATEMENT_KEYWORDS):
+            for keyword in sorted(_AFTER_DEFINE if before else _OPENING):
                 yield Suggestion(keyword, "keyword", "keyword")
 
 

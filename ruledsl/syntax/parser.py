@@ -349,6 +349,8 @@ class TreeBuilder:
 
     def comparison(self, children: Children) -> tree.Condition:
         first, operator, second = children
+        if type(first) is Atom and type(second) is Token:  # by far the commonest
+            return Literal(first, operator.text, _term(second), span=_between(first.span, second))
         left = Reading(first, span=first.span) if isinstance(first, Atom) else _operand(first).value
         op, span = operator.text, _between(first.span, second.span)
         right: Expression

@@ -101,6 +101,10 @@ class Literal(Node):
     def terms(self) -> tuple[Term, ...]:
         return (*self.atom.args, self.value)
 
+    @property
+    def has_blank(self) -> bool:
+        return (type(self.value) is Var or bool(self.atom.args)) and BLANK in self.terms
+
     def bind(self, substitution: Substitution) -> Literal:
         value = substitute(self.value, substitution)
         return evolve(self, atom=self.atom.bind(substitution), value=value)

@@ -183,7 +183,7 @@ async def test_formatting(editor, before, after):
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("Co|", ["Color", '"cost (USD)"']),
+        ("Co|", ["Color", '"cost (USD)"', "combine"]),
         ("for|", ["forall"]),
         ('A & "cos|', ['"cost (USD)"']),
         ("forall x. Color(|", ["x", "box"]),

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import ruledsl
-from ruledsl.match import constants
+from ruledsl.data import cells
 
 FIRMS = (
     "id,debt,Revenue (EUR),offshore,since\nacme,90,100,yes,2025-03-01\nbolt,10,100,no,2019-11-30\n"
@@ -46,10 +46,10 @@ def test_cells_can_be_queried_replaced_and_changed(write):
 
 
 def test_a_long_column_of_ids_is_searched(write, monkeypatch):
-    monkeypatch.setattr(constants, "_LONG_DICTIONARY", 2)
-    write("firms.csv", "id,boss,n\n1,b,7\n7,1,1\nb,z,2.5\n")
+    monkeypatch.setattr(cells, "_LONG_DICTIONARY", 2)
+    write("firms.csv", "id,boss,n\na,b,7\nc,a,1\nb,z,2.5\nd,,1\ne,d,1\n")
     text = f"{LOAD}\nforall x y. boss(x) = y & n(y) + n(x) > 3 & x != b -> H(x)"
-    assert believed(text) == ["H(1)", "H(7)"]
+    assert believed(text) == ["H(a)", "H(c)"]
 
 
 def test_a_frame_stands_in_for_a_file():
