@@ -20,8 +20,9 @@ from ruledsl.learning.tables.conditions import body_bits
 from ruledsl.learning.tables.counting import SupportCounter
 from ruledsl.learning.tables.ensemble import Ensemble
 from ruledsl.learning.tables.logistic import Derivatives
+from ruledsl.learning.tables.penalised_loss import FittedEnsemble
 from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, TableSettings
-from ruledsl.learning.tables.stepwise import FittedEnsemble, StepwiseSelector
+from ruledsl.learning.tables.stepwise import StepwiseSelector
 from ruledsl.learning.tables.training import TrainingSet, training_rows
 from ruledsl.learning.tables.writing import (
     CountedRule,
