@@ -45,7 +45,7 @@ class Analysis:
     @cached_property
     def beliefs(self) -> Callable[[str], "Beliefs"]:
         """Infers a pattern, under limits that keep the editor responsive. It keeps the last few."""
-        limits = evolve(self.program.limits, instances=MOST_WORK, cells=MOST_WORK, pairs=MOST_WORK)
+        limits = evolve(self.program.limits, instances=MOST_WORK, pairs=MOST_WORK)
         kb = KnowledgeBase(evolve(self.program, limits=limits))
         return lru_cache(4)(lambda pattern: kb.infer(query=pattern))
 

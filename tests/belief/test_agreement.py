@@ -7,7 +7,10 @@ import pytest
 
 import ruledsl
 from ruledsl.diagnostics import RuleError
-from ruledsl.display.parts import Interval, brief
+from ruledsl.display.parts import Interval, brief, number
+from ruledsl.lsp.hover import hover
+from ruledsl.lsp.workspace import Workspace
+from ruledsl.syntax.tree import BeliefRule
 
 NAMES = list("ABCDEF")
 
@@ -66,3 +69,30 @@ def test_explain(seed):
         for reason in (reason for root in roots for reason in root.walk()):
             if said := re.fullmatch(r"(\w): ([\d.e-]+|\[.*\]|unknown)", reason.text):
                 assert said[2] == stated.get(said[1], said[2])
+
+
+@pytest.mark.parametrize("seed", range(30, 50))
+def test_graph_hover_the_repl_and_a_table(seed, run, write):
+    kb, given, beliefs = answered(seed)
+    text = "\n".join([program(seed)[0], *given, ""])
+    path = str(write("case.rules", text))
+    workspace = Workspace()
+    workspace.change(path, text)
+    analysis = workspace.analysis(path)
+    for belief in beliefs:
+        name, figure = belief.proposition, shown(belief)
+        if belief.upper > 0 and belief.lower < 1 and figure != "unknown":
+            drawn = re.search(rf'"{name}\\n([^"\\]*)', kb.graph(given=given).to_dot())
+            assert drawn[1] == figure
+        rules = [p for p in analysis.document.parsed if isinstance(p.statement, BeliefRule)]
+        for parsed in [p for p in rules if p.statement.conclusion.atom.name == name][:1]:
+            offset = parsed.statement.conclusion.span.end
+            assert f"    {belief}" in hover(parsed.block, offset, analysis)
+    if not beliefs:
+        return
+    last = beliefs[-1]
+    ends = f"[{number(last.lower)}, {number(last.upper)}]"
+    assert ends in run("repl", path, input=f"? {last.proposition}\n").stdout.splitlines()[-1]
+    cells = {fact.lstrip("~"): [not fact.startswith("~")] for fact in given} or {"Id": [1]}
+    row = kb.infer(data=cells, query=f"{last.proposition} = true")
+    assert row[f"{last.proposition}=true"] == [pytest.approx(last.estimate, abs=1e-6)]

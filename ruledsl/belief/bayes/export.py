@@ -1,24 +1,44 @@
-"""A program's belief rules as one complete Bayesian network."""
+"""A program's belief rules as one complete Bayesian network, with parent divorcing if need be."""
+
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.types import Floats
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.bayes import faults
 from ruledsl.belief.bayes.builder import NetworkBuilder
 from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
+from ruledsl.belief.bayes.cpt import Families
 from ruledsl.belief.bayes.network import ChanceNode, Network
+from ruledsl.belief.bayes.nodes import NodeArrays
 from ruledsl.belief.bayes.roles import assign_roles
 from ruledsl.belief.bayes.stated import alternatives, is_whole
 from ruledsl.belief.grounding import ground_in_full
 from ruledsl.belief.ml.compiled import compile_net
-from ruledsl.belief.net import Net
+from ruledsl.belief.net import CAUSES, EVIDENCE, LIKELIEST, Net
 from ruledsl.belief.overrides import find_overrides
 from ruledsl.belief.rulebook import compile_rules
 from ruledsl.belief.unknowns import unknown_conditions
 from ruledsl.diagnostics import Diagnostic, LimitError, RuleError
 from ruledsl.program.facts import variables_of
 from ruledsl.program.model import Program
+from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.tree import TOLERANCE, Atom
+
+_LONGEST_TABLE = {LIKELIEST: 1 << 14, CAUSES: 1 << 8, EVIDENCE: 1 << 14}  # in rows
+
+
+class _TableBuilder(NetworkBuilder):
+    """Gives a variable one table over its own parents, unless that would be too long."""
+
+    def add_variables(self, variables: Ids, closed_only: bool = False) -> None:
+        rows = Families(self.case, variables, self.kept, self.code).combinations
+        long = rows > [_LONGEST_TABLE[way] for way in self.case.way[variables].tolist()]
+        for chains in np.unique(long).tolist():
+            self.chains = chains
+            super().add_variables(variables[long == chains], closed_only)
 
 
 def complete_network(program: Program) -> Network:
@@ -26,39 +46,70 @@ def complete_network(program: Program) -> Network:
 
     A fact on a variable that rules conclude is evidence, and is left out. An uncertain fact on a
     root is its table, and a certain one is folded into the tables of its children.
+    A variable with many parents, or in a cycle of causes, reads helper nodes such as `V(part, 1)`.
     """
     net = _without_evidence(program)
     case = GroundCase.of(compile_net(net, find_overrides(net)))
     builder = _built(case)
     arrays = builder.nodes.arrays()
-    variables = builder.built.nonzero()[0]
-    variables = variables[builder.node[variables].argsort()].tolist()
-    tables = _prior_tables(builder)
-    places: dict[int, tuple[int, list[int]]] = {}
+    tables, owners = _prior_tables(builder), _owners(builder, arrays)
+    places: dict[int, tuple[int, Sequence[int]]] = {}
     nodes: list[ChanceNode] = []
-    for variable in variables:
-        node, constants = builder.node.item(variable), case.constants(variable)
-        possible = builder.possible[case.values(np.array([variable]))[1]]
-        values = [v for v in net.values(variable) if v in constants]
-        values = [v for v in values if v is not None or possible[constants.index(None)]]
-        places[node] = len(nodes), [constants.index(value) for value in values]
+    parts: Counter[int] = Counter()
+    for node, variable in sorted(owners.items()):
+        atom, values = net.atoms.atom(variable), _values(builder, variable)
+        if builder.node[variable] != node:
+            parts[variable] += 1
+            atom = Atom(atom.name, (*atom.args, "part", parts[variable]))
+            values = {f"s{code}": code for code in range(arrays.size[node])}
+        places[node] = len(nodes), list(values.values())
         parents = [] if variable in tables else arrays.parents[node].tolist()
         table = tables.get(variable, arrays.lower[node]).reshape(arrays.size[[*parents, node]])
+        if (table < -TOLERANCE).any():  # a running sum that is interpolated has no such reading
+            raise LimitError(_too_many_clues(builder, variable))
         table = table[np.ix_(*(places[one][1] for one in (*parents, node)))]
         table = table / table.sum(axis=-1, keepdims=True).clip(1e-300)
         table[table.sum(axis=-1) == 0] = 1 / len(values)
         above = tuple(places[parent][0] for parent in parents)
-        nodes.append(ChanceNode(net.atoms.atom(variable), tuple(values), above, table))
+        nodes.append(ChanceNode(atom, tuple(values), above, table))
     return Network(tuple(nodes))
+
+
+def _owners(builder: NetworkBuilder, arrays: NodeArrays) -> dict[int, int]:
+    """The nodes to export, each with the variable that it stands for or is a helper of."""
+    variables = builder.built.nonzero()[0]
+    owners = dict(zip(builder.node[variables].tolist(), variables.tolist(), strict=True))
+    for node in reversed(range(len(arrays.size))):
+        if node in owners and not builder.roots[owners[node]]:
+            for parent in arrays.parents[node].tolist():
+                owners.setdefault(parent, owners[node])
+    return owners
+
+
+def _values(builder: NetworkBuilder, variable: int) -> dict[Constant | None, int]:
+    """Each value with its code. The unnamed ones are left out if they cannot occur."""
+    case = builder.case
+    constants = case.constants(variable)
+    possible = builder.possible[case.values(np.array([variable]))[1]]
+    codes = {v: constants.index(v) for v in case.net.values(variable) if v in constants}
+    return {value: code for value, code in codes.items() if value is not None or possible[code]}
+
+
+def _too_many_clues(builder: NetworkBuilder, variable: int) -> Diagnostic:
+    net, most = builder.case.net, _LONGEST_TABLE[EVIDENCE]
+    name = faults.name(net, variable)
+    message = f"the table of {name} would have more than {most:,} rows, one for each mix of clues"
+    hint = "fix some clues with --given, or let groups of clues conclude variables of their own"
+    return Diagnostic("limit", message, faults.place_of(net, variable), hint)
 
 
 def _built(case: GroundCase) -> NetworkBuilder:
     if gaps := unknown_conditions(case.net, np.ones(len(case), np.bool_)):
         raise RuleError(*gaps)
     roles = assign_roles(case, backward=False)
-    graph, builder = roles.graph(case), NetworkBuilder(case, roles, folding=False, chains=False)
-    if graph.cyclic.any():
-        members = graph.component == graph.component[graph.cyclic.argmax()]
+    graph, builder = roles.graph(case), _TableBuilder(case, roles, folding=False)
+    if (looped := graph.cyclic & (case.way != CAUSES)).any():
+        members = graph.component == graph.component[looped.argmax()]
         raise RuleError(faults.cycle(case, members.nonzero()[0]))
     concluded = case.concluded & (roles.code == UNCERTAIN)
     if not concluded.any():

@@ -240,3 +240,36 @@ def test_export_needs_a_complete_network(run, write, rules, said):
 def test_names_that_differ_only_in_case_are_told_apart():
     text = ruledsl.parse("-0.2-> Rain\n-0.3-> rain").export("bif")
     assert "variable Rain {" in text and "// rain_2 stands for rain" in text
+
+
+def fan(way, count, strength):
+    lines = [f"combine S: {way}", "-0.05-> S", "S -0.9-> T", "-0.2-> T"]
+    lines += [f"0.{n % 3 + 1}: C{n}\nC{n} -{strength(n)}-> S" for n in range(count)]
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(fan(way, 5, lambda n: (n + 1) / 10) for way in ("likeliest", "causes", "evidence")),
+        *(fan(way, 30, lambda n: (n % 9 + 1) / 10) for way in ("likeliest", "causes")),
+        fan("causes", 30, lambda n: 0.3) + "\nC0 & C1 -0.5-> ~S",
+        fan("evidence", 10, lambda n: (n + 3) / 100),
+        fan("evidence", 30, lambda n: 0.06),
+        fan("causes", 2, lambda n: 0.5) + "\ncombine U: causes\nS -0.5-> U\nU -0.5-> S\n-0.1-> U",
+    ],
+    ids=lambda text: f"{text.split()[2]}-{len(text)}",
+)
+def test_each_way_exports_small_tables_with_the_same_posteriors(write, text):
+    kb = ruledsl.parse(text)
+    network = pyagrum.loadBN(str(write("ways.bif", kb.export("bif"))))
+    assert max(network.cpt(name).domainSize() for name in network.names()) <= 2048
+    found = posteriors(network, {"T": "true"})
+    wanted = {belief.proposition: belief.lower for belief in kb.infer("T")}
+    assert len(wanted) >= 3
+    assert {name: found[name][0] for name in wanted} == pytest.approx(wanted, abs=1e-6)
+
+
+def test_many_clues_of_unlike_strengths_are_refused():
+    with pytest.raises(ruledsl.LimitError, match="fix some clues with --given"):
+        ruledsl.parse(fan("evidence", 40, lambda n: (n + 1) / 100)).export("bif")
