@@ -22,8 +22,8 @@ def ends(text, **options):
         ("birds", [], "Flies(blur)", (0.45, 0.95)),
         ("birds", ["JetPack(pingu)"], "Flies(pingu)", (0.8, 0.8)),
         ("smokers", [], "Smokes(cat)", (0.64, 0.84)),
-        ("diagnosis", ["Crank = click", "Lights = bright"], "BadStarter", (0.85, 0.85)),
-        ("diagnosis", ["Volts = 10.5"], "JumpStart", (0.9405, 0.9505)),
+        ("diagnosis", ["Clicks", "DimLights"], "BadStarter", pytest.approx((0.1432,) * 2, 1e-3)),
+        ("diagnosis", ["LightsLeftOn"], "JumpStart", (0.9, 0.9)),
     ],
 )
 def test_examples(name, given, proposition, interval):

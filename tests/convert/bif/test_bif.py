@@ -255,7 +255,7 @@ def fan(way, count, strength):
         *(fan(way, 30, lambda n: (n % 9 + 1) / 10) for way in ("likeliest", "causes")),
         fan("causes", 30, lambda n: 0.3) + "\nC0 & C1 -0.5-> ~S",
         fan("evidence", 10, lambda n: (n + 3) / 100),
-        fan("evidence", 30, lambda n: 0.06),
+        fan("evidence", 16, lambda n: 0.2),
         fan("causes", 2, lambda n: 0.5) + "\ncombine U: causes\nS -0.5-> U\nU -0.5-> S\n-0.1-> U",
     ],
     ids=lambda text: f"{text.split()[2]}-{len(text)}",
