@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import ruledsl
+from benchmarks import gym_logs
 from benchmarks.domains import DOMAINS, corrupted, pure_noise, shipped
 from benchmarks.harness import best_of, main, report
 
@@ -13,7 +14,9 @@ TARGETS = {
     "tireworld": (0.005, 0.9),
     "blocks": (0.001, 0.32),
     "explodingblocks": (0.005, 5),
-    "sysadmin": (0.45, 5),
+    "sysadmin": (0.14, 5),
+    "crossingtraffic": (0.1, 5),
+    "tamarisk": (0.25, 5),
 }
 
 
@@ -65,6 +68,19 @@ def wander(domain, steps):
             yield {**step, "episode": number * episodes + step["episode"]}
 
 
+def natural():
+    """Gymnasium's worlds as people log them. A log-likelihood of 0 means no wrong transition."""
+    for make in (gym_logs.taxi, gym_logs.cliff, gym_logs.relational_lake):
+        steps = make()
+        seconds, rules = timed(steps, 1)
+        score, count = rules.score(steps), len(rules.program.action_rules)
+        figures = f"{count} rules, log-likelihood {score.log_likelihood:.3f}, {seconds:.1f} s"
+        report(make.__name__, figures, not score.impossible and count <= 40 and seconds <= 5)
+    for count in (20, 200):
+        seconds, _ = timed(gym_logs.unnamed_towers(count), 1, match_objects=True)
+        report(f"{count} unnamed blocks", f"{seconds:.1f} s for 300 steps")
+
+
 def growth():
     for domain in ("explodingblocks", "sysadmin"):
         steps = list(wander(domain, 100_000))
@@ -81,7 +97,7 @@ def noise():
 
     plain = sum(map(is_plain, range(100)))
     report("pure noise", f"only base rates in {plain} of 100 seeds (target 95)", plain >= 95)
-    for domain in TARGETS:
+    for domain in ("tireworld", "blocks", "explodingblocks", "sysadmin"):
         train, test, _ = shipped(domain)
         report(f"{domain}: 1% corrupted", summary(*timed(list(corrupted(train)), 1), test))
 
@@ -97,4 +113,4 @@ def domains():
 
 
 if __name__ == "__main__":
-    main({job.__name__: job for job in (targets, growth, noise, domains)})
+    main({job.__name__: job for job in (targets, natural, growth, noise, domains)})

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -17,6 +18,7 @@ from attrs import evolve, frozen
 from ruledsl.arrays.types import Ids
 from ruledsl.data.trace import Trace
 from ruledsl.learning.progress import Progress, quiet
+from ruledsl.learning.traces.anchoring import AnchoredMatch
 from ruledsl.learning.traces.graph_matching import (
     EditCost,
     Hyperedge,
@@ -57,6 +59,11 @@ class _FramePair:
     after: _FrameGraph
     size: int
 
+    @cached_property
+    def anchored(self) -> AnchoredMatch:
+        named = [number for number in self.arguments if number is not None]
+        return AnchoredMatch(self.before.facts, self.after.facts, self.size, named)
+
     def kind(self, fact: Hyperedge, added: bool) -> tuple[str, int, bool, tuple[int, ...]]:
         """A change with its objects replaced by their places among the action's arguments."""
         roles = (self.arguments.index(o) if o in self.arguments else -1 for o in fact[1])
@@ -71,8 +78,8 @@ def align_objects(trace: Trace, linked: bool, progress: Progress) -> Trace:
     matches: dict[_FramePair, list[int]] = {}
     for done, step in enumerate(steps.values()):
         progress("Matching objects", done, len(steps))
-        matches[step] = graduated_assignment(
-            step.before.facts, step.after.facts, step.size, _first_cost(step)
+        matches[step] = step.anchored.solve(
+            graduated_assignment, step.anchored.match, _first_cost(step)
         )
     for _ in range(_ROUNDS):
         matches = _rematched(matches)
@@ -117,9 +124,9 @@ def _rematched(matches: dict[_FramePair, list[int]]) -> dict[_FramePair, list[in
             return _BASE_COST + _SURPRISAL_WEIGHT * surprisal
 
         frames = step.before.facts, step.after.facts
-        options = [exchange_pairs(*frames, match, cost)]
+        options = [step.anchored.solve(exchange_pairs, match, cost)]
         if any(seen[kind] < _UNUSUAL * total for kind in kinds[step]):
-            options.append(graduated_assignment(*frames, step.size, cost))
+            options.append(step.anchored.solve(graduated_assignment, match, cost))
         better[step] = min(options, key=lambda o: sum(cost(*c) for c in edits(*frames, o)))
     return better
 
@@ -162,9 +169,8 @@ class _Aligner:
         for number, (step, match) in enumerate(steps):
             identities = list(range(step.size))
             if linked and number and self.trace.episodes[number] == self.trace.episodes[number - 1]:
-                identities = graduated_assignment(
-                    last, step.before.facts, max(known, step.size), lambda *_: 1
-                )
+                link = AnchoredMatch(last, step.before.facts, max(known, step.size))
+                identities = link.solve(graduated_assignment, link.match, lambda *_: 1)
             yield identities
             known = len(identities)
             last = frozenset(

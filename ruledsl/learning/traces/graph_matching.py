@@ -31,13 +31,13 @@ def edits(
 
 
 def graduated_assignment(
-    ours: frozenset[Hyperedge], theirs: frozenset[Hyperedge], size: int, cost: EditCost
+    ours: frozenset[Hyperedge], theirs: frozenset[Hyperedge], match: list[int], cost: EditCost
 ) -> list[int]:
     """For each of their objects, the one of ours that makes the frames differ least."""
     from scipy.optimize import linear_sum_assignment
 
-    if size < 2:
-        return list(range(size))
+    if (size := len(match)) < 2:
+        return match
     pairs = list(_compatibilities(ours, theirs, size, cost))
     jitter = _JITTER * np.random.default_rng(0).random(size * size)
     soft = np.full(size * size, 1 / size)
@@ -54,8 +54,8 @@ def graduated_assignment(
             table /= table.sum(axis=0)
             table /= table.sum(axis=1, keepdims=True)
         soft = table.ravel()
-    match = linear_sum_assignment(gains.reshape(size, size), maximize=True)[1]
-    return exchange_pairs(ours, theirs, match.tolist(), cost)
+    best = linear_sum_assignment(gains.reshape(size, size), maximize=True)[1]
+    return exchange_pairs(ours, theirs, best.tolist(), cost)
 
 
 def _compatibilities(

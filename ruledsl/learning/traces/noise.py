@@ -1,8 +1,9 @@
-"""Observation noise, removed by hidden Markov model smoothing (the Viterbi algorithm).
+"""Observation noise, removed by HMM smoothing (forward filtering, backward sampling).
 
 An atom that goes missing from one frame, or turns up in one, is no change in the world. Each atom's
-true history is taken to be the likeliest one, given the frames and the rules found so far. Better
-rules mend more frames, and mended frames give better rules, so the two alternate (hard EM).
+true history is taken to be the likeliest one, given the frames and the rules found so far. That
+would lack the real changes that are brief, so where those are common the history is sampled.
+Better rules mend more frames, and mended frames give better rules, so the two alternate (EM).
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from ruledsl.learning.progress import Progress
 from ruledsl.learning.traces.relational.log import with_frames
 from ruledsl.learning.traces.search.theory import Theory, quick_search_again
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.tree import Atom, Literal
+from ruledsl.syntax.tree import Atom, Literal, Var
 
 _SMOOTHING_ROUNDS = 3
 _OUTLIER_ROUNDS = 2  # each step that smoothing did not mend would otherwise get a rule
@@ -31,16 +32,15 @@ _EXPLAINED = 0.05  # a rule with this probability explains a change
 _MIN_BLIPS = 4  # of a noisy predicate, in each direction
 _BLIP_SHARE = 0.7  # of a noisy predicate's unexplained changes
 _MAX_ERROR_RATE = 0.15  # commoner blips are taken to be real
-_SPREAD = 1 / 3  # the whole log must show this share of the noisy predicates' error rate
+_SPREAD = 1 / 2  # of the log's true atoms must be missed as often as the noisy predicates' are
 
 # Smoothing.
 _MAX_SEGMENT = 500  # steps that are smoothed together
-_JUMP_ATOMS, _JUMP_SHARE = 3, 0.1  # two frames that differ by more are not one state seen twice
 _NEARLY_CERTAIN = 0.9  # noise makes a certain rule look about this unreliable
 _MIN_ERROR_RATE = 1e-5
 _DRIFT_RANGE = 1e-7, 0.5  # of the probability of a real change that no rule explains
 _MAX_CHANGE = 0.99999  # enough evidence can overrule even a certain rule
-_LOG_PRIOR = np.array([[0.0], [-2.0]])  # of false and of true: most atoms are false
+_PRIOR = np.array([[0.9], [0.1]])  # of false and of true: most atoms are false
 
 # Outliers.
 _SURPRISING = 0.03  # a rule that fails less often than this is taken to be certain
@@ -80,6 +80,8 @@ class _ChangeCounts:
     """By truth value and predicate: the atoms with it, and their unexplained changes from it."""
 
     atoms: Floats
+    changeable: Floats
+    """The atoms, less those about objects that their episode lacks."""
     blips: Floats
     lasting: Floats
 
@@ -103,35 +105,56 @@ class _NoiseModel:
         codes = {name: code for code, name in enumerate(trace.arities)}
         self._names = np.array([codes[literal.atom.name] for literal in trace.literals], np.int32)
         self._yes_no = np.array([literal.value == TRUE for literal in trace.literals], np.bool_)
+        numbers = {name: number for number, name in enumerate(trace.objects)}
+        atoms = enumerate(literal.atom for literal in trace.literals)
+        pairs = [(k, numbers[t]) for k, atom in atoms for t in atom.args if not isinstance(t, Var)]
+        self._mentions = np.array(pairs, np.intp).reshape(-1, 2).T
         self._logged = self._count_changes(theory)
         noisy, missed, true = self._logged.noisy, self._logged.blips[1], self._logged.atoms[1]
         self.miss_rate = float(missed[noisy].sum() / max(true[noisy].sum(), 1))
-        self.is_present = bool(noisy.any() and missed.sum() > _SPREAD * self.miss_rate * true.sum())
+        # A sensor misses atoms of every kind. What only some kinds do, they really do.
+        shown = np.minimum(missed, self.miss_rate * true).sum()
+        self.is_present = bool(noisy.any() and shown > _SPREAD * self.miss_rate * true.sum())
 
     def smooth(self, theory: Theory) -> Trace:
         """The logged trace less its errors, given the theory of its latest smoothing."""
         counts = self._count_changes(theory)
-        drifts = (counts.lasting / np.maximum(counts.atoms, 1)).clip(*_DRIFT_RANGE)
+        restless = np.logical_and(*(self._logged.lasting > self.miss_rate * self._logged.atoms))
+        brief = counts.blips.sum(axis=0) * restless * (theory.trace is not self._trace)
+        drifts = ((counts.lasting + brief) / np.maximum(counts.changeable, 1)).clip(*_DRIFT_RANGE)
         spurious = self._logged.blip_rates[0] - drifts[0] * drifts[1]  # less the real blips
         errors = np.array([spurious, np.full(len(spurious), self.miss_rate)])
         errors = errors.clip(_MIN_ERROR_RATE, _MAX_ERROR_RATE)
         steps: list[tuple[Ids, Ids]] = []
+        random = np.random.default_rng(0)
         for segment in self._segments(self._trace, theory):
             literals = segment.literals
             names, yes_no = self._names[literals], self._yes_no[literals]
-            truth = _viterbi(segment, drifts[:, names], errors[:, names])
+            draws = random.random((len(segment.before) + 1, len(literals)))
+            draws[:, ~restless[names]] = 1 / 2  # which gives the likelier value
+            rates = drifts[:, names]
+            rates[0, ~self._exists(segment)[literals]] = _DRIFT_RANGE[0]
+            truth = _sample_history(segment, rates, errors[:, names], draws)
             before = np.where(yes_no, truth[:-1], segment.before)
             after = np.where(yes_no, truth[1:], segment.after)
             steps += [(literals[b], literals[a]) for b, a in zip(before, after, strict=True)]
         return with_frames(self._trace, steps, self._trace.literals)
 
+    def _exists(self, segment: _Segment) -> Mask:
+        """By literal: whether each of its objects is shown in two successive frames."""
+        literals, objects = self._mentions
+        lasting = np.isin(literals, segment.literals[(segment.before & segment.after).any(axis=0)])
+        absent = literals[~np.isin(objects, objects[lasting])]
+        return np.isin(np.arange(len(self._names)), absent, invert=True)
+
     def _count_changes(self, theory: Theory) -> _ChangeCounts:
         size = int(self._names.max(initial=-1)) + 1
-        true, (blips, lasting) = np.zeros(size), np.zeros((2, 2, size))
+        (true, existing), (blips, lasting) = np.zeros((2, size)), np.zeros((2, 2, size))
         for segment in self._segments(theory.trace, theory):
             names, yes_no = self._names[segment.literals], self._yes_no[segment.literals]
             before, after = segment.before, segment.after
             true += np.bincount(names, before[1:-1].sum(axis=0) * yes_no, size)
+            existing += np.bincount(self._names, self._exists(segment), size) * len(before[1:-1])
             expected = np.where(after, segment.expected[1], segment.expected[0])
             unexplained = ((before != after) & (expected < _EXPLAINED))[1:-1] & yes_no
             undone = before[:-2] == after[2:]
@@ -140,7 +163,9 @@ class _NoiseModel:
                 blips[value] += np.bincount(names, (leaving & undone).sum(axis=0), size) / 2
                 lasting[value] += np.bincount(names, (leaving & ~undone).sum(axis=0), size)
         false = np.bincount(self._names, minlength=size) * len(theory.trace) - true
-        return _ChangeCounts(np.array([false, true]), blips, lasting)
+        return _ChangeCounts(
+            np.array([false, true]), np.array([existing - true, true]), blips, lasting
+        )
 
     def _segments(self, trace: Trace, theory: Theory) -> Iterator[_Segment]:
         steps, literals, signs, probabilities = self._predictions(theory)
@@ -181,36 +206,42 @@ class _NoiseModel:
 
 
 def _segment_starts(trace: Trace) -> list[int]:
-    """Where an episode starts, or a state is unlike the one that the last step ended in."""
+    """Where an episode starts, or the log starts afresh with no mark.
+
+    An error does not last. So the log has restarted if two successive steps disagree on an atom
+    that each shows both before and after it.
+    """
     opens = run_starts(trace.episodes)
     unequal = np.flatnonzero(~opens[1:] & (trace.after[:-1] != trace.before[1:]))
-    ended, began = trace.gather(trace.after[unequal]), trace.gather(trace.before[unequal + 1])
-    shared = np.bincount(ended[0], Index(began).find(ended) >= 0, len(unequal))
-    sizes = sum(np.bincount(rows, minlength=len(unequal)) for rows, _ in (ended, began))
-    opens[unequal + 1] = sizes - 2 * shared > _JUMP_ATOMS + _JUMP_SHARE * sizes
+    for ours, theirs in ((unequal, unequal + 1), (unequal + 1, unequal)):
+        atoms = trace.gather(trace.before[ours])
+        others = trace.after[ours], trace.before[theirs], trace.after[theirs]
+        kept, *elsewhere = (Index(trace.gather(frames)).find(atoms) >= 0 for frames in others)
+        opens[unequal[atoms[0][kept & ~np.any(elsewhere, axis=0)]] + 1] = True
     starts = [*np.flatnonzero(opens).tolist(), len(trace)]
     return [*(s for a, b in pairwise(starts) for s in range(a, b, _MAX_SEGMENT)), len(trace)]
 
 
-def _viterbi(segment: _Segment, drifts: Floats, errors: Floats) -> Mask:
-    """The likeliest truth of all atoms at once, before each step and after the last."""
-    leaving = np.maximum(segment.expected[::-1], drifts[:, None]).clip(max=_MAX_CHANGE)
-    leave, stay = np.log(leaving), np.log1p(-leaving)
+def _sample_history(segment: _Segment, drifts: Floats, errors: Floats, draws: Floats) -> Mask:
+    """A draw of the truth of all atoms at once, before each step and after the last."""
+    leave = np.maximum(segment.expected[::-1], drifts[:, None]).clip(max=_MAX_CHANGE)
 
     def emission(shown: Mask) -> Floats:
-        wrong = np.array([shown, ~shown])
-        return np.where(wrong, np.log(errors)[:, None], np.log1p(-errors)[:, None])
+        return np.where([shown, ~shown], errors[:, None], 1 - errors[:, None])
 
     seen = np.concatenate([emission(segment.before[:1]), emission(segment.after)], axis=1)
-    best = seen[:, 0] + _LOG_PRIOR
-    changed = np.zeros(leave.shape, np.bool_)
+    if (segment.before[1:] != segment.after[:-1]).any():  # each state was read anew
+        seen[:, 1:-1] *= emission(segment.before[1:])
+    filtered = [seen[:, 0] * _PRIOR]
     for step in range(len(segment.before)):
-        staying, arriving = best + stay[:, step], (best + leave[:, step])[::-1]
-        changed[:, step] = arriving > staying
-        best = np.maximum(staying, arriving) + seen[:, step + 1]
-    truth = [best[1] > best[0]]
+        leaving = filtered[-1] * leave[:, step]
+        weights = (filtered[-1] - leaving + leaving[::-1]) * seen[:, step + 1]
+        filtered.append(weights / weights.sum(axis=0))
+    truth = [draws[-1] < filtered[-1][1]]
     for step in reversed(range(len(segment.before))):
-        truth.append(truth[-1] ^ np.where(truth[-1], changed[1, step], changed[0, step]))
+        changes = np.array([truth[-1], ~truth[-1]])
+        weights = filtered[step] * np.where(changes, leave[:, step], 1 - leave[:, step])
+        truth.append(draws[step] * weights.sum(axis=0) < weights[1])
     return np.array(truth[::-1])
 
 

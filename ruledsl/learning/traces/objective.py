@@ -129,15 +129,13 @@ class Prices:
     """The cost of picking a condition from a pool of features, before its complexity."""
 
     plain: float
-    new_count: float
     reused_count: float
 
     @staticmethod
-    def of(critical: float, complexities: Floats, counts_tried: int) -> Prices:
+    def of(critical: float, complexities: Floats) -> Prices:
         """A weighted Bonferroni correction. A feature and its opposite count as one option."""
         options = np.exp(-complexities).sum() / 2
-        plain = choice_cost(critical, options)
-        return Prices(plain, choice_cost(plain, counts_tried), critical + _REUSED_COUNT)
+        return Prices(choice_cost(critical, options), critical + _REUSED_COUNT)
 
 
 class Priced(Protocol):
@@ -145,6 +143,10 @@ class Priced(Protocol):
 
     @property
     def prices(self) -> Prices: ...
+
+    @property
+    def count_price(self) -> float:
+        """The cost of picking a count that no rule uses yet."""
 
 
 class RuleOrigin(NamedTuple):
@@ -216,7 +218,7 @@ def _rule_cost(
             if subject in stated:
                 cost += prices.reused_count
             else:
-                cost += (prices.new_count if counted else prices.plain) + complexity(log, feature)
+                cost += (pool.count_price if counted else prices.plain) + complexity(log, feature)
                 has_new_test = True
             cost -= paid_once
             tests += 1

@@ -94,6 +94,8 @@ def learned_file(
             tried[refitted] = comment
         elif clause.is_zero:  # it draws nothing, but may be what overrides a certain rule
             tried[clause] = ""
+        elif clause.only_keeps:
+            tried[clause] = "keeps it so"
     acting = [clause for clause in tried if not clause.is_zero]
     kept = {
         clause: comment

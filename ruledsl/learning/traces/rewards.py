@@ -13,6 +13,7 @@ from ruledsl.arrays.types import Floats, Ids
 from ruledsl.learning.traces import objective
 from ruledsl.learning.traces.objective import Prices
 from ruledsl.learning.traces.relational.features import (
+    Argument,
     Body,
     Count,
     EachMatch,
@@ -87,7 +88,7 @@ def _endings(log: Log, critical: float) -> tuple[list[Body], Ids]:
         return [], np.flatnonzero(done)
     scope = Scope(StepRows(log, np.arange(log.size)), None, done)
     pool, left, bodies = scope.full_pool, done.copy(), list[Body]()
-    prices, others = Prices.of(0, pool.complexities, 0), pack(~done[scope.sampled])
+    prices, others = Prices.of(0, pool.complexities), pack(~done[scope.sampled])
     while left[scope.sampled].any() and len(bodies) < _MAX_LINES:
         tests = pure_conjunction(pool, pack(left[scope.sampled]), others)
         holds = scope.rows.where(tests or ())
@@ -157,9 +158,9 @@ class _Regression:
         return float(self._size * np.log(self._variance(residuals)) / 2)
 
     def _cost(self, term: RewardTerm) -> float:
-        prices = Prices.of(self._critical, self._pool(term.action).complexities, 0)
+        prices = Prices.of(self._critical, self._pool(term.action).complexities)
         tests = [*term.tests, *([Holds(term.factor.pattern)] if term.factor else [])]
-        choice = objective.choice_cost(self._critical, len(self._scopes))
+        choice = objective.choice_cost(self._critical, len(self._scopes) if term.action else 1)
         # On a tie the rarer term wins, so that the first term pays the usual reward.
         share = float(self._weights @ (self._column(term) != 0) / self._size)
         return choice + objective.tests_cost(self._log, prices, tests) + share
@@ -172,7 +173,7 @@ class _Regression:
         return gain - self._cost(term)
 
     def _pruned(self, terms: list[RewardTerm]) -> list[RewardTerm]:
-        """Drops terms, and drops or negates conditions, while that shortens the description."""
+        """Drops terms and actions, and drops or negates conditions, while that helps."""
 
         def length(terms: list[RewardTerm]) -> float:
             return self._data_cost(self._fit(terms)[1]) + sum(map(self._cost, terms[1:]))
@@ -226,6 +227,9 @@ class _Regression:
 
 def _simplifications(term: RewardTerm) -> Iterator[list[RewardTerm]]:
     yield []
+    terms = (given for feature in term.body for given in feature.given)
+    if term.action is not None and not any(isinstance(given, Argument) for given in terms):
+        yield [evolve(term, action=None)]
     for dropped in term.tests:
         yield [term.with_tests([test for test in term.tests if test != dropped])]
         if len(term.tests) == 1 and (other := opposite(dropped)):

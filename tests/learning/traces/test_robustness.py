@@ -9,8 +9,9 @@ import pytest
 
 import ruledsl
 from benchmarks.domains import corrupted
+from benchmarks.gym_logs import unnamed_towers
 from benchmarks.traces import error
-from tests.learning.traces.planting import example, log, shipped
+from tests.learning.traces.planting import example, log, shapes, shipped
 
 
 def noise(seed):
@@ -81,3 +82,29 @@ def test_progress_is_reported():
     ruledsl.learn(log(example("echo"), 200), progress=lambda *call: calls.append(call))
     assert {"Spawning rules", "Strengthening rules"} <= {what for what, _, _ in calls}
     assert all(0 <= done <= total for _, done, total in calls)
+
+
+def test_a_state_that_is_read_anew_at_each_step_is_mended():
+    steps = shipped("tireworld", "train")[:1200]
+    apart = corrupted([step | {"episode": number} for number, step in enumerate(steps)])
+    learned = ruledsl.learn([step | {"episode": None} for step in apart])
+    assert error(learned, shipped("tireworld", "test")[:100]) < 0.05
+
+
+def test_one_kind_of_atom_that_blinks_both_ways_is_no_error():
+    planted = """K1 & K2 & K3 & K4 & K5 & F(b)
+object a b
+action wait
+forall x. -*,0.02-> F(x)
+forall x. -*,0.02-> ~F(x)
+forall x. F(x)[-1] & ~F(x) -*,0.9-> F(x)
+forall x. ~F(x)[-1] & F(x) -*,0.9-> ~F(x)"""
+    assert not ruledsl.learn(log(ruledsl.parse(planted))).warnings
+
+
+def test_many_unnamed_objects_are_matched():
+    learned = ruledsl.learn(unnamed_towers(60, steps=40), match_objects=True)
+    assert shapes(learned) == {
+        "On(x, y) -down(x)-> Clear(y) & Table(x) & ~On(x, y)",
+        "-stack(x, y)-> On(x, y) & ~Clear(y) & ~Table(x)",
+    }

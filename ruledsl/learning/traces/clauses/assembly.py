@@ -35,23 +35,50 @@ from ruledsl.learning.traces.search.theory import Theory
 
 def assemble(theory: Theory) -> list[ActionClause]:
     rules = dict(theory.tree_rules)
+    keeping: list[ActionClause] = []
     for model in theory.models:
-        writable, places = _writable_rules(model), theory.moving.get(model.examples.effect.name)
+        vetoes = _vetoes(model)
+        keeping += (_keeping(model, rule) for rule in vetoes)
+        writable = _writable_rules(model, vetoes)
+        places = theory.moving.get(model.examples.effect.name)
         rules |= exclusive_arrivals(model, writable, places) if places else writable
     certain, rules = merge_certain(theory, rules)
-    uncertain = join_dependent(theory, rules, [rule for c in certain for rule in c.rules])
+    uncertain = join_dependent(theory, rules, [rule for c in certain + keeping for rule in c.rules])
     clauses = reconcile_exceptions(theory.space, certain + uncertain)
-    return [with_departures(clause, theory.moving) for clause in clauses]
+    return [*(with_departures(clause, theory.moving) for clause in clauses), *keeping]
 
 
-def _writable_rules(model: EffectModel) -> RuleProbabilities:
-    """The model's rules with every value bound, less those that do nothing."""
+def _vetoes(model: EffectModel) -> list[Candidate]:
+    """The rules of probability 0 that must silence some rule that they do not override."""
+    examples = model.examples
+    covers = [examples.cover(rule) for rule in model.rules]
+    rates = zip(covers, model.probabilities.tolist(), strict=True)
+    acting = {cover for cover, probability in rates if probability and cover.rule.action is None}
+    return [
+        veto.rule
+        for veto in filter(examples.is_veto, covers)
+        if any(veto.bits & c.bits for c in acting.difference(examples.overridden(veto, acting)))
+    ]
+
+
+def _keeping(model: EffectModel, veto: Candidate) -> ActionClause:
+    """The certain rule that keeps the atom as it is."""
+    rule = _without_equalities(_tied_to_arguments(model, veto))
+    return ActionClause(rule.action, rule.plus([rule.unmet]).body, ((1.0, (rule.unmet,)),))
+
+
+def _writable_rules(model: EffectModel, vetoes: list[Candidate]) -> RuleProbabilities:
+    """The model's rules with every value bound, less the vetoes and those that do nothing."""
     found: RuleProbabilities = {}
     for number, probability in enumerate(model.probabilities.tolist()):
         rule = _without_equalities(_tied_to_arguments(model, model.rules[number]))
         if _has_unbound_value(model, rule):
             for bound, rate in _by_value(model, number, rule):
                 found.setdefault(bound, rate)
+        elif model.rules[number] in vetoes:
+            certain = (other for other, p in model.learned if p == 1 and other.action)
+            if any(model.examples.space.specificity.overrides(rule, other) for other in certain):
+                found[rule] = 0  # keeping the atom does not silence those
         elif model.active[number] or probability:
             found[rule] = probability
     action = model.examples.sole_action

@@ -67,6 +67,11 @@ class ActionClause:
     def is_certain(self) -> bool:
         return self.outcomes[0][0] == 1 and len(self.outcomes) == 1
 
+    @property
+    def only_keeps(self) -> bool:
+        """Whether its effects already hold, so that it can only stop other rules undoing them."""
+        return self.is_certain and all(head in self.body for head in self.heads)
+
     def overrides(self, other: ActionClause, specificity: Specificity) -> bool:
         if other.action not in (None, self.action):
             return False

@@ -25,7 +25,8 @@ _LIKELY = 0.45  # a little under the half at which lint reports a contradiction
 def reconcile_exceptions(space: HypothesisSpace, clauses: list[ActionClause]) -> list[ActionClause]:
     clauses = _merge_equal_triggers(space.specificity, clauses)
     for place in sorted(range(len(clauses)), key=lambda place: len(clauses[place].body)):
-        clauses[place] = _inherit_outcomes(space, clauses[place], clauses)
+        clauses[place], *siblings = _inherit_outcomes(space, clauses[place], clauses)
+        clauses += siblings
     clauses = _guard_reversals(space.specificity, clauses)
     return [_drop_implied_types(space, clause, clauses) for clause in clauses]
 
@@ -50,21 +51,23 @@ def _merge_equal_triggers(
 
 def _inherit_outcomes(
     space: HypothesisSpace, clause: ActionClause, clauses: Sequence[ActionClause]
-) -> ActionClause:
-    """An overridden rule is set aside whole, so the exception takes over its other effects."""
-    specificity = space.specificity
+) -> list[ActionClause]:
+    """An overridden rule is set aside whole, so the exception takes over its other effects.
+
+    A certain exception must stay certain, so for it they go to a rule with the same conditions.
+    """
+    specificity, added = space.specificity, list[ActionClause]()
     for general in () if clause.is_zero else clauses:
         if len(general.heads) > 1 and clause.overrides(general, specificity):
-            siblings = (c for c in clauses if c.trigger == clause.trigger)
+            siblings = (c for c in (*clauses, *added) if c.trigger == clause.trigger)
             overriding = [clause, *(c for c in siblings if c.overrides(general, specificity))]
             decided = {space.log.variable(head) for c in overriding for head in c.heads}
-            if lost := list(_lost_outcomes(space, clause, general, decided)):
-                outcomes = _product(clause.outcomes, lost)
-                if clause.is_certain and _reverses_a_rule(specificity, clause, clauses):
-                    # It is no longer certain, so it must override the opposite effect instead.
-                    outcomes += ((0.0, tuple(rule.unmet for rule in clause.rules)),)
-                clause = evolve(clause, outcomes=outcomes)
-    return clause
+            lost = list(_lost_outcomes(space, clause, general, decided))
+            if lost and clause.is_certain:
+                added.append(evolve(clause, outcomes=_product((), lost)))
+            elif lost:
+                clause = evolve(clause, outcomes=_product(clause.outcomes, lost))
+    return [clause, *added]
 
 
 def _lost_outcomes(

@@ -98,6 +98,11 @@ class Count:
         inner = (f for f in with_supports(self.filters) if any(map(self.binds, f.given)))
         return Holds(self.link), *inner
 
+    @cached_property
+    def size(self) -> int:
+        """How many conditions it takes to write."""
+        return len(with_supports(self.parts))
+
     def binds(self, term: Term) -> bool:
         return isinstance(term, Reference) and self.link.path[-1] in term.pattern.path
 

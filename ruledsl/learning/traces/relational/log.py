@@ -35,7 +35,6 @@ NOTHING = 0
 
 _LARGEST_NUMBER = 1e300  # a larger integer would overflow a float
 _LARGEST_QUANTITY = 2**31
-_DECLARED_SHARE = 0.3  # of the episodes must have an object for the file to declare it
 
 
 def with_frames(
@@ -206,7 +205,8 @@ class Log:
             numbers[facts.seen[-1]] = values
             actions = np.argmax(list(self.taking.values()), axis=0)[steps]
             moved = old != new
-            if amounts := increments(actions[moved], numbers[old[moved]], numbers[new[moved]]):
+            amounts = increments(actions[moved], numbers[old[moved]], numbers[new[moved]])
+            if amounts:
                 yield facts.name, Quantity(min(values), max(values), amounts)
 
     def _sum_codes(self, name: str, increment: int) -> Ids:
@@ -325,8 +325,8 @@ class Log:
 
     def reads_value(self, pattern: AtomPattern) -> bool:
         """Whether the pattern's one blank is a many-valued variable's value."""
-        places = [blank.place for blank in pattern.blanks]
-        return self.facts[pattern.name].valued and places == [len(pattern.terms) - 1]
+        valued = self.facts[pattern.name].valued
+        return valued and len(pattern.blanks) == 1 and pattern.terms[-1] is None
 
     def has_many(self, pattern: AtomPattern) -> bool:
         """Whether some frame has two atoms that differ only in the pattern's blanks."""
@@ -407,12 +407,16 @@ class Log:
         first = order[group([self.episodes[times[order] // 2], objects[order]])[0]]
         return self.episodes[times[first] // 2], objects[first], times[first] % 2 == 1
 
+    def _recur(self, objects: Ids) -> Mask:
+        """By constant: whether it is in several episodes, or in the only one."""
+        episodes = np.bincount(objects, minlength=len(self.constants))
+        return np.asarray(episodes >= min(2, self.episodes[-1] + 1))
+
     @cached_property
     def unlisted(self) -> Ids:
-        """Common objects that a step changes before any state shows them."""
+        """Recurring objects that a step changes before any state shows them."""
         _, objects, late = self._appearances
-        common = np.bincount(objects) >= _DECLARED_SHARE * (self.episodes[-1] + 1)
-        return np.unique(objects[late & common[objects] & (not self.trace.unnamed)])
+        return np.unique(objects[late & self._recur(objects)[objects] & (not self.trace.unnamed)])
 
     @cached_property
     def objects(self) -> Relation:
@@ -424,8 +428,7 @@ class Log:
     @cached_property
     def nameable(self) -> Mask:
         """The objects that recur from episode to episode, which a rule may therefore name."""
-        episodes = np.bincount(self.objects.columns[1], minlength=len(self.constants))
-        nameable: Mask = episodes >= min(2, self.episodes[-1] + 1)
+        nameable = self._recur(self.objects.columns[1])
         if self.trace.unnamed:
             for facts in self.facts.values():
                 for seen in facts.seen[: facts.arity]:

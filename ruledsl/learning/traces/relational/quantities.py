@@ -36,7 +36,22 @@ def increments(actions: Ids, old: Ids, new: Ids) -> tuple[int, ...]:
     pairs = group([np.searchsorted(amounts, differences), np.unique(old, return_inverse=True)[1]])
     origins = np.unique(differences[pairs[0]], return_counts=True)[1]
     commonest = np.argsort(-counts, kind="stable")
-    return tuple(amounts[commonest[origins[commonest] > 1]][:_MAX_INCREMENTS].tolist())
+    amounts = amounts[commonest[origins[commonest] > 1]][:_MAX_INCREMENTS]
+    made = np.isin(differences, amounts)
+    packed = made.any() and _is_packed(old[made], (old + differences)[made])
+    return () if packed else tuple(amounts.tolist())
+
+
+def _is_packed(old: Ids, new: Ids) -> bool:
+    """Whether the number holds several variables as digits, like a cell's row and column.
+
+    Its larger steps are then a radix, into which the smaller ones never carry.
+    """
+    sizes, low = np.abs(new - old), np.min([old, new])
+    return any(
+        ((old - low) // radix == (new - low) // radix)[sizes < radix].all()
+        for radix in np.unique(sizes)[1:].tolist()
+    )
 
 
 def _code_length(symbols: Ids, alphabet: int) -> float:

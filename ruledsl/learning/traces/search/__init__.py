@@ -2,5 +2,6 @@
 
 `theory` runs it for every effect. `greedy` hill-climbs over rule sets, which `model` scores on the
 `examples`, and `beam` proposes its conditions. `space`, `scopes` and `counts` say which heads and
-conditions are on offer. `trees` and `correlated` handle two cases that the hill climb misses.
+conditions are on offer. `trees`, `covering` and `correlated` handle cases that the hill climb
+misses, and `plainer` shortens what it found.
 """

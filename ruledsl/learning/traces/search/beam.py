@@ -135,7 +135,7 @@ class ConditionSearch:
         costs = prices.plain + pool.complexities
         used = {count_in(feature) for rule in self._rules for feature in rule.body}
         for place, counted in pool.counts:
-            new = prices.new_count + pool.complexities[place]
+            new = self.view.count_price + pool.complexities[place]
             costs[place] = prices.reused_count if counted in used else new
         return costs
 

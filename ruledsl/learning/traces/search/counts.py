@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 from attrs import frozen
+from numpy.typing import NDArray
 
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.learning.traces.relational.enumeration import (
@@ -27,6 +29,7 @@ from ruledsl.learning.traces.relational.rows import StepRows
 from ruledsl.learning.traces.statistics import split_gain
 
 _KEPT = 12  # counts offered to the search for one effect
+_WEAKER_CAUSES, _KEPT_WEAKER = 2, 2  # more rounds of ranking, and the counts that each adds
 _MAX_LINKS = 24
 _MAX_BLANKS = 2  # of a link
 _MAX_FILTERS = 3  # of one count
@@ -63,7 +66,13 @@ class CountSearch:
         links = [p for p in patterns if p.blanks and not p.lag and self._is_link(p)]
         links.sort(key=lambda link: (len(link.supports), not link.given, len(link.blanks)))
         self._expansions = {link: self._expand(link) for link in links[:_MAX_LINKS]}
-        self.tried = sum(len(expansion.filters) + 1 for expansion in self._expansions.values())
+        self._simple = [
+            Count(link, filters)
+            for link, expansion in self._expansions.items()
+            for filters in ((), *((feature,) for feature in expansion.filters))
+        ]
+        self.tried = len(self._simple)
+        self._counted: dict[Count, NDArray[np.uint8]] = {}
 
     def _is_link(self, pattern: AtomPattern) -> bool:
         """Whether it matches the objects of a unary fluent, or those related to the terms."""
@@ -90,33 +99,58 @@ class CountSearch:
         return _Expansion(parents, matches, filters[:_FILTER_OPTIONS])
 
     def best(self, head: Holds, necessary: list[Feature]) -> list[Count]:
-        """Counts are judged where the `necessary` conditions hold, so as not to restate those."""
+        """Counts are judged where the `necessary` conditions hold, so as not to restate those.
+
+        A strong cause hides a weak one, so they are judged again where the best count is 0.
+        """
         possible, happened = self._rows.outcomes(head)
         possible &= self._rows.where(necessary)
-        scores: dict[Count, float] = {}
+        scores = self._scores(possible, happened)
+        found = list(scores)[:_KEPT]
+        for _ in range(_WEAKER_CAUSES):
+            best = next(iter(scores), None)
+            if best is None or scores[best] < _MIN_GAIN:
+                break
+            possible = possible & (self._amounts(best) == 0)
+            scores = self._score_all(self._simple, possible, happened, set())
+            found += [counted for counted in islice(scores, _KEPT_WEAKER) if scores[counted] > 0]
+        return list(dict.fromkeys(found))
+
+    def _scores(self, possible: Mask, happened: Mask) -> dict[Count, float]:
+        """The counts with up to one filter, and the extensions of the best, the best first."""
         seen: set[bytes] = set()
-
-        def consider(counted: Count) -> None:
-            expansion = self._expansions[counted.link]
-            passing = expansion.parents[expansion.rows.where(counted.filters)]
-            amounts = np.bincount(passing, minlength=len(possible))[possible]
-            if amounts.tobytes() not in seen:
-                seen.add(amounts.tobytes())
-                penalty = _PART_PENALTY * len(with_supports(counted.parts))
-                scores[counted] = _best_split_gain(amounts, happened[possible]) - penalty
-
-        for link, expansion in self._expansions.items():
-            for filters in ((), *((feature,) for feature in expansion.filters)):
-                consider(Count(link, filters))
+        scores = self._score_all(self._simple, possible, happened, seen)
         for size in range(1, _MAX_FILTERS):
             promising = [c for c in scores if len(c.filters) == size and scores[c] > _MIN_GAIN]
             for counted in sorted(promising, key=lambda c: -scores[c])[:_EXTENDED]:
-                for feature in self._expansions[counted.link].filters:
-                    longer = Count(counted.link, (*counted.filters, feature))
-                    consider(longer)
-                    if longer in scores and scores[longer] < scores[counted] + _MIN_GAIN / 2:
-                        del scores[longer]
-        return sorted(scores, key=lambda counted: -scores[counted])[:_KEPT]
+                filters = self._expansions[counted.link].filters
+                longer = [Count(counted.link, (*counted.filters, f)) for f in filters]
+                least = scores[counted] + _MIN_GAIN / 2
+                extended = self._score_all(longer, possible, happened, seen)
+                scores |= {count: score for count, score in extended.items() if score >= least}
+        return dict(sorted(scores.items(), key=lambda entry: -entry[1]))
+
+    def _score_all(
+        self, counts: list[Count], possible: Mask, happened: Mask, seen: set[bytes]
+    ) -> dict[Count, float]:
+        """The counts whose amounts have not been `seen`, the best first."""
+        rows, fresh = np.flatnonzero(possible), {}
+        for counted in counts:
+            amounts = self._amounts(counted).take(rows)
+            if (key := amounts.tobytes()) not in seen:
+                seen.add(key)
+                fresh[counted] = amounts
+        gains = _best_split_gains(list(fresh.values()), happened[rows]) if fresh else []
+        scores = (gain - _PART_PENALTY * c.size for c, gain in zip(fresh, gains, strict=True))
+        return dict(sorted(zip(fresh, scores, strict=True), key=lambda entry: -entry[1]))
+
+    def _amounts(self, counted: Count) -> NDArray[np.uint8]:
+        if counted not in self._counted:
+            expansion = self._expansions[counted.link]
+            passing = expansion.parents[expansion.rows.where(counted.filters)]
+            amounts = np.bincount(passing, minlength=self._rows.size)
+            self._counted[counted] = amounts.clip(max=np.iinfo(np.uint8).max).astype(np.uint8)
+        return self._counted[counted]
 
 
 def _is_filter(feature: Feature) -> bool:
@@ -129,9 +163,11 @@ def _filter_rank(feature: Feature) -> tuple[int, int, bool]:
     return len(with_supports([feature])), len(feature.given), not getattr(feature, "sign", True)
 
 
-def _best_split_gain(amounts: Ids, happened: Mask) -> float:
-    """The gain from the best single test on the amounts, by equality or threshold."""
-    rows, hits = np.bincount(amounts), np.bincount(amounts, happened)
-    sums = np.array([hits, rows, rows * hits.sum() / max(len(amounts), 1)])
-    parts = np.hstack([sums, np.cumsum(sums, axis=1)])
-    return float(split_gain(parts, sums.sum(axis=1, keepdims=True)).max(initial=0))
+def _best_split_gains(counts: list[NDArray[np.uint8]], happened: Mask) -> list[float]:
+    """For each count, the gain from the best single test on it, by equality or threshold."""
+    size = int(np.max(counts, initial=0)) + 1
+    rows = np.array([np.bincount(amounts, minlength=size) for amounts in counts])
+    hits = np.array([np.bincount(amounts[happened], minlength=size) for amounts in counts])
+    sums = np.array([hits, rows, rows * happened.sum() / max(len(happened), 1)])
+    parts = np.concatenate([sums, np.cumsum(sums, axis=2)], axis=2)
+    return list(split_gain(parts, sums.sum(axis=2, keepdims=True)).max(axis=1).tolist())

@@ -6,6 +6,8 @@ chance is tested as a whole, so each may rest on few changes.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ruledsl.arrays.bitsets import Bits, from_integer, pack, popcount
@@ -27,7 +29,7 @@ def pure_conjunction(pool: FeaturePool, positive: Bits, negative: Bits) -> Body 
         return None
     # Once the rows are known, fewer or plainer conditions may pick out the same ones.
     positive = np.bitwise_and.reduce([positive, *pool.words[first]])
-    common = pool.only(~(positive & ~pool.words).any(axis=1))
+    common = pool.holding_in(positive)
     second = _grow(common, positive, negative)
     if second is not None and len(second) <= len(first):
         return tuple(common.features[place] for place in second)
@@ -56,14 +58,19 @@ def _grow(pool: FeaturePool, positive: Bits, negative: Bits) -> list[int] | None
     return chosen
 
 
-def exact_rules(model: EffectModel) -> list[Candidate] | None:
-    """The model's certain rules, and as many more as predict every change without fail."""
+def exact_rules(model: EffectModel, hints: Sequence[Candidate]) -> list[Candidate] | None:
+    """The model's certain rules, and as many more as predict every change without fail.
+
+    Their heads are direct, or else those of the `hints`.
+    """
     examples = model.examples
     rules = [rule for rule, probability in model.learned if probability in (0, 1)]
     certain = fit_model(examples, rules)
     left = examples.happened & (certain.predicted < 1)
+    used = {examples.view(rule) for rule in hints}
+    views = [view for view in examples.views if view.is_direct or view in used]
     while left.any():
-        found = filter(None, (_pure_rule(model, view, left) for view in examples.views))
+        found = filter(None, (_pure_rule(model, view, left) for view in views))
         covers = {rule: from_integer(examples.cover(rule).bits, examples.size) for rule in found}
         best = max(covers, key=lambda rule: (covers[rule] & left).sum(), default=None)
         # No later rule covers more than this one, so the rest cannot fit within the limit.
@@ -81,7 +88,7 @@ def _pure_rule(model: EffectModel, view: HeadView, left: Mask) -> Candidate | No
     negative = (places >= 0) & ~view.happened[scope.sampled]
     if not positive.any():
         return None
-    body = pure_conjunction(view.pool, pack(positive), pack(negative))
-    if body is None:
+    body = pure_conjunction(scope.lifted_pool, pack(positive), pack(negative))
+    if body is None or not examples.space.allows(examples.effect.name, *body):
         return None
     return Candidate.of(view.action, (*examples.type_guards(view.head), *body), view.head)

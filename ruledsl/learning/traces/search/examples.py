@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from attrs import evolve
+from attrs import evolve, field, frozen
 
 from ruledsl.arrays.bitsets import to_integer
 from ruledsl.arrays.types import Floats, Ids
@@ -93,12 +92,17 @@ class Population:
         return StepRows(self._log, steps, dict(zip(self._frees, arguments, strict=True)))
 
 
-class ExampleCover(NamedTuple):
+@frozen(eq=False)
+class ExampleCover:
     """The examples in which a rule applies, as integer bitsets."""
 
+    rule: Candidate
     bits: int
     by_instances: list[tuple[int, int]]
     """Each number of instances that occurs, with the examples that have it."""
+    compared: set[ExampleCover] = field(factory=set)
+    overridden: dict[ExampleCover, frozenset[Feature]] = field(factory=dict)
+    """Those of the compared rules that it overrides, with the conditions that it has from each."""
 
 
 class EffectExamples:
@@ -139,9 +143,11 @@ class EffectExamples:
         self.borrowable = self._borrowable(known)
         """For each view, the bodies of other effects' rules that it can state too."""
         self._views = {(view.action, view.head): view for view in self.views}
+        for view in self.views:
+            if view.action is not None and not space.log.arities[view.action]:
+                view.general = self._views.get((None, view.head))
         self._places: dict[HeadView, Ids] = {}
         self._covers: dict[Candidate, ExampleCover] = {}
-        self._inherited: dict[tuple[Candidate, Candidate], frozenset[Feature] | None] = {}
 
     def _without_prevented(
         self, atoms: Relation, unconditional: Iterable[Candidate]
@@ -256,20 +262,27 @@ class EffectExamples:
                 instances = instances[:-1]
             numbers = np.flatnonzero(np.bincount(instances)).tolist()
             levels = [(number, to_integer(instances == number)) for number in numbers if number]
-            self._covers[rule] = ExampleCover(sum(bits for _, bits in levels), levels)
+            self._covers[rule] = ExampleCover(rule, sum(bits for _, bits in levels), levels)
         return self._covers[rule]
 
-    def inherited(self, specific: Candidate, general: Candidate) -> frozenset[Feature] | None:
-        """If the first rule overrides the second, the conditions that it has from it."""
-        pair = specific, general
-        if pair not in self._inherited:
+    def is_veto(self, cover: ExampleCover) -> bool:
+        """Whether the rule names an action under which a yes/no atom always stays as it is.
+
+        Written as a certain rule that keeps the atom so, it silences every rule for any action.
+        """
+        named = self.thorough and cover.rule.action is not None
+        return named and not self.population.facts.valued and not cover.bits & self.happened_bits
+
+    def overridden(self, specific: ExampleCover, covers: set[ExampleCover]) -> list[ExampleCover]:
+        """Those of the rules that the first one overrides."""
+        rule, bits = specific.rule, specific.bits
+        for general in covers - specific.compared - {specific}:
             # An exception applies only where the general rule does, which is quicker to test.
-            inner, outer = self.cover(specific).bits, self.cover(general).bits
-            self._inherited[pair] = None
-            if inner & outer == inner and self.space.specificity.overrides(specific, general):
-                body = general.body_for(specific.action, specific.head)
-                self._inherited[pair] = frozenset(body or ())
-        return self._inherited[pair]
+            if bits & general.bits == bits and self.space.specificity.overrides(rule, general.rule):
+                body = general.rule.body_for(rule.action, rule.head)
+                specific.overridden[general] = frozenset(body or ())
+        specific.compared.update(covers)
+        return [general for general in specific.overridden if general in covers]
 
 
 def _atoms(view: HeadView) -> Relation:

@@ -57,12 +57,20 @@ def best_of_restarts(examples: EffectExamples, quick: EffectModel) -> EffectMode
     """The best climb from no rules, the quick search's, rules for single atoms, and exact rules."""
     model = hill_climb(examples)
     starts = [[rule for rule in quick.rules[1:] if examples.view(rule)]]
-    if any(map(_is_ground, model.rules)) and (views := examples.ground_views()):
+    alike = any(map(_follows_relation, model.rules)) or not any(map(_is_ground, model.rules))
+    if not alike and (views := examples.ground_views()):
         starts.append(list(hill_climb(examples, views=views).rules))
     for start in starts:
         if fit_model(examples, start).description_length < model.description_length:
             model = hill_climb(examples, start)
+    causes = _HillClimb(examples, (), ()).independent_causes(model)
+    if any(rule.is_repeated and rule not in model.rules for rule in causes):
+        model = min(model, hill_climb(examples, causes), key=_length)
     return _or_exact(model)
+
+
+def _length(model: EffectModel) -> float:
+    return model.description_length
 
 
 def _or_exact(model: EffectModel) -> EffectModel:
@@ -70,7 +78,7 @@ def _or_exact(model: EffectModel) -> EffectModel:
     examples = model.examples
     best = fit_model(examples, model.rules, as_whole=True)
     for start in (model, fit_model(examples, ())):
-        if (rules := exact_rules(start)) is None:
+        if (rules := exact_rules(start, model.rules)) is None:
             break
         exact = _HillClimb(examples, (), (), as_whole=True).prune(
             fit_model(examples, rules, as_whole=True)
@@ -80,11 +88,16 @@ def _or_exact(model: EffectModel) -> EffectModel:
     return best
 
 
+def _follows_relation(rule: Candidate) -> bool:
+    """Whether it reaches the changed atom from another object."""
+    return any(support.given for support in rule.head.pattern.supports)
+
+
 def _is_ground(rule: Candidate) -> bool:
     """Whether it names an object or counts over the whole world, as if objects were not alike."""
     counts = (count_in(feature) for feature in rule.body)
     named = any(isinstance(term, Named) for feature in rule.body for term in feature.given)
-    return named or any(counted and not counted.link.given for counted in counts)
+    return named or any(counted and not counted.given for counted in counts)
 
 
 class _HillClimb:
@@ -115,6 +128,24 @@ class _HillClimb:
                 break
             model = better
         return self.prune(model)
+
+    def independent_causes(self, model: EffectModel) -> Sequence[Candidate]:
+        """The rules without their counts, and with one chance for each thing counted that pays.
+
+        A noisy-OR of several kinds of neighbour is many moves from the thresholds that mimic it.
+        """
+        examples, kept, causes = self._examples, [], []
+        for rule, probability in model.learned:
+            counts = [feature for feature in rule.body if count_in(feature)]
+            if not counts:
+                kept.append(rule)
+            elif probability and (view := examples.view(rule)):
+                kept.append(base := rule.minus([*counts, *rule.supports]))
+                causes += [Refinement((base.plus([EachMatch(c)]),)) for c in view.counts]
+        model = fit_model(examples, kept)
+        while (better := self._improve(model, causes)) is not model:
+            model = better
+        return model.rules[1:]
 
     def _apply(self, move: Refinement, model: EffectModel) -> EffectModel:
         rules = (*(rule for rule in model.rules if rule not in move.removed), *move.added)

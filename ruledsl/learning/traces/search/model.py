@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import permutations
 
 import numpy as np
 from attrs import frozen
@@ -68,11 +67,17 @@ def fit_model(
     rules = tuple(dict.fromkeys((examples.default, *rules)))
     covers = [examples.cover(rule) for rule in rules]
     active = [cover.bits for cover in covers]
-    inherited: list[list[frozenset[Feature]]] = [[] for _ in rules]
-    for s, g in permutations(range(len(rules)), 2):
-        if (features := examples.inherited(rules[s], rules[g])) is not None:
-            active[g] &= ~covers[s].bits
-            inherited[s].append(features)
+    inherited: list[list[frozenset[Feature]]] = []
+    places, present = {cover: place for place, cover in enumerate(covers)}, set(covers)
+    for cover in covers:
+        generals = sorted(examples.overridden(cover, present), key=places.__getitem__)
+        inherited.append([cover.overridden[general] for general in generals])
+        for general in generals:
+            active[places[general]] &= ~cover.bits
+    for veto in filter(examples.is_veto, covers):
+        for place, rule in enumerate(rules):
+            if rule.action is None:
+                active[place] &= ~veto.bits
     probabilities, log_likelihood = fit_noisy_or(*_contingency_table(examples, covers, active))
     origins = [_origin(examples, *pair, favoured) for pair in zip(rules, inherited, strict=True)]
     heads = max(len(examples.views), 1)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.bitsets import Bits
+from ruledsl.arrays.bitsets import Bits, popcount
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.learning.traces import objective
@@ -71,6 +71,10 @@ class FeaturePool:
             np.vstack([self.words, other.words]),
             np.append(self.complexities, other.complexities),
         )
+
+    def holding_in(self, rows: Bits) -> FeaturePool:
+        """The features that hold in all these rows."""
+        return self.only(popcount(rows & ~self.words) == 0)
 
     def only(self, wanted: Sequence[bool] | Mask) -> FeaturePool:
         kept = np.flatnonzero(wanted)

@@ -26,7 +26,6 @@ from ruledsl.learning.traces.relational.features import (
     Named,
     Reference,
     Term,
-    count_in,
     increment_of,
     patterns_in,
 )
@@ -77,6 +76,8 @@ class HeadView:
         self.space, self.scope, self.head, self.thorough = space, scope, head, thorough
         self.action = scope.action
         self.possible, self.happened = scope.rows.outcomes(head)
+        self.general: HeadView | None = None
+        """For an action with no arguments, the view of the same head under any action."""
 
     @property
     def is_direct(self) -> bool:
@@ -87,33 +88,45 @@ class HeadView:
 
     @cached_property
     def pool(self) -> FeaturePool:
+        sample = self.scope.sample
+        tests = [test for counted in self.counts for test in numeric_tests(sample, counted)]
+        return self._plain_pool + FeaturePool.of(sample, tests) if tests else self._plain_pool
+
+    @cached_property
+    def _plain_pool(self) -> FeaturePool:
+        """The features other than counts."""
         scope, name = self.scope, self.head.pattern.name
         pool = scope.full_pool if self.thorough else scope.lifted_pool
-        counts, _ = self._counts
-        extra: list[Feature] = [test for c in counts for test in numeric_tests(scope.sample, c)]
         if self.space.log.facts[name].valued and isinstance(value := self.head.given[-1], Free):
-            extra += [Equal(value, Named(c)) for c in np.unique(scope.sample.value(value)).tolist()]
-        if extra:
-            pool += FeaturePool.of(scope.sample, extra)
+            codes = np.unique(scope.sample.value(value)).tolist()
+            pool += FeaturePool.of(scope.sample, (Equal(value, Named(code)) for code in codes))
         if self.space.settings.near:
             pool = pool.only([self.space.allows(name, feature) for feature in pool.features])
         return pool
 
     @cached_property
     def prices(self) -> Prices:
+        return Prices.of(self.space.critical, self._plain_pool.complexities)
+
+    @cached_property
+    def count_price(self) -> float:
         counts, tried = self._counts
-        plain = [not count_in(feature) for feature in self.pool.features]
-        return Prices.of(self.space.critical, self.pool.complexities[plain], tried if counts else 0)
+        return objective.choice_cost(self.prices.plain, tried if counts else 0)
+
+    @property
+    def counts(self) -> list[Count]:
+        return self._counts[0]
 
     @cached_property
     def _counts(self) -> tuple[list[Count], int]:
         """The counts on offer, and how many were tried to find them."""
         if not self.thorough:
             return [], 0
+        if self.general is not None:
+            return self.general._counts
         pool, changes = self.scope.lifted_pool, pack(self.happened[self.scope.sampled])
-        always = ~(changes & ~pool.words).any(axis=1) & (pool.complexities < objective.SUPPORT)
-        enough = popcount(changes) >= _MIN_CHANGES
-        necessary = pool.only(always).features if enough else []
+        always = pool.only(pool.complexities < objective.SUPPORT).holding_in(changes)
+        necessary = always.features if popcount(changes) >= _MIN_CHANGES else []
         search, name = self.scope.count_search(), self.head.pattern.name
         counts = search.best(self.head, necessary)
         return [

@@ -16,6 +16,7 @@ from ruledsl.learning.traces.search.correlated import with_shared_terms
 from ruledsl.learning.traces.search.examples import EffectExamples
 from ruledsl.learning.traces.search.greedy import best_of_restarts, hill_climb
 from ruledsl.learning.traces.search.model import EffectModel
+from ruledsl.learning.traces.search.plainer import plainest
 from ruledsl.learning.traces.search.space import HypothesisSpace
 from ruledsl.learning.traces.search.trees import tree_rules
 from ruledsl.learning.traces.settings import TraceSettings
@@ -93,7 +94,7 @@ def thorough_search(theory: Theory, progress: Progress) -> Theory:
         if not _is_final(quick):
             effect = quick.examples.effect
             examples = EffectExamples(theory.space, effect, True, known, unconditional)
-            models[done] = best_of_restarts(examples, quick)
+            models[done] = plainest(best_of_restarts(examples, quick))
             known += models[done].rules[1:]
     return evolve(
         theory, models=with_shared_terms(models), unconditional=unconditional, moving=moving

@@ -1,0 +1,169 @@
+"""Logs in their natural encodings: numbers, positions, rewards and endings."""
+
+import random
+
+import gymnasium
+import pytest
+
+import ruledsl
+from benchmarks.gym_logs import TAXI, TAXI_ACTIONS, cliff, relational_lake, taxi_state, wander
+from tests.learning.traces.planting import log, recovered, shapes
+
+
+def lines(learned, start):
+    return {str(line) for line in learned.statements if str(line).startswith(start)}
+
+
+def test_every_step_of_taxi_once_gives_certain_rules():
+    taxi = gymnasium.make(TAXI).unwrapped
+    steps = [
+        {"state": taxi_state(state), "action": name, "next": taxi_state(moves[action][0][1])}
+        for state, moves in taxi.P.items()
+        for action, name in enumerate(TAXI_ACTIONS)
+    ]
+    learned = ruledsl.learn(steps)
+    assert {shape for shape in shapes(learned) if "pickup" in shape} == {
+        f"col = {col} & passenger = {code} & row = {row} -pickup-> passenger = 4"
+        for code, (row, col) in enumerate(taxi.locs)
+    }
+    score = learned.score(steps)
+    assert (score.impossible, score.log_likelihood) == (0, 0)
+    assert not learned.lint()
+
+
+def test_cliff_walking_with_its_rewards_and_its_ending():
+    steps = cliff()
+    learned = ruledsl.learn(steps)
+    assert len(learned.program.action_rules) == 5
+    assert learned.score(steps).log_likelihood == 0
+    assert learned.given(["row = 3", "col = 0"]).plan().reward == pytest.approx(-13)
+
+
+def test_increments_carry_over_to_a_wider_range():
+    planted = "var x: 0..3\nx = 0\n-go-> 0.6: x = x + 1 | 0.2: x = x - 1\n-back-> x = x - 1"
+    learned = recovered(planted)
+    assert shapes(learned) == shapes(ruledsl.parse(planted))
+    wider = ruledsl.parse(learned.to_text().replace("0..3", "0..7"))
+    assert wider.predict("go", given="x = 6").marginals["x = 7"] == pytest.approx(0.6, abs=0.05)
+    assert "x + 1" not in ruledsl.learn(log(ruledsl.parse(planted)), categorical=True).to_text()
+
+
+def test_each_object_has_its_own_quantity():
+    planted = """var Level(_): 0..6
+Level(a) = 6 & Level(b) = 2 & Level(c) = 0
+action wait
+forall x. -*,0.2-> Level(x) = Level(x) - 1
+forall x. -fill(x)-> Level(x) = 6"""
+    assert "-*-> Level(x) = Level(x) - 1" in shapes(recovered(planted))
+
+
+def test_two_variables_are_compared():
+    planted = """var Stock: 0..9
+var Need: 0..9
+Stock = 5 & Need = 5
+-buy-> 0.5: Stock = Stock + 1 | 0.5: Stock = Stock - 1
+-ask-> 0.5: Need = Need + 1 | 0.5: Need = Need - 1
+Stock < Need -check-> Short
+-reset-> ~Short"""
+    (rule,) = (shape for shape in shapes(recovered(planted)) if "check" in shape)
+    assert rule in ("Stock < Need -check-> Short", "Need > Stock -check-> Short")
+
+
+def test_a_thing_is_never_put_in_two_places():
+    steps = relational_lake(1500)
+    learned = ruledsl.learn(steps)
+    assert "define done := Hole(the-At)" in lines(learned, "define")
+    for prediction in learned.predict_trace(steps):
+        places = (p for atom, p in prediction.marginals.items() if atom.startswith("At"))
+        assert sum(places) == pytest.approx(1)
+
+
+def test_rewards_for_each_object_and_in_proportion_to_a_number():
+    planted = """var Stock: 0..5
+action wait
+Stock = 0 & Up(a) & Up(b) & Up(c)
+forall x. -*,0.2-> ~Up(x)
+forall x. -mend(x)-> Up(x)
+-buy-> 0.5: Stock = Stock + 1 | 0.5: Stock = Stock - 1
+forall x. reward 2 when Up(x)
+reward -0.5 * Stock
+reward -3 for buy"""
+    learned = ruledsl.learn(log(ruledsl.parse(planted), 1000))
+    assert {line for line in lines(learned, "") if "reward" in line} == set(
+        planted.split("\n")[-3:]
+    )
+
+
+def test_random_rewards_give_their_means():
+    draw = random.Random(0)
+    arms = [draw.choice(["left", "right"]) for _ in range(2000)]
+    steps = [
+        {"state": [], "action": arm, "next": [], "reward": draw.gauss(arm == "left", 1)}
+        for arm in arms
+    ]
+    policy = ruledsl.learn(steps).plan(horizon=1)
+    assert (policy.action, policy.reward) == ("left", pytest.approx(1, abs=0.1))
+
+
+def test_a_time_limit_is_not_taken_for_a_state():
+    steps = log(ruledsl.parse("-flip,0.5-> Lit\n-dim-> ~Lit"), 500)
+    learned = ruledsl.learn([step | {"done": n % 50 == 49} for n, step in enumerate(steps)])
+    assert not lines(learned, "define")
+    assert [warning.code for warning in learned.warnings] == ["unexplained-ending"]
+
+
+@pytest.mark.parametrize("present", [10, 35, 36])
+def test_an_object_may_be_named_though_some_episodes_lack_it(present):
+    rules = "forall x. -flip(x),0.5-> On(x)\nforall x. -cut(x)-> ~On(x)\n-dim-> ~Lit\n"
+    worlds = [rules + "object s1 s2 s3\nOn(s1) -go-> Lit", rules + "object s2 s3\naction go"]
+    steps = [
+        step | {"episode": episode}
+        for episode in range(40)
+        for step in ruledsl.parse(worlds[episode >= present]).simulate(50, seed=episode)
+    ]
+    assert {s for s in shapes(ruledsl.learn(steps)) if "-go" in s} == {"On(s1) -go-> Lit"}
+
+
+def test_a_file_says_which_steps_it_cannot_produce():
+    draw = random.Random(0)
+    values = [f"Reading = {draw.random():.4f}" for _ in range(301)]
+    steps = [{"state": [values[n]], "action": "read", "next": [values[n + 1]]} for n in range(300)]
+    learned = ruledsl.learn(steps)
+    assert f"cannot produce {learned.score(steps).impossible} logged steps" in learned.to_text()
+    assert "describe=" in learned.warnings[0].hint
+
+
+def test_an_action_that_keeps_an_atom_as_it_is():
+    planted = """object a b c d
+action wait
+Next(a, b) & Next(b, c) & Next(c, d) & Next(d, a) & Next(a, c) & Next(b, d)
+forall x. -*,0.1-> Ill(x)
+forall x y. Next(y, x) & Ill(y) -*,0.5-> Ill(x)
+forall x. -*,0.4-> ~Ill(x)
+forall x. ~Ill(x) -guard(x)-> ~Ill(x)"""
+    assert "~Ill(x) -guard(x)-> ~Ill(x)" in shapes(recovered(planted))
+
+
+def test_a_certain_exception_to_a_joint_rule_stays_certain():
+    planted = "-*,0.4-> Y & Z\n-*,0.3-> ~Y\n-*,0.3-> ~Z\n-force-> Y\naction wait"
+    learned = recovered(planted)
+    assert learned.predict("force").marginals["Y"] == 1
+
+
+def test_a_help_desk_history_has_no_actions():
+    draw, rows = random.Random(0), []
+    for ticket in range(300):
+        statuses = ["new", *["open"] * draw.choice([1, 2, 3]), "closed"]
+        rows += [(ticket, ticket + 7 * n, status) for n, status in enumerate(statuses)]
+    draw.shuffle(rows)
+    table = dict(zip(["ticket", "hour", "status"], map(list, zip(*rows, strict=True)), strict=True))
+    learned = ruledsl.learn(table, episode="ticket", time="hour")
+    assert learned.predict("step", given="status = new").marginals == {"status = open": 1}
+    closing = learned.predict("step", given="status = open").marginals["status = closed"]
+    assert closing == pytest.approx(0.5, abs=0.05)
+    assert learned.score(table, episode="ticket", time="hour").steps == len(rows) - 300
+
+
+def test_a_number_that_packs_a_row_and_a_column_is_a_label():
+    learned = ruledsl.learn(wander("FrozenLake-v1", 10_000))
+    assert learned.program.action_rules and not lines(learned, "var")
