@@ -129,6 +129,7 @@ class Policy(Result):
     @cached_property
     def _parts(self) -> list[Part]:
         parts = list(report.summary(self._strategy))
+        parts += (f"Why: {warning.message}." for warning in self.warnings)
         if self.action:
             parts += "", *report.alternatives(self._strategy)
             parts += "", Styled("The likeliest course", "title"), *report.course(self._strategy)

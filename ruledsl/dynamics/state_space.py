@@ -6,7 +6,7 @@ instances that apply and on their targets' values, so its outcomes are memoised 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
@@ -40,6 +40,12 @@ from ruledsl.syntax.tree import Literal
 
 _BATCH_CELLS = 2**22
 _MEMO_CELLS = 2**24
+
+
+def state_row(state: Hashable) -> Ids:
+    """The batch of one state, from the bytes of its row."""
+    assert isinstance(state, bytes)
+    return np.frombuffer(state, np.int64)[None]
 
 
 class Successors(NamedTuple):

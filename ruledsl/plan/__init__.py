@@ -3,5 +3,6 @@
 `planner` lists the passes. `search` grows an `envelope` of states, guided by `lao` and the
 heuristics of `relaxation`, and `values` solves it exactly, as an explicit `mdp`. With hidden state,
 `pomdp` searches beliefs instead, and `observations` says what is seen. Either gives a `strategy`,
-which `policy` offers to users, `report` words and `rollout` follows.
+which `report` words, and which `rollout` and `agent` follow. `bounds` values the states that are
+not expanded, and `verdict` says how near a policy is to the best.
 """

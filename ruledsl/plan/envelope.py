@@ -18,6 +18,7 @@ from ruledsl.plan.relaxation import Relaxation
 from ruledsl.plan.values import MdpSolver
 
 _BATCH_EDGES = 2**18
+_SETTLING = 1000  # steps of a horizon, after which a policy has usually stopped changing
 
 
 class Task:
@@ -71,10 +72,11 @@ class Envelope:
 
     @property
     def full(self) -> bool:
-        """Whether the graph, with the arrays that solving it takes, is past the memory limit."""
+        """Whether the graph, with the arrays that solving it takes, is past a limit on memory."""
         nodes = len(self) * (150 + 16 * self.states.rows.shape[1])
         size = nodes + 60 * len(self._source) + 30 * len(self._target)
-        return bool(size > self.task.limits.megabytes * 2**20)
+        cells = 2 * len(self) * min(self.task.objective.horizon or 0, _SETTLING)
+        return bool(size > self.task.limits.megabytes * 2**20 or cells > self.task.limits.cells)
 
     def nodes(self, states: Ids, depths: Ids | None = None) -> Ids:
         """Each state's node. A new one is added if `depths` are given, and is otherwise -1."""

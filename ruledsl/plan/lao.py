@@ -17,9 +17,10 @@ from ruledsl.plan.bounds import FringeBounds
 from ruledsl.plan.envelope import Envelope
 from ruledsl.plan.mdp import END, GOAL, Figures
 
-_LEAST = 32  # nodes in a batch, below which the cost of a round outweighs that of cheap nodes
+_DETOURS = 32  # nodes of some regret that a greedy round walks through, at least
+_LEAST = 96  # nodes in a batch, below which the cost of a round outweighs that of cheap nodes
 _SHARE = 3  # nodes that a round may walk through for each cheap one that it expands
-_ROUND_STEPS, _WALK_STEPS = 200_000, 500  # steps of the heuristic that are worth a round, or a node
+_ROUND_STEPS, _WALK_STEPS = 300_000, 500  # steps of the heuristic that are worth a round, or a node
 _TIE = 1e-6  # the regret of a choice that ties with an earlier one
 _SETTLED = 0.01
 
@@ -129,7 +130,7 @@ def _walk(
         size = _push(heap, size, 0.0, root)
     while size:
         regret, state = keys[0], queue[0]
-        if regret > 0 and greedy and regretted >= _LEAST + (count - regretted) // _SHARE:
+        if regret > 0 and greedy and regretted >= _DETOURS + (count - regretted) // _SHARE:
             break
         if regret > 0 and picked >= least + (count - picked) // share:
             break

@@ -4,42 +4,37 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 import numpy as np
 
 from ruledsl.arrays.types import Ids
-from ruledsl.dynamics.state_space import StateSpace
+from ruledsl.belief.joint import JointValues
+from ruledsl.dynamics.sensors import SensorModel, any_instance, instances
+from ruledsl.dynamics.state_space import StateSpace, state_row
 from ruledsl.dynamics.step import History
-from ruledsl.plan.sensors import Sensors
-from ruledsl.program.model import Signature
-from ruledsl.syntax.constants import FALSE, TRUE
-from ruledsl.syntax.tree import Atom, Literal, Query, Term, Var
+from ruledsl.syntax.constants import FALSE
+from ruledsl.syntax.tree import Atom, Literal, Term
 
 Reading = tuple[str, ...]
 """The propositions that are seen to hold, sorted."""
 
-
-def _any_instance(known: Signature) -> Query:
-    places = tuple(Var(f"x{place}") for place in range(known.arity))
-    literal = Literal(Atom(known.name, places), "=", TRUE if known.yes_no else Var("v"))
-    return Query((literal,), tuple(t for t in literal.terms if isinstance(t, Var)), span=known.span)
+_CACHED = 2**14  # states whose readings are kept
 
 
 class Observer:
     def __init__(self, space: StateSpace) -> None:
-        self._space, program = space, space.model.original
-        names = [name for name in program.observable if name not in program.concluded]
-        queries = [_any_instance(program.signatures[name]) for name in names]
-        self._circuit = space.grounder.ground_queries(queries, space.possible, {})
-        matches, values = self._circuit.matches, space.model.constants.values
-        self.literals: list[Literal] = []
-        for rule, row in zip(matches.rule.tolist(), matches.bindings.tolist(), strict=True):
-            (literal,), variables = queries[rule].conditions, queries[rule].variables
-            assert isinstance(literal, Literal)
-            self.literals.append(
-                literal.bind(dict(zip(variables, (values[k] for k in row), strict=False)))
-            )
-        self._texts, self.sensors = list(map(program.show, self.literals)), Sensors(space.model)
+        self._space, program, grounder = space, space.model.original, space.grounder
+        plain = [name for name in program.observable if name not in program.concluded]
+        sensed = [name for name in program.observable if name in program.concluded]
+        queries = [any_instance(program.signatures[name]) for name in plain]
+        self._circuit = grounder.ground_queries(queries, space.possible, {})
+        self._sensors = SensorModel(grounder, space.possible, sensed) if sensed else None
+        self.literals = [literal for (literal,) in instances(self._circuit, queries)]
+        """All that a reading may list."""
+        self._texts = list(map(program.show, self.literals))
+        self.literals += self._sensors.literals if self._sensors else ()
+        self._in_state = lru_cache(_CACHED)(lambda state: self.readings(state_row(state))[0])
 
     def readings(self, states: Ids) -> list[dict[Reading, float]]:
         """For each state, the probability of each reading."""
@@ -47,15 +42,18 @@ class Observer:
         for start in range(0, len(states), space.batch):
             part = states[start : start + space.batch]
             logic, lagged = space.logic(part), space.packing.lagged(part)
+            joints: list[JointValues] = [{(): 1.0}] * len(part)
+            if sensors := self._sensors:
+                joints = sensors.readings(logic.unpack(sensors.circuit.hold(logic, lagged)))
             held = logic.unpack(self._circuit.hold(logic, lagged))
-            for truths, state in zip(held.T, lagged[0].T, strict=True):
+            for truths, joint in zip(held.T, joints, strict=True):
                 plain = [self._texts[k] for k in truths.nonzero()[0]]
-                chances: dict[Reading, float] = defaultdict(float)
-                for sensed, probability in self.sensors.joint(state):
-                    texts = (show(one) for one in sensed if one.value != FALSE)
-                    chances[tuple(sorted([*plain, *texts]))] += probability
-                found.append(chances)
+                found.append({tuple(sorted([*plain, *map(show, k)])): p for k, p in joint.items()})
         return found
+
+    def draw(self, state: bytes, rng: np.random.Generator) -> Reading:
+        readings = self._in_state(state)
+        return [*readings][drawn(readings.values(), rng)]
 
 
 def drawn(chances: Iterable[float], rng: np.random.Generator) -> int:
@@ -74,7 +72,7 @@ class ObservedVariables:
             space.model.original,
         )
         options: dict[Atom, list[Literal]] = defaultdict(list)
-        for literal in (*self._observer.literals, *self._observer.sensors.literals()):
+        for literal in self._observer.literals:
             if literal.atom.name not in hidden:
                 options[literal.atom].append(literal)
         self.names = tuple(sorted(map(str, options)))
@@ -92,8 +90,7 @@ class ObservedVariables:
     def draw(self, state: Ids, rng: np.random.Generator) -> Ids:
         row = self._packing.pack(History(state[:, None]))
         assert row is not None
-        (readings,) = self._observer.readings(row)
-        seen = [*readings][drawn(readings.values(), rng)]
+        seen = self._observer.draw(row.tobytes(), rng)
         codes = (next((k for k, t in enumerate(texts) if t in seen), 0) for texts in self._texts)
         return np.fromiter(codes, np.int64)
 

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.types import Floats
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Result
 from ruledsl.dynamics.model import ABSENT
 from ruledsl.dynamics.sample.simulation import listed_objects
+from ruledsl.dynamics.state_space import state_row
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.plan.observations import Observer, drawn
-from ruledsl.plan.strategy import BeliefStrategy, Situation, StateStrategy, state_row
+from ruledsl.plan.strategy import BeliefStrategy, Situation, StateStrategy
 from ruledsl.syntax.constants import Constant
 
 _CACHED = 2**14  # steps and states whose workings are kept
@@ -38,25 +40,12 @@ class Rollouts(Result):
             self._strategy.first,
         )
         space, rng = task.space, np.random.default_rng(self.seed)
-        observer = Observer(space)
-        describe = lru_cache(_CACHED)(lambda state: space.describe(state_row(state)[0]))
-        readings = lru_cache(_CACHED)(lambda state: observer.readings(state_row(state))[0])
-
-        @lru_cache(_CACHED)
-        def outcomes(state: bytes, action: int) -> tuple[Any, ...]:
-            found = space.successors(state_row(state), (np.zeros(1, np.intp), np.array([action])))
-            reached, over = space.ended(task.endings, found.states)
-            paid = space.paid(state_row(state), found, reached)
-            return found.probability, found.states, paid, over
-
-        ended, objects = space.ended(task.endings, firsts)[1], listed_objects(space.model)
+        observer, describe = Observer(space), lru_cache(_CACHED)(self._described)
+        outcomes, objects = lru_cache(_CACHED)(self._outcomes), listed_objects(space.model)
+        ended = space.ended(task.endings, firsts)[1]
         for episode in range(self.episodes):
-            first = drawn(weights, rng)
-            state, over, situation = (
-                firsts[first].tobytes(),
-                ended[first],
-                strategy.starts[0].situation,
-            )
+            first, situation = drawn(weights, rng), strategy.starts[0].situation
+            state, over = firsts[first].tobytes(), ended[first]
             if isinstance(strategy, StateStrategy):
                 situation = Situation(state, situation.left)
             for step in range(self.steps):
@@ -64,26 +53,41 @@ class Rollouts(Result):
                     break
                 action = strategy.action(situation, replan=True)
                 action = action if action >= 0 else space.fallback(state_row(state))
-                chances, *columns = outcomes(state, action)
-                row, reward, over = (column[k] for k in [drawn(chances, rng)] for column in columns)
-                following = row.tobytes()
+                chances, results = outcomes(state, action)
+                following, reward, over = results[drawn(chances, rng)]
                 line = {
                     "episode": episode,
                     "state": [*describe(state)],
                     "action": space.actions[action],
+                    "next": [*describe(following)],
                 }
-                line["next"] = [*describe(following)]
                 if not step and objects:
                     line["objects"] = self._existing(objects, state)
                 if task.objective.rewarded:
-                    line["reward"] = float(reward)
-                yield line | {"done": bool(over)}
+                    line["reward"] = reward
+                yield line | {"done": over}
                 state = following
                 if isinstance(strategy, StateStrategy):
                     situation = situation.then(state)
                 elif not over:
-                    seen = readings(state)
-                    situation = strategy.after(situation, [*seen][drawn(seen.values(), rng)])
+                    situation = strategy.after(situation, observer.draw(state, rng))
+
+    def _described(self, state: bytes) -> list[str]:
+        return self._strategy.task.space.describe(state_row(state)[0])
+
+    def _outcomes(
+        self, state: bytes, action: int
+    ) -> tuple[Floats, list[tuple[bytes, float, bool]]]:
+        """Each outcome's probability; and its state, its reward and whether it ends the episode."""
+        task, row = self._strategy.task, state_row(state)
+        found = task.space.successors(row, (np.zeros(1, np.intp), np.array([action])))
+        reached, over = task.space.ended(task.endings, found.states)
+        columns = (
+            map(bytes, found.states),
+            task.space.paid(row, found, reached).tolist(),
+            over.tolist(),
+        )
+        return found.probability, list(zip(*columns, strict=True))
 
     def _existing(self, objects: list[Constant], state: bytes) -> list[Constant]:
         space = self._strategy.task.space

@@ -72,7 +72,9 @@ class Search:
                 continue
             pending = self._solve()
             edges, solved = max(size, 1000), monotonic()
-            cost = min(solved - start, _SOLVE_SECONDS[0] + _SOLVE_SECONDS[1] * size)
+            cost = solved - start
+            if self._task.objective.horizon is None:
+                cost = min(cost, _SOLVE_SECONDS[0] + _SOLVE_SECONDS[1] * size)
             verdict = self.verdict
             if not len(pending) or (verdict.optimal and self._agreed()):
                 return self

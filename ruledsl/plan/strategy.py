@@ -14,6 +14,7 @@ import numpy as np
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.dynamics.model import ABSENT
+from ruledsl.dynamics.state_space import state_row
 from ruledsl.match.constants import FALSE_ID
 from ruledsl.plan.envelope import Task
 from ruledsl.plan.mdp import END, GOAL, STOP, Figures
@@ -52,7 +53,7 @@ class Strategy(Protocol):
     first: tuple[Ids, Floats]
     """The first states, with their probabilities."""
     starts: list[Branch]
-    """The first situations, the likeliest first, each with what sets it apart."""
+    """The likeliest first situations, each with what sets it apart. Those that go on are first."""
 
     def action(self, situation: Situation, replan: bool = False) -> int: ...
 
@@ -65,11 +66,6 @@ class Strategy(Protocol):
 
 def _ranked(branches: Iterable[Branch]) -> list[Branch]:
     return sorted(branches, key=lambda one: (-round(one.probability, 12), one.event))
-
-
-def state_row(state: bytes | int) -> Ids:
-    assert isinstance(state, bytes)
-    return np.frombuffer(state, np.int64)[None]
 
 
 class _PolicyTable:
@@ -117,11 +113,12 @@ class StateStrategy:
 
         values, left = task.space.packing.unpack(states), task.objective.horizon or -1
         uncertain = (values != values[:, :1]).any(axis=1)
-        self.starts = _ranked(
-            Branch(weights.item(k), self._shown(values[:, k], uncertain), Situation(state, left))
-            for k in np.argsort(-weights, kind="stable")[:ALTERNATIVES]
-            for state in [states[k].tobytes()]
-        )
+        self.starts = []
+        for k in np.lexsort((-weights, search.roots <= END))[:ALTERNATIVES]:
+            situation = Situation(states[k].tobytes(), left)
+            self.starts.append(
+                Branch(weights.item(k), self._shown(values[:, k], uncertain), situation)
+            )
 
     def action(self, situation: Situation, replan: bool = False) -> int:
         if self._actions.get(situation, UNPLANNED) == UNPLANNED:

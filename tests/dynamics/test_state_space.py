@@ -4,7 +4,7 @@ import pytest
 import ruledsl
 from ruledsl.diagnostics import LimitError
 from ruledsl.dynamics.rewards import Endings
-from ruledsl.dynamics.state_space import StateSpace
+from ruledsl.dynamics.state_space import StateSpace, state_row
 from ruledsl.program import queries
 from tests.dynamics.generate import case
 from tests.dynamics.helpers import FAILS, each
@@ -18,18 +18,14 @@ def spaced(text):
     return space, mixed(zip(map(bytes, states), weights, strict=True))
 
 
-def row(state):
-    return np.frombuffer(state, np.int64)[None]
-
-
 def successors(space, state, action):
-    found = space.successors(row(state), (np.array([0]), np.array([action])))
+    found = space.successors(state_row(state), (np.array([0]), np.array([action])))
     return mixed(zip(map(bytes, found.states), found.probability, strict=True))
 
 
 def applicable(space, state):
     space.can_wait = False
-    return space.successors(row(state)).action.tolist()
+    return space.successors(state_row(state)).action.tolist()
 
 
 def reachable(text):
@@ -63,7 +59,9 @@ def test_states_actions_and_successors_match_the_reference(seed):
         assert mixed(found) == pytest.approx(mixed(expected), abs=1e-9), made
 
     def view(state):
-        return *space.describe(row(state)[0]), space.ended(endings, row(state))[0].item()
+        return *space.describe(state_row(state)[0]), space.ended(endings, state_row(state))[
+            0
+        ].item()
 
     worlds = reference.first()
     for step in range(4):

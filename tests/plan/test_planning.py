@@ -49,7 +49,7 @@ def plan(text, *goal, **options):
         ("~P -a-> P\nP -a-> 0.999999: ~P | 0.000001: goal", "a", 1, 2e6),
         ("-a-> 0.999999: goal | 0.000001: done\n-b,0.001-> goal", "b", 1, 1000),
         ("goal\n-a-> ~goal", None, 1, 0),
-        ("0.5: goal\n-a,0.5-> goal", None, 1, 1),
+        ("0.5: goal\n-a,0.5-> goal", "a", 1, 1),
         ("-a-> P\nP[-2] -b-> goal", "a", 1, 4),
         ("-*,0.5-> goal\nNever -a-> P\n~Never", "a", 1, 2),
         ("-a,0.9-> goal\nWet -a,0-> goal\n-dry-> ~Wet\nWet", "dry", 1, 1 + 1 / 0.9),
@@ -125,7 +125,7 @@ def test_an_unbounded_sum_names_both_options(text):
         ("goal", {}, ruledsl.RuleError, "no action"),
         ("-a-> P\nP -0.5-> Q", {"goal": "Q"}, ruledsl.RuleError, "belief rules conclude Q"),
         ("-a-> P\nP -0.5-> goal", {}, ruledsl.RuleError, "belief rules conclude goal"),
-        ("-a,0.5-> goal\ngoal -> S\nobservable S", {}, ruledsl.RuleError, "open-sensor"),
+        ("-a,0.5-> goal\ngoal -> S\nobservable S", {}, ruledsl.RuleError, "incomplete-network"),
         (RIVER, {"discount": 0.5}, OptionError, "applies to rewards"),
         (RIVER, {"horizon": 0}, OptionError, "at least 1"),
         (RIVER, {"seconds": 0}, OptionError, "above 0"),
@@ -148,6 +148,7 @@ def test_it_goes_on_from_actions_and_observations():
     heard = ["listen", See("Heard = left")]
     assert plan(TIGER, do=heard, discount=0.95).action == "listen"
     assert plan(TIGER, do=heard * 2, discount=0.95).action == "open(right)"
+    assert plan(SENSED, do=["listen", See("Heard")] * 2, discount=0.95).action == "open(right)"
     assert plan(RIVER, do="wade", see="Island").probability == 0.8
     assert plan("-a-> P\nP[-2] -b-> goal", do=["a", "a"]).steps == 2
     kb = ruledsl.parse(RIVER)
@@ -158,6 +159,7 @@ def test_an_unreachable_goal_names_its_conditions():
     def reasons(goal, **options):
         policy = plan("Key -open-> Open\n~Key\nNear -go-> Far & ~Near\nNear", goal, **options)
         assert (policy.action, policy.probability, policy.optimal) == (None, 0, True)
+        assert all(one.message in str(policy) for one in policy.warnings)
         return [one.message for one in policy.warnings]
 
     assert reasons("Far & Open") == ["Open can never hold"]
