@@ -32,7 +32,7 @@ class Lao:
         self, envelope: Envelope, bounds: FringeBounds, price: float, weight: float | None = None
     ) -> None:
         self._envelope, self._bounds, self._weight = envelope, bounds, weight
-        self.price, self.seconds, self.converged = price, 0.0, False
+        self.price, self.converged = price, False
         self._objective = objective = envelope.task.objective
         self._discount = objective.discount
         if objective.rewarded and objective.horizon:  # a discount with about the same reach

@@ -6,6 +6,8 @@ fringe, that gives a policy and what it surely achieves. With the best assumed, 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from math import inf
 from time import monotonic
@@ -22,10 +24,68 @@ from ruledsl.plan.verdict import UNBOUNDED, Deadline, Verdict, Worth
 
 _WEIGHTS = (3, 2, 1.5, 1.25, 1)  # of the greedy searches, in turn, as in restarting weighted A*
 _PRICE = 1e7  # of a dead end, in steps or rewards, where the search is to prove a bound
+_PRUDENCE = 30  # the first greedy search's price of a dead end, in estimates of the whole way
 _WIDENING = 1 / 3  # with a smaller share of the nodes on the fringe, the states are running out
 _HANDICAP = 5  # on a greedy search's time, once only the steps are left to improve
 _SOLVE_SHARE = 0.125  # of the time, unless a search has converged
 _SOLVE_SECONDS = 0.02, 3e-6  # the most that a solve takes, and more for each edge, compiling aside
+
+
+class _Portfolio:
+    """Shares the time between a search that proves bounds and greedy ones that find policies."""
+
+    def __init__(self, envelope: Envelope, bounds: FringeBounds, roots: Ids) -> None:
+        self._lao, self._weights = partial(Lao, envelope, bounds), iter(_WEIGHTS)
+        self.exact, self._handicap = self._lao(_PRICE), 1
+        self._seconds = {self.exact: 0.0}
+        if bounds.by_distance:
+            farthest = float(envelope.estimates.array[roots, 1].max(initial=1))
+            self._restart(_PRICE if envelope.task.objective.rewarded else _PRUDENCE * farthest, 0)
+
+    def _restart(self, price: float, seconds: float) -> None:
+        if weight := next(self._weights, None):
+            self._seconds[self._lao(min(price, _PRICE), weight)] = seconds
+
+    @contextmanager
+    def turn(self) -> Iterator[Lao]:
+        guide, start = min(self._seconds, key=self._seconds.__getitem__), monotonic()
+        yield guide
+        greedy = guide is not self.exact
+        self._seconds[guide] += (monotonic() - start) * (self._handicap if greedy else 1)
+        if greedy and guide.converged:  # the next is less greedy, and takes fewer risks
+            self._restart(4 * guide.price, self._seconds.pop(guide))
+
+    def learn(self, verdict: Verdict, upper: Valuation | None) -> None:
+        self._handicap = _HANDICAP if verdict.value_met else 1
+        if upper:
+            for guide in self._seconds:
+                guide.tighten(upper.figures)
+
+
+class _Schedule:
+    """Says when to solve the envelope, and keeps enough time for the last solve."""
+
+    def __init__(self, envelope: Envelope, deadline: Deadline) -> None:
+        self._envelope, self._deadline = envelope, deadline
+        self._cost, self._edges, self._solved = _SOLVE_SECONDS[0] / 4, 1000, monotonic()
+
+    def due(self, converged: bool) -> bool:
+        waited = (monotonic() - self._solved) * (1 if converged else _SOLVE_SHARE)
+        next_cost = self._cost * len(self._envelope.mdp.target) / self._edges
+        return waited > self._cost or self._deadline.left < 1.5 * next_cost or self._envelope.full
+
+    @contextmanager
+    def solving(self) -> Iterator[None]:
+        start, edges = monotonic(), len(self._envelope.mdp.target)
+        yield
+        self._edges, self._solved = max(edges, 1000), monotonic()
+        self._cost = self._solved - start
+        if self._envelope.task.objective.horizon is None:
+            self._cost = min(self._cost, _SOLVE_SECONDS[0] + _SOLVE_SECONDS[1] * edges)
+
+    @property
+    def over(self) -> bool:
+        return self._deadline.left < 3 * self._cost or self._envelope.full
 
 
 class Search:
@@ -46,48 +106,27 @@ class Search:
     def run(self, deadline: Deadline) -> Search:
         """Searches until the policy is proven optimal, or time or memory is short."""
         envelope, roots = self.envelope, distinct(self.roots)
-        exact, weights = Lao(envelope, self._bounds, _PRICE), iter(_WEIGHTS)
-        guides = [exact]
-        if self._bounds.by_distance:
-            farthest = envelope.estimates.array[roots, 1].max(initial=1)
-            price = _PRICE if self._task.objective.rewarded else 30 * float(farthest)
-            guides.append(Lao(envelope, self._bounds, min(price, _PRICE), next(weights)))
-        self._expand(roots[envelope.fringe.array[roots]], deadline)
-        cost, edges, solved, handicap = _SOLVE_SECONDS[0] / 4, 1000, monotonic(), 1
+        guides, schedule = _Portfolio(envelope, self._bounds, roots), _Schedule(envelope, deadline)
+        pending = roots[envelope.fringe.array[roots]]
         while True:
-            guide, start = min(guides, key=lambda one: one.seconds), monotonic()
-            exhausted = not self._advance(guide, roots, deadline) and guide is exact
-            guide.seconds += (monotonic() - start) * (1 if guide is exact else handicap)
-            converged = guide.converged
-            if converged and guide is not exact:
-                guides.remove(guide)
-                if weight := next(weights, None):
-                    guides.append(Lao(envelope, self._bounds, min(4 * guide.price, _PRICE), weight))
-                    guides[-1].seconds = guide.seconds
-
-            size, start = len(envelope.mdp.target), monotonic()
-            due = start - solved > cost * (1 if converged else 1 / _SOLVE_SHARE)
-            pressed = deadline.left < 1.5 * cost * size / edges or envelope.full
-            if not (due or pressed or exhausted):
-                continue
-            pending = self._solve()
-            edges, solved = max(size, 1000), monotonic()
-            cost = solved - start
-            if self._task.objective.horizon is None:
-                cost = min(cost, _SOLVE_SECONDS[0] + _SOLVE_SECONDS[1] * size)
+            self._expand(pending, deadline)
+            while True:
+                with guides.turn() as guide:
+                    exhausted = not self._advance(guide, roots, deadline) and guide is guides.exact
+                if exhausted or schedule.due(guide.converged):
+                    break
+            with schedule.solving():
+                pending = self._solve()
             verdict = self.verdict
             if not len(pending) or (verdict.optimal and self._agreed()):
                 return self
-            handicap = _HANDICAP if verdict.value_met else 1
-            late = deadline.left < 3 * cost or envelope.full
-            slow = verdict.value_met and deadline.out_of_reach(verdict.gap)
-            if late or (slow and envelope.fringe.array.mean() > _WIDENING):
+            slow = verdict.value_met and deadline.out_of_reach(
+                1 if verdict.optimal else verdict.gap
+            )
+            if schedule.over or (slow and envelope.fringe.array.mean() > _WIDENING):
                 self._finish()
                 return self
-            if self.upper:
-                for guide in guides:
-                    guide.tighten(self.upper.figures)
-            self._expand(pending, deadline)
+            guides.learn(verdict, self.upper)
 
     def _bounded(self) -> bool:
         objective = self._task.objective

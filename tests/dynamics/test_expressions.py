@@ -5,8 +5,9 @@ import json
 import pytest
 
 import ruledsl
+from ruledsl.dynamics.state_space import state_row
 from tests.dynamics.reference import mixed
-from tests.dynamics.test_state_space import row, spaced, successors
+from tests.dynamics.test_state_space import spaced, successors
 
 SHOP = """
 var Stock: 0..5
@@ -66,7 +67,7 @@ def test_state_space(text, actions, right):
     for action in map(space.actions.index, actions):
         steps = ((p, successors(space, state, action)) for state, p in states.items())
         states = mixed((after, p * q) for p, following in steps for after, q in following.items())
-    holding = {state: space.describe(row(state)[0]) for state in states}
+    holding = {state: space.describe(state_row(state)[0]) for state in states}
     found = {name: sum(p for s, p in states.items() if name in holding[s]) for name in right}
     assert found == pytest.approx(right)
 
