@@ -225,7 +225,7 @@ weight = click.option("--weight", metavar="COLUMN", help="Weigh each row by this
 rare_threshold = click.option(
     "--threshold",
     metavar="[VALUE=]P",
-    help="Decide this value, by default the rarest, wherever its probability is at least P.",
+    help="Decide this value, by default the rarer of two, wherever its probability is at least P.",
 )
 plot = click.option(
     "--plot", metavar="FILE", help="Draw the ROC and calibration curves: .png, .svg or .pdf."

@@ -31,7 +31,7 @@ class DecisionThreshold:
         return cls(probability, constant(value.strip()) if value else None)
 
     def on(self, program: Program, name: str) -> DecisionThreshold:
-        """With its value checked against the variable's. By default it is the least likely one."""
+        """With its value checked against the variable's. By default it is the rarer of two."""
         signature = program.signatures[name]
         value = _rarest(program, name) if self.value is None else self.value
         if value is not None and signature.yes_no:
@@ -40,7 +40,7 @@ class DecisionThreshold:
             return evolve(self, value=value)
         values = list(map(spell, signature.values))
         hint = f"write --threshold VALUE={self.probability}, with one of {', '.join(values[:12])}"
-        message = f"no base rates say which value of {printer.name(name)} is the rare one"
+        message = f"the rules do not say which value of {printer.name(name)} is the rare one"
         if value is not None:
             message = f"{printer.name(name)} has no value {printer.term(value)}"
             hint = did_you_mean(spell(value), values, hint)
@@ -62,14 +62,20 @@ class DecisionThreshold:
 
 
 def _rarest(program: Program, name: str) -> Constant | None:
-    """The value with the least base rate, or `true` if a yes/no variable has none."""
+    """Of two values, the one that a scorecard speaks of, or else that of the lower base rate."""
     signature = program.signatures[name]
+    rules = [rule for rule in program.belief_rules if rule.conclusion.atom.name == name]
+    concluded = {rule.conclusion.value for rule in rules if rule.conclusion.op == "="}
+    values = signature.values
+    if len(values) > 2:
+        return None
+    if program.combine.get(name) == "evidence" and len(concluded) == 1:
+        return next((value for value in values if value in concluded), None)
     rates = {
         rule.conclusion.value: rule.probability
-        for rule in program.belief_rules
-        if rule.conclusion.atom.name == name and not rule.conditions and rule.conclusion.op == "="
+        for rule in rules
+        if not rule.conditions and rule.conclusion.op == "="
     }
     if not rates:
         return TRUE if signature.yes_no else None
-    rest = (1 - math.fsum(rates.values())) / max(1, len(signature.values) - len(rates))
-    return min(signature.values, key=lambda value: rates.get(value, rest))
+    return min(values, key=lambda value: rates.get(value, 1 - math.fsum(rates.values())))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.bitsets import Bits
+from ruledsl.arrays.bitsets import Bits, popcount
 from ruledsl.arrays.types import Floats
 from ruledsl.learning.tables import logistic
 from ruledsl.learning.tables.conditions import Body
@@ -18,6 +18,8 @@ from ruledsl.learning.tables.training import TrainingSet
 
 NEGLIGIBLE = 0.05
 """In nats."""
+_MAJORITY_PRICE = 0.3
+"""Of a condition and its negation, the rarer is written, so that the base rate is a usual row's."""
 
 
 class FittedEnsemble(NamedTuple):
@@ -40,7 +42,8 @@ class PenalisedLoss:
         if body not in self._prices:
             share = self._shares[len(body) > 1 or any(item.members for item in body)]
             bits = self.training.cost_scale * self.training.model_cost(body)
-            self._prices[body] = share * bits * math.log(2)
+            majority = bool(body) and 2 * popcount(self.covered(body)) > self.training.size
+            self._prices[body] = share * bits * math.log(2) + _MAJORITY_PRICE * bool(majority)
         return self._prices[body]
 
     def covered(self, body: Body) -> Bits:

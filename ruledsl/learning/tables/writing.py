@@ -131,7 +131,8 @@ def lines(found: FoundRules, profile: TableProfile, header: Table) -> Iterator[S
 
 def _declaration(feature: ColumnProfile, items: list[ColumnCondition]) -> Iterator[VarDeclaration]:
     """The `var` line of a column of categories. It lists the blank if a condition passes one."""
-    as_codes = any(item.members for item in items) and not any(item.threshold for item in items)
+    named = any(item.members or 0 <= item.low < feature.numbers for item in items)
+    as_codes = named and not any(item.threshold for item in items)
     values = (TRUE, FALSE) if feature.values == (FALSE, TRUE) else feature.values
     if feature.has_blanks and any(item.blank or item.negated for item in items):
         values = (*values, UNKNOWN_VALUE)

@@ -280,6 +280,15 @@ def test_a_threshold_decides_the_rare_class(query, threshold):
     assert decided["y.decision"] == ["ok"] * 3 + ["fraud"] * 4
 
 
+def test_a_threshold_is_for_a_scorecard_s_class_and_asks_which_of_many():
+    card = ruledsl.parse("var y: ok | bad\ncombine y: evidence\n-0.7-> y = bad\nA -0.1-> y = bad")
+    assert card.infer(data={"A": [1]}, query="y", threshold=0.05)["y.decision"] == ["bad"]
+    with pytest.raises(ruledsl.RuleError, match="which value"):
+        ruledsl.parse("var y: a | b | c\n-0.8-> y = a").infer(
+            data={"A": [1]}, query="y", threshold=0.1
+        )
+
+
 def test_a_threshold_decides_nothing_from_ignorance():
     decided = ruledsl.parse("A -0.3-> B").infer(data={"A": [1, 0]}, query="B", threshold=0.2)
     assert decided["B.decision"] == [True, None]

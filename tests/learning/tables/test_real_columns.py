@@ -59,6 +59,13 @@ def test_many_postcodes_that_settle_the_target_become_a_set(combine, spell):
 
 
 @both
+def test_numbers_that_are_only_named_are_declared(combine):
+    level = np.arange(500) % 5
+    table = {"level": level, "y": level == 2}
+    check(ruledsl.learn(table, target="y", combine=combine), table, 1)
+
+
+@both
 def test_many_postcodes_that_mean_nothing_become_no_set(combine):
     random = np.random.default_rng(0)
     x = random.random(4000) < 0.5
