@@ -36,7 +36,7 @@ class CategoricalSampler:
 
 
 _WORDS_AT_ONCE = 1 << 15
-_EVERY_WORD = 8  # after this many digits, most words have no trial left to decide
+_EVERY_WORD = 9  # after this many digits, most words have no trial left to decide
 
 
 def bernoulli_bits(chances: Floats, words: int, rng: np.random.Generator) -> Bits:
@@ -49,17 +49,22 @@ def bernoulli_bits(chances: Floats, words: int, rng: np.random.Generator) -> Bit
     uncertain, step = (chances < 1).nonzero()[0], max(_WORDS_AT_ONCE // words, 1)
     for start in range(0, len(uncertain), step):
         rows = uncertain[start : start + step]
-        digits = (chances[rows] * 2.0**64).astype(np.uint64).view(np.int64).repeat(words)
-        found, undecided = np.zeros(len(digits), np.uint64), np.full(len(digits), ~np.uint64(0))
-        places: Ids | slice = slice(None)
+        digits = (chances[rows, None] * 2.0**64).astype(np.uint64).view(np.int64)
+        found = np.zeros((len(rows), words), np.uint64)
+        undecided, places = ~found, np.arange(found.size)
         for digit in range(64):
-            if digit >= _EVERY_WORD and digit % 2 == 0:
-                if not len(left := undecided.nonzero()[0]):
+            if digit >= _EVERY_WORD and digit % 3 == 0:
+                if not len(left := np.flatnonzero(undecided)):
                     break
-                places = left if isinstance(places, slice) else places[left]
-                digits, undecided = digits[left], undecided[left]
-            differing = rng.bit_generator.random_raw(len(digits)) & undecided
-            found[places] |= differing & ((digits << digit) >> 63).view(np.uint64)
+                digits = digits.ravel()[left // words if digit == _EVERY_WORD else left]
+                places, undecided = places[left], undecided.ravel()[left]
+            differing = rng.bit_generator.random_raw(undecided.shape)
+            differing &= undecided
             undecided ^= differing
-        bits[rows] = found.reshape(-1, words)
+            differing &= ((digits << digit) >> 63).view(np.uint64)
+            if digit < _EVERY_WORD:
+                found |= differing
+            else:
+                found.ravel()[places] |= differing
+        bits[rows] = found
     return bits

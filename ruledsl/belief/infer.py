@@ -55,7 +55,7 @@ def answers(solution: Solution, probabilities: Floats | None = None) -> Iterator
 
     The last pass lists the results: `list_answers` for one case, and `Verdicts.read` for a table.
     """
-    updating, options, wanted = solution.updating, solution.options, solution.selection.wanted
+    updating, options = solution.updating, solution.options
     compiled, observations = updating.compiled, updating.observations
     if not uses_network(solution):
         if solution.net.way.any():
@@ -69,7 +69,7 @@ def answers(solution: Solution, probabilities: Floats | None = None) -> Iterator
 
     if probabilities is not None:
         compiled = compile_net(solution.net, compiled.overrides, probabilities)
-    yield from answer_rows(compiled, observations, wanted, options)
+    yield from answer_rows(compiled, observations, solution.selection, options)
 
 
 def uses_network(solution: Solution) -> bool:

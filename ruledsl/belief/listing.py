@@ -81,7 +81,7 @@ class ListedBeliefs:
 def list_answers(solution: Solution, answers: Answers) -> list[ListedBeliefs]:
     net, selection, method = solution.net, solution.selection, solution.options.method
     wanted = selection.wanted
-    if answers.priors is not None and not selection.patterns:
+    if answers.priors is not None:
         wanted = wanted | answers.priors
 
     def origins(variables: Ids) -> Ids:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,6 +16,7 @@ from ruledsl.belief.bayes import gates
 from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
 from ruledsl.belief.bayes.chains import RunningMaximum, running_sum
 from ruledsl.belief.bayes.cpt import POINT, Cpts, Families, tabulate
+from ruledsl.belief.bayes.cycles import is_dense, least_fixed_point
 from ruledsl.belief.bayes.elimination import TooWide
 from ruledsl.belief.bayes.faults import OpenRow
 from ruledsl.belief.bayes.gates import Cause, Event
@@ -33,6 +35,7 @@ _FEW_PARENTS = {LIKELIEST: 7, CAUSES: 1, EVIDENCE: 2}
 _MANY_VARIABLES = (
     2000  # tables are made in bulk and chains are not, so these get tables if they can
 )
+_SHORT_CYCLE = 20
 _AT_ONCE = 2_000_000
 
 
@@ -52,6 +55,8 @@ class NetworkBuilder:
         self.nodes = NodeList(case.net.program.limits.cells)
         self.node = np.full(len(case), -1)
         self.built = np.zeros(len(case), np.bool_)
+        self.hidden = np.zeros(len(case), np.bool_)
+        """The variables whose posteriors nobody will ask for, so that they may be summed out."""
         self.too_wide = np.zeros(len(case), np.bool_)
         self.cells_needed = 0
         """The entries at which the limit was passed."""
@@ -326,8 +331,28 @@ class NetworkBuilder:
             families = self.cycle_families(members)
             self.nodes.reserve(NODE_COST * len(families.instances))
             causes = self._causes(families, frozenset(members.tolist()))
-            for variable, node in gates.least_fixed_point(self.nodes, causes).items():
+            if len(members) <= _SHORT_CYCLE and is_dense(causes):
+                causes = self._absorbed(families, causes)
+            for variable, node in least_fixed_point(self.nodes, causes).items():
                 self._place(variable, node)
+
+    def _absorbed(
+        self, families: Families, causes: dict[int, list[Cause]]
+    ) -> dict[int, list[Cause]]:
+        """The causes, with each hidden root that only one of them reads made part of its chance."""
+        graph, arrays, parents = self.case.graph, self.nodes.arrays(), families.parents.items
+        readers = np.bincount(graph.read[self.kept[graph.readers]], minlength=len(self.case))
+        private = self.built & self.hidden & ~self.open & ~self.fitted & (readers == 1)
+        roots = [
+            n for n in self.node[parents[private[parents]]].tolist() if not len(arrays.parents[n])
+        ]
+
+        def absorbed(cause: Cause) -> Cause:
+            chances = (arrays.lower[node] @ truth for node, truth in cause.events if node in roots)
+            events = [event for event in cause.events if event.node not in roots]
+            return cause._replace(chance=cause.chance * math.prod(chances), events=events)
+
+        return {member: list(map(absorbed, own)) for member, own in causes.items()}
 
     def cycle_families(self, members: Ids) -> Families:
         """Their families, in which each is uncertain to the others even if it is observed."""

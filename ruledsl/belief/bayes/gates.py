@@ -1,10 +1,8 @@
-"""Noisy-OR as a circuit of small gates (parent divorcing), and its least fixed point in cycles."""
+"""Noisy-OR as a circuit of small gates (parent divorcing)."""
 
 from __future__ import annotations
 
-import heapq
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -83,68 +81,11 @@ def any_succeeds(nodes: NodeList, causes: Sequence[Cause]) -> Event:
 
 def noisy_or_node(nodes: NodeList, causes: Sequence[Cause]) -> int:
     caused = any_succeeds(nodes, [cause for cause in causes if not cause.inhibits])
-    unhindered = _unhindered(nodes, causes)
-    return gate(nodes, None, [caused, *unhindered]).node if unhindered else caused.node
+    free = unhindered(nodes, causes)
+    return gate(nodes, None, [caused, *free]).node if free else caused.node
 
 
-def _unhindered(nodes: NodeList, causes: Sequence[Cause]) -> list[Event]:
+def unhindered(nodes: NodeList, causes: Sequence[Cause]) -> list[Event]:
+    """That no inhibitor succeeds, if there are any."""
     inhibitors = [cause for cause in causes if cause.inhibits]
     return [any_succeeds(nodes, inhibitors).negated()] if inhibitors else []
-
-
-def least_fixed_point(nodes: NodeList, causes: Mapping[int, Sequence[Cause]]) -> dict[int, int]:
-    """A node for each member of a cycle, by Gaussian elimination of their Boolean equations.
-
-    A member is true if, for one of its terms, the term's event holds and so do its members. A term
-    that needs the member itself is dropped, since nothing causes itself (Bekić's theorem).
-    """
-    terms = {member: _terms(nodes, member, own) for member, own in causes.items()}
-    readers: dict[int, set[int]] = defaultdict(set)
-    for member, own in terms.items():
-        for read in frozenset().union(*own):
-            readers[read].add(member)
-
-    def cost(member: int) -> tuple[int, int]:
-        return len(readers[member]) * len(terms[member]), member
-
-    queue, solved = sorted(map(cost, terms)), {}
-    while queue:
-        _, member = entry = heapq.heappop(queue)
-        if member not in terms or entry != cost(member):
-            continue
-        solved[member] = own = terms.pop(member)
-        needed = frozenset().union(*own)
-        for reader in sorted(readers[member] & terms.keys()):
-            _substitute(nodes, reader, terms[reader], member, own)
-        for read in needed:
-            readers[read] = (readers[read] | readers[member]) - {member, read}
-        for other in (needed | readers[member]) & terms.keys():
-            heapq.heappush(queue, cost(other))
-
-    found: dict[int, int] = {}
-    for member, own in reversed(solved.items()):
-        ways = [
-            Cause(1, [event, *(Event.true(found[read]) for read in members)])
-            for members, event in own.items()
-        ]
-        found[member] = any_succeeds(nodes, ways).node
-    return found
-
-
-Terms = dict[frozenset[int], Event]
-
-
-def _terms(nodes: NodeList, member: int, causes: Sequence[Cause]) -> Terms:
-    unhindered, alike = _unhindered(nodes, causes), defaultdict(list)
-    for cause in causes:
-        if not cause.inhibits and member not in cause.members:
-            alike[cause.members].append(Cause(cause.chance, [*cause.events, *unhindered]))
-    return {members: any_succeeds(nodes, own) for members, own in alike.items()}
-
-
-def _substitute(nodes: NodeList, reader: int, terms: Terms, member: int, equation: Terms) -> None:
-    for members in [members for members in terms if member in members]:
-        event = terms.pop(members)
-        for further, other in equation.items():
-            if reader not in (needed := (members - {member}) | further):
-                terms[needed] = gate(nodes, terms.get(needed), [event, other])

@@ -41,6 +41,7 @@ class CasePosteriors:
 
     Unless `whole`, ML updating too leaves out what they do not need. A copy of the net whose
     evidence is impossible is an error, or if `hypothetical`, gives every value the probability 0.
+    With `priors`, those that evidence reaches are wanted too.
     """
 
     def __init__(
@@ -50,9 +51,10 @@ class CasePosteriors:
         options: InferenceOptions,
         whole: bool = True,
         hypothetical: bool = False,
+        priors: bool = False,
     ) -> None:
         self.case, self.wanted, self.options = case, wanted, options
-        self.method, self.hypothetical = options.method, hypothetical
+        self.method, self.hypothetical, self.priors = options.method, hypothetical, priors
         graph, roles = case.graph, assign_roles(case, backward=self.method.uses_bayes)
         self.combined = (case.way != LIKELIEST) & case.concluded & ~graph.source
         kept = roles.graph(case)
@@ -106,6 +108,7 @@ class CasePosteriors:
         if not method.uses_bayes:
             self._add_with_certain_parents(required)
         else:
+            builder.hidden = ~(self.wanted | self.listed)
             builder.too_wide |= self._plainly_too_wide(required)
             builder.add(required & ~builder.too_wide)
         if not method.uses_ml:
@@ -248,7 +251,7 @@ class CasePosteriors:
     @cached_property
     def listed(self) -> Mask:
         """The priors that evidence reaches, which are listed with the conclusions."""
-        return self._reached & ~self.builder.fitted & (self.case.copies == 1)
+        return self._reached & ~self.builder.fitted & self.priors
 
     def _solve(self, required: Mask, hard: Mask) -> bool:
         """Solves the parts. Returns False if some were too wide, and have been cut down."""

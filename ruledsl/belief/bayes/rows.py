@@ -8,7 +8,6 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.ragged import joined
-from ruledsl.arrays.types import Mask
 from ruledsl.belief.bayes.case import GroundCase
 from ruledsl.belief.bayes.posteriors import CasePosteriors
 from ruledsl.belief.bayes.shared import SharedNetwork
@@ -17,14 +16,20 @@ from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.ml.updating import batch_rows
 from ruledsl.belief.options import InferenceOptions
-from ruledsl.belief.solution import Answers
+from ruledsl.belief.solution import Answers, Selection
 
 
 def answer_rows(
-    compiled: CompiledNet, observations: Observations, wanted: Mask, options: InferenceOptions
+    compiled: CompiledNet,
+    observations: Observations,
+    selection: Selection,
+    options: InferenceOptions,
 ) -> Iterator[Answers]:
+    wanted = selection.wanted
     if observations.cases is ONE_CASE:
-        yield CasePosteriors(GroundCase.of(compiled), wanted, options).answers()
+        yield CasePosteriors(
+            GroundCase.of(compiled), wanted, options, priors=not selection.patterns
+        ).answers()
         return
     rows, method = np.arange(observations.cases.count), options.method
     exact = method.uses_bayes and not method.samples

@@ -31,8 +31,8 @@ FEWEST, USUAL, MOST = 2048, 10_240, 1 << 20
 """Numbers of samples. The fewest give every belief to within 0.03."""
 _WORK = 4e9  # samples times instances, of those that are drawn as bits
 _ROW_COST = 25  # an instance of any other variable costs as much as this many
-_WORDS_AT_ONCE = 8_000_000
-_PIECE = 1 << 15
+_WORDS_AT_ONCE = 22_000_000
+_PIECE = 1 << 16  # words
 _PARTS_AT_ONCE = 32
 
 
@@ -66,7 +66,7 @@ def sample(
 
 
 class CauseArrays:
-    """Causes that are drawn as bits: the inhibitors, then the others, each sorted by variable."""
+    """Causes that are drawn as bits, sorted by variable."""
 
     def __init__(self, families: Families, cyclic: bool) -> None:
         compiled, count = families.case.compiled, len(families.instances)
@@ -75,7 +75,7 @@ class CauseArrays:
         self.inhibits = compiled.negated[families.instances]
         self.tests = Ragged.of(families.readers, count, families.tests)
         self.indicators = compiled.first[self.variables]
-        self.cyclic = cyclic
+        self.read, self.cyclic = (self.tests.items >> 1).astype(np.intp), cyclic
 
 
 class LikelihoodWeighting:
@@ -117,6 +117,7 @@ class LikelihoodWeighting:
         count = samples or min(affordable, USUAL)
         words = min(max(_WORDS_AT_ONCE // self.size, 1), words_for(min(count, FEWEST)))
         batches = -(-words_for(count) // words)
+        words = -(-words_for(count) // batches) if not self.weighed else words
         weights = np.ones((1, count))
         if self.weighed:
             drawn = [self._weigh(number, words) for number in range(batches)]
@@ -176,7 +177,7 @@ class LikelihoodWeighting:
 
     def _draw(self, number: int, words: int) -> None:
         case, count = self.case, 64 * words
-        self.rng = rng = np.random.default_rng([self.seed, number])
+        self.rng = rng = np.random.Generator(np.random.SFC64([self.seed, number]))
         self.holds: Bits = np.zeros((len(case.compiled.variable), words), np.uint64)
         self.log_weights = np.zeros((self.part.max() + 1, count))
         self.holds[self.coins] = bernoulli_bits(case.stated[2 * self.coins], words, rng)
@@ -224,8 +225,8 @@ class LikelihoodWeighting:
         allowed = np.full((count, words), ~np.uint64(0))
 
         def successes(places: Ids) -> Iterator[tuple[Ids, Bits]]:
-            for start in range(0, len(places), _PIECE):
-                piece = places[start : start + _PIECE]
+            for start in range(0, len(places), step := _PIECE // words):
+                piece = places[start : start + step]
                 fired = self._all_hold(causes.tests, piece, coins.take(piece, 0))
                 starts = run_starts(causes.owners[piece]).nonzero()[0]
                 yield causes.owners[piece[starts]], np.bitwise_or.reduceat(fired, starts)
@@ -240,9 +241,7 @@ class LikelihoodWeighting:
                 fresh = bits & allowed[owners] & ~self.holds[indicators]
                 self.holds[indicators] |= fresh
                 changed[indicators[fresh.any(axis=1)]] = True
-            reading = (
-                causes.tests.owners[changed[causes.tests.items >> 1]] if causes.cyclic else EMPTY
-            )
+            reading = causes.tests.owners[changed.take(causes.read)] if causes.cyclic else EMPTY
             due = reading[run_starts(reading)]
         for place in (self.code[causes.variables] != UNCERTAIN).nonzero()[0].tolist():
             caused = unpack(self.holds[causes.indicators[place]], 64 * words)
