@@ -31,7 +31,7 @@ from ruledsl.program.model import Program
 from ruledsl.program.signatures import unknown
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, spell
 from ruledsl.syntax.parser import parse_literal
-from ruledsl.syntax.tree import BLANK, Atom, Literal, Var
+from ruledsl.syntax.tree import BLANK, Atom, ConcludedTest, Literal, Var
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -121,7 +121,8 @@ def _read_query(program: Program, text: str) -> tuple[str, dict[str, Literal]]:
     atom, values = claim.atom, program.signatures[claim.atom.name].values
     if atom.name in program.concluded and isinstance(value, str) and claim.value not in values:
         raise RuleError(unknown("value", value, written.span, values))
-    return text, {_column_name(program, claim, value): claim}
+    tested = isinstance(atom.name, ConcludedTest)
+    return text, {program.show(claim) if tested else _column_name(program, claim, value): claim}
 
 
 def _column_name(program: Program, claim: Literal, spelt: Constant) -> str:

@@ -30,6 +30,7 @@ from ruledsl.belief.screening import needs_network
 from ruledsl.belief.solution import BY_ML, Answers, Solution, select
 from ruledsl.belief.unknowns import unknown_conditions
 from ruledsl.diagnostics import Diagnostic, RuleError
+from ruledsl.program.measurements import tests_of, with_settled_tests
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom
 
@@ -44,7 +45,7 @@ def solve(
 ) -> Solution:
     """Runs the passes that need no probabilities: grounding and overriding. `answers` goes on."""
     grounding = ground_in_full if options.method.uses_bayes else ground
-    net = grounding(program, rulebook, cases.inputs, folded)
+    net = grounding(with_settled_tests(program), rulebook, cases.inputs, folded)
     compiled, selection = compile_net(net, find_overrides(net)), select(net, patterns)
     updating = MlUpdating(compiled, cases.on(net), options.independent, selection.wanted)
     return Solution(selection, updating, options)
@@ -169,7 +170,7 @@ class CaseInference:
 
     @cached_property
     def _closure(self) -> ForwardChaining | None:
-        return datalog_closure(self.program, self.rulebook)
+        return None if tests_of(self.program) else datalog_closure(self.program, self.rulebook)
 
     @cached_property
     def _unfolded(self) -> CaseInference:

@@ -19,6 +19,7 @@ from ruledsl.match.constants import Constants
 from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
 from ruledsl.program.logic import is_ground
+from ruledsl.program.measurements import tests_of
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import TOLERANCE, Atom, Term, Var
@@ -146,7 +147,8 @@ def by_name(
 
     asked: dict[str, list[Atom]] = {}
     for pattern in dict.fromkeys(Atom(p.name, tuple(map(resolved, p.args))) for p in patterns):
-        asked.setdefault(pattern.name, []).append(pattern)
+        for name in (pattern.name, *tests_of(program, pattern.name)):
+            asked.setdefault(name, []).append(Atom(name, pattern.args))
     return asked
 
 

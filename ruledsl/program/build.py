@@ -21,6 +21,7 @@ from ruledsl.program.expressions import (
 )
 from ruledsl.program.includes import Readers, expand
 from ruledsl.program.logic import is_ground
+from ruledsl.program.measurements import with_test_variables
 from ruledsl.program.model import FactTable, Program, Signature
 from ruledsl.program.normalise import S, normalised
 from ruledsl.program.roles import loaded_faults, role_faults
@@ -146,7 +147,7 @@ def check(
         calculating=calculating,
     )
     faults += declarations.unknown_names(program)
-    return program, faults
+    return with_test_variables(program, faults), faults
 
 
 def with_facts(program: Program, given: Sequence[Fact]) -> Program:

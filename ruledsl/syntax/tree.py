@@ -276,6 +276,26 @@ class Demand(Literal):
     """A guard of goal-directed grounding. It is never written, and takes no part in the rule."""
 
 
+class ConcludedTest(str):
+    """The name of the yes/no variable for a test that rules conclude. It prints as that test."""
+
+    measured: str
+    op: str
+    bound: Constant
+
+    def __new__(cls, measured: str, op: str, bound: Constant) -> ConcludedTest:
+        name = super().__new__(cls, f"{measured} {op} {printer.term(bound)}")
+        name.measured, name.op, name.bound = measured, op, bound
+        return name
+
+    def __reduce__(self) -> tuple[type[ConcludedTest], tuple[str, str, Constant]]:
+        return ConcludedTest, (self.measured, self.op, self.bound)
+
+    def literal(self, args: tuple[Term, ...], holds: bool = True) -> Literal:
+        op = self.op if holds else {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}[self.op]
+        return Literal(Atom(self.measured, args), op, self.bound)
+
+
 def as_written(condition: Condition) -> Condition:
     return condition.written if isinstance(condition, Abbreviation) else condition
 
@@ -744,7 +764,10 @@ def _condition(condition: Condition, quoting: Quoting) -> str:
         return _condition(condition.written, quoting)
     if isinstance(condition, Calculation):
         return _comparison(Comparison(Reading(condition.atom), "=", condition.expression), quoting)
-    value = condition.value
+    value, name = condition.value, condition.atom.name
+    if isinstance(name, ConcludedTest) and value in (TRUE, FALSE):
+        holds = (value == TRUE) == (condition.op == "=")
+        return _condition(name.literal(condition.atom.args, holds), quoting)
     if condition.op == "=" and value in (TRUE, FALSE):
         return "~" * (value == FALSE) + _subject(condition, quoting, valued=False)
     subject = _subject(condition, quoting, valued=True)
@@ -807,6 +830,8 @@ def _expression(expression: Expression, quoting: Quoting, least: int = 0) -> str
 
 
 def _atom(atom: Atom, quoting: Quoting) -> str:
+    if isinstance(atom.name, ConcludedTest):
+        return _condition(atom.name.literal(atom.args), quoting)
     if not atom.args:
         return printer.name(atom.name)
     return f"{printer.name(atom.name)}({', '.join([_term(arg, quoting) for arg in atom.args])})"

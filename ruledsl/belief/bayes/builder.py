@@ -35,6 +35,7 @@ _FEW_PARENTS = {LIKELIEST: 7, CAUSES: 1, EVIDENCE: 2}
 _MANY_VARIABLES = (
     2000  # tables are made in bulk and chains are not, so these get tables if they can
 )
+_WRITTEN_OUT = 4  # with a rule for this many rows, the file is as long as the table
 _SHORT_CYCLE = 20
 _AT_ONCE = 2_000_000
 
@@ -175,7 +176,7 @@ class NetworkBuilder:
         for way, few in _FEW_ROWS.items():
             few = max(few, 1024) if len(variables) > _MANY_VARIABLES else few
             short |= (ways == way) & ((rows <= few) | (families.parents.sizes <= _FEW_PARENTS[way]))
-        short |= (ways == LIKELIEST) & (rows <= 4 * families.counts)
+        short |= (ways == LIKELIEST) & (rows <= _WRITTEN_OUT * families.counts)
         self._add_short(families, short, closed_only)
         long = variables[~short]
         if closed_only and len(long):

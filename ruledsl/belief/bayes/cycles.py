@@ -40,7 +40,7 @@ def least_fixed_point(nodes: NodeList, causes: Equations) -> dict[int, int]:
 
 
 def is_dense(causes: Equations) -> bool:
-    """Whether the treewidth w is above 2. The tables of elimination grow as 2 to the power of w²."""
+    """Whether the treewidth w is above 2. The tables of elimination grow as 2^(w²)."""
     neighbours: dict[int, set[int]] = {member: set() for member in causes}
     for member, own in causes.items():
         for linked in ({member, *cause.members} for cause in own):
@@ -88,8 +88,8 @@ def _fixed_points(missed: Floats) -> Floats:
     """The probability [subset, case] that exactly a subset is true, in time 3^n.
 
     `missed[member, subset, case]` is the chance that the subset does not cause the member. A subset
-    is the fixed point if it causes all of itself and misses the rest. It causes all of itself unless
-    a smaller subset is the fixed point within it.
+    is the fixed point if it causes all of itself and misses the rest. It causes all of itself
+    unless a smaller subset is the fixed point within it.
     """
     count, size, cases = missed.shape
     inside = (np.arange(size) >> np.arange(count)[:, None]) & 1 == 1

@@ -19,6 +19,7 @@ from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
+from ruledsl.program.measurements import tests_of
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.sorts import DATE, NUMBER, implied_tests, sort_of
 from ruledsl.syntax import printer
@@ -66,12 +67,15 @@ class NameUsage:
                     uses.bound.add(literal.atom.name)
                 elif literal.op in ORDERINGS:
                     uses.bounds[literal.atom.name].add(literal.value)
+        for test in tests_of(program):
+            uses.reads[test].add(test.measured)
+            uses.bounds[test.measured].add(test.bound)
         for body in program.calculating:
             if isinstance(body, BeliefRule | Definition):
                 name = (body.head if isinstance(body, Definition) else body.conclusion.atom).name
-                for test in implied_tests(body):
-                    uses.reads[name].add(test.atom.name)
-                    uses.calculated[test.atom.name] = test.op != "="
+                for implied in implied_tests(body):
+                    uses.reads[name].add(implied.atom.name)
+                    uses.calculated[implied.atom.name] = implied.op != "="
         return uses
 
     def behind(self, names: Iterable[str]) -> set[str]:

@@ -26,6 +26,7 @@ from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, Span
 from ruledsl.program import queries
 from ruledsl.program.build import with_facts
 from ruledsl.program.logic import is_ground
+from ruledsl.program.measurements import settled_column, tests_of
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom, Fact, Literal, Percept
 
@@ -56,6 +57,7 @@ class TableInference:
         self._cache = cache or InferenceCache()
         self._warnings: dict[tuple[str, Span], Diagnostic] = {}
         self._usage = usage = NameUsage.of(program)
+        evidence = _with_test_columns(program, evidence, queried)
         self.program, cells = _with_defined_columns(program, evidence, count, queried, usage)
         for atom in cells.keys() - self.queried.keys():
             cells[atom] = columns.coarsened(cells[atom], program.signatures[atom.name], usage)
@@ -207,6 +209,17 @@ def _take(cells: Cells, rows: Ids) -> Cells:
 def _distinct(codes: Iterable[Ids], count: int) -> tuple[Ids, Ids]:
     """The first of each set of rows with the same codes, and each row's set."""
     return group([column.astype(np.int32) + 1 for column in codes] or [np.zeros(count, np.int32)])
+
+
+def _with_test_columns(program: Program, cells: Cells, queried: Collection[Atom]) -> Cells:
+    """Adds a column for each concluded test on a column of numbers, unless it is queried."""
+    tests = (
+        (evolve(atom, name=test), settled_column(test, column))
+        for test in tests_of(program)
+        for atom, column in cells.items()
+        if atom.name == test.measured
+    )
+    return {**{atom: column for atom, column in tests if atom not in queried}, **cells}
 
 
 def _with_defined_columns(
