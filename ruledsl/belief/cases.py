@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from attrs import field, frozen
 
+from ruledsl.arrays.bitsets import pack, unpack
+from ruledsl.arrays.keys import distinct_rows
 from ruledsl.arrays.ragged import tiled
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.net import NOISE, DependencyGraph, Net
@@ -97,6 +99,18 @@ class Observations:
                 holds if filled.all() else np.where(filled[owners], holds, otherwise)
             )
         return lower, given
+
+    def alike(self, rows: Ids) -> tuple[Ids, Ids]:
+        """`distinct_rows` by the instances that cells refute, and the cells that rules conclude."""
+        net, values = self.net, self.values[:, rows]
+        lower, given = self.evidence(net.sources.lower, rows)
+        failing = given[net.read] & (lower <= NOISE)[net.conditions.items]
+        starts = net.conditions.starts[:-1][net.conditions.sizes > 0]
+        refuted = np.bitwise_or.reduceat(pack(failing), starts) if len(starts) else pack(failing)
+        concluded = (net.concluding.sizes > 0)[self.variables, None]
+        cells = np.where(concluded, values, values >= 0).T
+        keys = np.packbits(unpack(refuted, len(rows)), axis=0).T
+        return distinct_rows(np.hstack([keys, np.ascontiguousarray(cells).view(np.uint8)]))
 
     def graph(self, rows: slice | Ids) -> DependencyGraph:
         """The rows' dependency graphs side by side, each as if its cells were facts."""

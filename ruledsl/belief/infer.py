@@ -30,7 +30,7 @@ from ruledsl.belief.screening import needs_network
 from ruledsl.belief.solution import BY_ML, Answers, Solution, select
 from ruledsl.belief.unknowns import unknown_conditions
 from ruledsl.diagnostics import Diagnostic, RuleError
-from ruledsl.program.measurements import tests_of, with_settled_tests
+from ruledsl.program.measurements import concluded_tests, with_settled_tests
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom
 
@@ -170,7 +170,9 @@ class CaseInference:
 
     @cached_property
     def _closure(self) -> ForwardChaining | None:
-        return None if tests_of(self.program) else datalog_closure(self.program, self.rulebook)
+        return (
+            None if concluded_tests(self.program) else datalog_closure(self.program, self.rulebook)
+        )
 
     @cached_property
     def _unfolded(self) -> CaseInference:

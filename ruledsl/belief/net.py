@@ -122,9 +122,21 @@ class DependencyGraph:
         chosen = (self.live[self.readers] & (self.read > 0)).nonzero()[0]
         return self.read[chosen], self.head[self.readers[chosen]]
 
+    def heads(self, instances: Mask) -> Mask:
+        """The variables that these instances conclude."""
+        heads = np.zeros(len(self.source), np.bool_)
+        heads[self.head[instances]] = True
+        return heads
+
+    def reading(self, variables: Mask) -> Mask:
+        """The instances that read one of these variables."""
+        instances = np.zeros(len(self.head), np.bool_)
+        instances[self.readers[variables.take(self.read)]] = True
+        return instances
+
     def ancestors(self, variables: Mask, through: Mask | None = None) -> Mask:
         """These variables, and those from which unrefuted instances lead to them."""
-        if variables[self.read].all():
+        if variables.take(self.read).all():
             return variables.copy()
         return variables | descendants(self._parents, variables.nonzero()[0], through)
 

@@ -17,7 +17,7 @@ from ruledsl.diagnostics import width
 from ruledsl.match.constants import TRUE_ID, Constants
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import Atom, Literal
+from ruledsl.syntax.tree import Atom, ConcludedTest, Literal
 
 LINES_AT_ONCE = 1 << 15
 
@@ -51,14 +51,15 @@ def propositions(
 ) -> list[LinePiece]:
     """The section's propositions. A value spelt like one of the `names` keeps its quotes."""
     known, pieces = constants.values, []
+    name, test = _spelt(section.name or "")
     if section.name is None:
         pieces.append(LinePiece.of(section.variables, lambda variable: atom_text(keys[variable])))
     elif not section.arguments:
-        text = printer.name(section.name) if section.name in names else section.name
+        text = name + test if section.name in names else section.name
         pieces.append(LinePiece.of(np.zeros(len(section), int), lambda _: text))
     for place, column in enumerate(section.arguments):
-        before = ", " if place else printer.name(section.name or "") + "("
-        after = ")" * (place + 1 == len(section.arguments))
+        before = ", " if place else name + "("
+        after = f"){test}" * (place + 1 == len(section.arguments))
         pieces.append(LinePiece.of(column, _between(before, after, known)))
     if (section.values != TRUE_ID).any():
 
@@ -120,8 +121,15 @@ def _between(before: str, after: str, known: Sequence[Any]) -> Callable[[int], s
 
 
 def atom_text(key: AtomKey) -> str:
-    name, arguments = printer.name(key[0]), ", ".join(map(printer.term, key[1]))
-    return f"{name}({arguments})" if arguments else name
+    (name, test), arguments = _spelt(key[0]), ", ".join(map(printer.term, key[1]))
+    return f"{name}({arguments}){test}" if arguments else name + test
+
+
+def _spelt(name: str) -> tuple[str, str]:
+    """What stands before an atom's arguments, and after them."""
+    if isinstance(name, ConcludedTest):
+        return printer.name(name.measured), name.removeprefix(name.measured)
+    return printer.name(name), ""
 
 
 def escaped(text: str) -> str:

@@ -28,35 +28,29 @@ def needs_network(
     if not method.uses_bayes and not combined.any():
         return False
     usable = ~net.refuted
-    concluded = _heads(graph, usable)
+    concluded = graph.heads(usable)
     uncertain = np.where(net.source, net.certain < 0, concluded)
     uncertain[observations.variables[(observations.values >= 0).all(axis=1)]] = False
     stated = net.source.copy()
     stated[observations.variables] = True
     stated &= ~net.unchained
-    doubtful = _heads(graph, graph.readers[uncertain[graph.read] & usable[graph.readers]])
+    doubtful = graph.heads(graph.reading(uncertain) & usable)
     if (combined & (doubtful | (stated & concluded))).any():
         return True
     if not method.uses_bayes or not doubtful.any():
         return False
     two_valued = uncertain & ~net.inputs & ~combined & surely_two_valued(compiled, graph)
     uncovered = has_uncovered_row(graph, net.conditions.items, usable, two_valued, doubtful)
-    if (doubtful & stated & ~(uncovered & recursive(net))).any():
+    if (observed := doubtful & stated).any() and not (uncovered & recursive(net))[observed].all():
         return True
     closable = doubtful & ~uncovered & ~net.source
     return bool(closable.any() and (closable & graph.ancestors(wanted)).any())
 
 
-def _heads(graph: DependencyGraph, instances: Ids | Mask) -> Mask:
-    heads = np.zeros(len(graph.source), np.bool_)
-    heads[graph.head[instances]] = True
-    return heads
-
-
 def surely_two_valued(compiled: CompiledNet, graph: DependencyGraph) -> Mask:
     """The two-valued variables that no rule can make certain."""
     binary = np.resize(compiled.net.indicators.binary, len(graph.source))
-    return binary & ~_heads(graph, compiled.extreme) if compiled.certain else binary
+    return binary & ~graph.heads(compiled.extreme) if compiled.certain else binary
 
 
 def has_uncovered_row(
@@ -67,21 +61,23 @@ def has_uncovered_row(
     It is the pure literal rule of Davis and Putnam: a parent that the rules test one way only is
     set the other way, and those rules are dropped. So it may miss some, but is never wrong.
     """
-    tests = two_valued[graph.read]
-    left, count = usable & asked[graph.head], len(asked)
-    sizes = np.bincount(graph.readers[tests], minlength=len(left))
-    undecided = asked & ~_heads(graph, left & (sizes == 0))
-    left &= undecided[graph.head]
-    while len(places := (tests & left[graph.readers]).nonzero()[0]):
-        readers, negated = graph.readers[places], conditions[places] & 1
-        if not negated.any():
+    left, count = usable & asked.take(graph.head), len(asked)
+    undecided = asked & ~graph.heads(left & ~graph.reading(two_valued))
+    left &= undecided.take(graph.head)
+    tests = two_valued.take(graph.read)
+    while True:
+        chosen = tests & left.take(graph.readers)
+        if not (negated := conditions[chosen] & 1).any():
             return undecided
+        places = chosen.nonzero()[0]
+        readers = graph.readers[places]
         labels = group([graph.head[readers], graph.read[places]])[1]
         negations = np.bincount(labels, negated)
         pure = (negations == 0) | (negations == np.bincount(labels))
         if not pure.any():
             break
         left[readers[pure[labels]]] = False
+    sizes = np.bincount(readers, minlength=len(left))
     covered = np.bincount(graph.head[left], 0.5 ** sizes[left], count)
     return undecided & (covered < 1 - TOLERANCE)
 

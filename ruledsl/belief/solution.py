@@ -8,7 +8,6 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.arrays.keys import expand_ranges
-from ruledsl.arrays.ragged import fold
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.ml.updating import MlUpdating
@@ -19,7 +18,7 @@ from ruledsl.match.constants import Constants
 from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
 from ruledsl.program.logic import is_ground
-from ruledsl.program.measurements import tests_of
+from ruledsl.program.measurements import concluded_tests
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import TOLERANCE, Atom, Term, Var
@@ -52,6 +51,7 @@ class Solution:
 
 ORIGINS = ("ml", "exact", "fact", "definition", "sampled")
 BY_ML, BY_BAYES, BY_FACT, BY_DEFINITION, BY_SAMPLING = range(5)
+_AT_ONCE = 1 << 16
 
 
 @frozen(eq=False)
@@ -65,48 +65,53 @@ class Answers:
     notes: Sequence[Diagnostic] = ()
     priors: Mask | None = None
     """The priors that evidence has reached."""
+    spread: Ids | None = None
+    """If rows that are alike were solved once, each row's place in the arrays."""
 
     def origin(self, variables: Ids, method: Method) -> Ids:
-        """What gave each [variable, row]. A row that is a point is exact, if its parents are."""
-        net, lower = self.state.compiled.net, self.state.lower
-        shape = len(variables), lower.shape[1]
+        """What gave each [variable, row]. A point with certain parents is exact."""
+        net, shape = self.state.compiled.net, (len(variables), self.state.lower.shape[1])
         origin = np.full(shape, BY_ML, np.int8) if self.network is None else self.network[variables]
-        places = (~net.source[variables]).nonzero()[0]
-        if method.uses_bayes or net.program.combine:
-            first = net.indicators.first[variables[places]]
-            points = lower[2 * first] + lower[2 * first + 1] >= 1 - TOLERANCE
-            places = places[points.any(axis=1)]
-            exact = self._is_row(variables[places]) & (origin[places] == BY_ML)
-            if not method.uses_bayes:
-                exact &= net.way[variables[places], None] != LIKELIEST
-            origin[places] = np.where(exact, BY_BAYES, origin[places])
-        return np.where((origin == BY_ML) & net.source[variables, None], np.int8(BY_FACT), origin)
+        pending = origin == BY_ML
+        origin[pending & net.source[variables, None]] = BY_FACT
+        pending &= (~net.source & (method.uses_bayes | (net.way != LIKELIEST)))[variables, None]
+        places = pending.any(axis=1).nonzero()[0]
+        for start in range(0, len(places), _AT_ONCE):
+            piece = places[start : start + _AT_ONCE]
+            exact = pending[piece] & self._is_point(variables[piece])
+            piece, exact = piece[exact.any(axis=1)], exact[exact.any(axis=1)]
+            exact &= ~self._has_uncertain_parent(variables[piece])
+            origin[piece] = np.where(exact, BY_BAYES, origin[piece])
+        return origin
 
-    def _is_row(self, variables: Ids) -> Mask:
-        """Whether each [variable, row] has certain parents, and a point for each named value."""
-        net, lower, indicators = (
-            self.state.compiled.net,
-            self.state.lower,
-            self.state.compiled.net.indicators,
-        )
+    def _is_point(self, variables: Ids) -> Mask:
+        net, lower = self.state.compiled.net, self.state.lower
+        indicators = net.indicators
         owners, own = expand_ranges(indicators.first[variables], indicators.width[variables])
-        named = net.named_by_rules[own] & (indicators.value[own] != indicators.unnamed)
-        vague = (lower[2 * own] + lower[2 * own + 1] < 1 - TOLERANCE) & named[:, None]
-        faults = fold(np.add, owners, vague * 1.0, len(variables))
+        vague = lower[2 * own] + lower[2 * own + 1] < 1 - TOLERANCE
+        if len(own) > len(variables):
+            vague &= (net.named_by_rules[own] & (indicators.value[own] != indicators.unnamed))[
+                :, None
+            ]
+        return ~_any_of_each(owners, vague, len(variables))
+
+    def _has_uncertain_parent(self, variables: Ids) -> Mask:
+        net, lower = self.state.compiled.net, self.state.lower
         owners, instances = net.concluding.gather(variables)
         readers, tests = net.conditions.gather(instances)
-        doubted = (np.maximum(lower[tests], lower[tests ^ 1]) < 1 - TOLERANCE).any(axis=1)
-        read = net.variable_of(tests[doubted])
-        readers, tests = readers[doubted], tests[doubted]
-        if len(tests):
-            counting = (
-                net.live[instances[readers]] & ((net.concluding.sizes > 0) | net.source)[read]
-            )
-            readers, tests = readers[counting], tests[counting]
-            unsure = np.maximum(lower[tests], lower[tests ^ 1]) < 1 - TOLERANCE
-            faults += fold(np.add, owners[readers], unsure * 1.0, len(variables))
-        rows: Mask = faults == 0
-        return rows
+        unsure = np.maximum(lower[tests], lower[tests ^ 1]) < 1 - TOLERANCE
+        if len(places := unsure.any(axis=1).nonzero()[0]):
+            read = net.variable_of(tests[places])
+            known = net.source[read] | (net.concluding.sizes[read] > 0)
+            places = places[known & net.live[instances[readers[places]]]]
+        return _any_of_each(owners[readers[places]], unsure[places], len(variables))
+
+
+def _any_of_each(owners: Ids, flags: Mask, count: int) -> Mask:
+    found = np.zeros((count, flags.shape[1]), np.bool_)
+    places, rows = flags.nonzero()
+    found[owners[places], rows] = True
+    return found
 
 
 def select(net: Net, patterns: Sequence[Atom]) -> Selection:
@@ -147,7 +152,7 @@ def by_name(
 
     asked: dict[str, list[Atom]] = {}
     for pattern in dict.fromkeys(Atom(p.name, tuple(map(resolved, p.args))) for p in patterns):
-        for name in (pattern.name, *tests_of(program, pattern.name)):
+        for name in (pattern.name, *concluded_tests(program, pattern.name)):
             asked.setdefault(name, []).append(Atom(name, pattern.args))
     return asked
 

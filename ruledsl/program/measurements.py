@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ruledsl.data.table import Column
 
 
-def tests_of(program: Program, name: str | None = None) -> list[ConcludedTest]:
+def concluded_tests(program: Program, name: str | None = None) -> list[ConcludedTest]:
     """The tests that rules conclude, or those on one measured name."""
     tests = (test for test in program.concluded if isinstance(test, ConcludedTest))
     return sorted(test for test in tests if name in (None, test.measured))
@@ -121,7 +121,7 @@ def _clashes(rules: tuple[BeliefRule, ...], measured: set[str]) -> Iterator[Diag
 
 def with_settled_tests(program: Program) -> Program:
     """The program with the facts on tests that its known numbers give."""
-    if not (tests := tests_of(program)):
+    if not (tests := concluded_tests(program)):
         return program
     stated = {literal.atom for fact in program.facts for literal in fact.literals}
 

@@ -7,6 +7,7 @@ from attrs import evolve
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, did_you_mean
 from ruledsl.program.expressions import Desugarer, fresh_variables, resolved, without_blanks
 from ruledsl.program.logic import is_denial, logical_variables
+from ruledsl.program.measurements import as_test, concluded_tests
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser, canonical_literal
 from ruledsl.program.signatures import arity_clash, unknown, value_fault
@@ -89,6 +90,7 @@ def proposition(program: Program, text: str, origin: str = "<proposition>") -> L
     """One ground literal. A bare atom of a variable with values comes back with the value BLANK."""
     literal = _open_valued(program, parse_literal(text, origin))
     _check(program, literal)
+    literal = as_test(literal, concluded_tests(program)) or literal
     return canonical_literal(literal, program.signatures)
 
 
@@ -109,7 +111,7 @@ def valued_pattern(program: Program, text: str, origin: str = "--query") -> Lite
         atom = evolve(atom, args=(BLANK,) * _signature(program, atom).arity)
     literal = evolve(literal, atom=atom)
     _check(program, literal)
-    return literal
+    return as_test(literal, concluded_tests(program)) or literal
 
 
 def action(

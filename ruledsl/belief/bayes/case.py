@@ -88,7 +88,7 @@ class GroundCase:
     @cached_property
     def concluded(self) -> Mask:
         """The variables that a live instance concludes."""
-        return np.bincount(self.graph.head[self.graph.live], minlength=len(self)) > 0
+        return self.graph.heads(self.graph.live)
 
     def values(self, variables: Ids) -> tuple[Ids, Ids]:
         """Each of the variables' values: its variable's place among them, and its number."""

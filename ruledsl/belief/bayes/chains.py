@@ -6,7 +6,7 @@ Each link of the chain reads the one before and a few parents, so no table grows
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -79,7 +79,8 @@ class RunningMaximum:
     """The chain of a `likeliest` variable. A state is the fired instances that can still matter.
 
     Among instances on one side of one value that override the same others, only the strongest and
-    the weakest can. If they override base rates only, the weakest cannot either.
+    the weakest can. If they override base rates only, the weakest cannot either. Overriders with
+    the same conditions count as one, so those all stay.
     """
 
     def __init__(self, case: GroundCase, nodes: NodeList, variable: int, events: EventsOf) -> None:
@@ -94,9 +95,12 @@ class RunningMaximum:
         self._side: dict[int, int] = {}
         self._stand_in: dict[int, int] = {}
         equal: dict[Hashable, int] = {}
+        conditions = {i: frozenset(case.conditions[i].tolist()) for i in events}
+        sharing = Counter(conditions.values())
         for instance in events:
             place, side = compiled.place.item(instance), compiled.side.item(instance)
-            kind = instance if overriders[instance] else (place, side, *beaten[instance])
+            twinned = beaten[instance] and sharing[conditions[instance]] > 1
+            kind = instance if overriders[instance] or twinned else (place, side, *beaten[instance])
             self._kind[instance] = kind
             self._side[instance] = side * compiled.unconditional[beaten[instance]].all()
             self._stand_in[instance] = equal.setdefault((kind, self._chance[instance]), instance)

@@ -23,6 +23,7 @@ from ruledsl.data.table import UNKNOWN
 
 MOST_WAYS = 1024
 _ROUNDS, _BOLD_ROUNDS = 40, 4
+_STARTS, _CHEAP = 6, 1_000_000  # the search starts this often, while the cells of all are so few
 _SMOOTHING = 1e-8  # keeps every entry above 0, so that marginals give the gradient
 
 
@@ -172,9 +173,11 @@ class LocalSearch:
         self.slopes = BucketTree(batch, {*self.scope.values(), *tree.scopes}, limit)
         sizes = {node: batch.size(node) for (node,) in tree.scopes}
         targets = [(n, value) for n, size in sizes.items() for value in range(size - (size == 2))]
-        self.goals = np.array([(*target, sign) for target in targets for sign in (1, -1)])
-        if (cells := len(self.goals) * (self.slopes.order.cells + 20 * len(tree.nodes))) > limit:
+        goals = [(*target, sign) for target in targets for sign in (1, -1)]
+        if (cells := len(goals) * (self.slopes.order.cells + 20 * len(tree.nodes))) > limit:
             raise TooWide(cells)
+        self.starts = int(np.clip(_CHEAP // max(cells, 1), 1, _STARTS))
+        self.goals = np.array(goals).repeat(self.starts, axis=0)
 
     def run(self, members: Ids, bounds: PosteriorBounds) -> None:
         bounds.widen(members, self.tree.marginals(centre(self.batch.take(members))))
@@ -182,23 +185,35 @@ class LocalSearch:
             own, goals = np.divmod(piece, len(self.goals))
             batch = self.batch.take(members[own])
             centred = centre(batch).tables
-            middle = {n: centred[n] * np.ones(len(piece)) for n in self.scope}
-            tables, moving = {n: table.copy() for n, table in middle.items()}, np.arange(len(piece))
-            for number in range(_ROUNDS):
-                now = {n: _smoothed(tables[n], middle[n], moving) for n in tables}
-                better, gains = self._step(batch.take(moving), now, self.goals[goals[moving]])
-                chosen = gains > 1e-7 * (number > 0) - (number == 0)
-                if number >= _BOLD_ROUNDS:
-                    chosen &= gains == gains.max(axis=0)
-                for (node, table), changed in zip(better.items(), chosen, strict=True):
-                    tables[node][..., moving[changed]] = table[..., changed]
-                if not len(moving := moving[chosen.any(axis=0)]):
-                    break
+            middle = {node: centred[node] * np.ones(len(piece)) for node in self.scope}
+            tables = self._climb(batch, middle, goals)
             found = self.tree.marginals(batch.filled(tables))
             bounds.widen(members[own], found)
             if len(lost := (~found.possible).nonzero()[0]):
-                near = {n: _smoothed(tables[n], middle[n], lost) for n in tables}
+                near = {node: _smoothed(tables[node], middle[node], lost) for node in tables}
                 bounds.widen(members[own[lost]], self.tree.marginals(batch.take(lost).filled(near)))
+
+    def _climb(
+        self, batch: NetworkBatch, middle: Mapping[int, Floats], goals: Ids
+    ) -> dict[int, Floats]:
+        """Each member's filling at a local optimum. Its first start is the middle, then corners."""
+        rng, start, tables = np.random.default_rng(0), goals % self.starts, {}
+        for node, table in middle.items():
+            slope = rng.random((*table.shape[:-1], self.starts))[..., start]
+            corner = _greedy(batch.tables[node], batch.widths[node], slope)
+            tables[node] = np.where(start > 0, corner, table)
+        moving = np.arange(batch.count)
+        for number in range(_ROUNDS):
+            now = {node: _smoothed(tables[node], middle[node], moving) for node in tables}
+            better, gains = self._step(batch.take(moving), now, self.goals[goals[moving]])
+            going = (gains > 1e-7).any(axis=0) | (number == 0)
+            # A table that gains nothing moves too, so that its unreached rows are ready.
+            chosen = (number < _BOLD_ROUNDS) | (gains == gains.max(axis=0)) | (gains <= 1e-7)
+            for (node, table), changed in zip(better.items(), chosen & going, strict=True):
+                tables[node][..., moving[changed]] = table[..., changed]
+            if not len(moving := moving[going]):
+                break
+        return tables
 
     def _step(
         self, batch: NetworkBatch, tables: Mapping[int, Floats], goals: Ids

@@ -59,14 +59,16 @@ class CasePosteriors:
         self.combined = (case.way != LIKELIEST) & case.concluded & ~graph.source
         kept = roles.graph(case)
         self.needed = kept.ancestors(wanted | roles.observed)
-        self.updated = case.concluded & ~graph.source & (whole | self.needed)
+        self.updated = case.concluded & ~graph.source
+        if not whole:
+            self.updated &= self.needed | kept.ancestors(self.combined)
         self.required = self.combined | roles.observed
         if not self.method.uses_ml:
             self.required |= self.needed & (case.concluded | graph.source)
         self.state = self._ml_updating()
         self.counted = self.updated & ~self.combined
         """The variables that ML updating has settled, with `combine` lines ignored."""
-        uncounted = self.counted[graph.head] & ~self.state.counted
+        uncounted = self.counted.take(graph.head) & ~self.state.counted
         self.roles = roles = evolve(roles, kept=roles.kept & ~uncounted)
         if self.method.uses_bayes and self.required.any():
             self.required = roles.graph(case).ancestors(self.required)
@@ -95,7 +97,7 @@ class CasePosteriors:
         if not variables.any() or not self.counted.any():
             return np.zeros_like(variables)
         tails, heads = self.case.graph.links
-        inner = self.updated[heads]
+        inner = self.updated.take(heads)
         return descendants(
             Ragged.of(tails[inner], len(variables), heads[inner]), variables.nonzero()[0]
         )
@@ -185,11 +187,13 @@ class CasePosteriors:
         further = self.needed & self.counted & uncertain & ~self.required
         if not self.method.uses_bayes or not further.any():
             return
-        if (graph.live & ~builder.kept & (self.required & self.counted)[graph.head]).any():
+        if (graph.heads(graph.live & ~builder.kept) & self.required & self.counted).any():
             further &= ~self._without_sources.cyclic
         two_valued = uncertain & ~self.required & surely_two_valued(case.compiled, graph)
         further &= ~has_uncovered_row(graph, case.conditions.items, graph.live, two_valued, further)
-        chosen = (further[graph.head] & graph.live)[graph.readers] & uncertain[graph.read]
+        chosen = (further.take(graph.head) & graph.live).take(graph.readers) & uncertain.take(
+            graph.read
+        )
         tails, heads = graph.read[chosen], graph.head[graph.readers[chosen]]
         useful = np.full(len(case), self.method.samples)
         useful[tails], useful[heads] = True, True
@@ -232,7 +236,7 @@ class CasePosteriors:
             self.wanted.copy(),
             self.needed & self.counted & ~builder.built & ~self.required,
         )
-        asked[graph.read[(left[graph.head] & graph.live)[graph.readers]]] = True
+        asked[graph.read[(left.take(graph.head) & graph.live).take(graph.readers)]] = True
         moved = self._reached | ~graph.source
         return np.asarray((asked | self.listed) & moved & (builder.code == UNCERTAIN))
 

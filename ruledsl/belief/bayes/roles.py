@@ -42,13 +42,12 @@ def assign_roles(case: GroundCase, backward: bool) -> Roles:
     graph, live = case.graph, case.graph.live
     code = case.certain_codes(case.stated, graph.source)
     code[(case.way == CAUSES) & ~graph.source & ~case.concluded] = 1
-    conditional = np.bincount(graph.head[live & ~case.compiled.unconditional], minlength=len(case))
-    prior = graph.source & (code == UNCERTAIN) & (conditional == 0)
+    prior = (code == UNCERTAIN) & ~graph.heads(live & ~case.compiled.unconditional)
     stated = graph.source & case.concluded & ~prior & ~case.tiled(case.net.unchained) & backward
     observed, kept = stated & (case.way != LIKELIEST), live.copy()
     if (candidates := stated & ~observed).any():
         observed |= _likeliest_evidence(case, code, candidates, kept)
-    kept &= (observed | ~graph.source)[graph.head]
+    kept &= (observed | ~graph.source).take(graph.head)
     roles = Roles(code, observed, kept, observed & (case.way == CAUSES) & (code == 0))
     _check_cycles(case, roles)
     return roles

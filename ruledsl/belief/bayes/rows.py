@@ -8,6 +8,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.bayes.case import GroundCase
 from ruledsl.belief.bayes.posteriors import CasePosteriors
 from ruledsl.belief.bayes.shared import SharedNetwork
@@ -36,13 +37,34 @@ def answer_rows(
     if exact and (shared := SharedNetwork.of(compiled, observations, wanted)):
         yield from shared.answers()
         rows = joined(shared.left)
-    for start in range(0, len(rows), step := batch_rows(compiled, apart=True)):
-        own = rows[start : start + step]
-        case = GroundCase.of_rows(compiled, observations, own)
-        hypothetical = observations.cases.hypothetical
-        found = CasePosteriors(case, case.tiled(wanted), options, False, hypothetical).answers()
-        lower, given = observations.evidence(compiled.given, own)
-        state = Propagation(compiled, lower, options.independent, given)
-        state.take_copies(found.state)
-        assert found.network is not None
-        yield evolve(found, rows=own, state=state, network=found.network.reshape(len(own), -1).T)
+    for start in range(0, len(rows), step := 8 * batch_rows(compiled, apart=False)):
+        members = rows[start : start + step]
+        first, kinds = observations.alike(members)
+        # The first row of each kind comes in the table's order, so that an error names the first.
+        order = first.argsort()
+        first, kinds = first[order], order.argsort()[kinds]
+        for offset in range(0, len(first), size := batch_rows(compiled, apart=True)):
+            chosen = (kinds >= offset) & (kinds < offset + size)
+            found = _as_copies(
+                compiled, observations, members[first[offset : offset + size]], wanted, options
+            )
+            yield evolve(found, rows=members[chosen], spread=kinds[chosen] - offset)
+
+
+def _as_copies(
+    compiled: CompiledNet,
+    observations: Observations,
+    rows: Ids,
+    wanted: Mask,
+    options: InferenceOptions,
+) -> Answers:
+    case, hypothetical = (
+        GroundCase.of_rows(compiled, observations, rows),
+        observations.cases.hypothetical,
+    )
+    found = CasePosteriors(case, case.tiled(wanted), options, False, hypothetical).answers()
+    lower, given = observations.evidence(compiled.given, rows)
+    state = Propagation(compiled, lower, options.independent, given)
+    state.take_copies(found.state)
+    assert found.network is not None
+    return Answers(rows, state, found.network.reshape(len(rows), -1).T, found.notes)

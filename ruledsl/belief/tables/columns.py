@@ -19,7 +19,7 @@ from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
-from ruledsl.program.measurements import tests_of
+from ruledsl.program.measurements import concluded_tests
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.sorts import DATE, NUMBER, implied_tests, sort_of
 from ruledsl.syntax import printer
@@ -67,7 +67,7 @@ class NameUsage:
                     uses.bound.add(literal.atom.name)
                 elif literal.op in ORDERINGS:
                     uses.bounds[literal.atom.name].add(literal.value)
-        for test in tests_of(program):
+        for test in concluded_tests(program):
             uses.reads[test].add(test.measured)
             uses.bounds[test.measured].add(test.bound)
         for body in program.calculating:

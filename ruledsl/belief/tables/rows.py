@@ -16,7 +16,7 @@ from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.cases import CaseTable
 from ruledsl.belief.infer import answers, solve
 from ruledsl.belief.ml.checks import contradictions
-from ruledsl.belief.options import DEFAULTS, InferenceOptions
+from ruledsl.belief.options import DEFAULTS, ML, InferenceOptions, Method
 from ruledsl.belief.solution import Solution
 from ruledsl.belief.tables import columns
 from ruledsl.belief.tables.columns import NameUsage
@@ -26,7 +26,7 @@ from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, Span
 from ruledsl.program import queries
 from ruledsl.program.build import with_facts
 from ruledsl.program.logic import is_ground
-from ruledsl.program.measurements import settled_column, tests_of
+from ruledsl.program.measurements import concluded_tests, settled_column
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom, Fact, Literal, Percept
 
@@ -77,7 +77,9 @@ class TableInference:
     def answer(self, probabilities: Floats | None = None) -> dict[Atom, Verdicts]:
         """Every value's interval. `probabilities` may replace the rules'."""
         pieces: dict[Atom, list[tuple[Ids, Verdicts]]] = {atom: [] for atom in self.queried}
-        for atom, rows, verdicts in self._verdicts(self._kept_solutions, probabilities):
+        for atom, rows, verdicts in self._verdicts(
+            self._kept_solutions, self._options.method, probabilities
+        ):
             pieces[atom].append((rows, verdicts))
         kinds = self.kinds
         return {a: Verdicts.gathered(self.queried[a], p, kinds) for a, p in pieces.items()}
@@ -88,7 +90,7 @@ class TableInference:
             atom: Decided(len(self._first), {n: c for n, c in claims.items() if c.atom == atom})
             for atom in self.queried
         }
-        for atom, rows, verdicts in self._verdicts(self._solutions()):
+        for atom, rows, verdicts in self._verdicts(self._solutions(), ML):
             found[atom].record(rows, verdicts)
         return found
 
@@ -143,10 +145,14 @@ class TableInference:
         )
 
     def _verdicts(
-        self, solutions: Iterable[tuple[Ids, Solution]], probabilities: Floats | None = None
+        self,
+        solutions: Iterable[tuple[Ids, Solution]],
+        method: Method,
+        probabilities: Floats | None = None,
     ) -> Iterator[tuple[Atom, Ids, Verdicts]]:
+        """The `method` only decides which rows are marked as exact, and ML saves looking."""
         for members, solution in solutions:
-            net, method = solution.net, self._options.method
+            net = solution.net
             variables = {atom: v for atom in self.queried if (v := net.atoms.find(atom)) > 0}
             values = {v: (net.values(v), net.propositions(v)) for v in variables.values()}
             for atom in self.queried.keys() - variables.keys():
@@ -158,6 +164,8 @@ class TableInference:
                     self._warn(warning for _, warning in contradictions(found.state))
                 for atom, variable in variables.items():
                     verdicts = Verdicts.read(found, variable, *values[variable], method)
+                    if found.spread is not None:
+                        verdicts = verdicts.take(found.spread)
                     yield atom, members[found.rows], verdicts
 
     def _warn(self, warnings: Iterable[Diagnostic]) -> None:
@@ -215,7 +223,7 @@ def _with_test_columns(program: Program, cells: Cells, queried: Collection[Atom]
     """Adds a column for each concluded test on a column of numbers, unless it is queried."""
     tests = (
         (evolve(atom, name=test), settled_column(test, column))
-        for test in tests_of(program)
+        for test in concluded_tests(program)
         for atom, column in cells.items()
         if atom.name == test.measured
     )

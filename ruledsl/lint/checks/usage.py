@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from ruledsl.lint.context import Body, LintContext, names_read, tests_of
 from ruledsl.lint.findings import Finding, Fix
+from ruledsl.program.measurements import concluded_tests
 from ruledsl.syntax import edits, printer
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import (
@@ -196,7 +197,8 @@ def _unused(context: LintContext) -> Iterator[tuple[Statement, str, bool]]:
     for combine in context.statements_of(Combine):
         for atom in (atom for atom in combine.names if atom.name not in context.concluding):
             # A `causes` line also makes a name false wherever it is not stated.
-            if combine.way != "causes" or not _is_negated(atom.name, context):
+            closes = combine.way == "causes" and _is_negated(atom.name, context)
+            if not closes and not concluded_tests(context.program, atom.name):
                 yield combine, f"no belief rule concludes {atom}, so nothing is combined", False
     for unchained in context.statements_of(Unchained):
         for atom in (atom for atom in unchained.names if atom.name not in context.concluding):

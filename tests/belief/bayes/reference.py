@@ -31,9 +31,12 @@ def likeliest(rules, applying):
     base = sum(rates) / len(rates) if rates else 0.5
     sides = {1: [], 0: [], -1: []}
     for rule in applying:
-        chances = [chance(r) for r in applying if r is rule or overrides(r, rule)]
+        alike = {frozenset(rule.conditions): [chance(rule)]}  # same conditions count once
+        for other in (other for other in applying if overrides(other, rule)):
+            alike.setdefault(frozenset(other.conditions), []).append(chance(other))
+        terms = min(map(max, alike.values())), 1 - max(map(min, alike.values()))
         side = (chance(rule) > base + 1e-9) - (chance(rule) < base - 1e-9)
-        sides[side if rates or rule.probability > 0.5 else 0].append((min(chances), 1 - max(chances)))
+        sides[side if rates or rule.probability > 0.5 else 0].append(terms)
 
     def span(terms):
         return max([0, *(t for t, _ in terms)]), 1 - max([0, *(f for _, f in terms)])
@@ -55,14 +58,20 @@ def evidence(rules, applying):
 
 def caused(rules, world, names):
     """The chance that the least fixed point of these names' causes is what the world has."""
-    usable = [r for r in rules if all(c.atom.name in names or holds(c, world) for c in r.conditions)]
+    usable = [
+        r for r in rules if all(c.atom.name in names or holds(c, world) for c in r.conditions)
+    ]
     total = 0
     for successes in product([True, False], repeat=len(usable)):
         fired = [rule for rule, success in zip(usable, successes, strict=True) if success]
         barred = {rule.conclusion.atom.name for rule in fired if rule.conclusion.value != TRUE}
         true = set()
         for _ in names:
-            ready = (r for r in fired if all(c.atom.name in true or c.atom.name not in names for c in r.conditions))
+            ready = (
+                r
+                for r in fired
+                if all(c.atom.name in true or c.atom.name not in names for c in r.conditions)
+            )
             true = {rule.conclusion.atom.name for rule in ready} - barred
         if all(world[name] == (name in true) for name in names):
             pairs = zip(usable, successes, strict=True)
@@ -84,7 +93,7 @@ def posteriors(program, observed, cycle=(), most_ways=4096):
         keys.append([])
         for name in (name for name in names if program.combine.get(name) != "causes"):
             applying = [r for r in about[name] if all(holds(c, world) for c in r.conditions)]
-            way = evidence if name in program.combine else likeliest
+            way = evidence if program.combine.get(name) == "evidence" else likeliest
             keys[-1].append((name, *map(world.get, parents(about[name]))))
             rows[keys[-1][-1]] = way(about[name], applying)
     if prod(map(len, rows.values())) > most_ways:
@@ -97,5 +106,7 @@ def posteriors(program, observed, cycle=(), most_ways=4096):
             for world, own, weight in zip(worlds, keys, weights, strict=True)
         ]
         for name in found if sum(joint) > 0 else ():
-            found[name].append(sum(p for p, w in zip(joint, worlds, strict=True) if w[name]) / sum(joint))
+            found[name].append(
+                sum(p for p, w in zip(joint, worlds, strict=True) if w[name]) / sum(joint)
+            )
     return {n: (min(ends), max(ends)) for n, ends in found.items()} if all(found.values()) else None

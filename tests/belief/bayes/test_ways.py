@@ -16,7 +16,7 @@ CHANCES = [0.05, 0.2, 0.35, 0.6, 0.75, 0.9]
 
 def random_program(rng, complete=False):
     """Rules along the order of the names, all of which lead to the last, which combines causes."""
-    names, lines = list("ABCDE"), ["combine Z: causes", "A & B & C & D & E -0.5-> Z"]
+    names, lines = list("ABCDE"), ["combine Z: causes", *(f"{name} -0.5-> Z" for name in "ABCDE")]
     for place, name in enumerate(names):
         way = rng.choice(["causes", "evidence"] + ["likeliest"] * 2 * (not complete))
         lines.append(f"combine {name}: {way}")
@@ -25,7 +25,9 @@ def random_program(rng, complete=False):
         for _ in range(rng.randint(1, 4) if place else 0):
             read = rng.sample(names[:place], rng.randint(1, min(place, 2)))
             conditions = " & ".join("~" * (rng.random() < 0.3) + parent for parent in read)
-            lines.append(f"{conditions} -{rng.choice(CHANCES)}-> {'~' * (rng.random() < 0.2)}{name}")
+            lines.append(
+                f"{conditions} -{rng.choice(CHANCES)}-> {'~' * (rng.random() < 0.2)}{name}"
+            )
     return ruledsl.parse("\n".join(dict.fromkeys(lines)))
 
 
@@ -44,7 +46,11 @@ def compared(seeds, complete=False, **options):
     count = 0
     for rng in map(random.Random, seeds):
         kb = random_program(rng, complete)
-        count += agrees(kb, {name: rng.random() < 0.6 for name in rng.sample("DE", rng.randint(0, 2))}, **options)
+        count += agrees(
+            kb,
+            {name: rng.random() < 0.6 for name in rng.sample("DE", rng.randint(0, 2))},
+            **options,
+        )
     return count
 
 
@@ -62,7 +68,7 @@ def test_chains_give_what_tables_do(monkeypatch):
 
 def test_the_local_search_finds_the_ends(monkeypatch):
     monkeypatch.setattr(credal, "MOST_WAYS", 1)
-    assert compared(range(100, 130), slack=0.01) > 20
+    assert compared(range(100, 130), slack=1e-6) > 20
 
 
 def test_sampling_is_near():
@@ -94,7 +100,9 @@ def test_cycles_of_causes(seed, how, monkeypatch):
         lines.append(f"{' & '.join(read)} -0.5-> {name}")
     kb = ruledsl.parse("\n".join(dict.fromkeys(lines)))
     options = {"method": "sample", "slack": 0.06} if how == "sample" else {}
-    assert agrees(kb, {name: rng.random() < 0.7 for name in rng.sample(names, seed % 2)}, names, **options)
+    assert agrees(
+        kb, {name: rng.random() < 0.7 for name in rng.sample(names, seed % 2)}, names, **options
+    )
 
 
 def test_a_dense_cycle_sums_out_the_roots_that_nobody_asks_about():
@@ -109,7 +117,9 @@ def test_a_dense_cycle_sums_out_the_roots_that_nobody_asks_about():
 
 def many(way, count):
     """Causes of one observed effect, each with a strength of its own."""
-    strengths = np.linspace(0.15, 0.9, count).round(4) + np.random.default_rng(0).random(count) / 999
+    strengths = (
+        np.linspace(0.15, 0.9, count).round(4) + np.random.default_rng(0).random(count) / 999
+    )
     lines = [f"-0.05-> C{i}\nC{i} -{strength}-> E" for i, strength in enumerate(strengths)]
     kb = ruledsl.parse("\n".join([f"combine E: {way}", "-0.1-> E", *lines]))
     return kb, strengths
@@ -144,12 +154,16 @@ def test_clues_whose_sums_all_differ():
 
 def test_an_unlikely_absence_is_not_impossible():
     facts = "".join(f"Cloud(c{number})\n" for number in range(100))
-    kb = ruledsl.parse(f"combine R: causes\nforall x. Cloud(x) -0.9-> R\n-0.5-> A\nA -0.5-> R\n{facts}")
+    kb = ruledsl.parse(
+        f"combine R: causes\nforall x. Cloud(x) -0.9-> R\n-0.5-> A\nA -0.5-> R\n{facts}"
+    )
     assert kb.infer("~R")["A"].lower == pytest.approx(1 / 3)
 
 
 def test_the_extreme_distributions_of_a_row_with_many_values():
-    text = "var C: a | b | c | d\n-0.5-> A\nA -> 0.4: C = a | 0.1: C = b | 0.1: C = c | 0.4: C = d\n"
+    text = (
+        "var C: a | b | c | d\n-0.5-> A\nA -> 0.4: C = a | 0.1: C = b | 0.1: C = c | 0.4: C = d\n"
+    )
     kb = ruledsl.parse(text + "~A -0.2-> C = a\ncombine E: causes\nC = b -0.9-> E\nC = c -0.3-> E")
     assert kb.infer()["E"][1:3] == pytest.approx((0.06, 0.06 + 0.5 * 0.8 * 0.9))
 
@@ -181,7 +195,9 @@ def test_ml_updating_combines_certain_parents_only():
 
 
 def test_what_nothing_causes_is_listed_only_by_name():
-    kb = ruledsl.parse("combine Ill: causes\nforall x. Bitten(x) -0.3-> Ill(x)\nBitten(a)\nobject b")
+    kb = ruledsl.parse(
+        "combine Ill: causes\nforall x. Bitten(x) -0.3-> Ill(x)\nBitten(a)\nobject b"
+    )
     assert [belief.proposition for belief in kb.infer(query="Ill")] == ["Ill(a)"]
     assert kb.infer(query="Ill(b)")["Ill(b)"][1:3] == (0, 0)
 
@@ -208,6 +224,8 @@ def test_a_loaded_number_settles_a_concluded_test(write):
     write("p.csv", "id,Level\nann,50\nbob,3\ncat,\n")
     text = 'load P from "p.csv" by id\ncombine Level: causes\nforall p: P. -0.1-> MI(p)\n'
     text += "forall p. MI(p) -0.9-> Level(p) > 14\nforall p: P. -0.1-> Level(p) > 14"
-    found = {belief.proposition: belief.lower for belief in ruledsl.load(write("k.rules", text)).infer()}
+    found = {
+        belief.proposition: belief.lower for belief in ruledsl.load(write("k.rules", text)).infer()
+    }
     expected = {"MI(ann)": 0.091 / 0.181, "MI(bob)": 0.009 / 0.819, "MI(cat)": 0.1}
     assert found == pytest.approx(expected | {"Level(cat) > 14": 0.181})
