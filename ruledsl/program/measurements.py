@@ -73,7 +73,7 @@ def with_test_variables(program: Program, faults: list[Diagnostic]) -> Program:
 
     rules, known = tuple(map(rewritten, program.belief_rules)), program.signatures
     faults += _clashes(rules, {test.measured for test in tests})
-    signatures = {
+    signatures: dict[str, Signature] = {
         test: Signature(
             test, known[test.measured].arity, (TRUE, FALSE), True, known[test.measured].span
         )

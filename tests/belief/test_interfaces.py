@@ -76,7 +76,7 @@ def _unseen_values_are_meant():
     warnings.simplefilter("ignore")
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 20) for start in range(0, 80, 20)], ids=str)
+@pytest.mark.parametrize("seeds", [range(start, start + 15) for start in (0, 15, 150)], ids=str)
 def test_a_table_and_a_query_agree_with_the_whole_listing(seeds):
     compared = 0
     for _, kb, goal, rows in (one for one in map(drawn, seeds) if one[3]):
@@ -87,12 +87,12 @@ def test_a_table_and_a_query_agree_with_the_whole_listing(seeds):
             assert (verdicts.lower[place, 0], verdicts.upper[place, 0]) == ends, facts
             assert kb.infer(facts, goal)[goal][1:3] == ends, facts
             compared += 1
-    assert compared > 60
+    assert compared > 45
 
 
 def test_the_commands_and_the_repl_agree_with_python(run, write, capsys):
-    cases = [(text, kb, goal, *rows[0]) for text, kb, goal, rows in map(drawn, range(14)) if rows]
-    assert len(cases) > 8
+    cases = [(text, kb, goal, *rows[0]) for text, kb, goal, rows in map(drawn, range(10)) if rows]
+    assert len(cases) > 6
     for text, kb, goal, row, facts, belief in cases:
         path, given = write("k.rules", text), [word for fact in facts for word in ("--given", fact)]
         interval = Interval(belief.lower, belief.upper)

@@ -80,9 +80,16 @@ def caused(rules, world, names):
 
 
 def posteriors(program, observed, cycle=(), most_ways=4096):
-    """Each name's interval, or None if the evidence is impossible or the ways are too many."""
+    """Each name's interval, or None if one is unknown, the evidence impossible or the ways many."""
     names = sorted(program.concluded)
-    about = {n: [r for r in program.belief_rules if r.conclusion.atom.name == n] for n in names}
+    live = [
+        rule
+        for rule in program.belief_rules
+        if all(holds(c, observed) for c in rule.conditions if c.atom.name in observed)
+    ]
+    about = {name: [rule for rule in live if rule.conclusion.atom.name == name] for name in names}
+    if not all(about[name] or program.combine.get(name) == "causes" for name in names):
+        return None
     causes = [[n] for n in names if program.combine.get(n) == "causes" and n not in cycle]
     worlds = [dict(zip(names, w, strict=True)) for w in product([True, False], repeat=len(names))]
     worlds = [world for world in worlds if observed.items() <= world.items()]
