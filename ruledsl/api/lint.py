@@ -63,13 +63,22 @@ def lint_program(program: Program, path: str, source: str | None, config: Config
     return LintReport(problem.diagnostic for problem in found)
 
 
-def cautions(program: Program, path: str, source: str | None) -> tuple[Diagnostic, ...]:
+def cautions(
+    program: Program, path: str, source: str | None, evidence: bool = True
+) -> tuple[Diagnostic, ...]:
     """The warnings of `lint` that point to a silently wrong answer."""
     from ruledsl.lint.checks.table import CHECKS
     from ruledsl.lint.runner import run
 
     names = [name for name, check in CHECKS.items() if check.caution]
-    found = run(program, path, partial(_text_of, program, path, source), names, cautions_only=True)
+    found = run(
+        program,
+        path,
+        partial(_text_of, program, path, source),
+        names,
+        cautions_only=True,
+        evidence=evidence,
+    )
     if not found:  # most runs need not look for a configuration
         return ()
     try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
@@ -10,28 +10,78 @@ import numpy as np
 from ruledsl.arrays.types import Mask
 from ruledsl.belief.net import Net
 from ruledsl.diagnostics import Diagnostic, Span
-from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.tree import Atom, Literal
+from ruledsl.program.model import Program
+from ruledsl.syntax import printer
+from ruledsl.syntax.tree import Atom, Literal, Var
 
 MOST_NAMED = 8
 
 
 def unknown_conditions(net: Net, heads: Mask) -> list[Diagnostic]:
-    """An error for each name that keeps rules about these variables from applying."""
-    found: dict[str, Diagnostic] = {}
+    """One error, if unknown names keep rules about these variables from applying."""
+    found: dict[str, tuple[Atom, Span]] = {}
     for atom, span in islice(chain(_unfounded(net, heads), _unmatched(net, heads)), 100):
-        found.setdefault(atom.name, no_base_rate(net, atom, span))
-    return list(found.values())[:MOST_NAMED]
+        found.setdefault(atom.name, (atom, span))
+    if not found:
+        return []
+    atoms, spans = zip(*found.values(), strict=True)
+    return [no_base_rates(net, atoms, spans[0], _open_effects(net, heads))]
 
 
-def no_base_rate(net: Net, atom: Atom, span: Span) -> Diagnostic:
-    signature = net.program.signatures[atom.name]
-    first = Literal(atom, "=", signature.values[0] if signature.values else TRUE)
-    example = f", such as -0.1-> {net.program.show(first)}" if signature.values else ""
-    message = f"{net.program.show(atom)} has no base rate, and is not given"
-    return Diagnostic(
-        "incomplete-network", message, span, f"give it, or add its base rate{example}"
-    )
+def no_base_rates(
+    net: Net, atoms: Sequence[Atom], span: Span, effects: Sequence[str] = ()
+) -> Diagnostic:
+    """`effects` are the names that would then have open rows, so that one round mends all."""
+    program, shown = net.program, atoms[:MOST_NAMED]
+    names = [*map(program.show, shown), *[f"{len(atoms) - len(shown)} more"] * (atoms != shown)]
+    rates = [_base_rate(program, atom, "0.1") for atom in shown]
+    if len(atoms) == 1:
+        message = f"{names[0]} has no base rate, and is not given"
+        lines = [f"give it, or add its base rate{f', such as {rates[0]}' * bool(rates[0])}"]
+    else:
+        message = f"{', '.join(names[:-1])} and {names[-1]} have no base rate, and are not given"
+        lines = ["give them, or add their base rates, such as", *(f"  {r}" for r in rates if r)]
+    if effects:
+        lines.append("and say how likely the effects are when no rule applies:")
+        general = (Atom(name, general_terms(program.signatures[name].arity)) for name in effects)
+        lines += (f"  {_base_rate(program, atom, '0.01')}" for atom in islice(general, MOST_NAMED))
+        if yes_no := [printer.name(name) for name in effects if program.signatures[name].yes_no]:
+            lines.append("or, if each rule is a cause that is enough by itself:")
+            lines.append(f"  combine {', '.join(yes_no)}: causes")
+    return Diagnostic("incomplete-network", message, span, "\n".join(lines))
+
+
+def general_terms(arity: int) -> tuple[Var, ...]:
+    """Logical variables for a suggested line."""
+    return tuple(Var("xyz"[n] if arity <= 3 else f"x{n + 1}") for n in range(arity))
+
+
+def _base_rate(program: Program, atom: Atom, chance: str) -> str:
+    """An example of one, if the variable has a known value."""
+    if not (values := program.signatures[atom.name].values):
+        return ""
+    variables = " ".join(dict.fromkeys(term.name for term in atom.args if isinstance(term, Var)))
+    quantifier = f"forall {variables}. " * bool(variables)
+    return f"{quantifier}-{chance}-> {program.show(Literal(atom, '=', values[0]))}"
+
+
+def _open_effects(net: Net, heads: Mask) -> list[str]:
+    """The `likeliest` names that lead to these variables, and have no rule for the other cases."""
+    graph, program = net.graph, net.program
+    dead = graph.ancestors(heads, through=heads | ~net.source)[net.head] & ~net.refuted & ~net.live
+    rules = (program.belief_rules[number] for number in np.unique(net.rule[dead]).tolist())
+    tests: dict[str, set[Literal]] = {rule.conclusion.atom.name: set() for rule in rules}
+    based = set(program.combine)
+    for rule in program.belief_rules:
+        if (name := rule.conclusion.atom.name) in tests:
+            tests[name].update(one for one in rule.conditions if isinstance(one, Literal))
+            based.update([name] * (not rule.conditions))
+    # A name whose rules test one variable in several ways is taken to have a full table.
+    return [
+        name
+        for name, own in tests.items()
+        if name not in based and len(own) == len({test.atom for test in own})
+    ]
 
 
 def _unfounded(net: Net, heads: Mask) -> Iterator[tuple[Atom, Span]]:

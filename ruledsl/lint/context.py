@@ -83,7 +83,9 @@ class LintContext:
         faults: Iterable[Diagnostic] = (),
         cache: StatementCache | None = None,
         hints: Container[str] = (),
+        given_evidence: bool = False,
     ) -> None:
+        self._given_evidence = given_evidence
         self.program = program
         self._cache = cache
         self.signatures = program.signatures
@@ -181,6 +183,14 @@ class LintContext:
     def caused(self) -> set[str]:
         """The names that combine `causes`."""
         return {name for name, way in self.program.combine.items() if way == "causes"}
+
+    @cached_property
+    def has_evidence(self) -> bool:
+        """Whether the run, or a fact in the file, may observe something that rules conclude."""
+        return self._given_evidence or not self.given.isdisjoint(self.concluding)
+
+    def reads_uncertain(self, rule: BeliefRule) -> bool:
+        return any(name in self.concluding or name in self.uncertain for name in names_read(rule))
 
     @cached_property
     def uncertain(self) -> set[str]:

@@ -38,12 +38,13 @@ def run(
     faults: Sequence[Diagnostic] = (),
     statement_cache: StatementCache | None = None,
     cautions_only: bool = False,
+    evidence: bool = False,
 ) -> list[Problem]:
     """The `faults`, and the findings of the checks `names`. Those in `hints` also give hints."""
     suppressions = cache(lambda file: Suppressions(texts(file), file))
     # To tell whether a suppression is needed, its check must run in full.
     suppressed = suppressions(path).names if UNUSED_SUPPRESSION in names and not faults else set()
-    context = LintContext(program, path, faults, statement_cache, {*hints, *suppressed})
+    context = LintContext(program, path, faults, statement_cache, {*hints, *suppressed}, evidence)
     ran = [
         name
         for name, check in CHECKS.items()

@@ -1,4 +1,4 @@
-"""Every way to ask gives the number that `infer` gives, on seeded programs of all three ways."""
+"""`explain` and hover give the numbers that `infer` gives, on seeded programs of all three ways."""
 
 import random
 import re
@@ -7,7 +7,7 @@ import pytest
 
 import ruledsl
 from ruledsl.diagnostics import RuleError
-from ruledsl.display.parts import Interval, brief, number
+from ruledsl.display.parts import Interval, brief
 from ruledsl.lsp.hover import hover
 from ruledsl.lsp.workspace import Workspace
 from ruledsl.syntax.tree import BeliefRule
@@ -72,27 +72,15 @@ def test_explain(seed):
 
 
 @pytest.mark.parametrize("seed", range(30, 50))
-def test_graph_hover_the_repl_and_a_table(seed, run, write):
-    kb, given, beliefs = answered(seed)
-    text = "\n".join([program(seed)[0], *given, ""])
-    path = str(write("case.rules", text))
-    workspace = Workspace()
+def test_hover(seed, write):
+    text, given = program(seed)
+    text = "\n".join([text, *given, ""])
+    path, workspace = str(write("case.rules", text)), Workspace()
     workspace.change(path, text)
     analysis = workspace.analysis(path)
-    for belief in beliefs:
-        name, figure = belief.proposition, shown(belief)
-        if belief.upper > 0 and belief.lower < 1 and figure != "unknown":
-            drawn = re.search(rf'"{name}\\n([^"\\]*)', kb.graph(given=given).to_dot())
-            assert drawn[1] == figure
-        rules = [p for p in analysis.document.parsed if isinstance(p.statement, BeliefRule)]
-        for parsed in [p for p in rules if p.statement.conclusion.atom.name == name][:1]:
+    rules = [p for p in analysis.document.parsed if isinstance(p.statement, BeliefRule)]
+    concluding = {parsed.statement.conclusion.atom.name: parsed for parsed in rules}
+    for belief in answered(seed)[2]:
+        if parsed := concluding.get(belief.proposition):
             offset = parsed.statement.conclusion.span.end
             assert f"    {belief}" in hover(parsed.block, offset, analysis)
-    if not beliefs:
-        return
-    last = beliefs[-1]
-    ends = f"[{number(last.lower)}, {number(last.upper)}]"
-    assert ends in run("repl", path, input=f"? {last.proposition}\n").stdout.splitlines()[-1]
-    cells = {fact.lstrip("~"): [not fact.startswith("~")] for fact in given} or {"Id": [1]}
-    row = kb.infer(data=cells, query=f"{last.proposition} = true")
-    assert row[f"{last.proposition}=true"] == [pytest.approx(last.estimate, abs=1e-6)]

@@ -117,6 +117,10 @@ FOUND = {
         "Age > 60 -0.3-> Risk = high; Smoker -0.2-> Risk = high",
         "forall s. Supplier(s) -0.02-> Risky(s); forall s. Late(s) -0.7-> Risky(s)",
     ],
+    "uncombined-clues": [
+        "-0.01-> H; A -0.2-> H; B -0.2-> H; Age > 60 -0.3-> H",
+        "forall x. A(x) -0.6-> H(x); forall x. B(x) -0.6-> H(x); forall x. C(x) -0.7-> H(x)",
+    ],
     "sensor-as-action": [
         "Worn -listen,0.8-> Noisy",
         "forall m. Worn(m) -runTest(m),0.8-> Positive(m)",
@@ -124,9 +128,9 @@ FOUND = {
         "0.2: Acid; Acid -dip,0.9-> Red; ~Acid -dip,0.1-> Red",
     ],
     "fixed-variable": [
-        "0.3: Rain; 0.1: Wet; Rain -0.9-> Wet; ~Rain -0.2-> Wet",
+        "Rain; 0.1: Wet; Rain -0.9-> Wet; ~Rain -0.2-> Wet",
         "0.6: C = r | 0.4: C = g; A -0.9-> C = r",
-        "-0.2-> Rain; Rain -0.9-> Wet; Hose -0.8-> Wet; 0.1: Wet",
+        "Rain -0.9-> Wet; Hose -0.8-> Wet; 0.1: Wet",
     ],
     "unknown-negation": [
         "forall p c. Works(p, c) -> Employed(p); forall p. Person(p) & ~Employed(p) -0.4-> Risk(p)",
@@ -295,6 +299,13 @@ QUIET = {
         "A -0.3-> H; A & B -0.1-> H",
         "A -0.9-> H; B -0.6-> H",
         "forall x. P(x) -0.1-> F(x); forall x. B(x) -0.9-> F(x); P(opus) & B(tweety)",
+    ],
+    "uncombined-clues": [
+        "combine H: likeliest; -0.01-> H; A -0.2-> H; B -0.2-> H; C -0.3-> H",
+        "-0.01-> H; V = a -0.2-> H; V = b -0.2-> H; V = c -0.3-> H",
+        "-0.01-> H; A -0.2-> H; B -0.2-> H; C -0.3-> H; A & B -0.5-> H",
+        "A -> H; B -> H; C -> H",
+        "A -0.2-> H; B -0.2-> H; C -0.2-> H",
     ],
     "sensor-as-action": [
         "P -a,0.7-> R",

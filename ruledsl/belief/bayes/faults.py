@@ -14,9 +14,10 @@ from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
 from ruledsl.belief.net import CAUSES, EVIDENCE, LIKELIEST, Net
 from ruledsl.belief.options import ANSWER, GIVEN
+from ruledsl.belief.unknowns import general_terms
 from ruledsl.diagnostics import NOWHERE, Diagnostic, Severity, Span
 from ruledsl.syntax import printer
-from ruledsl.syntax.tree import BLANK, Atom, Literal, Var, VarDeclaration
+from ruledsl.syntax.tree import BLANK, Atom, Literal, VarDeclaration
 
 SHOWN = 8
 FEW_SAMPLES = 100
@@ -135,14 +136,14 @@ def _closing(case: GroundCase, rows: Sequence[OpenRow]) -> str:
 def _base_rate_line(case: GroundCase, variable: int) -> str:
     net = case.net
     signature = net.program.signatures[net.atoms.name(case.original(variable))]
-    names = ["xyz"[n] if signature.arity <= 3 else f"x{n + 1}" for n in range(signature.arity)]
-    atom, prefix = Atom(signature.name, tuple(map(Var, names))), f"forall {' '.join(names)}. "
+    atom = Atom(signature.name, general_terms(signature.arity))
+    prefix = f"forall {' '.join(map(str, atom.args))}. " * bool(atom.args)
     said = [
         net.program.show(Literal(atom, "=", v)) for v in case.constants(variable) if v is not None
     ]
     if signature.yes_no or len(said) == 1:
-        return f"{prefix * bool(names)}-?-> {said[0]}"
-    return f"{prefix * bool(names)}-> " + " | ".join(f"?: {one}" for one in said)
+        return f"{prefix}-?-> {said[0]}"
+    return f"{prefix}-> " + " | ".join(f"?: {one}" for one in said)
 
 
 def joint_prior(case: GroundCase, variables: Sequence[int]) -> Diagnostic:

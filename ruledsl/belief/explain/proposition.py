@@ -21,7 +21,7 @@ from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.options import InferenceOptions, Method
 from ruledsl.belief.solution import BY_ML, BY_SAMPLING, Solution
 from ruledsl.belief.tables.columns import NameUsage
-from ruledsl.belief.unknowns import no_base_rate
+from ruledsl.belief.unknowns import no_base_rates
 from ruledsl.diagnostics import Diagnostic, LimitError
 from ruledsl.display.parts import Reason
 from ruledsl.display.result import Explanation
@@ -156,7 +156,7 @@ def _notes(tree: ProofTree, atom: Atom, method: Method) -> Iterator[Reason]:
         yield _ignored_evidence(tree, ignored.of(variable), [Reason(why, role="quiet")])
     elif not has_rules and (sources := _downstream_sources(tree, atom)):
         span = next(tree.lookup.reading(atom))[0].span
-        yield _ignored_evidence(tree, sources, [phrases.warning(no_base_rate(net, atom, span))])
+        yield _ignored_evidence(tree, sources, [phrases.warning(no_base_rates(net, [atom], span))])
     yield from _irrelevant_facts(tree, atom)
 
 

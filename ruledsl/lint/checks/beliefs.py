@@ -24,6 +24,7 @@ from ruledsl.program.logic import (
     unsatisfiable,
 )
 from ruledsl.program.model import Signature
+from ruledsl.syntax import printer
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.tree import TOLERANCE, Atom, BeliefRule, Condition, Fact, Literal, Term, Var
 
@@ -125,15 +126,35 @@ def _fixed(fact: Fact, atom: Atom, rules: list[BeliefRule], context: LintContext
     if all(len(p.literals) == 1 and p.probability < 1 for p in fact.alternatives):
         rates = [BeliefRule((), p.probability, p.literals[0]) for p in fact.alternatives]
         text = "\n".join(map(context.program.show, rates))
-        hint = f"for a base rate, write {text}\n{hint}"
+        advice = [f"for a base rate, write {text}"]
         fix = Fix("Make it a base rate", (Edit(fact.span, text),))
+        if len(rules) > 1 and atom.name not in context.program.combine:
+            advice.append(f"and {ways_to_combine(atom.name, context)}")
+        hint = "\n".join([*advice, hint])
+    # Inference takes the fact for uncertain evidence then, and says so itself.
+    way = context.program.combine.get(atom.name, "likeliest")
+    weighed = way != "likeliest" or any(map(context.reads_uncertain, rules))
     return Finding(
         f"this fact fixes {atom}, so no rule can change it",
         fact.span,
         hint,
         ((rules[0].span, "this rule concludes it"),),
         fix,
+        caution=not weighed,
     )
+
+
+def ways_to_combine(name: str, context: LintContext) -> str:
+    """The `combine` lines to choose from, for a name that has a base rate."""
+    ways = {
+        "evidence": "each rule is a clue, and clues add up",
+        "causes": "each rule is a cause that is enough by itself",
+        "likeliest": "the strongest rule speaks alone",
+    }
+    if not context.signatures[name].yes_no:
+        del ways["causes"]
+    lines = (f"\n  combine {printer.name(name)}: {way:9}  # {says}" for way, says in ways.items())
+    return "say how the rules combine, with one of" + "".join(lines)
 
 
 def exception_to_certainty(context: LintContext) -> Iterator[Finding]:
@@ -184,7 +205,9 @@ def _conflicts(rules: list[BeliefRule], context: LintContext) -> Iterator[Findin
             yield Finding(
                 "this rule and another disagree where both apply, and neither is more specific",
                 last.span,
-                f"if they can apply together, add a rule with its own probability:\n{text}",
+                f"if they can apply together, add a rule with its own probability:\n{text}\n"
+                "or let clues for and against move a base rate: "
+                f"combine {printer.name(one.conclusion.atom.name)}: evidence",
                 ((first.span, "the other rule"),),
                 Fix("Add a tie-breaking rule", (line_after(last.span, text),)),
             )

@@ -1,4 +1,4 @@
-"""Checks for a model in the wrong form: a missing base rate, and a sensor written as an action."""
+"""Checks for a model in the wrong form: no base rate or `combine` line, a sensor as an action."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from itertools import combinations, islice
 
 from attrs import evolve
 
-from ruledsl.lint.checks.beliefs import value_probability
+from ruledsl.lint.checks.beliefs import value_probability, ways_to_combine
 from ruledsl.lint.context import LintContext, grouped, names_read
 from ruledsl.lint.findings import Finding, Fix, line_after
 from ruledsl.lint.pairs import intersection, is_subsumed
@@ -18,6 +18,7 @@ from ruledsl.syntax.tree import TOLERANCE, ActionRule, BeliefRule, Condition, Li
 WEAKEST = 6  # the rules for one name that are compared
 MOST_NAMES = 20
 RARE = 0.1
+FEWEST_CLUES = 3
 
 SENSING = re.compile(
     r"(?<![a-z])(listen|hear|look|see|watch|observ|sens|measur|test|check|inspect|examin|scan|prob"
@@ -35,7 +36,7 @@ def _missing_base_rate(name: str, rules: list[BeliefRule], context: LintContext)
     way = context.program.combine.get(name)
     if way not in (None, "evidence") or (not way and len(rules) < 2):
         return None
-    if not all(rule.conditions for rule in rules):
+    if not all(rule.conditions for rule in rules) or _has_prior_fact(rules, context):
         return None
     weakest = sorted((r for r in rules if r.probability), key=lambda r: r.probability)[:WEAKEST]
     if not weakest:
@@ -50,14 +51,61 @@ def _missing_base_rate(name: str, rules: list[BeliefRule], context: LintContext)
     # Beside a strong rule, a weak one may as well be a real objection, unless it is very weak.
     pairs = [(first, other) for other in others] if typed and first.probability < RARE else []
     pairs += combinations([rule for rule in weakest if rule.probability <= 0.5], 2)
+    # Rules on separate priors leave an interval whatever their strength, as two coins do.
+    pairs += combinations([rule for rule in weakest if _reads_priors(rule, context)], 2)
     for one, other in pairs:
         if _side_by_side(one, other, weakest, context):
-            # Where the conditions are uncertain, the network names the rows that it lacks.
-            read = names_read(one) + names_read(other)
-            certain = not any(n in context.concluding or n in context.uncertain for n in read)
+            # Given evidence on uncertain conditions, the network names the rows that it lacks.
+            uncertain = context.reads_uncertain(one) or context.reads_uncertain(other)
             finding = _uncombined(one, other, typed if one is first else "", context)
-            return finding._replace(caution=certain)
+            return finding._replace(caution=not (uncertain and context.has_evidence))
     return None
+
+
+def _has_prior_fact(rules: list[BeliefRule], context: LintContext) -> bool:
+    """Whether an uncertain fact stands where the base rate should, which `fixed-variable` says."""
+    atom = rules[0].conclusion.atom
+    stated = (
+        context.memo(_facts_by_name).get(atom.name, ()) if atom.name in context.uncertain else ()
+    )
+    return any(one.atom == atom for one in stated)
+
+
+def _reads_priors(rule: BeliefRule, context: LintContext) -> bool:
+    """Whether it is a ground rule whose conditions have only base rates or uncertain facts."""
+
+    def is_prior(name: str) -> bool:
+        own = context.concluding.get(name, ())
+        return (bool(own) or name in context.uncertain) and not any(r.conditions for r in own)
+
+    return not rule.variables and all(map(is_prior, names_read(rule)))
+
+
+def uncombined_clues(context: LintContext) -> Iterator[Finding]:
+    found = (_uncombined_clues(name, rules, context) for name, rules in context.concluding.items())
+    return islice(filter(None, found), MOST_NAMES)
+
+
+def _uncombined_clues(name: str, rules: list[BeliefRule], context: LintContext) -> Finding | None:
+    """Rules of one condition each, on separate variables, that all speak for one value."""
+    if len(rules) < FEWEST_CLUES or name in context.program.combine:
+        return None
+    clues, first = [rule for rule in rules if rule.conditions], rules[0].conclusion
+    if any(len(rule.conditions) > 1 or rule.conclusion != first for rule in rules):
+        return None
+    rate = max((rule.probability for rule in rules if not rule.conditions), default=0.5)
+    read = {tuple(names_read(rule)) for rule in clues if rate < rule.probability < 1}
+    if len(read) < max(FEWEST_CLUES, len(clues)) or _has_prior_fact(rules, context):
+        return None
+    hint = ways_to_combine(name, context)
+    if len(clues) == len(rules):
+        if _missing_base_rate(name, rules, context):
+            return None
+        weakest = min(clues, key=lambda rule: rule.probability)
+        hint += f"\nevidence also needs a base rate, such as {_base_rate(weakest, context)}"
+    message = f"only the strongest of these {len(clues)} rules for {printer.name(name)} counts"
+    diagnostic = context.has_evidence and any(map(context.reads_uncertain, clues))
+    return Finding(f"{message}, however many apply", clues[0].span, hint, caution=not diagnostic)
 
 
 def _side_by_side(
@@ -157,14 +205,11 @@ def _uncombined(one: BeliefRule, other: BeliefRule, typed: str, context: LintCon
         f"if this rule's conditions only say what the object is, make it the base rate:\n  {typed}"
         if typed
         else f"add a base rate, such as {rate}",
-        "with a base rate the likeliest rule decides; to let clues add up, also write\n"
-        f"  combine {name}: evidence",
+        f"and {ways_to_combine(one.conclusion.atom.name, context)}",
     ]
     if context.signatures[one.conclusion.atom.name].yes_no:
-        lines.append(
-            f"if each is a cause that is enough by itself, write only\n  combine {name}: causes"
-        )
-    if other.probability > 0.5:
+        lines.append("causes need no base rate")
+    if one.probability <= 0.5 < other.probability and not _reads_priors(other, context):
         lines.append("if it is an exception, give it the other rule's conditions too")
     return Finding(
         f"{name} has no base rate, and nothing says how these rules add up",

@@ -51,6 +51,7 @@ CHECKS = {
     "exception-to-certainty": Check(beliefs.exception_to_certainty),
     "contradiction": Check(contradictions.contradiction),
     "missing-base-rate": Check(modelling.missing_base_rate, caution=True, whole=True),
+    "uncombined-clues": Check(modelling.uncombined_clues, caution=True, whole=True),
     "fixed-variable": Check(beliefs.fixed_variable, caution=True),
     "unknown-negation": Check(usage.unknown_negation, caution=True, whole=True),
     "missed-exception": Check(beliefs.missed_exception, caution=True),

@@ -1,0 +1,77 @@
+"""Files as a new user writes them: each gets its advice once, and following it ends the warnings."""
+
+import re
+
+import pytest
+
+RISKS = "Smoker -0.3-> MI; Diabetic -0.1-> MI"
+FLAGS = "Abroad -0.6-> Fraud; Night -0.6-> Fraud; NewCard -0.7-> Fraud"
+SIGNS = "Flu -0.9-> Fever; Cold -0.2-> Fever; Flu -0.7-> Cough; Cold -0.8-> Cough; Flu -> Rest"
+WET = "Rain -0.9-> Wet; ~Rain -0.2-> Wet"
+
+
+@pytest.fixture
+def ran(run, write):
+    def infer(text, given):
+        path = write("draft.rules", text.replace("; ", "\n") + "\n")
+        return run("infer", path, *["--given", given] * bool(given))
+
+    return infer
+
+
+@pytest.mark.parametrize(
+    ("draft", "given", "code", "advice", "answer"),
+    [
+        (RISKS, "Smoker & Diabetic", "missing-base-rate", "combine MI: causes", "MI  [0.37,"),
+        (
+            "-0.5-> Fraud; " + FLAGS,
+            "Abroad & Night",
+            "uncombined-clues",
+            "combine Fraud: evidence",
+            "Fraud  [0.6923,",
+        ),
+        (
+            FLAGS,
+            "Abroad",
+            "uncombined-clues",
+            "combine Fraud: evidence; -0.06-> Fraud",
+            "Fraud  [0.6,",
+        ),
+        (
+            SIGNS,
+            "Fever & Cough",
+            "incomplete-network",
+            "-0.1-> Flu; -0.1-> Cold; combine Fever, Cough: causes",
+            "Flu   [0.8195,",
+        ),
+        (
+            "0.1: Flu; 0.1: Cold; " + SIGNS,
+            "Fever & Cough",
+            "incomplete-network",
+            "combine Fever, Cough: causes",
+            "Flu   [0.8195,",
+        ),
+    ],
+)
+def test_one_warning_leads_to_the_right_file(ran, draft, given, code, advice, answer):
+    first = ran(draft, given).stderr
+    assert re.findall(r"warning\[(.*?)]", first) == [code]
+    assert [line for line in advice.split("; ") if line not in first] == []
+    second = ran(f"{draft}; {advice}", given)
+    assert (second.stderr, answer in second.stdout) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("draft", "code"),
+    [
+        (f"0.3: Rain; 0.1: Wet; {WET}", "uncertain-evidence"),
+        (f"Rain; 0.1: Wet; {WET}", "fixed-variable"),
+        ("combine Wet: causes; Rain; 0.1: Wet; Rain -0.9-> Wet", "uncertain-evidence"),
+        ("Rain & Hose; 0.1: Wet; Rain -0.3-> Wet; Hose -0.2-> Wet", "fixed-variable"),
+    ],
+)
+def test_a_fact_in_place_of_a_base_rate_is_reported_once(ran, run, draft, code):
+    warnings = ran(draft, "").stderr
+    assert re.findall(r"warning\[(.*?)]", warnings) == [code]
+    assert "-0.1-> Wet" in warnings
+    assert re.findall(r"warning\[(.*?)]", run("lint", "draft.rules").stdout) == ["fixed-variable"]
