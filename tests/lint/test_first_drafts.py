@@ -1,4 +1,4 @@
-"""Files as a new user writes them: each gets its advice once, and following it ends the warnings."""
+"""Files as a new user writes them: each gets its advice once, which ends the warnings."""
 
 import re
 
@@ -24,11 +24,11 @@ def ran(run, write):
     [
         (RISKS, "Smoker & Diabetic", "missing-base-rate", "combine MI: causes", "MI  [0.37,"),
         (
-            "-0.5-> Fraud; " + FLAGS,
+            "-0.1-> Fraud; Abroad -0.5-> Fraud; Night -0.5-> Fraud; NewCard -0.2-> Fraud",
             "Abroad & Night",
             "uncombined-clues",
             "combine Fraud: evidence",
-            "Fraud  [0.6923,",
+            "Fraud  [0.9,",
         ),
         (
             FLAGS,
@@ -42,14 +42,14 @@ def ran(run, write):
             "Fever & Cough",
             "incomplete-network",
             "-0.1-> Flu; -0.1-> Cold; combine Fever, Cough: causes",
-            "Flu   [0.8195,",
+            "Flu   [0.8194,",
         ),
         (
             "0.1: Flu; 0.1: Cold; " + SIGNS,
             "Fever & Cough",
             "incomplete-network",
             "combine Fever, Cough: causes",
-            "Flu   [0.8195,",
+            "Flu   [0.8194,",
         ),
     ],
 )

@@ -97,11 +97,12 @@ def _uncombined_clues(name: str, rules: list[BeliefRule], context: LintContext) 
     read = {tuple(names_read(rule)) for rule in clues if rate < rule.probability < 1}
     if len(read) < max(FEWEST_CLUES, len(clues)) or _has_prior_fact(rules, context):
         return None
-    hint = ways_to_combine(name, context)
+    weakest, hint = min(clues, key=lambda rule: rule.probability), ways_to_combine(name, context)
+    if len(clues) < len(rules) and weakest.probability > 0.5:
+        return None  # a default, and rules that each decide alone, as in a learned rule set
     if len(clues) == len(rules):
         if _missing_base_rate(name, rules, context):
             return None
-        weakest = min(clues, key=lambda rule: rule.probability)
         hint += f"\nevidence also needs a base rate, such as {_base_rate(weakest, context)}"
     message = f"only the strongest of these {len(clues)} rules for {printer.name(name)} counts"
     diagnostic = context.has_evidence and any(map(context.reads_uncertain, clues))
