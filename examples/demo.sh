@@ -1,5 +1,5 @@
 #!/bin/sh
-# The main job from end to end. `make demo` runs it.
+# A diagnosis, learning and a plan. `make demo` runs it.
 set -eu
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
@@ -11,15 +11,16 @@ step() {
     eval "$2"
 }
 
-votes='--given "physician-fee-freeze = y" --given "synfuels-corporation-cutback = n"'
+signs='--given "Clicks & DimLights"'
 
-step "Learn the 10 most informative rules about a member's party from the votes of 1984." \
-    'ruledsl learn examples/votes.csv --target Class --top 10 -o votes.rules && cat votes.rules'
-step "Load them back, and infer a party from two votes." \
-    "ruledsl infer votes.rules $votes"
-step "Ask why." \
-    "ruledsl explain votes.rules 'Class = republican' $votes"
-step "A first-order action rule, and a percept of unnamed objects." \
-    "grep -v '^#' examples/percept.rules | grep ."
-step "Predict one step." \
-    'ruledsl predict examples/percept.rules --do a --states'
+step "A car clicks, and its lights are dim. Which fault is it?" \
+    "ruledsl infer examples/diagnosis.rules $signs --query FlatBattery --query BadStarter"
+step "Why is the starter less to blame than the clicking suggests?" \
+    "ruledsl explain examples/diagnosis.rules BadStarter $signs"
+step "Learn a scorecard for a member's party from the votes of 1984." \
+    'ruledsl learn examples/votes.csv --target Class --combine evidence'
+step "Log 2,000 random steps in a small world, and learn its rules from the log." \
+    'ruledsl simulate examples/river.rules --steps 4 --episodes 500 -o log.jsonl &&
+  ruledsl learn log.jsonl -o world.rules && cat world.rules'
+step "Plan with the learned rules." \
+    'ruledsl plan world.rules --given Near --goal Far'

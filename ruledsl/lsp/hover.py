@@ -37,7 +37,7 @@ def hover(block: Block, offset: int, analysis: Analysis) -> str:
     ]
     under = next((one for one in literals if one.span.start <= offset <= one.span.end), None)
     subject = under or (statement.conclusion if isinstance(statement, BeliefRule) else None)
-    sections = [_escaped(in_words(statement))]
+    sections = [_escaped(in_words(statement, analysis.program.combine))]
     try:
         sections += _precedence(statement, analysis)
     except LimitError as error:
@@ -60,8 +60,9 @@ def _code_block(title: str, lines: Sequence[str], count: int) -> str:
 def _precedence(statement: Statement, analysis: Analysis) -> Iterator[str]:
     context = analysis.context
     for belief in context.belief_rules if isinstance(statement, BeliefRule) else ():
-        if belief.span == statement.span:
-            yield from _overrides(belief, context.concluding[belief.conclusion.atom.name], analysis)
+        name = belief.conclusion.atom.name
+        if belief.span == statement.span and analysis.program.combine.get(name) != "causes":
+            yield from _overrides(belief, context.concluding[name], analysis)
     for action in context.action_rules if isinstance(statement, ActionRule) else ():
         if action.span == statement.span:
             rules = {r.span: r for atom in subjects(action) for r in context.changing[atom.name]}

@@ -1,6 +1,6 @@
 """English paraphrases of statements."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ruledsl.syntax import printer, tree
 from ruledsl.syntax.tree import BLANK, Condition, Expression, Literal, Statement, Var
@@ -15,8 +15,18 @@ _TESTS = {
 }
 
 
-def in_words(statement: Statement) -> str:
+_READINGS = {
+    "causes": "That is the chance that this cause is enough; other causes add to it.",
+    "evidence": "That is if it is the only clue; the clues add up.",
+}
+
+
+def in_words(statement: Statement, combine: Mapping[str, str]) -> str:
+    """`combine` says how the rules for each name add up."""
     text = _sentence(statement)
+    if isinstance(statement, tree.BeliefRule) and statement.conditions:
+        reading = _READINGS.get(combine.get(statement.conclusion.atom.name, ""), "")
+        return f"{text[:1].upper()}{text[1:]}. {reading}".rstrip()
     return f"{text[:1].upper()}{text[1:]}." if text else ""
 
 

@@ -87,8 +87,9 @@ def test_the_demo_runs():
         ["sh", ROOT / "examples/demo.sh"], env={"PATH": path}, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert "Class = republican  [0.9783, 0.9783]" in done.stdout
-    assert done.stdout.endswith("0.3: exists x y. P(x) & Q(y) & R(x, y)\n")
+    assert "BadStarter   [0.1432, 0.1432]" in done.stdout
+    assert "combine Class: evidence" in done.stdout
+    assert "Do wade." in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -214,6 +214,13 @@ async def test_hover_gives_words_overriders_and_the_present_belief(editor):
     assert "Flies(opus)  [0.01, 0.01]" in text and "Flies(tweety)  [0.9, 0.9]" in text
 
 
+async def test_hover_on_a_cause_says_that_it_adds_to_the_others(editor):
+    await editor.open("combine C: causes\n-0.1-> C\nA |-0.8-> C\nA")
+    text = await editor.hover()
+    assert "other causes add to it" in text
+    assert "Overrides" not in text
+
+
 async def test_hover_on_an_action_rule_keeps_users_text_as_text(editor):
     await editor.open('-go,0.5-> B\n"<b>[x](y)"[-2] |-go-> B\nA ->')
     text = await editor.hover()

@@ -23,7 +23,7 @@ def test_explain_shows_what_applied_and_what_was_set_aside(run):
         ("Wet -a-> Up", "Up", "does not apply: Wet does not hold"),
         ("-a-> Up\nWet", "Wet", "no rule for this action changes Wet"),
         ("item W := -a-> On\n-a,0.5-> On", "W", "tried: the item is true if On now holds"),
-        ("-a-> 0.5: C = u | 0.2: C = v", "C", "C: u 0.5, v 0.2"),
+        ("-a-> 0.5: C = u | 0.2: C = v", "C", "C: u with probability 0.5, v with probability 0.2"),
         ("define N := count x. P(x)\n-a,0.3-> P(p)", "N >= 1", "N >= 1: 0.3"),
     ],
 )
