@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from ruledsl.api import usage
+from ruledsl.api.relations import are_facts_for, is_rule_source, stated_in
 from ruledsl.belief.options import AUTO, InferenceOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.learning.progress import Progress, quiet
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ruledsl.data.trace import Trace
     from ruledsl.data.trace_columns import TraceColumns
     from ruledsl.files.sheet import Sheet
+    from ruledsl.learning.relations.scoring import RelationScore
     from ruledsl.learning.tables.scoring import TableScore
     from ruledsl.learning.traces.scoring import TraceScore
     from ruledsl.program.model import Program
@@ -38,7 +40,9 @@ def fitted_text(
 ) -> tuple[str, list[Diagnostic]]:
     """The text that `program` was read from, with fitted probabilities, and the warnings."""
     trace = _as_trace(program, data, columns)
-    if trace is None:
+    if trace is None and are_facts_for(program, data):
+        changes, notes = _fit_facts(program, data, progress or quiet)
+    elif trace is None:
         changes, notes = _fit_table(program, data, progress or quiet)
     else:
         changes, notes = _fit_trace(program, trace)
@@ -59,8 +63,17 @@ def score(
     columns: TraceColumns,
     weight: str | None = None,
     threshold: float | str | None = None,
-) -> TableScore | TraceScore:
+    known: Sequence[Any] = (),
+) -> TableScore | TraceScore | RelationScore:
     trace = _as_trace(program, data, columns)
+    if trace is None and are_facts_for(program, data):
+        from ruledsl.learning.relations.scoring import score as score_facts
+
+        usage.refuse_for_facts(weight=weight, threshold=threshold)
+        held_out, path = stated_in(data, program.limits, program.reading)
+        others = [stated_in(one, program.limits, program.reading)[0] for one in known]
+        return score_facts(program, held_out, others, path, target, options)
+    usage.refuse({"known": tuple(known)}, "is for held-out facts with arguments")
     if trace is not None:
         from ruledsl.learning.traces.scoring import score as score_trace
 
@@ -87,10 +100,10 @@ def score(
 
 
 def _as_trace(program: Program, data: Any, columns: TraceColumns) -> Trace | None:
-    """The data as a trace, or None if it is a table."""
+    """The data as a trace, or None if it is a table or facts."""
     from ruledsl.files.traces import is_trace, read_trace
 
-    if not is_trace(data, columns):
+    if is_rule_source(data) or not is_trace(data, columns):
         usage.refuse_for_table(ignore=columns.ignore)
         return None
     yes_no = {name: signature.yes_no for name, signature in program.signatures.items()}
@@ -110,6 +123,16 @@ def _fit_table(
     return [
         (rules[index], [p]) for index, p in probabilities.items() if p != rules[index].probability
     ], [*case_notes, *notes]
+
+
+def _fit_facts(
+    program: Program, data: Any, progress: Progress
+) -> tuple[_Changes, list[Diagnostic]]:
+    from ruledsl.learning.relations.fitting import fit
+
+    fitted, notes = fit(program, *stated_in(data, program.limits, program.reading), progress)
+    rules = program.belief_rules
+    return [(rules[index], [p]) for index, p in fitted.items()], notes
 
 
 def _fit_trace(program: Program, trace: Trace) -> tuple[_Changes, list[Diagnostic]]:

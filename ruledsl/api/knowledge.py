@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from ruledsl.dynamics.sample.simulation import Simulation
     from ruledsl.files.tables import TableSource
     from ruledsl.learning.progress import Progress
+    from ruledsl.learning.relations.scoring import RelationScore
     from ruledsl.learning.tables.scoring import TableScore
     from ruledsl.learning.traces.scoring import TraceScore
 
@@ -348,13 +349,18 @@ class KnowledgeBase(Result):
         literal = queries.proposition(base.program, proposition) if proposition else None
         return explain(base.program, literal, options, self.cache)
 
-    def audit(self, data: TableSource, given: Texts = ()) -> Audit:
-        """Each rule's updated probability and error, with a table as the joint distribution."""
+    def audit(self, data: Any, given: Texts = ()) -> Audit:
+        """Each rule's updated probability and error, against a table or facts with arguments."""
         from ruledsl.api.letter_case import read_for_program
+        from ruledsl.api.relations import are_facts_for, stated_in
         from ruledsl.belief.audit import audit
         from ruledsl.files.tables import read_sheet
 
         program = self._assuming(given).program
+        if are_facts_for(program, data):
+            from ruledsl.learning.relations.audit import audit as audit_facts
+
+            return audit_facts(program, *stated_in(data, program.limits, program.reading))
         table, notes = read_for_program(program, read_sheet(data, program.reading))
         found = audit(program, table)
         return evolve(found, warnings=notes + found.warnings)
@@ -482,7 +488,7 @@ class KnowledgeBase(Result):
     ) -> KnowledgeBase:
         """The same text with maximum-likelihood probabilities, its comments and layout kept.
 
-        A table fits the belief rules, and a trace the action rules. `columns` are as in `learn`.
+        A table or facts fit belief rules, and a trace action rules. `columns` are as in `learn`.
         """
         from ruledsl.api.fit import fitted_text
 
@@ -512,18 +518,20 @@ class KnowledgeBase(Result):
         samples: int | None = None,
         weight: str | None = None,
         threshold: float | str | None = None,
+        known: Any = (),
         **columns: Any,
-    ) -> TableScore | TraceScore:
+    ) -> TableScore | TraceScore | RelationScore:
         """How well the belief rules predict a table's `target`, or the action rules a trace.
 
         `target` may be left out if the rules conclude just one of the table's columns.
+        Rules with arguments rank held-out facts, among which the `known` facts are no rivals.
         """
         from ruledsl.api.fit import score
 
         options = InferenceOptions.of(method, independent, seed, samples)
-        return score(
-            self.program, data, target, options, trace_columns(**columns), weight, threshold
-        )
+        known = known if isinstance(known, list | tuple) else [known]
+        roles = trace_columns(**columns)
+        return score(self.program, data, target, options, roles, weight, threshold, known)
 
     # Checks
 

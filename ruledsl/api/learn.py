@@ -10,6 +10,7 @@ from attrs import evolve, field, frozen
 
 from ruledsl.api import usage
 from ruledsl.api.knowledge import KnowledgeBase, from_statements
+from ruledsl.api.relations import is_rule_source, stated_in
 from ruledsl.api.usage import Texts, each
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.trace_columns import TraceColumns
@@ -21,6 +22,7 @@ from ruledsl.limits import Limits
 if TYPE_CHECKING:
     from ruledsl.belief.tables.threshold import DecisionThreshold
     from ruledsl.data.partitions import Workers
+    from ruledsl.learning.relations.learner import RelationSettings
     from ruledsl.learning.tables.scoring import TableScore
 
 
@@ -68,6 +70,7 @@ def learn(
 ) -> KnowledgeBase:
     """Belief rules from a table (a path or a data frame), or action rules from a trace.
 
+    From a `.rules` file or a knowledge base, first-order rules that predict its facts.
     For a table, `target` alone gives a small set of rules that predicts that column, and `top`
     gives exactly the best rules by J-measure. `combine="evidence"` gives a scorecard. With `cv`,
     the result also has `held_out` figures. With `baskets`, the data may be a list of lists.
@@ -78,6 +81,36 @@ def learn(
 
     ignore, keep = each(ignore), each(keep)
     columns = TraceColumns(action, episode, time, reward, done, ignore, keep)
+    if is_rule_source(data):
+        from ruledsl.learning.relations import learner as relations
+
+        usage.refuse_for_facts(
+            weight=weight,
+            baskets=baskets,
+            order=order,
+            item=item,
+            keep=keep,
+            cv=cv,
+            categorical=categorical,
+            keep_unknown=keep_unknown,
+            threshold=threshold,
+            keep_redundant=keep_redundant,
+            seed=seed,
+            scheduler=workers,
+            near=near,
+            history=history,
+            significance=significance,
+            match_objects=match_objects,
+            action=action,
+            episode=episode,
+            time=time,
+            reward=reward,
+            done=done,
+        )
+        wanted = relations.RelationSettings(target, top, max_rules, max_conditions, ignore)
+        _check_relations(wanted, combine)
+        found = relations.learn(*stated_in(data, limits, reading), wanted, progress or quiet)
+        return from_statements(found.lines, limits=limits, warnings=found.notes)
     if baskets or not is_trace(data, columns):
         usage.refuse_for_table(
             history=history,
@@ -153,6 +186,17 @@ def learn(
     )
     notes = dict.fromkeys((*trace.warnings, *learned.notes))
     return from_statements(learned.lines, limits=limits, warnings=notes).with_reading(reading)
+
+
+def _check_relations(settings: RelationSettings, combine: str | None) -> None:
+    top, most = settings.top, settings.max_rules
+    usage.at_least(1, top=top, max_rules=most, max_conditions=settings.max_conditions)
+    if top is not None:
+        usage.refuse({"max_rules": most, "combine": combine}, "does not go with --top")
+    if combine not in (None, "causes"):
+        raise usage.OptionError(f"rules from relations combine as causes, not as {combine}")
+    if settings.target in settings.ignore:
+        raise usage.OptionError(f"--ignore names the --target, {settings.target}")
 
 
 def _check_validation(

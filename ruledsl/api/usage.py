@@ -86,6 +86,10 @@ def threshold(written: float | str | None) -> DecisionThreshold | None:
     raise OptionError(f"--threshold is P or VALUE=P, with P between 0 and 1, not {written}")
 
 
+def refuse_for_facts(**options: object) -> None:
+    refuse(options, "is not for facts with arguments")
+
+
 def at_least(least: int, **options: int | None) -> None:
     for name, value in options.items():
         if value is not None and value < least:

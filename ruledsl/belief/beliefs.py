@@ -162,6 +162,10 @@ class Beliefs(Result):
         methods = map(ORIGINS.__getitem__, method)
         return map(Belief, texts, lower, upper, conflict, ignores, methods, estimate)
 
+    def columns(self) -> tuple[Sequence[ListedBeliefs], Sequence[Constant]]:
+        """The beliefs as arrays, and the constants that their numbers stand for."""
+        return self._sections, self._constants.values
+
     def top(self, count: int, query: Iterable[str] = ()) -> Beliefs:
         """The likeliest beliefs, highest estimate first. Ties keep their order.
 

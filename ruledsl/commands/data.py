@@ -14,17 +14,18 @@ from ruledsl.shell.status import progress
 
 
 @click.command()
-@click.argument("data", metavar="TABLE|TRACE")
+@click.argument("data", metavar="TABLE|FACTS|TRACE")
 @options.learning
 @options.output
 @click.option("--json", "as_json", is_flag=True, help="With --cv: write its figures as JSON.")
 @options.limit
 @options.reading
 def learn(data: str, output: str | None, as_json: bool, **settings: Any) -> None:
-    """Learn belief rules from a table, or action rules from a trace.
+    """Learn belief rules from a table or from facts, or action rules from a trace.
 
     With --target alone, a small set of rules that predicts that column; with --combine evidence,
     a scorecard. With --top, or with neither, the best rules by J-measure (20 by default).
+    From the facts that a .rules file states or loads, first-order rules that predict its relations.
     """
     from ruledsl.api.learn import CrossValidatedBase
     from ruledsl.api.learn import learn as learn_rules
@@ -52,7 +53,7 @@ if TYPE_CHECKING:
 @options.trace_columns
 @options.output
 def fit(kb: KnowledgeBase, data: str, output: str | None, **columns: Any) -> None:
-    """Re-estimate the rules' probabilities from a table or a trace, by maximum likelihood.
+    """Re-estimate the rules' probabilities from a table, facts or a trace, by maximum likelihood.
 
     Comments and layout are kept. -o may name KB itself.
     """
@@ -74,7 +75,7 @@ if TYPE_CHECKING:
 @options.scoring
 @options.as_json
 def score(kb: KnowledgeBase, data: str, as_json: bool, plot: str | None, **settings: Any) -> None:
-    """How well belief rules predict a table's column, or action rules a trace."""
+    """How well belief rules predict a table's column or held-out facts, or action rules a trace."""
     with options.usage_errors():
         result = kb.score(data, **settings)
         if plot:

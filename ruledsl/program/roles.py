@@ -67,6 +67,16 @@ def loaded_faults(loaded: Mapping[str, Span], defined: Container[str]) -> Iterat
     return (_defined(name, span, "given") for name, span in loaded.items() if name in defined)
 
 
+def state_names(statements: Iterable[Statement]) -> dict[str, str]:
+    """The names that belief rules may not conclude, even unchained, each with what uses it."""
+    return {
+        name: user
+        for statement in statements
+        for name, _, user in _state_uses(statement, ())
+        if user == "a type" or not isinstance(statement, BeliefRule)
+    }
+
+
 def _defined(name: str, span: Span, verb: str) -> Diagnostic:
     hint = "state what its definition reads, or add another define line"
     return Diagnostic("defined-atom", f"{name} is defined, so it cannot be {verb}", span, hint)

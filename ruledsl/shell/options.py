@@ -234,6 +234,12 @@ scoring = group(
     click.option(
         "--target", metavar="COLUMN", help="The column to predict, if the rules conclude several."
     ),
+    click.option(
+        "--known",
+        multiple=True,
+        metavar="FACTS",
+        help="More true facts, to leave out of the ranks.",
+    ),
     weight,
     rare_threshold,
     plot,
@@ -241,7 +247,9 @@ scoring = group(
     trace_columns,
 )
 learning = group(
-    click.option("--target", metavar="COLUMN", help="Learn rules that predict this column."),
+    click.option(
+        "--target", metavar="COLUMN", help="Learn rules that predict this column, or relation."
+    ),
     click.option(
         "--top", type=int, metavar="K", help="Give exactly the K best rules by J-measure."
     ),
@@ -250,7 +258,12 @@ learning = group(
         metavar="WAY",
         help="With --target: evidence gives a scorecard, whose rules add up.  [default: likeliest]",
     ),
-    click.option("--max-rules", type=int, metavar="N", help="With --target: at most this many."),
+    click.option(
+        "--max-rules",
+        type=int,
+        metavar="N",
+        help="With --target, or from facts: at most this many.",
+    ),
     click.option(
         "--max-conditions",
         type=int,

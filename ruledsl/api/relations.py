@@ -1,0 +1,44 @@
+"""Facts as data: a rule file, a knowledge base, or a table of subject, relation and object."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ruledsl.data.options import ReadOptions
+from ruledsl.diagnostics import Span
+from ruledsl.files.rules import SUFFIX, Disk, read_text
+from ruledsl.limits import Limits
+from ruledsl.program.build import build
+from ruledsl.program.model import Program
+from ruledsl.syntax import parser
+from ruledsl.syntax.tree import Load
+
+
+def is_rule_source(data: Any) -> bool:
+    """Whether data is a knowledge base, or the path of one."""
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data).lower().endswith(SUFFIX)
+    return isinstance(getattr(data, "program", None), Program)
+
+
+def are_facts_for(program: Program, data: Any) -> bool:
+    """Whether data is facts. A table holds triples if every conclusion has arguments."""
+    if is_rule_source(data):
+        return True
+    relational = all(program.signatures[name].arity for name in program.concluded)
+    return relational and any(rule.variables for rule in program.belief_rules)
+
+
+def stated_in(data: Any, limits: Limits | None, reading: ReadOptions) -> tuple[Program, str]:
+    """The program that states the facts, and its path."""
+    is_path = isinstance(data, str | os.PathLike)
+    path = os.fspath(data) if is_path else "<facts>"
+    if not is_rule_source(data):
+        return build(
+            [Load(None, path, span=Span.at(path))], Disk(reading, {path: data}), limits
+        ), path
+    if not is_path:
+        return data.program, data.path or path
+    document = parser.parse(read_text(path), path, limits)
+    return build(document.statements, Disk(reading), limits, document.diagnostics), path

@@ -1,0 +1,56 @@
+"""Path clauses, the form in which rules are searched, and their instances."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ruledsl.arrays.types import Ids, Mask
+from ruledsl.learning.relations.graph import ANY
+
+LINK = -1
+"""The place of a condition on the conclusion's two arguments together."""
+
+
+class SideCondition(NamedTuple):
+    """A property of the node at a `place`, or, at LINK, the label of an edge between the ends."""
+
+    place: int
+    feature: int
+    negated: bool = False
+
+
+class PathClause(NamedTuple):
+    """A body: a walk along `steps` over distinct nodes, and conditions beside it.
+
+    The walk starts at the conclusion's first argument, and ends at its second if it has one.
+    Without steps, each argument is one of the `constants` or has a condition that is not negated.
+    """
+
+    steps: tuple[int, ...]
+    conditions: tuple[SideCondition, ...] = ()
+    constants: tuple[int, int] = (ANY, ANY)
+
+    @property
+    def length(self) -> int:
+        return len(self.steps) + len(self.conditions)
+
+    def also(self, condition: SideCondition) -> PathClause:
+        return self._replace(conditions=(*self.conditions, condition))
+
+
+class Groundings(NamedTuple):
+    """Instances of a clause, or a uniform sample in which each stands for `weight` of them."""
+
+    nodes: Ids
+    """A row for each place, and a column for each instance."""
+    examples: Ids
+    """The example that each concludes, where they were sought by example."""
+    weight: float = 1.0
+
+    @property
+    def total(self) -> float:
+        return self.weight * len(self.examples)
+
+    def where(self, kept: Mask) -> Groundings:
+        places = kept.nonzero()[0]
+        return Groundings(self.nodes.take(places, axis=1), self.examples[places], self.weight)

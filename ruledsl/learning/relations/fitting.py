@@ -1,0 +1,139 @@
+"""Maximum-likelihood probabilities for belief rules with arguments, by each name's way to combine.
+
+`causes` are fitted by EM, `evidence` by multinomial logistic regression, and `likeliest` rules by
+their frequency where nothing overrides them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ruledsl.arrays.keys import distinct, group
+from ruledsl.arrays.ragged import sums
+from ruledsl.arrays.types import Floats
+from ruledsl.diagnostics import Diagnostic
+from ruledsl.learning.progress import Progress
+from ruledsl.learning.relations import completeness, noisy_or
+from ruledsl.learning.relations.completeness import Completeness
+from ruledsl.learning.relations.matching import MatchedRules, match_rules
+from ruledsl.learning.rounding import rounded, rounded_together
+from ruledsl.match.constants import TRUE_ID
+from ruledsl.program.model import Program
+from ruledsl.syntax.constants import TRUE
+
+_ROUNDS, _SETTLED = 2000, 1e-7
+_RIDGE = 1e-3  # keeps a weight finite where a rule is never wrong
+
+
+def fit(
+    program: Program, data: Program, path: str, progress: Progress
+) -> tuple[dict[int, float], list[Diagnostic]]:
+    """The probability of each rule that applies somewhere, by its number, and the warnings."""
+    notes: list[Diagnostic] = []
+    matched: list[MatchedRules] = []
+    for one in match_rules(program, data, path, notes):
+        matched.append(one)
+        progress("matching rules", len(matched), len(program.concluded))
+    complete = completeness.estimate(_precisions(one) for one in matched if one.incomplete)
+    found = {}
+    for one in matched:
+        way = program.combine.get(one.name)
+        if way == "evidence":
+            fitted = _logistic(one, program)
+        else:
+            correction = complete if one.incomplete else None
+            fitted = (_noisy_or if way == "causes" else _frequencies)(one, correction)
+        applied = np.bincount(one.rule[~one.overridden], minlength=len(one.rules)) > 0
+        for place in (~applied).nonzero()[0]:
+            message = "this rule applies to nothing in the data, so it keeps its probability"
+            notes.append(Diagnostic("not-fitted", message, one.rules[place].span, "", "warning"))
+        found |= _rounded(one, {int(k): float(fitted[k]) for k in applied.nonzero()[0]})
+    return found, notes
+
+
+def _rounded(matched: MatchedRules, fitted: dict[int, float]) -> dict[int, float]:
+    """By the rules' numbers. Rules that share out one variable's values must not pass 1 in all."""
+    choices: dict[object, list[int]] = {}
+    for place in fitted:
+        rule = matched.rules[place]
+        exclusive = rule.conclusion.op == "=" and rule.conclusion.value != TRUE
+        key = (rule.conditions, rule.types, rule.conclusion.atom) if exclusive else place
+        choices.setdefault(key, []).append(place)
+    found = {}
+    for places in choices.values():
+        shares = [fitted[place] for place in places]
+        shares = rounded_together(shares) if sum(shares) < 1 + 1e-9 else list(map(rounded, shares))
+        found |= {matched.numbers[k]: p for k, p in zip(places, shares, strict=True)}
+    return found
+
+
+def _tallies(matched: MatchedRules, instances: Any) -> tuple[Floats, Floats]:
+    """For each rule, how many of these instances are right, and how many wrong."""
+    right, rules = matched.right(matched.outcomes[matched.atom])[instances], matched.rule[instances]
+    return sums(rules, right * 1.0, len(matched.rules)), sums(
+        rules, ~right * 1.0, len(matched.rules)
+    )
+
+
+def _precisions(matched: MatchedRules) -> list[tuple[float, float]]:
+    rows = zip(matched.rules, *_tallies(matched, matched.firsts()), strict=True)
+    return [(h, h / (h + m)) for rule, h, m in rows if h and rule.conclusion.value == TRUE]
+
+
+def _frequencies(matched: MatchedRules, complete: Completeness | None) -> Floats:
+    hits, misses = _tallies(matched, matched.firsts(~matched.overridden))
+    if complete:
+        affirms = [rule.conclusion.value == TRUE for rule in matched.rules]
+        misses = np.where(affirms, complete.false(misses, hits), misses)
+    return hits / np.maximum(hits + misses, 1)
+
+
+def _noisy_or(matched: MatchedRules, complete: Completeness | None) -> Floats:
+    inhibits = np.array([rule.conclusion.value != TRUE for rule in matched.rules])
+    true = matched.outcomes == TRUE_ID
+    hits, misses = _tallies(matched, slice(None))
+    corrected = complete.false(misses, hits) if complete and not inhibits.any() else misses
+    trials = np.maximum(hits + corrected, 1)
+    # Unless a rule may have prevented it, every cause of a false atom failed.
+    open_ = true | (sums(matched.atom, inhibits[matched.rule] * 1.0, len(true)) > 0)
+    atoms, rules = (column[open_[matched.atom]] for column in (matched.atom, matched.rule))
+    first, labels = group([atoms, rules])
+    instances = open_.cumsum()[atoms[first]] - 1, rules[first], np.bincount(labels).astype(float)
+    probabilities = np.full(len(inhibits), 0.5)
+    for _ in range(_ROUNDS):
+        successes = noisy_or.expected_successes(probabilities, inhibits, instances, true[open_])
+        before, probabilities = probabilities, successes / trials
+        if abs(probabilities - before).max() < _SETTLED:
+            break
+    return probabilities.round(6).clip(0, 1)
+
+
+def _logistic(matched: MatchedRules, program: Program) -> Floats:
+    """Each instance adds its rule's weight to the logits of the values that it concludes."""
+    from scipy.optimize import minimize
+    from scipy.special import expit, log_softmax, logit, softmax
+
+    named = matched.constants.ids(program.signatures[matched.name].values)
+    values, count = distinct(np.append(named, matched.outcomes)), len(matched.rules)
+    standing = (
+        ~matched.overridden | np.array([not r.conditions for r in matched.rules])[matched.rule]
+    )
+    rules, atoms = matched.rule[standing], matched.atom[standing]
+    fits = np.array([matched.right(np.full(len(standing), v))[standing] for v in values], float)
+    observed = values[:, None] == matched.outcomes
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        logits = np.array([sums(atoms, row * weights[rules], observed.shape[1]) for row in fits])
+        logs = log_softmax(logits, axis=0)
+        slopes = ((np.exp(logs) - observed)[:, atoms] * fits).sum(axis=0)
+        penalty = _RIDGE * weights @ weights / 2
+        return penalty - logs[observed].sum(), sums(rules, slopes, count) + _RIDGE * weights
+
+    weights = minimize(loss, np.zeros(count), jac=True, method="L-BFGS-B").x
+    concluded = np.array([sums(rules, row, count) for row in fits])
+    concluded /= np.bincount(rules, minlength=count).clip(1)
+    is_base = np.array([not rule.conditions for rule in matched.rules])
+    base = softmax(concluded @ (weights * is_base)) @ concluded
+    return np.where(is_base, base, expit(weights + logit(base)))
