@@ -6,9 +6,9 @@ import sys
 from benchmarks.harness import ROOT
 
 AREAS = [
-    *("inference", "exact", "induction", "accuracy", "relations", "scorecards", "traces", "simulation"),
+    *("inference", "exact", "induction", "accuracy", "scorecards", "traces", "simulation"),
     *("tooling", "repl", "ppddl", "problog_import", "conjecture", "shapes", "scale", "payments"),
-    "planning",
+    *("planning", "relations"),
 ]
 
 failed = False
