@@ -3,9 +3,13 @@
 import csv
 import io
 
+import numpy as np
 import pytest
 
 import ruledsl
+from ruledsl.belief.tables.rows import TableInference
+from ruledsl.data.table import Column
+from ruledsl.syntax.tree import Atom
 
 FACTS = "a(o) = 9 & b(o) = 10 & T(o) & U(o) & Owns(o, car)\n"
 
@@ -75,3 +79,12 @@ def test_bif_says_what_it_cannot_express():
     kb = ruledsl.parse("-0.1-> H\nA / B > 1 -0.5-> H")
     with pytest.raises(ruledsl.RuleError, match="cannot be exported to BIF"):
         kb.export("bif")
+
+
+def test_rows_count_once_if_their_expressions_agree():
+    program = ruledsl.parse("define R := A / B\nR > 1 -0.5-> H\nA + B > 150 -0.6-> H").program
+    numbers = tuple(range(1, 101))
+    cells = {
+        Atom(n): Column(n, numbers, np.arange(100)[::step]) for n, step in [("A", 1), ("B", -1)]
+    }
+    assert len(set(TableInference(program, cells, 100, [Atom("H")]).kinds.tolist())) == 2

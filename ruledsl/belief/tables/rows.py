@@ -28,7 +28,7 @@ from ruledsl.program.build import with_facts
 from ruledsl.program.logic import is_ground
 from ruledsl.program.measurements import concluded_tests, settled_column
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import Atom, Fact, Literal, Percept
+from ruledsl.syntax.tree import Atom, Definition, Fact, Literal, Percept
 
 Cells = Mapping[Atom, Column]
 
@@ -56,9 +56,10 @@ class TableInference:
         self._options, self._locate, self._hypothetical = options, locate, hypothetical
         self._cache = cache or InferenceCache()
         self._warnings: dict[tuple[str, Span], Diagnostic] = {}
-        self._usage = usage = NameUsage.of(program)
+        usage = NameUsage.of(program)
         evidence = _with_test_columns(program, evidence, queried)
         self.program, cells = _with_defined_columns(program, evidence, count, queried, usage)
+        self._usage = usage = usage if self.program is program else NameUsage.of(self.program)
         for atom in cells.keys() - self.queried.keys():
             cells[atom] = columns.coarsened(cells[atom], program.signatures[atom.name], usage)
         self._first, self._kinds = _distinct((column.codes for column in cells.values()), count)
@@ -243,7 +244,15 @@ def _with_defined_columns(
     kept = usage.behind(read.difference(flat)).difference(flat)
     strata = (tuple(line for line in lines if line.head.name in kept) for lines in program.strata)
     defined = {name: kind for name, kind in program.defined.items() if name in kept}
-    return evolve(program, strata=tuple(filter(None, strata)), defined=defined), cells
+    calculating = tuple(
+        body
+        for body in program.calculating
+        if not isinstance(body, Definition) or body.head.name in defined
+    )
+    rest = evolve(
+        program, strata=tuple(filter(None, strata)), defined=defined, calculating=calculating
+    )
+    return rest, cells
 
 
 def _is_certain(fact: Fact) -> bool:
