@@ -209,6 +209,7 @@ RING = "combine A, B: causes\n-0.5-> A\nA -0.5-> B\nB -0.5-> A"
         (EVIDENCE + "B & C -0.01-> H", "H", "B & C", ["lowers it to 0.01", "by line 5: B -0.3"]),
         (EVIDENCE + "C -> H", "H", "A & C", ["H: 1,", "settles it"]),
         (EVIDENCE, "H", "0.5: A", ["may count: A", "from 0.05 to 0.125"]),
+        (EVIDENCE + "A & C -0.01-> H", "H", ["A", "0.5: C"], ["in place of the clue"]),
         (LINKS, "K(a, c)", (), ["0.86", "adds 0.06", "with x = a, y = c, z = b", "K(c, a): a"]),
         (LINKS, "K(d, a)", (), ["K(d, a): 0,", "no fact gives K(a, d)"]),
         (LINKS, "K(b, b)", (), ["K(b, b): 0,", "no fact gives"]),
@@ -243,6 +244,7 @@ def test_an_absent_effect_of_many_causes_is_one_step():
     text = "combine S: causes\n" + "".join(f"-0.5-> F{n}\nF{n} -0.5-> S\n" for n in range(9))
     text += "".join(f"F0 -0.6-> F{n}\n" for n in range(1, 4))
     assert explained(text, "F0", "~S").count("~S: from") == 1
+    assert "it is 0.6667 times as likely given F8" in explained(text, "F8", "~S")
 
 
 def test_with_no_proposition_every_rule_that_fired_is_listed(run, write):

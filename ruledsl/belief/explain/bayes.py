@@ -155,6 +155,9 @@ class BayesExplainer:
         places, given = self.evidence[source], self._given(absorbed)
         if places[0] in self.batch.findings:
             notes.append("by Jeffrey's rule")
+        elif self._is_split(source) and not self.batch.widths and before[0] > 0:
+            ratio = number(after[0] / before[0])
+            notes.append(f"it is {ratio} times as likely given {self.claim.text} as overall")
         elif not self.batch.widths and not given.findings and before[0] > 0:
             marginal = self._chance(given, places)
             likelihood, overall = number(after[0] * marginal / before[0]), number(marginal)
@@ -167,6 +170,11 @@ class BayesExplainer:
         if further := len(fresh[phrases.SHOWN :]):
             rules.append(Reason(f"and the rules of {further:,} more variables", role="quiet"))
         return Reason(reason.text, "\n".join(notes), reason.span, tuple(rules))
+
+    def _is_split(self, source: int) -> bool:
+        """Whether other parts of the network hold factors of this fact, as of an absent effect."""
+        held = self.builder.evidence_variables(np.arange(len(self.builder.nodes.size)))
+        return np.count_nonzero(held == source) > len(self.evidence[source])
 
     def _chance(self, given: NetworkBatch, places: Sequence[int]) -> float:
         """The probability of the evidence at these places."""

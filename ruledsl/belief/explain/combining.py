@@ -147,7 +147,9 @@ class RuleContributions:
             alone = np.column_stack([self.rates, self.rates])
             alone[place, 1] = True
             ratio = _odds_ratio(*self._weighed(alone)[1])
-            return self._rule(place, "may count", ratio and f"then it {ratio}")
+            replaced = overridden(self.batch, alone[:, 1:])[:, 0] & clues & self.certain
+            instead = ", in place of the clue that it overrides" if replaced.any() else ""
+            return self._rule(place, "may count", ratio and f"then it {ratio}{instead}")
 
         yield from phrases.abridged(unsure.tolist(), uncertain, "that may count", MAX_TERMS)
         if len(unsure) or not np.allclose(totals[-1], self.claim.belief, rtol=1e-6, atol=NOISE):

@@ -61,16 +61,19 @@ def _proof_tree(solution: Solution) -> tuple[ProofTree, Sequence[Diagnostic]]:
         explained = evolve(solution, updating=evolve(solution.updating, explained=True))
         return ProofTree(Updated(net, next(answers(explained)).state)), ()
     case = GroundCase.of(solution.updating.compiled)
-    posteriors = CasePosteriors(case, wanted, options)
+    posteriors = CasePosteriors(case, wanted, options, priors=not solution.selection.patterns)
     found = posteriors.answers()
     premises = case.graph.ancestors(wanted) & ~wanted & (posteriors.origin == BY_ML)
-    if (premises & (posteriors.builder.built | posteriors.required) & ~net.source).any():
+    premises &= ~net.source | (posteriors.builder.roots & posteriors.builder.observed.any())
+    if (premises & (posteriors.builder.built | posteriors.required)).any():
         # The premises need a run of their own: asking for more could change the wanted answers.
         further = CasePosteriors(case, wanted | premises, options)
         with suppress(LimitError):
             own = premises[case.compiled.variable].repeat(2)
             found.state.lower[own] = further.answers().state.lower[own]
             posteriors.origin[premises] = further.origin[premises]
+            if (further.origin == posteriors.origin).all():
+                posteriors = further  # its network has summed none of the premises out
     return ProofTree(Updated(net, found.state), posteriors), found.notes
 
 

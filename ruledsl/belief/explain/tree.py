@@ -286,7 +286,8 @@ class ProofTree:
         def context(instance: int) -> list[Reason]:
             return self.conditions(list(filter(is_certain, self._conditions_of(instance))), depth)
 
-        if posteriors and evidence and not sampled and self._posteriors_left:
+        exact = not sampled and posteriors and posteriors.builder.built[variable]
+        if posteriors and exact and evidence and self._posteriors_left:
             self._posteriors_left -= 1
             with suppress(TooWide):
                 return list(BayesExplainer(posteriors, claim, context).reasons())
