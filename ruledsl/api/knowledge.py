@@ -540,9 +540,12 @@ class KnowledgeBase(Result):
         config = with_overrides(load_config(self.path), each(select), each(ignore), hints)
         return lint_program(self.program, self.path, self.source, config)
 
-    def cautions(self) -> tuple[Diagnostic, ...]:
-        """The warnings of `lint` that point to a silently wrong answer."""
-        return cautions(self.program, self.path, self.source)
+    def cautions(self, evidence: bool = False) -> tuple[Diagnostic, ...]:
+        """The warnings of `lint` that point to a silently wrong answer.
+
+        With `evidence` to come, it leaves out those that inference will then give itself.
+        """
+        return cautions(self.program, self.path, self.source, evidence)
 
     # Other forms
 

@@ -64,7 +64,7 @@ def lint_program(program: Program, path: str, source: str | None, config: Config
 
 
 def cautions(
-    program: Program, path: str, source: str | None, evidence: bool = True
+    program: Program, path: str, source: str | None, evidence: bool
 ) -> tuple[Diagnostic, ...]:
     """The warnings of `lint` that point to a silently wrong answer."""
     from ruledsl.lint.checks.table import CHECKS

@@ -488,7 +488,7 @@ def test_lint_the_run_and_the_result_all_show_a_contradiction():
 )
 def test_a_run_leaves_to_inference_what_that_reports(text):
     assert severities("missing-base-rate", text, hints=False) == {"warning"}
-    assert base(text).cautions() == ()
+    assert base(text).cautions(evidence=True) == ()
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+COINS = "0.5: Heads1; 0.6: Heads2; Heads1 -> Some; Heads2 -> Some"
 RISKS = "Smoker -0.3-> MI; Diabetic -0.1-> MI"
 FLAGS = "Abroad -0.6-> Fraud; Night -0.6-> Fraud; NewCard -0.7-> Fraud"
 SIGNS = "Flu -0.9-> Fever; Cold -0.2-> Fever; Flu -0.7-> Cough; Cold -0.8-> Cough; Flu -> Rest"
@@ -22,6 +23,7 @@ def ran(run, write):
 @pytest.mark.parametrize(
     ("draft", "given", "code", "advice", "answer"),
     [
+        (COINS, "", "missing-base-rate", "combine Some: causes", "Some  [0.8, 0.8]"),
         (RISKS, "Smoker & Diabetic", "missing-base-rate", "combine MI: causes", "MI  [0.37,"),
         (
             "-0.1-> Fraud; Abroad -0.5-> Fraud; Night -0.5-> Fraud; NewCard -0.2-> Fraud",
