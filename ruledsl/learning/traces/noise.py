@@ -25,7 +25,7 @@ from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import Atom, Literal, Var
 
 _SMOOTHING_ROUNDS = 3
-_OUTLIER_ROUNDS = 2  # each step that smoothing did not mend would otherwise get a rule
+_OUTLIER_ROUNDS = 3  # at most; each step that smoothing did not mend would otherwise get a rule
 
 # Detection. A blip is an unexplained change that the next step undoes.
 _EXPLAINED = 0.05  # a rule with this probability explains a change
@@ -60,7 +60,9 @@ def denoise(theory: Theory, progress: Progress) -> tuple[Theory, float | None]:
     for _ in range(_SMOOTHING_ROUNDS):
         theory = quick_search_again(theory, noise.smooth(theory), progress)
     for _ in range(_OUTLIER_ROUNDS):
-        theory = quick_search_again(theory, _without_outliers(theory), progress)
+        if len(kept := _without_outliers(theory)) == len(theory.trace):
+            break
+        theory = quick_search_again(theory, kept, progress)
     return theory, noise.miss_rate
 
 
