@@ -289,7 +289,7 @@ class ForwardChaining:
         """Every instance of a rule with logical variables, once, and its conclusion's number."""
         queries = self.rulebook.queries
         views: dict[str, list[RelationView]] = defaultdict(list)
-        for view in self.fixed:
+        for view in filter(self.growing.__contains__, self.fixed):
             views[view.name].append(view)
         feeds = [views[query.rule.conclusion.atom.name] for query in queries]
         for place, bindings in saturate(self._joins, self.growing, self._read, feeds):

@@ -30,6 +30,11 @@ def test_examples(name, given, proposition, interval):
     assert ruledsl.load(EXAMPLES / f"{name}.rules").infer(given)[proposition][1:3] == interval
 
 
+def test_an_unchained_name_may_be_concluded_from_another_conclusion():
+    text = "unchained P\nforall x. Q(x) -0.5-> P(x)\nforall x. P(x) -> Q(x)\nQ(a)"
+    assert ends(text) == {"P(a)": (0.5, 0.5)}
+
+
 def test_queries_list_sources_definitions_and_unknowns():
     text = """
 define Owner(x) := exists y. Owns(x, y)
