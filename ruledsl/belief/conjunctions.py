@@ -29,15 +29,19 @@ class Bounds(NamedTuple):
     origin: Ids
 
     def mean(self, weights: Floats) -> Bounds:
-        """One row with the weighted mean. It is exact only if every row is."""
-        origins = self.origin[weights > 0]
-        origin = next((one for one in (BY_ML, BY_SAMPLING) if one in origins), BY_BAYES)
-        return Bounds(self.lower[None] @ weights, self.upper[None] @ weights, np.array([origin]))
+        """One row with the weighted mean."""
+        origin = np.array([weakest(self.origin)])
+        return Bounds(self.lower[None] @ weights, self.upper[None] @ weights, origin)
 
     def listed(self, text: str) -> ListedBeliefs:
         """The one row, as the belief in a proposition with this text."""
         ends = self.lower.item(), self.upper.item()
         return ListedBeliefs.uniform(text, Relation((), 1), TRUE_ID, ends, self.origin)
+
+
+def weakest(origins: Ids) -> int:
+    """The origin of a mean of beliefs with these origins."""
+    return next((one for one in (BY_ML, BY_SAMPLING) if one in origins), BY_BAYES)
 
 
 def conjunction_bounds(
@@ -55,8 +59,7 @@ def conjunction_bounds(
     def probed(conditions: Sequence[Literal]) -> Bounds:
         with_rule, name = with_probe(program, Query(tuple(conditions)), "causes")
         (probe,) = answer(with_rule, [Atom(name)]).values()
-        origin = np.where(probe.exact, BY_BAYES, BY_SAMPLING)
-        return Bounds(probe.lower[:, 0], probe.upper[:, 0], origin)
+        return Bounds(probe.lower[:, 0], probe.upper[:, 0], probe.origin)
 
     defined = [one for one in literals if one.atom.name in program.defined]
     believed = list(dict.fromkeys(one for one in literals if one not in defined))

@@ -10,12 +10,11 @@ from typing import NamedTuple, cast
 from attrs import evolve, frozen
 
 from ruledsl.arrays.types import Ids
+from ruledsl.belief.ask.relevance import Relevance
 from ruledsl.belief.ask.value_of_information import (
-    MAX_VARIABLES,
     MIN_BITS,
     Goal,
     GoalBeliefs,
-    Relevance,
     ValueOfInformation,
     WhatIf,
 )
@@ -25,7 +24,7 @@ from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.lookup import NetLookup
 from ruledsl.belief.explain.proposition import explain
 from ruledsl.belief.infer import CaseInference
-from ruledsl.belief.options import ANSWER, EXACT, InferenceOptions
+from ruledsl.belief.options import ANSWER
 from ruledsl.belief.propositions import Arguments
 from ruledsl.belief.solution import fits
 from ruledsl.belief.tables.columns import NameUsage
@@ -58,6 +57,7 @@ ANOTHER = "\0another"
 
 _DONT_KNOW = ("unknown", "?", "")
 _MAX_LISTED = 10
+MAX_QUESTIONS = 500  # the nearest variables that are weighed against each other
 
 
 @frozen(repr=False)
@@ -72,6 +72,16 @@ class Question(Result):
     values: tuple[Constant, ...]
     tests: tuple[Literal, ...] = ()
     """The rules' comparisons of the variable with numbers."""
+    calculated: bool = False
+    """Whether rules calculate with it, so that no list of answers stands for them all."""
+
+    @property
+    def wording(self) -> str:
+        """The question of its `observable` line, with any arguments; or else its name."""
+        if not (words := self.program.observable.get(self.atom.name)):
+            return f"{self.program.show(self.atom)}?"
+        arguments = ", ".join(printer.term(cast(Constant, term)) for term in self.atom.args)
+        return f"{words} ({arguments})" if arguments else words
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -95,8 +105,11 @@ class Question(Result):
         words = [w for w in self._words if not self.tests or isinstance(constant(w), str)]
         words = words[:_MAX_LISTED] + ["..."] * (len(words) > _MAX_LISTED)
         if not self._closed:
-            words.append("a number" if self.tests else "another value" if words else "a value")
-        yield f"{self.program.show(self.atom)}? [{', '.join(words)}]"
+            other = (
+                "a number or a date" if self.calculated else "another value" if words else "a value"
+            )
+            words.append("a number" if self.tests else other)
+        yield f"{self.wording} [{', '.join(words)}]"
 
     def __repr__(self) -> str:
         return f"<Question: {self}>"
@@ -149,7 +162,9 @@ class Question(Result):
         if self._closed or not word or (word[0] != '"' and any(mark in word for mark in ":=~&|")):
             return None
         if not isinstance(value, str):
-            numeric = self.tests or not all(isinstance(v, str) for v in self._named)
+            numeric = (
+                self.tests or self.calculated or not all(isinstance(v, str) for v in self._named)
+            )
             return value if numeric or not self._named else None
         is_typo = self.tests or nearest(value, self._words) or value in self.program.signatures
         return None if is_typo and word[0] != '"' else value
@@ -185,6 +200,9 @@ def question(program: Program, atom: Atom, uses: NameUsage) -> Question:
     if signature.closed:
         return Question(program, atom, signature.values)
     tests = _tests(program, atom) if atom.name in uses.bounds or atom.name in uses.bound else ()
+    dated = any(isinstance(bound, str) for bound in uses.bounds.get(atom.name, ()))
+    if dated or atom.name in uses.calculated:
+        return Question(program, atom, signature.values, calculated=True)
     bounds = sorted(b for test in tests if not isinstance(b := _bound(test), str))
     numbers = [bounds[0] - 1, *bounds, bounds[-1] + 1] if bounds else []
     numbers += (
@@ -257,6 +275,9 @@ class _Agenda(NamedTuple):
     relevance: Relevance
     questions: list[Question]
     voi: ValueOfInformation
+    calculated: list[Question]
+    """Those whose answers cannot all be tried, which are asked when the others are done."""
+    truncated: bool
 
 
 @frozen(eq=False, repr=False, slots=False)
@@ -279,7 +300,11 @@ class Consultation:
     def question(self) -> Question | None:
         """What to ask next, or None once no answers could change the decision."""
         place = self._agenda.voi.best()
-        return None if place is None else self._agenda.questions[place]
+        return (
+            next(iter(self._agenda.calculated), None)
+            if place is None
+            else self._agenda.questions[place]
+        )
 
     def answer(self, reply: str) -> Consultation:
         """Takes a value, a probability, a whole fact or "unknown", or raises RuleError."""
@@ -288,32 +313,46 @@ class Consultation:
         if fact is None:
             return evolve(self, skipped=self.skipped | {asked.atom})
         after = evolve(self, program=with_facts(self.program, [fact]), facts=(*self.facts, fact))
-        after._case.beliefs([self.goal.literal.atom], self.goal.options)  # it may be impossible
-        return after
+        return after.checked()
+
+    def checked(self) -> Consultation:
+        """Itself. Raises RuleError if the facts are impossible, which rough inference may settle."""
+        atoms, rough = (
+            [self.goal.literal.atom],
+            WhatIf(self.program, self.goal, {}, self.cache).roughly(),
+        )
+        try:
+            rough.cache.infer(rough.program, atoms, rough.goal.options)
+        except RuleError:
+            self._case.beliefs(atoms, self.goal.options)
+        return self
 
     def why(self) -> Explanation:
         """What each answer to the question would do, and by which rules."""
         asked, voi, program = self._pending(), self._agenda.voi, self.program
-        place = self._agenda.questions.index(asked)
         name, goal = program.show(asked.atom), program.show(self.goal.literal.atom)
-        children = [Reason(f"now: {self._belief_text(0)}")]
-        children += phrases.abridged(list(self._answer_effects(place)), Reason, "answers")
-        counterfactual = voi.counterfactual.scenario
-        if counterfactual is not None and not voi.beliefs.changed[voi.rows_of(place)].any():
-            children.append(
-                Reason(f"the decision would change with {self._scenario_text(counterfactual)}")
+        children = [Reason(f"now: {self._belief_text(voi.what_if.now, 0)}")]
+        text = f"{name} is needed, with other answers, to tell anything about {goal}"
+        if asked.calculated:
+            text = f"{name} goes into a calculation that bears on {goal}"
+        else:
+            after = voi.answers_to(place := self._agenda.questions.index(asked))
+            children += phrases.abridged(
+                list(self._answer_effects(place, after)), Reason, "answers"
             )
+            if not after.changed.any() and voi.change is not None:
+                answers = self._scenario_text(voi.change)
+                children.append(Reason(f"the decision would change with {answers}"))
+            if voi.ranked and (bits := voi.information_gain[place]) > MIN_BITS:
+                text = f"{name} tells most about {goal}: {bits:.3g} bits"
         links = list(self._agenda.relevance.route(asked.atom))
         rules = phrases.abridged(links, lambda link: phrases.statement(program, *link[:2]), "rules")
         children.append(Reason(f"it bears on {goal} through", children=tuple(rules)))
-        text = f"{name} is needed, with other answers, to tell anything about {goal}"
-        if (bits := voi.information_gain[place]) > MIN_BITS:
-            text = f"{name} tells most about {goal}: {bits:.3g} bits"
         return Explanation((Reason(text, children=tuple(children), role="title"),))
 
     def result(self) -> Conclusion:
         """The decision on the answers so far, and its explanation."""
-        goal, now = self.goal, self._agenda.voi.beliefs
+        goal, now = self.goal, self._agenda.voi.what_if.now
         decided = int(now.decision[0])
         shown = (
             now.claims[decided] if decided >= 0 and goal.literal.value == BLANK else goal.literal
@@ -342,33 +381,27 @@ class Consultation:
     def _lookup(self) -> NetLookup:
         return NetLookup(self._case.updated)
 
-    def _walk(self, effects: bool) -> Relevance:
-        return Relevance(self._lookup, self.goal.literal.atom, self.listed, effects)
-
-    @cached_property
-    def _linked(self) -> Relevance:
-        return self._walk(effects=self.goal.options.method.uses_bayes)
-
     @cached_property
     def _agenda(self) -> _Agenda:
         """Asks about effects only where Bayes' rule would use the answers."""
-        agenda = self._agenda_of(self._linked)
-        if not agenda.voi.beliefs.exact.any():
-            causes = self._walk(effects=False)
-            if set(causes.unknown) != set(self._linked.unknown):
-                return self._agenda_of(causes)
-        return agenda
-
-    def _agenda_of(self, relevance: Relevance) -> _Agenda:
-        uses = NameUsage.of(self.program)
-        given = self._lookup.is_source(self.goal.literal.atom)
-        atoms = [] if given else filter(self._askable, relevance.unknown)
-        narrowed = (self._still_open(question(self.program, atom, uses)) for atom in atoms)
-        questions = [one for one in narrowed if len(one.values) > 1]
-        what_if = WhatIf(
-            self.program, self.goal, {one.atom: one.values for one in questions}, self.cache
+        program, goal, uses = self.program, self.goal, NameUsage.of(self.program)
+        effects = goal.options.method.uses_bayes
+        relevance = Relevance(self._lookup, goal.literal.atom, self.listed, effects)
+        passed = (
+            self.skipped if self.only or program.observable else self.skipped | relevance.advice
         )
-        return _Agenda(relevance, questions, ValueOfInformation(what_if, relevance.conjunctions))
+        unknown = [] if self._lookup.is_source(goal.literal.atom) else relevance.unknown
+        atoms = [atom for atom in unknown if atom not in passed and self._askable(atom)]
+        asked = [self._still_open(question(program, atom, uses)) for atom in atoms[:MAX_QUESTIONS]]
+        questions = [one for one in asked if len(one.values) > 1 and not one.calculated]
+        what_if = WhatIf(program, goal, {one.atom: one.values for one in questions}, self.cache)
+        return _Agenda(
+            relevance,
+            questions,
+            ValueOfInformation(what_if, relevance.conjunctions),
+            [one for one in asked if one.calculated],
+            relevance.truncated or len(atoms) > MAX_QUESTIONS,
+        )
 
     def _still_open(self, asked: Question) -> Question:
         """The question without the answers that certain rules have ruled out."""
@@ -379,19 +412,20 @@ class Consultation:
 
     def _askable(self, atom: Atom) -> bool:
         wanted = (p.name == atom.name and fits(cast(Arguments, atom.args), p) for p in self.only)
-        return atom not in self.skipped and (any(wanted) or not self.only)
+        observable = atom.name in self.program.observable or not self.program.observable
+        return observable and (any(wanted) or not self.only)
 
-    def _answer_effects(self, place: int) -> Iterator[str]:
-        voi = self._agenda.voi
-        asked, (chances, exact) = self._agenda.questions[place], voi.answer_distributions[place]
-        for row, value in enumerate(asked.values, voi.rows_of(place).start):
-            chance = f" (chance {number(chances[asked.values.index(value)])})" if exact else ""
-            if voi.beliefs.possible[row]:
-                yield f"if {asked.describe(value)}{chance}: {self._belief_text(row)}"
+    def _answer_effects(self, place: int, after: GoalBeliefs) -> Iterator[str]:
+        asked, voi = self._agenda.questions[place], self._agenda.voi
+        for row, value in enumerate(asked.values, 1):
+            chance = ""
+            if voi.ranked and (forecast := voi.forecasts[place]).known:
+                chance = f" (chance {number(forecast.chances[row - 1])})"
+            if after.possible[row]:
+                yield f"if {asked.describe(value)}{chance}: {self._belief_text(after, row)}"
 
-    def _belief_text(self, row: int) -> str:
+    def _belief_text(self, beliefs: GoalBeliefs, row: int) -> str:
         """The claim's belief, or that of the variable's likeliest value."""
-        beliefs = self._agenda.voi.beliefs
         place = max(int(beliefs.decision[row]), 0) if self.goal.literal.value == BLANK else 0
         if not beliefs.claims or beliefs.upper[row, place] - beliefs.lower[row, place] == 1:
             return "unknown"
@@ -404,20 +438,20 @@ class Consultation:
         return faults.listed([q.describe(q.values[code]) for q, code in pairs if code != UNKNOWN])
 
     def _notes(self) -> Iterator[Part]:
-        voi = self._agenda.voi
-        if self.question and voi.counterfactual.scenario is not None:
-            answers = self._scenario_text(voi.counterfactual.scenario)
-            yield f"It is still open: it would change with {answers}."
-        elif not self._agenda.questions:
-            yield "Nothing is left to ask."
+        agenda, voi = self._agenda, self._agenda.voi
+        scope = " about the nearest variables" * agenda.truncated
+        if voi.change is not None:
+            yield f"It is still open: it would change with {self._scenario_text(voi.change)}."
+        elif self.question:
+            yield f"It may still be open: {self.program.show(self.question.atom)} is not known."
+        elif not agenda.questions:
+            yield f"Nothing is left to ask{scope}."
         elif enumerated := voi.counterfactual.enumerated:
-            yield f"No further answers could change it{self._range_text(enumerated)}."
+            yield f"No further answers{scope} could change it{self._range_text(enumerated)}."
         else:
             yield "A search of the further answers, too many to try all, found none to change it."
-        if self._agenda.relevance.truncated:
-            yield f"Only the nearest variables, at most {MAX_VARIABLES}, were considered."
-        if self._agenda.relevance is not self._linked and not self._agenda.relevance.links:
-            yield from self._unusable_effects()
+        if agenda.truncated:
+            yield "There are too many variables to weigh all; --only narrows them."
 
     def _range_text(self, enumerated: GoalBeliefs) -> str:
         if self.goal.literal.value == BLANK:
@@ -430,17 +464,6 @@ class Consultation:
         return f": {claim} would stay within {phrases.interval(low, high)}" * bool(
             1e-9 < high - low < 1
         )
-
-    def _unusable_effects(self) -> Iterator[Reason]:
-        net, goal = self._lookup.net, self.goal.literal.atom
-        effects = self._linked.unknown
-        try:
-            if effects and net.atoms.find(goal) > 0:
-                self._case.beliefs([goal], InferenceOptions(EXACT))
-        except RuleError as error:
-            names = faults.listed([self.program.show(atom) for atom in effects])
-            text = f"Nothing is asked about {names}: the network is not complete"
-            yield Reason(text, children=(phrases.warning(error.diagnostics[0]),), role="quiet")
 
 
 def consult(
@@ -461,6 +484,4 @@ def consult(
         raise RuleError(Diagnostic("usage", message, hint="name a value, as in Risk = high"))
     stated = {literal.atom.name for fact in program.facts for literal in fact.literals}
     listed = frozenset({*stated, *(table.name for table in program.tables), *program.defined})
-    consultation = Consultation(program, goal, tuple(only), listed, cache)
-    consultation._case.beliefs([atom], goal.options)
-    return consultation
+    return Consultation(program, goal, tuple(only), listed, cache).checked()

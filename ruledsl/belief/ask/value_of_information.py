@@ -1,160 +1,47 @@
 """Myopic value of information: which variable to observe next, and when to stop.
 
-`Relevance` finds the unknown variables that bear on the goal. `WhatIf` evaluates the goal under
-hypothetical answers. `ValueOfInformation` ranks the variables by their mutual information with the
-goal, and searches for answers that would change the decision.
+`WhatIf` evaluates the goal under hypothetical answers. `ValueOfInformation` ranks the variables by
+their mutual information with the goal, and searches for answers that would change the decision.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from itertools import islice, product
 from typing import NamedTuple, cast
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import expand_ranges
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.cache import InferenceCache
-from ruledsl.belief.explain.lookup import NetLookup
-from ruledsl.belief.options import AUTO, InferenceOptions
+from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.tables.decisions import Verdicts, decide
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import UNKNOWN, Column
-from ruledsl.program.logic import is_ground, logical_variables, negation
+from ruledsl.diagnostics import LimitError
+from ruledsl.program.logic import negation
 from ruledsl.program.model import Program
-from ruledsl.syntax.constants import FALSE, Constant
+from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import (
     BLANK,
     TOLERANCE,
     Atom,
-    BeliefRule,
-    Condition,
-    Definition,
     Literal,
-    Substitution,
-    Var,
     passes,
 )
 
-MAX_VARIABLES = 300
-MAX_BINDINGS = 100  # of one rule
 MIN_BITS = 1e-12  # less information than this counts as none
+WORTH_BITS = 1e-3  # a question worth asking, if no search for a change of decision is affordable
 MAX_ENUMERATED = 20_000  # up to this many combinations of answers are all tried
 RANDOM_STARTS = 300  # random starts of the beam search
 BEAM_WIDTH = 3
-
-
-class RuleLink(NamedTuple):
-    """The rule or definition that links a variable to one `nearer` the goal."""
-
-    statement: BeliefRule | Definition
-    binding: Substitution
-    nearer: Atom
-
-
-class Relevance:
-    """Breadth-first backward chaining from the goal, to the variables that bear on it.
-
-    With `effects`, it chains forward too, since Bayes' rule can use evidence about effects.
-    A logical variable that the goal leaves free ranges over the facts of a `listed` name, if a
-    condition has one, and otherwise over all objects.
-    """
-
-    def __init__(
-        self, lookup: NetLookup, goal: Atom, listed: Container[str], effects: bool
-    ) -> None:
-        self.lookup, self.program, self.listed = lookup, lookup.program, listed
-        self.links: dict[Atom, RuleLink] = {}
-        self.conjunctions: dict[tuple[Literal, ...], None] = {}
-        """The unknown conditions of each instance that has more than one."""
-        self.truncated = False
-        self._goal, self._queue = goal, [goal]
-        for atom in self._queue:
-            self._chain_backward(atom)
-            if effects and not self._is_given(atom):
-                self._chain_forward(atom)
-
-    @property
-    def unknown(self) -> list[Atom]:
-        return [atom for atom in self.links if not self._is_given(atom)]
-
-    def route(self, atom: Atom) -> Iterator[RuleLink]:
-        while atom in self.links:
-            yield self.links[atom]
-            atom = self.links[atom].nearer
-
-    def _is_given(self, atom: Atom) -> bool:
-        """Whether a fact or a definition gives the atom's value."""
-        return atom.name in self.program.defined or self.lookup.is_source(atom)
-
-    def _visit(self, atom: Atom, link: RuleLink) -> None:
-        if atom not in self.links and atom != self._goal and is_ground(atom):
-            if len(self.links) >= MAX_VARIABLES:
-                self.truncated = True
-                return
-            self.links[atom] = link
-            self._queue.append(atom)
-
-    def _chain_backward(self, atom: Atom) -> None:
-        statements: list[tuple[BeliefRule | Definition, Substitution]]
-        statements = [*self.lookup.concluding(atom), *self.lookup.defining(atom)]
-        for statement, given in statements:
-            for binding in self._bindings(statement.conditions, given):
-                bound = _bound(statement.conditions, binding)
-                waiting = [
-                    c for c in bound if isinstance(c, Literal) and not self.lookup.is_source(c.atom)
-                ]
-                for literal in waiting:
-                    self._visit(literal.atom, RuleLink(statement, binding, atom))
-                if len(waiting) > 1 and not logical_variables(
-                    t for one in waiting for t in one.terms
-                ):
-                    self.conjunctions[tuple(waiting)] = None
-
-    def _chain_forward(self, atom: Atom) -> None:
-        for rule, given in self.lookup.reading(atom):
-            if rule.conclusion.atom in self.links or rule.conclusion.atom == self._goal:
-                continue
-            for binding in self._bindings(rule.conditions, given):
-                self._visit(rule.conclusion.atom.bind(binding), RuleLink(rule, binding, atom))
-
-    def _bindings(self, conditions: Sequence[Condition], given: Substitution) -> list[Substitution]:
-        """The bindings of the conditions that no fact refutes."""
-        found = (b for b in self._extended(conditions, given) if not self._refuted(conditions, b))
-        bindings = list(islice(found, MAX_BINDINGS + 1))
-        self.truncated |= len(bindings) > MAX_BINDINGS
-        return bindings
-
-    def _extended(
-        self, conditions: Sequence[Condition], given: Substitution
-    ) -> Iterator[Substitution]:
-        literals = [c for c in _bound(conditions, given) if isinstance(c, Literal)]
-        for literal in (one for one in literals if logical_variables(one.terms)):
-            listed = literal.atom.name in self.listed and logical_variables(literal.atom.args)
-            if (listed and literal.op == "=" and literal.value != FALSE) or (
-                is_ground(literal.atom) and self.lookup.is_source(literal.atom)
-            ):
-                for more in self.lookup.extensions(literal, {}, closed=False):
-                    yield from self._extended(conditions, {**given, **more})
-                return
-        free = logical_variables(term for literal in literals for term in literal.atom.args)
-        choices = product(self.program.objects, repeat=len(free))
-        for objects in islice(choices, 100 * MAX_BINDINGS):
-            yield {**given, **dict(zip(free, objects, strict=True))}
-
-    def _refuted(self, conditions: Sequence[Condition], binding: Substitution) -> bool:
-        return any(
-            next(self.lookup.extensions(condition, {}, closed=False), None) is None
-            for condition in _bound(conditions, binding)
-            if not isinstance(condition, Literal) or self.lookup.is_source(condition.atom)
-        )
-
-
-def _bound(conditions: Sequence[Condition], binding: Substitution) -> Sequence[Condition]:
-    return [condition.bind(binding) for condition in conditions] if binding else conditions
+SMALL_NET, SMALL_NET_SCENARIOS = 40, 20_000  # rules, and what Bayes' rule affords on that many
+ROUGH_CELLS = 300_000
+ROUGH_SAMPLES = 4_000
 
 
 @frozen
@@ -187,13 +74,29 @@ class GoalBeliefs:
         flags: Mask = self.shares.sum(axis=1) > 0
         return flags | ~self.exact
 
+    def shares_of(self, claims: Sequence[Literal]) -> Floats:
+        """`shares` for other claims on the goal. A last column may be for the unnamed values."""
+        if tuple(claims) == self.claims:
+            return self.shares
+        own = self.shares[:, [self.claims.index(claim) for claim in claims]]
+        return np.column_stack([own, self.shares.sum(axis=1) - own.sum(axis=1)])
+
     @property
     def changed(self) -> Mask:
         flags: Mask = self.decision != self.decision[0]
         return flags & self.possible
 
 
-@frozen(eq=False)
+class Forecast(NamedTuple):
+    """A variable's present `chances` of each answer, and whether they are a network's."""
+
+    chances: Floats
+    known: bool
+    goal: Floats | None = None
+    """The goal's probabilities [answer, claim], if Bayes' rule gives them."""
+
+
+@frozen(eq=False, slots=False)
 class WhatIf:
     """Evaluates scenarios: rows with one code a variable, its answer's number or UNKNOWN."""
 
@@ -217,52 +120,90 @@ class WhatIf:
         atom = goal.literal.atom
         return _goal_beliefs(goal, self._verdicts(evidence, len(codes), [atom])[atom])
 
+    @cached_property
+    def now(self) -> GoalBeliefs:
+        return self.beliefs(self.blank(0))
+
     def _verdicts(
         self, evidence: Mapping[Atom, Column], count: int, atoms: Sequence[Atom]
     ) -> dict[Atom, Verdicts]:
         options = self.goal.options
-        rows = TableInference(
+        return TableInference(
             self.program,
             evidence,
             count,
             atoms,
             options,
             cache=self.cache,
-            hypothetical=options.method is AUTO,
-        )
-        return rows.answer()
+            hypothetical=options.method.uses_bayes,
+        ).answer()
 
-    def answer_distributions(self) -> list[tuple[Floats, bool]]:
-        """Each variable's present distribution over its answers, and whether it is exact."""
-        atoms = list(self.domains)
+    def forecasts(self) -> list[Forecast]:
+        """One for each variable.
+
+        Mutual information is symmetric. So where the goal has one distribution, one inference for
+        each of its values takes the place of one for each answer.
+        """
+        atoms, goal = list(self.domains), self.goal.literal
+        prior = self._verdicts({}, 1, [goal.atom])[goal.atom]
+        possible = (prior.shares[0] > 0).nonzero()[0]
+        values = tuple(cast(Constant, prior.values[code]) for code in possible.tolist())
+        if self.goal.options.method.uses_bayes and prior.pointed[0] and None not in values:
+            cells = {goal.atom: Column(goal.atom.name, values, np.arange(len(values)))}
+            found = self._verdicts(cells, len(values), atoms)
+            weights = (prior.shares.T * _claims(goal, prior)[1])[possible]
+            return [_reversed(self.domains[atom], found[atom], weights) for atom in atoms]
         found = self._verdicts({}, 1, atoms)
-        return [(_distribution(self.domains[a], found[a]), bool(found[a].exact[0])) for a in atoms]
+        return [
+            Forecast(_distribution(self.domains[a], found[a], 0), bool(found[a].pointed[0]))
+            for a in atoms
+        ]
+
+    def roughly(self) -> WhatIf:
+        """The same, but it turns to sampling far sooner, and draws fewer samples."""
+        limits, options = self.program.limits, self.goal.options
+        program = evolve(self.program, limits=evolve(limits, cells=min(limits.cells, ROUGH_CELLS)))
+        goal = evolve(self.goal, options=evolve(options, samples=options.samples or ROUGH_SAMPLES))
+        return WhatIf(program, goal, self.domains, InferenceCache())
 
 
-def _distribution(values: Sequence[Constant], verdicts: Verdicts) -> Floats:
+def _reversed(values: Sequence[Constant], verdicts: Verdicts, weights: Floats) -> Forecast:
+    """Bayes' rule, on a row of verdicts for each value of the goal. `weights` is [value, claim]."""
+    rows = [_distribution(values, verdicts, row) for row in range(len(weights))]
+    joint = np.transpose(rows) @ weights
+    chances = joint.sum(axis=1)
+    if not verdicts.pointed.all():
+        return Forecast(chances, False)
+    return Forecast(chances, True, joint / chances.clip(1e-300)[:, None])
+
+
+def _distribution(values: Sequence[Constant], verdicts: Verdicts, row: int) -> Floats:
     """Uniform if nothing is known. Values that no rule names share the remaining probability."""
-    if not verdicts.lower.any() and (verdicts.upper == 1).all():
+    if not verdicts.lower[row].any() and (verdicts.upper[row] == 1).all():
         return np.full(len(values), 1 / len(values))
-    shares = dict(zip(verdicts.values, verdicts.shares[0], strict=True))
+    shares = dict(zip(verdicts.values, verdicts.shares[row], strict=True))
     others = sum(value not in shares for value in values)
     rest = shares.get(None, 0) / max(others, 1)
     chances: Floats = np.array([shares.get(value, rest) for value in values])
     return chances / max(float(chances.sum()), TOLERANCE)
 
 
+def _claims(goal: Literal, verdicts: Verdicts) -> tuple[tuple[Literal, ...], Floats]:
+    """The claims to decide between, and which values make each true, as [value, claim]."""
+    if goal.value == BLANK:
+        named = (value for value in verdicts.values if value is not None)
+        return tuple(Literal(goal.atom, "=", v) for v in named), np.eye(len(verdicts.values))
+    passing = verdicts.passing(goal)
+    return (goal, negation(goal)), np.array([passing, ~passing], float).T
+
+
 def _goal_beliefs(goal: Goal, verdicts: Verdicts) -> GoalBeliefs:
-    literal, values = goal.literal, verdicts.values
-    if isinstance(literal.value, Var):
-        assert literal.value == BLANK
-        claims = tuple(Literal(literal.atom, "=", value) for value in values if value is not None)
-        lower, upper, shares = verdicts.lower, verdicts.upper, verdicts.shares
+    claims, sides = _claims(goal.literal, verdicts)
+    lower, upper, shares = (a @ sides for a in (verdicts.lower, verdicts.upper, verdicts.shares))
+    if goal.literal.value == BLANK:
         scores, decision = shares[:, : len(claims)], verdicts.decision
     else:
-        claims, bound = (literal, negation(literal)), literal.value
-        held = [literal.op == "!=" if v is None else passes(v, literal.op, bound) for v in values]
-        sides = np.array([held, np.logical_not(held)], float).T
-        lower, most, shares = (a @ sides for a in (verdicts.lower, verdicts.upper, verdicts.shares))
-        lower = np.maximum(lower, 1 - most[:, ::-1])
+        lower = np.maximum(lower, 1 - upper[:, ::-1])
         upper = 1 - lower[:, ::-1]
         scores = shares * [1 - goal.threshold, goal.threshold]
         decision = decide(scores, scores)[1]
@@ -277,6 +218,8 @@ class Counterfactual(NamedTuple):
 
     scenario: Ids | None
     enumerated: GoalBeliefs | None = None
+    searched: bool = True
+    """False if only the strongest answers were tried."""
 
 
 class ValueOfInformation:
@@ -284,16 +227,17 @@ class ValueOfInformation:
 
     def __init__(self, what_if: WhatIf, conjunctions: Iterable[tuple[Literal, ...]]) -> None:
         self.what_if, domains = what_if, what_if.domains
+        self.rough = what_if.roughly()
+        """It ranks the questions. Nothing that it finds is claimed of the decision."""
         self.sizes = np.array([len(values) for values in domains.values()], np.intp)
-        self.starts = self.sizes.cumsum() - self.sizes
-        singles = what_if.blank(int(self.sizes.sum()))
-        asked = np.arange(len(domains)).repeat(self.sizes)
-        singles[np.arange(len(asked)), asked] = np.arange(len(asked)) - self.starts[asked]
+        self.asked, codes = expand_ranges(np.zeros_like(self.sizes), self.sizes)
+        self.singles = what_if.blank(len(codes))
+        self.singles[np.arange(len(codes)), self.asked] = codes
         self._place = {atom: place for place, atom in enumerate(domains)}
         sets = np.concatenate([what_if.blank(0), *map(self._satisfying, conjunctions)])
         sets = sets[(sets != UNKNOWN).sum(axis=1) > 1]
-        self.moves: Ids = np.concatenate([singles, np.unique(sets, axis=0) if len(sets) else sets])
-        self.beliefs = what_if.beliefs(self.moves)
+        self.sets: Ids = np.unique(sets, axis=0) if len(sets) else sets
+        self.moves: Ids = np.concatenate([self.singles, self.sets])
 
     def _satisfying(self, conditions: tuple[Literal, ...]) -> Ids:
         """A scenario that satisfies as many of a rule's conditions as can be asked about."""
@@ -305,13 +249,30 @@ class ValueOfInformation:
             scenario[0, self._place[atom]] = code
         return scenario
 
-    def rows_of(self, place: int) -> slice:
-        """The rows of `beliefs` for the answers to one question."""
-        return slice(1 + self.starts[place], 1 + self.starts[place] + self.sizes[place])
+    def answers_to(self, place: int) -> GoalBeliefs:
+        """The goal now, and after each answer to one question."""
+        return self.what_if.beliefs(self.singles[self.asked == place])
 
     @cached_property
-    def answer_distributions(self) -> list[tuple[Floats, bool]]:
-        return self.what_if.answer_distributions()
+    def forecasts(self) -> list[Forecast]:
+        return self.rough.forecasts()
+
+    @cached_property
+    def _outcomes(self) -> Floats:
+        """The goal's probabilities after each move, as [move, claim].
+
+        A set of answers whose variables all have them by Bayes' rule is left at the present ones.
+        """
+        now = self.rough.now.shares
+        outcomes = now.repeat(len(self.moves), axis=0)
+        lacking = np.array([one.goal is None for one in self.forecasts])
+        for place, one in enumerate(self.forecasts):
+            if one.goal is not None:
+                outcomes[: len(self.asked)][self.asked == place] = one.goal
+        if (tried := (self.moves[:, lacking] != UNKNOWN).any(axis=1)).any():
+            found = self.rough.beliefs(self.moves[tried])
+            outcomes[tried] = found.shares_of(self.rough.now.claims)[1:]
+        return outcomes
 
     @cached_property
     def information_gain(self) -> Floats:
@@ -320,45 +281,118 @@ class ValueOfInformation:
         In a complete network that is the mutual information. Elsewhere a rule has no effect until
         all its conditions are known, so they share its gain equally.
         """
-        shares, expected = self.beliefs.shares, self.answer_distributions
-        gain = np.array(
-            [
-                _mutual_information(p, shares[self.rows_of(place)])
-                for place, (p, _) in enumerate(expected)
-            ]
-        )
-        for row in range(self.sizes.sum(), len(self.moves)):
-            places = (self.moves[row] != UNKNOWN).nonzero()[0]
-            if self.beliefs.possible[row + 1] and not all(expected[p][1] for p in places):
-                chance = math.prod(expected[p][0][self.moves[row, p]] for p in places)
-                bits = _mutual_information(np.array([chance, 1 - chance]), shares[[row + 1, 0]])
+        singles, sets = np.split(self._outcomes, [len(self.asked)])
+        now, forecasts = self.rough.now.shares[0], self.forecasts
+        pairs = zip(forecasts, np.split(singles, self.sizes.cumsum()[:-1]), strict=True)
+        gain = np.array([_mutual_information(one.chances, shares) for one, shares in pairs])
+        for move, shares in zip(self.sets, sets, strict=True):
+            places = (move != UNKNOWN).nonzero()[0]
+            if shares.any() and not all(forecasts[p].known for p in places):
+                chance = math.prod(forecasts[p].chances[move[p]] for p in places)
+                bits = _mutual_information(np.array([chance, 1 - chance]), np.array([shares, now]))
                 gain[places] = np.maximum(gain[places], bits / len(places))
         return gain
 
     @cached_property
+    def _affordable(self) -> float:
+        """How many scenarios a search may try. Bayes' rule takes far more than linear time."""
+        program, domains = self.what_if.program, self.what_if.domains
+        concluded = any(atom.name in program.concluded for atom in domains)
+        if not (concluded and self.what_if.goal.options.method.uses_bayes):
+            return math.inf
+        return max(SMALL_NET_SCENARIOS * (SMALL_NET / max(self._size, SMALL_NET)) ** 4, 27)
+
+    @property
+    def _searchable(self) -> bool:
+        return RANDOM_STARTS + BEAM_WIDTH * len(self.moves) <= self._affordable
+
+    @property
+    def _size(self) -> int:
+        return max(len(self.what_if.program.belief_rules), len(self.sizes))
+
+    @cached_property
     def counterfactual(self) -> Counterfactual:
-        """Tries the moves, then every combination of answers, or if too many, a beam search."""
-        if (found := _smallest_change(self.moves, self.beliefs)) is not None:
-            return Counterfactual(self._minimised(found))
-        program = self.what_if.program
+        """Tries the strongest answers, then every combination, or if too many, a beam search."""
+        what_if, program = self.what_if, self.what_if.program
+        if not len(self.sizes):
+            return Counterfactual(None, what_if.now)
         # A definition with arguments costs a fresh net for each row.
         slow = any(program.signatures[name].arity for name in program.defined)
-        budget = (
-            RANDOM_STARTS if slow else MAX_ENUMERATED * 200 // max(len(program.belief_rules), 200)
+        budget = RANDOM_STARTS if slow else MAX_ENUMERATED * 200 // max(self._size, 200)
+        with suppress(LimitError):
+            for scenarios in self._strongest():
+                if (found := _smallest_change(scenarios, what_if.beliefs(scenarios))) is not None:
+                    return Counterfactual(found)
+            if math.prod((self.sizes + 1).tolist()) <= min(budget, self._affordable):
+                scenarios = np.indices((self.sizes + 1).tolist()).reshape(len(self.sizes), -1).T - 1
+                beliefs = what_if.beliefs(scenarios)
+                return Counterfactual(_smallest_change(scenarios, beliefs), beliefs)
+            if self._searchable:
+                return Counterfactual(self._beam_search())
+        return Counterfactual(None, searched=False)
+
+    def _strongest(self) -> Iterator[Ids]:
+        """The moves that tell most against the decision: the first, the first two, four, ..."""
+        now = self.rough.now
+        shares, decided = self._outcomes, int(now.decision[0])
+        against = (
+            now.shares[0, decided] - shares[:, decided] if decided >= 0 else shares.max(axis=1)
         )
-        if math.prod((self.sizes + 1).tolist()) > budget:
-            return Counterfactual(self._beam_search())
-        scenarios = np.indices((self.sizes + 1).tolist()).reshape(len(self.sizes), -1).T - 1
-        beliefs = self.what_if.beliefs(scenarios)
-        return Counterfactual(_smallest_change(scenarios, beliefs), beliefs)
+        against[~shares.any(axis=1)] = 0
+        scenario, scenarios = self.what_if.blank(1)[0], []
+        for move in self.moves[np.argsort(-against, kind="stable")[: (against > TOLERANCE).sum()]]:
+            new = (move != UNKNOWN) & (move != scenario)
+            if new.any() and (scenario[new] == UNKNOWN).all():
+                scenarios.append(scenario := np.where(new, move, scenario))
+        counts = {
+            min(1 << power, len(scenarios)) for power in range(len(scenarios).bit_length() + 1)
+        }
+        tried = [scenarios[count - 1] for count in sorted(counts - {0})]
+        yield from (np.array(tried[start : start + 2]) for start in range(0, len(tried), 2))
+
+    @cached_property
+    def change(self) -> Ids | None:
+        """Answers that would change the decision, none of which is needless."""
+        scenario = self.counterfactual.scenario
+        return None if scenario is None else self._minimised(scenario)
+
+    @cached_property
+    def ranked(self) -> bool:
+        """Whether the questions can be ranked within the limits of rough inference."""
+        try:
+            return len(self.information_gain) > 0
+        except LimitError:
+            return False
 
     def best(self) -> int | None:
-        """The place of the question to ask, or None if no answers would change the decision."""
-        if not len(self.sizes) or self.counterfactual.scenario is None:
+        """The place of the question to ask, or None if no answers would change the decision.
+
+        Where a search is dear, it asks without one as long as the decision looks open.
+        """
+        if not len(self.sizes):
             return None
-        if self.information_gain.max() > MIN_BITS:
-            return int((self.information_gain >= self.information_gain.max() * (1 - 1e-9)).argmax())
-        return int((self.counterfactual.scenario != UNKNOWN).argmax())
+        if not self.ranked:
+            return 0
+        gain = self.information_gain
+        place, worth = int((gain >= gain.max() * (1 - 1e-9)).argmax()), gain.max() > WORTH_BITS
+        if worth and not self._searchable and self._looks_open():
+            return place
+        if self.counterfactual.scenario is None:
+            return place if worth and not self.counterfactual.searched else None
+        if gain.max() > MIN_BITS or self.change is None:
+            return place
+        return int((self.change != UNKNOWN).argmax())
+
+    def _looks_open(self) -> bool:
+        """Whether answers could change the decision if their log-odds added up (naive Bayes)."""
+        now, goal = self.rough.now, self.what_if.goal
+        if (decided := int(now.decision[0])) < 0:
+            return True
+        after = self._outcomes[: len(self.asked)]
+        shifts = (_logit(after[:, decided]) - _logit(now.shares[0, decided])) * after.any(axis=1)
+        worst = np.minimum.reduceat(shifts, self.sizes.cumsum() - self.sizes).clip(max=0).sum()
+        bar = goal.threshold if decided == 0 else 1 - goal.threshold
+        return bool(_logit(now.shares[0, decided]) + worst < _logit(np.array(bar)))
 
     def _beam_search(self) -> Ids | None:
         """Searches for answers that reduce the decision's margin until the decision changes."""
@@ -367,7 +401,7 @@ class ValueOfInformation:
         while True:
             beliefs = self.what_if.beliefs(scenarios)
             if (found := _smallest_change(scenarios, beliefs)) is not None:
-                return self._minimised(found)
+                return found
             margins = np.where(beliefs.possible, beliefs.margin, math.inf)[1:]
             if margins.min() >= least - 1e-6 * abs(least) and least < math.inf:
                 return None
@@ -402,6 +436,11 @@ def _smallest_change(scenarios: Ids, beliefs: GoalBeliefs) -> Ids | None:
         return None
     counts = (scenarios[changing] != UNKNOWN).sum(axis=1)
     return np.asarray(scenarios[changing[np.lexsort((beliefs.margin[1:][changing], counts))[0]]])
+
+
+def _logit(chances: Floats) -> Floats:
+    inner = chances.clip(TOLERANCE, 1 - TOLERANCE)
+    return np.asarray(np.log(inner / (1 - inner)))
 
 
 def _mutual_information(chances: Floats, shares: Floats) -> float:

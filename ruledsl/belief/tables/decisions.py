@@ -14,7 +14,7 @@ from ruledsl.belief.ml.compiled import DIGITS
 from ruledsl.belief.ml.intervals import estimates
 from ruledsl.belief.options import Method
 from ruledsl.belief.propositions import natural
-from ruledsl.belief.solution import BY_BAYES, BY_ML, Answers
+from ruledsl.belief.solution import BY_BAYES, BY_ML, BY_SAMPLING, Answers
 from ruledsl.data.table import Column
 from ruledsl.program.model import Signature
 from ruledsl.syntax.constants import Constant
@@ -54,7 +54,7 @@ class Verdicts:
     shares: Floats
     decision: Ids
     conflict: Mask
-    exact: Mask
+    origin: Ids
 
     @classmethod
     def of(
@@ -63,11 +63,11 @@ class Verdicts:
         lower: Floats,
         upper: Floats,
         conflict: Mask,
-        exact: Mask,
+        origin: Ids,
         by_estimate: Mask | None = None,
     ) -> Verdicts:
         shares, decision = decide(lower, upper, len(values) - (values[-1] is None), by_estimate)
-        return cls(values, lower, upper, shares, decision, conflict, exact)
+        return cls(values, lower, upper, shares, decision, conflict, origin)
 
     @classmethod
     def unreached(cls, signature: Signature, rows: int, uncaused: bool) -> Verdicts:
@@ -76,7 +76,13 @@ class Verdicts:
         lower, none = np.zeros((rows, len(values))), np.zeros(rows, np.bool_)
         if uncaused:
             lower[:, 1] = 1
-        return cls.of(values, lower, lower + (not uncaused), none, none | uncaused)
+        return cls.of(
+            values,
+            lower,
+            lower + (not uncaused),
+            none,
+            np.full(rows, BY_BAYES if uncaused else BY_ML),
+        )
 
     @classmethod
     def read(
@@ -90,8 +96,18 @@ class Verdicts:
         certain = state.rests_on_certainties(variable)
         if answers.network is not None:
             certain &= answers.network[variable] == BY_ML
-        exact = answers.origin(np.array([variable]), method)[0] == BY_BAYES
-        return cls.of(values, lower, upper, conflict, exact, certain)
+        origin = answers.origin(np.array([variable]), method)[0]
+        return cls.of(values, lower, upper, conflict, origin, certain)
+
+    @property
+    def exact(self) -> Mask:
+        return np.asarray(self.origin == BY_BAYES)
+
+    @property
+    def pointed(self) -> Mask:
+        """The rows with one distribution, which may be a sampled estimate."""
+        points = (self.upper - self.lower <= TOLERANCE).all(axis=1)
+        return np.asarray(points | (self.origin == BY_SAMPLING))
 
     def passing(self, claim: Literal) -> Mask:
         """The values of which a claim on the variable holds."""
@@ -117,7 +133,7 @@ class Verdicts:
             self.shares,
             self.decision,
             self.conflict,
-            self.exact,
+            self.origin,
         ]
         return Verdicts(self.values, *(array[rows] for array in arrays))
 
@@ -136,7 +152,7 @@ class Verdicts:
         place = {value: code for code, value in enumerate(values)}
         count = max((numbers.max(initial=-1) + 1 for numbers, _ in pieces), default=0)
         lower, upper, shares = np.zeros((3, count, len(values)))
-        decision, (conflict, exact) = np.zeros(count, np.intp), np.zeros((2, count), np.bool_)
+        (decision, origin), conflict = np.zeros((2, count), np.intp), np.zeros(count, np.bool_)
         for numbers, piece in pieces:
             codes = np.array([place[value] for value in piece.values])
             cells = np.ix_(numbers, codes)
@@ -144,8 +160,8 @@ class Verdicts:
                 upper[numbers] = piece.upper[:, -1:]
             lower[cells], upper[cells], shares[cells] = piece.lower, piece.upper, piece.shares
             decision[numbers] = np.append(codes, UNDECIDED)[piece.decision]
-            conflict[numbers], exact[numbers] = piece.conflict, piece.exact
-        return cls(values, lower, upper, shares, decision, conflict, exact).take(rows)
+            conflict[numbers], origin[numbers] = piece.conflict, piece.origin
+        return cls(values, lower, upper, shares, decision, conflict, origin).take(rows)
 
 
 class Decided:

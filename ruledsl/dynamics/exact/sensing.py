@@ -18,12 +18,12 @@ from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.beliefs import Beliefs
-from ruledsl.belief.conjunctions import Bounds
+from ruledsl.belief.conjunctions import Bounds, weakest
 from ruledsl.belief.joint import Joint
 from ruledsl.belief.listing import ListedBeliefs
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.propositions import Arguments
-from ruledsl.belief.solution import BY_BAYES, BY_DEFINITION, BY_FACT, BY_ML, fits
+from ruledsl.belief.solution import BY_DEFINITION, BY_FACT, fits
 from ruledsl.belief.tables.decisions import Verdicts
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.diagnostics import Diagnostic
@@ -167,7 +167,7 @@ class StateInference:
     def _means(self, atom: Atom, verdicts: Verdicts, weights: Floats) -> Iterator[Row]:
         ends = verdicts.lower, verdicts.upper, verdicts.shares
         figures = ((weights @ end).round(14).tolist() for end in ends)
-        origin = BY_BAYES if verdicts.exact.all() else BY_ML
+        origin = weakest(verdicts.origin)
         yes_no = self.program.signatures[atom.name].yes_no
         for value, lower, upper, estimate in zip(verdicts.values, *figures, strict=True):
             if value is not None and not (yes_no and value == FALSE):
