@@ -196,3 +196,68 @@ def test_what_a_certain_rule_has_settled_is_not_asked():
     kb = ruledsl.parse(text)
     assert kb.ask("Sepsis", "Temp = 37").question is None
     assert consult(kb.ask("Sepsis", "Temp = 39"))[0] == ["Fast"]
+
+
+def test_an_observable_line_limits_the_questions_and_words_them():
+    kb = ruledsl.parse(
+        "-0.3-> D\nD -0.9-> S\n~D -0.1-> S\nD -0.99-> Lab\n~D -0.01-> Lab\n"
+        "forall x. D & Pump(x) -0.8-> Hot(x)\nforall x: Pump. -0.1-> Hot(x)\nPump(p1)\n"
+        'observable S "Does it rattle?", Hot "Is this pump hot?"'
+    )
+    first = kb.ask("D")
+    assert str(first.question) == "Does it rattle? [yes, no]"
+    assert str(first.answer("unknown").question) == "Is this pump hot? (p1) [yes, no]"
+    assert consult(first)[0] == ["S", "Hot(p1)"]
+
+
+def test_advice_is_not_asked_about_unless_it_is_named():
+    kb = ruledsl.parse(
+        "-0.3-> Flu\nFlu -> Fever\n~Flu -0.1-> Fever\nFlu -> Rest\n-0-> Rest\nRest -> Home\n-0-> Home"
+    )
+    assert consult(kb.ask("Flu"))[0] == ["Fever"]
+    assert consult(kb.ask("Flu", only="Rest"))[0] == ["Rest"]
+
+
+def test_an_open_row_elsewhere_does_not_hide_a_test():
+    kb = ruledsl.parse(
+        "-0.2-> Winter\nWinter -0.02-> Flu\n~Winter -0.01-> Flu\n"
+        "Flu -0.99-> Test\n~Flu -0.001-> Test\nFlu -0.8-> Fever"
+    )
+    assert str(kb.ask("Flu").question.atom) == "Test"
+
+
+@pytest.mark.parametrize("way", ["causes", "likeliest"])
+def test_many_diseases_get_questions_about_the_goals_symptoms(way):
+    rng = random.Random(0)
+    lines = [f"-0.02-> D{d}" for d in range(60)]
+    for s in range(50):
+        lines += f"combine S{s}: {way}", f"-0.01-> S{s}"
+        causes = [*rng.sample(range(1, 60), 4), *[0] * (s % 10 == 3)]
+        lines += (f"D{d} -0.7-> S{s}" for d in causes)
+    first = ruledsl.parse("\n".join(lines)).ask("D0")
+    assert first.question.atom.name in {"S3", "S13", "S23", "S33", "S43"}
+    assert "would change with S" in str(first.result())
+
+
+def test_many_clues_start_with_the_strongest():
+    clues = "".join(f"C{k} -{0.1 + k / 250:.3f}-> G\n" for k in range(200))
+    assert (
+        ruledsl.parse(f"combine G: evidence\n-0.1-> G\n{clues}").ask("G").question.atom.name
+        == "C199"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "answers"),
+    [
+        ("Debt / Revenue > 0.8 -0.7-> Risk", {"Debt": "9", "Revenue": "10"}),
+        ("define R := Debt / Revenue\nR > 0.8 -0.7-> Risk", {"Debt": "9", "Revenue": "10"}),
+        ("Paid > 2025-01-01 -0.7-> Risk", {"Paid": "2025-03-01"}),
+        ("Risk -0.9-> Level > 14\n~Risk -0.01-> Level > 14", {"Level": "20"}),
+    ],
+)
+def test_it_asks_for_numbers_and_dates(text, answers):
+    first = ruledsl.parse(f"-0.1-> Risk\n{text}").ask("Risk")
+    assert "a number" in str(first.question) and "Risk" in str(first.why())
+    asked, last = consult(first, **answers)
+    assert (asked, last.result().decision) == (list(answers), "Risk")

@@ -102,3 +102,9 @@ def test_help_and_the_manual_cover_every_command(enter):
         assert enter(f":help {command.name}").startswith(command.usage)
         assert f"`{command.usage}`" in manual
     assert "--max-conditions" in enter(":help learn")
+
+
+def test_ask_takes_the_commands_options(enter):
+    enter("-0.1-> D", "A -0.3-> D", "B -0.9-> D")
+    said = enter(":ask D --only A --threshold 0.2", "yes")
+    assert "Decision: D, at 0.3" in said and "B?" not in said

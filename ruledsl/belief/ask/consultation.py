@@ -316,7 +316,7 @@ class Consultation:
         return after.checked()
 
     def checked(self) -> Consultation:
-        """Itself. Raises RuleError if the facts are impossible, which rough inference may settle."""
+        """Itself. Raises RuleError if the facts are impossible. Rough inference is tried first."""
         atoms, rough = (
             [self.goal.literal.atom],
             WhatIf(self.program, self.goal, {}, self.cache).roughly(),
