@@ -9,6 +9,7 @@ AREAS = [
     *("inference", "exact", "induction", "accuracy", "scorecards", "traces", "simulation"),
     *("tooling", "repl", "ppddl", "problog_import", "conjecture", "shapes", "scale", "payments"),
     *("planning", "relations"),
+    "questions",
 ]
 
 failed = False
