@@ -21,7 +21,7 @@ from ruledsl.program.expressions import (
 )
 from ruledsl.program.includes import Readers, expand
 from ruledsl.program.logic import is_ground
-from ruledsl.program.measurements import with_test_variables
+from ruledsl.program.measurements import concluded_tests, with_test_variables
 from ruledsl.program.model import FactTable, Program, Signature
 from ruledsl.program.normalise import S, normalised
 from ruledsl.program.roles import loaded_faults, role_faults
@@ -186,7 +186,8 @@ def with_facts(program: Program, given: Sequence[Fact]) -> Program:
 
 def with_intervention(program: Program, given: Sequence[Fact]) -> Program:
     """`with_facts`, and the rules that conclude their variables are dropped."""
-    atoms = (literal.atom for literal in _literals(given))
+    atoms = [literal.atom for literal in _literals(given)]
+    atoms += [Atom(test, a.args) for a in atoms for test in concluded_tests(program, a.name)]
     intervened = program.intervened.union(filter(is_ground, atoms))
     return evolve(with_facts(program, given), intervened=intervened)
 

@@ -51,7 +51,11 @@ def checked(program: Program, asked: Query, objects: Iterable[Constant] = ()) ->
     asked = evolve(asked, conditions=named, variables=variables)
     terms = [term for condition in asked.conditions for term in condition.terms]
     rewrite = Normaliser.of(terms, program.signatures, program.defined)
-    conditions = rewrite.conditions(asked.conditions)
+    tests = concluded_tests(program)
+    conditions = tuple(
+        (isinstance(one, Literal) and as_test(one, tests)) or one
+        for one in rewrite.conditions(asked.conditions)
+    )
     return evolve(asked, conditions=conditions, variables=asked.variables + rewrite.variables)
 
 
@@ -101,8 +105,8 @@ def pattern(program: Program, text: str, origin: str = "--query") -> Atom:
 
 def valued_pattern(program: Program, text: str, origin: str = "--query") -> Literal:
     """A pattern with the value that it names, or with BLANK if it names none."""
-    if text in program.signatures:  # a column's name needs no quotes
-        return Literal(Atom(text, (BLANK,) * program.signatures[text].arity), "=", BLANK)
+    if known := program.signatures.get(text):  # a column's name needs no quotes
+        return Literal(Atom(known.name, (BLANK,) * known.arity), "=", BLANK)
     literal = parse_literal(text, origin, blanks=True)
     atom = literal.atom
     if literal.value == TRUE and literal.span == atom.span:

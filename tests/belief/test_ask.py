@@ -212,7 +212,8 @@ def test_an_observable_line_limits_the_questions_and_words_them():
 
 def test_advice_is_not_asked_about_unless_it_is_named():
     kb = ruledsl.parse(
-        "-0.3-> Flu\nFlu -> Fever\n~Flu -0.1-> Fever\nFlu -> Rest\n-0-> Rest\nRest -> Home\n-0-> Home"
+        "-0.3-> Flu\nFlu -> Fever\n~Flu -0.1-> Fever\n"
+        "Flu -> Rest\n-0-> Rest\nRest -> Home\n-0-> Home"
     )
     assert consult(kb.ask("Flu"))[0] == ["Fever"]
     assert consult(kb.ask("Flu", only="Rest"))[0] == ["Rest"]

@@ -119,3 +119,15 @@ def test_the_command_line(run, write):
     )
     assert run("infer", path, "--joint").exit_code == 2
     assert "--query:1:7" in run("infer", path, "--query", "Flu & Fevr").stderr
+
+
+def test_a_concluded_test_can_be_joined_set_and_seen():
+    rules = "MI -0.9-> Level > 14\n~MI -0.1-> Level > 14\n"
+    kb = ruledsl.parse(f"{rules}-0.2-> MI")
+    (both,) = kb.infer(query="MI & Level <= 14")
+    assert both[:3] == ("MI & Level <= 14", 0.02, 0.02)
+    assert list(kb.joint(["MI", "Level > 14"])) == [(0.72, "~MI & Level <= 14")]
+    assert kb.infer(set="Level = 20")["MI"].lower == 0.2
+    seen = ruledsl.parse(f"{rules}-wait,0.2-> MI").infer(do="wait", see="Level > 14")
+    assert seen["MI"].lower == pytest.approx(0.18 / 0.26)
+    assert [belief.proposition for belief in seen] == ["Level > 14"]

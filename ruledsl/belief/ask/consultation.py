@@ -35,6 +35,7 @@ from ruledsl.display.parts import Part, Reason, Styled, number
 from ruledsl.display.result import Explanation, Result
 from ruledsl.program.build import with_facts
 from ruledsl.program.logic import negation, tightest
+from ruledsl.program.measurements import concluded_tests
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant, constant
@@ -48,6 +49,7 @@ from ruledsl.syntax.tree import (
     Fact,
     Literal,
     Percept,
+    Term,
     passes,
 )
 
@@ -222,7 +224,7 @@ def _tests(program: Program, atom: Atom) -> tuple[Literal, ...]:
     """The rules' numeric comparisons of the atom: both `Age > 60` and `Age = a & a > 60`."""
     bodies = [rule.conditions for rule in program.belief_rules]
     bodies += (line.conditions for stratum in program.strata for line in stratum)
-    found = []
+    found: list[tuple[str, Term]] = [(t.op, t.bound) for t in concluded_tests(program, atom.name)]
     for body in bodies:
         literals = [c for c in body if isinstance(c, Literal) and c.atom.name == atom.name]
         held = {literal.value for literal in literals}

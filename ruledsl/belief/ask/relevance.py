@@ -14,6 +14,7 @@ from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.tree import (
     Atom,
     BeliefRule,
+    ConcludedTest,
     Condition,
     Definition,
     Literal,
@@ -60,7 +61,9 @@ class Relevance:
 
     @property
     def unknown(self) -> list[Atom]:
-        return [atom for atom in self.links if not self._is_given(atom)]
+        """The nearest first. A test that rules conclude is asked about by its measurement."""
+        unknown = (atom for atom in self.links if not self._is_given(atom))
+        return list(dict.fromkeys(map(_measured, unknown)))
 
     @property
     def advice(self) -> set[Atom]:
@@ -72,9 +75,10 @@ class Relevance:
         below = reachable([self._goal], effects)
         links = (link for atom in below for link in self._effects.get(atom, ()))
         signs = [effect for effect, uncertain in links if uncertain and effect != self._goal]
-        return below - reachable(signs, effects)
+        return set(map(_measured, below - reachable(signs, effects)))
 
     def route(self, atom: Atom) -> Iterator[RuleLink]:
+        atom = next((linked for linked in self.links if _measured(linked) == atom), atom)
         while atom in self.links:
             yield self.links[atom]
             atom = self.links[atom].nearer
@@ -149,6 +153,10 @@ class Relevance:
             for condition in _bound(conditions, binding)
             if all(self.lookup.is_source(one.atom) for one in reads([condition]))
         )
+
+
+def _measured(atom: Atom) -> Atom:
+    return Atom(atom.name.measured, atom.args) if isinstance(atom.name, ConcludedTest) else atom
 
 
 def _bound(conditions: Sequence[Condition], binding: Substitution) -> Sequence[Condition]:

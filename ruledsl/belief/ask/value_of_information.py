@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -24,8 +25,9 @@ from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import UNKNOWN, Column
 from ruledsl.diagnostics import LimitError
 from ruledsl.program.logic import negation
+from ruledsl.program.measurements import concluded_tests
 from ruledsl.program.model import Program
-from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.tree import (
     BLANK,
     TOLERANCE,
@@ -144,7 +146,8 @@ class WhatIf:
         Mutual information is symmetric. So where the goal has one distribution, one inference for
         each of its values takes the place of one for each answer.
         """
-        atoms, goal = list(self.domains), self.goal.literal
+        domains, goal = dict(starmap(self._believed, self.domains.items())), self.goal.literal
+        atoms = list(domains)
         prior = self._verdicts({}, 1, [goal.atom])[goal.atom]
         possible = (prior.shares[0] > 0).nonzero()[0]
         values = tuple(cast(Constant, prior.values[code]) for code in possible.tolist())
@@ -152,12 +155,20 @@ class WhatIf:
             cells = {goal.atom: Column(goal.atom.name, values, np.arange(len(values)))}
             found = self._verdicts(cells, len(values), atoms)
             weights = (prior.shares.T * _claims(goal, prior)[1])[possible]
-            return [_reversed(self.domains[atom], found[atom], weights) for atom in atoms]
+            return [_reversed(domains[atom], found[atom], weights) for atom in atoms]
         found = self._verdicts({}, 1, atoms)
         return [
-            Forecast(_distribution(self.domains[a], found[a], 0), bool(found[a].pointed[0]))
+            Forecast(_distribution(domains[a], found[a], 0), bool(found[a].pointed[0]))
             for a in atoms
         ]
+
+    def _believed(self, atom: Atom, values: Sequence[Constant]) -> tuple[Atom, Sequence[Constant]]:
+        """The variable and its answers, or the concluded test that those answers settle."""
+        for test in concluded_tests(self.program, atom.name):
+            truths = [TRUE if passes(value, test.op, test.bound) else FALSE for value in values]
+            if len(values) == len(set(truths)):
+                return Atom(test, atom.args), truths
+        return atom, values
 
     def roughly(self) -> WhatIf:
         """The same, but it turns to sampling far sooner, and draws fewer samples."""
@@ -297,7 +308,9 @@ class ValueOfInformation:
     def _affordable(self) -> float:
         """How many scenarios a search may try. Bayes' rule takes far more than linear time."""
         program, domains = self.what_if.program, self.what_if.domains
-        concluded = any(atom.name in program.concluded for atom in domains)
+        concluded = any(atom.name in program.concluded for atom in domains) or concluded_tests(
+            program
+        )
         if not (concluded and self.what_if.goal.options.method.uses_bayes):
             return math.inf
         return max(SMALL_NET_SCENARIOS * (SMALL_NET / max(self._size, SMALL_NET)) ** 4, 27)
