@@ -194,7 +194,7 @@ class BeliefSearch:
             if best is not None:
                 self.verdict = verdict = Verdict(objective, best, bound)
                 figure = best.steps if verdict.value_met else abs(best.value(objective))
-                slow = deadline.out_of_reach(verdict.gap)
+                slow = deadline.out_of_reach(verdict.gap, -verdict.gap)
                 enough = (
                     _CLOSE if slow and (objective.rewarded or verdict.value_met) else _NEGLIGIBLE
                 )
@@ -202,7 +202,7 @@ class BeliefSearch:
                     return self
                 if best.reward == inf:
                     raise UnboundedError
-            elif late or not len(wanted) or deadline.out_of_reach(1):
+            elif late or not len(wanted) or deadline.out_of_reach(1, 0):
                 raise UnboundedError
             self._expand(wanted)
 

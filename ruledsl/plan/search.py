@@ -67,19 +67,21 @@ class _Schedule:
 
     def __init__(self, envelope: Envelope, deadline: Deadline) -> None:
         self._envelope, self._deadline = envelope, deadline
+        self._patient = True
         self._cost, self._edges, self._solved = _SOLVE_SECONDS[0] / 4, 1000, monotonic()
 
     def due(self, converged: bool) -> bool:
         waited = (monotonic() - self._solved) * (1 if converged else _SOLVE_SHARE)
         next_cost = self._cost * len(self._envelope.mdp.target) / self._edges
-        return waited > self._cost or self._deadline.left < 1.5 * next_cost or self._envelope.full
+        pressed = self._deadline.left < 1.5 * next_cost or self._envelope.full
+        return waited > self._cost or pressed or self._patient != self._deadline.patient
 
     @contextmanager
     def solving(self) -> Iterator[None]:
         start, edges = monotonic(), len(self._envelope.mdp.target)
         yield
         self._edges, self._solved = max(edges, 1000), monotonic()
-        self._cost = self._solved - start
+        self._cost, self._patient = self._solved - start, self._deadline.patient
         if self._envelope.task.objective.horizon is None:
             self._cost = min(self._cost, _SOLVE_SECONDS[0] + _SOLVE_SECONDS[1] * edges)
 
@@ -120,9 +122,8 @@ class Search:
             verdict = self.verdict
             if not len(pending) or (verdict.optimal and self._agreed()):
                 return self
-            slow = verdict.value_met and deadline.out_of_reach(
-                1 if verdict.optimal else verdict.gap
-            )
+            gap = 1 if verdict.optimal else verdict.gap  # if optimal, a tie is still open
+            slow = verdict.value_met and deadline.out_of_reach(gap, verdict.bound.steps)
             if schedule.over or (slow and envelope.fringe.array.mean() > _WIDENING):
                 self._finish()
                 return self

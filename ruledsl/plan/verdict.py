@@ -60,7 +60,7 @@ class Verdict(NamedTuple):
 class Deadline:
     def __init__(self, seconds: float) -> None:
         self.seconds, self._start = seconds, monotonic()
-        self._gaps: list[tuple[float, float]] = []
+        self._marks: list[tuple[float, float]] = []
 
     @property
     def spent(self) -> float:
@@ -74,12 +74,17 @@ class Deadline:
         message = f"{what}; the {self.seconds:g} seconds are up"
         return LimitError(Diagnostic("limit", message, hint="allow more with --seconds"))
 
-    def out_of_reach(self, gap: float) -> bool:
-        """Notes a gap, and says if it would outlast the time at the pace of the latest half."""
+    @property
+    def patient(self) -> bool:
+        """Whether it is too early to give up."""
+        return self.spent < _PATIENCE * self.seconds
+
+    def out_of_reach(self, gap: float, progress: float) -> bool:
+        """Whether the gap would outlast the time, if `progress` rose as in the latest half."""
         now = self.spent
-        earlier = [(then, was) for then, was in self._gaps if then <= now / 2] or self._gaps[:1]
-        self._gaps.append((now, gap))
-        if not earlier or now < _PATIENCE * self.seconds or not isfinite(gap):
+        earlier = [(then, was) for then, was in self._marks if then <= now / 2] or self._marks[:1]
+        self._marks.append((now, progress))
+        if not earlier or self.patient or not isfinite(gap):
             return False
         then, was = earlier[-1]
-        return (was - gap) * self.left < gap * (now - then)
+        return (progress - was) * self.left < gap * (now - then)
