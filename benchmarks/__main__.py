@@ -8,8 +8,7 @@ from benchmarks.harness import ROOT
 AREAS = [
     *("inference", "exact", "induction", "accuracy", "scorecards", "traces", "simulation"),
     *("tooling", "repl", "ppddl", "problog_import", "conjecture", "shapes", "scale", "payments"),
-    *("planning", "relations"),
-    "questions",
+    *("planning", "relations", "questions"),
 ]
 
 failed = False

@@ -38,6 +38,10 @@ from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.tree import BLANK, TOLERANCE, Atom, Fact, Literal, Percept, Query, Var, passes
 
 
+UNSET = "\0none"
+"""Stands for the lack of a value, which passes only `!=`."""
+
+
 def any_instance(known: Signature) -> Query:
     """The query whose instances are the name's variables that hold, or that have a value."""
     places = tuple(Var(f"x{place}") for place in range(known.arity))
@@ -66,7 +70,11 @@ class SensorModel:
     ) -> None:
         model = grounder.model
         program, self.names, self._cache = model.original, names, InferenceCache()
-        in_state = model.fluent.union(program.defined) - program.concluded
+        tests = (
+            c for rule in program.belief_rules for c in rule.conditions if isinstance(c, Literal)
+        )
+        self._unequal = {test.atom.name for test in tests if test.op == "!="}
+        in_state = model.fluent.union(program.defined, self._unequal) - program.concluded
         facts = [f for f in program.facts if in_state.isdisjoint(x.atom.name for x in f.literals)]
         tables = tuple(table for table in program.tables if table.name not in in_state)
         evidence = {*(x.atom.name for f in facts for x in f.literals), *(t.name for t in tables)}
@@ -82,8 +90,12 @@ class SensorModel:
 
         queries = list(_negations(program, read))
         negated = instances(grounder.ground_queries(queries, possible, {}), queries)
-        false = (x for own in negated for x in own if x.value == FALSE)
-        unlisted = dict.fromkeys(x for x in false if x.atom not in self._places)
+        unlisted = dict.fromkeys(
+            Literal(one.atom, "=", UNSET) if one.op == "!=" else one
+            for own in negated
+            for one in own
+            if _is_negative(one) and one.atom not in self._places
+        )
         self.program = _stating(evolve(undefined, facts=tuple(facts), tables=tables), unlisted)
         """The rules, with the facts that are the same in every state."""
 
@@ -92,13 +104,20 @@ class SensorModel:
         same, cells = [], {}
         for atom, places in self._places.items():
             rows, values = held[places], self._values(atom)
+            if (
+                atom.name in self._unequal
+                and len(values) == len(places)
+                and not rows.any(axis=0).all()
+            ):
+                values += (UNSET,)
             nothing = len(places) if len(values) > len(places) else UNKNOWN
             codes = np.where(rows.any(axis=0), rows.argmax(axis=0), nothing)
             if (codes != codes[0]).any():
                 cells[atom] = Column(atom.name, values, codes)
             elif codes[0] != UNKNOWN:
                 same.append(Literal(atom, "=", values[codes[0]]))
-        return _stating(self.program, same), cells
+        lacking = {column.name for column in cells.values() if UNSET in column.values}
+        return _stating(self.program, same, lacking), cells
 
     def _values(self, atom: Atom) -> tuple[Constant, ...]:
         values = tuple(cast(Constant, self.features[place].value) for place in self._places[atom])
@@ -169,7 +188,7 @@ class SensorModel:
 
     def _holds(self, literal: Literal, held: Mask) -> Mask:
         """The states in which a literal on a state variable holds."""
-        negative = literal.op == "!=" or literal == Literal(literal.atom, "=", FALSE)
+        negative = _is_negative(literal)
         test: Any = literal.negated() if negative else literal
         features = (
             (p, cast(Constant, self.features[p].value)) for p in self._places.get(test.atom, ())
@@ -239,20 +258,30 @@ def reading_order(atom: Atom) -> tuple[object, ...]:
     return atom.name, *(natural(cast(Constant, term)) for term in atom.args)
 
 
+def _is_negative(literal: Literal) -> bool:
+    """Whether it holds of a variable that the state does not list."""
+    return literal.op == "!=" or (literal.op, literal.value) == ("=", FALSE)
+
+
 def _negations(program: Program, read: Collection[str]) -> Iterator[Query]:
-    """The yes/no conditions on the state of each rule that asks for one to be false."""
+    """For each rule with a negative condition on the state, a query that finds its variables."""
     for rule in program.belief_rules:
         literals = tuple(
             Literal(one.atom, one.op, one.value)
             for one in (*rule.types, *rule.conditions)
-            if isinstance(one, Literal)
-            and one.value in (TRUE, FALSE)
-            and one.atom.name not in program.concluded
+            if isinstance(one, Literal) and one.atom.name not in program.concluded
         )
-        if rule.conclusion.atom.name in read and any(one.value == FALSE for one in literals):
+        literals = tuple(one for one in literals if not isinstance(one.value, Var))
+        if rule.conclusion.atom.name in read and any(map(_is_negative, literals)):
             variables = logical_variables(term for one in literals for term in one.terms)
             yield Query(literals, variables, span=rule.span)
 
 
-def _stating(program: Program, literals: Iterable[Literal]) -> Program:
+def _stating(
+    program: Program, literals: Collection[Literal], lacking: Iterable[str] = ()
+) -> Program:
+    """The program with these facts. A name that may lack a value loses its `var` line."""
+    names = {*lacking, *(one.atom.name for one in literals if one.value == UNSET)}
+    opened = {name: evolve(program.signatures[name], closed=False) for name in names}
+    program = evolve(program, signatures={**program.signatures, **opened})
     return with_facts(program, [Fact((Percept(1.0, (literal,)),)) for literal in literals])

@@ -100,6 +100,17 @@ def test_what_the_state_does_not_list_is_false():
     assert ends(kb.infer(do="go")["Glass(b)"]) == (0, 0)
 
 
+@pytest.mark.parametrize("declared", ["", "var Mode(_): fast | slow\n"])
+def test_a_variable_without_a_value_passes_only_inequalities(declared):
+    kb = ruledsl.parse(
+        f"{declared}object b\n-push,0.5-> Mode(a) = fast\n"
+        "forall x. Mode(x) != fast -0.6-> Calm(x)\nforall x. Mode(x) = fast -0.1-> Calm(x)"
+    )
+    found = [belief[:3] for belief in kb.infer(do="push")]
+    assert found == [("Calm(a)", 0.35, 0.35), ("Calm(b)", 0.6, 0.6)]
+    assert kb.predict("push", query="Calm(a)")["Calm(a)"] == pytest.approx(0.35)
+
+
 def test_rules_read_definitions_and_values_in_each_state():
     kb = ruledsl.parse(
         "forall m. M(m) -run,0.5-> Worn(m)\nM(a)\nM(b)\ndefine N := count m. Worn(m)\n"
