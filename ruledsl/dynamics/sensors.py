@@ -37,7 +37,6 @@ from ruledsl.program.model import Program, Signature
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.tree import BLANK, TOLERANCE, Atom, Fact, Literal, Percept, Query, Var, passes
 
-
 UNSET = "\0none"
 """Stands for the lack of a value, which passes only `!=`."""
 

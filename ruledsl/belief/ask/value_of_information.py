@@ -20,7 +20,7 @@ from ruledsl.arrays.keys import expand_ranges
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import InferenceOptions
-from ruledsl.belief.tables.decisions import Verdicts, decide
+from ruledsl.belief.tables.decisions import Verdicts, decide, satisfying
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import UNKNOWN, Column
 from ruledsl.diagnostics import LimitError
@@ -204,7 +204,7 @@ def _claims(goal: Literal, verdicts: Verdicts) -> tuple[tuple[Literal, ...], Flo
     if goal.value == BLANK:
         named = (value for value in verdicts.values if value is not None)
         return tuple(Literal(goal.atom, "=", v) for v in named), np.eye(len(verdicts.values))
-    passing = verdicts.passing(goal)
+    passing = satisfying(goal, verdicts.values)
     return (goal, negation(goal)), np.array([passing, ~passing], float).T
 
 

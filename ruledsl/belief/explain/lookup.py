@@ -14,6 +14,7 @@ from ruledsl.arrays.types import Mask
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.net import NOISE
 from ruledsl.belief.solution import fitting
+from ruledsl.belief.tables.decisions import satisfying
 from ruledsl.match.patterns import Pattern
 from ruledsl.match.query import WORLD, Bindings
 from ruledsl.program.logic import (
@@ -197,12 +198,6 @@ class NetLookup:
             found = list(islice(self.extensions(condition, binding, closed), MAX_BRANCHES))
             pending += ((NearMiss(more, missing), rest) for more in reversed(found))
         return best
-
-
-def satisfying(literal: Literal, values: Sequence[Constant | None]) -> Mask:
-    """Which values make a ground literal true. None stands for those that are not named."""
-    op, bound = literal.op, cast(Constant, literal.value)
-    return np.array([op == "!=" if v is None else passes(v, op, bound) for v in values])
 
 
 def _most_bound(conditions: Sequence[Condition], binding: Substitution) -> int:

@@ -21,12 +21,13 @@ from ruledsl.belief.bayes.posteriors import CasePosteriors
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.bayes import BayesExplainer
 from ruledsl.belief.explain.combining import Claim, RuleContributions, condition_chances
-from ruledsl.belief.explain.lookup import NearMiss, NetLookup, ProofSearch, ProofStep, satisfying
+from ruledsl.belief.explain.lookup import NearMiss, NetLookup, ProofSearch, ProofStep
 from ruledsl.belief.explain.ml import MlExplainer
 from ruledsl.belief.explain.phrases import Premises
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.net import LIKELIEST
 from ruledsl.belief.solution import BY_BAYES, BY_ML, BY_SAMPLING
+from ruledsl.belief.tables.decisions import satisfying
 from ruledsl.display.parts import Reason
 from ruledsl.program.logic import implies, logical_variables, match_terms, negation
 from ruledsl.syntax import printer

@@ -44,6 +44,12 @@ def decide(
 Values = tuple[Constant | None, ...]
 
 
+def satisfying(literal: Literal, values: Sequence[Constant | None]) -> Mask:
+    """Which values make a ground literal true. None stands for those that are not named."""
+    op, bound = literal.op, cast(Constant, literal.value)
+    return np.array([op == "!=" if v is None else passes(v, op, bound) for v in values])
+
+
 @frozen(eq=False)
 class Verdicts:
     """Arrays [row, value], and by row. A last value None stands for all the unnamed ones."""
@@ -109,14 +115,9 @@ class Verdicts:
         points = (self.upper - self.lower <= TOLERANCE).all(axis=1)
         return np.asarray(points | (self.origin == BY_SAMPLING))
 
-    def passing(self, claim: Literal) -> Mask:
-        """The values of which a claim on the variable holds."""
-        op, bound = claim.op, cast(Constant, claim.value)
-        return np.array([op == "!=" if v is None else passes(v, op, bound) for v in self.values])
-
     def bounds(self, claim: Literal) -> tuple[Floats, Floats]:
         """The ends of the claim's interval in each row."""
-        passing = self.passing(claim)
+        passing = satisfying(claim, self.values)
         named = [value for value in self.values if value is not None]
         vague = np.zeros_like(passing)  # the unnamed values, if some may pass and some fail
         vague[-1] = self.values[-1] is None and (claim.op in ORDERINGS or claim.value not in named)
@@ -189,7 +190,7 @@ class Decided:
         self.lower[rows] = np.where(made, verdicts.lower.T.take(cells), UNDECIDED)
         self.upper[rows] = np.where(made, verdicts.upper.T.take(cells), UNDECIDED)
         for column, claim in zip(self.estimates, self.claims.values(), strict=True):
-            column[rows] = verdicts.shares[:, verdicts.passing(claim)].sum(axis=1)
+            column[rows] = verdicts.shares[:, satisfying(claim, verdicts.values)].sum(axis=1)
 
     def columns(self, name: str, rows: Ids) -> Iterator[Column]:
         """NAME.decision, NAME.lower, NAME.upper and the claims' estimates, for these rows."""
