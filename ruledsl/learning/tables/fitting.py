@@ -25,6 +25,7 @@ from ruledsl.learning.tables.coverage import (
     observed_column,
 )
 from ruledsl.learning.tables.em import Completions
+from ruledsl.program.measurements import concluded_tests, settled_column
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax.tree import Atom, BeliefRule, Var
 
@@ -42,6 +43,12 @@ class TableFit(NamedTuple):
 
 
 def fit(program: Program, table: Table, progress: Progress) -> TableFit:
+    tests = [
+        settled_column(test, column)
+        for column in table.columns
+        for test in concluded_tests(program, column.name)
+    ]
+    table = evolve(table, columns=(*table.columns, *tests))
     names = concluded_columns(program, table)
     cells, warnings = evidence(program, table, names)
     rules, notes = program.belief_rules, list(warnings)

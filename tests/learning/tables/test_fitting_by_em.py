@@ -81,6 +81,14 @@ def test_each_way_of_combining(rules, planted, blank):
     assert found == pytest.approx(planted, abs=5e-3)
 
 
+def test_a_measurement_settles_a_concluded_test():
+    rows = [(1, 20)] * 9 + [(0, 30)] + [(None, 25)] * 40 + [(1, 3)] * 5 + [(0, 2)] * 45
+    table = {"Cause": [cause for cause, _ in rows], "Level": [level for _, level in rows]}
+    fitted = ruledsl.parse(SIGN.replace("Sign", "Level > 14").format(0.3, 0.5, 0.5)).fit(table)
+    found = [rule.probability for rule in fitted.program.belief_rules]
+    assert (found, fitted.warnings) == (pytest.approx([0.5, 0.9, 0.1], abs=5e-3), ())
+
+
 def test_a_prior_that_is_a_fact_stays():
     text = "0.3: H\ncombine A: causes\nH -{}-> A\n"
     assert refitted(text, [0.8], [0.5], "A") == pytest.approx([0.8], abs=2e-3)
