@@ -174,7 +174,7 @@ class BayesExplainer:
     def _is_split(self, source: int) -> bool:
         """Whether other parts of the network hold factors of this fact, as of an absent effect."""
         held = self.builder.evidence_variables(np.arange(len(self.builder.nodes.size)))
-        return np.count_nonzero(held == source) > len(self.evidence[source])
+        return int(np.count_nonzero(held == source)) > len(self.evidence[source])
 
     def _chance(self, given: NetworkBatch, places: Sequence[int]) -> float:
         """The probability of the evidence at these places."""
