@@ -240,6 +240,13 @@ def test_many_diseases_get_questions_about_the_goals_symptoms(way):
     assert "would change with S" in str(first.result())
 
 
+def test_a_large_network_stops_without_claiming_what_it_did_not_check():
+    signs = "".join(f"D -0.501-> S{k}\n~D -0.5-> S{k}\n" for k in range(60))
+    consultation = ruledsl.parse(f"-0.1-> D\n{signs}").ask("D")
+    assert consultation.question is None
+    assert "too many to try all" in str(consultation.result())
+
+
 def test_many_clues_start_with_the_strongest():
     clues = "".join(f"C{k} -{0.1 + k / 250:.3f}-> G\n" for k in range(200))
     assert (

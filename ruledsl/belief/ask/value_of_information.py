@@ -388,7 +388,7 @@ class ValueOfInformation:
             return 0
         gain = self.information_gain
         place, worth = int((gain >= gain.max() * (1 - 1e-9)).argmax()), gain.max() > WORTH_BITS
-        if worth and not self._searchable and self._looks_open():
+        if gain.max() > MIN_BITS and not self._searchable and self._looks_open():
             return place
         if self.counterfactual.scenario is None:
             return place if worth and not self.counterfactual.searched else None
