@@ -1,4 +1,4 @@
-"""Scorecards against boosting, logistic regression and FIGS, in the same five folds."""
+"""Scorecards against boosting, logistic regression and FIGS, in the same folds."""
 
 import subprocess
 import tempfile
@@ -22,6 +22,7 @@ measured = {}
 
 def figures(chances, y, fold_of):
     """The mean AUC and log-loss of the folds, and the calibration error of them all."""
+    chances, y, fold_of = (array[fold_of >= 0] for array in (chances, y, fold_of))
     scores = chances[:, 1] if chances.shape[1] == 2 else chances
     folds = [fold_of == fold for fold in range(fold_of.max() + 1)]
     auc = np.mean([roc_auc_score(y[rows], scores[rows], multi_class="ovr") for rows in folds])

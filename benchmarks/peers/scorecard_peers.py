@@ -54,8 +54,9 @@ peers = {
     ),
     "FIGS": (make_pipeline(imputer, FIGSClassifier(max_rules=25)), dummies),
 }
-fold_of, found = np.zeros(len(y), int), {}
+fold_of, found = np.full(len(y), -1), {}
 folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))
+folds = folds[:1] if len(y) > 100_000 else folds
 for peer, (model, inputs) in peers.items():
     found[peer], seconds = np.zeros((len(y), y.max() + 1)), []
     for fold, (train, test) in enumerate(folds):
