@@ -39,7 +39,7 @@ def planted(rows, seed=0, classes=2, shift=0):
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_interpreter_gives_the_learner_s_own_probabilities(classes, monkeypatch):
-    table, _ = planted(4000, classes=classes)
+    table, _ = planted(2000, classes=classes)
     seen, write = [], scorecard._counted_rules
     monkeypatch.setattr(
         scorecard, "_counted_rules", lambda *args: seen.extend(args) or write(*args)
