@@ -19,7 +19,7 @@ from ruledsl.dynamics.explain.timeline import Timeline
 from ruledsl.dynamics.explain.why_not import belief_notes, step_notes
 from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
-from ruledsl.dynamics.prediction import Event, Marginals, Prediction, rounded
+from ruledsl.dynamics.prediction import Event, Prediction, StateMarginals, rounded
 from ruledsl.dynamics.sample.sampler import ForwardSampler
 from ruledsl.program import queries
 from ruledsl.program.expressions import flattened
@@ -135,7 +135,7 @@ class Distribution:
         )
 
     @cached_property
-    def _marginals(self) -> Marginals:
+    def _marginals(self) -> StateMarginals:
         latest = self._latest
         return latest.marginals() if isinstance(latest, ExactStep) else marginals(latest)
 

@@ -28,7 +28,7 @@ Event = tuple[typing.Literal["do", "see"], str]
 _MAX_FALSE = 100_000  # the most atoms of one condition that belief rules are given as false
 
 
-class Marginals(NamedTuple):
+class StateMarginals(NamedTuple):
     """The probability of each value of each atom, as parallel arrays."""
 
     atom: Ids
@@ -36,20 +36,22 @@ class Marginals(NamedTuple):
     probability: Floats
 
     @staticmethod
-    def of(state: Ids, uncertain: Ids, atom: Ids, value: Ids, probability: Floats) -> Marginals:
+    def of(
+        state: Ids, uncertain: Ids, atom: Ids, value: Ids, probability: Floats
+    ) -> StateMarginals:
         """The state's values as certain, but the given rows for the `uncertain` atoms."""
         sure = np.delete(np.arange(len(state)), uncertain)
-        return Marginals(
+        return StateMarginals(
             np.append(sure, atom),
             np.append(state[sure], value),
             np.append(np.ones(len(sure)), probability),
         )
 
-    def stated(self, model: ActionModel) -> Marginals:
+    def stated(self, model: ActionModel) -> StateMarginals:
         """Without default values, values of probability 0 and internal atoms."""
         kept = (self.value != model.symbols.defaults[self.atom]) & (self.probability > 0)
         kept &= ~model.atoms.named([ABSENT])[self.atom]
-        return Marginals(*(column[kept] for column in self))
+        return StateMarginals(*(column[kept] for column in self))
 
     def propositions(self, model: ActionModel) -> dict[str, float]:
         rows = zip(*(column.tolist() for column in self.stated(model)), strict=True)

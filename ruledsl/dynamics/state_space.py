@@ -31,7 +31,7 @@ from ruledsl.dynamics.exact.factored import FactoredDistribution, joint_states
 from ruledsl.dynamics.grounding import ActionGrounder, PossibleValues
 from ruledsl.dynamics.joint_outcomes import joint_outcomes
 from ruledsl.dynamics.packing import StatePacking
-from ruledsl.dynamics.prediction import Marginals
+from ruledsl.dynamics.prediction import StateMarginals
 from ruledsl.dynamics.rewards import Endings, RewardFunction
 from ruledsl.dynamics.step import BitLogic, History, StepInstances
 from ruledsl.match.constants import TRUE_ID
@@ -139,7 +139,7 @@ class StateSpace:
     def describe(self, state: Ids) -> list[str]:
         """What holds in one state, as a trace lists it."""
         values = self.packing.unpack(state[None])[:, 0]
-        certain = Marginals(np.arange(len(values)), values, np.ones(len(values)))
+        certain = StateMarginals(np.arange(len(values)), values, np.ones(len(values)))
         return list(certain.propositions(self.model))
 
     def fallback(self, state: Ids) -> int:

@@ -76,7 +76,7 @@ class HiddenModel:
         return rewards
 
 
-class Belief(NamedTuple):
+class BeliefState(NamedTuple):
     states: Ids
     weights: Floats
     reading: int
@@ -110,14 +110,14 @@ class BeliefSearch:
             raise task.limits.refusal(
                 "cells", what, advice="use --discount, or a shorter --horizon"
             )
-        self._beliefs: list[Belief] = []
+        self._beliefs: list[BeliefState] = []
         self._numbers: dict[bytes, int] = {}
         self._point, self._gain = DynamicArray(np.int32), DynamicArray(float)
         self._points: list[int] = [GOAL, END]
         self._choice, self._child, self._reading = (DynamicArray(np.int32) for _ in range(3))
         self._chance, self._reward = DynamicArray(float), DynamicArray(float)
         for state in range(count):
-            self._number(Belief(np.array([state]), np.ones(1), -1))
+            self._number(BeliefState(np.array([state]), np.ones(1), -1))
         self._point.array[:2] = GOAL, END
         for corners in np.array_split(np.arange(2, count), count // 1000 + 1):
             if deadline.left < 0 and count > 1000:
@@ -127,12 +127,12 @@ class BeliefSearch:
         states = model.prior[2:].nonzero()[0] + 2
         self.going = float(model.prior[2:].sum())
         """The probability that the episode is not over at the start."""
-        first = Belief(states, model.prior[states] / (self.going or 1), -1)
+        first = BeliefState(states, model.prior[states] / (self.going or 1), -1)
         number = self._number(first) if self.going else END
         self._expand(np.array([number]))
         self.root = int(self._point.array[number])
 
-    def _number(self, belief: Belief) -> int:
+    def _number(self, belief: BeliefState) -> int:
         key = belief.states.astype(np.int32).tobytes() + belief.weights.round(_DECIMALS).tobytes()
         number = self._numbers.setdefault(key, len(self._beliefs))
         if number == len(self._beliefs):
@@ -158,7 +158,7 @@ class BeliefSearch:
             totals, heads = np.add.reduceat(mass, starts), first[starts]
             parts = np.split(target[first], starts[1:]), np.split(mass, starts[1:])
             children = zip(*parts, totals.tolist(), reading[heads].tolist(), strict=True)
-            self._child.extend([self._number(Belief(s, m / t, r)) for s, m, t, r in children])
+            self._child.extend([self._number(BeliefState(s, m / t, r)) for s, m, t, r in children])
             self._choice.extend(len(self._reward) + action[row[heads]])
             self._reading.extend(reading[heads])
             self._chance.extend(totals)

@@ -15,7 +15,7 @@ from ruledsl.dynamics.exact import outcomes
 from ruledsl.dynamics.exact.factored import FactoredDistribution
 from ruledsl.dynamics.exact.logic import DiagramLogic, conjunction
 from ruledsl.dynamics.grounding import ActionGrounder
-from ruledsl.dynamics.prediction import Marginals
+from ruledsl.dynamics.prediction import StateMarginals
 from ruledsl.dynamics.step import States
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
 from ruledsl.program.queries import ground_literals
@@ -45,7 +45,7 @@ class ExactStep:
     def after(self) -> FactoredDistribution:
         return self.before.after(self.logic, self.circuit, self.resolution, joint=True)
 
-    def marginals(self) -> Marginals:
+    def marginals(self) -> StateMarginals:
         if not self.before.certain:
             instances = self.circuit.instances
             changes = np.bincount(instances.target[self.resolution.live != FALSE_ID]).max(initial=0)
@@ -60,10 +60,10 @@ class ExactStep:
         applies = self.resolution.applies == TRUE_ID
         draws = Draws.of(instances, applies, state[instances.atom], model.symbols)
         target, value, probability = draws.marginals(model.rules.probabilities)
-        return Marginals.of(state, draws.atom, draws.atom[target], value, probability)
+        return StateMarginals.of(state, draws.atom, draws.atom[target], value, probability)
 
 
-def marginals(factored: FactoredDistribution) -> Marginals:
+def marginals(factored: FactoredDistribution) -> StateMarginals:
     state, diagrams = factored.history.now, factored.diagrams
     (uncertain,) = (state < 0).nonzero()
     if factored.evidence:
@@ -72,7 +72,7 @@ def marginals(factored: FactoredDistribution) -> Marginals:
     atom = uncertain.repeat(np.array(list(map(len, chances)), np.intp))
     value = np.array([value for by_value in chances for value in by_value], np.int32)
     probability = np.array([chance for by_value in chances for chance in by_value.values()])
-    return Marginals.of(state, uncertain, atom, value, probability)
+    return StateMarginals.of(state, uncertain, atom, value, probability)
 
 
 def ask(

@@ -34,7 +34,7 @@ from ruledsl.syntax.tree import Atom, Literal, Var
 _BATCH_LITERALS = 500_000  # literals of the states that are worked on at a time
 
 
-class Assignments(NamedTuple):
+class FrameAssignments(NamedTuple):
     """What holds in each of some worlds."""
 
     world: Ids
@@ -42,8 +42,8 @@ class Assignments(NamedTuple):
     value: Ids
 
     @staticmethod
-    def join(parts: Sequence[Assignments]) -> Assignments:
-        return Assignments(*(joined(part[column] for part in parts) for column in range(3)))
+    def join(parts: Sequence[FrameAssignments]) -> FrameAssignments:
+        return FrameAssignments(*(joined(part[column] for part in parts) for column in range(3)))
 
 
 class Frames:
@@ -74,12 +74,12 @@ class Frames:
         earlier: Ids = np.maximum(steps - min(lag, len(steps)), self.episode_start)
         return self.trace.before.take(earlier)
 
-    def rows(self, frames: Ids) -> Assignments:
+    def rows(self, frames: Ids) -> FrameAssignments:
         """What holds in each frame. Defined atoms are left out, since definitions decide them."""
         world, literal = self.trace.gather(frames)
         if not self._stated.all():
             world, literal = world[self._stated[literal]], literal[self._stated[literal]]
-        return Assignments(world, self._atoms[literal], self._values[literal])
+        return FrameAssignments(world, self._atoms[literal], self._values[literal])
 
     def batches(self, frames: Ids, extra: int = 0) -> Iterator[slice]:
         """Runs of the frames that hold a batch's literals, counting `extra` more for each."""
@@ -187,7 +187,7 @@ def _first_line(trace: Trace, literal: int) -> Span:
 class StepBatch(NamedTuple):
     """A batch of steps, numbered from 0."""
 
-    states: Sequence[Assignments]
+    states: Sequence[FrameAssignments]
     """For each lag in use."""
     actions: Ids
     objects: Relation
@@ -258,7 +258,7 @@ class StepMatcher:
             for number, pattern in self._patterns.items()
         ]
 
-    def _worlds(self, rows: Assignments, names: set[str], steps: StepBatch) -> Worlds:
+    def _worlds(self, rows: FrameAssignments, names: set[str], steps: StepBatch) -> Worlds:
         wanted = names | self._matcher.reads(names)
         relations = self._symbols.relations(rows.atom, rows.value, wanted, rows.world)
         return self._matcher.derive(Worlds(len(steps.actions), relations, steps.objects), names)
@@ -270,18 +270,20 @@ def taken(logic: BitLogic, named: Ids, actions: Ids) -> Ids:
     return logic.pack((distinct[:, None] == actions) | (distinct[:, None] == ANY_ACTION))[places]
 
 
-def values_at(rows: Assignments, world: Ids, atom: Ids, symbols: Symbols) -> Ids:
+def values_at(rows: FrameAssignments, world: Ids, atom: Ids, symbols: Symbols) -> Ids:
     found = Index([rows.world, rows.atom]).find([world, atom])
     return np.where(found >= 0, np.append(rows.value, 0)[found], symbols.defaults[atom])
 
 
-def differences(before: Assignments, after: Assignments, symbols: Symbols) -> Assignments:
+def differences(
+    before: FrameAssignments, after: FrameAssignments, symbols: Symbols
+) -> FrameAssignments:
     """The variables that changed, with their new values."""
     found = Index([before.world, before.atom]).find([after.world, after.atom])
     new = np.append(before.value, -1)[found] != after.value
     gone = np.ones(len(before.atom) + 1, np.bool_)
     gone[found] = False
-    lost = Assignments(before.world, before.atom, symbols.defaults[before.atom])
-    return Assignments(
+    lost = FrameAssignments(before.world, before.atom, symbols.defaults[before.atom])
+    return FrameAssignments(
         *(joined([now[new], old[gone[:-1]]]) for now, old in zip(after, lost, strict=True))
     )

@@ -17,7 +17,7 @@ from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.dynamics.draws import Draws
 from ruledsl.dynamics.likelihood.frames import (
-    Assignments,
+    FrameAssignments,
     Frames,
     StepBatch,
     StepMatcher,
@@ -36,7 +36,7 @@ from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom, Literal
 
 
-class Forecast(NamedTuple):
+class StepForecast(NamedTuple):
     """Each change that was possible or that happened, in the order of the steps."""
 
     step: Ids
@@ -87,9 +87,9 @@ class Replay:
             steps = self._steps(batch)
             parts.append((batch.start, step_matcher.draws(steps)))
             world, atom, value = self._changes_of(batch, steps.states[0])
-            changes.append(Assignments(world + batch.start, atom, value))
+            changes.append(FrameAssignments(world + batch.start, atom, value))
         self.draws = Draws.join(parts)
-        self._changes = Assignments.join(changes)
+        self._changes = FrameAssignments.join(changes)
 
     def literal(self, atom: int, value: int) -> Literal:
         return self.symbols.literal(atom, value)
@@ -109,7 +109,7 @@ class Replay:
             weights = self._forward_backward(self._by_world(probabilities)).posterior
         return self._likelihood.expected(probabilities, weights)
 
-    def forecast(self) -> Forecast:
+    def forecast(self) -> StepForecast:
         steps, count = np.arange(len(self.worlds)), len(self._items)
         step, atom, value, chance = self._possible_changes()
 
@@ -131,7 +131,7 @@ class Replay:
         happened[labels[shown.sum() :][: len(seen)]] = True
         total = sums(labels, chance, len(first)).clip(0, 1)
         hidden = np.isin(atom[first], self._items)
-        return Forecast(step[first], atom[first], value[first], total, happened, hidden)
+        return StepForecast(step[first], atom[first], value[first], total, happened, hidden)
 
     def _possible_changes(self) -> tuple[Ids, Ids, Ids, Floats]:
         """Rows of step, atom, value and probability, weighted for each world a step may be in."""
@@ -162,15 +162,16 @@ class Replay:
         states = [self.frames.rows(frames[examples]) for frames in self._pasts]
         if len(self._items):
             states = [
-                Assignments.join([s, self._assumed(batch, lag)]) for lag, s in enumerate(states)
+                FrameAssignments.join([s, self._assumed(batch, lag)])
+                for lag, s in enumerate(states)
             ]
         world, row = self._objects.index((0,)).join([self._sets[examples]])
         actions = self.frames.actions[self.frames.trace.taken[examples]]
         return StepBatch(states, actions, Relation((world, self._objects.columns[1][row])))
 
-    def _assumed(self, batch: slice, lag: int | None) -> Assignments:
+    def _assumed(self, batch: slice, lag: int | None) -> FrameAssignments:
         """The hidden items that each world assumes to hold at the lag; or with None, to flip."""
-        parts = [Assignments(EMPTY, EMPTY, EMPTY)]
+        parts = [FrameAssignments(EMPTY, EMPTY, EMPTY)]
         for kind, worlds in Grouping(self._action_kind[self._example[batch]], 0):
             before, after = self._unknowns[kind]
             bits: list[tuple[int, int | None]] = [*((item, None) for item in after), *before]
@@ -178,10 +179,10 @@ class Replay:
                 if when == lag:
                     true = worlds[self._bits[batch][worlds] >> bit & 1 == 1]
                     atoms = np.full_like(true, self._items[item])
-                    parts.append(Assignments(true, atoms, np.full_like(true, TRUE_ID)))
-        return Assignments.join(parts)
+                    parts.append(FrameAssignments(true, atoms, np.full_like(true, TRUE_ID)))
+        return FrameAssignments.join(parts)
 
-    def _changes_of(self, batch: slice, before: Assignments) -> Assignments:
+    def _changes_of(self, batch: slice, before: FrameAssignments) -> FrameAssignments:
         """The logged changes and the assumed flips. An unknown next state counts as no change."""
         examples = self._example[batch]
         after = self.frames.after[examples]
@@ -191,8 +192,12 @@ class Replay:
             return logged
         shown = ~np.isin(logged.atom, self._items)
         world, atom, _ = self._assumed(batch, None)
-        flipped = Assignments(world, atom, _opposite(values_at(before, world, atom, self.symbols)))
-        return Assignments.join([Assignments(*(column[shown] for column in logged)), flipped])
+        flipped = FrameAssignments(
+            world, atom, _opposite(values_at(before, world, atom, self.symbols))
+        )
+        return FrameAssignments.join(
+            [FrameAssignments(*(column[shown] for column in logged)), flipped]
+        )
 
     @cached_property
     def _observed(self) -> Ids:

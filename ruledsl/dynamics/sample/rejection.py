@@ -15,7 +15,7 @@ from ruledsl.dynamics.exact.filtering import marginals
 from ruledsl.dynamics.exact.listing import StateLister
 from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
-from ruledsl.dynamics.prediction import Event, Marginals, Prediction, rounded
+from ruledsl.dynamics.prediction import Event, Prediction, StateMarginals, rounded
 from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
 from ruledsl.program import queries
 from ruledsl.program.model import Program
@@ -108,7 +108,7 @@ class _Runs:
             span = steps[self._furthest].span
             raise RuleError(Diagnostic("impossible-observation", message, span, hint))
         atom, value = np.array(list(self._values), np.intp).reshape(-1, 2).T
-        counted = Marginals(atom, value, np.array(list(self._values.values())) / kept)
+        counted = StateMarginals(atom, value, np.array(list(self._values.values())) / kept)
         answers = {text: self._holding[text] / kept for text in self._queries}
         before = marginals(FactoredDistribution.first(model)).propositions(model)
         return Prediction(

@@ -13,7 +13,7 @@ from ruledsl.data.trace import Trace
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.display.parts import Chance, Grid, Part, Styled, number
 from ruledsl.display.result import Result
-from ruledsl.dynamics.likelihood.replay import Forecast, Replay
+from ruledsl.dynamics.likelihood.replay import Replay, StepForecast
 from ruledsl.learning.traces.alignment import identified
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import TOLERANCE
@@ -122,7 +122,7 @@ def score(program: Program, trace: Trace) -> TraceScore:
         raise RuleError(Diagnostic("trace", message, Span.at(trace.path), hint))
     replay = Replay(program, identified(program, trace))
     logs, forecast = replay.log_likelihood(), replay.forecast()
-    forecast = Forecast._make(column[~forecast.hidden] for column in forecast)
+    forecast = StepForecast._make(column[~forecast.hidden] for column in forecast)
     possible = np.isfinite(logs)
     worst = [
         Miss(
@@ -139,7 +139,7 @@ def score(program: Program, trace: Trace) -> TraceScore:
     return TraceScore(len(trace), int((~possible).sum()), mean, bands, tuple(worst), trace.warnings)
 
 
-def _calibration(forecast: Forecast) -> Iterator[Band]:
+def _calibration(forecast: StepForecast) -> Iterator[Band]:
     bands = np.minimum((forecast.probability * _BANDS + TOLERANCE).astype(np.int32), _BANDS - 1)
     bands[forecast.probability == 0] = -1  # those are listed only where they happened
     for band in np.unique(bands[bands >= 0]).tolist():
@@ -149,7 +149,7 @@ def _calibration(forecast: Forecast) -> Iterator[Band]:
 
 
 def _surprises(
-    program: Program, replay: Replay, forecast: Forecast, step: int
+    program: Program, replay: Replay, forecast: StepForecast, step: int
 ) -> tuple[Surprise, ...]:
     rows = np.arange(*np.searchsorted(forecast.step, [step, step + 1]))
     errors = np.abs(forecast.happened[rows] - forecast.probability[rows])
