@@ -42,7 +42,7 @@ def beliefs(
         from ruledsl.belief.conjunctions import conjunction_bounds
 
         bounds = after.conjunction if after else partial(conjunction_bounds, program)
-        sections = (bounds(own, options).listed(text) for text, own in conjunctions.items())
+        sections = (bounds(probed, options).listed(text) for text, probed in conjunctions.items())
         found = found.extended(sections, alone=not patterns)
     return found if top is None else found.top(top, texts)
 

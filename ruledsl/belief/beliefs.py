@@ -207,8 +207,10 @@ class Beliefs(Result):
                     for value in distinct(section.values).tolist()
                     if any(passes(known[value], t.op, cast(Constant, t.value)) for t in tests)
                 ]
-                own = section.name or [self._keys[v][0] for v in section.variables.tolist()]
-                kept &= np.isin(section.values, passing) | (np.array(own) != name)
+                section_names = section.name or [
+                    self._keys[v][0] for v in section.variables.tolist()
+                ]
+                kept &= np.isin(section.values, passing) | (np.array(section_names) != name)
         return section if kept.all() else section.take(kept.nonzero()[0])
 
     def __contains__(self, proposition: str) -> bool:
@@ -334,7 +336,9 @@ class Beliefs(Result):
         frame["ignores"], frame["note"] = frame["ignores"].map("; ".join), [b.note for b in beliefs]
         parts = [self._parts(section, lambda part: part) for section in self._sections]
         for place, name in enumerate(self._part_names):
-            cells = joined(own[place].texts[own[place].codes] for own in parts)
+            cells = joined(
+                part_columns[place].texts[part_columns[place].codes] for part_columns in parts
+            )
             frame[name] = (cells if self._order is None else cells[self._order]).tolist()
         return frame[["proposition", *self._part_names, *_FIGURES, "note"]]
 

@@ -106,7 +106,7 @@ def joint_values(
         codes[variables] = chosen
         said = {atom: values[codes[variable]] for atom, (variable, values) in choices.items()}
         literals = (said.get(atom) or [Literal(atom, "=", FALSE)] for atom in atoms)
-        found[tuple(one for own in literals for one in own)] = chance
+        found[tuple(one for conjunction in literals for one in conjunction)] = chance
     return found, notes
 
 

@@ -87,12 +87,12 @@ class Answers:
     def _is_point(self, variables: Ids) -> Mask:
         net, lower = self.state.compiled.net, self.state.lower
         indicators = net.indicators
-        owners, own = expand_ranges(indicators.first[variables], indicators.width[variables])
-        vague = lower[2 * own] + lower[2 * own + 1] < 1 - TOLERANCE
-        if len(own) > len(variables):
-            vague &= (net.named_by_rules[own] & (indicators.value[own] != indicators.unnamed))[
-                :, None
-            ]
+        owners, places = expand_ranges(indicators.first[variables], indicators.width[variables])
+        vague = lower[2 * places] + lower[2 * places + 1] < 1 - TOLERANCE
+        if len(places) > len(variables):
+            vague &= (
+                net.named_by_rules[places] & (indicators.value[places] != indicators.unnamed)
+            )[:, None]
         return ~_any_of_each(owners, vague, len(variables))
 
     def _has_uncertain_parent(self, variables: Ids) -> Mask:

@@ -235,22 +235,24 @@ def _kind(name: str, census: CellCensus) -> str:
 def _number_type(name: str, census: CellCensus, option: str | None, table: set[str]) -> ColumnType:
     """The cells settle the mark; else the option; else the same mark in the other columns."""
     traits = census.traits
-    own = [mark for mark in DECIMALS if mark in traits]
+    shown = [mark for mark in DECIMALS if mark in traits]
     doubts = [trait for trait in ("point?", "point!", "comma?") if trait in traits]
     elsewhere = table.intersection(DECIMALS) or ({"point"} if doubts == ["point!"] else set())
-    if len(own) == 1:
-        mark = own[0]
-    elif not own and not doubts:
+    if len(shown) == 1:
+        mark = shown[0]
+    elif not shown and not doubts:
         mark = "point"
     elif option:
         mark = option
-    elif not own and len(elsewhere) == 1 and elsewhere == {doubt[:-1] for doubt in doubts}:
+    elif not shown and len(elsewhere) == 1 and elsewhere == {doubt[:-1] for doubt in doubts}:
         (mark,) = elsewhere
     else:
         problem = "a mark may be decimal or may group thousands"
-        problem = "some numbers have a decimal point and some a comma" if own else problem
+        problem = "some numbers have a decimal point and some a comma" if shown else problem
         hint = "name the decimal mark: --decimal point (1,234.5) or --decimal comma (1.234,5)"
-        return _refused("ambiguous-number", name, problem, hint, [traits[t] for t in own or doubts])
+        return _refused(
+            "ambiguous-number", name, problem, hint, [traits[t] for t in shown or doubts]
+        )
     if "respelt" in traits or mark != "point":
         return ColumnType("numbers", mark)
     return ColumnType("numbers", plain=census.plain)
@@ -259,11 +261,11 @@ def _number_type(name: str, census: CellCensus, option: str | None, table: set[s
 def _date_type(name: str, census: CellCensus, option: str | None, table: set[str]) -> ColumnType:
     """The cells settle the order; else the option; else the other columns."""
     traits = census.traits
-    own = [order for order in DATE_ORDERS if order in traits]
+    shown = [order for order in DATE_ORDERS if order in traits]
     elsewhere = table.intersection(DATE_ORDERS)
-    if len(own) == 1:
-        order = own[0]
-    elif not own and "order?" not in traits:
+    if len(shown) == 1:
+        order = shown[0]
+    elif not shown and "order?" not in traits:
         order = DATE_ORDERS[0]
     elif option:
         order = option
@@ -271,10 +273,10 @@ def _date_type(name: str, census: CellCensus, option: str | None, table: set[str
         (order,) = elsewhere
     else:
         problem = "some dates start with the day and some with the month"
-        problem = problem if own else "a date may start with the day or with the month"
+        problem = problem if shown else "a date may start with the day or with the month"
         hint = "name the order: --date-order dmy (31/12/2025) or --date-order mdy (12/31/2025)"
         return _refused(
-            "ambiguous-date", name, problem, hint, [traits[t] for t in own or ["order?"]]
+            "ambiguous-date", name, problem, hint, [traits[t] for t in shown or ["order?"]]
         )
     return ColumnType("dates", order if "respelt" in traits else None)
 

@@ -152,7 +152,7 @@ class SensorModel:
             shared = {-1 - int(net.sources.group[v]) if net.source[v] else v for v in behind}
             linked = [group for group in groups if shared & group[0]]
             groups = [group for group in groups if not shared & group[0]]
-            members = [*(one for _, own in linked for one in own), literal]
+            members = [*(one for _, its_members in linked for one in its_members), literal]
             groups.append((shared.union(*(variables for variables, _ in linked)), members))
         return [members for _, members in groups]
 

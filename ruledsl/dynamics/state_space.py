@@ -186,9 +186,9 @@ class StateSpace:
         source, action = self._choices(*applying, states) if choices is None else choices
 
         # Each applying instance takes part in the choices of its state that fit its action.
-        own, first = Index([source, action]).join(applying)
+        pair, first = Index([source, action]).join(applying)
         shared, second = Index([source]).join([state[~named]])
-        rows = joined([named.nonzero()[0][own], (~named).nonzero()[0][shared]])
+        rows = joined([named.nonzero()[0][pair], (~named).nonzero()[0][shared]])
         choice = joined([first, second])
         marks = self._marks(states, instance, state)
         keys = set_fingerprints(choice, marks[rows], len(source)).view(np.int64)

@@ -68,8 +68,10 @@ class MdpSolver:
         mdp, policy, (probability, steps, _) = self._mdp, best.policies[0], best.figures
         if self._objective.rewarded or self._objective.horizon is not None:
             return
-        own = probability[mdp.source]
-        cost = np.where((own > 0) & (mdp.expected(probability) >= own * (1 - TIE)), -1.0, -inf)
+        at_source = probability[mdp.source]
+        cost = np.where(
+            (at_source > 0) & (mdp.expected(probability) >= at_source * (1 - TIE)), -1.0, -inf
+        )
         cost[policy[policy >= 0]] = -1
         values = -steps
         self.evaluate(policy, cost, 1.0, values)

@@ -181,8 +181,8 @@ def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnost
 
 
 def _row_clashes(tables: Sequence[FactTable]) -> list[Diagnostic]:
-    own = [column.codes for column in tables[0].arguments] if len(tables) == 1 else []
-    keys = Index(own).keys if own else _keys(tables, [])
+    shared_codes = [column.codes for column in tables[0].arguments] if len(tables) == 1 else []
+    keys = Index(shared_codes).keys if shared_codes else _keys(tables, [])
     if valued := [evolve(table, arguments=(table.values,)) for table in tables if table.values]:
         said: Floats | Ids = _keys(valued, [])
     else:

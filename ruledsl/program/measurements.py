@@ -99,12 +99,14 @@ def with_test_variables(program: Program, faults: list[Diagnostic]) -> Program:
 def _clashes(rules: tuple[BeliefRule, ...], measured: set[str]) -> Iterator[Diagnostic]:
     """Two bounds on one variable, or a bound and a value."""
     for name in sorted(measured):
-        own = {
+        conclusions = {
             rule.conclusion.atom: rule.conclusion
             for rule in reversed(rules)
             if getattr(rule.conclusion.atom.name, "measured", rule.conclusion.atom.name) == name
         }
-        for first, second in combinations(sorted(own.values(), key=lambda c: c.span.line), 2):
+        for first, second in combinations(
+            sorted(conclusions.values(), key=lambda c: c.span.line), 2
+        ):
             apart: list[Term] = [
                 Var(f"{t.name}'") if isinstance(t, Var) else t for t in second.atom.args
             ]
@@ -152,8 +154,8 @@ def with_settled_tests(program: Program) -> Program:
     for table, test in ((table, test) for table in program.tables for test in tests):
         if table.values and table.name == test.measured:
             codes = settled_column(test, table.values).codes
-            own = evolve(table, name=test, probabilities=1.0 - codes, values=None)
-            tables.append(own.select(codes >= 0))
+            settled_table = evolve(table, name=test, probabilities=1.0 - codes, values=None)
+            tables.append(settled_table.select(codes >= 0))
     return evolve(program, facts=tuple(facts), tables=tuple(tables))
 
 

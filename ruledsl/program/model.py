@@ -151,7 +151,7 @@ class Program:
 
     def combining(self, way: Way) -> set[str]:
         """The names that a `combine` line gives this way."""
-        return {name for name, own in self.combine.items() if own == way}
+        return {name for name, its_way in self.combine.items() if its_way == way}
 
     def show(self, node: Node) -> str:
         """A node as this program's file would have it, quoting values spelt like variables."""

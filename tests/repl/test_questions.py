@@ -77,7 +77,7 @@ def test_a_consultation_keeps_its_answers(enter):
         (":match forall x. Bird(x, x) -> Q(x)", "error[arity]"),
         (":match forall x. Penguin(x)[-1] -a-> Q(x)", "that far back"),
         (":see Flies(tweety)", "give it as a fact"),
-        (":why", "needs PROPOSITION"),
+        (":ask", "needs GOAL"),
         (":undo 3", "does not take 3"),
         (":infer --method best", "not one of"),
         (":lsit", "did you mean :list?"),

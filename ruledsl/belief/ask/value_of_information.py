@@ -80,8 +80,8 @@ class GoalBeliefs:
         """`shares` for other claims on the goal. A last column may be for the unnamed values."""
         if tuple(claims) == self.claims:
             return self.shares
-        own = self.shares[:, [self.claims.index(claim) for claim in claims]]
-        return np.column_stack([own, self.shares.sum(axis=1) - own.sum(axis=1)])
+        claimed = self.shares[:, [self.claims.index(claim) for claim in claims]]
+        return np.column_stack([claimed, self.shares.sum(axis=1) - claimed.sum(axis=1)])
 
     @property
     def changed(self) -> Mask:

@@ -297,7 +297,7 @@ class NetworkBuilder:
             for cause in causes:  # an absent effect factorises, as every cause must have failed
                 self._place(variable, gates.noisy_or_node(nodes, [cause]))
             return None
-        events = {i: [event for _, event in own] for i, own in self._events(families).items()}
+        events = {i: [event for _, event in tests] for i, tests in self._events(families).items()}
         if case.way[variable] == EVIDENCE:
             return self._place(variable, running_sum(case, nodes, variable, events))
         # A chain ties open rows together, and has some that cannot happen, so a table is better.
@@ -353,7 +353,7 @@ class NetworkBuilder:
             events = [event for event in cause.events if event.node not in roots]
             return cause._replace(chance=cause.chance * math.prod(chances), events=events)
 
-        return {member: list(map(absorbed, own)) for member, own in causes.items()}
+        return {member: list(map(absorbed, its_causes)) for member, its_causes in causes.items()}
 
     def cycle_families(self, members: Ids) -> Families:
         """Their families, in which each is uncertain to the others even if it is observed."""
@@ -387,8 +387,8 @@ class NetworkBuilder:
         rows = {variable: OpenRow(variable) for variable in variables.tolist()}
         for families, family, opened, covered in self._examples:
             for place in distinct(np.isin(families.variables, variables).nonzero()[0]).tolist():
-                if len(own := opened[family[opened] == place]):
-                    row, parents = own[covered[own].argmin()], families.parents[place]
+                if len(its_rows := opened[family[opened] == place]):
+                    row, parents = its_rows[covered[its_rows].argmin()], families.parents[place]
                     codes = np.unravel_index(
                         row - family.searchsorted(place), self.case.size[parents]
                     )

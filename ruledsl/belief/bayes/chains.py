@@ -37,13 +37,15 @@ class Signal(NamedTuple):
 
 def _signals(nodes: NodeList, events: EventsOf) -> list[Signal]:
     alike: dict[tuple[int, ...], dict[int, Sequence[Event]]] = defaultdict(dict)
-    for instance, own in events.items():
-        own = narrowed(nodes, own)
-        alike[tuple(nodes_of(own))][instance] = own
+    for instance, tests in events.items():
+        tests = narrowed(nodes, tests)
+        alike[tuple(nodes_of(tests))][instance] = tests
     signals = []
     for parents, members in alike.items():
         shape, instances = nodes.shape(parents, len(members)), np.array(list(members))
-        holding = [np.broadcast_to(truth_table(own, parents), shape) for own in members.values()]
+        holding = [
+            np.broadcast_to(truth_table(tests, parents), shape) for tests in members.values()
+        ]
         rows = np.reshape(holding, (len(members), -1)).T
         signals.append(Signal(list(parents), [frozenset(instances[r].tolist()) for r in rows]))
     return sorted(signals, key=lambda signal: bool(signal.parents))
@@ -171,14 +173,14 @@ def _unless_overridden(
     case: GroundCase, nodes: NodeList, events: EventsOf, rates: Fired
 ) -> EventsOf:
     """The clues' conditions, and that no overrider fires unless all read the same parents."""
-    clues = {instance: own for instance, own in events.items() if instance not in rates}
+    clues = {instance: tests for instance, tests in events.items() if instance not in rates}
     found = {}
     for instance, overriders in _overriders(case, clues).items():
-        own = clues[instance]
-        if all(nodes_of(clues[other]) == nodes_of(own) for other in overriders):
-            found[instance] = own
+        tests = clues[instance]
+        if all(nodes_of(clues[other]) == nodes_of(tests) for other in overriders):
+            found[instance] = tests
         elif all(clues[other] for other in overriders):
-            found[instance] = [*own, *(_fails(nodes, clues[other]) for other in overriders)]
+            found[instance] = [*tests, *(_fails(nodes, clues[other]) for other in overriders)]
     return found
 
 

@@ -51,7 +51,7 @@ def posterior_bounds(batch: NetworkBatch, wanted: Sequence[int], limit: int) -> 
         points = {node: marginal for one in found for (node,), marginal in one.of.items()}
         return PosteriorBounds(found[0].possible, points, points)
     numbers = [*batch.tables, *batch.widths.values(), *(c[None] for c in batch.known.values())]
-    varied = (own.reshape(-1, batch.count) for own in numbers if own.shape[-1] == batch.count)
+    varied = (array.reshape(-1, batch.count) for array in numbers if array.shape[-1] == batch.count)
     first, alike = distinct_rows(np.concatenate(list(varied)).T)
     batch = batch.take(first)
     lower, upper = (
@@ -60,7 +60,9 @@ def posterior_bounds(batch: NetworkBatch, wanted: Sequence[int], limit: int) -> 
     bounds = PosteriorBounds(np.zeros(batch.count, np.bool_), lower, upper)
     for tree in trees:
         _bound(batch, tree, bounds, limit)
-    lower, upper = ({node: own[:, alike] for node, own in end.items()} for end in (lower, upper))
+    lower, upper = (
+        {node: array[:, alike] for node, array in end.items()} for end in (lower, upper)
+    )
     return PosteriorBounds(bounds.possible[alike], lower, upper)
 
 
@@ -126,7 +128,7 @@ def _corners(lower: Floats, widths: Floats) -> Corners:
         found = [least[row] + _vertices(room[row], 1 - least[row].sum()) for row in opened]
         counts[opened] = list(map(len, found))
     starts[opened] = len(first) + counts[opened].cumsum() - counts[opened]
-    by_row = (own[kinds].reshape(-1, count) for own in (starts, counts))
+    by_row = (by_kind[kinds].reshape(-1, count) for by_kind in (starts, counts))
     return Corners(lower.shape[:-1], np.concatenate([least, *found]), *by_row)
 
 
@@ -182,16 +184,18 @@ class LocalSearch:
     def run(self, members: Ids, bounds: PosteriorBounds) -> None:
         bounds.widen(members, self.tree.marginals(centre(self.batch.take(members))))
         for piece in self.slopes.pieces(len(members) * len(self.goals)):
-            own, goals = np.divmod(piece, len(self.goals))
-            batch = self.batch.take(members[own])
+            owners, goals = np.divmod(piece, len(self.goals))
+            batch = self.batch.take(members[owners])
             centred = centre(batch).tables
             middle = {node: centred[node] * np.ones(len(piece)) for node in self.scope}
             tables = self._climb(batch, middle, goals)
             found = self.tree.marginals(batch.filled(tables))
-            bounds.widen(members[own], found)
+            bounds.widen(members[owners], found)
             if len(lost := (~found.possible).nonzero()[0]):
                 near = {node: _smoothed(tables[node], middle[node], lost) for node in tables}
-                bounds.widen(members[own[lost]], self.tree.marginals(batch.take(lost).filled(near)))
+                bounds.widen(
+                    members[owners[lost]], self.tree.marginals(batch.take(lost).filled(near))
+                )
 
     def _climb(
         self, batch: NetworkBatch, middle: Mapping[int, Floats], goals: Ids

@@ -33,7 +33,9 @@ Terms = dict[frozenset[int], Event]
 def least_fixed_point(nodes: NodeList, causes: Equations) -> dict[int, int]:
     """A node for each member."""
     if is_dense(causes):
-        outer = nodes_of(event for own in causes.values() for c in own for event in c.events)
+        outer = nodes_of(
+            event for its_causes in causes.values() for c in its_causes for event in c.events
+        )
         if 3 ** len(causes) * math.prod(nodes.size[node] for node in outer) <= nodes.limit:
             return _by_subsets(nodes, causes, outer)
     return _by_elimination(nodes, causes)
@@ -42,8 +44,8 @@ def least_fixed_point(nodes: NodeList, causes: Equations) -> dict[int, int]:
 def is_dense(causes: Equations) -> bool:
     """Whether the treewidth w is above 2. The tables of elimination grow as 2^(w²)."""
     neighbours: dict[int, set[int]] = {member: set() for member in causes}
-    for member, own in causes.items():
-        for linked in ({member, *cause.members} for cause in own):
+    for member, its_causes in causes.items():
+        for linked in ({member, *cause.members} for cause in its_causes):
             for one in linked:
                 neighbours[one] |= linked - {one}
     pending = list(neighbours)
@@ -61,9 +63,9 @@ def _by_subsets(nodes: NodeList, causes: Equations, outer: list[int]) -> dict[in
     shape, bit = nodes.shape(outer), {member: 1 << place for place, member in enumerate(causes)}
     subsets = np.arange(1 << len(causes))
     missed = np.ones((len(causes), len(subsets), math.prod(shape)))
-    for row, own in zip(missed, causes.values(), strict=True):
+    for row, its_causes in zip(missed, causes.values(), strict=True):
         free = np.ones(row.shape[1])
-        for cause in own:
+        for cause in its_causes:
             holding = np.broadcast_to(truth_table(cause.events, outer), shape).ravel()
             needed = sum(map(bit.__getitem__, cause.members))
             if cause.inhibits:
@@ -118,10 +120,10 @@ def _by_elimination(nodes: NodeList, causes: Equations) -> dict[int, int]:
 
     A term that needs the member itself is dropped, since nothing causes itself (Bekić's theorem).
     """
-    terms = {member: _terms(nodes, member, own) for member, own in causes.items()}
+    terms = {member: _terms(nodes, member, equation) for member, equation in causes.items()}
     readers: dict[int, set[int]] = defaultdict(set)
-    for member, own in terms.items():
-        for read in frozenset().union(*own):
+    for member, equation in terms.items():
+        for read in frozenset().union(*equation):
             readers[read].add(member)
 
     def cost(member: int) -> tuple[int, int]:
@@ -132,20 +134,20 @@ def _by_elimination(nodes: NodeList, causes: Equations) -> dict[int, int]:
         _, member = entry = heapq.heappop(queue)
         if member not in terms or entry != cost(member):
             continue
-        solved[member] = own = terms.pop(member)
-        needed = frozenset().union(*own)
+        solved[member] = equation = terms.pop(member)
+        needed = frozenset().union(*equation)
         for reader in sorted(readers[member] & terms.keys()):
-            _substitute(nodes, reader, terms[reader], member, own)
+            _substitute(nodes, reader, terms[reader], member, equation)
         for read in needed:
             readers[read] = (readers[read] | readers[member]) - {member, read}
         for other in (needed | readers[member]) & terms.keys():
             heapq.heappush(queue, cost(other))
 
     found: dict[int, int] = {}
-    for member, own in reversed(solved.items()):
+    for member, equation in reversed(solved.items()):
         ways = [
             Cause(1, [event, *(Event.true(found[read]) for read in members)])
-            for members, event in own.items()
+            for members, event in equation.items()
         ]
         found[member] = any_succeeds(nodes, ways).node
     return found
@@ -156,7 +158,7 @@ def _terms(nodes: NodeList, member: int, causes: Sequence[Cause]) -> Terms:
     for cause in causes:
         if not cause.inhibits and member not in cause.members:
             alike[cause.members].append(Cause(cause.chance, [*cause.events, *free]))
-    return {members: any_succeeds(nodes, own) for members, own in alike.items()}
+    return {members: any_succeeds(nodes, grouped) for members, grouped in alike.items()}
 
 
 def _substitute(nodes: NodeList, reader: int, terms: Terms, member: int, equation: Terms) -> None:

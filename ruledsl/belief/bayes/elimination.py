@@ -131,17 +131,17 @@ def marginals(
     total, joints = _sum_out(order, rank, factors, needed)
     found = {}
     for variable in list(reversed(joints)):
-        own, rest = order.tables[variable], order.tables[variable][1:]
+        bucket, rest = order.tables[variable], order.tables[variable][1:]
         if rest:
             joints[variable] = joints[variable] * _keep(
                 joints[rest[0]], order.tables[rest[0]], rest
             )
             waiting[rest[0]] -= 1
         for scope in readers.get(variable, ()):
-            kept = [member for member in own if member in scope]
-            marginal = _keep(joints[variable], own, scope).real
+            kept = [member for member in bucket if member in scope]
+            marginal = _keep(joints[variable], bucket, scope).real
             found[scope] = marginal.transpose(*map(kept.index, scope), -1)
-        for finished in (member for member in own[:2] if not waiting[member]):
+        for finished in (member for member in bucket[:2] if not waiting[member]):
             del joints[finished]
     return total.real, {scope: found[scope] for scope in wanted}
 

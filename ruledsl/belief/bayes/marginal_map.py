@@ -53,7 +53,8 @@ def best_assignments(
 
     def bounds(codes: Ids) -> Floats:
         fixed = [
-            indicator(node, sizes[node], own) for node, own in zip(sequence, codes, strict=False)
+            indicator(node, sizes[node], assigned)
+            for node, assigned in zip(sequence, codes, strict=False)
         ]
         return elimination.log_maximum(tree.order, factors + fixed, set(nodes)) - total
 
@@ -91,6 +92,6 @@ def best_combinations(parts: Sequence[Assignments], count: int) -> Assignments:
         picks.append(pairs)
     chosen, codes = np.arange(len(logs)), [np.empty((0, len(logs)), np.intp)]
     for part, pairs in zip(reversed(parts), reversed(picks), strict=True):
-        chosen, own = pairs[:, chosen]
-        codes.append(part.codes[:, own])
+        chosen, latest = pairs[:, chosen]
+        codes.append(part.codes[:, latest])
     return Assignments(np.vstack(codes[::-1]), logs)

@@ -60,21 +60,21 @@ def split(arrays: NodeArrays, wanted: Mask, evidence: Mask) -> Iterator[Parts]:
 def _batch(arrays: NodeArrays, copies: Ids, place: Ids, evidence: Mask) -> NetworkBatch:
     parents, tables, known, findings, widths = [], [], {}, {}, {}
     starts, entries = arrays.lower.starts, arrays.lower.items
-    for number, (node, own) in enumerate(zip(copies[:, 0].tolist(), copies, strict=True)):
+    for number, (node, node_copies) in enumerate(zip(copies[:, 0].tolist(), copies, strict=True)):
         above = arrays.parents[node]
         parents.append(tuple(place[above].tolist()))
         shape = *arrays.size[above].tolist(), arrays.size.item(node), -1
         cells: Ids | slice = slice(starts.item(node), starts.item(node + 1))
-        if len(own) > 1:
-            cells = np.arange(arrays.lower.sizes[node])[:, None] + starts[own]
+        if len(node_copies) > 1:
+            cells = np.arange(arrays.lower.sizes[node])[:, None] + starts[node_copies]
         table = entries[cells].reshape(shape)
         if (width := arrays.upper[cells].reshape(shape) - table).any():
             widths[number] = width
-        elif len(own) > 1 and (table == table[..., :1]).all():
+        elif len(node_copies) > 1 and (table == table[..., :1]).all():
             table = table[..., :1]
         tables.append(table)
         if evidence[node] and arrays.finding[node] >= 0:
             findings[number] = place.item(arrays.finding[node])
         elif evidence[node]:
-            known[number] = arrays.known[own]
+            known[number] = arrays.known[node_copies]
     return NetworkBatch(parents, tables, copies.shape[1], known, findings, widths)

@@ -132,16 +132,16 @@ class LikelihoodWeighting:
         first, second = np.zeros((2, len(owners)))
         for number in range(batches):
             self._draw(number, words)
-            own = weights[:, 64 * words * number : 64 * words * (number + 1)]
+            chunk = weights[:, 64 * words * number : 64 * words * (number + 1)]
             for start in range(0, len(owners), step := max(_PIECE // words, 1)):
                 piece = slice(start, start + step)
                 bits = self._bits(propositions[piece])
                 if self.weighed:
-                    weighted = unpack(bits, own.shape[1]) * own[parts[piece]]
+                    weighted = unpack(bits, chunk.shape[1]) * chunk[parts[piece]]
                     first[piece] += weighted.sum(axis=1)
                     second[piece] += np.einsum("vs,vs->v", weighted, weighted)
                 else:
-                    first[piece] += popcount(bits & pack(np.arange(64 * words) < own.shape[1]))
+                    first[piece] += popcount(bits & pack(np.arange(64 * words) < chunk.shape[1]))
         total = weights.sum(axis=1)[parts].clip(1e-300)
         share, effective = first / total, _kish(weights)[parts]
         if self.weighed:  # the delta method's variance, where it is the greater
@@ -164,15 +164,15 @@ class LikelihoodWeighting:
         return np.vstack([holding, ~holding.any(axis=0)]) if fact.rest else holding
 
     def _weights(self, drawn: list[tuple[Floats, list[Mask]]], count: int) -> Floats:
-        logs = np.hstack([own for own, _ in drawn])[:, :count]
+        logs = np.hstack([draw for draw, _ in drawn])[:, :count]
         weights: Floats = np.exp(logs - logs.max(axis=1, keepdims=True).clip(np.finfo(float).min))
         findings = defaultdict(list)
         for place, fact in enumerate(self.findings):
-            holding = np.hstack([own[place] for _, own in drawn])[:, :count]
+            holding = np.hstack([draw[place] for _, draw in drawn])[:, :count]
             stated = np.append(fact.probabilities, fact.rest)[: len(holding)]
             findings[self.part[fact.variables[0]]].append((holding, stated))
-        for part, own in findings.items():
-            weights[part] = _fitted(weights[part], own)
+        for part, draw in findings.items():
+            weights[part] = _fitted(weights[part], draw)
         return weights
 
     def _draw(self, number: int, words: int) -> None:
@@ -269,10 +269,12 @@ class LikelihoodWeighting:
 
         with np.errstate(divide="ignore"):
             likelihoods = np.log(rows.lower[starts + code.clip(0)])
-        for variable, own in zip(variables[seen].tolist(), row[seen], strict=True):
-            self.log_weights[self.part[variable]] += likelihoods[own]
+        for variable, entries in zip(variables[seen].tolist(), row[seen], strict=True):
+            self.log_weights[self.part[variable]] += likelihoods[entries]
         if not seen.all():
-            sampler = CategoricalSampler([own.tolist() for own in np.split(rows.upper, starts[1:])])
+            sampler = CategoricalSampler(
+                [entries.tolist() for entries in np.split(rows.upper, starts[1:])]
+            )
             drawn = sampler.draw(row[~seen].ravel(), self.rng).reshape(-1, count)
             self._set(variables[~seen], drawn - starts[row[~seen]])
         for variable in variables[self.fitted[variables]].tolist():
@@ -288,12 +290,14 @@ def _fitted(weights: Floats, findings: list[tuple[Mask, Floats]]) -> Floats:
 
     def reweighted(logs: Floats) -> tuple[Floats, list[Floats]]:
         pairs = zip(findings, np.split(np.exp(logs), cuts), strict=True)
-        factors = [holding * own for (holding, _), own in pairs]
-        return weights * np.prod([own.sum(axis=0) for own in factors], axis=0), factors
+        factors = [holding * factor for (holding, _), factor in pairs]
+        return weights * np.prod([factor.sum(axis=0) for factor in factors], axis=0), factors
 
     def weigh(logs: Floats) -> tuple[Floats, Floats]:
         fitted, factors = reweighted(logs)
-        shares = np.concatenate([own / own.sum(axis=0).clip(1e-300) @ fitted for own in factors])
+        shares = np.concatenate(
+            [factor / factor.sum(axis=0).clip(1e-300) @ fitted for factor in factors]
+        )
         return np.log(fitted.sum(keepdims=True)), shares[:, None] / fitted.sum()
 
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -39,8 +39,12 @@ class SharedNetwork:
         marked = np.isin(np.arange(len(arrays.size)), list(variable_at))
         self.parts: list[tuple[NetworkBatch, list[BucketTree], dict[int, int]]] = []
         for nodes, batch in split(arrays, marked, evidence_nodes(arrays)):
-            for member, own in enumerate(nodes.T.tolist()):
-                at = {place: variable_at[n] for place, n in enumerate(own) if n in variable_at}
+            for member, member_nodes in enumerate(nodes.T.tolist()):
+                at = {
+                    place: variable_at[n]
+                    for place, n in enumerate(member_nodes)
+                    if n in variable_at
+                }
                 one = batch.take(np.array([member]))
                 known = {place: codes.repeat(self.count) for place, codes in one.known.items()}
                 known |= {place: cells[v] for place, v in at.items() if v in cells}

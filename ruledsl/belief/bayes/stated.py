@@ -27,7 +27,7 @@ class Alternatives(NamedTuple):
         """With one more alternative, which allows everything, for what is unassigned."""
         if not self.rest:
             return self
-        allows = [np.vstack([own, np.ones_like(own[0])]) for own in self.allows]
+        allows = [np.vstack([allowed, np.ones_like(allowed[0])]) for allowed in self.allows]
         return Alternatives(self.variables, allows, np.append(self.probabilities, self.rest), 0)
 
 
@@ -44,19 +44,19 @@ def alternatives(case: GroundCase, variables: Ids) -> Iterator[Alternatives]:
     """Those of each fact on these sources, which must include all of its uncertain variables."""
     net = case.net
     for _, members in Grouping(case.fact[variables], 0, variables):
-        own = members.tolist()
-        choices = [one for one in net.sources.alternatives(case.original(own[0])) if one[0] > 0]
-        atoms = (net.atoms.atom(case.original(variable)) for variable in own)
+        stated = members.tolist()
+        choices = [one for one in net.sources.alternatives(case.original(stated[0])) if one[0] > 0]
+        atoms = (net.atoms.atom(case.original(variable)) for variable in stated)
         allows = [
             np.array([_allowed(case, variable, said.get(atom)) for _, said in choices], np.bool_)
-            for variable, atom in zip(own, atoms, strict=True)
+            for variable, atom in zip(stated, atoms, strict=True)
         ]
         probabilities = np.array([probability for probability, _ in choices])
         rest = 1 - float(probabilities.sum())
         if not choices:
-            allows = [np.ones((1, case.size[variable]), np.bool_) for variable in own]
+            allows = [np.ones((1, case.size[variable]), np.bool_) for variable in stated]
             probabilities, rest = np.ones(1), 0
-        yield Alternatives(own, allows, probabilities, rest * (rest > TOLERANCE))
+        yield Alternatives(stated, allows, probabilities, rest * (rest > TOLERANCE))
 
 
 def _allowed(case: GroundCase, variable: int, said: AllowedValues | None) -> list[bool]:

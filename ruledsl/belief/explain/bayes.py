@@ -137,7 +137,7 @@ class BayesExplainer:
         ends = {place: source for source in hard or left for place in self.evidence[source]}
         batch = centre(self._given(absorbed))
         free = [place for variable, place in self.place.items() if self._is_free(variable)]
-        marginals = {place: own[0] for place, own in self._marginals(batch, free).items()}
+        marginals = {place: marginal[0] for place, marginal in self._marginals(batch, free).items()}
         start = self.place[self.claim.variable]
         for trail in active_trails(batch, start, [*batch.known, *batch.findings], marginals):
             if trail[-1] in ends:

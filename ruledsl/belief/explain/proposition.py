@@ -69,8 +69,8 @@ def _proof_tree(solution: Solution) -> tuple[ProofTree, Sequence[Diagnostic]]:
         # The premises need a run of their own: asking for more could change the wanted answers.
         further = CasePosteriors(case, wanted | premises, options)
         with suppress(LimitError):
-            own = premises[case.compiled.variable].repeat(2)
-            found.state.lower[own] = further.answers().state.lower[own]
+            is_premise = premises[case.compiled.variable].repeat(2)
+            found.state.lower[is_premise] = further.answers().state.lower[is_premise]
             posteriors.origin[premises] = further.origin[premises]
             if (further.origin == posteriors.origin).all():
                 posteriors = further  # its network has summed none of the premises out

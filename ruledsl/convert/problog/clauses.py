@@ -217,7 +217,9 @@ class ProblogProgram:
             bound = [goal.variables * (goal.functor != "\\+") for goal in goals]
             conditions: list[Condition] = []
             for place, goal in enumerate(goals):
-                others = (v for own in (*bound[:place], *bound[place + 1 :]) for v in own)
+                others = (
+                    v for variables in (*bound[:place], *bound[place + 1 :]) for v in variables
+                )
                 conditions += self._conditions(goal, {*clause.variables, *others}, clause)
             if simple := clause._replace(body=tuple(conditions)).simplified():
                 yield simple

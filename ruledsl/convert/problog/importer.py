@@ -131,7 +131,9 @@ class _Translation:
                 self.by_name[head.literal.atom.name].append(clause)
         observed = {clause.heads[0].literal.atom.name for clause in self.evidence}
         self.stated = {
-            n for n, own in self.by_name.items() if n not in observed and _are_facts(own)
+            n
+            for n, its_clauses in self.by_name.items()
+            if n not in observed and _are_facts(its_clauses)
         }
         """The names whose clauses can all be facts."""
         self.fixed = {name for name in self.stated if all(c.certain for c in self.by_name[name])}
@@ -242,7 +244,7 @@ class _Translation:
         """The arguments of atoms, with the numbers that arithmetic leads the goals to."""
         clauses = list(self.clauses)
         if any(map(_arithmetic, clauses)):
-            clauses += (one for own in self._tabling.instances.values() for one in own)
+            clauses += (one for instances in self._tabling.instances.values() for one in instances)
         terms = [term for goal in goals for term in goal.atom.args]
         for clause in clauses:
             literals = (*clause.literals, *(head.literal for head in clause.heads))

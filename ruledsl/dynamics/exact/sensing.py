@@ -138,12 +138,12 @@ class StateInference:
             inference = TableInference(program, cells, held.shape[1], atoms, options)
             found, warnings = inference.answer(), inference.warnings
             for atom, (states, weights) in zip(atoms, blocks, strict=True):
-                own = list(self._means(atom, found[atom].take(np.r_[states]), weights))
-                if atom in patterns or any(row[1:3] != (0, 1) or row[4] for row in own):
-                    rows += own
+                means = list(self._means(atom, found[atom].take(np.r_[states]), weights))
+                if atom in patterns or any(row[1:3] != (0, 1) or row[4] for row in means):
+                    rows += means
         rows.sort(key=lambda row: reading_order(row[0].atom))
         by_name = groupby(rows, lambda row: row[0].atom.name)
-        sections = [_section(name, list(own), constants) for name, own in by_name]
+        sections = [_section(name, list(means), constants) for name, means in by_name]
         return Beliefs(self, options, sections, constants, warnings=warnings, networked=True)
 
     def _of_state(self, sensed: SensedStates, patterns: Sequence[Atom]) -> Iterator[Row]:

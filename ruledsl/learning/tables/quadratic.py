@@ -126,14 +126,15 @@ class QuadraticModel:
             places, matrix = self._system(current.ensemble)
             shared = self.hessian[offered][:, places]
             slopes = self._pull(offered) - shared @ current.weights
-            own = self.hessian[offered, offered]
+            diagonal = self.hessian[offered, offered]
             curvatures = (
-                np.maximum(own - logistic.projected(shared, matrix), 0) + current.ensemble.ridge
+                np.maximum(diagonal - logistic.projected(shared, matrix), 0)
+                + current.ensemble.ridge
             )
             gains = slopes**2 / curvatures / 2 - prices
             # A rule that the chosen ones span, such as one's negation, would only evade the ridge.
             unpenalised = matrix - (1 - _COLLINEAR) * current.ensemble.precision
-            gains[logistic.projected(shared, unpenalised) > (1 - _COLLINEAR) * own] = -np.inf
+            gains[logistic.projected(shared, unpenalised) > (1 - _COLLINEAR) * diagonal] = -np.inf
             tried = [place for place in np.argsort(-gains)[:_TRIALS].tolist() if gains[place] > 0]
             if not tried:
                 return

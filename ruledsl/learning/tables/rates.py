@@ -37,10 +37,12 @@ def honest_rates(
     above += [(rule, rules + labels[rule]) for rule in sorted({r for pair in above for r in pair})]
     rates = _isotonic(hits, sizes, above)
 
-    base, own = rates[rules:], counts[-1] / counts[-1].sum()
-    if (free := np.isclose(base, own)).any():  # these take up what pooling took from the others
+    base, uncovered = rates[rules:], counts[-1] / counts[-1].sum()
+    if (
+        free := np.isclose(base, uncovered)
+    ).any():  # these take up what pooling took from the others
         base[free] *= (1 - base[~free].sum()) / base[free].sum()
-    base_rates = decisive(rounded_together((base / base.sum()).tolist()), int(own.argmax()))
+    base_rates = decisive(rounded_together((base / base.sum()).tolist()), int(uncovered.argmax()))
 
     probabilities = [rounded(rate) for rate in rates[:rules]]
     floors = {rule: base_rates[node - rules] for rule, node in above if node >= rules}

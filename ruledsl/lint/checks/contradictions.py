@@ -106,7 +106,7 @@ class Prover:
         found = []
         for head, body, span in self._clauses_of(goal.name):
             pairs = zip(head.atom.args, goal.args, strict=True)
-            start = unify((own, term) for own, term in pairs if not isinstance(term, Var))
+            start = unify((pattern, term) for pattern, term in pairs if not isinstance(term, Var))
             for binding in () if start is None else self._proofs(body, start, depth + 1):
                 bound = head.bind(binding)
                 if not any(isinstance(term, Var) for term in bound.terms):

@@ -75,8 +75,10 @@ def _reads_priors(rule: BeliefRule, context: LintContext) -> bool:
     """Whether it is a ground rule whose conditions have only base rates or uncertain facts."""
 
     def is_prior(name: str) -> bool:
-        own = context.concluding.get(name, ())
-        return (bool(own) or name in context.uncertain) and not any(r.conditions for r in own)
+        its_rules = context.concluding.get(name, ())
+        return (bool(its_rules) or name in context.uncertain) and not any(
+            r.conditions for r in its_rules
+        )
 
     return not rule.variables and all(map(is_prior, names_read(rule)))
 
