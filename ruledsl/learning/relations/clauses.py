@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from ruledsl.arrays.types import Ids, Mask
-from ruledsl.learning.relations.graph import ANY
+from ruledsl.learning.relations.graph import ANY, FactGraph
 
 LINK = -1
 """The place of a condition on the conclusion's two arguments together."""
@@ -36,6 +37,22 @@ class PathClause(NamedTuple):
 
     def also(self, condition: SideCondition) -> PathClause:
         return self._replace(conditions=(*self.conditions, condition))
+
+
+class ClauseCode:
+    """Description lengths, in nats. Naming an object is picking one of all the nodes."""
+
+    def __init__(self, graph: FactGraph) -> None:
+        self._step = math.log(len(graph.labels) + 1)
+        self._condition = math.log(4 * (len(graph.properties) + len(graph.labels)) + 1)
+        self._node = math.log(graph.size)
+        self.naming = self._node * (graph.property_edges[1] != ANY)
+        """What each property takes for the neighbour that it names."""
+
+    def length(self, clause: PathClause) -> float:
+        named = sum(self._node for node in clause.constants if node != ANY)
+        named += sum(self.naming[one.feature] for one in clause.conditions if one.place != LINK)
+        return len(clause.steps) * self._step + len(clause.conditions) * self._condition + named
 
 
 class Groundings(NamedTuple):

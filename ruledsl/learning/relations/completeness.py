@@ -15,6 +15,7 @@ from attrs import frozen
 
 _USUAL, _LEAST, _MOST = 0.9, 0.75, 0.95
 _DOUBT = 0.05  # the share of misses that always counts as false, so that fewer are always better
+_MANY_FACTS = 1500
 _WITNESSES = 3  # relations whose best rules must agree on a share
 
 
@@ -34,9 +35,16 @@ class Completeness:
         odds = self.share / (1 - self.share)
         return np.maximum(odds * (misses + 1) - hits - np.sqrt(odds * hits), _DOUBT * misses) + 1
 
-    def lenient(self) -> Completeness:
-        """With twice the missing facts. They come in clusters, which a search would fence off."""
-        return Completeness(self.share and self.share / (2 - self.share))
+    def lenient(self, facts: int) -> Completeness:
+        """With up to twice the missing facts, the more facts a target has.
+
+        Missing facts come in clusters. In a large relation these stand out, and a search would
+        spend its rules on fencing them off.
+        """
+        if self.share is None:
+            return self
+        missing = (1 - self.share) * (1 + min(1, facts / _MANY_FACTS) ** 2)
+        return Completeness(self.share / (self.share + missing))
 
 
 LABELLED = Completeness(None)

@@ -12,6 +12,7 @@ from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean, plura
 from ruledsl.learning.learned import Learned
 from ruledsl.learning.progress import Progress, quiet
 from ruledsl.learning.relations import completeness, writing
+from ruledsl.learning.relations.clauses import ClauseCode
 from ruledsl.learning.relations.facts import StatedFacts
 from ruledsl.learning.relations.graph import FactGraph
 from ruledsl.learning.relations.mining import PathMiner
@@ -20,6 +21,7 @@ from ruledsl.learning.relations.selection import (
     Candidates,
     ChosenRule,
     RuleSetSearch,
+    SignificanceTest,
     best_by_j,
     select,
 )
@@ -65,19 +67,19 @@ def learn(
     closed = set(program.defined)
     if settings.top is None:
         closed |= names - graph.uncertain - (program.combine.keys() - program.combining("causes"))
-    candidates: list[Candidates] = []
+    candidates: dict[LearningTarget, Candidates] = {}
     for target in targets:
         progress("mining paths", len(candidates), len(targets))
-        candidates.append(miner.candidates(target))
-    pairs = list(zip(targets, candidates, strict=True))
+        candidates[target] = miner.candidates(target)
     complete = completeness.estimate(
         [(len(coverage.examples), coverage.precision) for _, coverage in found]
-        for target, found in pairs
+        for target, found in candidates.items()
         if not target.labelled
     )
+    test = SignificanceTest(ClauseCode(graph), candidates)
     searches = [
-        RuleSetSearch(ClauseRefiner(target, complete, closed, most_conditions), found, len(pairs))
-        for target, found in pairs
+        RuleSetSearch(ClauseRefiner(t, complete, closed, most_conditions, test.price), found, test)
+        for t, found in candidates.items()
     ]
     if settings.top is None:
         most = settings.max_rules or max(_LEAST_RULES, _RULES_A_TARGET * len(targets))

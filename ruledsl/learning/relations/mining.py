@@ -15,8 +15,8 @@ from ruledsl.learning.relations.targets import Coverage, LearningTarget
 from ruledsl.learning.relations.walks import all_distinct, spread
 
 _FACTS = 1500  # from which walks start
-_WALKS, _WALKS_A_FACT = 150_000, 600  # tried for one target and one length
-_PATHS = 120  # that are kept
+_WALKS, _WALKS_A_FACT = 100_000, 400  # tried for one target and one length
+_PATHS = 90  # that are kept
 _SAMPLE = 400  # misses that judge each at first
 _VOTES = 6  # each fact votes for this many of its paths
 _CONSTANTS = 40  # tried for each argument

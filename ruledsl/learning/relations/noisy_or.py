@@ -7,6 +7,7 @@ import numpy as np
 from ruledsl.arrays.ragged import sums
 from ruledsl.arrays.types import Floats, Ids
 
+_PRIOR = 0.5  # successes that every cause starts with, so that none dies out
 _TINY = 1e-12
 
 
@@ -33,7 +34,7 @@ def fitted(counts: Floats, misses: Floats, start: Floats, rounds: int) -> Floats
     trials, probabilities = counts.sum(axis=0) + misses, start
     for _ in range(rounds):
         explained = chance(counts @ rate(probabilities)) + _TINY
-        probabilities = probabilities * (1 / explained @ counts) / trials
+        probabilities = (probabilities * (1 / explained @ counts) + _PRIOR) / (trials + _PRIOR)
     return probabilities
 
 

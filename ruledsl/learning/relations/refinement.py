@@ -1,12 +1,11 @@
 """Top-down refinement, as in FOIL: adds to a clause the conditions that most raise its gain.
 
 The gain is the log-likelihood that a clause adds to a noisy-OR, at the best of a grid of rates.
-Its cost is its description length. Both are in nats.
+It and the clause's cost are in nats.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -14,15 +13,21 @@ import numpy as np
 
 from ruledsl.arrays.ragged import sums
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.learning.relations.clauses import LINK, Groundings, PathClause, SideCondition
+from ruledsl.learning.relations.clauses import (
+    LINK,
+    ClauseCode,
+    Groundings,
+    PathClause,
+    SideCondition,
+)
 from ruledsl.learning.relations.completeness import LABELLED, Completeness
-from ruledsl.learning.relations.graph import ANY
 from ruledsl.learning.relations.noisy_or import log_chance
 from ruledsl.learning.relations.targets import Coverage, LearningTarget
 from ruledsl.syntax.tree import BLANK, Literal
 
 _GRID = 3.0 ** np.arange(-4, 4)  # rates, as multiples of a first guess
 _DISCOUNT = 0.9  # of the gain, for each literal: a longer rule must be clearly better
+_MOST_DISPERSION = 1.5
 _SAMPLE = 1500  # misses by which conditions are compared
 _VERIFIED = 2  # conditions whose estimated gain is worked out in full
 
@@ -36,13 +41,22 @@ class ScoredClause(NamedTuple):
 
 
 class ClauseRefiner:
-    """`closed` names are false where they are not stated, so a condition may negate them."""
+    """`closed` names are false where they are not stated, so a condition may negate them.
+
+    A clause has at `most` so many conditions, and costs `price` times its description length.
+    """
 
     def __init__(
-        self, target: LearningTarget, completeness: Completeness, closed: Collection[str], most: int
+        self,
+        target: LearningTarget,
+        completeness: Completeness,
+        closed: Collection[str],
+        most: int,
+        price: float,
     ) -> None:
+        self.code, self.price = ClauseCode(target.graph), price
         self.completeness = LABELLED if target.labelled else completeness
-        self._lenient = self.completeness.lenient()
+        self._lenient = self.completeness.lenient(target.size)
         self.target, self.graph, self.most = target, target.graph, most
         literals = [one.literal for one in self.graph.properties]
         self._properties = _usable(literals, closed)
@@ -54,20 +68,9 @@ class ClauseRefiner:
             self._first = self._properties & [one.atom.name != target.name for one in literals]
         places = (0, 1, LINK) if target.arity == 2 else (0,)
         self._features = {place: target.example_features(place) for place in places}
-        self._step_cost = math.log(len(self.graph.labels) + 1)
-        self._name_cost, self._naming = (
-            math.log(self.graph.size),
-            self.graph.property_edges[1] != ANY,
-        )
-        self._test_cost = math.log(4 * (len(literals) + len(self.graph.labels)) + 1)
 
     def cost(self, clause: PathClause) -> float:
-        """Naming an object costs as much as picking one of all the nodes."""
-        named = sum(node != ANY for node in clause.constants) + sum(
-            place != LINK and bool(self._naming[feature]) for place, feature, _ in clause.conditions
-        )
-        literals = len(clause.steps) * self._step_cost + len(clause.conditions) * self._test_cost
-        return literals + named * self._name_cost
+        return self.price * self.code.length(clause)
 
     def false(self, coverage: Coverage) -> float:
         return float(self._lenient.false(coverage.misses, coverage.counts.sum()))
@@ -87,6 +90,10 @@ class ClauseRefiner:
         # A path over the target's own facts is of no use for objects that have none.
         recursive = not {self.target.label, self.target.label ^ 1}.isdisjoint(clause.steps)
         gain = totals[best] * _DISCOUNT ** (clause.length + recursive) - self.cost(clause)
+        if not self.target.labelled:
+            # A miss weighs as much as several hits, so chance alone lets a condition gain more.
+            dispersion = min(coverage.counts.sum() / (coverage.misses + 1), _MOST_DISPERSION)
+            gain -= dispersion * (self.cost(clause) - self.cost(clause._replace(conditions=())))
         return ScoredClause(clause, coverage, gain, grid[best])
 
     def refinements(self, clause: PathClause, rates: Floats) -> Iterator[ScoredClause]:
@@ -137,7 +144,7 @@ class ClauseRefiner:
             scores = (sides[..., :-1] - false[..., None] * grid).max(axis=2)
             usable = self._links if place == LINK else self._properties if place else self._first
             if place != LINK:
-                scores -= self._name_cost * self._naming
+                scores -= self.price * self.code.naming
             scores[~usable | (left == len(misses.examples))] = 0
             if scores.size and scores.max() > 0:
                 negated, feature = divmod(int(scores.argmax()), scores.shape[1])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,18 @@ from ruledsl.arrays.types import Floats
 from ruledsl.data.j_measure import j_measure
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.relations import noisy_or
-from ruledsl.learning.relations.clauses import PathClause
+from ruledsl.learning.relations.clauses import ClauseCode, PathClause
 from ruledsl.learning.relations.refinement import ClauseRefiner, ScoredClause
 from ruledsl.learning.relations.targets import ClauseCounts, Coverage, LearningTarget
 
-_SAMPLE = 20_000  # misses that confirm a rule
+_SAMPLE = 6000  # misses that confirm a rule
+_LEAST_FACTS = 3  # that it must conclude
 _OPTIMISM = 3  # conditions are hoped to divide a clause's misses by this
-_TRIES = 4  # clauses that are refined for each rule chosen
-_PATIENCE = 25  # and before a target is given up
+_TRIES = 3  # clauses that are refined for each rule chosen
+_PATIENCE = 12  # and before a target is given up
+_DISCOVERIES = 200  # significant candidates that halve the cost of a rule
+_LEAST_PRICE = 0.2
+_BACKOFF = 4  # plain paths for each target, beside cheap rules that may overfit
 _SIGNIFICANCE = 0.02  # the chance of finding any rule in random facts
 
 
@@ -40,13 +44,30 @@ class ChosenRule(NamedTuple):
         return _j(target, right, right + self.counts.wrong)
 
 
+class SignificanceTest:
+    """A likelihood-ratio test against the base rate, corrected for all that is searched."""
+
+    def __init__(self, code: ClauseCode, candidates: Mapping[LearningTarget, Candidates]) -> None:
+        self._code, self._hurdle = code, math.log(max(len(candidates), 1) / _SIGNIFICANCE)
+        found = sum(self.passes(t, *one) for t, own in candidates.items() for one in own)
+        self.price = max(_LEAST_PRICE, 1 / (1 + found / _DISCOVERIES))
+        """As under false discovery rate control, the more rules are real, the less one costs."""
+
+    def passes(self, target: LearningTarget, clause: PathClause, coverage: Coverage) -> bool:
+        facts, known = len(coverage.examples), target.population / target.scale
+        j = j_measure(facts, facts / coverage.precision, target.examples.shape[1], known)
+        return bool(j * known * math.log(2) > self._code.length(clause) + self._hurdle)
+
+
 class RuleSetSearch:
     """The rules for one target. The first cause is a leak, which stands for the base rate."""
 
-    def __init__(self, refiner: ClauseRefiner, candidates: Candidates, rivals: int) -> None:
+    def __init__(
+        self, refiner: ClauseRefiner, candidates: Candidates, test: SignificanceTest
+    ) -> None:
         self.refiner, self.target = refiner, refiner.target
         target, count = self.target, refiner.target.examples.shape[1]
-        self._hurdle = math.log(rivals / _SIGNIFICANCE)
+        self.test = test
         others = (target.population - target.size) / target.scale
         everything = Coverage(np.arange(count), np.ones(count), others)
         self.chosen: list[PathClause] = []
@@ -87,23 +108,20 @@ class RuleSetSearch:
     def _confirmed(self, clause: PathClause) -> ScoredClause | None:
         """Scores a clause on a larger sample than the one that chose its conditions."""
         coverage = self.target.coverage(clause, _SAMPLE)
-        if coverage is None or any(_same(clause, other) for other in self.chosen):
+        if coverage is None or len(coverage.examples) < _LEAST_FACTS:
+            return None
+        if any(_same(clause, other) for other in self.chosen):
             return None
         scored = self.refiner.scored(clause, coverage, self.rates)
-        return scored if self.chosen or self.significant(scored) else None
-
-    def significant(self, scored: ScoredClause) -> bool:
-        """A likelihood-ratio test against the base rate, corrected for all that was searched."""
-        target, facts = self.target, len(scored.coverage.examples)
-        known = target.population / target.scale
-        covered = facts / scored.coverage.precision
-        bits = j_measure(facts, covered, len(self.rates), known) * known
-        return bool(bits * math.log(2) > self.refiner.cost(scored.clause) + self._hurdle)
+        return scored if self.chosen or self.test.passes(self.target, clause, coverage) else None
 
     def accept(self, scored: ScoredClause) -> None:
         """Adds a rule, refits all, and drops a rule that no longer pays."""
         column = np.zeros(len(self.rates))
         column[scored.coverage.examples] = scored.coverage.counts
+        if not self.chosen:  # no type is left to explain away, so the leak spreads over all atoms
+            self._misses[0] *= max(1, self.target.atoms / self.target.population)
+            self._queue = [(-math.inf, place) for place in range(len(self.candidates))]
         self.chosen.append(scored.clause)
         self._counts = np.column_stack([self._counts, column])
         self._misses = np.append(self._misses, self.refiner.false(scored.coverage))
@@ -117,6 +135,19 @@ class RuleSetSearch:
             self._counts = np.delete(self._counts, worst + 1, axis=1)
             self._misses = np.delete(self._misses, worst + 1)
             self._refit(np.delete(self._probabilities, worst + 1))
+
+    def back_off(self, most: int) -> None:
+        """Adds unrefined paths, chosen afresh, to rank the new facts that narrow rules miss."""
+        broad = RuleSetSearch(self.refiner, self.candidates, self.test)
+        options = self.candidates
+        for _ in range(most):
+            scored = [self.refiner.scored(*one, broad.rates) for one in options]
+            best = max(scored, key=lambda one: one.gain)
+            options = [(one.clause, one.coverage) for one in scored if one.gain > 0]
+            if best.gain <= 0:
+                break
+            broad.accept(best)
+        self.chosen += [c for c in broad.chosen if not any(_same(c, o) for o in self.chosen)]
 
     def _refit(self, start: Floats) -> None:
         self._probabilities = noisy_or.fitted(self._counts, self._misses, start, 25)
@@ -168,6 +199,9 @@ def select(searches: Sequence[RuleSetSearch], most: int, progress: Progress) -> 
         _, place, scored = heapq.heappop(queue)
         searches[place].accept(scored)
         propose(place)
+    for search in searches:
+        if search.chosen and search.test.price == _LEAST_PRICE:
+            search.back_off(min(_BACKOFF, most - sum(len(one.chosen) for one in searches)))
     found = {search.target.name for search in searches if search.chosen}
     return [rule for search in searches if search.target.name in found for rule in search.rules()]
 
@@ -187,7 +221,9 @@ def best_by_j(searches: Sequence[RuleSetSearch], top: int, progress: Progress) -
         progress("ranking rules", done, len(bounded))
         least = 0.0
         for scored in search.refiner.refinements(clause, search.rates):
-            if search.significant(scored) and (counts := search.target.counted(scored.clause)):
+            if search.test.passes(search.target, scored.clause, scored.coverage) and (
+                counts := search.target.counted(scored.clause)
+            ):
                 rule = ChosenRule(search.target, scored.clause, counts, search.frequency(counts))
                 if rule.j > least:  # or else a rule with fewer conditions is as good
                     best, least = _ranked([*best, rule])[:top], rule.j
@@ -214,7 +250,4 @@ def _bound(target: LearningTarget, coverage: Coverage) -> float:
 
 
 def _j(target: LearningTarget, right: float, covered: float) -> float:
-    known = (
-        target.population if target.labelled else len(target.graph.facts.objects) ** target.arity
-    )
-    return float(j_measure(right, covered, target.size, max(known, covered, target.size)))
+    return float(j_measure(right, covered, target.size, max(target.atoms, covered, target.size)))

@@ -94,6 +94,12 @@ class LearningTarget:
         block = len(distinct(self.facts[0])) * len(distinct(self.facts[1]))
         return max(block, min(objects * (objects - 1), _DENSE * self.size))
 
+    @property
+    def atoms(self) -> int:
+        """The atoms that count as true or false."""
+        every = len(self.graph.facts.objects) ** 2
+        return every if self.arity == 2 and not self.labelled else self.population
+
     def width(self, clause: PathClause) -> int:
         """The number of the clause's places."""
         return max(len(clause.steps) + 1, self.arity)
