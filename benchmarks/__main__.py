@@ -6,7 +6,16 @@ import sys
 from benchmarks.harness import ROOT
 
 AREAS = [
-    *("inference", "exact", "induction", "accuracy", "scorecards", "traces", "simulation"),
+    *(
+        "inference",
+        "exact",
+        "network",
+        "induction",
+        "accuracy",
+        "scorecards",
+        "traces",
+        "simulation",
+    ),
     *("tooling", "repl", "ppddl", "problog_import", "conjecture", "shapes", "scale", "payments"),
     *("planning", "relations", "questions"),
 ]

@@ -77,6 +77,26 @@ def connected_components(count: int, left: Ids, right: Ids) -> Ids:
     return least
 
 
+def treewidth_bounds(left: Ids, right: Ids, part: Ids) -> Ids:
+    """A lower bound on each part's treewidth: the most edges to a vertex in some random minors.
+
+    `part` labels the vertices, and no edge joins two parts.
+    """
+    rng, count, bounds = np.random.default_rng(0), len(part), np.zeros(len(part), np.intp)
+    while (apart := left != right).any():
+        edges = adjacency(np.minimum(left, right)[apart], np.maximum(left, right)[apart], count)
+        left, right = edges.owners, edges.items
+        vertices = np.bincount(part[distinct(np.concatenate((left, right)))], minlength=count)
+        bounds = np.maximum(bounds, np.bincount(part[left], minlength=count) // vertices.clip(1))
+        # Half of the vertices stay, and each of the others joins one that is its neighbour.
+        stays, merged = rng.random(count) < 0.5, np.arange(count)
+        order = rng.permutation((stays[left] != stays[right]).nonzero()[0])
+        centres = np.where(stays[left[order]], left[order], right[order])
+        merged[left[order] + right[order] - centres] = centres
+        left, right = merged[left], merged[right]
+    return bounds
+
+
 def strong_component_labels(successors: Ragged) -> Ids:
     """A label for each vertex, shared within a strongly connected component."""
     count, items = len(successors), successors.items

@@ -8,7 +8,7 @@ from itertools import chain, islice
 import numpy as np
 
 from ruledsl.arrays.types import Mask
-from ruledsl.belief.net import Net
+from ruledsl.belief.net import CAUSES, Net
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
@@ -89,11 +89,9 @@ def _unfounded(net: Net, heads: Mask) -> Iterator[tuple[Atom, Span]]:
     graph = net.graph
     if not (dead := ~net.refuted & heads[net.head]).any() or not (dead := dead & ~net.live).any():
         return
-    founded = net.source | net.inputs
+    founded = net.source | net.inputs | (net.way == CAUSES)  # what nothing causes is known: false
     founded[net.head[net.live]] = True
     places = (dead[graph.readers] & ~founded[graph.read]).nonzero()[0]
-    if net.assumed is not None:
-        places = places[~net.assumed[places]]
     for place in places[np.unique(graph.read[places], return_index=True)[1]].tolist():
         variable, seen = graph.read.item(place), set()
         while variable not in seen:  # the base rate is wanted where the rules start

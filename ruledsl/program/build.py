@@ -147,7 +147,9 @@ def check(
         calculating=calculating,
     )
     faults += declarations.unknown_names(program)
-    return with_test_variables(program, faults), faults
+    program = with_test_variables(program, faults)
+    faults += declarations.valued_causes(program)
+    return program, faults
 
 
 def with_facts(program: Program, given: Sequence[Fact]) -> Program:

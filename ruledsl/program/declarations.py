@@ -29,6 +29,18 @@ def questions(lines: Iterable[Observable]) -> dict[str, str]:
     return found
 
 
+def valued_causes(program: Program) -> Iterator[Diagnostic]:
+    """A fault for each variable that combines causes but is not yes/no."""
+    for line in program.statements:
+        for atom in line.names if isinstance(line, Combine) and line.way == "causes" else ():
+            known = program.signatures.get(atom.name)
+            if known and atom.name in program.combine and not known.yes_no:
+                message = f"{atom} has values, but only a yes/no variable can combine causes"
+                hint = f"write combine {atom}: evidence, or make each value a yes/no variable"
+                related = ((known.span, "here it has a value"),)
+                yield Diagnostic("not-yes-no", message, atom.span, hint, related=related)
+
+
 def unknown_names(program: Program) -> Iterator[Diagnostic]:
     """A fault for each variable or action that only such a line, or a reward, names."""
     for line in program.statements:

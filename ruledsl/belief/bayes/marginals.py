@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.graphs import treewidth_bounds
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.bayes import elimination, jeffrey
 from ruledsl.belief.bayes.elimination import Factor, FactorScope, TooWide
@@ -16,6 +17,8 @@ from ruledsl.belief.bayes.nodes import NODE_COST
 from ruledsl.data.table import UNKNOWN
 
 BATCH_CELLS = 4_000_000
+MANY_LINKS = 2000  # from here on, a bound on the treewidth is far quicker than a failed search
+_ALL_TREES = 8  # times the limit, for all the trees of one network
 
 
 class Marginals(NamedTuple):
@@ -47,6 +50,12 @@ class BucketTree:
         sizes = {node: batch.size(node) for node in self.nodes if node not in self._fixed}
         families = [(*batch.parents[node], node) for node in self.nodes]
         links = [tuple(node for node in scope if node in sizes) for scope in (*families, *scopes)]
+        edges = [(node, scope[-1]) for scope in links for node in scope[:-1]]
+        if len(edges) >= MANY_LINKS:
+            left, right = np.array(edges).T
+            width = treewidth_bounds(left, right, np.zeros(len(batch.tables), np.intp)).item(0)
+            if 2**width > limit:
+                raise TooWide(2**width)
         self.order = elimination.elimination_order(sizes, links, limit)
 
     def pieces(self, count: int) -> Iterator[Ids]:
@@ -101,14 +110,22 @@ def bucket_trees(batch: NetworkBatch, wanted: Sequence[int], limit: int) -> list
 
     Fewer nodes have fewer ancestors, so what is too wide at once is tried in halves.
     """
-    try:
-        return [BucketTree(batch, [(node,) for node in wanted], limit)]
-    except TooWide:
-        if len(wanted) < 2 or NODE_COST * len(batch.tables) > limit:
-            raise
-    BucketTree(batch, [(max(wanted),)], limit)  # the last is the likeliest to fail, and fails soon
-    ordered, half = sorted(wanted), len(wanted) // 2
-    return bucket_trees(batch, ordered[half:], limit) + bucket_trees(batch, ordered[:half], limit)
+    trees, pending, cells = [], [sorted(wanted)], 0
+    while pending:
+        nodes = pending.pop()
+        try:
+            trees.append(BucketTree(batch, [(node,) for node in nodes], limit))
+            cells += trees[-1].order.cells + 5 * NODE_COST * len(trees[-1].nodes)
+        except TooWide:
+            if len(nodes) < 2 or NODE_COST * len(batch.tables) > limit:
+                raise
+            if len(nodes) == len(wanted):  # the last is the likeliest to fail, and then fails soon
+                BucketTree(batch, [(nodes[-1],)], limit)
+            pending += nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]
+            cells += 5 * NODE_COST * len(batch.ancestry(nodes))
+        if cells > _ALL_TREES * limit:
+            raise TooWide(cells)
+    return trees
 
 
 def _log(table: Floats) -> Floats:

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.graphs import connected_components, count_down, descendants
+from ruledsl.arrays.graphs import connected_components, count_down, descendants, treewidth_bounds
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Ragged, joined, sums
 from ruledsl.arrays.types import Ids, Mask
@@ -22,7 +22,7 @@ from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
 from ruledsl.belief.bayes.cpt import POINT, Families
 from ruledsl.belief.bayes.credal import centre, posterior_bounds
 from ruledsl.belief.bayes.elimination import TooWide
-from ruledsl.belief.bayes.marginals import impossible_core
+from ruledsl.belief.bayes.marginals import MANY_LINKS, impossible_core
 from ruledsl.belief.bayes.nodes import NODE_COST
 from ruledsl.belief.bayes.parts import Parts, split
 from ruledsl.belief.bayes.roles import assign_roles
@@ -34,6 +34,8 @@ from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.screening import has_uncovered_row, surely_two_valued
 from ruledsl.belief.solution import BY_BAYES, BY_ML, BY_SAMPLING, Answers
 from ruledsl.diagnostics import Diagnostic, LimitError, RuleError
+
+_GROUPS = 8
 
 
 class CasePosteriors:
@@ -166,17 +168,25 @@ class CasePosteriors:
         return marked[self._required_parts]
 
     def _plainly_too_wide(self, required: Mask) -> Mask:
-        """The parts with so many variables and loops that no order is worth looking for."""
-        heads, limit = self._links[1] if required.any() else (), self.builder.nodes.limit
-        if 3 * NODE_COST * len(heads) <= limit:
+        """The parts too large or too tangled for it to be worth building them."""
+        builder, limit = self.builder, self.builder.nodes.limit
+        if not required.any() or len(self._links[1]) < MANY_LINKS:
             return np.zeros_like(required)
-        part = self._required_parts
-        sizes = np.bincount(part[required], minlength=len(part))
-        loops = (
-            np.bincount(part[self._links[1][required[self._links[1]]]], minlength=len(part)) - sizes
+        part, (tails, heads) = self._required_parts, self._links
+        tails, heads = tails[required[heads]], heads[required[heads]]
+        links = np.bincount(part[heads], minlength=len(part))
+        cells = float(NODE_COST) * np.maximum(
+            links, np.bincount(part[required], minlength=len(part))
         )
-        cells = NODE_COST * (sizes + 2 * loops.clip(0))
-        self.builder.cells_needed = int(cells.max()) * bool(cells.max() > limit)
+        # Variables may be solved in a few groups, but each with all of the evidence.
+        unsure = self.wanted & required & ((links >= MANY_LINKS) & (cells <= limit))[part]
+        if unsure.any():
+            together = builder.observed.copy()
+            together[unsure.nonzero()[0][::-_GROUPS]] = True
+            inner = self.roles.graph(self.case).ancestors(together)[heads]
+            width = treewidth_bounds(tails[inner], heads[inner], part)
+            cells = np.maximum(cells, np.exp2(width.clip(max=60)))
+        builder.cells_needed = int(cells.max()) * bool(cells.max() > limit)
         too_wide: Mask = cells[part] > limit
         return too_wide
 

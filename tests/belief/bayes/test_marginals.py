@@ -165,7 +165,7 @@ def test_a_network_that_is_too_wide_is_refused():
 def test_variables_that_are_too_wide_together_are_answered_in_groups():
     both = np.array([[[1, 0], [0, 1]], [[0, 1], [0, 1]]])
     pairs = [((a, b), both) for a in range(16) for b in range(a)]
-    found = solved(network(*[((), [0.5, 0.5])] * 16, *pairs), range(136), 50_000)
+    found = solved(network(*[((), [0.5, 0.5])] * 16, *pairs), range(136), 60_000)
     assert [found.of[v][0, 0] for v in range(16, 136)] == pytest.approx([0.25] * 120)
 
 

@@ -178,6 +178,7 @@ def test_the_extreme_distributions_of_a_row_with_many_values():
         ("combine A: evidence\n-1-> A\n0.5: B\nB -0.7-> A", "needs a base rate"),
         ("combine A: evidence\n-0.5-> A\nB -> A\nC -> ~A\nB & C", "leave no value of A any weight"),
         ("combine A, B: causes\nA -0.5-> B\nB -0.5-> A\nA", "state it as a cause: -> A"),
+        ("combine H: causes\nA -0.7-> H = big", "only a yes/no variable can combine causes"),
         ("A\nA -0.5-> T > 1\nA -0.5-> T > 2", "both T > 1 and T > 2"),
     ],
 )
@@ -185,6 +186,17 @@ def test_what_has_no_meaning_is_a_located_error(text, words):
     with pytest.raises(RuleError, match=r"^<text>:\d") as caught:
         ruledsl.parse(text).infer()
     assert words in str(caught.value)
+
+
+def test_a_tangled_net_is_sampled_without_being_built(monkeypatch):
+    monkeypatch.setattr(builder.NetworkBuilder, "_add_long", None)
+    rng = random.Random(0)
+    edges = {tuple(sorted(rng.sample(range(1000), 2))) for _ in range(12_000)}
+    text = 'load E from "e.csv"\ncombine R: causes\n-> R(0)\nforall x y. R(x) & E(x, y) -0.3-> R(y)'
+    kb = ruledsl.parse(
+        text, tables={"e.csv": dict(zip("ab", zip(*edges, strict=True), strict=True))}
+    )
+    assert {belief.method for belief in kb.infer(samples=64)} == {"sampled", "exact"}
 
 
 def test_ml_updating_combines_certain_parents_only():
