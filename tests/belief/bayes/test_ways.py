@@ -192,11 +192,12 @@ def test_a_tangled_net_is_sampled_without_being_built(monkeypatch):
     monkeypatch.setattr(builder.NetworkBuilder, "_add_long", None)
     rng = random.Random(0)
     edges = {tuple(sorted(rng.sample(range(1000), 2))) for _ in range(12_000)}
-    text = 'load E from "e.csv"\ncombine R: causes\n-> R(0)\nforall x y. R(x) & E(x, y) -0.3-> R(y)'
+    text = 'load E from "e.csv"\ncombine R: causes\nforall x. -0.1-> R(x)\n'
+    text += "forall x y. R(x) & E(x, y) -0.3-> R(y)"
     kb = ruledsl.parse(
         text, tables={"e.csv": dict(zip("ab", zip(*edges, strict=True), strict=True))}
     )
-    assert {belief.method for belief in kb.infer(samples=64)} == {"sampled", "exact"}
+    assert {belief.method for belief in kb.infer(samples=64)} == {"sampled"}
 
 
 def test_ml_updating_combines_certain_parents_only():
