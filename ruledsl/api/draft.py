@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
@@ -92,6 +92,10 @@ def structure(statement: Statement | None) -> Hashable:
     return statement
 
 
+def _concluded(statement: Statement | None) -> str | None:
+    return statement.conclusion.atom.name if isinstance(statement, BeliefRule) else None
+
+
 class CachingDisk(Disk):
     """Reads each table once, however often the rules around it change."""
 
@@ -159,6 +163,12 @@ class Draft:
         line = max((block.line + block.text.count("\n") + 2 for block in blocks), default=1)
         return parse_entries("\n".join(texts), ADDED, line, self.program.limits)
 
+    def alike(self, statement: Statement) -> Iterator[tuple[int, Statement]]:
+        """The statements that differ from this one at most in probability, with their numbers."""
+        name, key = _concluded(statement), structure(statement)
+        numbered = enumerate(self.statements, 1)
+        return ((n, s) for n, s in numbered if _concluded(s) == name and structure(s) == key)
+
     def numbers_in(self, text: str) -> list[int]:
         """The statement numbers in a text such as `3 5-7`; none if it is any other text."""
         ranges = [_NUMBERS.fullmatch(word) for word in text.replace(",", " ").split()]
@@ -193,8 +203,7 @@ class Draft:
                 path = statement.span.path
                 hint = f"change it with :edit {path}"
                 return refusal(f"that is in the included file {path}", hint)
-        key = structure(wanted)
-        alike = (str(s) for s in self.statements if structure(s) == key)
+        alike = (str(statement) for _, statement in self.alike(wanted))
         near = next(alike, None) or nearest(str(wanted), map(str, self.statements[-500:]))
         hint = f"did you mean {near}?" if near else "see :list"
         return refusal("there is no such statement", hint)
@@ -297,7 +306,8 @@ def _concatenate(
     With `in_turn`, each new entry counts as old for those after it.
     """
     if not all(map(_is_ground_fact, statements_in(new))):
-        seen = {entry.statement for entry in old}
+        names = {_concluded(entry.statement) for entry in new}  # hashing every rule is slow
+        seen = {entry.statement for entry in old if _concluded(entry.statement) in names}
         fresh = []
         for entry in new:
             statement = entry.statement

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from os import PathLike
-from pathlib import PurePath
 from typing import Any
 
 from attrs import evolve
@@ -131,7 +130,9 @@ def _check_loadable(path: str, load: Load) -> None:
 
     Links are followed. The folders that hold the rule file itself may be hidden.
     """
-    from ruledsl.files.opening import TABLE_NAME  # most programs load no table
+    from pathlib import PurePath  # most programs load no table
+
+    from ruledsl.files.opening import TABLE_NAME
 
     home = PurePath(os.path.realpath(os.path.dirname(load.span.path)))
     file = PurePath(os.path.realpath(path))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from ruledsl.api.draft import DraftEntry, facts_in, statements_in, structure
+from ruledsl.api.draft import DraftEntry, facts_in, statements_in
 from ruledsl.api.knowledge import empty
 from ruledsl.api.usage import refusal
 from ruledsl.diagnostics import RuleError, plural
@@ -35,10 +35,8 @@ def add(session: Session, entries: Sequence[DraftEntry]) -> None:
 
 
 def _note_near_duplicates(session: Session, rule: Statement) -> None:
-    key = structure(rule)
-    for number, other in enumerate(session.draft.statements, 1):
-        if structure(other) == key:
-            session.note(f"Both this and {other} count now; :retract {number} takes that out.")
+    for number, other in session.draft.alike(rule):
+        session.note(f"Both this and {other} count now; :retract {number} takes that out.")
 
 
 def retract(session: Session, text: str) -> None:

@@ -39,9 +39,11 @@ from ruledsl.syntax.tree import (
 
 def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]:
     for condition in conditions_of(statement):
-        yield from condition_faults(condition, lags=isinstance(statement, ActionRule | Reward))
+        if not _is_plain(condition):
+            yield from condition_faults(condition, lags=isinstance(statement, ActionRule | Reward))
     for literal in stated_by(statement):
-        yield from _stated_faults(literal, statement)
+        if not _is_plain(literal):
+            yield from _stated_faults(literal, statement)
     if isinstance(statement, Fact):
         yield from _sum_faults(statement.alternatives, statement.span)
         for percept in statement.alternatives:
@@ -72,6 +74,11 @@ def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]
         if isinstance(statement, Reward) and statement.action:
             allowed.append(statement.action.span)
         yield from placeholders(found, allowed)
+
+
+def _is_plain(part: Condition) -> bool:
+    """Whether it is `X = v` with no lag, which is well formed wherever it stands."""
+    return type(part) is Literal and part.op == "=" and not part.lag
 
 
 def condition_faults(condition: Condition, lags: bool) -> Iterator[Diagnostic]:
