@@ -176,15 +176,21 @@ class IntervalCombination:
         rivals = (
             t if self.against_others is self.equal else self._greatest(self.against_others, pro)
         )
-        f = np.maximum(f, self._greatest_elsewhere(rivals))
+        # Variables with many values make these arrays large, so they are updated in place.
+        np.maximum(f, self._greatest_elsewhere(rivals), out=f)
         if others := self.others:
             wanted = others.chances >= _SURE if certain else kept is None or kept[others.instances]
-            f = np.maximum(f, fold(np.maximum, others.indicators, others.terms * wanted, len(f)))
+            crossing = fold(np.maximum, others.indicators, others.terms * wanted, len(f))
+            np.maximum(f, crossing, out=f)
+        room = 1 - f
         if (closed := self._closed()).any():
-            most = np.maximum(t, 1 - f)
-            t = np.maximum(t, (most + (1 - batch.across(np.add, most))) * closed)
-        least = np.minimum(t, 1 - f)
-        return TermSpan(t, np.maximum(f, np.minimum(1, batch.across(np.add, least) - least)))
+            most = np.maximum(t, room)
+            most += 1 - batch.across(np.add, most)
+            most *= closed
+            np.maximum(t, most, out=t)
+        least = np.minimum(t, room, out=room)
+        taken = np.subtract(batch.across(np.add, least), least, out=least)
+        return TermSpan(t, np.maximum(f, np.minimum(1, taken, out=taken), out=f))
 
     def _greatest(self, terms: Floats, wanted: Mask | None) -> Floats:
         terms = terms if wanted is None else terms * wanted
