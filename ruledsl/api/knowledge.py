@@ -24,6 +24,7 @@ from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Explanation, Result
+from ruledsl.dynamics.cache import ActionCache
 from ruledsl.files.rules import RecordingDisk, read_text, seen_from
 from ruledsl.limits import Limits
 from ruledsl.program import queries
@@ -71,7 +72,9 @@ class KnowledgeBase(Result):
     _edited: Draft | None = None
     """Its text after edits, which takes the place of `source`."""
     cache: InferenceCache = field(factory=InferenceCache)
-    """The compiled rules, shared with every base that is derived from this one."""
+    """The compiled belief rules, shared with every base that is derived from this one."""
+    action_cache: ActionCache = field(factory=ActionCache)
+    """The compiled action rules, likewise."""
 
     @property
     def statements(self) -> tuple[Statement, ...]:
@@ -397,7 +400,7 @@ class KnowledgeBase(Result):
         """The first state, to move on one action or observation at a time."""
         from ruledsl.dynamics.distribution import Distribution
 
-        return Distribution.first(self.program)
+        return Distribution.first(self.program, self.action_cache)
 
     def resume(self, state: Distribution, given: Texts = ()) -> Distribution:
         """A state that was reached under other rules, under these, with `given` holding now."""
@@ -426,7 +429,7 @@ class KnowledgeBase(Result):
             at_least(0, seed=seed)
         events = acting.as_events([*each(do), *map(acting.See, each(see))])
         program = self._assuming(given).program
-        return predict(program, events, each(query), states, samples, seed)
+        return predict(program, events, each(query), states, samples, seed, self.action_cache)
 
     def predict_trace(self, data: Any, **columns: Any) -> Iterator[Prediction]:
         """A prediction for each step of a trace. `columns` are named as in `learn`."""

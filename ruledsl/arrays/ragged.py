@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -97,8 +98,8 @@ class Grouping:
         return np.diff(self.starts, append=len(self.members))
 
     def __iter__(self) -> Iterator[tuple[int, Ids]]:
-        ends = (self.starts + self.sizes).tolist()
-        for label, start, end in zip(self.filled.tolist(), self.starts.tolist(), ends, strict=True):
+        bounds = pairwise([*self.starts.tolist(), len(self.members)])
+        for label, (start, end) in zip(self.filled.tolist(), bounds, strict=True):
             yield label, self.members[start:end]
 
 

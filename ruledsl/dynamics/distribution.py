@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.display.parts import Reason
 from ruledsl.display.result import Explanation
+from ruledsl.dynamics.cache import ActionCache
 from ruledsl.dynamics.exact.factored import FactoredDistribution, carried_names, transfer
 from ruledsl.dynamics.exact.filtering import ExactStep, ask, chance, marginals, observed
 from ruledsl.dynamics.exact.listing import StateLister
@@ -45,8 +46,9 @@ class Distribution:
     """If no rule applied to the last action, the conditions that failed; or an idle reading."""
 
     @staticmethod
-    def first(program: Program) -> Distribution:
-        grounder = ActionGrounder(ActionModel(program))
+    def first(program: Program, cache: ActionCache | None = None) -> Distribution:
+        rules = cache.rules(program) if cache else None
+        grounder = ActionGrounder(ActionModel(program, rules=rules))
         factored = FactoredDistribution.first(grounder.model)
         return Distribution(grounder, factored, factored)
 

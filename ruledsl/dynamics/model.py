@@ -163,7 +163,10 @@ def values_of(name: str) -> str:
 class ActionModel:
     """States hold the values of *fluent* names. *Static* ones are relations, indexed once."""
 
-    def __init__(self, program: Program, fluent: Iterable[str] = ()) -> None:
+    def __init__(
+        self, program: Program, fluent: Iterable[str] = (), rules: ActionRules | None = None
+    ) -> None:
+        """`rules` are the program's, if they are already compiled."""
         self.original = program
         self._uncertain_objects = any(
             not is_certain(fact) and any(percept.variables for percept in fact.alternatives)
@@ -172,7 +175,7 @@ class ActionModel:
         self.program = program = self._extended(program)
         self.symbols = Symbols(program)
         self.constants, self.atoms = self.symbols.constants, self.symbols.atoms
-        self.rules = ActionRules(self.symbols)
+        self.rules = rules.over(self.symbols) if rules else ActionRules(self.symbols)
         self.matcher = Matcher(program, self.constants)
         self.changing = {effect.atom.name for rule in self.rules.all for effect in rule.effects}
         self.changing.update(item.name for item in program.items)

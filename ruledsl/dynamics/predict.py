@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from ruledsl.display.parts import Reason
+from ruledsl.dynamics.cache import ActionCache
 from ruledsl.dynamics.distribution import Distribution
 from ruledsl.dynamics.prediction import Event, Prediction
 from ruledsl.dynamics.sample.rejection import estimate
@@ -20,12 +21,13 @@ def predict(
     states: bool = False,
     samples: int | None = None,
     seed: int = 0,
+    cache: ActionCache | None = None,
 ) -> Prediction:
     """The state after the events: exact, or estimated from `samples` runs."""
     if samples is not None:
         return estimate(program, events, queries, states, samples, seed)
     # 1. Compile the rules, and turn the facts into decision diagrams.
-    current = Distribution.first(program)
+    current = Distribution.first(program, cache)
     notes: list[Reason] = []
     for kind, text in events:
         # 2. Ground an action, resolve its step and draw; or condition on an observation.

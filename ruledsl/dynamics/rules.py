@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 from attrs import evolve
@@ -16,6 +17,7 @@ from ruledsl.match.instances import Matches, TermTable
 from ruledsl.match.overriding import OverrideJoin
 from ruledsl.program.expressions import flattened_rule
 from ruledsl.program.logic import logical_variables
+from ruledsl.program.model import Program
 from ruledsl.program.specificity import overrides
 from ruledsl.syntax.tree import (
     TOLERANCE,
@@ -41,7 +43,19 @@ class GroundLiterals(NamedTuple):
     value: Ids
 
 
-class Templates:
+class _OverAtoms:
+    """A compiled table that interns atoms as it is used."""
+
+    _atoms: AtomTrie
+
+    def over(self, atoms: AtomTrie) -> Self:
+        """A copy for another trie, whose names and constants have the same numbers."""
+        other = copy(self)
+        other._atoms = atoms
+        return other
+
+
+class Templates(_OverAtoms):
     """A list of literals for each rule, such as its effects, to instantiate by `bind`."""
 
     def __init__(
@@ -66,7 +80,7 @@ class Templates:
         return GroundLiterals(instance, row, self._atoms.number(self._kinds[row], arguments), value)
 
 
-class EffectOverriding:
+class EffectOverriding(_OverAtoms):
     """Finds the effects on which one instance overrides another."""
 
     def __init__(self, variables: Sequence[Sequence[Var]], symbols: Symbols) -> None:
@@ -102,7 +116,7 @@ class ActionRules:
     """
 
     def __init__(self, symbols: Symbols) -> None:
-        program, atoms = symbols.program, symbols.atoms
+        self._symbols, program, atoms = symbols, symbols.program, symbols.atoms
         self.all = list(map(flattened_rule, (*program.action_rules, *map(_as_rule, program.items))))
         self.variables = [
             logical_variables([*rule.variables, *terms_of(rule)]) for rule in self.all
@@ -158,6 +172,25 @@ class ActionRules:
         """The rules that need no matching: they have no logical variable or defined name."""
         self.lifted = [number for number, is_plain in enumerate(plain) if not is_plain]
         """The other rules."""
+
+    def fits(self, program: Program) -> bool:
+        """Whether the program would compile to the same."""
+        compiled = self._symbols.program
+        return (
+            program.action_rules is compiled.action_rules
+            and program.items is compiled.items
+            and program.rewards is compiled.rewards
+            and (program.limits, program.defined) == (compiled.limits, compiled.defined)
+        )
+
+    def over(self, symbols: Symbols) -> ActionRules:
+        """The same as compiling the rules again with this empty symbol table."""
+        symbols.take_names(self._symbols)
+        other, atoms = copy(self), symbols.atoms
+        other._symbols, other._actions = symbols, self._actions.over(symbols.actions)
+        other.effects, other.trials = self.effects.over(atoms), self.trials.over(atoms)
+        other.overriding = self.overriding.over(atoms)
+        return other
 
     def drawable(self, number: int) -> list[float]:
         """The probabilities of a rule's slots, leaving out those that are 0."""

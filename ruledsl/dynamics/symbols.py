@@ -151,6 +151,13 @@ class Symbols:
         self.multi_valued = {name for name, s in program.signatures.items() if not s.yes_no}
         self._defaults: Ids = EMPTY
 
+    def take_names(self, other: Symbols) -> None:
+        """Interns another table's constants and names. An empty table gives the same numbers."""
+        self.constants.ids(other.constants.values)
+        for trie, names in (self.atoms, other.atoms.names), (self.actions, other.actions.names):
+            for name in names:
+                trie.kind(name)
+
     @property
     def defaults(self) -> Ids:
         """Each atom's default, by the closed-world assumption: false, 0 or no value."""
