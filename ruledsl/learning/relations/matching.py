@@ -57,8 +57,8 @@ class MatchedRules:
         """Whether each instance's conclusion holds, given a value for each instance."""
         holds = np.zeros(len(self.rule), np.bool_)
         for op in {rule.conclusion.op for rule in self.rules}:
-            own = np.array([rule.conclusion.op == op for rule in self.rules])[self.rule]
-            holds[own] = self.constants.test(outcomes[own], op, self.value[own])
+            using = np.array([rule.conclusion.op == op for rule in self.rules])[self.rule]
+            holds[using] = self.constants.test(outcomes[using], op, self.value[using])
         return holds
 
     def firsts(self, among: Mask | bool = True) -> Ids:
@@ -74,7 +74,7 @@ def match_rules(
     """The rules of each name that the data speak of. The others are added to `notes`."""
     require_same_shape(program, data)
     constants = Constants()
-    own, new = StatedFacts(program, constants), StatedFacts(data, constants)
+    given, new = StatedFacts(program, constants), StatedFacts(data, constants)
     about: dict[str, list[int]] = defaultdict(list)
     for number, rule in enumerate(program.belief_rules):
         about[rule.conclusion.atom.name].append(number)
@@ -87,23 +87,23 @@ def match_rules(
         message = f"the data have no facts with arguments on {name}, so its rules are left out"
         span = program.belief_rules[about[name][0]].span
         notes.append(Diagnostic("no-facts", message, span, severity="warning"))
-    matching = _FactMatching(own, new)
+    matching = _FactMatching(given, new)
     return (matching.matched(name, about[name]) for name in names)
 
 
 class _FactMatching:
-    def __init__(self, own: StatedFacts, new: StatedFacts) -> None:
-        self.own, self.new, self.program = own, new, own.program
-        self.objects = distinct(joined([own.objects, new.objects]))
+    def __init__(self, given: StatedFacts, new: StatedFacts) -> None:
+        self.given, self.new, self.program = given, new, given.program
+        self.objects = distinct(joined([given.objects, new.objects]))
         unchained = self.program.unchained & self.program.concluded & new.true.keys()
-        held_out = not unchained.isdisjoint(own.true) and any(
-            own.without(name, new.true[name]).size for name in unchained
+        held_out = not unchained.isdisjoint(given.true) and any(
+            given.without(name, new.true[name]).size for name in unchained
         )
         self.held_out = unchained if held_out else frozenset()
         self.relations: dict[str, Relation] = {}
         """What conditions read. `~name` has the facts that are stated to be false."""
-        for name in {*own.true, *new.true}:
-            sources = [own] if name in self.held_out else [own, new]
+        for name in {*given.true, *new.true}:
+            sources = [given] if name in self.held_out else [given, new]
             for key, sides in (
                 (name, [s.true for s in sources]),
                 (f"~{name}", [s.false for s in sources]),
@@ -112,13 +112,13 @@ class _FactMatching:
                     self.relations[key] = concatenate(parts).distinct()
 
     def matched(self, name: str, numbers: Sequence[int]) -> MatchedRules:
-        program, own = self.program, self.own
+        program, given = self.program, self.given
         signature, rules = program.signatures[name], [program.belief_rules[n] for n in numbers]
         arity, held_out = signature.arity, name in self.held_out
         facts, labelled = self._judged(name)
         hidden = name in program.unchained and not held_out
         read = {one.atom.name for rule in rules for one in reads(rule.conditions)} | program.types
-        folds = _FOLDS if hidden and name in read | own.matcher.reads(read) else 1
+        folds = _FOLDS if hidden and name in read | given.matcher.reads(read) else 1
         found = (
             [] if program.combine.get(name) == "causes" else overrides(rules, program.signatures)
         )
@@ -128,7 +128,7 @@ class _FactMatching:
             for key in {name, f"~{name}"} & relations.keys() if folds > 1 else ():
                 rows = relations[key]
                 relations[key] = rows.take(_fold_of(rows.columns[:arity], folds) != fold)
-            worlds = own.matcher.derive(Worlds(1, relations, Relation((self.objects,))), read)
+            worlds = given.matcher.derive(Worlds(1, relations, Relation((self.objects,))), read)
             blocks, heads, start = {}, [], 0
             for place, rule in enumerate(rules):
                 bindings = self._bindings(rule, worlds)
@@ -137,13 +137,13 @@ class _FactMatching:
                 if labelled:
                     kept &= facts.find(head.columns[:arity]) >= 0
                 elif held_out:
-                    kept &= ~own.states(name, head)
+                    kept &= ~given.states(name, head)
                 head = head.take(kept)
                 blocks[place], start = (start, bindings.take(kept)), start + head.size
                 heads.append(Relation((np.full(head.size, place, np.int32), *head.columns)))
             local = evolve(program, belief_rules=tuple(rules))
             overridden = np.zeros(start, np.bool_)
-            overridden[join_overrides(local, found, blocks.get, own.constants)[1]] = True
+            overridden[join_overrides(local, found, blocks.get, given.constants)[1]] = True
             parts.append(Relation((*concatenate(heads).columns, overridden)))
         rule_of, *arguments, value, overridden = concatenate(parts).columns
         first, atom = group(arguments)
@@ -152,7 +152,7 @@ class _FactMatching:
             name,
             numbers,
             rules,
-            own.constants,
+            given.constants,
             rule_of,
             atom,
             value,
@@ -167,7 +167,7 @@ class _FactMatching:
         """The facts that judge a name's rules, with their values, and whether only they do."""
         if name in self.held_out:
             sides = (side[name] for side in (self.new.true, self.new.false) if name in side)
-            true, *rest = (self.own.without(name, rows) for rows in sides)
+            true, *rest = (self.given.without(name, rows) for rows in sides)
         else:
             true = self.relations.get(name, self.new.true[name])
             rest = [self.relations.get(f"~{name}", true.take(EMPTY))]
@@ -181,7 +181,7 @@ class _FactMatching:
 
     def _bindings(self, rule: BeliefRule, worlds: Worlds) -> Bindings:
         conditions = [*map(self._as_stated, rule.conditions), *guards_of(rule)]
-        return self.own.matcher.pattern(conditions, rule.variables, span=rule.span).match(worlds)
+        return self.given.matcher.pattern(conditions, rule.variables, span=rule.span).match(worlds)
 
     def _as_stated(self, condition: Condition) -> Condition:
         """Where negative facts are stated, `~A` needs one, unless A is false without a cause."""

@@ -44,11 +44,13 @@ class PathMiner:
         ends = target.examples.take(spread(target.examples.shape[1], _FACTS)[0], axis=1)
         walks = list(self._closed_walks(ends) if target.arity == 2 else self._open_walks(ends[0]))
         facts, labels, weights = (np.hstack(part) for part in zip(*walks, strict=True))
-        own = np.array([one.literal.atom.name == target.name for one in self.graph.labels], bool)
+        same_name = np.array(
+            [one.literal.atom.name == target.name for one in self.graph.labels], bool
+        )
         if target.arity == 2:
             circular = (labels[0] == target.label) & (labels[1] == ANY)
         else:
-            circular = own[labels[0]]
+            circular = same_name[labels[0]]
         kept = ~circular & ((labels != ANY).sum(axis=0) <= self.most_conditions)
         scale = target.size / ends.shape[1]
         paths = self._shortlist(facts[kept], labels[:, kept], weights[kept] * scale)

@@ -205,7 +205,7 @@ def _ranks(
     Ties take their mean rank.
     """
     levels, heights = np.unique(np.append(chances, 0), return_inverse=True)
-    own = heights[rows.find(facts.columns)]
+    level = heights[rows.find(facts.columns)]
     rivals = answers.find(rows.columns) < 0
     rows, heights = rows.take(rivals), heights[:-1][rivals]
     width, found = len(facts.columns), []
@@ -216,10 +216,10 @@ def _ranks(
         keys = np.sort(offered * len(levels) + heights)
         first, low, high, end = (
             keys.searchsorted(asked * len(levels) + height)
-            for height in (0, own, own + 1, len(levels))
+            for height in (0, level, level + 1, len(levels))
         )
         unlisted = objects - np.bincount(answered)[asked] - (end - first)
-        found.append(1 + end - high + np.where(own > 0, high - low, unlisted) / 2)
+        found.append(1 + end - high + np.where(level > 0, high - low, unlisted) / 2)
     return np.concatenate(found)
 
 

@@ -49,7 +49,7 @@ class SignificanceTest:
 
     def __init__(self, code: ClauseCode, candidates: Mapping[LearningTarget, Candidates]) -> None:
         self._code, self._hurdle = code, math.log(max(len(candidates), 1) / _SIGNIFICANCE)
-        found = sum(self.passes(t, *one) for t, own in candidates.items() for one in own)
+        found = sum(self.passes(t, *one) for t, listed in candidates.items() for one in listed)
         self.price = max(_LEAST_PRICE, 1 / (1 + found / _DISCOVERIES))
         """As under false discovery rate control, the more rules are real, the less one costs."""
 

@@ -173,8 +173,10 @@ class LearningTarget:
         counts = self.graph.counts[found.nodes[place], feature]
         argument = self.argument_at(place, len(found.nodes))
         if stated and argument is not None and self.arity == 2:
-            own = self._own(argument, self.arguments(found)[1 - argument], np.array([feature]))
-            counts = counts - own[:, 0]
+            supplied = self._supplied(
+                argument, self.arguments(found)[1 - argument], np.array([feature])
+            )
+            counts = counts - supplied[:, 0]
         flags: Mask = (counts > 0) != negated
         return flags
 
@@ -185,14 +187,16 @@ class LearningTarget:
         counts: Ids = self.graph.counts[self.examples[argument]]
         if self.arity == 1:
             return counts > 0
-        return counts > self._own(argument, self.examples[1 - argument], np.arange(counts.shape[1]))
+        return counts > self._supplied(
+            argument, self.examples[1 - argument], np.arange(counts.shape[1])
+        )
 
-    def _own(self, argument: int, others: Ids, features: Ids) -> Mask:
+    def _supplied(self, argument: int, others: Ids, features: Ids) -> Mask:
         """For facts with these other arguments, the properties that they give to this argument."""
         labels, neighbours = self.graph.property_edges[:, features]
         fitting = (neighbours == ANY) | (neighbours == others[:, None])
-        own: Mask = fitting & (labels == self.label ^ argument)
-        return own
+        supplied: Mask = fitting & (labels == self.label ^ argument)
+        return supplied
 
     def _concluding(self, clause: PathClause, ends: Ids) -> Groundings | None:
         if clause.steps:
