@@ -396,7 +396,7 @@ def contexts(events: Iterable[Mask]) -> Ids:
     return group([event.view(np.uint8) for event in events])[1]
 
 
-def excess(probability: float, h: Mask, context: Ids, weights: Floats) -> Floats:
+def excess(probability: float | Floats, h: Mask, context: Ids, weights: Floats) -> Floats:
     """(probability - p(h | o)) * p(o) for each context o, on the rows where a rule applies."""
     return np.bincount(context, weights * (probability - h)).astype(float)
 
@@ -413,7 +413,7 @@ def error_bound(h: Mask, e: Mask, weights: Floats) -> float:
     return frequency * (1 - frequency) * float(weights @ e)
 
 
-def stated_error(probability: float, h: Mask, context: Ids, weights: Floats) -> float:
+def stated_error(probability: float | Floats, h: Mask, context: Ids, weights: Floats) -> float:
     """T for a stated probability, which may be too high or too low.
 
     For the frequency, the errors in the two directions are equal, so half their sum is T.

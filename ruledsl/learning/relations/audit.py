@@ -20,7 +20,7 @@ from ruledsl.program.model import Program
 
 def audit(program: Program, data: Program, path: str) -> Audit:
     notes: list[Diagnostic] = []
-    entries, rows = [], 0
+    entries, rows = list[RuleAudit](), 0
     for matched in match_rules(program, data, path, notes):
         entries += _audited(matched, program.combine.get(matched.name) == "causes")
         rows += len(matched.outcomes)

@@ -37,7 +37,7 @@ def fit(
         matched.append(one)
         progress("matching rules", len(matched), len(program.concluded))
     complete = completeness.estimate(_precisions(one) for one in matched if one.incomplete)
-    found = {}
+    found: dict[int, float] = {}
     for one in matched:
         way = program.combine.get(one.name)
         if way == "evidence":
@@ -46,7 +46,7 @@ def fit(
             correction = complete if one.incomplete else None
             fitted = (_noisy_or if way == "causes" else _frequencies)(one, correction)
         applied = np.bincount(one.rule[~one.overridden], minlength=len(one.rules)) > 0
-        for place in (~applied).nonzero()[0]:
+        for place in (~applied).nonzero()[0].tolist():
             message = "this rule applies to nothing in the data, so it keeps its probability"
             notes.append(Diagnostic("not-fitted", message, one.rules[place].span, "", "warning"))
         found |= _rounded(one, {int(k): float(fitted[k]) for k in applied.nonzero()[0]})
@@ -61,7 +61,7 @@ def _rounded(matched: MatchedRules, fitted: dict[int, float]) -> dict[int, float
         exclusive = rule.conclusion.op == "=" and rule.conclusion.value != TRUE
         key = (rule.conditions, rule.types, rule.conclusion.atom) if exclusive else place
         choices.setdefault(key, []).append(place)
-    found = {}
+    found: dict[int, float] = {}
     for places in choices.values():
         shares = [fitted[place] for place in places]
         shares = rounded_together(shares) if sum(shares) < 1 + 1e-9 else list(map(rounded, shares))
@@ -136,4 +136,5 @@ def _logistic(matched: MatchedRules, program: Program) -> Floats:
     concluded /= np.bincount(rules, minlength=count).clip(1)
     is_base = np.array([not rule.conditions for rule in matched.rules])
     base = softmax(concluded @ (weights * is_base)) @ concluded
-    return np.where(is_base, base, expit(weights + logit(base)))
+    probabilities: Floats = np.where(is_base, base, expit(weights + logit(base)))
+    return probabilities
