@@ -124,6 +124,15 @@ def prediction():
     timed("1,000 machines, 20 steps", machines, ["a"] * 20, {"Up(m1)": 0.75 + 0.25 * 0.6**20})
 
 
+def changing_facts():
+    kb = ruledsl.load(Path(__file__).parents[1] / "examples" / "blocks.rules")
+    steps = [step for step in kb.simulate(200, seed=1) if step["state"] != step["next"]]
+    seconds, _ = harness.best_of(
+        lambda: [kb.given(step["state"]).predict(step["action"]) for step in steps]
+    )
+    harness.report("given and predict in a loop", f"{1000 * seconds / len(steps):.1f} ms a call")
+
+
 if __name__ == "__main__":
     harness.main(
         {
@@ -133,5 +142,6 @@ if __name__ == "__main__":
             "tireworld-medium": partial(beside_pddlgym, "21 locations", tireworld(6), "large"),
             "tireworld-large": partial(beside_pddlgym, "78 locations", tireworld(12), "large"),
             "prediction": prediction,
+            "changing-facts": changing_facts,
         }
     )
