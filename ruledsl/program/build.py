@@ -68,8 +68,12 @@ def check(
     single = [
         one for s in statements for one in (s.rules if isinstance(s, tree.BeliefChoice) else (s,))
     ]
-    desugared, literals = _desugar(single, loaded, faults)
-    of = _by_kind(desugared)
+    of = _by_kind(single)
+    calculating = _calculating(of)
+    desugared, literals = _desugar(single, of, calculating, loaded, faults)
+    if desugared is not single:
+        of = _by_kind(desugared)
+        calculating = _calculating(of)
     concluded = {rule.conclusion.atom.name: rule.conclusion.span for rule in of[tree.BeliefRule]}
     unchained = frozenset(atom.name for line in of[tree.Unchained] for atom in line.names)
     defined = {line.head.name: line.kind for line in of[tree.Definition]}
@@ -113,7 +117,7 @@ def check(
         return tuple(normalised(s, signatures, defined) if rewriting else s for s in of[kind])
 
     action_rules = normal(tree.ActionRule)
-    if calculating := tuple(s for kind in _BODIES for s in of[kind] if sorts.calculates(s)):
+    if calculating:
         action_rules = tuple(clamped(rule, signatures, defined, faults) for rule in action_rules)
     if (calculating or attributes) and not faults:
         checked = [s for kind in _BODIES for s in of[kind]] if attributes else calculating
@@ -201,6 +205,10 @@ def _by_kind(statements: Iterable[Statement]) -> ByKind:
     return of
 
 
+def _calculating(of: ByKind) -> tuple[Any, ...]:
+    return tuple(body for kind in _BODIES for body in filter(sorts.calculates, of[kind]))
+
+
 def _read_tables(
     lines: list[tree.Load], readers: Readers, faults: list[Diagnostic]
 ) -> tuple[list[FactTable], list[Attribute]]:
@@ -221,12 +229,19 @@ def _read_tables(
 
 
 def _desugar(
-    statements: list[Any], loaded: Mapping[str, Span], faults: list[Diagnostic]
+    statements: list[Any],
+    of: ByKind,
+    calculating: Sequence[Statement],
+    loaded: Mapping[str, Span],
+    faults: list[Diagnostic],
 ) -> tuple[list[Statement], list[Literal]]:
-    """The desugared statements, then the generated definitions; and all their literals."""
-    of, literals = _by_kind(statements), _literals(statements)
-    bodies = [body for kind in _BODIES for body in of[kind] if sorts.calculates(body)]
-    lone = {one.span: one for body in bodies for one in sorts.lone_bounds(body)}
+    """The desugared statements, then the generated definitions; and all their literals.
+
+    If nothing changes, the list is `statements` itself.
+    """
+    literals = _literals(statements)
+    values = {one.value for one in literals}
+    lone = {one.span: one for body in calculating for one in sorts.lone_bounds(body)}
     names: set[Term] = {
         *loaded,
         *(one.atom.name for one in literals if not (lone and one.atom.span in lone)),
@@ -236,8 +251,8 @@ def _desugar(
     names.update(line.head.name for line in of[tree.Definition])
     names.difference_update(line.head.name for line in of[tree.Definition] if line.kind == "the")
     if lone:
-        values = {one.value for one in literals}.union(*(v.values for v in of[tree.VarDeclaration]))
-        if texts := [one for one in lone.values() if one.atom.name in values - names]:
+        words = values.union(*(line.values for line in of[tree.VarDeclaration])) - names
+        if texts := [one for one in lone.values() if one.atom.name in words]:
             faults += map(sorts.text_as_bound, texts)
             statements = [s for s in statements if set(texts).isdisjoint(sorts.lone_bounds(s))]
             literals = _literals(statements)
@@ -248,7 +263,8 @@ def _desugar(
             type(c) is not Literal or c.value in names or c.has_blank for c in parts
         )
 
-    if not bodies and not any(one.value in names or one.has_blank for one in literals):
+    blank = tree.BLANK in values.union(*{one.atom.args for one in literals})
+    if not calculating and not blank and values.isdisjoint(names):
         return statements, literals
     desugarer = Desugarer(names, faults)
     desugared = [desugarer.statement(s) if has_sugar(s) else s for s in statements]

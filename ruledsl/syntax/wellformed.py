@@ -69,7 +69,8 @@ def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]
             yield Diagnostic("repeated-value", message, statement.span, hint)
     if variables := getattr(statement, "variables", ()):
         yield from unused_variables(variables, terms_of(statement), statement.span, found)
-    if not isinstance(statement, VarDeclaration | ActionDeclaration) and "_" in statement.span.text:
+    blank = "BLANK" in [token.type for token in found]
+    if blank and not isinstance(statement, VarDeclaration | ActionDeclaration):
         allowed = [one.span for one in conditions_of(statement) if isinstance(one, Literal)]
         if isinstance(statement, Reward) and statement.action:
             allowed.append(statement.action.span)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
-from ruledsl.lint.context import Body, LintContext, names_read, tests_of
+from ruledsl.lint.context import Body, LintContext, tests_of
 from ruledsl.lint.findings import Finding, Fix
 from ruledsl.program.measurements import concluded_tests
 from ruledsl.syntax import edits, printer
@@ -139,7 +139,7 @@ def unknown_negation(context: LintContext) -> Iterator[Finding]:
         return
     stated = {one.atom for one in context.fact_literals if one.atom.name in names}
     for rule in context.belief_rules:
-        for one in () if names.isdisjoint(names_read(rule)) else rule.conditions:
+        for one in rule.conditions:
             if (
                 type(one) is Literal
                 and one.value == FALSE
