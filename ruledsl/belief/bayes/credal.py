@@ -83,15 +83,17 @@ def _slack(lower: Floats) -> Floats:
 def _bound(batch: NetworkBatch, tree: BucketTree, bounds: PosteriorBounds, limit: int) -> None:
     relevant = {*tree.nodes, *batch.findings.values()}
     corners = {n: _corners(batch.tables[n], w) for n, w in batch.widths.items() if n in relevant}
-    logs = sum((np.log2(own.counts).sum(axis=0) for own in corners.values()), np.zeros(batch.count))
+    logs = sum(
+        (np.log2(chosen.counts).sum(axis=0) for chosen in corners.values()), np.zeros(batch.count)
+    )
     ways = np.exp2(logs.clip(max=40)).round().astype(np.int64)
     few = ways <= min(MOST_WAYS, max(limit // max(tree.order.cells, 1), 1))
     members, numbers = expand_ranges(np.zeros(batch.count, np.intp), ways * few)
     for piece in tree.pieces(len(members)):
-        own, rest, tables = members[piece], numbers[piece], {}
+        chosen, rest, tables = members[piece], numbers[piece], {}
         for node, options in corners.items():
-            tables[node], rest = options.pick(own, rest)
-        bounds.widen(own, tree.marginals(batch.take(own).filled(tables)))
+            tables[node], rest = options.pick(chosen, rest)
+        bounds.widen(chosen, tree.marginals(batch.take(chosen).filled(tables)))
     if not few.all():
         LocalSearch(batch, tree, list(corners), limit).run((~few).nonzero()[0], bounds)
 

@@ -74,9 +74,10 @@ class CasePosteriors:
         self.roles = roles = evolve(roles, kept=roles.kept & ~uncounted)
         if self.method.uses_bayes and self.required.any():
             self.required = roles.graph(case).ancestors(self.required)
-        trusted = self.counted & ~self._below(self.combined)
-        certain = case.certain_codes(self.state.lower[:, 0], trusted & self.needed, least=1)
-        np.maximum(roles.code, certain, out=roles.code)
+        if case.compiled.certain:
+            trusted = self.counted & self.needed & ~self._below(self.combined)
+            certain = case.certain_codes(self.state.lower[:, 0], trusted, least=1)
+            np.maximum(roles.code, certain, out=roles.code)
 
         self.builder = NetworkBuilder(case, roles)
         self.lower, self.upper = np.zeros((2, len(self.builder.possible)))

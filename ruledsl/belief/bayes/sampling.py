@@ -1,4 +1,4 @@
-"""Likelihood weighting, with 64 worlds to a word, and Wilson's 99% confidence intervals.
+"""Adaptive likelihood weighting, with 64 worlds to a word, and Wilson's 99% intervals.
 
 It reads the rules' instances and no tables, so neither treewidth nor parents limit it.
 """
@@ -13,13 +13,13 @@ import numpy as np
 
 from ruledsl.arrays.bitsets import Bits, pack, popcount, unpack, words_for
 from ruledsl.arrays.keys import distinct, fingerprint, group, run_starts, set_fingerprints
-from ruledsl.arrays.ragged import Grouping, Ragged
+from ruledsl.arrays.ragged import Grouping, Ragged, fold, joined
 from ruledsl.arrays.sampling import CategoricalSampler, bernoulli_bits
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.bayes import jeffrey
 from ruledsl.belief.bayes.builder import NetworkBuilder
 from ruledsl.belief.bayes.case import UNCERTAIN
-from ruledsl.belief.bayes.cpt import POINT, Families, interval_rows
+from ruledsl.belief.bayes.cpt import POINT, Families, interval_rows, tabulate
 from ruledsl.belief.bayes.stated import Alternatives, alternatives, is_whole
 from ruledsl.belief.combining import strengths
 from ruledsl.belief.net import CAUSES
@@ -34,6 +34,7 @@ _ROW_COST = 25  # an instance of any other variable costs as much as this many
 _WORDS_AT_ONCE = 22_000_000
 _PIECE = 1 << 16  # words
 _PARTS_AT_ONCE = 32
+_ADAPTATIONS = 30
 
 
 class OpenRowSampled(Exception):
@@ -94,12 +95,19 @@ class LikelihoodWeighting:
         self.even = chosen[(builder.roots & builder.fitted)[chosen]]
         priors = chosen[(builder.roots & ~builder.fitted)[chosen]]
         yes_no = case.tiled(case.net.indicators.domain == YES_NO)[priors] & is_whole(case, priors)
-        self.coins = case.compiled.first[priors[yes_no]]
+        coins, chances = [priors[yes_no]], [case.stated[2 * case.compiled.first[priors[yes_no]]]]
         self.priors = [fact.with_rest() for fact in alternatives(case, priors[~yes_no])]
 
         self.steps: list[CauseArrays | Families] = []
         self.size = self.work = len(chosen) + 1
         for acyclic, cyclic in builder.schedule(variables).levels:
+            if self.weighed:
+                roots, chance = _yes_no_roots(builder, acyclic)
+                coins, chances, acyclic = (
+                    [*coins, roots],
+                    [*chances, chance],
+                    np.setdiff1d(acyclic, roots),
+                )
             as_bits = (case.way[acyclic] == CAUSES) & (self.code[acyclic] == UNCERTAIN)
             rest = acyclic[~as_bits]
             for _, piece in Grouping(case.compiled.concluding.sizes[rest].cumsum() // 500, 0, rest):
@@ -110,6 +118,9 @@ class LikelihoodWeighting:
                     self.steps.append(CauseArrays(builder.cycle_families(families), looped))
                     self.size += len(self.steps[-1].owners)
         self.work += self.size
+        self.coins, self.chances = joined(coins), np.concatenate(chances)
+        """The yes/no variables with no uncertain parent, and their probabilities."""
+        self.proposal = self.chances
 
     def estimates(self, samples: int | None) -> Estimates:
         """By default, evidence gets further samples while they are worth few and time allows."""
@@ -120,6 +131,7 @@ class LikelihoodWeighting:
         words = -(-words_for(count) // batches) if not self.weighed else words
         weights = np.ones((1, count))
         if self.weighed:
+            self._adapt(words)
             drawn = [self._weigh(number, words) for number in range(batches)]
             weights = self._weights(drawn, count)
             while not samples and 2 * count <= affordable and _kish(weights).min() < FEWEST:
@@ -151,6 +163,30 @@ class LikelihoodWeighting:
             effective[noisy] = ((share * (1 - share)) * total**2)[noisy] / spread[noisy]
         return Estimates(self.variables, *wilson(share, effective), effective)
 
+    def _adapt(self, words: int) -> None:
+        """The cross-entropy method: draws the roots as unlikely evidence would have them."""
+        parts = self.part[self.coins]
+        # The rarer value never gets rarer, so that no explanation of the evidence is lost.
+        bounds = np.minimum(self.chances, 0.2), np.maximum(self.chances, 0.8)
+        for number in range(_ADAPTATIONS if 0 < len(parts) * words <= _PIECE * 4 else 0):
+            self._draw(MOST + number, words)  # no later batch has this number
+            logs = self.log_weights
+            if (_kish(_relative(logs)) > 0.2 * logs.shape[1]).all():
+                return
+            # Tempering keeps a few heavy samples from deciding everything.
+            for _ in range(30):
+                if not (
+                    heavy := _kish(_relative(logs)) < 0.1 * np.isfinite(logs).sum(axis=1)
+                ).any():
+                    break
+                logs[heavy] *= 0.7
+            weights, old = _relative(logs), self.proposal
+            true = unpack(self.holds[self.case.compiled.first[self.coins]], logs.shape[1])
+            shares = (true * weights[parts]).sum(axis=1) / weights.sum(axis=1)[parts].clip(1e-300)
+            clear = (shares - old) ** 2 * _kish(weights)[parts] > 2 * old * (1 - old)
+            moved = ((old + shares) / 2).clip(*bounds)
+            self.proposal = np.where(clear, moved, old)
+
     def _weigh(self, number: int, words: int) -> tuple[Floats, list[Mask]]:
         """A batch's log-weights by part, and where each finding's alternatives hold."""
         self._draw(number, words)
@@ -165,7 +201,7 @@ class LikelihoodWeighting:
 
     def _weights(self, drawn: list[tuple[Floats, list[Mask]]], count: int) -> Floats:
         logs = np.hstack([draw for draw, _ in drawn])[:, :count]
-        weights: Floats = np.exp(logs - logs.max(axis=1, keepdims=True).clip(np.finfo(float).min))
+        weights = _relative(logs)
         findings = defaultdict(list)
         for place, fact in enumerate(self.findings):
             holding = np.hstack([draw[place] for _, draw in drawn])[:, :count]
@@ -180,7 +216,15 @@ class LikelihoodWeighting:
         self.rng = rng = np.random.Generator(np.random.SFC64([self.seed, number]))
         self.holds: Bits = np.zeros((len(case.compiled.variable), words), np.uint64)
         self.log_weights = np.zeros((self.part.max() + 1, count))
-        self.holds[self.coins] = bernoulli_bits(case.stated[2 * self.coins], words, rng)
+        self.holds[case.compiled.first[self.coins]] = bits = bernoulli_bits(
+            self.proposal, words, rng
+        )
+        if len(moved := (self.proposal != self.chances).nonzero()[0]):
+            p, q = self.chances[moved, None], self.proposal[moved, None]
+            ratios = np.where(unpack(bits[moved], count), np.log(p / q), np.log((1 - p) / (1 - q)))
+            self.log_weights += fold(
+                np.add, self.part[self.coins[moved]], ratios, len(self.log_weights)
+            )
         self._set(self.even, rng.integers(case.size[self.even, None], size=(len(self.even), count)))
         for fact in self.priors:
             chosen = CategoricalSampler([fact.probabilities.tolist()]).draw(
@@ -282,6 +326,22 @@ class LikelihoodWeighting:
             denied = propositions[case.stated[propositions ^ 1] >= 1 - TOLERANCE]
             excluded = unpack(self._bits(denied), count).any(axis=0)
             self.log_weights[self.part[variable], excluded] = -np.inf
+
+
+def _yes_no_roots(builder: NetworkBuilder, variables: Ids) -> tuple[Ids, Floats]:
+    """Those of the variables that are yes/no and have one closed row, with its probability."""
+    case = builder.case
+    yes_no = case.net.indicators.domain.take(variables, mode="wrap") == YES_NO
+    variables = variables[yes_no & ~builder.observed[variables]]
+    variables = variables[Families(case, variables, builder.kept, builder.code).parents.sizes == 0]
+    cpts = tabulate(Families(case, variables, builder.kept, builder.code), builder.possible)
+    return variables[~cpts.open], cpts.rows.lower[::2][~cpts.open]
+
+
+def _relative(logs: Floats) -> Floats:
+    """Each row's weights, with the greatest as 1."""
+    weights: Floats = np.exp(logs - logs.max(axis=1, keepdims=True).clip(np.finfo(float).min))
+    return weights
 
 
 def _fitted(weights: Floats, findings: list[tuple[Mask, Floats]]) -> Floats:

@@ -92,7 +92,7 @@ class SharedNetwork:
                 for tree in trees:
                     marginals = tree.marginals(batch.take(rows))
                     possible &= marginals.possible
-                    found |= {variable_at[node]: own for (node,), own in marginals.of.items()}
+                    found |= {variable_at[node]: table for (node,), table in marginals.of.items()}
             self.left.append(rows[~possible])
             lower = np.zeros((len(case.stated), possible.sum()))
             for variable, marginal in found.items():

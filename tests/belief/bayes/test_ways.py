@@ -82,6 +82,18 @@ def test_sampled_intervals_hold_the_truth_nearly_always():
     assert kb.infer(method="sample", seed=7, samples=2000)["D"] == found[7] != found[8]
 
 
+def test_sampling_adapts_to_unlikely_evidence():
+    rng, lines = random.Random(1), ["combine S: causes", "forall s. -0.01-> S(s)"]
+    lines += [f"-0.02-> D{disease}" for disease in range(50)]
+    for sign in range(20):
+        lines += [f"D{d} -0.{rng.randint(2, 9)}-> S({sign})" for d in rng.sample(range(50), 6)]
+        lines.append("~" * (sign >= 9) + f"S({sign})")
+    kb = ruledsl.parse("\n".join(lines))
+    pairs = list(zip(kb.infer(), kb.infer(method="sample", samples=40_000), strict=True))
+    assert sum(not found.lower <= exact.lower <= found.upper for exact, found in pairs) <= 2
+    assert max(found.upper - found.lower for _, found in pairs) < 0.3
+
+
 def test_uncertain_evidence_is_sampled_by_jeffreys_rule():
     kb = ruledsl.parse("0.1: Flu\nFlu -0.9-> Fever\n~Flu -0.1-> Fever")
     belief = kb.infer("0.8: Fever", method="sample")["Flu"]
