@@ -35,6 +35,9 @@ class PathClause(NamedTuple):
     def length(self) -> int:
         return len(self.steps) + len(self.conditions)
 
+    def without(self, conditions: list[SideCondition]) -> PathClause:
+        return self._replace(conditions=tuple(c for c in self.conditions if c not in conditions))
+
     def also(self, condition: SideCondition) -> PathClause:
         return self._replace(conditions=(*self.conditions, condition))
 

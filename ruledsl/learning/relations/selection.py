@@ -54,6 +54,9 @@ class SignificanceTest:
         """As under false discovery rate control, the more rules are real, the less one costs."""
 
     def passes(self, target: LearningTarget, clause: PathClause, coverage: Coverage) -> bool:
+        if gaps := target.gaps(clause):  # that a hidden fact leaves a gap is no discovery
+            wider = target.coverage(clause.without(gaps), _SAMPLE)
+            return wider is not None and self.passes(target, clause.without(gaps), wider)
         facts, known = len(coverage.examples), target.population / target.scale
         j = j_measure(facts, facts / coverage.precision, target.examples.shape[1], known)
         return bool(j * known * math.log(2) > self._code.length(clause) + self._hurdle)
@@ -155,7 +158,9 @@ class RuleSetSearch:
 
     def frequency(self, counts: ClauseCounts) -> float:
         """How often what a rule concludes is a new fact, by Jeffreys' estimate."""
-        false: float = self.refiner.completeness.false(counts.wrong, counts.right)
+        false: float = self.refiner.completeness.false(
+            max(counts.wrong, counts.least_misses), counts.right
+        )
         return (counts.right + 0.5) / (counts.right + false)
 
     def rules(self) -> list[ChosenRule]:
@@ -170,7 +175,7 @@ class RuleSetSearch:
         based = bool(counted) and target.labelled and target.arity == 1
         hits = np.array([counts.hits for _, counts in causes], float).T
         misses = self.refiner.completeness.false(
-            np.array([n.misses for _, n in causes], float), hits.sum(axis=0)
+            np.array([max(n.misses, n.least_misses) for _, n in causes], float), hits.sum(axis=0)
         )
         if not based:  # no line will state the leak, so it gets only what no rule concludes
             hits[:, 0] = ~hits[:, 1:].any(axis=1)

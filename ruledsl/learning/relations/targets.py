@@ -22,6 +22,7 @@ from ruledsl.match.relation import Relation
 from ruledsl.syntax.tree import Atom, Literal
 
 _MOST_EXAMPLES = 4000  # that the search looks at; the final counts are of all
+_GAP_SAMPLE, _LEAST_MISSING = 2000, 0.05
 _DENSE = 20  # above one in this many, the density among known subjects and objects is a finding
 
 
@@ -43,6 +44,8 @@ class ClauseCounts(NamedTuple):
     hits: Ids
     misses: int
     wrong: int
+    least_misses: float = 0
+    """A floor on `misses` and `wrong`, for estimates."""
 
     @property
     def right(self) -> int:
@@ -140,7 +143,29 @@ class LearningTarget:
         if hits is None or not hits.total:
             return None
         misses = self.misses(clause, sample)
-        return misses and self.coverage_of(hits, misses)
+        if misses is None:
+            return None
+        found = self.coverage_of(hits, misses)
+        return found._replace(misses=max(found.misses, self._least_misses(clause) / self.scale))
+
+    def gaps(self, clause: PathClause) -> list[SideCondition]:
+        """Conditions that an argument has no fact of the target, which hiding may make true."""
+        return [
+            one
+            for one in clause.conditions
+            if one.negated and one.place != LINK and self.arity == 2
+            if (argument := self.argument_at(one.place, self.width(clause))) is not None
+            if self.graph.properties[one.feature][2:] == (self.label ^ argument, ANY)
+        ]
+
+    def _least_misses(self, clause: PathClause) -> float:
+        """The misses that gaps would bring if a few facts were missing, though none may be."""
+        gaps = self.gaps(clause)
+        found = self.misses(clause.without(gaps), _GAP_SAMPLE) if gaps else None
+        if found is None:
+            return 0.0
+        facts = [self.graph.counts[found.nodes[one.place], one.feature] for one in gaps]
+        return found.weight * int(np.count_nonzero(np.sum(facts, axis=0) == 1)) * _LEAST_MISSING
 
     def coverage_of(self, hits: Groundings, misses: Groundings) -> Coverage:
         firsts = run_starts(hits.examples).nonzero()[0]
@@ -159,7 +184,10 @@ class LearningTarget:
             return None
         wrong = Relation(self.arguments(misses)).distinct().size
         return ClauseCounts(
-            np.bincount(hits.examples, minlength=self.size), int(misses.total), wrong
+            np.bincount(hits.examples, minlength=self.size),
+            int(misses.total),
+            wrong,
+            self._least_misses(clause),
         )
 
     def arguments(self, found: Groundings) -> tuple[Ids, ...]:

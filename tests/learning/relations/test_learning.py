@@ -150,6 +150,15 @@ def test_random_facts_give_nothing(count, objects, top):
     assert [note.code for note in learned.warnings] == ["no-rules"]
 
 
+def test_one_random_fact_for_each_object_gives_nothing():
+    rng = random.Random(8)
+    relations = {
+        name: {(f"n{k}", f"n{(k + rng.randrange(1, 150)) % 150}") for k in range(150)}
+        for name in "rs"
+    }
+    assert not rules(facts(**relations))
+
+
 def test_a_hub_is_not_multiplied_out():
     people = [f"p{k}" for k in range(3000)]
     wed = set(zip(people[:200], people[200:400], strict=True))
