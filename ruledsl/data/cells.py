@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ruledsl.data.numbers import NumberArray
 from ruledsl.data.table import UNKNOWN, Column
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
 
@@ -25,6 +26,7 @@ UNKNOWN_VALUE = "?"
 _TRUTHS = {"true": TRUE, "yes": TRUE, "1": TRUE, "false": FALSE, "no": FALSE, "0": FALSE}
 
 _LONG_DICTIONARY = 200_000
+_MOST_BOXED = 20_000  # a dictionary of more numbers stays in an array
 
 UNKNOWN_TEXTS = frozenset(("", UNKNOWN_VALUE))
 
@@ -59,7 +61,8 @@ def recode(column: Column, values: Sequence[Constant]) -> Column:
 def renumbered(name: str, values: Sequence[Constant], places: ArrayLike, codes: Codes) -> Column:
     """A column whose row `i` holds `values[places[codes[i]]]`, in the smallest integers."""
     lookup = np.append(places, UNKNOWN).astype(np.min_scalar_type(-len(values) - 1))
-    return Column(name, tuple(values), lookup.take(codes))
+    kept = values if isinstance(values, NumberArray) else tuple(values)
+    return Column(name, kept, lookup.take(codes))
 
 
 def in_order(values: Iterable[Constant]) -> list[Constant]:
@@ -140,12 +143,10 @@ def number_column(name: str, numbers: NDArray[np.float64], codes: Codes) -> Colu
     return renumbered(name, *_numbers(numbers), codes)
 
 
-def _numbers(numbers: NDArray[np.float64]) -> tuple[list[Constant], Codes]:
+def _numbers(numbers: NDArray[np.float64]) -> tuple[Sequence[Constant], Codes]:
     """A fast path of `_constants`, for plain numbers."""
     distinct, places = np.unique(numbers, return_inverse=True)
     places[np.isnan(numbers)] = UNKNOWN
     distinct = distinct[~np.isnan(distinct)]
-    whole = distinct == np.floor(distinct)
-    values = distinct.astype(object)
-    values[whole] = distinct[whole].astype(np.int64)
-    return values.tolist(), places
+    values = NumberArray(distinct)
+    return values if len(values) > _MOST_BOXED else list(values), places

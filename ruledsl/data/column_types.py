@@ -31,6 +31,9 @@ MISSING = frozenset(
 MOST_CATEGORIES = 1000
 """Letter case is evened out in columns of at most this many texts. More are identifiers."""
 
+LONG_FRACTION = r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]{4,}"
+"""All such cells show the same, so a census may take the first one for them all."""
+
 NOT_VALUES = MISSING | UNKNOWN_TEXTS
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|key|zip|tel|fax|sku|fips)|code|phone|mobile)\W*$|[a-z]I[dD]$"

@@ -11,8 +11,9 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from ruledsl.arrays.types import Ids
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.data.cells import in_order, recode, renumbered
+from ruledsl.data.numbers import NumberArray
 from ruledsl.data.partitions import InMemory, Partitions
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, Span
@@ -25,7 +26,7 @@ GRID = 20_000
 
 _HUGE = 1e299
 
-Values = tuple[Constant, ...]
+Values = Sequence[Constant]
 
 
 @frozen(eq=False)
@@ -93,35 +94,45 @@ def _unified_dictionaries(
 ) -> tuple[dict[str, list[Constant]], frozenset[str], tuple[Diagnostic, ...]]:
     """Each column's dictionary, the columns that had too many values, and the parts' warnings."""
     seen: dict[str, set[Constant]] = {}
-    quantised: set[str] = set()
+    grids: dict[str, Floats] = {}
     notes: dict[str, Diagnostic] = {}
     for part, warnings in tables.map(_values):
         notes = {warning.message: warning for warning in warnings} | notes
         for name, values in part.items():
-            seen.setdefault(name, set()).update(_grid(values) if name in quantised else values)
-            if quantised or sum(map(len, seen.values())) > MOST_VALUES:
-                quantised.update(name for name, values in seen.items() if len(values) > GRID)
-                seen |= {name: _grid(seen[name]) for name in quantised if len(seen[name]) > GRID}
-    seen |= {name: _shortened(_grid(seen[name])) for name in quantised}
+            if name in grids:
+                grids[name] = _grid(np.append(grids[name], _floats(values)))
+                continue
+            seen.setdefault(name, set()).update(values)
+            if grids or sum(map(len, seen.values())) > MOST_VALUES:
+                for crowded in [other for other in seen if len(seen[other]) > GRID]:
+                    grids[crowded], seen[crowded] = _grid(_floats(seen[crowded])), set()
+    seen |= {name: _shortened(grid) for name, grid in grids.items()}
     dictionaries = {name: in_order(values) for name, values in seen.items()}
-    return dictionaries, frozenset(quantised), tuple(notes.values())
+    return dictionaries, frozenset(grids), tuple(notes.values())
 
 
-def _grid(values: Iterable[Constant]) -> set[Constant]:
+def _floats(values: Iterable[Constant]) -> Floats:
+    """The values as floats, with NaN for a text or a huge number."""
+    if isinstance(values, NumberArray):
+        return values.array
+    return np.array([np.nan if isinstance(v, str) or abs(v) >= _HUGE else v for v in values], float)
+
+
+def _grid(floats: Floats) -> Floats:
     """The least number and a bottom-k hash sample of the rest, the same for any partitioning."""
-    numbers = np.unique([float(v) for v in values if not isinstance(v, str) and abs(v) < _HUGE])
+    numbers = np.unique(floats[~np.isnan(floats)] + 0.0)  # adding 0 turns -0.0 into 0.0
     bits = numbers[1:].view(np.uint64)
     scrambled = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
-    sample = [*numbers[:1].tolist(), *numbers[1:][np.argsort(scrambled)[: GRID - 1]].tolist()]
-    return {int(number) if number.is_integer() else number for number in sample}
+    return np.append(numbers[:1], numbers[1:][np.argsort(scrambled)[: GRID - 1]])
 
 
-def _shortened(grid: set[Constant]) -> set[Constant]:
+def _shortened(grid: Floats) -> set[Constant]:
     """Each number rounded down to the fewest digits that keep it above its predecessor."""
     short: set[Constant] = set()
-    for below, number in pairwise([-math.inf, *sorted(map(float, grid))]):
+    roundings = [Context(digits, ROUND_FLOOR) for digits in range(1, 18)]
+    for below, number in pairwise([-math.inf, *np.sort(grid).tolist()]):
         exact = Decimal(repr(number))
-        floors = (Context(digits, ROUND_FLOOR).plus(exact) for digits in range(1, 18))
+        floors = (rounding.plus(exact) for rounding in roundings)
         short.add(constant(str(next(floor for floor in floors if float(floor) > below))))
     return short
 
@@ -140,9 +151,7 @@ def _recoded(table: Table, header: Table, quantised: frozenset[str]) -> Table:
 
 def _quantised(column: Column, values: Sequence[Constant]) -> Column:
     """The column's numbers rounded down to `values`. Its texts become unknown."""
-    numbers = np.array(
-        [np.nan if isinstance(v, str) or abs(v) >= _HUGE else v for v in column.values], float
-    )
+    numbers = _floats(column.values)
     places = np.searchsorted(np.array(values, float), numbers, side="right") - 1
     return renumbered(
         column.name, values, np.where(np.isnan(numbers), UNKNOWN, places), column.codes

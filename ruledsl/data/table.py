@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
@@ -25,7 +25,8 @@ class Column:
     """Row `i` holds `values[codes[i]]`, or nothing known if its code is UNKNOWN."""
 
     name: str
-    values: tuple[Constant, ...]
+    values: Sequence[Constant]
+    """A tuple, or a `NumberArray` if they are many numbers."""
     codes: NDArray[np.signedinteger]
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ruledsl.data.cells import number_column, read_column
 from ruledsl.data.column_types import (
+    LONG_FRACTION,
     NOT_VALUES,
     CellCensus,
     ColumnType,
@@ -38,6 +39,7 @@ KeepUnknown = bool | Collection[str]
 
 _SHOWN = 5
 _MANY_NUMBERS = 5000  # fewer do not repay the import of Arrow's kernels
+_WITHOUT_EXPONENT = (0.001, 1e9)  # Arrow spells the floats between these in plain digits
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _ROWS_AT_ONCE = 4096
 _REPEATS = 32  # fields are fused if their combinations occur this often, on average
@@ -61,11 +63,20 @@ def to_numpy(numbers: pa.Array) -> NDArray[Any]:
     return np.from_dlpack(numbers) if len(numbers) else np.zeros(0, np.int32)
 
 
+def float_texts(floats: pa.Array) -> pa.Array:
+    """Each float in its shortest spelling. A null or NaN is empty."""
+    import pyarrow.compute as pc
+
+    empty = text_array([""])[0]
+    return pc.if_else(pc.is_null(floats, nan_is_null=True), empty, floats.cast(empty.type))
+
+
 @frozen(eq=False)
 class SheetColumn:
     """Row `i` is spelt `texts[codes[i]]`, and every text is in some row."""
 
-    texts: pa.Array
+    stored: pa.Array
+    """The texts, or 64-bit floats with NaN for unknown, which are spelt only on demand."""
     codes: Codes
     typed: bool = False
     """Whether its numbers were stored as numbers, so that their point is decimal."""
@@ -86,19 +97,49 @@ class SheetColumn:
         places = np.cumsum(used, dtype=np.int32) - 1
         return cls(texts.take(to_arrow(np.flatnonzero(used))), places[codes])
 
+    @cached_property
+    def texts(self) -> pa.Array:
+        return float_texts(self.stored) if self._holds_floats else self.stored
+
+    @property
+    def _holds_floats(self) -> bool:
+        return bool(pa.types.is_float64(self.stored.type))
+
     def stripped(self) -> list[str]:
         return list(map(str.strip, self.texts.to_pylist()))
 
     def rewritten(self, change: Callable[[str], str]) -> SheetColumn:
-        return evolve(self, texts=text_array(list(map(change, self.texts.to_pylist()))))
+        return evolve(self, stored=text_array(list(map(change, self.texts.to_pylist()))))
 
     def floats(self) -> NDArray[np.float64]:
         """Each text as a number, or NaN if it is unknown. The others must be plain numbers."""
         import pyarrow.compute as pc
 
+        if self._holds_floats:
+            return to_numpy(self.stored)
         texts = pc.utf8_trim(self.texts.cast(pa.large_string()), _SPACES)
         unknown = pc.is_in(texts, text_array(sorted(NOT_VALUES)))
         return to_numpy(pc.if_else(unknown, text_array(["nan"])[0], texts).cast(pa.float64()))
+
+    def condensed(self) -> SheetColumn:
+        """The column for a census: its first `LONG_FRACTION` stands in for all the others."""
+        if len(self.stored) <= _MANY_NUMBERS or not (alike := self._long_fractions()).any():
+            return self
+        first, kept = alike.argmax(), ~alike
+        kept[first] = True
+        places = np.cumsum(kept, dtype=np.int32) - 1
+        places[alike] = places[first]
+        stored = self.stored.take(to_arrow(np.flatnonzero(kept)))
+        return evolve(self, stored=stored, codes=places[self.codes])
+
+    def _long_fractions(self) -> NDArray[np.bool_]:
+        import pyarrow.compute as pc
+
+        if self._holds_floats:
+            sizes = np.abs(self.floats()).clip(*_WITHOUT_EXPONENT)
+            return np.asarray((sizes.round(3) != sizes) & ~np.isnan(sizes))
+        found = pc.match_substring_regex(self.stored, f"^{LONG_FRACTION}$")
+        return to_numpy(found.cast(pa.uint8())).astype(bool)
 
     def quoted(self) -> list[str]:
         texts: list[str] = self.texts.to_pylist()
@@ -140,7 +181,7 @@ class Sheet:
     def census(self, names: Collection[str] | None = None) -> dict[str, CellCensus]:
         """What the cells of these columns, or of all, show of their types."""
         return {
-            name: self._census(cells)
+            name: self._census(cells.condensed())
             for name, cells in zip(self.names, self.cells, strict=True)
             if names is None or name in names
         }
@@ -216,7 +257,7 @@ def _encoded(
     name: str, cells: SheetColumn, kind: ColumnType, named: Collection[Constant], keep_unknown: bool
 ) -> Column:
     gaps_unknown = not keep_unknown and NOT_VALUES.isdisjoint(named)
-    if kind.plain and gaps_unknown and len(cells.texts) > _MANY_NUMBERS:
+    if kind.plain and gaps_unknown and len(cells.stored) > _MANY_NUMBERS:
         return number_column(name, cells.floats(), cells.codes)
     return read_column(name, kind.respelt(cells.stripped(), named), cells.codes, keep_unknown)
 

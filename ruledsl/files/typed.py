@@ -16,11 +16,13 @@ from ruledsl.data.column_types import ColumnType
 from ruledsl.data.table import Table
 from ruledsl.files.header import Header, no_rows
 from ruledsl.files.opening import fault
-from ruledsl.files.sheet import Sheet, SheetColumn, text_array, to_numpy
+from ruledsl.files.sheet import Sheet, SheetColumn, float_texts, text_array, to_arrow, to_numpy
 from ruledsl.syntax.constants import FALSE, TRUE, spell
 
 FRAME = "<frame>"
 """The path of a table that no file holds."""
+
+_FLOAT_SAMPLE = 40_000  # if most of this many floats differ, a dictionary saves nothing
 
 
 def read_frame(frame: Any) -> Sheet:
@@ -139,6 +141,11 @@ def _cells(column: Any) -> SheetColumn:
         return python_cells(column.to_pylist())
     if pa.types.is_float16(column.type):
         column = column.cast(pa.float32())
+    if (
+        pa.types.is_float64(column.type)
+        and 2 * len(column[:_FLOAT_SAMPLE].unique()) > _FLOAT_SAMPLE
+    ):
+        return _float_cells(column)
     try:
         coded = column.dictionary_encode()
         coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
@@ -158,12 +165,20 @@ def _cells(column: Any) -> SheetColumn:
     return evolve(SheetColumn.used(texts, codes), typed=typed)
 
 
+def _float_cells(column: pa.Array | pa.ChunkedArray) -> SheetColumn:
+    """A column that keeps its floats as they are, one for each row."""
+    floats = column.fill_null(to_arrow(np.array([np.nan]))[0])
+    if isinstance(floats, pa.ChunkedArray):
+        floats = floats.chunk(0) if floats.num_chunks == 1 else floats.combine_chunks()
+    return SheetColumn(floats, np.arange(len(floats), dtype=np.int32), typed=True)
+
+
 def _texts(values: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
     kind, empty = values.type, text_array([""])[0]
     if pa.types.is_floating(kind):
-        return pc.if_else(pc.is_null(values, nan_is_null=True), empty, values.cast(empty.type))
+        return float_texts(values)
     if pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.string_view()):
         return pc.coalesce(values.cast(empty.type), empty)
     return text_array(list(map(cell_text, values.to_pylist())))

@@ -41,7 +41,7 @@ class ColumnProfile:
 
     column: int
     name: str
-    values: tuple[Constant, ...]
+    values: Sequence[Constant]
     counts: Ids
     numbers: int = 0
     has_blanks: bool = False
