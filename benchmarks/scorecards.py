@@ -58,10 +58,11 @@ def show(name, rows, rules):
         report(f"{name}, {model}", shown + size)
 
 
-def million():
+def million(decimals=None):
     """A million rows of 20 numbers and 10 categories, with a class of about 5%."""
     random = np.random.default_rng(0)
-    numbers = random.normal(size=(20, 10**6)).round(3)
+    numbers = random.normal(size=(20, 10**6))
+    numbers = numbers.round(decimals) if decimals else numbers
     codes = random.integers(0, 8, (10, 10**6))
     risk = random.normal(0, 0.3, 20) @ numbers + (codes[0] == 1) * (numbers[0] > 0.5) - 3.7
     columns = {f"x{i}": column for i, column in enumerate(numbers)}
@@ -71,15 +72,16 @@ def million():
         pd.DataFrame(columns).to_parquet(path := Path(folder, "million.parquet"))
         done = run(RULEDSL, "learn", path, "--target", "y", "--combine", "evidence", repeats=1)
     shown = f"{done.seconds:.1f} s ({done.cpu_seconds:.1f} s of CPU), {done.peak_mb:.0f} MB"
-    report("a million rows by 30 columns", shown, done.seconds <= 10 and done.peak_mb <= 1024)
+    job = "a million rows, " + (f"{decimals} decimals" if decimals else "distinct floats")
+    report(job, shown, done.seconds <= 10 and done.peak_mb <= 1024)
 
 
 if __name__ == "__main__":
     jobs = {name: partial(validate, name) for name in [*TWO_CLASSES, "wine", "digits"]}
-    main(jobs | {"million": million})
-    if measured.keys() >= set(TWO_CLASSES):
-        means, rules = (np.mean([measured[n][i] for n in TWO_CLASSES], axis=0) for i in (0, 1))
-        show("two classes, mean", means, rules)
+    main(jobs | {"million": partial(million, 3), "floats": million})
+    if names := [name for name in TWO_CLASSES if name in measured]:
+        means, rules = (np.mean([measured[name][i] for name in names], axis=0) for i in (0, 1))
+        show(f"mean of {len(names)} two-class tables", means, rules)
         ours, boosting, logistic, _ = means
         report("AUC", "within 0.005 of boosting", ours[0] >= max(boosting[0] - 0.005, logistic[0]))
         report("log-loss", "within 0.01 of boosting", ours[1] <= boosting[1] + 0.01)

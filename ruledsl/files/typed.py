@@ -137,7 +137,8 @@ def _cells(column: Any) -> SheetColumn:
         if isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
             return python_cells(column)  # intervals and periods, as pandas prints them
         column = array
-    if isinstance(column.type, pa.BaseExtensionType):
+    # Combining no chunks would import pandas.
+    if isinstance(column.type, pa.BaseExtensionType) or not len(column):
         return python_cells(column.to_pylist())
     if pa.types.is_float16(column.type):
         column = column.cast(pa.float32())

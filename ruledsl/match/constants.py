@@ -24,8 +24,8 @@ class Constants:
     def __init__(self) -> None:
         self.values: list[Constant] = [TRUE, FALSE]
         self._ids: dict[Constant, int] = {TRUE: TRUE_ID, FALSE: FALSE_ID}
-        self._encoded: list[tuple[tuple[Constant, ...], Ids]] = []
-        self._unhashed: list[tuple[tuple[Constant, ...], Ids]] = []
+        self._encoded: list[tuple[Sequence[Constant], Ids]] = []
+        self._unhashed: list[tuple[Sequence[Constant], Ids]] = []
         self._sizes: Floats = np.empty(0)
         self._dated: Mask = np.empty(0, np.bool_)
         self._pending: Mask = np.empty(0, np.bool_)
@@ -59,7 +59,7 @@ class Constants:
             ids[rows] = np.fromiter(map(numbers.__getitem__, fresh), np.int32, len(rows))
         return ids
 
-    def encoded(self, dictionary: tuple[Constant, ...], key: bool) -> Ids:
+    def encoded(self, dictionary: Sequence[Constant], key: bool) -> Ids:
         """`ids` of a column's sorted dictionary. That of a long `key` is searched, not hashed."""
         for known, ids in self._encoded:
             if known is dictionary:  # the columns of one table share that of their key

@@ -151,7 +151,7 @@ def with_objects(named: Iterable[Constant], tables: Iterable[FactTable]) -> tupl
     known = dict.fromkeys(chain(named, *others))
     few = 4 * len(known) < len(longest) and is_searchable(longest)
     if few and (search(longest, list(known)) < 0).all():
-        return tuple(known) + longest
+        return (*known, *longest)
     return (*known, *filterfalse(known.__contains__, longest))
 
 

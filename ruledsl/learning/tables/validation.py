@@ -48,7 +48,9 @@ def cross_validate(
         message = f"{plural(len(table), 'row')} cannot be dealt into {folds} folds"
         raise RuleError(Diagnostic("too-few-rows", message, Span.at(table.path), "lower --cv"))
     if threshold and threshold.value is None and profile.target:
-        threshold = evolve(threshold, value=profile.target.values[profile.target.counts.argmin()])
+        threshold = evolve(
+            threshold, value=profile.target.values[int(profile.target.counts.argmin())]
+        )
     fold_of = stratified_folds(table.columns[place].codes, folds, seed)
 
     def held_out(fold: int) -> TableScore:

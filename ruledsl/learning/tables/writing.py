@@ -133,7 +133,7 @@ def _declaration(feature: ColumnProfile, items: list[ColumnCondition]) -> Iterat
     """The `var` line of a column of categories. It lists the blank if a condition passes one."""
     named = any(item.members or 0 <= item.low < feature.numbers for item in items)
     as_codes = named and feature.may_be_categories and not any(item.threshold for item in items)
-    values = (TRUE, FALSE) if feature.values == (FALSE, TRUE) else feature.values
+    values = (TRUE, FALSE) if feature.values == (FALSE, TRUE) else tuple(feature.values)
     if feature.has_blanks and any(item.blank or item.negated for item in items):
         values = (*values, UNKNOWN_VALUE)
     if (as_codes or not feature.numbers) and len(values) > 1 and not feature.item:
