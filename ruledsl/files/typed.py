@@ -69,7 +69,7 @@ def parquet_file(path: str) -> Iterator[Any]:
                     if any(encoding.startswith("DELTA") for encoding in chunk.encodings):
                         texts.discard(chunk.path_in_schema)
             yield pyarrow.parquet.ParquetFile(
-                file, metadata=metadata, read_dictionary=sorted(texts)
+                file, metadata=metadata, read_dictionary=sorted(texts), pre_buffer=False
             )
     except (pa.ArrowException, OSError, UnicodeDecodeError):
         hint = "copy or write it again"
@@ -168,7 +168,7 @@ def _cells(column: Any) -> SheetColumn:
 
 def _float_cells(column: pa.Array | pa.ChunkedArray) -> SheetColumn:
     """A column that keeps its floats as they are, one for each row."""
-    floats = column.fill_null(to_arrow(np.array([np.nan]))[0])
+    floats = column.fill_null(to_arrow(np.array([np.nan]))[0]) if column.null_count else column
     if isinstance(floats, pa.ChunkedArray):
         floats = floats.chunk(0) if floats.num_chunks == 1 else floats.combine_chunks()
     return SheetColumn(floats, np.arange(len(floats), dtype=np.int32), typed=True)
