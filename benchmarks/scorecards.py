@@ -81,7 +81,7 @@ if __name__ == "__main__":
     main(jobs | {"million": partial(million, 3), "floats": million})
     if names := [name for name in TWO_CLASSES if name in measured]:
         means, rules = (np.mean([measured[name][i] for name in names], axis=0) for i in (0, 1))
-        show(f"mean of {len(names)} two-class tables", means, rules)
+        show(f"two classes, mean of {len(names)}", means, rules)
         ours, boosting, logistic, _ = means
         report("AUC", "within 0.005 of boosting", ours[0] >= max(boosting[0] - 0.005, logistic[0]))
         report("log-loss", "within 0.01 of boosting", ours[1] <= boosting[1] + 0.01)
