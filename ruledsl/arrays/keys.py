@@ -173,7 +173,12 @@ class Index:
             starts = ends.take(keys, mode="clip")
             return starts, ends[1:].take(keys, mode="clip") - starts
         starts = self._search(keys, "left")
-        return starts, self._search(keys, "right") - starts
+        if len(keys) < _FEW:
+            return starts, self._search(keys, "right") - starts
+        found = np.flatnonzero(self._boundaries()[starts] == keys)
+        counts = np.zeros(len(keys), np.intp)
+        counts[found] = self._search(keys[found], "right") - starts[found]
+        return starts, counts
 
     def join(self, probe: Sequence[Ids]) -> tuple[Ids, Ids]:
         """Every pair of equal rows: the probe's, in order, and the index's."""
@@ -187,7 +192,13 @@ class Index:
             probe = labels[head.find(probe[:cut])], *probe[cut:]
         if len(probe) == 1:
             return probe[0]
-        return np.ravel_multi_index(tuple(probe), self._radices, mode="clip")
+        if len(probe[0]) < 16 * _FEW:
+            return np.ravel_multi_index(tuple(probe), self._radices, mode="clip")
+        keys = np.zeros(len(probe[0]), np.intp)
+        for column, radix in zip(probe, self._radices, strict=True):  # faster on long columns
+            keys *= radix
+            keys += column.clip(0, radix - 1, dtype=np.intp)
+        return keys
 
     def _boundaries(self) -> Ids:
         """If dense, the rows before each key; if not, the sorted keys and one that none equals."""

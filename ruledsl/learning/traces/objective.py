@@ -12,6 +12,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
@@ -120,8 +121,17 @@ def _naming_cost(terms: Iterable[Term]) -> float:
     return _NAMED_OBJECT * sum(isinstance(term, Named) for term in terms)
 
 
-def complexity_with_supports(log: Log, feature: Feature) -> float:
-    return complexity(log, feature) + sum(support_cost(log, f) for f in supports(feature.given))
+def complexities_with_supports(log: Log, features: Iterable[Feature]) -> dict[Feature, float]:
+    """Each feature's complexity, plus the cost of the conditions that bind its references."""
+
+    @cache
+    def binding_cost(*references: Reference) -> float:
+        return sum(support_cost(log, support) for support in supports(references))
+
+    return {
+        f: complexity(log, f) + binding_cost(*(t for t in f.given if isinstance(t, Reference)))
+        for f in features
+    }
 
 
 @frozen
@@ -233,7 +243,8 @@ def _rule_cost(
 
 def tests_cost(log: Log, prices: Prices, tests: Sequence[Feature]) -> float:
     """The cost of the conditions of a reward or an ending."""
-    return sum(prices.plain + complexity_with_supports(log, test) for test in tests)
+    complexities = complexities_with_supports(log, tests)
+    return sum(prices.plain + complexities[test] for test in tests)
 
 
 def coincidence(chosen: int, steps: int, marked: int) -> float:

@@ -8,7 +8,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from ruledsl.arrays.keys import Index
+from ruledsl.arrays.keys import Index, run_starts
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.learning.rounding import short_number
 from ruledsl.learning.traces.relational.features import (
@@ -36,6 +36,7 @@ _MAX_PAIR_OBJECTS = 8  # a binary relation's argument may be named if it has at 
 _MAX_PATTERNS = 4000  # of one predicate
 _TERM_BITS = 40  # a key has a bit for each term, and above those the code of a constant
 _MULTIPLIER = 0x5851F42D4C957F2D  # of the polynomial hash of an atom's keys
+_BLANK = 0  # its number among the options for a pattern's argument
 _UNIQUE_SHARE = 0.8  # of the rows where a reference finds an object, it must find only one
 _QUANTILES = 16  # thresholds offered for one quantity
 _MAX_COMPARED = 12  # numbers that are compared with each other
@@ -54,7 +55,8 @@ class PatternFinder:
         bits = np.zeros(len(first), np.int64)
         np.bitwise_or.at(bits, labels, 1 << np.arange(len(terms)).repeat(rows.size))
         self._term_bits = np.append(bits[labels], 0)
-        self._decoded: dict[int, list[Term | None]] = {}
+        self._options: dict[int, Term | None] = dict(enumerate([None, *terms]))
+        self._decoded: dict[int, list[int]] = {}
 
     def conditions(self) -> Iterator[AtomPattern]:
         """The patterns that some true atom fits, with and without blanks."""
@@ -63,7 +65,7 @@ class PatternFinder:
             if not lag or facts.name in log.varying:
                 places, columns = facts.at(self._rows.frames(lag))
                 nameable = self._nameable(facts, numbers=False)
-                for terms in self._lift(places, columns, nameable, [None]):
+                for terms in self._lift(places, columns, nameable, [_BLANK]):
                     yield AtomPattern(facts.name, terms, lag)
 
     def heads(self, facts: Facts, columns: Sequence[Ids]) -> list[AtomPattern]:
@@ -72,10 +74,10 @@ class PatternFinder:
         return [AtomPattern(facts.name, t) for t in self._lift(places, columns, nameable, [])]
 
     def _lift(
-        self, places: Ids, columns: Sequence[Ids], nameable: Sequence[Mask], blank: list[None]
-    ) -> dict[tuple[Term | None, ...], None]:
+        self, places: Ids, columns: Sequence[Ids], nameable: Sequence[Mask], blank: list[int]
+    ) -> list[tuple[Term | None, ...]]:
         if not columns or not len(places):
-            return {(): None} if len(places) else {}
+            return [()] if len(places) else []
         keys = [
             self._term_bits[self._objects.find([places, column])]
             | (column * allowed[column]).astype(np.int64) << _TERM_BITS
@@ -83,20 +85,24 @@ class PatternFinder:
         ]
         # Its order breaks ties between equivalent patterns, as of a symmetric relation.
         hashes = reduce(lambda total, key: total * _MULTIPLIER + key, keys)
-        _, first, counts = np.unique(hashes, return_index=True, return_counts=True)
-        commonest = first[np.argsort(-counts, kind="stable")]
-        found: dict[tuple[Term | None, ...], None] = {}
+        order = hashes.argsort()  # `np.unique` would make a stable sort, which is slower
+        starts = np.flatnonzero(run_starts(hashes[order]))
+        counts = np.diff(starts, append=len(order))
+        commonest = order[starts[np.argsort(-counts, kind="stable")]]
+        found: dict[tuple[int, ...], None] = {}
         for row in zip(*(key[commonest].tolist() for key in keys), strict=True):
             found.update(dict.fromkeys(product(*([*self._decode(key), *blank] for key in row))))
             if len(found) > _MAX_PATTERNS:
                 break
-        return found
+        return [tuple(map(self._options.__getitem__, chosen)) for chosen in found]
 
-    def _decode(self, key: int) -> list[Term | None]:
+    def _decode(self, key: int) -> list[int]:
+        """The numbers of a key's terms among the options. They hash faster than the terms."""
         if key not in self._decoded:
-            self._decoded[key] = [term for bit, term in enumerate(self._terms) if key >> bit & 1]
-            if key >> _TERM_BITS:
-                self._decoded[key].append(Named(key >> _TERM_BITS))
+            self._decoded[key] = [bit + 1 for bit in range(len(self._terms)) if key >> bit & 1]
+            if code := key >> _TERM_BITS:
+                self._options[-code] = Named(code)
+                self._decoded[key].append(-code)
         return self._decoded[key]
 
     def _nameable(self, facts: Facts, numbers: bool) -> list[Mask]:
@@ -125,6 +131,8 @@ def reachable_terms(rows: StepRows, roots: Sequence[Term], depth: int, most: int
         tried.update(links)
         ranked = []
         for link in links:
+            if known + len(link.blanks) > most:
+                continue
             counts = rows.count(Count(link))
             found = np.count_nonzero(counts)
             if np.count_nonzero(counts == 1) >= max(_UNIQUE_SHARE * found, 1):
@@ -136,10 +144,10 @@ def reachable_terms(rows: StepRows, roots: Sequence[Term], depth: int, most: int
         for _, link in sorted(ranked, key=lambda entry: entry[0]):
             # Numbers that agree here, as at a goal in a corner, are still different variables.
             objects = (blank for blank in link.blanks if not log.numeric_variable(blank))
-            new = not any(_is_alias(rows, blank, terms) for blank in objects)
-            if new and len(terms) + len(link.blanks) <= most:
+            fits = len(terms) + len(link.blanks) <= most
+            if fits and not any(_is_alias(rows, blank, terms) for blank in objects):
                 terms += link.blanks
-        if len(terms) == known:
+        if len(terms) in (known, most):
             break
     return terms
 

@@ -199,7 +199,9 @@ def opposite(feature: Feature) -> Feature | None:
     match feature:
         case Holds(pattern) if pattern.lag and pattern.blanks:
             return None  # it would need a definition, and those cannot read the past
-        case Holds() | Equal():
+        case Holds(pattern, sign):
+            return Holds(pattern, not sign)
+        case Equal():
             return evolve(feature, sign=not feature.sign)
         case NumericTest() | NumericComparison():
             return evolve(feature, op=_NEGATED[feature.op])

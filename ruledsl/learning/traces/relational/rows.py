@@ -50,6 +50,7 @@ class StepRows:
         self.roots = dict(roots or {})
         self._values = dict(self.roots)
         self._frames: dict[int, Ids] = {}
+        self._versions: dict[tuple[str, int], Ids] = {}
         self._words: dict[Feature, Bits] = {}
         self._counts: dict[Count, Ids] = {}
         self._expanded: tuple[AtomPattern, Ids, StepRows] | None = None
@@ -84,11 +85,17 @@ class StepRows:
         return self._values[term]
 
     def _matches(self, pattern: AtomPattern) -> tuple[Index, Ids, Ids]:
+        index, probe = self._lookup(pattern)
+        return index, *index.ranges(probe)
+
+    def _lookup(self, pattern: AtomPattern) -> tuple[Index, list[Ids]]:
+        """The index of the true atoms on the pattern's given places, and each row's key into it."""
         facts = self.log.facts[pattern.name]
         places = (0, *(place + 1 for place, term in enumerate(pattern.terms) if term is not None))
         index = facts.rows.index(places)
-        versions = facts.versions[self.frames(pattern.lag)]
-        return index, *index.ranges([versions, *map(self.value, pattern.given)])
+        if (key := (pattern.name, pattern.lag)) not in self._versions:
+            self._versions[key] = facts.versions[self.frames(pattern.lag)]
+        return index, [self._versions[key], *map(self.value, pattern.given)]
 
     def expand(self, link: AtomPattern) -> tuple[Ids, StepRows]:
         """A row for every way of filling the blanks, and the row that each comes from."""
@@ -116,14 +123,15 @@ class StepRows:
 
     def words(self, feature: Feature) -> Bits:
         """The bitset of the rows where the feature's terms exist and it holds."""
-        if feature not in self._words:
-            self._words[feature] = self._test(feature) & self.defined(feature.given)
-        return self._words[feature]
+        if (words := self._words.get(feature)) is None:
+            words = self._words[feature] = self._test(feature) & self.defined(feature.given)
+        return words
 
     def _test(self, feature: Feature) -> Bits:
         match feature:
             case Holds(pattern, True):
-                return pack(self._matches(pattern)[2] > 0)
+                index, probe = self._lookup(pattern)
+                return pack(index.find(probe) >= 0)
             case Holds(pattern):
                 return ~self.words(Holds(pattern))
             case Equal(left, right, sign):

@@ -10,6 +10,7 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from ruledsl.arrays.bitsets import to_integer
+from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.learning.traces.relational.candidates import Candidate
 from ruledsl.learning.traces.relational.enumeration import MAX_VALUES
@@ -100,6 +101,8 @@ class ExampleCover:
     bits: int
     by_instances: list[tuple[int, int]]
     """Each number of instances that occurs, with the examples that have it."""
+    has_change: bool
+    """Whether the effect happened in any of them."""
     compared: set[ExampleCover] = field(factory=set)
     overridden: dict[ExampleCover, frozenset[Feature]] = field(factory=dict)
     """Those of the compared rules that it overrides, with the conditions that it has from each."""
@@ -260,9 +263,10 @@ class EffectExamples:
                 instances = np.zeros(self.size + 1, np.int32)
                 instances[self.places(view)] = view.scope.rows.instances(rule.body)
                 instances = instances[:-1]
-            numbers = np.flatnonzero(np.bincount(instances)).tolist()
-            levels = [(number, to_integer(instances == number)) for number in numbers if number]
-            self._covers[rule] = ExampleCover(rule, sum(bits for _, bits in levels), levels)
+            numbers = distinct(instances[instances > 0]).tolist()
+            levels = [(number, to_integer(instances == number)) for number in numbers]
+            bits = sum(bits for _, bits in levels)
+            self._covers[rule] = ExampleCover(rule, bits, levels, bool(bits & self.happened_bits))
         return self._covers[rule]
 
     def is_veto(self, cover: ExampleCover) -> bool:
@@ -271,7 +275,7 @@ class EffectExamples:
         Written as a certain rule that keeps the atom so, it silences every rule for any action.
         """
         named = self.thorough and cover.rule.action is not None
-        return named and not self.population.facts.valued and not cover.bits & self.happened_bits
+        return named and not self.population.facts.valued and not cover.has_change
 
     def overridden(self, specific: ExampleCover, covers: set[ExampleCover]) -> list[ExampleCover]:
         """Those of the rules that the first one overrides."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 from attrs import frozen
@@ -51,8 +52,10 @@ class EffectModel:
         """The probability of a change in each example."""
         unchanged = np.ones(self.examples.size)
         for number, probability in enumerate(self.probabilities.tolist()):
-            if probability:
-                unchanged *= (1 - probability) ** self.instances(number)
+            levels = self.examples.cover(self.rules[number]).by_instances
+            for count, bits in levels if probability else ():
+                applies = from_integer(bits & self.active[number], len(unchanged))
+                np.multiply(unchanged, (1 - probability) ** count, out=unchanged, where=applies)
         return 1 - unchanged
 
 
@@ -73,11 +76,11 @@ def fit_model(
         generals = sorted(examples.overridden(cover, present), key=places.__getitem__)
         inherited.append([cover.overridden[general] for general in generals])
         for general in generals:
-            active[places[general]] &= ~cover.bits
-    for veto in filter(examples.is_veto, covers):
+            active[places[general]] = _without(active[places[general]], cover.bits)
+    if vetoed := reduce(or_, (veto.bits for veto in filter(examples.is_veto, covers)), 0):
         for place, rule in enumerate(rules):
             if rule.action is None:
-                active[place] &= ~veto.bits
+                active[place] = _without(active[place], vetoed)
     probabilities, log_likelihood = fit_noisy_or(*_contingency_table(examples, covers, active))
     origins = [_origin(examples, *pair, favoured) for pair in zip(rules, inherited, strict=True)]
     heads = max(len(examples.views), 1)
@@ -86,6 +89,11 @@ def fit_model(
     )
     length = cost - log_likelihood
     return EffectModel(examples, rules, tuple(active), probabilities, log_likelihood, length)
+
+
+def _without(bits: int, removed: int) -> int:
+    """The set difference. `bits & ~removed` is much slower, as it makes a negative integer."""
+    return bits ^ (bits & removed)
 
 
 def _origin(
@@ -111,8 +119,11 @@ def _contingency_table(
         for number, bits in cover.by_instances:
             bits &= active[rule]
             for place in range(len(cells)):
+                if not bits:
+                    break
                 cell, entries = cells[place]
                 if inside := cell & bits:
+                    bits ^= inside
                     cells[place] = inside, (*entries, (rule, number))
                     if inside != cell:
                         cells.append((cell ^ inside, entries))

@@ -55,7 +55,7 @@ class FeaturePool:
     @staticmethod
     def of(rows: StepRows, features: Iterable[Feature]) -> FeaturePool:
         """Of features that hold in the same rows, only the simplest is kept."""
-        costs = {f: objective.complexity_with_supports(rows.log, f) for f in features}
+        costs = objective.complexities_with_supports(rows.log, features)
         kept = rows.distinct(sorted(costs, key=costs.__getitem__))
         words = np.frombuffer(b"".join(kept), np.uint64).reshape(len(kept), len(rows.everything))
         return FeaturePool(list(kept.values()), words, np.array([costs[f] for f in kept.values()]))
