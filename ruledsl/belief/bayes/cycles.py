@@ -106,7 +106,7 @@ def _fixed_points(missed: Floats) -> Floats:
         supersets = subsets[None]
         for member in others.T:
             chance = missed[member, subsets]
-            reachable[subsets | 1 << member] |= reachable[subsets] & (chance < 1)
+            np.logical_or.at(reachable, subsets | 1 << member, reachable[subsets] & (chance < 1))
             weights = np.concatenate((weights, weights * chance))
             supersets = np.concatenate((supersets, supersets | 1 << member))
         joint[subsets] = weights[-1]

@@ -117,6 +117,30 @@ def test_cycles_of_causes(seed, how, monkeypatch):
     )
 
 
+TANGLED = """
+combine p0, p1, p1_if, p2, p2_if, p2_if_2: causes
+thing(ann)
+-0.9-> p0(bob)
+-0.7-> p0(ann)
+-0.6-> p1(ann)
+forall x. p0(x) -> p1_if(x)
+forall x. p2(x) -> p1_if(x)
+forall x. thing(x) & p1(x) & p1_if(x) -0.1-> p1(x)
+forall x. p2(bob) -> p2_if(x)
+forall x. p1(x) -> p2_if(x)
+forall x. thing(x) -> 0.3: p2_choice(x) = 1 | 0.1: p2_choice(x) = 2 | 0.6: p2_choice(x) = none
+forall x. p1(x) & p0(x) & p2_if(x) & p2_choice(x) = 1 -> p2(x)
+forall x. p1(x) & p0(x) & p2_if(x) & p2_choice(x) = 2 -> p2(bob)
+forall x. p2(bob) -> p2_if_2(x)
+forall x. p2(x) -> p2_if_2(x)
+forall x. thing(x) & p0(bob) & p2(x) & p2_if_2(x) -0.7-> p2(bob)
+"""
+
+
+def test_a_subset_of_a_cycle_is_reached_if_any_smaller_one_leads_to_it():
+    assert ruledsl.parse(TANGLED).infer()["p1(ann)"][1:3] == pytest.approx((0.6, 0.6))
+
+
 def test_a_dense_cycle_sums_out_the_roots_that_nobody_asks_about():
     people = [f"p{number}" for number in range(7)]
     pairs = [f"{a}, {b}" for a in people for b in people if a != b]
