@@ -14,6 +14,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.digraph import reachable, strong_components
+from ruledsl.belief.bayes.cpt import POINT
 from ruledsl.belief.tables.columns import NameUsage, aligned, evidence
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, plural
@@ -32,7 +33,6 @@ from ruledsl.syntax.tree import Atom, BeliefRule, Var
 _FEW_ROWS = 10  # a rule that becomes certain on fewer rows gets a warning
 _ITERATIONS = 1000
 _CONVERGED = 1e-4  # nats that an iteration of EM must gain
-_POINT = 1e-6  # the widest interval that counts as one probability
 _UNNAMED = "\0other"  # stands for the values that no rule names
 
 
@@ -180,7 +180,7 @@ def _has_open_rows(fitted: ConditionalFit) -> bool:
     if any(not rule.conditions for rule in fitted.rules):
         return False
     verdicts = fitted.verdicts()
-    return bool((verdicts.upper - verdicts.lower > _POINT).any())
+    return bool((verdicts.upper - verdicts.lower > POINT).any())
 
 
 def _break_symmetry(fits: Iterable[ConditionalFit]) -> None:
