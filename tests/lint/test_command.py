@@ -227,9 +227,9 @@ def test_list(run):
     assert [line.split()[0] for line in run("lint", "--list").stdout.splitlines()] == list(CHECKS)
 
 
-def test_the_manual_holds_every_entry(run):
-    manual = (Path(__file__).parents[2] / "docs" / "lint.md").read_text(encoding="utf-8")
-    assert manual.endswith(run("lint", "--explain", ",".join(CHECKS)).stdout)
+def test_explain_holds_every_entry(run):
+    entries = run("lint", "--explain", ",".join(CHECKS)).stdout.splitlines()
+    assert [line[4:] for line in entries if line.startswith("### ")] == list(CHECKS)
 
 
 @pytest.mark.parametrize("command", ["lint", "fmt"])
