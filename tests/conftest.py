@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
-from ruledsl.cli import cli
+from ruledsl.commands.group import cli
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

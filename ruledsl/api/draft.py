@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from attrs import evolve, frozen
 
 from ruledsl.api.usage import refusal
-from ruledsl.belief.options import GIVEN, SET
+from ruledsl.belief.options import ADDED, GIVEN, LEARNED, SET
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, nearest, plural
@@ -35,9 +35,6 @@ from ruledsl.syntax.tree import (
     Var,
     VarDeclaration,
 )
-
-# The paths of statements that come from no file.
-ADDED, LEARNED = "<added>", "<learned>"
 
 _NUMBERS = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 

@@ -15,11 +15,10 @@ from warnings import warn
 from attrs import evolve, field, frozen
 
 from ruledsl.api import acting, inferring
-from ruledsl.api.draft import LEARNED, Draft, DraftEntry, facts_in
 from ruledsl.api.lint import LintReport, cautions, lint_program, load_config, with_overrides
 from ruledsl.api.usage import Texts, at_least, each, trace_columns
 from ruledsl.belief.cache import InferenceCache
-from ruledsl.belief.options import GIVEN, SET, InferenceOptions
+from ruledsl.belief.options import GIVEN, LEARNED, SET, InferenceOptions
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.display.parts import Part
@@ -30,15 +29,13 @@ from ruledsl.limits import Limits
 from ruledsl.program import queries
 from ruledsl.program.build import build, with_facts, with_intervention
 from ruledsl.program.model import Program
-from ruledsl.program.probes import with_probe
 from ruledsl.syntax import parser
-from ruledsl.syntax.edits import Edit, apply
-from ruledsl.syntax.formatter import show_file
 from ruledsl.syntax.tree import Include, Load, Statement
 
 if TYPE_CHECKING:
     from ruledsl.api.browse import Listing, MatchTable
     from ruledsl.api.deciding import Decisions
+    from ruledsl.api.draft import Draft, DraftEntry
     from ruledsl.api.drawing import Drawing
     from ruledsl.api.policy import Policy
     from ruledsl.belief.ask.consultation import Consultation
@@ -83,6 +80,8 @@ class KnowledgeBase(Result):
     @cached_property
     def draft(self) -> Draft:
         """Its statements and comments, in a form that can be edited."""
+        from ruledsl.api.draft import Draft
+
         return self._edited or Draft.of(self.program, self.source, self.path)
 
     # Editing
@@ -110,6 +109,8 @@ class KnowledgeBase(Result):
 
     def add_entries(self, entries: Sequence[DraftEntry]) -> Self:
         """`add`, for statements that are already parsed."""
+        from ruledsl.api.draft import facts_in
+
         unknown = queries.unknown_names(self.program, facts_in(entries))
         return self.with_draft(self.draft.add(entries)).with_warnings(w for w in unknown if w.hint)
 
@@ -193,6 +194,7 @@ class KnowledgeBase(Result):
     def match(self, conditions: str | int, *, state: Distribution | None = None) -> MatchTable:
         """The bindings of some conditions, or of a rule, which may be given by its number."""
         from ruledsl.api import browse
+        from ruledsl.program.probes import with_probe
 
         query, in_state = browse.parse_match(self.draft, str(conditions))
         if in_state:
@@ -607,6 +609,8 @@ class KnowledgeBase(Result):
 
     def to_text(self, folder: str | None = None) -> str:
         """The base as a `.rules` file. With a `folder`, its paths are made relative to that."""
+        from ruledsl.syntax.edits import Edit, apply
+        from ruledsl.syntax.formatter import show_file
 
         def moved(line: Statement) -> Statement:
             if folder is not None and isinstance(line, Include | Load):
@@ -669,6 +673,8 @@ def _sheets(
 
 def empty(limits: Limits | None = None, reading: ReadOptions = DEFAULT_READING) -> KnowledgeBase:
     """A knowledge base with no statements and no file."""
+    from ruledsl.api.draft import Draft
+
     draft = Draft.empty(limits, reading)
     return KnowledgeBase(draft.program, edited=draft)
 
@@ -708,4 +714,6 @@ def from_statements(
     warnings: Iterable[Diagnostic] = (),
 ) -> KnowledgeBase:
     """Learned or imported statements, read back from their text so that they have lines."""
+    from ruledsl.syntax.formatter import show_file
+
     return parse(show_file(lines), path, limits=limits).with_warnings(warnings)

@@ -25,7 +25,6 @@ from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.printing import LinePiece
 from ruledsl.belief.propositions import AtomKey
 from ruledsl.belief.solution import BY_BAYES, BY_DEFINITION, BY_ML, BY_SAMPLING, ORIGINS
-from ruledsl.data.csv_cells import csv_cell
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.display.parts import Grid, Interval, Part, Styled, brief, plain
 from ruledsl.display.result import Result
@@ -311,6 +310,7 @@ class Beliefs(Result):
 
     def csv_text(self) -> Iterator[str]:
         """`to_csv` as pieces of text."""
+        from ruledsl.data.csv_cells import csv_cell
 
         def ending(
             lower: float, upper: float, estimate: float, conflict: bool, method: int, ignoring: int

@@ -44,13 +44,16 @@ class InferenceCache:
     ) -> Beliefs:
         """The beliefs that fit the patterns. With none, those in all that rules conclude."""
         from ruledsl.belief.infer import CaseInference
-        from ruledsl.program.magic_sets import goal_directed
 
         case = self._latest() if self._latest else None
         if not case or case.program is not program or case.independent != options.independent:
             case = CaseInference(program, options.independent, self.rulebook(program))
             self._latest = weakref.ref(case)
-        if len(program.objects) < MANY_OBJECTS or not (narrow := goal_directed(program, patterns)):
+        if len(program.objects) < MANY_OBJECTS:
+            return case.beliefs(patterns, options)
+        from ruledsl.program.magic_sets import goal_directed
+
+        if not (narrow := goal_directed(program, patterns)):
             return case.beliefs(patterns, options)
         beliefs = CaseInference(narrow, options.independent).beliefs(patterns, options)
         return evolve(beliefs, inference=case)  # which answers for any other proposition

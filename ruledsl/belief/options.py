@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from attrs import frozen
 
 from ruledsl.diagnostics import Diagnostic, RuleError
 
 
-@frozen
-class Method:
+class Method(NamedTuple):
     """Which kinds of updating may answer. With both, Bayes' rule answers where it applies."""
 
     name: str
@@ -28,6 +29,8 @@ MOST_SAMPLES = 10_000_000
 
 GIVEN, SET, ANSWER = "--given", "--set", "<answer>"
 """The paths of facts that hold for one run only: those of an option, and a consultation's."""
+ADDED, LEARNED = "<added>", "<learned>"
+"""The paths of other statements that come from no file."""
 
 
 @frozen

@@ -2,9 +2,10 @@
 
 import codecs
 import io
+from collections.abc import Callable
+from typing import Any
 
 from attrs import asdict, evolve, field, frozen
-from attrs.validators import in_, optional
 
 DECIMALS = ("point", "comma")
 DATE_ORDERS = ("dmy", "mdy")
@@ -18,14 +19,24 @@ def _text_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _one_of(choices: tuple[str, ...]) -> Callable[[object, Any, str | None], None]:
+    """A validator. Importing those of attrs would add a twentieth to a small command's time."""
+
+    def check(options: object, option: Any, value: str | None) -> None:
+        if value is not None and value not in choices:
+            raise ValueError(f"{option.name} is {' or '.join(choices)}, not {value!r}")
+
+    return check
+
+
 @frozen(kw_only=True)
 class ReadOptions:
     """What a table cannot say for itself."""
 
     encoding: str = field(default="utf-8", converter=_text_encoding)
-    decimal: str | None = field(default=None, validator=optional(in_(DECIMALS)))
+    decimal: str | None = field(default=None, validator=_one_of(DECIMALS))
     """The decimal mark of the columns whose cells leave it open."""
-    date_order: str | None = field(default=None, validator=optional(in_(DATE_ORDERS)))
+    date_order: str | None = field(default=None, validator=_one_of(DATE_ORDERS))
     """The order of day and month, likewise."""
     sheet: str | None = None
     """The name of a workbook's sheet."""

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from attrs import frozen
 
-
-@frozen
-class TraceColumns:
+class TraceColumns(NamedTuple):
     """Names of a table's columns. `ignore` also applies to the variables of a JSON Lines log."""
 
     action: str | None = None

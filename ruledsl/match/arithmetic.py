@@ -8,7 +8,6 @@ too long for a float are worked out in fractions.
 from __future__ import annotations
 
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -95,7 +94,9 @@ class Evaluator:
             self._overflowed |= bool(bulk.max(initial=0) >= WHOLE_FLOATS)
             errors += np.bincount(labels, terms.errors, count)
             errors += (errors > 0) * counts * bulk * _ROUNDING
-        totals = Quantities(sizes + Fraction() if self._exact else sizes, errors, dated, counts > 0)
+        totals = Quantities(
+            sizes + _fraction(0) if self._exact else sizes, errors, dated, counts > 0
+        )
         if kind == "sum":
             return totals
         divisors = Quantities(counts.astype(sizes.dtype), np.zeros(count), dated, counts > 0)
@@ -135,7 +136,7 @@ class Evaluator:
         values = map(self._constants.values.__getitem__, ids.tolist())
         pairs = zip(values, sizes.tolist(), strict=True)
         fractions = [
-            Fraction(value if isinstance(value, int) else str(size)) for value, size in pairs
+            _fraction(value if isinstance(value, int) else str(size)) for value, size in pairs
         ]
         return Quantities(np.array(fractions, object), np.zeros(len(ids)), dated, defined)
 
@@ -153,7 +154,7 @@ class Evaluator:
             sizes = a * b if op == "*" else a / b
         sizes[~defined] = 0
         if self._exact:
-            return Quantities(sizes + Fraction(), left.errors, dated, defined)
+            return Quantities(sizes + _fraction(0), left.errors, dated, defined)
         if op in "+-":
             errors = left.errors + right.errors
         elif op == "*":
@@ -201,3 +202,9 @@ def _numbers(sizes: NDArray[Any]) -> list[Constant]:
     values[whole], values[~whole] = list(map(int, sizes[whole])), sizes[~whole].astype(float)
     numbers: list[Constant] = values.tolist()
     return numbers
+
+
+def _fraction(value: int | str) -> Any:
+    from fractions import Fraction  # few programs need it
+
+    return Fraction(value)

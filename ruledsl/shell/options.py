@@ -11,8 +11,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, reduce, wraps
-from glob import glob
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, cast
 
 import click
@@ -80,8 +78,13 @@ def _reading(ctx: click.Context, param: click.Parameter, value: str | None) -> N
 
 def globbed(ctx: click.Context, param: click.Parameter, paths: tuple[str, ...]) -> list[str]:
     """Expands patterns such as `*.rules`, which the shells of Windows leave to the program."""
-    matches = ([] if os.path.exists(path) else sorted(glob(path)) for path in paths)
-    return [name for path, found in zip(paths, matches, strict=True) for name in found or [path]]
+    return [name for path in paths for name in ([path] if os.path.exists(path) else _matches(path))]
+
+
+def _matches(pattern: str) -> list[str]:
+    from glob import glob
+
+    return sorted(glob(pattern)) or [pattern]
 
 
 def _output(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
@@ -93,6 +96,8 @@ def _output(ctx: click.Context, param: click.Parameter, path: str | None) -> str
 def _connect(context: click.Context, parameter: click.Parameter, address: str | None) -> object:
     if address is None:
         return None
+    from importlib.util import find_spec
+
     if not find_spec("distributed"):
         raise click.UsageError("--scheduler needs Dask: pip install 'ruledsl[dask]'")
     from ruledsl.integrations.dask import connect

@@ -18,7 +18,7 @@ from ruledsl.display.result import Result
 from ruledsl.display.text import paint, unpainted
 
 # Control characters but tabs and line ends, and the marks that reorder text.
-_CONTROLS = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
+_CONTROLS = r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)"
 
 
 def styled(stream: TextIO) -> bool:
@@ -86,7 +86,7 @@ def save_plot(result: Result, path: str, inputs: Iterable[object] = ()) -> None:
 
 def _escaped(text: str) -> str:
     """The text with what a terminal would obey written as JSON's escapes."""
-    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return re.sub(_CONTROLS, lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def spare_inputs(output: str | None, inputs: Iterable[object]) -> None:

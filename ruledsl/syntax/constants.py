@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 
 Constant = str | int | float
 
@@ -27,9 +26,12 @@ def constant(text: str) -> Constant:
         return unicodedata.normalize("NFC", text)
     if len(text) < 19 and text.isdigit():
         return int(text)
-    exact = Decimal(text)
-    if exact == exact.to_integral_value() or exact.copy_abs() > WHOLE_FLOATS:
-        return int(exact)
+    if len(text) > 15 or "e" in text.lower():  # a float might lose digits
+        from decimal import Decimal
+
+        exact = Decimal(text)
+        if exact == exact.to_integral_value() or exact.copy_abs() > WHOLE_FLOATS:
+            return int(exact)
     number = float(text)
     return int(number) if number.is_integer() else number
 
@@ -37,6 +39,8 @@ def constant(text: str) -> Constant:
 def spell(value: Constant) -> str:
     """The inverse of `constant`, with no quotes."""
     if isinstance(value, int) and abs(value) > WHOLE_FLOATS:
+        from decimal import Decimal
+
         return str(Decimal(value))  # str() refuses very long integers
     return str(value)
 

@@ -6,7 +6,7 @@ logical variables depend on context, so three further passes mark them.
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import accumulate, compress, count, pairwise, repeat
 from operator import sub
 from sys import intern
@@ -30,23 +30,7 @@ KEYWORDS = frozenset((
 QUANTIFIERS = frozenset(("FORALL", "EXISTS", "COUNT", "THE", "SUM", "MIN", "MAX", "MEAN"))
 ARITHMETIC = frozenset(("PLUS", "MINUS", "STAR", "SLASH", "SIGN"))
 
-# `\w` misses combining marks, so any other character may be in a word, and `is_name` checks it.
-_LETTER = r"[^\s\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f∀∃∧¬→]"
-_WORD = rf"{_LETTER}++(?:-{_LETTER}++)*+"
 _NUMBER = r"(?>(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-_PATTERNS = {
-    "SYMBOL": r"->|:=|[<>!]=|[-+*/&|,():~=<>∀∃∧¬→]|\.\.|\.(?![0-9])",
-    "NAME": rf"(?![0-9]){_WORD}",
-    "NUMBER": rf"{_NUMBER}(?!{_LETTER}|[-.][0-9])",
-    "DATE": rf"{DATE}(?:T{TIME})?(?!{_LETTER}|[-.][0-9])",
-    "GLUED": rf"{_NUMBER}(?:[-.]?{_WORD})+",
-    "STRING": r'"(?:[^"\\\n]|\\.)*+"',
-    "LAG": r"\[\s*-\s*[0-9]{1,9}\s*\]",
-    "COMMENT": r"#[^\r\n]*",
-    "UNKNOWN": r'"[^\n]*|.',
-}
-_SPACED_TOKEN = re.compile(rf"\s*+(?:{'|'.join(_PATTERNS.values())})")
-_NAMED_TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
 _SYMBOLS = {
     **dict.fromkeys(("=", "!=", "<", "<=", ">", ">="), "OPERATOR"),
     **dict.fromkeys(("->", "→"), "ARROW"),
@@ -68,7 +52,36 @@ _SYMBOLS = {
     "..": "RANGE",
     "_": "BLANK",
 }
-_NAME = re.compile(rf"(?!\d){_WORD}")
+
+
+class _Patterns(NamedTuple):
+    spaced_token: re.Pattern[str]
+    named_token: re.Pattern[str]
+    name: re.Pattern[str]
+
+
+@cache
+def _patterns(ascii_only: bool) -> _Patterns:
+    """The patterns for a text. Those for ASCII alone compile three times as fast."""
+    # `\w` misses combining marks, so any other character may be in a word, and `is_name` checks it.
+    letter = r"\w" if ascii_only else r"[^\s\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f∀∃∧¬→]"
+    word = rf"{letter}++(?:-{letter}++)*+"
+    kinds = {
+        "SYMBOL": r"->|:=|[<>!]=|[-+*/&|,():~=<>]|\.\.|\.(?![0-9])" + "|[∀∃∧¬→]" * (not ascii_only),
+        "NAME": rf"(?![0-9]){word}",
+        "NUMBER": rf"{_NUMBER}(?!{letter}|[-.][0-9])",
+        "DATE": rf"{DATE}(?:T{TIME})?(?!{letter}|[-.][0-9])",
+        "GLUED": rf"{_NUMBER}(?:[-.]?{word})+",
+        "STRING": r'"(?:[^"\\\n]|\\.)*+"',
+        "LAG": r"\[\s*-\s*[0-9]{1,9}\s*\]",
+        "COMMENT": r"#[^\r\n]*",
+        "UNKNOWN": r'"[^\n]*|.',
+    }
+    return _Patterns(
+        re.compile(rf"\s*+(?:{'|'.join(kinds.values())})"),
+        re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items())),
+        re.compile(rf"(?!\d){word}"),
+    )
 
 
 class Token(NamedTuple):
@@ -87,7 +100,9 @@ class Token(NamedTuple):
 
 def is_name(text: str) -> bool:
     """Whether a text can be written without quotes."""
-    return bool(_NAME.fullmatch(text)) and text.replace("-", "_").isidentifier()
+    return text.replace("-", "_").isidentifier() and bool(
+        _patterns(text.isascii()).name.fullmatch(text)
+    )
 
 
 def blocks(text: str, path: str) -> Iterator[Block]:
@@ -111,7 +126,7 @@ def blocks(text: str, path: str) -> Iterator[Block]:
 def tokens(block: Block, statement: bool = True, comments: bool = False) -> list[Token]:
     """A block's tokens. Outside a `statement`, words such as `load` are plain names."""
     # Each field is computed for all tokens at once by `map`, which is faster than a Python loop.
-    spaced = _SPACED_TOKEN.findall(block.text.rstrip())
+    spaced = _patterns(block.text.isascii()).spaced_token.findall(block.text.rstrip())
     texts = [*map(intern, map(str.lstrip, spaced))]  # shared names make every later pass faster
     ends = [*accumulate(map(len, spaced))]
     starts = [*map(sub, ends, map(len, texts))]
@@ -153,7 +168,7 @@ _ARROW_LABEL = re.compile(
 def _kind(text: str) -> str:
     if text in _SYMBOLS:
         return _SYMBOLS[text]
-    match = _NAMED_TOKEN.match(text)
+    match = _patterns(text.isascii()).named_token.match(text)
     assert match and match.lastgroup
     if match.lastgroup == "NAME" and not (text.isascii() or is_name(text)):
         return "UNKNOWN"

@@ -63,19 +63,23 @@ def substitute(term: Term, substitution: Substitution) -> Term:
     return substitution.get(term, term) if isinstance(term, Var) else term
 
 
-@frozen
+@frozen(repr=False)
 class Node:
-    span: Span = field(default=NOWHERE, eq=False, repr=False, kw_only=True)
+    span: Span = field(default=NOWHERE, eq=False, kw_only=True)
 
     def __str__(self) -> str:
         return printer.show(self)
+
+    def __repr__(self) -> str:
+        """One method for all nodes: generating one for each would slow every start."""
+        return f"<{type(self).__name__} {self}>"
 
     def pieces(self, quoting: Quoting) -> list[str]:
         """The node's text, split at each space where a line may break."""
         raise NotImplementedError
 
 
-@frozen
+@frozen(repr=False)
 class Atom(Node):
     name: str
     args: tuple[Term, ...] = ()
@@ -88,7 +92,7 @@ class Atom(Node):
         return [_atom(self, quoting)]
 
 
-@frozen
+@frozen(repr=False)
 class Literal(Node):
     """`atom op value`. `A` is `A = true`, and `~A` is `A = false`."""
 
@@ -119,7 +123,7 @@ class Literal(Node):
         return [_condition(self, quoting)]
 
 
-@frozen
+@frozen(repr=False)
 class Reading(Node):
     """A variable in an expression, where it stands for its value."""
 
@@ -130,7 +134,7 @@ class Reading(Node):
         return [_subject(self, quoting, valued=True)]
 
 
-@frozen
+@frozen(repr=False)
 class Arithmetic(Node):
     """`left op right`, where `op` is one of + - * /. `-a` is `0 - a`."""
 
@@ -142,7 +146,7 @@ class Arithmetic(Node):
         return [_expression(self, quoting)]
 
 
-@frozen
+@frozen(repr=False)
 class Clamp(Node):
     """The integer from `low` to `high` that is nearest to an expression. It is never written."""
 
@@ -201,7 +205,7 @@ def readings_in(*expressions: Expression | None) -> list[Reading]:
     return [one for one in leaves if isinstance(one, Reading)]
 
 
-@frozen
+@frozen(repr=False)
 class Comparison(Node):
     """A test between terms or expressions. One of a variable against a term is a Literal."""
 
@@ -237,7 +241,7 @@ class Comparison(Node):
 Condition = Literal | Comparison
 
 
-@frozen
+@frozen(repr=False)
 class Calculation(Literal):
     """The effect `atom = expression`. Its `value` is a logical variable for the result."""
 
@@ -257,7 +261,7 @@ class Calculation(Literal):
         return Calculation.of(self.atom.bind(substitution), expression, self.span)
 
 
-@frozen
+@frozen(repr=False)
 class Abbreviation(Literal):
     """A condition on a generated definition, which stands for the `written` one."""
 
@@ -271,9 +275,10 @@ class Abbreviation(Literal):
         return Literal(self.atom, self.op, self.value, self.lag, span=self.span).negated()
 
 
-@frozen
 class Demand(Literal):
     """A guard of goal-directed grounding. It is never written, and takes no part in the rule."""
+
+    __slots__ = ()
 
 
 class ConcludedTest(str):
@@ -318,7 +323,7 @@ def reads(conditions: Iterable[Condition]) -> list[Literal | Reading]:
     ]
 
 
-@frozen
+@frozen(repr=False)
 class Outcome(Node):
     probability: float
     effects: tuple[Literal, ...]
@@ -328,7 +333,7 @@ class Outcome(Node):
         return prefixed(f"{chance}:", _conjunction(self.effects, quoting))
 
 
-@frozen
+@frozen(repr=False)
 class Percept(Node):
     """One alternative of a fact. `variables` are its unnamed objects."""
 
@@ -340,7 +345,7 @@ class Percept(Node):
         return _quantified("exists", self.variables, self.literals, quoting)
 
 
-@frozen
+@frozen(repr=False)
 class Query(Node):
     """`[exists x y.] conjunction`: a question about a state, or an observation of it."""
 
@@ -351,18 +356,18 @@ class Query(Node):
         return _quantified("exists", self.variables, self.conditions, quoting)
 
 
-@frozen
+@frozen(repr=False)
 class Statement(Node):
-    comment: str = field(default="", eq=False, repr=False, kw_only=True)
+    comment: str = field(default="", eq=False, kw_only=True)
     """Printed after the statement. The parser leaves comments in the text, not here."""
 
 
-@frozen
+@frozen(repr=False)
 class Quantified(Statement):
     """A statement that may start with `forall`."""
 
-    distinct: bool = field(default=False, repr=False, kw_only=True)
-    types: tuple[Literal, ...] = field(default=(), repr=False, kw_only=True)
+    distinct: bool = field(default=False, kw_only=True)
+    types: tuple[Literal, ...] = field(default=(), kw_only=True)
     """`Supplier(s)` for `s: Supplier`."""
 
     def _within(self, quoting: Quoting, variables: Sequence[Var]) -> Quoting:
@@ -392,7 +397,7 @@ class Quantified(Statement):
         )
 
 
-@frozen
+@frozen(repr=False)
 class BeliefRule(Quantified):
     conditions: tuple[Condition, ...]
     probability: float
@@ -408,7 +413,7 @@ class BeliefRule(Quantified):
         ]
 
 
-@frozen
+@frozen(repr=False)
 class BeliefChoice(Quantified):
     """`A -> 0.6: C = red | 0.4: C = blue`: one belief rule for each value of a variable."""
 
@@ -431,7 +436,7 @@ class BeliefChoice(Quantified):
         return body + prefixed("->", choice(one.pieces(quoting) for one in self.outcomes))
 
 
-@frozen
+@frozen(repr=False)
 class ActionRule(Quantified):
     """`action` is None for `*`. `-a,0.7-> Q` has one outcome."""
 
@@ -466,7 +471,7 @@ class ActionRule(Quantified):
         return body + prefixed(f"-{action}{chance}->", _conjunction(outcome.effects, quoting))
 
 
-@frozen
+@frozen(repr=False)
 class Reward(Quantified):
     """`action` is None for any action."""
 
@@ -485,7 +490,7 @@ class Reward(Quantified):
         return [" ".join(words), *(prefixed("when", when) if when else ())]
 
 
-@frozen
+@frozen(repr=False)
 class Fact(Statement):
     alternatives: tuple[Percept, ...]
 
@@ -505,7 +510,7 @@ class Fact(Statement):
         )
 
 
-@frozen
+@frozen(repr=False)
 class VarDeclaration(Statement):
     atom: Atom
     values: tuple[Constant, ...] | range
@@ -517,7 +522,7 @@ class VarDeclaration(Statement):
         return prefixed(f"var {_with_blanks(self.atom)}:", values)
 
 
-@frozen
+@frozen(repr=False)
 class ObjectDeclaration(Statement):
     objects: tuple[Constant, ...]
 
@@ -525,7 +530,7 @@ class ObjectDeclaration(Statement):
         return prefixed("object", list(map(printer.term, self.objects)))
 
 
-@frozen
+@frozen(repr=False)
 class ActionDeclaration(Statement):
     actions: tuple[Atom, ...]
 
@@ -537,7 +542,7 @@ Way = typing.Literal["likeliest", "causes", "evidence"]
 """How the rules about one variable combine."""
 
 
-@frozen
+@frozen(repr=False)
 class Combine(Statement):
     names: tuple[Atom, ...]
     way: Way
@@ -546,7 +551,7 @@ class Combine(Statement):
         return prefixed("combine", _listed(map(str, self.names), f": {self.way}"))
 
 
-@frozen
+@frozen(repr=False)
 class Unchained(Statement):
     names: tuple[Atom, ...]
 
@@ -554,7 +559,7 @@ class Unchained(Statement):
         return prefixed("unchained", _listed(map(str, self.names)))
 
 
-@frozen
+@frozen(repr=False)
 class Observable(Statement):
     names: tuple[Atom, ...]
     questions: tuple[str, ...]
@@ -576,7 +581,7 @@ TOTALS = frozenset(("count", "sum"))
 AGGREGATES = TOTALS | AGGREGATE_KEYWORDS
 
 
-@frozen
+@frozen(repr=False)
 class Definition(Statement):
     """`variables` follow the keyword `kind`; the head's variables are in `head.args`."""
 
@@ -609,7 +614,7 @@ class Definition(Statement):
         return prefixed(f"define {head} :=", body)
 
 
-@frozen
+@frozen(repr=False)
 class Item(Statement):
     name: str
     conditions: tuple[Condition, ...]
@@ -622,7 +627,7 @@ class Item(Statement):
         return prefixed(f"item {printer.name(self.name)} :=", [*body, effect])
 
 
-@frozen
+@frozen(repr=False)
 class Include(Statement):
     path: str
 
@@ -630,7 +635,7 @@ class Include(Statement):
         return [f"include {printer.quote(self.path)}"]
 
 
-@frozen
+@frozen(repr=False)
 class Load(Statement):
     """`name` is None for `*`: each row is a subject, a relation and an object."""
 

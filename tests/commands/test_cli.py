@@ -69,13 +69,17 @@ def test_a_closed_pipe_is_quiet(write, arguments):
 
 @pytest.mark.parametrize(
     ("command", "heavy"),
-    [("lint", "numpy"), ("fmt", "numpy"), ("infer", "numba scipy pyarrow rich")],
+    [
+        ("lint", "numpy attr.validators"),
+        ("fmt", "numpy"),
+        ("infer", "numba scipy pyarrow rich numpy.ma numpy.random fractions"),
+    ],
 )
 def test_small_jobs_import_nothing_heavy(write, command, heavy):
     kb = write("kb.rules", "A -0.9-> B\nA\n")
     script = (
-        "import sys; from ruledsl.cli import cli; cli(sys.argv[1:], standalone_mode=False);"
-        "print(*sys.modules)"
+        "import sys; from ruledsl.commands.group import cli;"
+        "cli(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script, command, kb], text=True)
     assert set(modules.split()) & set(heavy.split()) == set()

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import ruledsl
 from ruledsl import ReadOptions, RuleError
-from ruledsl.cli import cli
+from ruledsl.commands.group import cli
 from ruledsl.files import delimited, pieces
 from ruledsl.files.tables import read_dataset, read_sheet, read_table
 

@@ -52,7 +52,7 @@ def test_only_paths_are_expanded(run, write, monkeypatch):
     write("a.rules", "A  ->  B")
     assert "a.rules" in run("fmt", "--check", "*.rules").stdout
     settings = {}
-    monkeypatch.setattr(cli, "cli", lambda **given: settings.update(given))
+    monkeypatch.setattr("ruledsl.commands.group.cli", lambda **given: settings.update(given))
     monkeypatch.setattr(cli, "gc", type("", (), {"set_threshold": id, "freeze": int}))
     monkeypatch.setattr(os, "environ", {})
     cli.main()

@@ -20,7 +20,7 @@ MOST_NAMES = 20
 RARE = 0.1
 FEWEST_CLUES = 3
 
-SENSING = re.compile(
+SENSING = (
     r"(?<![a-z])(listen|hear|look|see|watch|observ|sens|measur|test|check|inspect|examin|scan|prob"
     r"|read|detect|diagnos|screen|sniff|smell|sampl|swab|ping)(e|es|s|d|n|ed|ing|or|ment)?(?![a-z])"
 )
@@ -242,7 +242,7 @@ def _sensor(name: str, rules: list[ActionRule], context: LintContext) -> Iterato
     hidden = [c for c in tests if isinstance(c, Literal) and c.atom.name in context.uncertain]
     words = re.sub("(?<=[a-z])(?=[A-Z])", " ", f"{first.action.name} {name}").lower()
     complete = any(isinstance(c, Literal) and negation(c) in tests for c in tests)
-    likely = name in program.observable or SENSING.search(words) or (hidden and complete)
+    likely = name in program.observable or re.search(SENSING, words) or (hidden and complete)
     if not likely and not hidden:
         return
     beliefs = [
