@@ -10,7 +10,7 @@ from attrs import frozen
 
 from ruledsl.arrays.keys import factorise
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.ml.compiled import DIGITS
+from ruledsl.belief.ml.compiled import DIGITS, CompiledNet
 from ruledsl.belief.ml.intervals import estimates
 from ruledsl.belief.options import Method
 from ruledsl.belief.propositions import natural
@@ -39,6 +39,14 @@ def decide(
     contenders = most >= least.max(axis=0) - TOLERANCE
     chosen = (contenders.sum(axis=0) == 1) & contenders[:named].any(axis=0)
     return shares.T, np.where(chosen, contenders.argmax(axis=0), UNDECIDED)
+
+
+def _evidence_lacks_base_rate(compiled: CompiledNet) -> bool:
+    """Whether a posterior's interval may be wide because no rule applies, which is ignorance."""
+    net, graph = compiled.net, compiled.net.graph
+    baseless = graph.heads(~net.refuted) & ~graph.heads(compiled.unconditional)
+    stated = net.source | net.inputs
+    return bool((baseless & graph.ancestors(stated)).any())
 
 
 Values = tuple[Constant | None, ...]
@@ -100,7 +108,7 @@ class Verdicts:
         np.subtract(1, upper, out=upper)
         conflict = np.logical_or.reduce(state.conflict[propositions >> 1])
         certain = state.rests_on_certainties(variable)
-        if answers.network is not None:
+        if answers.network is not None and _evidence_lacks_base_rate(state.compiled):
             certain &= answers.network[variable] == BY_ML
         origin = answers.origin(np.array([variable]), method)[0]
         return cls.of(values, lower, upper, conflict, origin, certain)

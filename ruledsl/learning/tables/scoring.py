@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat, TypeVar
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.digraph import reachable
 from ruledsl.belief.options import DEFAULTS, InferenceOptions
-from ruledsl.belief.tables.columns import evidence, holds
+from ruledsl.belief.tables.columns import NameUsage, evidence, holds
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.belief.tables.threshold import DecisionThreshold
 from ruledsl.data.cells import in_order
@@ -294,6 +295,7 @@ def score(
 ) -> TableScore:
     """Compares the decisions for `target` with its column. By default it is the one concluded."""
     target = _checked_target(program, table, target)
+    program = _connected_part(program, target)
     place, atom, size = find_column(table, target), Atom(target), len(table)
     table = table.select(table.columns[place].codes >= 0)
     truth, unseen = observed_column(program, table, target)
@@ -357,6 +359,20 @@ def score(
         threshold=threshold,
         warnings=(*warnings, *unseen, *rows.warnings),
     )
+
+
+def _connected_part(program: Program, target: str) -> Program:
+    """The program without the rules that share nothing with the target's but certain inputs."""
+    facts = [{literal.atom.name for literal in fact.literals} for fact in program.facts]
+    uncertain = program.concluded.union(*facts, (table.name for table in program.tables))
+    reads = NameUsage.of(program).reads
+    neighbours: dict[str, set[str]] = defaultdict(set)
+    for names in (*facts, *({name, *uncertain & reads[name]} for name in program.concluded)):
+        for name in names:
+            neighbours[name] |= names
+    connected = reachable([target], neighbours.__getitem__)
+    rules = tuple(rule for rule in program.belief_rules if rule.conclusion.atom.name in connected)
+    return evolve(program, belief_rules=rules, concluded=program.concluded & connected)
 
 
 def _checked_target(program: Program, table: Table, target: str | None) -> str:

@@ -305,3 +305,22 @@ def test_the_command_scores_at_a_threshold_and_plots(run, write):
         "did you mean fraud"
         in run("score", "risk.rules", "cases.csv", "--threshold", "frad=.2").stderr
     )
+
+
+def test_evidence_with_base_rates_leaves_the_decision_to_the_estimate():
+    """As in a learned file, where the rules for Sign leave its other values only bounded."""
+    text = "var Sign: a | b | c\n-0.6-> Cause\nCause -0.5-> Sign = a\n"
+    rows = table("Cause,Sign", ("0,b", 2), ("1,a", 3))
+    based = ruledsl.parse(text + "-> 0.2: Sign = a | 0.4: Sign = b | 0.4: Sign = c\n")
+    assert based.score(rows, target="Cause").accuracy == 1
+    assert ruledsl.parse(text).score(rows, target="Cause").undecided == 5
+
+
+def test_score_needs_only_the_rules_that_are_connected_to_its_target():
+    text = "0.5: H\nH -0.9-> X\n~H -0.2-> X\nH -0.8-> Y\n~H -0.1-> Y\n"
+    rows = table("A,X,Y,Z", ("1,1,1,0", 3), ("1,0,0,0", 2))
+    alone, beside = (ruledsl.parse(text + more).score(rows, target="X") for more in ("", "A -> Z"))
+    assert (beside.to_json(), beside.warnings) == (alone.to_json(), ())
+    assert alone.log_loss == pytest.approx(
+        -(3 * math.log(0.74 / 0.9) + 2 * math.log(0.74 / 1.1)) / 5
+    )
