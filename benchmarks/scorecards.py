@@ -58,7 +58,7 @@ def show(name, rows, rules):
         report(f"{name}, {model}", shown + size)
 
 
-def million(decimals=None):
+def million(decimals=None, kind="parquet"):
     """A million rows of 20 numbers and 10 categories, with a class of about 5%."""
     random = np.random.default_rng(0)
     numbers = random.normal(size=(20, 10**6))
@@ -69,16 +69,18 @@ def million(decimals=None):
     columns |= {f"c{i}": pd.Categorical.from_codes(c, [*"abcdefgh"]) for i, c in enumerate(codes)}
     columns["y"] = random.logistic(size=10**6) < risk
     with tempfile.TemporaryDirectory() as folder:
-        pd.DataFrame(columns).to_parquet(path := Path(folder, "million.parquet"))
+        path = Path(folder, f"million.{kind}")
+        getattr(pd.DataFrame(columns), f"to_{kind}")(path, index=False)
         done = run(RULEDSL, "learn", path, "--target", "y", "--combine", "evidence", repeats=1)
     shown = f"{done.seconds:.1f} s ({done.cpu_seconds:.1f} s of CPU), {done.peak_mb:.0f} MB"
-    job = "a million rows, " + (f"{decimals} decimals" if decimals else "distinct floats")
+    job = "a million rows, " + (f"{decimals} decimals" if decimals else f"floats, {kind}")
     report(job, shown, done.seconds <= 10 and done.peak_mb <= 1024)
 
 
 if __name__ == "__main__":
     jobs = {name: partial(validate, name) for name in [*TWO_CLASSES, "wine", "digits"]}
-    main(jobs | {"million": partial(million, 3), "floats": million})
+    jobs |= {"million": partial(million, 3), "floats": million}
+    main(jobs | {"floats-csv": partial(million, kind="csv")})
     if names := [name for name in TWO_CLASSES if name in measured]:
         means, rules = (np.mean([measured[name][i] for name in names], axis=0) for i in (0, 1))
         show(f"two classes, mean of {len(names)}", means, rules)

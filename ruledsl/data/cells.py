@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from itertools import compress, repeat
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, compress, repeat
 from operator import eq
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ruledsl.data.numbers import NumberArray
-from ruledsl.data.table import UNKNOWN, Column
-from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
+from ruledsl.data.table import UNKNOWN, Column, Values
+from ruledsl.syntax.constants import FALSE, TRUE, WHOLE_FLOATS, Constant, constant
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -26,7 +26,8 @@ UNKNOWN_VALUE = "?"
 _TRUTHS = {"true": TRUE, "yes": TRUE, "1": TRUE, "false": FALSE, "no": FALSE, "0": FALSE}
 
 _LONG_DICTIONARY = 200_000
-_MOST_BOXED = 20_000  # a dictionary of more numbers stays in an array
+MOST_BOXED = 20_000
+"""A dictionary of more values is stored compactly, and not as a tuple."""
 
 UNKNOWN_TEXTS = frozenset(("", UNKNOWN_VALUE))
 
@@ -61,8 +62,7 @@ def recode(column: Column, values: Sequence[Constant]) -> Column:
 def renumbered(name: str, values: Sequence[Constant], places: ArrayLike, codes: Codes) -> Column:
     """A column whose row `i` holds `values[places[codes[i]]]`, in the smallest integers."""
     lookup = np.append(places, UNKNOWN).astype(np.min_scalar_type(-len(values) - 1))
-    kept = values if isinstance(values, NumberArray) else tuple(values)
-    return Column(name, kept, lookup.take(codes))
+    return Column(name, tuple(values) if isinstance(values, list) else values, lookup.take(codes))
 
 
 def in_order(values: Iterable[Constant]) -> list[Constant]:
@@ -70,6 +70,29 @@ def in_order(values: Iterable[Constant]) -> list[Constant]:
     distinct = dict.fromkeys(values)
     texts = sorted(value for value in distinct if isinstance(value, str))
     return [*sorted(value for value in distinct if not isinstance(value, str)), *texts]
+
+
+def union(dictionaries: Sequence[Values]) -> tuple[Values, Codes]:
+    """The distinct values `in_order`, and the index there of each value of each dictionary."""
+    arrays = [array for values in dictionaries if (array := _as_floats(values)) is not None]
+    if arrays and len(arrays) == len(dictionaries):
+        return _numbers(np.concatenate(arrays))
+    cells = list(chain.from_iterable(dictionaries))
+    values = in_order(cells)
+    return values, _indices(cells, dict(zip(values, range(len(values)), strict=True)))
+
+
+def _as_floats(values: Values) -> NDArray[np.float64] | None:
+    """Values that are `in_order` as floats, if those hold them exactly."""
+    if isinstance(values, NumberArray):
+        return values.array
+    ends = (*values[:1], *values[-1:])
+    exact = all(not isinstance(value, str) and abs(value) <= WHOLE_FLOATS for value in ends)
+    return np.array(values, np.float64) if exact else None
+
+
+def _indices(cells: Values, place: Mapping[Constant, int]) -> Codes:
+    return np.fromiter(map(place.__getitem__, cells), np.int32, len(cells))
 
 
 def first_text(values: Sequence[Constant]) -> int:
@@ -124,7 +147,7 @@ def _constants(cells: Sequence[Constant]) -> tuple[list[Constant], Codes]:
     """The sorted distinct values, and each cell's index among them."""
     values = in_order(cell for cell in cells if cell not in ("", UNKNOWN_VALUE))
     place = dict(zip(values, range(len(values)), strict=True)) | {"": UNKNOWN, "?": UNKNOWN}
-    return values, np.fromiter(map(place.__getitem__, cells), np.int32, len(cells))
+    return values, _indices(cells, place)
 
 
 def _words(texts: list[str]) -> tuple[list[Constant], Codes] | None:
@@ -149,4 +172,4 @@ def _numbers(numbers: NDArray[np.float64]) -> tuple[Sequence[Constant], Codes]:
     places[np.isnan(numbers)] = UNKNOWN
     distinct = distinct[~np.isnan(distinct)]
     values = NumberArray(distinct)
-    return values if len(values) > _MOST_BOXED else list(values), places
+    return values if len(values) > MOST_BOXED else list(values), places

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from attrs import frozen
-
-if TYPE_CHECKING:
-    pass
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-Each = Sequence[Any] | None
+
+class _Indexed(Protocol):
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+Each = _Indexed | None
 """One more argument for each part, passed after those that all parts share."""
 
 

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 UNKNOWN = -1
 
+Values = Sequence[Constant]
+"""A column's dictionary: a tuple, or if it is long, a `NumberArray` or pages on disk."""
+
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?: [0-9:.]+)?")
 
 
@@ -25,14 +28,13 @@ class Column:
     """Row `i` holds `values[codes[i]]`, or nothing known if its code is UNKNOWN."""
 
     name: str
-    values: Sequence[Constant]
-    """A tuple, or a `NumberArray` if they are many numbers."""
+    values: Values
     codes: NDArray[np.signedinteger]
 
     @property
     def dates(self) -> bool:
         """Whether its values, but for a last `?`, are ISO dates. They then sort in time order."""
-        values = self.values[:-1] if self.values[-1:] == ("?",) else self.values
+        values = self.values[:-1] if "?" in self.values[-1:] else self.values
         return bool(values) and all(isinstance(v, str) and _ISO_DATE.fullmatch(v) for v in values)
 
     def select(self, rows: NDArray[Any]) -> Column:

@@ -10,10 +10,12 @@ from functools import partial
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 from attrs import frozen
 
+from ruledsl.data.column_types import LONG_FRACTION
 from ruledsl.data.csv_cells import unescaped
 from ruledsl.files.header import (
     SAMPLE_ROWS,
@@ -51,6 +53,8 @@ class Layout:
     """Whether spaces stand before opening quotes, which Arrow would take for text."""
     high_cardinality: frozenset[int]
     """The columns that have many distinct values in the sample."""
+    measurements: frozenset[int]
+    """Those of them that hold mostly fractions with many digits."""
     start: int
     """The offset of the first byte under the header."""
     line: int
@@ -99,11 +103,16 @@ def read_layout(
     line = records[index + 1].line if index + 1 < len(records) else len(lines) + 1
     start = len(sample) - sum(map(len, lines[line - 1 :]))
     spaced = re.search(rb'(?m)(?:^|[\r%b]) +"' % separator.encode(), data) is not None
-    columns = zip_longest(*(record.cells for record in records[index + 1 :]))
-    high_cardinality = frozenset(
-        i for i, cells in enumerate(columns) if 2 * len(set(cells)) > len(cells)
+    columns = list(zip_longest(*(record.cells for record in records[index + 1 :]), fillvalue=""))
+    distinct = frozenset(i for i, cells in enumerate(columns) if 2 * len({*cells}) > len(cells))
+    measured = frozenset(
+        i for i in distinct if 2 * sum(map(_is_long_fraction, columns[i])) > len(columns[i])
     )
-    return Layout(header, separator, spaced, high_cardinality, start, line, encoding)
+    return Layout(header, separator, spaced, distinct, measured, start, line, encoding)
+
+
+def _is_long_fraction(cell: str) -> bool:
+    return re.fullmatch(LONG_FRACTION, cell) is not None
 
 
 def _sample(data: bytes, separator: str) -> list[CsvRecord]:
@@ -181,9 +190,16 @@ def _read_with_arrow(data: bytes, layout: Layout) -> list[SheetColumn] | None:
         )
     except pa.ArrowInvalid:
         return None
-    columns = (c if c.type == coded else c.dictionary_encode() for c in table.columns)
-    arrays = (column.combine_chunks() for column in columns)
-    return [SheetColumn(array.dictionary, to_numpy(array.indices)) for array in arrays]
+    return [_sheet_column(c, n in layout.measurements) for n, c in enumerate(table.columns)]
+
+
+def _sheet_column(column: pa.ChunkedArray, measurements: bool) -> SheetColumn:
+    if not pa.types.is_dictionary(column.type):
+        if measurements:  # hashing them would save nothing, as they are sorted as floats later
+            return SheetColumn(column.combine_chunks(), np.arange(len(column), dtype=np.int32))
+        column = column.dictionary_encode()
+    array = column.combine_chunks()
+    return SheetColumn(array.dictionary, to_numpy(array.indices))
 
 
 def _arrow_copy(data: memoryview) -> pa.Buffer:

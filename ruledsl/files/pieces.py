@@ -26,7 +26,7 @@ Piece = Callable[[], Sheet]
 
 WHOLE_BYTES = 128 << 20
 """Text up to this size is one piece."""
-PIECE_BYTES = 48 << 20
+PIECE_BYTES = 24 << 20
 PIECE_CELLS = 16 << 20
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -117,6 +118,8 @@ class SheetColumn:
 
         if self._holds_floats:
             return to_numpy(self.stored)
+        with suppress(pa.ArrowInvalid):  # most columns have no gaps and no spaces
+            return to_numpy(self.stored.cast(pa.float64()))
         texts = pc.utf8_trim(self.texts.cast(pa.large_string()), _SPACES)
         unknown = pc.is_in(texts, text_array(sorted(NOT_VALUES)))
         return to_numpy(pc.if_else(unknown, text_array(["nan"])[0], texts).cast(pa.float64()))

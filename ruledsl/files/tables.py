@@ -6,34 +6,30 @@
 from __future__ import annotations
 
 import os
-import pickle
-import tempfile
-import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from attrs import evolve, field, frozen
 
 from ruledsl.data.column_types import CellCensus, ColumnType, infer_types
-from ruledsl.data.dataset import Dataset, unify_dictionaries
+from ruledsl.data.dataset import Dataset
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
-from ruledsl.data.partitions import Each, InMemory, OnDemand, Partitions, Workers, part_arguments
+from ruledsl.data.partitions import InMemory, OnDemand, Partitions, Workers
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.files.delimited import read_delimited
+from ruledsl.files.dictionaries import unify_dictionaries
 from ruledsl.files.header import SAMPLE_ROWS, no_rows
 from ruledsl.files.opening import fault, kind_of
 from ruledsl.files.pieces import Piece, is_partitioned, pieces
 from ruledsl.files.sheet import KeepUnknown, Sheet, SheetColumn, joined
+from ruledsl.files.spill import OnDisk
 from ruledsl.files.typed import FRAME, read_frame, read_parquet
 from ruledsl.files.workbook import read_workbook
 from ruledsl.syntax.constants import constant
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 TableSource = Any
 """A path, a pandas, Polars or Arrow frame, a dict of columns, a list of dicts, or a `Table`."""
@@ -251,32 +247,3 @@ def _provisional(
     types = {name: evolve(kind, fault=None) for name, kind in infer_types(census, options).items()}
     table = encode(_typed(sheet, types))
     return _ProvisionalTable(table.columns, table.path, table.warnings, census=census)
-
-
-class OnDisk(Partitions[T]):
-    """Parts spilled to a nameless temporary file. One at a time is in memory."""
-
-    def __init__(self, parts: Iterable[T]) -> None:
-        self._starts: list[int] = []
-        try:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-            for part in parts:
-                self._starts.append(self._file.tell())
-                pickle.dump(part, self._file, pickle.HIGHEST_PROTOCOL)
-                del part
-            self._file.flush()
-        except OSError as error:
-            message = f"cannot keep the table's parts in the temporary folder: {error.strerror}"
-            raise fault("no-room", message, "", hint="set TMPDIR to a folder with room") from None
-
-    def __len__(self) -> int:
-        return len(self._starts)
-
-    def map(self, function: Callable[..., R], *args: Any, each: Each = None) -> Iterator[R]:
-        for index, start in enumerate(self._starts):
-            self._file.seek(start)
-            yield function(pickle.load(self._file), *args, *part_arguments(each, index))
-
-    def keep(self, function: Callable[..., R], *args: Any, each: Each = None) -> Partitions[R]:
-        return OnDisk(self.map(function, *args, each=each))

@@ -91,7 +91,10 @@ def test_stored_numbers_are_never_read_again():
 
 def readings(source):
     parts = open_sheets(source).map(lambda sheet: column(sheet.table()))
-    coded = read_dataset(source).parts.map(column)
+    data = read_dataset(source)
+    coded = data.parts.map(
+        lambda part: column(data.header.with_codes(c.codes for c in part.columns))
+    )
     return [column(read_table(source)), next(parts), next(coded)]
 
 

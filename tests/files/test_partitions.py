@@ -1,15 +1,18 @@
 import csv
 import gzip
+import pickle
 import random
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ruledsl.data import dataset as coding
+import ruledsl
+from ruledsl.data.dataset import value_counts
 from ruledsl.diagnostics import RuleError
-from ruledsl.files import pieces
+from ruledsl.files import dictionaries, pieces, spill
 from ruledsl.files.sheet import Sheet
 from ruledsl.files.tables import open_sheets, read_dataset, read_table
 
@@ -110,13 +113,42 @@ def test_faults_name_their_file_and_line(tmp_path):
         read_dataset(f"{tmp_path}/*.parquet")
 
 
-def test_too_many_values_are_thinned_alike_however_the_rows_are_cut(tmp_path, monkeypatch):
-    monkeypatch.setattr(coding, "MOST_VALUES", 200)
-    monkeypatch.setattr(coding, "GRID", 30)
-    one, other = (read_dataset(SOURCES[kind](tmp_path)) for kind in ("folder", "large csv"))
-    numbers, notes, ids = one.header.columns
-    assert [c.values for c in other.header.columns] == [numbers.values, notes.values, ()]
-    assert (len(numbers.values), len(notes.values), ids.values) == (30, 4, ())
-    for code, threshold in enumerate(numbers.values):
-        assert ((codes(one, 0) >= code) == (np.array(COLUMNS["n"], float) >= threshold)).all()
-    assert [warning.message.split()[1] for warning in one.warnings] == ["n", "id"]
+@pytest.fixture
+def small_pages(monkeypatch):
+    monkeypatch.setattr(dictionaries, "MOST_BOXED", 10)
+    monkeypatch.setattr(dictionaries, "BUCKET_VALUES", 40)
+    for module in dictionaries, spill:
+        monkeypatch.setattr(module, "PAGE_VALUES", 7)
+
+
+@pytest.mark.usefixtures("small_pages")
+@pytest.mark.parametrize("keep_unknown", [False, True])
+def test_long_dictionaries_are_merged_exactly(tmp_path, keep_unknown):
+    draw = random.Random(1)
+    odd = ["", "pending", 2**63, 2**63 + 1, -(10**400), 0, 7]
+    rows = [
+        [draw.gauss(0, 1), n, f"u{draw.randrange(300)}", draw.choice([*odd, *range(n)]), ""]
+        for n in range(600)
+    ]
+    for part, (start, stop) in enumerate(pairwise([0, 1, 1, 250, 270, 600])):
+        write_csv(tmp_path / f"parts/{part}.csv", rows[start:stop], "abcde")
+    whole = read_table(write_csv(tmp_path / "t.csv", rows, "abcde"), keep_unknown=keep_unknown)
+    data = read_dataset(tmp_path / "parts", keep_unknown=keep_unknown)
+    for index, column in enumerate(whole.columns):
+        values = data.header.columns[index].values
+        assert repr(tuple(values)) == repr(column.values)
+        assert tuple(values[3:-5][::-2]) == column.values[3:-5][::-2]
+        assert pickle.loads(pickle.dumps(values[5:])) == column.values[5:]
+        assert (codes(data, index) == column.codes).all()
+        assert (data.counts[index] == value_counts(column)).all()
+
+
+@pytest.mark.usefixtures("small_pages")
+@pytest.mark.parametrize("options", [{"top": 5}, {"cv": 2}, {"combine": "evidence"}])
+def test_rules_from_long_dictionaries_are_those_of_the_whole_table(tmp_path, options):
+    labels = [["Yes", "yes"][n % 2] if float(x) > 12 else "no" for n, (x, *_) in enumerate(ROWS)]
+    columns = {**COLUMNS, "y": labels}
+    path = write_csv(tmp_path / "t.csv", zip(*columns.values(), strict=True), columns)
+    parts, whole = (ruledsl.learn(source, target="y", **options) for source in (path, columns))
+    assert "n >= 12" in str(whole)
+    assert str(parts) == str(whole)

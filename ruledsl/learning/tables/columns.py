@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.bitsets import Bits, unpack
-from ruledsl.arrays.types import Floats, Ids
-from ruledsl.data.cells import UNKNOWN_VALUE, renumbered, truth
+from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.data.cells import UNKNOWN_VALUE, first_text, renumbered, truth
 from ruledsl.data.dataset import Dataset
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
@@ -27,6 +27,7 @@ MOST_NUMERIC_CLASSES = 30
 """A target with more distinct numbers than this is a measurement."""
 FEW_NUMBERS = 10
 """Up to this many distinct numbers may just as well be codes for categories."""
+_MOST_DECLARED = 20_000
 _MIN_ROWS = 20  # in fewer rows, values may all differ by chance
 _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|key|index|idx|no|nr|number|row|serial)\W*$|^unnamed|^#$)|[a-z]I[dD]$"
@@ -52,6 +53,11 @@ class ColumnProfile:
     def may_be_categories(self) -> bool:
         """Whole numbers may be codes, such as postcodes."""
         return all(isinstance(value, int) for value in self.values[: self.numbers])
+
+    @property
+    def declarable(self) -> bool:
+        """Whether its values are few enough for a `var` line."""
+        return len(self.values) <= _MOST_DECLARED
 
     @property
     def commonest(self) -> int:
@@ -107,6 +113,11 @@ class TableProfile:
     def by_column(self) -> dict[int, ColumnProfile]:
         return {feature.column: feature for feature in (*self.inputs, self.target) if feature}
 
+    @property
+    def for_parts(self) -> TableProfile:
+        """What `outcomes` and `class_counts` need. The inputs' values may be too many to send."""
+        return evolve(self, inputs=())
+
     def recounted(self, data: Dataset) -> TableProfile:
         """The same profile, with the counts of a subset of the table's rows."""
 
@@ -119,7 +130,7 @@ class TableProfile:
     def weighed(self, data: Dataset) -> TableProfile:
         if not (self.weights and self.target):
             return self
-        counts = reduce(np.add, data.parts.map(self.class_counts))[0]
+        counts = reduce(np.add, data.parts.map(self.for_parts.class_counts))[0]
         return evolve(self, target=evolve(self.target, counts=counts))
 
     def outcomes(self, table: Table) -> tuple[Ids, Floats]:
@@ -209,16 +220,12 @@ def listed(names: Iterable[str], most: int = 8) -> str:
     return ", ".join(map(printer.name, names[:most])) + more
 
 
-def _count_numbers(values: Sequence[Constant]) -> int:
-    return bisect_left(values, True, key=lambda value: isinstance(value, str))
-
-
 def _thresholded(column: Column) -> int:
     """How many values get thresholds. A numeric column may hold a few texts, such as `n/a`."""
     values = column.values
     if len(values) > 2 and column.dates:
         return len(values) - (values[-1] == UNKNOWN_VALUE)
-    numbers = _count_numbers(values)
+    numbers = first_text(values)
     texts = len(values) - numbers
     return numbers if numbers > (max(FEW_NUMBERS, texts) if texts else 2) else 0
 
@@ -244,7 +251,7 @@ def _is_identifier(feature: ColumnProfile, alone: bool) -> bool:
 def _check_target(target: ColumnProfile, settings: TableSettings, where: Span) -> None:
     """Refuses a target that is constant, a measurement or an identifier."""
     name, size, known = printer.name(target.name), len(target.values), int(target.counts.sum())
-    numbers = _count_numbers(target.values)
+    numbers = first_text(target.values)
     scattered = known >= _MIN_ROWS and size > known / 2
     fractions = any(isinstance(value, float) for value in target.values[:numbers])
     measured = numbers > (FEW_NUMBERS if fractions or scattered else MOST_NUMERIC_CLASSES)
@@ -276,19 +283,19 @@ def with_truths_merged(data: Dataset) -> Dataset:
     places = [place for place, column in enumerate(data.header.columns) if _is_mixed_truth(column)]
     if not places:
         return data
-    counts, notes = list(data.counts), []
+    counts, notes, merges = list(data.counts), [], {}
     for place in places:
         column = data.header.columns[place]
-        trues = np.array([truth(value) == TRUE for value in column.values])
+        merges[place] = trues = np.array([truth(value) == TRUE for value in column.values])
         counts[place] = np.array([counts[place][~trues].sum(), counts[place][trues].sum()])
         spellings = listed(map(str, column.values))
         message = f"{printer.name(column.name)} is read as yes/no, from the cells {spellings}"
         notes.append(Diagnostic("spellings", message, Span.at(data.header.path), "", "warning"))
     return evolve(
         data,
-        header=_merged(data.header, places),
+        header=_merged(data.header, merges),
         counts=tuple(counts),
-        parts=data.parts.keep(_merged, places),
+        parts=data.parts.keep(_merged, merges),
         warnings=(*data.warnings, *notes),
     )
 
@@ -300,11 +307,10 @@ def _is_mixed_truth(column: Column) -> bool:
     )
 
 
-def _merged(table: Table, places: Sequence[int]) -> Table:
+def _merged(table: Table, merges: Mapping[int, Mask]) -> Table:
     columns = list(table.columns)
-    for place in places:
+    for place, trues in merges.items():
         column = columns[place]
-        trues = [truth(value) == TRUE for value in column.values]
         columns[place] = renumbered(column.name, (FALSE, TRUE), trues, column.codes)
     return evolve(table, columns=tuple(columns))
 

@@ -84,12 +84,12 @@ def _search_space(
     for feature in profile.inputs:
         slot = 3 * feature.column  # one each for `=`, `>=` and `<`
         if feature.numbers:
-            below = np.cumsum(feature.counts[: feature.numbers]).tolist()
+            below = np.cumsum(feature.counts[: feature.numbers])
             for cut in quantile_cuts(feature.counts[: feature.numbers], most_cuts):
                 under, over = feature.around(cut)
                 conditions.append((over, slot + 1, below[-1] - below[cut - 1]))
                 conditions.append((under, slot + 2, below[cut - 1]))
-        counts = feature.counts.tolist()
+        counts = feature.counts
         conditions += [(feature.equals(c), slot, counts[c]) for c in feature.categories(searched)]
     indices = {item: index for index, (item, _, _) in enumerate(conditions)}
 

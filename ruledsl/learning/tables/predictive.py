@@ -63,7 +63,7 @@ def counted_rules(selected: RuleSet, data: Dataset, profile: TableProfile) -> li
     target, rules = profile.target, selected.rules
     assert target is not None
     bodies, labels = [*(rule.body for rule in rules), ()], [rule.label for rule in rules]
-    parts = data.parts.map(_count, bodies, selected.override_places, profile)
+    parts = data.parts.map(_count, bodies, selected.override_places, profile.for_parts)
     covered, decided, shared = (reduce(np.add, counts) for counts in zip(*parts, strict=True))
     clash = np.array([[_may_clash(one, other) for other in rules] for one in rules])
     probabilities, rates = honest_rates(covered, decided, labels, shared[:-1, :-1] > 0, clash)

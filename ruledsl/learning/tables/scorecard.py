@@ -67,11 +67,11 @@ def scorecard_rules(
     selected = selector.select(Ensemble.of_intercepts(labels))
     ensemble = selected.ensemble
 
-    parts = data.parts.keep(_design, ensemble, profile)
+    parts = data.parts.keep(_design, ensemble, profile.for_parts)
     start = _prior_corrected(selected, training.class_sizes, target.counts)
     evaluate = partial(_summed_derivatives, parts, ensemble.labels, classes)
     weights, _ = logistic.newton(evaluate, ensemble.precision, start, _TOLERANCE)
-    counts = reduce(np.add, data.parts.map(_count, ensemble, profile))
+    counts = reduce(np.add, data.parts.map(_count, ensemble, profile.for_parts))
     rules = list(_counted_rules(ensemble, weights, counts, profile))
     remarks = [
         *search_remarks(ensemble.size, len(sample), profile),

@@ -135,6 +135,7 @@ class TrainingSet:
         negatable = len(feature.values) > 2 and feature.numbers <= FEW_NUMBERS * (
             not feature.has_blanks
         )
+        negatable &= feature.declarable or not feature.has_blanks
         negated = sorted(common) if negatable else []
         return [
             *(under for under, _ in cuts),

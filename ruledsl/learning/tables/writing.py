@@ -133,10 +133,12 @@ def _declaration(feature: ColumnProfile, items: list[ColumnCondition]) -> Iterat
     """The `var` line of a column of categories. It lists the blank if a condition passes one."""
     named = any(item.members or 0 <= item.low < feature.numbers for item in items)
     as_codes = named and feature.may_be_categories and not any(item.threshold for item in items)
+    if feature.item or not feature.declarable or (feature.numbers and not as_codes):
+        return
     values = (TRUE, FALSE) if feature.values == (FALSE, TRUE) else tuple(feature.values)
     if feature.has_blanks and any(item.blank or item.negated for item in items):
         values = (*values, UNKNOWN_VALUE)
-    if (as_codes or not feature.numbers) and len(values) > 1 and not feature.item:
+    if len(values) > 1:
         yield VarDeclaration(Atom(feature.name), values)
 
 

@@ -206,3 +206,11 @@ def test_yes_and_no_in_several_cases_are_two_classes():
 def test_a_difference_in_letter_case_gets_a_note():
     kb = ruledsl.learn({"a": ["Paris", "paris", "Rome"] * 20, "b": ["p", "q", "q"] * 20})
     assert "read with paris for Paris" in kb.warnings[0].message
+
+
+def test_a_column_with_very_many_values_gets_no_var_line():
+    users = [f"u{n}" for n in range(21_000)] + ["bot", None] * 3000
+    table = {"user": users, "spam": ["yes" if user == "bot" else "no" for user in users]}
+    kb = ruledsl.learn(table, target="spam")
+    assert "var user" not in str(kb)
+    assert kb.score(table).accuracy == 1
