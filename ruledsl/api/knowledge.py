@@ -545,12 +545,14 @@ class KnowledgeBase(Result):
         config = with_overrides(load_config(self.path), each(select), each(ignore), hints)
         return lint_program(self.program, self.path, self.source, config)
 
-    def cautions(self, evidence: bool = False) -> tuple[Diagnostic, ...]:
+    def cautions(self, given: Texts = ()) -> tuple[Diagnostic, ...]:
         """The warnings of `lint` that point to a silently wrong answer.
 
-        With `evidence` to come, it leaves out those that inference will then give itself.
+        It leaves out those that inference will give itself, once the facts are `given`.
         """
-        return cautions(self.program, self.path, self.source, evidence)
+        facts = (parser.parse_fact(text, GIVEN) for text in each(given))
+        observed = {literal.atom.name for fact in facts for literal in fact.literals}
+        return cautions(self.program, self.path, self.source, observed)
 
     # Other forms
 

@@ -64,7 +64,7 @@ def lint_program(program: Program, path: str, source: str | None, config: Config
 
 
 def cautions(
-    program: Program, path: str, source: str | None, evidence: bool
+    program: Program, path: str, source: str | None, observed: Collection[str]
 ) -> tuple[Diagnostic, ...]:
     """The warnings of `lint` that point to a silently wrong answer."""
     from ruledsl.lint.checks.table import CHECKS
@@ -77,7 +77,7 @@ def cautions(
         partial(_text_of, program, path, source),
         names,
         cautions_only=True,
-        evidence=evidence,
+        observed=observed,
     )
     if not found:  # most runs need not look for a configuration
         return ()

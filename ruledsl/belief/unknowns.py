@@ -10,8 +10,9 @@ import numpy as np
 from ruledsl.arrays.types import Mask
 from ruledsl.belief.net import CAUSES, Net
 from ruledsl.diagnostics import Diagnostic, Span
+from ruledsl.program.logic import general_terms
 from ruledsl.program.model import Program
-from ruledsl.syntax import printer
+from ruledsl.program.open_rows import OpenRows, combine_line
 from ruledsl.syntax.tree import Atom, Literal, Var
 
 MOST_NAMED = 8
@@ -25,7 +26,7 @@ def unknown_conditions(net: Net, heads: Mask) -> list[Diagnostic]:
     if not found:
         return []
     atoms, spans = zip(*found.values(), strict=True)
-    return [no_base_rates(net, atoms, spans[0], _open_effects(net, heads))]
+    return [no_base_rates(net, atoms, spans[0], _open_effects(net, heads, atoms))]
 
 
 def no_base_rates(
@@ -45,15 +46,10 @@ def no_base_rates(
         lines.append("and say how likely the effects are when no rule applies:")
         general = (Atom(name, general_terms(program.signatures[name].arity)) for name in effects)
         lines += (f"  {_base_rate(program, atom, '0.01')}" for atom in islice(general, MOST_NAMED))
-        if yes_no := [printer.name(name) for name in effects if program.signatures[name].yes_no]:
+        if yes_no := [name for name in effects if program.signatures[name].yes_no]:
             lines.append("or, if each rule is a cause that is enough by itself:")
-            lines.append(f"  combine {', '.join(yes_no)}: causes")
+            lines.append(f"  {combine_line(yes_no)}")
     return Diagnostic("incomplete-network", message, span, "\n".join(lines))
-
-
-def general_terms(arity: int) -> tuple[Var, ...]:
-    """Logical variables for a suggested line."""
-    return tuple(Var("xyz"[n] if arity <= 3 else f"x{n + 1}") for n in range(arity))
 
 
 def _base_rate(program: Program, atom: Atom, chance: str) -> str:
@@ -65,23 +61,14 @@ def _base_rate(program: Program, atom: Atom, chance: str) -> str:
     return f"{quantifier}-{chance}-> {program.show(Literal(atom, '=', values[0]))}"
 
 
-def _open_effects(net: Net, heads: Mask) -> list[str]:
-    """The `likeliest` names that lead to these variables, and have no rule for the other cases."""
+def _open_effects(net: Net, heads: Mask, unknown: Sequence[Atom]) -> list[str]:
+    """The names of these variables' network that have open rows once the `unknown` have priors."""
     graph, program = net.graph, net.program
     dead = graph.ancestors(heads, through=heads | ~net.source)[net.head] & ~net.refuted & ~net.live
     rules = (program.belief_rules[number] for number in np.unique(net.rule[dead]).tolist())
-    tests: dict[str, set[Literal]] = {rule.conclusion.atom.name: set() for rule in rules}
-    based = set(program.combine)
-    for rule in program.belief_rules:
-        if (name := rule.conclusion.atom.name) in tests:
-            tests[name].update(one for one in rule.conditions if isinstance(one, Literal))
-            based.update([name] * (not rule.conditions))
-    # A name whose rules test one variable in several ways is taken to have a full table.
-    return [
-        name
-        for name, own in tests.items()
-        if name not in based and len(own) == len({test.atom for test in own})
-    ]
+    names = dict.fromkeys(rule.conclusion.atom.name for rule in rules)
+    rows = OpenRows(program, [atom.name for atom in unknown])
+    return [*dict.fromkeys([*filter(rows.is_open, names), *rows.around(names)])]
 
 
 def _unfounded(net: Net, heads: Mask) -> Iterator[tuple[Atom, Span]]:

@@ -74,6 +74,7 @@ class LintContext:
     """`path` is the file being checked.
 
     A check that is not among `hints` may skip its mild findings, which would not be shown.
+    `observed` are the names of the facts that a run adds.
     """
 
     def __init__(
@@ -83,9 +84,9 @@ class LintContext:
         faults: Iterable[Diagnostic] = (),
         cache: StatementCache | None = None,
         hints: Container[str] = (),
-        given_evidence: bool = False,
+        observed: Collection[str] = (),
     ) -> None:
-        self._given_evidence = given_evidence
+        self.observed = observed
         self.program = program
         self._cache = cache
         self.signatures = program.signatures
@@ -185,21 +186,9 @@ class LintContext:
         return {name for name, way in self.program.combine.items() if way == "causes"}
 
     @cached_property
-    def has_evidence(self) -> bool:
-        """Whether the run, or a fact in the file, may observe something that rules conclude."""
-        return self._given_evidence or not self.given.isdisjoint(self.concluding)
-
-    def reads_uncertain(self, rule: BeliefRule) -> bool:
-        return any(name in self.concluding or name in self.uncertain for name in names_read(rule))
-
-    @cached_property
-    def uncertain(self) -> set[str]:
-        """The names that uncertain facts speak of."""
-        percepts = (p for fact in self.program.facts for p in fact.alternatives)
-        return {
-            *(one.atom.name for p in percepts if p.probability < 1 for one in p.literals),
-            *(table.name for table in self.program.tables if table.probabilities is not None),
-        }
+    def defining(self) -> dict[str, list[Definition]]:
+        """The lines that define each name."""
+        return dict(grouped(self.definitions, lambda line: line.head.name))
 
     @cached_property
     def changing(self) -> dict[str, list[ActionRule]]:

@@ -169,8 +169,12 @@ def _writable(condition: Condition) -> Condition:
 
 
 def without_unused_variables(rule: R) -> R:
-    """The rule without the logical variables that it no longer uses."""
-    return evolve(rule, variables=tuple(v for v in rule.variables if v in terms_of(rule)))
+    """The rule without the logical variables that it no longer uses, or their types."""
+    used = terms_of(evolve(rule, types=()))
+    variables = tuple(variable for variable in rule.variables if variable in used)
+    types = tuple(one for one in rule.types if one.atom.args[0] in used)
+    distinct = rule.distinct and len(variables) > 1
+    return evolve(rule, variables=variables, types=types, distinct=distinct)
 
 
 def _action(rule: Rule) -> Atom | None:

@@ -38,13 +38,13 @@ def run(
     faults: Sequence[Diagnostic] = (),
     statement_cache: StatementCache | None = None,
     cautions_only: bool = False,
-    evidence: bool = False,
+    observed: Collection[str] = (),
 ) -> list[Problem]:
     """The `faults`, and the findings of the checks `names`. Those in `hints` also give hints."""
     suppressions = cache(lambda file: Suppressions(texts(file), file))
     # To tell whether a suppression is needed, its check must run in full.
     suppressed = suppressions(path).names if UNUSED_SUPPRESSION in names and not faults else set()
-    context = LintContext(program, path, faults, statement_cache, {*hints, *suppressed}, evidence)
+    context = LintContext(program, path, faults, statement_cache, {*hints, *suppressed}, observed)
     ran = [
         name
         for name, check in CHECKS.items()
@@ -53,7 +53,7 @@ def run(
         and (check.severity != "hint" or name in context.hints)
     ]
     found: dict[Diagnostic, Fix | None] = dict.fromkeys(faults)
-    misspelt: set[tuple[object, int]] = set()
+    misspelt: set[tuple[object, str]] = set()
     for name in ran:
         if name == UNUSED_SUPPRESSION:
             findings: Iterable[Finding] = suppressions(path).unused(set(ran) - {name})
@@ -64,10 +64,10 @@ def run(
             # A list, not any(), so that every matching suppression is marked as used.
             if [span for span in places if suppressions(span.path).silence(name, span)]:
                 continue
-            if name == "similar-name" and not finding.mild:
-                misspelt.add(finding.span[:2])
-            elif name == "unsupplied-condition" and finding.span[:2] in misspelt:
-                continue  # the typo explains it, and has been reported
+            if name in ("similar-name", "unquantified-variable") and not finding.mild:
+                misspelt.add((finding.span.block, finding.span.text))
+            elif name == "unsupplied-condition" and _first_word(finding.span) in misspelt:
+                continue  # the slip explains it, and has been reported
             diagnostic = _diagnostic(name, finding)
             if diagnostic.severity != "hint" or name in hints:
                 found[diagnostic] = finding.fix
@@ -80,6 +80,10 @@ def apply_safe_fixes(document: Document, problems: Sequence[Problem]) -> str:
         return document.text
     fixes = (p.fix for p in problems if p.fixable and p.diagnostic.span.path == document.path)
     return edits.apply(document.text, [edit for fix in fixes if fix for edit in fix.edits])
+
+
+def _first_word(span: Span) -> tuple[object, str]:
+    return span.block, span.text.partition("(")[0]
 
 
 def _within_limits(findings: Iterable[Finding]) -> Iterator[Finding]:

@@ -42,6 +42,11 @@ def logical_variables(terms: Iterable[Term]) -> tuple[Var, ...]:
     return tuple(dict.fromkeys(term for term in terms if isinstance(term, Var)))
 
 
+def general_terms(arity: int) -> tuple[Var, ...]:
+    """Distinct logical variables, for the most general atom of a name."""
+    return tuple(Var("xyz"[n] if arity <= 3 else f"x{n + 1}") for n in range(arity))
+
+
 def is_ground(atom: Atom) -> bool:
     return not any(isinstance(term, Var) for term in atom.args)
 

@@ -149,6 +149,13 @@ class Program:
         rules = (rule for rule in self.calculating if isinstance(rule, BeliefRule))
         return [one for rule in rules for one in readings_of(rule)]
 
+    @cached_property
+    def uncertain(self) -> frozenset[str]:
+        """The names that uncertain facts speak of."""
+        percepts = (p for fact in self.facts for p in fact.alternatives if p.probability < 1)
+        loaded = (table.name for table in self.tables if table.probabilities is not None)
+        return frozenset((*(one.atom.name for p in percepts for one in p.literals), *loaded))
+
     def combining(self, way: Way) -> set[str]:
         """The names that a `combine` line gives this way."""
         return {name for name, its_way in self.combine.items() if its_way == way}

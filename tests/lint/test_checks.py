@@ -15,6 +15,10 @@ FOUND = {
         "Clear(b) -grab(b)-> Held(b)",
         "define Employed(p) := WorksAt(p, y)",
         "forall x. Near(x, z, far) -> Lost(x)",
+        "define Total := sum t. amount where Paid(t, amount)",
+        "define Total := sum t. amount where Cost(t) = amount",
+        "define Total := max t. price where Paid(t)",
+        "forall t. Paid(t, amount) & amount > 10 -> Dear(t)",
     ],
     "similar-name": [
         "Bird -0.9-> Flies; Brid",
@@ -116,8 +120,15 @@ FOUND = {
         "A -0.2-> H; B -0.2-> H; C -0.2-> H",
         "Age > 60 -0.3-> Risk = high; Smoker -0.2-> Risk = high",
         "forall s. Supplier(s) -0.02-> Risky(s); forall s. Late(s) -0.7-> Risky(s)",
+        "0.5: A; 0.6: B; A & B -> Both",
+        "0.5: A; 0.6: B; A & B -0.9-> C; A & ~B -0.5-> C; ~A & B -0.4-> C",
+        "0.5: A; 0.6: B; A & B -0.9-> Risk = high",
     ],
+    "uncertain-type": ["0.5: T(a); forall x: T. -0.5-> Z(x)"],
+    "unrewarded-goal": ["-go-> goal; -look-> Seen; reward -1 for go"],
     "uncombined-clues": [
+        "Link -0.7-> Spam; Caps -0.8-> Spam; Known -0.05-> Spam",
+        "forall x y. S(x) & F(x, y) -0.3-> S(y); S(a) & F(a, c) & F(b, c)",
         "-0.01-> H; A -0.2-> H; B -0.2-> H; Age > 60 -0.3-> H",
         "forall x. A(x) -0.6-> H(x); forall x. B(x) -0.6-> H(x); forall x. C(x) -0.7-> H(x)",
     ],
@@ -174,6 +185,7 @@ HINTED = {
         "define Insured := Policy; A & ~Insured -> B; A",
     ],
     "cross-product": ["forall x y. P(x) & Q(y) -0.5-> R(x, y)"],
+    "uncombined-clues": ["-0.05-> H; A -0.2-> H; B -0.3-> H"],
     "unused-declaration": ["define D := A; A -> B"],
     "fixed-variable": ["Rain -0.9-> Wet; Wet", "-0.1-> Wet; Rain -0.9-> Wet; 0.8: Wet"],
     "unknown-negation": ["A -> B; ~B -0.5-> C"],
@@ -192,6 +204,7 @@ QUIET = {
     "unquantified-variable": [
         "On(a, b) -0.5-> Tall(a); On(a, b)",
         "object a; P(a) -> Q(a)",
+        "define Total := sum t. Amount(t) * rate where Paid(t)",
         "forall p. Takes(p, c) -0.3-> Well(p)",
         "Odor = n & Cap = n -> Class = e",
         "Likes(猫) -> Pets(猫)",
@@ -299,8 +312,18 @@ QUIET = {
         "A -0.3-> H; A & B -0.1-> H",
         "A -0.9-> H; B -0.6-> H",
         "forall x. P(x) -0.1-> F(x); forall x. B(x) -0.9-> F(x); P(opus) & B(tweety)",
+        "0.5: A; B; A & B -> Both",
+        "0.5: A; 0.6: B; A & B -0.9-> C; A & ~B -0.5-> C; ~A -0.4-> C",
+        "0.5: Penguin; Bird; Bird -0.9-> F; Bird & Penguin -0.01-> F",
+    ],
+    "uncertain-type": ["T(a); forall x: T. -0.5-> Z(x)", "0.5: T(a); forall x: T. -go-> Z(x)"],
+    "unrewarded-goal": [
+        "action wait; -go-> goal; reward -1 for go; reward 9 when goal",
+        "action wait; -go-> goal; reward -2 for go; reward -1 for wait",
+        "action wait; -go-> Far; reward -1 for go",
     ],
     "uncombined-clues": [
+        "forall x y. S(x) & Mother(x, y) -0.5-> S(y); S(a) & Mother(a, b) & Mother(a, c)",
         "combine H: likeliest; -0.01-> H; A -0.2-> H; B -0.2-> H; C -0.3-> H",
         "-0.01-> H; V = a -0.2-> H; V = b -0.2-> H; V = c -0.3-> H",
         "-0.01-> H; A -0.2-> H; B -0.2-> H; C -0.3-> H; A & B -0.5-> H",
@@ -484,11 +507,11 @@ def test_lint_the_run_and_the_result_all_show_a_contradiction():
 
 @pytest.mark.parametrize(
     "text",
-    ["combine H: evidence; A -0.7-> H", "0.1: Flu; 0.2: Cold; Flu -0.5-> Cough; Cold -0.4-> Cough"],
+    ["combine H: evidence; A -0.7-> H", "0.1: Flu; 0.2: Cold; Flu -0.5-> H; Cold -0.4-> H"],
 )
 def test_a_run_leaves_to_inference_what_that_reports(text):
     assert severities("missing-base-rate", text, hints=False) == {"warning"}
-    assert base(text).cautions(evidence=True) == ()
+    assert base(text).cautions(given="H") == ()
 
 
 @pytest.mark.parametrize(

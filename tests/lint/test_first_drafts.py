@@ -8,6 +8,14 @@ COINS = "0.5: Heads1; 0.6: Heads2; Heads1 -> Some; Heads2 -> Some"
 RISKS = "Smoker -0.3-> MI; Diabetic -0.1-> MI"
 FLAGS = "Abroad -0.6-> Fraud; Night -0.6-> Fraud; NewCard -0.7-> Fraud"
 SIGNS = "Flu -0.9-> Fever; Cold -0.2-> Fever; Flu -0.7-> Cough; Cold -0.8-> Cough; Flu -> Rest"
+BOILER = (
+    "0.1: Leak; 0.2: Pump; Leak -0.9-> Cold; Pump -0.8-> Cold; Pump -0.4-> Noise;"
+    " Leak -0.9-> Pressure < 1"
+)
+ROADS = (
+    "0.9: Road(a, b); 0.8: Road(b, c); 0.5: Road(a, c); forall x y. Road(x, y) -> Way(x, y);"
+    " forall x y z. Road(x, y) & Way(y, z) -> Way(x, z)"
+)
 WET = "Rain -0.9-> Wet; ~Rain -0.2-> Wet"
 
 
@@ -24,6 +32,17 @@ def ran(run, write):
     ("draft", "given", "code", "advice", "answer"),
     [
         (COINS, "", "missing-base-rate", "combine Some: causes", "Some  [0.8, 0.8]"),
+        (
+            f"{COINS}; Luck -> Win",
+            "Luck",
+            "missing-base-rate",
+            "combine Some: causes",
+            "[0.8, 0.8]",
+        ),
+        ("0.5: A; 0.6: B; A & B -> Both", "", "missing-base-rate", "combine Both: causes", "[0.3,"),
+        (ROADS, "", "missing-base-rate", "combine Way: causes", "[0.86, 0.86]"),
+        (BOILER, "", "missing-base-rate", "combine Cold, Noise, Pressure: causes", "[0.08, 0.08]"),
+        (BOILER, "Cold", "incomplete-network", "combine Cold, Noise, Pressure: causes", "[0.3888,"),
         (RISKS, "Smoker & Diabetic", "missing-base-rate", "combine MI: causes", "MI  [0.37,"),
         (
             "-0.1-> Fraud; Abroad -0.5-> Fraud; Night -0.5-> Fraud; NewCard -0.2-> Fraud",
@@ -43,14 +62,14 @@ def ran(run, write):
             SIGNS,
             "Fever & Cough",
             "incomplete-network",
-            "-0.1-> Flu; -0.1-> Cold; combine Fever, Cough: causes",
+            "-0.1-> Flu; -0.1-> Cold; combine Fever, Cough, Rest: causes",
             "Flu   [0.8194,",
         ),
         (
             "0.1: Flu; 0.1: Cold; " + SIGNS,
             "Fever & Cough",
             "incomplete-network",
-            "combine Fever, Cough: causes",
+            "combine Fever, Cough, Rest: causes",
             "Flu   [0.8194,",
         ),
     ],
@@ -67,6 +86,7 @@ def test_one_warning_leads_to_the_right_file(ran, draft, given, code, advice, an
     ("draft", "code"),
     [
         (f"0.3: Rain; 0.1: Wet; {WET}", "uncertain-evidence"),
+        ("0.3: Rain; 0.1: Wet; Rain -0.9-> Wet", "uncertain-evidence"),
         (f"Rain; 0.1: Wet; {WET}", "fixed-variable"),
         ("combine Wet: causes; Rain; 0.1: Wet; Rain -0.9-> Wet", "uncertain-evidence"),
         ("Rain & Hose; 0.1: Wet; Rain -0.3-> Wet; Hose -0.2-> Wet", "fixed-variable"),

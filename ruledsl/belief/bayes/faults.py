@@ -14,9 +14,11 @@ from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
 from ruledsl.belief.net import CAUSES, EVIDENCE, LIKELIEST, Net
 from ruledsl.belief.options import ANSWER, GIVEN
-from ruledsl.belief.unknowns import general_terms
 from ruledsl.diagnostics import NOWHERE, Diagnostic, Severity, Span
+from ruledsl.program.logic import general_terms
+from ruledsl.program.open_rows import OpenRows, combine_line
 from ruledsl.syntax import printer
+from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import BLANK, Atom, Literal, VarDeclaration
 
 SHOWN = 8
@@ -105,7 +107,7 @@ def _closing(case: GroundCase, rows: Sequence[OpenRow]) -> str:
                 f"alternatives that give each value of {name(net, variable)} its own share"
             )
             continue
-        yes_no += [title] * signature.yes_no
+        yes_no += [signature.name] * signature.yes_no
         values = [value for value in case.constants(row.variable) if value is not None]
         concluded = len(distinct(net.conclusion[instances] >> 1))
         if not signature.closed and len(values) == concluded + 1:
@@ -117,7 +119,8 @@ def _closing(case: GroundCase, rows: Sequence[OpenRow]) -> str:
         elif len(rates) and row.parents:
             weighed.append(title)
         else:
-            said = " | ".join(f"?: {saying(case, row.variable, c)}" for c in range(len(values)))
+            lacking = _values_without_rule(case, row, values)
+            said = " | ".join(f"?: {saying(case, row.variable, code)}" for code in lacking)
             said = f"-?-> {name(net, variable)}" if signature.yes_no else f"-> {said}"
             lines.append(f"{_conditions(case, row)} {said}".lstrip())
     if weighed:
@@ -129,8 +132,21 @@ def _closing(case: GroundCase, rows: Sequence[OpenRow]) -> str:
     if yes_no and len(lines) > bool(weighed):
         every = "instead" if len(yes_no) == len(rows) else "for these"
         hint.append(f"or {every}, if nothing but these rules can make it so:")
-        hint.append(f"combine {', '.join(yes_no)}: causes")
+        hint.append(combine_line([*yes_no, *OpenRows(net.program).around(yes_no)]))
     return "\n".join(hint)
+
+
+def _values_without_rule(case: GroundCase, row: OpenRow, values: list[Constant]) -> Sequence[int]:
+    """The codes of the values that no rule with just the row's conditions concludes, or all."""
+    net, conditions = case.net, {saying(case, *parent) for parent in row.parents} - {""}
+    numbers = distinct(net.rule[net.concluding[case.original(row.variable)]]).tolist()
+    concluded = {
+        rule.conclusion.value
+        for rule in (net.program.belief_rules[number] for number in numbers)
+        if set(map(net.program.show, rule.conditions)) == conditions
+    }
+    codes = range(len(values))
+    return [code for code in codes if values[code] not in concluded] or codes
 
 
 def _base_rate_line(case: GroundCase, variable: int) -> str:

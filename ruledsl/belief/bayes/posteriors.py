@@ -368,8 +368,11 @@ class CasePosteriors:
     def _note(self, required: Mask) -> None:
         """Warns of uncertain evidence in a file, and of the open rows that leave intervals."""
         builder, case = self.builder, self.case
-        self.notes += faults.uncertain_evidence(case, builder.fitted & builder.observed)
-        if (opened := builder.open & required & builder.built).any():
+        fitted = builder.fitted & builder.observed
+        misplaced = list(faults.uncertain_evidence(case, fitted))
+        self.notes += misplaced
+        # The base rate that such a warning asks for closes the variable's rows too.
+        if (opened := builder.open & required & builder.built & ~(fitted & bool(misplaced))).any():
             solved = (self.origin == BY_BAYES).nonzero()[0]
             owners, values = case.values(solved)
             vague = np.zeros(len(case), np.bool_)

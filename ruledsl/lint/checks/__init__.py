@@ -5,8 +5,9 @@ spelling     names that look like a typo of another
 usage        names that are read but never supplied, or declared but never used
 conditions   the conditions of one statement
 duplicates   statements that repeat each other, or differ only in their probabilities
-beliefs      how belief rules interact
-modelling    a missing base rate, and a sensor written as an action
+beliefs      how belief rules override each other
+base_rates   a missing base rate or `combine` line
+modelling    a model in the wrong form, such as a sensor written as an action
 contradictions  certain facts and rules that cannot all hold
 actions      how action rules interact
 """

@@ -1,4 +1,4 @@
-"""Checks on belief rules: ones that a fact disables, conflicts, and missed exceptions."""
+"""Checks on overriding among belief rules: conflicts, and exceptions that fail."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from attrs import evolve
 
-from ruledsl.arrays.digraph import strong_components
 from ruledsl.diagnostics import Span
 from ruledsl.lint.context import LintContext, grouped, names_read
 from ruledsl.lint.findings import Finding, Fix, insertion, line_after
@@ -25,8 +24,7 @@ from ruledsl.program.logic import (
 )
 from ruledsl.program.model import Signature
 from ruledsl.syntax import printer
-from ruledsl.syntax.edits import Edit
-from ruledsl.syntax.tree import TOLERANCE, Atom, BeliefRule, Condition, Fact, Literal, Term, Var
+from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Condition, Literal, Term, Var
 
 CONFLICTS_SHOWN = 3  # for each name; in a model that weighs evidence, most pairs conflict
 MAX_CONSEQUENCES = 16  # derived from one rule's conditions, so that long chains stay cheap
@@ -62,7 +60,7 @@ def _base_rates(
     return {value: sum(ps) / len(ps) for value, ps in rates.items()}
 
 
-def direction(chance: ValueProbability, rates: Mapping[Term, float]) -> int:
+def _direction(chance: ValueProbability, rates: Mapping[Term, float]) -> int:
     """1 if it is above the value's base rate, or 0.5 without one; -1 if below; and 0 if equal."""
     lift = chance[1] - rates.get(chance[0], 0.5)
     return (lift > TOLERANCE) - (lift < -TOLERANCE)
@@ -74,87 +72,6 @@ def _incompatible(one: ValueProbability, other: ValueProbability) -> bool:
     if isinstance(value, Var) or isinstance(other_value, Var):
         return False
     return abs(p - q) > TOLERANCE if value == other_value else p + q > 1 + TOLERANCE
-
-
-def fixed_variable(context: LintContext) -> Iterator[Finding]:
-    if context.given.isdisjoint(context.concluding):
-        return
-    for fact in context.program.facts:
-        certain = fact.alternatives[0].probability == 1
-        if certain and "fixed-variable" not in context.hints:
-            continue
-        for atom in dict.fromkeys(literal.atom for literal in fact.literals):
-            rules = context.memo(_by_conclusion).get(atom)
-            if certain and context.program.combine.get(atom.name, "likeliest") != "likeliest":
-                continue
-            if rules and not _is_evidence(atom.name, rules, context):
-                # A certain fact is an observation, and so is one beside a base rate.
-                mild = certain or not all(rule.conditions for rule in rules)
-                yield _fixed(fact, atom, rules, context)._replace(mild=mild)
-
-
-def _by_conclusion(context: LintContext) -> dict[Atom, list[BeliefRule]]:
-    names = context.given & context.concluding.keys()
-    rules = (rule for name in names for rule in context.concluding[name])
-    return grouped(rules, lambda rule: rule.conclusion.atom)
-
-
-def _is_evidence(name: str, rules: list[BeliefRule], context: LintContext) -> bool:
-    """Whether a fact on the variable is evidence about its causes, backwards or round a cycle."""
-    tests = {c for rule in rules for c in rule.conditions if isinstance(c, Literal)}
-    causes = {test.atom for test in tests}
-    believed = {atom.name for atom in causes if atom.name in context.concluding}
-    # A network that is complete has a base rate, or rules for a cause's other values too.
-    if believed and (len(tests) > len(causes) or not all(rule.conditions for rule in rules)):
-        return True
-    return any(
-        context.memo(_strong_components)[cause] == context.memo(_strong_components)[name]
-        for cause in believed
-    )
-
-
-def _strong_components(context: LintContext) -> dict[str, int]:
-    reads = {
-        name: [one for rule in rules for one in names_read(rule)]
-        for name, rules in context.concluding.items()
-    }
-    return {name: n for n, names in enumerate(strong_components(reads)) for name in names}
-
-
-def _fixed(fact: Fact, atom: Atom, rules: list[BeliefRule], context: LintContext) -> Finding:
-    hint, fix = "if it is an observation, pass it with --given", None
-    if all(len(p.literals) == 1 and p.probability < 1 for p in fact.alternatives):
-        rates = [BeliefRule((), p.probability, p.literals[0]) for p in fact.alternatives]
-        text = "\n".join(map(context.program.show, rates))
-        advice = [f"for a base rate, write {text}"]
-        fix = Fix("Make it a base rate", (Edit(fact.span, text),))
-        if len(rules) > 1 and atom.name not in context.program.combine:
-            advice.append(f"and {ways_to_combine(atom.name, context)}")
-        hint = "\n".join([*advice, hint])
-    # Inference takes the fact for uncertain evidence then, and says so itself.
-    way = context.program.combine.get(atom.name, "likeliest")
-    weighed = way != "likeliest" or any(map(context.reads_uncertain, rules))
-    return Finding(
-        f"this fact fixes {atom}, so no rule can change it",
-        fact.span,
-        hint,
-        ((rules[0].span, "this rule concludes it"),),
-        fix,
-        caution=not weighed,
-    )
-
-
-def ways_to_combine(name: str, context: LintContext) -> str:
-    """The `combine` lines to choose from, for a name that has a base rate."""
-    ways = {
-        "evidence": "each rule is a clue, and clues add up",
-        "causes": "each rule is a cause that is enough by itself",
-        "likeliest": "the strongest rule speaks alone",
-    }
-    if not context.signatures[name].yes_no:
-        del ways["causes"]
-    lines = (f"\n  combine {printer.name(name)}: {way:9}  # {says}" for way, says in ways.items())
-    return "say how the rules combine, with one of" + "".join(lines)
 
 
 def exception_to_certainty(context: LintContext) -> Iterator[Finding]:
@@ -221,7 +138,7 @@ def _opposed(
     conditional = [
         (value_probability(rule, context.signatures), rule) for rule in rules if rule.conditions
     ]
-    by_direction = grouped(conditional, lambda pair: direction(pair[0], rates))
+    by_direction = grouped(conditional, lambda pair: _direction(pair[0], rates))
     pro = sorted(by_direction.get(1, ()), key=lambda pair: -pair[0][1])[:MAX_PAIRWISE]
     contra = sorted(by_direction.get(-1, ()), key=lambda pair: pair[0][1])[:MAX_PAIRWISE]
     for (chance, one), (against, other) in product(pro, contra):
@@ -271,8 +188,7 @@ def missed_exception(context: LintContext) -> Iterator[Finding]:
         read = {one for rule in rules for one in names_read(rule)}
         if context.program.combine.get(name) == "evidence":
             # A value's evidence is meant to add to that of a group of values that holds it.
-            lines = grouped(context.definitions, lambda line: line.head.name)
-            read -= {group for group, members in lines.items() if len(members) > 1}
+            read -= {group for group, members in context.defining.items() if len(members) > 1}
         if read.isdisjoint(implied_names) or implications.keys().isdisjoint(read):
             continue
         if len({value_probability(rule, context.signatures) for rule in rules}) > 1:
@@ -288,7 +204,7 @@ def _implications(context: LintContext) -> dict[str, list[Implication]]:
         and len(rule.conditions) == 1
         and type(rule.conditions[0]) is Literal
     ]
-    for lines in grouped(context.definitions, lambda line: line.head.name).values():
+    for lines in context.defining.values():
         for line in lines:
             head, parts = Literal(line.head), [c for c in line.conditions if isinstance(c, Literal)]
             if line.kind == "exists" and len(line.conditions) == len(parts) == 1:
@@ -347,10 +263,10 @@ def _outweighs(
     """Whether the general rule changes the answer. In one direction, the stronger rule wins."""
     if not _incompatible(general, specific):
         return False
-    sign = direction(general, rates)
+    sign = _direction(general, rates)
     return (
         general[0] != specific[0]
-        or sign != direction(specific, rates)
+        or sign != _direction(specific, rates)
         or (general[1] - specific[1]) * sign > 0
     )
 

@@ -44,16 +44,14 @@ def contradiction(context: LintContext) -> Iterator[Finding]:
         return
     prover, reported = Prover(context), set[frozenset[Span]]()
     for name in suspects:
-        derived = grouped(prover.derived(Atom(name, _fresh(context, name))), lambda c: c.head.atom)
+        # No rule's logical variable has a name like these.
+        unbound = tuple(Var(str(place)) for place in range(context.signatures[name].arity))
+        derived = grouped(prover.derived(Atom(name, unbound)), lambda clause: clause.head.atom)
         for atom, clauses in derived.items():
             for rule, other, stated in _clashes(clauses, prover.stated.get(atom, []), context):
                 if (lines := frozenset((rule.span, other))) not in reported:
                     reported.add(lines)
                     yield _contradiction(context.program.show(atom), rule.span, other, stated)
-
-
-def _fresh(context: LintContext, name: str) -> tuple[Var, ...]:
-    return tuple(Var(str(place)) for place in range(context.signatures[name].arity))
 
 
 def _clashes(
@@ -96,7 +94,6 @@ class Prover:
         self._atoms = grouped(self.stated, lambda atom: atom.name)
         self._clauses: dict[str, list[Clause]] = {}
         self._open: set[Atom] = set()
-        self._definitions = grouped(context.definitions, lambda line: line.head.name)
 
     def derived(self, goal: Atom, depth: int = 0) -> list[Clause]:
         """The clauses that give atoms like the goal, each with its ground head."""
@@ -144,7 +141,7 @@ class Prover:
 
     def _clauses_of(self, name: str) -> list[Clause]:
         if name not in self._clauses:
-            lines = (line for line in self._definitions.get(name, ()) if line.kind == "exists")
+            lines = (one for one in self.context.defining.get(name, ()) if one.kind == "exists")
             self._clauses[name] = [
                 *(
                     Clause(Literal(line.head), _tests_last(line.conditions), line.span)

@@ -50,8 +50,7 @@ def duplicate_rule(context: LintContext) -> Iterator[Finding]:
         for same in variant_classes(actions, _rows_with_probabilities):
             note = "" if same[0].certain else ", so its effect gets a second chance"
             yield from _copies([same], "rule", _copy_changes_nothing(same[0], context), note)
-    lines = grouped(context.definitions, lambda line: line.head.name).values()
-    yield from _copies(variant_groups(lines, _definition_rows), "line", True)
+    yield from _copies(variant_groups(context.defining.values(), _definition_rows), "line", True)
 
 
 def _choices(context: LintContext) -> set[Span]:

@@ -10,11 +10,15 @@ from ruledsl.program.expressions import MINUS_HINT, spaced_dash
 from ruledsl.program.sorts import sort_of
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.lexer import QUANTIFIERS, Token, tokens
+from ruledsl.syntax.edits import Edit
+from ruledsl.syntax.lexer import Token, tokens
 from ruledsl.syntax.tree import (
+    AGGREGATES,
     ORDERINGS,
     ActionRule,
+    Atom,
     BeliefRule,
+    Comparison,
     Definition,
     Fact,
     Item,
@@ -22,14 +26,21 @@ from ruledsl.syntax.tree import (
     Load,
     Node,
     ObjectDeclaration,
+    Reading,
     Var,
     VarDeclaration,
     as_written,
+    terms_in,
     terms_of,
 )
 
 
 def unquantified_variable(context: LintContext) -> Iterator[Finding]:
+    yield from _unlisted_letters(context)
+    yield from _unlisted_quantities(context)
+
+
+def _unlisted_letters(context: LintContext) -> Iterator[Finding]:
     letters = set(filter(_is_letter, context.written_objects))
     if letters:
         letters -= {term for literal in context.fact_literals for term in literal.terms}
@@ -58,6 +69,57 @@ def unquantified_variable(context: LintContext) -> Iterator[Finding]:
                 yield _unquantified(body, bare, found)
 
 
+def _unlisted_quantities(context: LintContext) -> Iterator[Finding]:
+    """A name that is a term in one part of a statement, and a variable with no value in another."""
+    numbers = {n for n, one in context.signatures.items() if not one.arity and not one.closed}
+    unset = numbers - context.given - context.declared - context.concluding.keys()
+    if not unset or not context.has_arguments:
+        return
+    unset -= {*context.changing, *context.observed}
+    for body, names in zip(context.bodies, context.names, strict=True):
+        if unset.isdisjoint(names):
+            continue
+        words = tokens(body.span.block)
+        written = [token for token in words if token.type == "NAME" and token.text in unset]
+        twice = Counter(token.text for token in written)
+        equated = (c for c in body.conditions if isinstance(c, Comparison) and c.op == "=")
+        terms = {*terms_of(body), *(str(c.right) for c in equated if terms_in(c.left))}
+        if bare := [token for token in written if token.text in terms and twice[token.text] > 1]:
+            yield _unquantified_quantity(body, bare[0], words)
+        elif isinstance(body, Definition) and body.kind in AGGREGATES:
+            alone = (token for token in written if body.expression == Reading(Atom(token.text)))
+            yield from (_nothing_to_aggregate(body, token) for token in alone)
+
+
+def _nothing_to_aggregate(line: Definition, word: Token) -> Finding:
+    name, each = word.text, line.variables[0]
+    return Finding(
+        f"nothing gives {name} a number, so there is nothing to take the {line.kind} of",
+        word.span,
+        f"read a variable of each object, such as {name}({each});\n"
+        f"or list {name} after {line.kind}, and bind it in a condition such as Has({each}, {name})",
+    )
+
+
+def _unquantified_quantity(body: Body, name: Token, words: list[Token]) -> Finding:
+    message = f"{name.text} is not a logical variable, so nothing here gives it a number"
+    title, edit = _quantifier(body, name.text, words)
+    fix = Fix(f"Quantify {name.text}", (edit,)) if still_parses(body, edit) else None
+    return Finding(message, name.span, title, fix=fix)
+
+
+def _quantifier(body: Body, listed: str, words: list[Token]) -> tuple[str, Edit]:
+    """How to make the names logical variables, in words and as an edit."""
+    keyword = "exists" if isinstance(body, Definition) else "forall"
+    if getattr(body, "variables", ()) and (
+        dot := next((t for t in words if t.type == "DOT"), None)
+    ):
+        keyword = body.kind if isinstance(body, Definition) else keyword
+        return f"list {listed} after {keyword}", insertion(body.span, dot.start, f" {listed}")
+    start = body.conditions[0].span.start if isinstance(body, Definition) and body.conditions else 0
+    return f"start with {keyword} {listed}.", insertion(body.span, start, f"{keyword} {listed}. ")
+
+
 def _is_letter(name: Constant) -> bool:
     return isinstance(name, str) and len(name) == 1 and name.lower() != name.upper()
 
@@ -67,14 +129,7 @@ def _unquantified(body: Body, bare: list[Token], found: list[Token]) -> Finding:
     listed = " ".join(names)
     what = "is the name of one object" if len(names) == 1 else "are the names of single objects"
     message = f"{' and '.join(names)} {what} here, which no fact mentions"
-    keyword = "exists" if isinstance(body, Definition) else "forall"
-    if quantifier := next((token for token in found if token.type in QUANTIFIERS), None):
-        title = f"list {listed} after {quantifier.text}"
-        edit = insertion(body.span, next(t.start for t in found if t.type == "DOT"), f" {listed}")
-    else:
-        title = f"start with {keyword} {listed}."
-        start = body.conditions[0].span.start if isinstance(body, Definition) else 0
-        edit = insertion(body.span, start, f"{keyword} {listed}. ")
+    title, edit = _quantifier(body, listed, found)
     otherwise = f"for that very object, declare it: object {listed}"
     if isinstance(body, Item):
         return Finding(message, bare[0].span, f"an item has no logical variables; {otherwise}")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ruledsl.diagnostics import Severity, did_you_mean
 from ruledsl.lint.checks import (
     actions,
+    base_rates,
     beliefs,
     conditions,
     contradictions,
@@ -50,9 +51,10 @@ CHECKS = {
     "impossible-total": Check(duplicates.impossible_total, caution=True),
     "exception-to-certainty": Check(beliefs.exception_to_certainty),
     "contradiction": Check(contradictions.contradiction),
-    "missing-base-rate": Check(modelling.missing_base_rate, caution=True, whole=True),
-    "uncombined-clues": Check(modelling.uncombined_clues, caution=True, whole=True),
-    "fixed-variable": Check(beliefs.fixed_variable, caution=True),
+    "missing-base-rate": Check(base_rates.missing_base_rate, caution=True, whole=True),
+    "uncombined-clues": Check(base_rates.uncombined_clues, caution=True, whole=True),
+    "fixed-variable": Check(base_rates.fixed_variable, caution=True),
+    "uncertain-type": Check(modelling.uncertain_type, caution=True),
     "unknown-negation": Check(usage.unknown_negation, caution=True, whole=True),
     "missed-exception": Check(beliefs.missed_exception, caution=True),
     "unresolved-conflict": Check(beliefs.unresolved_conflict, "hint"),
@@ -61,6 +63,7 @@ CHECKS = {
     "ineffective-block": Check(actions.ineffective_block, caution=True),
     "racing-values": Check(actions.racing_values, caution=True),
     "sensor-as-action": Check(modelling.sensor_as_action, caution=True, whole=True),
+    "unrewarded-goal": Check(modelling.unrewarded_goal, caution=True, whole=True),
     UNUSED_SUPPRESSION: Check(lambda context: (), whole=True),  # the runner finds these
 }
 

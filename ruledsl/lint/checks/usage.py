@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from ruledsl.lint.context import Body, LintContext, tests_of
 from ruledsl.lint.findings import Finding, Fix
+from ruledsl.program.logic import general_terms
 from ruledsl.program.measurements import concluded_tests
 from ruledsl.syntax import edits, printer
 from ruledsl.syntax.constants import FALSE, TRUE
@@ -96,16 +97,12 @@ def _purpose(body: Body) -> Hashable:
 def _unsupplied(condition: Literal, context: LintContext) -> Finding:
     signature = context.signatures[condition.atom.name]
     place = Atom(signature.name, (BLANK,) * signature.arity)
-    later = (
-        f"declare it: var {place}: true | false"
-        if signature.yes_no
-        else "list its values with var, or suppress this"
-    )
+    later = f"var {place}: true | false" if signature.yes_no else f"observable {Atom(place.name)}"
     wanted = condition.atom if condition.value == BLANK else condition
     return Finding(
         f"no fact or rule supplies {context.program.show(wanted)}",
         condition.atom.span,
-        f"state it or check its spelling; if it is given later, {later}",
+        f"state it or check its spelling; if it is given later, declare it: {later}",
     )
 
 
@@ -133,7 +130,7 @@ def unknown_negation(context: LintContext) -> Iterator[Finding]:
     }
     names = {name for name in names if name in context.reads and context.signatures[name].yes_no}
     if names:
-        names -= context.uncertain
+        names -= context.program.uncertain
         names -= {one.atom.name for one in context.fact_literals if one.value != TRUE}
     if not names:
         return
@@ -151,7 +148,7 @@ def unknown_negation(context: LintContext) -> Iterator[Finding]:
 
 def _unknown_negation(condition: Literal, context: LintContext) -> Finding:
     atom, name = condition.atom, printer.name(condition.atom.name)
-    places = tuple(Var("xyz"[n] if n < 3 else f"x{n}") for n in range(len(atom.args)))
+    places = general_terms(len(atom.args))
     if atom.name in context.concluding:
         hint = f"write `combine {name}: causes`"
     else:

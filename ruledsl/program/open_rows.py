@@ -1,0 +1,130 @@
+"""Static detection of open rows: the names whose rules leave some values of their parents out.
+
+It reads the graph of names, so it needs no grounding. Lint and inference word their hints from it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Sequence
+from functools import cached_property
+from itertools import islice, permutations
+from math import prod
+
+from ruledsl.arrays.digraph import reachable, strong_components
+from ruledsl.program.model import Program
+from ruledsl.syntax import printer
+from ruledsl.syntax.constants import TRUE
+from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Literal, Way
+
+_COMPARED = 16  # of a name's rules, in the search for an exception
+
+
+def tests_two_ways(rules: Iterable[BeliefRule]) -> bool:
+    """Whether some variable is tested in different ways, as in the rows of a table."""
+    tests = {c for rule in rules for c in rule.conditions if isinstance(c, Literal)}
+    return len(tests) > len({test.atom for test in tests})
+
+
+def combine_line(names: Iterable[str], way: Way = "causes") -> str:
+    """The text of a `combine` line. A concluded test goes by what it measures."""
+    written = dict.fromkeys(printer.name(getattr(name, "measured", name)) for name in names)
+    return f"combine {', '.join(written)}: {way}"
+
+
+class OpenRows:
+    """`uncertain` are the names that have an uncertain fact, or are about to get a prior."""
+
+    def __init__(self, program: Program, uncertain: Collection[str] = ()) -> None:
+        self._program, self._uncertain = program, {*uncertain, *program.uncertain}
+        self._rules: dict[str, list[BeliefRule]] = defaultdict(list)
+        for rule in program.belief_rules:
+            self._rules[rule.conclusion.atom.name].append(rule)
+
+    @cached_property
+    def _parents(self) -> dict[str, set[str]]:
+        return {
+            name: {c.atom.name for rule in rules for c in rule.conditions if isinstance(c, Literal)}
+            - self._program.unchained
+            for name, rules in self._rules.items()
+        }
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        children = defaultdict(list)
+        for name, parents in self._parents.items():
+            for parent in parents:
+                children[parent].append(name)
+        return children
+
+    def below(self, names: Iterable[str]) -> set[str]:
+        """The names, and all that rules lead to from them."""
+        return reachable(names, lambda name: self._children.get(name, ()))
+
+    @cached_property
+    def _component(self) -> dict[str, int]:
+        components = strong_components(self._parents)
+        return {name: number for number, names in enumerate(components) for name in names}
+
+    def in_one_cycle(self, name: str, parent: str) -> bool:
+        return self._component[name] == self._component.get(parent)
+
+    def is_recursive(self, name: str) -> bool:
+        return any(self.in_one_cycle(name, parent) for parent in self._parents[name])
+
+    @cached_property
+    def below_priors(self) -> set[str]:
+        """The names that have an uncertain fact or only base rates, and all that they lead to."""
+        rates = (n for n, rules in self._rules.items() if not any(r.conditions for r in rules))
+        return self.below({*self._uncertain, *filter(self._is_by_chance, rates)})
+
+    @cached_property
+    def _random(self) -> set[str]:
+        return self.below({*self._uncertain, *filter(self._is_by_chance, self._rules)})
+
+    def _is_by_chance(self, name: str) -> bool:
+        return any(0 < rule.probability < 1 for rule in self._rules[name])
+
+    def is_open(self, name: str) -> bool:
+        """Whether it has no base rate or `combine` line, and surely a case without a rule."""
+        rules = self._rules.get(name)
+        if not rules or name in self._program.combine or not all(r.conditions for r in rules):
+            return False
+        return not tests_two_ways(rules) or self._coverage(rules, self._random) < 1 - TOLERANCE
+
+    def _coverage(self, rules: Sequence[BeliefRule], parents: Container[str]) -> float:
+        """The union bound on the share of the parents' values for which some rule applies."""
+
+        def share(test: Literal) -> float:
+            signature = self._program.signatures[test.atom.name]
+            is_row = test.atom.name in parents and signature.closed and test.op == "="
+            return 1 / len(signature.values) if is_row else 1
+
+        return sum(
+            prod(share(c) for c in set(rule.conditions) if isinstance(c, Literal)) for rule in rules
+        )
+
+    def may_be_caused(self, name: str) -> bool:
+        """Whether its rules read as causes: some make it true, and none is an exception."""
+        rules = self._rules.get(name, ())
+        if not any(rule.conclusion.value == TRUE and rule.probability for rule in rules):
+            return False
+        has_exception = any(
+            general.conditions
+            and general.probability != specific.probability
+            and set(general.conditions) < set(specific.conditions)
+            for general, specific in permutations(islice(rules, _COMPARED), 2)
+        )
+        return self._program.signatures[name].yes_no and not has_exception
+
+    def around(self, names: Iterable[str]) -> list[str]:
+        """The open names that may be caused, in the same component of uncertain names."""
+
+        def neighbours(name: str) -> list[str]:
+            linked = *self._parents.get(name, ()), *self._children.get(name, ())
+            return [one for one in linked if one in self._random]
+
+        component = reachable(names, neighbours)
+        return [
+            name
+            for name in self._rules
+            if name in component and self.is_open(name) and self.may_be_caused(name)
+        ]
