@@ -395,8 +395,6 @@ def _ways_to_combine(name: str, context: LintContext) -> str:
         del ways["causes"]
     if context.memo(_open_rows).is_recursive(name):
         del ways["evidence"]
-    lines = (
-        f"\n  {combine_line([name], way)}{' ' * (9 - len(way))}  # {says}"
-        for way, says in ways.items()
-    )
+    width = len(combine_line([name], "likeliest"))
+    lines = (f"\n  {combine_line([name], way):{width}}  # {says}" for way, says in ways.items())
     return "say how the rules combine, with one of" + "".join(lines)
