@@ -130,7 +130,8 @@ def changing_facts():
     seconds, _ = harness.best_of(
         lambda: [kb.given(step["state"]).predict(step["action"]) for step in steps]
     )
-    harness.report("given and predict in a loop", f"{1000 * seconds / len(steps):.1f} ms a call")
+    each = 1000 * seconds / len(steps)
+    harness.report("given and predict in a loop", f"{each:.2f} ms a call (target 1)", each <= 1)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, overload
 from warnings import warn
@@ -53,6 +53,8 @@ if TYPE_CHECKING:
     from ruledsl.learning.tables.scoring import TableScore
     from ruledsl.learning.traces.scoring import TraceScore
 
+_parse_fact = lru_cache(1024)(parser.parse_fact)  # a loop gives the same few facts again and again
+
 
 @frozen(eq=False, repr=False)
 class KnowledgeBase(Result):
@@ -88,7 +90,7 @@ class KnowledgeBase(Result):
 
     def given(self, facts: Texts) -> Self:
         """The same rules with these facts in place of the earlier ones on their variables."""
-        parsed = [parser.parse_fact(text, GIVEN) for text in each(facts)]
+        parsed = [_parse_fact(text, GIVEN) for text in each(facts)]
         if not parsed:
             return self
         changed = evolve(self, program=with_facts(self.program, parsed), source=None, edited=None)
@@ -96,7 +98,7 @@ class KnowledgeBase(Result):
 
     def intervene(self, facts: Texts) -> Self:
         """`given`, with these variables' own rules dropped: they say nothing of their causes."""
-        parsed = [parser.parse_fact(text, SET) for text in each(facts)]
+        parsed = [_parse_fact(text, SET) for text in each(facts)]
         if not parsed:
             return self
         program = with_intervention(self.program, parsed)
@@ -406,7 +408,7 @@ class KnowledgeBase(Result):
 
     def resume(self, state: Distribution, given: Texts = ()) -> Distribution:
         """A state that was reached under other rules, under these, with `given` holding now."""
-        facts = [parser.parse_fact(text, GIVEN) for text in each(given)]
+        facts = [_parse_fact(text, GIVEN) for text in each(given)]
         return state.under(with_facts(self.program, facts), facts)
 
     def predict(

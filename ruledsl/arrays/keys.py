@@ -63,6 +63,17 @@ def distinct(values: Ids) -> Ids:
     return values[run_starts(values)]
 
 
+def union(first: Ids, second: Ids) -> Ids:
+    """The sorted values of either. `np.union1d` is slower, and imports masked arrays."""
+    return distinct(np.concatenate((first, second)))
+
+
+def difference(values: Ids, others: Ids) -> Ids:
+    """The sorted, distinct values that are not among the others."""
+    values = distinct(values)
+    return values[Index([others]).find([values]) < 0]
+
+
 def distinct_rows(matrix: Ids) -> tuple[Ids, Ids]:
     """`group` for the rows of a wide matrix, which may be negative. The groups are in no order."""
     if not matrix.size:

@@ -95,7 +95,7 @@ class Grouping:
 
     @property
     def sizes(self) -> Ids:
-        return np.diff(self.starts, append=len(self.members))
+        return np.concatenate((self.starts[1:], (len(self.members),))) - self.starts
 
     def __iter__(self) -> Iterator[tuple[int, Ids]]:
         bounds = pairwise([*self.starts.tolist(), len(self.members)])

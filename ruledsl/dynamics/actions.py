@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from ruledsl.arrays.keys import Index
+from ruledsl.arrays.keys import Index, difference, union
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import EMPTY, Ids, Mask
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError
@@ -52,7 +52,7 @@ class ActionSpace:
             for name, domains in arguments(grounder).items()
             if name not in named
         )
-        self.actions = np.union1d(circuit.actions[circuit.actions != ANY_ACTION], free)
+        self.actions = union(circuit.actions[circuit.actions != ANY_ACTION], free)
         self._index = Index([self.actions + 1])
         self._places = self._index.find([circuit.actions + 1])
         ruled = (self._places >= 0) & (
@@ -93,11 +93,11 @@ def spare_actions(grounder: ActionGrounder, others: Ids, in_full: Collection[str
     trie, found = grounder.model.symbols.actions, []
     for name, domains in arguments(grounder).items():
         if name in in_full:
-            found.append(np.setdiff1d(_ground_actions(grounder, name, domains), others))
+            found.append(difference(_ground_actions(grounder, name, domains), others))
             continue
         rows = list(islice(product(*domains), (trie.kinds[others] == trie.kind(name)).sum() + 1))
         actions = trie.of_name(name, tuple(np.array(rows, np.int32).T), len(rows))
-        found.append(np.setdiff1d(actions, others)[:1])
+        found.append(difference(actions, others)[:1])
     return joined(found)
 
 

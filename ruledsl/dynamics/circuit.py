@@ -12,7 +12,7 @@ from math import floor
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import Index
+from ruledsl.arrays.keys import Index, distinct
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import Ids
 from ruledsl.dynamics.aggregates import Partials
@@ -84,6 +84,11 @@ class ConditionCircuit:
         self.matches, self.bodies, self.derivations = matches, bodies, derivations
         self.symbols = symbols
 
+    @property
+    def size(self) -> int:
+        """The number of instances and literals, those of definitions included."""
+        return len(self.matches) + sum(len(atoms) for _, atoms, _ in self.links())
+
     def derive(self, logic: Logic, states: States) -> States:
         return [
             derivation.extend(logic, self.symbols.padded(state), self._cap)
@@ -110,7 +115,7 @@ class ConditionCircuit:
         if not counted:
             return 0
         tests = [self.bodies.tests, *(each.bodies.tests for each in gates)]
-        bounds = np.unique(joined(t.bound[np.isin(t.atom, joined(counted))] for t in tests))
+        bounds = distinct(joined(t.bound[np.isin(t.atom, joined(counted))] for t in tests))
         values = (self.symbols.constants.values[bound] for bound in bounds.tolist())
         return max([0, *(floor(value) for value in values if not isinstance(value, str))]) + 1
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from attrs import evolve, frozen
 
+from ruledsl.arrays.keys import union
 from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.display.parts import Reason
 from ruledsl.display.result import Explanation
@@ -47,8 +48,13 @@ class Distribution:
 
     @staticmethod
     def first(program: Program, cache: ActionCache | None = None) -> Distribution:
-        rules = cache.rules(program) if cache else None
-        grounder = ActionGrounder(ActionModel(program, rules=rules))
+        return Distribution.of(
+            ActionGrounder(cache.model(program) if cache else ActionModel(program))
+        )
+
+    @staticmethod
+    def of(grounder: ActionGrounder) -> Distribution:
+        """The first state of the grounder's model."""
         factored = FactoredDistribution.first(grounder.model)
         return Distribution(grounder, factored, factored)
 
@@ -67,7 +73,7 @@ class Distribution:
             self,
             latest=step,
             history=(*self.history, ("do", action)),
-            touched=np.union1d(self._touched, step.touched),
+            touched=union(self._touched, step.touched),
             notes=step_notes(step),
         )
 
@@ -99,7 +105,7 @@ class Distribution:
         text = model.symbols.actions.text(taken)
         state, following = (list(marginals(one).propositions(model)) for one in (before, after))
         step, history = ExactStep(grounder, before, atom), (*self.history, ("do", action))
-        touched = np.union1d(self._touched, step.touched)
+        touched = union(self._touched, step.touched)
         sampled = Distribution(
             grounder, after, after, history, len(history), touched, step_notes(step)
         )
@@ -152,8 +158,7 @@ class Distribution:
     def states(self) -> list[tuple[float, str]]:
         factored, model = self.factored, self.grounder.model
         state = model.symbols.padded(factored.history.now)
-        listed = StateLister(model, self._touched).states(state, factored.tables(state))
-        return [(rounded(probability), text) for probability, text in listed]
+        return StateLister(model, self._touched).states(state, factored.tables(state))
 
     @collector_paused()
     def prediction(self, query: Iterable[str] = (), states: bool = False) -> Prediction:

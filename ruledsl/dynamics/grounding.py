@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import group
+from ruledsl.arrays.keys import distinct, group, union
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.diagnostics import Span
@@ -227,8 +227,7 @@ class RelaxedDefinitions:
     def __init__(self, model: ActionModel) -> None:
         self._model = model
         self.strata = [RelaxedStratum(model, lines) for lines in model.program.strata]
-        truths = Relation((np.array([TRUE_ID, FALSE_ID], np.int32),))
-        self._static = {**model.static, values_of(TRUE): truths}
+        self._truths = {values_of(TRUE): Relation((np.array([TRUE_ID, FALSE_ID], np.int32),))}
 
     def relax(self, possible: PossibleValues, names: set[str]) -> tuple[Relations, Derivation]:
         """The relaxed relations needed to read `names`, and how to derive those in a state."""
@@ -236,11 +235,11 @@ class RelaxedDefinitions:
         names = names | model.matcher.reads(names)
         rows = (possible.value != symbols.defaults[possible.atom]).nonzero()[0]
         fluent = symbols.relations(possible.atom[rows], possible.value[rows], names)
-        relations = self._static | fluent
+        relations = model.static | self._truths | fluent
         worlds = Worlds(1, relations, model.objects)
         strata = [stratum for stratum in self.strata if not names.isdisjoint(stratum.names)]
         names |= {name for s in strata for clause, _ in s.clauses for name, _ in clause.reads}
-        kinds = np.unique(model.atoms.kinds[possible.uncertain]) if strata else EMPTY
+        kinds = distinct(model.atoms.kinds[possible.uncertain]) if strata else EMPTY
         uncertain = {model.atoms.names[kind] for kind in kinds.tolist()}
         settled, gates = [], []
         for stratum in strata:
@@ -252,7 +251,7 @@ class RelaxedDefinitions:
             for name in filter(model.fluent.__contains__, stratum.names):
                 settled.append(symbols.rows(name, relations[name]))
                 if stratum.kind in AGGREGATES:
-                    numbers = np.union1d(settled[-1][1], model.constants.ids([0]))
+                    numbers = union(settled[-1][1], model.constants.ids([0]))
                     relations[values_of(name)] = Relation((numbers,))
         atoms, values = (joined(part[column] for part in settled) for column in (0, 1))
         return relations, Derivation(atoms, values, gates)
@@ -288,7 +287,7 @@ def argument_domains(model: ActionModel, expected: Sequence[Atom]) -> Relations:
         for name in (domain_name(action_name, place) for place in range(arity)):
             members = np.fromiter(named[name], np.int32)
             objects = members if valued.get(name) else model.objects.columns[0]
-            found[name] = Relation((np.union1d(members, objects),))
+            found[name] = Relation((union(members, objects),))
     return found
 
 

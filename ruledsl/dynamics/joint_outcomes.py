@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Index, distinct_rows, expand_ranges, group
+from ruledsl.arrays.keys import Index, distinct, distinct_rows, expand_ranges, group
 from ruledsl.arrays.ragged import Ragged, joined, sums
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.dynamics.draws import Draws
@@ -79,7 +79,7 @@ def _drawn(draws: Draws, option: Ids, column: Ids, counted: Ids, model: ActionMo
     counts[slot, column[option]] = 1
     overlap = len(group([option, draws.instance])[0]) > len(column)
 
-    drawers = np.unique(draws.instance)
+    drawers = distinct(draws.instance)
     drawers = drawers[draws.world[drawers].argsort(kind="stable")]
     turns = _ranks(draws.world[drawers])
     schedule = np.full((turns.max(initial=-1) + 1, worlds), instances)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.keys import group
+from ruledsl.arrays.keys import group, union
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.sampling import CategoricalSampler
 from ruledsl.arrays.types import Ids
@@ -48,6 +48,8 @@ def is_certain(fact: Fact) -> bool:
 
 def stated(literals: Sequence[Literal], program: Program) -> list[Literal]:
     """The values that the literals fix: by `=`, or by `!=` where that leaves only one."""
+    if len(literals) == 1 and literals[0].op == "=":
+        return list(literals)
     excluded: dict[Atom, set[object]] = {}
     for literal in literals:
         if literal.op == "!=":
@@ -64,6 +66,8 @@ def stated(literals: Sequence[Literal], program: Program) -> list[Literal]:
 def alternatives(fact: Fact, program: Program) -> list[tuple[float, list[Literal]]]:
     """Each alternative's probability and literals. The probability left over comes last."""
     percepts, rest = fact.alternatives, []
+    if is_certain(fact) and not percepts[0].variables:
+        return [(1.0, stated(percepts[0].literals, program))]
     single = all(len(percept.literals) == 1 and not percept.variables for percept in percepts)
     if single and len({literal.atom for literal in fact.literals}) == 1:
         rest = [literal.negated() for literal in fact.literals]
@@ -160,6 +164,23 @@ def values_of(name: str) -> str:
     return f"{PRIVATE}values of {name}"
 
 
+def _uncertain_names(program: Program) -> Iterator[str]:
+    """The names whose facts do not simply give one variable one value."""
+    for fact in program.facts:
+        if not is_certain(fact) or len(fact.literals) > 1 or fact.alternatives[0].variables:
+            yield from (literal.atom.name for literal in fact.literals)
+    yield from (table.name for table in program.tables if table.probabilities is not None)
+
+
+def _same_kinds(new: Mapping[str, Signature], old: Mapping[str, Signature]) -> bool:
+    """Whether the signatures differ at most in the values met of names that may have any."""
+    return new.keys() == old.keys() and all(
+        one is (other := old[name])
+        or (one.arity, one.closed and one.values) == (other.arity, other.closed and other.values)
+        for name, one in new.items()
+    )
+
+
 class ActionModel:
     """States hold the values of *fluent* names. *Static* ones are relations, indexed once."""
 
@@ -167,21 +188,42 @@ class ActionModel:
         self, program: Program, fluent: Iterable[str] = (), rules: ActionRules | None = None
     ) -> None:
         """`rules` are the program's, if they are already compiled."""
-        self.original = program
         self._uncertain_objects = any(
             not is_certain(fact) and any(percept.variables for percept in fact.alternatives)
             for fact in program.facts
         )
-        self.program = program = self._extended(program)
-        self.symbols = Symbols(program)
+        self.original, self.program = program, self._extended(program)
+        self.symbols = Symbols(self.program)
         self.constants, self.atoms = self.symbols.constants, self.symbols.atoms
         self.rules = rules.over(self.symbols) if rules else ActionRules(self.symbols)
-        self.matcher = Matcher(program, self.constants)
+        self.matcher = Matcher(self.program, self.constants)
         self.changing = {effect.atom.name for rule in self.rules.all for effect in rule.effects}
         self.changing.update(item.name for item in program.items)
         """The names that a step may change."""
-        self.fluent = self._fluent(fluent)
+        self.fluent = self._fluent({*fluent, *_uncertain_names(program)})
+        self.background: object = None
+        """Compares equal for as long as the objects and the static facts stay the same."""
+        self._read_facts()
 
+    def fits(self, program: Program) -> bool:
+        """Whether the program differs only in facts, which need no further name to be fluent."""
+        old = self.original
+        return (
+            self.rules.fits(program)
+            and program.strata is old.strata
+            and not (program.unnamed or old.unnamed)
+            and _same_kinds(program.signatures, old.signatures)
+            and self.fluent.issuperset(_uncertain_names(program))
+        )
+
+    def set_facts(self, program: Program) -> None:
+        """Takes the facts of a program that it `fits`. The symbols keep their numbers."""
+        signatures = {**self.program.signatures, **program.signatures}
+        self.original, self.program = program, evolve(program, signatures=signatures)
+        self._read_facts()
+
+    def _read_facts(self) -> None:
+        program = self.program
         facts: dict[bool, list[Fact]] = {True: [], False: []}
         for fact in program.facts:
             facts[any(one.atom.name in self.fluent for one in fact.literals)].append(fact)
@@ -190,11 +232,16 @@ class ActionModel:
             (table, rows.columns) for table, rows in tables if table.name in self.fluent
         )
         self.start = InitialDistribution(facts[True], fluent_tables, self.symbols)
-        fixed = ((table.name, rows) for table, rows in tables if table.name not in self.fluent)
-        self.static = self._static(facts[False], fixed)
+        fixed = [(table, rows) for table, rows in tables if table.name not in self.fluent]
+        background = facts[False], [table for table, _ in fixed], program.objects
+        if background == self.background:
+            return
+        self.background = background
+        self.static = self._static(facts[False], ((table.name, rows) for table, rows in fixed))
+        vars(self).pop("static_texts", None)
         variables = (v for f in facts[True] for p in f.alternatives for v in p.variables)
         self.unnamed = self.constants.ids(dict.fromkeys(variable.name for variable in variables))
-        self.objects = Relation((np.union1d(self.constants.ids(program.objects), self.unnamed),))
+        self.objects = Relation((union(self.constants.ids(program.objects), self.unnamed),))
 
     def existence_guards(self, terms: Iterable[Term]) -> tuple[Condition, ...]:
         """Conditions that keep logical variables from binding to objects that are absent."""
@@ -229,16 +276,12 @@ class ActionModel:
         return evolve(program, signatures={**program.signatures, **signatures}, strata=strata)
 
     def _fluent(self, also: Iterable[str]) -> set[str]:
-        """The names that change, are uncertain, are read without matching, or depend on such."""
+        """Those names, and the ones that change, are read without matching, or depend on such."""
         program, rules = self.program, self.rules
         literals = [effect for rule in rules.all for effect in rule.effects]
         literals += (item.effect for item in program.items)
         literals += (c for k in rules.plain for c in rules.conditions[k] if isinstance(c, Literal))
-        for fact in program.facts:
-            if not is_certain(fact) or len(fact.literals) > 1 or fact.alternatives[0].variables:
-                literals += fact.literals
         fluent = {ABSENT, *also, *(literal.atom.name for literal in literals)}
-        fluent.update(table.name for table in program.tables if table.probabilities is not None)
         fluent.update(name for name, known in program.signatures.items() if not known.arity)
         for lines in program.strata:
             read = (one.atom.name for line in lines for one in line.reads)

@@ -10,7 +10,6 @@ from ruledsl.display.parts import Reason
 from ruledsl.dynamics.cache import ActionCache
 from ruledsl.dynamics.distribution import Distribution
 from ruledsl.dynamics.prediction import Event, Prediction
-from ruledsl.dynamics.sample.rejection import estimate
 from ruledsl.program.model import Program
 
 
@@ -25,14 +24,17 @@ def predict(
 ) -> Prediction:
     """The state after the events: exact, or estimated from `samples` runs."""
     if samples is not None:
+        from ruledsl.dynamics.sample.rejection import estimate
+
         return estimate(program, events, queries, states, samples, seed)
-    # 1. Compile the rules, and turn the facts into decision diagrams.
-    current = Distribution.first(program, cache)
-    notes: list[Reason] = []
-    for kind, text in events:
-        # 2. Ground an action, resolve its step and draw; or condition on an observation.
-        current = current.do(text) if kind == "do" else current.see(text)
-        notes += current.notes
-    # 3. Read off the marginals, the queries and the states.
-    prediction = current.prediction(queries, states)
+    # 1. Compile the rules, unless an earlier call has, and turn the facts into decision diagrams.
+    with (cache or ActionCache()).borrowed(program) as grounder:
+        current = Distribution.of(grounder)
+        notes: list[Reason] = []
+        for event in events:
+            # 2. Ground an action, resolve its step and draw; or condition on an observation.
+            current = current.then(event)
+            notes += current.notes
+        # 3. Read off the marginals, the queries and the states.
+        prediction = current.prediction(queries, states)
     return evolve(prediction, notes=tuple(dict.fromkeys([*notes, *prediction.notes])))

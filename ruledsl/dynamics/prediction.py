@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from attrs import field, frozen
 
+from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.diagnostics import Diagnostic, RuleError
@@ -21,6 +22,9 @@ from ruledsl.program import queries
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Atom, Fact, Literal, Percept, Var
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Event = tuple[typing.Literal["do", "see"], str]
 """An action or an observation, with its text."""
@@ -40,11 +44,13 @@ class StateMarginals(NamedTuple):
         state: Ids, uncertain: Ids, atom: Ids, value: Ids, probability: Floats
     ) -> StateMarginals:
         """The state's values as certain, but the given rows for the `uncertain` atoms."""
-        sure = np.delete(np.arange(len(state)), uncertain)
+        certain = np.ones(len(state), np.bool_)
+        certain[uncertain] = False
+        (sure,) = certain.nonzero()
         return StateMarginals(
-            np.append(sure, atom),
-            np.append(state[sure], value),
-            np.append(np.ones(len(sure)), probability),
+            np.concatenate((sure, atom)),
+            np.concatenate((state[sure], value)),
+            np.concatenate((np.ones(len(sure)), probability)),
         )
 
     def stated(self, model: ActionModel) -> StateMarginals:
@@ -78,7 +84,7 @@ class StateMarginals(NamedTuple):
 def _relevant_atoms(model: ActionModel) -> Iterator[Atom]:
     """The fluent variables that facts name, and the changing ones that belief rules read."""
     program = model.program
-    given = (model.atoms.atom(atom) for atom in np.unique(model.start.atom).tolist())
+    given = (model.atoms.atom(atom) for atom in distinct(model.start.atom).tolist())
     yield from (atom for atom in given if atom.name != ABSENT)
     objects = [model.constants.values[number] for number in model.objects.columns[0].tolist()]
     conditions = (c for rule in program.belief_rules for c in rule.conditions)
@@ -86,10 +92,6 @@ def _relevant_atoms(model: ActionModel) -> Iterator[Atom]:
         if atom.name in model.changing:
             places = product(*(objects if isinstance(t, Var) else [t] for t in atom.args))
             yield from (Atom(atom.name, args) for args in islice(places, _MAX_FALSE))
-
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def rounded(probability: float) -> float:

@@ -16,6 +16,7 @@ import numpy as np
 from ruledsl.arrays.hash_table import DynamicArray, HashTable
 from ruledsl.arrays.keys import (
     Index,
+    difference,
     distinct,
     expand_ranges,
     fingerprint,
@@ -76,7 +77,7 @@ class StateSpace:
         self.can_wait |= any(rule.action is None for rule in program.action_rules)
         """Whether an action that does not apply may still be worth taking."""
 
-        numbers = joined([ruled, np.setdiff1d(self.rewards.actions, ruled)])
+        numbers = joined([ruled, difference(self.rewards.actions, ruled)])
         if self.can_wait:
             numbers = joined([numbers, spare_actions(grounder, numbers, self.rewards.priced)])
         texts = list(map(self.model.symbols.actions.text, numbers.tolist()))

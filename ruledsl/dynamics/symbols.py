@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants
@@ -108,7 +109,7 @@ class AtomTrie:
         places = self._keys.searchsorted(keys)
         unknown = self._keys[places] != keys
         if unknown.any():
-            self._add(np.unique(keys[unknown]))
+            self._add(distinct(keys[unknown]))
             places = self._keys.searchsorted(keys)
         numbers: Ids = self._numbers[places]
         return numbers
@@ -123,11 +124,10 @@ class AtomTrie:
         else:
             kinds, firsts = self.kinds[parents], self.firsts[parents]
             firsts = np.where(firsts < 0, lasts, firsts)
-        self.kinds, self.firsts = np.append(self.kinds, kinds), np.append(self.firsts, firsts)
-        self._parents, self._lasts = (
-            np.append(self._parents, parents),
-            np.append(self._lasts, lasts),
-        )
+        self.kinds = np.concatenate((self.kinds, kinds))
+        self.firsts = np.concatenate((self.firsts, firsts))
+        self._parents = np.concatenate((self._parents, parents))
+        self._lasts = np.concatenate((self._lasts, lasts))
 
 
 PRIVATE = "\N{OHM SIGN}"

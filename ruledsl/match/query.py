@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import Index, expand_ranges
+from ruledsl.arrays.keys import Index, distinct, expand_ranges
 from ruledsl.arrays.types import EMPTY, Ids, Mask
 from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
@@ -269,7 +269,7 @@ class _Stage:
         least = min(totals)
         if least > _SMALL and least > _SKEW * (bindings.size + np.min(counts, axis=0).sum()):
             chosen = np.argmin(counts, axis=0)
-            return [(self.joins[k], bindings.take(chosen == k)) for k in np.unique(chosen)]
+            return [(self.joins[k], bindings.take(chosen == k)) for k in distinct(chosen)]
         return [(self.joins[totals.index(least)], bindings)]
 
 

@@ -40,6 +40,11 @@ def case(seed, percepts=True, shapes=None):
     return _Generator(seed, shapes).case(percepts)
 
 
+def random_facts(seed):
+    """Facts for any case."""
+    return list(_Generator(seed, None).facts())
+
+
 class _Generator:
     def __init__(self, seed, shapes):
         self.random = random = Random(seed)

@@ -190,6 +190,15 @@ class FactoredDistribution:
         model, diagrams, pinned = self.model, self.diagrams, self._pinned
         assert pinned is not None
         states = [model.symbols.padded(self.history.ago(lag)) for lag in model.rules.lags]
+        links = list(links)
+        levels = self._levels(states, links, pinned) if diagrams.probabilities else []
+        size = sum(len(owner) + int(owner.max(initial=0)) + 1 for owner, _, _ in links)
+        work = diagrams.limits.states + _NODES_A_LINK * size * (self.age + 1)
+        return DiagramLogic(diagrams.fork(levels, work), model.constants), states
+
+    def _levels(self, states: list[Ids], links: Links, pinned: int) -> list[int]:
+        """A variable order in which the choices that one conjunction reads are close together."""
+        model, diagrams = self.model, self.diagrams
         count, tops = len(diagrams.probabilities), np.array([-1, *diagrams.choices[::-1]])
         vertices = tops[np.minimum(np.stack(states), 0)]
         defined = model.atoms.named(model.program.defined).nonzero()[0]
@@ -202,9 +211,8 @@ class FactoredDistribution:
             size += len(owner) + owner.max(initial=0) + 1
         order = np.array(variable_order(count, joined(owners), joined(found)), np.intp)
         order = np.append(np.arange(pinned), order[order >= pinned])
-        levels = (np.argsort(order) << SPACING).tolist()
-        work = diagrams.limits.states + _NODES_A_LINK * int(size) * (self.age + 1)
-        return DiagramLogic(diagrams.fork(levels, work), model.constants), states
+        levels: list[int] = (np.argsort(order) << SPACING).tolist()
+        return levels
 
     def chances(self, diagrams: Diagrams, roots: Sequence[int]) -> Iterator[dict[int, float]]:
         """The probability of each value of each root, given the evidence."""

@@ -39,7 +39,8 @@ class ExactStep:
         """The atoms that the step may change."""
         instances = self.circuit.instances
         live = instances.target[self.resolution.live != FALSE_ID]
-        return instances.atom[joined([live, instances.item])]
+        tried = instances.item[self.resolution.applies[instances.trial] != FALSE_ID]
+        return instances.atom[joined([live, tried])]
 
     @cached_property
     def after(self) -> FactoredDistribution:
@@ -66,6 +67,8 @@ class ExactStep:
 def marginals(factored: FactoredDistribution) -> StateMarginals:
     state, diagrams = factored.history.now, factored.diagrams
     (uncertain,) = (state < 0).nonzero()
+    if not len(uncertain):
+        return StateMarginals(np.arange(len(state)), state, np.ones(len(state)))
     if factored.evidence:
         diagrams = diagrams.fork(diagrams.levels, diagrams.limits.states + 4 * len(diagrams.edges))
     chances = list(factored.chances(diagrams, state[uncertain].tolist()))

@@ -12,6 +12,7 @@ from ruledsl.arrays.types import Ids
 from ruledsl.diagnostics import NOWHERE
 from ruledsl.dynamics.exact.factored import JointTable
 from ruledsl.dynamics.model import ABSENT, ActionModel
+from ruledsl.dynamics.prediction import rounded
 from ruledsl.match.constants import FALSE_ID
 from ruledsl.syntax.tree import Atom, Literal, Term, Var
 
@@ -57,7 +58,7 @@ class StateLister:
         for group in groups:
             if not self._has_unnamed(group):
                 found = self._product(found, group)
-        texts = ((probability, self._state_text(pairs)) for probability, pairs in found)
+        texts = ((rounded(probability), self._state_text(pairs)) for probability, pairs in found)
         return sorted(texts, key=lambda entry: (-round(entry[0], 12), entry[1]))
 
     def _pairs(self, atoms: Ids, values: Ids) -> Pairs:

@@ -97,8 +97,11 @@ class DiagramLogic:
         return self.merge(conjunction, truths, groups, TRUE_ID)
 
     def test(self, values: Ids, op: str, bounds: Ids) -> Ids:
-        truths = np.where(self.constants.test(values.clip(0), op, bounds), TRUE_ID, FALSE_ID)
         rows = (values < 0).nonzero()[0]
+        leaves = values.clip(0) if len(rows) else values
+        truths = np.where(self.constants.test(leaves, op, bounds), TRUE_ID, FALSE_ID)
+        if not len(rows):
+            return truths
         roots = values[rows].tolist()
         indicators = self.diagrams.indicators(roots)
         pairs = zip(roots, bounds[rows].tolist(), strict=True)
@@ -163,6 +166,8 @@ class DiagramLogic:
         merged = np.full(groups.count, neutral, np.int32)
         deciding = (members >= 0) & (members != neutral)
         merged[labels[deciding]] = members[deciding]
+        if not self.diagrams.edges:
+            return merged
         undecided = (members < 0) & (merged[labels] == neutral)
         members, labels = members[undecided], labels[undecided]
         merged[labels] = members

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from copy import copy
 from functools import lru_cache
 
 import numpy as np
@@ -71,12 +70,11 @@ class Diagrams:
 
     def fork(self, levels: list[int], work: int) -> Diagrams:
         """A copy with room for `work` more nodes. `levels` must keep every diagram ordered."""
-        fork = copy(self)
+        fork = Diagrams(self.limits)
         fork.probabilities, fork.origins = self.probabilities.copy(), self.origins.copy()
         fork.choices, fork.edges = self.choices.copy(), self.edges.copy()
         fork._deepest, fork._numbers = self._deepest.copy(), self._numbers.copy()
         fork.levels, fork.room = levels, len(self.edges) + work
-        fork._results, fork._indicators = defaultdict(dict), {}
         return fork
 
     def choice(self, probabilities: Probabilities, origin: Span, below: int = _BOTTOM) -> int:

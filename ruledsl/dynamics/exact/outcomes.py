@@ -12,7 +12,7 @@ from math import prod
 import numpy as np
 
 from ruledsl.arrays.graphs import connected_components
-from ruledsl.arrays.keys import group
+from ruledsl.arrays.keys import distinct, group
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Ids
 from ruledsl.diagnostics import Span
@@ -196,7 +196,7 @@ def _drawn(
     atoms, rule = instances.atom[instances.target[rows[first]]], instances.matches.rule
     rule, choices = rule[instances.instance[rows[first]]], np.empty(len(first), np.intp)
     order = np.lexsort((atoms, model.atoms.firsts[atoms]))
-    probabilities = {k: rules.drawable(k) for k in np.unique(rule).tolist()}
+    probabilities = {k: rules.drawable(k) for k in distinct(rule).tolist()}
     choices[order] = [
         diagrams.choice(probabilities[number], rules.all[number].span, depth)
         for number, depth in zip(rule[order].tolist(), depths[order].tolist(), strict=True)

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.types import Ids
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.display.parts import Reason, Role, number
@@ -108,7 +109,7 @@ class _StepReport:
         relevant = self._about[instances.target] & (
             resolution.applies[instances.instance] != FALSE_ID
         )
-        applied = np.unique(instances.instance[relevant])
+        applied = distinct(instances.instance[relevant])
         applied = applied[np.argsort(instances.matches.rule[applied], kind="stable")]
         for instance in applied[:_SHOWN].tolist():
             yield self._instance(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ruledsl.arrays.keys import distinct_rows, group
+from ruledsl.arrays.keys import distinct_rows, group, union
 from ruledsl.arrays.types import EMPTY, Ids, Mask
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.dynamics.exact.factored import FactoredDistribution, JointTable
@@ -15,7 +15,7 @@ from ruledsl.dynamics.exact.filtering import marginals
 from ruledsl.dynamics.exact.listing import StateLister
 from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
-from ruledsl.dynamics.prediction import Event, Prediction, StateMarginals, rounded
+from ruledsl.dynamics.prediction import Event, Prediction, StateMarginals
 from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
 from ruledsl.program import queries
 from ruledsl.program.model import Program
@@ -73,7 +73,7 @@ class _Runs:
                 sampler.act(circuit, step)
                 self.largest = max(self.largest, circuit.size)
                 changed = (sampler.history.now != before).any(axis=1).nonzero()[0]
-                self._touched = np.union1d(self._touched, changed)
+                self._touched = union(self._touched, changed)
             elif (fits := self._holds(sampler, step)).any():
                 sampler = sampler.keep(fits)
             else:
@@ -124,5 +124,4 @@ class _Runs:
         values, probabilities = states[varied][:, first].T, np.bincount(labels) / len(labels)
         joint = JointTable(varied.nonzero()[0], values, probabilities, NOWHERE)
         lister = StateLister(self.model, self._touched)
-        listed = lister.states(np.where(varied, -1, states[:, 0]), [joint])
-        return [(rounded(probability), text) for probability, text in listed]
+        return lister.states(np.where(varied, -1, states[:, 0]), [joint])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import group, sort_order
+from ruledsl.arrays.keys import distinct, group, sort_order
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids
 from ruledsl.diagnostics import LimitError
@@ -192,7 +192,7 @@ def listed_objects(model: ActionModel) -> list[Constant]:
     shown = {term for atom in start.atom[sure].tolist() for term in model.atoms.atom(atom).args}
     for name, relation in model.static.items():
         columns = relation.columns[: model.program.signatures[name].arity]
-        shown.update(model.constants.values[k] for k in np.unique(joined(columns)).tolist())
+        shown.update(model.constants.values[k] for k in distinct(joined(columns)).tolist())
     objects = [model.constants.values[k] for k in model.objects.columns[0].tolist()]
     return [] if shown.issuperset(objects) else objects
 
