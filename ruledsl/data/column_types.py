@@ -18,6 +18,7 @@ from attrs import field, frozen
 from ruledsl.data.cells import PLAIN_NUMBER, UNKNOWN_TEXTS, truth
 from ruledsl.data.notations import parse_date, parse_number
 from ruledsl.data.options import DATE_ORDERS, DECIMALS, ReadOptions
+from ruledsl.data.spellings import names_identifiers
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.syntax.constants import Constant
 
@@ -28,16 +29,11 @@ MISSING = frozenset(
     ("NA", "N/A", "n/a", "na", "<NA>", "NaN", "nan", "null", "NULL", "Null", "None", r"\N")
 ) | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
 """Unknown in any column but one of texts."""
-MOST_CATEGORIES = 1000
-"""Letter case is evened out in columns of at most this many texts. More are identifiers."""
 
 LONG_FRACTION = r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]{4,}"
 """All such cells show the same, so a census may take the first one for them all."""
 
 NOT_VALUES = MISSING | UNKNOWN_TEXTS
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|key|zip|tel|fax|sku|fips)|code|phone|mobile)\W*$|[a-z]I[dD]$"
-)
 _CODE = re.compile(r"0[0-9]{2,}|0[0-9]+(?: [0-9]+)+|\+[0-9 ]{8,}|[0-9]+(?:,[0-9]{1,2}){2,}")
 _NUMBER_OR_DATE = re.compile(r"[^A-Za-z]|(?:US|R)\$|[A-Za-z]{3,9}\.? [0-9]")
 
@@ -68,8 +64,6 @@ class CellCensus:
     and "order?" mean that a cell fits two, and "point!" that its file speaks for the point.
     """
     units: frozenset[str] = frozenset()
-    words: Counter[str] | None = field(factory=Counter)
-    """The rows of each text, or None if there are too many texts."""
     plain: bool = True
     """Whether each known cell is a `PLAIN_NUMBER`."""
 
@@ -80,14 +74,9 @@ class CellCensus:
         return doubts and self.traits.keys().isdisjoint((*DECIMALS, *DATE_ORDERS))
 
     def __add__(self, later: CellCensus) -> CellCensus:
-        words = None if self.words is None or later.words is None else self.words + later.words
         traits = {**later.traits, **self.traits}
         units, plain = self.units | later.units, self.plain and later.plain
-        return CellCensus(self.rows + later.rows, traits, units, _few(words), plain)
-
-
-def _few(words: Counter[str] | None) -> Counter[str] | None:
-    return words if words is not None and len(words) <= MOST_CATEGORIES else None
+        return CellCensus(self.rows + later.rows, traits, units, plain)
 
 
 def take_census(
@@ -114,11 +103,10 @@ def take_census(
         return CellCensus(Counter(numbers=known), traits, frozenset([""] if known else []))
     if _ISO_DATES.fullmatch(joined):
         return CellCensus(Counter(dates=known_rows()), plain=False)
-    if len(texts) > 2 * MOST_CATEGORIES and not _MORE_THAN_A_WORD.search(joined):
-        return CellCensus(Counter(text=known_rows()), words=None, plain=False)
+    if not _MORE_THAN_A_WORD.search(joined):
+        return CellCensus(Counter(text=known_rows()), plain=False)
 
     kinds: Counter[str] = Counter()
-    words: Counter[str] = Counter()
     units = set()
     for index, (text, count) in enumerate(zip(texts, rows, strict=True)):
         if text not in NOT_VALUES:
@@ -126,12 +114,10 @@ def take_census(
             kinds[kind] += count
             if kind == "numbers":
                 units.add(unit)
-            elif kind != "dates" and len(words) <= MOST_CATEGORIES:
-                words[text] += count
             for trait in shown:
                 if trait not in traits:
                     traits[trait] = place(index)
-    return CellCensus(kinds, traits, frozenset(units), _few(words), plain=False)
+    return CellCensus(kinds, traits, frozenset(units), plain=False)
 
 
 def _classify(text: str, point_doubt: str) -> tuple[str, str, Sequence[str]]:
@@ -165,8 +151,6 @@ class ColumnType:
     kind: Literal["numbers", "dates", "yes/no", "text"] = "text"
     notation: str | None = None
     """The decimal mark or the date order; None if the cells are spelt as in a rule file."""
-    variants: tuple[tuple[str, ...], ...] = ()
-    """Groups of texts that differ in letter case only, each with its commonest first."""
     fault: Callable[[], Diagnostic] | None = None
     """Why the column cannot be read, if it has two readings."""
     plain: bool = field(default=False, eq=False)
@@ -174,27 +158,11 @@ class ColumnType:
 
     def respelt(self, texts: list[str], named: Collection[Constant] = ()) -> list[str]:
         """The cells as a rule file spells them. Those that rules have `named` stay as they are."""
-        changes = self.merges(named)
-        if self.kind != "text":
-            changes |= dict.fromkeys(MISSING.intersection(texts), "")
+        changes = {} if self.kind == "text" else dict.fromkeys(MISSING.intersection(texts), "")
         if self.notation:
             changes |= {t: new for t in texts if (new := self._readings(t).get(self.notation))}
         changes = {old: new for old, new in changes.items() if old not in named}
         return [changes.get(text, text) for text in texts] if changes else texts
-
-    def merges(self, named: Collection[Constant] = ()) -> dict[str, str]:
-        """The spelling that stands for each variant: one that rules name, or else the commonest.
-
-        Variants of a word that rules spell in yet another way are left for the caller to respell.
-        """
-        words = {text.casefold() for text in named if isinstance(text, str)}
-        return {
-            text: next((other for other in group if other in named), group[0])
-            for group in self.variants
-            if group[0].casefold() not in words or any(text in named for text in group)
-            for text in group
-            if text not in named and (text != group[0] or any(t in named for t in group))
-        }
 
     def _readings(self, text: str) -> Mapping[str, str]:
         if self.kind == "dates":
@@ -215,7 +183,7 @@ def infer_types(censuses: Mapping[str, CellCensus], options: ReadOptions) -> dic
         elif kinds[name] == "yes/no":
             types[name] = ColumnType("yes/no")
         else:
-            types[name] = ColumnType(variants=_case_variants(name, census.words or Counter()))
+            types[name] = ColumnType()
     return types
 
 
@@ -228,7 +196,7 @@ def _kind(name: str, census: CellCensus) -> str:
     identifiers = (
         "code" in traits
         or {"padded", "digit"} <= traits
-        or (traits & {"padded", "dialled"} and _IDENTIFIER_NAME.search(name))
+        or (traits & {"padded", "dialled"} and names_identifiers(name))
     )
     one_unit = len(units - {""}) <= 1 and units != {"", "%"}
     mostly = 2 * rows["numbers"] > rows.total() or not rows.total()
@@ -291,16 +259,3 @@ def _refused(code: str, name: str, problem: str, hint: str, cells: list[Place]) 
 def _fault(code: str, message: str, hint: str, cells: Sequence[Place]) -> Diagnostic:
     *others, last = sorted((cell() for cell in cells), key=lambda span: (span.path, span.line))
     return Diagnostic(code, message, last, hint, related=tuple((s, "and here") for s in others))
-
-
-def _case_variants(name: str, words: Counter[str]) -> tuple[tuple[str, ...], ...]:
-    """Case may carry meaning in identifiers, in short codes (`AA`, `aa`) and in `AaBb`."""
-    groups: dict[str, list[str]] = {}
-    for text in sorted(words, key=lambda text: (words[text], text), reverse=True):
-        groups.setdefault(text.casefold(), []).append(text)
-    return tuple(
-        tuple(group)
-        for folded, group in sorted(groups.items())
-        if len(group) > 1 and len(folded) > 2 and not _IDENTIFIER_NAME.search(name)
-        if all(t in (t.lower(), t.upper(), t.title(), t.capitalize()) for t in group)
-    )

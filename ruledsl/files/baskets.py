@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ruledsl.arrays.types import Ids
+from ruledsl.data.cleaning import clean_table
 from ruledsl.data.options import ReadOptions
 from ruledsl.data.table import Column, Table
 from ruledsl.diagnostics import Diagnostic, Span, did_you_mean
@@ -53,7 +54,7 @@ def read_pairs(source: Any, order: str, item: str, options: ReadOptions) -> Tabl
         if name not in sheet.names:
             hint = did_you_mean(name, sheet.names, f"its columns are {', '.join(sheet.names)}")
             raise fault("missing-column", f"the table has no column {name}", sheet.path, hint=hint)
-    table = sheet.table(columns=[order, item])
+    table = clean_table(sheet.table(columns=[order, item]), ignored=[order])
     orders, items = ({column.name: column for column in table.columns}[n] for n in (order, item))
     known = (orders.codes >= 0) & (items.codes >= 0)
     baskets = np.unique(orders.codes[known], return_inverse=True)[1]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,10 +16,11 @@ import numpy as np
 
 from ruledsl.arrays.types import Ids
 from ruledsl.data.cells import MOST_BOXED, first_text, renumbered, union
+from ruledsl.data.cleaning import clean_column
 from ruledsl.data.dataset import Dataset, compact_counts, value_counts
 from ruledsl.data.partitions import Partitions
 from ruledsl.data.table import UNKNOWN, Column, Table, Values
-from ruledsl.diagnostics import Diagnostic
+from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.files.spill import PAGE_VALUES, OnDisk, PagedValues
 
 BUCKET_VALUES = 1 << 20
@@ -33,8 +34,11 @@ class _Run(NamedTuple):
     """Where the store has the number of rows with each value."""
 
 
-def unify_dictionaries(tables: Partitions[Table], path: str) -> Dataset:
-    """Recodes tables that have the same columns, in the same order, to shared dictionaries."""
+def unify_dictionaries(tables: Partitions[Table], path: str, ignored: Collection[str]) -> Dataset:
+    """Recodes tables that have the same columns, in the same order, to shared dictionaries.
+
+    All but the `ignored` columns are cleaned.
+    """
     store = OnDisk[Any]()
     runs: dict[str, list[_Run]] = defaultdict(list)
     notes: dict[str, Diagnostic] = {}
@@ -52,6 +56,13 @@ def unify_dictionaries(tables: Partitions[Table], path: str) -> Dataset:
         total = np.zeros(len(shared), np.int64)
         for run, new_codes in zip(column_runs, places, strict=True):
             total[new_codes] += store[run.counts]
+        column = Column(name, shared, np.arange(len(shared)))
+        if name not in ignored:
+            column, more = clean_column(column, Span.at(path), total)
+            notes |= {note.message: note for note in more}
+        if len(column.values) < len(shared):
+            total = np.bincount(column.codes, total).astype(np.int64)
+            shared, places = _stored([column.values], merged), [column.codes[p] for p in places]
         columns.append(renumbered(name, shared, [], np.zeros(0, int)))
         counts.append(compact_counts(total))
         stored_places.append(list(map(store.add, places)))
@@ -84,8 +95,12 @@ def _merge(runs: Sequence[PagedValues], store: OnDisk[Any]) -> tuple[Values, lis
             size += len(values)
             yield values
 
-    shared = PagedValues.written(blocks(), store)
-    return shared if len(shared) > MOST_BOXED else tuple(shared), places
+    return _stored(blocks(), store), places
+
+
+def _stored(blocks: Iterable[Values], store: OnDisk[Any]) -> Values:
+    values = PagedValues.written(blocks, store)
+    return values if len(values) > MOST_BOXED else tuple(values)
 
 
 def _buckets(runs: Sequence[PagedValues]) -> Iterator[list[slice]]:

@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 KeepUnknown = bool | Collection[str]
 """Whether `?` and empty cells are a value: in every column, in none, or in those named."""
 
-_SHOWN = 5
 _MANY_NUMBERS = 5000  # fewer do not repay the import of Arrow's kernels
 _WITHOUT_EXPONENT = (0.001, 1e9)  # Arrow spells the floats between these in plain digits
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -219,25 +218,20 @@ class Sheet:
     ) -> Table:
         """The cells as constants: those of `columns`, or all that have a name.
 
-        An `ignored` column keeps its letter case, and is text if it has two readings. `named` has
-        the values that rules name in each column, which keep their spelling.
+        An `ignored` column is text if it has two readings. `named` has the values that rules name
+        in each column, which keep their spelling.
         """
         if isinstance(keep_unknown, bool):
             keep_unknown = set(self.names if keep_unknown else ())
         wanted = [name for name in self.names if name and (columns is None or name in columns)]
         types, cells = self.column_types(wanted), dict(zip(self.names, self.cells, strict=True))
-        read, notes = [], list(self.warnings)
+        read = []
         for name in wanted:
-            kind, kept = types[name], (named or {}).get(name, ())
-            if name not in ignored:
-                if kind.fault:
-                    raise RuleError(kind.fault())
-                if merges := kind.merges(kept):
-                    notes.append(_case_note(name, merges, self.path))
-            else:
-                kept = {text for variants in kind.variants for text in variants}
-            read.append(_encoded(name, cells[name], kind, kept, name in keep_unknown))
-        return Table(tuple(read), self.path, tuple(notes))
+            kind, values = types[name], (named or {}).get(name, ())
+            if kind.fault and name not in ignored:
+                raise RuleError(kind.fault())
+            read.append(_encoded(name, cells[name], kind, values, name in keep_unknown))
+        return Table(tuple(read), self.path, self.warnings)
 
     def to_csv(self, extra: Sequence[Column] = (), header: bool = True) -> bytes:
         """The cells unchanged, then the extra columns."""
@@ -267,13 +261,6 @@ def _encoded(
 
 def _span(path: str, lines: Callable[[], Sequence[int]] | None, row: int) -> Span:
     return Span.at(path, lines()[row] if lines else row + 1)
-
-
-def _case_note(name: str, merges: Mapping[str, str], path: str) -> Diagnostic:
-    pairs = [f"{new} for {old}" for old, new in merges.items()]
-    shown = ", ".join(pairs[:_SHOWN]) + ", ..." * (len(pairs) > _SHOWN)
-    message, hint = f"column {name} is read with {shown}", "they differ only in letter case"
-    return Diagnostic("letter-case", message, Span.at(path), hint, "warning")
 
 
 def joined(sheets: Sequence[Sheet], path: str) -> Sheet:

@@ -14,6 +14,7 @@ from typing import Any, cast
 
 from attrs import evolve, field, frozen
 
+from ruledsl.data.cleaning import clean_table
 from ruledsl.data.column_types import CellCensus, ColumnType, infer_types
 from ruledsl.data.dataset import Dataset
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
@@ -46,7 +47,7 @@ def read_table(
 ) -> Table:
     if isinstance(source, Table) and not keep_unknown:
         return source
-    return read_sheet(source, options).table(keep_unknown)
+    return clean_table(read_sheet(source, options).table(keep_unknown))
 
 
 def read_sheet(
@@ -73,7 +74,7 @@ def read_sheet(
 def read_facts(
     source: TableSource, options: ReadOptions, key: str | None = None, listed: Sequence[str] = ()
 ) -> Table:
-    """The table of a `load` line. Its texts name objects, so their letter case is kept.
+    """The table of a `load` line. Its texts name objects, so they keep their spelling.
 
     With a `key`, each row is an object. If the header has all the `listed` columns, only those and
     the key are read.
@@ -88,11 +89,10 @@ def read_facts(
     pairs = zip(sheet.names, sheet.cells, strict=True)
     open_types = [n for n, cells in pairs if n in names and not (n == key and _are_names(cells))]
     types = dict.fromkeys(sheet.names, ColumnType()) | sheet.column_types(open_types)
-    exact = {name: evolve(kind, variants=()) for name, kind in types.items()}
     for name, cells in zip(sheet.names, sheet.cells, strict=True):
         if key is None and name.casefold() == "probability" and cells.has(b"%"):
-            exact[name] = ColumnType()  # 0.5% must not pass for 0.5
-    table = _typed(sheet, exact).table(columns=names)
+            types[name] = ColumnType()  # 0.5% must not pass for 0.5
+    table = _typed(sheet, types).table(columns=names)
     if key is not None or sheet.path == FRAME:  # either shows that it has a header
         return table
     headings = {constant(name) for name in sheet.names}
@@ -173,9 +173,9 @@ def read_dataset(
     else:
         tables = sheets.keep(encode)
     if isinstance(tables, InMemory):
-        dataset = Dataset.of(tables.parts[0])
+        dataset = Dataset.of(clean_table(tables.parts[0], ignored))
     else:
-        dataset = unify_dictionaries(tables, path)
+        dataset = unify_dictionaries(tables, path, ignored)
     if not dataset.rows:
         raise no_rows(path)
     return dataset

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ruledsl.data.cleaning import clean_table, clean_trace
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.trace import Trace
 from ruledsl.data.trace_builder import EXAMPLE, TraceBuilder
@@ -62,7 +63,7 @@ def read_trace(
     if not len(trace):
         hint = "a step takes two successive rows of one episode" if columns.roles else _LIKE_THIS
         raise fault("trace", "the log has no steps", trace.path, hint=hint)
-    return trace
+    return clean_trace(trace)
 
 
 def _from_table(
@@ -80,7 +81,8 @@ def _from_table(
         hint = "name its columns with --action COLUMN, --episode COLUMN or --time COLUMN"
         raise fault("trace", "this is a table, not a log of steps", sheet.path, hint=hint)
     lines = np.array(sheet.lines() if sheet.lines else range(1, len(sheet) + 1), np.int32)
-    return table_trace(sheet.table(ignored=columns.ignore), lines, columns, yes_no, need_next)
+    table = clean_table(sheet.table(ignored=columns.ignore), columns.ignore)
+    return table_trace(table, lines, columns, yes_no, need_next)
 
 
 def _json_lines(path: str, encoding: str) -> Iterator[tuple[int, Any]]:

@@ -18,15 +18,16 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from ruledsl.api import usage
 from ruledsl.api.knowledge import from_statements
+from ruledsl.api.letter_case import read_for_program
 from ruledsl.arrays.types import Floats, Mask
-from ruledsl.belief.tables.columns import keeps_unknown
 from ruledsl.belief.tables.decisions import Verdicts
 from ruledsl.belief.tables.rows import infer_rows
 from ruledsl.data.cells import in_order, number_column, recode, renumbered
+from ruledsl.data.cleaning import clean_table
 from ruledsl.data.dataset import Dataset, value_counts
 from ruledsl.data.table import Column, Table
 from ruledsl.files.header import Header
-from ruledsl.files.sheet import KeepUnknown
+from ruledsl.files.sheet import Sheet
 from ruledsl.files.tables import read_sheet
 from ruledsl.files.typed import FRAME
 from ruledsl.learning.tables.learner import learn
@@ -100,7 +101,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         name = getattr(y, "name", None)
         y = validate_data(self, y=y)
         check_classification_targets(y)
-        table = self._table(X, bool(self.keep_unknown), reset=True)
+        table = clean_table(self._sheet(X, reset=True).table(bool(self.keep_unknown)))
         check_consistent_length(X, y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -159,9 +160,9 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _verdicts(self, X: Any) -> Verdicts:
         check_is_fitted(self)
         program = self.knowledge_base_.program
-        table = self._table(X, keeps_unknown(program), reset=False)
+        table, respellings = read_for_program(program, self._sheet(X, reset=False))
         answers, notes = infer_rows(program, table, [self.target_])
-        for note in notes:
+        for note in (*respellings, *notes):
             warnings.warn(note.message, stacklevel=3)
         return answers[self.target_]
 
@@ -192,7 +193,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             weights = costs * weights.sum() / costs.sum()
         return weights
 
-    def _table(self, X: Any, keep_unknown: KeepUnknown, reset: bool) -> Table:
+    def _sheet(self, X: Any, reset: bool) -> Sheet:
         """A data frame keeps its columns' types; anything else is checked as an array."""
         frame = hasattr(X, "columns")
         if isinstance(X, list | tuple):  # beside a text, NumPy would turn NaN into "nan"
@@ -205,7 +206,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._names = list(X.columns) if named else [f"x{i}" for i in range(X.shape[1])]
         sheet = read_sheet(X if frame else dict(zip(self._names, X.T, strict=True)))
         names = tuple(Header.of(self._names, FRAME, 1).names)
-        return evolve(sheet, names=names).table(keep_unknown)
+        return evolve(sheet, names=names)
 
 
 def _integer(name: str, value: Any) -> int | None:

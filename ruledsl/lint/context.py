@@ -74,7 +74,8 @@ class LintContext:
     """`path` is the file being checked.
 
     A check that is not among `hints` may skip its mild findings, which would not be shown.
-    `observed` are the names of the facts that a run adds.
+    `observed` are the names of the facts that a run adds. Only if the file is `running` may a
+    finding quote its tables.
     """
 
     def __init__(
@@ -85,8 +86,9 @@ class LintContext:
         cache: StatementCache | None = None,
         hints: Container[str] = (),
         observed: Collection[str] = (),
+        running: bool = False,
     ) -> None:
-        self.observed = observed
+        self.observed, self.running = observed, running
         self.program = program
         self._cache = cache
         self.signatures = program.signatures

@@ -44,7 +44,9 @@ def run(
     suppressions = cache(lambda file: Suppressions(texts(file), file))
     # To tell whether a suppression is needed, its check must run in full.
     suppressed = suppressions(path).names if UNUSED_SUPPRESSION in names and not faults else set()
-    context = LintContext(program, path, faults, statement_cache, {*hints, *suppressed}, observed)
+    context = LintContext(
+        program, path, faults, statement_cache, {*hints, *suppressed}, observed, cautions_only
+    )
     ran = [
         name
         for name, check in CHECKS.items()

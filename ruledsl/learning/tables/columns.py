@@ -318,17 +318,8 @@ def _merged(table: Table, merges: Mapping[int, Mask]) -> Table:
 def _spelling_warnings(feature: ColumnProfile, where: Span) -> Iterator[Diagnostic]:
     """Warnings about texts that are learned as categories but may not be meant as such."""
     name = printer.name(feature.name)
-    texts = [
-        v for v in feature.values[feature.numbers :] if isinstance(v, str) and v != UNKNOWN_VALUE
-    ]
-    if feature.numbers and texts:
+    others = feature.values[feature.numbers :] if feature.numbers else ()
+    if texts := [value for value in others if isinstance(value, str) and value != UNKNOWN_VALUE]:
         message = f"{name} holds numbers, but also {listed(texts)}"
         hint = "such text is a value of its own; a cell that is unknown is empty or ?"
         yield Diagnostic("mixed-column", message, where, hint, "warning")
-    first: dict[str, str] = {}
-    for text in texts:
-        if (other := first.setdefault(text.casefold(), text)) != text:
-            message = f"in {name}, {listed([other])} and {listed([text])} are different values"
-            hint = "letter case matters; spell them alike if they are one"
-            yield Diagnostic("spellings", message, where, hint, "warning")
-            return

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 from ruledsl.diagnostics import Span
 from ruledsl.lint.context import LintContext, grouped
@@ -12,7 +12,7 @@ from ruledsl.lint.findings import Finding, Fix
 from ruledsl.syntax import printer
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
-from ruledsl.syntax.tree import ActionDeclaration, Atom, ObjectDeclaration
+from ruledsl.syntax.tree import ActionDeclaration, Atom, Load, ObjectDeclaration
 
 _NO_PUNCTUATION = str.maketrans("", "", "-_ ")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
@@ -25,6 +25,8 @@ def similar_name(context: LintContext) -> Iterator[Finding]:
     yield from _values(context)
     if context.has_arguments:
         yield from _objects(context)
+    if context.program.tables:
+        yield from _cells(context)
 
 
 def _variables(context: LintContext) -> Iterator[Finding]:
@@ -89,6 +91,32 @@ def _objects(context: LintContext) -> Iterator[Finding]:
             finding = _finding("object", name, places[name], meant, places[meant])
             # Real names are often this close: maria and mario, daniel and daniela.
             yield finding._replace(mild=name in in_facts and _may_be_real_names(name, meant))
+
+
+def _cells(context: LintContext) -> Iterator[Finding]:
+    """Two spellings of a text in the loaded tables that rules read, or in one and in the rules."""
+    from ruledsl.data.cells import first_text
+    from ruledsl.data.spellings import clusters, difference
+
+    keyed = {line.span for line in context.statements_of(Load) if line.key is not None}
+    for table in (table for table in context.program.tables if table.name in context.reads):
+        if table.span in keyed and not table.values:  # each id is an object by design
+            continue
+        written = context.signatures[table.name].values if table.values else context.written_objects
+        pool: dict[Any, None] = dict.fromkeys(filter(_is_word, written))
+        named = len(pool)
+        for column in [table.values] if table.values else table.arguments:
+            pool |= dict.fromkeys(column.values[first_text(column.values) :])
+        texts = list(pool)
+        for first, *_, last in clusters(texts):
+            if last >= named and _is_word(texts[last]):
+                one, other, name = texts[first], texts[last], printer.name(table.name)
+                pair = f"{printer.term(one)} and {printer.term(other)}"
+                message = f"in {name}, {pair if context.running else 'two texts'} differ only in"
+                hint = "they are different values; if they are one, spell them alike in the table"
+                hint += "" if context.running else ". Any command that runs the file quotes them"
+                yield Finding(f"{message} {difference(one, other)}", table.span, hint)
+                break
 
 
 def _is_word(term: object) -> TypeGuard[str]:
