@@ -1,6 +1,6 @@
 """Just-in-time compilation with numba, for loops that also run as plain Python.
 
-Loading numba takes half a second, so a caller asks for compiled code only when its job repays that.
+Loading numba takes a quarter of a second, so a caller asks for compiled code only when its job repays that.
 """
 
 import os
@@ -28,7 +28,7 @@ def compiled(kernel: F) -> F:
     """The function compiled by numba, or the function itself if numba is not installed.
 
     It may call other functions of its module. Keep them in that file, since numba's cache notices
-    changes to no other.
+    changes to no other. It must not hash text, which needs more of numba than is loaded.
     """
     return cast(F, _compile(kernel)) if numba_installed() else kernel
 
@@ -49,11 +49,15 @@ def _disk_cache(kernel: FunctionType, folder: str) -> Any:
     """numba's cache, in which a damaged or unwritable entry counts as a miss."""
     import numba
     from numba.core.caching import FunctionCache, NullCache
+    from numba.core.runtime.nrt import rtsys
 
     class TolerantCache(FunctionCache):
         def load_overload(self, sig: Any, target_context: Any) -> Any:
+            # numba would first import all of its compiler and SciPy's LAPACK, which doubles the
+            # time to start. Compiled loops need only its runtime.
+            rtsys.initialize(target_context)  # type: ignore[no-untyped-call]
             try:
-                return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+                return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
             except Exception:  # unpickling can raise anything
                 with suppress(OSError):
                     self.flush()  # type: ignore[no-untyped-call]

@@ -10,7 +10,7 @@ from ruledsl.arrays.kernels import compiled, numba_loaded
 
 T = TypeVar("T")
 
-_LOADING_SECONDS = 0.3
+_LOADING_SECONDS = 0.15
 _SECONDS_A_STEP = 2e-7  # of an interpreted inner loop
 
 
