@@ -26,6 +26,7 @@ _WEIGHTS = (3, 2, 1.5, 1.25, 1)  # of the greedy searches, in turn, as in restar
 _PRICE = 1e7  # of a dead end, in steps or rewards, where the search is to prove a bound
 _PRUDENCE = 30  # the first greedy search's price of a dead end, in estimates of the whole way
 _WIDENING = 1 / 3  # with a smaller share of the nodes on the fringe, the states are running out
+_DWINDLING = 0.1  # and with a smaller share than this, the rest may cost less than a solve
 _HANDICAP = 5  # on a greedy search's time, once only the steps are left to improve
 _SOLVE_SHARE = 0.125  # of the time, unless a search has converged
 _SOLVE_SECONDS = 0.02, 3e-6  # the most that a solve takes, and more for each edge, compiling aside
@@ -70,10 +71,18 @@ class _Schedule:
         self._patient = True
         self._cost, self._edges, self._solved = _SOLVE_SECONDS[0] / 4, 1000, monotonic()
 
+    @property
+    def _next_cost(self) -> float:
+        return self._cost * len(self._envelope.mdp.target) / self._edges
+
+    @property
+    def spare(self) -> float:
+        """The seconds that are worth spending, and can be spent, to make the next solve the last."""
+        return min(self._next_cost, self._deadline.left - 2.5 * self._next_cost)
+
     def due(self, converged: bool) -> bool:
         waited = (monotonic() - self._solved) * (1 if converged else _SOLVE_SHARE)
-        next_cost = self._cost * len(self._envelope.mdp.target) / self._edges
-        pressed = self._deadline.left < 1.5 * next_cost or self._envelope.full
+        pressed = self._deadline.left < 1.5 * self._next_cost or self._envelope.full
         return waited > self._cost or pressed or self._patient != self._deadline.patient
 
     @contextmanager
@@ -117,6 +126,8 @@ class Search:
                     exhausted = not self._advance(guide, roots, deadline) and guide is guides.exact
                 if exhausted or schedule.due(guide.converged):
                     break
+            if not exhausted:
+                self._exhaust(Deadline(schedule.spare))
             with schedule.solving():
                 pending = self._solve()
             verdict = self.verdict
@@ -145,6 +156,12 @@ class Search:
                 break
             nodes = np.arange(before, len(envelope))[:quota]
         return found
+
+    def _exhaust(self, deadline: Deadline) -> None:
+        """Where few states are left to find, expands the whole fringe, breadth first."""
+        while deadline.left > 0 and 0 < (fringe := self.envelope.fringe.array).mean() < _DWINDLING:
+            if not self._expand(fringe.nonzero()[0], deadline):
+                break
 
     def _expand(self, nodes: Ids, deadline: Deadline) -> bool:
         """Expands the nodes, or at least a batch. It gives whether time and memory are left."""
