@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ruledsl.api.acting import missing_first_state
 from ruledsl.shell import options
-from ruledsl.shell.output import show, write
+from ruledsl.shell.output import show, warn, write
 
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
@@ -46,6 +47,7 @@ def predict(
                 click.echo("\n" * (step > 1) + f"step {step}")
             show(prediction, as_json)
     elif do or see:
+        warn(missing_first_state(kb.program))
         show(kb.predict(options.events(do, see), **settings), as_json)
     else:
         raise click.UsageError("name an action with --do, or a trace with --data")
@@ -61,6 +63,7 @@ def plan(
     kb: KnowledgeBase, do: tuple[str, ...], see: tuple[str, ...], as_json: bool, **settings: Any
 ) -> None:
     """The best next action for the goal or the rewards, and what the policy achieves."""
+    warn(missing_first_state(kb.program))
     with options.usage_errors():
         policy = kb.plan(do=options.events(do, see), **options.plan_options(settings))
     show(policy, as_json)
@@ -76,6 +79,7 @@ def plan(
 @options.output
 def simulate(kb: KnowledgeBase, output: str | None, **settings: Any) -> None:
     """Sample a trace of steps, as JSON Lines."""
+    warn(missing_first_state(kb.program))
     with options.usage_errors():
         trace = options.simulated(kb, **settings)
     write(trace.lines(), output, [kb.path])

@@ -52,17 +52,19 @@ def plan(
                 Search(task, states, weights).run(deadline), states, weights, deadline
             )
     except UnboundedError:
-        raise _unbounded(program, "the rewards can add up without end") from None
+        raise _unbounded(endings, program, "the rewards can add up without end") from None
     if strategy.verdict.bound.reward == -inf:
-        raise _unbounded(program, "every policy may go on paying without end")
+        raise _unbounded(endings, program, "every policy may go on paying without end")
     if strategy.verdict.achieved.reward == -inf:
         what = "no policy that surely ends was found in time, so its costs have no bound"
-        raise _unbounded(program, what, "; or allow more --seconds")
+        raise _unbounded(endings, program, what, "; or allow more --seconds")
     return strategy
 
 
-def _unbounded(program: Program, message: str, more: str = "") -> RuleError:
+def _unbounded(endings: Endings, program: Program, message: str, more: str = "") -> RuleError:
     hint = "limit the sum with --horizon N, or with --discount G below 1" + more
+    if not (endings.goal or endings.done):
+        hint += "; or end the episode with a line `define goal := ...` or `define done := ...`"
     return RuleError(Diagnostic("unbounded-reward", message, program.rewards[0].span, hint))
 
 

@@ -48,3 +48,20 @@ def test_resume_carries_a_state_over_to_edited_rules(lamp):
     edited = lamp.add("Lit -cover,0.5-> ~Lit")
     assert edited.resume(state).do("cover").chance("Lit") == pytest.approx(0.4)
     assert lamp.resume(state, "~Plugged").do("flip").chance("Lit") == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "warned"),
+    [
+        ("Room = dock -go-> Room = hall", "", "Room has no value"),
+        ("Near -go-> Far & ~Near", "", "Near is false"),
+        ("Near -go-> Far & ~Near", "--given Near", ""),
+        ("~Lit -go-> Lit\nLit -go-> ~Lit", "", ""),
+    ],
+)
+def test_commands_say_that_no_first_state_is_given(run, write, text, options, warned):
+    kb = write("kb.rules", f"{text}\nreward 1\n")
+    for command in ("predict --do go", "simulate --steps 1", "plan --horizon 1"):
+        done = run(*command.split(), kb, *options.split())
+        assert done.exit_code == 0
+        assert (f"no first state is given, so {warned}" in done.stderr) == bool(warned)
