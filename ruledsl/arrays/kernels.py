@@ -1,6 +1,6 @@
 """Just-in-time compilation with numba, for loops that also run as plain Python.
 
-Loading numba takes a quarter of a second, so a caller asks for compiled code only when its job repays that.
+Loading numba takes a quarter of a second, so only a job that repays that asks for compiled code.
 """
 
 import os

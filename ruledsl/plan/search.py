@@ -77,7 +77,7 @@ class _Schedule:
 
     @property
     def spare(self) -> float:
-        """The seconds that are worth spending, and can be spent, to make the next solve the last."""
+        """The seconds that may go into making the next solve the last."""
         return min(self._next_cost, self._deadline.left - 2.5 * self._next_cost)
 
     def due(self, converged: bool) -> bool:
