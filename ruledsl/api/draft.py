@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 
 from ruledsl.api.usage import refusal
 from ruledsl.belief.options import ADDED, GIVEN, LEARNED, SET
-from ruledsl.data.options import DEFAULT_READING, ReadOptions
+from ruledsl.data.options import ReadOptions
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, nearest, plural
 from ruledsl.files.rules import Disk, seen_from
@@ -134,8 +134,10 @@ class Draft:
         return cls(tuple(entries), files, program, CachingDisk(program.reading, program.stand_ins))
 
     @classmethod
-    def empty(cls, limits: Limits | None = None, reading: ReadOptions = DEFAULT_READING) -> Draft:
-        readers = CachingDisk(reading)
+    def empty(
+        cls, limits: Limits | None, reading: ReadOptions, stand_ins: Mapping[str, Any] | None
+    ) -> Draft:
+        readers = CachingDisk(reading, stand_ins)
         return cls((), (), build((), readers, limits), readers)
 
     @cached_property

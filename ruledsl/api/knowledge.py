@@ -502,17 +502,21 @@ class KnowledgeBase(Result):
         roles = trace_columns(**columns)
         if draft := self._edited:  # fit it as one text, and copy the probabilities back
             text, path = draft.text(""), "<session>"
-            whole = parse(text, path, limits=self.program.limits, reading=self.program.reading)
+            whole = self._reparsed(text, path)
             fitted, notes = fitted_text(whole.program, text, path, data, roles, progress)
             base = self.with_draft(draft.with_probabilities(fitted))
             return base.with_warnings(draft.relocate(notes, text, path))
-        text, path, limits = self.to_text(), self.path or "<text>", self.program.limits
-        reading = self.program.reading
-        base = (
-            self if self.source is not None else parse(text, path, limits=limits, reading=reading)
-        )
+        text, path = self.to_text(), self.path or "<text>"
+        base = self if self.source is not None else self._reparsed(text, path)
         fitted, notes = fitted_text(base.program, text, path, data, roles, progress)
-        return parse(fitted, path, limits=limits, reading=reading).with_warnings(notes)
+        return self._reparsed(fitted, path).with_warnings(notes)
+
+    def _reparsed(self, text: str, path: str) -> KnowledgeBase:
+        """Another text, whose `include` and `load` lines are read as this base's are."""
+        stand_ins = (self._edited.readers if self._edited else self.program).stand_ins
+        return _built(
+            text, path, self.program.limits, RecordingDisk(self.program.reading, stand_ins)
+        )
 
     def score(
         self,
@@ -652,15 +656,17 @@ def parse(
 
     `tables` has data frames to read in place of files, by the path that a `load` line gives.
     """
-    document, disk = (
-        parser.parse(text, path, limits),
-        RecordingDisk(reading, _sheets(tables, reading)),
-    )
-    program = build(document.statements, disk, limits, document.diagnostics)
-    loaded = {line.path for line in program.statements if isinstance(line, Load)} if tables else ()
+    kb = _built(text, path, limits, RecordingDisk(reading, _sheets(tables, reading)))
+    loaded = {s.path for s in kb.program.statements if isinstance(s, Load)} if tables else ()
     for name in (name for name in tables or () if name not in loaded):
         hint = did_you_mean(name, loaded, "a key of tables is the path in a load line")
         raise RuleError(Diagnostic("usage", f"no load line names {name}", hint=hint))
+    return kb
+
+
+def _built(text: str, path: str, limits: Limits | None, disk: RecordingDisk) -> KnowledgeBase:
+    document = parser.parse(text, path, limits)
+    program = build(document.statements, disk, limits, document.diagnostics)
     return KnowledgeBase(program, text, path, named_files=tuple(disk.paths))
 
 
@@ -675,11 +681,15 @@ def _sheets(
     return {name: read_sheet(source, reading) for name, source in tables.items()}
 
 
-def empty(limits: Limits | None = None, reading: ReadOptions = DEFAULT_READING) -> KnowledgeBase:
-    """A knowledge base with no statements and no file."""
+def empty(
+    limits: Limits | None = None,
+    reading: ReadOptions = DEFAULT_READING,
+    stand_ins: Mapping[str, Any] | None = None,
+) -> KnowledgeBase:
+    """A knowledge base with no statements and no file. `stand_ins` are as for `Disk`."""
     from ruledsl.api.draft import Draft
 
-    draft = Draft.empty(limits, reading)
+    draft = Draft.empty(limits, reading, stand_ins)
     return KnowledgeBase(draft.program, edited=draft)
 
 

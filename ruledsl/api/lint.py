@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ruledsl.syntax.tree import Load
 
 
+_SETTLED_BY_OPTIONS = ("ambiguous-number", "ambiguous-date", "encoding", "other-sheets")
 MOST_CAUTIONS = 10  # more would push the answer off the screen
 
 
@@ -113,10 +114,12 @@ class RedactingDisk(Disk):
             return super().table(load)
         except RuleError as error:
             fault = error.diagnostics[0]
-            if fault.span == load.span:
+            if fault.span == load.span or fault.code == "config":
                 raise
             place = Span.at(fault.span.path, fault.span.line)
             hint = "lint never quotes a table; any command that runs the file gives the details"
+            if fault.code in _SETTLED_BY_OPTIONS:  # their hints are fixed texts
+                hint = f"{fault.hint}; ruledsl.toml can hold the setting"
             message, related = "this table cannot be loaded", ((load.span, "loaded here"),)
             raise RuleError(Diagnostic(fault.code, message, place, hint, related=related)) from None
 

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable
 from typing import Any
 
-from attrs import asdict, evolve, field, frozen
+from attrs import asdict, converters, evolve, field, frozen
 
 DECIMALS = ("point", "comma")
 DATE_ORDERS = ("dmy", "mdy")
@@ -33,7 +33,7 @@ def _one_of(choices: tuple[str, ...]) -> Callable[[object, Any, str | None], Non
 class ReadOptions:
     """What a table cannot say for itself."""
 
-    encoding: str = field(default="utf-8", converter=_text_encoding)
+    encoding: str | None = field(default=None, converter=converters.optional(_text_encoding))
     decimal: str | None = field(default=None, validator=_one_of(DECIMALS))
     """The decimal mark of the columns whose cells leave it open."""
     date_order: str | None = field(default=None, validator=_one_of(DATE_ORDERS))
@@ -41,9 +41,13 @@ class ReadOptions:
     sheet: str | None = None
     """The name of a workbook's sheet."""
 
+    @property
+    def codec(self) -> str:
+        return self.encoding or "utf-8"
+
     def over(self, others: "ReadOptions") -> "ReadOptions":
-        """These options, with `others` in place of those that are left at their defaults."""
-        return evolve(others, **asdict(self, filter=lambda option, value: value != option.default))
+        """These options, with `others` in place of those that are not set."""
+        return evolve(others, **asdict(self, filter=lambda _, value: value is not None))
 
 
 DEFAULT_READING = ReadOptions()

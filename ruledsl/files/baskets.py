@@ -14,6 +14,7 @@ from ruledsl.data.cleaning import clean_table
 from ruledsl.data.options import ReadOptions
 from ruledsl.data.table import Column, Table
 from ruledsl.diagnostics import Diagnostic, Span, did_you_mean
+from ruledsl.files.config import configured
 from ruledsl.files.delimited import SEPARATORS
 from ruledsl.files.opening import decoded, fault, is_text, opened, undecodable
 from ruledsl.files.tables import read_sheet
@@ -30,7 +31,7 @@ def read_baskets(source: Any, options: ReadOptions) -> Table:
     if not is_file and not (isinstance(source, Sequence) and all(map(_is_basket, source))):
         hint = "for a table with one item a row, name its columns with --order and --item"
         raise fault("not-baskets", "baskets are a text file or a list of lists", path, hint=hint)
-    rows = _lines(path, options.encoding) if is_file else source
+    rows = _lines(path, configured(options, path).codec) if is_file else source
     names: dict[str, int] = {}
     baskets = [
         [names.setdefault(name, len(names)) for cell in row if (name := cell_text(cell).strip())]

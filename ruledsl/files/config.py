@@ -1,4 +1,4 @@
-"""Settings for `lint` and `fmt`, from `ruledsl.toml` or `[tool.ruledsl]` in `pyproject.toml`."""
+"""Settings for `lint`, `fmt` and the table reader, from `ruledsl.toml` or `pyproject.toml`."""
 
 import os
 import re
@@ -6,8 +6,10 @@ from collections.abc import Collection
 from fnmatch import fnmatch
 from typing import Any, NamedTuple
 
+from attrs import fields_dict
+
+from ruledsl.data.options import DATE_ORDERS, DECIMALS, DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
-from ruledsl.files.rules import read_text
 
 FILES = ("ruledsl.toml", "pyproject.toml")
 _NAMES = "a list of names in quotes"
@@ -17,7 +19,12 @@ _KINDS = {
     "exclude": _NAMES,
     "hints": "true or false",
     "line-length": "a number from 20 up",
+    "encoding": 'the name of a text encoding, such as "cp1252"',
+    "decimal": " or ".join(f'"{mark}"' for mark in DECIMALS),
+    "date-order": " or ".join(f'"{order}"' for order in DATE_ORDERS),
+    "sheet": "a name in quotes",
 }
+_READING = ("encoding", "decimal", "date-order", "sheet")
 
 
 class Config(NamedTuple):
@@ -29,6 +36,7 @@ class Config(NamedTuple):
     """Patterns of the paths to skip when searching for files, relative to `folder`."""
     line_length: int = 100
     folder: str = ""
+    reading: ReadOptions = DEFAULT_READING
 
     def excludes(self, path: str) -> bool:
         if not self.exclude:
@@ -39,7 +47,7 @@ class Config(NamedTuple):
         return any(fnmatch(form, pattern) for pattern in patterns for form in forms)
 
 
-def config_for(path: str, checks: Collection[str]) -> Config:
+def config_for(path: str, checks: Collection[str] | None) -> Config:
     """The nearest configuration in the file's folder or above. It may name only these `checks`."""
     folder, below = os.path.dirname(os.path.abspath(path)), ""
     while folder != below:
@@ -51,8 +59,25 @@ def config_for(path: str, checks: Collection[str]) -> Config:
     return Config()
 
 
+def configured(options: ReadOptions, source: object) -> ReadOptions:
+    """The options, completed by the configuration that is nearest to a data file or folder."""
+    if not isinstance(source, str | os.PathLike):
+        return options
+    inside = os.path.join(source, "_") if os.path.isdir(source) else os.fspath(source)
+    return options.over(config_for(inside, None).reading)
+
+
+def _text(file: str) -> str:
+    try:
+        with open(file, encoding="utf-8-sig", errors="replace") as opened:
+            return opened.read()
+    except OSError as error:
+        message = f"cannot read {file}: {error.strerror}"
+        raise RuleError(Diagnostic("file", message, Span.at(file))) from None
+
+
 def _table(file: str) -> Any:
-    text = read_text(file)
+    text = _text(file)
     dedicated = os.path.basename(file) == FILES[0]
     if not dedicated and "tool.ruledsl" not in text:
         return None
@@ -70,9 +95,9 @@ def _table(file: str) -> Any:
     return document if dedicated else None
 
 
-def _config(table: Any, file: str, checks: Collection[str]) -> Config:
+def _config(table: Any, file: str, checks: Collection[str] | None) -> Config:
     def fault(word: str, message: str, hint: str = "") -> RuleError:
-        before = read_text(file).partition("tool.ruledsl")
+        before = _text(file).partition("tool.ruledsl")
         text = "".join(before)
         at = text.find(word, len(before[0]) if before[1] else 0)
         span = Span.at(file, text.count("\n", 0, max(at, 0)) + 1)
@@ -87,17 +112,23 @@ def _config(table: Any, file: str, checks: Collection[str]) -> Config:
         if not _is_valid(key, value):
             raise fault(key, f"{key} must be {_KINDS[key]}")
         for name in value if key in ("select", "ignore") else ():
-            if name not in checks:
+            if checks is not None and name not in checks:
                 hint = did_you_mean(name, checks, "`ruledsl lint --list` shows the checks")
                 raise fault(name, f"there is no check {name}", hint)
     settings: dict[str, Any] = {
         key.replace("-", "_"): tuple(value) if isinstance(value, list) else value
         for key, value in table.items()
     }
-    return Config(**settings, folder=os.path.dirname(file))
+    reading = {name: settings.pop(name) for name in fields_dict(ReadOptions) if name in settings}
+    return Config(**settings, folder=os.path.dirname(file), reading=ReadOptions(**reading))
 
 
-def _is_valid(key: str, value: object) -> bool:
+def _is_valid(key: str, value: Any) -> bool:
+    if key in _READING:
+        try:
+            return isinstance(value, str) and bool(ReadOptions(**{key.replace("-", "_"): value}))
+        except ValueError:
+            return False
     if key == "hints":
         return isinstance(value, bool)
     if key == "line-length":

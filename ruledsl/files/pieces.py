@@ -107,7 +107,7 @@ def _file_pieces(
         return sheet.names, iter([_compressed(sheet)])
     if kind == "parquet":
         return _read_groups(path, []).names, _parquet_pieces(path)
-    layout = read_layout(path, options.encoding)
+    layout = read_layout(path, options.codec)
     parts = _text_pieces(path, layout, kind == "gzip", keep_blank)
     return tuple(filter(None, layout.header.names)), parts
 

@@ -68,25 +68,31 @@ def unreadable(path: str, error: OSError, span: Span, hint: str = "") -> RuleErr
 class Disk:
     """The readers that a program needs for its `include` and `load` lines.
 
-    `stand_ins` has tables to read in place of files, by the path that a `load` line gives.
+    `stand_ins` has tables to read in place of files, by the path that a `load` line gives, and
+    the texts of rule files, by their real path.
     """
 
     def __init__(
         self, reading: ReadOptions = DEFAULT_READING, stand_ins: Mapping[str, Any] | None = None
     ) -> None:
-        self.reading, self.stand_ins = reading, stand_ins or {}
+        self.reading, self.stand_ins = reading, {} if stand_ins is None else stand_ins
 
     def identity(self, path: str) -> str:
         return os.path.realpath(path)
 
     def rules(self, include: Include) -> tuple[str, str]:
-        path = _named_by(include)
+        path = _path_of(include)
+        text = (
+            self.stand_ins.get(self.identity(path)) if self.stand_ins and "\0" not in path else None
+        )
+        if text is None:
+            _named_by(include)
         # Diagnostics quote what they read, so a rule file must not be able to name just any file.
         if not self.identity(path).lower().endswith(SUFFIX):
             message = f"only {SUFFIX} files can be included"
             hint = 'a table is read with: load Name from "table.csv"'
             raise RuleError(Diagnostic("file", message, include.span, hint))
-        return path, read_text(path)
+        return path, read_text(path) if text is None else text
 
     def parse(self, text: str, path: str, limits: Limits) -> Document:
         return parse(text, path, limits)
@@ -116,7 +122,7 @@ class RecordingDisk(Disk):
         self.paths: list[str] = []
 
     def rules(self, include: Include) -> tuple[str, str]:
-        self.paths.append(_named_by(include))
+        self.paths.append(_path_of(include))
         return super().rules(include)
 
     def table(self, load: Load) -> Table:
@@ -147,8 +153,13 @@ def _check_loadable(path: str, load: Load) -> None:
     raise RuleError(Diagnostic("file", message, load.span, hint))
 
 
+def _path_of(statement: Include | Load) -> str:
+    return os.path.join(os.path.dirname(statement.span.path), statement.path)
+
+
 def _named_by(statement: Include | Load) -> str:
-    path = os.path.join(os.path.dirname(statement.span.path), statement.path)
+    """The path of a file that exists."""
+    path = _path_of(statement)
     if not os.path.isfile(path):  # a device or a pipe might never end
         error = FileNotFoundError(0, "there is no such file")
         hint = "the path is relative to the file that names it"

@@ -21,6 +21,7 @@ from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.partitions import InMemory, OnDemand, Partitions, Workers
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.files.config import configured
 from ruledsl.files.delimited import read_delimited
 from ruledsl.files.dictionaries import unify_dictionaries
 from ruledsl.files.header import SAMPLE_ROWS, no_rows
@@ -56,6 +57,7 @@ def read_sheet(
     has_header: Callable[[Sequence[str]], bool] | None = None,
 ) -> Sheet:
     """`has_header` judges the first row of a delimited file that may lack a header."""
+    options = configured(options, source)
     if not isinstance(source, str | os.PathLike):
         sheet = source if isinstance(source, Sheet) else read_frame(source)
     elif is_partitioned(path := os.fspath(source)):
@@ -67,7 +69,7 @@ def read_sheet(
     elif kind == "parquet":
         sheet = read_parquet(path)
     else:
-        sheet = read_delimited(path, options.encoding, has_header)
+        sheet = read_delimited(path, options.codec, has_header)
     return evolve(sheet, options=options)
 
 
@@ -149,6 +151,7 @@ def open_sheets(
 
     If there are several, a first pass over them settles the columns' types.
     """
+    options = configured(options, source)
     sheets = _untyped_sheets(source, workers, options, keep_blank)
     if not isinstance(sheets, OnDemand):
         return sheets
@@ -166,6 +169,7 @@ def read_dataset(
     if isinstance(source, Table) and not workers:
         return Dataset.of(read_table(source, keep_unknown=keep_unknown))
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else FRAME
+    options = configured(options, source)
     sheets = _untyped_sheets(source, workers, options)
     encode = partial(Sheet.table, keep_unknown=keep_unknown, ignored=ignored)
     if isinstance(sheets, OnDemand):

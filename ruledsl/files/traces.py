@@ -15,6 +15,7 @@ from ruledsl.data.trace import Trace
 from ruledsl.data.trace_builder import EXAMPLE, TraceBuilder
 from ruledsl.data.trace_columns import NO_COLUMNS, TraceColumns
 from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span, did_you_mean, nearest
+from ruledsl.files.config import configured
 from ruledsl.files.opening import JSON_START, decoded, fault, is_text, opened, undecodable
 
 STEPS = "<steps>"
@@ -56,7 +57,11 @@ def read_trace(
         return source
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else STEPS
     if is_trace(source) or (isinstance(source, list | tuple) and not columns.roles):
-        steps = enumerate(source, 1) if path == STEPS else _json_lines(path, reading.encoding)
+        steps = (
+            enumerate(source, 1)
+            if path == STEPS
+            else _json_lines(path, configured(reading, path).codec)
+        )
         trace = _from_steps(steps, path, columns.ignore, need_next)
     else:
         trace = _from_table(source, columns, yes_no, need_next, reading)

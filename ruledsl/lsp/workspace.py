@@ -11,7 +11,7 @@ from ruledsl.api.knowledge import KnowledgeBase
 from ruledsl.api.lint import RedactingDisk, lint_document, load_config
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import Block, RuleError
-from ruledsl.files.config import Config
+from ruledsl.files.config import Config, configured
 from ruledsl.files.rules import is_rule_file, read_text, rule_files
 from ruledsl.limits import Limits
 from ruledsl.lint.context import LintContext, StatementCache
@@ -63,7 +63,7 @@ class Workspace(RedactingDisk):
         self._documents: dict[str, Document] = {}
         self._analyses: dict[str, Analysis] = {}
         self._cache: StatementCache = {}
-        self._table = lru_cache(16)(lambda load, folder, stamp: RedactingDisk().table(load))
+        self._table = lru_cache(16)(lambda load, reading, *file: RedactingDisk(reading).table(load))
 
     def change(self, path: str, text: str | None) -> list[str]:
         """Takes a file's new text, or None once it is closed. Gives the open files affected."""
@@ -102,7 +102,8 @@ class Workspace(RedactingDisk):
     def table(self, load: Load) -> Table:
         folder = os.path.dirname(load.span.path)
         path = os.path.join(folder, load.path)
-        return self._table(load, folder, os.path.isfile(path) and os.stat(path).st_mtime_ns)
+        stamp = os.path.isfile(path) and os.stat(path).st_mtime_ns
+        return self._table(load, configured(self.reading, path), folder, stamp)
 
     def related_files(self, path: str, folders: list[str]) -> Iterator[tuple[str, str]]:
         """The path and text of each file that is ever in one program with this one."""

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from attrs import evolve
+
 from ruledsl.api.learn import learn as learn_rules
+from ruledsl.api.relations import is_rule_source
 from ruledsl.api.usage import refusal
 from ruledsl.data.options import ReadOptions
 from ruledsl.diagnostics import plural
 from ruledsl.display.parts import Grid, Styled, number
-from ruledsl.repl.files import path_in
+from ruledsl.repl.files import current_text, path_in
 from ruledsl.repl.session import Session
 from ruledsl.shell.output import save_plot
 from ruledsl.shell.status import progress
@@ -20,7 +23,7 @@ def learn(session: Session, path: str, replace: bool, reading: ReadOptions, **op
     With no file, it learns from the sampled steps. Those came from the action
     rules that are here, so what it finds is only shown, unless you give --replace.
     """
-    kb, data = session.kb, _data(session, path)
+    kb, data = session.kb, _data(session, path, reading)
     with progress() as report:
         learned = learn_rules(
             data,
@@ -47,7 +50,9 @@ def fit(session: Session, path: str, reading: ReadOptions, **options: Any) -> No
     With no file, it reads the sampled steps.
     """
     with progress() as report:
-        fitted = session.kb_reading(reading).fit(_data(session, path), **options, progress=report)
+        fitted = session.kb_reading(reading).fit(
+            _data(session, path, reading), **options, progress=report
+        )
     session.console.warn(fitted.warnings)
     rows = [
         (str(new), Styled(f"was {_probabilities(old)}", "quiet"))
@@ -67,7 +72,8 @@ def score(
 
     With no file, it reads the sampled steps.
     """
-    result = session.kb_reading(reading).score(_data(session, path), **options)
+    options["known"] = [_data(session, facts, reading) for facts in options["known"]]
+    result = session.kb_reading(reading).score(_data(session, path, reading), **options)
     session.console.show(result)
     if plot and session.scratch is None:  # a test writes no file
         save_plot(result, path_in(plot), [path])
@@ -78,7 +84,11 @@ def _probabilities(rule: Statement) -> str:
     return " | ".join(number(getattr(part, "probability", 1)) for part in parts)
 
 
-def _data(session: Session, path: str) -> object:
+def _data(session: Session, path: str, reading: ReadOptions) -> object:
+    if session.scratch and is_rule_source(path):  # it may be, or include, a file that a test saved
+        path, kb = path_in(path), session.empty_kb()
+        kb = kb.with_reading(reading.over(kb.program.reading))
+        return evolve(kb.add_file(path, current_text(session, path)), path=path)
     if path:
         return path_in(path)
     if not session.state.log:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from ruledsl.api.draft import DraftEntry, facts_in, statements_in
-from ruledsl.api.knowledge import empty
 from ruledsl.api.usage import refusal
 from ruledsl.diagnostics import RuleError, plural
 from ruledsl.display.parts import Earlier, Grid, Interval, Styled
@@ -70,7 +69,7 @@ def undo(session: Session) -> None:
 
 def clear(session: Session) -> None:
     """Start again with nothing."""
-    session.state = Snapshot(empty(session.kb.program.limits, session.kb.program.reading))
+    session.state = Snapshot(session.empty_kb())
     session.note("Cleared; :undo brings it all back.")
 
 

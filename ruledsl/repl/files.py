@@ -8,7 +8,7 @@ import click
 from attrs import evolve
 
 from ruledsl.api.draft import parse_entries
-from ruledsl.api.knowledge import KnowledgeBase, empty
+from ruledsl.api.knowledge import KnowledgeBase
 from ruledsl.api.usage import refusal
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, plural
@@ -48,15 +48,15 @@ def load(session: Session, path: str, reading: ReadOptions = DEFAULT_READING) ->
 
 
 def read(session: Session, path: str) -> None:
-    text = _read(session, path_in(path))
+    text = current_text(session, path_in(path))
     _adopt(session, session.kb.add_file(path, text), {path: text})
 
 
 def reload(session: Session) -> None:
     """Read the files again; what you typed stays."""
     old = session.draft
-    texts = {path: _read(session, path) for path in old.files}
-    kb = empty(old.program.limits, old.program.reading)
+    texts = {path: current_text(session, path) for path in old.files}
+    kb = session.empty_kb()
     for path, text in texts.items():
         kb = kb.add_file(path, text)
     if typed := [entry for entry in old.entries if entry.source not in texts]:
@@ -107,9 +107,7 @@ def _edit_typed(session: Session) -> None:
     )
     session.unfinished = text = text or ""
     limits = session.kb.program.limits
-    kb = empty(limits, session.kb.program.reading).add_entries(
-        parse_entries(text, EDITED, limits=limits)
-    )
+    kb = session.empty_kb().add_entries(parse_entries(text, EDITED, limits=limits))
     session.state, session.unfinished = session.state.edited(kb), None
     session.note(f"Now {_summary(kb.program)}.")
 
@@ -126,7 +124,7 @@ def save(session: Session, path: str, force: bool) -> None:
     path = path_in(path) if path else files[0]
     text = session.draft.text(os.path.dirname(path))
     try:
-        kb = empty(session.kb.program.limits, session.kb.program.reading).add_file(path, text)
+        kb = session.empty_kb().add_file(path, text)
     except RuleError as error:
         refused = Diagnostic("command", "nothing was saved, as the file would not load")
         raise RuleError(refused, *error.diagnostics) from None
@@ -153,7 +151,7 @@ def _overwrite_risk(session: Session, path: str) -> str:
     if not _loaded(session, path):
         return f"{path} exists, and is not loaded here"
     with suppress(RuleError):
-        if _read(session, path) == session.on_disk[os.path.realpath(path)]:
+        if current_text(session, path) == session.on_disk[os.path.realpath(path)]:
             return ""
     return f"{path} has changed on disk"
 
@@ -172,7 +170,8 @@ def path_in(text: str) -> str:
     return os.path.expanduser(text)
 
 
-def _read(session: Session, path: str) -> str:
+def current_text(session: Session, path: str) -> str:
+    """A file's text, or in a test, what was last saved to it."""
     saved = (session.scratch or {}).get(os.path.realpath(path))
     return read_text(path) if saved is None else saved
 

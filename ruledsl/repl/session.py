@@ -98,6 +98,10 @@ class Session:
     def draft(self) -> Draft:
         return self.kb.draft
 
+    def empty_kb(self) -> KnowledgeBase:
+        """A base with no statements, which reads files as the session does."""
+        return empty(self.kb.program.limits, self.kb.program.reading, self.scratch)
+
     def kb_reading(self, options: ReadOptions) -> KnowledgeBase:
         """The base, with one command's options for tables in place of the session's."""
         return self.kb.with_reading(options.over(self.kb.program.reading))

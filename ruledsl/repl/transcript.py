@@ -11,9 +11,10 @@ from doctest import ELLIPSIS, OutputChecker
 
 from attrs import define, field
 
+from ruledsl.api.knowledge import empty
 from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.repl.loop import ANSWER, INPUT, MORE, PROMPT, StandardStreams, run
-from ruledsl.repl.session import Reply, Session
+from ruledsl.repl.session import Reply, Session, Snapshot
 
 _BAR = re.compile("[█▒·]{20}")
 # Remarks follow an output: comments after a blank line, or all from a Markdown fence on.
@@ -80,7 +81,11 @@ class Transcript:
         printed = io.StringIO()
         with redirect_stdout(printed), redirect_stderr(printed):
             player = _Player(self.exchanges, printed)
-            run(Session(player, scratch={}), player.inputs())
+            scratch: dict[str, str] = {}
+            run(
+                Session(player, Snapshot(empty(stand_ins=scratch)), scratch=scratch),
+                player.inputs(),
+            )
             player.record()
 
     def failures(self) -> Iterator[Diagnostic]:

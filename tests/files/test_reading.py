@@ -178,3 +178,25 @@ def test_a_percentage_is_not_taken_for_a_probability(write):
     write("k.csv", "who,probability\nann,0.5%\n")
     with pytest.raises(RuleError, match="not a probability"):
         ruledsl.load(write("kb.rules", 'load Ill from "k.csv"'))
+
+
+def test_the_nearest_configuration_settles_how_a_table_is_read(write):
+    table = write("data/t.csv", "")
+    table.write_text("id;Pay;Day\nKöln;1.200;1/2/2025\n", "cp1252")
+    rules = write("k.rules", 'load Town from "data/t.csv" by id')
+    assert "--encoding cp1252" in run("lint", rules).output
+    write("ruledsl.toml", 'encoding = "cp1252"\ndecimal = "comma"\ndate-order = "dmy"\n')
+    expected = {"id": ("Köln",), "Pay": (1200,), "Day": ("2025-02-01",)}
+    assert values(table) == values(table.parent) == expected
+    assert run("lint", rules).exit_code == 0
+    assert values(table, decimal="point")["Pay"] == (1.2,)
+    with pytest.raises(RuleError, match="not UTF-8"):
+        values(table, encoding="utf-8")
+    write("ruledsl.toml", '\ndecimal = "dot"\n')
+    with pytest.raises(RuleError, match=r'ruledsl\.toml:2:.*"point" or "comma"'):
+        values(table)
+
+
+def test_fit_keeps_the_frames_that_stand_in_for_files():
+    kb = ruledsl.parse('load Cat from "cats.csv"\n-0.5-> A', tables={"cats.csv": {"x": ["tom"]}})
+    assert "-0.75-> A" in kb.fit({"A": [1, 1, 1, 0]}).to_text()

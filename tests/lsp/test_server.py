@@ -320,3 +320,11 @@ async def test_only_a_line_feed_ends_a_line(editor, mark):
     params = types.DocumentFormattingParams(editor.id, types.FormattingOptions(2, True))
     (edit,) = await editor.client.text_document_formatting_async(params)
     assert (str(edit.range), edit.new_text) == ("0:0-2:0", f"# one{mark}two\nA & B\n")
+
+
+async def test_tables_are_read_as_the_configuration_says(editor):
+    (editor.folder / "t.csv").write_text("id;Pay\nann;1.200\n")
+    [fault] = await editor.open('load Person from "t.csv" by id')
+    assert "ruledsl.toml" in fault.message
+    (editor.folder / "ruledsl.toml").write_text('decimal = "comma"')
+    assert await editor.open('load Person from "t.csv" by id', "other.rules") == []

@@ -75,3 +75,38 @@ def test_a_transcript_changes_no_file(run, write, monkeypatch):
     path = write("tests/a.transcript", text)
     assert run("test", path).exit_code == 0
     assert (notes.read_text(), list(path.parent.iterdir())) == ("Mine", [path])
+
+
+SAVING = """\
+rules> Cat(tom) & Pet(tom) & Cat(kit) & Pet(kit) & Cat(max) & Pet(max)
+...
+rules> :save pets.rules
+Saved pets.rules: ...
+rules> :clear
+...
+rules> :learn pets.rules --target Pet
+...
+rules> :clear
+...
+rules> forall x. Cat(x) -0.5-> Pet(x)
+...
+rules> include "pets.rules"
+...
+rules> :score pets.rules --known pets.rules
+...
+rules> :fit pets.rules
+...
+rules> :reload
+Reloaded: 1 rule, ...
+rules> :save both.rules
+Saved both.rules: 1 rule, ...
+"""
+
+
+def test_a_saved_file_can_be_included_and_learned_from(run, write):
+    path = write("pets.transcript", SAVING)
+    assert run("test", path).exit_code == 0
+    write("pets.transcript", SAVING.replace("\n...\n", "\n"))
+    run("test", path, "--update")
+    assert "error" not in path.read_text()
+    assert [file.name for file in path.parent.iterdir()] == ["pets.transcript"]
