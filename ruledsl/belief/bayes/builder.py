@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from attrs import evolve
@@ -14,7 +14,7 @@ from ruledsl.arrays.ragged import Grouping, Ragged, joined, sums
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.bayes import gates
 from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
-from ruledsl.belief.bayes.chains import RunningMaximum, running_sum
+from ruledsl.belief.bayes.chains import Chain, EventsOf, running_maximum, running_sum
 from ruledsl.belief.bayes.cpt import POINT, Cpts, Families, tabulate
 from ruledsl.belief.bayes.cycles import is_dense, least_fixed_point
 from ruledsl.belief.bayes.elimination import TooWide
@@ -25,6 +25,7 @@ from ruledsl.belief.bayes.nodes import NODE_COST, NodeArrays, NodeList
 from ruledsl.belief.bayes.parts import evidence_nodes, split
 from ruledsl.belief.bayes.roles import MOST_ROWS, Roles, contradicted, probe
 from ruledsl.belief.bayes.stated import Alternatives, alternatives, is_whole
+from ruledsl.belief.bayes.sweep import sweep, sweep_terms
 from ruledsl.belief.combining import strengths
 from ruledsl.belief.ml.propagation import Schedule
 from ruledsl.belief.net import CAUSES, EVIDENCE, LIKELIEST
@@ -36,6 +37,7 @@ _MANY_VARIABLES = (
     2000  # tables are made in bulk and chains are not, so these get tables if they can
 )
 _WRITTEN_OUT = 4  # with a rule for this many rows, the file is as long as the table
+_FEW_STATES, _MOST_STATES = 10, 1500  # of a running maximum; with few, it beats a sweep
 _SHORT_CYCLE = 20
 _AT_ONCE = 2_000_000
 
@@ -300,22 +302,36 @@ class NetworkBuilder:
         events = {i: [event for _, event in tests] for i, tests in self._events(families).items()}
         if case.way[variable] == EVIDENCE:
             return self._place(variable, running_sum(case, nodes, variable, events))
-        # A chain ties open rows together, and has some that cannot happen, so a table is better.
+        # A chain has open rows that cannot happen, and cannot fill the others in every way.
         listable = families.combinations[0] <= MOST_ROWS
         chain = None
         try:
-            chain = RunningMaximum(case, nodes, variable, events)
+            chain, conditions = self._likeliest_chain(variable, events)
         except TooWide:
             if not listable:
                 raise
-        if chain is None or (chain.rows.open.any() and listable):
+        if chain is None or (chain.open and listable):
             return self._add_short(families, np.ones(1, np.bool_), closed_only)
-        if not (closed_only and chain.rows.open.any()):
-            self._place(variable, chain.add())
-            self.open[variable] = chain.rows.open.any()
-            reached = sums(chain.rows.code, chain.rows.upper) > 0
-            self.possible[case.values(families.variables)[1]] = reached
+        if not (closed_only and chain.open):
+            self._place(variable, chain.add(nodes, conditions))
+            self.open[variable] = chain.open
+            self.possible[case.values(families.variables)[1]] = chain.upper.any(axis=0)
         return None
+
+    def _likeliest_chain(self, variable: int, events: EventsOf) -> tuple[Chain, list[Event]]:
+        """The chain, and the variable's conditions in the order in which it reads them.
+
+        Running maxima read their parents in one order, which keeps a network narrow where several
+        share them. But their states grow with the distinct probabilities, and a sweep's do not.
+        """
+        case, nodes = self.case, self.nodes
+        conditions = [event for tests in events.values() for event in tests]
+        with suppress(TooWide):
+            return running_maximum(case, nodes, variable, events, _FEW_STATES), conditions
+        if case.binary[variable] and (terms := sweep_terms(case, nodes, events)):
+            strongest = sorted(events, key=case.compiled.chance.item, reverse=True)
+            return sweep(nodes, terms), [event for i in strongest for event in events[i]]
+        return running_maximum(case, nodes, variable, events, _MOST_STATES), conditions
 
     def _place(self, variable: int, node: int) -> None:
         self.node[variable], self.built[variable] = node, True

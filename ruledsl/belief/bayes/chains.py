@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,16 +16,15 @@ from ruledsl.arrays.keys import distinct_rows
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.bayes.case import GroundCase
 from ruledsl.belief.bayes.cpt import IntervalRows, interval_rows
+from ruledsl.belief.bayes.credal import extreme
 from ruledsl.belief.bayes.elimination import TooWide
-from ruledsl.belief.bayes.gates import Event, narrowed, nodes_of, truth_table
+from ruledsl.belief.bayes.gates import Event, gate, narrowed, nodes_of, truth_table
 from ruledsl.belief.bayes.nodes import NodeList
 
 Fired = frozenset[int]
 """Instances whose conditions hold."""
 EventsOf = Mapping[int, Sequence[Event]]
 """The uncertain conditions of each instance that may apply."""
-
-MOST_STATES = 1500
 
 
 class Signal(NamedTuple):
@@ -57,13 +56,14 @@ def _rows(case: GroundCase, variable: int, states: Sequence[Fired]) -> IntervalR
     return interval_rows(case, np.full(len(states), variable), rows, instances)
 
 
-def _overriders(case: GroundCase, events: EventsOf) -> dict[int, list[int]]:
-    count, found = len(case.net.head), {}
+def overriders_among(case: GroundCase, events: EventsOf) -> dict[int, list[int]]:
+    """Each of these instances with those of the others that override it."""
+    count, overriders = len(case.net.head), {}
     for instance in events:
         original = instance % count
         copied = case.compiled.overrides.of(original) + (instance - original)
-        found[instance] = [other for other in copied.tolist() if other in events]
-    return found
+        overriders[instance] = [other for other in copied.tolist() if other in events]
+    return overriders
 
 
 def _add_link(nodes: NodeList, earlier: int | None, parents: list[int], table: Floats) -> int:
@@ -77,71 +77,114 @@ def _one_hot(nodes: NodeList, targets: Ids, count: int) -> Floats:
     return np.asarray(targets[:, None] == np.arange(count), float)
 
 
-class RunningMaximum:
-    """The chain of a `likeliest` variable. A state is the fired instances that can still matter.
+class Chain(NamedTuple):
+    """Links as `_add_link` takes them, and the row [state, value] that each last state gives."""
+
+    links: Sequence[tuple[list[int], Floats]]
+    lower: Floats
+    upper: Floats
+
+    @property
+    def open(self) -> bool:
+        return bool((self.upper > self.lower).any())
+
+    def add(self, nodes: NodeList, events: Iterable[Event]) -> int:
+        """Adds the chain, and returns the variable's node. The `events` are its conditions.
+
+        A last state stands for many rows, which need not be filled alike. So if it is open, a
+        decision list on the conditions may send it to one extreme or the other.
+        """
+        node = None
+        for parents, table in self.links:
+            node = _add_link(nodes, node, parents, table)
+        assert node is not None
+        if not self.open:
+            return nodes.add([node], self.lower)
+        widths, ranks = self.upper - self.lower, np.arange(self.lower.shape[1])[:, None]
+        extremes = [
+            extreme(self.lower[..., None], widths[..., None], sign * ranks)[..., 0]
+            for sign in (1, -1)
+        ]
+        lower, upper = (np.stack([end, *extremes], axis=1) for end in (self.lower, self.upper))
+        return nodes.add([node, _decision_list(nodes, events)], lower, upper)
+
+
+def _decision_list(nodes: NodeList, events: Iterable[Event]) -> int:
+    """A node that is undecided (0) until an event holds whose open row decides on 1 or 2."""
+    node = None
+    for parent, truth in {event.node: event.truth for event in events}.items():
+        lower = np.eye(3)[: 1 if node is None else 3, None].repeat(len(truth), axis=1)
+        upper = lower.copy()
+        lower[0, truth], upper[0, truth] = 0, 1
+        parents = [parent] if node is None else [node, parent]
+        shape = *nodes.shape(parents), 3
+        node = nodes.add(parents, lower.reshape(shape), upper.reshape(shape))
+        nodes.selectors.append(node)
+    assert node is not None
+    return node
+
+
+def running_maximum(
+    case: GroundCase, nodes: NodeList, variable: int, events: EventsOf, most_states: int
+) -> Chain:
+    """The chain of a `likeliest` variable. A state is the fired instances that can still matter."""
+    pruned, cells = _pruning(case, events), 0
+    states: list[Fired] = [frozenset()]
+    links = []
+    for parents, fired in _signals(nodes, events):
+        numbers: dict[Fired, int] = {}
+        after = (pruned(state | new) if new else state for state in states for new in fired)
+        targets = np.array([numbers.setdefault(state, len(numbers)) for state in after])
+        states, cells = list(numbers), cells + len(targets) * len(numbers)
+        nodes.reserve(cells)
+        if len(states) > most_states:
+            raise TooWide(nodes.limit + cells)
+        links.append((parents, targets, len(states)))
+    rows = _rows(case, variable, states)
+    return Chain(
+        [(parents, _one_hot(nodes, targets, count)) for parents, targets, count in links],
+        rows.lower.reshape(len(states), -1),
+        rows.upper.reshape(len(states), -1),
+    )
+
+
+def _pruning(case: GroundCase, events: EventsOf) -> Callable[[Fired], Fired]:
+    """A function that drops the fired instances that cannot change the row.
 
     Among instances on one side of one value that override the same others, only the strongest and
     the weakest can. If they override base rates only, the weakest cannot either. Overriders with
     the same conditions count as one, so those all stay.
     """
+    compiled, overriders = case.compiled, overriders_among(case, events)
+    beaten: dict[int, list[int]] = defaultdict(list)
+    for general, specific in overriders.items():
+        for instance in specific:
+            beaten[instance].append(general)
+    chance = {instance: compiled.chance.item(instance) for instance in events}
+    conditions = {i: frozenset(case.conditions[i].tolist()) for i in events}
+    sharing = Counter(conditions.values())
+    kinds: dict[int, Hashable] = {}
+    sides, stand_in, equal = {}, {}, dict[Hashable, int]()
+    for instance in events:
+        place, side = compiled.place.item(instance), compiled.side.item(instance)
+        twinned = beaten[instance] and sharing[conditions[instance]] > 1
+        kind = instance if overriders[instance] or twinned else (place, side, *beaten[instance])
+        kinds[instance] = kind
+        sides[instance] = side * compiled.unconditional[beaten[instance]].all()
+        stand_in[instance] = equal.setdefault((kind, chance[instance]), instance)
 
-    def __init__(self, case: GroundCase, nodes: NodeList, variable: int, events: EventsOf) -> None:
-        self.nodes, compiled = nodes, case.compiled
-        overriders = _overriders(case, events)
-        beaten: dict[int, list[int]] = defaultdict(list)
-        for general, specific in overriders.items():
-            for instance in specific:
-                beaten[instance].append(general)
-        self._chance = {instance: compiled.chance.item(instance) for instance in events}
-        self._kind: dict[int, Hashable] = {}
-        self._side: dict[int, int] = {}
-        self._stand_in: dict[int, int] = {}
-        equal: dict[Hashable, int] = {}
-        conditions = {i: frozenset(case.conditions[i].tolist()) for i in events}
-        sharing = Counter(conditions.values())
-        for instance in events:
-            place, side = compiled.place.item(instance), compiled.side.item(instance)
-            twinned = beaten[instance] and sharing[conditions[instance]] > 1
-            kind = instance if overriders[instance] or twinned else (place, side, *beaten[instance])
-            self._kind[instance] = kind
-            self._side[instance] = side * compiled.unconditional[beaten[instance]].all()
-            self._stand_in[instance] = equal.setdefault((kind, self._chance[instance]), instance)
-
-        states: list[Fired] = [frozenset()]
-        self._links: list[tuple[list[int], Ids, int]] = []
-        cells = 0
-        for parents, fired in _signals(nodes, events):
-            numbers: dict[Fired, int] = {}
-            after = (
-                self._pruned(state | new) if new else state for state in states for new in fired
-            )
-            targets = np.array([numbers.setdefault(state, len(numbers)) for state in after])
-            states, cells = list(numbers), cells + len(targets) * len(numbers)
-            nodes.reserve(cells)
-            if len(states) > MOST_STATES:
-                raise TooWide(nodes.limit + cells)
-            self._links.append((parents, targets, len(states)))
-        self.states, self.rows = states, _rows(case, variable, states)
-
-    def _pruned(self, fired: Iterable[int]) -> Fired:
-        kinds: dict[Hashable, list[int]] = defaultdict(list)
+    def pruned(fired: Fired) -> Fired:
+        by_kind: dict[Hashable, list[int]] = defaultdict(list)
         for instance in fired:
-            kinds[self._kind[instance]].append(self._stand_in[instance])
-        kept = []
-        for alike in kinds.values():
-            side = self._side[alike[0]]
+            by_kind[kinds[instance]].append(stand_in[instance])
+        extremes = []
+        for alike in by_kind.values():
+            side = sides[alike[0]]
             ends = [max] if side > 0 else [min] if side < 0 else [min, max]
-            kept += [end(alike, key=self._chance.__getitem__) for end in ends]
-        return frozenset(kept)
+            extremes += [end(alike, key=chance.__getitem__) for end in ends]
+        return frozenset(extremes)
 
-    def add(self) -> int:
-        """Adds the chain, and returns the variable's node."""
-        node = None
-        for parents, targets, count in self._links:
-            node = _add_link(self.nodes, node, parents, _one_hot(self.nodes, targets, count))
-        assert node is not None
-        lower, upper = (end.reshape(len(self.states), -1) for end in self.rows[2:4])
-        return self.nodes.add([node], lower, upper)
+    return pruned
 
 
 def running_sum(case: GroundCase, nodes: NodeList, variable: int, events: EventsOf) -> int:
@@ -156,14 +199,16 @@ def running_sum(case: GroundCase, nodes: NodeList, variable: int, events: Events
     states, node = log_weights([rates]), None
     base = np.where(np.isinf(states), 0, states)
     witnesses = [rates]
-    for parents, fired in _signals(nodes, _unless_overridden(case, nodes, events, rates)):
-        steps = log_weights([rates | new for new in fired]) - base
+    signals = _signals(nodes, _unless_overridden(case, nodes, events, rates))
+    rows = log_weights([rates | new for signal in signals for new in signal.fired]) - base
+    addends = np.split(rows, np.cumsum([len(signal.fired) for signal in signals]))[:-1]
+    for (parents, fired), steps, window in zip(signals, addends, _windows(addends), strict=True):
         sums = (states[:, None] + steps).reshape(-1, size)
         peak = sums.max(axis=1, keepdims=True)
         if np.isinf(peak).any():  # the certain clues so far clash, and their row says how
             _rows(case, variable, [frozenset().union(*witnesses, *fired)])
         witnesses += (new for new, step in zip(fired, steps, strict=True) if np.isinf(step).any())
-        states, table = _merged(nodes, sums - peak)
+        states, table = _merged(nodes, sums - peak, window)
         node = _add_link(nodes, node, parents, table)
     weights = np.exp(states)
     return _add_link(nodes, node, [], weights / weights.sum(axis=1, keepdims=True))
@@ -174,55 +219,81 @@ def _unless_overridden(
 ) -> EventsOf:
     """The clues' conditions, and that no overrider fires unless all read the same parents."""
     clues = {instance: tests for instance, tests in events.items() if instance not in rates}
-    found = {}
-    for instance, overriders in _overriders(case, clues).items():
+    conditions = {}
+    for instance, overriders in overriders_among(case, clues).items():
         tests = clues[instance]
         if all(nodes_of(clues[other]) == nodes_of(tests) for other in overriders):
-            found[instance] = tests
+            conditions[instance] = tests
         elif all(clues[other] for other in overriders):
-            found[instance] = [*tests, *(_fails(nodes, clues[other]) for other in overriders)]
-    return found
+            conditions[instance] = [*tests, *(fails(nodes, clues[other]) for other in overriders)]
+    return conditions
 
 
-def _fails(nodes: NodeList, events: Sequence[Event]) -> Event:
-    events = narrowed(nodes, events, 1)
+def fails(nodes: NodeList, events: Sequence[Event]) -> Event:
+    """That not all the events hold."""
+    events = narrowed(nodes, events, 1) or [gate(nodes, None, [])]
     return Event(events[0].node, ~truth_table(events, [events[0].node]))
 
 
 _DIGITS = 11
+_SATURATED = 23.0  # log-odds past which the lesser probability is their exponential, to 10 digits
+_PANEL = 10.0  # log-odds that one polynomial may span and still be precise where its value is small
 
 
-def _merged(nodes: NodeList, sums: Floats) -> tuple[Floats, Floats]:
+def _windows(addends: Sequence[Floats]) -> Floats:
+    """[link, end]: the log-odds past which a sum stays saturated, whatever later links add."""
+    if not all(np.isfinite(steps).all() for steps in addends):
+        return np.tile([-np.inf, np.inf], (len(addends), 1))
+    odds = [steps[:, 0] - steps[:, -1] for steps in addends]
+    spans = np.array([*((link.max(), link.min()) for link in odds), (0, 0)])
+    windows: Floats = [-_SATURATED, _SATURATED] - spans[::-1].cumsum(axis=0)[::-1][1:]
+    return windows
+
+
+def _merged(nodes: NodeList, sums: Floats, window: Floats) -> tuple[Floats, Floats]:
     """The next states, and each sum's weights on them.
 
     Equal sums share a state. Sums of log-odds may all differ, but the answer is analytic
     in them. So a few Chebyshev points give it by interpolation, to as many digits as are kept.
+    A sum outside the `window` is a mixture of its edge and certainty.
     """
     first, targets = distinct_rows(sums.round(_DIGITS) + 0.0)
     finite = np.isfinite(sums).all(axis=1)
     if sums.shape[1] == 2 and finite.any():
         odds = sums[finite, 0] - sums[finite, 1]
-        radius = float(np.ptp(odds)) / 2
-        # The logistic function has its poles at ±iπ, which sets the rate of convergence.
-        count = 2 + int(_DIGITS * math.log(10) / math.asinh(math.pi / max(radius, 1e-9)))
-        if count + 2 < len(first):
-            nodes.reserve(len(sums) * count)
-            points, weights = _interpolation(odds, count)
-            table = np.zeros((len(sums), count + 2))
-            table[finite, :count], table[:, count:] = weights, np.isinf(sums)
+        inner = odds.clip(*window)
+        points = _chebyshev_panels(inner.min(), inner.max())
+        if points.size + 2 < len(first):
+            nodes.reserve(len(sums) * points.size)
+            table = np.zeros((len(sums), points.size + 2))
+            table[:, -2:] = np.isinf(sums)
+            beyond = -np.expm1(-abs(odds - inner))[:, None]
+            table[finite, :-2] = (1 - beyond) * _interpolation(inner, points)
+            table[finite, -2:] = beyond * np.column_stack([odds < inner, odds > inner])
             certain = [[-np.inf, 0], [0, -np.inf]]
-            states = np.vstack([np.column_stack([points, -points]).clip(max=0), certain])
+            states = np.vstack([np.outer(points, [1, -1]).clip(max=0), certain])
             used = table.any(axis=0)
             return states[used], table[:, used]
     return sums[first], _one_hot(nodes, targets, len(first))
 
 
-def _interpolation(targets: Floats, count: int) -> tuple[Floats, Floats]:
-    """Chebyshev points that span the targets, and the barycentric weights [target, point]."""
-    low, high = targets.min(), targets.max()
-    points = low + (high - low) * (1 - np.cos(np.linspace(0, np.pi, count))) / 2
-    signs = (-1.0) ** np.arange(count)
+def _chebyshev_panels(low: float, high: float) -> Floats:
+    """[panel, point], on equal panels that span the interval."""
+    edges = np.linspace(low, high, 2 + int((high - low) / _PANEL))
+    radius = (edges[1] - edges[0]) / 2
+    # The logistic function has its poles at ±iπ, which sets the rate of convergence.
+    count = 2 + int(_DIGITS * math.log(10) / math.asinh(math.pi / max(radius, 1e-9)))
+    points: Floats = edges[:-1, None] + radius * (1 - np.cos(np.linspace(0, np.pi, count)))
+    return points
+
+
+def _interpolation(targets: Floats, points: Floats) -> Floats:
+    """The barycentric weights [target, point] of each target on the points of its panel."""
+    signs = (-1.0) ** np.arange(points.shape[1])
     signs[[0, -1]] /= 2
-    gaps = targets[:, None] - points
-    weights = signs / np.where(gaps == 0, 1e-200, gaps)
-    return points, weights / weights.sum(axis=1, keepdims=True)
+    panels = points[1:, 0].searchsorted(targets)
+    gaps = targets[:, None] - points[panels]
+    terms = signs / np.where(gaps == 0, 1e-200, gaps)
+    weights = np.zeros((len(targets), *points.shape))
+    weights[np.arange(len(targets)), panels] = terms / terms.sum(axis=1, keepdims=True)
+    return weights.reshape(len(targets), -1)

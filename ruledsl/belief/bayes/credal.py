@@ -1,17 +1,19 @@
 """Inference in a credal network: the bounds of each posterior over all ways to fill the open rows.
 
 A posterior is a ratio of functions that are linear in each row, so its extremes lie where every row
-has an extreme distribution. Few such ways are all tried. Among many, a local search looks for them.
+has an extreme distribution. Few such ways are all tried. Among many, a local search looks for them,
+unless the extremes have a closed form.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.digraph import reachable
 from ruledsl.arrays.keys import distinct_rows, expand_ranges
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.bayes import elimination
@@ -94,8 +96,54 @@ def _bound(batch: NetworkBatch, tree: BucketTree, bounds: PosteriorBounds, limit
         for node, options in corners.items():
             tables[node], rest = options.pick(chosen, rest)
         bounds.widen(chosen, tree.marginals(batch.take(chosen).filled(tables)))
-    if not few.all():
-        LocalSearch(batch, tree, list(corners), limit).run((~few).nonzero()[0], bounds)
+    if len(many := (~few).nonzero()[0]):
+        parents = _common_parents(batch, corners.keys())
+        if targets := [node for (node,) in tree.scopes if node in parents]:
+            _bound_parents(batch, tree, targets, many, bounds)
+        if targets := [node for (node,) in tree.scopes if node not in parents]:
+            LocalSearch(batch, tree, list(corners), targets, limit).run(many, bounds)
+
+
+def _common_parents(batch: NetworkBatch, opened: Set[int]) -> set[int]:
+    """The parents that all these open tables share, if those are all likelihoods of evidence."""
+    observed = opened - batch.selectors
+    if batch.findings or not observed <= batch.known.keys():
+        return set()
+
+    def selected_by(node: int) -> Sequence[int]:
+        return batch.parents[node] if node in batch.selectors else ()
+
+    return set.intersection(*(reachable(batch.parents[node], selected_by) for node in observed))
+
+
+def _bound_parents(
+    batch: NetworkBatch, tree: BucketTree, targets: list[int], members: Ids, bounds: PosteriorBounds
+) -> None:
+    """The exact bounds of `_common_parents`, in two passes for all of them.
+
+    A value is likeliest if each likelihood is at its greatest in the rows with that value, and at
+    its least in the others.
+    """
+    batch = batch.take(members)
+
+    def marginals(sign: int) -> Marginals:
+        tables = {}
+        for node, widths in batch.widths.items():
+            values = np.arange(batch.size(node))[:, None]
+            # Selectors stay undecided, which leaves the choice to the observed node.
+            slope = sign * (values == batch.known[node]) if node in batch.known else -values
+            tables[node] = extreme(batch.tables[node], widths, slope)
+        return tree.marginals(batch.filled(tables))
+
+    least, most = marginals(-1), marginals(1)
+    bounds.possible[members] = possible = most.possible
+    ratio = np.exp(least.log_evidence - np.where(possible, most.log_evidence, 0))
+    for node in targets:
+        low, high = least.of[node,] * ratio, most.of[node,]
+        others = 1 - np.eye(len(low))
+        lower, upper = low + others @ high, high + others @ low
+        bounds.lower[node][:, members] = np.divide(low, lower, np.ones_like(low), where=lower > 0)
+        bounds.upper[node][:, members] = np.divide(high, upper, np.zeros_like(low), where=upper > 0)
 
 
 class Corners(NamedTuple):
@@ -168,16 +216,21 @@ class LocalSearch:
     """
 
     def __init__(
-        self, batch: NetworkBatch, tree: BucketTree, opened: list[int], limit: int
+        self,
+        batch: NetworkBatch,
+        tree: BucketTree,
+        opened: list[int],
+        targets: list[int],
+        limit: int,
     ) -> None:
         self.batch, self.tree = batch, tree
         fitted = {root: node for node, root in batch.findings.items()}
         self.scope = {n: (fitted[n],) if n in fitted else (*batch.parents[n], n) for n in opened}
         """The nodes whose joint marginal gives the gradient in each open table."""
         self.slopes = BucketTree(batch, {*self.scope.values(), *tree.scopes}, limit)
-        sizes = {node: batch.size(node) for (node,) in tree.scopes}
-        targets = [(n, value) for n, size in sizes.items() for value in range(size - (size == 2))]
-        goals = [(*target, sign) for target in targets for sign in (1, -1)]
+        sizes = {node: batch.size(node) for node in targets}
+        claims = [(n, value) for n, size in sizes.items() for value in range(size - (size == 2))]
+        goals = [(*claim, sign) for claim in claims for sign in (1, -1)]
         if (cells := len(goals) * (self.slopes.order.cells + 20 * len(tree.nodes))) > limit:
             raise TooWide(cells)
         self.starts = int(np.clip(_CHEAP // max(cells, 1), 1, _STARTS))
@@ -206,7 +259,7 @@ class LocalSearch:
         rng, start, tables = np.random.default_rng(0), goals % self.starts, {}
         for node, table in middle.items():
             slope = rng.random((*table.shape[:-1], self.starts))[..., start]
-            corner = _greedy(batch.tables[node], batch.widths[node], slope)
+            corner = extreme(batch.tables[node], batch.widths[node], slope)
             tables[node] = np.where(start > 0, corner, table)
         moving = np.arange(batch.count)
         for number in range(_ROUNDS):
@@ -239,7 +292,7 @@ class LocalSearch:
         for node, table in tables.items():
             change = given[self.scope[node]] - overall[self.scope[node]]
             slope = scale * change / np.where(table > 0, table, np.inf)
-            better[node] = _greedy(batch.tables[node], batch.widths[node], slope)
+            better[node] = extreme(batch.tables[node], batch.widths[node], slope)
             gains.append((slope * (better[node] - table)).reshape(-1, batch.count).sum(axis=0))
         return better, np.array(gains)
 
@@ -248,8 +301,9 @@ def _smoothed(table: Floats, middle: Floats, members: Ids) -> Floats:
     return (1 - _SMOOTHING) * table[..., members] + _SMOOTHING * middle[..., members]
 
 
-def _greedy(lower: Floats, widths: Floats, slope: Floats) -> Floats:
+def extreme(lower: Floats, widths: Floats, slope: Floats | Ids) -> Floats:
     """In each row, the extreme distribution that gives the slack to the steepest values first."""
+    slope = np.broadcast_to(slope, np.broadcast_shapes(slope.shape, lower.shape))
     order = np.argsort(-slope, axis=-2, kind="stable")
     room = np.take_along_axis(np.broadcast_to(widths, slope.shape), order, -2)
     shares = np.empty(slope.shape)

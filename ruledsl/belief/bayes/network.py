@@ -48,6 +48,8 @@ class NetworkBatch:
     """Soft evidence: for a node, the root whose table is the distribution that it must get."""
     widths: Mapping[int, Floats] = field(factory=dict)
     """For a table with open rows, how far each entry may be raised."""
+    selectors: frozenset[int] = frozenset()
+    """The nodes through which a variable's open rows see its parents, where it is a chain."""
 
     def size(self, node: int) -> int:
         return int(self.tables[node].shape[-2])
@@ -67,6 +69,7 @@ class NetworkBatch:
             {node: codes[members] for node, codes in self.known.items()},
             self.findings,
             {node: taken(widths) for node, widths in self.widths.items()},
+            self.selectors,
         )
 
     def filled(self, tables: Mapping[int, Floats]) -> NetworkBatch:

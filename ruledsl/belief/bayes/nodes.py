@@ -9,7 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.arrays.ragged import Ragged, joined
-from ruledsl.arrays.types import Floats, Ids
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.bayes.elimination import TooWide
 
 NODE_COST = 200  # the table entries that take as long as handling one more node does
@@ -27,6 +27,8 @@ class NodeArrays:
     """The value that each node is observed to have, or -1."""
     finding: Ids
     """For a node with soft evidence, the root that holds its distribution, and otherwise -1."""
+    selector: Mask
+    """The nodes that only choose how the open rows of a chain are filled."""
 
 
 class NodeList:
@@ -35,6 +37,7 @@ class NodeList:
     def __init__(self, limit: int) -> None:
         self.limit, self.cells = limit, 0
         self.size: list[int] = []
+        self.selectors: list[int] = []
         self._columns: list[tuple[Ids, Ids, Ids, Floats, Floats]] = []
         self._known: list[tuple[Ids, Ids]] = []
         self._findings: list[tuple[Ids, Ids]] = []
@@ -84,7 +87,7 @@ class NodeList:
         for target, pairs in ((known, self._known), (finding, self._findings)):
             for nodes, values in pairs:
                 target[nodes] = values
-        size = np.array(self.size, np.intp)
-        return NodeArrays(
-            size, Ragged.sized(counts, parents), Ragged.sized(entries, lower), upper, known, finding
-        )
+        selector = np.zeros(len(self.size), np.bool_)
+        selector[self.selectors] = True
+        structure = np.array(self.size, np.intp), Ragged.sized(counts, parents)
+        return NodeArrays(*structure, Ragged.sized(entries, lower), upper, known, finding, selector)

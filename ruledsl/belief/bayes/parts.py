@@ -49,7 +49,7 @@ def split(arrays: NodeArrays, wanted: Mask, evidence: Mask) -> Iterator[Parts]:
     position = np.arange(len(children)) - children.searchsorted(children)
     links = set_fingerprints(children, fingerprint(position, place[parents]), len(nodes))
     finding = np.where(evidence & (arrays.finding >= 0), place[arrays.finding], -1)
-    traits = place, arrays.size, wanted, evidence, finding
+    traits = place, arrays.size, wanted, evidence, finding, arrays.selector
     keys = fingerprint(links, *(trait[nodes] for trait in traits))
     shapes = np.unique(set_fingerprints(part, keys, len(first)), return_inverse=True)[1]
     for _, alike in Grouping(shapes, 0):
@@ -77,4 +77,5 @@ def _batch(arrays: NodeArrays, copies: Ids, place: Ids, evidence: Mask) -> Netwo
             findings[number] = place.item(arrays.finding[node])
         elif evidence[node]:
             known[number] = arrays.known[node_copies]
-    return NetworkBatch(parents, tables, copies.shape[1], known, findings, widths)
+    selectors = frozenset(arrays.selector[copies[:, 0]].nonzero()[0].tolist())
+    return NetworkBatch(parents, tables, copies.shape[1], known, findings, widths, selectors)

@@ -1,6 +1,7 @@
 """The three ways, open rows, cycles of causes and sampling, beside brute force."""
 
 import random
+from math import comb
 
 import numpy as np
 import pytest
@@ -186,6 +187,23 @@ def test_clues_whose_sums_all_differ():
     belief = kb.infer("E")["C17"]
     assert belief.lower == pytest.approx(joint[len(joint) // 2 :].sum() / joint.sum(), abs=1e-9)
     assert belief.method == many("evidence", 40)[0].infer("E")["C0"].method == "exact"
+
+
+@pytest.mark.parametrize(("count", "prior"), [(30, 0.99), (40, 0.9), (100, 0.5)])
+def test_many_clues_stay_precise_under_evidence_that_they_make_very_unlikely(count, prior):
+    """Each clue has one of three strengths, so that the counts of the three give the sum."""
+    strengths = [0.61, 0.77, 0.93]
+    lines = (f"-{prior}-> C({k})\nC({k}) -{strengths[k % 3]}-> E" for k in range(count))
+    kb = ruledsl.parse("\n".join(["combine E: evidence", "-0.1-> E", *lines]))
+    odds, chances = np.array([[1 / 9], [1 / 9 * 9 * 0.61 / 0.39]]), np.ones(1)
+    for place, p in enumerate(strengths):
+        size = len(range(place, count, 3)) - (place == 0)
+        shares = [comb(size, k) * prior**k * (1 - prior) ** (size - k) for k in range(size + 1)]
+        odds = np.multiply.outer(odds, (9 * p / (1 - p)) ** np.arange(size + 1)).reshape(2, -1)
+        chances = np.outer(chances, shares).ravel()
+    without, with_it = 1 / (1 + odds) @ chances * [1 - prior, prior]
+    expected = with_it / (with_it + without)
+    assert kb.infer("~E", "C(0)")["C(0)"][1:3] == pytest.approx((expected, expected), rel=1e-7)
 
 
 def test_an_unlikely_absence_is_not_impossible():
