@@ -11,7 +11,7 @@ import numpy as np
 
 from ruledsl.arrays.digraph import strong_components
 from ruledsl.arrays.keys import distinct, run_starts
-from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.ragged import Ragged, tally
 from ruledsl.arrays.types import Ids, Mask
 
 _MANY_EDGES = 300_000  # from here on, SciPy repays the time that it takes to load
@@ -35,13 +35,13 @@ def count_down(waiting: Ids, done: Ids) -> Ids:
     if len(done) == 1:  # as at every link of a deep chain
         waiting[done.item()] -= 1
         return done[:0] if waiting[done.item()] else done
-    np.subtract.at(waiting, done, 1)
-    return distinct(done[waiting[done] == 0])
+    np.subtract.at(waiting, done, waiting.dtype.type(1))
+    return distinct(done.compress(waiting.take(done) == 0))
 
 
 def topological_layers(successors: Ragged, vertices: Mask) -> Iterator[Ids]:
     """Kahn's algorithm, a layer at a time. Vertices in or below a cycle are never yielded."""
-    waiting = np.bincount(successors.items, minlength=len(vertices))
+    waiting = tally(successors.items, len(vertices))
     layer = (vertices & (waiting == 0)).nonzero()[0]
     while len(layer):
         yield layer
@@ -56,8 +56,8 @@ def descendants(successors: Ragged, starts: Ids, through: Mask | None = None) ->
     reached = np.zeros(len(successors), np.bool_)
     frontier = starts
     while len(frontier):
-        frontier = distinct(successors.gather(frontier)[1])
-        frontier = frontier[~reached[frontier]]
+        frontier = successors.gather(frontier)[1]
+        frontier = distinct(frontier.compress(~reached.take(frontier)))
         reached[frontier] = True
         if through is not None:
             frontier = frontier[through[frontier]]
@@ -103,8 +103,9 @@ def strong_component_labels(successors: Ragged) -> Ids:
     if len(items) >= _MANY_EDGES:
         from scipy.sparse import csgraph, csr_array
 
-        weights = np.broadcast_to(1.0, len(items))
-        edges = csr_array((weights, items, successors.starts), (count, count))
+        successors = adjacency(successors.owners, items, count)  # SciPy hangs on a repeated edge
+        weights = np.broadcast_to(1.0, len(successors.items))
+        edges = csr_array((weights, successors.items, successors.starts), (count, count))
         labels: Ids = csgraph.connected_components(edges, connection="strong")[1]
         return labels
     heads, starts = items.tolist(), successors.starts.tolist()

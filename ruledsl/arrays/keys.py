@@ -10,12 +10,27 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ruledsl.arrays.types import Floats, Ids, Mask
 
 KEY_SPACE = 2**62
 _FEW = 512  # below this many rows, the fewest calls win
+_MANY = 4096  # from this many on, the fewest passes over memory win
 _BINS = 1 << 16
+
+
+def run_labels(counts: Ids, dtype: DTypeLike = np.intp) -> Ids:
+    """Each position in `counts`, repeated that many times."""
+    if len(counts) < _MANY:
+        return np.arange(len(counts), dtype=dtype).repeat(counts)
+    ends = counts.cumsum(dtype=np.intp)
+    if ends[-1] > 8 * len(counts):
+        return np.arange(len(counts), dtype=dtype).repeat(counts)
+    # `repeat` copies each short run by itself, which is several times slower than a prefix sum.
+    labels = np.zeros(ends[-1] + 1, dtype)
+    np.add.at(labels, ends, labels.dtype.type(1))
+    return labels[:-1].cumsum(dtype=dtype, out=labels[:-1])
 
 
 def expand_ranges(starts: Ids, counts: Ids) -> tuple[Ids, Ids]:
@@ -23,10 +38,29 @@ def expand_ranges(starts: Ids, counts: Ids) -> tuple[Ids, Ids]:
     if len(counts) == 1:  # as in every round of a deep chain
         start, count = starts.item(), counts.item()
         return np.zeros(count, np.intp), np.arange(start, start + count)
-    owners = np.arange(len(counts)).repeat(counts)
+    if len(counts) >= _FEW and (counts == 1).all():
+        return np.arange(len(counts)), starts.astype(np.intp)
+    owners = run_labels(counts)
     entries = (starts - counts.cumsum() + counts)[owners]
     entries += np.arange(len(owners))
     return owners, entries
+
+
+def is_sorted(keys: Ids) -> bool:
+    return all((part[1:] >= part[:-1]).all() for part in (keys[:_FEW], keys))
+
+
+def pack_keys(columns: Sequence[Ids], radices: Sequence[int]) -> Ids:
+    """Each row as one mixed-radix number. Column `i` must be under `radices[i]`."""
+    if len(columns) == 1:
+        return columns[0]
+    if len(columns[0]) < _MANY:
+        return np.ravel_multi_index(tuple(columns), radices)
+    keys = columns[0].astype(np.intp)
+    for column, radix in zip(columns[1:], radices[1:], strict=True):  # faster on long columns
+        keys *= radix
+        keys += column
+    return keys
 
 
 def sort_order(keys: Ids, space: int) -> Ids:
@@ -34,9 +68,11 @@ def sort_order(keys: Ids, space: int) -> Ids:
     bits = len(keys).bit_length()
     if len(keys) < _FEW or space << bits > KEY_SPACE:
         return keys.argsort(kind="stable")
+    if is_sorted(keys):
+        return np.arange(len(keys))
     tagged = keys.astype(np.int64)
     tagged <<= bits
-    tagged |= np.arange(len(keys))
+    tagged |= np.arange(len(keys), dtype=np.min_scalar_type(-len(keys)))
     tagged.sort()
     tagged &= (1 << bits) - 1
     return tagged
@@ -60,7 +96,7 @@ def distinct(values: Ids) -> Ids:
     if len(values) < 2:
         return values
     values = np.sort(values)
-    return values[run_starts(values)]
+    return values.compress(run_starts(values))
 
 
 def union(first: Ids, second: Ids) -> Ids:
@@ -117,6 +153,11 @@ def set_fingerprints(owners: Ids, members: Ids, count: int) -> Ids:
     return totals
 
 
+def _clipped(column: Ids, radix: int) -> Ids:
+    inside = column.min() >= 0 and column.max() < radix
+    return column if inside else column.clip(0, radix - 1, dtype=np.intp)
+
+
 class Index:
     """Packs each row into one mixed-radix key. Dense keys address a table; others are searched.
 
@@ -138,9 +179,7 @@ class Index:
             self._head = head, np.append(labels, size)
             columns, radices = (labels, *columns[cut:]), [size + 2, *radices[cut:]]
         self._radices = radices
-        self.keys: Ids = (
-            np.ravel_multi_index(tuple(columns), radices) if len(radices) > 1 else columns[0]
-        )
+        self.keys: Ids = pack_keys(columns, radices)
         self.space = prod(radices)
         self.dense = self.space <= min(64 * size + 2048, 4 * size + 2**20)
         self._order: Ids | None = None
@@ -203,13 +242,10 @@ class Index:
             probe = labels[head.find(probe[:cut])], *probe[cut:]
         if len(probe) == 1:
             return probe[0]
-        if len(probe[0]) < 16 * _FEW:
+        if len(probe[0]) < _MANY:
             return np.ravel_multi_index(tuple(probe), self._radices, mode="clip")
-        keys = np.zeros(len(probe[0]), np.intp)
-        for column, radix in zip(probe, self._radices, strict=True):  # faster on long columns
-            keys *= radix
-            keys += column.clip(0, radix - 1, dtype=np.intp)
-        return keys
+        pairs = zip(probe, self._radices, strict=True)
+        return pack_keys([_clipped(column, radix) for column, radix in pairs], self._radices)
 
     def _boundaries(self) -> Ids:
         """If dense, the rows before each key; if not, the sorted keys and one that none equals."""

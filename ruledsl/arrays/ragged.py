@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ruledsl.arrays.keys import expand_ranges, run_starts, sort_order
-from ruledsl.arrays.types import EMPTY, Floats, Ids
+from ruledsl.arrays.keys import expand_ranges, is_sorted, run_labels, run_starts, sort_order
+from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 
 _WIDE = 200  # from this many columns on, a call for each item beats one scattered call for all
 
@@ -37,10 +37,11 @@ class Ragged:
         """The items grouped by their keys, which are under `count`. By default, the positions."""
         if not len(keys):
             return cls(np.zeros(count + 1, np.int32), EMPTY)
-        order = sort_order(keys, count).astype(_index_type(len(keys)))
-        return cls.sized(
-            np.bincount(keys, minlength=count), order if items is None else items[order]
-        )
+        if items is None:
+            items = sort_order(keys, count).astype(_index_type(len(keys)))
+        elif not is_sorted(keys):
+            items = items[sort_order(keys, count)]
+        return cls.sized(tally(keys, count), items)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -55,7 +56,7 @@ class Ragged:
     @cached_property
     def owners(self) -> Ids:
         """Each item's key."""
-        return np.arange(len(self), dtype=np.int32).repeat(self.sizes)
+        return run_labels(self.sizes, np.int32)
 
     def gather(self, keys: Ids, most: int | None = None) -> tuple[Ids, Ids]:
         """These lists end to end: the position in `keys` that each item came from, and the items.
@@ -71,6 +72,14 @@ class Ragged:
             self.starts.take(keys), sizes if most is None else sizes.clip(max=most)
         )
         return owners, self.items.take(places)
+
+    def filtered(self, wanted: Mask) -> Ragged:
+        """The lists with only the items that this mask marks."""
+        if wanted.all():
+            return self
+        before = np.zeros(len(wanted) + 1, self.starts.dtype)
+        wanted.cumsum(dtype=before.dtype, out=before[1:])
+        return Ragged(before.take(self.starts), self.items.compress(wanted))
 
     def tiled(self, copies: int, stride: int = 0) -> Ragged:
         """The lists repeated, with `stride` added to the items of each further copy."""
@@ -114,6 +123,13 @@ def joined(parts: Iterable[Ids]) -> Ids:
     return parts[0] if len(parts) == 1 else np.concatenate([EMPTY, *parts])
 
 
+def tally(labels: Ids, count: int) -> Ids:
+    """How often each of `count` labels occurs. It takes a quarter of `np.bincount`'s memory."""
+    counts = np.zeros(count, _index_type(len(labels)))
+    np.add.at(counts, labels, counts.dtype.type(1))
+    return counts
+
+
 def sums(labels: Ids, weights: Floats, count: int = 0) -> Floats:
     """The total weight of each label."""
     return np.bincount(labels, weights, count).astype(np.float64, copy=False)
@@ -122,8 +138,7 @@ def sums(labels: Ids, weights: Floats, count: int = 0) -> Floats:
 def fold(operation: np.ufunc, owners: Ids, values: Floats, count: int, start: float = 0) -> Floats:
     """Reduces the rows of `values` that have the same owner, for each of `count` owners."""
     width = values.shape[1]
-    single = len(owners) < 2 or (width > 1 and np.bincount(owners).max() == 1)
-    if single and count == len(owners) and (count < 2 or (owners[1:] > owners[:-1]).all()):
+    if count == len(owners) and (count < 2 or (owners[1:] > owners[:-1]).all()):
         each: Floats = operation(values, start)
         return each
     if count == 1:
@@ -131,7 +146,7 @@ def fold(operation: np.ufunc, owners: Ids, values: Floats, count: int, start: fl
         return total
     totals = np.empty((count, width))
     totals.fill(start)
-    if single:
+    if len(owners) < 2 or (width > 1 and np.bincount(owners).max() == 1):
         totals[owners] = operation(values, start)
     elif width >= _WIDE:
         for owner, value in zip(owners.tolist(), values, strict=True):

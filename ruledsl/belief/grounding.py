@@ -319,10 +319,7 @@ def _instances(chaining: ForwardChaining, folded: Collection[str]) -> RuleInstan
             literals = [one for one in query.literals if one.atom.name not in folded]
             blocks[query.number] = InstanceBlock(query, start, bindings, heads, literals)
             start += len(heads)
-    rules = (np.full(len(block.heads), number, np.int32) for number, block in blocks.items())
-    return RuleInstances(
-        rulebook, constants, blocks, joined([rulebook.ground.numbers, *rules]), folded
-    )
+    return RuleInstances(rulebook, constants, blocks, folded)
 
 
 def _table_literals(
@@ -438,7 +435,7 @@ def _table_conditions(rulebook: Rulebook, propositions: Ids, failed: Mask) -> tu
     first = group([np.arange(len(sizes)).repeat(sizes), propositions])[0]
     once = np.full(len(propositions), ALWAYS, np.int32)
     once[first] = propositions[first]
-    return sizes + failed, np.insert(once, sizes.cumsum()[failed], NEVER)
+    return (sizes + failed).astype(np.int32), np.insert(once, sizes.cumsum()[failed], NEVER)
 
 
 def _block_conditions(
@@ -451,7 +448,7 @@ def _block_conditions(
         for earlier in range(place):
             if names[earlier] == names[place]:
                 table[table[:, earlier] == column, place] = ALWAYS
-    return np.broadcast_to(len(tests), len(table)), table.ravel()
+    return np.broadcast_to(np.int32(len(tests)), len(table)), table.ravel()
 
 
 def _undeclared_values(

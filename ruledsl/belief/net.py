@@ -7,15 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from attrs import frozen
+from numpy.typing import NDArray
 
 from ruledsl.arrays.graphs import adjacency, count_down, descendants, strong_component_labels
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import Ragged
-from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.facts import Sources
 from ruledsl.belief.propositions import (
     OPEN,
@@ -55,16 +56,33 @@ class InstanceBlock(NamedTuple):
     """The conditions that are on variables of the net."""
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class RuleInstances:
     """The rows of the rulebook's ground table, followed by the blocks."""
 
     rulebook: Rulebook
     constants: Constants
     blocks: Mapping[int, InstanceBlock]
-    rule: Ids
     folded: Collection[str]
     """The names that matching alone tested, and that have no variables."""
+
+    @cached_property
+    def rule(self) -> Ids:
+        """Each instance's rule."""
+        return self.spread(np.arange(len(self.rulebook.probabilities), dtype=np.int32))
+
+    def spread(self, by_rule: NDArray[Any]) -> NDArray[Any]:
+        """For each instance, its rule's entry."""
+        rules, sizes = self._runs
+        return by_rule[rules].repeat(sizes)
+
+    @cached_property
+    def _runs(self) -> tuple[Ids, Ids]:
+        """The rule of each ground row and each block, and how many instances that is."""
+        rows, blocks = self.rulebook.ground.numbers, self.blocks
+        sizes = np.array([block.bindings.size for block in blocks.values()], np.intp)
+        rules = np.array(list(blocks), np.int32)
+        return np.append(rows, rules), np.append(np.ones(len(rows), np.intp), sizes)
 
     def of_rule(self, number: int) -> tuple[int, Bindings] | None:
         """The rule's first instance and its bindings, if it has any."""
@@ -79,6 +97,10 @@ class RuleInstances:
             return block.bindings.substitution(instance - block.start)
         variables = self.rulebook.program.belief_rules[number].variables
         return dict(zip(variables, self.rulebook.ground.bindings[instance], strict=True))
+
+
+def _chosen(items: Ids, wanted: Mask) -> Ids:
+    return items if wanted.all() else items.compress(wanted)
 
 
 @frozen(eq=False, slots=False)
@@ -119,20 +141,29 @@ class DependencyGraph:
     @cached_property
     def links(self) -> tuple[Ids, Ids]:
         """The edges from what each live instance reads to what it concludes, sources included."""
-        chosen = (self.live[self.readers] & (self.read > 0)).nonzero()[0]
-        return self.read[chosen], self.head[self.readers[chosen]]
+        chosen = self.read > 0
+        if not self.live.all():
+            chosen &= self.live[self.readers]
+        return _chosen(self.read, chosen), self.head[_chosen(self.readers, chosen)]
 
     def heads(self, instances: Mask) -> Mask:
         """The variables that these instances conclude."""
         heads = np.zeros(len(self.source), np.bool_)
-        heads[self.head[instances]] = True
+        heads[_chosen(self.head, instances)] = True
         return heads
 
     def reading(self, variables: Mask) -> Mask:
         """The instances that read one of these variables."""
         instances = np.zeros(len(self.head), np.bool_)
-        instances[self.readers[variables.take(self.read)]] = True
+        instances[_chosen(self.readers, variables[self.read])] = True
         return instances
+
+    def readers_among(self, variables: Mask) -> Ragged:
+        """For each of these variables, the instances that read it and conclude one of them."""
+        if not variables.any():
+            return Ragged.of(EMPTY, len(variables))
+        inner = variables[self.read] & variables[self.head][self.readers]
+        return Ragged.of(_chosen(self.read, inner), len(variables), _chosen(self.readers, inner))
 
     def ancestors(self, variables: Mask, through: Mask | None = None) -> Mask:
         """These variables, and those from which unrefuted instances lead to them."""
@@ -229,7 +260,7 @@ class Net:
     @cached_property
     def refuted(self) -> Mask:
         """The instances with a condition to which a fact gives no support."""
-        refuted = np.zeros(len(self.rule), np.bool_)
+        refuted = np.zeros(len(self.conclusion), np.bool_)
         if not self.all_live:
             fixed = (self.source & ~self.inputs)[self.read]
             unsupported = self.sources.lower[self.conditions.items] <= NOISE
@@ -290,7 +321,7 @@ class Net:
         return self.instances.substitution(instance)
 
     def variable_of(self, propositions: Ids) -> Ids:
-        return self.indicators.variable.take(propositions >> 1)
+        return self.indicators.variable[propositions >> 1]
 
     def parents(self, variable: int) -> Ids:
         """The variables that its live instances read."""

@@ -53,7 +53,7 @@ class InstanceOverrides:
 def find_overrides(net: Net) -> InstanceOverrides:
     """The overrides among the instances that no fact refutes."""
     general, specific = _pairs(net, ~net.refuted)
-    return InstanceOverrides(Ragged.of(general, len(net.rule), specific), list(_chains(net)))
+    return InstanceOverrides(Ragged.of(general, len(net.conclusion), specific), list(_chains(net)))
 
 
 def _pairs(net: Net, wanted: Mask) -> tuple[Ids, Ids]:

@@ -16,7 +16,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Index, distinct, expand_ranges, group
+from ruledsl.arrays.keys import Index, distinct, expand_ranges, group, run_labels
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.limits import Limits
@@ -99,7 +99,9 @@ class VariableIndex:
         if not arguments:
             return np.full(count, offset if relation.size else -1, np.int32)
         rows = relation.find(arguments)
-        return np.where(rows < 0, -1, rows + offset).astype(np.int32, copy=False)
+        variables = np.add(rows, offset, dtype=np.int32)
+        variables[rows < 0] = -1
+        return variables
 
 
 ALWAYS, NEVER = 0, 1
@@ -145,7 +147,7 @@ class Indicators:
         self.width: Ids = self.binary.astype(np.int32)
         np.add.at(self.width, wide.columns[0], np.int32(1))
         self.first: Ids = self.width.cumsum(dtype=np.int32) - self.width
-        owners = np.arange(len(domain), dtype=np.int32).repeat(self.width)
+        owners = run_labels(self.width, np.int32)
         named = domains.items[domains.starts[:-1].clip(max=len(domains.items) - 1)][domain[owners]]
         self._wide_indicators = (~self.binary[owners]).nonzero()[0]
         named[self._wide_indicators] = wide.columns[1]
@@ -191,9 +193,11 @@ class Indicators:
     def propositions(self, literals: LiteralColumns) -> Ids:
         """The literals' numbers. Their tests must have been mentioned."""
         variables, ops, values = literals
-        found: Ids = 2 * self.first[variables]
+        found: Ids = self.first[variables]
+        found *= 2
         if ops is None:
-            return found + values  # true is constant 0, and false is 1
+            found += values  # true is constant 0, and false is 1
+            return found
         found += self.value[self.first[variables]] != values
         if len(wide := (~self.binary[variables]).nonzero()[0]):
             rows = self._wide_rows.find([variables[wide], values[wide]])

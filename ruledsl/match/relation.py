@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from ruledsl.arrays.keys import KEY_SPACE, Index, run_starts
+from ruledsl.arrays.keys import KEY_SPACE, Index, is_sorted, pack_keys, run_starts
 from ruledsl.arrays.types import Ids
 
 
@@ -54,7 +54,9 @@ class Relation:
         if self.size < 2 or not self.columns:
             return self if self.size < 2 else Relation((), 1)
         index = Index(self.columns)
-        return self.take(index.order[run_starts(index.keys[index.order])])
+        if is_sorted(index.keys) and run_starts(index.keys).all():
+            return self
+        return self.take(index.order.compress(run_starts(index.keys[index.order])))
 
 
 class DeferredRelation(Relation):
@@ -82,6 +84,10 @@ def concatenate(relations: Sequence[Relation]) -> Relation:
 
 _AT_ONCE = 1 << 16  # rows; working in pieces keeps the scratch arrays small
 _GOLDEN = np.int64(-0x61C8864680B583EB)
+
+
+def _pieces(columns: Sequence[Ids], size: int) -> Iterator[list[Ids]]:
+    return ([c[start : start + _AT_ONCE] for c in columns] for start in range(0, size, _AT_ONCE))
 
 
 class GrowingRelation:
@@ -115,10 +121,12 @@ class GrowingRelation:
         if any(len(column) and column[column.argmax()] >= bound for column, bound in pairs):
             inside = np.logical_and.reduce([column < bound for column, bound in pairs])
             return np.where(inside, self.find([column * inside for column in columns]), -1)
+        if len(pairs) and (size := len(columns[0])) > _AT_ONCE:
+            return np.concatenate([self.find(piece) for piece in _pieces(columns, size)])
         if self._head is None:
-            return self._slots[self._places(self._pack(columns), claim=False)] - 1
+            return self._slots[self._places(pack_keys(columns, self._radices), claim=False)] - 1
         heads = self._head.find(columns[:-1])
-        places = self._places(self._pack((heads.clip(0), columns[-1])), claim=False)
+        places = self._places(pack_keys((heads.clip(0), columns[-1]), self._radices), claim=False)
         return np.where(heads < 0, -1, self._slots[places] - 1)
 
     def add(self, columns: Sequence[Ids], size: int) -> Ids:
@@ -126,17 +134,16 @@ class GrowingRelation:
         if not self._direct and 2 * (self.size + size) > len(self._slots):
             self._rehash(self.size + size)
         if size > _AT_ONCE and columns:
-            pieces = ([c[i : i + _AT_ONCE] for c in columns] for i in range(0, size, _AT_ONCE))
-            return np.concatenate([self.add(piece, len(piece[0])) for piece in pieces])
+            return np.concatenate([self.add(p, len(p[0])) for p in _pieces(columns, size)])
         parts = columns if self._head is None else (self._head.add(columns[:-1], size), columns[-1])
-        keys = self._pack(parts) if parts else np.zeros(size, np.intp)
+        keys = pack_keys(parts, self._radices) if parts else np.zeros(size, np.intp)
         places = self._places(keys, claim=True)
         new = np.logical_not(self._slots.take(places)).nonzero()[0]
         if len(new):
             empty = places[new]
             if len(new) > 1:  # of equal rows, the one whose number is left in the slot goes in
                 self._slots[empty] = new
-                new = new[self._slots[empty] == new]
+                new = new.compress(self._slots.take(empty) == new)
                 empty = places[new]
             start, self.size = self.size, self.size + len(new)
             self._slots[empty] = np.arange(start + 1, self.size + 1)
@@ -146,11 +153,6 @@ class GrowingRelation:
             for position, column in enumerate(columns):
                 self._cells[position, start : self.size] = column[new]
         return self._slots.take(places) - 1
-
-    def _pack(self, columns: Sequence[Ids]) -> Ids:
-        if len(columns) == 1:
-            return columns[0]
-        return np.ravel_multi_index(tuple(columns), self._radices)
 
     def _places(self, keys: Ids, claim: bool) -> Ids:
         """Each key's slot by linear probing, or an empty one, which `claim` takes for the key."""

@@ -6,7 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.arrays.keys import group
-from ruledsl.arrays.ragged import Ragged, tiled
+from ruledsl.arrays.ragged import Ragged, sums, tiled
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.corrections import Corrections, corrections
 from ruledsl.belief.net import CAUSES, Net
@@ -90,20 +90,19 @@ def compile_net(
 ) -> CompiledNet:
     """`probabilities`, one for each belief rule, replace the rules' probabilities."""
     probabilities = net.rulebook.probabilities if probabilities is None else probabilities
-    indicators, indicator = net.indicators, net.conclusion >> 1
-    chance = np.column_stack((probabilities, 1 - probabilities)).take(
-        2 * net.rule + (net.conclusion & 1)
-    )
-    place = indicator - indicators.first.take(net.head)
-    unconditional = net.rulebook.unconditional.take(net.rule)
-    base: Floats | float = 0.5
-    sided = (probabilities > 0.5 + TOLERANCE).take(net.rule)
-    if len(rates := (unconditional & ~net.refuted).nonzero()[0]):
-        counts = np.bincount(indicator[rates], minlength=len(indicators))
-        sums = np.bincount(indicator[rates], chance[rates], len(indicators))
-        base = np.where(counts, sums / counts.clip(1), 0.5)[indicator]
-        sided |= (counts > 0)[indicator]
-    side = (chance > base + TOLERANCE).astype(np.int8) - (chance < base - TOLERANCE)
+    indicators, spread = net.indicators, net.instances.spread
+    narrow = bool((indicators.width[net.concluding.sizes > 0] == 1).all())
+    negated = (net.conclusion & 1).astype(np.bool_)
+    chance = spread(probabilities)
+    np.subtract(1, chance, out=chance, where=negated)
+    place = np.zeros(len(chance), np.int32)
+    if not narrow:
+        place = (net.conclusion >> 1) - indicators.first[net.head]
+    unconditional = spread(net.rulebook.unconditional)
+    side = spread((probabilities > 0.5 + TOLERANCE).astype(np.int8))
+    np.negative(side, out=side, where=negated)
+    if (rates := unconditional & ~net.refuted).any():
+        side = _sides_by_base_rates(net.conclusion >> 1, chance, rates, side)
     factors, joints = _factors(net)
     given = np.append(net.sources.lower, joints) if len(joints) else net.sources.lower
     if net.assumed is not None:  # what nothing causes is false
@@ -120,8 +119,8 @@ def compile_net(
         net.head,
         place,
         chance,
-        side * sided,
-        (net.conclusion & 1).astype(np.bool_),
+        side,
+        negated,
         unconditional,
         net.refuted,
         factors,
@@ -129,10 +128,18 @@ def compile_net(
         corrections(net, overrides, place, chance),
         net.thresholds,
         given,
-        narrow=bool((indicators.width[net.concluding.sizes > 0] == 1).all()),
+        narrow=narrow,
         certain=bool(certain.any()),
         uncertain=not certain.all(),
     )
+
+
+def _sides_by_base_rates(indicator: Ids, chance: Floats, rates: Mask, otherwise: Ids) -> Ids:
+    """Each instance's side of its value's base rate. Without one, it is as given `otherwise`."""
+    counts = np.bincount(indicator[rates], minlength=indicator.max() + 1)
+    base = (sums(indicator[rates], chance[rates], len(counts)) / counts.clip(1))[indicator]
+    side = (chance > base + TOLERANCE).astype(np.int8) - (chance < base - TOLERANCE)
+    return np.where((counts > 0)[indicator], side, otherwise)
 
 
 def _factors(net: Net) -> tuple[Ragged, Floats]:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.graphs import adjacency, count_down, strong_component_labels, topological_layers
+from ruledsl.arrays.graphs import count_down, strong_component_labels, topological_layers
 from ruledsl.arrays.keys import distinct
-from ruledsl.arrays.ragged import Ragged, fold, joined
-from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.arrays.ragged import Ragged, fold, joined, tally
+from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.intervals import IntervalCombination, VariableBatch, support
 from ruledsl.belief.net import NOISE, DependencyGraph
@@ -34,44 +34,45 @@ class Schedule:
     """
 
     def __init__(self, graph: DependencyGraph, nodes: Mask, lumped: bool = False) -> None:
-        self.graph, readers, read = graph, graph.readers, graph.read
+        self.graph = graph
         self.component: Ids | None = None
         """The labels of the strongly connected components, if there may be any."""
-        heads, count = graph.head.take(readers), len(nodes)
-        wanted = nodes.take(read) & nodes.take(heads)
-        successors = adjacency(read[wanted], heads[wanted], count)
+        self.reading = graph.readers_among(nodes)
+        """Each variable's readers. With components, they are those within its own."""
+        successors = Ragged(self.reading.starts, graph.head[self.reading.items])
         self.levels = [
             ScheduleLevel(layer, layer[:0]) for layer in topological_layers(successors, nodes)
         ]
-        if sum(len(level.acyclic) for level in self.levels) == nodes.sum():
+        rest = nodes.copy()
+        rest[joined([level.acyclic for level in self.levels])] = False
+        if not rest.any():
             return
         if lumped:
-            rest = nodes.copy()
-            rest[joined([level.acyclic for level in self.levels])] = False
             self.component = rest.astype(np.int8)
-            self.levels.append(ScheduleLevel(heads[:0], rest.nonzero()[0]))
+            self.reading = self.reading.filtered(rest.repeat(self.reading.sizes))
+            self.levels.append(ScheduleLevel(EMPTY, rest.nonzero()[0]))
             return
         if not graph.live.all():  # only cycles make it matter which instances are live
-            wanted &= graph.live[readers]
-            successors = adjacency(read[wanted], heads[wanted], count)
+            live = graph.live[self.reading.items]
+            self.reading, successors = self.reading.filtered(live), successors.filtered(live)
         self.component = label = strong_component_labels(successors)
-        tails, heads = label.repeat(successors.sizes), label.take(successors.items)
-        outer = tails != heads
+        tails, heads = label[successors.owners], label[successors.items]
+        inner = tails == heads
+        self.reading = self.reading.filtered(inner)
         count = int(label.max()) + 1
         cyclic = np.zeros(count, np.bool_)
-        cyclic[tails[~outer]] = True
-        members = Ragged.of(label[nodes], count, nodes.nonzero()[0])
+        cyclic[label.compress(self.reading.sizes > 0)] = True
+        members = Ragged.of(label.compress(nodes), count, nodes.nonzero()[0])
+        condensation = Ragged.of(tails.compress(~inner), count, heads.compress(~inner))
         self.levels = [
             ScheduleLevel(
                 members.gather(layer[~cyclic[layer]])[1], members.gather(layer[cyclic[layer]])[1]
             )
-            for layer in topological_layers(
-                adjacency(tails[outer], heads[outer], count), members.sizes > 0
-            )
+            for layer in topological_layers(condensation, members.sizes > 0)
         ]
 
 
-_NEVER_READY = 2**40
+_NEVER_READY = 2**30
 _WEIGHTLESS = -np.inf
 _AT_ONCE = 1 << 15  # variables times rows; larger batches would leave the cache
 
@@ -227,8 +228,7 @@ class Propagation:
             if len(acyclic):
                 self.settle(acyclic)
             if len(cyclic):
-                assert schedule.component is not None
-                cycles = cycles or CycleSolver(self, schedule.component, schedule.graph.live)
+                cycles = cycles or CycleSolver(self, schedule)
                 cycles.settle(cyclic)
 
 
@@ -240,15 +240,11 @@ class CycleSolver:
     come up, with the same instances, before anything that the round itself lets count.
     """
 
-    def __init__(self, state: Propagation, component: Ids, live: Mask) -> None:
-        self.state, self.component = state, component
-        compiled = state.compiled
-        readers = compiled.factors.owners
-        read = compiled.variable.take(compiled.factors.items >> 1)
-        inner = component.take(read) == component.take(compiled.head).repeat(compiled.factors.sizes)
-        readers = readers[inner]
-        self.reading = Ragged.of(read[inner], len(component), readers)
-        self.waiting = np.bincount(readers, minlength=len(live))
+    def __init__(self, state: Propagation, schedule: Schedule) -> None:
+        component, live, compiled = schedule.component, schedule.graph.live, state.compiled
+        assert component is not None
+        self.state, self.component, self.reading = state, component, schedule.reading
+        self.waiting = tally(self.reading.items, len(live))
         self.waiting[~live] = _NEVER_READY
         self._has_entry = np.zeros(len(component), np.bool_)
         self._has_entry[compiled.head[self.waiting == 0]] = True
@@ -277,6 +273,8 @@ class CycleSolver:
     def _greatest(self, asked: Ids, variables: Ids, values: Floats) -> Floats:
         """For each variable asked about, the maximum of the values in its component."""
         components, wanted = self.component[variables], self.component[asked]
+        if (components == wanted[0]).all() and (wanted == wanted[0]).all():
+            return values.max(initial=_WEIGHTLESS, keepdims=True)
         self._by_component[wanted] = _WEIGHTLESS
         np.maximum.at(self._by_component, components, values)
         return self._by_component[wanted]
@@ -290,13 +288,13 @@ class CycleSolver:
         state.settle(chosen, recount=False)
         self.settled[chosen[due]] = True
         owners, readers = self.reading.gather(chosen)
-        wanted = ~self.settled[head[readers]]
-        owners, readers = owners[wanted], readers[wanted]
+        wanted = ~self.settled.take(head.take(readers))
+        readers = readers.compress(wanted)
         if due.all():
             return len(chosen), self._push(*self._count(count_down(self.waiting, readers)))
 
         # An instance starts to count when the lightest of its conditions is settled.
-        weight = self.weight[chosen]
+        owners, weight = owners.compress(wanted), self.weight[chosen]
         self._turn[readers] = np.inf
         np.minimum.at(self._turn, readers, weight[owners])
         ready, weights = self._count(count_down(self.waiting, readers))
@@ -316,9 +314,11 @@ class CycleSolver:
     def _count(self, instances: Ids) -> tuple[Ids, Floats]:
         """Lets the instances count. Returns those that may hold, and their weights."""
         compiled = self.state.compiled
+        instances = instances.astype(np.intp)  # which NumPy would do at each use as an index
         supports = self.state.count(instances)[:, 0]
-        possible = self.state.ceiling[instances, 0] > 0
-        instances, supports = instances[possible], supports[possible]
+        ceilings = self.state.ceiling[instances, 0] if compiled.corrections else supports
+        if not (possible := ceilings > 0).all():
+            instances, supports = instances[possible], supports[possible]
         chances = compiled.chance[instances]
         weights = (0.5 + compiled.side[instances] * (chances - 0.5)) * supports
         weights[supports == 0] = _WEIGHTLESS
@@ -329,9 +329,7 @@ class CycleSolver:
 
     def _push(self, instances: Ids, weights: Floats) -> Ids:
         """Raises the weights of the instances' variables, and returns those new to the frontier."""
-        variables = self.state.compiled.head[instances]
-        reached = distinct(
-            variables[(self.weight[variables] == _WEIGHTLESS) & (weights > _WEIGHTLESS)]
-        )
+        variables = self.state.compiled.head.take(instances)
+        new = (self.weight.take(variables) == _WEIGHTLESS) & (weights > _WEIGHTLESS)
         np.maximum.at(self.weight, variables, weights)
-        return reached
+        return distinct(variables.compress(new)).astype(np.intp)
