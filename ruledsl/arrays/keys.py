@@ -24,7 +24,9 @@ def run_labels(counts: Ids, dtype: DTypeLike = np.intp) -> Ids:
     """Each position in `counts`, repeated that many times."""
     if len(counts) < _MANY:
         return np.arange(len(counts), dtype=dtype).repeat(counts)
-    ends = counts.cumsum(dtype=np.intp)
+    if (counts == 1).all():
+        return np.arange(len(counts), dtype=dtype)
+    ends = counts.cumsum(dtype=dtype)
     if ends[-1] > 8 * len(counts):
         return np.arange(len(counts), dtype=dtype).repeat(counts)
     # `repeat` copies each short run by itself, which is several times slower than a prefix sum.
@@ -108,6 +110,18 @@ def difference(values: Ids, others: Ids) -> Ids:
     """The sorted, distinct values that are not among the others."""
     values = distinct(values)
     return values[Index([others]).find([values]) < 0]
+
+
+def marked(places: Ids, count: int) -> Mask:
+    """A mask of `count` flags, of which these are set."""
+    mask = np.zeros(count, np.bool_)
+    mask[places] = True
+    return mask
+
+
+def present(keys: Ids) -> Ids:
+    """`distinct`, without sorting, for keys from 0 up that are not sparse."""
+    return marked(keys, int(keys.max(initial=0)) + 1).nonzero()[0]
 
 
 def distinct_rows(matrix: Ids) -> tuple[Ids, Ids]:
@@ -194,6 +208,11 @@ class Index:
         return self._order
 
     def groups(self) -> tuple[Ids, Ids]:
+        if len(self.keys) >= max(_MANY, self.space):  # a table of the keys spares the sort
+            first = np.full(self.space, len(self.keys))
+            np.minimum.at(first, self.keys, np.arange(len(self.keys)))
+            used = first < len(self.keys)
+            return first[used], (used.cumsum(dtype=np.int32) - 1).take(self.keys)
         order = self.order
         fresh = run_starts(self.keys[order])
         labels = np.empty(len(order), np.int32)

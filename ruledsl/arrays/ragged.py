@@ -56,7 +56,7 @@ class Ragged:
     @cached_property
     def owners(self) -> Ids:
         """Each item's key."""
-        return run_labels(self.sizes, np.int32)
+        return run_labels(self.sizes, np.int32) if len(self.items) else EMPTY
 
     def gather(self, keys: Ids, most: int | None = None) -> tuple[Ids, Ids]:
         """These lists end to end: the position in `keys` that each item came from, and the items.

@@ -13,6 +13,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.lines import LinePiece, lines, texts
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids
 from ruledsl.belief import printing
@@ -22,7 +23,6 @@ from ruledsl.belief.ml.compiled import DIGITS
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.net import Net
 from ruledsl.belief.options import InferenceOptions
-from ruledsl.belief.printing import LinePiece
 from ruledsl.belief.propositions import AtomKey
 from ruledsl.belief.solution import BY_BAYES, BY_DEFINITION, BY_ML, BY_SAMPLING, ORIGINS
 from ruledsl.diagnostics import Diagnostic, RuleError
@@ -157,9 +157,9 @@ class Beliefs(Result):
         lower, upper, estimate, conflict, method, ignoring = (
             column.tolist() for column in self._figures(section)
         )
-        texts, ignores = printing.texts(self._propositions(section)), map(self._ignores, ignoring)
+        spelt, ignores = texts(self._propositions(section)), map(self._ignores, ignoring)
         methods = map(ORIGINS.__getitem__, method)
-        return map(Belief, texts, lower, upper, conflict, ignores, methods, estimate)
+        return map(Belief, spelt, lower, upper, conflict, ignores, methods, estimate)
 
     def columns(self) -> tuple[Sequence[ListedBeliefs], Sequence[Constant]]:
         """The beliefs as arrays, and the constants that their numbers stand for."""
@@ -356,9 +356,9 @@ class Beliefs(Result):
     def _lines(self, sections: Iterable[Sequence[LinePiece]]) -> Iterator[str]:
         """The lines of all the sections, in the beliefs' order."""
         if self._order is None:
-            return chain.from_iterable(map(printing.lines, sections))
-        texts = np.array([text for pieces in sections for text in printing.texts(pieces)], object)
-        return printing.lines([LinePiece(texts, self._order)])
+            return chain.from_iterable(map(lines, sections))
+        whole = np.array([text for pieces in sections for text in texts(pieces)], object)
+        return lines([LinePiece(whole, self._order)])
 
     def parts(self) -> Iterable[Part]:
         rows = [
@@ -388,7 +388,7 @@ class Beliefs(Result):
             return f"{bar(lower, upper)} {text}\n" if styled else text + "\n"
 
         pieces = [self._propositions(section) for section in self._sections]
-        widths = [sum(map(LinePiece.widths, columns), np.zeros(1, np.int32)) for columns in pieces]
+        widths = [sum(map(printing.widths, columns), np.zeros(1, np.int32)) for columns in pieces]
         room = max(int(sizes.max(initial=0, where=sizes <= WIDEST_ALIGNED)) for sizes in widths)
         gaps = np.array([" " * (size + 2) for size in range(room + 1)], object)
 

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Index, expand_ranges
+from ruledsl.arrays.keys import Index, expand_ranges, present
 from ruledsl.arrays.ragged import joined, sums
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.grounding import ForwardChaining
@@ -56,12 +56,11 @@ class ListedBeliefs:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Ids | slice) -> ListedBeliefs:
+    def take(self, rows: Ids) -> ListedBeliefs:
         columns: list[Ids] = [self.variables, self.values, self.lower, self.upper]
         columns += self.estimate, self.conflict, self.origin
-        return ListedBeliefs(
-            self.name, tuple(c[rows] for c in self.arguments), *(c[rows] for c in columns)
-        )
+        arguments = tuple(column[rows] for column in self.arguments)
+        return ListedBeliefs(self.name, arguments, *(_take(column, rows) for column in columns))
 
     @classmethod
     def uniform(
@@ -76,6 +75,13 @@ class ListedBeliefs:
         """Propositions that all have the same interval, on variables that are in no net."""
         columns = 0, values, *ends, sum(ends) / 2 if estimate is None else estimate, False, origin
         return cls(name, arguments.columns, *(np.broadcast_to(c, arguments.size) for c in columns))
+
+
+def _take(column: Ids, rows: Ids) -> Ids:
+    """A column that holds one value throughout is not stored."""
+    if len(rows) and (column.strides == (0,) or (column == column[0]).all()):
+        return np.broadcast_to(column[0], len(rows))
+    return column.take(rows)
 
 
 def list_answers(solution: Solution, answers: Answers) -> list[ListedBeliefs]:
@@ -132,7 +138,7 @@ def _completed(
 
 def _ranks(column: Ids, constants: Constants) -> Ids:
     """Each constant's place in the natural order of those in the column."""
-    used = np.bincount(column).nonzero()[0].tolist()
+    used = present(column).tolist()
     value = constants.values.__getitem__
     texts = [number for number in used if isinstance(value(number), str)]
     numbers = [number for number in used if not isinstance(value(number), str)]
@@ -143,7 +149,7 @@ def _ranks(column: Ids, constants: Constants) -> Ids:
 
 def in_order(relation: Relation, constants: Constants) -> Ids:
     """The relation's rows, sorted for reading."""
-    if relation.size < 2:
+    if relation.size < 2 or not relation.columns:
         return np.arange(relation.size)
     return Index([_ranks(column, constants) for column in relation.columns]).order
 
@@ -159,11 +165,10 @@ def _of_net(
     for name, relation in atoms.relations.items():
         offset = atoms.offsets[name]
         if len(rows := wanted[offset : offset + relation.size].nonzero()[0]):
-            rows = rows[in_order(relation.take(rows), constants)]
             section = _values(updated, rows + offset, named, origins)
-            yield evolve(
-                section, name=name, arguments=relation.take(section.variables - offset).columns
-            )
+            arguments = relation.take(section.variables - offset)
+            section = evolve(section, name=name, arguments=arguments.columns)
+            yield section.take(in_order(arguments, constants))
 
 
 def _values(
@@ -172,10 +177,8 @@ def _values(
     indicators = updated.net.indicators
     listed: Mask | np.bool_ = np.True_
     if yes_no := (indicators.domain[variables] == YES_NO).all():
-        propositions, values = (
-            2 * indicators.first[variables],
-            np.broadcast_to(TRUE_ID, len(variables)),
-        )
+        propositions = np.multiply(indicators.first.take(variables), 2, dtype=np.intp)
+        values = np.broadcast_to(TRUE_ID, len(variables))
     else:
         variables, values, listed = _all_values(updated, variables)
         propositions = indicators.equalities(variables, values)
@@ -187,10 +190,11 @@ def _values(
         totals = (sums(variables, ends)[variables] for ends in (lower, upper - lower))
         estimate = estimates(lower, upper - lower, *totals)
     section = ListedBeliefs(None, (), variables, values, lower, upper, estimate, conflict, origin)
+    if (informative := ((lower > 0) | (upper < 1) | conflict) & listed).all():
+        return section
     shown = named.copy()
-    shown[variables[((lower > 0) | (upper < 1) | conflict) & listed]] = True
-    listed = listed & shown[variables]
-    return section if listed.all() else section.take(listed.nonzero()[0])
+    shown[variables[informative]] = True
+    return section.take((listed & shown[variables]).nonzero()[0])
 
 
 def _all_values(updated: Updated, variables: Ids) -> tuple[Ids, Ids, Mask]:

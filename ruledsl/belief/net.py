@@ -14,7 +14,7 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from ruledsl.arrays.graphs import adjacency, count_down, descendants, strong_component_labels
-from ruledsl.arrays.keys import distinct
+from ruledsl.arrays.keys import distinct, marked
 from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.facts import Sources
@@ -148,26 +148,46 @@ class DependencyGraph:
 
     def heads(self, instances: Mask) -> Mask:
         """The variables that these instances conclude."""
-        heads = np.zeros(len(self.source), np.bool_)
-        heads[_chosen(self.head, instances)] = True
-        return heads
+        if instances.all():
+            return self._concluded.copy()
+        return marked(self.head.compress(instances), len(self.source))
 
     def reading(self, variables: Mask) -> Mask:
         """The instances that read one of these variables."""
-        instances = np.zeros(len(self.head), np.bool_)
-        instances[_chosen(self.readers, variables[self.read])] = True
-        return instances
+        if self._covers(variables):
+            return self._conditional.copy()
+        return marked(self.readers.compress(variables[self.read]), len(self.head))
+
+    def _covers(self, variables: Mask) -> bool:
+        """Whether instances read no other variables than these."""
+        return not (self._read & ~variables).any()
+
+    @cached_property
+    def _concluded(self) -> Mask:
+        return marked(self.head, len(self.source))
+
+    @cached_property
+    def _read(self) -> Mask:
+        return marked(self.read, len(self.source))
+
+    @cached_property
+    def _conditional(self) -> Mask:
+        return marked(self.readers, len(self.head))
 
     def readers_among(self, variables: Mask) -> Ragged:
         """For each of these variables, the instances that read it and conclude one of them."""
         if not variables.any():
             return Ragged.of(EMPTY, len(variables))
-        inner = variables[self.read] & variables[self.head][self.readers]
+        inner = np.ones(len(self.read), np.bool_)
+        if not self._covers(variables):
+            inner = variables[self.read]
+        if (self._concluded & ~variables).any():
+            inner &= variables[self.head][self.readers]
         return Ragged.of(_chosen(self.read, inner), len(variables), _chosen(self.readers, inner))
 
     def ancestors(self, variables: Mask, through: Mask | None = None) -> Mask:
         """These variables, and those from which unrefuted instances lead to them."""
-        if variables.take(self.read).all():
+        if self._covers(variables) or not variables.any():
             return variables.copy()
         return variables | descendants(self._parents, variables.nonzero()[0], through)
 
@@ -304,9 +324,10 @@ class Net:
     def named_by_rules(self) -> Mask:
         """By indicator, all but those of undeclared values that only facts and cells mention."""
         indicators = self.indicators
-        named: Mask = indicators.domain[indicators.variable] != OPEN
-        named[self.conclusion >> 1] = named[self.conditions.items >> 1] = True
-        named[indicators.value == indicators.unnamed] = True
+        named: Mask = (indicators.domain != OPEN)[indicators.variable]
+        if not named.all():
+            named[self.conclusion >> 1] = named[self.conditions.items >> 1] = True
+            named[indicators.value == indicators.unnamed] = True
         return named
 
     def certain_values(self, lower: Floats) -> Ids:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Container, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ruledsl.arrays.keys import distinct, factorise, group
+from ruledsl.arrays.lines import LinePiece
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.listing import ListedBeliefs
 from ruledsl.belief.propositions import AtomKey
@@ -19,31 +19,14 @@ from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom, ConcludedTest, Literal
 
-LINES_AT_ONCE = 1 << 15
+_SAMPLED = 16  # one figure in this many shows whether many are distinct
 
 
-class LinePiece(NamedTuple):
-    """One piece of every line: line `i` has `texts[codes[i]]`."""
-
-    texts: NDArray[Any]
-    codes: Ids
-
-    @classmethod
-    def of(cls, codes: Ids, spell: Callable[[int], Any]) -> LinePiece:
-        """Spells each code that occurs, once."""
-        used = np.bincount(codes[:1] if codes.strides == (0,) else codes).nonzero()[0]
-        texts = np.full(used[-1] + 1, "", object)
-        texts[used] = list(map(spell, used.tolist()))
-        return cls(texts, codes)
-
-    def changed(self, change: Callable[[str], str]) -> LinePiece:
-        texts = [text and change(text) for text in self.texts.tolist()]
-        return LinePiece(np.array(texts, object), self.codes)
-
-    def widths(self) -> Ids:
-        texts = self.texts.tolist()
-        measure = len if "".join(texts).isascii() else width
-        return np.fromiter(map(measure, texts), np.int32, len(texts)).take(self.codes)
+def widths(piece: LinePiece) -> Ids:
+    """The columns that the piece takes up on each line."""
+    texts = piece.texts.tolist()
+    measure = len if "".join(texts).isascii() else width
+    return np.fromiter(map(measure, texts), np.int32, len(texts)).take(piece.codes)
 
 
 def propositions(
@@ -140,7 +123,7 @@ def escaped(text: str) -> str:
 def endings(columns: Sequence[Ids], spell: Callable[..., str]) -> LinePiece:
     """`spell(*row)` for each row of the columns, worked out once for each distinct row."""
     varied = [c for c in columns if c.strides != (0,) and (c != c[0]).any()]
-    codes = [factorise(c)[1] if c.dtype == float else c.astype(np.intp) for c in varied]
+    codes = [factorise(c)[1] if c.dtype == float else c.astype(np.int32) for c in varied]
     first, labels = group(codes) if codes else ([0], np.zeros(len(columns[0]), np.int8))
     rows = zip(*(column[first].tolist() for column in columns), strict=True)
     return LinePiece(np.array([spell(*row) for row in rows], object), labels)
@@ -148,25 +131,9 @@ def endings(columns: Sequence[Ids], spell: Callable[..., str]) -> LinePiece:
 
 def as_shown(figures: Floats) -> Floats:
     """The figures rounded to the four digits that are shown, so that fewer are distinct."""
-    if figures.strides == (0,) or len(distinct(figures)) < 1000:
+    if figures.strides == (0,) or len(distinct(figures[::_SAMPLED])) < 1000:
         return figures
     unit = 10 ** (np.floor(np.log10(figures.clip(1e-12))) - 3)
     digits = figures / unit
     clear = (figures > 1e-6) & (figures < 0.9999) & (np.abs(digits % 1 - 0.5) > 0.01)
     return np.where(clear, digits.round() * unit, figures)
-
-
-def lines(pieces: Sequence[LinePiece]) -> Iterator[str]:
-    """All the pieces joined, many lines at a time."""
-    for start in range(0, len(pieces[0].codes), LINES_AT_ONCE):
-        columns = [piece.texts.take(piece.codes[start : start + LINES_AT_ONCE]) for piece in pieces]
-        parts = [""] * (len(columns) * len(columns[0]))
-        for place, column in enumerate(columns):
-            parts[place :: len(columns)] = column.tolist()
-        yield "".join(parts)
-
-
-def texts(pieces: Sequence[LinePiece]) -> list[str]:
-    """Each line's pieces, joined."""
-    columns = [piece.texts[piece.codes].tolist() for piece in pieces]
-    return list(map("".join, zip(*columns, strict=True)))

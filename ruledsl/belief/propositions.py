@@ -136,7 +136,7 @@ class Indicators:
     ) -> None:
         self.domain, self.domains, self.constants = domain, domains, constants
         self.unnamed = constants.id(UNNAMED)
-        self.binary: Mask = (domains.sizes == 2)[domain]
+        self.binary: Mask = (domains.sizes == 2).take(domain)
         self.closed: Mask = ~self.binary & (domain != OPEN) & concluded
         parts = [(p.variables, p.ops, p.values) for p in mentions if p.ops is not None]
         variables, ops, values = (joined([part[i] for part in parts]) for i in range(3))
@@ -148,8 +148,9 @@ class Indicators:
         np.add.at(self.width, wide.columns[0], np.int32(1))
         self.first: Ids = self.width.cumsum(dtype=np.int32) - self.width
         owners = run_labels(self.width, np.int32)
-        named = domains.items[domains.starts[:-1].clip(max=len(domains.items) - 1)][domain[owners]]
-        self._wide_indicators = (~self.binary[owners]).nonzero()[0]
+        first_values = domains.items.take(domains.starts[:-1], mode="clip")
+        named = first_values.take(domain.take(owners))
+        self._wide_indicators = (~self.binary.take(owners)).nonzero()[0]
         named[self._wide_indicators] = wide.columns[1]
         self.value_count = len(owners)
         self.variable: Ids = np.concatenate((owners, tests.columns[0]))

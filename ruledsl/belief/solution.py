@@ -71,29 +71,30 @@ class Answers:
     def origin(self, variables: Ids, method: Method) -> Ids:
         """What gave each [variable, row]. A point with certain parents is exact."""
         net, shape = self.state.compiled.net, (len(variables), self.state.lower.shape[1])
-        origin = np.full(shape, BY_ML, np.int8) if self.network is None else self.network[variables]
+        origin = np.full(shape, BY_ML, np.int8)
+        if self.network is not None:
+            origin = self.network.take(variables, 0)
         pending = origin == BY_ML
-        origin[pending & net.source[variables, None]] = BY_FACT
-        pending &= (~net.source & (method.uses_bayes | (net.way != LIKELIEST)))[variables, None]
-        places = pending.any(axis=1).nonzero()[0]
-        for start in range(0, len(places), _AT_ONCE):
-            piece = places[start : start + _AT_ONCE]
+        origin[pending & net.source.take(variables)[:, None]] = BY_FACT
+        may_be_exact = ~net.source & (method.uses_bayes | (net.way != LIKELIEST))
+        pending &= may_be_exact.take(variables)[:, None]
+        for start in range(0, len(variables) * pending.any(), _AT_ONCE):
+            piece = slice(start, start + _AT_ONCE)
             exact = pending[piece] & self._is_point(variables[piece])
-            piece, exact = piece[exact.any(axis=1)], exact[exact.any(axis=1)]
-            exact &= ~self._has_uncertain_parent(variables[piece])
-            origin[piece] = np.where(exact, BY_BAYES, origin[piece])
+            places = exact.any(axis=1).nonzero()[0]
+            exact = exact[places] & ~self._has_uncertain_parent(variables[piece][places])
+            origin[start + places] = np.where(exact, BY_BAYES, origin[start + places])
         return origin
 
     def _is_point(self, variables: Ids) -> Mask:
         net, lower = self.state.compiled.net, self.state.lower
         indicators = net.indicators
         owners, places = expand_ranges(indicators.first[variables], indicators.width[variables])
-        vague = lower[2 * places] + lower[2 * places + 1] < 1 - TOLERANCE
-        if len(places) > len(variables):
-            vague &= (
-                net.named_by_rules[places] & (indicators.value[places] != indicators.unnamed)
-            )[:, None]
-        return ~_any_of_each(owners, vague, len(variables))
+        vague: Mask = lower.take(2 * places, 0) + lower.take(2 * places + 1, 0) < 1 - TOLERANCE
+        if len(places) == len(variables):
+            return ~vague
+        named = net.named_by_rules[places] & (indicators.value[places] != indicators.unnamed)
+        return ~_any_of_each(owners, vague & named[:, None], len(variables))
 
     def _has_uncertain_parent(self, variables: Ids) -> Mask:
         net, lower = self.state.compiled.net, self.state.lower

@@ -105,7 +105,7 @@ class IntervalCombination:
         self.batch, self.support = batch, support
         self.ceiling = support if ceiling is None else ceiling
         compiled = batch.compiled
-        self.chance = compiled.chance[batch.instances, None]
+        self.chance = compiled.chance.take(batch.instances)[:, None]
         self.equal = self.against_others = self.chance * support
         self.unequal = support - self.equal
         self.others: CrossTerms | None = None

@@ -141,7 +141,7 @@ def unanimous(compiled: CompiledNet) -> bool:
         or compiled.unconditional.any()
     ):
         return False
-    negated = net.read[net.conditions.items & 1 == 1]
+    negated = net.read.compress(net.conditions.items & 1)
     alike = all((column == column[:1]).all() for column in (compiled.chance, compiled.side))
     return bool(alike and net.source[negated].all())
 
