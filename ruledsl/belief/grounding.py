@@ -60,12 +60,15 @@ def ground(
     """
     rulebook, inputs = compile_rules(program, rulebook), inputs or {}
     chaining = ForwardChaining(program, rulebook, inputs)
-    facts, instances = chaining.facts, _instances(chaining, folded)
+    facts, (instances, head_rows) = chaining.facts, _instances(chaining, folded)
     atoms, domain = _variables(chaining, inputs, folded)
     sources = Sources(facts, atoms)
 
     conclusions, conditions = _table_literals(rulebook, facts, atoms)
-    blocks = [(b, _block_literals(b, atoms, facts)) for b in instances.blocks.values()]
+    blocks = [
+        (block, _block_literals(block, head_rows.pop(number), atoms, facts))
+        for number, block in instances.blocks.items()
+    ]
     concluded = np.zeros(len(atoms), np.bool_)
     for part in (conclusions, *(literals[0] for _, literals in blocks)):
         concluded[part.variables] = True
@@ -304,22 +307,34 @@ class ForwardChaining:
         return self.growing[view].rows() if view in self.growing else self.fixed[view]
 
 
-def _instances(chaining: ForwardChaining, folded: Collection[str]) -> RuleInstances:
+def _instances(
+    chaining: ForwardChaining, folded: Collection[str]
+) -> tuple[RuleInstances, dict[int, Ids]]:
+    """The instances, and by rule, each conclusion's row in the relation of its name."""
     rulebook, constants = chaining.rulebook, chaining.constants
-    matched: dict[int, list[dict[str, Ids]]] = defaultdict(list)
+    # The bindings are kept only to explain and to override, so they take the narrowest type.
+    dtype = np.int16 if len(constants) < 2**15 else np.int32
+    matched: dict[int, list[list[Ids]]] = defaultdict(list)
+    rounds = []
     for query, bindings, heads in chaining.matches():
-        columns = {variable.name: bindings[variable] for variable in query.rule.variables}
-        matched[query.number].append({**columns, "#head": heads})
-    blocks, start = {}, len(rulebook.ground.numbers)
+        rounds.append((query.number, bindings.size))
+        columns = [bindings.columns[v.name].astype(dtype, copy=False) for v in query.rule.variables]
+        matched[query.number].append([heads, *columns])
+    blocks, head_rows, start = {}, {}, len(rulebook.ground.numbers)
     for query in rulebook.queries:
         if parts := matched.pop(query.number, None):
-            columns = {name: joined([part[name] for part in parts]) for name in parts[0]}
-            heads = columns.pop("#head")
-            bindings = Bindings(columns, len(heads), constants)
+            heads, *columns = map(np.concatenate, zip(*parts, strict=True))
+            names = (variable.name for variable in query.rule.variables)
+            bindings = Bindings(dict(zip(names, columns, strict=True)), len(heads), constants)
             literals = [one for one in query.literals if one.atom.name not in folded]
-            blocks[query.number] = InstanceBlock(query, start, bindings, heads, literals)
-            start += len(heads)
-    return RuleInstances(rulebook, constants, blocks, folded)
+            blocks[query.number] = InstanceBlock(query, start, bindings, literals)
+            head_rows[query.number], start = heads, start + len(heads)
+    ranges = [(0, len(rulebook.ground.numbers))]
+    ends = {number: block.start for number, block in blocks.items()}
+    for number, size in rounds:
+        ranges.append((ends[number], ends[number] + size))
+        ends[number] += size
+    return RuleInstances(rulebook, constants, blocks, folded, ranges), head_rows
 
 
 def _table_literals(
@@ -346,7 +361,7 @@ def _table_literals(
 
 
 def _block_literals(
-    block: InstanceBlock, atoms: VariableIndex, facts: FactBase
+    block: InstanceBlock, head_rows: Ids, atoms: VariableIndex, facts: FactBase
 ) -> list[LiteralColumns]:
     """A block's conclusions, then each of its conditions."""
     bindings, conclusion = block.bindings, block.query.rule.conclusion
@@ -356,9 +371,9 @@ def _block_literals(
         if found:
             variables = atoms.variables(name, bindings.of(literal.atom.args), bindings.size)
         else:
-            variables = block.heads + np.int32(atoms.offsets[name])
+            variables = head_rows + np.int32(atoms.offsets[name])
         if isinstance(literal.value, Var):
-            values = bindings[literal.value]
+            values = bindings[literal.value].astype(np.int32)
         else:
             values = np.broadcast_to(np.int32(atoms.constants.id(literal.value)), bindings.size)
         if literal.value == FALSE and facts.program.combine.get(name) == "causes":
@@ -442,7 +457,7 @@ def _block_conditions(
     block: InstanceBlock, indicators: Indicators, tests: list[LiteralColumns]
 ) -> tuple[Ids, Ids]:
     names = [literal.atom.name for literal in block.literals]
-    table = np.empty((len(block.heads), len(tests)), np.int32)
+    table = np.empty((block.bindings.size, len(tests)), np.int32)
     for place, test in enumerate(tests):
         table[:, place] = column = indicators.propositions(test)
         for earlier in range(place):

@@ -5,7 +5,7 @@ The properties here only index those arrays. The passes that give them meaning a
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -50,8 +50,6 @@ class InstanceBlock(NamedTuple):
     query: RuleQuery
     start: int
     bindings: Bindings
-    heads: Ids
-    """Each conclusion's row in the relation of its name."""
     literals: list[Literal]
     """The conditions that are on variables of the net."""
 
@@ -65,6 +63,13 @@ class RuleInstances:
     blocks: Mapping[int, InstanceBlock]
     folded: Collection[str]
     """The names that matching alone tested, and that have no variables."""
+    rounds: Sequence[tuple[int, int]]
+    """The start and end of each range of instances, in the order in which they were found."""
+
+    @property
+    def recursive(self) -> bool:
+        """Whether some rule was matched in more than one round."""
+        return len(self.rounds) > 1 + len(self.blocks)
 
     @cached_property
     def rule(self) -> Ids:

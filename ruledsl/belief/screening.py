@@ -61,9 +61,10 @@ def has_uncovered_row(
     It is the pure literal rule of Davis and Putnam: a parent that the rules test one way only is
     set the other way, and those rules are dropped. So it may miss some, but is never wrong.
     """
-    left, count = usable & asked.take(graph.head), len(asked)
-    undecided = asked & ~graph.heads(left & ~graph.reading(two_valued))
-    left &= undecided.take(graph.head)
+    undecided = asked & ~graph.heads(usable & ~graph.reading(two_valued))
+    if not np.bitwise_or.reduce(conditions) & 1:  # no condition is negated
+        return undecided
+    left, count = usable & undecided.take(graph.head), len(asked)
     tests = two_valued.take(graph.read)
     while True:
         chosen = tests & left.take(graph.readers)

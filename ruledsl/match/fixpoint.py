@@ -44,7 +44,7 @@ def saturate(
                     # Of two scans of one relation, only the later may see the new rows too.
                     known = end if read == key and other > place else seen[read]
                     relations[other] = delta if other == place else growing[read].rows(0, known)
-                bindings = query.run(relations)
+                bindings = query.run(relations, delta=place)
                 if bindings.size:
                     if query.keep is None:
                         totals[number] += bindings.size

@@ -183,8 +183,13 @@ class ConjunctiveQuery:
         self._names = sorted(set[str]().union(*map(columns_of, self.goals)))
         self._plans: dict[tuple[object, ...], _Stage] = {}
 
-    def run(self, relations: Sequence[Relation], seed: Bindings | None = None) -> Bindings:
-        """The bindings that extend `seed`, given a relation for each of `keys`."""
+    def run(
+        self, relations: Sequence[Relation], seed: Bindings | None = None, delta: int = -1
+    ) -> Bindings:
+        """The bindings that extend `seed`, given a relation for each of `keys`.
+
+        The relation at the place `delta` is read only this once, so it is not worth an index.
+        """
         bindings = Bindings({}, 1, self.constants) if seed is None else seed
         for place in self._scans:
             if not relations[place].size:
@@ -193,6 +198,10 @@ class ConjunctiveQuery:
         stage = self._plans.get(shape)
         if stage is None:
             stage = self._plans[shape] = self._plan(relations, frozenset(bindings.columns))
+        if len(stage.joins) == 2 and not stage.checks:  # either order gives the same pairs
+            for join in stage.joins:
+                if join.place == delta:
+                    bindings, stage = join.run(bindings, relations[delta], self), join.following()
         return self._from(stage, bindings, relations)
 
     def _from(self, stage: _Stage, bindings: Bindings, relations: Sequence[Relation]) -> Bindings:
@@ -311,7 +320,7 @@ class _Join:
             same = (relation.columns[first][rows] == relation.columns[second][rows]).nonzero()[0]
             rows = same if isinstance(rows, slice) else rows[same]
             left = left if left is None else left[same]
-        columns = {} if left is None else {n: ids[left] for n, ids in bindings.columns.items()}
+        columns = {} if left is None else {n: c.take(left) for n, c in bindings.columns.items()}
         for name, position in self.fresh.items():
             columns[name] = found = relation.columns[position][rows]
         return Bindings(columns, len(found), bindings.constants)

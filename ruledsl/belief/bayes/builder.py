@@ -87,6 +87,8 @@ class NetworkBuilder:
 
     def add(self, variables: Mask) -> None:
         """Adds variables with all their ancestors. Those past the limit are marked `too_wide`."""
+        if not variables.any():
+            return
         self.add_roots(variables)
         schedule = self.schedule(variables)
         for acyclic, cyclic in schedule.levels:

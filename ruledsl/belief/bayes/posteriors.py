@@ -27,8 +27,8 @@ from ruledsl.belief.bayes.nodes import NODE_COST
 from ruledsl.belief.bayes.parts import Parts, split
 from ruledsl.belief.bayes.roles import assign_roles
 from ruledsl.belief.bayes.stated import is_whole
+from ruledsl.belief.ml.monotone import propagate
 from ruledsl.belief.ml.propagation import Propagation, Schedule
-from ruledsl.belief.ml.updating import unanimous
 from ruledsl.belief.net import LIKELIEST, DependencyGraph
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.screening import has_uncovered_row, surely_two_valued
@@ -92,7 +92,10 @@ class CasePosteriors:
         if self.combined.any():
             nodes = nodes & case.graph.ancestors(nodes & ~self.combined)
         state = Propagation(case.compiled, case.stated[:, None].copy(), self.options.independent)
-        state.run(Schedule(case.graph, nodes, not self.required.any() and unanimous(case.compiled)))
+        if self.required.any():  # then it matters just which instances count in a cycle
+            state.run(Schedule(case.graph, nodes))
+        else:
+            propagate(state, case.graph, nodes)
         return state
 
     def _below(self, variables: Mask) -> Mask:
@@ -198,14 +201,15 @@ class CasePosteriors:
         further = self.needed & self.counted & uncertain & ~self.required
         if not self.method.uses_bayes or not further.any():
             return
-        if (graph.heads(graph.live & ~builder.kept) & self.required & self.counted).any():
+        settled = self.required & self.counted
+        if settled.any() and (graph.heads(graph.live & ~builder.kept) & settled).any():
             further &= ~self._without_sources.cyclic
         two_valued = uncertain & ~self.required & surely_two_valued(case.compiled, graph)
         further &= ~has_uncovered_row(graph, case.conditions.items, graph.live, two_valued, further)
-        chosen = (further.take(graph.head) & graph.live).take(graph.readers) & uncertain.take(
-            graph.read
-        )
-        tails, heads = graph.read[chosen], graph.head[graph.readers[chosen]]
+        instances = case.compiled.concluding.gather(further.nonzero()[0])[1]
+        instances = instances[graph.live[instances]]
+        owners, read = Ragged(case.conditions.starts, graph.read).gather(instances)
+        tails, heads = read[uncertain[read]], graph.head[instances[owners[uncertain[read]]]]
         useful = np.full(len(case), self.method.samples)
         useful[tails], useful[heads] = True, True
         builder.add_roots(useful & ~self._with_their_parts(builder.too_wide & self.required))
@@ -247,7 +251,8 @@ class CasePosteriors:
             self.wanted.copy(),
             self.needed & self.counted & ~builder.built & ~self.required,
         )
-        asked[graph.read[(left.take(graph.head) & graph.live).take(graph.readers)]] = True
+        if not (asked | (builder.code != UNCERTAIN)).all():
+            asked[graph.read[(left.take(graph.head) & graph.live).take(graph.readers)]] = True
         moved = self._reached | ~graph.source
         return np.asarray((asked | self.listed) & moved & (builder.code == UNCERTAIN))
 
@@ -406,7 +411,7 @@ class CasePosteriors:
         again = self._below(changed) & self.counted & ~answered & self.needed & ~builder.built
         if again.any():
             state.restart(again, answered & (changed | ~graph.source), case.conditions)
-            state.run(Schedule(graph, again))
+            propagate(state, graph, again)
         state.check((graph.source & case.concluded & ~builder.observed).nonzero()[0])
         if self.impossible.any():
             lowers.reshape(case.copies, -1, 2)[self.impossible] = 0, 1

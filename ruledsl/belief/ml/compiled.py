@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from attrs import frozen
 
@@ -18,7 +20,7 @@ DIGITS = 12
 """The decimals of a result that are free of rounding error."""
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class CompiledNet:
     """Each instance gives a `chance` to one value: its variable's indicator number `place`."""
 
@@ -56,6 +58,11 @@ class CompiledNet:
     def extreme(self) -> Mask:
         """The instances whose chance is 0 or 1."""
         return np.abs(self.chance - 0.5) >= 0.5 - TOLERANCE
+
+    @cached_property
+    def unanimous(self) -> bool:
+        """Whether all instances give one chance on one side, so only the best support matters."""
+        return all((column == column[:1]).all() for column in (self.chance, self.side))
 
     def tiled(self, copies: int) -> CompiledNet:
         """The arrays for that many disjoint copies of the net."""

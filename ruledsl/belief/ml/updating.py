@@ -17,6 +17,7 @@ from ruledsl.belief.ml.checks import IgnoredEvidence, contradictions, ignored_ev
 from ruledsl.belief.ml.compiled import CompiledNet, compile_net
 from ruledsl.belief.ml.corrections import implied
 from ruledsl.belief.ml.intervals import IntervalCombination, TermSpan, VariableBatch
+from ruledsl.belief.ml.monotone import propagate
 from ruledsl.belief.ml.propagation import Propagation, Schedule
 from ruledsl.belief.net import LIKELIEST, DependencyGraph, Net
 from ruledsl.belief.propositions import OPEN
@@ -55,9 +56,7 @@ class MlUpdating:
         compiled, net, observations = self.compiled, self.compiled.net, self.observations
         if probabilities is not None:
             compiled = compile_net(net, compiled.overrides, probabilities)
-        lumped = not (observations.known or self.explained) and unanimous(compiled)
-        schedule = Schedule(net.graph, self._nodes, lumped=True) if lumped else self._schedule
-        apart = bool(observations.known) and any(len(level.cyclic) for level in schedule.levels)
+        apart = bool(observations.known) and any(len(one.cyclic) for one in self._schedule.levels)
         count, step = observations.cases.count, batch_rows(compiled, apart)
         for start in range(0, count, step):
             rows = slice(start, min(start + step, count))
@@ -69,8 +68,10 @@ class MlUpdating:
                 self.direct(state, self._combined)
             if apart:
                 self._run_apart(state, observations.graph(rows))
+            elif observations.known or self.explained:
+                state.run(self._schedule)
             else:
-                state.run(schedule)
+                propagate(state, net.graph, self._nodes)
             if compiled.certain or not observations.known:
                 state.check(((net.concluding.sizes > 0) & self._fixed).nonzero()[0])
             yield rows, state
@@ -125,25 +126,6 @@ def batch_rows(compiled: CompiledNet, apart: bool) -> int:
     if compiled.corrections:
         size += 4 * max(len(compiled.corrections.size), len(compiled.corrections.chance))
     return min(max(_BATCH_SIZE // (4 * size if apart else size), 1), 16_384)
-
-
-def unanimous(compiled: CompiledNet) -> bool:
-    """Whether all instances give one chance on one side, and no condition negates a conclusion.
-
-    Then only a variable's best support matters. Support never grows along a path, so settling the
-    heaviest first finds the best, however the variables are grouped.
-    """
-    net = compiled.net
-    if (
-        not compiled.narrow
-        or compiled.corrections
-        or compiled.thresholds
-        or compiled.unconditional.any()
-    ):
-        return False
-    negated = net.read.compress(net.conditions.items & 1)
-    alike = all((column == column[:1]).all() for column in (compiled.chance, compiled.side))
-    return bool(alike and net.source[negated].all())
 
 
 @frozen(eq=False, slots=False)

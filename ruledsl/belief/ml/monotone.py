@@ -1,0 +1,135 @@
+"""Monotone nets: each variable's best derivation by Bellman-Ford sweeps, as in the Viterbi semiring.
+
+Where all the instances agree, a lower end is the greatest of its terms, and never grows along a
+path. So the lower ends are a least fixed point, whatever the order in which variables are settled.
+The order in which grounding found the instances nearly gives it in one sweep. The strongly
+connected components then matter only to some upper ends, and are found only for those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from ruledsl.arrays.keys import distinct, marked
+from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.types import Ids, Mask
+from ruledsl.belief.ml.compiled import CompiledNet
+from ruledsl.belief.ml.intervals import support
+from ruledsl.belief.ml.propagation import Propagation, Schedule
+from ruledsl.belief.net import NOISE, DependencyGraph
+from ruledsl.syntax.tree import TOLERANCE
+
+_SWEEPS = 8  # these cost about as much as best-first propagation, which then takes over
+_AT_ONCE = 1 << 15
+_TIED = 1 + TOLERANCE
+
+
+def propagate(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
+    """Gives the `nodes` of one case their intervals. Cycles may count instances to no effect."""
+    compiled = state.compiled
+    if not (compiled.net.instances.recursive and nodes.any() and _is_monotone(compiled, graph)):
+        state.run(Schedule(graph, nodes))
+        return
+    _find_lower_ends(state, graph, nodes)
+    state.counted |= nodes[compiled.head]
+    state.settle(nodes.nonzero()[0], recount=False)
+    if not compiled.unanimous:
+        _drop_echoes(state, graph, nodes)
+
+
+def _is_monotone(compiled: CompiledNet, graph: DependencyGraph) -> bool:
+    """Whether no condition negates a conclusion, and the instances are unanimous or all in favour.
+
+    A certain rule would tie its variable with those that it reads, so among others it must read
+    only sources.
+    """
+    if compiled.corrections or compiled.thresholds or compiled.unconditional.any():
+        return False
+    negated = np.bitwise_and(compiled.factors.items, 1, dtype=np.int8, casting="unsafe")
+    if not compiled.narrow or not graph.source[graph.read[negated.view(np.bool_)]].all():
+        return False
+    if compiled.unanimous:
+        return True
+    tying = compiled.certain and (compiled.extreme & graph.reading(~graph.source)).any()
+    return bool(compiled.side.min() > 0 and not tying)
+
+
+def _ranges(count: int) -> list[tuple[int, int]]:
+    return list(pairwise([*range(0, count, _AT_ONCE), count]))
+
+
+def _find_lower_ends(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
+    """Sets the nodes' lower ends, and the support that these give to each of their instances."""
+    compiled = state.compiled
+    count = len(compiled.head)
+    if count == len(compiled.net.head):  # copies of the net were not grounded in rounds
+        rounds = compiled.net.instances.rounds
+        _sweep(state, nodes, ((s + a, s + b) for s, end in rounds for a, b in _ranges(end - s)))
+    if all(_sweep(state, nodes, _ranges(count)) for _ in range(_SWEEPS)):
+        state.restart(nodes, np.zeros_like(nodes), compiled.factors)
+        state.run(Schedule(graph, nodes, lumped=True))
+        state.count(nodes[compiled.head].nonzero()[0])
+
+
+def _sweep(state: Propagation, nodes: Mask, ranges: Iterable[tuple[int, int]]) -> bool:
+    """Raises the lower ends to the terms of each range of instances in turn. True if any rose."""
+    compiled, lower, raised = state.compiled, state.lower[:, 0], False
+    factors = compiled.factors
+    for start, stop in ranges:
+        conditions = slice(factors.starts[start], factors.starts[stop])
+        lowers = state.lower.take(factors.items[conditions], 0)
+        owners, heads = factors.owners[conditions] - start, compiled.head[start:stop]
+        supports = support(owners, lowers, stop - start, state.independent)[:, 0]
+        wanted = nodes.take(heads)
+        np.copyto(state.support[start:stop, 0], supports, where=wanted)
+        supports *= wanted
+        terms, propositions = supports * compiled.chance[start:stop], 2 * compiled.first.take(heads)
+        if raised or (terms > lower.take(propositions)).any():
+            np.maximum.at(lower, propositions, terms)
+            raised = True
+    return raised
+
+
+def _drop_echoes(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
+    """Discounts each instance that reads a node of its own component no heavier than its own.
+
+    The weights are the lower ends. Certain rules apart, which may let Bayes' rule into a cycle, the
+    components are found only if such an instance may have set an upper end.
+    """
+    compiled, first = state.compiled, state.compiled.first
+    rivals = joined(_rivals(state, start, stop) for start, stop in _ranges(len(graph.head)))
+    rivals = rivals[nodes[graph.head[rivals]]]
+
+    def late(instances: Ids) -> tuple[Ids, Ids]:
+        """Each of the instances that reads a node no heavier than its own, and that node."""
+        owners, read = Ragged(compiled.factors.starts, graph.read).gather(instances)
+        readers, lower = instances[owners], state.lower[:, 0]
+        weight = lower[2 * first[graph.head[readers]]]
+        lighter = nodes[read] & (lower.take(2 * first[read], mode="clip") <= weight * _TIED)
+        return readers[lighter], read[lighter]
+
+    # A best instance with certain conditions leaves a point, which any rival would only cross.
+    doubtful = distinct(graph.head[late(rivals)[0]])
+    owners, instances = compiled.concluding.gather(doubtful)
+    best = compiled.chance[instances] >= state.lower[2 * first[doubtful[owners]], 0]
+    points = marked(owners[best & (state.support[instances, 0] >= 1)], len(doubtful))
+    if points.all() and not compiled.certain:
+        return
+    if (component := Schedule(graph, nodes).component) is not None:
+        readers, read = late(nodes[graph.head].nonzero()[0])
+        echoes = readers[component[read] == component[graph.head[readers]]]
+        state.counted[echoes], state.support[echoes] = False, 0
+        state.settle(doubtful, recount=False)
+
+
+def _rivals(state: Propagation, start: int, stop: int) -> Ids:
+    """The instances in this range that are not the best, but whose terms against may be."""
+    compiled, supports = state.compiled, state.support[start:stop, 0]
+    indicators = compiled.first.take(compiled.head[start:stop])
+    lower, against = state.lower.reshape(-1, 2).take(indicators, 0).T
+    terms = supports * compiled.chance[start:stop]
+    rivals = (terms < lower) & (supports - terms >= against - NOISE) & (supports > 0)
+    return start + rivals.nonzero()[0]
