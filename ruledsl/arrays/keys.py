@@ -26,13 +26,22 @@ def run_labels(counts: Ids, dtype: DTypeLike = np.intp) -> Ids:
         return np.arange(len(counts), dtype=dtype).repeat(counts)
     if (counts == 1).all():
         return np.arange(len(counts), dtype=dtype)
-    ends = counts.cumsum(dtype=dtype)
-    if ends[-1] > 8 * len(counts):
-        return np.arange(len(counts), dtype=dtype).repeat(counts)
-    # `repeat` copies each short run by itself, which is several times slower than a prefix sum.
+    return label_runs(counts.cumsum(dtype=dtype), dtype)
+
+
+def label_runs(ends: Ids, dtype: DTypeLike) -> Ids:
+    """`run_labels`, from where each run ends. On short runs, a prefix sum beats `repeat`."""
     labels = np.zeros(ends[-1] + 1, dtype)
     np.add.at(labels, ends, labels.dtype.type(1))
     return labels[:-1].cumsum(dtype=dtype, out=labels[:-1])
+
+
+def select(items: Ids, wanted: Mask) -> Ids:
+    """`items[wanted]`, which is slow where the mask has no long runs. It may return `items`."""
+    left_out = len(wanted) - np.count_nonzero(wanted)
+    if not left_out:
+        return items
+    return items[wanted] if 16 * left_out < len(wanted) else items.compress(wanted)
 
 
 def expand_ranges(starts: Ids, counts: Ids) -> tuple[Ids, Ids]:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ruledsl.arrays.keys import expand_ranges, is_sorted, run_labels, run_starts, sort_order
+from ruledsl.arrays.keys import expand_ranges, is_sorted, label_runs, run_starts, select, sort_order
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 
 _WIDE = 200  # from this many columns on, a call for each item beats one scattered call for all
@@ -56,7 +56,7 @@ class Ragged:
     @cached_property
     def owners(self) -> Ids:
         """Each item's key."""
-        return run_labels(self.sizes, np.int32) if len(self.items) else EMPTY
+        return label_runs(self.starts[1:], np.int32) if len(self.items) else EMPTY
 
     def gather(self, keys: Ids, most: int | None = None) -> tuple[Ids, Ids]:
         """These lists end to end: the position in `keys` that each item came from, and the items.
@@ -67,10 +67,9 @@ class Ragged:
             key = keys.item()
             items = self.items[self.starts.item(key) : self.starts.item(key + 1)][:most]
             return np.zeros(len(items), np.intp), items
-        sizes = self.sizes.take(keys)
-        owners, places = expand_ranges(
-            self.starts.take(keys), sizes if most is None else sizes.clip(max=most)
-        )
+        starts = self.starts.take(keys)
+        sizes = self.starts[1:].take(keys) - starts
+        owners, places = expand_ranges(starts, sizes if most is None else sizes.clip(max=most))
         return owners, self.items.take(places)
 
     def filtered(self, wanted: Mask) -> Ragged:
@@ -79,7 +78,7 @@ class Ragged:
             return self
         before = np.zeros(len(wanted) + 1, self.starts.dtype)
         wanted.cumsum(dtype=before.dtype, out=before[1:])
-        return Ragged(before.take(self.starts), self.items.compress(wanted))
+        return Ragged(before.take(self.starts), select(self.items, wanted))
 
     def tiled(self, copies: int, stride: int = 0) -> Ragged:
         """The lists repeated, with `stride` added to the items of each further copy."""

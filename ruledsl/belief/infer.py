@@ -47,7 +47,7 @@ def solve(
     grounding = ground_in_full if options.method.uses_bayes else ground
     net = grounding(with_settled_tests(program), rulebook, cases.inputs, folded)
     compiled, selection = compile_net(net, find_overrides(net)), select(net, patterns)
-    updating = MlUpdating(compiled, cases.on(net), options.independent, selection.wanted)
+    updating = MlUpdating(compiled, cases.on(net), options, selection.wanted)
     return Solution(selection, updating, options)
 
 

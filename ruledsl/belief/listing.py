@@ -165,7 +165,7 @@ def _of_net(
     for name, relation in atoms.relations.items():
         offset = atoms.offsets[name]
         if len(rows := wanted[offset : offset + relation.size].nonzero()[0]):
-            section = _values(updated, rows + offset, named, origins)
+            section = _values(updated, np.add(rows, offset, dtype=np.int32), named, origins)
             arguments = relation.take(section.variables - offset)
             section = evolve(section, name=name, arguments=arguments.columns)
             yield section.take(in_order(arguments, constants))

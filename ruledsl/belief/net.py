@@ -14,7 +14,7 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from ruledsl.arrays.graphs import adjacency, count_down, descendants, strong_component_labels
-from ruledsl.arrays.keys import distinct, marked
+from ruledsl.arrays.keys import distinct, marked, select
 from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.facts import Sources
@@ -104,10 +104,6 @@ class RuleInstances:
         return dict(zip(variables, self.rulebook.ground.bindings[instance], strict=True))
 
 
-def _chosen(items: Ids, wanted: Mask) -> Ids:
-    return items if wanted.all() else items.compress(wanted)
-
-
 @frozen(eq=False, slots=False)
 class DependencyGraph:
     """Instance `i` concludes the variable `head[i]`, and instance `readers[j]` reads `read[j]`."""
@@ -149,19 +145,19 @@ class DependencyGraph:
         chosen = self.read > 0
         if not self.live.all():
             chosen &= self.live[self.readers]
-        return _chosen(self.read, chosen), self.head[_chosen(self.readers, chosen)]
+        return select(self.read, chosen), self.head[select(self.readers, chosen)]
 
     def heads(self, instances: Mask) -> Mask:
         """The variables that these instances conclude."""
         if instances.all():
             return self._concluded.copy()
-        return marked(self.head.compress(instances), len(self.source))
+        return marked(select(self.head, instances), len(self.source))
 
     def reading(self, variables: Mask) -> Mask:
         """The instances that read one of these variables."""
         if self._covers(variables):
             return self._conditional.copy()
-        return marked(self.readers.compress(variables[self.read]), len(self.head))
+        return marked(select(self.readers, variables[self.read]), len(self.head))
 
     def _covers(self, variables: Mask) -> bool:
         """Whether instances read no other variables than these."""
@@ -188,7 +184,7 @@ class DependencyGraph:
             inner = variables[self.read]
         if (self._concluded & ~variables).any():
             inner &= variables[self.head][self.readers]
-        return Ragged.of(_chosen(self.read, inner), len(variables), _chosen(self.readers, inner))
+        return Ragged.of(select(self.read, inner), len(variables), select(self.readers, inner))
 
     def ancestors(self, variables: Mask, through: Mask | None = None) -> Mask:
         """These variables, and those from which unrefuted instances lead to them."""
@@ -347,7 +343,8 @@ class Net:
         return self.instances.substitution(instance)
 
     def variable_of(self, propositions: Ids) -> Ids:
-        return self.indicators.variable[propositions >> 1]
+        variables: Ids = self.indicators.variable[propositions >> 1]
+        return variables
 
     def parents(self, variable: int) -> Ids:
         """The variables that its live instances read."""

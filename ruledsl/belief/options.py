@@ -41,6 +41,8 @@ class InferenceOptions:
     seed: int = 0
     samples: int | None = None
     """How many worlds to draw, if any are. By default it depends on the net and its evidence."""
+    explained: bool = False
+    """Whether the result must show exactly which instances counted in each cycle."""
 
     @classmethod
     def of(

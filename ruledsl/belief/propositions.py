@@ -157,7 +157,7 @@ class Indicators:
         self.op: Ids = np.concatenate(
             (np.zeros(len(owners), np.int8), tests.columns[1]), dtype=np.int8
         )
-        self.value: Ids = np.concatenate((named, tests.columns[2]))
+        self.value: Ids = np.concatenate((named, tests.columns[2]), dtype=np.int32)
         self._wide_rows, self._tests = wide, tests
 
     def __len__(self) -> int:

@@ -86,6 +86,31 @@ def ladders(seed):
     return [*lines, *rng.choice(ages), rng.choice(["B", "0.9: B"]), f"0.{rng.randint(1, 9)}: D"]
 
 
+def spreading(seed, size=5):
+    """Recursive rules that all favour their conclusions, on a random graph."""
+    rng = random.Random(seed)
+    chances = rng.choice([[0.9], [0.3], [0.9, 0.8], [0.95, 0.7, 0.6], [0.99, 0.55]])
+    rules = [
+        f"forall x y. Edge(x, y) -{rng.choice([*chances, 1])}-> Path(x, y)",
+        *rng.sample(
+            [
+                "forall x y z. Path(x, y) & Edge(y, z) -P-> Path(x, z)",
+                "forall x y z. Path(x, y) & Road(y, z) -P-> Path(x, z)",
+                "forall x y z. Path(x, y) & Path(y, z) -P-> Path(x, z)",
+                "forall x y. Path(y, x) & Road(x, x) -P-> Path(x, y)",
+                "forall x y. Path(x, y) & Road(x, y) -P-> Far(y)",
+                "forall x y. Far(x) & Road(x, y) -P-> Path(y, x)",
+            ],
+            rng.randint(1, 4),
+        ),
+    ]
+    names = rng.choices(["Edge", "Edge", "Road", "Road", "Path"][: 4 + seed % 2], k=2 * size)
+    atoms = {f"{name}(n{rng.randrange(size)}, n{rng.randrange(size)})" for name in names}
+    doubts = rng.choice([[""], ["", "0.9: ", "0.97: "]])
+    facts = [rng.choice(doubts) + atom for atom in sorted(atoms)]
+    return [rule.replace("-P-", f"-{rng.choice(chances)}-") for rule in rules] + facts
+
+
 def tangle(seed, size=25):
     """One large knot of cycles, in which nearly every instance has a weight of its own."""
     rng = random.Random(seed)

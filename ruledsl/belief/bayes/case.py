@@ -157,5 +157,5 @@ class GroundCase:
     @cached_property
     def fact(self) -> Ids:
         """A label that the variables of one uncertain fact share."""
-        labels = self.net.sources.group.astype(np.int64)
-        return tiled(labels, self.copies, labels.max() + 1)
+        labels = self.net.sources.group
+        return labels if self.copies == 1 else tiled(labels, self.copies, int(labels.max()) + 1)

@@ -92,11 +92,14 @@ class CasePosteriors:
         if self.combined.any():
             nodes = nodes & case.graph.ancestors(nodes & ~self.combined)
         state = Propagation(case.compiled, case.stated[:, None].copy(), self.options.independent)
-        if self.required.any():  # then it matters just which instances count in a cycle
-            state.run(Schedule(case.graph, nodes))
-        else:
-            propagate(state, case.graph, nodes)
+        self._propagate(state, nodes)
         return state
+
+    def _propagate(self, state: Propagation, nodes: Mask) -> None:
+        if self.required.any() or self.options.explained:  # it matters just which instances count
+            state.run(Schedule(self.case.graph, nodes))
+        else:
+            propagate(state, self.case.graph, nodes)
 
     def _below(self, variables: Mask) -> Mask:
         """The variables that these lead to, without passing a source."""
@@ -411,7 +414,7 @@ class CasePosteriors:
         again = self._below(changed) & self.counted & ~answered & self.needed & ~builder.built
         if again.any():
             state.restart(again, answered & (changed | ~graph.source), case.conditions)
-            propagate(state, graph, again)
+            self._propagate(state, again)
         state.check((graph.source & case.concluded & ~builder.observed).nonzero()[0])
         if self.impossible.any():
             lowers.reshape(case.copies, -1, 2)[self.impossible] = 0, 1

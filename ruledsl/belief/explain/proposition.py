@@ -38,6 +38,7 @@ def explain(
 ) -> Explanation:
     """Explains a literal, or else lists the rules that fired. BLANK stands for each value."""
     case = CaseInference(program, options.independent, cache.rulebook(program), fold=False)
+    options = evolve(options, explained=True)
     tree, warnings = _proof_tree(case.solve([literal.atom] if literal else [], options))
     if literal is None:
         return Explanation((*fired_rules(tree), *map(phrases.warning, warnings)))
@@ -58,8 +59,7 @@ def _proof_tree(solution: Solution) -> tuple[ProofTree, Sequence[Diagnostic]]:
     """A tree over the beliefs that `infer` gives, with the network's warnings."""
     net, wanted, options = solution.net, solution.selection.wanted, solution.options
     if not uses_network(solution):
-        explained = evolve(solution, updating=evolve(solution.updating, explained=True))
-        return ProofTree(Updated(net, next(answers(explained)).state)), ()
+        return ProofTree(Updated(net, next(answers(solution)).state)), ()
     case = GroundCase.of(solution.updating.compiled)
     posteriors = CasePosteriors(case, wanted, options, priors=not solution.selection.patterns)
     found = posteriors.answers()

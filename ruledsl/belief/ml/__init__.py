@@ -2,6 +2,6 @@
 
 `updating` is the way in. `compiled` holds the arrays that it reads, `propagation` orders the
 variables, `intervals` combines each one's terms, and `corrections` lessens the overridden terms.
-`monotone` is a shortcut for recursive rules that all agree. `checks` finds the contradictions and the
-evidence that is ignored.
+`monotone` is a shortcut for recursive rules that all agree. `checks` finds the contradictions and
+the evidence that is ignored.
 """

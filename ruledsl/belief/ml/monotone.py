@@ -1,4 +1,4 @@
-"""Monotone nets: each variable's best derivation by Bellman-Ford sweeps, as in the Viterbi semiring.
+"""Monotone nets: the best derivations by Bellman-Ford sweeps, as in the Viterbi semiring.
 
 Where all the instances agree, a lower end is the greatest of its terms, and never grows along a
 path. So the lower ends are a least fixed point, whatever the order in which variables are settled.
@@ -132,4 +132,4 @@ def _rivals(state: Propagation, start: int, stop: int) -> Ids:
     lower, against = state.lower.reshape(-1, 2).take(indicators, 0).T
     terms = supports * compiled.chance[start:stop]
     rivals = (terms < lower) & (supports - terms >= against - NOISE) & (supports > 0)
-    return start + rivals.nonzero()[0]
+    return np.flatnonzero(rivals) + start

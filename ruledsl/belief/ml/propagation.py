@@ -274,7 +274,7 @@ class CycleSolver:
         """For each variable asked about, the maximum of the values in its component."""
         components, wanted = self.component[variables], self.component[asked]
         if (components == wanted[0]).all() and (wanted == wanted[0]).all():
-            return values.max(initial=_WEIGHTLESS, keepdims=True)
+            return np.full(1, values.max(initial=_WEIGHTLESS))
         self._by_component[wanted] = _WEIGHTLESS
         np.maximum.at(self._by_component, components, values)
         return self._by_component[wanted]

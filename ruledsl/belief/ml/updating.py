@@ -20,6 +20,7 @@ from ruledsl.belief.ml.intervals import IntervalCombination, TermSpan, VariableB
 from ruledsl.belief.ml.monotone import propagate
 from ruledsl.belief.ml.propagation import Propagation, Schedule
 from ruledsl.belief.net import LIKELIEST, DependencyGraph, Net
+from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.propositions import OPEN
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.syntax.constants import Constant
@@ -38,10 +39,8 @@ class MlUpdating:
 
     compiled: CompiledNet
     observations: Observations
-    independent: bool
+    options: InferenceOptions
     wanted: Mask
-    explained: bool = False
-    """Whether the result must show exactly which instances counted in each cycle."""
     direct: Callable[[Propagation, Ids], None] | None = None
     """Settles the variables that do not combine as `likeliest`, whose parents must be certain."""
 
@@ -62,13 +61,13 @@ class MlUpdating:
             rows = slice(start, min(start + step, count))
             lower, given = observations.evidence(compiled.given, rows)
             state = Propagation(
-                compiled, lower, self.independent, given if observations.known else None
+                compiled, lower, self.options.independent, given if observations.known else None
             )
             if self.direct and len(self._combined):
                 self.direct(state, self._combined)
             if apart:
                 self._run_apart(state, observations.graph(rows))
-            elif observations.known or self.explained:
+            elif observations.known or self.options.explained:
                 state.run(self._schedule)
             else:
                 propagate(state, net.graph, self._nodes)
@@ -112,7 +111,9 @@ class MlUpdating:
         """The cycles differ from row to row, so each row gets a separate copy of the net."""
         rows = state.lower.shape[1]
         flat = Propagation(
-            state.compiled.tiled(rows), state.lower.T.reshape(-1, 1).copy(), self.independent
+            state.compiled.tiled(rows),
+            state.lower.T.reshape(-1, 1).copy(),
+            self.options.independent,
         )
         nodes = np.tile(self._nodes, rows)
         flat.run(Schedule(graph, nodes & ~graph.source))

@@ -8,7 +8,7 @@ import ruledsl
 from ruledsl.arrays import graphs
 from ruledsl.belief import rulebook
 from ruledsl.belief.grounding import ground
-from ruledsl.belief.ml import corrections
+from ruledsl.belief.ml import corrections, monotone
 from ruledsl.belief.ml.compiled import compile_net
 from ruledsl.belief.options import ML_ONLY
 from ruledsl.belief.overrides import find_overrides
@@ -76,6 +76,25 @@ def test_cycles_of_rules_that_all_agree(seed):
     arrow = f"-{[0.9, 0.3, 0.5, 1][seed % 4]}->"
     lines = [re.sub(r"-[\d.]+->", arrow, line.replace("~", "")) for line in programs.tangle(seed)]
     check(lines[:40], independent=seed % 3 == 0)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_monotone_recursion(seed, monkeypatch):
+    monkeypatch.setattr(monotone, "_SWEEPS", seed % 3)
+    monkeypatch.setattr(monotone, "_AT_ONCE", 7)
+    check(programs.spreading(seed, size=4), independent=seed % 4 == 0)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_sweeps_change_no_default_answer(seed, monkeypatch):
+    def results():
+        beliefs = parse(programs.spreading(seed, size=7)).infer()
+        return [(b.proposition, b.note) for b in beliefs], [x for b in beliefs for x in b[1:3]]
+
+    swept = results()
+    monkeypatch.setattr(monotone, "_is_monotone", lambda compiled, graph: False)
+    notes, ends = results()
+    assert swept == (notes, pytest.approx(ends, abs=1e-9))
 
 
 @pytest.mark.parametrize("seed", range(150))
