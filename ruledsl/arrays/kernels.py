@@ -55,7 +55,7 @@ def _disk_cache(kernel: FunctionType, folder: str) -> Any:
         def load_overload(self, sig: Any, target_context: Any) -> Any:
             # numba would first import all of its compiler and SciPy's LAPACK, which doubles the
             # time to start. Compiled loops need only its runtime.
-            rtsys.initialize(target_context)  # type: ignore[no-untyped-call]
+            rtsys.initialize(target_context)
             try:
                 return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
             except Exception:  # unpickling can raise anything
