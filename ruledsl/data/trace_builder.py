@@ -206,13 +206,14 @@ class TraceBuilder:
         """Refuses a name whose arity or kind of value differs from its first use."""
         name = literal.atom.name
         first, line = self._first_uses.setdefault((kind, name), (literal, self._line))
-        uses = f"{literal} here, and {first} on line {line}"
         if len(first.atom.args) != len(literal.atom.args):
+            fault = "has two numbers of arguments"
             hint = f"give each {kind} one number of arguments"
-            raise self._fault(f"{name} has two numbers of arguments: {uses}", hint)
-        if (first.value in (TRUE, FALSE)) != (literal.value in (TRUE, FALSE)):
-            hint = "write it the same way on every line"
-            raise self._fault(f"{name} is both yes/no and many-valued: {uses}", hint)
+        elif (first.value in (TRUE, FALSE)) != (literal.value in (TRUE, FALSE)):
+            fault, hint = "is both yes/no and many-valued", "write it the same way on every line"
+        else:
+            return
+        raise self._fault(f"{name} {fault}: {literal} here, and {first} on line {line}", hint)
 
     def _check_one_value_each(self, members: set[int], key: str) -> None:
         if len(set(map(self._atom_of.__getitem__, members))) == len(members):

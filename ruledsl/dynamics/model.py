@@ -19,6 +19,7 @@ from ruledsl.dynamics.symbols import PRIVATE, Relations, Symbols
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.relation import Relation, concatenate
+from ruledsl.program.facts import speaking_of
 from ruledsl.program.model import FactTable, Program, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE
@@ -167,7 +168,8 @@ def values_of(name: str) -> str:
 def _uncertain_names(program: Program) -> Iterator[str]:
     """The names whose facts do not simply give one variable one value."""
     for fact in program.facts:
-        if not is_certain(fact) or len(fact.literals) > 1 or fact.alternatives[0].variables:
+        first = fact.alternatives[0]
+        if len(first.literals) > 1 or first.variables or not is_certain(fact):
             yield from (literal.atom.name for literal in fact.literals)
     yield from (table.name for table in program.tables if table.probabilities is not None)
 
@@ -224,22 +226,22 @@ class ActionModel:
 
     def _read_facts(self) -> None:
         program = self.program
-        facts: dict[bool, list[Fact]] = {True: [], False: []}
-        for fact in program.facts:
-            facts[any(one.atom.name in self.fluent for one in fact.literals)].append(fact)
+        places = speaking_of(program.facts, self.fluent)
+        fluent = [program.facts[place] for place in sorted(places)]
+        static = [fact for place, fact in enumerate(program.facts) if place not in places]
         tables = [(table, self.matcher.table(table)) for table in program.tables]
         fluent_tables = (
             (table, rows.columns) for table, rows in tables if table.name in self.fluent
         )
-        self.start = InitialDistribution(facts[True], fluent_tables, self.symbols)
+        self.start = InitialDistribution(fluent, fluent_tables, self.symbols)
         fixed = [(table, rows) for table, rows in tables if table.name not in self.fluent]
-        background = facts[False], [table for table, _ in fixed], program.objects
+        background = static, [table for table, _ in fixed], program.objects
         if background == self.background:
             return
         self.background = background
-        self.static = self._static(facts[False], ((table.name, rows) for table, rows in fixed))
+        self.static = self._static(static, ((table.name, rows) for table, rows in fixed))
         vars(self).pop("static_texts", None)
-        variables = (v for f in facts[True] for p in f.alternatives for v in p.variables)
+        variables = (v for f in fluent for p in f.alternatives for v in p.variables)
         self.unnamed = self.constants.ids(dict.fromkeys(variable.name for variable in variables))
         self.objects = Relation((union(self.constants.ids(program.objects), self.unnamed),))
 

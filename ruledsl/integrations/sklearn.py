@@ -161,7 +161,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         program = self.knowledge_base_.program
         table, respellings = read_for_program(program, self._sheet(X, reset=False))
-        answers, notes = infer_rows(program, table, [self.target_])
+        answers, notes = infer_rows(program, table, [self.target_], self.knowledge_base_.cache)
         for note in (*respellings, *notes):
             warnings.warn(note.message, stacklevel=3)
         return answers[self.target_]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import count
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from attrs import evolve
 
@@ -101,8 +101,22 @@ def replace(statements: Iterable[S], given: Sequence[Fact]) -> tuple[S | Fact, .
         replaced.update(
             a for a in variables_of(fact) if not any(isinstance(t, Var) for t in a.args)
         )
-    older = (_without(s, replaced) if isinstance(s, Fact) else s for s in statements)
-    return tuple(s for s in (*older, *reversed(newest)) if s is not None)
+    older: list[S | Fact | None] = list(statements)
+    for place in speaking_of(older, {atom.name for atom in replaced}):
+        older[place] = _without(cast(Fact, older[place]), replaced)
+    return tuple(filter(None, (*older, *reversed(newest))))
+
+
+def speaking_of(statements: Sequence[Statement | None], names: Container[str]) -> set[int]:
+    """The places of the facts that mention one of the names."""
+    return {
+        place
+        for place, fact in enumerate(statements)
+        if type(fact) is Fact
+        for percept in fact.alternatives
+        for literal in percept.literals
+        if literal.atom.name in names
+    }
 
 
 def _without(fact: Fact, replaced: Container[Atom]) -> Fact | None:

@@ -122,8 +122,9 @@ class Session:
             self.state = before
             raise
         if self.state is not before and (len(self.past), self.saves) == (depth, saves):
-            # Copying drops the cached beliefs, which may be large.
-            self.past = [*self.past[1 - UNDO_DEPTH :], (label, evolve(before))]
+            # Copying drops the cached beliefs, which may be large. One :undo still finds them.
+            copied = [(text, evolve(state)) for text, state in self.past[-1:]]
+            self.past = [*self.past[1 - UNDO_DEPTH : -1], *copied, (label, before)]
 
     def saved_text(self) -> str:
         texts = (self.on_disk[os.path.realpath(file)] for file in self.draft.files)

@@ -496,6 +496,8 @@ class Fact(Statement):
 
     @property
     def literals(self) -> tuple[Literal, ...]:
+        if len(self.alternatives) == 1:
+            return self.alternatives[0].literals
         return tuple(literal for percept in self.alternatives for literal in percept.literals)
 
     def pieces(self, quoting: Quoting) -> list[str]:

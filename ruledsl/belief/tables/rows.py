@@ -175,12 +175,12 @@ class TableInference:
 
 
 def infer_rows(
-    program: Program, table: Table, queried: Sequence[str], options: InferenceOptions = DEFAULTS
+    program: Program, table: Table, queried: Sequence[str], cache: InferenceCache | None = None
 ) -> tuple[dict[str, Verdicts], tuple[Diagnostic, ...]]:
     """The verdicts on each queried name, and the warnings."""
     atoms = {name: queried_atom(program, name) for name in queried}
     evidence, warnings = columns.evidence(program, table, {atom.name for atom in atoms.values()})
-    rows = TableInference(program, evidence, len(table), list(atoms.values()), options)
+    rows = TableInference(program, evidence, len(table), list(atoms.values()), cache=cache)
     found = rows.answer()
     return {name: found[atom] for name, atom in atoms.items()}, warnings + rows.warnings
 
