@@ -5,6 +5,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +36,7 @@ class Run(NamedTuple):
     stdout: str
 
 
-def run(*command, repeats=5, ok=(0,), cwd=None):
+def run(*command, repeats=5, ok=(0,), cwd=None, stderr=subprocess.PIPE):
     """The fastest of several runs of a command, whose output goes to a file."""
     runs = []
     with tempfile.TemporaryDirectory() as folder:
@@ -44,14 +47,37 @@ def run(*command, repeats=5, ok=(0,), cwd=None):
                     [sys.executable, "-S", "-c", _MEASURE, figures, *map(str, command)],
                     stdin=subprocess.DEVNULL,
                     stdout=file,
-                    stderr=subprocess.PIPE,
+                    stderr=stderr,
                     cwd=cwd,
                     env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""},
                 )
             if done.returncode not in ok:
-                sys.exit(f"{command} failed:\n{done.stderr.decode()[-2000:]}")
+                sys.exit(f"{command} failed:\n{(done.stderr or b'').decode()[-2000:]}")
             runs.append(tuple(map(float, figures.read_text().split())))
         return Run(*min(runs), output.read_text())
+
+
+def run_on_terminal(*command, **options):
+    """One run with standard error on a pseudo-terminal: the run, what it showed there, and the
+    longest time for which it showed nothing."""
+    screen, terminal = os.openpty()
+    times, chunks = [time.perf_counter()], []
+
+    def watch():
+        with suppress(OSError):  # Linux's way to say that the other end is closed
+            while chunk := os.read(screen, 1 << 16):
+                chunks.append(chunk)
+                times.append(time.perf_counter())
+
+    with ThreadPoolExecutor(1) as watcher:
+        watcher.submit(watch)
+        try:
+            done = run(*command, repeats=1, stderr=terminal, **options)
+        finally:
+            os.close(terminal)
+    os.close(screen)
+    silence = max(b - a for a, b in pairwise([*times, time.perf_counter()]))
+    return done, b"".join(chunks).decode(errors="replace"), silence
 
 
 def best_of(function, repeats=3):
