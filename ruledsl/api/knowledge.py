@@ -665,7 +665,7 @@ def parse(
 
 
 def _built(text: str, path: str, limits: Limits | None, disk: RecordingDisk) -> KnowledgeBase:
-    document = parser.parse(text, path, limits)
+    document = parser.parse_interned(text, path, limits)
     program = build(document.statements, disk, limits, document.diagnostics)
     return KnowledgeBase(program, text, path, named_files=tuple(disk.paths))
 

@@ -14,7 +14,7 @@ from ruledsl.display.parts import Part
 from ruledsl.display.result import Result
 from ruledsl.files.rules import Disk, read_text
 from ruledsl.program.build import check
-from ruledsl.syntax.parser import collector_paused, parse
+from ruledsl.syntax.parser import collector_paused, parse_interned
 
 if TYPE_CHECKING:
     from ruledsl.data.table import Table
@@ -175,12 +175,12 @@ def lint_text(
     """The problems left after any safe fixes, the files that were read, and the fixed text."""
     from ruledsl.lint.runner import apply_safe_fixes
 
-    document = parse(text, path, limits)
+    document = parse_interned(text, path, limits)
     while True:
         program, problems = lint_document(document, config, limits, RedactingDisk(reading))
         if not fix or (text := apply_safe_fixes(document, problems)) == document.text:
             return problems, {s.span.block.path for s in program.statements}, document.text
-        document = parse(text, path, limits, earlier=document)
+        document = parse_interned(text, path, limits)
 
 
 def _problems(

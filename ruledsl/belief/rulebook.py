@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import product
-from typing import Any, NamedTuple, cast
+from itertools import chain, pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ruledsl.arrays.keys import expand_ranges
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.belief.propositions import OPEN, OPS, YES_NO, Arguments, AtomKey
@@ -20,12 +21,22 @@ from ruledsl.match.instances import Matches
 from ruledsl.match.overriding import OverrideJoin
 from ruledsl.match.patterns import GoalBuilder
 from ruledsl.match.query import Bindings, Goal, Scan, Slot
+from ruledsl.program.belief_rules import distinct_nodes
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.specificity import Override, overrides
 from ruledsl.program.threshold_chains import ThresholdChain, threshold_chains
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.parser import collector_paused
-from ruledsl.syntax.tree import BeliefRule, Comparison, Literal, Var, guards_of, passes
+from ruledsl.syntax.tree import (
+    BeliefRule,
+    Comparison,
+    Condition,
+    Literal,
+    Term,
+    Var,
+    guards_of,
+    passes,
+)
 
 # Matching costs as much for a rule as listing some dozens of its bindings does.
 MANY_RULES = 200
@@ -58,44 +69,65 @@ class GroundRuleTable:
 
     def __init__(self, program: Program, constants: Constants) -> None:
         self._rules = program.belief_rules
-        many = sum(bool(rule.variables) for rule in self._rules) >= MANY_RULES
+        many = sum(len(row.conclusions) for row in self._rules.rows if row.variables) >= MANY_RULES
         self.objects = few_objects(program) if many and _only_objects(program) else None
         self.unlisted: list[int] = []
         """The rules that have no rows here."""
         self.bindings: list[Arguments] = []
         self.defined: dict[Literal, list[int]] = defaultdict(list)
         """For each condition on a defined atom, the rows that have it."""
-        numbers, sizes = [], []
-        conditions: list[tuple[Literal, Any]] = []
-        conclusions: list[tuple[Literal, Any]] = []
-        for number, rule in enumerate(self._rules):
-            literals = cast(Sequence[Literal], rule.conditions)
-            if not rule.variables and not program.defined:
-                numbers.append(number)
-                sizes.append(len(literals))
-                self.bindings.append(())
-                conditions += [(literal, literal.atom.args) for literal in literals]
-                conclusions.append((rule.conclusion, rule.conclusion.atom.args))
+        rules = self._rules
+        # Numbered: first the conditions, as `rules` has them, and then those added here.
+        literals = [_ground_literal(test) for test in rules.encoded.tests]
+        special = {
+            n for n, test in enumerate(rules.encoded.tests) if not self._is_listed(test, program)
+        }
+        conclusions = distinct_nodes(rules.conclusions)
+        places = {id(one): place for place, one in enumerate(conclusions, len(literals))}
+        literals += map(_ground_literal, conclusions)
+        heads = [*map(places.__getitem__, map(id, rules.conclusions))]
+
+        runs: list[tuple[int, int]] = []  # the first rule and the count of those with one body
+        bodies: list[Sequence[int]] = []
+        bound_heads: dict[int, int] = {}
+        for row, body, (start, stop) in zip(
+            rules.rows, rules.encoded.of_row, pairwise(rules.starts), strict=True
+        ):
+            if not row.variables and special.isdisjoint(body):
+                runs.append((start, stop - start))
+                bodies.append(body)
+                self.bindings += [()] * (stop - start)
                 continue
-            literals = [c for c in rule.conditions if isinstance(c, Literal)]
-            undefined = [
-                literal for literal in literals if literal.atom.name not in program.defined
-            ]
-            for binding in self._bindings(number, rule):
-                for literal in literals if len(undefined) < len(literals) else ():
-                    if literal.atom.name in program.defined:
-                        self.defined[literal.bind(binding)].append(len(numbers))
-                numbers.append(number)
-                sizes.append(len(undefined))
-                self.bindings.append(tuple(binding.values()))
-                conditions += [(literal, _arguments(literal, binding)) for literal in undefined]
-                conclusions.append((rule.conclusion, _arguments(rule.conclusion, binding)))
-        self.numbers: Ids = np.array(numbers, np.int32)
-        self.sizes: Ids = np.array(sizes, np.intp)
+            for number, rule in enumerate(row.rules, start):
+                tests = [c for c in rule.conditions if isinstance(c, Literal)]
+                listed = [test for test in tests if self._is_listed(test, program)]
+                defined = [test for test in tests if not self._is_listed(test, program)]
+                for binding in self._bindings(number, rule):
+                    for test in defined:
+                        self.defined[test.bind(binding)].append(len(self.bindings))
+                    runs.append((number, 1))
+                    bodies.append(range(len(literals), len(literals) + len(listed)))
+                    literals += [
+                        _ground_literal(one, binding) for one in (*listed, rule.conclusion)
+                    ]
+                    bound_heads[len(self.bindings)] = len(literals) - 1
+                    self.bindings.append(tuple(binding.values()))
+
+        firsts, counts = np.array(runs, np.intp).reshape(-1, 2).T
+        run, numbers = expand_ranges(firsts, counts)
+        lengths = np.array(list(map(len, bodies)), np.intp)
+        by_run = Ragged.sized(lengths, np.fromiter(chain.from_iterable(bodies), np.intp))
+        concluded = np.array(heads, np.intp)[numbers]
+        concluded[list(bound_heads)] = list(bound_heads.values())
+        self.numbers: Ids = numbers.astype(np.int32)
+        self.sizes: Ids = lengths[run]
         self.atoms: dict[AtomKey, int] = {}
-        self.conditions, self.conclusions = (
-            self._columns(literals, constants) for literals in (conditions, conclusions)
-        )
+        self.conditions = self._columns(literals, by_run.gather(run)[1], constants)
+        self.conclusions = self._columns(literals, concluded, constants)
+
+    @staticmethod
+    def _is_listed(test: Condition, program: Program) -> bool:
+        return isinstance(test, Literal) and test.atom.name not in program.defined
 
     def _bindings(self, number: int, rule: BeliefRule) -> Iterator[dict[Var, Any]]:
         count = len(rule.variables)
@@ -111,13 +143,19 @@ class GroundRuleTable:
                 yield binding
 
     def _columns(
-        self, literals: list[tuple[Literal, Any]], constants: Constants
+        self, literals: Sequence[Any], chosen: Ids, constants: Constants
     ) -> tuple[Ids, Ids, Ids]:
-        atoms, ops = self.atoms, {op: code for code, op in enumerate(OPS)}
-        numbers = [atoms.setdefault((one.atom.name, args), len(atoms)) for one, args in literals]
-        values = cast(list[Constant], [one.value for one, _ in literals])
-        codes = np.array([ops[one.op] for one, _ in literals], np.int8)
-        return np.array(numbers, np.int32), codes, constants.ids(values)
+        """The chosen literals. Atoms and values are numbered in the order that they come."""
+        firsts = np.sort(np.unique(chosen, return_index=True)[1])
+        places = np.empty(len(literals), np.intp)
+        places[chosen[firsts]] = np.arange(len(firsts))
+        used = [literals[number] for number in chosen[firsts].tolist()]
+        atoms, codes = self.atoms, {op: code for code, op in enumerate(OPS)}
+        numbers = np.array([atoms.setdefault(key, len(atoms)) for key, _, _ in used], np.int32)
+        ops = np.array([codes[op] for _, op, _ in used], np.int8)
+        values = constants.ids([value for _, _, value in used])
+        rows = places[chosen]
+        return numbers[rows], ops[rows], values[rows]
 
     def of_rule(self, number: int, constants: Constants) -> tuple[int, Bindings]:
         """The rule's first row, and its rows' bindings."""
@@ -129,8 +167,16 @@ class GroundRuleTable:
         return start, Bindings(columns, stop - start, constants)
 
 
-def _arguments(literal: Literal, binding: dict[Any, Any]) -> Arguments:
-    return tuple([binding.get(term, term) for term in literal.atom.args])
+def _ground_literal(
+    test: Condition, binding: dict[Any, Any] | None = None
+) -> tuple[AtomKey, str, Term] | None:
+    """Its atom's key, its operator and its value. A comparison has none."""
+    if not isinstance(test, Literal):
+        return None
+    args: Any = test.atom.args
+    if binding:
+        args = tuple([binding.get(term, term) for term in args])
+    return (test.atom.name, args), test.op, test.value
 
 
 class RelationView(NamedTuple):
@@ -197,8 +243,10 @@ class Rulebook:
         self._overrides: tuple[Ids, list[Override]] | None = None
         self._constants = Constants()
         self._domains = DomainTable(self._constants)
-        self.probabilities = np.array([rule.probability for rule in rules], float)
-        self.unconditional = np.array([not rule.conditions for rule in rules], bool)
+        self.probabilities = np.array(rules.probabilities, float)
+        self.unconditional = np.array([not row.conditions for row in rules.rows], bool).repeat(
+            np.diff(rules.starts)
+        )
         self.ground = GroundRuleTable(program, self._constants)
         self.queries = [self._query(number, rules[number]) for number in self.ground.unlisted]
         named = (x.atom.name for q in self.queries for x in (*q.literals, q.rule.conclusion))
@@ -259,12 +307,12 @@ class Rulebook:
                     program.belief_rules, program.signatures, program.limits, self.chains
                 )
         unlisted = set(ground.unlisted)
-        quantified = [bool(rule.variables) for rule in program.belief_rules]
+        rules = program.belief_rules
         single_rows, bound, of_queries = [], [], []
         for one in self._rule_overrides:
             if one.specific in unlisted or one.general in unlisted:
                 of_queries.append(one)
-            elif quantified[one.specific] or quantified[one.general]:
+            elif rules[one.specific].variables or rules[one.general].variables:
                 bound.append(one)
             else:
                 single_rows.append((one.specific, one.general))

@@ -13,7 +13,7 @@ from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.limits import Limits
-from ruledsl.syntax.parser import Document, parse
+from ruledsl.syntax.parser import Document, parse_interned
 from ruledsl.syntax.tree import Include, Load
 
 SUFFIX = ".rules"
@@ -95,7 +95,7 @@ class Disk:
         return path, read_text(path) if text is None else text
 
     def parse(self, text: str, path: str, limits: Limits) -> Document:
-        return parse(text, path, limits)
+        return parse_interned(text, path, limits)
 
     def table(self, load: Load) -> Table:
         from ruledsl.files.tables import read_facts, read_triples

@@ -7,19 +7,19 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from ruledsl.diagnostics import Block, Diagnostic
+from ruledsl.program.belief_rules import BeliefRules
 from ruledsl.program.model import Program
 from ruledsl.program.sorts import implied_tests
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
-    BeliefRule,
+    BeliefStatement,
     Definition,
     Item,
     Literal,
     ObjectDeclaration,
     Reward,
-    Rule,
     Statement,
     Var,
     VarDeclaration,
@@ -27,7 +27,7 @@ from ruledsl.syntax.tree import (
     terms_of,
 )
 
-Body = Rule | Definition | Item
+Body = BeliefStatement | ActionRule | Definition | Item
 """A statement with conditions."""
 
 StatementCache = dict[object, dict[Block, tuple[Body, Any]]]
@@ -65,9 +65,10 @@ def names_read(body: Body | Reward) -> list[str]:
 def tests_of(body: Body | Reward) -> list[Literal]:
     """Its literal conditions, its types, and a test on each variable in an expression."""
     literals = [one for one in body.conditions if isinstance(one, Literal)]
-    if len(literals) < len(body.conditions) or not isinstance(body, BeliefRule):
+    if len(literals) < len(body.conditions) or not isinstance(body, BeliefStatement):
         literals += implied_tests(body)
-    return [*literals, *getattr(body, "types", ())]
+    literals += getattr(body, "types", ())
+    return literals
 
 
 class LintContext:
@@ -100,7 +101,7 @@ class LintContext:
         self.definitions = tuple(line for stratum in program.strata for line in stratum)
         # The checks assume that all atoms of one name have the same number of arguments.
         if any(fault.code == "arity" for fault in faults):
-            self.belief_rules = tuple(filter(self._has_right_arity, self.belief_rules))
+            self.belief_rules = BeliefRules(filter(self._has_right_arity, self.belief_rules.rows))
             self.action_rules = tuple(filter(self._has_right_arity, self.action_rules))
             self.definitions = tuple(filter(self._has_right_arity, self.definitions))
 
@@ -147,8 +148,8 @@ class LintContext:
 
     @cached_property
     def bodies(self) -> tuple[Body, ...]:
-        """The belief rules, action rules, definitions and items, in that order."""
-        return *self.belief_rules, *self.action_rules, *self.definitions, *self.program.items
+        """The belief rules and choices, action rules, definitions and items, in that order."""
+        return *self.belief_rules.rows, *self.action_rules, *self.definitions, *self.program.items
 
     @cached_property
     def names(self) -> list[list[str]]:
@@ -161,24 +162,29 @@ class LintContext:
         bounded = {n for n, s in self.signatures.items() if s.closed and not s.yes_no}
         bounded |= {name for name, kind in self.program.defined.items() if kind == "count"}
 
+        tests = (one for body in self.bodies for one in body.conditions if one.op != "=")
+        narrowed = {one.atom.name for one in tests if isinstance(one, Literal)} & bounded
+
         def narrows_domain(body: Body) -> bool:
-            literals = (one for one in body.conditions if type(one) is Literal)
-            return any(one.op != "=" and one.atom.name in bounded for one in literals)
+            for one in body.conditions:
+                if one.op != "=" and type(one) is Literal and one.atom.name in narrowed:
+                    return True
+            return False
 
         repeating = self.incremental(_may_repeat, self.bodies)
         return [
             body
             for body, repeats, names in zip(self.bodies, repeating, self.names, strict=True)
-            if repeats or (not bounded.isdisjoint(names) and narrows_domain(body))
+            if repeats or (not narrowed.isdisjoint(names) and narrows_domain(body))
         ]
 
-    @cached_property
-    def concluding(self) -> dict[str, list[BeliefRule]]:
+    @property
+    def concluding(self) -> dict[str, BeliefRules]:
         """The belief rules that conclude each name."""
-        return dict(grouped(self.belief_rules, lambda rule: rule.conclusion.atom.name))
+        return self.belief_rules.by_name
 
     @cached_property
-    def with_exceptions(self) -> dict[str, list[BeliefRule]]:
+    def with_exceptions(self) -> dict[str, BeliefRules]:
         """`concluding`, without the names that combine `causes`, where no rule overrides."""
         return {name: rules for name, rules in self.concluding.items() if name not in self.caused}
 
@@ -213,7 +219,7 @@ class LintContext:
         """Every conclusion and effect."""
         outcomes = (outcome for rule in self.action_rules for outcome in rule.outcomes)
         return [
-            *[rule.conclusion for rule in self.belief_rules],
+            *self.belief_rules.conclusions,
             *[effect for outcome in outcomes for effect in outcome.effects],
             *[item.effect for item in self.program.items],
         ]

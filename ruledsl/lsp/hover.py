@@ -62,7 +62,7 @@ def _precedence(statement: Statement, analysis: Analysis) -> Iterator[str]:
     for belief in context.belief_rules if isinstance(statement, BeliefRule) else ():
         name = belief.conclusion.atom.name
         if belief.span == statement.span and analysis.program.combine.get(name) != "causes":
-            yield from _overrides(belief, context.concluding[name], analysis)
+            yield from _overrides(belief, list(context.concluding[name]), analysis)
     for action in context.action_rules if isinstance(statement, ActionRule) else ():
         if action.span == statement.span:
             rules = {r.span: r for atom in subjects(action) for r in context.changing[atom.name]}

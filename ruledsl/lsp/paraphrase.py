@@ -36,8 +36,9 @@ def _sentence(statement: Statement) -> str:
             claim = f"{_condition(conclusion)} {_chance(p)}"
             case = f"if {_all(conditions)}, then" if conditions else "as a base rate,"
             return f"{_every(statement, variables)}{case} {claim}"
-        case tree.BeliefChoice(conditions, outcomes, variables):
-            claims = (f"{_all(o.effects)} {_chance(o.probability)}" for o in outcomes)
+        case tree.BeliefChoice(conditions, probabilities, conclusions, variables):
+            pairs = zip(conclusions, probabilities, strict=True)
+            claims = (f"{_condition(conclusion)} {_chance(p)}" for conclusion, p in pairs)
             case = f"if {_all(conditions)}, then" if conditions else "as base rates,"
             return f"{_every(statement, variables)}{case} {'; or else '.join(claims)}"
         case tree.Reward(amount, action, conditions, variables):

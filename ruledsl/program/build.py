@@ -13,6 +13,7 @@ from ruledsl.data.options import DEFAULT_READING
 from ruledsl.diagnostics import Diagnostic, LimitError, RuleError, Span, in_order
 from ruledsl.limits import Limits
 from ruledsl.program import declarations, facts, sorts
+from ruledsl.program.belief_rules import BeliefRules, distinct_nodes
 from ruledsl.program.expressions import (
     Desugarer,
     clamped,
@@ -29,7 +30,7 @@ from ruledsl.program.signatures import YES_NO, SymbolTable, action_arities, vari
 from ruledsl.program.stratification import stratify
 from ruledsl.syntax import tree
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.parser import collector_paused
+from ruledsl.syntax.parser import collector_paused, located
 from ruledsl.syntax.tree import Atom, Fact, Literal, Statement, Term, Var
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 ByKind = Mapping[type[Statement], list[Any]]
 
 _BODIES = tree.BeliefRule, tree.ActionRule, tree.Definition, tree.Item, tree.Reward
+_PLAIN = tree.BeliefRule, tree.BeliefChoice, Fact  # these have expressions only in comparisons
 
 
 def build(
@@ -64,21 +66,43 @@ def check(
     statements = expand(statements, readers, limits, faults)
     lines = [line for line in statements if isinstance(line, tree.Load)]
     tables, attributes = _read_tables(lines, readers, faults)
+    program, semantic = _analyse(statements, tables, attributes, limits, faults)
+    if len(semantic) > len(faults):
+        # A fault in a shared literal has been found only where that first stands.
+        spans = (s for one in semantic for s in (one.span, *(s for s, _ in one.related)))
+        faulty = {span.block for span in spans}
+        statements = [
+            located(s) if any(one.span.block in faulty for one in _parts(s)) else s
+            for s in statements
+        ]
+        program, semantic = _analyse(statements, tables, attributes, limits, faults)
+    reading = readers.reading if readers else DEFAULT_READING
+    return evolve(program, reading=reading, stand_ins=readers.stand_ins if lines else {}), semantic
+
+
+def _analyse(
+    statements: list[Statement],
+    tables: list[FactTable],
+    attributes: list[Attribute],
+    limits: Limits,
+    faults: list[Diagnostic],
+) -> tuple[Program, list[Diagnostic]]:
+    """The passes after the files are read. The `faults` so far come first among the result's."""
+    tables, faults = [*tables], [*faults]
     loaded = {t.name: t.span for t in tables} | {a.name: a.load.span for a in attributes}
-    single = [
-        one for s in statements for one in (s.rules if isinstance(s, tree.BeliefChoice) else (s,))
-    ]
-    of = _by_kind(single)
+    of = _by_kind(statements)
     calculating = _calculating(of)
-    desugared, literals = _desugar(single, of, calculating, loaded, faults)
-    if desugared is not single:
+    desugared, literals = _desugar(statements, of, calculating, loaded, faults)
+    if desugared is not statements:
         of = _by_kind(desugared)
         calculating = _calculating(of)
-    concluded = {rule.conclusion.atom.name: rule.conclusion.span for rule in of[tree.BeliefRule]}
+    beliefs = BeliefRules(of[tree.BeliefRule])
+    lasts = [row.conclusions[-1] for row in beliefs.rows]
+    concluded = {conclusion.atom.name: conclusion.span for conclusion in lasts}
     unchained = frozenset(atom.name for line in of[tree.Unchained] for atom in line.names)
     defined = {line.head.name: line.kind for line in of[tree.Definition]}
     signatures = _signatures(_declared(of, tables, limits, faults), literals, defined)
-    written = desugared[: len(single)]
+    written = desugared[: len(statements)]
     faults += role_faults(written, defined, concluded, unchained)
     faults += loaded_faults(loaded, defined)
 
@@ -113,10 +137,10 @@ def check(
         one.op == "!=" and one.value in YES_NO for one in literals
     )
 
-    def normal(kind: type[S]) -> tuple[S, ...]:
-        return tuple(normalised(s, signatures, defined) if rewriting else s for s in of[kind])
+    def normal(bodies: Iterable[S]) -> tuple[S, ...]:
+        return tuple(normalised(s, signatures, defined) if rewriting else s for s in bodies)
 
-    action_rules = normal(tree.ActionRule)
+    action_rules = normal(of[tree.ActionRule])
     if calculating:
         action_rules = tuple(clamped(rule, signatures, defined, faults) for rule in action_rules)
     if (calculating or attributes) and not faults:
@@ -125,12 +149,12 @@ def check(
 
     program = Program(
         statements=tuple(statements),
-        belief_rules=normal(tree.BeliefRule),
+        belief_rules=normal(beliefs) if rewriting else beliefs,
         action_rules=action_rules,
         facts=ground,
         tables=tuple(tables),
-        strata=stratify(normal(tree.Definition), faults),
-        items=tuple(dict.fromkeys(normal(tree.Item))),
+        strata=stratify(normal(of[tree.Definition]), faults),
+        items=tuple(dict.fromkeys(normal(of[tree.Item]))),
         signatures=signatures,
         actions=action_arities(actions, faults),
         objects=objects,
@@ -138,16 +162,14 @@ def check(
         defined=defined,
         concluded=frozenset(concluded),
         limits=limits,
-        reading=readers.reading if readers else DEFAULT_READING,
-        stand_ins=readers.stand_ins if lines else {},
         combine=declarations.ways(of[tree.Combine], faults),
         unchained=unchained,
         observable=declarations.questions(of[tree.Observable]),
-        rewards=tuple(map(flattened_reward, normal(tree.Reward))),
+        rewards=tuple(map(flattened_reward, normal(of[tree.Reward]))),
         abbreviations=frozenset(defined).difference(
             s.head.name for s in written if isinstance(s, tree.Definition)
         ),
-        types=frozenset(one.atom.name for rule in of[tree.BeliefRule] for one in rule.types),
+        types=frozenset(one.atom.name for row in beliefs.rows for one in row.types),
         calculating=calculating,
     )
     faults += declarations.unknown_names(program)
@@ -199,14 +221,21 @@ def with_intervention(program: Program, given: Sequence[Fact]) -> Program:
 
 
 def _by_kind(statements: Iterable[Statement]) -> ByKind:
+    """Choices are listed with the belief rules."""
     of: ByKind = defaultdict(list)
     for statement in statements:
-        of[type(statement)].append(statement)
+        kind = type(statement)
+        of[tree.BeliefRule if kind is tree.BeliefChoice else kind].append(statement)
     return of
 
 
 def _calculating(of: ByKind) -> tuple[Any, ...]:
-    return tuple(body for kind in _BODIES for body in filter(sorts.calculates, of[kind]))
+    bodies = (body for kind in _BODIES for body in filter(sorts.calculates, of[kind]))
+    return tuple(one for body in bodies for one in getattr(body, "rules", (body,)))
+
+
+def _parts(statement: Statement) -> tuple[tree.Condition, ...]:
+    return tree.conditions_of(statement) + tree.stated_by(statement)
 
 
 def _read_tables(
@@ -258,16 +287,15 @@ def _desugar(
             literals = _literals(statements)
 
     def has_sugar(statement: Statement) -> bool:
-        parts = tree.conditions_of(statement) + tree.stated_by(statement)
-        return isinstance(statement, _BODIES) and any(
-            type(c) is not Literal or c.value in names or c.has_blank for c in parts
+        return isinstance(statement, (*_BODIES, tree.BeliefChoice)) and any(
+            type(c) is not Literal or c.value in names or c.has_blank for c in _parts(statement)
         )
 
     blank = tree.BLANK in values.union(*{one.atom.args for one in literals})
     if not calculating and not blank and values.isdisjoint(names):
         return statements, literals
     desugarer = Desugarer(names, faults)
-    desugared = [desugarer.statement(s) if has_sugar(s) else s for s in statements]
+    desugared = [desugarer.statement(located(s)) if has_sugar(s) else s for s in statements]
     if all(map(is_, desugared, statements)):
         return statements, literals
     desugared += desugarer.definitions.values()
@@ -275,15 +303,17 @@ def _desugar(
 
 
 def _literals(statements: Iterable[Statement]) -> list[Literal]:
-    """Every literal, and a test on each variable that an expression reads."""
-    found: list[Literal] = []
+    """Every literal node, and a test on each variable that an expression reads."""
+    literals: list[Literal] = []
     for statement in statements:
-        parts = tree.conditions_of(statement) + tree.stated_by(statement)
-        found += (literals := [part for part in parts if isinstance(part, Literal)])
-        found += getattr(statement, "types", ())
-        if len(literals) < len(parts) or not isinstance(statement, Fact | tree.BeliefRule):
-            found += sorts.implied_tests(statement)
-    return found
+        parts: Any = _parts(statement)
+        if isinstance(statement, _PLAIN) and tree.Comparison not in map(type, parts):
+            literals += parts
+            literals += getattr(statement, "types", ())
+        else:
+            literals += (part for part in parts if isinstance(part, Literal))
+            literals += *getattr(statement, "types", ()), *sorts.implied_tests(statement)
+    return distinct_nodes(literals)
 
 
 def _declared(

@@ -24,6 +24,7 @@ from ruledsl.syntax.tree import (
     ActionRule,
     Arithmetic,
     Atom,
+    BeliefChoice,
     BeliefRule,
     Calculation,
     Clamp,
@@ -42,8 +43,8 @@ from ruledsl.syntax.tree import (
     generated,
 )
 
-Body = BeliefRule | ActionRule | Definition | Item | Reward
-B = TypeVar("B", BeliefRule, ActionRule, Definition, Item, Reward)
+Body = BeliefRule | BeliefChoice | ActionRule | Definition | Item | Reward
+B = TypeVar("B", BeliefRule, BeliefChoice, ActionRule, Definition, Item, Reward)
 
 _SPACED_DASH = re.compile(r"\s+(-)\s")
 MINUS_HINT = "to subtract, write A > (B - 1) -> C; an arrow has no spaces: A > B -0.9-> C"

@@ -54,8 +54,8 @@ def as_test(literal: Literal, tests: list[ConcludedTest]) -> Literal | None:
 def with_test_variables(program: Program, faults: list[Diagnostic]) -> Program:
     """The program in which rules conclude and read these variables in place of the tests."""
     tests: list[ConcludedTest] = []
-    for literal in (rule.conclusion for rule in program.belief_rules):
-        if literal.op in ORDERINGS and not as_test(literal, tests):
+    for literal in [one for one in program.belief_rules.conclusions if one.op in ORDERINGS]:
+        if not as_test(literal, tests):
             tests.append(
                 ConcludedTest(literal.atom.name, literal.op, cast(Constant, literal.value))
             )

@@ -12,6 +12,7 @@ from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.table import Column
 from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
+from ruledsl.program.belief_rules import BeliefRules, as_belief_rules
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.tree import (
@@ -106,7 +107,7 @@ class Program:
     """
 
     statements: tuple[Statement, ...]
-    belief_rules: tuple[BeliefRule, ...]
+    belief_rules: BeliefRules = field(converter=as_belief_rules)
     action_rules: tuple[ActionRule, ...]
     facts: tuple[Fact, ...]
     tables: tuple[FactTable, ...]

@@ -4,7 +4,7 @@ It reads the graph of names, so it needs no grounding. Lint and inference word t
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from itertools import islice, permutations
 from math import prod
@@ -13,15 +13,19 @@ from ruledsl.arrays.digraph import reachable, strong_components
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Literal, Way
+from ruledsl.syntax.tree import TOLERANCE, BeliefStatement, Condition, Literal, Way
 
 _COMPARED = 16  # of a name's rules, in the search for an exception
 
 
-def tests_two_ways(rules: Iterable[BeliefRule]) -> bool:
+def tests_two_ways(rules: Iterable[BeliefStatement]) -> bool:
     """Whether some variable is tested in different ways, as in the rows of a table."""
-    tests = {c for rule in rules for c in rule.conditions if isinstance(c, Literal)}
-    return len(tests) > len({test.atom for test in tests})
+    first: dict[object, Literal] = {}
+    for test in (c for rule in rules for c in rule.conditions if isinstance(c, Literal)):
+        other = first.setdefault((test.atom.name, test.atom.args), test)
+        if other is not test and other != test:
+            return True
+    return False
 
 
 def combine_line(names: Iterable[str], way: Way = "causes") -> str:
@@ -35,14 +39,12 @@ class OpenRows:
 
     def __init__(self, program: Program, uncertain: Collection[str] = ()) -> None:
         self._program, self._uncertain = program, {*uncertain, *program.uncertain}
-        self._rules: dict[str, list[BeliefRule]] = defaultdict(list)
-        for rule in program.belief_rules:
-            self._rules[rule.conclusion.atom.name].append(rule)
+        self._rules = program.belief_rules.by_name
 
     @cached_property
     def _parents(self) -> dict[str, set[str]]:
         return {
-            name: {c.atom.name for rule in rules for c in rule.conditions if isinstance(c, Literal)}
+            name: {c.atom.name for c in rules.conditions if isinstance(c, Literal)}
             - self._program.unchained
             for name, rules in self._rules.items()
         }
@@ -73,7 +75,7 @@ class OpenRows:
     @cached_property
     def below_priors(self) -> set[str]:
         """The names that have an uncertain fact or only base rates, and all that they lead to."""
-        rates = (n for n, rules in self._rules.items() if not any(r.conditions for r in rules))
+        rates = (n for n, rules in self._rules.items() if not rules.conditions)
         return self.below({*self._uncertain, *filter(self._is_by_chance, rates)})
 
     @cached_property
@@ -81,26 +83,36 @@ class OpenRows:
         return self.below({*self._uncertain, *filter(self._is_by_chance, self._rules)})
 
     def _is_by_chance(self, name: str) -> bool:
-        return any(0 < rule.probability < 1 for rule in self._rules[name])
+        return any(0 < p < 1 for row in self._rules[name].rows for p in row.probabilities)
 
     def is_open(self, name: str) -> bool:
         """Whether it has no base rate or `combine` line, and surely a case without a rule."""
         rules = self._rules.get(name)
-        if not rules or name in self._program.combine or not all(r.conditions for r in rules):
+        if not rules or name in self._program.combine or rules.has_base_rate:
             return False
-        return not tests_two_ways(rules) or self._coverage(rules, self._random) < 1 - TOLERANCE
+        return self._coverage(name) < 1 - TOLERANCE or not tests_two_ways(rules.rows)
 
-    def _coverage(self, rules: Sequence[BeliefRule], parents: Container[str]) -> float:
+    def _coverage(self, name: str) -> float:
         """The union bound on the share of the parents' values for which some rule applies."""
+        rules, shares = self._program.belief_rules, self._shares
+        bodies = [set(rules.encoded.of_row[row]) for row in rules.about[name]]
+        return sum([prod([shares[test] for test in body]) for body in bodies])
 
-        def share(test: Literal) -> float:
+    @cached_property
+    def _shares(self) -> list[float]:
+        """For each distinct condition, the share of a random variable's values that pass it."""
+
+        def share(test: Condition) -> float:
+            if (
+                not isinstance(test, Literal)
+                or test.op != "="
+                or test.atom.name not in self._random
+            ):
+                return 1
             signature = self._program.signatures[test.atom.name]
-            is_row = test.atom.name in parents and signature.closed and test.op == "="
-            return 1 / len(signature.values) if is_row else 1
+            return 1 / len(signature.values) if signature.closed else 1
 
-        return sum(
-            prod(share(c) for c in set(rule.conditions) if isinstance(c, Literal)) for rule in rules
-        )
+        return list(map(share, self._program.belief_rules.encoded.tests))
 
     def may_be_caused(self, name: str) -> bool:
         """Whether its rules read as causes: some make it true, and none is an exception."""

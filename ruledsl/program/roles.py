@@ -5,7 +5,9 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.syntax.tree import (
     ActionRule,
+    BeliefChoice,
     BeliefRule,
+    BeliefStatement,
     Definition,
     Fact,
     Item,
@@ -24,6 +26,7 @@ from ruledsl.syntax.tree import (
 _VERBS = {
     Fact: "given",
     BeliefRule: "concluded",
+    BeliefChoice: "concluded",
     ActionRule: "changed",
     Item: "changed",
 }
@@ -73,7 +76,7 @@ def state_names(statements: Iterable[Statement]) -> dict[str, str]:
         name: user
         for statement in statements
         for name, _, user in _state_uses(statement, ())
-        if user == "a type" or not isinstance(statement, BeliefRule)
+        if user == "a type" or not isinstance(statement, BeliefStatement)
     }
 
 
@@ -91,7 +94,7 @@ def _state_uses(statement: Statement, unchained: Container[str]) -> Iterator[tup
     """Each name that a statement takes to be a fact or part of the state; where; and what does."""
     if isinstance(statement, Quantified) and statement.types:
         yield from ((one.atom.name, one.span, "a type") for one in statement.types)
-    if isinstance(statement, BeliefRule):
+    if isinstance(statement, BeliefStatement):
         for condition in statement.conditions:
             if type(condition) is not Literal:
                 user = (

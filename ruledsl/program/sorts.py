@@ -61,7 +61,7 @@ def calculates(statement: Statement) -> bool:
                 return True
         elif one.op in ORDERINGS and isinstance(one.value, str):
             return True
-    return not isinstance(statement, tree.BeliefRule) and bool(tree.expressions_of(statement))
+    return not isinstance(statement, tree.BeliefStatement) and bool(tree.expressions_of(statement))
 
 
 def implied_tests(statement: Statement) -> Iterator[Literal]:

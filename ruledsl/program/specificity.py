@@ -16,6 +16,7 @@ from attrs import evolve, frozen
 from ruledsl.arrays.set_trie import EVERYTHING, FEW, Range, subset_pairs
 from ruledsl.diagnostics import LimitError
 from ruledsl.limits import Limits
+from ruledsl.program.belief_rules import BeliefRules
 from ruledsl.program.logic import implies, is_ground, match_atom, match_terms, plainly_true
 from ruledsl.program.model import Signature
 from ruledsl.program.threshold_chains import ThresholdChain
@@ -39,6 +40,10 @@ from ruledsl.syntax.tree import (
     substitute,
     terms_of,
 )
+
+# Past these, for the rules about one name, the set-trie alone is quicker than bitsets before it.
+_MOST_BODIES = 20_000
+_MOST_INEXACT = 64  # tests other than `=`
 
 Equalities = tuple[tuple[Term, Term], ...]
 """Pairs of a term of the specific rule and a term of the general one."""
@@ -68,23 +73,24 @@ def overrides(
     chains: Sequence[ThresholdChain] = (),
 ) -> list[Override]:
     """Every override among rules of one kind, but for those within one of the `chains`."""
-    rules = list(map(_as_written, rules))
-    chained = {n: label for label, chain in enumerate(chains) for rank in chain for n in rank}
-    about: dict[str, list[tuple[int, Atom]]] = defaultdict(list)
-    for index, rule in enumerate(rules):
-        for atom in subjects(rule):
-            about[atom.name].append((index, atom))
     # In a state a variable may have no value, so there `T != left` never gives `T = right`.
     beliefs = bool(rules) and isinstance(rules[0], BeliefRule)
     domains = {n: s.values for n, s in signatures.items() if beliefs and s.closed and not s.yes_no}
+    numbers = _nested_rules(rules, domains) if isinstance(rules, BeliefRules) else range(len(rules))
+    written = {number: _as_written(rules[number]) for number in numbers}
+    chained = {n: label for label, chain in enumerate(chains) for rank in chain for n in rank}
+    about: dict[str, list[tuple[int, Atom]]] = defaultdict(list)
+    for index, rule in written.items():
+        for atom in subjects(rule):
+            about[atom.name].append((index, atom))
     limits = limits or Limits()
     subsumption = _Subsumption(domains, limits)
     found: list[Override] = []
     for rivals in about.values():
         if len(rivals) == 1:
             continue
-        kinds = _equivalent_rules(rules, rivals)
-        examples = [(rules[numbers[0]], atom) for numbers, atom in kinds]
+        kinds = _equivalent_rules(written, rivals)
+        examples = [(written[same[0]], atom) for same, atom in kinds]
         family = {k: chained[same[0]] for k, (same, _) in enumerate(kinds) if same[0] in chained}
         pair_count = 0
         for general, specific in subsumption.candidates(examples, family):
@@ -98,6 +104,61 @@ def overrides(
                     )
                 found += (Override(s, g, atom, *way) for s in winners for g in losers if s != g)
     return found
+
+
+def _nested_rules(rules: BeliefRules, domains: Mapping[str, Sequence[Constant]]) -> list[int]:
+    """The numbers of the rules that may override or be overridden. A table's rows are not."""
+    numbers: list[int] = []
+    for rows in rules.about.values():
+        if len(rows) == 1 and not rules.rows[rows[0]].variables:
+            continue
+        if any(rules.rows[row].variables for row in rows):
+            nested: Iterable[int] = rows
+        else:
+            tests, bodies = rules.encoded
+            places = _nested_bodies([bodies[row] for row in rows], tests, domains)
+            nested = [rows[place] for place in places]
+        for row in nested:
+            numbers += range(rules.starts[row], rules.starts[row + 1])
+    return sorted(numbers)
+
+
+def _nested_bodies(
+    bodies: Sequence[tuple[int, ...]],
+    tests: Sequence[Condition],
+    domains: Mapping[str, Sequence[Constant]],
+) -> Iterable[int]:
+    """The places of the ground bodies that may follow from a different one, or imply one.
+
+    A body holds indices into `tests`. Each test has a bitset of the bodies that imply it.
+    """
+    if len(distinct := dict.fromkeys(bodies)) == 1:
+        return ()
+    having: dict[int, int] = defaultdict(int)
+    for place, body in enumerate(distinct if len(distinct) <= _MOST_BODIES else ()):
+        for test in body:
+            having[test] |= 1 << place
+    literals = {n: one for n in having if type(one := tests[n]) is Literal}
+    inexact = [n for n, one in literals.items() if one.op != "="]
+    if not having or len(literals) < len(having) or len(inexact) > _MOST_INEXACT:
+        return range(len(bodies))
+    implying = dict(having)
+    for first, other in product(inexact, literals):
+        if (name := literals[first].atom.name) == literals[other].atom.name:
+            for given, wanted in (first, other), (other, first):
+                if implies(tests[given], tests[wanted], domains.get(name, ())):
+                    implying[wanted] |= having[given]
+    nested, everything = 0, (1 << len(distinct)) - 1
+    for place, body in enumerate(distinct):
+        stricter = everything
+        for test in body:
+            stricter &= implying[test]
+        if stricter != 1 << place:
+            nested |= stricter
+    if not nested:
+        return ()
+    kept = {body for place, body in enumerate(distinct) if nested >> place & 1}
+    return [place for place, body in enumerate(bodies) if body in kept]
 
 
 def covers(specific: Rule, general: Rule) -> bool:
@@ -134,7 +195,7 @@ def _shared(one: Rule, other: Rule) -> Iterator[tuple[Atom, Atom]]:
 
 
 def _equivalent_rules(
-    rules: Sequence[Rule], rivals: list[tuple[int, Atom]]
+    rules: Mapping[int, Rule], rivals: list[tuple[int, Atom]]
 ) -> list[tuple[list[int], Atom]]:
     """Groups the rules that differ only in values and probabilities, to be compared as one."""
     if len(rivals) <= FEW:

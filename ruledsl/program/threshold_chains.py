@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import cast
 
+from ruledsl.program.belief_rules import BeliefRules
 from ruledsl.program.model import Signature
 from ruledsl.syntax.tree import ORDERINGS, BeliefRule, Literal
 
@@ -20,13 +21,14 @@ ThresholdChain = list[list[int]]
 
 
 def threshold_chains(
-    rules: Sequence[BeliefRule], signatures: Mapping[str, Signature]
+    rules: BeliefRules, signatures: Mapping[str, Signature]
 ) -> list[ThresholdChain]:
     """The long chains. A rule is in one at most."""
     tested: dict[str, list[int]] = defaultdict(list)
-    for number, rule in enumerate(rules):
-        if any(condition.op in ORDERINGS for condition in rule.conditions):
-            tested[rule.conclusion.atom.name].append(number)
+    if any(condition.op in ORDERINGS for condition in rules.conditions):
+        for number, rule in enumerate(rules):
+            if any(condition.op in ORDERINGS for condition in rule.conditions):
+                tested[rule.conclusion.atom.name].append(number)
     found: list[ThresholdChain] = []
     for numbers in tested.values():
         if len(numbers) >= _LONG and all(

@@ -3,6 +3,7 @@
 tree, constants     the abstract syntax tree, and the values in it
 lexer, lalr         text to tokens; the table-driven parser for grammar/rules.lark
 parser              tokens to trees, one statement at a time
+interning           the shortcut by which many ground rules share their literals
 errors, wellformed  messages for syntax errors; the checks that the grammar cannot express
 printer, formatter  a node as text; a whole file in the standard layout
 edits               changes to a file that keep its comments and layout

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ruledsl.diagnostics import Span
 from ruledsl.syntax.lexer import tokens
+from ruledsl.syntax.parser import located
 from ruledsl.syntax.printer import probability
 from ruledsl.syntax.tree import BeliefRule, Rule, Statement
 
@@ -55,7 +56,8 @@ def _probability_edits(rule: Rule, values: Sequence[float]) -> list[Edit]:
     texts = list(map(probability, values))
     if marks := [t for t, after in pairwise(found) if t.type == "NUMBER" and after.type == "COLON"]:
         if isinstance(rule, BeliefRule):  # one alternative of a choice
-            marks = [mark for mark in marks if mark.start < rule.conclusion.span.start][-1:]
+            start = located(rule).conclusion.span.start
+            marks = [mark for mark in marks if mark.start < start][-1:]
         return [Edit(mark.span, text) for mark, text in zip(marks, texts, strict=True)]
     at = next(index for index, token in enumerate(found) if token.type == "ARROW")
     arrow = found[at]

@@ -11,7 +11,7 @@ from ruledsl.diagnostics import RuleError, printable, width
 from ruledsl.limits import Limits
 from ruledsl.syntax import tree
 from ruledsl.syntax.lexer import Token, tokens
-from ruledsl.syntax.parser import collector_paused, parse
+from ruledsl.syntax.parser import collector_paused, located, parse_interned
 from ruledsl.syntax.printer import AS_WRITTEN, Quoting
 from ruledsl.syntax.tree import Statement
 
@@ -28,7 +28,7 @@ def format_text(
     text: str, path: str = "<text>", line_length: int = LINE_LENGTH, limits: Limits | None = None
 ) -> str:
     """The text in the standard layout. Raises RuleError if it has a syntax error."""
-    document = parse(text, path, limits)
+    document = parse_interned(text, path, limits)
     if document.diagnostics:
         raise RuleError(*document.diagnostics)
     lines = text.split("\n")
@@ -127,7 +127,7 @@ def _comments(statement: Statement, count: int) -> tuple[dict[int, list[str]], d
     if "#" not in block.text:
         return above, after
     found = tokens(block, comments=True)
-    starts = _piece_offsets(statement, found)
+    starts = _piece_offsets(located(statement), found)
     starts = ([0] * (count - len(starts)) + starts)[-count:]
     at = 0
     for comment in (token for token in found if token.type == "COMMENT"):

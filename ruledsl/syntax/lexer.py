@@ -30,7 +30,7 @@ KEYWORDS = frozenset((
 QUANTIFIERS = frozenset(("FORALL", "EXISTS", "COUNT", "THE", "SUM", "MIN", "MAX", "MEAN"))
 ARITHMETIC = frozenset(("PLUS", "MINUS", "STAR", "SLASH", "SIGN"))
 
-_NUMBER = r"(?>(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
+NUMBER = r"(?>(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
 _SYMBOLS = {
     **dict.fromkeys(("=", "!=", "<", "<=", ">", ">="), "OPERATOR"),
     **dict.fromkeys(("->", "→"), "ARROW"),
@@ -52,6 +52,10 @@ _SYMBOLS = {
     "..": "RANGE",
     "_": "BLANK",
 }
+# A line with code, and the later ones that are indented. Blank lines and comments may come between.
+_BLOCK = re.compile(
+    r"^[^\S\n]*+[^\s#].*+(?:\n(?:[^\S\n]*+(?:#.*+)?\n)*+[^\S\n]++[^\s#].*+)*+", re.M
+)
 
 
 class _Patterns(NamedTuple):
@@ -69,9 +73,9 @@ def _patterns(ascii_only: bool) -> _Patterns:
     kinds = {
         "SYMBOL": r"->|:=|[<>!]=|[-+*/&|,():~=<>]|\.\.|\.(?![0-9])" + "|[∀∃∧¬→]" * (not ascii_only),
         "NAME": rf"(?![0-9]){word}",
-        "NUMBER": rf"{_NUMBER}(?!{letter}|[-.][0-9])",
+        "NUMBER": rf"{NUMBER}(?!{letter}|[-.][0-9])",
         "DATE": rf"{DATE}(?:T{TIME})?(?!{letter}|[-.][0-9])",
-        "GLUED": rf"{_NUMBER}(?:[-.]?{word})+",
+        "GLUED": rf"{NUMBER}(?:[-.]?{word})+",
         "STRING": r'"(?:[^"\\\n]|\\.)*+"',
         "LAG": r"\[\s*-\s*[0-9]{1,9}\s*\]",
         "COMMENT": r"#[^\r\n]*",
@@ -107,28 +111,27 @@ def is_name(text: str) -> bool:
 
 def blocks(text: str, path: str) -> Iterator[Block]:
     """Each statement's lines, with the indented ones that continue it."""
-    lines = text.split("\n")
-    first = last = -1
-    for number, line in enumerate(lines):
-        start = line.lstrip()[:1]
-        if start in ("", "#"):
-            continue
-        if first < 0:
-            first = number
-        elif line[0] == start:
-            yield Block(path, first + 1, "\n".join(lines[first : last + 1]))
-            first = number
-        last = number
-    if first >= 0:
-        yield Block(path, first + 1, "\n".join(lines[first : last + 1]))
+    line, counted = 1, 0
+    for match in _BLOCK.finditer(text):
+        start = match.start()
+        line += text.count("\n", counted, start)
+        counted = start
+        yield Block(path, line, match[0])
 
 
 def tokens(block: Block, statement: bool = True, comments: bool = False) -> list[Token]:
     """A block's tokens. Outside a `statement`, words such as `load` are plain names."""
+    return tokens_in(block, 0, len(block.text.rstrip()), statement, comments)
+
+
+def tokens_in(
+    block: Block, start: int, end: int, statement: bool = True, comments: bool = False
+) -> list[Token]:
+    """The tokens of a range that ends in no space, as if it stood alone."""
     # Each field is computed for all tokens at once by `map`, which is faster than a Python loop.
-    spaced = _patterns(block.text.isascii()).spaced_token.findall(block.text.rstrip())
+    spaced = _patterns(block.text.isascii()).spaced_token.findall(block.text, start, end)
     texts = [*map(intern, map(str.lstrip, spaced))]  # shared names make every later pass faster
-    ends = [*accumulate(map(len, spaced))]
+    ends = [*accumulate(map(len, spaced), initial=start)][1:]
     starts = [*map(sub, ends, map(len, texts))]
     kinds = [*map(_kind, texts)]
     if not block.text.isascii():

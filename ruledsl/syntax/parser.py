@@ -5,10 +5,11 @@ Each statement is parsed alone, so one error hides no other, and an edit reparse
 
 import gc
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypeVar, cast, get_args
 from unicodedata import normalize
 
 from attrs import evolve, frozen
@@ -18,8 +19,9 @@ from ruledsl.limits import Limits
 from ruledsl.syntax import tree, wellformed
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant, instant
 from ruledsl.syntax.errors import ARROW_HINT, TERMINAL_NAMES, syntax_error
+from ruledsl.syntax.interning import LiteralInterner
 from ruledsl.syntax.lalr import LalrParser, UnexpectedToken, shipped_tables
-from ruledsl.syntax.lexer import Token, blocks, tokens
+from ruledsl.syntax.lexer import Token, blocks, tokens, tokens_in
 from ruledsl.syntax.tree import (
     BLANK,
     Atom,
@@ -32,6 +34,8 @@ from ruledsl.syntax.tree import (
     Term,
     Var,
 )
+
+S = TypeVar("S", bound=Statement)
 
 
 class Parsed(NamedTuple):
@@ -76,6 +80,52 @@ def parse(
                 entry.block.line = block.line
             parsed.append(entry or _statement(block, limits))
     return Document(path, text, tuple(parsed))
+
+
+def parse_interned(text: str, path: str = "<text>", limits: Limits | None = None) -> Document:
+    """As `parse`, and far faster on many ground belief rules, which share their literals.
+
+    A shared literal's span is where it first stands. `located` gives a rule its own.
+    """
+    limits, interner, parsed = limits or Limits(), LiteralInterner(_plain_literal), []
+    with collector_paused():
+        for block in blocks(text, path):
+            rule = interner.rule(block) if len(block.text) <= limits.statement_length else None
+            parsed.append(Parsed(block, rule) if rule else _statement(block, limits))
+    return Document(path, text, tuple(parsed))
+
+
+def located(statement: S) -> S:
+    """The statement, with each literal that it shares moved to where its own text has it."""
+    if not isinstance(statement, tree.BeliefStatement):
+        return statement
+    block = statement.span.block
+    spans = [one.span for one in (*statement.conditions, *statement.conclusions)]
+    if all(span.block is block for span in spans) and len(set(spans)) == len(spans):
+        return statement
+    try:
+        written = _lalr().parse(tokens(block), TreeBuilder(statement.span))
+    except (UnexpectedToken, RuleError):  # a program made it, and its span shows no such text
+        return statement
+    conditions = _moved(statement.conditions, tree.conditions_of(written))
+    conclusions = _moved(statement.conclusions, tree.stated_by(written))
+    if isinstance(statement, tree.BeliefRule):
+        return cast(S, evolve(statement, conditions=conditions, conclusion=conclusions[0]))
+    return cast(S, evolve(statement, conditions=conditions, conclusions=conclusions))
+
+
+def _moved(parts: Sequence[Any], written: Sequence[tree.Condition]) -> tuple[Any, ...]:
+    """The parts, with each literal at the next written one that has its text."""
+    places = defaultdict[str, list[Literal]](list)
+    for place in reversed(written):
+        if isinstance(place, Literal):
+            places[place.span.text].append(place)
+
+    def moved(literal: Literal) -> Literal:
+        place = places[literal.span.text].pop()
+        return evolve(literal, atom=evolve(literal.atom, span=place.atom.span), span=place.span)
+
+    return tuple(moved(p) if isinstance(p, Literal) and places[p.span.text] else p for p in parts)
 
 
 def parse_fact(text: str, origin: str = "<text>") -> Fact:
@@ -145,6 +195,18 @@ def _statement(block: Block, limits: Limits) -> Parsed:
     return Parsed(block, None if faults else statement, faults)
 
 
+def _plain_literal(span: Span) -> Literal | None:
+    """The ground literal that fills the span, if it is well formed as a belief rule's condition."""
+    try:
+        fact = _lalr().parse(tokens_in(*span), TreeBuilder(span))
+    except (UnexpectedToken, RuleError):
+        return None
+    literal = fact.alternatives[0].literals[0] if type(fact) is Fact else None
+    if type(literal) is not Literal or literal.span != span or literal.has_blank:
+        return None
+    return None if any(wellformed.condition_faults(literal, lags=False)) else literal
+
+
 def _fragment(text: str, origin: str, wanted: str) -> tuple[Fact, list[Token]]:
     """Parses a fact or query that is given outside a file."""
     block = Block(origin, 1, text)
@@ -197,7 +259,12 @@ class TreeBuilder:
     def belief_choice(self, children: Children) -> tree.BeliefChoice:
         forall, conditions, arrow, *outcomes = children
         _require_space(arrow)
-        return tree.BeliefChoice(conditions or (), tuple(outcomes), **self._scope(forall))
+        _raise_if_any(wellformed.choice_faults(outcomes))
+        probabilities = tuple([one.probability for one in outcomes])
+        conclusions = tuple([one.effects[0] for one in outcomes])
+        return tree.BeliefChoice(
+            conditions or (), probabilities, conclusions, **self._scope(forall)
+        )
 
     def belief_arrow(self, children: Children) -> float:
         _require_space(children[0])

@@ -8,6 +8,7 @@ from __future__ import annotations
 import operator
 import typing
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import combinations, groupby
 from typing import Any
 
@@ -404,6 +405,18 @@ class BeliefRule(Quantified):
     conclusion: Literal
     variables: tuple[Var, ...] = ()
 
+    @property
+    def probabilities(self) -> tuple[float, ...]:
+        return (self.probability,)
+
+    @property
+    def conclusions(self) -> tuple[Literal, ...]:
+        return (self.conclusion,)
+
+    @property
+    def rules(self) -> tuple[BeliefRule, ...]:
+        return (self,)
+
     def pieces(self, quoting: Quoting) -> list[str]:
         body = self._opening(self.variables, self.conditions, quoting, self.probability == 1)
         arrow = "->" if self.probability == 1 else f"-{printer.probability(self.probability)}->"
@@ -418,22 +431,26 @@ class BeliefChoice(Quantified):
     """`A -> 0.6: C = red | 0.4: C = blue`: one belief rule for each value of a variable."""
 
     conditions: tuple[Condition, ...]
-    outcomes: tuple[Outcome, ...]
+    probabilities: tuple[float, ...]
+    conclusions: tuple[Literal, ...]
     variables: tuple[Var, ...] = ()
 
-    @property
+    @cached_property
     def rules(self) -> tuple[BeliefRule, ...]:
         shared: dict[str, Any] = {"distinct": self.distinct, "types": self.types, "span": self.span}
         return tuple(
-            BeliefRule(self.conditions, one.probability, conclusion, self.variables, **shared)
-            for one in self.outcomes
-            for conclusion in one.effects
+            BeliefRule(self.conditions, probability, conclusion, self.variables, **shared)
+            for probability, conclusion in zip(self.probabilities, self.conclusions, strict=True)
         )
 
     def pieces(self, quoting: Quoting) -> list[str]:
         body = self._opening(self.variables, self.conditions, quoting, bare_arrow=True)
         quoting = self._within(quoting, self.variables)
-        return body + prefixed("->", choice(one.pieces(quoting) for one in self.outcomes))
+        alternatives = (
+            [f"{printer.probability(probability)}: {_condition(conclusion, quoting)}"]
+            for probability, conclusion in zip(self.probabilities, self.conclusions, strict=True)
+        )
+        return body + prefixed("->", choice(alternatives))
 
 
 @frozen(repr=False)
@@ -657,13 +674,14 @@ class Load(Statement):
 
 
 Rule = BeliefRule | ActionRule
+BeliefStatement = BeliefRule | BeliefChoice
 
 
 def conditions_of(statement: Statement) -> tuple[Condition, ...]:
     return getattr(statement, "conditions", ())
 
 
-def guards_of(rule: BeliefRule | ActionRule | Reward) -> tuple[Condition, ...]:
+def guards_of(rule: BeliefStatement | ActionRule | Reward) -> tuple[Condition, ...]:
     """What its types and `distinct` ask of an instance. These are no conditions of the rule."""
     if not rule.distinct:
         return rule.types
@@ -676,12 +694,12 @@ def stated_by(statement: Statement) -> tuple[Literal, ...]:
     match statement:
         case BeliefRule():
             return (statement.conclusion,)
+        case BeliefChoice():
+            return statement.conclusions
         case ActionRule():
             return statement.effects
         case Fact():
             return statement.literals
-        case BeliefChoice():
-            return tuple(effect for one in statement.outcomes for effect in one.effects)
         case Item():
             return (statement.effect,)
     return ()

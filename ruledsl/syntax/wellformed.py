@@ -23,7 +23,6 @@ from ruledsl.syntax.tree import (
     Item,
     Literal,
     Outcome,
-    Percept,
     Reward,
     Statement,
     Term,
@@ -45,16 +44,15 @@ def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]
         if not _is_plain(literal):
             yield from _stated_faults(literal, statement)
     if isinstance(statement, Fact):
-        yield from _sum_faults(statement.alternatives, statement.span)
+        yield from _sum_faults([one.probability for one in statement.alternatives], statement.span)
         for percept in statement.alternatives:
             if percept.variables:
                 used = [term for literal in percept.literals for term in literal.terms]
                 yield from unused_variables(percept.variables, used, percept.span, found)
     elif isinstance(statement, ActionRule):
-        yield from _sum_faults(statement.outcomes, statement.span)
+        yield from _sum_faults([one.probability for one in statement.outcomes], statement.span)
     elif isinstance(statement, BeliefChoice):
-        yield from _sum_faults(statement.outcomes, statement.span)
-        yield from _choice_faults(statement)
+        yield from _sum_faults(statement.probabilities, statement.span)
     elif isinstance(statement, Reward):
         yield from _operand_faults([statement.amount], statement.span, lags=True)
     elif isinstance(statement, Definition):
@@ -173,9 +171,10 @@ def _stated_faults(literal: Condition, statement: Statement) -> Iterator[Diagnos
         yield Diagnostic("misplaced-comparison", message, literal.span, "write A, ~A or X = v")
 
 
-def _choice_faults(choice: BeliefChoice) -> Iterator[Diagnostic]:
+def choice_faults(outcomes: Sequence[Outcome]) -> Iterator[Diagnostic]:
+    """For the alternatives of a belief rule."""
     seen: list[Literal] = []
-    for outcome in choice.outcomes:
+    for outcome in outcomes:
         one, *others = outcome.effects
         if not isinstance(one, Literal):
             continue
@@ -186,8 +185,8 @@ def _choice_faults(choice: BeliefChoice) -> Iterator[Diagnostic]:
         seen.append(one)
 
 
-def _sum_faults(choices: Sequence[Outcome | Percept], span: Span) -> Iterator[Diagnostic]:
-    total = sum(choice.probability for choice in choices)
+def _sum_faults(probabilities: Sequence[float], span: Span) -> Iterator[Diagnostic]:
+    total = sum(probabilities)
     if total > 1 + TOLERANCE:
         message = f"these probabilities sum to {total:.10g}, which is over 1"
         hint = "alternatives exclude each other; write independent ones as separate statements"

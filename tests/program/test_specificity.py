@@ -108,3 +108,19 @@ def test_rules_with_the_same_conditions_are_judged_once():
     program = ruledsl.parse("\n".join([*rates, "A -> C = v1"])).program
     found = overrides(program.belief_rules, program.signatures, ruledsl.Limits(pairs=500))
     assert {(o.specific, o.general) for o in found} == {(100, n) for n in range(100)}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_bitset_filter_drops_no_override(seed):
+    rng = random.Random(seed)
+    tests = ["A", "~A", "B", "C = u", "C = v", "C != u", "C != w", "D = u", "D != v", "D != u"]
+    tests += ["T > 1", "T > 2", "T = 2", "T != 1", "P(a)", "P(b)"]
+    heads = ["-0.5-> H(a)", "-0.2-> H(b)", "-> 0.2: K = u | 0.8: K = v"]
+    bodies = (" & ".join(rng.sample(tests, rng.choice((1, 2, 2, 3)))) for _ in range(25))
+    lines = ["var C: u | v | w", "var D: u | v", *(f"{b} {rng.choice(heads)}" for b in bodies)]
+    program = ruledsl.parse("\n".join(lines)).program
+
+    def pairs_among(rules):
+        return sorted((one.specific, one.general) for one in overrides(rules, program.signatures))
+
+    assert pairs_among(program.belief_rules) == pairs_among(tuple(program.belief_rules))

@@ -22,7 +22,16 @@ from ruledsl.convert.parsing import Imported, parse, span_of
 from ruledsl.diagnostics import NOWHERE, Block, Diagnostic, Span, did_you_mean
 from ruledsl.limits import Limits
 from ruledsl.syntax.constants import TRUE, Constant, constant, spell
-from ruledsl.syntax.tree import TOLERANCE, Atom, BeliefRule, Literal, Statement, VarDeclaration
+from ruledsl.syntax.tree import (
+    TOLERANCE,
+    Atom,
+    BeliefChoice,
+    BeliefRule,
+    BeliefStatement,
+    Literal,
+    Statement,
+    VarDeclaration,
+)
 
 
 @frozen(eq=False)
@@ -242,7 +251,7 @@ def import_bif(file: Block, limits: Limits) -> Imported:
     return Imported(lines, tuple(warnings))
 
 
-def _rules(cpt: BifTable) -> Iterator[BeliefRule]:
+def _rules(cpt: BifTable) -> Iterator[BeliefStatement]:
     parents = [parent for parent in cpt.parents if len(parent.values) > 1]
     rows = np.ascontiguousarray(cpt.rows)
     _, first, labels = np.unique(
@@ -255,8 +264,11 @@ def _rules(cpt: BifTable) -> Iterator[BeliefRule]:
             for parent, allowed in zip(parents, cube, strict=True)
             for literal in _conditions(parent, allowed)
         )
-        for probability, conclusion in conclusions[label]:
-            yield BeliefRule(conditions, probability, conclusion, span=cpt.span)
+        probabilities, values = zip(*conclusions[label], strict=True)
+        if len(values) == 1:
+            yield BeliefRule(conditions, probabilities[0], values[0], span=cpt.span)
+        else:
+            yield BeliefChoice(conditions, probabilities, values, span=cpt.span)
 
 
 def _conclusions(child: BifVariable, row: Sequence[float]) -> list[tuple[float, Literal]]:

@@ -41,7 +41,6 @@ from ruledsl.syntax.tree import (
     Fact,
     Literal,
     ObjectDeclaration,
-    Outcome,
     Percept,
     Statement,
     Var,
@@ -286,8 +285,7 @@ class _Translation:
             if isinstance(c, Comparison) or (c.value == TRUE and c.atom.name in self.fixed)
         )
         yield VarDeclaration(Atom(name, (BLANK,) * len(variables)), tuple(values))
-        outcomes = (Outcome(p, (one,)) for p, one in zip(probabilities, chosen, strict=True))
-        yield BeliefChoice(certain, tuple(outcomes), variables)
+        yield BeliefChoice(certain, tuple(probabilities), tuple(chosen), variables)
         uncertain = [c for c in clause.body if c not in certain]
         for head, choice in zip(clause.heads, chosen, strict=False):
             yield BeliefRule((*uncertain, choice), 1.0, head.literal, variables)

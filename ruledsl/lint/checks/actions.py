@@ -106,7 +106,7 @@ def _override_candidates(context: LintContext) -> list[tuple[int, int]]:
     by_action = grouped(range(len(rules)), lambda index: _action_name(rules[index]))
     wildcards = by_action.get(None, [])
     wildcards_by_effect = by_effect(rules, wildcards)
-    names = context.names[len(context.belief_rules) :]
+    names = context.names[len(context.belief_rules.rows) :]
     pairs: list[tuple[int, int]] = []
     for action, group in by_action.items():
         if max(len(group), len(wildcards)) <= MAX_PAIRWISE:

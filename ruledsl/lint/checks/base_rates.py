@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, islice
+from itertools import combinations, compress, count, islice
 
 from attrs import evolve
 
@@ -10,6 +10,7 @@ from ruledsl.lint.checks.beliefs import value_probability
 from ruledsl.lint.context import LintContext, grouped, names_read
 from ruledsl.lint.findings import Finding, Fix, line_after
 from ruledsl.lint.pairs import intersection, is_subsumed, without_unused_variables
+from ruledsl.program.belief_rules import BeliefRules
 from ruledsl.program.logic import logical_variables
 from ruledsl.program.open_rows import OpenRows, combine_line, tests_two_ways
 from ruledsl.syntax import printer
@@ -35,9 +36,9 @@ def _missing_base_rates(context: LintContext) -> tuple[list[Finding], set[str]]:
         if len(findings) == MOST_NAMES:
             break
         way = context.program.combine.get(name)
-        if name in mended or way not in (None, "evidence") or not all(r.conditions for r in rules):
+        if name in mended or way not in (None, "evidence") or rules.has_base_rate:
             continue
-        weakest = sorted((r for r in rules if r.probability), key=lambda r: r.probability)[:WEAKEST]
+        weakest = _weakest(rules)
         if not weakest or _has_prior_fact(rules, context):
             continue
         if way:
@@ -50,6 +51,13 @@ def _missing_base_rates(context: LintContext) -> tuple[list[Finding], set[str]]:
             findings.append(finding)
             mended.add(name)
     return findings, mended
+
+
+def _weakest(rules: BeliefRules) -> list[BeliefRule]:
+    """The rules of least probability above 0."""
+    probabilities = rules.probabilities
+    numbers = sorted(compress(count(), probabilities), key=probabilities.__getitem__)
+    return [rules[number] for number in numbers[:WEAKEST]]
 
 
 def _open_rows(context: LintContext) -> OpenRows:
@@ -83,7 +91,9 @@ def _priors_meeting(rules: list[BeliefRule], context: LintContext) -> Sequence[B
 
 
 def _has_priors(context: LintContext) -> bool:
-    only_rates = (not any(r.conditions for r in rules) for rules in context.concluding.values())
+    only_rates = (
+        not any(r.conditions for r in rules.rows) for rules in context.concluding.values()
+    )
     return bool(context.program.uncertain) or any(only_rates)
 
 
@@ -179,9 +189,9 @@ def _uncombined(one: BeliefRule, other: BeliefRule, typed: str, context: LintCon
     )
 
 
-def _has_prior_fact(rules: list[BeliefRule], context: LintContext) -> bool:
+def _has_prior_fact(rules: BeliefRules, context: LintContext) -> bool:
     """Whether an uncertain fact stands where the base rate should, which `fixed-variable` says."""
-    atom = rules[0].conclusion.atom
+    atom = rules.rows[0].conclusions[0].atom
     return atom.name in context.program.uncertain and any(
         one.atom == atom for one in context.memo(_facts_by_name).get(atom.name, ())
     )
@@ -196,9 +206,11 @@ def uncombined_clues(context: LintContext) -> Iterator[Finding]:
     return islice(filter(None, findings), MOST_NAMES)
 
 
-def _separate_clues(name: str, rules: list[BeliefRule], context: LintContext) -> Finding | None:
+def _separate_clues(name: str, rules: BeliefRules, context: LintContext) -> Finding | None:
     """Uncertain rules of one condition each, on separate variables, about one value."""
-    if len(rules) < FEWEST_CLUES or any(len(rule.conditions) > 1 for rule in rules):
+    if len(rules) < FEWEST_CLUES or any(len(row.conditions) > 1 for row in rules.rows):
+        return None
+    if tests_two_ways(rules.rows):
         return None
     about = {(r.conclusion.atom, value_probability(r, context.signatures)[0]) for r in rules}
     clues = [rule for rule in rules if rule.conditions]
@@ -219,9 +231,10 @@ def _separate_clues(name: str, rules: list[BeliefRule], context: LintContext) ->
     )
 
 
-def _repeated_chance(name: str, rules: list[BeliefRule], context: LintContext) -> Finding | None:
+def _repeated_chance(name: str, rules: BeliefRules, context: LintContext) -> Finding | None:
     """An uncertain rule that has several instances for one variable, as with several contacts."""
-    for rule in rules[:WEAKEST] if context.given else ():
+    quantified = context.given and any(row.variables for row in rules.rows)
+    for rule in rules[:WEAKEST] if quantified else ():
         if len(rule.variables) > 1 and 0 < rule.probability < 1 and _fans_in(rule, context):
             hint = _ways_to_combine(name, context)
             if all(one.conditions for one in rules):

@@ -17,6 +17,7 @@ from ruledsl.lint.pairs import (
     is_subsumed,
     overriding,
 )
+from ruledsl.program.belief_rules import BeliefRules
 from ruledsl.program.logic import (
     follows,
     implies,
@@ -24,7 +25,16 @@ from ruledsl.program.logic import (
 )
 from ruledsl.program.model import Signature
 from ruledsl.syntax import printer
-from ruledsl.syntax.tree import TOLERANCE, BeliefRule, Condition, Literal, Term, Var
+from ruledsl.syntax.parser import located
+from ruledsl.syntax.tree import (
+    TOLERANCE,
+    BeliefRule,
+    BeliefStatement,
+    Condition,
+    Literal,
+    Term,
+    Var,
+)
 
 CONFLICTS_SHOWN = 3  # for each name; in a model that weighs evidence, most pairs conflict
 MAX_CONSEQUENCES = 16  # derived from one rule's conditions, so that long chains stay cheap
@@ -106,7 +116,7 @@ def exception_to_certainty(context: LintContext) -> Iterator[Finding]:
 def unresolved_conflict(context: LintContext) -> Iterator[Finding]:
     for name, rules in context.concluding.items():
         if len(rules) > 1 and context.program.combine.get(name, "likeliest") == "likeliest":
-            yield from islice(_conflicts(rules, context), CONFLICTS_SHOWN)
+            yield from islice(_conflicts(list(rules), context), CONFLICTS_SHOWN)
 
 
 def _conflicts(rules: list[BeliefRule], context: LintContext) -> Iterator[Finding]:
@@ -185,24 +195,23 @@ def missed_exception(context: LintContext) -> Iterator[Finding]:
     for name, rules in context.with_exceptions.items():
         if len(rules) < 2:
             continue
-        read = {one for rule in rules for one in names_read(rule)}
+        read = {one for row in rules.rows for one in names_read(row)}
         if context.program.combine.get(name) == "evidence":
             # A value's evidence is meant to add to that of a group of values that holds it.
             read -= {group for group, members in context.defining.items() if len(members) > 1}
         if read.isdisjoint(implied_names) or implications.keys().isdisjoint(read):
             continue
-        if len({value_probability(rule, context.signatures) for rule in rules}) > 1:
-            yield from _missed(rules, read - {name}, implications, context)
+        yield from _missed(rules, read - {name}, implications, context)
 
 
 def _implications(context: LintContext) -> dict[str, list[Implication]]:
     """The implications whose consequence is read or defined, by the name of their premise."""
     implications = [
-        Implication(rule.conditions[0], rule.conclusion, rule.span)
-        for rule in context.belief_rules
-        if rule.probability == 1
-        and len(rule.conditions) == 1
-        and type(rule.conditions[0]) is Literal
+        Implication(row.conditions[0], row.conclusions[row.probabilities.index(1)], row.span)
+        for row in context.belief_rules.rows
+        if len(row.conditions) == 1
+        and 1 in row.probabilities
+        and type(row.conditions[0]) is Literal
     ]
     for lines in context.defining.values():
         for line in lines:
@@ -222,19 +231,21 @@ def _implications(context: LintContext) -> dict[str, list[Implication]]:
 
 
 def _missed(
-    rules: list[BeliefRule],
+    rules: BeliefRules,
     read: set[str],
     implications: Mapping[str, list[Implication]],
     context: LintContext,
 ) -> Iterator[Finding]:
     program = context.program
     sources: list[tuple[BeliefRule, dict[Literal, Span]]] = []
-    probes = []  # the rules with their implied conditions written out
-    for rule in rules:
-        gained = _consequences(rule, implications)
+    probes: list[BeliefRule] = []  # the rules with their implied conditions written out
+    for row in rules.rows:
+        gained = _consequences(row, implications)
         if useful := {one: span for one, span in gained.items() if one.atom.name in read}:
-            probes.append(evolve(rule, conditions=(*rule.conditions, *useful)))
-            sources.append((rule, useful))
+            probes += (evolve(rule, conditions=(*rule.conditions, *useful)) for rule in row.rules)
+            sources += ((rule, useful) for rule in row.rules)
+    if not probes or len({value_probability(rule, context.signatures) for rule in rules}) == 1:
+        return
     rates = _base_rates(rules, context.signatures)
     pool = probes + [rule for rule in rules if rule.conditions]
     for index, generals in candidate_pairs(pool, range(len(probes)), range(len(probes), len(pool))):
@@ -272,7 +283,7 @@ def _outweighs(
 
 
 def _consequences(
-    rule: BeliefRule, implications: Mapping[str, list[Implication]]
+    rule: BeliefStatement, implications: Mapping[str, list[Implication]]
 ) -> dict[Literal, Span]:
     """Forward chaining from the rule's conditions: each consequence, and the line that gives it."""
     found: dict[Literal, Span] = {}
@@ -309,7 +320,7 @@ def _missed_finding(
 ) -> Finding:
     show = context.program.show
     added = " & ".join(map(show, lacking))
-    end = rule.conditions[-1].span.end
+    end = located(rule).conditions[-1].span.end
     return Finding(
         f"these conditions imply {added}, but the rule does not say so and is no exception",
         rule.span,

@@ -13,9 +13,10 @@ from ruledsl.program.logic import (
 )
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
+from ruledsl.syntax.parser import located
 from ruledsl.syntax.tree import (
     ActionRule,
-    BeliefRule,
+    BeliefStatement,
     Condition,
     Definition,
     Item,
@@ -28,7 +29,8 @@ from ruledsl.syntax.tree import (
 def impossible_condition(context: LintContext) -> Iterator[Finding]:
     program = context.program
     for body in context.with_related_conditions:
-        if found := unsatisfiable(body.conditions, program, state=not isinstance(body, BeliefRule)):
+        if unsatisfiable(body.conditions, program, state := not isinstance(body, BeliefStatement)):
+            found = unsatisfiable(located(body).conditions, program, state)
             texts = [program.show(one) for one in found[:5]] + ["..."] * (len(found) > 5)
             yield Finding(
                 f"{' & '.join(texts)} can never hold",
@@ -41,7 +43,8 @@ def impossible_condition(context: LintContext) -> Iterator[Finding]:
 
 def redundant_condition(context: LintContext) -> Iterator[Finding]:
     show = context.program.show
-    for body in context.with_related_conditions:
+    suspects = (body for body in context.with_related_conditions if any(redundant(body.conditions)))
+    for body in map(located, suspects):
         for index, reason in redundant(body.conditions):
             one = body.conditions[index]
             why = "is repeated" if one == reason else f"follows from {show(reason)}"
@@ -69,13 +72,13 @@ def _removal(body: Body, condition: Condition) -> Edit | None:
 
 def self_support(context: LintContext) -> Iterator[Finding]:
     # The belief rules come first among the bodies.
-    for rule, names in zip(context.belief_rules, context.names, strict=False):
-        atom = rule.conclusion.atom
-        for one in rule.conditions if atom.name in names else ():
+    for rule, names in zip(context.belief_rules.rows, context.names, strict=False):
+        atom = rule.conclusions[0].atom
+        for place, one in enumerate(rule.conditions) if atom.name in names else ():
             if type(one) is Literal and one.atom == atom:
                 yield Finding(
                     f"this rule reads {atom}, the very variable that it concludes",
-                    one.span,
+                    located(rule).conditions[place].span,
                     "no belief feeds on itself, so the rule never changes the answer;"
                     " check the names and the arguments",
                 )
@@ -98,7 +101,7 @@ def cross_product(context: LintContext) -> Iterator[Finding]:
             component for component in components if results.isdisjoint(_variables(component))
         ]
         # A product that the result uses whole is as large as the result, and is usually meant.
-        counted = isinstance(body, BeliefRule) or (
+        counted = isinstance(body, BeliefStatement) or (
             isinstance(body, ActionRule) and not body.certain
         )
         mild = not (unused and counted)

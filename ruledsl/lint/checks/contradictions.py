@@ -157,7 +157,7 @@ class Prover:
 
     def _without_exceptions(self, name: str) -> list[BeliefRule]:
         """The name's certain rules that no other rule can set aside."""
-        program, rules = self.context.program, self.context.concluding.get(name, [])
+        program, rules = self.context.program, list(self.context.concluding.get(name, ()))
         certain = list(filter(_certain_head, rules))
         if program.combine.get(name) == "causes":
             return _not_prevented(rules)

@@ -1,6 +1,7 @@
 """Duplicate detection: statements that repeat another, or differ only in their probabilities."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from ruledsl.diagnostics import Span
 from ruledsl.lint.checks.beliefs import value_probability
@@ -19,6 +20,7 @@ from ruledsl.syntax.tree import (
     ActionRule,
     BeliefChoice,
     BeliefRule,
+    BeliefStatement,
     Calculation,
     Comparison,
     Definition,
@@ -159,7 +161,24 @@ def impossible_total(context: LintContext) -> Iterator[Finding]:
 
 
 def _same_conditions(context: LintContext) -> list[list[BeliefRule]]:
-    return variant_groups(context.concluding.values(), _belief_rows)
+    """The groups of rules with the same conditions and variable, but for the sound choices."""
+    rules = context.belief_rules
+    quantified: list[BeliefRule] = []
+    ground: dict[Hashable, list[BeliefStatement]] = defaultdict(list)
+    for number, row in enumerate(rules.rows):
+        if row.variables:
+            quantified += row.rules
+        else:
+            atom = row.conclusions[0].atom
+            ground[atom.name, atom.args, frozenset(rules.encoded.of_row[number])].append(row)
+    groups = [
+        [rule for row in rows for rule in row.rules]
+        for rows in ground.values()
+        if len(rows) > 1
+        or (type(rows[0]) is BeliefChoice and sum(rows[0].probabilities) < 1 - ROUNDING_ERROR)
+    ]
+    by_name = grouped(quantified, lambda rule: rule.conclusion.atom.name)
+    return groups + variant_groups(by_name.values(), _belief_rows)
 
 
 def _same_effects(context: LintContext) -> list[list[ActionRule]]:

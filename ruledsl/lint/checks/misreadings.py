@@ -17,7 +17,7 @@ from ruledsl.syntax.tree import (
     ORDERINGS,
     ActionRule,
     Atom,
-    BeliefRule,
+    BeliefStatement,
     Comparison,
     Definition,
     Fact,
@@ -142,7 +142,7 @@ def detached_arrow(context: LintContext) -> Iterator[Finding]:
     if not context.program.facts:
         return
     for fact, rule in pairwise(context.program.statements):
-        if not (type(fact) is Fact and isinstance(rule, BeliefRule | ActionRule)):
+        if not (type(fact) is Fact and isinstance(rule, BeliefStatement | ActionRule)):
             continue
         above, below = fact.span.block, rule.span.block
         if (

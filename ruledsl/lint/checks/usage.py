@@ -2,17 +2,19 @@
 
 from collections.abc import Hashable, Iterator
 
+from ruledsl.diagnostics import Span
 from ruledsl.lint.context import Body, LintContext, tests_of
 from ruledsl.lint.findings import Finding, Fix
 from ruledsl.program.logic import general_terms
 from ruledsl.program.measurements import concluded_tests
 from ruledsl.syntax import edits, printer
 from ruledsl.syntax.constants import FALSE, TRUE
+from ruledsl.syntax.parser import located
 from ruledsl.syntax.tree import (
     BLANK,
     ActionDeclaration,
     Atom,
-    BeliefRule,
+    BeliefStatement,
     Combine,
     Definition,
     Item,
@@ -50,6 +52,7 @@ def unsupplied_condition(context: LintContext) -> Iterator[Finding]:
             if ("unsupplied-condition" in context.hints or not mild) and (
                 not earlier or earlier.mild > mild
             ):
+                blocker = _blocker(located(body), lacking) or blocker
                 found[blocker.atom.name] = _unsupplied(blocker, context)._replace(mild=mild)
     yield from found.values()
 
@@ -82,15 +85,15 @@ def _blocker(body: Body, lacking: set[tuple[str, str, Term]]) -> Literal | None:
     for one in tests_of(body):
         if _test(one) not in lacking:
             continue
-        if isinstance(body, BeliefRule) or (one.op != "!=" and one.value != FALSE):
+        if isinstance(body, BeliefStatement) or (one.op != "!=" and one.value != FALSE):
             return one
     return None
 
 
 def _purpose(body: Body) -> Hashable:
     """What a rule is for: its conclusion's name, or its action's."""
-    if isinstance(body, BeliefRule):
-        return body.conclusion.atom.name
+    if isinstance(body, BeliefStatement):
+        return body.conclusions[0].atom.name
     return None if isinstance(body, Definition) else (body.action and body.action.name,)
 
 
@@ -123,30 +126,28 @@ def unknown_negation(context: LintContext) -> Iterator[Finding]:
         return
     names = (context.given | context.concluding.keys()) - context.changing.keys()
     names -= context.caused
-    names -= {
-        rule.conclusion.atom.name
-        for rule in context.belief_rules
-        if rule.probability < 1 or rule.conclusion.value != TRUE
-    }
     names = {name for name in names if name in context.reads and context.signatures[name].yes_no}
+    rules = context.belief_rules
+    claims = zip(rules.conclusions, rules.probabilities, strict=True) if names else ()
+    names -= {one.atom.name for one, p in claims if p < 1 or one.value != TRUE}
     if names:
         names -= context.program.uncertain
         names -= {one.atom.name for one in context.fact_literals if one.value != TRUE}
     if not names:
         return
     stated = {one.atom for one in context.fact_literals if one.atom.name in names}
-    for rule in context.belief_rules:
-        for one in rule.conditions:
+    for rule in rules.rows:
+        for place, one in enumerate(rule.conditions):
             if (
                 type(one) is Literal
                 and one.value == FALSE
                 and one.atom.name in names
                 and one.atom not in stated
             ):
-                yield _unknown_negation(one, context)
+                yield _unknown_negation(one, located(rule).conditions[place].span, context)
 
 
-def _unknown_negation(condition: Literal, context: LintContext) -> Finding:
+def _unknown_negation(condition: Literal, span: Span, context: LintContext) -> Finding:
     atom, name = condition.atom, printer.name(condition.atom.name)
     places = general_terms(len(atom.args))
     if atom.name in context.concluding:
@@ -159,7 +160,7 @@ def _unknown_negation(condition: Literal, context: LintContext) -> Finding:
         )
     return Finding(
         f"{name} is only ever stated true, so {condition} is never believed",
-        condition.span,
+        span,
         f"to a belief rule, what is not stated is unknown; to take it as false,\n{hint}",
         # Without arguments or facts, it may well be given as false later.
         mild=not atom.args and not context.given,

@@ -26,10 +26,8 @@ var Wet: dry | damp | soaked
 
 -0.2-> Rain = yes
 
-Rain = yes -0.3-> Wet = damp
-Rain = yes -0.7-> Wet = soaked
-Rain = no -0.9-> Wet = dry
-Rain = no -0.1-> Wet = damp
+Rain = yes -> 0.3: Wet = damp | 0.7: Wet = soaked
+Rain = no -> 0.9: Wet = dry | 0.1: Wet = damp
 """
 
 
