@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ruledsl.api.knowledge import KnowledgeBase, import_model, load, parse
+    from ruledsl.api.knowledge import KnowledgeBase
     from ruledsl.api.learn import learn
+    from ruledsl.api.loading import import_model, load, parse
     from ruledsl.data.options import ReadOptions
     from ruledsl.diagnostics import Diagnostic, LimitError, RuleError
     from ruledsl.integrations.gymnasium import RuleEnv as RuleEnv
@@ -35,11 +36,11 @@ _MODULES = {
     "RuleClassifier": "integrations.sklearn",
     "RuleEnv": "integrations.gymnasium",
     "RuleError": "diagnostics",
-    "import_model": "api.knowledge",
+    "import_model": "api.loading",
     "learn": "api.learn",
-    "load": "api.knowledge",
+    "load": "api.loading",
     "load_ipython_extension": "repl.jupyter",
-    "parse": "api.knowledge",
+    "parse": "api.loading",
 }
 
 

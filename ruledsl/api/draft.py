@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from attrs import evolve, frozen
 
-from ruledsl.api.usage import refusal
+from ruledsl.api.arguments import refusal
 from ruledsl.belief.options import ADDED, GIVEN, LEARNED, SET
 from ruledsl.data.options import ReadOptions
 from ruledsl.data.table import Table

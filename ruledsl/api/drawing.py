@@ -1,4 +1,4 @@
-"""A drawing, as text or as an image that Graphviz lays out."""
+"""`graph`: a drawing, as text or as an image that Graphviz lays out."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Conversion to and from other formats: PPDDL, BIF, ProbLog and DBNs."""
+"""`export` and `import_model`: PPDDL, BIF, ProbLog and DBNs."""
 
 import os
 from os import PathLike

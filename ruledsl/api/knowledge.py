@@ -1,4 +1,4 @@
-"""`KnowledgeBase`, and the functions that read one.
+"""`KnowledgeBase`, whose methods check their arguments and call the engines.
 
 Each method imports its engine when it is called, so that a command loads only what it uses.
 """
@@ -6,7 +6,7 @@ Each method imports its engine when it is called, so that a command loads only w
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -14,13 +14,14 @@ from warnings import warn
 
 from attrs import evolve, field, frozen
 
-from ruledsl.api import acting, inferring
+from ruledsl.api import acting
+from ruledsl.api.arguments import Texts, at_least, each, trace_columns
+from ruledsl.api.infer import case_beliefs, joint_assignments, with_notes
 from ruledsl.api.lint import LintReport, cautions, lint_program, load_config, with_overrides
-from ruledsl.api.usage import Texts, at_least, each, trace_columns
 from ruledsl.belief.cache import InferenceCache
-from ruledsl.belief.options import GIVEN, LEARNED, SET, InferenceOptions
-from ruledsl.data.options import DEFAULT_READING, ReadOptions
-from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
+from ruledsl.belief.options import GIVEN, SET, InferenceOptions
+from ruledsl.data.options import ReadOptions
+from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Explanation, Result
 from ruledsl.dynamics.cache import ActionCache
@@ -33,10 +34,11 @@ from ruledsl.syntax import parser
 from ruledsl.syntax.tree import Include, Load, Statement
 
 if TYPE_CHECKING:
-    from ruledsl.api.browse import Listing, MatchTable
-    from ruledsl.api.deciding import Decisions
+    from ruledsl.api.decisions import Decisions
     from ruledsl.api.draft import Draft, DraftEntry
     from ruledsl.api.drawing import Drawing
+    from ruledsl.api.listing import Listing
+    from ruledsl.api.match import MatchTable
     from ruledsl.api.policy import Policy
     from ruledsl.belief.ask.consultation import Consultation
     from ruledsl.belief.audit import Audit
@@ -189,21 +191,21 @@ class KnowledgeBase(Result):
 
     def listing(self, name: str = "") -> Listing:
         """The numbered statements, or those that mention a name."""
-        from ruledsl.api.browse import list_statements
+        from ruledsl.api.listing import list_statements
 
         return list_statements(self.draft, name)
 
     def match(self, conditions: str | int, *, state: Distribution | None = None) -> MatchTable:
         """The bindings of some conditions, or of a rule, which may be given by its number."""
-        from ruledsl.api import browse
+        from ruledsl.api.match import match_in_beliefs, match_in_state, names_read, parse_match
         from ruledsl.program.probes import with_probe
 
-        query, in_state = browse.parse_match(self.draft, str(conditions))
+        query, in_state = parse_match(self.draft, str(conditions))
         if in_state:
-            return browse.match_in_state(query, state or self.start())
-        base = self._assuming((), state, browse.names_read(query))
+            return match_in_state(query, state or self.start())
+        base = self._assuming((), state, names_read(query))
         program, probe = with_probe(base.program, query)
-        return browse.match_in_beliefs(query, KnowledgeBase(program).infer((), probe, method="ml"))
+        return match_in_beliefs(query, KnowledgeBase(program).infer((), probe, method="ml"))
 
     # Belief rules
 
@@ -272,7 +274,7 @@ class KnowledgeBase(Result):
         query, given, set = each(query), each(given), each(set)
         options = InferenceOptions.of(method, independent, seed, samples)
         if data is not None:
-            from ruledsl.api.deciding import DecisionJob
+            from ruledsl.api.decisions import DecisionJob
 
             if top is not None:
                 raise TypeError("top ranks beliefs, not the rows of data")
@@ -285,8 +287,8 @@ class KnowledgeBase(Result):
             raise TypeError("threshold decides the rows of data")
         base = self._assuming(given, set=set)
         state = base._after(state, [*given, *set], do, see)
-        beliefs = inferring.beliefs(base.program, state, query, options, top, self.cache)
-        return inferring.with_notes(beliefs, state) if state and (do or see) else beliefs
+        beliefs = case_beliefs(base.program, state, query, options, top, self.cache)
+        return with_notes(beliefs, state) if state and (do or see) else beliefs
 
     def joint(
         self,
@@ -303,7 +305,7 @@ class KnowledgeBase(Result):
         at_least(1, top=top)
         base = self._assuming(given := each(given), set=(set := each(set)))
         state = base._after(state, [*given, *set], do, see)
-        return inferring.joint(base.program, state, each(query), top)
+        return joint_assignments(base.program, state, each(query), top)
 
     def infer_csv(
         self,
@@ -315,7 +317,7 @@ class KnowledgeBase(Result):
         **options: Any,
     ) -> Iterator[tuple[bytes, list[Diagnostic]]]:
         """`infer` with `data` as a stream: the CSV of each part, with any new warnings."""
-        from ruledsl.api.deciding import DecisionJob
+        from ruledsl.api.decisions import DecisionJob
 
         job = DecisionJob.of(self.program, each(query), InferenceOptions.of(**options), threshold)
         return job.csv(data, workers)
@@ -358,19 +360,9 @@ class KnowledgeBase(Result):
 
     def audit(self, data: Any, given: Texts = ()) -> Audit:
         """Each rule's updated probability and error, against a table or facts with arguments."""
-        from ruledsl.api.letter_case import read_for_program
-        from ruledsl.api.relations import are_facts_for, stated_in
-        from ruledsl.belief.audit import audit
-        from ruledsl.files.tables import read_sheet
+        from ruledsl.api.score import audit
 
-        program = self._assuming(given).program
-        if are_facts_for(program, data):
-            from ruledsl.learning.relations.audit import audit as audit_facts
-
-            return audit_facts(program, *stated_in(data, program.limits, program.reading))
-        table, notes = read_for_program(program, read_sheet(data, program.reading))
-        found = audit(program, table)
-        return evolve(found, warnings=notes + found.warnings)
+        return audit(self._assuming(given).program, data)
 
     def ask(
         self,
@@ -437,17 +429,10 @@ class KnowledgeBase(Result):
 
     def predict_trace(self, data: Any, **columns: Any) -> Iterator[Prediction]:
         """A prediction for each step of a trace. `columns` are named as in `learn`."""
+        from ruledsl.api.data_kinds import trace_for
         from ruledsl.dynamics.likelihood.replay import predictions
-        from ruledsl.files.traces import read_trace
 
-        yes_no = {name: known.yes_no for name, known in self.program.signatures.items()}
-        trace = read_trace(
-            data,
-            trace_columns(**columns),
-            yes_no=yes_no,
-            need_next=False,
-            reading=self.program.reading,
-        )
+        trace = trace_for(self.program, data, trace_columns(**columns), need_next=False)
         return predictions(self.program, trace)
 
     def simulate(
@@ -514,7 +499,7 @@ class KnowledgeBase(Result):
     def _reparsed(self, text: str, path: str) -> KnowledgeBase:
         """Another text, whose `include` and `load` lines are read as this base's are."""
         stand_ins = (self._edited.readers if self._edited else self.program).stand_ins
-        return _built(
+        return from_text(
             text, path, self.program.limits, RecordingDisk(self.program.reading, stand_ins)
         )
 
@@ -537,7 +522,7 @@ class KnowledgeBase(Result):
         `target` may be left out if the rules conclude just one of the table's columns.
         Rules with arguments rank held-out facts, among which the `known` facts are no rivals.
         """
-        from ruledsl.api.fit import score
+        from ruledsl.api.score import score
 
         options = InferenceOptions.of(method, independent, seed, samples)
         known = known if isinstance(known, list | tuple) else [known]
@@ -644,90 +629,7 @@ class KnowledgeBase(Result):
         return f"<KnowledgeBase: {rules} rules, {len(self.program.facts)} facts>"
 
 
-def parse(
-    text: str,
-    path: str = "<text>",
-    *,
-    limits: Limits | None = None,
-    reading: ReadOptions = DEFAULT_READING,
-    tables: Mapping[str, TableSource] | None = None,
-) -> KnowledgeBase:
-    """The knowledge base that a text holds. Files that it names are sought beside `path`.
-
-    `tables` has data frames to read in place of files, by the path that a `load` line gives.
-    """
-    kb = _built(text, path, limits, RecordingDisk(reading, _sheets(tables, reading)))
-    loaded = {s.path for s in kb.program.statements if isinstance(s, Load)} if tables else ()
-    for name in (name for name in tables or () if name not in loaded):
-        hint = did_you_mean(name, loaded, "a key of tables is the path in a load line")
-        raise RuleError(Diagnostic("usage", f"no load line names {name}", hint=hint))
-    return kb
-
-
-def _built(text: str, path: str, limits: Limits | None, disk: RecordingDisk) -> KnowledgeBase:
+def from_text(text: str, path: str, limits: Limits | None, disk: RecordingDisk) -> KnowledgeBase:
     document = parser.parse_interned(text, path, limits)
     program = build(document.statements, disk, limits, document.diagnostics)
     return KnowledgeBase(program, text, path, named_files=tuple(disk.paths))
-
-
-def _sheets(
-    tables: Mapping[str, TableSource] | None, reading: ReadOptions
-) -> dict[str, TableSource]:
-    """Copies of the frames, which may change later."""
-    if not tables:
-        return {}
-    from ruledsl.files.tables import read_sheet
-
-    return {name: read_sheet(source, reading) for name, source in tables.items()}
-
-
-def empty(
-    limits: Limits | None = None,
-    reading: ReadOptions = DEFAULT_READING,
-    stand_ins: Mapping[str, Any] | None = None,
-) -> KnowledgeBase:
-    """A knowledge base with no statements and no file. `stand_ins` are as for `Disk`."""
-    from ruledsl.api.draft import Draft
-
-    draft = Draft.empty(limits, reading, stand_ins)
-    return KnowledgeBase(draft.program, edited=draft)
-
-
-def load(
-    path: str | PathLike[str],
-    *,
-    limits: Limits | None = None,
-    reading: ReadOptions = DEFAULT_READING,
-    tables: Mapping[str, TableSource] | None = None,
-) -> KnowledgeBase:
-    """The knowledge base in a `.rules` file. `reading` is for its `load` lines, and for data.
-
-    `tables` has data frames to read in place of files, by the path that a `load` line gives.
-    """
-    return parse(read_text(path), os.fspath(path), limits=limits, reading=reading, tables=tables)
-
-
-def import_model(
-    path: str | PathLike[str],
-    *more: str | PathLike[str],
-    limits: Limits | None = None,
-    problem: str | None = None,
-) -> KnowledgeBase:
-    """BIF or ProbLog as belief rules, or a PDDL domain and problem as action rules and facts."""
-    from ruledsl.api.formats import imported_text
-
-    text, warnings = imported_text(path, *more, limits=limits or Limits(), problem=problem)
-    return parse(text, "<imported>", limits=limits).with_warnings(warnings)
-
-
-def from_statements(
-    lines: Iterable[Statement | str],
-    path: str = LEARNED,
-    *,
-    limits: Limits | None = None,
-    warnings: Iterable[Diagnostic] = (),
-) -> KnowledgeBase:
-    """Learned or imported statements, read back from their text so that they have lines."""
-    from ruledsl.syntax.formatter import show_file
-
-    return parse(show_file(lines), path, limits=limits).with_warnings(warnings)

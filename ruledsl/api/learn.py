@@ -1,4 +1,4 @@
-"""Learning a knowledge base: checks the options, reads the data and calls one of the learners."""
+"""`learn`: checks the options, reads the data and calls one of the learners."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, field, frozen
 
-from ruledsl.api import usage
-from ruledsl.api.knowledge import KnowledgeBase, from_statements
-from ruledsl.api.relations import is_rule_source, stated_in
-from ruledsl.api.usage import Texts, each
+from ruledsl.api import arguments
+from ruledsl.api.arguments import Texts, each
+from ruledsl.api.data_kinds import is_rule_source, stated_in
+from ruledsl.api.knowledge import KnowledgeBase
+from ruledsl.api.loading import from_statements
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.trace_columns import TraceColumns
 from ruledsl.files.rules import read_text
@@ -84,7 +85,7 @@ def learn(
     if is_rule_source(data):
         from ruledsl.learning.relations import learner as relations
 
-        usage.refuse_for_facts(
+        arguments.refuse_for_facts(
             weight=weight,
             baskets=baskets,
             order=order,
@@ -112,7 +113,7 @@ def learn(
         found = relations.learn(*stated_in(data, limits, reading), wanted, progress or quiet)
         return from_statements(found.lines, limits=limits, warnings=found.notes)
     if baskets or not is_trace(data, columns):
-        usage.refuse_for_table(
+        arguments.refuse_for_table(
             history=history,
             significance=significance,
             near=near,
@@ -132,10 +133,10 @@ def learn(
             weight=weight,
             baskets=baskets or order is not None or item is not None,
         )
-        usage.table_settings(settings)
+        arguments.table_settings(settings)
         _check_validation(settings, cv, seed, threshold)
         if settings.baskets:
-            usage.refuse({"weight": weight, "action": action}, "is not for baskets")
+            arguments.refuse({"weight": weight, "action": action}, "is not for baskets")
             data = _baskets(data, order, item, reading)
         elif like:
             data = _with_yes_no_columns(data, like, reading)
@@ -148,14 +149,14 @@ def learn(
             workers,
             progress or quiet,
             reading,
-            usage.threshold(threshold),
+            arguments.threshold(threshold),
         ).with_reading(reading)
 
     from ruledsl.files.traces import read_trace
     from ruledsl.learning.traces import learner
     from ruledsl.learning.traces import settings as tracing
 
-    usage.refuse_for_trace(
+    arguments.refuse_for_trace(
         target=target,
         top=top,
         max_conditions=max_conditions,
@@ -171,11 +172,11 @@ def learn(
         seed=seed,
         scheduler=workers,
     )
-    usage.at_least(0, history=history)
+    arguments.at_least(0, history=history)
     if significance is None:
         significance = tracing.TraceSettings().significance
     if not 0 < significance < 1:
-        raise usage.OptionError(f"--significance must be between 0 and 1, not {significance}")
+        raise arguments.OptionError(f"--significance must be between 0 and 1, not {significance}")
     if isinstance(near, str | os.PathLike):
         near = tracing.parse_near(read_text(near), os.fspath(near))
     trace = read_trace(data, columns, reading=reading)
@@ -190,26 +191,26 @@ def learn(
 
 def _check_relations(settings: RelationSettings, combine: str | None) -> None:
     top, most = settings.top, settings.max_rules
-    usage.at_least(1, top=top, max_rules=most, max_conditions=settings.max_conditions)
+    arguments.at_least(1, top=top, max_rules=most, max_conditions=settings.max_conditions)
     if top is not None:
-        usage.refuse({"max_rules": most, "combine": combine}, "does not go with --top")
+        arguments.refuse({"max_rules": most, "combine": combine}, "does not go with --top")
     if combine not in (None, "causes"):
-        raise usage.OptionError(f"rules from relations combine as causes, not as {combine}")
+        raise arguments.OptionError(f"rules from relations combine as causes, not as {combine}")
     if settings.target in settings.ignore:
-        raise usage.OptionError(f"--ignore names the --target, {settings.target}")
+        raise arguments.OptionError(f"--ignore names the --target, {settings.target}")
 
 
 def _check_validation(
     settings: TableSettings, cv: int | None, seed: int | None, threshold: float | str | None
 ) -> None:
-    usage.at_least(2, cv=cv)
-    usage.at_least(0, seed=seed)
+    arguments.at_least(2, cv=cv)
+    arguments.at_least(0, seed=seed)
     if settings.target is None:
-        usage.refuse({"cv": cv}, "needs a --target to predict")
+        arguments.refuse({"cv": cv}, "needs a --target to predict")
     if cv is None:
-        usage.refuse({"seed": seed}, "needs --cv", "learning itself draws nothing at random")
+        arguments.refuse({"seed": seed}, "needs --cv", "learning itself draws nothing at random")
         hint = "rules hold probabilities; give it to `infer --data` or `score`, which decide"
-        usage.refuse({"threshold": threshold}, "needs --cv", hint)
+        arguments.refuse({"threshold": threshold}, "needs --cv", hint)
 
 
 def _baskets(data: Any, order: str | None, item: str | None, reading: ReadOptions) -> Any:
@@ -218,7 +219,9 @@ def _baskets(data: Any, order: str | None, item: str | None, reading: ReadOption
     if order is None and item is None:
         return read_baskets(data, reading)
     if order is None or item is None or order == item:
-        raise usage.OptionError("--order and --item go together, and name two different columns")
+        raise arguments.OptionError(
+            "--order and --item go together, and name two different columns"
+        )
     return read_pairs(data, order, item, reading)
 
 

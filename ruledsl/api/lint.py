@@ -1,4 +1,4 @@
-"""Running the linter on a knowledge base, or on a file that may not load."""
+"""`lint`, on a knowledge base, or on a file that may not load."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from ruledsl.api.usage import OptionError, at_least
+from ruledsl.api.arguments import OptionError, at_least
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.display.parts import Part, Styled
 from ruledsl.display.result import Result

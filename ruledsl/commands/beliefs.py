@@ -17,6 +17,7 @@ from ruledsl.shell.output import show, spare_inputs, warn, write
 
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
+    from ruledsl.belief.ask.consultation import Question
     from ruledsl.data.partitions import Workers
 
 
@@ -114,10 +115,6 @@ def _csv(kb: KnowledgeBase, data: str, query: Iterable[str], **settings: Any) ->
         yield content
 
 
-if TYPE_CHECKING:
-    from ruledsl.api.knowledge import KnowledgeBase
-
-
 @click.command()
 @options.knowledge_base
 @click.argument("proposition", required=False)
@@ -127,11 +124,6 @@ if TYPE_CHECKING:
 def explain(kb: KnowledgeBase, proposition: str | None, **settings: Any) -> None:
     """Why PROPOSITION is believed, or why not. Without one, every rule that fired."""
     show(kb.explain(proposition, **settings))
-
-
-if TYPE_CHECKING:
-    from ruledsl.api.knowledge import KnowledgeBase
-    from ruledsl.belief.ask.consultation import Question
 
 
 @click.command()
@@ -159,10 +151,6 @@ def _read_reply(question: Question) -> str:
     if not line:
         raise EOFError
     return line
-
-
-if TYPE_CHECKING:
-    from ruledsl.api.knowledge import KnowledgeBase
 
 
 @click.command()

@@ -12,6 +12,9 @@ from ruledsl.shell import options
 from ruledsl.shell.output import save_plot, show, spare_inputs, warn, write
 from ruledsl.shell.status import progress
 
+if TYPE_CHECKING:
+    from ruledsl.api.knowledge import KnowledgeBase
+
 
 @click.command()
 @click.argument("data", metavar="TABLE|FACTS|TRACE")
@@ -43,10 +46,6 @@ def learn(data: str, output: str | None, as_json: bool, **settings: Any) -> None
         show(kb.held_out, as_json)
 
 
-if TYPE_CHECKING:
-    from ruledsl.api.knowledge import KnowledgeBase
-
-
 @click.command()
 @options.knowledge_base
 @click.argument("data")
@@ -63,10 +62,6 @@ def fit(kb: KnowledgeBase, data: str, output: str | None, **columns: Any) -> Non
     warn(fitted.warnings)
     text = fitted.to_text(os.path.dirname(output)) if output and output != "-" else fitted.to_text()
     write(with_line_ends_of(kb.path, text), output)
-
-
-if TYPE_CHECKING:
-    from ruledsl.api.knowledge import KnowledgeBase
 
 
 @click.command()

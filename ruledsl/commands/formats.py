@@ -78,10 +78,6 @@ def import_(files: list[str], problem: str | None, output: str | None, limits: L
     write(text, output, files)
 
 
-if TYPE_CHECKING:
-    from ruledsl.api.knowledge import KnowledgeBase
-
-
 @click.command()
 @options.knowledge_base
 @click.option("--to", required=True, type=click.Choice(FORMATS), help="The format.")

@@ -24,7 +24,7 @@ def repl(kb: str | None, limits: Limits | None, reading: ReadOptions = DEFAULT_R
 
     With piped input there is no prompt, and any fault gives exit status 1.
     """
-    from ruledsl.api.knowledge import empty
+    from ruledsl.api.loading import empty
     from ruledsl.repl import files, loop
     from ruledsl.repl.session import Session, Snapshot
 

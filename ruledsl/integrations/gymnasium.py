@@ -13,9 +13,10 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import NDArray
 
-from ruledsl.api.knowledge import KnowledgeBase, load
+from ruledsl.api.arguments import Texts, each
+from ruledsl.api.knowledge import KnowledgeBase
+from ruledsl.api.loading import load
 from ruledsl.api.policy import Policy
-from ruledsl.api.usage import Texts, each
 from ruledsl.dynamics.grounding import ActionGrounder
 from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.sample.episode import Episode, StateVariables

@@ -16,9 +16,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from ruledsl.api import usage
-from ruledsl.api.knowledge import from_statements
+from ruledsl.api import arguments
 from ruledsl.api.letter_case import read_for_program
+from ruledsl.api.loading import from_statements
 from ruledsl.arrays.types import Floats, Mask
 from ruledsl.belief.tables.decisions import Verdicts
 from ruledsl.belief.tables.rows import infer_rows
@@ -97,7 +97,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` is read as `ruledsl learn --weight` reads its column."""
-        usage.threshold(self.threshold)
+        arguments.threshold(self.threshold)
         name = getattr(y, "name", None)
         y = validate_data(self, y=y)
         check_classification_targets(y)
@@ -129,7 +129,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             max_rules=_integer("max_rules", self.max_rules),
             weight=weight,
         )
-        usage.table_settings(settings)
+        arguments.table_settings(settings)
         learned = learn(Dataset.of(table), settings)
         self.knowledge_base_ = from_statements(learned.lines, warnings=learned.notes)
         self.rules_ = self.knowledge_base_.to_text()
@@ -145,7 +145,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest class, or the first of several; or the one that reaches its `threshold`."""
         shares = self.predict_proba(X)
-        if threshold := usage.threshold(self.threshold):
+        if threshold := arguments.threshold(self.threshold):
             place = self._rarest
             if threshold.value is not None:
                 named = threshold.on(self.knowledge_base_.program, self.target_).value

@@ -4,9 +4,9 @@ from typing import Any
 
 from attrs import evolve
 
+from ruledsl.api.arguments import refusal
+from ruledsl.api.data_kinds import is_rule_source
 from ruledsl.api.learn import learn as learn_rules
-from ruledsl.api.relations import is_rule_source
-from ruledsl.api.usage import refusal
 from ruledsl.data.options import ReadOptions
 from ruledsl.diagnostics import plural
 from ruledsl.display.parts import Grid, Styled, number

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
+from ruledsl.api.arguments import refusal
 from ruledsl.api.draft import DraftEntry, facts_in, statements_in
-from ruledsl.api.usage import refusal
 from ruledsl.diagnostics import RuleError, plural
 from ruledsl.display.parts import Earlier, Grid, Interval, Styled
 from ruledsl.program.facts import variables_of

@@ -7,9 +7,9 @@ from contextlib import suppress
 import click
 from attrs import evolve
 
+from ruledsl.api.arguments import refusal
 from ruledsl.api.draft import parse_entries
 from ruledsl.api.knowledge import KnowledgeBase
-from ruledsl.api.usage import refusal
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, plural
 from ruledsl.files.atomic import write_text

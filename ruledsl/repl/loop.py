@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from attrs import evolve
 
+from ruledsl.api.arguments import refusal
 from ruledsl.api.draft import parse_entries
-from ruledsl.api.usage import refusal
 from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.display.result import Result
 from ruledsl.repl import edits

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from attrs import define, evolve, field, frozen
 
 from ruledsl.api.draft import Draft
-from ruledsl.api.knowledge import KnowledgeBase, empty
+from ruledsl.api.knowledge import KnowledgeBase
+from ruledsl.api.loading import empty
 from ruledsl.data.options import ReadOptions
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.display.parts import Part, Styled

@@ -4,7 +4,7 @@ from typing import Any
 
 from attrs import evolve
 
-from ruledsl.api.usage import refusal
+from ruledsl.api.arguments import refusal
 from ruledsl.diagnostics import plural
 from ruledsl.display.parts import Styled
 from ruledsl.repl.edits import change

@@ -12,7 +12,7 @@ from typing import Literal
 import click
 from attrs import frozen
 
-from ruledsl.api.usage import refusal
+from ruledsl.api.arguments import refusal
 from ruledsl.diagnostics import did_you_mean
 from ruledsl.display.parts import Grid, Styled
 from ruledsl.repl import data, edits, files, questions, steps

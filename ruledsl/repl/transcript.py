@@ -11,7 +11,7 @@ from doctest import ELLIPSIS, OutputChecker
 
 from attrs import define, field
 
-from ruledsl.api.knowledge import empty
+from ruledsl.api.loading import empty
 from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.repl.loop import ANSWER, INPUT, MORE, PROMPT, StandardStreams, run
 from ruledsl.repl.session import Reply, Session, Snapshot

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 from attrs import evolve, fields_dict
 
-from ruledsl.api.usage import OptionError, refuse
+from ruledsl.api.arguments import OptionError, refuse
 from ruledsl.belief.options import AUTO, EXACT, METHODS
 from ruledsl.data.options import DATE_ORDERS, DECIMALS, DEFAULT_READING, ReadOptions
 from ruledsl.limits import Limits
@@ -323,7 +323,7 @@ def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
     @reading
     @wraps(command)
     def loading(*args: Any, kb: str, limits: Limits, reading: ReadOptions, **options: Any) -> Any:
-        from ruledsl.api.knowledge import load
+        from ruledsl.api.loading import load
         from ruledsl.syntax.parser import collector_paused
 
         with collector_paused():

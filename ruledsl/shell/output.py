@@ -12,7 +12,7 @@ from typing import Any, TextIO, cast
 
 import click
 
-from ruledsl.api.usage import OptionError
+from ruledsl.api.arguments import OptionError
 from ruledsl.diagnostics import Diagnostic, draw, printable
 from ruledsl.display.result import Result
 from ruledsl.display.text import paint, unpainted

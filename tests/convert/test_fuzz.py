@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
-from ruledsl.api.knowledge import from_statements
+from ruledsl.api.loading import from_statements
 from ruledsl.convert.bif.importer import import_bif
 from ruledsl.convert.ppddl.importer.translate import import_ppddl
 from ruledsl.diagnostics import Block

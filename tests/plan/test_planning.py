@@ -4,7 +4,7 @@ import pytest
 
 import ruledsl
 from ruledsl.api.acting import See
-from ruledsl.api.usage import OptionError
+from ruledsl.api.arguments import OptionError
 from ruledsl.limits import Limits
 
 RIVER = """

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ruledsl
-from ruledsl.api.usage import OptionError
+from ruledsl.api.arguments import OptionError
 
 both = pytest.mark.parametrize("combine", ["likeliest", "evidence"])
 

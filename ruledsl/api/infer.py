@@ -1,4 +1,4 @@
-"""The queries of `infer`: patterns, conjunctions and joint values, on the facts or after steps."""
+"""`infer` and `joint` for one case: patterns, conjunctions and joint values, now or after steps."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from ruledsl.api.usage import refusal
+from ruledsl.api.arguments import refusal
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.diagnostics import Diagnostic
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ruledsl.dynamics.exact.sensing import StateInference
 
 
-def beliefs(
+def case_beliefs(
     program: Program,
     state: Distribution | None,
     query: Sequence[str],
@@ -53,7 +53,9 @@ def with_notes(found: Beliefs, state: Distribution) -> Beliefs:
     return evolve(found, warnings=(*idle, *found.warnings))
 
 
-def joint(program: Program, state: Distribution | None, query: Sequence[str], top: int) -> Joint:
+def joint_assignments(
+    program: Program, state: Distribution | None, query: Sequence[str], top: int
+) -> Joint:
     from ruledsl.belief.joint import Joint, joint_values
 
     if not query or any(queries.is_conjunction(program, text) for text in query):

@@ -1,4 +1,4 @@
-"""`infer` for each row of a table: reading its parts, and presenting the decisions."""
+"""`infer` with `data`, for each row of a table: reading its parts, and the decisions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 from attrs import evolve, field, frozen
 
-from ruledsl.api import usage
+from ruledsl.api import arguments
 from ruledsl.api.letter_case import read_for_program
 from ruledsl.arrays.types import Ids
 from ruledsl.belief.cache import InferenceCache
@@ -69,7 +69,7 @@ class DecisionJob:
         read = [_read_query(program, text) for text in query]
         atoms = decided_atoms(program, [text for text, _ in read])
         claims, thresholds = {k: v for _, claim in read for k, v in claim.items()}, {}
-        if given := usage.threshold(threshold):
+        if given := arguments.threshold(threshold):
             for atom in atoms.values():
                 # It is for the value that the query names, and shows that value's estimate.
                 named = [c.value for c in claims.values() if c.atom == atom and c.op == "="]

@@ -1,11 +1,16 @@
-"""Facts as data: a rule file, a knowledge base, or a table of subject, relation and object."""
+"""Tells whether data is a table, a trace or facts, and reads the last two for a program.
+
+Facts are a rule file, a knowledge base, or a table of subject, relation and object.
+"""
 
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ruledsl.api.arguments import refuse_for_table
 from ruledsl.data.options import ReadOptions
+from ruledsl.data.trace_columns import TraceColumns
 from ruledsl.diagnostics import Span
 from ruledsl.files.rules import SUFFIX, Disk, read_text
 from ruledsl.limits import Limits
@@ -13,6 +18,9 @@ from ruledsl.program.build import build
 from ruledsl.program.model import Program
 from ruledsl.syntax import parser
 from ruledsl.syntax.tree import Load
+
+if TYPE_CHECKING:
+    from ruledsl.data.trace import Trace
 
 
 def is_rule_source(data: Any) -> bool:
@@ -42,3 +50,20 @@ def stated_in(data: Any, limits: Limits | None, reading: ReadOptions) -> tuple[P
         return data.program, data.path or path
     document = parser.parse(read_text(path), path, limits)
     return build(document.statements, Disk(reading), limits, document.diagnostics), path
+
+
+def as_trace(program: Program, data: Any, columns: TraceColumns) -> Trace | None:
+    """The data as a trace, or None if it is a table or facts."""
+    from ruledsl.files.traces import is_trace
+
+    if is_rule_source(data) or not is_trace(data, columns):
+        refuse_for_table(ignore=columns.ignore)
+        return None
+    return trace_for(program, data, columns)
+
+
+def trace_for(program: Program, data: Any, columns: TraceColumns, need_next: bool = True) -> Trace:
+    from ruledsl.files.traces import read_trace
+
+    yes_no = {name: signature.yes_no for name, signature in program.signatures.items()}
+    return read_trace(data, columns, yes_no=yes_no, need_next=need_next, reading=program.reading)

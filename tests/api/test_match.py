@@ -10,18 +10,6 @@ On(b, 3)
 """
 
 
-def test_listing_numbers_all_but_included_statements(write):
-    write("blocks.rules", BLOCKS)
-    kb = ruledsl.parse('include "blocks.rules"\nOn(c, a)')
-    assert [(number, str(s)) for number, s in kb.listing("a")] == [
-        (2, "On(c, a)"),
-        (None, "On(a, b)"),
-    ]
-    assert len(kb.listing()) == 6
-    with pytest.raises(ruledsl.RuleError, match="did you mean Steady"):
-        kb.listing("Stedy")
-
-
 def test_match_gives_the_support_of_beliefs():
     kb = ruledsl.parse(BLOCKS)
     assert list(kb.match(1)) == [({"x": "a", "y": "b"}, 1), ({"x": "b", "y": 3}, 1)]

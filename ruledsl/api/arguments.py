@@ -1,4 +1,4 @@
-"""Checks of a call's options, against the data and against each other."""
+"""Checks of a call's arguments, against the data and against each other."""
 
 from __future__ import annotations
 

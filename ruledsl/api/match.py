@@ -1,4 +1,4 @@
-"""Looking into a knowledge base: listing its statements, and matching conditions."""
+"""`match`: the bindings that fit some conditions, in a state or by the beliefs."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, cast
 
 from attrs import evolve, frozen
 
+from ruledsl.api.arguments import refusal
 from ruledsl.api.draft import Draft, parse_statement
-from ruledsl.api.usage import refusal
-from ruledsl.diagnostics import NOWHERE, Block, RuleError, did_you_mean
+from ruledsl.diagnostics import NOWHERE, Block, RuleError
 from ruledsl.display.parts import Cell, Chance, Grid, Part, Styled
 from ruledsl.display.result import Result
 from ruledsl.program import queries
 from ruledsl.program.logic import logical_variables
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
-from ruledsl.syntax.constants import Constant, constant
+from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.lexer import tokens
 from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import (
@@ -28,7 +28,6 @@ from ruledsl.syntax.tree import (
     Item,
     Query,
     Rule,
-    Statement,
     guards_of,
     reads,
 )
@@ -36,48 +35,6 @@ from ruledsl.syntax.tree import (
 if TYPE_CHECKING:
     from ruledsl.belief.beliefs import Beliefs
     from ruledsl.dynamics.distribution import Distribution
-
-
-@frozen(eq=False)
-class Listing(Result):
-    """Pairs of a number and a statement. A statement from an included file has no number."""
-
-    rows: Sequence[tuple[int | None, Statement]]
-
-    def __iter__(self) -> Iterator[tuple[int | None, Statement]]:
-        return iter(self.rows)
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def parts(self) -> Iterable[Part]:
-        rows: list[tuple[Cell, ...]] = [
-            (number or "", str(s), Styled("" if number else s.span.path, "quiet"))
-            for number, s in self.rows
-        ]
-        yield Grid(("number", "statement", "file"), rows, labelled=False)
-        if not rows:
-            yield Styled("There are no statements yet.", "quiet")
-
-
-def list_statements(draft: Draft, name: str) -> Listing:
-    """The statements that mention every name in `name`."""
-    rows = [*enumerate(draft.statements, 1), *((None, s) for s in draft.included)]
-    if not name:
-        return Listing(rows)
-    wanted = _names_in(Block("", 1, name), statement=False)
-    mentioned = [_names_in(statement.span.block, statement=True) for _, statement in rows]
-    found = [row for row, names in zip(rows, mentioned, strict=True) if wanted and wanted <= names]
-    if not found:
-        hint = did_you_mean(name, sorted(set().union(*mentioned)))
-        raise refusal(f"nothing mentions {name}", hint)
-    return Listing(found)
-
-
-def _names_in(block: Block, statement: bool) -> set[str]:
-    found = tokens(block, statement=statement)
-    kinds = "NAME", "STRING", "NUMBER"
-    return {str(constant(token.text.strip('"'))) for token in found if token.type in kinds}
 
 
 @frozen(eq=False)
