@@ -152,11 +152,13 @@ def _decided(sheet: Sheet, job: DecisionJob) -> DecidedSheet:
     rows = TableInference(
         program, evidence, len(sheet), atoms, job.options, sheet.locate, job.cache
     )
-    found, kinds = (
+    by_atom, kinds = (
         _thresholded(rows, job) if job.thresholds else (rows.decisions(job.claims), rows.kinds)
     )
     added = [
-        column for name, atom in job.queried.items() for column in found[atom].columns(name, kinds)
+        column
+        for name, atom in job.queried.items()
+        for column in by_atom[atom].columns(name, kinds)
     ]
     if sheet.blank:
         blank = np.isin(np.arange(len(sheet)), sheet.blank)
@@ -171,11 +173,11 @@ def _decided(sheet: Sheet, job: DecisionJob) -> DecidedSheet:
 
 
 def _thresholded(rows: TableInference, job: DecisionJob) -> tuple[dict[Atom, Decided], Ids]:
-    found, every = {}, np.arange(len(rows.kinds))
+    by_atom, every = {}, np.arange(len(rows.kinds))
     for atom, verdicts in rows.answer().items():
-        found[atom] = Decided(len(every), {n: c for n, c in job.claims.items() if c.atom == atom})
-        found[atom].record(every, job.thresholds[atom].apply(verdicts))
-    return found, every
+        by_atom[atom] = Decided(len(every), {n: c for n, c in job.claims.items() if c.atom == atom})
+        by_atom[atom].record(every, job.thresholds[atom].apply(verdicts))
+    return by_atom, every
 
 
 def _csv(sheet: Sheet, job: DecisionJob) -> tuple[bytes, tuple[Diagnostic, ...]]:

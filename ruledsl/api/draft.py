@@ -54,22 +54,24 @@ def parse_entries(
     """The entries of a text that starts at `line` of `path`."""
     document = parse(text, path, limits)
     lines, source = text.removesuffix("\n").split("\n"), source or path
-    found, done = [], 0
+    entries, done = [], 0
     for block, statement, _ in document.parsed:
-        found += [DraftEntry(f"{other}\n", None, source) for other in lines[done : block.line - 1]]
-        found.append(DraftEntry(block.text + "\n", statement, source))
+        entries += [
+            DraftEntry(f"{other}\n", None, source) for other in lines[done : block.line - 1]
+        ]
+        entries.append(DraftEntry(block.text + "\n", statement, source))
         done = block.line + block.text.count("\n")
         block.line += line - 1
     if document.diagnostics:
         raise RuleError(*document.diagnostics)
-    return found + [DraftEntry(f"{other}\n", None, source) for other in lines[done:] if text]
+    return entries + [DraftEntry(f"{other}\n", None, source) for other in lines[done:] if text]
 
 
 def parse_statement(text: str) -> Statement:
-    found = statements_in(parse_entries(text, "<statement>"))
-    if len(found) != 1:
+    statements = statements_in(parse_entries(text, "<statement>"))
+    if len(statements) != 1:
         raise refusal("expected one statement")
-    return found[0]
+    return statements[0]
 
 
 def statements_in(entries: Iterable[DraftEntry]) -> list[Statement]:
@@ -259,8 +261,8 @@ class Draft:
                 if type(s) in kinds or (s.span.path == LEARNED and isinstance(s, Item | Definition))
             ]
             draft = self.replace(outdated, ())
-        kept = [entry for entry in new if not _narrows_values(entry.statement, draft.program)]
-        return draft.supersede(kept, LEARNED)
+        entries = [entry for entry in new if not _narrows_values(entry.statement, draft.program)]
+        return draft.supersede(entries, LEARNED)
 
     def replace(self, old: Collection[int] | Fact, new: Sequence[DraftEntry]) -> Draft:
         """With `new` where the first of `old` was, and the rest of `old` gone. Comments stay.
@@ -269,17 +271,19 @@ class Draft:
         """
         if isinstance(old, Fact):
             later = dict.fromkeys(facts.variables_of(old), old)
-            kept, place = [_displace(entry, later) for entry in self.entries], len(self.entries)
+            entries, place = [_displace(entry, later) for entry in self.entries], len(self.entries)
         else:
             numbers, chosen = count(1), set(old)
             gone = [bool(entry.statement and next(numbers) in chosen) for entry in self.entries]
-            kept = [_rewrite(e, None) if g else e for e, g in zip(self.entries, gone, strict=True)]
-            place = gone.index(True) + 1 if chosen else len(kept)
+            entries = [
+                _rewrite(e, None) if g else e for e, g in zip(self.entries, gone, strict=True)
+            ]
+            place = gone.index(True) + 1 if chosen else len(entries)
         later = {atom: fact for fact in facts_in(new) for atom in _ground_atoms(fact)}
-        after = [_displace(entry, later) for entry in kept[place:]]
+        after = [_displace(entry, later) for entry in entries[place:]]
         repeated = set(statements_in(after)) if new else set()
         new = [entry for entry in new if entry.statement not in repeated]
-        return self.with_entries((*_concatenate(kept[:place], new, in_turn=True), *after))
+        return self.with_entries((*_concatenate(entries[:place], new, in_turn=True), *after))
 
     def with_probabilities(self, text: str) -> Draft:
         """With the probabilities in `text`, which is this draft's text after fitting."""
@@ -316,13 +320,13 @@ def _concatenate(
                     seen.add(statement)
         new = fresh
     later: dict[Atom, Fact] = {}
-    kept = []
+    newer = []
     for entry in reversed(new):
-        kept.append(_displace(entry, later) if in_turn else entry)
+        newer.append(_displace(entry, later) if in_turn else entry)
         if isinstance(entry.statement, Fact):
             later |= dict.fromkeys(_ground_atoms(entry.statement), entry.statement)
     older = (_displace(entry, later) for entry in old)
-    return tuple(entry for entry in (*older, *reversed(kept)) if entry.text)
+    return tuple(entry for entry in (*older, *reversed(newer)) if entry.text)
 
 
 def _ground_atoms(fact: Fact) -> list[Atom]:

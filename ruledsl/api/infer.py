@@ -37,20 +37,20 @@ def case_beliefs(
     conjunctions = {program.show(one): queries.ground_literals(one) for one in asked}
     atoms = patterns or [one.atom for literals in conjunctions.values() for one in literals]
     after = _after(state) if state else None
-    found = after.beliefs(atoms, options) if after else cache.infer(program, atoms, options)
+    beliefs = after.beliefs(atoms, options) if after else cache.infer(program, atoms, options)
     if conjunctions:
         from ruledsl.belief.conjunctions import conjunction_bounds
 
         bounds = after.conjunction if after else partial(conjunction_bounds, program)
         sections = (bounds(probed, options).listed(text) for text, probed in conjunctions.items())
-        found = found.extended(sections, alone=not patterns)
-    return found if top is None else found.top(top, texts)
+        beliefs = beliefs.extended(sections, alone=not patterns)
+    return beliefs if top is None else beliefs.top(top, texts)
 
 
-def with_notes(found: Beliefs, state: Distribution) -> Beliefs:
+def with_notes(beliefs: Beliefs, state: Distribution) -> Beliefs:
     """With a warning if the last action or observation had no effect."""
     idle = (Diagnostic("no-effect", r.text, r.span, r.detail, "warning") for r in state.notes)
-    return evolve(found, warnings=(*idle, *found.warnings))
+    return evolve(beliefs, warnings=(*idle, *beliefs.warnings))
 
 
 def joint_assignments(

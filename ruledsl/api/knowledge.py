@@ -463,7 +463,7 @@ class KnowledgeBase(Result):
         It starts from `state` or the first state, after the actions `do` and then `see`.
         """
         from ruledsl.api.policy import Policy
-        from ruledsl.plan.verdict import Deadline
+        from ruledsl.plan.deadline import Deadline
 
         deadline, base = Deadline(seconds), self._assuming(given := each(given))
         start = base._after(state, given, do, see) or base.start()

@@ -60,8 +60,8 @@ class LintReport(Result):
 
 
 def lint_program(program: Program, path: str, source: str | None, config: Config) -> LintReport:
-    found = _problems(program, path, partial(_text_of, program, path, source), config)
-    return LintReport(problem.diagnostic for problem in found)
+    problems = _problems(program, path, partial(_text_of, program, path, source), config)
+    return LintReport(problem.diagnostic for problem in problems)
 
 
 def cautions(
@@ -72,7 +72,7 @@ def cautions(
     from ruledsl.lint.runner import run
 
     names = [name for name, check in CHECKS.items() if check.caution]
-    found = run(
+    problems = run(
         program,
         path,
         partial(_text_of, program, path, source),
@@ -80,13 +80,13 @@ def cautions(
         cautions_only=True,
         observed=observed,
     )
-    if not found:  # most runs need not look for a configuration
+    if not problems:  # most runs need not look for a configuration
         return ()
     try:
         chosen, warnings = _enabled(load_config(path)), []
     except RuleError as error:
         chosen, warnings = names, [evolve(d, severity="warning") for d in error.diagnostics]
-    warnings += (diagnostic for diagnostic, _ in found if diagnostic.code in chosen)
+    warnings += (diagnostic for diagnostic, _ in problems if diagnostic.code in chosen)
     if (more := len(warnings) - MOST_CAUTIONS) > 1:
         rest = f"there are {more:,} more warnings", NOWHERE, "`ruledsl lint` shows them all"
         return *warnings[:MOST_CAUTIONS], Diagnostic("lint", *rest, "warning")

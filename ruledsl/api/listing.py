@@ -51,14 +51,16 @@ def list_statements(draft: Draft, name: str) -> Listing:
         return Listing(rows)
     wanted = _names_in(Block("", 1, name), statement=False)
     mentioned = [_names_in(statement.span.block, statement=True) for _, statement in rows]
-    found = [row for row, names in zip(rows, mentioned, strict=True) if wanted and wanted <= names]
-    if not found:
+    mentioning = [
+        row for row, names in zip(rows, mentioned, strict=True) if wanted and wanted <= names
+    ]
+    if not mentioning:
         hint = did_you_mean(name, sorted(set().union(*mentioned)))
         raise refusal(f"nothing mentions {name}", hint)
-    return Listing(found)
+    return Listing(mentioning)
 
 
 def _names_in(block: Block, statement: bool) -> set[str]:
-    found = tokens(block, statement=statement)
+    lexed = tokens(block, statement=statement)
     kinds = "NAME", "STRING", "NUMBER"
-    return {str(constant(token.text.strip('"'))) for token in found if token.type in kinds}
+    return {str(constant(token.text.strip('"'))) for token in lexed if token.type in kinds}

@@ -127,14 +127,14 @@ def _checked(program: Program, text: str) -> Query:
 
 def _quantified(text: str, program: Program) -> str:
     """The conditions under an `exists` that binds each `_` and each unknown name."""
-    found = tokens(Block("", 1, text), statement=False)
-    if found and found[0].type in ("FORALL", "EXISTS"):
-        return "exists " + text[found[0].end :].lstrip()
+    lexed = tokens(Block("", 1, text), statement=False)
+    if lexed and lexed[0].type in ("FORALL", "EXISTS"):
+        return "exists " + text[lexed[0].end :].lstrip()
     known = {*program.objects, *program.signatures}
     known.update(value for signature in program.signatures.values() for value in signature.values)
     names: dict[str, None] = {}
     pieces, done, depth, blanks = [], 0, 0, count(1)
-    for before, token in zip([None, *found], found, strict=False):
+    for before, token in zip([None, *lexed], lexed, strict=False):
         depth += (token.type == "OPEN") - (token.type == "CLOSE")
         is_term = depth or (before and before.type == "OPERATOR")
         if token.type == "BLANK":

@@ -14,10 +14,11 @@ from ruledsl.display.result import Result
 from ruledsl.dynamics.distribution import Distribution
 from ruledsl.plan import planner, report
 from ruledsl.plan.agent import Agent, StrategyPool
+from ruledsl.plan.deadline import Deadline
 from ruledsl.plan.mdp import Objective
 from ruledsl.plan.rollout import Rollouts
 from ruledsl.plan.strategy import ASIDE
-from ruledsl.plan.verdict import MEET, Deadline
+from ruledsl.plan.verdict import MEET
 from ruledsl.program import queries
 
 if TYPE_CHECKING:
@@ -85,13 +86,14 @@ class Policy(Result):
         program, horizon = task.space.model.original, task.objective.horizon
         never = f"cannot hold by step {horizon:,}" if horizon else "can never hold"
         never += " before the episode ends" * bool(task.endings.done)
-        found = [
+        obstacles = [
             (f"{program.show(query)} {never}", query.span)
             for query in planner.obstacles(self._strategy, self._seconds * ASIDE * 3)
         ]
         return tuple(
             Diagnostic("unreachable-goal", message, span, severity="warning")
-            for message, span in found or [(f"the goal as a whole {never}", task.endings.goal.span)]
+            for message, span in obstacles
+            or [(f"the goal as a whole {never}", task.endings.goal.span)]
         )
 
     @cached_property

@@ -84,13 +84,15 @@ def infer(
     as_csv = (output or "").lower().endswith((".csv", ".csv.gz"))
     if joint:
         with options.usage_errors():
-            found = options.joint_values(kb, query, top, settings, do=steps)
+            assignments = options.joint_values(kb, query, top, settings, do=steps)
         if output is None:
-            show(found, as_json)
+            show(assignments, as_json)
         else:
-            warn(found.warnings)
-            text = json.dumps(found.to_json(), ensure_ascii=False) if as_json else found
-            write(found.to_csv() if as_csv and not as_json else f"{text}\n", output, [kb.path])
+            warn(assignments.warnings)
+            text = json.dumps(assignments.to_json(), ensure_ascii=False) if as_json else assignments
+            write(
+                assignments.to_csv() if as_csv and not as_json else f"{text}\n", output, [kb.path]
+            )
         return
     beliefs = kb.infer(given, query, do=steps, top=top, **settings)
     if beliefs and not as_json and output is None:

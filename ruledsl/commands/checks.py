@@ -117,13 +117,13 @@ def lint(
     if explain or listing:
         return _describe(explain)
     unread: list[Diagnostic] = []
-    found: dict[str, list[Problem]] = {}
+    by_file: dict[str, list[Problem]] = {}
     included: set[str] = set()
     stream = sys.stdout
     for source in _rule_files(paths, stdin_filename, unread.extend):
         config = with_overrides(source.config, select, ignore, hints)
         identity = os.path.realpath(source.path)
-        found[identity], files, text = lint_text(
+        by_file[identity], files, text = lint_text(
             source.text, source.path, config, fix, limits, reading
         )
         if identity not in included:  # of two files that include each other, one is the root
@@ -133,12 +133,12 @@ def lint(
             stream = sys.stderr
         elif text != source.text:
             source.save(text)
-    problems = _distinct(_in_context(found, included))
+    problems = _distinct(_in_context(by_file, included))
     warn(unread)
     shown = [problem.diagnostic for problem in problems]
     _print(shown if form == "text" else unread + shown, form, stream)
-    if form == "text" and not unread and (problems or not found or sys.stderr.isatty()):
-        sys.stderr.write(_summary(problems, len(found), fix, hints) + "\n")
+    if form == "text" and not unread and (problems or not by_file or sys.stderr.isatty()):
+        sys.stderr.write(_summary(problems, len(by_file), fix, hints) + "\n")
     if unread or any(problem.diagnostic.severity != "hint" for problem in problems):
         raise click.exceptions.Exit(1)
     return None
@@ -155,9 +155,9 @@ def _describe(names: Sequence[str]) -> None:
     write((f"{name:{widest}}  {level:7}  {summary}\n" for name, level, summary in rows), None)
 
 
-def _in_context(found: dict[str, list[Problem]], included: set[str]) -> Iterable[Problem]:
+def _in_context(by_file: dict[str, list[Problem]], included: set[str]) -> Iterable[Problem]:
     """Drops the findings of whole-program checks on a file that another one includes."""
-    for identity, problems in found.items():
+    for identity, problems in by_file.items():
         for problem in problems:
             check = CHECKS.get(problem.diagnostic.code)
             if not (identity in included and check and check.whole):
@@ -167,15 +167,15 @@ def _in_context(found: dict[str, list[Problem]], included: set[str]) -> Iterable
 def _distinct(problems: Iterable[Problem]) -> list[Problem]:
     """A file that several others include is reported once."""
     identities: dict[str, str] = {}
-    kept: dict[object, Problem] = {}
+    by_place: dict[object, Problem] = {}
     for problem in problems:
         d = problem.diagnostic
         if d.span.path not in identities:
             identities[d.span.path] = os.path.realpath(d.span.path)
-        kept.setdefault(
+        by_place.setdefault(
             (identities[d.span.path], d.span.line, d.span.column, d.code, d.message), problem
         )
-    return list(kept.values())
+    return list(by_place.values())
 
 
 def _print(diagnostics: list[Diagnostic], form: str, stream: TextIO) -> None:
@@ -198,12 +198,12 @@ def _print(diagnostics: list[Diagnostic], form: str, stream: TextIO) -> None:
 def _summary(problems: list[Problem], files: int, fixed: bool, hints: bool) -> str:
     sys.stdout.flush()
     counts = Counter(problem.diagnostic.severity for problem in problems)
-    found = ", ".join(plural(count, severity) for severity, count in counts.most_common())
+    tally = ", ".join(plural(count, severity) for severity, count in counts.most_common())
     fixable = sum(problem.fixable for problem in problems)
     advice = f"; --fix mends {fixable:,}" if fixable and not (fixed or counts["error"]) else ""
     if files and not (problems or hints):
         advice = "; --hints may have advice"
-    return f"{found or 'No problems'} in {plural(files, 'file')}{advice}."
+    return f"{tally or 'No problems'} in {plural(files, 'file')}{advice}."
 
 
 @click.command()

@@ -28,17 +28,19 @@ _BUFFERED = 1024  # arbitrary actions that are drawn ahead
 def arguments(grounder: ActionGrounder) -> dict[str, list[Ids]]:
     """The actions that can be taken, with the domains of their arguments."""
     program = grounder.model.program
-    found = {
+    by_name = {
         name: [grounder.domains[domain_name(name, place)].columns[0] for place in range(arity)]
         for name, arity in sorted(program.actions.items())
     }
-    if not (found := {name: domains for name, domains in found.items() if all(map(len, domains))}):
+    if not (
+        by_name := {name: domains for name, domains in by_name.items() if all(map(len, domains))}
+    ):
         hint = "declare one, such as: action wait"
         if program.actions:
             hint = "its actions need arguments, so name some objects, such as: object a b"
         span = next((statement.span for statement in program.statements), NOWHERE)
         raise RuleError(Diagnostic("no-action", "this file has no action to take", span, hint))
-    return found
+    return by_name
 
 
 class ActionSpace:
@@ -90,15 +92,15 @@ def _ground_actions(grounder: ActionGrounder, name: str, domains: list[Ids]) -> 
 
 def spare_actions(grounder: ActionGrounder, others: Ids, in_full: Collection[str]) -> Ids:
     """Ground actions beyond `others`: all of them for the names `in_full`, and else just one."""
-    trie, found = grounder.model.symbols.actions, []
+    trie, spare = grounder.model.symbols.actions, []
     for name, domains in arguments(grounder).items():
         if name in in_full:
-            found.append(difference(_ground_actions(grounder, name, domains), others))
+            spare.append(difference(_ground_actions(grounder, name, domains), others))
             continue
         rows = list(islice(product(*domains), (trie.kinds[others] == trie.kind(name)).sum() + 1))
         actions = trie.of_name(name, tuple(np.array(rows, np.int32).T), len(rows))
-        found.append(difference(actions, others)[:1])
-    return joined(found)
+        spare.append(difference(actions, others)[:1])
+    return joined(spare)
 
 
 class RandomPolicy:

@@ -64,8 +64,8 @@ class Derivation:
         state = state.copy()
         state[self.atoms] = logic.fixed(self.values)
         for gates in self.gates:
-            while not np.array_equal(found := gates.values(logic, state, cap), state[gates.heads]):
-                state[gates.heads] = found
+            while not np.array_equal(values := gates.values(logic, state, cap), state[gates.heads]):
+                state[gates.heads] = values
                 if not gates.recursive:
                     break
         return state

@@ -158,11 +158,11 @@ class Draws:
         """Gives each tried item the probability that its effect holds next."""
         row = Index([marginals.target, marginals.value]).find([self.watched, self.wanted])
         works = np.where(row >= 0, marginals.probability[row], 0)
-        kept = ~np.isin(marginals.target, self.item)
+        others = ~np.isin(marginals.target, self.item)
         return TargetMarginals(
-            np.concatenate([marginals.target[kept], self.item, self.item]),
-            np.concatenate([marginals.value[kept], np.repeat([TRUE_ID, FALSE_ID], len(works))]),
-            np.concatenate([marginals.probability[kept], works, 1 - works]),
+            np.concatenate([marginals.target[others], self.item, self.item]),
+            np.concatenate([marginals.value[others], np.repeat([TRUE_ID, FALSE_ID], len(works))]),
+            np.concatenate([marginals.probability[others], works, 1 - works]),
         )
 
 

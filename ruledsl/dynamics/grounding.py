@@ -75,31 +75,31 @@ class RelaxedClause:
         self.variables, self.span = variables, span
         self.residual: list[Literal] = []
         self.reads: set[tuple[str, int]] = set()
-        kept: list[Condition] = []
+        relaxed: list[Condition] = []
         for condition in conditions:
             if not isinstance(condition, Literal):
-                kept.append(condition)
+                relaxed.append(condition)
             elif condition.atom.name in model.fluent:
                 self.residual.append(condition)
                 self.reads.add((condition.atom.name, condition.lag))
                 for generator in _generator(model, condition):
-                    kept.append(generator)
+                    relaxed.append(generator)
                     self.reads.add((generator.atom.name, generator.lag))
             else:
-                kept.append(evolve(condition, lag=0))
+                relaxed.append(evolve(condition, lag=0))
                 self.reads.add((condition.atom.name, 0))
-        self.pattern = model.matcher.pattern(kept, variables, action, span)
+        self.pattern = model.matcher.pattern(relaxed, variables, action, span)
         self._limits = model.program.limits
 
     def match(self, worlds: Worlds, actions: Relations | None = None) -> Bindings:
         """The instances. They are refused if they would not fit in memory with their literals."""
-        found = self.pattern.match(worlds, actions)
-        if found.size * INSTANCE_COST > self._limits.instances:
-            what = f"this has {found.size:,} instances in one step"
+        bindings = self.pattern.match(worlds, actions)
+        if bindings.size * INSTANCE_COST > self._limits.instances:
+            what = f"this has {bindings.size:,} instances in one step"
             what += f", where each counts as {INSTANCE_COST}"
             advice = "add a condition that links its logical variables"
             raise self._limits.refusal("instances", what, self.span, advice)
-        return found
+        return bindings
 
 
 def _generator(model: ActionModel, literal: Literal) -> list[Literal]:
@@ -215,10 +215,10 @@ class RelaxedStratum:
         first, bindings = group(list(matches.bindings.T[: self._bound]))
         options = [members.tolist() for _, members in Grouping(bindings, 0, values)]
         limits, span = self._model.program.limits, self.clauses[0][0].span
-        found = self._partials.possible((), limits, span)
+        reached = self._partials.possible((), limits, span)
         for _, members in Grouping(heads[first], 0):
-            found |= self._partials.possible(map(options.__getitem__, members), limits, span)
-        return np.array(sorted(found), np.int32)
+            reached |= self._partials.possible(map(options.__getitem__, members), limits, span)
+        return np.array(sorted(reached), np.int32)
 
 
 class RelaxedDefinitions:
@@ -282,13 +282,13 @@ def argument_domains(model: ActionModel, expected: Sequence[Atom]) -> Relations:
             values = (model.constants.id(value) for use in uses for value in use.values)
             named[name].update(dict.fromkeys(values))
             valued[name] = valued.get(name, True) and any(use.closed for use in uses)
-    found = {}
+    domains = {}
     for action_name, arity in model.program.actions.items():
         for name in (domain_name(action_name, place) for place in range(arity)):
             members = np.fromiter(named[name], np.int32)
             objects = members if valued.get(name) else model.objects.columns[0]
-            found[name] = Relation((union(members, objects),))
-    return found
+            domains[name] = Relation((union(members, objects),))
+    return domains
 
 
 def _valued_by(variable: Var, rule: ActionRule, model: ActionModel) -> Iterator[Signature]:
@@ -402,8 +402,8 @@ class ActionGrounder:
         worlds, derivations = self._worlds(
             clauses.values(), possible, {} if actions else self.domains
         )
-        found = [(k, c.variables, c.match(worlds, actions)) for k, c in clauses.items()]
-        matches = Matches.of(found, rules.plain[plain], np.zeros_like(rules.plain[plain]))
+        matched = [(k, c.variables, c.match(worlds, actions)) for k, c in clauses.items()]
+        matches = Matches.of(matched, rules.plain[plain], np.zeros_like(rules.plain[plain]))
         ground = ConditionCircuit(matches, Bodies(self._residuals, matches), derivations, symbols)
         return StepCircuit(
             ground, StepInstances(matches, rules, symbols), rules.actions(matches), deictic_action
@@ -451,9 +451,9 @@ class ActionGrounder:
             )
             relations, _ = self._definitions.relax(possible, names)
             grown = closure(model, growing, relations | self.domains)
-            found = [symbols.rows(name, grown[name]) for name in sorted(changed & grown.keys())]
-            atom = joined([possible.atom, *(atoms for atoms, _ in found)])
-            value = joined([possible.value, *(values for _, values in found)])
+            derived = [symbols.rows(name, grown[name]) for name in sorted(changed & grown.keys())]
+            atom = joined([possible.atom, *(atoms for atoms, _ in derived)])
+            value = joined([possible.value, *(values for _, values in derived)])
             if len(group([atom, value])[0]) == len(rows):
                 return possible
 

@@ -55,8 +55,8 @@ def joint_outcomes(draws: Draws, worlds: int, model: ActionModel) -> JointOutcom
         tallies = _resolved(tallies, conflicts[tallies.world] == rank)
     outcome, columns = tallies.counts.nonzero()
     chosen = options.starts[tallies.world[outcome]] + columns
-    found = JointOutcomes(*tallies[:2], outcome, target[chosen], value[chosen])
-    return _with_items(found, draws, worlds) if len(draws.item) else found
+    outcomes = JointOutcomes(*tallies[:2], outcome, target[chosen], value[chosen])
+    return _with_items(outcomes, draws, worlds) if len(draws.item) else outcomes
 
 
 def _ranks(labels: Ids) -> Ids:
@@ -119,15 +119,15 @@ def _resolved(tallies: _Tallies, rivals: Ids) -> _Tallies:
     return _Tallies(tallies.world[row], tallies.probability[row] * shares, counts)
 
 
-def _with_items(found: JointOutcomes, draws: Draws, worlds: int) -> JointOutcomes:
+def _with_items(outcomes: JointOutcomes, draws: Draws, worlds: int) -> JointOutcomes:
     """Sets each tried item to whether its effect came about, whatever rules set it to."""
-    sizes, world = np.bincount(found.world, minlength=worlds), draws.target_world[draws.item]
+    sizes, world = np.bincount(outcomes.world, minlength=worlds), draws.target_world[draws.item]
     trial, outcome = expand_ranges((sizes.cumsum() - sizes)[world], sizes[world])
-    changes = Index([found.outcome, found.target, found.value])
+    changes = Index([outcomes.outcome, outcomes.target, outcomes.value])
     works = changes.find([outcome, draws.watched[trial], draws.wanted[trial]]) >= 0
-    kept = ~np.isin(found.target, draws.item)
-    return found._replace(
-        outcome=joined([found.outcome[kept], outcome]),
-        target=joined([found.target[kept], draws.item[trial]]),
-        value=joined([found.value[kept], np.where(works, TRUE_ID, FALSE_ID)]),
+    others = ~np.isin(outcomes.target, draws.item)
+    return outcomes._replace(
+        outcome=joined([outcomes.outcome[others], outcome]),
+        target=joined([outcomes.target[others], draws.item[trial]]),
+        value=joined([outcomes.value[others], np.where(works, TRUE_ID, FALSE_ID)]),
     )

@@ -17,7 +17,8 @@ from ruledsl.arrays.types import Floats, Ids
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.display.parts import Cell, Chance, Grid, Part, Reason, Styled, number
 from ruledsl.display.result import Result
-from ruledsl.dynamics.model import ABSENT, ActionModel
+from ruledsl.dynamics.initial import ABSENT
+from ruledsl.dynamics.model import ActionModel
 from ruledsl.program import queries
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE
@@ -55,15 +56,15 @@ class StateMarginals(NamedTuple):
 
     def stated(self, model: ActionModel) -> StateMarginals:
         """Without default values, values of probability 0 and internal atoms."""
-        kept = (self.value != model.symbols.defaults[self.atom]) & (self.probability > 0)
-        kept &= ~model.atoms.named([ABSENT])[self.atom]
-        return StateMarginals(*(column[kept] for column in self))
+        rows = (self.value != model.symbols.defaults[self.atom]) & (self.probability > 0)
+        rows &= ~model.atoms.named([ABSENT])[self.atom]
+        return StateMarginals(*(column[rows] for column in self))
 
     def propositions(self, model: ActionModel) -> dict[str, float]:
         rows = zip(*(column.tolist() for column in self.stated(model)), strict=True)
-        found = dict.fromkeys(model.static_texts, 1.0)
-        found.update((model.symbols.text(atom, value), rounded(p)) for atom, value, p in rows)
-        return {text: found[text] for text in sorted(found)}
+        chances = dict.fromkeys(model.static_texts, 1.0)
+        chances.update((model.symbols.text(atom, value), rounded(p)) for atom, value, p in rows)
+        return {text: chances[text] for text in sorted(chances)}
 
     def facts(self, model: ActionModel) -> list[Fact]:
         """A fact for each fluent variable that has a value, and for the relevant false ones."""

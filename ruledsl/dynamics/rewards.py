@@ -71,8 +71,8 @@ class Endings:
 
     def test(self, logic: BitLogic, states: States) -> tuple[Mask, Mask]:
         """By world, whether the goal holds, and whether the episode is over."""
-        held = logic.unpack(self.circuit.hold(logic, states))
-        return np.asarray(held[self.of_goal].any(axis=0)), np.asarray(held.any(axis=0))
+        holds = logic.unpack(self.circuit.hold(logic, states))
+        return np.asarray(holds[self.of_goal].any(axis=0)), np.asarray(holds.any(axis=0))
 
 
 class RewardFunction:
@@ -139,14 +139,14 @@ class RewardFunction:
 
     def of_each(self, logic: BitLogic, states: States, fitting: Ragged) -> Floats:
         """By action and world, the reward of a step that led to `states`, short of the goal."""
-        held = logic.unpack(self.circuit.hold(logic, states))
-        paid = (held * (self.amounts * ~self.at_goal)[:, None])[fitting.items]
+        holds = logic.unpack(self.circuit.hold(logic, states))
+        paid = (holds * (self.amounts * ~self.at_goal)[:, None])[fitting.items]
         return fold(np.add, fitting.owners, paid, len(fitting))
 
     def paid(self, logic: BitLogic, states: States, actions: Ids, reached: Mask) -> Floats:
         """By world, the reward of the step that led to `states`. `reached` is the goal's truth."""
         first, labels = group([actions])
         world, instance = self.fitting(actions[first]).gather(labels)
-        held = logic.at(self.circuit.hold(logic, states), instance, world)
-        held &= ~np.where(reached[world], self._off_goal[instance], self.at_goal[instance])
-        return sums(world, self.amounts[instance] * held, logic.worlds)
+        holds = logic.at(self.circuit.hold(logic, states), instance, world)
+        holds &= ~np.where(reached[world], self._off_goal[instance], self.at_goal[instance])
+        return sums(world, self.amounts[instance] * holds, logic.worlds)

@@ -85,11 +85,11 @@ class EffectOverriding(_OverAtoms):
 
     def __init__(self, variables: Sequence[Sequence[Var]], symbols: Symbols) -> None:
         program, self._atoms = symbols.program, symbols.atoms
-        found = overrides(program.action_rules, program.signatures, program.limits)
-        self._join = OverrideJoin(found, program.action_rules, variables, symbols.constants)
+        overriding = overrides(program.action_rules, program.signatures, program.limits)
+        self._join = OverrideJoin(overriding, program.action_rules, variables, symbols.constants)
         self._limits = program.limits
-        self._kinds = np.array([self._atoms.kind(one.atom.name) for one in found], np.int32)
-        arguments = [(one.atom.args, variables[one.specific]) for one in found]
+        self._kinds = np.array([self._atoms.kind(one.atom.name) for one in overriding], np.int32)
+        arguments = [(one.atom.args, variables[one.specific]) for one in overriding]
         self._arguments = TermTable(arguments, symbols.constants)
 
     def pairs(self, matches: Matches, instance: Ids, atom: Ids) -> tuple[Ids, Ids]:

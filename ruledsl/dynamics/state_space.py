@@ -93,8 +93,8 @@ class StateSpace:
     def of(grounder: ActionGrounder, start: FactoredDistribution) -> tuple[StateSpace, Ids, Floats]:
         """The space that a distribution leads into, and its states with their probabilities."""
         model = grounder.model
-        found = [start.possible(lag) for lag in range(len(model.rules.lags))]
-        atom, value = (joined(one[column] for one in found) for column in (0, 1))
+        by_lag = [start.possible(lag) for lag in range(len(model.rules.lags))]
+        atom, value = (joined(one[column] for one in by_lag) for column in (0, 1))
         (rows,) = (value != model.start.certain()[atom]).nonzero()
         also = map(model.symbols.literal, atom[rows].tolist(), value[rows].tolist())
         space = StateSpace(grounder, list(also))
@@ -191,8 +191,8 @@ class StateSpace:
         shared, second = Index([source]).join([state[~named]])
         rows = joined([named.nonzero()[0][pair], (~named).nonzero()[0][shared]])
         choice = joined([first, second])
-        marks = self._marks(states, instance, state)
-        keys = set_fingerprints(choice, marks[rows], len(source)).view(np.int64)
+        fingerprints = self._fingerprints(states, instance, state)
+        keys = set_fingerprints(choice, fingerprints[rows], len(source)).view(np.int64)
 
         if self._memo.changes.array.size > _MEMO_CELLS:
             del self._memo
@@ -200,9 +200,11 @@ class StateSpace:
         if len(fresh):
             world = np.full(len(source), -1)
             world[fresh] = np.arange(len(fresh))
-            (kept,) = (world[choice] >= 0).nonzero()
+            (unmemoised,) = (world[choice] >= 0).nonzero()
             try:
-                self._learn(instance[rows[kept]], world[choice[kept]], lagged[0], source[fresh])
+                self._memoise(
+                    instance[rows[unmemoised]], world[choice[unmemoised]], lagged[0], source[fresh]
+                )
             except BaseException:  # the new keys have no outcomes
                 del self._memo
                 raise
@@ -224,7 +226,7 @@ class StateSpace:
         places = np.arange(size, dtype=np.int32)[None].repeat(count, axis=0)
         places[state, action] = size
         if self._action.min(initial=0) < 0:
-            alike = self._alike
+            alike = self._paid_alike
             idle = np.sort(np.minimum.reduceat(places[:, alike.members], alike.starts, axis=1))
         else:  # nothing changes unless a rule applies, so only the best paid of the rest matters
             lagged = self.packing.lagged(np.hstack([states[:, : self.packing.words], states]))
@@ -245,12 +247,12 @@ class StateSpace:
         return _Memo(self.packing.words)
 
     @cached_property
-    def _alike(self) -> Grouping:
+    def _paid_alike(self) -> Grouping:
         """The actions, grouped by what they would be paid in a state where they do not apply."""
         rewards, fitting = self.rewards, self.fitting
         instances = np.where(rewards.unconditional, -1, np.arange(len(rewards.amounts)))
-        marks = fingerprint(instances, rewards.amounts.view(np.int64))[fitting.items]
-        totals = set_fingerprints(fitting.owners, marks, len(self.actions))
+        fingerprints = fingerprint(instances, rewards.amounts.view(np.int64))[fitting.items]
+        totals = set_fingerprints(fitting.owners, fingerprints, len(self.actions))
         return Grouping(np.unique(totals, return_inverse=True)[1], len(self.actions))
 
     @cached_property
@@ -265,28 +267,28 @@ class StateSpace:
         np.bitwise_or.at(masks, labels, (packing.mask << packing.shift)[field])
         return Ragged.of(owner[first], len(self._action), packing.word[field[first]]), masks
 
-    def _marks(self, states: Ids, instance: Ids, state: Ids) -> Ids:
+    def _fingerprints(self, states: Ids, instance: Ids, state: Ids) -> Ids:
         """A fingerprint of each instance together with its targets' values in its state."""
         words, masks = self._targets
         row, place = expand_ranges(words.starts[instance], words.sizes[instance])
         values = states[state[row], words.items[place]] & masks[place]
         return set_fingerprints(row, fingerprint(place, values), len(instance))
 
-    def _learn(self, instance: Ids, world: Ids, values: Ids, columns: Ids) -> None:
+    def _memoise(self, instance: Ids, world: Ids, values: Ids, columns: Ids) -> None:
         """Memoises a step for each world, in which these instances apply to a column of values."""
         model, every, memo = self.model, self.circuit.instances.matches, self._memo
         matches = Matches(every.rule[instance], world, every.bindings[instance])
         step = StepInstances(matches, model.rules, model.symbols)
         present = values[step.atom, columns[step.world]]
         draws = Draws.of(step, np.ones(len(matches), np.bool_), present, model.symbols)
-        found = joint_outcomes(draws, len(columns), model)
-        word, new = self.packing.placed(step.atom[found.target], found.value)
-        old = self.packing.placed(step.atom, present)[1][found.target]
-        changes = np.zeros((len(found.world), self.packing.words), np.int64)
-        np.bitwise_or.at(changes, (found.outcome, word), old ^ new)
-        memo.starts.extend(len(memo.changes) + np.bincount(found.world).cumsum())
+        outcomes = joint_outcomes(draws, len(columns), model)
+        word, new = self.packing.placed(step.atom[outcomes.target], outcomes.value)
+        old = self.packing.placed(step.atom, present)[1][outcomes.target]
+        changes = np.zeros((len(outcomes.world), self.packing.words), np.int64)
+        np.bitwise_or.at(changes, (outcomes.outcome, word), old ^ new)
+        memo.starts.extend(len(memo.changes) + np.bincount(outcomes.world).cumsum())
         memo.changes.extend(changes)
-        memo.probabilities.extend(found.probability)
+        memo.probabilities.extend(outcomes.probability)
 
 
 class _Memo:

@@ -97,8 +97,8 @@ class BitLogic:
     def at(self, truths: Ids, rows: Ids, worlds: Ids) -> Mask:
         if not self._packed:
             return truths[rows, worlds]
-        held: Mask = truths.view(np.uint8)[rows, worlds >> 3] & (1 << (worlds & 7)) != 0
-        return held
+        holds: Mask = truths.view(np.uint8)[rows, worlds >> 3] & (1 << (worlds & 7)) != 0
+        return holds
 
     def always(self, count: int) -> Ids:
         return self._all.repeat(count, axis=0)
@@ -130,19 +130,19 @@ class BitLogic:
         return self.constants.ids(range(counts.max(initial=0) + 1))[counts]
 
     def only(self, truths: Ids, groups: Grouping, values: Ids) -> Ids:
-        held = self.unpack(truths)
-        alone = self._sum(held, groups) == 1
-        return np.where(alone, self._sum(held * values[:, None], groups), NO_VALUE)
+        holds = self.unpack(truths)
+        alone = self._sum(holds, groups) == 1
+        return np.where(alone, self._sum(holds * values[:, None], groups), NO_VALUE)
 
     def aggregate(self, truths: Ids, groups: Grouping, values: Ids, partials: Partials) -> Ids:
-        held = self.unpack(truths)
-        found = np.full((groups.count, self.worlds), partials.value(NOTHING), np.int32)
+        holds = self.unpack(truths)
+        aggregates = np.full((groups.count, self.worlds), partials.value(NOTHING), np.int32)
         for label, members in groups:
-            cases = held[members].T
+            cases = holds[members].T
             first, labels = distinct_rows(cases)
             results = [partials.of_all(values[members[case]].tolist()) for case in cases[first]]
-            found[label] = np.take(results, labels)
-        return found
+            aggregates[label] = np.take(results, labels)
+        return aggregates
 
     def choose(self, truths: Ids, then: Ids, otherwise: Ids) -> Ids:
         return np.where(self.unpack(truths), then, otherwise)
@@ -223,23 +223,21 @@ class StepInstances:
         effects, trials = rules.effects.bind(matches), rules.trials.bind(matches)
         slot = rules.slots[effects.row]
         yes_no = symbols.defaults[effects.atom] == FALSE_ID
-        kept = _distinct_changes(effects.instance, slot, effects.atom, effects.value, yes_no)
+        rows = _distinct_changes(effects.instance, slot, effects.atom, effects.value, yes_no)
 
         # By effect, in the order of the instances:
-        self.instance, self.slot, self.value = (
-            effects.instance[kept],
-            slot[kept],
-            effects.value[kept],
-        )
+        self.instance = effects.instance[rows]
+        self.slot = slot[rows]
+        self.value = effects.value[rows]
         self.certain = rules.certain[matches.rule[self.instance]]
-        atom = effects.atom[kept]
+        atom = effects.atom[rows]
 
         # By target:
         worlds = matches.world[np.concatenate([self.instance, trials.instance])]
         atoms = np.concatenate([atom, trials.atom])
         first, targets = group([worlds, atoms])
         self.world, self.atom = worlds[first], atoms[first]
-        self.target, tried = targets[: len(kept)], targets[len(kept) :]
+        self.target, tried = targets[: len(rows)], targets[len(rows) :]
 
         # By instance of an item: the item is true if the watched target gets the wanted value.
         self.trial, self.wanted = trials.instance[::2], trials.value[::2]

@@ -77,9 +77,11 @@ def _overrides(rule: R, rules: list[R], analysis: Analysis) -> Iterator[str]:
         for other in rules
         if any(candidates([rule], [other])) and overriding(rule, other, program)
     ]
-    for title, found in (("Overridden by", above), ("Overrides", below)):
-        if found:
-            yield _code_block(title, [_cited(one, analysis) for one in found[:SHOWN]], len(found))
+    for title, related in (("Overridden by", above), ("Overrides", below)):
+        if related:
+            yield _code_block(
+                title, [_cited(one, analysis) for one in related[:SHOWN]], len(related)
+            )
 
 
 def _cited(rule: Statement, analysis: Analysis) -> str:

@@ -92,13 +92,13 @@ class RulesServer(LanguageServer):
                 _marked(self.files.analysis(path)),
                 key=lambda m: m[0].diagnostic.severity != "error",
             )
-            found = [
+            diagnostics = [
                 self.converter.diagnostic(p.diagnostic, at) for p, at in marked[:MOST_DIAGNOSTICS]
             ]
             uri = self._uris[path]
             self.text_document_publish_diagnostics(
                 types.PublishDiagnosticsParams(
-                    uri, found, self.workspace.get_text_document(uri).version
+                    uri, diagnostics, self.workspace.get_text_document(uri).version
                 )
             )
 
@@ -198,11 +198,11 @@ def completions(params: types.CompletionParams) -> types.CompletionList:
     block, offset = server.cursor(params)
     analysis = server.analysis(params)
     hidden = analysis.context.loaded_objects | analysis.program.unnamed
-    start, found = complete(block.text[:offset], analysis.program, hidden)
+    start, suggestions = complete(block.text[:offset], analysis.program, hidden)
     typed = block.text[start:offset]
     part = typed.strip('"').casefold()
     # A half-typed word is already a name of the program, and must not be offered back.
-    matching = (one for one in found if part in one.text.casefold() and one.text != typed)
+    matching = (one for one in suggestions if part in one.text.casefold() and one.text != typed)
     replaced = server.converter.range(Span(block, start, offset))
     items = [
         server.converter.completion(one, replaced) for one in islice(matching, MOST_COMPLETIONS)
@@ -227,10 +227,10 @@ def definition(params: types.DefinitionParams) -> list[types.Location]:
 
 @server.feature(types.TEXT_DOCUMENT_REFERENCES)
 def references(params: types.ReferenceParams) -> list[types.Location]:
-    found = server.uses(params)
+    uses = server.uses(params)
     if not params.context.include_declaration:
-        found = [token for token in found if not symbols.declares(token)]
-    return [server.converter.location(token.span) for token in found]
+        uses = [token for token in uses if not symbols.declares(token)]
+    return [server.converter.location(token.span) for token in uses]
 
 
 @server.feature(types.TEXT_DOCUMENT_PREPARE_RENAME)
@@ -265,8 +265,6 @@ def semantic_tokens(params: types.SemanticTokensParams) -> types.SemanticTokens:
 
 @server.feature(types.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE, _LEGEND)
 def semantic_tokens_in_range(params: types.SemanticTokensRangeParams) -> types.SemanticTokens:
-    text, (start, end) = (
-        server.files.texts[server.path(params)],
-        (params.range.start, params.range.end),
-    )
+    text = server.files.texts[server.path(params)]
+    (start, end) = (params.range.start, params.range.end)
     return types.SemanticTokens(server.converter.semantic_tokens(text, start.line, end.line))

@@ -77,22 +77,22 @@ def _occurrences(symbol: Symbol, files: Files, program: Program | None) -> Itera
 
 def _scope(word: Word) -> list[Word]:
     """The statement's words; in a fact, only those of this alternative."""
-    found = words(word.token.block)
-    if found[0].token.type != "NUMBER":
-        return found
-    bars = [other.token.start for other in found if other.token.type == "OR"]
+    statement = words(word.token.block)
+    if statement[0].token.type != "NUMBER":
+        return statement
+    bars = [other.token.start for other in statement if other.token.type == "OR"]
     start = max((bar for bar in bars if bar < word.token.start), default=0)
     end = min((bar for bar in bars if bar > word.token.start), default=len(word.token.block.text))
-    return [other for other in found if start <= other.token.start < end]
+    return [other for other in statement if start <= other.token.start < end]
 
 
-def definitions(found: list[Token]) -> list[Token]:
+def definitions(occurrences: list[Token]) -> list[Token]:
     """Among a name's uses: its declarations, or else what sets it, or else the first."""
-    if not found or found[0].type == "VARIABLE":
-        return found[:1]
-    ranks = [_rank(token) for token in found]
+    if not occurrences or occurrences[0].type == "VARIABLE":
+        return occurrences[:1]
+    ranks = [_rank(token) for token in occurrences]
     best = min(ranks)
-    chosen = [token for token, rank in zip(found, ranks, strict=True) if rank == best]
+    chosen = [token for token, rank in zip(occurrences, ranks, strict=True) if rank == best]
     return chosen[:1] if best == 2 else chosen
 
 
@@ -102,9 +102,11 @@ def declares(token: Token) -> bool:
 
 def _rank(token: Token) -> int:
     """0 for a declaration, 1 for a fact, a conclusion or an effect, and 2 for any other use."""
-    found = words(token.block)
-    kinds = [word.token.type for word in found if word.role != "comment"]
-    before = [w.token.type for w in found if w.token.start < token.start and w.role != "comment"]
+    statement = words(token.block)
+    kinds = [word.token.type for word in statement if word.role != "comment"]
+    before = [
+        w.token.type for w in statement if w.token.start < token.start and w.role != "comment"
+    ]
     if kinds[0] in ("VAR", "OBJECT", "ACTION"):
         return 0
     if kinds[0] in ("DEFINE", "ITEM", "LOAD"):

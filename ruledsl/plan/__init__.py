@@ -4,5 +4,5 @@
 heuristics of `relaxation`, and `values` solves it exactly, as an explicit `mdp`. With hidden state,
 `pomdp` searches beliefs instead, and `observations` says what is seen. Either gives a `strategy`,
 which `report` words, and which `rollout` and `agent` follow. `bounds` values the states that are
-not expanded, and `verdict` says how near a policy is to the best.
+not expanded, `verdict` says how near a policy is to the best, and `deadline` when to stop.
 """

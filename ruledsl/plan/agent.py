@@ -8,7 +8,7 @@ from functools import cache
 from attrs import evolve
 
 from ruledsl.arrays.types import Ids
-from ruledsl.dynamics.model import stated
+from ruledsl.dynamics.initial import stated
 from ruledsl.dynamics.state_space import StateSpace
 from ruledsl.dynamics.step import History
 from ruledsl.plan.strategy import BeliefStrategy, Situation, StateStrategy

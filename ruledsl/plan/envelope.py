@@ -87,7 +87,7 @@ class Envelope:
         labels, firsts = HashTable(states.shape[1]).add(states[unknown])
         rows = states[unknown[firsts]]
         reached, over = self.task.space.ended(self.task.endings, rows)
-        found = np.where(reached, GOAL, END)
+        numbers = np.where(reached, GOAL, END)
         (going,) = (~over).nonzero()
         rows = rows[going]
         estimates = np.ones((len(rows), 2)) if self._hidden else self.task.relaxation.estimate(rows)
@@ -95,11 +95,11 @@ class Envelope:
             hopeful = estimates[:, 0] < inf
             going, rows, estimates = going[hopeful], rows[hopeful], estimates[hopeful]
         if depths is None:
-            found[going] = self.states.find(rows)
+            numbers[going] = self.states.find(rows)
         else:
-            found[going], fresh = self.states.add(rows)
+            numbers[going], fresh = self.states.add(rows)
             self._append(estimates[fresh], depths[unknown[firsts[going[fresh]]]])
-        nodes[unknown] = found[labels]
+        nodes[unknown] = numbers[labels]
         return nodes
 
     def _append(self, estimates: Floats, depths: Ids) -> None:
@@ -116,24 +116,24 @@ class Envelope:
         states, choices = self.states.rows[nodes], None
         if self._hidden:
             choices = np.divmod(np.arange(len(nodes) * len(space.actions)), len(space.actions))
-        found = space.successors(states, choices)
-        source, count = nodes[found.source], len(found.source)
-        depths = self.depth.array[source[found.choice]] + 1
-        target = self.nodes(found.states, depths)
+        successors = space.successors(states, choices)
+        source, count = nodes[successors.source], len(successors.source)
+        depths = self.depth.array[source[successors.choice]] + 1
+        target = self.nodes(successors.states, depths)
         reward = np.full(count, -1.0)
         if self.task.objective.rewarded:
-            paid = space.paid(states, found, target == GOAL)
-            reward = sums(found.choice, found.probability * paid, count)
+            paid = space.paid(states, successors, target == GOAL)
+            reward = sums(successors.choice, successors.probability * paid, count)
 
-        bounds = len(self._source) + found.source.searchsorted(np.arange(len(nodes) + 1))
+        bounds = len(self._source) + successors.source.searchsorted(np.arange(len(nodes) + 1))
         self._first.array[nodes], self._last.array[nodes] = bounds[:-1], bounds[1:]
         self.fringe.array[nodes] = False
-        self._edges.extend(len(self._target) + np.bincount(found.choice).cumsum())
+        self._edges.extend(len(self._target) + np.bincount(successors.choice).cumsum())
         self._source.extend(source)
-        self.action.extend(found.action)
+        self.action.extend(successors.action)
         self._reward.extend(reward)
         self._target.extend(target)
-        self._probability.extend(found.probability)
+        self._probability.extend(successors.probability)
         cells = len(target) * states.shape[1] + 1
         self._batch = max(min(_BATCH_EDGES * len(nodes) // cells, space.batch), 1)
         return rest

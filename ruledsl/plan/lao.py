@@ -85,8 +85,8 @@ class Lao:
         return picked
 
 
-def _worth(model: Any, state: int, choice: int) -> float:
-    """The value of taking the choice for as long as the state stays the same."""
+def _q_value(model: Any, state: int, choice: int) -> float:
+    """The Q-value of taking the choice for as long as the state stays the same."""
     (_, _, edges, target, probability), reward, discount, _, values = model
     total = leaving = 0.0
     for edge in range(edges[choice], edges[choice + 1]):
@@ -102,9 +102,9 @@ def _update(model: Any, state: int) -> int:
     (first, last, _, _, _), _, _, best, values = model
     winner = -1
     for choice in range(first[state], last[state]):
-        worth = _worth(model, state, choice)
-        if worth > best:
-            best, winner = worth, choice
+        value = _q_value(model, state, choice)
+        if value > best:
+            best, winner = value, choice
     values[state] = best
     return winner
 
@@ -150,7 +150,7 @@ def _walk(
         for choice in range(first[state], last[state] if winner >= 0 else 0):
             key = regret
             if choice != winner:
-                key += values[state] - _worth(model, state, choice) + _TIE
+                key += values[state] - _q_value(model, state, choice) + _TIE
             for edge in range(edges[choice], edges[choice + 1]):
                 if key < regrets[target[edge]] and depth[target[edge]] < horizon:
                     regrets[target[edge]] = key

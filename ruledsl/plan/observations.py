@@ -38,18 +38,20 @@ class Observer:
 
     def readings(self, states: Ids) -> list[dict[Reading, float]]:
         """For each state, the probability of each reading."""
-        space, show, found = self._space, self._space.model.original.show, []
+        space, show, by_state = self._space, self._space.model.original.show, []
         for start in range(0, len(states), space.batch):
             part = states[start : start + space.batch]
             logic, lagged = space.logic(part), space.packing.lagged(part)
             joints: list[JointValues] = [{(): 1.0}] * len(part)
             if sensors := self._sensors:
                 joints = sensors.readings(logic.unpack(sensors.circuit.hold(logic, lagged)))
-            held = logic.unpack(self._circuit.hold(logic, lagged))
-            for truths, joint in zip(held.T, joints, strict=True):
+            holds = logic.unpack(self._circuit.hold(logic, lagged))
+            for truths, joint in zip(holds.T, joints, strict=True):
                 plain = [self._texts[k] for k in truths.nonzero()[0]]
-                found.append({tuple(sorted([*plain, *map(show, k)])): p for k, p in joint.items()})
-        return found
+                by_state.append(
+                    {tuple(sorted([*plain, *map(show, k)])): p for k, p in joint.items()}
+                )
+        return by_state
 
     def draw(self, state: bytes, rng: np.random.Generator) -> Reading:
         readings = self._in_state(state)
@@ -66,11 +68,9 @@ class ObservedVariables:
     """Readings as codes. It is `StateVariables` for the `observable` variables."""
 
     def __init__(self, space: StateSpace, hidden: Collection[str]) -> None:
-        self._observer, self._packing, program = (
-            Observer(space),
-            space.packing,
-            space.model.original,
-        )
+        self._observer = Observer(space)
+        self._packing = space.packing
+        program = space.model.original
         options: dict[Atom, list[Literal]] = defaultdict(list)
         for literal in self._observer.literals:
             if literal.atom.name not in hidden:

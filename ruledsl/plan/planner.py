@@ -10,13 +10,13 @@ from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError
 from ruledsl.dynamics.distribution import Distribution
 from ruledsl.dynamics.rewards import GOAL, Endings, check_state_names
 from ruledsl.dynamics.state_space import StateSpace
+from ruledsl.plan.deadline import Deadline
 from ruledsl.plan.envelope import Task
 from ruledsl.plan.mdp import Objective
 from ruledsl.plan.pomdp import BeliefSearch, HiddenModel
 from ruledsl.plan.search import Search
 from ruledsl.plan.strategy import BeliefStrategy, StateStrategy, Strategy
 from ruledsl.plan.values import UnboundedError
-from ruledsl.plan.verdict import Deadline
 from ruledsl.program.logic import logical_variables
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import TRUE

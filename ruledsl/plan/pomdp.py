@@ -17,11 +17,12 @@ from ruledsl.arrays.hash_table import DynamicArray, HashTable
 from ruledsl.arrays.keys import Index, distinct, expand_ranges, group
 from ruledsl.arrays.ragged import Grouping, Ragged, joined, sums
 from ruledsl.arrays.types import EMPTY, Floats, Ids
+from ruledsl.plan.deadline import Deadline
 from ruledsl.plan.envelope import Envelope, Task
 from ruledsl.plan.mdp import END, GOAL, STOP, Figures, Mdp, Objective
 from ruledsl.plan.observations import Observer, Reading
 from ruledsl.plan.values import MdpSolver, UnboundedError, Valuation
-from ruledsl.plan.verdict import UNBOUNDED, Deadline, Verdict, Worth
+from ruledsl.plan.verdict import UNBOUNDED, Verdict, Worth
 
 _DECIMALS = 12  # to which two beliefs must agree to be one
 _CHUNK = 2**21  # cells of the comparison between beliefs and points
@@ -317,12 +318,12 @@ class BeliefSearch:
             table.add(np.full((1, 3), ~node))
 
         def nodes(choice: Ids, state: Ids, left: Ids) -> Ids:
-            found = np.minimum(state, END)
+            numbers = np.minimum(state, END)
             (going,) = ((state > END) & (choice >= 0)).nonzero()
-            found[going] = table.add(
+            numbers[going] = table.add(
                 np.column_stack([choice, state, left])[going].astype(np.int64)
             )[0]
-            return found
+            return numbers
 
         states, weights, _ = self._beliefs[self._points[self.root]]
         left = np.full(len(states), horizon or -1)

@@ -133,17 +133,17 @@ class Relaxation:
     def __init__(
         self, space: StateSpace, endings: Endings, objective: Objective, run: TieredRunner
     ) -> None:
-        self._run, packing, found = run, space.packing, _Operators(space)
-        instances, ends = found.of_step(), found.of_circuit(endings.circuit)
+        self._run, packing, operators = run, space.packing, _Operators(space)
+        instances, ends = operators.of_step(), operators.of_circuit(endings.circuit)
         ends = ends if objective.rewarded else ends[endings.of_goal]
-        found.adds.append((ends, np.full_like(ends, _TARGET)))
-        found.of_circuit(space.rewards.circuit)
-        count, size = found.count, found.propositions
+        operators.adds.append((ends, np.full_like(ends, _TARGET)))
+        operators.of_circuit(space.rewards.circuit)
+        count, size = operators.count, operators.propositions
         costs = np.zeros(count, np.int32)
         unhurried = objective.horizon is None and objective.discount == 1
         costs[instances] = _tries(space) if unhurried else 1
 
-        user, needed = map(joined, zip(*found.needs, strict=True))
+        user, needed = map(joined, zip(*operators.needs, strict=True))
         user, needed = user[needed != _ALWAYS], needed[needed != _ALWAYS]
         (unconditional,) = (np.bincount(user, minlength=count) == 0).nonzero()
         user, needed = joined([user, unconditional]), joined([needed, 0 * unconditional])
@@ -155,10 +155,10 @@ class Relaxation:
         needs, users = adjacency(user, needed, count), adjacency(needed, user, size)
         used = users.sizes > 0
         used[_TARGET] = True
-        adder, added = map(joined, zip(*found.adds, strict=True))
+        adder, added = map(joined, zip(*operators.adds, strict=True))
         adds = adjacency(merged[adder[used[added]]], added[used[added]], count)
 
-        reader, atom = map(joined, zip(*found.reads, strict=True))
+        reader, atom = map(joined, zip(*operators.reads, strict=True))
         field, values = packing.fields(atom), packing.values
         lagged = np.isin(np.arange(len(values)), field[reader < 0])
         (rows,) = ((field >= 0) & (reader >= 0)).nonzero()

@@ -85,20 +85,20 @@ def event(strategy: Strategy, branch: Branch) -> str:
 
 def alternatives(strategy: Strategy) -> Iterator[Part]:
     """The best first actions, each with the figures of following the policy after it."""
-    found, objective = strategy.alternatives(), strategy.verdict.objective
+    verdicts, objective = strategy.alternatives(), strategy.verdict.objective
     chosen = strategy.action(strategy.starts[0].situation)
 
     def rank(action: int) -> tuple[float, ...]:
-        _, achieved, bound = found[action]
+        _, achieved, bound = verdicts[action]
         values = (-round(worth.value(objective), 9) for worth in (achieved, bound))
         return action != chosen, *values, round(achieved.steps, 9) * (not objective.rewarded)
 
-    names, best = strategy.task.space.actions, sorted(found, key=rank)[:ALTERNATIVES]
+    names, best = strategy.task.space.actions, sorted(verdicts, key=rank)[:ALTERNATIVES]
     title = "first action" + ", in the likeliest state" * (len(strategy.starts) > 1)
     header = ("reward",) if objective.rewarded else ("probability", "steps")
-    yield Grid((title, *header), [(names[k], *_cells(found[k])[: len(header)]) for k in best])
-    if len(found) > len(best):
-        yield Styled(f"and {len(found) - len(best):,} more", "quiet")
+    yield Grid((title, *header), [(names[k], *_cells(verdicts[k])[: len(header)]) for k in best])
+    if len(verdicts) > len(best):
+        yield Styled(f"and {len(verdicts) - len(best):,} more", "quiet")
 
 
 def _cells(verdict: Verdict) -> tuple[Cell, Cell]:
@@ -115,9 +115,9 @@ def _cells(verdict: Verdict) -> tuple[Cell, Cell]:
 def course(strategy: Strategy) -> Iterator[Part]:
     """Each step of the likeliest way forward, with what to do after its other outcomes."""
     situation, seen = strategy.starts[0].situation, dict[bytes | int, int]()
-    told: list[tuple[int, Reading]] = []
+    shown: list[tuple[int, Reading]] = []
     while (action := strategy.action(situation)) >= 0 and situation.known not in seen:
-        if len(seen) == _COURSE or (len(told) > 2 and len(set(told[-3:])) == 1):
+        if len(seen) == _COURSE or (len(shown) > 2 and len(set(shown[-3:])) == 1):
             yield Styled("and so on", "quiet")
             return
         seen[situation.known] = len(seen) + 1
@@ -144,4 +144,4 @@ def course(strategy: Strategy) -> Iterator[Part]:
             lines.append(Reason(f"or {number(rest)}: something else", role="quiet"))
         yield Reason(f"{len(seen)}. {strategy.task.space.actions[action]}", children=tuple(lines))
         situation = main.situation
-        told.append((action, main.event))
+        shown.append((action, main.event))

@@ -13,7 +13,7 @@ from attrs import frozen
 from ruledsl.arrays.types import Floats
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Result
-from ruledsl.dynamics.model import ABSENT
+from ruledsl.dynamics.initial import ABSENT
 from ruledsl.dynamics.sample.simulation import listed_objects
 from ruledsl.dynamics.state_space import state_row
 from ruledsl.match.constants import TRUE_ID
@@ -34,11 +34,9 @@ class Rollouts(Result):
     seed: int
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        strategy, task, (firsts, weights) = (
-            self._strategy,
-            self._strategy.task,
-            self._strategy.first,
-        )
+        strategy = self._strategy
+        task = self._strategy.task
+        (firsts, weights) = self._strategy.first
         space, rng = task.space, np.random.default_rng(self.seed)
         observer, describe = Observer(space), lru_cache(_CACHED)(self._described)
         outcomes, objects = lru_cache(_CACHED)(self._outcomes), listed_objects(space.model)
@@ -80,14 +78,14 @@ class Rollouts(Result):
     ) -> tuple[Floats, list[tuple[bytes, float, bool]]]:
         """Each outcome's probability; and its state, its reward and whether it ends the episode."""
         task, row = self._strategy.task, state_row(state)
-        found = task.space.successors(row, (np.zeros(1, np.intp), np.array([action])))
-        reached, over = task.space.ended(task.endings, found.states)
+        successors = task.space.successors(row, (np.zeros(1, np.intp), np.array([action])))
+        reached, over = task.space.ended(task.endings, successors.states)
         columns = (
-            map(bytes, found.states),
-            task.space.paid(row, found, reached).tolist(),
+            map(bytes, successors.states),
+            task.space.paid(row, successors, reached).tolist(),
             over.tolist(),
         )
-        return found.probability, list(zip(*columns, strict=True))
+        return successors.probability, list(zip(*columns, strict=True))
 
     def _existing(self, objects: list[Constant], state: bytes) -> list[Constant]:
         space = self._strategy.task.space

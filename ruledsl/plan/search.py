@@ -17,10 +17,11 @@ import numpy as np
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.plan.bounds import FringeBounds
+from ruledsl.plan.deadline import Deadline
 from ruledsl.plan.envelope import Envelope, Task
 from ruledsl.plan.lao import Lao
 from ruledsl.plan.values import Valuation
-from ruledsl.plan.verdict import UNBOUNDED, Deadline, Verdict, Worth
+from ruledsl.plan.verdict import UNBOUNDED, Verdict, Worth
 
 _WEIGHTS = (3, 2, 1.5, 1.25, 1)  # of the greedy searches, in turn, as in restarting weighted A*
 _PRICE = 1e7  # of a dead end, in steps or rewards, where the search is to prove a bound
@@ -149,13 +150,13 @@ class Search:
         """One round of expansions. It gives whether there was any node to expand."""
         envelope = self.envelope
         nodes = guide.pick(roots) if self._bounded() else envelope.fringe.array.nonzero()[0]
-        found, quota = bool(len(nodes)), guide.quota
+        picked, quota = bool(len(nodes)), guide.quota
         while len(nodes):  # where the fringe is thin, the rest of the quota goes breadth first
             before, quota = len(envelope), max(quota - len(nodes), 0)
             if not self._expand(nodes, deadline):
                 break
             nodes = np.arange(before, len(envelope))[:quota]
-        return found
+        return picked
 
     def _exhaust(self, deadline: Deadline) -> None:
         """Where few states are left to find, expands the whole fringe, breadth first."""

@@ -13,15 +13,16 @@ import numpy as np
 
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.dynamics.model import ABSENT
+from ruledsl.dynamics.initial import ABSENT
 from ruledsl.dynamics.state_space import state_row
 from ruledsl.match.constants import FALSE_ID
+from ruledsl.plan.deadline import Deadline
 from ruledsl.plan.envelope import Task
 from ruledsl.plan.mdp import END, GOAL, STOP, Figures
 from ruledsl.plan.observations import Reading
 from ruledsl.plan.pomdp import BeliefSearch
 from ruledsl.plan.search import Search
-from ruledsl.plan.verdict import MEET, UNBOUNDED, Deadline, Verdict, Worth
+from ruledsl.plan.verdict import MEET, UNBOUNDED, Verdict, Worth
 
 REACHED, OVER, TIME_UP, HOPELESS, UNPLANNED = range(-1, -6, -1)
 """What stands in the place of an action where the policy has none."""
@@ -143,9 +144,11 @@ class StateStrategy:
 
     def branches(self, situation: Situation, most: int) -> list[Branch]:
         choice = np.zeros(1, np.intp), np.array([self.action(situation)])
-        found = self.task.space.successors(state_row(situation.known), choice)
+        successors = self.task.space.successors(state_row(situation.known), choice)
         chances: dict[bytes, float] = defaultdict(float)
-        for state, probability in zip(found.states, found.probability.tolist(), strict=True):
+        for state, probability in zip(
+            successors.states, successors.probability.tolist(), strict=True
+        ):
             chances[state.tobytes()] += probability
         likeliest = sorted(chances, key=chances.__getitem__, reverse=True)[:most]
         rows = np.vstack([state_row(state) for state in (situation.known, *likeliest)])

@@ -234,9 +234,11 @@ def _solve_linear(chain: Mdp, states: Ids, reward: Floats, discount: float, valu
         # A well-connected chain suits a Krylov method, and any other has a sparse factorisation.
         matrix = diags_array(diagonal) - csc_array((p, (row, column)), (size, size))
         with np.errstate(all="ignore"):
-            found, _ = linalg.bicgstab(matrix, known, values[states], rtol=1e-15, maxiter=100)
-            exact = np.abs(matrix @ found - known) <= _SETTLED * np.abs(found).max() * diagonal
-        values[states] = found if exact.all() else linalg.spsolve(matrix.tocsc(), known)
+            solution, _ = linalg.bicgstab(matrix, known, values[states], rtol=1e-15, maxiter=100)
+            exact = (
+                np.abs(matrix @ solution - known) <= _SETTLED * np.abs(solution).max() * diagonal
+            )
+        values[states] = solution if exact.all() else linalg.spsolve(matrix.tocsc(), known)
 
 
 def _gabow(graph: Any, labels: Ids, stack: Ids, roots: Ids, path: Ids, cursors: Ids) -> int:
@@ -296,7 +298,7 @@ def _gauss_seidel(
             moved, before = False, switches
             for place in range(low, high):
                 state = states[place if sweep & 1 else low + high - 1 - place]
-                kept = values[state] if policy[state] == STOP else -inf
+                current = values[state] if policy[state] == STOP else -inf
                 best, winner = -inf, STOP
                 for choice in range(first[state], last[state]):
                     if reward[choice] == -inf:
@@ -313,15 +315,15 @@ def _gauss_seidel(
                     elif total != 0:
                         total *= inf
                     if choice == policy[state]:
-                        kept = total
+                        current = total
                     elif total > best:
                         best, winner = total, choice
-                if best - kept > _GAIN * min(abs(best) + scale, 1e200):
-                    kept, policy[state] = best, winner
+                if best - current > _GAIN * min(abs(best) + scale, 1e200):
+                    current, policy[state] = best, winner
                     switches += 1
-                if abs(kept - values[state]) > _SETTLED * min(abs(kept) + scale, 1e200):
+                if abs(current - values[state]) > _SETTLED * min(abs(current) + scale, 1e200):
                     moved = size > 1
-                values[state] = kept
+                values[state] = current
             quiet = quiet + 1 if switches == before else 0
             if not moved or (improving and quiet > 2):
                 break

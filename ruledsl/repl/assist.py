@@ -149,9 +149,9 @@ def _in_argument(text: str, command: Command, program: Program) -> Iterator[Inse
 
 
 def _in_rule_text(text: str, program: Program, takes: str) -> Iterator[Insertion]:
-    start, found = complete(text, program, first=_FIRST_ROLE[takes])
+    start, suggestions = complete(text, program, first=_FIRST_ROLE[takes])
     opens = takes != "pattern"  # a pattern may be a bare name
-    candidates = ((s.text + "(" * (opens and s.arity > 0), s.description) for s in found)
+    candidates = ((s.text + "(" * (opens and s.arity > 0), s.description) for s in suggestions)
     return _starting_with(text[start:], candidates)
 
 

@@ -44,15 +44,15 @@ def retract(session: Session, text: str) -> None:
     Give the statement itself, or numbers from :list such as `3 5-7`. `:retract Color(a)`
     forgets whatever the facts say of that variable.
     """
-    old, found, kb = session.kb, session.draft.find(text), session.kb.retract(text)
-    if isinstance(found, Fact):
-        session.note(f"Forgot {', '.join(map(str, dict.fromkeys(variables_of(found))))}.")
+    old, target, kb = session.kb, session.draft.find(text), session.kb.retract(text)
+    if isinstance(target, Fact):
+        session.note(f"Forgot {', '.join(map(str, dict.fromkeys(variables_of(target))))}.")
     if session.state.world and len(kb.program.facts) != len(old.program.facts):
         session.note("The facts give the first state, so this tells after :reset.")
     state = session.state.edited(kb)
-    if not isinstance(found, Fact):
-        first = old.draft.statements[found[0] - 1]
-        shown = first if len(found) == 1 else plural(len(set(found)), "statement")
+    if not isinstance(target, Fact):
+        first = old.draft.statements[target[0] - 1]
+        shown = first if len(target) == 1 else plural(len(set(target)), "statement")
         session.note(f"Retracted {shown}")
     change(session, state)
 

@@ -144,9 +144,9 @@ def _keys() -> KeyBindings:
     def complete(event: KeyPressEvent) -> None:
         """Completes at once, since Tab may be pressed before the menu has opened."""
         buffer, request = event.current_buffer, CompleteEvent(completion_requested=True)
-        found = list(buffer.completer.get_completions(buffer.document, request))
-        if len(found) == 1:
-            buffer.apply_completion(found[0])
+        completions = list(buffer.completer.get_completions(buffer.document, request))
+        if len(completions) == 1:
+            buffer.apply_completion(completions[0])
         else:
             buffer.start_completion(insert_common_part=True)
 
@@ -169,7 +169,7 @@ class _Completions(Completer):
         self._session = session
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
-        found = assist.completions(document.text_before_cursor, self._session.kb.program)
-        for text, replaced, description in islice(found, MOST_COMPLETIONS):
+        completions = assist.completions(document.text_before_cursor, self._session.kb.program)
+        for text, replaced, description in islice(completions, MOST_COMPLETIONS):
             if replaced or event.completion_requested:
                 yield Completion(text, -replaced, display_meta=description)

@@ -11,7 +11,8 @@ from ruledsl.arrays.canonical import CanonicalForms, Hyperedge, TooSymmetric
 from ruledsl.arrays.types import Ids
 from ruledsl.diagnostics import NOWHERE
 from ruledsl.dynamics.exact.factored import JointTable
-from ruledsl.dynamics.model import ABSENT, ActionModel
+from ruledsl.dynamics.initial import ABSENT
+from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.prediction import rounded
 from ruledsl.match.constants import FALSE_ID
 from ruledsl.syntax.tree import Atom, Literal, Term, Var
@@ -51,28 +52,28 @@ class StateLister:
         """The most probable first. `state` has the values of the atoms that are in no group."""
         (sure,) = (state >= 0).nonzero()
         sure = sure[(state[sure] != self._defaults[sure]) | self._shown[sure]]
-        found: Weighted = [(1.0, self._pairs(sure, state[sure]))]
+        partial: Weighted = [(1.0, self._pairs(sure, state[sure]))]
         renamable = [group for group in groups if self._has_unnamed(group)]
         for place, group in enumerate(renamable):
-            found = self._merged(self._product(found, group), renamable[place + 1 :])
+            partial = self._merged(self._product(partial, group), renamable[place + 1 :])
         for group in groups:
             if not self._has_unnamed(group):
-                found = self._product(found, group)
-        texts = ((rounded(probability), self._state_text(pairs)) for probability, pairs in found)
+                partial = self._product(partial, group)
+        texts = ((rounded(probability), self._state_text(pairs)) for probability, pairs in partial)
         return sorted(texts, key=lambda entry: (-round(entry[0], 12), entry[1]))
 
     def _pairs(self, atoms: Ids, values: Ids) -> Pairs:
-        kept = (values != self._defaults[atoms]) | (self._shown[atoms] & (values == FALSE_ID))
-        return tuple(zip(atoms[kept].tolist(), values[kept].tolist(), strict=True))
+        shown = (values != self._defaults[atoms]) | (self._shown[atoms] & (values == FALSE_ID))
+        return tuple(zip(atoms[shown].tolist(), values[shown].tolist(), strict=True))
 
-    def _product(self, found: Weighted, group: JointTable) -> Weighted:
-        if len(found) * len(group.probabilities) > self._limits.states:
-            what = f"there are at least {len(found) * len(group.probabilities):,} states to list"
+    def _product(self, partial: Weighted, group: JointTable) -> Weighted:
+        if len(partial) * len(group.probabilities) > self._limits.states:
+            what = f"there are at least {len(partial) * len(group.probabilities):,} states to list"
             advice = "leave out --states, or estimate with --samples 10000"
             raise self._limits.refusal("states", what, group.origin, advice)
         rows = [self._pairs(group.atoms, values) for values in group.values]
         options = list(zip(group.probabilities.tolist(), rows, strict=True))
-        return [(p * q, pairs + more) for p, pairs in found for q, more in options]
+        return [(p * q, pairs + more) for p, pairs in partial for q, more in options]
 
     def _has_unnamed(self, group: JointTable) -> bool:
         """Whether the group mentions unnamed objects."""
@@ -81,7 +82,7 @@ class StateLister:
         mentioned = any(self._edge(atom, FALSE_ID)[1] for atom in group.atoms.tolist())
         return mentioned or bool(np.isin(group.values, self._model.unnamed).any())
 
-    def _merged(self, found: Weighted, pending: Sequence[JointTable]) -> Weighted:
+    def _merged(self, partial: Weighted, pending: Sequence[JointTable]) -> Weighted:
         """Merges isomorphic partial states, by renamings that also preserve the `pending` groups.
 
         Merging before those are multiplied in keeps the list short.
@@ -90,7 +91,7 @@ class StateLister:
             edge for place, group in enumerate(pending) for edge in self._group_edges(group, place)
         ]
         merged: dict[int, tuple[float, Pairs]] = {}
-        for probability, pairs in found:
+        for probability, pairs in partial:
             edges = (
                 self._edge(atom, value) for atom, value in pairs if value != self._defaults[atom]
             )

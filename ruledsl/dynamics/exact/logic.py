@@ -146,19 +146,19 @@ class DiagramLogic:
 
     def only(self, truths: Ids, groups: Grouping, values: Ids) -> Ids:
         diagrams, named = self.diagrams, self.when(truths, values)
-        found = np.full(groups.count, NO_VALUE, np.int32)
+        objects = np.full(groups.count, NO_VALUE, np.int32)
         for label, members in groups:
             alone = diagrams.fold(_alone, named[members].tolist())
-            found[label] = diagrams.relabel(alone, lambda v: NO_VALUE if v == FALSE_ID else v)
-        return found
+            objects[label] = diagrams.relabel(alone, lambda v: NO_VALUE if v == FALSE_ID else v)
+        return objects
 
     def aggregate(self, truths: Ids, groups: Grouping, values: Ids, partials: Partials) -> Ids:
         diagrams, named = self.diagrams, self.when(truths, values)
-        found = np.full(groups.count, partials.value(NOTHING), np.int32)
+        aggregates = np.full(groups.count, partials.value(NOTHING), np.int32)
         for label, members in groups:
             terms = [diagrams.relabel(value, partials.of) for value in named[members].tolist()]
-            found[label] = diagrams.relabel(diagrams.fold(partials.add, terms), partials.value)
-        return found
+            aggregates[label] = diagrams.relabel(diagrams.fold(partials.add, terms), partials.value)
+        return aggregates
 
     def merge(self, operation: Operation, diagrams: Ids, groups: Grouping, neutral: int) -> Ids:
         """Folds each group, by an operation for which any leaf but `neutral` is absorbing."""

@@ -116,12 +116,10 @@ class Diagrams:
         """Bryant's apply. It has an explicit stack, since diagrams may be too deep to recurse."""
         if (result := operation(left, right)) is not None:
             return result
-        known, levels, choices, edges = (
-            self._results[operation],
-            self.levels,
-            self.choices,
-            self.edges,
-        )
+        known = self._results[operation]
+        levels = self.levels
+        choices = self.choices
+        edges = self.edges
         pending = [(left, right)]
         while pending:
             a, b = pair = pending[-1]
@@ -193,15 +191,15 @@ class Diagrams:
         """For each node and each leaf under it, the Boolean diagram of reaching that leaf."""
         known = self._indicators
         for node in self.reachable(roots, known):
-            found: dict[int, dict[int, int]] = {}
+            by_leaf: dict[int, dict[int, int]] = {}
             full = 0
             for child, mask in self.edges[~node]:
                 full |= mask
                 for leaf, truth in known[child].items() if child < 0 else ((child, TRUE_ID),):
-                    masks = found.setdefault(leaf, {})
+                    masks = by_leaf.setdefault(leaf, {})
                     masks[truth] = masks.get(truth, 0) | mask
             known[node] = truths = {}
-            for leaf, masks in found.items():
+            for leaf, masks in by_leaf.items():
                 if rest := full - sum(masks.values()):
                     masks[FALSE_ID] = rest
                 truths[leaf] = self.node(self.choices[~node], masks)

@@ -48,8 +48,8 @@ class Conflict:
         depth = diagrams.depth(tallies) if tallies < 0 else len(diagrams.probabilities) << SPACING
         return diagrams.relabel(tallies, lambda tally: self._pick(self._tallies[tally], depth))
 
-    def summary(self, changes: Sequence[int], kept: Callable[[int], bool]) -> int:
-        """Like `winner`, but sums out the choices that are neither `kept` nor widely shared.
+    def summary(self, changes: Sequence[int], retained: Callable[[int], bool]) -> int:
+        """Like `winner`, but sums out the choices that are neither `retained` nor widely shared.
 
         This is cutset conditioning: given the other choices, the changes fall into small
         independent bundles, and no joint tally is needed.
@@ -57,7 +57,9 @@ class Conflict:
         diagrams = self._diagrams
         supports = [diagrams.support([change]) for change in changes]
         uses = Counter(choice for support in supports for choice in support)
-        cutset = [choice for choice, count in uses.items() if count > MAX_EXPANDED or kept(choice)]
+        cutset = [
+            choice for choice, count in uses.items() if count > MAX_EXPANDED or retained(choice)
+        ]
         if prod(len(diagrams.probabilities[choice]) for choice in cutset) > _MAX_CASES:
             return self.winner(changes)
         count = len(changes)
@@ -153,8 +155,10 @@ def next_state(
         tied, shared = [int(state[instances.atom[target]])], 0
         if joint or resolution.reserved[target] != FALSE_ID:
             tied, shared = [*tied, *drawn[effects[spans[effects]]].tolist()], earlier
-        kept = diagrams.support(tied)
-        return conflict.summary(changes[effects].tolist(), lambda one: one in kept or one < shared)
+        retained = diagrams.support(tied)
+        return conflict.summary(
+            changes[effects].tolist(), lambda one: one in retained or one < shared
+        )
 
     def winners(effects: Ids) -> Ids:
         """The change that each target gets from these effects, if any."""

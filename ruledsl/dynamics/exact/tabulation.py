@@ -82,8 +82,8 @@ class Tabulation:
         """A table for each group, in the order of their first roots."""
         widths = self._groups.sizes
         batches = Grouping(np.frexp(widths - 1)[1], 0)  # similar widths share one padded matrix
-        found = [table for _, batch in batches for table in self._batch(batch, widths[batch])]
-        return sorted(found, key=lambda table: table.columns[0])
+        tables = [table for _, batch in batches for table in self._batch(batch, widths[batch])]
+        return sorted(tables, key=lambda table: table.columns[0])
 
     def _batch(self, groups: Ids, widths: Ids) -> Iterator[GroupTable]:
         owner, place = expand_ranges(np.zeros_like(widths), widths)
@@ -127,8 +127,8 @@ class Tabulation:
             edge = self._edge[nodes] + self._taken[self._route[nodes] + alternative[row]]
             rows[row, column] = self._children[edge]
             if observed.any():
-                kept = ~((rows == FALSE_ID) & observed[owner]).any(axis=1)
-                owner, rows, weights = owner[kept], rows[kept], weights[kept]
+                possible = ~((rows == FALSE_ID) & observed[owner]).any(axis=1)
+                owner, rows, weights = owner[possible], rows[possible], weights[possible]
             first, labels = distinct_rows(np.column_stack([owner.astype(np.int32), rows]))
             owner, rows, weights = owner[first], rows[first], sums(labels, weights)
 

@@ -64,9 +64,9 @@ class Transitions:
     def values(self, atom: Atom) -> tuple[Constant, ...]:
         """Every value that the variable may have, now or next."""
         (number,) = self._model.atoms.of([atom]).tolist()
-        found = self._possible.get(number, np.empty(0, np.int32)).tolist()
+        reached = self._possible.get(number, np.empty(0, np.int32)).tolist()
         named = self._model.program.signatures[atom.name].values
-        return tuple(dict.fromkeys([*named, *(self._model.constants.values[k] for k in found)]))
+        return tuple(dict.fromkeys([*named, *(self._model.constants.values[k] for k in reached)]))
 
     def _instances(self) -> list[Instance]:
         circuit, instances = self._circuit, self._circuit.instances
@@ -149,13 +149,13 @@ class Transitions:
         roots = np.append(after[targets], which)
         tables = FactoredDistribution(model, diagrams, History(after)).tables(roots)
         rows, probabilities = joint_states(roots, tables)
-        found: list[Joint] = [{} for _ in range(count)]
+        joints: list[Joint] = [{} for _ in range(count)]
         for (*next_values, place), probability in zip(
             rows.tolist(), (count * probabilities).tolist(), strict=True
         ):
             key = tuple(None if v == NO_VALUE else model.constants.values[v] for v in next_values)
-            found[place][key] = rounded(probability)
-        return found
+            joints[place][key] = rounded(probability)
+        return joints
 
 
 def _inputs(derivation: Derivation) -> dict[int, set[int]]:

@@ -65,18 +65,18 @@ class Timeline:
                 latest.marginals() if isinstance(latest, ExactStep) else marginals(latest)
             )
             rows = atom == self._atom
-            found = dict(zip(value[rows].tolist(), probability[rows].tolist(), strict=True))
-            found = found or {int(model.symbols.defaults[self._atom]): 1.0}
+            chances = dict(zip(value[rows].tolist(), probability[rows].tolist(), strict=True))
+            chances = chances or {int(model.symbols.defaults[self._atom]): 1.0}
         else:
             factored = latest.after if isinstance(latest, ExactStep) else latest
-            found = self._asked(factored)
+            chances = self._asked(factored)
         if literal.value == BLANK:
-            named = ((v, p) for v, p in found.items() if v != NO_VALUE and p > 0)
+            named = ((v, p) for v, p in chances.items() if v != NO_VALUE and p > 0)
             texts = (f"{printer.term(values[v])} with probability {number(p)}" for v, p in named)
             return ", ".join(sorted(texts)) or "no value"
         assert not isinstance(literal.value, Var)
         bound = literal.value
-        return number(sum(p for v, p in found.items() if passes(values[v], literal.op, bound)))
+        return number(sum(p for v, p in chances.items() if passes(values[v], literal.op, bound)))
 
     def _asked(self, factored: FactoredDistribution) -> dict[int, float]:
         """The distribution of a static or defined variable, which states do not hold."""
@@ -85,8 +85,8 @@ class Timeline:
         probabilities = factored.compact.truth_probabilities(
             logic.diagrams, conditions.bodies.hold(logic, states).tolist()
         )
-        found = dict(zip(conditions.matches.bindings[:, 0].tolist(), probabilities, strict=True))
-        return found | {NO_VALUE: max(1 - sum(probabilities), 0)}
+        chances = dict(zip(conditions.matches.bindings[:, 0].tolist(), probabilities, strict=True))
+        return chances | {NO_VALUE: max(1 - sum(probabilities), 0)}
 
 
 class _StepReport:
@@ -101,11 +101,9 @@ class _StepReport:
             self._about = self._model.atoms.named(read)[instances.atom]
 
     def reasons(self) -> Iterator[Reason]:
-        instances, resolution, program = (
-            self._instances,
-            self._step.resolution,
-            self._model.original,
-        )
+        instances = self._instances
+        resolution = self._step.resolution
+        program = self._model.original
         relevant = self._about[instances.target] & (
             resolution.applies[instances.instance] != FALSE_ID
         )

@@ -83,8 +83,8 @@ def _no_rule_applied(step: ExactStep) -> tuple[Reason, ...]:
 
 def why_not(step: ExactStep, candidates: Iterable[tuple[int, Substitution]]) -> tuple[Reason, ...]:
     """Why these rules do not apply. Each comes with bindings for some of its logical variables."""
-    found = islice(_failures(step, candidates), _TRIED)
-    ranked = sorted(found, key=lambda failure: failure[0])
+    failures = islice(_failures(step, candidates), _TRIED)
+    ranked = sorted(failures, key=lambda failure: failure[0])
     return tuple(dict.fromkeys(reason for _, reason in ranked[:_SHOWN]))
 
 

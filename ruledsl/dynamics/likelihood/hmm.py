@@ -17,8 +17,8 @@ import numpy as np
 from ruledsl.arrays.keys import run_starts
 from ruledsl.arrays.ragged import sums
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.dynamics.initial import alternatives
 from ruledsl.dynamics.likelihood.trellis import WorldLikelihoods
-from ruledsl.dynamics.model import alternatives
 from ruledsl.dynamics.rules import ActionRules
 from ruledsl.match.matcher import Matcher
 from ruledsl.syntax.constants import TRUE

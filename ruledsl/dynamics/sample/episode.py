@@ -10,7 +10,8 @@ from ruledsl.arrays.keys import Index
 from ruledsl.arrays.ragged import Grouping, joined
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.dynamics.grounding import PossibleValues
-from ruledsl.dynamics.model import ABSENT, ActionModel
+from ruledsl.dynamics.initial import ABSENT
+from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.rewards import Endings
 from ruledsl.dynamics.sample.sampler import ForwardSampler
 from ruledsl.dynamics.state_space import StateSpace

@@ -38,10 +38,8 @@ def estimate(
         for kind, text in events
     ]
     asked = {text: queries.query(program, text) for text in texts}
-    runs, rng = (
-        _Runs(ActionGrounder(ActionModel(program)), asked, states),
-        np.random.default_rng(seed),
-    )
+    runs = _Runs(ActionGrounder(ActionModel(program)), asked, states)
+    rng = np.random.default_rng(seed)
     size = _PILOT_WORLDS
     while samples:
         samples -= (size := min(size, samples))
@@ -57,7 +55,7 @@ class _Runs:
         self._grounder, self.model, self._queries = grounder, grounder.model, asked
         self.largest = 0
         """The size of the largest circuit so far."""
-        self._kept = self._furthest = 0
+        self._accepted = self._furthest = 0
         self._values: Counter[tuple[int, int]] = Counter()
         self._holding: Counter[str] = Counter()
         self._states: list[Ids] | None = [] if states else None
@@ -85,7 +83,7 @@ class _Runs:
         first, labels = group([atom, value := state[atom, world]])
         pairs = zip(atom[first].tolist(), value[first].tolist(), strict=True)
         self._values.update(dict(zip(pairs, np.bincount(labels).tolist(), strict=True)))
-        self._kept += state.shape[1]
+        self._accepted += state.shape[1]
         if self._states is not None:
             self._states.append(state)
 
@@ -97,22 +95,28 @@ class _Runs:
 
         literals, logic = queries.ground_literals(query), sampler.logic
         sensors = SensorModel(self._grounder, sampler.possible, {x.atom.name for x in literals})
-        held = logic.unpack(sensors.circuit.hold(logic, sampler.states()))
-        return sampler.rng.random(logic.worlds) < sensors.likelihoods(literals, held)
+        holds = logic.unpack(sensors.circuit.hold(logic, sampler.states()))
+        return sampler.rng.random(logic.worlds) < sensors.likelihoods(literals, holds)
 
     def prediction(self, steps: Sequence[Atom | Query]) -> Prediction:
-        model, kept = self.model, self._kept
-        if not kept:
+        model, accepted = self.model, self._accepted
+        if not accepted:
             message = "no sample fits this observation"
             hint = "it is impossible, or so unlikely that it needs more --samples"
             span = steps[self._furthest].span
             raise RuleError(Diagnostic("impossible-observation", message, span, hint))
         atom, value = np.array(list(self._values), np.intp).reshape(-1, 2).T
-        counted = StateMarginals(atom, value, np.array(list(self._values.values())) / kept)
-        answers = {text: self._holding[text] / kept for text in self._queries}
+        counted = StateMarginals(atom, value, np.array(list(self._values.values())) / accepted)
+        answers = {text: self._holding[text] / accepted for text in self._queries}
         before = marginals(FactoredDistribution.first(model)).propositions(model)
         return Prediction(
-            model.original, counted.propositions(model), self._listed(), answers, before, (), kept
+            model.original,
+            counted.propositions(model),
+            self._listed(),
+            answers,
+            before,
+            (),
+            accepted,
         )
 
     def _listed(self) -> list[tuple[float, str]] | None:

@@ -55,8 +55,8 @@ class ForwardSampler:
 
     def holds(self, conditions: ConditionCircuit) -> Mask:
         """The worlds in which some instance of a conjunction holds."""
-        held = self.logic.unpack(conditions.hold(self.logic, self.states()))
-        return np.asarray(held.any(axis=0))
+        truths = self.logic.unpack(conditions.hold(self.logic, self.states()))
+        return np.asarray(truths.any(axis=0))
 
     def act(self, circuit: StepCircuit, action: Atom) -> Ids:
         """Takes one action in every world. Gives each world's, with deictic names resolved."""

@@ -20,7 +20,8 @@ from ruledsl.display.result import Result
 from ruledsl.dynamics.actions import ActionSpace, RandomPolicy
 from ruledsl.dynamics.circuit import StepCircuit
 from ruledsl.dynamics.grounding import INSTANCE_COST, ActionGrounder, Possibilities
-from ruledsl.dynamics.model import ABSENT, ActionModel
+from ruledsl.dynamics.initial import ABSENT
+from ruledsl.dynamics.model import ActionModel
 from ruledsl.dynamics.rewards import DONE, GOAL, Endings, RewardFunction, flag
 from ruledsl.dynamics.sample.sampler import ForwardSampler, batch_size
 from ruledsl.program.model import Program
@@ -159,10 +160,8 @@ class _Simulator:
             actions = sampler.act(circuit, action)
         else:
             circuit = self._circuits.get(None) or grounder.ground_all_actions(sampler.possible)
-            action_space, states = (
-                self._action_space or ActionSpace(grounder, circuit),
-                sampler.states(),
-            )
+            action_space = self._action_space or ActionSpace(grounder, circuit)
+            states = sampler.states()
             before, holds = states[0], circuit.conditions.hold(logic, states)
             actions = self._policy.choose(action_space, action_space.applying(logic, holds))
             sampler.step(circuit, holds & action_space.taken(logic, action_space.places(actions)))

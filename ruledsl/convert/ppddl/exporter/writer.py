@@ -174,7 +174,7 @@ class PpddlExport:
         return wanted
 
     def _facts(self) -> Iterator[Effect]:
-        from ruledsl.dynamics.model import alternatives
+        from ruledsl.dynamics.initial import alternatives
 
         for fact in self.program.facts:
             options = alternatives(fact, self.program)
