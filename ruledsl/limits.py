@@ -31,10 +31,16 @@ class Limits:
     """Rules or outcomes that an import or export may split one action into."""
     tables: int = 5_000
     """Tables that the DBNs of one export may need, over all its actions."""
+    steps: int = 1_000_000_000
+    """Steps that one simulation, or one prediction by sampling, may draw."""
     arrows: int = 1_000
     """Arrows in a drawing that Graphviz is asked to lay out."""
     megabytes: int = 1_200
     """Memory that the search for a policy may fill, about. It then gives the best one so far."""
+
+    def check_steps(self, steps: int) -> None:
+        if steps > self.steps:
+            raise self.refusal("steps", f"this would draw {steps:,} steps or more")
 
     def refusal(self, name: str, what: str, span: Span = NOWHERE, advice: str = "") -> LimitError:
         """The error for passing the limit `name`, with the option that lifts it."""

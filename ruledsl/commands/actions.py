@@ -9,6 +9,7 @@ import click
 from ruledsl.api.acting import missing_first_state
 from ruledsl.shell import options
 from ruledsl.shell.output import show, warn, write
+from ruledsl.shell.status import counted
 
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
@@ -82,4 +83,5 @@ def simulate(kb: KnowledgeBase, output: str | None, **settings: Any) -> None:
     warn(missing_first_state(kb.program))
     with options.usage_errors():
         trace = options.simulated(kb, **settings)
-    write(trace.lines(), output, [kb.path])
+    most = 0 if settings["plan"] else trace.steps * trace.episodes  # a policy ends episodes early
+    write(counted(trace.lines(), "steps", most), output, [kb.path])

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 from attrs import evolve, frozen
 from numpy.typing import NDArray
 
+from ruledsl.arrays.lines import LinePiece, lines
 from ruledsl.data.cells import number_column, read_column
 from ruledsl.data.column_types import (
     LONG_FRACTION,
@@ -29,11 +31,7 @@ from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.constants import Constant, spell
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from ruledsl.data.cells import Codes
-
-    Field = tuple[NDArray[np.object_], Codes]
 
 KeepUnknown = bool | Collection[str]
 """Whether `?` and empty cells are a value: in every column, in none, or in those named."""
@@ -41,8 +39,6 @@ KeepUnknown = bool | Collection[str]
 _MANY_NUMBERS = 5000  # fewer do not repay the import of Arrow's kernels
 _WITHOUT_EXPONENT = (0.001, 1e9)  # Arrow spells the floats between these in plain digits
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
-_ROWS_AT_ONCE = 4096
-_REPEATS = 32  # fields are fused if their combinations occur this often, on average
 
 
 def text_array(texts: Sequence[str]) -> pa.Array:
@@ -240,14 +236,13 @@ class Sheet:
             texts = [csv_cell(spell(value)) for value in column.values]
             fields.append((["", *texts], column.codes.astype(np.int32) + 1))
         ends = [","] * (len(fields) - 1) + ["\n"]
-        ended = ((np.array(t, object) + end, c) for (t, c), end in zip(fields, ends, strict=True))
-        fused = list(_fused(ended))
+        pieces = [
+            LinePiece(np.array(texts, object) + end, codes)
+            for (texts, codes), end in zip(fields, ends, strict=True)
+        ]
         names = [*self.names, *(column.name for column in extra)]
-        pieces = [",".join(map(csv_cell, names)) + "\n"] if header else []
-        for start in range(0, len(self), _ROWS_AT_ONCE):
-            columns = [texts.take(codes[start : start + _ROWS_AT_ONCE]) for texts, codes in fused]
-            pieces.append("".join(np.column_stack(columns).ravel().tolist()))
-        return b"".join(piece.encode(errors="replace") for piece in pieces)
+        first = [",".join(map(csv_cell, names)) + "\n"] if header else []
+        return b"".join(text.encode(errors="replace") for text in chain(first, lines(pieces)))
 
 
 def _encoded(
@@ -273,25 +268,3 @@ def joined(sheets: Sequence[Sheet], path: str) -> Sheet:
         columns.append(SheetColumn(texts, np.concatenate(codes)))
     warnings = tuple(warning for sheet in sheets for warning in sheet.warnings)
     return evolve(sheets[0], cells=tuple(columns), path=path, lines=None, warnings=warnings)
-
-
-def _fused(fields: Iterator[Field]) -> Iterator[Field]:
-    """Fuses adjacent fields that have few combinations, so that fewer strings are joined."""
-    texts, codes = next(fields)
-    for next_texts, next_codes in fields:
-        if len(texts) * len(next_texts) <= _REPEATS * len(codes):
-            pairs = codes.astype(np.intp) * len(next_texts) + next_codes
-            seen = np.zeros(len(texts) * len(next_texts), bool)
-            seen[pairs] = True
-            used = seen.nonzero()[0]
-            if len(used) <= len(codes) // _REPEATS:
-                places = np.empty(len(seen), np.int32)
-                places[used] = np.arange(len(used))
-                texts, codes = (
-                    texts[used // len(next_texts)] + next_texts[used % len(next_texts)],
-                    places.take(pairs),
-                )
-                continue
-        yield texts, codes
-        texts, codes = next_texts, next_codes
-    yield texts, codes

@@ -34,8 +34,7 @@ if TYPE_CHECKING:
 
 def concluded_tests(program: Program, name: str | None = None) -> list[ConcludedTest]:
     """The tests that rules conclude, or those on one measured name."""
-    tests = (test for test in program.concluded if isinstance(test, ConcludedTest))
-    return sorted(test for test in tests if name in (None, test.measured))
+    return [test for test in program.concluded_tests if name in (None, test.measured)]
 
 
 def as_test(literal: Literal, tests: list[ConcludedTest]) -> Literal | None:

@@ -19,6 +19,7 @@ from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
     BeliefRule,
+    ConcludedTest,
     Definition,
     Fact,
     Item,
@@ -149,6 +150,10 @@ class Program:
         """The variables that the expressions in belief rules read."""
         rules = (rule for rule in self.calculating if isinstance(rule, BeliefRule))
         return [one for rule in rules for one in readings_of(rule)]
+
+    @cached_property
+    def concluded_tests(self) -> list[ConcludedTest]:
+        return sorted(name for name in self.concluded if isinstance(name, ConcludedTest))
 
     @cached_property
     def uncertain(self) -> frozenset[str]:

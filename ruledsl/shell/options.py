@@ -362,6 +362,7 @@ def plan_options(settings: dict[str, Any], planned: bool = True) -> dict[str, An
 def simulated(kb: KnowledgeBase, plan: bool, seed: int, **settings: Any) -> Simulation | Rollouts:
     """The trace that the `simulation` options ask for."""
     chosen = plan_options(settings, plan)
+    kb.program.limits.check_steps(settings["episodes"] * (1 if plan else settings["steps"]))
     if not plan:
         return kb.simulate(**settings, seed=seed)
     refuse({"do": settings["do"]}, "does not go with --plan")

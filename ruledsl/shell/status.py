@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from threading import Event, RLock, Thread
 from time import monotonic
-from typing import Any, TextIO, cast
+from typing import Any, TextIO, TypeVar, cast
 
 from ruledsl.diagnostics import printable
 from ruledsl.learning.progress import Progress
@@ -17,6 +17,9 @@ QUIET_SECONDS = 1.5  # a job that ends or prints sooner shows no progress
 LOG_SECONDS = 10  # between two lines, where standard error is no terminal
 _REDRAW_SECONDS = 0.2
 _BAR = 20
+_COUNT_EVERY = 64
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -42,6 +45,15 @@ def progress(title: str = "Working") -> Iterator[Progress]:
             yield line.report
     else:
         yield _logger()
+
+
+def counted(items: Iterable[T], what: str, total: int = 0) -> Iterator[T]:
+    """The items, with their count so far on the status line."""
+    with progress() as report:
+        for done, item in enumerate(items):
+            if not done % _COUNT_EVERY:
+                report(what, done, total)
+            yield item
 
 
 def _logger() -> Progress:

@@ -57,3 +57,17 @@ def test_only_paths_are_expanded(run, write, monkeypatch):
     monkeypatch.setattr(os, "environ", {})
     cli.main()
     assert settings == {"windows_expand_args": False}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "simulate --steps 100000 --episodes 100000",
+        "simulate --plan --steps 5 --episodes 10000000000",
+        "predict --do go --samples 10000000000",
+    ],
+)
+def test_endless_sampling_is_refused(run, write, command):
+    result = run(*command.split(), write("k.rules", "A\nA -go,0.5-> goal"))
+    assert result.exit_code == 1
+    assert "--limit steps=" in result.stderr

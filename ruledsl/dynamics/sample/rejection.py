@@ -33,6 +33,7 @@ def estimate(
     seed: int,
 ) -> Prediction:
     """Runs that contradict an observation are rejected, so the rest are independent samples."""
+    program.limits.check_steps(samples * max(1, len(events)))
     steps = [
         queries.action(program, text) if kind == "do" else queries.query(program, text, "--see")
         for kind, text in events
