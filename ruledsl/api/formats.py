@@ -1,18 +1,22 @@
 """`export` and `import_model`: PPDDL, BIF, ProbLog and DBNs."""
 
 import os
+from collections.abc import Collection
 from os import PathLike
 from pathlib import PurePath
+
+from attrs import evolve
 
 from ruledsl.convert.errors import fault
 from ruledsl.convert.parsing import Imported
 from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span, width
 from ruledsl.files.opening import decoded, is_text, not_utf8, opened
 from ruledsl.limits import Limits
+from ruledsl.program.build import check
 from ruledsl.program.model import Program
 from ruledsl.syntax.formatter import LINE_LENGTH, format_text, show_file
-from ruledsl.syntax.parser import collector_paused
-from ruledsl.syntax.tree import BeliefRule, Definition, readings_of
+from ruledsl.syntax.parser import collector_paused, parse
+from ruledsl.syntax.tree import BeliefRule, Definition, Statement, readings_of
 
 FORMATS = ("ppddl", "ppddl-problem", "bif", "dbn")
 
@@ -94,7 +98,10 @@ def imported_text(
         format_text(line, limits=limits) if width(line) > LINE_LENGTH else line + "\n"
         for line in show_file(lines).split("\n")[:-1]
     )
-    return "".join(wrapped), warnings
+    text = "".join(wrapped)
+    # Wrapping a line moves the column at which its paragraph's comments line up.
+    has_comments = any(isinstance(line, Statement) and line.comment for line in lines)
+    return format_text(text, limits=limits) if has_comments else text, warnings
 
 
 def _convert(files: list[Block], limits: Limits, problem: str | None) -> Imported:
@@ -108,12 +115,29 @@ def _convert(files: list[Block], limits: Limits, problem: str | None) -> Importe
         hint = "give one BIF network or ProbLog program, or a PDDL domain with its problems"
         raise fault("import", "these files make no one model", Span.at(files[1].path), hint)
     if _is_problog(files[0]):
-        from ruledsl.convert.problog.importer import import_problog
+        from ruledsl.convert.problog.importer import LITERAL_CHECKS, import_problog
 
-        return import_problog(files[0], limits)
+        return Imported(
+            _suppressing(LITERAL_CHECKS, import_problog(files[0], limits).lines, limits)
+        )
     from ruledsl.convert.bif.importer import import_bif
 
     return import_bif(files[0], limits)
+
+
+def _suppressing(
+    checks: Collection[str], lines: list[Statement | str], limits: Limits
+) -> list[Statement | str]:
+    """The lines, with an `ignore` comment on each statement that one of the checks reports."""
+    from ruledsl.files.rules import Disk
+    from ruledsl.lint.runner import run
+
+    statements = parse(show_file(lines), limits=limits).statements
+    codes: dict[int, dict[str, None]] = {one.span.line: {} for one in statements}
+    for problem in run(check(statements, Disk(), limits)[0], "<text>", lambda path: "", checks):
+        codes[problem.diagnostic.span.line][problem.diagnostic.code] = None
+    comments = (f"ruledsl: ignore[{', '.join(names)}]" * bool(names) for names in codes.values())
+    return [one if isinstance(one, str) else evolve(one, comment=next(comments)) for one in lines]
 
 
 def _read(path: str) -> Block:

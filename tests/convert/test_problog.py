@@ -28,6 +28,14 @@ def imported(write):
         ("w(a,4). P::k(I) :- w(I,W), P is 1/W.", "w(a, 4) -0.25-> k(a)"),
         ("o(a). 0.5::s(_). evidence(s(X),false) :- o(X).", "~s(a)"),
         ("0.5::p(0). p(N) :- N > 0, M is N-1, p(M). query(p(3)).", "object 1 2 3"),
+        ("0.5::p(a). q :- call(p, X).", "forall x. p(x) -> q"),
+        ("p(1). q(X) :- member(X,[1,2]), p(X).", "forall x. listed(x) & p(x) -> q(x)"),
+        ("member(X,[X|_]). member(X,[_|T]) :- member(X,T). p(X) :- member(X,[a]).", "p(a)"),
+        ("n(2). 0.5::c(I) :- n(N), between(1,N,I). query(c(_)).", "between(1, 2, 2)"),
+        ("p(1). p('1').", "p(\"'1'\")"),
+        ("a :- fail. query(a).", "-0-> a"),
+        ("0.3::a. 0.3::a.", "-0.3-> a  # ruledsl: ignore[duplicate-rule]"),
+        ("e(1,1). e(1,2). query(e(X,X)).", "# ruledsl infer model.rules --query 'e(1, 1)'"),
         ("p(a). p(a,b).", "# p_2 stands for p/2"),
         ("p(a,b). query(p(X,b)).", "# ruledsl infer model.rules --query 'p(_, b)'"),
         ("p('%'). % why\n/* and\n * how */", "# how"),
@@ -53,6 +61,13 @@ def test_a_construct_becomes_its_line(imported, text, line):
         ("0.3::a b.", 8, "expected"),
         ("0.3::a", 6, "end of the file"),
         ("0.5::p(a). evidence(p(b)).", 12, "impossible"),
+        ("a. evidence(a, false).", 4, "impossible"),
+        ("p(a). q(X) :- \\+p(X). query(q(_)).", 15, "X may be unbound"),
+        ("p(a). q(X) :- X \\== a, p(X). query(q(_)).", 15, "X may be unbound"),
+        ("0.5::p(_). q :- p(_). query(q).", 1, "must be ground"),
+        ("p(2). q :- X is 4/2, p(X). query(q).", 24, "2.0 from 2"),
+        ("p(X) :- X mod 2 =:= 0.", 1, "this arithmetic"),
+        (":- unknown(fail). p. q :- once(p). query(q).", 27, "built-in once/1"),
         ("0.5::a. 0.5::b. evidence(a) :- b.", 17, "must be certain"),
         ("n(0). n(Y) :- n(X), Y is X + 1. query(n(_)).", 7, "too many numbers"),
     ],
@@ -94,9 +109,41 @@ def test_what_cannot_be_expressed_is_located(write, text, column, words):
             " query(none). query(one).",
             {"none": 0.25, "one": 0.5},
         ),
+        (
+            "0.5::p(a). 0.4::p(b). r(a). r(c). early :- \\+p(X), r(X). late :- r(X), \\+p(X)."
+            " never :- X \\= a, r(X). always :- X \\== a, p(X). all :- forall(r(X), p(X)).",
+            {"early": 0.3, "late": 1, "always": 0.7, "all": 0},
+        ),
+        (
+            "0.5::e(1,2). 0.4::e(2,3). r(X,Y) :- e(X,Y). r(X,Y) :- e(X,Z), Y \\== Z, r(Z,Y)."
+            " query(r(1,_)).",
+            {"r(1,2)": 0.5, "r(1,3)": 0.2},
+        ),
+        (
+            "v(0,1.0). v(T,X) :- T > 0, S is T-1, v(S,Y), X is Y*0.9. P::ok(T) :- v(T,P)."
+            " P::far :- P is sqrt(0.25). query(ok(3)). query(far).",
+            {"ok(3)": 0.729, "far": 0.5},
+        ),
+        (
+            "start(0). p(N) :- start(N). 0.9::p(N) :- \\+start(N), succ(M,N), p(M). query(p(2)).",
+            {"p(2)": 0.81},
+        ),
+        (
+            "day(1). day(2). wet(1). 0.5::storm. 0.8::rain(D) :- storm, day(D). 0.2::rain(_)."
+            " evidence(rain(D),false) :- day(D), \\+wet(D). query(storm).",
+            {"storm": 1 / 6},
+        ),
+        ("p(X). q :- p(Y). query(q).", {"q": 1}),
+        (
+            "n(N) :- between(1,40,N). 0.5::l(1). 0.5::r(2). 0.3::x(A); 0.7::x(B) :- l(A), r(B)."
+            " query(x(_)).",
+            {"x(1)": 0.075, "x(2)": 0.175},
+        ),
     ],
 )
 def test_the_answers_are_problogs(imported, text, answers):
-    beliefs = imported(text).infer(query=list(answers))
+    kb = imported(text)
+    beliefs = kb.infer(query=list(answers))
+    assert list(kb.lint()) == []
     for atom, probability in answers.items():
         assert beliefs[atom][1:3] == pytest.approx((probability, probability))

@@ -5,13 +5,26 @@ A nested disjunction or a negated conjunction becomes a new predicate, and `=` a
 
 from __future__ import annotations
 
-import operator
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
+from ruledsl.arrays.digraph import reachable, strong_components
 from ruledsl.convert.errors import fault
 from ruledsl.convert.names import NameMangler
-from ruledsl.convert.problog.terms import LIST, PrologTerm
+from ruledsl.convert.problog.builtins import (
+    BINARY,
+    CONSTANTS,
+    IDENTITIES,
+    OUTPUT,
+    RELATIONS,
+    TESTS,
+    UNARY,
+    Relation,
+)
+from ruledsl.convert.problog.modes import declarative
+from ruledsl.convert.problog.terms import LIST, NOT, PrologClause, PrologTerm
 from ruledsl.diagnostics import RuleError, Span
 from ruledsl.limits import Limits
 from ruledsl.program.logic import logical_variables, opposite, unify
@@ -31,22 +44,9 @@ from ruledsl.syntax.tree import (
     with_terms,
 )
 
-OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "//": operator.floordiv,
-    "mod": operator.mod,
-    "**": lambda base, power: float(base) ** power,
-    "^": lambda base, power: float(base) ** power,
-    "min": min,
-    "max": max,
-}
-_TESTS = {"is": "=", "=:=": "=", "=\\=": "!=", "<": "<", "=<": "<=", ">": ">", ">=": ">="}
-_IDENTITIES = {"=": "=", "==": "=", "\\=": "!=", "\\==": "!="}
-_TRUE = {("true", 0), ("nl", 0), ("write", 1), ("writeln", 1), ("writenl", 1), ("debugprint", 1)}
-_FALSE = {("fail", 0), ("false", 0)}
+_DECIMALS = 15  # as ProbLog rounds
+_TRUE = {("true", 0), ("nonvar", 1), ("ground", 1)}
+_FALSE = {("fail", 0), ("false", 0), ("var", 1)}
 
 
 class Head(NamedTuple):
@@ -69,9 +69,13 @@ class ProblogClause(NamedTuple):
         return [c for c in self.body if isinstance(c, Literal)]
 
     @property
-    def variables(self) -> tuple[Var, ...]:
+    def terms(self) -> list[Term]:
         parts: list[Condition] = [*(head.literal for head in self.heads), *self.body]
-        return logical_variables(term for part in parts for term in part.terms)
+        return [term for part in parts for term in part.terms]
+
+    @property
+    def variables(self) -> tuple[Var, ...]:
+        return logical_variables(self.terms)
 
     @property
     def certain(self) -> bool:
@@ -108,12 +112,11 @@ def evaluated(expression: Expression) -> Term | None:
     if not isinstance(left, int | float) or not isinstance(right, int | float):
         return None
     try:
-        result = OPERATIONS[expression.op](left, right)
-    except ArithmeticError:
+        op = expression.op
+        result = UNARY[op](left) if op in UNARY else BINARY[op](left, right)
+    except (ArithmeticError, ValueError):
         return None
-    return (
-        constant(repr(result)) if isinstance(result, int | float) and abs(result) < 1e300 else None
-    )
+    return constant(repr(round(result, _DECIMALS))) if abs(result) < 1e300 else None
 
 
 def equation(test: Comparison) -> tuple[Term, Term] | None:
@@ -136,6 +139,22 @@ def unsupported(what: str, span: Span, hint: str) -> RuleError:
     return fault("problog", f"{what} cannot be imported", span, hint)
 
 
+def _quote(term: PrologTerm) -> str:
+    first = term.span.block.text[term.span.start]
+    return first if first in "'\"" else ""
+
+
+def _defines_member(head: PrologTerm, body: Sequence[PrologTerm]) -> bool:
+    """Whether it is one of the two textbook clauses for `member`, which is built in here."""
+    if head.signature != ("member", 2) or head.args[1].signature != (LIST, 2):
+        return False
+    element, first, rest = (term.functor for term in (head.args[0], *head.args[1].args))
+    if "|" not in head.args[1].span.text or len(head.variables) < 2:
+        return False
+    calls = [[term.functor for term in goal.walk()] for goal in body]
+    return calls == [["member", element, rest]] if body else element == first
+
+
 class ProblogProgram:
     """A file's clauses in normal form. `names` has a separate name for each predicate."""
 
@@ -144,36 +163,112 @@ class ProblogProgram:
         self.clauses: list[ProblogClause] = []
         self.queries: list[ProblogClause] = []
         self.evidence: list[ProblogClause] = []
+        self.written: list[PrologClause] = []
+        self.written_goals: list[PrologClause] = []
+        """The clauses, and the queries and evidence, with their goals still in Prolog's order."""
         self.defined: set[str] = set()
         self.unknown_fails = False
         """Whether a predicate without clauses is false, where it would be an error."""
         self.names: dict[tuple[str, int], str] = {}
-        spelt = (part.functor for term in terms for part in term.walk())
-        self.spellings = {name for name in spelt if isinstance(name, str)}
+        self.auxiliary: set[str] = set()
+        """The predicates that stand for nested goals."""
+        parts = [part for term in terms for part in term.walk()]
+        self.spellings = {part.functor for part in parts if isinstance(part.functor, str)}
+        quoted = {(part.functor, _quote(part)) for part in parts if not part.args}
+        self._quotings = Counter(value for value, _ in quoted)
+        self._enumerations: dict[tuple[Constant | Var, ...], str] = {}
         self._fresh = NameMangler(".+", self.spellings)
-        self._kept: set[str] = set()
+        self._taken: set[str] = set()
         for term in terms:
             self._read(term)
 
     def new_name(self, stem: str) -> str:
         return self._fresh.unused(stem)
 
+    @cached_property
+    def goals(self) -> list[ProblogClause]:
+        """The queries and the evidence. Without queries, every head is asked for."""
+        heads = (ProblogClause((h,), (), c.span) for c in self.clauses for h in c.heads)
+        return [*(self.queries or heads), *self.evidence]
+
+    @cached_property
+    def relations(self) -> dict[str, Relation]:
+        """The built-in relations that the clauses call, by their names here."""
+        called = ((name, key) for key, name in self.names.items() if name not in self.defined)
+        return {name: RELATIONS[key] for name, key in called if key in RELATIONS}
+
+    @cached_property
+    def reads(self) -> dict[str, list[Literal]]:
+        """The literals in the bodies of each predicate's clauses."""
+        reads: dict[str, list[Literal]] = {}
+        for clause in self.clauses:
+            for head in clause.heads:
+                reads.setdefault(head.literal.atom.name, []).extend(clause.literals)
+        return reads
+
+    @cached_property
+    def undetermined(self) -> set[str]:
+        """The predicates that depend on a chance, a negated head or a cycle through negation."""
+        components = strong_components(self._readers)
+        cycle = {name: number for number, names in enumerate(components) for name in names}
+        return self._depending_on(lambda negated, head: cycle[negated] == cycle[head])
+
+    @cached_property
+    def _indefinite(self) -> set[str]:
+        return self._depending_on(lambda negated, head: True)
+
+    def certain_conditions(self, clause: ProblogClause) -> tuple[Condition, ...]:
+        """Its tests, and its positive literals that depend on no chance and no negation."""
+        return tuple(
+            c
+            for c in clause.body
+            if isinstance(c, Comparison)
+            or (c.value == TRUE and c.atom.name not in self._indefinite)
+        )
+
+    @cached_property
+    def _readers(self) -> dict[str, list[str]]:
+        readers = defaultdict(list)
+        for name, literals in self.reads.items():
+            for literal in literals:
+                readers[literal.atom.name].append(name)
+        return dict(readers)
+
+    def _depending_on(self, counts: Callable[[str, str], bool]) -> set[str]:
+        """The predicates that depend on a chance, a negated head, or a negation that `counts`."""
+        sources = (
+            head.atom.name
+            for clause in self.clauses
+            for _, head in clause.heads
+            if not clause.certain
+            or head.value == FALSE
+            or any(
+                c.value == FALSE and counts(c.atom.name, head.atom.name) for c in clause.literals
+            )
+        )
+        return reachable(sources, lambda name: self._readers.get(name, ()))
+
     def _read(self, term: PrologTerm) -> None:
         if term.signature == (":-", 1):
             self._directive(term.args[0])
             return
-        head, *body = term.args if term.signature == (":-", 2) else (term,)
+        head, *goals = term.args if term.signature == (":-", 2) else (term,)
+        if _defines_member(head, goals):
+            return
+        is_goal = head.signature in (("query", 1), ("evidence", 1), ("evidence", 2))
+        body = declarative(goals[0], set(() if is_goal else head.variables)) if goals else None
+        clause = PrologClause(head.args[:1] if is_goal else tuple(head.split(";")), body, term.span)
+        (self.written_goals if is_goal else self.written).append(clause)
+        heads = [self._head(part) for part in clause.heads]
         if head.signature == ("query", 1):
-            self.queries += self._clauses([self._head(head.args[0])], body, term.span)
-        elif head.signature in (("evidence", 1), ("evidence", 2)):
+            self.queries += self._clauses(heads, body, term.span)
+        elif is_goal:
             self.evidence += self._evidence(head, body, term.span)
+        elif len(heads) > 1 and any(part.signature != ("::", 2) for part in clause.heads):
+            raise unsupported("a disjunction", head.span, "give each head its probability")
         else:
-            heads = [self._head(part) for part in head.split(";")]
-            if len(heads) > 1 and any(part.signature != ("::", 2) for part in head.split(";")):
-                raise unsupported("a disjunction", head.span, "give each head its probability")
             self.defined.update(head.literal.atom.name for head in heads)
-            found = list(self._clauses(heads, body, term.span))
-            self.clauses += found
+            self.clauses.extend(self._clauses(heads, body, term.span))
 
     def _directive(self, goal: PrologTerm) -> None:
         if goal.signature == ("unknown", 1):
@@ -184,7 +279,7 @@ class ProblogProgram:
             raise unsupported("this directive", goal.span, "put all the clauses in one file")
 
     def _evidence(
-        self, head: PrologTerm, body: Sequence[PrologTerm], span: Span
+        self, head: PrologTerm, body: PrologTerm | None, span: Span
     ) -> Iterator[ProblogClause]:
         literal = self._head(head.args[0]).literal
         value = head.args[1].functor if len(head.args) > 1 else TRUE
@@ -203,26 +298,22 @@ class ProblogProgram:
                     "a parameter to learn", chance.span, "write a number, and run fit"
                 )
             probability = self._expression(chance)
-        negated = term.signature == ("\\+", 1)
+        negated = term.signature == NOT
         atom = self._atom(term.args[0] if negated else term)
         return Head(probability, Literal(atom, "=", FALSE if negated else TRUE, span=atom.span))
 
     def _clauses(
-        self, heads: Sequence[Head], body: Sequence[PrologTerm], span: Span
-    ) -> Iterator[ProblogClause]:
-        clause = ProblogClause(tuple(heads), (), span)
-        branches = [[b] for b in self._branches(body[0])] if body and clause.certain else [body]
-        for branch in branches:
-            goals = [goal for term in branch for goal in term.split(",")]
-            bound = [goal.variables * (goal.functor != "\\+") for goal in goals]
-            conditions: list[Condition] = []
-            for place, goal in enumerate(goals):
-                others = (
-                    v for variables in (*bound[:place], *bound[place + 1 :]) for v in variables
-                )
-                conditions += self._conditions(goal, {*clause.variables, *others}, clause)
+        self, heads: Sequence[Head], body: PrologTerm | None, span: Span
+    ) -> list[ProblogClause]:
+        clause, clauses = ProblogClause(tuple(heads), (), span), []
+        for branch in self._branches(body) if body and clause.certain else [body]:
+            goals = branch.split(",") if branch else []
+            uses = Counter(variable for goal in goals for variable in goal.variables)
+            outside = {*clause.variables, *(variable for variable in uses if uses[variable] > 1)}
+            conditions = (c for goal in goals for c in self._conditions(goal, outside, clause))
             if simple := clause._replace(body=tuple(conditions)).simplified():
-                yield simple
+                clauses.append(simple)
+        return clauses
 
     def _branches(self, goal: PrologTerm) -> list[PrologTerm]:
         """The goal's alternatives: those of `;`, or an equation for each member or number."""
@@ -231,10 +322,12 @@ class ProblogProgram:
             target, values = goal.args[0], goal.args[1].args
             if "|" in goal.args[1].span.text:
                 raise unsupported("a list's tail", goal.args[1].span, "list every member")
-        elif goal.signature == ("between", 3):
-            low, high, target = goal.args[0].functor, goal.args[1].functor, goal.args[2]
-            if not isinstance(low, int) or not isinstance(high, int):
-                raise unsupported("this range", goal.span, "write its ends as integers")
+        elif (
+            goal.signature == ("between", 3)
+            and isinstance(low := goal.args[0].functor, int)
+            and isinstance(high := goal.args[1].functor, int)
+        ):
+            target = goal.args[2]
             if high - low > self.limits.cases:
                 raise self.limits.refusal("cases", "this range has too many numbers", goal.span)
             values = (PrologTerm(number, (), goal.span) for number in range(low, high + 1))
@@ -247,42 +340,56 @@ class ProblogProgram:
     ) -> list[Condition]:
         """The goal as conditions. `outside` are the variables that the rest of its clause has."""
         functor, args = str(goal.functor), goal.args
-        if goal.signature in _TRUE:
+        if goal.signature in _TRUE or functor in OUTPUT:
             return []
         if goal.signature in _FALSE:
             return [Comparison(0, "=", 1)]
-        if len(args) == 2 and functor in _TESTS:
+        if len(args) == 2 and functor in TESTS:
             left, right = map(self._expression, args)
-            return [Comparison(left, _TESTS[functor], right)]
-        if len(args) == 2 and functor in _IDENTITIES:
-            return [Comparison(self._term(args[0]), _IDENTITIES[functor], self._term(args[1]))]
-        if goal.signature == ("call", 1):
-            return self._conditions(args[0], outside, clause)
+            return [Comparison(left, TESTS[functor], right)]
+        if len(args) == 2 and functor in IDENTITIES:
+            return [Comparison(self._term(args[0]), IDENTITIES[functor], self._term(args[1]))]
         stem = clause.heads[0].literal.atom.name
-        if goal.signature == ("\\+", 1):
+        if goal.signature == NOT:
             shared = [variable for variable in goal.variables if variable in outside]
             if len(shared) < len(goal.variables) or args[0].functor in (",", "\\+"):
                 return [self._auxiliary(f"{stem}_unless", shared, args[0], clause.span).negated()]
             inner = self._conditions(args[0], outside, clause) or [Comparison(0, "=", 0)]
             return [c.negated() if isinstance(c, Literal) else opposite(c) for c in inner]
         if (branches := self._branches(goal)) != [goal]:
+            if branches and functor != ";" and not any(b.args[1].variables for b in branches):
+                return [self._enumeration(goal, branches, clause.span)]
             # Each binding of a probabilistic clause's variables is a separate chance.
-            kept = [
+            shared = [
                 variable
                 for variable in goal.variables
                 if variable in outside
                 or (not clause.certain and all(variable in b.variables for b in branches))
             ]
-            return [self._auxiliary(f"{stem}_if", kept, goal, clause.span)]
+            return [self._auxiliary(f"{stem}_if", shared, goal, clause.span)]
         atom = self._atom(goal)
         return [Literal(atom, span=atom.span)]
 
+    def _enumeration(self, goal: PrologTerm, equations: list[PrologTerm], span: Span) -> Literal:
+        """A condition on the facts that list a range or some members. Equal lists share them."""
+        values = tuple(self._term(equation.args[1]) for equation in equations)
+        if values not in self._enumerations:
+            stem = f"from_{values[0]}_to_{values[-1]}" if goal.functor == "between" else "listed"
+            name = self._enumerations[values] = self._auxiliary_name(stem.replace("-", "minus"))
+            heads = (Head(1, Literal(Atom(name, (value,)))) for value in dict.fromkeys(values))
+            self.clauses += (ProblogClause((head,), (), span) for head in heads)
+        return Literal(Atom(self._enumerations[values], (self._term(equations[0].args[0]),)))
+
+    def _auxiliary_name(self, stem: str) -> str:
+        name = self.new_name(stem)
+        self.defined.add(name)
+        self.auxiliary.add(name)
+        return name
+
     def _auxiliary(self, stem: str, shared: list[Var], goal: PrologTerm, span: Span) -> Literal:
         """A new predicate that holds where the goal does."""
-        literal = Literal(Atom(self.new_name(stem), tuple(shared)))
-        self.defined.add(literal.atom.name)
-        found = list(self._clauses([Head(1, literal)], [goal], span))
-        self.clauses += found
+        literal = Literal(Atom(self._auxiliary_name(stem), tuple(shared)))
+        self.clauses.extend(self._clauses([Head(1, literal)], goal, span))
         return literal
 
     def _atom(self, term: PrologTerm) -> Atom:
@@ -291,28 +398,32 @@ class ProblogProgram:
             raise unsupported("a variable as a goal", term.span, "write a clause for each goal")
         if name == "!":
             raise unsupported("a cut", term.span, "state with \\+ when the later clauses apply")
-        if not isinstance(name, str) or not (name[:1].isalpha() or term.span.text[0] in "'\""):
+        if term.signature == ("@<", 2) and ("@<", 2) not in self.names:
+            self.names["@<", 2] = self.new_name("precedes")
+        is_word = isinstance(name, str) and (name[:1].isalpha() or _quote(term))
+        if not isinstance(name, str) or not (is_word or term.signature in RELATIONS):
             raise unsupported("this goal", term.span, "a predicate is expected here")
         if (key := (name, len(term.args))) not in self.names:
-            self.names[key] = self.new_name(f"{name}_{key[1]}") if name in self._kept else name
-            self._kept.add(name)
+            self.names[key] = self.new_name(f"{name}_{key[1]}") if name in self._taken else name
+            self._taken.add(name)
         return Atom(self.names[key], tuple(map(self._term, term.args)), span=term.span)
 
     def _term(self, term: PrologTerm) -> Constant | Var:
         if term.args or term.functor == LIST:
             what = "a list" if term.functor == LIST else f"the function symbol {term.functor}"
             raise unsupported(what, term.span, "an argument is a name, a number or a variable")
-        return term.functor
+        # To ProbLog, `'a'` beside `a` is another object, so it keeps its quotes.
+        return term.span.text if _quote(term) and self._quotings[term.functor] > 1 else term.functor
 
     def _expression(self, term: PrologTerm) -> Expression:
         if not term.args:
-            return self._term(term)
+            return CONSTANTS.get(term.functor) or self._term(term)
         first, *rest = map(self._expression, term.args)
-        if term.functor in OPERATIONS and len(rest) == 1:
+        if term.functor in BINARY and len(rest) == 1:
             return Arithmetic(first, str(term.functor), rest[0])
         if term.signature in (("-", 1), ("+", 1)):
             return Arithmetic(0, str(term.functor), first)
-        if term.signature == ("abs", 1):
-            return Arithmetic(first, "max", Arithmetic(0, "-", first))
-        known = f"the known ones are abs {' '.join(OPERATIONS)}"
+        if term.functor in UNARY and not rest:
+            return Arithmetic(first, str(term.functor), 0)
+        known = f"the known ones are {' '.join([*BINARY, *UNARY])}"
         raise unsupported(f"the function {term.functor}", term.span, known)

@@ -1,16 +1,30 @@
 """Tabled top-down evaluation (OLDT resolution): the instances of clauses that some goals can use.
 
-Every probabilistic choice and every negation is taken to succeed, so no needed instance is missed.
+Every probabilistic choice is taken to succeed, and so is every negation that depends on one. So no
+needed instance is missed.
 """
+
+from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
-from ruledsl.convert.problog.clauses import ProblogClause, equation, outcome
-from ruledsl.limits import Limits
+from ruledsl.convert.problog.clauses import ProblogClause, ProblogProgram, equation, outcome
+from ruledsl.diagnostics import Span
 from ruledsl.program.logic import unify
 from ruledsl.syntax.constants import TRUE, Constant
-from ruledsl.syntax.tree import Atom, Comparison, Condition, Substitution, Term, Var, substitute
+from ruledsl.syntax.tree import (
+    Atom,
+    Comparison,
+    Condition,
+    Literal,
+    Substitution,
+    Term,
+    Var,
+    substitute,
+)
 
 Row = tuple[Constant | None, ...]
 """An atom's arguments, with None for an unbound one."""
@@ -21,11 +35,11 @@ _STEPS_PER_CASE = 100
 
 
 class Tabling:
-    """`instances` has the bindings with which each clause succeeds."""
+    """`instances` has the instances with which each clause has succeeded so far."""
 
-    def __init__(self, clauses: Iterable[ProblogClause], limits: Limits) -> None:
+    def __init__(self, program: ProblogProgram, clauses: Iterable[ProblogClause]) -> None:
         self.instances: dict[ProblogClause, dict[ProblogClause, None]] = defaultdict(dict)
-        self._limits, self._steps = limits, 0
+        self._program, self._steps = program, 0
         self._heads: dict[str | Call, list[tuple[Atom, ProblogClause]]] = defaultdict(list)
         """By name, and by name with first argument, which is None if it is a variable."""
         for clause in clauses:
@@ -33,15 +47,14 @@ class Tabling:
                 for key in atom.name, (atom.name, _row(atom)[:1]):
                     self._heads[key].append((atom, clause))
         self._answers: dict[Call, dict[Row, None]] = {}
-        self._callers: dict[Call, set[Call]] = defaultdict(set)
+        self._callers: dict[Call, dict[Call, None]] = defaultdict(dict)
         self._pending: dict[Call, None] = {}
 
-    def solve(self, goals: Sequence[ProblogClause]) -> None:
-        """Evaluates each goal's body and then its head, until no table grows."""
-        for number, goal in enumerate(goals):
-            wanted = goal._replace(body=(*goal.body, goal.heads[0].literal))
-            self._heads[f"#{number}"] += (Atom(""), goal), (Atom(""), wanted)
-            self._table((f"#{number}", ()))
+    def solutions(self, goal: ProblogClause) -> list[ProblogClause]:
+        """The instances of the goal whose bodies may hold. It runs until no table grows."""
+        name = f"#{len(self._answers)}"
+        self._heads[name].append((Atom(name), goal))
+        self._table((name, ()))
         while self._pending:
             call = self._pending.popitem()[0]
             known = len(self._answers[call])
@@ -52,7 +65,29 @@ class Tabling:
             for head, clause in (pair for key in keys for pair in self._heads[key]):
                 self._resolve(call, head, clause)
             if len(self._answers[call]) > known:
-                self._pending.update(dict.fromkeys(sorted(self._callers[call], key=repr)))
+                self._pending |= self._callers[call]
+        return list(self.instances[goal])
+
+    def answers(self, goal: ProblogClause) -> list[ProblogClause]:
+        """The instances of a query or of evidence for which the head too may hold."""
+        return self.solutions(goal._replace(body=(*goal.body, Literal(goal.heads[0].literal.atom))))
+
+    def facts(self, name: str) -> list[Atom]:
+        """The rows of a built-in relation that have been used."""
+        tables = (rows for call, rows in self._answers.items() if call[0] == name)
+        rows: dict[Any, None] = dict.fromkeys(row for rows in tables for row in rows)
+        return [Atom(name, row) for row in rows]
+
+    @cached_property
+    def _lower(self) -> Tabling:
+        """The tables for negated goals, which must be complete before they are read."""
+        return Tabling(self._program, self._program.clauses)
+
+    def _count(self, steps: int, span: Span) -> None:
+        self._steps, limits = self._steps + steps, self._program.limits
+        if self._steps > _STEPS_PER_CASE * limits.cases:
+            what = "the arithmetic here reaches too many numbers"
+            raise limits.refusal("cases", what, span, "give it a bound")
 
     def _table(self, call: Call) -> dict[Row, None]:
         if call not in self._answers:
@@ -63,10 +98,7 @@ class Tabling:
         bindings = list(_extended({}, head.args, call[1]))
         for condition in clause.body:
             bindings = [new for old in bindings for new in self._step(call, condition, old)]
-            self._steps += len(bindings)
-            if self._steps > _STEPS_PER_CASE * self._limits.cases:
-                what = "the arithmetic here reaches too many numbers"
-                raise self._limits.refusal("cases", what, clause.span, "give it a bound")
+            self._count(1 + len(bindings), clause.span)
         for binding in bindings:
             self._answers[call][_row(head.bind(binding))] = None
             self.instances[clause][clause.bind(binding)] = None
@@ -81,11 +113,18 @@ class Tabling:
             elif outcome(bound) is not False:
                 yield binding
             return
-        call = bound.atom.name, _row(bound.atom)
-        self._callers[call].add(caller)
+        name, row = call = bound.atom.name, _row(bound.atom)
+        self._callers[call][caller] = None
         answers = self._table(call)
+        relation = None if answers else self._program.relations.get(name)
+        if relation and relation.is_ready([term is not None for term in row]):
+            for solution in relation.solve(*row):
+                self._count(1, bound.span)
+                answers[solution] = None
         if bound.value != TRUE:
-            yield binding
+            goal = ProblogClause((), (Literal(bound.atom, span=bound.span),), bound.span)
+            if name in self._program.undetermined or None in row or not self._lower.solutions(goal):
+                yield binding
             return
         for answer in answers:
             yield from _extended(binding, bound.atom.args, answer)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from lark import Token, Tree
@@ -14,7 +14,10 @@ from ruledsl.diagnostics import Block, Span
 from ruledsl.syntax.constants import Constant, constant
 from ruledsl.syntax.tree import Var
 
+Signature = tuple[Constant | Var, int]
+
 LIST = "[]"
+NOT = ("\\+", 1)
 MAX_DEPTH = 100
 
 _TERMINALS = {
@@ -34,7 +37,7 @@ class PrologTerm(NamedTuple):
     span: Span
 
     @property
-    def signature(self) -> tuple[Constant | Var, int]:
+    def signature(self) -> Signature:
         return self.functor, len(self.args)
 
     def walk(self) -> Iterator[PrologTerm]:
@@ -46,6 +49,11 @@ class PrologTerm(NamedTuple):
     def variables(self) -> list[Var]:
         return list(dict.fromkeys(t.functor for t in self.walk() if isinstance(t.functor, Var)))
 
+    def renamed(self, names: Mapping[Var, Var]) -> PrologTerm:
+        if isinstance(self.functor, Var):
+            return self._replace(functor=names.get(self.functor, self.functor))
+        return self._replace(args=tuple(argument.renamed(names) for argument in self.args))
+
     def split(self, operator: str) -> list[PrologTerm]:
         """The operands of a chain of `,` or of `;`."""
         if self.functor != operator or not self.args:
@@ -53,23 +61,37 @@ class PrologTerm(NamedTuple):
         return [part for argument in self.args for part in argument.split(operator)]
 
 
+class PrologClause(NamedTuple):
+    """`heads :- body`. Several heads are an annotated disjunction."""
+
+    heads: tuple[PrologTerm, ...]
+    body: PrologTerm | None
+    span: Span
+
+    @property
+    def atoms(self) -> list[PrologTerm]:
+        """The heads, without their probabilities and negations."""
+        literals = (head.args[1] if head.signature == ("::", 2) else head for head in self.heads)
+        return [one.args[0] if one.signature == NOT else one for one in literals]
+
+
 def read_terms(file: Block) -> list[PrologTerm]:
     """The clauses. Each one's span runs to its full stop."""
-    found = []
+    terms = []
     clauses: list[Any] = parse("problog.lark", file, _TERMINALS, _HINT).children
     for clause in clauses:
         tree, end = clause.children
         term = _term(tree, file, 0)
-        found.append(term._replace(span=term.span._replace(end=span_of(end, file).end)))
-    return found
+        terms.append(term._replace(span=term.span._replace(end=span_of(end, file).end)))
+    return terms
 
 
 def comments(file: Block) -> list[tuple[int, str]]:
     """Each line of a comment, with the comment's offset."""
     return [
-        (found.start(), line.strip(" \t*"))
-        for found in _COMMENT.finditer(file.text)
-        for line in (found[1] or found[2] or "").strip().splitlines()
+        (match.start(), line.strip(" \t*"))
+        for match in _COMMENT.finditer(file.text)
+        for line in (match[1] or match[2] or "").strip().splitlines()
     ]
 
 
@@ -92,7 +114,7 @@ def _term(tree: Tree[Any], file: Block, depth: int) -> PrologTerm:
 def _functor(token: Token) -> Constant | Var:
     text = str(token)
     if token.type == "VARIABLE":
-        return Var(f"_{token.start_pos}#" if text == "_" else text)
+        return Var(f"_#{token.start_pos}#" if text == "_" else text)
     if token.type == "NUMBER":
         return constant(re.sub("^0+(?=[0-9])", "", text))
     if text[0] in "'\"":
