@@ -6,15 +6,17 @@ Vertices are numbered from 0. Each step handles a whole frontier at once.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from ruledsl.arrays.digraph import strong_components
-from ruledsl.arrays.keys import distinct, run_starts
+from ruledsl.arrays.keys import distinct, marked, run_starts
 from ruledsl.arrays.ragged import Ragged, tally
 from ruledsl.arrays.types import Ids, Mask
 
 _MANY_EDGES = 300_000  # from here on, SciPy repays the time that it takes to load
+_DEEP = 2000  # a search of more levels than this is slower than SciPy's
 
 
 def adjacency(tails: Ids, heads: Ids, count: int) -> Ragged:
@@ -54,14 +56,22 @@ def descendants(successors: Ragged, starts: Ids, through: Mask | None = None) ->
     With `through`, a path goes on only from those vertices.
     """
     reached = np.zeros(len(successors), np.bool_)
-    frontier = starts
+    for _ in _breadth_first(successors, starts, reached, through):
+        pass
+    return reached
+
+
+def _breadth_first(
+    successors: Ragged, frontier: Ids, reached: Mask, through: Mask | None = None
+) -> Iterator[Ids]:
+    """Marks what is `reached`, and yields each frontier before it is expanded."""
     while len(frontier):
+        yield frontier
         frontier = successors.gather(frontier)[1]
         frontier = distinct(frontier.compress(~reached.take(frontier)))
         reached[frontier] = True
         if through is not None:
             frontier = frontier[through[frontier]]
-    return reached
 
 
 def connected_components(count: int, left: Ids, right: Ids) -> Ids:
@@ -100,18 +110,38 @@ def treewidth_bounds(left: Ids, right: Ids, part: Ids) -> Ids:
 def strong_component_labels(successors: Ragged) -> Ids:
     """A label for each vertex, shared within a strongly connected component."""
     count, items = len(successors), successors.items
-    if len(items) >= _MANY_EDGES:
+    labels: Ids = np.arange(count, dtype=np.int32)
+    if len(items) < _MANY_EDGES:
+        heads, starts = items.tolist(), successors.starts.tolist()
+        inner = (marked(items, count) & (successors.sizes > 0)).nonzero()[0].tolist()
+        for members in strong_components({v: heads[starts[v] : starts[v + 1]] for v in inner}):
+            if len(members) > 1:
+                labels[members] = members[0]
+    elif (giant := _giant_component(successors)).any():
+        outside = ~(giant[successors.owners] | giant[items])
+        labels = strong_component_labels(successors.filtered(outside))
+        labels[giant] = labels[giant.argmax()]
+    else:
         from scipy.sparse import csgraph, csr_array
 
         successors = adjacency(successors.owners, items, count)  # SciPy hangs on a repeated edge
         weights = np.broadcast_to(1.0, len(successors.items))
         edges = csr_array((weights, successors.items, successors.starts), (count, count))
-        labels: Ids = csgraph.connected_components(edges, connection="strong")[1]
-        return labels
-    heads, starts = items.tolist(), successors.starts.tolist()
-    inner = (successors.sizes * np.bincount(items, minlength=count)).nonzero()[0].tolist()
-    labels = np.arange(count)
-    for members in strong_components({v: heads[starts[v] : starts[v + 1]] for v in inner}):
-        if len(members) > 1:
-            labels[members] = members[0]
+        labels = csgraph.connected_components(edges, connection="strong")[1]
     return labels
+
+
+def _giant_component(successors: Ragged) -> Mask:
+    """The forward-backward algorithm, from one hub. It marks nothing unless it finds many edges."""
+    count, sizes = len(successors), successors.sizes
+    hub = np.minimum(sizes, tally(successors.items, count)).argmax(keepdims=True)
+
+    def reach(edges: Ragged) -> Mask:
+        reached = np.zeros(count, np.bool_)
+        too_deep = any(True for _ in islice(_breadth_first(edges, hub, reached), _DEEP, None))
+        return reached & (not too_deep)
+
+    giant = reach(successors)
+    if sizes.sum(where=giant) > len(successors.items) // 4:
+        giant &= reach(Ragged.of(successors.items, count, successors.owners))
+    return giant & (sizes.sum(where=giant) > len(successors.items) // 4)

@@ -13,7 +13,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from ruledsl.arrays.graphs import adjacency, count_down, descendants, strong_component_labels
+from ruledsl.arrays.graphs import count_down, descendants, strong_component_labels
 from ruledsl.arrays.keys import distinct, marked, select
 from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
@@ -190,17 +190,25 @@ class DependencyGraph:
         """These variables, and those from which unrefuted instances lead to them."""
         if self._covers(variables) or not variables.any():
             return variables.copy()
-        return variables | descendants(self._parents, variables.nonzero()[0], through)
+        further = ~variables[self.read]  # only these links can add anything
+        few = np.count_nonzero(further) < len(further) // 8
+        parents = self._parents_by(further) if few else self._parents
+        return variables | descendants(parents, variables.nonzero()[0], through)
 
     @cached_property
     def _parents(self) -> Ragged:
-        chosen = ~self.refuted[self.readers]
-        return Ragged.of(self.head[self.readers[chosen]], len(self.source), self.read[chosen])
+        return self._parents_by(np.ones(len(self.read), np.bool_))
+
+    def _parents_by(self, links: Mask) -> Ragged:
+        readers, read = select(self.readers, links), select(self.read, links)
+        usable = ~self.refuted[readers]
+        return Ragged.of(self.head[select(readers, usable)], len(self.source), select(read, usable))
 
     @cached_property
     def component(self) -> Ids:
         """The label of each variable's strongly connected component."""
-        return strong_component_labels(adjacency(*self.links, len(self.source)))
+        tails, heads = self.links
+        return strong_component_labels(Ragged.of(tails, len(self.source), heads))
 
     @cached_property
     def cyclic(self) -> Mask:

@@ -8,6 +8,7 @@ import pytest
 from ruledsl.arrays import graphs
 from ruledsl.arrays.canonical import CanonicalForms, TooSymmetric
 from ruledsl.arrays.digraph import distances, postorder, reachable
+from ruledsl.arrays.ragged import Ragged
 
 COUNT = 12
 
@@ -38,6 +39,15 @@ def test_search_and_components(seed):
     assert ((labels[:, None] == labels) == (path & path.T | same)).all()
     undirected = closure([*tails, *heads], [*heads, *tails]) | same
     assert (graphs.connected_components(COUNT, tails, heads) == undirected.argmax(axis=1)).all()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_large_graphs_get_the_same_components(seed, monkeypatch):
+    monkeypatch.setattr(graphs, "_MANY_EDGES", 4)
+    monkeypatch.setattr(graphs, "_DEEP", 2 + seed % 5)
+    tails, heads = np.random.default_rng(seed).integers(COUNT, size=(2, 10 + seed))
+    path, labels = closure(tails, heads), graphs.strong_component_labels(Ragged.of(tails, COUNT, heads))
+    assert ((labels[:, None] == labels) == (path & path.T | np.eye(COUNT, dtype=bool))).all()
 
 
 @pytest.mark.parametrize("seed", range(40))

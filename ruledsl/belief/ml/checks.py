@@ -8,7 +8,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.graphs import adjacency, strong_component_labels
-from ruledsl.arrays.keys import distinct, fingerprint, set_fingerprints
+from ruledsl.arrays.keys import distinct, fingerprint, marked, set_fingerprints
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ml.intervals import VariableBatch
@@ -112,14 +112,16 @@ def ignored_evidence(net: Net, wanted: Mask) -> IgnoredEvidence | None:
         return None
     tails, heads = net.graph.links
     free = ~net.source[tails]
-    last, inner = free & net.source[heads], free & ~net.source[heads]
+    last = free & net.source[heads]
+    inner = free ^ last
     if not last.any():
         return None
     # A source leads back to a variable that leads to it exactly if they share a strong component.
     count, component = len(net.atoms), net.graph.component
-    if (component[tails[free]] == component[heads[free]]).all():
+    entering = free & marked(component[heads[last]], count)[component][heads]
+    if not (entering & (component[tails] != component[heads])).any():
         return None
-    label = strong_component_labels(adjacency(tails[inner], heads[inner], count))
+    label = strong_component_labels(Ragged.of(tails[inner], count, heads[inner]))
     upward = adjacency(label[heads[inner]], label[tails[inner]], count)
     entries = Ragged.of(heads[last], count, label[tails[last]])
     enclosing = np.zeros(count, np.intp)
