@@ -47,6 +47,8 @@ def topological_layers(successors: Ragged, vertices: Mask) -> Iterator[Ids]:
     layer = (vertices & (waiting == 0)).nonzero()[0]
     while len(layer):
         yield layer
+        if not len(successors.items):
+            return
         layer = count_down(waiting, successors.gather(layer)[1])
 
 
@@ -134,7 +136,7 @@ def strong_component_labels(successors: Ragged) -> Ids:
 def _giant_component(successors: Ragged) -> Mask:
     """The forward-backward algorithm, from one hub. It marks nothing unless it finds many edges."""
     count, sizes = len(successors), successors.sizes
-    hub = np.minimum(sizes, tally(successors.items, count)).argmax(keepdims=True)
+    hub = np.minimum(sizes, tally(successors.items, count)).argmax(axis=0, keepdims=True)
 
     def reach(edges: Ragged) -> Mask:
         reached = np.zeros(count, np.bool_)
@@ -142,6 +144,7 @@ def _giant_component(successors: Ragged) -> Mask:
         return reached & (not too_deep)
 
     giant = reach(successors)
-    if sizes.sum(where=giant) > len(successors.items) // 4:
+    many = len(successors.items) // 4
+    if sizes.sum(where=giant) > many:
         giant &= reach(Ragged.of(successors.items, count, successors.owners))
-    return giant & (sizes.sum(where=giant) > len(successors.items) // 4)
+    return giant & bool(sizes.sum(where=giant) > many)

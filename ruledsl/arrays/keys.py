@@ -61,13 +61,13 @@ def is_sorted(keys: Ids) -> bool:
     return all((part[1:] >= part[:-1]).all() for part in (keys[:_FEW], keys))
 
 
-def pack_keys(columns: Sequence[Ids], radices: Sequence[int]) -> Ids:
+def pack_keys(columns: Sequence[Ids], radices: Sequence[int], dtype: DTypeLike = np.intp) -> Ids:
     """Each row as one mixed-radix number. Column `i` must be under `radices[i]`."""
     if len(columns) == 1:
         return columns[0]
     if len(columns[0]) < _MANY:
         return np.ravel_multi_index(tuple(columns), radices)
-    keys = columns[0].astype(np.intp)
+    keys = columns[0].astype(dtype)
     for column, radix in zip(columns[1:], radices[1:], strict=True):  # faster on long columns
         keys *= radix
         keys += column
@@ -187,8 +187,6 @@ class Index:
     Each radix has a spare digit that no row uses, onto which larger probe values are clipped.
     """
 
-    __slots__ = ("_head", "_order", "_radices", "_sorted", "_table", "dense", "keys", "space")
-
     def __init__(self, columns: Sequence[Ids]) -> None:
         size = len(columns[0])
         radices = [int(column[column.argmax()]) + 2 if size else 2 for column in columns]
@@ -207,6 +205,7 @@ class Index:
         self.dense = self.space <= min(64 * size + 2048, 4 * size + 2**20)
         self._order: Ids | None = None
         self._table: Ids | None = None
+        self._is_key: bool | None = None
         self._sorted: Ids | None = None
 
     @property
@@ -237,11 +236,24 @@ class Index:
             places = self._search(keys, "left")
             found = self._boundaries()[places] == keys
             return np.where(found, self.order.take(places, mode="clip"), -1)
+        return self._rows().take(keys, mode="clip")
+
+    @property
+    def is_key(self) -> bool:
+        """Whether the rows are many and all differ, so that `find` is the quickest join."""
+        if self._is_key is None:
+            size = len(self.keys)
+            possible = self.dense and _MANY <= size <= self.space
+            self._is_key = possible and bool(np.count_nonzero(self._rows() >= 0) == size)
+        return self._is_key
+
+    def _rows(self) -> Ids:
+        """For each dense key, a row that has it, or -1."""
         if self._table is None:
             self._table = np.empty(self.space, np.int32)
             self._table.fill(-1)
-            self._table[self.keys] = np.arange(len(self.keys))
-        return self._table.take(keys, mode="clip")
+            self._table[self.keys] = np.arange(len(self.keys), dtype=np.int32)
+        return self._table
 
     def ranges(self, probe: Sequence[Ids]) -> tuple[Ids, Ids]:
         """For each row of the probe, where its equals start in `order`, and how many there are."""

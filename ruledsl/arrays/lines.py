@@ -56,13 +56,13 @@ def _fused(pieces: Sequence[LinePiece]) -> Iterator[LinePiece]:
     left, count = pieces[0], len(pieces[0].codes)
     for right in pieces[1:]:
         sizes = len(left.texts), len(right.texts)
-        if count >= _REPEATS and sizes[0] * sizes[1] <= count:
-            pairs = pack_keys((left.codes, right.codes), sizes)
+        if count >= _REPEATS and sizes[0] * sizes[1] <= min(count, 2**31 - 1):
+            pairs = pack_keys((left.codes, right.codes), sizes, np.int32)
             if len(used := present(pairs)) <= count // _REPEATS:
                 places = np.empty(used[-1] + 1, np.int32)
                 places[used] = np.arange(len(used))
                 both = left.texts[used // sizes[1]] + right.texts[used % sizes[1]]
-                left = LinePiece(both, places.take(pairs))
+                left = LinePiece(both, places[pairs])
                 continue
         yield left
         left = right

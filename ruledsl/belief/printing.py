@@ -26,7 +26,7 @@ def widths(piece: LinePiece) -> Ids:
     """The columns that the piece takes up on each line."""
     texts = piece.texts.tolist()
     measure = len if "".join(texts).isascii() else width
-    return np.fromiter(map(measure, texts), np.int32, len(texts)).take(piece.codes)
+    return np.fromiter(map(measure, texts), np.int32, len(texts))[piece.codes]
 
 
 def propositions(

@@ -106,8 +106,12 @@ def is_searchable(dictionary: Sequence[Constant]) -> bool:
 
 
 def search(dictionary: Sequence[Any], values: Sequence[Constant]) -> Codes:
-    """Each value's place in a dictionary of ascending texts, or -1, by binary search."""
+    """Each value's place in a dictionary of ascending texts or numbers, or -1, by binary search."""
+    if isinstance(dictionary, NumberArray):
+        return dictionary.search(values)
     places = np.full(len(values), -1)
+    if isinstance(values, NumberArray):
+        return places
     texts = list(map(isinstance, values, repeat(str)))
     chosen: list[Any] = list(compress(values, texts))
     if chosen and min(chosen) <= dictionary[-1] and max(chosen) >= dictionary[0]:

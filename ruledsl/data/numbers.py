@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import overload
@@ -10,9 +11,10 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.constants import WHOLE_FLOATS, Constant
 
 _AT_ONCE = 4096
+_GREATEST = sys.float_info.max
 
 
 @frozen(eq=False)
@@ -34,8 +36,33 @@ class NumberArray(Sequence[Constant]):
         return _constant(self.array.item(index))
 
     def __iter__(self) -> Iterator[Constant]:
-        blocks = (self.array[i : i + _AT_ONCE].tolist() for i in range(0, len(self), _AT_ONCE))
-        return map(_constant, chain.from_iterable(blocks))
+        blocks = (self.array[i : i + _AT_ONCE] for i in range(0, len(self), _AT_ONCE))
+        return chain.from_iterable(map(_constants, blocks))
+
+    def search(self, values: Sequence[Constant]) -> NDArray[np.intp]:
+        """Each value's place among these numbers, which must be ascending, or -1."""
+        if isinstance(values, NumberArray):
+            numbers = values.array
+        else:
+            numbers = np.fromiter(map(_exact_float, values), np.float64, len(values))
+        places = self.array.searchsorted(numbers)
+        return np.where(self.array.take(places, mode="clip") == numbers, places, -1)
+
+
+def _exact_float(value: Constant) -> float:
+    """The value, or NaN if no float equals it."""
+    exact = not isinstance(value, str) and abs(value) <= _GREATEST and float(value) == value
+    return float(value) if exact else np.nan
+
+
+def _constants(numbers: NDArray[np.float64]) -> list[Constant]:
+    whole = numbers == np.rint(numbers)
+    if (abs(numbers) >= WHOLE_FLOATS).any():
+        return list(map(_constant, numbers.tolist()))
+    constants = numbers.astype(np.int64 if whole.all() else object)
+    constants[whole] = numbers[whole].astype(np.int64)
+    boxed: list[Constant] = constants.tolist()
+    return boxed
 
 
 def _constant(number: float) -> Constant:

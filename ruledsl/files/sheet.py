@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 KeepUnknown = bool | Collection[str]
 """Whether `?` and empty cells are a value: in every column, in none, or in those named."""
 
-_MANY_NUMBERS = 5000  # fewer do not repay the import of Arrow's kernels
+_MANY_NUMBERS = 20_000  # fewer do not repay the import of Arrow's kernels
 _WITHOUT_EXPONENT = (0.001, 1e9)  # Arrow spells the floats between these in plain digits
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
@@ -131,11 +131,13 @@ class SheetColumn:
         return evolve(self, stored=stored, codes=places[self.codes])
 
     def _long_fractions(self) -> NDArray[np.bool_]:
-        import pyarrow.compute as pc
-
         if self._holds_floats:
             sizes = np.abs(self.floats()).clip(*_WITHOUT_EXPONENT)
             return np.asarray((sizes.round(3) != sizes) & ~np.isnan(sizes))
+        if not self.has(b"."):
+            return np.zeros(len(self.stored), bool)
+        import pyarrow.compute as pc
+
         found = pc.match_substring_regex(self.stored, f"^{LONG_FRACTION}$")
         return to_numpy(found.cast(pa.uint8())).astype(bool)
 

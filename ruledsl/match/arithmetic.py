@@ -7,13 +7,14 @@ too long for a float are worked out in fractions.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.data.numbers import NumberArray
 from ruledsl.match.constants import Constants
 from ruledsl.syntax.constants import WHOLE_FLOATS, Constant, date
 from ruledsl.syntax.tree import ORDERINGS, Arithmetic, Clamp, Expression, Reading, Term
@@ -196,12 +197,10 @@ def _shortest(sizes: Floats, errors: Floats) -> Floats:
     return np.where((errors > 0) & (abs(rounded - sizes) <= errors), rounded, sizes)
 
 
-def _numbers(sizes: NDArray[Any]) -> list[Constant]:
-    whole = (sizes % 1 == 0) | (abs(sizes) >= WHOLE_FLOATS)
-    values = np.empty(len(sizes), object)
-    values[whole], values[~whole] = list(map(int, sizes[whole])), sizes[~whole].astype(float)
-    numbers: list[Constant] = values.tolist()
-    return numbers
+def _numbers(sizes: NDArray[Any]) -> Sequence[Constant]:
+    if sizes.dtype != object:
+        return NumberArray(sizes)
+    return [int(s) if s % 1 == 0 or abs(s) >= WHOLE_FLOATS else float(s) for s in sizes]
 
 
 def _fraction(value: int | str) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.data.cells import is_searchable, search
+from ruledsl.data.numbers import NumberArray
 from ruledsl.syntax.constants import FALSE, TRUE, WHOLE_FLOATS, Constant, instant
 from ruledsl.syntax.tree import ORDERINGS
 
@@ -49,7 +50,7 @@ class Constants:
         return number
 
     def ids(self, values: Iterable[Constant]) -> Ids:
-        values = list(values)
+        values = values if isinstance(values, NumberArray) else list(values)
         ids = self._find(values)
         if len(rows := (ids < 0).nonzero()[0]):
             fresh = list(compress(values, (ids < 0).tolist()))
@@ -60,7 +61,7 @@ class Constants:
         return ids
 
     def encoded(self, dictionary: Sequence[Constant], key: bool) -> Ids:
-        """`ids` of a column's sorted dictionary. That of a long `key` is searched, not hashed."""
+        """`ids` of a column's sorted dictionary. Many numbers or `key` texts are not hashed."""
         for known, ids in self._encoded:
             if known is dictionary:  # the columns of one table share that of their key
                 return ids
@@ -73,22 +74,28 @@ class Constants:
         fresh = ids < 0
         ids[fresh] = start + np.arange(fresh.sum())
         self.values += dictionary if fresh.all() else compress(dictionary, fresh.tolist())
-        if searched:
+        if searched or isinstance(dictionary, NumberArray):
             self._unhashed.append((dictionary, ids))
         else:
             self._ids.update(zip(self.values[start:], count(start), strict=False))
         if key and len(dictionary) > _FEW:
             self._encoded.append((dictionary, ids))
+        if isinstance(dictionary, NumberArray):
+            self.measures()
+            self._record(ids, dictionary.array, np.False_)
         return ids
 
     def _find(self, values: Sequence[Constant]) -> Ids:
         """Each value's number, or -1."""
         ids = np.fromiter(map(self._ids.get, values, repeat(-1)), np.int32, len(values))
         for dictionary, numbers in self._unhashed:
-            rows = (ids < 0).nonzero()[0]
-            wanted = values if len(rows) == len(ids) else [values[row] for row in rows.tolist()]
-            places = search(dictionary, wanted)
-            ids[rows] = np.where(places < 0, -1, numbers[places])
+            if not (missing := ids < 0).any():
+                break
+            if isinstance(values, NumberArray):
+                places = search(dictionary, NumberArray(values.array[missing]))
+            else:
+                places = search(dictionary, list(compress(values, missing.tolist())))
+            ids[missing] = np.where(places < 0, -1, numbers[places])
         return ids
 
     def test(self, left: Ids, op: str, right: Ids) -> Mask:
@@ -120,7 +127,9 @@ class Constants:
         return self._sizes, self._dated
 
     def _measure(self, ids: Ids) -> None:
-        sizes, dated = _measured(list(map(self.values.__getitem__, ids.tolist())))
+        self._record(ids, *_measured(list(map(self.values.__getitem__, ids.tolist()))))
+
+    def _record(self, ids: Ids, sizes: Floats, dated: Mask | np.bool_) -> None:
         self._sizes[ids], self._dated[ids], self._pending[ids] = sizes, dated, False
         self._long |= bool((abs(sizes) >= WHOLE_FLOATS).any())
         self._dates |= bool(dated.any())
@@ -159,14 +168,14 @@ class Constants:
 
 
 def _measured(values: list[Constant]) -> tuple[Floats, Mask]:
-    held = np.array(values, object)
+    boxed = np.array(values, object)
     texts = np.fromiter(map(isinstance, values, repeat(str)), np.bool_, len(values))
     sizes = np.full(len(values), np.nan)
     try:
-        sizes[~texts] = held[~texts]
+        sizes[~texts] = boxed[~texts]
     except OverflowError:
-        sizes[~texts] = held[~texts].clip(-1e308, 1e308)
-    dashed = [row for row, text in enumerate(held[texts].tolist()) if text[4:5] == "-"]
+        sizes[~texts] = boxed[~texts].clip(-1e308, 1e308)
+    dashed = [row for row, text in enumerate(boxed[texts].tolist()) if text[4:5] == "-"]
     rows = texts.nonzero()[0][dashed]
-    sizes[rows] = np.array(list(map(instant, held[rows])), float)
+    sizes[rows] = np.array(list(map(instant, boxed[rows])), float)
     return sizes, texts & ~np.isnan(sizes)

@@ -290,13 +290,13 @@ class _Join:
         assert isinstance(scan, Scan)
         self.place = place
         self.fresh: dict[str, int] = {}
-        self.repeats: list[tuple[int, int]] = []
+        self.repeats: list[tuple[str, int]] = []
         known = []
         for position, slot in enumerate(scan.slots):
             if isinstance(slot, int) or slot in bound:
                 known.append(position)
             elif self.fresh.setdefault(slot, position) != position:
-                self.repeats.append((self.fresh[slot], position))
+                self.repeats.append((slot, position))
         self.positions = tuple(known)
         self.probe = [scan.slots[position] for position in known]
         self.linked = any(isinstance(slot, str) and slot != WORLD for slot in self.probe)
@@ -312,30 +312,35 @@ class _Join:
         """How many rows each binding would join."""
         if not self.positions:
             return np.full(bindings.size, relation.size)
-        return relation.index(self.positions).ranges([bindings.slot(s) for s in self.probe])[1]
+        index, probe = relation.index(self.positions), [bindings.slot(s) for s in self.probe]
+        return (index.find(probe) >= 0).view(np.int8) if index.is_key else index.ranges(probe)[1]
 
     def run(self, bindings: Bindings, relation: Relation, query: ConjunctiveQuery) -> Bindings:
         left, rows = self._pairs(bindings, relation, query)
-        for first, second in self.repeats:
-            same = (relation.columns[first][rows] == relation.columns[second][rows]).nonzero()[0]
-            rows = same if isinstance(rows, slice) else rows[same]
-            left = left if left is None else left[same]
-        columns = {} if left is None else {n: c.take(left) for n, c in bindings.columns.items()}
+        columns = {n: c if left is None else c.take(left) for n, c in bindings.columns.items()}
         for name, position in self.fresh.items():
-            columns[name] = found = relation.columns[position][rows]
-        return Bindings(columns, len(found), bindings.constants)
+            columns[name] = column = relation.columns[position][rows]
+        joined = Bindings(columns, len(column), bindings.constants)
+        if self.repeats:
+            same = [columns[name] == relation.columns[place][rows] for name, place in self.repeats]
+            return _where(joined, np.logical_and.reduce(same))
+        return joined
 
     def _pairs(
         self, bindings: Bindings, relation: Relation, query: ConjunctiveQuery
     ) -> tuple[Ids | None, Ids | slice]:
-        """The rows of the bindings and of the relation that go together."""
+        """The rows of the bindings (None for each once) and of the relation that go together."""
         if not self.positions:
             check_instances(bindings.size * relation.size, query.limits, query.span)
             if not bindings.columns and bindings.size == 1:
                 return None, slice(None)
             return np.divmod(np.arange(bindings.size * relation.size), relation.size)
-        index = relation.index(self.positions)
-        starts, counts = index.ranges([bindings.slot(slot) for slot in self.probe])
+        index, probe = relation.index(self.positions), [bindings.slot(s) for s in self.probe]
+        if index.is_key:
+            rows = index.find(probe)
+            left = (rows >= 0).nonzero()[0]
+            return (None, rows) if len(left) == len(rows) else (left, rows.take(left))
+        starts, counts = index.ranges(probe)
         if bindings.size * relation.size > query.limits.instances:
             check_instances(int(counts.sum()), query.limits, query.span)
         left, places = expand_ranges(starts, counts)

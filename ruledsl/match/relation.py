@@ -76,6 +76,7 @@ class DeferredRelation(Relation):
 
 def concatenate(relations: Sequence[Relation]) -> Relation:
     """The rows of one or more relations of one width, repeats and all."""
+    relations = [relation for relation in relations if relation.size] or relations[:1]
     if len(relations) == 1:
         return relations[0]
     parts = zip(*(relation.columns for relation in relations), strict=True)
@@ -133,6 +134,10 @@ class GrowingRelation:
         """Each row's number; new rows get the next ones."""
         if not self._direct and 2 * (self.size + size) > len(self._slots):
             self._rehash(self.size + size)
+        if self.size + size > self._cells.shape[1]:
+            cells, room = self._cells[:, : self.size], 2 * self.size + size
+            self._cells = np.empty((len(columns), room), np.int32)
+            self._cells[:, : self.size] = cells
         if size > _AT_ONCE and columns:
             return np.concatenate([self.add(p, len(p[0])) for p in _pieces(columns, size)])
         parts = columns if self._head is None else (self._head.add(columns[:-1], size), columns[-1])
@@ -147,9 +152,6 @@ class GrowingRelation:
                 empty = places[new]
             start, self.size = self.size, self.size + len(new)
             self._slots[empty] = np.arange(start + 1, self.size + 1)
-            if self.size > self._cells.shape[1]:
-                cells, self._cells = self._cells, np.empty((len(columns), 2 * self.size), np.int32)
-                self._cells[:, :start] = cells[:, :start]
             for position, column in enumerate(columns):
                 self._cells[position, start : self.size] = column[new]
         return self._slots.take(places) - 1

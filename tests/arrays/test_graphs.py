@@ -46,7 +46,10 @@ def test_large_graphs_get_the_same_components(seed, monkeypatch):
     monkeypatch.setattr(graphs, "_MANY_EDGES", 4)
     monkeypatch.setattr(graphs, "_DEEP", 2 + seed % 5)
     tails, heads = np.random.default_rng(seed).integers(COUNT, size=(2, 10 + seed))
-    path, labels = closure(tails, heads), graphs.strong_component_labels(Ragged.of(tails, COUNT, heads))
+    path, labels = (
+        closure(tails, heads),
+        graphs.strong_component_labels(Ragged.of(tails, COUNT, heads)),
+    )
     assert ((labels[:, None] == labels) == (path & path.T | np.eye(COUNT, dtype=bool))).all()
 
 

@@ -132,7 +132,7 @@ def compile_net(
         net.refuted,
         factors,
         np.pad(indicators.variable, (0, len(joints))) if len(joints) else indicators.variable,
-        corrections(net, overrides, place, chance),
+        corrections(net, overrides, place, chance, side),
         net.thresholds,
         given,
         narrow=narrow,

@@ -13,12 +13,12 @@ from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import Index, expand_ranges, group
 from ruledsl.arrays.ragged import Ragged, fold, joined
-from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.net import Net
 from ruledsl.belief.overrides import InstanceOverrides
 from ruledsl.belief.propositions import ALWAYS
 from ruledsl.match.query import check_instances
-from ruledsl.syntax.tree import Comparison
+from ruledsl.syntax.tree import TOLERANCE, Comparison
 
 _PAIRS_AT_ONCE = 1 << 18
 _ROUNDING = 1e-14
@@ -41,6 +41,10 @@ class ChainTerms(NamedTuple):
         `offers[rank, proposition]` is a rank's greatest q, and `ceiling[rank, row]` its U.
         """
         top = int(np.flatnonzero(ceiling.any(axis=1)).max(initial=self.ranks.max())) + 1
+        bottom = int(self.ranks.min())
+        if bottom:
+            above_bottom = self._replace(ranks=self.ranks - bottom)
+            return above_bottom.errors(offers[bottom:top], ceiling[bottom:top], greatest, total)
         offers, ceiling = offers[:top], ceiling[:top]
         counts = ceiling > 0
         least = np.ones((len(offers) + 1, offers.shape[1], ceiling.shape[1]))
@@ -89,6 +93,10 @@ class Corrections:
     """For each chain, by rank: an instance's place in `net.positions`, and each q."""
     in_chain: Ids
     """For each term, its instance's chain (or -1), rank and position, as [3, term]."""
+    kind: Ids
+    """By instance, a label shared within a chain by value, side and certainty; or else -1."""
+    rank: Ids
+    """By instance, its rank in its chain. It is 0 if others have that rank too."""
 
     def tiled(self, copies: int) -> Corrections:
         return evolve(
@@ -96,6 +104,23 @@ class Corrections:
             terms=self.terms.tiled(copies),
             listed_in_full=np.tile(self.listed_in_full, copies),
         )
+
+    def dominated(self, instances: Ids, owners: Ids, support: Floats, ceiling: Floats) -> Ids:
+        """The places of the instances whose every term is at most that of another of their kind.
+
+        Where all conditions are certain, an overridden term is the least q among its instance and
+        the overriders. So in a chain, only the highest of a kind that holds in every row matters.
+        """
+        totals = np.einsum("ir->i", support)
+        squares = np.einsum("ir,ir->i", ceiling, ceiling)
+        if (totals != squares).any() or (totals != np.einsum("ir->i", ceiling)).any():
+            return EMPTY
+        originals = instances % len(self.kind)
+        places = ((totals == support.shape[1]) & (self.kind[originals] >= 0)).nonzero()[0]
+        first, labels = group([owners[places], self.kind[originals[places]]])
+        ranks, highest = self.rank[originals[places]], np.zeros(len(first), np.int32)
+        np.maximum.at(highest, labels, ranks)
+        return places[(ranks > 0) & (ranks < highest[labels])]
 
     def errors_of(self, terms: Ids, owners: Ids, support: Floats, ceiling: Floats) -> Floats:
         """What each term loses. `owners` are the terms' instances' places in the two arrays."""
@@ -132,7 +157,7 @@ def implied(place: Ids, chance: Floats, proposition: Ids) -> Floats:
 
 
 def corrections(
-    net: Net, overrides: InstanceOverrides, place: Ids, chance: Floats
+    net: Net, overrides: InstanceOverrides, place: Ids, chance: Floats, side: Ids
 ) -> Corrections | None:
     general, specific = overrides.overriders.owners, overrides.overriders.items
     if not len(general) and not overrides.chains:
@@ -182,7 +207,20 @@ def corrections(
         listed_in_full,
         chains,
         in_chain,
+        *_kinds(overrides, place, chance, side),
     )
+
+
+def _kinds(overrides: InstanceOverrides, place: Ids, chance: Floats, side: Ids) -> tuple[Ids, Ids]:
+    """`Corrections.kind` and `rank`. Both are empty if there are no chains."""
+    kind, rank = np.full((2, len(place) if overrides.chains else 0), -1, np.int32)
+    count = 0
+    for instances, ranks in overrides.chains:
+        sure = (chance[instances] >= 1 - TOLERANCE) + 2 * (chance[instances] <= TOLERANCE)
+        first, labels = group([place[instances], side[instances] + 1, sure])
+        kind[instances], count = count + labels, count + len(first)
+        rank[instances] = (ranks + 1) * (np.bincount(ranks)[ranks] == 1)
+    return kind, rank
 
 
 def _against_others(net: Net, instances: Ids, place: Ids) -> tuple[Ids, Ids]:

@@ -5,11 +5,12 @@ Everything here works on a batch of variables at once, and on arrays [item, row]
 
 from __future__ import annotations
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import expand_ranges
+from ruledsl.arrays.keys import expand_ranges, marked, run_starts
 from ruledsl.arrays.ragged import fold
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.compiled import CompiledNet
@@ -77,6 +78,8 @@ class VariableBatch:
         self.compiled, self.variables = compiled, variables
         self.owners, self.instances = pairs or compiled.concluding.gather(variables)
         self.count = len(variables)
+        self.merged: Ids | None = None
+        """If some indicators stand for others, the place of each original one."""
         if compiled.narrow:
             self.indicators, self.indicator = compiled.first[variables], self.owners
         else:
@@ -85,8 +88,27 @@ class VariableBatch:
             self.bases = (widths.cumsum() - widths)[self.owners]
             self.indicator = self.bases + compiled.place[self.instances]
 
+    def without_idle(self, active: Mask) -> VariableBatch:
+        """With only the `active` instances, none of which may override another.
+
+        The values that none of them concludes fare alike, so one stands for all of a variable's.
+        """
+        batch = copy(self)
+        batch.owners, batch.instances = self.owners[active], self.instances[active]
+        kept = marked(self.indicator[active], len(self.indicators))
+        idle = (~kept).nonzero()[0]
+        first = run_starts(self.holders[idle])
+        kept[idle[first]] = True
+        batch.merged = places = kept.cumsum() - 1
+        places[idle] = places[idle[first]][first.cumsum() - 1]
+        batch.indicators, batch.holders = self.indicators[kept], self.holders[kept]
+        batch.indicator = places[self.indicator[active]]
+        return batch
+
     def across(self, operation: np.ufunc, by_indicator: Floats) -> Floats:
         """Reduces over the indicators of each variable, and gives each indicator the result."""
+        if self.merged is not None and operation is np.add:
+            by_indicator = by_indicator * np.bincount(self.merged)[:, None]
         totals = fold(operation, self.holders, by_indicator, self.count)
         return totals if self.count == 1 else totals[self.holders]
 
@@ -105,6 +127,12 @@ class IntervalCombination:
         self.batch, self.support = batch, support
         self.ceiling = support if ceiling is None else ceiling
         compiled = batch.compiled
+        if compiled.corrections and compiled.corrections.chains and support.shape[1] > 1:
+            idle = compiled.corrections.dominated(
+                batch.instances, batch.owners, support, self.ceiling
+            )
+            self.support = support = support.copy()
+            support[idle] = 0
         self.chance = compiled.chance.take(batch.instances)[:, None]
         self.equal = self.against_others = self.chance * support
         self.unequal = support - self.equal
@@ -136,6 +164,11 @@ class IntervalCombination:
         if not compiled.narrow and (closed := self._closed()).any():
             shortfall = (1 - batch.across(np.add, self.upper)) * closed
             self.upper = np.minimum(self.upper + shortfall * (shortfall > TOLERANCE), most)
+        if (places := batch.merged) is not None:
+            self.lower, self.upper = self.lower.take(places, 0), self.upper.take(places, 0)
+            self.conflict = self.conflict.take(places, 0)
+            if certain := self.certain:
+                self.certain = TermSpan(certain.t.take(places, 0), certain.f.take(places, 0))
 
     def _closed(self) -> Mask:
         return self.batch.compiled.closed[self.batch.variables][self.batch.holders][:, None]

@@ -119,7 +119,7 @@ def _drop_echoes(state: Propagation, graph: DependencyGraph, nodes: Mask) -> Non
     if points.all() and not compiled.certain:
         return
     if (component := Schedule(graph, nodes).component) is not None:
-        readers, read = late(nodes[graph.head].nonzero()[0])
+        readers, read = late(nodes[graph.head].nonzero()[0] if compiled.certain else instances)
         echoes = readers[component[read] == component[graph.head[readers]]]
         state.counted[echoes], state.support[echoes] = False, 0
         state.settle(doubtful, recount=False)

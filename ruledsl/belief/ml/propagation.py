@@ -72,6 +72,7 @@ class Schedule:
         ]
 
 
+_MANY_VALUES = 16  # of a variable; few of them are then likely to be concluded in one batch of rows
 _NEVER_READY = 2**30
 _WEIGHTLESS = -np.inf
 _AT_ONCE = 1 << 15  # variables times rows; larger batches would leave the cache
@@ -160,15 +161,18 @@ class Propagation:
                 self.settle(piece, recount)
             return
         batch = VariableBatch(self.compiled, variables)
+        combined = batch
         if recount:
-            self.count(batch.instances)
+            supports = self.count(batch.instances)
+            if len(batch.indicators) > _MANY_VALUES * batch.count and not self.compiled.corrections:
+                combined = batch.without_idle(np.einsum("ir->i", supports) > 0)
         if recount and self.compiled.corrections:
             live = self._live.take(batch.instances, 0)
             starts = batch.owners.searchsorted(np.arange(batch.count))
             self.derived[variables] = np.logical_or.reduceat(live, starts)
             if self.given is not None:
                 self.derived[variables] &= ~self.given[variables]
-        combination = self.combination(batch)
+        combination = self.combination(combined)
         lower, against, conflict = combination.lower, 1 - combination.upper, combination.conflict
         crossed = combination.kept is not None or not recount  # a trial may have set flags
         if crossed and combination.certain:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
 from attrs import frozen
@@ -36,16 +37,17 @@ from ruledsl.syntax.tree import (
 )
 
 _SHOWN = 5
+_CUT_ABOVE = ("<=", ">")
 
 
-@frozen
+@frozen(slots=False)
 class NameUsage:
     """How belief rules and definitions use each name."""
 
     reads: Mapping[str, set[str]]
     """The names that a name's rules or definitions read."""
-    bounds: Mapping[str, set[Constant]]
-    """The thresholds that it is tested against."""
+    cuts: Mapping[str, set[tuple[Constant, bool]]]
+    """The thresholds that it is tested against, and whether each test cuts just above that."""
     bound: set[str]
     """The names whose value is compared with a logical variable."""
 
@@ -66,10 +68,10 @@ class NameUsage:
                 if isinstance(literal.value, Var):
                     uses.bound.add(literal.atom.name)
                 elif literal.op in ORDERINGS:
-                    uses.bounds[literal.atom.name].add(literal.value)
+                    uses.cuts[literal.atom.name].add((literal.value, literal.op in _CUT_ABOVE))
         for test in concluded_tests(program):
             uses.reads[test].add(test.measured)
-            uses.bounds[test.measured].add(test.bound)
+            uses.cuts[test.measured].add((test.bound, test.op in _CUT_ABOVE))
         for body in program.calculating:
             if isinstance(body, BeliefRule | Definition):
                 name = (body.head if isinstance(body, Definition) else body.conclusion.atom).name
@@ -77,6 +79,11 @@ class NameUsage:
                     uses.reads[name].add(implied.atom.name)
                     uses.calculated[implied.atom.name] = implied.op != "="
         return uses
+
+    @cached_property
+    def bounds(self) -> Mapping[str, set[Constant]]:
+        """The thresholds that each name is tested against."""
+        return {name: {bound for bound, _ in cuts} for name, cuts in self.cuts.items()}
 
     def behind(self, names: Iterable[str]) -> set[str]:
         """The names, and all that lead to them."""
@@ -175,14 +182,10 @@ def coarsened(column: Column, signature: Signature, uses: NameUsage) -> Column:
     """The column with values merged where no rule can tell them apart."""
     if signature.closed or signature.name in uses.bound or signature.name in uses.calculated:
         return column
-    bounds = sorted(map(_size, uses.bounds.get(signature.name, ())))
-    named = {*signature.values, *uses.bounds.get(signature.name, ())}
-    kinds: dict[object, int] = {}
+    cuts = sorted((*_size(bound), above) for bound, above in uses.cuts.get(signature.name, ()))
+    named, kinds = signature.value_set, dict[object, int]()
     places = [
-        kinds.setdefault(
-            (v,) if v in named else _gap(bounds, _size(v)),
-            len(kinds),
-        )
+        kinds.setdefault((v,) if v in named else _gap(cuts, _size(v)), len(kinds))
         for v in column.values
     ]
     values = dict(zip(places, column.values, strict=True))
@@ -194,8 +197,9 @@ def _size(value: Constant) -> tuple[str, float]:
     return sort_of(value), (instant(value) or 0) if isinstance(value, str) else value
 
 
-def _gap(bounds: list[tuple[str, float]], size: tuple[str, float]) -> tuple[str, int, int]:
-    return size[0], bisect_left(bounds, size), bisect_right(bounds, size)
+def _gap(cuts: list[tuple[str, float, bool]], size: tuple[str, float]) -> tuple[str, int]:
+    """The value's place among the cuts, each of which lies just below its bound or just above."""
+    return size[0], bisect_right(cuts, (*size, False))
 
 
 def derived(

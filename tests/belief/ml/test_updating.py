@@ -8,7 +8,7 @@ import ruledsl
 from ruledsl.arrays import graphs
 from ruledsl.belief import rulebook
 from ruledsl.belief.grounding import ground
-from ruledsl.belief.ml import corrections, monotone
+from ruledsl.belief.ml import corrections, monotone, propagation
 from ruledsl.belief.ml.compiled import compile_net
 from ruledsl.belief.options import ML_ONLY
 from ruledsl.belief.overrides import find_overrides
@@ -55,7 +55,8 @@ def check(lines, independent):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_updating(seed):
+def test_updating(seed, monkeypatch):
+    monkeypatch.setattr(propagation, "_MANY_VALUES", 1 if seed % 3 else 100)
     check(programs.program(seed), independent=seed % 4 == 0)
 
 
@@ -123,6 +124,27 @@ def test_chains_change_no_row_and_no_explanation(seed, monkeypatch):
     assert chained[1] == listed[1]
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_rows_that_all_pass_the_lower_thresholds(seed, monkeypatch):
+    rng = random.Random(seed)
+    head = rng.choice(["A", "N"])
+    lines = [*programs.HEADER, "B", rng.choice(["D", "0.6: D"])]
+    for bound in rng.choices(range(14), k=12):
+        rest = rng.choice(["", "", "", "", "", "D & "])
+        conclusion = programs.literal(rng, head, "a")
+        lines.append(f"{rest}Age > {bound} -{rng.choice(programs.CHANCES)}-> {conclusion}")
+    lines.append(f"B -{rng.choice(programs.CHANCES)}-> {programs.literal(rng, head, 'a')}")
+
+    def verdicts(shortest):
+        monkeypatch.setattr(threshold_chains, "_LONG", shortest)
+        ages = {Atom("Age"): Column("Age", (9, 10, 11.5, 20), np.arange(4))}
+        rows = TableInference(parse(lines).program, ages, 4, [Atom(head)], ML_ONLY)
+        result = rows.answer()[Atom(head)]
+        return np.concatenate([result.lower, result.upper, result.conflict], axis=None)
+
+    assert np.allclose(verdicts(2), verdicts(100), atol=1e-9)
+
+
 def test_a_long_chain_needs_no_pairs():
     lines = [f"Level > {n} -{(n % 9 + 1) / 10}-> Flood" for n in range(5000)]
     assert parse([*lines, "Level = 4000.5"]).infer()["Flood"][1:3] == pytest.approx((0.5, 0.5))
@@ -151,7 +173,8 @@ def test_order_and_names_change_nothing(seed):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_a_row_is_a_case_with_its_cells_given(seed):
+def test_a_row_is_a_case_with_its_cells_given(seed, monkeypatch):
+    monkeypatch.setattr(propagation, "_MANY_VALUES", 1 + seed % 2 * 100)
     rng = random.Random(seed)
     lines = programs.program(seed, programs.FLAT)
     lines += rng.choice(
