@@ -21,7 +21,7 @@ from ruledsl.program import facts
 from ruledsl.program.build import build, with_facts
 from ruledsl.program.model import Program
 from ruledsl.syntax.edits import removal
-from ruledsl.syntax.parser import parse
+from ruledsl.syntax.parser import parse, parse_interned
 from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
@@ -52,7 +52,7 @@ def parse_entries(
     text: str, path: str, line: int = 1, limits: Limits | None = None, source: str | None = None
 ) -> list[DraftEntry]:
     """The entries of a text that starts at `line` of `path`."""
-    document = parse(text, path, limits)
+    document = parse_interned(text, path, limits)
     lines, source = text.removesuffix("\n").split("\n"), source or path
     entries, done = [], 0
     for block, statement, _ in document.parsed:

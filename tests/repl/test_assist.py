@@ -2,7 +2,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from ruledsl.api.draft import Draft, parse_entries
+from ruledsl.api.draft import parse_entries
+from ruledsl.api.loading import empty
 from ruledsl.repl import assist
 
 TEXT = """\
@@ -10,7 +11,7 @@ var Color(_): red | "dark blue"
 forall x. Bird(x) -grab(x)-> Held(x)
 Bird(tweety) & "fee (USD)" = 3
 """
-DRAFT = Draft.empty().add(parse_entries(TEXT, "a.rules"))
+DRAFT = empty().draft.add(parse_entries(TEXT, "a.rules"))
 
 
 @pytest.mark.parametrize(
