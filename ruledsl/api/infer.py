@@ -18,8 +18,8 @@ from ruledsl.program.model import Program
 if TYPE_CHECKING:
     from ruledsl.belief.beliefs import Beliefs
     from ruledsl.belief.joint import Joint
+    from ruledsl.dynamics.beliefs.means import StateInference
     from ruledsl.dynamics.distribution import Distribution
-    from ruledsl.dynamics.exact.sensing import StateInference
 
 
 def case_beliefs(
@@ -49,6 +49,10 @@ def case_beliefs(
 
 def with_notes(beliefs: Beliefs, state: Distribution) -> Beliefs:
     """With a warning if the last action or observation had no effect."""
+    from ruledsl.dynamics.beliefs.means import first_readings
+
+    if state.notes and first_readings(state):
+        return beliefs
     idle = (Diagnostic("no-effect", r.text, r.span, r.detail, "warning") for r in state.notes)
     return evolve(beliefs, warnings=(*idle, *beliefs.warnings))
 
@@ -67,6 +71,6 @@ def joint_assignments(
 
 
 def _after(state: Distribution) -> StateInference:
-    from ruledsl.dynamics.exact.sensing import StateInference
+    from ruledsl.dynamics.beliefs.means import StateInference
 
-    return StateInference(state.grounder, state.factored)
+    return StateInference(state)

@@ -157,18 +157,9 @@ class KnowledgeBase(Result):
     def with_warnings(self, diagnostics: Iterable[Diagnostic]) -> Self:
         return evolve(self, warnings=(*self.warnings, *diagnostics))
 
-    def _assuming(
-        self,
-        facts: Texts,
-        state: Distribution | None = None,
-        asked: Iterable[str] = (),
-        set: Texts = (),
-    ) -> Self:
-        """The base for one call: `state` and then `facts` are given, and warnings are issued."""
-        base = self
-        if state is not None:
-            base = evolve(self, program=acting.in_state(self.program, state, asked))
-        base = base.given(facts).intervene(set)
+    def _assuming(self, facts: Texts, set: Texts = ()) -> Self:
+        """The base for one call: `facts` are given, and warnings are issued."""
+        base = self.given(facts).intervene(set)
         for diagnostic in base.warnings[len(self.warnings) :]:
             warn(str(diagnostic), stacklevel=3)
         return base
@@ -197,15 +188,15 @@ class KnowledgeBase(Result):
 
     def match(self, conditions: str | int, *, state: Distribution | None = None) -> MatchTable:
         """The bindings of some conditions, or of a rule, which may be given by its number."""
-        from ruledsl.api.match import match_in_beliefs, match_in_state, names_read, parse_match
+        from ruledsl.api.match import match_in_beliefs, match_in_state, parse_match
         from ruledsl.program.probes import with_probe
 
         query, in_state = parse_match(self.draft, str(conditions))
         if in_state:
             return match_in_state(query, state or self.start())
-        base = self._assuming((), state, names_read(query))
-        program, probe = with_probe(base.program, query)
-        return match_in_beliefs(query, KnowledgeBase(program).infer((), probe, method="ml"))
+        program, probe = with_probe(self.program, query)
+        probes = KnowledgeBase(program).infer((), probe, state=state, method="ml")
+        return match_in_beliefs(query, probes)
 
     # Belief rules
 
@@ -233,7 +224,6 @@ class KnowledgeBase(Result):
         query: Texts = (),
         *,
         set: Texts = (),
-        state: Distribution | None = None,
         data: TableSource,
         method: str = "auto",
         independent: bool = False,
@@ -278,10 +268,9 @@ class KnowledgeBase(Result):
 
             if top is not None:
                 raise TypeError("top ranks beliefs, not the rows of data")
-            if do or see:
-                raise TypeError("do and see move a state, not the rows of data")
-            asked = (queries.pattern(self.program, text).name for text in query)
-            program = self._assuming(given, state, asked, set).program
+            if do or see or state:
+                raise TypeError("do, see and state are for one case, not the rows of data")
+            program = self._assuming(given, set).program
             return DecisionJob.of(program, query, options, threshold).decisions(data, workers)
         if threshold is not None:
             raise TypeError("threshold decides the rows of data")
@@ -328,35 +317,36 @@ class KnowledgeBase(Result):
         *,
         given: Texts = (),
         do: Texts = (),
+        see: Texts = (),
         state: Distribution | None = None,
         method: str = "auto",
         independent: bool = False,
         seed: int = 0,
         samples: int | None = None,
     ) -> Explanation:
-        """Why a proposition is believed or not; or what the steps to `state` and `do` did to it.
+        """Why a proposition is believed or not. With none, every belief rule that fired.
 
-        With no proposition, every belief rule that fired.
+        After steps, as for `infer`, a variable of the state gets what each step did to it.
         """
-        events, given = acting.as_events(each(do)), each(given)
-        base = self._assuming(given, None if events else state)
-        if events and not proposition:
+        options = InferenceOptions.of(method, independent, seed, samples)
+        base, do, see = self._assuming(given := each(given)), each(do), each(see)
+        program = base.program
+        literal = queries.claim(program, proposition) if proposition else None
+        if not (state or do or see):
+            from ruledsl.belief.explain.proposition import explain
+
+            return explain(program, literal, options, self.cache)
+        if proposition and literal and literal.atom.name not in program.concluded:
+            start = base._after(state, given, (), ()) or base.start()
+            return start.explain(proposition, acting.as_events([*do, *map(acting.See, see)]))
+        if not program.belief_rules:
             message = "name the proposition to explain after these steps"
             raise RuleError(Diagnostic("usage", message, hint="`predict` lists what they change"))
-        if proposition and (
-            events
-            or (
-                state
-                and queries.pattern(self.program, proposition).name not in self.program.concluded
-            )
-        ):
-            start = self.resume(state, given) if state and given else state or base.start()
-            return start.explain(proposition, events)
-        from ruledsl.belief.explain.proposition import explain
+        from ruledsl.dynamics.beliefs.explanation import explain_after
+        from ruledsl.dynamics.beliefs.means import StateInference
 
-        options = InferenceOptions.of(method, independent, seed, samples)
-        literal = queries.proposition(base.program, proposition) if proposition else None
-        return explain(base.program, literal, options, self.cache)
+        state = base._after(state, given, do, see) or base.start()
+        return explain_after(StateInference(state), literal, options)
 
     def audit(self, data: Any, given: Texts = ()) -> Audit:
         """Each rule's updated probability and error, against a table or facts with arguments."""
@@ -369,6 +359,8 @@ class KnowledgeBase(Result):
         goal: str,
         given: Texts = (),
         *,
+        do: Texts = (),
+        see: Texts = (),
         state: Distribution | None = None,
         only: Texts = (),
         threshold: float = 0.5,
@@ -379,16 +371,24 @@ class KnowledgeBase(Result):
     ) -> Consultation:
         """A consultation on a variable or a claim. A claim is accepted above `threshold`.
 
-        `only` names the variables that may be asked about.
+        `only` names the variables that may be asked about. After steps, as for `infer`, an answer
+        is an observation.
         """
         from ruledsl.belief.ask.consultation import consult
+        from ruledsl.belief.ask.situation import OneCase
         from ruledsl.belief.ask.value_of_information import Goal
 
         options = InferenceOptions.of(method, independent, seed, samples)
-        program = self._assuming(given, state).program
-        literal = queries.proposition(program, goal, "<goal>")
+        base = self._assuming(given := each(given))
+        program, state = base.program, base._after(state, given, do, see)
+        literal = queries.claim(program, goal, "<goal>")
         patterns = [queries.pattern(program, text, "--only") for text in each(only)]
-        return consult(program, Goal(literal, options, threshold), patterns, self.cache)
+        wanted = Goal(literal, options, threshold)
+        if not state:
+            return consult(OneCase(program, self.cache), wanted, patterns)
+        from ruledsl.dynamics.beliefs.situation import AfterSteps
+
+        return consult(AfterSteps(state), wanted, patterns)
 
     # Action rules
 

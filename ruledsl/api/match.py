@@ -82,10 +82,10 @@ def parse_match(draft: Draft, text: str) -> tuple[Query, bool]:
         query = _conditions_of(rule, program)
         if not isinstance(rule, Definition):
             return query, not isinstance(rule, BeliefRule)
-    return query, bool(program.action_rules) and names_read(query).isdisjoint(program.concluded)
+    return query, bool(program.action_rules) and _names_read(query).isdisjoint(program.concluded)
 
 
-def names_read(query: Query) -> set[str]:
+def _names_read(query: Query) -> set[str]:
     return {one.atom.name for one in reads(query.conditions)}
 
 

@@ -62,8 +62,10 @@ def infer(
     if explained and (data or as_json or output):
         raise click.UsageError("--explain prints text; it does not go with --data, --json or -o")
     steps = options.events(do, see)
-    if (steps or joint) and (data or explained):
-        raise click.UsageError("--do, --see and --joint do not go with --data or --explain")
+    if (steps or joint) and data:
+        raise click.UsageError("--do, --see and --joint do not go with --data")
+    if joint and explained:
+        raise click.UsageError("--joint does not go with --explain")
     known, kb = len(kb.warnings), kb.intervene(set)
     warn(kb.warnings[known:])
     if data is not None:
@@ -100,7 +102,7 @@ def infer(
         for belief in beliefs if explained else ():
             if not is_conjunction(kb.program, belief.proposition):
                 click.echo()
-                show(kb.explain(belief.proposition, given=given, **settings))
+                show(kb.explain(belief.proposition, given=given, do=steps, **settings))
         return
     warn(beliefs.warnings)
     if not beliefs and not as_json:  # the output holds propositions only
@@ -117,29 +119,38 @@ def _csv(kb: KnowledgeBase, data: str, query: Iterable[str], **settings: Any) ->
         yield content
 
 
-@click.command()
+@click.command(cls=options.OrderedCommand)
 @options.knowledge_base
 @click.argument("proposition", required=False)
 @options.given
-@click.option("--do", multiple=True, metavar="ACTION", help="Explain the state after this action.")
+@options.steps
 @options.inference
-def explain(kb: KnowledgeBase, proposition: str | None, **settings: Any) -> None:
+def explain(
+    kb: KnowledgeBase,
+    proposition: str | None,
+    do: tuple[str, ...],
+    see: tuple[str, ...],
+    **settings: Any,
+) -> None:
     """Why PROPOSITION is believed, or why not. Without one, every rule that fired."""
-    show(kb.explain(proposition, **settings))
+    show(kb.explain(proposition, do=options.events(do, see), **settings))
 
 
-@click.command()
+@click.command(cls=options.OrderedCommand)
 @options.knowledge_base
 @click.argument("goal")
 @options.given
+@options.steps
 @options.consultation
 @options.inference
-def ask(kb: KnowledgeBase, goal: str, **settings: Any) -> None:
+def ask(
+    kb: KnowledgeBase, goal: str, do: tuple[str, ...], see: tuple[str, ...], **settings: Any
+) -> None:
     """Ask what tells most about GOAL, until no answer could change the decision.
 
     Answer with a value, a probability (0.7, or 0.7: red), "unknown", "why" or "stop".
     """
-    converse(kb.ask(goal, **settings), _read_reply, show)
+    converse(kb.ask(goal, do=options.events(do, see), **settings), _read_reply, show)
 
 
 def _read_reply(question: Question) -> str:

@@ -8,5 +8,5 @@ of a set of states, and `memo` keeps a small world's circuits from one predictio
 `predict` lists the passes of a prediction. It moves a `distribution` forward by `exact`, or runs
 `sample`. `likelihood` scores a logged trace, `explain` says why a variable changed or did not, and
 `state_space` offers states and their successors to a search. `sensors` has what belief rules
-conclude in a state.
+conclude in a state, and `beliefs` their mean over the states.
 """

@@ -151,10 +151,6 @@ class Distribution:
         """Each proposition with a probability above 0, defined atoms aside."""
         return self._marginals.propositions(self.grounder.model)
 
-    def facts(self) -> list[Fact]:
-        """The state's variables, as sources for belief rules."""
-        return self._marginals.facts(self.grounder.model)
-
     def states(self) -> list[tuple[float, str]]:
         factored, model = self.factored, self.grounder.model
         state = model.symbols.padded(factored.history.now)

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice, product
 from math import sqrt
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from attrs import field, frozen
 
-from ruledsl.arrays.keys import distinct
-from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.display.parts import Cell, Chance, Grid, Part, Reason, Styled, number
@@ -22,15 +19,13 @@ from ruledsl.dynamics.model import ActionModel
 from ruledsl.program import queries
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE
-from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Atom, Fact, Literal, Percept, Var
+from ruledsl.syntax.tree import ORDERINGS, TOLERANCE, Var
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Event = tuple[typing.Literal["do", "see"], str]
 """An action or an observation, with its text."""
-
-_MAX_FALSE = 100_000  # the most atoms of one condition that belief rules are given as false
 
 
 class StateMarginals(NamedTuple):
@@ -65,34 +60,6 @@ class StateMarginals(NamedTuple):
         chances = dict.fromkeys(model.static_texts, 1.0)
         chances.update((model.symbols.text(atom, value), rounded(p)) for atom, value, p in rows)
         return {text: chances[text] for text in sorted(chances)}
-
-    def facts(self, model: ActionModel) -> list[Fact]:
-        """A fact for each fluent variable that has a value, and for the relevant false ones."""
-        atom, value, probability = self.stated(model)
-        facts = {}
-        for variable, rows in Grouping(atom, 0):
-            pairs = zip(value[rows].tolist(), probability[rows].tolist(), strict=True)
-            percepts = (
-                Percept(rounded(p), (model.symbols.literal(variable, v),)) for v, p in pairs
-            )
-            facts[model.atoms.atom(variable)] = Fact(tuple(percepts))
-        for unstated in _relevant_atoms(model):
-            if model.program.signatures[unstated.name].yes_no and unstated not in facts:
-                facts[unstated] = Fact((Percept(1.0, (Literal(unstated, "=", FALSE),)),))
-        return list(facts.values())
-
-
-def _relevant_atoms(model: ActionModel) -> Iterator[Atom]:
-    """The fluent variables that facts name, and the changing ones that belief rules read."""
-    program = model.program
-    given = (model.atoms.atom(atom) for atom in distinct(model.start.atom).tolist())
-    yield from (atom for atom in given if atom.name != ABSENT)
-    objects = [model.constants.values[number] for number in model.objects.columns[0].tolist()]
-    conditions = (c for rule in program.belief_rules for c in rule.conditions)
-    for atom in dict.fromkeys(c.atom for c in conditions if isinstance(c, Literal)):
-        if atom.name in model.changing:
-            places = product(*(objects if isinstance(t, Var) else [t] for t in atom.args))
-            yield from (Atom(atom.name, args) for args in islice(places, _MAX_FALSE))
 
 
 def rounded(probability: float) -> float:

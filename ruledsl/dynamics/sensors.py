@@ -22,7 +22,7 @@ from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.conjunctions import Bounds, conjunction_bounds
 from ruledsl.belief.grounding import ground
 from ruledsl.belief.joint import JointValues, joint_values
-from ruledsl.belief.net import Net
+from ruledsl.belief.net import CAUSES, Net
 from ruledsl.belief.options import DEFAULTS, InferenceOptions
 from ruledsl.belief.propositions import natural
 from ruledsl.belief.solution import BY_BAYES, BY_SAMPLING, select
@@ -61,7 +61,7 @@ class SensorModel:
     """The belief rules behind some names, for the states whose values are `possible`.
 
     `circuit` tests the `features`, which are the state's literals that those rules may read. The
-    methods take states as `held`, a mask [feature, state].
+    methods take `states` as a mask [feature, state].
     """
 
     def __init__(
@@ -74,6 +74,7 @@ class SensorModel:
         )
         self._unequal = {test.atom.name for test in tests if test.op == "!="}
         in_state = model.fluent.union(program.defined, self._unequal) - program.concluded
+        self.state_names = in_state
         facts = [f for f in program.facts if in_state.isdisjoint(x.atom.name for x in f.literals)]
         tables = tuple(table for table in program.tables if table.name not in in_state)
         evidence = {*(x.atom.name for f in facts for x in f.literals), *(t.name for t in tables)}
@@ -91,18 +92,18 @@ class SensorModel:
         negated = instances(grounder.ground_queries(queries, possible, {}), queries)
         unlisted = dict.fromkeys(
             Literal(one.atom, "=", UNSET) if one.op == "!=" else one
-            for own in negated
-            for one in own
+            for conditions in negated
+            for one in conditions
             if _is_negative(one) and one.atom not in self._places
         )
         self.program = _stating(evolve(undefined, facts=tuple(facts), tables=tables), unlisted)
         """The rules, with the facts that are the same in every state."""
 
-    def cells(self, held: Mask) -> tuple[Program, dict[Atom, Column]]:
+    def cells(self, states: Mask) -> tuple[Program, dict[Atom, Column]]:
         """The states as a table. What is the same in all of them is among the program's facts."""
         same, cells = [], {}
         for atom, places in self._places.items():
-            rows, values = held[places], self._values(atom)
+            rows, values = states[places], self._values(atom)
             if (
                 atom.name in self._unequal
                 and len(values) == len(places)
@@ -169,23 +170,29 @@ class SensorModel:
         parents = Ragged.of(net.head[net.conditions.owners], len(net.atoms), net.read)
         return parents, (net.source & (parents.sizes > 0)).nonzero()[0].tolist()
 
+    @property
+    def is_forward(self) -> bool:
+        """Whether there is no fact on a sensor, and no cycle but among causes."""
+        net = self._net
+        return not self._ancestry[1] and not (net.graph.cyclic & (net.way != CAUSES)).any()
+
     def bounds(
-        self, literals: Sequence[Literal], held: Mask, options: InferenceOptions = DEFAULTS
+        self, literals: Sequence[Literal], states: Mask, options: InferenceOptions = DEFAULTS
     ) -> Bounds:
         """The probability of a conjunction in each state."""
-        sensed, holding = [], np.ones(held.shape[1])
+        sensed, holding = [], np.ones(states.shape[1])
         for literal in literals:
             if literal.atom.name in self.program.concluded:
                 sensed.append(literal)
             else:
-                holding *= self._holds(literal, held)
+                holding *= self.holds(literal, states)
         if not sensed:
             return Bounds(holding, holding, np.full(len(holding), BY_BAYES))
-        program, cells = self.cells(held)
+        program, cells = self.cells(states)
         lower, upper, origin = conjunction_bounds(program, sensed, options, cells, len(holding))
         return Bounds(lower * holding, upper * holding, np.where(holding, origin, BY_BAYES))
 
-    def _holds(self, literal: Literal, held: Mask) -> Mask:
+    def holds(self, literal: Literal, states: Mask) -> Mask:
         """The states in which a literal on a state variable holds."""
         negative = _is_negative(literal)
         test: Any = literal.negated() if negative else literal
@@ -193,15 +200,15 @@ class SensorModel:
             (p, cast(Constant, self.features[p].value)) for p in self._places.get(test.atom, ())
         )
         passing = [place for place, value in features if passes(value, test.op, test.value)]
-        return np.asarray(held[passing].any(axis=0) ^ negative)
+        return np.asarray(states[passing].any(axis=0) ^ negative)
 
-    def likelihoods(self, literals: Sequence[Literal], held: Mask) -> Floats:
+    def likelihoods(self, literals: Sequence[Literal], states: Mask) -> Floats:
         """The probability of a reading in each state. Raises RuleError unless it is a point."""
-        lower, upper, origin = self.bounds(literals, held)
+        lower, upper, origin = self.bounds(literals, states)
         if (vague := (upper - lower > TOLERANCE) & (origin != BY_SAMPLING)).any():
             state, read = vague.argmax(), self.inputs(one.atom for one in literals).tolist()
             said = (
-                self.features[p] if held[p, state] else self.features[p].negated() for p in read
+                self.features[p] if states[p, state] else self.features[p].negated() for p in read
             )
             where = " & ".join(self.program.show(one) for one in said if one.op == "=")
             reading = " & ".join(map(self.program.show, literals))
@@ -211,12 +218,12 @@ class SensorModel:
             raise RuleError(Diagnostic("incomplete-network", message, literals[0].span, hint))
         return (lower + upper) / 2
 
-    def joints(self, patterns: Sequence[Atom], held: Mask) -> list[JointValues]:
+    def joints(self, patterns: Sequence[Atom], states: Mask) -> list[JointValues]:
         """For each state, the whole joint distribution of the sensors that fit the patterns."""
         atoms, limits, found = self.variables(patterns), self.program.limits, []
-        first, labels = distinct_rows(held[self.inputs(atoms)].T)
+        first, labels = distinct_rows(states[self.inputs(atoms)].T)
         for state in first.tolist():
-            program = self.cells(held[:, [state]])[0]
+            program = self.cells(states[:, [state]])[0]
             rulebook = self._cache.rulebook(program)
             values = (
                 joint_values(program, atoms, limits.states + 1, rulebook)[0] if atoms else {(): 1.0}
@@ -244,12 +251,12 @@ class SensorModel:
             if value is not None
         ]
 
-    def readings(self, held: Mask) -> list[JointValues]:
+    def readings(self, states: Mask) -> list[JointValues]:
         """For each state, the joint distribution of all the names, as the literals that hold."""
         listed = set(self.literals)
         return [
             {tuple(filter(listed.__contains__, reading)): p for reading, p in values.items()}
-            for values in self.joints(self.patterns, held)
+            for values in self.joints(self.patterns, states)
         ]
 
 

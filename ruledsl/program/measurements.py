@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, cast
 from attrs import evolve
 
 from ruledsl.diagnostics import Diagnostic
-from ruledsl.program.logic import opposite, unify
+from ruledsl.program.logic import match_terms, opposite, unify
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.tree import (
     ORDERINGS,
     Abbreviation,
+    Atom,
     BeliefRule,
     ConcludedTest,
     Condition,
@@ -35,6 +36,17 @@ if TYPE_CHECKING:
 def concluded_tests(program: Program, name: str | None = None) -> list[ConcludedTest]:
     """The tests that rules conclude, or those on one measured name."""
     return [test for test in program.concluded_tests if name in (None, test.measured)]
+
+
+def variable_of_test(program: Program, atom: Atom) -> Atom:
+    """The variable of the test that rules conclude on a measurement, or else the atom itself."""
+    if not (tests := concluded_tests(program, atom.name)):
+        return atom
+    concluded = (conclusion.atom for conclusion in program.belief_rules.conclusions)
+    matching = (
+        c for c in concluded if c.name in tests and match_terms(c.args, atom.args) is not None
+    )
+    return next((evolve(atom, name=one.name) for one in matching), atom)
 
 
 def as_test(literal: Literal, tests: list[ConcludedTest]) -> Literal | None:

@@ -7,7 +7,7 @@ from attrs import evolve
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, did_you_mean
 from ruledsl.program.expressions import Desugarer, fresh_variables, resolved, without_blanks
 from ruledsl.program.logic import is_denial, logical_variables
-from ruledsl.program.measurements import as_test, concluded_tests
+from ruledsl.program.measurements import as_test, concluded_tests, variable_of_test
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser, canonical_literal
 from ruledsl.program.signatures import arity_clash, unknown, value_fault
@@ -96,6 +96,14 @@ def proposition(program: Program, text: str, origin: str = "<proposition>") -> L
     _check(program, literal)
     literal = as_test(literal, concluded_tests(program)) or literal
     return canonical_literal(literal, program.signatures)
+
+
+def claim(program: Program, text: str, origin: str = "<proposition>") -> Literal:
+    """A `proposition`, in which a bare measurement stands for the test that rules conclude."""
+    literal = proposition(program, text, origin)
+    if literal.value == BLANK and (test := variable_of_test(program, literal.atom)) != literal.atom:
+        return Literal(test, span=literal.span)
+    return literal
 
 
 def pattern(program: Program, text: str, origin: str = "--query") -> Atom:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from attrs import evolve
+
 from ruledsl.api.draft import parse_entries
 from ruledsl.belief.options import DEFAULTS, InferenceOptions
 from ruledsl.repl.session import Session
@@ -78,6 +80,12 @@ def ask(session: Session, goal: str, **options: Any) -> None:
         console.show,
     )
     if facts := consultation.facts:
+        before, situation = session.state, consultation.situation
+        if before.world:
+            from ruledsl.dynamics.beliefs.situation import AfterSteps
+
+            assert isinstance(situation, AfterSteps)
+            before, facts = evolve(before, world=situation.state), tuple(situation.facts)
         entries = parse_entries("".join(f"{fact}\n" for fact in facts), "<answers>")
-        session.state = session.state.edited(session.kb.add_entries(entries), facts)
+        session.state = before.edited(session.kb.add_entries(entries), facts)
         session.note("The answers stay as facts; :undo forgets them.")

@@ -269,3 +269,11 @@ def test_it_asks_for_numbers_and_dates(text, answers):
     assert "a number" in str(first.question) and "Risk" in str(first.why())
     asked, last = consult(first, **answers)
     assert (asked, last.result().decision) == (list(answers), "Risk")
+
+
+@pytest.mark.parametrize("prior", ["0.3: Flu\nFlu -> Ill", "0.3: Flu & Ill | 0.7: ~Flu & ~Ill"])
+def test_a_sign_of_an_uncertain_fact_is_asked_about(prior):
+    rules = "-0-> Ill\n" * ("->" in prior) + "Flu -0.9-> Fever\n~Flu -0.1-> Fever\n"
+    kb = ruledsl.parse(f"{prior}\n{rules}Ill -0.9-> Absent\n-0.1-> Absent\nobservable Fever")
+    asked, last = consult(kb.ask("Absent"), Fever="yes")
+    assert (asked, last.result().decision) == (["Fever"], "Absent")

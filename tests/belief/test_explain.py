@@ -253,3 +253,16 @@ def test_with_no_proposition_every_rule_that_fired_is_listed(run, write):
     assert "with x = opus; overridden by line 2" in done.stdout
     assert "with x = pip; its conditions hold with 0.5" in done.stdout
     assert explained("A -> B", None).startswith("No rule fired")
+
+
+def test_a_measurement_is_explained_by_its_test_and_its_number_is_used():
+    kb = ruledsl.parse("-0.05-> MI\nMI -0.9-> Troponin > 14\n~MI -0.05-> Troponin > 14\nMI -> Bed")
+    assert str(kb.explain("Troponin")).startswith("Troponin > 14: 0.0925")
+    text = str(kb.explain("Troponin", given="Troponin = 30"))
+    assert text.startswith("Troponin > 14: true, by the given Troponin = 30")
+    assert "it is evidence through: MI -0.9-> Troponin > 14" in text
+    assert "Troponin = 30, so Troponin > 14: from 0.05" in str(
+        kb.explain("MI", given="Troponin = 30")
+    )
+    for goal in ("MI", "Bed"):
+        assert "unused" not in str(kb.explain(goal, given="Troponin = 30"))

@@ -10,7 +10,8 @@ from typing import NamedTuple, cast
 from attrs import evolve, frozen
 
 from ruledsl.arrays.types import Ids
-from ruledsl.belief.ask.relevance import Relevance
+from ruledsl.belief.ask.relevance import Relevance, RuleLink
+from ruledsl.belief.ask.situation import Situation
 from ruledsl.belief.ask.value_of_information import (
     MIN_BITS,
     Goal,
@@ -19,10 +20,8 @@ from ruledsl.belief.ask.value_of_information import (
     WhatIf,
 )
 from ruledsl.belief.bayes import faults
-from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.lookup import NetLookup
-from ruledsl.belief.explain.proposition import explain
 from ruledsl.belief.infer import CaseInference
 from ruledsl.belief.options import ANSWER
 from ruledsl.belief.propositions import Arguments
@@ -33,7 +32,6 @@ from ruledsl.data.table import UNKNOWN
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean, nearest
 from ruledsl.display.parts import Part, Reason, Styled, number
 from ruledsl.display.result import Explanation, Result
-from ruledsl.program.build import with_facts
 from ruledsl.program.logic import negation, tightest
 from ruledsl.program.measurements import concluded_tests
 from ruledsl.program.model import Program
@@ -53,7 +51,6 @@ from ruledsl.syntax.tree import (
     passes,
 )
 
-ORIGIN = ANSWER
 ANOTHER = "\0another"
 """Stands for every value that the rules do not name."""
 
@@ -121,8 +118,8 @@ class Question(Result):
         if value in self._named:
             return self.program.show(Literal(self.atom, "=", value))
         if self.tests and not isinstance(value, str):
-            held = (t if passes(value, t.op, _bound(t)) else negation(t) for t in self.tests)
-            return " & ".join(map(self.program.show, tightest(held)))
+            conditions = (t if passes(value, t.op, _bound(t)) else negation(t) for t in self.tests)
+            return " & ".join(map(self.program.show, tightest(conditions)))
         if value == ANOTHER and len(self._named) == 1:
             return self.program.show(Literal(self.atom, "!=", self._named[0]))
         name = self.program.show(self.atom)
@@ -173,12 +170,12 @@ class Question(Result):
 
     def _fact(self, shares: list[tuple[float, Constant]]) -> Fact:
         percepts = (Percept(p, (Literal(self.atom, "=", value),)) for p, value in shares)
-        return parse_fact(self.program.show(Fact(tuple(percepts))), ORIGIN)
+        return parse_fact(self.program.show(Fact(tuple(percepts))), ANSWER)
 
     def _whole_fact(self, reply: str) -> Fact:
         """A whole fact, about this variable or any other."""
         try:
-            fact = parse_fact(reply, ORIGIN)
+            fact = parse_fact(reply, ANSWER)
         except RuleError:
             raise self._bad_reply(reply) from None
         if any(literal.atom.name not in self.program.signatures for literal in fact.literals):
@@ -227,10 +224,10 @@ def _tests(program: Program, atom: Atom) -> tuple[Literal, ...]:
     found: list[tuple[str, Term]] = [(t.op, t.bound) for t in concluded_tests(program, atom.name)]
     for body in bodies:
         literals = [c for c in body if isinstance(c, Literal) and c.atom.name == atom.name]
-        held = {literal.value for literal in literals}
+        values = {literal.value for literal in literals}
         found += [(literal.op, literal.value) for literal in literals]
         plain = (c for c in body if isinstance(c, Comparison) and not c.is_calculated)
-        found += [(c.op, c.terms[1]) for c in plain if c.left in held]
+        found += [(c.op, c.terms[1]) for c in plain if c.left in values]
     numeric = (test for test in found if test[0] in ORDERINGS and isinstance(test[1], int | float))
     return tuple(Literal(atom, op, bound) for op, bound in dict.fromkeys(numeric))
 
@@ -286,17 +283,20 @@ class _Agenda(NamedTuple):
 class Consultation:
     """An immutable dialogue: each answer returns a new one."""
 
-    program: Program
+    situation: Situation
     goal: Goal
     only: tuple[Atom, ...]
     """The patterns that a variable must fit to be asked about, if there are any."""
     listed: frozenset[str]
     """The names that had facts at the start."""
-    cache: InferenceCache
     facts: tuple[Fact, ...] = ()
     """The answers so far."""
     skipped: frozenset[Atom] = frozenset()
     """The variables that were answered with "unknown"."""
+
+    @property
+    def program(self) -> Program:
+        return self.situation.program
 
     @cached_property
     def question(self) -> Question | None:
@@ -314,20 +314,9 @@ class Consultation:
         fact = asked.read(reply)
         if fact is None:
             return evolve(self, skipped=self.skipped | {asked.atom})
-        after = evolve(self, program=with_facts(self.program, [fact]), facts=(*self.facts, fact))
-        return after.checked()
-
-    def checked(self) -> Consultation:
-        """Itself. Raises RuleError if the facts are impossible. Rough inference is tried first."""
-        atoms, rough = (
-            [self.goal.literal.atom],
-            WhatIf(self.program, self.goal, {}, self.cache).roughly(),
-        )
-        try:
-            rough.cache.infer(rough.program, atoms, rough.goal.options)
-        except RuleError:
-            self._case.beliefs(atoms, self.goal.options)
-        return self
+        situation = self.situation.answered(fact)
+        situation.check(self.goal.literal.atom, self.goal.options)
+        return evolve(self, situation=situation, facts=(*self.facts, fact))
 
     def why(self) -> Explanation:
         """What each answer to the question would do, and by which rules."""
@@ -347,8 +336,13 @@ class Consultation:
                 children.append(Reason(f"the decision would change with {answers}"))
             if voi.ranked and (bits := voi.information_gain[place]) > MIN_BITS:
                 text = f"{name} tells most about {goal}: {bits:.3g} bits"
-        links = list(self._agenda.relevance.route(asked.atom))
-        rules = phrases.abridged(links, lambda link: phrases.statement(program, *link[:2]), "rules")
+        links = [link for link in self._agenda.relevance.route(asked.atom) if link.statement]
+
+        def cited(link: RuleLink) -> Reason:
+            assert link.statement
+            return phrases.statement(program, link.statement, link.binding)
+
+        rules = phrases.abridged(links, cited, "rules")
         children.append(Reason(f"it bears on {goal} through", children=tuple(rules)))
         return Explanation((Reason(text, children=tuple(children), role="title"),))
 
@@ -359,7 +353,7 @@ class Consultation:
         shown = (
             now.claims[decided] if decided >= 0 and goal.literal.value == BLANK else goal.literal
         )
-        explanation = explain(self.program, shown, goal.options, self.cache)
+        explanation = self.situation.explain(shown, goal.options)
         if decided < 0:
             return Conclusion(None, 0.0, 1.0, tuple(self._notes()), explanation)
         lower, upper = float(now.lower[0, decided]), float(now.upper[0, decided])
@@ -375,20 +369,17 @@ class Consultation:
         return self.question
 
     @cached_property
-    def _case(self) -> CaseInference:
-        rulebook = self.cache.rulebook(self.program)
-        return CaseInference(self.program, self.goal.options.independent, rulebook, fold=False)
-
-    @cached_property
     def _lookup(self) -> NetLookup:
-        return NetLookup(self._case.updated)
+        program, independent = self.program, self.goal.options.independent
+        rulebook = self.situation.cache.rulebook(program)
+        return NetLookup(CaseInference(program, independent, rulebook, fold=False).updated)
 
     @cached_property
     def _agenda(self) -> _Agenda:
         """Asks about effects only where Bayes' rule would use the answers."""
         program, goal, uses = self.program, self.goal, NameUsage.of(self.program)
-        effects = goal.options.method.uses_bayes
-        relevance = Relevance(self._lookup, goal.literal.atom, self.listed, effects)
+        effects, companions = goal.options.method.uses_bayes, self.situation.companions
+        relevance = Relevance(self._lookup, goal.literal.atom, self.listed, effects, companions)
         passed = (
             self.skipped if self.only or program.observable else self.skipped | relevance.advice
         )
@@ -396,7 +387,7 @@ class Consultation:
         atoms = [atom for atom in unknown if atom not in passed and self._askable(atom)]
         asked = [self._still_open(question(program, atom, uses)) for atom in atoms[:MAX_QUESTIONS]]
         questions = [one for one in asked if len(one.values) > 1 and not one.calculated]
-        what_if = WhatIf(program, goal, {one.atom: one.values for one in questions}, self.cache)
+        what_if = WhatIf(self.situation, goal, {one.atom: one.values for one in questions})
         return _Agenda(
             relevance,
             questions,
@@ -406,7 +397,9 @@ class Consultation:
         )
 
     def _still_open(self, asked: Question) -> Question:
-        """The question without the answers that certain rules have ruled out."""
+        """The question without the answers that the state or certain rules have ruled out."""
+        if (values := self.situation.values(asked.atom)) is not None:
+            return evolve(asked, values=values, calculated=False)
         against = (Literal(asked.atom, "!=", value) for value in asked.values)
         uppers = (1 - self._lookup.updated.lower_of(literal) for literal in against)
         pairs = zip(asked.values, uppers, strict=True)
@@ -468,10 +461,9 @@ class Consultation:
         )
 
 
-def consult(
-    program: Program, goal: Goal, only: Iterable[Atom], cache: InferenceCache
-) -> Consultation:
+def consult(situation: Situation, goal: Goal, only: Iterable[Atom]) -> Consultation:
     """Starts a consultation. Raises RuleError if no rule concludes the goal, or facts conflict."""
+    program = situation.program
     atom, signature = goal.literal.atom, program.signatures[goal.literal.atom.name]
     if atom.name not in program.concluded:
         message = f"no belief rule concludes {program.show(atom)}"
@@ -486,4 +478,5 @@ def consult(
         raise RuleError(Diagnostic("usage", message, hint="name a value, as in Risk = high"))
     stated = {literal.atom.name for fact in program.facts for literal in fact.literals}
     listed = frozenset({*stated, *(table.name for table in program.tables), *program.defined})
-    return Consultation(program, goal, tuple(only), listed, cache).checked()
+    situation.check(atom, goal.options)
+    return Consultation(situation, goal, tuple(only), listed)

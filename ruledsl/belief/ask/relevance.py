@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -28,9 +28,12 @@ MAX_BINDINGS = 100  # of one rule
 
 
 class RuleLink(NamedTuple):
-    """The rule or definition that links a variable to one `nearer` the goal."""
+    """The rule or definition that links a variable to one `nearer` the goal.
 
-    statement: BeliefRule | Definition
+    There is none between two variables of one uncertain fact, or of the state.
+    """
+
+    statement: BeliefRule | Definition | None
     binding: Substitution
     nearer: Atom
 
@@ -44,7 +47,12 @@ class Relevance:
     """
 
     def __init__(
-        self, lookup: NetLookup, goal: Atom, listed: Container[str], effects: bool
+        self,
+        lookup: NetLookup,
+        goal: Atom,
+        listed: Container[str],
+        effects: bool,
+        companions: Callable[[Atom], Iterable[Atom]],
     ) -> None:
         self.lookup, self.program, self.listed = lookup, lookup.program, listed
         self.links: dict[Atom, RuleLink] = {}
@@ -56,8 +64,10 @@ class Relevance:
         self._goal, self._queue = goal, [goal]
         for atom in self._queue:
             self._chain_backward(atom)
-            if effects and not self._is_given(atom):
+            if effects and not self._is_certain(atom):
                 self._chain_forward(atom)
+                for other in (*companions(atom), *self._stated_with(atom)):
+                    self._visit(other, RuleLink(None, {}, atom))
 
     @property
     def unknown(self) -> list[Atom]:
@@ -87,6 +97,21 @@ class Relevance:
         """Whether a fact or a definition gives the atom's value."""
         return atom.name in self.program.defined or self.lookup.is_source(atom)
 
+    def _is_certain(self, atom: Atom) -> bool:
+        """An uncertain fact is not asked about, but evidence on its effects revises it."""
+        net = self.lookup.net
+        if self.lookup.is_source(atom):
+            return bool(net.certain[net.atoms.find(atom)] >= 0)
+        return atom.name in self.program.defined
+
+    def _stated_with(self, atom: Atom) -> list[Atom]:
+        """The variables of its fact."""
+        net = self.lookup.net
+        stated = self.lookup.is_source(atom)
+        return (
+            [one.atom for one in net.sources.fact(net.atoms.find(atom)).literals] if stated else []
+        )
+
     def _visit(self, atom: Atom, link: RuleLink) -> None:
         if atom not in self.links and atom != self._goal and is_ground(atom):
             if len(self.links) >= MAX_LINKED:
@@ -104,7 +129,11 @@ class Relevance:
                 waiting = [
                     c for c in bound if isinstance(c, Literal) and not self.lookup.is_source(c.atom)
                 ]
-                for read in (*(one.atom for one in waiting), *self._inputs(statement, binding)):
+                atoms = (c.atom for c in bound if isinstance(c, Literal))
+                unsure = (
+                    a for a in atoms if not (self.lookup.is_source(a) and self._is_certain(a))
+                )
+                for read in (*unsure, *self._inputs(statement, binding)):
                     self._visit(read, RuleLink(statement, binding, atom))
                 if len(waiting) > 1 and not logical_variables(
                     t for one in waiting for t in one.terms

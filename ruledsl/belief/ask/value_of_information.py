@@ -18,10 +18,9 @@ from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import expand_ranges
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.cache import InferenceCache
+from ruledsl.belief.ask.situation import Situation, rough
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.tables.decisions import Verdicts, decide, satisfying
-from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import UNKNOWN, Column
 from ruledsl.diagnostics import LimitError
 from ruledsl.program.logic import negation
@@ -42,8 +41,7 @@ MAX_ENUMERATED = 20_000  # up to this many combinations of answers are all tried
 RANDOM_STARTS = 300  # random starts of the beam search
 BEAM_WIDTH = 3
 SMALL_NET, SMALL_NET_SCENARIOS = 40, 20_000  # rules, and what Bayes' rule affords on that many
-ROUGH_CELLS = 300_000
-ROUGH_SAMPLES = 4_000
+MAX_CASES = 200_000  # scenarios times the states in which each is tried
 
 
 @frozen
@@ -102,11 +100,14 @@ class Forecast(NamedTuple):
 class WhatIf:
     """Evaluates scenarios: rows with one code a variable, its answer's number or UNKNOWN."""
 
-    program: Program
+    situation: Situation
     goal: Goal
     domains: Mapping[Atom, Sequence[Constant]]
     """The variables that may be asked about, each with its possible answers."""
-    cache: InferenceCache
+
+    @property
+    def program(self) -> Program:
+        return self.situation.program
 
     def blank(self, rows: int) -> Ids:
         return np.full((rows, len(self.domains)), UNKNOWN, np.int32)
@@ -129,16 +130,7 @@ class WhatIf:
     def _verdicts(
         self, evidence: Mapping[Atom, Column], count: int, atoms: Sequence[Atom]
     ) -> dict[Atom, Verdicts]:
-        options = self.goal.options
-        return TableInference(
-            self.program,
-            evidence,
-            count,
-            atoms,
-            options,
-            cache=self.cache,
-            hypothetical=options.method.uses_bayes,
-        ).answer()
+        return self.situation.verdicts(atoms, self.goal.options, evidence, count)
 
     def forecasts(self) -> list[Forecast]:
         """One for each variable.
@@ -172,10 +164,8 @@ class WhatIf:
 
     def roughly(self) -> WhatIf:
         """The same, but it turns to sampling far sooner, and draws fewer samples."""
-        limits, options = self.program.limits, self.goal.options
-        program = evolve(self.program, limits=evolve(limits, cells=min(limits.cells, ROUGH_CELLS)))
-        goal = evolve(self.goal, options=evolve(options, samples=options.samples or ROUGH_SAMPLES))
-        return WhatIf(program, goal, self.domains, InferenceCache())
+        goal = evolve(self.goal, options=rough(self.goal.options))
+        return WhatIf(self.situation.roughly(), goal, self.domains)
 
 
 def _reversed(values: Sequence[Constant], verdicts: Verdicts, weights: Floats) -> Forecast:
@@ -311,9 +301,11 @@ class ValueOfInformation:
         concluded = any(atom.name in program.concluded for atom in domains) or concluded_tests(
             program
         )
-        if not (concluded and self.what_if.goal.options.method.uses_bayes):
-            return math.inf
-        return max(SMALL_NET_SCENARIOS * (SMALL_NET / max(self._size, SMALL_NET)) ** 4, 27)
+        cases = self.what_if.situation.cases([self.what_if.goal.literal.atom, *domains])
+        most = MAX_CASES / cases if cases > 1 else math.inf
+        if concluded and self.what_if.goal.options.method.uses_bayes:
+            most = min(most, SMALL_NET_SCENARIOS * (SMALL_NET / max(self._size, SMALL_NET)) ** 4)
+        return max(most, 27)
 
     @property
     def _searchable(self) -> bool:

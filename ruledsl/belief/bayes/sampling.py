@@ -19,6 +19,7 @@ from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.bayes import jeffrey
 from ruledsl.belief.bayes.builder import NetworkBuilder
 from ruledsl.belief.bayes.case import UNCERTAIN
+from ruledsl.belief.bayes.confidence import FEWEST, MOST, USUAL, kish, wilson
 from ruledsl.belief.bayes.cpt import POINT, Families, interval_rows, tabulate
 from ruledsl.belief.bayes.stated import Alternatives, alternatives, is_whole
 from ruledsl.belief.combining import strengths
@@ -26,9 +27,6 @@ from ruledsl.belief.net import CAUSES
 from ruledsl.belief.propositions import YES_NO
 from ruledsl.syntax.tree import TOLERANCE
 
-Z = 2.5758293035489  # the normal quantile of a 99% interval
-FEWEST, USUAL, MOST = 2048, 10_240, 1 << 20
-"""Numbers of samples. The fewest give every belief to within 0.03."""
 _WORK = 4e9  # samples times instances, of those that are drawn as bits
 _ROW_COST = 25  # an instance of any other variable costs as much as this many
 _WORDS_AT_ONCE = 22_000_000
@@ -134,7 +132,7 @@ class LikelihoodWeighting:
             self._adapt(words)
             drawn = [self._weigh(number, words) for number in range(batches)]
             weights = self._weights(drawn, count)
-            while not samples and 2 * count <= affordable and _kish(weights).min() < FEWEST:
+            while not samples and 2 * count <= affordable and kish(weights).min() < FEWEST:
                 drawn += [self._weigh(number, words) for number in range(batches, 2 * batches)]
                 batches, count = 2 * batches, 2 * count
                 weights = self._weights(drawn, count)
@@ -155,7 +153,7 @@ class LikelihoodWeighting:
                 else:
                     first[piece] += popcount(bits & pack(np.arange(64 * words) < chunk.shape[1]))
         total = weights.sum(axis=1)[parts].clip(1e-300)
-        share, effective = first / total, _kish(weights)[parts]
+        share, effective = first / total, kish(weights)[parts]
         if self.weighed:  # the delta method's variance, where it is the greater
             squares = (weights**2).sum(axis=1)[parts]
             spread = (second * (1 - 2 * share) + squares * share**2).clip(0)
@@ -171,19 +169,17 @@ class LikelihoodWeighting:
         for number in range(_ADAPTATIONS if 0 < len(parts) * words <= _PIECE * 4 else 0):
             self._draw(MOST + number, words)  # no later batch has this number
             logs = self.log_weights
-            if (_kish(_relative(logs)) > 0.2 * logs.shape[1]).all():
+            if (kish(_relative(logs)) > 0.2 * logs.shape[1]).all():
                 return
             # Tempering keeps a few heavy samples from deciding everything.
             for _ in range(30):
-                if not (
-                    heavy := _kish(_relative(logs)) < 0.1 * np.isfinite(logs).sum(axis=1)
-                ).any():
+                if not (heavy := kish(_relative(logs)) < 0.1 * np.isfinite(logs).sum(axis=1)).any():
                     break
                 logs[heavy] *= 0.7
             weights, old = _relative(logs), self.proposal
             true = unpack(self.holds[self.case.compiled.first[self.coins]], logs.shape[1])
             shares = (true * weights[parts]).sum(axis=1) / weights.sum(axis=1)[parts].clip(1e-300)
-            clear = (shares - old) ** 2 * _kish(weights)[parts] > 2 * old * (1 - old)
+            clear = (shares - old) ** 2 * kish(weights)[parts] > 2 * old * (1 - old)
             moved = ((old + shares) / 2).clip(*bounds)
             self.proposal = np.where(clear, moved, old)
 
@@ -363,22 +359,3 @@ def _fitted(weights: Floats, findings: list[tuple[Mask, Floats]]) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         logs, holds = jeffrey.reweigh(weigh, np.concatenate([s for _, s in findings])[:, None])
     return reweighted(logs)[0] * holds
-
-
-def _kish(weights: Floats) -> Floats:
-    """The number of plain samples that each row of weights is worth."""
-    effective: Floats = weights.sum(axis=1) ** 2 / (weights**2).sum(axis=1).clip(1e-300)
-    return effective
-
-
-def wilson(share: Floats, count: Floats) -> tuple[Floats, Floats]:
-    """The score interval, with a correction for continuity."""
-    count = count.clip(1e-9)
-
-    def end(sign: int) -> Floats:
-        shifted = (share + sign / (2 * count)).clip(0, 1)
-        radius = Z * np.sqrt(shifted * (1 - shifted) / count + (Z / count) ** 2 / 4)
-        bound: Floats = (shifted + Z**2 / (2 * count) + sign * radius) / (1 + Z**2 / count)
-        return bound.clip(0, 1)
-
-    return end(-1), end(1)

@@ -11,7 +11,7 @@ from ruledsl.display.parts import Interval, Reason, Role, brief
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import BeliefRule, Definition, Fact, Substitution, Var
+from ruledsl.syntax.tree import Atom, BeliefRule, ConcludedTest, Definition, Fact, Substitution, Var
 
 T = TypeVar("T")
 
@@ -99,7 +99,21 @@ def in_file(span: Span) -> Span:
 def evidence(net: Net, variable: int, note: str = "", role: Role = "plain") -> Reason:
     """The fact that gives a source variable."""
     fact = net.sources.fact(variable)
-    return Reason(written(net.program, fact) + note, span=in_file(fact.span), role=role)
+    text = written(net.program, fact)
+    if (number := measurement(net, variable)) and fact.alternatives[0].probability == 1:
+        fact = net.sources.fact(number)
+        text = f"{written(net.program, fact)}, so {text}"
+    return Reason(text + note, span=in_file(fact.span), role=role)
+
+
+def measurement(net: Net, variable: int) -> int | None:
+    """The variable whose number has settled this one, if it is a concluded test."""
+    atom = net.atoms.atom(variable)
+    if isinstance(atom.name, ConcludedTest):
+        number = net.atoms.find(Atom(atom.name.measured, atom.args))
+        if number > 0 and net.source[number]:
+            return number
+    return None
 
 
 def facts(net: Net, sources: Sequence[int]) -> str:

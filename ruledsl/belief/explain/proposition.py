@@ -27,7 +27,7 @@ from ruledsl.display.parts import Reason
 from ruledsl.display.result import Explanation
 from ruledsl.program.logic import is_ground
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import BLANK, Atom, Literal
+from ruledsl.syntax.tree import BLANK, Atom, ConcludedTest, Literal
 
 WAY_PHRASES = {"causes": "as its causes add up", "evidence": "as its clues add up"}
 MAX_DOWNSTREAM = 1000  # atoms visited in the search for evidence downstream of an unknown variable
@@ -192,6 +192,7 @@ def _irrelevant_facts(tree: ProofTree, atom: Atom) -> list[Reason]:
     """The facts about the atom's objects from which no rule leads to it."""
     objects, names = set(atom.args), {atom.name, *(cited.name for cited in tree.used)}
     ancestors = NameUsage.of(tree.program).behind(list(names))
+    ancestors |= {name.measured for name in ancestors if isinstance(name, ConcludedTest)}
     irrelevant = [
         fact
         for fact in tree.program.facts

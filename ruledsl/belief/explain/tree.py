@@ -191,6 +191,8 @@ class ProofTree:
         fact = phrases.evidence(self.net, variable)
         kind = "a fact" if fact.span.path else "given"
         stated = self.net.sources.fact(variable)
+        if number := phrases.measurement(self.net, variable):
+            fact, stated = phrases.evidence(self.net, number), self.net.sources.fact(number)
         if stated.alternatives == (Percept(1.0, (literal,)),):
             return evolve(fact, text=f"{fact.text}: {kind}")
         lower, upper = self.interval(literal)

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.bitsets import to_integer
+from ruledsl.arrays.bitsets import from_integer, to_integer
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.diagnostics import Span
 from ruledsl.dynamics.circuit import StepCircuit
 from ruledsl.dynamics.exact.logic import DiagramLogic, conjunction
-from ruledsl.dynamics.exact.mdd import SPACING, Diagrams, members, too_many, variable_order
+from ruledsl.dynamics.exact.mdd import SPACING, Diagrams, too_many, variable_order
 from ruledsl.dynamics.exact.outcomes import next_state
 from ruledsl.dynamics.exact.tabulation import Tabulation
 from ruledsl.dynamics.grounding import PossibleValues
@@ -234,33 +234,45 @@ class FactoredDistribution:
     def truth_probabilities(self, diagrams: Diagrams, truths: Sequence[int]) -> list[float]:
         return [chances.get(TRUE_ID, 0.0) for chances in self.chances(diagrams, truths)]
 
-    def sample(self, rng: np.random.Generator) -> History:
-        """Draws a state and its past, given the evidence, as the history of one world."""
-        diagrams, drawn = self.diagrams, {}
+    def sample(self, rng: np.random.Generator, count: int = 1) -> History:
+        """Draws states and their past, given the evidence, as the history of that many worlds."""
+        diagrams, drawn = self.diagrams, dict[int, Ids]()
 
-        def draw(choice: int, weights: Floats) -> None:
-            drawn[choice] = int(rng.choice(len(weights), p=weights / weights.sum()))
+        def draw(weights: Floats, size: int) -> Ids:
+            return rng.choice(len(weights), size, p=weights / weights.sum())
 
-        def follow(node: int, likelihoods: dict[int, dict[int, float]] | None = None) -> int:
-            while node < 0:
+        def follow(root: int, likelihoods: dict[int, dict[int, float]] | None = None) -> Ids:
+            """Each world's leaf. With `likelihoods`, it draws the choices so that this is true."""
+            leaves, arriving = np.full(count, root, np.int32), {root: [np.arange(count)]}
+            for node in reversed(diagrams.reachable([root])):
+                if not len(worlds := joined(arriving.pop(node, ()))):
+                    continue
                 choice, edges = diagrams.choices[~node], diagrams.edges[~node]
+                weights = np.array(diagrams.probabilities[choice])
                 if choice not in drawn:
-                    weights = np.array(diagrams.probabilities[choice])
-                    for child, mask in edges if likelihoods else ():
-                        assert likelihoods is not None
+                    drawn[choice] = draw(weights, count)
+                taken = [(child, from_integer(mask, len(weights))) for child, mask in edges]
+                if likelihoods:
+                    for child, alternatives in taken:
                         chance = likelihoods[child][TRUE_ID] if child < 0 else child == TRUE_ID
-                        weights[members(mask, len(weights))] *= chance
-                    draw(choice, weights)
-                node = next(child for child, mask in edges if mask >> drawn[choice] & 1)
-            return node
+                        weights[alternatives] *= chance
+                    drawn[choice][worlds] = draw(weights, len(worlds))
+                for child, alternatives in taken:
+                    leaves[following := worlds[alternatives[drawn[choice][worlds]]]] = child
+                    arriving.setdefault(child, []).append(following)
+            return leaves
+
+        def in_worlds(state: Ids) -> Ids:
+            values = state[:, None].repeat(count, axis=1)
+            for atom in (state < 0).nonzero()[0].tolist():
+                values[atom] = follow(state.item(atom))
+            return values
 
         if self.evidence:
             diagrams = diagrams.fork(diagrams.levels, diagrams.limits.states)
             seen = diagrams.fold(conjunction, self.evidence)
             follow(seen, diagrams.leaf_probabilities([seen]))
-        return self.history.map(
-            lambda s: np.array(list(map(follow, s.tolist())), np.int32)[:, None]
-        )
+        return self.history.map(in_worlds)
 
 
 _RULED_OUT = 2**31  # a leaf that is no constant's number

@@ -1,0 +1,3 @@
+"""Beliefs after steps: their `means` over the states, an `explanation` of one, and the `situation`
+that a consultation starts from.
+"""
