@@ -17,7 +17,7 @@ AREAS = [
         "simulation",
     ),
     *("tooling", "repl", "ppddl", "problog_import", "conjecture", "shapes", "scale", "payments"),
-    *("planning", "relations", "questions"),
+    *("planning", "relations", "questions", "fitting"),
 ]
 
 failed = False

@@ -24,7 +24,7 @@ class Limits:
     candidates: int = 100_000_000
     """Rules of each length that the search of a table may weigh."""
     fitting: int = 500_000_000
-    """Evaluations of a rule on a row in one sweep of `fit` over overlapping rules."""
+    """Evaluations of a rule on a row where `fit` must infer `likeliest` rules' conditions."""
     entries: int = 2_000_000
     """Entries in one table that an import or export may hold."""
     cases: int = 2_000

@@ -49,7 +49,7 @@ def _fit_table(
 ) -> tuple[_Changes, list[Diagnostic]]:
     from ruledsl.api.letter_case import read_for_program
     from ruledsl.files.tables import read_sheet
-    from ruledsl.learning.tables.fitting import fit
+    from ruledsl.learning.tables.fitting.fit import fit
 
     table, case_notes = read_for_program(program, read_sheet(data, program.reading))
     probabilities, notes = fit(program, table, progress)

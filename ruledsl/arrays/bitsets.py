@@ -32,6 +32,22 @@ def popcount(bits: Bits) -> NDArray[np.int64]:
     return sizes
 
 
+def made_disjoint(sets: Bits) -> Bits:
+    """Each set, less those before it."""
+    rest = sets.copy()
+    rest[1:] &= ~np.bitwise_or.accumulate(sets[:-1])
+    return rest
+
+
+def first_containing(sets: Bits, size: int) -> NDArray[np.intp]:
+    """For each row, the place of the first set that has it, or -1."""
+    rest, ranks = made_disjoint(sets), np.arange(1, len(sets) + 1)
+    places = np.full(size, -1)
+    for bit in range(len(sets).bit_length()):
+        places += unpack(np.bitwise_or.reduce(rest[ranks >> bit & 1 == 1]), size) * (1 << bit)
+    return places
+
+
 def to_integer(mask: Mask) -> int:
     return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
 

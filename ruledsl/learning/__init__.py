@@ -1,6 +1,6 @@
 """Learning rules from data, and fitting and scoring given rules.
 
 `tables` and `relations` learn belief rules, and `traces` action rules.
-They share `learned` (the result),
-`rounding` (how learned numbers are written), `metrics` (AUC and calibration) and `progress`.
+They share `learned` (the result), `rounding` (how learned numbers are written), `regression`
+(noisy-OR and softmax), `metrics` (AUC and calibration) and `progress`.
 """

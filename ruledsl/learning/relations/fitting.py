@@ -1,7 +1,7 @@
 """Maximum-likelihood probabilities for belief rules with arguments, by each name's way to combine.
 
-`causes` are fitted by EM, `evidence` by multinomial logistic regression, and `likeliest` rules by
-their frequency where nothing overrides them.
+`causes` and `evidence` are fitted by `regression`, and `likeliest` rules by their frequency where
+nothing overrides them.
 """
 
 from __future__ import annotations
@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ruledsl.arrays.keys import distinct, group
+from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import sums
 from ruledsl.arrays.types import Floats
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.learning.progress import Progress
-from ruledsl.learning.relations import completeness, noisy_or
+from ruledsl.learning.relations import completeness
 from ruledsl.learning.relations.completeness import Completeness
 from ruledsl.learning.relations.matching import MatchedRules, match_rules
 from ruledsl.learning.rounding import rounded, rounded_together
@@ -23,7 +23,7 @@ from ruledsl.match.constants import TRUE_ID
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import TRUE
 
-_ROUNDS, _SETTLED = 2000, 1e-7
+_CERTAIN = 2e-6  # a strength this near to 0 or 1 is at the edge of the search
 _RIDGE = 1e-3  # keeps a weight finite where a rule is never wrong
 
 
@@ -91,50 +91,43 @@ def _frequencies(matched: MatchedRules, complete: Completeness | None) -> Floats
 
 
 def _noisy_or(matched: MatchedRules, complete: Completeness | None) -> Floats:
+    from ruledsl.learning.regression import NoisyOr
+
     inhibits = np.array([rule.conclusion.value != TRUE for rule in matched.rules])
-    true = matched.outcomes == TRUE_ID
-    hits, misses = _tallies(matched, slice(None))
-    corrected = complete.false(misses, hits) if complete and not inhibits.any() else misses
-    trials = np.maximum(hits + corrected, 1)
-    # Unless a rule may have prevented it, every cause of a false atom failed.
-    open_ = true | (sums(matched.atom, inhibits[matched.rule] * 1.0, len(true)) > 0)
-    atoms, rules = (column[open_[matched.atom]] for column in (matched.atom, matched.rule))
-    first, labels = group([atoms, rules])
-    instances = open_.cumsum()[atoms[first]] - 1, rules[first], np.bincount(labels).astype(float)
-    probabilities = np.full(len(inhibits), 0.5)
-    for _ in range(_ROUNDS):
-        successes = noisy_or.expected_successes(probabilities, inhibits, instances, true[open_])
-        before, probabilities = probabilities, successes / trials
-        if abs(probabilities - before).max() < _SETTLED:
-            break
-    return probabilities.round(6).clip(0, 1)
+    true, count = matched.outcomes == TRUE_ID, len(inhibits)
+    if inhibits.any():
+        model = NoisyOr(matched.atom, matched.rule, np.ones(len(matched.rule)), inhibits, true)
+        weights = np.ones(len(true))
+    else:  # every cause of a false atom failed, so each rule's misses make one case
+        hits, misses = _tallies(matched, slice(None))
+        hit, rules = true[matched.atom], np.arange(count)
+        cases = np.append(count + true.cumsum()[matched.atom[hit]] - 1, rules)
+        weights = np.append(complete.false(misses, hits) if complete else misses, true[true])
+        happened = np.arange(len(weights)) >= count
+        rules = np.append(matched.rule[hit], rules)
+        model = NoisyOr(cases, rules, np.ones(len(cases)), inhibits, happened)
+    strengths = model.fit(np.full(count, 0.5), weights)
+    return np.where(abs(strengths - 0.5) > 0.5 - _CERTAIN, strengths.round(), strengths)
 
 
 def _logistic(matched: MatchedRules, program: Program) -> Floats:
     """Each instance adds its rule's weight to the logits of the values that it concludes."""
-    from scipy.optimize import minimize
-    from scipy.special import expit, log_softmax, logit, softmax
+    from scipy.special import expit, logit, softmax
+
+    from ruledsl.learning.regression import SoftmaxRegression
 
     named = matched.constants.ids(program.signatures[matched.name].values)
     values, count = distinct(np.append(named, matched.outcomes)), len(matched.rules)
-    standing = (
-        ~matched.overridden | np.array([not r.conditions for r in matched.rules])[matched.rule]
-    )
+    is_base = np.array([not rule.conditions for rule in matched.rules])
+    standing = ~matched.overridden | is_base[matched.rule]
     rules, atoms = matched.rule[standing], matched.atom[standing]
     fits = np.array([matched.right(np.full(len(standing), v))[standing] for v in values], float)
-    observed = values[:, None] == matched.outcomes
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        logits = np.array([sums(atoms, row * weights[rules], observed.shape[1]) for row in fits])
-        logs = log_softmax(logits, axis=0)
-        slopes = ((np.exp(logs) - observed)[:, atoms] * fits).sum(axis=0)
-        penalty = _RIDGE * weights @ weights / 2
-        return penalty - logs[observed].sum(), sums(rules, slopes, count) + _RIDGE * weights
-
-    weights = minimize(loss, np.zeros(count), jac=True, method="L-BFGS-B").x
+    codes, instances = fits.nonzero()
+    observed, ones = values[:, None] == matched.outcomes, np.ones(len(codes))
+    model = SoftmaxRegression(codes, atoms[instances], rules[instances], ones, count, observed)
+    weights = model.fit(np.zeros(count), np.ones(len(matched.outcomes)), _RIDGE)
     concluded = np.array([sums(rules, row, count) for row in fits])
     concluded /= np.bincount(rules, minlength=count).clip(1)
-    is_base = np.array([not rule.conditions for rule in matched.rules])
     base = softmax(concluded @ (weights * is_base)) @ concluded
     probabilities: Floats = np.where(is_base, base, expit(weights + logit(base)))
     return probabilities

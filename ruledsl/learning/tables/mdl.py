@@ -16,7 +16,7 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.bitsets import Bits, popcount
+from ruledsl.arrays.bitsets import Bits, made_disjoint, popcount
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.data.j_measure import j_measure
 from ruledsl.learning.tables.conditions import (
@@ -42,13 +42,6 @@ _WELL_EXPLAINED = 0.4  # where rules save a smaller share than this, the size pe
 def prior_rows(rows: float) -> float:
     """The m of the m-estimate, for a table of this size."""
     return min(_PRIOR_ROWS, 1 + rows / 100)
-
-
-def decision_list(applying: Bits) -> Bits:
-    """The rows that each rule decides, in this order, given those in which each may."""
-    decided = applying.copy()
-    decided[1:] &= ~np.bitwise_or.accumulate(applying[:-1])
-    return decided
 
 
 @frozen(eq=False)
@@ -167,7 +160,7 @@ class RuleSet:
     @cached_property
     def decided_by(self) -> Bits:
         """For each rule, and last for the base rates, the rows that it decides."""
-        return decision_list(self._applying)
+        return made_disjoint(self._applying)
 
     @cached_property
     def _counts(self) -> tuple[Ids, Ids, Ids]:

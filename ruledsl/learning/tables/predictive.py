@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from ruledsl.arrays.bitsets import popcount
+from ruledsl.arrays.bitsets import made_disjoint, popcount
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.data.dataset import Dataset
 from ruledsl.data.j_measure import j_measure
@@ -17,7 +17,7 @@ from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.columns import TableProfile
 from ruledsl.learning.tables.conditions import Body, body_bits, not_overridden
 from ruledsl.learning.tables.counting import SupportCounter
-from ruledsl.learning.tables.mdl import RuleSet, ScoredRule, decision_list
+from ruledsl.learning.tables.mdl import RuleSet, ScoredRule
 from ruledsl.learning.tables.rates import honest_rates
 from ruledsl.learning.tables.selection import RuleSelector
 from ruledsl.learning.tables.settings import TableSettings
@@ -91,7 +91,7 @@ def _count(
     applying = not_overridden(covered, overrides)
     return (
         profile.class_counts(part, covered),
-        profile.class_counts(part, decision_list(applying)),
+        profile.class_counts(part, made_disjoint(applying)),
         np.array([popcount(rows & applying) for rows in applying]),
     )
 

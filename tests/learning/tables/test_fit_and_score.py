@@ -69,6 +69,18 @@ def test_fit_recovers_rules_that_share_rows(planted):
     assert probabilities(fitted) == pytest.approx(planted, abs=2e-3)
 
 
+def test_fit_finds_a_safeguard_that_its_frequency_hides():
+    """`C` seems to be for X, as it mostly comes with a rule that is."""
+    text, groups = (
+        "-{}-> X\nA -{}-> X\nB -{}-> X\nC -{}-> X\n",
+        [("0,0,0,1", 200), ("0,0,0,0", 800)],
+    )
+    for cells, hits in (("1,0,0", 900), ("0,1,0", 700), ("1,0,1", 500), ("0,1,1", 400)):
+        groups += [(f"{cells},1", hits), (f"{cells},0", 1000 - hits)]
+    fitted = ruledsl.parse(text.format(*[0.5] * 4)).fit(table("A,B,C,X", *groups))
+    assert probabilities(fitted) == pytest.approx([0.2, 0.9, 0.7, 0.1], abs=2e-3)
+
+
 def test_fit_raises_the_likelihood_of_learned_rules():
     kb = ruledsl.learn(VOTES, target="Class")
     assert kb.fit(VOTES).score(VOTES).log_loss < kb.score(VOTES).log_loss

@@ -7,32 +7,31 @@ maximisation step of expectation-maximisation (EM), and `em` is the expectation 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.digraph import reachable, strong_components
+from ruledsl.arrays.types import Floats
 from ruledsl.belief.bayes.cpt import POINT
 from ruledsl.belief.tables.columns import NameUsage, aligned, evidence
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, plural
 from ruledsl.learning.progress import Progress, quiet
 from ruledsl.learning.tables.columns import find_column
-from ruledsl.learning.tables.conditional import ConditionalFit
-from ruledsl.learning.tables.coverage import (
-    concluded_columns,
-    observed_column,
-)
-from ruledsl.learning.tables.em import Completions
+from ruledsl.learning.tables.coverage import concluded_columns, observed_column
+from ruledsl.learning.tables.fitting.conditional import ConditionalFit
+from ruledsl.learning.tables.fitting.divorcing import divorced
+from ruledsl.learning.tables.fitting.em import Completions
+from ruledsl.learning.tables.fitting.squarem import squarem
 from ruledsl.program.measurements import concluded_tests, settled_column
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax.tree import Atom, BeliefRule, Var
 
 _FEW_ROWS = 10  # a rule that becomes certain on fewer rows gets a warning
-_ITERATIONS = 1000
-_CONVERGED = 1e-4  # nats that an iteration of EM must gain
+_CONVERGED = 1e-4  # nats that a cycle of EM must gain for each rule; noise alone gives it 0.5
 _UNNAMED = "\0other"  # stands for the values that no rule names
 
 
@@ -40,6 +39,12 @@ class TableFit(NamedTuple):
     probabilities: dict[int, float]
     """By index in the program's belief rules. A rule that the table cannot test is left out."""
     notes: list[Diagnostic]
+
+
+class _VariableFit(NamedTuple):
+    numbers: list[int]
+    """The places of a variable's rules in the program."""
+    conditional: ConditionalFit
 
 
 def fit(program: Program, table: Table, progress: Progress) -> TableFit:
@@ -63,16 +68,15 @@ def fit(program: Program, table: Table, progress: Progress) -> TableFit:
     fits = _fit_by_em(program, cells, columns, progress) if len(table) else {}
     for name in names:
         if name not in fits:
-            fits[name] = _conditional(program, name, names, cells, columns[name])
-            fits[name].maximise(np.ones(len(table)), progress)
+            fits[name] = _conditional(program, len(rules), name, names, cells, columns[name])
+            fits[name].conditional.maximise(np.ones(len(table)), progress)
 
     probabilities = {}
-    for name, fitted in fits.items():
-        indices = [index for index, rule in enumerate(rules) if rule.conclusion.atom.name == name]
-        for index, probability in fitted.estimates().items():
-            probabilities[indices[index]] = probability
-            if probability in (0, 1) and (rows := fitted.rows[index]) < _FEW_ROWS:
-                notes += _few_rows_warning(rules[indices[index]], probability, math.ceil(rows))
+    for numbers, conditional in fits.values():
+        for place, (probability, rows) in conditional.estimates().items():
+            probabilities[numbers[place]] = probability
+            if probability in (0, 1) and rows < _FEW_ROWS:
+                notes += _few_rows_warning(rules[numbers[place]], probability, math.ceil(rows))
     notes += (
         _untested_warning(rule, fits)
         for index, rule in enumerate(rules)
@@ -83,17 +87,20 @@ def fit(program: Program, table: Table, progress: Progress) -> TableFit:
 
 def _conditional(
     program: Program,
+    written: int,
     name: str,
     filled: Collection[str],
     cells: Mapping[Atom, Column],
     column: Column,
-) -> ConditionalFit:
-    """A variable's rules, with those of the variables that must be inferred for lack of cells."""
+) -> _VariableFit:
+    """Variables that are not `filled` are inferred. The rules past the `written` ones are links."""
     rules = program.belief_rules
-    fitted = [rule for rule in rules if rule.conclusion.atom.name == name]
-    inferred = [rule for rule in rules if rule.conclusion.atom.name not in filled]
-    part = evolve(program, belief_rules=(*fitted, *inferred))
-    return ConditionalFit(part, len(fitted), cells, column)
+    numbers = [n for n, rule in enumerate(rules) if rule.conclusion.atom.name == name]
+    inferred = tuple(rule for rule in rules if rule.conclusion.atom.name not in filled)
+    part, links = evolve(program, belief_rules=inferred), sum(n >= written for n in numbers)
+    return _VariableFit(
+        numbers, ConditionalFit(part, [rules[n] for n in numbers], cells, column, links)
+    )
 
 
 def _fit_by_em(
@@ -101,31 +108,36 @@ def _fit_by_em(
     cells: Mapping[Atom, Column],
     columns: Mapping[str, Column],
     progress: Progress,
-) -> dict[str, ConditionalFit]:
+) -> dict[str, _VariableFit]:
     """Fits the rules that conclude or read a variable with blank cells, or with no column."""
-    usage, rows = NameUsage.of(program), len(next(iter(columns.values())).codes)
-    latent = _latent_columns(program, usage, cells, columns, rows)
+    written, rows = len(program.belief_rules), len(next(iter(columns.values())).codes)
+    latent = _latent_columns(program, cells, columns, rows)
+    sizes = {name: len(column.values) for name, column in latent.items()}
+    program = divorced(program, {*columns, *latent} - _cyclic(NameUsage.of(program)), sizes)
+    latent = _latent_columns(program, cells, columns, rows)
     while latent:
-        completions, fits = _complete(program, usage, cells, columns, latent)
-        if not (opened := {name for name in latent if _has_open_rows(fits[name])}):
-            if not latent.keys() <= columns.keys():
-                _break_symmetry(fits.values())
-            _iterate(completions, fits, progress)
+        completions, fits = _complete(program, written, cells, columns, latent)
+        conditionals = {Atom(name): conditional for name, (_, conditional) in fits.items()}
+        if not (opened := {name for name in latent if _has_open_rows(conditionals[Atom(name)])}):
+            _iterate(completions, conditionals, latent.keys() <= columns.keys(), progress)
             return fits
         latent = {name: column for name, column in latent.items() if name not in opened}
     return {}
 
 
+def _cyclic(usage: NameUsage) -> set[str]:
+    components = strong_components(usage.reads)
+    return {n for c in components for n in c if len(c) > 1 or n in usage.reads.get(n, ())}
+
+
 def _latent_columns(
     program: Program,
-    usage: NameUsage,
     cells: Mapping[Atom, Column],
     observed: Collection[str],
     rows: int,
 ) -> dict[str, Column]:
     """The variables outside cycles that lead to an observed one, and that some rows lack."""
-    components = strong_components(usage.reads)
-    cyclic = {n for c in components for n in c if len(c) > 1 or n in usage.reads.get(n, ())}
+    usage = NameUsage.of(program)
     read = usage.behind(parent for name in observed for parent in usage.reads.get(name, ()))
     priors = {
         one.atom.name
@@ -134,7 +146,7 @@ def _latent_columns(
         if fact.alternatives[0].probability < 1
     }
     latent = {}
-    for name in sorted(read.intersection(program.concluded | priors) - cyclic):
+    for name in sorted(read.intersection(program.concluded | priors) - _cyclic(usage)):
         signature = program.signatures[name]
         numeric = name in usage.bounds or name in usage.calculated
         column = cells.get(Atom(name), Column(name, (), np.full(rows, UNKNOWN)))
@@ -152,14 +164,14 @@ def _with_all_values(column: Column, signature: Signature) -> Column:
 
 def _complete(
     program: Program,
-    usage: NameUsage,
+    written: int,
     cells: Mapping[Atom, Column],
     columns: Mapping[str, Column],
     latent: Mapping[str, Column],
-) -> tuple[Completions, dict[str, ConditionalFit]]:
+) -> tuple[Completions, dict[str, _VariableFit]]:
     """The completed rows of each family that has a latent variable, and a fit on them."""
     cells = {**cells, **{Atom(name): column for name, column in latent.items()}}
-    filled, families = sorted({*columns, *latent}), {}
+    usage, filled, families = NameUsage.of(program), sorted({*columns, *latent}), {}
     for name in filled:
         read = reachable(
             usage.reads.get(name, ()), lambda n: () if Atom(n) in cells else usage.reads.get(n, ())
@@ -171,39 +183,47 @@ def _complete(
     fits = {}
     for head in families:
         completed = completions.cells(head)
-        fits[head.name] = _conditional(program, head.name, filled, completed, completed[head])
+        fits[head.name] = _conditional(
+            program, written, head.name, filled, completed, completed[head]
+        )
     return completions, fits
 
 
-def _has_open_rows(fitted: ConditionalFit) -> bool:
+def _has_open_rows(conditional: ConditionalFit) -> bool:
     """Whether some row leaves the variable with no distribution from which to fill a blank."""
-    if any(not rule.conditions for rule in fitted.rules):
+    if conditional.way == "causes" or any(not rule.conditions for rule in conditional.rules):
         return False
-    verdicts = fitted.verdicts()
+    verdicts = conditional.verdicts(conditional.probabilities)
     return bool((verdicts.upper - verdicts.lower > POINT).any())
 
 
-def _break_symmetry(fits: Iterable[ConditionalFit]) -> None:
-    """EM cannot leave a start at which a hidden variable's values all predict the same."""
-    rng = np.random.default_rng(0)
-    for fitted in fits:
-        values = fitted.values[: len(fitted.rules)]
-        values *= np.where(values < 1, rng.uniform(0.9, 1, len(values)), 1)
-
-
 def _iterate(
-    completions: Completions, fits: Mapping[str, ConditionalFit], progress: Progress
+    completions: Completions,
+    fits: Mapping[Atom, ConditionalFit],
+    anchored: bool,
+    progress: Progress,
 ) -> None:
-    before = -math.inf
-    for iteration in range(_ITERATIONS):
-        progress("Fitting by expectation-maximisation", iteration, _ITERATIONS)
-        likelihoods = {Atom(name): fitted.likelihoods() for name, fitted in fits.items()}
-        total, counts = completions.expect(likelihoods)
-        if iteration > 1 and total - before < _CONVERGED:
-            break
-        before = total
-        for name, fitted in fits.items():
-            fitted.maximise(counts[Atom(name)], quiet)
+    """Runs EM. Unless every variable is `anchored` by a column, it first breaks symmetries."""
+    edges = np.cumsum([len(conditional.rules) for conditional in fits.values()])[:-1]
+
+    def gathered() -> Floats:
+        return np.concatenate([conditional.probabilities for conditional in fits.values()])
+
+    def assign(probabilities: Floats) -> None:
+        for conditional, part in zip(fits.values(), np.split(probabilities, edges), strict=True):
+            conditional.probabilities = part
+
+    def step(probabilities: Floats) -> tuple[float, Floats]:
+        assign(probabilities)
+        total, counts = completions.expect({head: fits[head].likelihoods() for head in fits})
+        for head, conditional in fits.items():
+            conditional.maximise(counts[head], quiet)
+        return total, gathered()
+
+    start = gathered()
+    if not anchored:  # EM cannot leave a start at which a variable's values all predict the same
+        start *= np.where(start < 1, np.random.default_rng(0).uniform(0.9, 1, len(start)), 1)
+    assign(squarem(step, start, _CONVERGED * len(start), progress))
 
 
 def _few_rows_warning(rule: BeliefRule, probability: float, rows: int) -> Iterator[Diagnostic]:

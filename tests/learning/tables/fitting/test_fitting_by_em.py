@@ -2,9 +2,11 @@
 
 from itertools import product
 
+import numpy as np
 import pytest
 
 import ruledsl
+from ruledsl.learning.tables.fitting import divorcing
 
 
 def expected_table(text, names, hide=lambda row: {}, size=20_000):
@@ -99,12 +101,46 @@ def test_a_certain_cause_that_the_data_bear_out_stays_certain():
     assert refitted(text, (1, 0.3), (1, 1), "A B X") == [1, 0.3]
 
 
+def test_a_network_whose_rules_overlap_and_agree_stays_complete():
+    text = "-0.5-> A\n-0.5-> B\nA -0.9-> X\nB -0.9-> X\n~A & ~B -0.2-> X\n"
+    table = {"A": [1, 1, 1, 0, 0, 0], "B": [1, 0, 0, 1, 0, 0], "X": [1, 1, 1, 0, 1, 0]}
+    fitted = ruledsl.parse(text).fit(table)
+    assert [rule.probability for rule in fitted.program.belief_rules][2:] == [0.75, 0.75, 0.5]
+
+
+def test_many_hidden_causes_of_one_symptom():
+    """Together they give the symptom its rate."""
+    causes = "".join(f"0.1: H{i}\nH{i} -0.5-> X\n" for i in range(25))
+    fitted = ruledsl.parse(f"combine X: causes\n{causes}").fit({"X": [1] * 30 + [0] * 70})
+    assert fitted.infer(query="X")["X"].estimate == pytest.approx(0.3, abs=1e-3)
+
+
+def test_divorcing_changes_no_estimate(monkeypatch):
+    random = np.random.default_rng(0)
+    present = random.random((6, 300)) < 0.4
+    acting = present & (random.random(present.shape) < 0.6)
+    table = {f"H{i}": np.where(random.random(300) < 0.3, None, h) for i, h in enumerate(present)}
+    table["X"] = acting[:4].any(axis=0) & ~acting[4:].any(axis=0)
+    text = "".join(f"-0.2-> H{i}\nH{i} -0.5-> {'~' * (i > 3)}X\n" for i in range(6))
+    kb = ruledsl.parse(f"combine X: causes\n{text}")
+    whole = [rule.probability for rule in kb.fit(table).program.belief_rules]
+    monkeypatch.setattr(divorcing, "_WIDEST", 4)
+    monkeypatch.setattr(divorcing, "_LINK_WIDTH", 2)
+    chained = [rule.probability for rule in kb.fit(table).program.belief_rules]
+    assert chained == pytest.approx(whole, abs=5e-3)
+
+
 @pytest.mark.parametrize(
     ("text", "limits"),
     [
-        ("combine X: causes\n" + "".join(f"-0.1-> H{i}\nH{i} -0.5-> X\n" for i in range(40)), {}),
-        ("A -0.9-> X\nB -0.8-> X\n", {"fitting": 3}),
+        (
+            "combine X: evidence\n-0.3-> X\n"
+            + "".join(f"-0.1-> H{i}\nH{i} -0.5-> X\n" for i in range(40)),
+            {},
+        ),
+        ("A -0.9-> H\nH -0.8-> X\nB -0.6-> X\n", {"fitting": 3}),
     ],
+    ids=["hidden clues", "uncertain conditions"],
 )
 def test_what_cannot_finish_is_refused(text, limits):
     kb = ruledsl.parse(text, limits=ruledsl.Limits(**limits))

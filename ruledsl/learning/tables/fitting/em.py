@@ -14,7 +14,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.keys import group
-from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.ragged import joined, sums
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief.bayes import elimination
 from ruledsl.belief.bayes.elimination import EliminationOrder, Factor, TooWide
@@ -49,17 +49,17 @@ class Completions:
         self.families, self._latent, self._limits = families, list(latent), limits
         first, labels = group([column.codes.astype(np.int32) + 1 for column in cells.values()])
         self._cells = {atom: column.select(first) for atom, column in cells.items()}
-        self._weights = np.bincount(labels)
+        self._weights = np.bincount(labels).astype(float)
         self._blank = np.array([self._cells[atom].codes == UNKNOWN for atom in self._latent])
         self._blocks = list(self._split(np.arange(len(first))))
-        self._consistent = {
-            head: [self._consistent_values(block, head) for block in self._blocks]
-            for head in families
-        }
+        self._filled: dict[Atom, list[dict[Atom, Ids]]] = {head: [] for head in families}
+        self._places = [
+            {head: self._fill(block, head) for head in families} for block in self._blocks
+        ]
 
     def _split(self, rows: Ids) -> Iterator[_RowBlock]:
         """Halves the rows by their pattern of blanks until the tables are small."""
-        pending, held, limit = [rows], 0, self._limits.cells
+        pending, stored, limit = [rows], 0, self._limits.cells
         while pending:
             rows = pending.pop()
             shares = self._blank[:, rows].mean(axis=1)
@@ -79,50 +79,55 @@ class Completions:
                 blank = self._blank[abs(shares - 0.5).argmin(), rows]
                 pending += rows[blank], rows[~blank]
                 continue
-            if cells > limit or (held := held + widest * len(rows)) > limit:
+            if cells > limit or (stored := stored + widest * len(rows)) > limit:
                 what = "the blank cells and hidden variables can be filled in too many ways"
                 advice = "leave out the rows with most blanks, or give a hidden variable a column"
                 raise self._limits.refusal("cells", what, advice=advice)
             pieces = np.array_split(rows, min(len(rows), 1 + cells * len(rows) // _BLOCK_CELLS))
             yield from (_RowBlock(piece, scopes, order) for piece in pieces)
 
-    def _consistent_values(self, block: _RowBlock, head: Atom) -> Ids:
-        """A mask [*scope, row] of the values that agree with each row's known cells."""
-        scope = block.scopes[head]
-        mask = np.ones((*(block.order.sizes[k] for k in scope), len(block.rows)), np.bool_)
-        for k, values in zip(scope, np.indices(mask.shape, sparse=True), strict=False):
-            codes = self._cells[self._latent[k]].codes[block.rows]
-            mask &= (codes == values) | (codes == UNKNOWN)
-        return mask
+    def _fill(self, block: _RowBlock, head: Atom) -> Ids:
+        """Adds the completions of a family's distinct cells in a block.
+
+        The result [*scope, row] numbers them from 1, with 0 for values that a row's cells deny. Its
+        last axis has length 1 if the rows are all alike.
+        """
+        codes = {atom: self._cells[atom].codes[block.rows] for atom in self.families[head]}
+        first, kinds = group([column.astype(np.int32) + 1 for column in codes.values()])
+        scope = [self._latent[k] for k in block.scopes[head]]
+        mask = np.ones((*(len(self._cells[atom].values) for atom in scope), len(first)), np.bool_)
+        for atom, values in zip(scope, np.indices(mask.shape, sparse=True), strict=False):
+            mask &= (codes[atom][first] == values) | (codes[atom][first] == UNKNOWN)
+        *filled, rows = mask.nonzero()
+        earlier = sum(len(part[head]) for part in self._filled[head])
+        known = {atom: column[first[rows]] for atom, column in codes.items()}
+        self._filled[head].append(known | dict(zip(scope, filled, strict=True)))
+        places: Ids = (earlier + mask.cumsum().reshape(mask.shape)) * mask
+        return places.take(kinds, axis=-1) if len(first) > 1 else places
 
     def cells(self, head: Atom) -> dict[Atom, Column]:
         """The family's columns, with a row for each completion."""
-        codes: dict[Atom, list[Ids]] = {atom: [] for atom in self.families[head]}
-        for block, mask in zip(self._blocks, self._consistent[head], strict=True):
-            *values, rows = mask.nonzero()
-            filled = dict(zip((self._latent[k] for k in block.scopes[head]), values, strict=True))
-            for atom, parts in codes.items():
-                parts.append(filled.get(atom, self._cells[atom].codes[block.rows[rows]]))
-        return {atom: evolve(self._cells[atom], codes=joined(codes[atom])) for atom in codes}
+        return {
+            atom: evolve(self._cells[atom], codes=joined(part[atom] for part in self._filled[head]))
+            for atom in self.families[head]
+        }
 
     def expect(self, likelihoods: Mapping[Atom, Floats]) -> tuple[float, dict[Atom, Floats]]:
         """The log-likelihood, and each completion's expected count.
 
         `likelihoods` has the probability of each family's variable in each of its completions.
         """
-        total, starts = 0.0, dict.fromkeys(self.families, 0)
-        counts: dict[Atom, list[Floats]] = {head: [] for head in self.families}
-        for number, (rows, scopes, order) in enumerate(self._blocks):
-            factors = []
+        logs = {head: np.append(-np.inf, np.log(each)) for head, each in likelihoods.items()}
+        total, counts = 0.0, {head: np.zeros(len(each)) for head, each in logs.items()}
+        for (rows, scopes, order), places in zip(self._blocks, self._places, strict=True):
+            factors = [Factor(scopes[head], logs[head].take(places[head])) for head in scopes]
+            totals, posteriors = elimination.marginals(order, factors, set(scopes.values()) - {()})
+            weights = self._weights[rows]
+            total += float(np.sum(totals * weights))
             for head, scope in scopes.items():
-                mask, start = self._consistent[head][number], starts[head]
-                starts[head] += int(np.count_nonzero(mask))
-                logs = np.full(mask.shape, -np.inf)
-                logs[mask] = np.log(likelihoods[head][start : starts[head]])
-                factors.append(Factor(scope, logs))
-            logs, posteriors = elimination.marginals(order, factors, set(scopes.values()) - {()})
-            total += float(logs @ self._weights[rows])
-            for head, scope in scopes.items():
-                expected: Floats = self._weights[rows] * np.asarray(posteriors.get(scope, 1), float)
-                counts[head].append(expected[self._consistent[head][number]])
-        return total, {head: np.concatenate(parts) for head, parts in counts.items()}
+                posterior = posteriors.get(scope, np.ones(1))
+                posterior = np.broadcast_to(posterior, (*posterior.shape[:-1], len(rows)))
+                alike = places[head].shape[-1] == 1
+                expected = posterior @ weights if alike else posterior * weights
+                counts[head] += sums(places[head].ravel(), expected.ravel(), len(counts[head]))
+        return total, {head: each[1:] for head, each in counts.items()}
