@@ -25,15 +25,20 @@ from ruledsl.syntax.constants import Constant
 Place = Callable[[], Span]
 """Finds a cell's line, which may read the file again."""
 
+_NO_DATA = "NA N/A n.a. <NA> NaN NaT null None"
+_ERRORS = "#N/A #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL! #SPILL!"
 MISSING = frozenset(
-    ("NA", "N/A", "n/a", "na", "<NA>", "NaN", "nan", "null", "NULL", "Null", "None", r"\N")
-) | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+    spelling
+    for text in f"{_NO_DATA} {_ERRORS}".split()
+    for spelling in (text, text.lower(), text.upper(), text.capitalize())
+) | {r"\N"}
 """Unknown in any column but one of texts."""
 
 LONG_FRACTION = r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]{4,}"
 """All such cells show the same, so a census may take the first one for them all."""
 
 NOT_VALUES = MISSING | UNKNOWN_TEXTS
+_INITIALS = frozenset("YyNnTtFf")
 _CODE = re.compile(r"0[0-9]{2,}|0[0-9]+(?: [0-9]+)+|\+[0-9 ]{8,}|[0-9]+(?:,[0-9]{1,2}){2,}")
 _NUMBER_OR_DATE = re.compile(r"[^A-Za-z]|(?:US|R)\$|[A-Za-z]{3,9}\.? [0-9]")
 
@@ -47,8 +52,12 @@ _ISO_DATES = re.compile(
 _THOUSAND = r"-?[1-9][0-9]{0,2}\.[0-9]{3}(?![^\0])"
 _MAYBE_THOUSANDS = re.compile(rf"\0{_THOUSAND}")
 _SURE_FRACTION = re.compile(rf"\0(?!{_THOUSAND})-?[0-9]++\.")
+_ROUND_THOUSANDS = re.compile(r"\0-?[1-9][0-9]{0,2}\.[0-9]{2}0(?![^\0])")
+_UNDER_A_THOUSAND = re.compile(r"\0-?[1-9][0-9]{0,2}(?![^\0])")
 _ONE_DIGIT = re.compile(r"\0[0-9](?![^\0])")
-_MORE_THAN_A_WORD = re.compile(rf"\0(?:{_NUMBER_OR_DATE.pattern}|(?i:true|false|yes|no))")
+_MORE_THAN_A_WORD = re.compile(
+    rf"\0(?:{_NUMBER_OR_DATE.pattern}|(?i:true|false|yes|no|[tfyn](?![^\0])))"
+)
 
 
 @frozen
@@ -62,6 +71,8 @@ class CellCensus:
 
     A notation's name, such as "comma" or "dmy", means that a cell fits it alone. "comma?", "point?"
     and "order?" mean that a cell fits two, and "point!" that its file speaks for the point.
+    The others are "code" (007), "padded" (04), "dialled" (+17), "digit" (4), "whole" (950), "zeros"
+    (1.200), and "respelt" for a number or date that a rule file spells otherwise.
     """
     units: frozenset[str] = frozenset()
     plain: bool = True
@@ -94,11 +105,15 @@ def take_census(
         unknown = (n for text, n in zip(texts, rows, strict=True) if text in NOT_VALUES)
         return sum(rows) - (0 if NOT_VALUES.isdisjoint(texts) else sum(unknown))
 
+    def search(**patterns: re.Pattern[str]) -> None:
+        for trait, pattern in patterns.items():
+            if cell := pattern.search(joined):
+                traits[trait] = place(joined.count("\0", 0, cell.start()))
+
     if _PLAIN_NUMBERS.fullmatch(joined):
-        searches = {"point": _SURE_FRACTION, point_doubt: _MAYBE_THOUSANDS, "digit": _ONE_DIGIT}
-        for trait, pattern in searches.items():
-            if (trait == "digit" or "." in joined) and (found := pattern.search(joined)):
-                traits[trait] = place(joined.count("\0", 0, found.start()))
+        search(digit=_ONE_DIGIT, whole=_UNDER_A_THOUSAND)
+        if "." in joined:
+            search(point=_SURE_FRACTION, zeros=_ROUND_THOUSANDS, **{point_doubt: _MAYBE_THOUSANDS})
         known = known_rows()
         return CellCensus(Counter(numbers=known), traits, frozenset([""] if known else []))
     if _ISO_DATES.fullmatch(joined):
@@ -106,6 +121,7 @@ def take_census(
     if not _MORE_THAN_A_WORD.search(joined):
         return CellCensus(Counter(text=known_rows()), plain=False)
 
+    search(whole=_UNDER_A_THOUSAND, zeros=_ROUND_THOUSANDS)
     kinds: Counter[str] = Counter()
     units = set()
     for index, (text, count) in enumerate(zip(texts, rows, strict=True)):
@@ -123,7 +139,7 @@ def take_census(
 def _classify(text: str, point_doubt: str) -> tuple[str, str, Sequence[str]]:
     """A cell's kind, its unit and its traits."""
     if not _NUMBER_OR_DATE.match(text):
-        return "yes/no" if truth(text) else "text", "", ()
+        return "yes/no" if truth(text) or text in _INITIALS else "text", "", ()
     if _CODE.fullmatch(text):
         return "text", "", ["code"]
     if numeral := parse_number(text):
@@ -208,7 +224,9 @@ def _number_type(name: str, census: CellCensus, option: str | None, table: set[s
     traits = census.traits
     shown = [mark for mark in DECIMALS if mark in traits]
     doubts = [trait for trait in ("point?", "point!", "comma?") if trait in traits]
-    elsewhere = table.intersection(DECIMALS) or ({"point"} if doubts == ["point!"] else set())
+    # No program writes 950 beside 1.200, unless the point groups thousands.
+    presumed = doubts == ["point!"] and not traits.keys() >= {"whole", "zeros"}
+    elsewhere = table.intersection(DECIMALS) or ({"point"} if presumed else set())
     if len(shown) == 1:
         mark = shown[0]
     elif not shown and not doubts:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ruledsl.data.options import DATE_ORDERS
 
-_SIGN, _CURRENCY, _SPACE = "[-+\u2212]", "(?:US|R)?[$€£¥₹]", "[ \u00a0\u202f]"
+_SIGN, _SPACE = "[-+\u2212]", "[ \u00a0\u202f]"
+_CURRENCY = "(?:(?:US|R)?[$€£¥₹₩₽]|AUD|CAD|CHF|CNY|DKK|EUR|GBP|INR|JPY|NOK|PLN|SEK|USD|kr|zł)"
 _AMOUNT = re.compile(
     rf"(?P<sign>{_SIGN})?(?:(?P<before>{_CURRENCY}){_SPACE}?(?(sign)|(?P<inner>{_SIGN})?))?"
     r"(?P<digits>\.?[0-9](?:[0-9.,'\u2019 \u00a0\u202f]*[0-9])?)(?P<power>[eE][-+]?[0-9]{1,2})?"
@@ -41,6 +42,7 @@ _DATES = [
         (rf"{_DAY}(?P<mark>[-/]){_MONTH}(?P=mark){_YEAR}", ("dmy",)),
         (rf"{_MONTH}(?P<mark>[-/]){_DAY}(?P=mark){_YEAR}", ("mdy",)),
         (rf"{_DAY}\.{_MONTH}\.(?P<year>[0-9]{{4}})", ("dmy",)),
+        (r"(?P<day>[0-9]{2})\.(?P<month>[0-9]{2})\.(?P<year>[0-9]{2})", ("dmy",)),
         (rf"{_DAY}[- ]{_NAME}[- ]{_YEAR}", DATE_ORDERS),
         (rf"{_NAME} {_DAY},? (?P<year>[0-9]{{4}})", DATE_ORDERS),
     )

@@ -12,6 +12,7 @@ from ruledsl.arrays.keys import run_starts
 
 _AT_ONCE = 1 << 16
 _UNTIDY = ("  ", "\t", "\n", ".\0")
+_TYPOGRAPHY = str.maketrans("\u2019", "'", "\u00ad\u200b\u2060\ufeff")  # the last are invisible
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|key|zip|tel|fax|sku|fips)|code|phone|mobile)\W*$|[a-z]I[dD]$"
 )
@@ -28,7 +29,8 @@ def spelling_key(text: str) -> str:
 
 
 def _tidied(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).split()).removesuffix(".")
+    plain = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    return " ".join(plain.split()).removesuffix(".")
 
 
 def clusters(texts: Sequence[str]) -> list[list[int]]:
@@ -80,4 +82,4 @@ def difference(one: str, other: str) -> str:
         return "letter case"
     if one.removesuffix(".") == other.removesuffix("."):
         return "a final period"
-    return "spacing" if one.split() == other.split() else "the form of their letters"
+    return "spacing" if one.split() == other.split() else "the form of their characters"

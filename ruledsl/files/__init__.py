@@ -4,6 +4,6 @@
 - `tables` reads any table. `pieces` splits it, and `delimited` (CSV), `workbook` or `typed`
   (Parquet and data frames) reads each piece under its `header`, as a `sheet` of texts.
 - `dictionaries` gives the pieces the same codes, and `spill` keeps them on disk.
-- `baskets` reads shopping baskets as a table.
+- `fact_tables` reads the tables of `load` lines, and `baskets` shopping baskets.
 - `opening` opens a data file and detects its format.
 """

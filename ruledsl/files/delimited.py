@@ -21,6 +21,7 @@ from ruledsl.files.header import (
     SAMPLE_ROWS,
     Header,
     Row,
+    check_no_second_header,
     checked_header,
     header_index,
     is_blank,
@@ -154,9 +155,9 @@ def read_rows(
     columns = [c.rewritten(_original) if c.has(b"\r'") else c for c in columns]
     names, cells = layout.header.named(columns)
     lines = partial(_lines, layout, line, len(cells[0].codes))
-    return trimmed(
-        Sheet(names, cells, layout.header.path, lines, layout.separator), keep_blank, last
-    )
+    sheet = Sheet(names, cells, layout.header.path, lines, layout.separator)
+    check_no_second_header(sheet)
+    return trimmed(sheet, keep_blank, last)
 
 
 def _original(cell: str) -> str:

@@ -22,7 +22,9 @@ Row = Sequence[str]
 SAMPLE_ROWS = 200
 """How many of a file's first rows are read to detect its layout."""
 
-_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?i)(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal)(?: \(.*\))?:?"
+)
 
 
 class Header(NamedTuple):
@@ -145,6 +147,22 @@ def trimmed(sheet: Sheet, keep_blank: bool, last: bool = True) -> Sheet:
     return evolve(sheet, cells=tuple(columns), lines=partial(_without, sheet.lines, dropped))
 
 
+def check_no_second_header(sheet: Sheet) -> None:
+    """Refuses a row that repeats the header, as in two files that were joined."""
+    pairs = list(zip(sheet.names, sheet.cells, strict=True))
+    if len(pairs) > 1 and all(cells.contains(name) for name, cells in pairs):
+        same, similar = np.ones(len(sheet), bool), np.zeros(len(sheet), bool)
+        numbers = {name: number for number, name in enumerate(sheet.names) if name}
+        for name, cells in pairs:
+            headings = [numbers.get(text.lstrip("\ufeff"), -1) for text in cells.stripped()]
+            heading = np.array(headings, int)[cells.codes]
+            same &= heading == numbers.get(name, -1)
+            similar |= heading >= 0
+        if same.any() and (same == similar).all():  # in other rows, the names would be values
+            line, hint = sheet.locate(int(same.argmax())).line, "delete it"
+            raise fault("duplicate-header", "this row repeats the header", sheet.path, line, hint)
+
+
 def _without(lines: Callable[[], Sequence[int]], rows: Ids) -> list[int]:
     return list(np.delete(lines(), rows).tolist())
 
@@ -152,7 +170,7 @@ def _without(lines: Callable[[], Sequence[int]], rows: Ids) -> list[int]:
 def _check_total(sheet: Sheet, row: int) -> None:
     """Refuses a row that has a label such as `Total`, as no other row has, and only numbers."""
     filled = [(c, text) for c in sheet.cells if (text := c.texts[c.codes[row]].as_py().strip())]
-    labels = [(cells, text) for cells, text in filled if not parse_number(text)]
+    labels = [(cells, text) for cells, text in filled if text.strip("-") and not parse_number(text)]
     if len(labels) == 1 and len(sheet.cells) > 1:
         [(cells, text)] = labels
         if _TOTAL.fullmatch(text) and (cells.codes == cells.codes[row]).sum() == 1:

@@ -98,7 +98,7 @@ class Disk:
         return parse_interned(text, path, limits)
 
     def table(self, load: Load) -> Table:
-        from ruledsl.files.tables import read_facts, read_triples
+        from ruledsl.files.fact_tables import read_facts, read_triples
 
         if (source := self.stand_ins.get(load.path)) is None:
             _check_loadable(source := _named_by(load), load)

@@ -147,8 +147,15 @@ class SheetColumn:
 
     def has(self, marks: bytes) -> bool:
         """Whether some cell holds one of these characters."""
+        return any(map(self._bytes().__contains__, marks))
+
+    def contains(self, text: str) -> bool:
+        """False if no cell holds the text. It may also find it across two cells."""
+        return text.encode(errors="replace") in self._bytes()
+
+    def _bytes(self) -> bytes:
         data = self.texts.buffers()[2]
-        return data is not None and any(map(data.to_pybytes().__contains__, marks))
+        return b"" if data is None else bytes(data.to_pybytes())
 
     def blank(self, rows: Codes | slice = slice(None)) -> NDArray[np.bool_]:
         return np.array([not text for text in self.stripped()], bool)[self.codes[rows]]
@@ -196,6 +203,9 @@ class Sheet:
         if cells.typed and "point!" in census.traits:
             return evolve(census, traits={"point": census.traits["point!"], **census.traits})
         return census
+
+    def with_types(self, types: Mapping[str, ColumnType]) -> Sheet:
+        return evolve(self, types=tuple(types[name] for name in self.names))
 
     def column_types(self, names: Collection[str]) -> dict[str, ColumnType]:
         """The types of at least these columns."""

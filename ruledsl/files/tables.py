@@ -20,24 +20,21 @@ from ruledsl.data.dataset import Dataset
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.data.partitions import InMemory, OnDemand, Partitions, Workers
 from ruledsl.data.table import Table
-from ruledsl.diagnostics import Diagnostic, RuleError, Span
+from ruledsl.diagnostics import Span
 from ruledsl.files.config import configured
 from ruledsl.files.delimited import read_delimited
 from ruledsl.files.dictionaries import unify_dictionaries
-from ruledsl.files.header import SAMPLE_ROWS, no_rows
-from ruledsl.files.opening import fault, kind_of
+from ruledsl.files.header import no_rows
+from ruledsl.files.opening import kind_of
 from ruledsl.files.pieces import Piece, is_partitioned, pieces
-from ruledsl.files.sheet import KeepUnknown, Sheet, SheetColumn, joined
+from ruledsl.files.sheet import KeepUnknown, Sheet, joined
 from ruledsl.files.spill import OnDisk
 from ruledsl.files.typed import FRAME, read_frame, read_parquet
 from ruledsl.files.workbook import read_workbook
-from ruledsl.syntax.constants import constant
 
 TableSource = Any
 """A path, a pandas, Polars or Arrow frame, a dict of columns, a list of dicts, or a `Table`."""
 Types = Mapping[str, ColumnType]
-
-_RELATION_HEADINGS = ("predicate", "relation", "relationship", "property", "rel", "p", "r")
 
 
 def read_table(
@@ -63,7 +60,7 @@ def read_sheet(
     elif is_partitioned(path := os.fspath(source)):
         parts = [piece() for piece in pieces(path, options)]
         types = _whole_types(map(Sheet.census, parts), options)
-        sheet = joined([_typed(part, types) for part in parts], path)
+        sheet = joined([part.with_types(types) for part in parts], path)
     elif (kind := kind_of(path)) == "workbook":
         sheet = read_workbook(path, options.sheet)
     elif kind == "parquet":
@@ -71,67 +68,6 @@ def read_sheet(
     else:
         sheet = read_delimited(path, options.codec, has_header)
     return evolve(sheet, options=options)
-
-
-def read_facts(
-    source: TableSource, options: ReadOptions, key: str | None = None, listed: Sequence[str] = ()
-) -> Table:
-    """The table of a `load` line. Its texts name objects, so they keep their spelling.
-
-    With a `key`, each row is an object. If the header has all the `listed` columns, only those and
-    the key are read.
-    """
-    sheet = _only_sheet(read_sheet(source, options))
-    wanted = {key, *listed} if key and listed else set()
-    names = [n for n in sheet.names if n in wanted or not wanted or wanted - {*sheet.names}]
-    for number, (name, cells) in enumerate(zip(sheet.names, sheet.cells, strict=True), 1):
-        if not name and name in names and not all(map(str.isdigit, cells.stripped())):
-            message = f"missing header: column {number} has cells but no name"
-            raise fault("missing-header", message, sheet.path, hint="name it or remove it")
-    pairs = zip(sheet.names, sheet.cells, strict=True)
-    open_types = [n for n, cells in pairs if n in names and not (n == key and _are_names(cells))]
-    types = dict.fromkeys(sheet.names, ColumnType()) | sheet.column_types(open_types)
-    for name, cells in zip(sheet.names, sheet.cells, strict=True):
-        if key is None and name.casefold() == "probability" and cells.has(b"%"):
-            types[name] = ColumnType()  # 0.5% must not pass for 0.5
-    table = _typed(sheet, types).table(columns=names)
-    if key is not None or sheet.path == FRAME:  # either shows that it has a header
-        return table
-    headings = {constant(name) for name in sheet.names}
-    for column in table.columns:
-        if repeated := headings.intersection(column.values):
-            row = min(int((column.codes == column.values.index(v)).argmax()) for v in repeated)
-            message = "missing header: a cell of the first row is also a value in this row"
-            hint = "add a first row that names the columns, with names that no cell has"
-            raise RuleError(Diagnostic("missing-header", message, sheet.locate(row), hint))
-    return table
-
-
-def _are_names(ids: SheetColumn) -> bool:
-    """Whether a long column of ids starts with so many names that it can only be text."""
-    first = ids.texts[:SAMPLE_ROWS].to_pylist()
-    return len(first) == SAMPLE_ROWS and all(map(str.isidentifier, first))
-
-
-def read_triples(source: TableSource, options: ReadOptions) -> Table:
-    """Subjects, relations and objects, as they are spelt. Delimited text needs no header."""
-
-    def is_header(row: Sequence[str]) -> bool:
-        return len(row) == 3 and row[1].strip().casefold() in _RELATION_HEADINGS
-
-    sheet = _only_sheet(read_sheet(source, options, is_header))
-    for cells in sheet.cells:
-        if (blank := cells.blank()).any():
-            span, hint = sheet.locate(int(blank.argmax())), "a fact needs all its cells"
-            raise RuleError(Diagnostic("load", "this row has an empty cell", span, hint))
-    return _typed(sheet, dict.fromkeys(sheet.names, ColumnType())).table(keep_unknown=True)
-
-
-def _only_sheet(sheet: Sheet) -> Sheet:
-    """A `load` line gives no warnings, so it refuses a workbook that has several tables."""
-    if sheet.warnings:
-        raise RuleError(evolve(sheet.warnings[0], severity="error"))
-    return sheet
 
 
 def locate(table: Table, row: int, options: ReadOptions = DEFAULT_READING) -> Span:
@@ -208,10 +144,6 @@ def _whole_types(parts: Iterable[Mapping[str, CellCensus]], options: ReadOptions
     return infer_types(whole, options)
 
 
-def _typed(sheet: Sheet, types: Types) -> Sheet:
-    return evolve(sheet, types=tuple(types[name] for name in sheet.names))
-
-
 def _with_types(sheets: OnDemand[Sheet], types: Types) -> OnDemand[Sheet]:
     return OnDemand(sheets.loaders.keep(_typed_piece, types))
 
@@ -221,7 +153,7 @@ def _typed_piece(piece: Piece, types: Types) -> Piece:
 
 
 def _read_typed(piece: Piece, types: Types) -> Sheet:
-    return _typed(piece(), types)
+    return piece().with_types(types)
 
 
 @frozen(eq=False)
@@ -249,5 +181,5 @@ def _provisional(
 ) -> _ProvisionalTable:
     census = sheet.census()
     types = {name: evolve(kind, fault=None) for name, kind in infer_types(census, options).items()}
-    table = encode(_typed(sheet, types))
+    table = encode(sheet.with_types(types))
     return _ProvisionalTable(table.columns, table.path, table.warnings, census=census)

@@ -13,7 +13,8 @@ SPELLINGS = {
     "cash box.": "a final period",
     "cash\u00a0box": "spacing",
     "cash  box": "spacing",
-    f"{WIDE} box": "the form of their letters",
+    f"{WIDE} box": "the form of their characters",
+    "\u200bcash box": "the form of their characters",
 }
 
 

@@ -35,6 +35,11 @@ def table(write):
         (["1", "NA", "N/A", "null", "#N/A"], [1, None, None, None, None]),
         (["yes", "NA", "No"], ["yes", None, "No"]),
         (["\uff11\uff12", "#DIV/0!"], [12, None]),
+        (["Y", "N/a", "N"], ["Y", None, "N"]),
+        (["3", "n.a.", "#SPILL!"], [3, None, None]),
+        (["31.12.25", "NaT"], ["2025-12-31", None]),
+        (["USD 1,200.50", "USD 3"], [1200.5, 3]),
+        (["3,5 EUR", "12 EUR"], [3.5, 12]),
         (["EU", "NA"], ["EU", "NA"]),
         (["007", "04", "12"], ["007", "04", 12]),
         (["04", "4"], ["04", 4]),
@@ -141,3 +146,10 @@ def test_merged_letter_case_is_noted(write):
 def test_many_numbers_are_read_as_a_few_are(table):
     cells = ["NA", "", " -0.25\u00a0", "1e-3", *map(str, range(6000))]
     assert column(read_table(table(cells))) == [None, None, -0.25, 0.001, *range(6000)]
+
+
+def test_commas_between_cells_speak_for_a_decimal_point_unless_the_cells_do_not(table):
+    assert column(read_table(table(["950.000", "1.200"], separator=","))) == [950, 1.2]
+    assert column(read_table(table(["950", "1.234"], separator=","))) == [950, 1.234]
+    with pytest.raises(RuleError, match="ambiguous-number"):
+        read_table(table(["950", "1.200"], separator=","))

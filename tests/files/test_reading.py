@@ -200,3 +200,21 @@ def test_the_nearest_configuration_settles_how_a_table_is_read(write):
 def test_fit_keeps_the_frames_that_stand_in_for_files():
     kb = ruledsl.parse('load Cat from "cats.csv"\n-0.5-> A', tables={"cats.csv": {"x": ["tom"]}})
     assert "-0.75-> A" in kb.fit({"A": [1, 1, 1, 0]}).to_text()
+
+
+@pytest.mark.parametrize(
+    ("last", "code"),
+    [("\ufeffa,b,c", "duplicate-header"), ("Total (300),-,9", "total-row")],
+)
+def test_a_last_row_that_is_no_data_is_named(write, last, code):
+    with pytest.raises(RuleError, match=rf":302:1.*{code}"):
+        read_table(write("t.csv", "a,b,c\n" + "x,y,1\n" * 300 + last))
+
+
+def test_a_first_fact_is_not_lost_as_a_header(write):
+    write("k.csv", "ann,bob,2\ncy,dee,3\n")
+    with pytest.raises(RuleError, match="missing-header"):
+        ruledsl.load(write("k.rules", 'load Owes from "k.csv"'))
+    write("k.csv", "ann\ncy\n")
+    kb = ruledsl.load(write("k.rules", 'load Smokes from "k.csv"\nKnows(ann, bob)'))
+    assert [warning.code for warning in kb.cautions()] == ["fact-as-header"]

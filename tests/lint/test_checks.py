@@ -33,6 +33,7 @@ FOUND = {
     ],
     "spaced-arrow": ["forall n. L = n & M > n - 1 -> C", "A > B * 2 - 1 -> C"],
     "unordered-value": ["Age = old; Age > 60 -> C", "Since = 2020-01-01; Since > 2019 -> C"],
+    "fact-as-header": ['load Is from "examples/family/people.csv"; Knows(name, sex)'],
     "shared-ids": [SUPPLIERS + 'load Firm from "examples/suppliers/suppliers.csv" by id: since'],
     "detached-arrow": ["A & B; -0.9-> C", "A  # note; -> C", "A;  & B; -go-> C"],
     "unsupplied-condition": [
@@ -224,6 +225,7 @@ QUIET = {
     ],
     "spaced-arrow": ["forall n. L = n & M > n -1-> C", "A > 2 - 0.5 -> C", "A > (B - 1) -> C"],
     "unordered-value": ["Age = 70; Age > 60 -> C", "Since = 2020-01-01; Since > 2019-01-01 -> C"],
+    "fact-as-header": ['load Is from "examples/family/people.csv"; Knows(name, ada)'],
     "shared-ids": [SUPPLIERS + 'load Invoice from "examples/suppliers/invoices.csv" by id'],
     "detached-arrow": [
         "A; ; -0.9-> C",

@@ -188,6 +188,15 @@ def unordered_value(context: LintContext) -> Iterator[Finding]:
             )
 
 
+def fact_as_header(context: LintContext) -> Iterator[Finding]:
+    plain = {line.span for line in context.statements_of(Load) if line.name and line.key is None}
+    for table in (table for table in context.program.tables if table.span in plain):
+        headings = [column.name for column in table.arguments]
+        if headings and all(heading in context.program.objects for heading in headings):
+            message = "this table's first row is read as its header, though it names objects"
+            yield Finding(message, table.span, "add a first row that names the columns")
+
+
 def shared_ids(context: LintContext) -> Iterator[Finding]:
     keyed = {line.span: line.name for line in context.statements_of(Load) if line.key is not None}
     members = [table for table in context.program.tables if keyed.get(table.span) == table.name]
