@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Literal, NamedTuple
 
 from attrs import define, frozen
@@ -55,6 +56,9 @@ class Span(NamedTuple):
     def __str__(self) -> str:
         return f"{self.path}:{self.line}:{self.column}"
 
+
+new_span: Callable[[tuple[Block, int, int]], Span] = partial(tuple.__new__, Span)
+"""Makes a span in half the time that the class takes."""
 
 NOWHERE = Span.at("")
 """The span of a node that comes from no file, such as a learned rule."""

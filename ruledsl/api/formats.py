@@ -9,12 +9,12 @@ from attrs import evolve
 
 from ruledsl.convert.errors import fault
 from ruledsl.convert.parsing import Imported
-from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span, width
+from ruledsl.diagnostics import Block, Diagnostic, RuleError, Span
 from ruledsl.files.opening import decoded, is_text, not_utf8, opened
 from ruledsl.limits import Limits
 from ruledsl.program.build import check
 from ruledsl.program.model import Program
-from ruledsl.syntax.formatter import LINE_LENGTH, format_text, show_file
+from ruledsl.syntax.formatter import LINE_LENGTH, show_file
 from ruledsl.syntax.parser import collector_paused, parse
 from ruledsl.syntax.tree import BeliefRule, Definition, Statement, readings_of
 
@@ -94,14 +94,7 @@ def imported_text(
 ) -> tuple[str, tuple[Diagnostic, ...]]:
     """The `.rules` file as `fmt` would have it, and the warnings."""
     lines, warnings = _convert([_read(os.fspath(path)) for path in paths], limits, problem)
-    wrapped = (
-        format_text(line, limits=limits) if width(line) > LINE_LENGTH else line + "\n"
-        for line in show_file(lines).split("\n")[:-1]
-    )
-    text = "".join(wrapped)
-    # Wrapping a line moves the column at which its paragraph's comments line up.
-    has_comments = any(isinstance(line, Statement) and line.comment for line in lines)
-    return format_text(text, limits=limits) if has_comments else text, warnings
+    return show_file(lines, LINE_LENGTH), warnings
 
 
 def _convert(files: list[Block], limits: Limits, problem: str | None) -> Imported:

@@ -101,7 +101,7 @@ class RuleInstances:
         if block := self.blocks.get(number):
             return block.bindings.substitution(instance - block.start)
         variables = self.rulebook.program.belief_rules[number].variables
-        return dict(zip(variables, self.rulebook.ground.bindings[instance], strict=True))
+        return dict(zip(variables, self.rulebook.ground.binding(instance), strict=True))
 
 
 @frozen(eq=False, slots=False)

@@ -6,22 +6,20 @@ Rules without logical variables become the rows of one table, and the others con
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import chain, pairwise, product
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.keys import expand_ranges
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import EMPTY, Ids
-from ruledsl.belief.propositions import OPEN, OPS, YES_NO, Arguments, AtomKey
+from ruledsl.belief.ground_rules import GroundRuleTable, few_objects
+from ruledsl.belief.propositions import OPEN, YES_NO, Arguments, AtomKey
 from ruledsl.match.constants import Constants
 from ruledsl.match.instances import Matches
 from ruledsl.match.overriding import OverrideJoin
 from ruledsl.match.patterns import GoalBuilder
 from ruledsl.match.query import Bindings, Goal, Scan, Slot
-from ruledsl.program.belief_rules import distinct_nodes
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.specificity import Override, overrides
 from ruledsl.program.threshold_chains import ThresholdChain, threshold_chains
@@ -29,154 +27,10 @@ from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import (
     BeliefRule,
-    Comparison,
-    Condition,
     Literal,
-    Term,
     Var,
     guards_of,
-    passes,
 )
-
-# Matching costs as much for a rule as listing some dozens of its bindings does.
-MANY_RULES = 200
-_FEW_BINDINGS = 40
-
-
-def few_objects(program: Program) -> tuple[Constant, ...] | None:
-    """The objects, if they are few."""
-    few = len(program.objects) + len(program.unnamed) <= _FEW_BINDINGS
-    return (*program.objects, *sorted(program.unnamed)) if few else None
-
-
-def _only_objects(program: Program) -> bool:
-    """Whether no logical variable can come to stand for a value that is no object."""
-    bodies = [(*rule.conditions, rule.conclusion) for rule in program.belief_rules]
-    bodies += (line.conditions for lines in program.strata for line in lines)
-    heads = (term for lines in program.strata for line in lines for term in line.head.args)
-    values = (c.value for body in bodies for c in body if isinstance(c, Literal))
-    known = set(program.objects)
-    return not any(isinstance(value, Var) for value in values) and all(
-        isinstance(term, Var) or term in known for term in heads
-    )
-
-
-class GroundRuleTable:
-    """A row for each rule without logical variables. Its literals are (atom, op, value) columns.
-
-    Where rules are many and objects few, a rule with logical variables has a row for each binding.
-    """
-
-    def __init__(self, program: Program, constants: Constants) -> None:
-        self._rules = program.belief_rules
-        many = sum(len(row.conclusions) for row in self._rules.rows if row.variables) >= MANY_RULES
-        self.objects = few_objects(program) if many and _only_objects(program) else None
-        self.unlisted: list[int] = []
-        """The rules that have no rows here."""
-        self.bindings: list[Arguments] = []
-        self.defined: dict[Literal, list[int]] = defaultdict(list)
-        """For each condition on a defined atom, the rows that have it."""
-        rules = self._rules
-        # Numbered: first the conditions, as `rules` has them, and then those added here.
-        literals = [_ground_literal(test) for test in rules.encoded.tests]
-        special = {
-            n for n, test in enumerate(rules.encoded.tests) if not self._is_listed(test, program)
-        }
-        conclusions = distinct_nodes(rules.conclusions)
-        places = {id(one): place for place, one in enumerate(conclusions, len(literals))}
-        literals += map(_ground_literal, conclusions)
-        heads = [*map(places.__getitem__, map(id, rules.conclusions))]
-
-        runs: list[tuple[int, int]] = []  # the first rule and the count of those with one body
-        bodies: list[Sequence[int]] = []
-        bound_heads: dict[int, int] = {}
-        for row, body, (start, stop) in zip(
-            rules.rows, rules.encoded.of_row, pairwise(rules.starts), strict=True
-        ):
-            if not row.variables and special.isdisjoint(body):
-                runs.append((start, stop - start))
-                bodies.append(body)
-                self.bindings += [()] * (stop - start)
-                continue
-            for number, rule in enumerate(row.rules, start):
-                tests = [c for c in rule.conditions if isinstance(c, Literal)]
-                listed = [test for test in tests if self._is_listed(test, program)]
-                defined = [test for test in tests if not self._is_listed(test, program)]
-                for binding in self._bindings(number, rule):
-                    for test in defined:
-                        self.defined[test.bind(binding)].append(len(self.bindings))
-                    runs.append((number, 1))
-                    bodies.append(range(len(literals), len(literals) + len(listed)))
-                    literals += [
-                        _ground_literal(one, binding) for one in (*listed, rule.conclusion)
-                    ]
-                    bound_heads[len(self.bindings)] = len(literals) - 1
-                    self.bindings.append(tuple(binding.values()))
-
-        firsts, counts = np.array(runs, np.intp).reshape(-1, 2).T
-        run, numbers = expand_ranges(firsts, counts)
-        lengths = np.array(list(map(len, bodies)), np.intp)
-        by_run = Ragged.sized(lengths, np.fromiter(chain.from_iterable(bodies), np.intp))
-        concluded = np.array(heads, np.intp)[numbers]
-        concluded[list(bound_heads)] = list(bound_heads.values())
-        self.numbers: Ids = numbers.astype(np.int32)
-        self.sizes: Ids = lengths[run]
-        self.atoms: dict[AtomKey, int] = {}
-        self.conditions = self._columns(literals, by_run.gather(run)[1], constants)
-        self.conclusions = self._columns(literals, concluded, constants)
-
-    @staticmethod
-    def _is_listed(test: Condition, program: Program) -> bool:
-        return isinstance(test, Literal) and test.atom.name not in program.defined
-
-    def _bindings(self, number: int, rule: BeliefRule) -> Iterator[dict[Var, Any]]:
-        count = len(rule.variables)
-        tests = [c for c in (*guards_of(rule), *rule.conditions) if isinstance(c, Comparison)]
-        many = count and (self.objects is None or len(self.objects) ** count > _FEW_BINDINGS)
-        if many or rule.types or any(test.is_calculated for test in tests):
-            self.unlisted.append(number)
-            return
-        for objects in product(self.objects or (), repeat=count):
-            binding = dict(zip(rule.variables, objects, strict=True))
-            bound: list[Any] = [test.bind(binding) for test in tests]
-            if all(passes(test.left, test.op, test.right) for test in bound):
-                yield binding
-
-    def _columns(
-        self, literals: Sequence[Any], chosen: Ids, constants: Constants
-    ) -> tuple[Ids, Ids, Ids]:
-        """The chosen literals. Atoms and values are numbered in the order that they come."""
-        firsts = np.sort(np.unique(chosen, return_index=True)[1])
-        places = np.empty(len(literals), np.intp)
-        places[chosen[firsts]] = np.arange(len(firsts))
-        used = [literals[number] for number in chosen[firsts].tolist()]
-        atoms, codes = self.atoms, {op: code for code, op in enumerate(OPS)}
-        numbers = np.array([atoms.setdefault(key, len(atoms)) for key, _, _ in used], np.int32)
-        ops = np.array([codes[op] for _, op, _ in used], np.int8)
-        values = constants.ids([value for _, _, value in used])
-        rows = places[chosen]
-        return numbers[rows], ops[rows], values[rows]
-
-    def of_rule(self, number: int, constants: Constants) -> tuple[int, Bindings]:
-        """The rule's first row, and its rows' bindings."""
-        start, stop = self.numbers.searchsorted(np.array([number, number + 1], np.int32)).tolist()
-        columns = {
-            variable.name: constants.ids(row[place] for row in self.bindings[start:stop])
-            for place, variable in enumerate(self._rules[number].variables)
-        }
-        return start, Bindings(columns, stop - start, constants)
-
-
-def _ground_literal(
-    test: Condition, binding: dict[Any, Any] | None = None
-) -> tuple[AtomKey, str, Term] | None:
-    """Its atom's key, its operator and its value. A comparison has none."""
-    if not isinstance(test, Literal):
-        return None
-    args: Any = test.atom.args
-    if binding:
-        args = tuple([binding.get(term, term) for term in args])
-    return (test.atom.name, args), test.op, test.value
 
 
 class RelationView(NamedTuple):
@@ -358,18 +212,20 @@ def compile_rules(program: Program, earlier: Rulebook | None = None) -> Rulebook
 
 def join_overrides(
     program: Program,
-    found: Sequence[Override],
+    rule_overrides: Sequence[Override],
     instances_of: Callable[[int], tuple[int, Bindings] | None],
     constants: Constants,
 ) -> Ids:
     """The (specific, general) instances, given each rule's first instance and its bindings."""
     rules = program.belief_rules
-    involved = sorted({number for one in found for number in (one.specific, one.general)})
+    involved = sorted({number for one in rule_overrides for number in (one.specific, one.general)})
     blocks = {number: block for number in involved if (block := instances_of(number))}
-    found = [one for one in found if one.specific in blocks and one.general in blocks]
-    if not found:
+    rule_overrides = [
+        one for one in rule_overrides if one.specific in blocks and one.general in blocks
+    ]
+    if not rule_overrides:
         return np.empty((2, 0), np.int32)
-    join = OverrideJoin(found, rules, [rule.variables for rule in rules], constants)
+    join = OverrideJoin(rule_overrides, rules, [rule.variables for rule in rules], constants)
     matches = Matches.of([(n, rules[n].variables, bindings) for n, (_, bindings) in blocks.items()])
     numbers = joined(
         np.arange(start, start + bindings.size, dtype=np.int32)

@@ -14,7 +14,7 @@ from ruledsl.belief.cases import Observations
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.net import LIKELIEST, DependencyGraph, Net
 from ruledsl.belief.options import Method
-from ruledsl.syntax.tree import TOLERANCE, Literal
+from ruledsl.syntax.tree import TOLERANCE
 
 
 def needs_network(
@@ -85,9 +85,7 @@ def has_uncovered_row(
 
 def recursive(net: Net) -> Mask:
     """The variables of the names from which rules lead back to the same name."""
-    reads: dict[str, set[str]] = {name: set() for name in net.program.concluded}
-    for rule in net.program.belief_rules:
-        names = (c.atom.name for c in rule.conditions if isinstance(c, Literal))
-        reads[rule.conclusion.atom.name].update(set(names) - net.program.unchained)
+    parents, unchained = net.program.belief_rules.parents, net.program.unchained
+    reads = {name: names - unchained for name, names in parents.items()}
     cycles = (c for c in strong_components(reads) if len(c) > 1 or c[0] in reads.get(c[0], ()))
     return net.atoms.named({name for cycle in cycles for name in cycle})

@@ -59,6 +59,10 @@ def by_effect(rules: Sequence[ActionRule], indices: Iterable[int]) -> dict[str, 
 
 
 def names_read(body: Body | Reward) -> list[str]:
+    if isinstance(body, BeliefStatement) and not body.types:
+        names = [one.atom.name for one in body.conditions if type(one) is Literal]
+        if len(names) == len(body.conditions):  # by far the commonest
+            return names
     return [one.atom.name for one in tests_of(body)]
 
 
@@ -273,7 +277,7 @@ class LintContext:
         """Those of the constants that a loaded table has as an argument."""
         columns = (column for table in self.program.tables for column in table.arguments)
         return {
-            found for one in columns if constants for found in constants.intersection(one.values)
+            value for one in columns if constants for value in constants.intersection(one.values)
         }
 
     @cached_property

@@ -54,8 +54,8 @@ def candidate_pairs(
     by_features = grouped(general, features.__getitem__)
     supersets = [features[index].union(names_read(rules[index])) for index in specific]
     groups = [_representatives(rules, group) for group in by_features.values()]
-    found = grouped(subset_pairs(list(by_features), supersets), lambda pair: pair[1])
-    for position, pairs in found.items():
+    by_specific = grouped(subset_pairs(list(by_features), supersets), lambda pair: pair[1])
+    for position, pairs in by_specific.items():
         index = specific[position]
         others = (other for group, _ in pairs for other in groups[group])
         if distinct := [other for other in others if rules[other] is not rules[index]]:
@@ -111,8 +111,8 @@ def overriding(specific: R, general: R, program: Program) -> list[Override]:
                 return []
     read = {*names_read(general), *names_read(specific)}
     signatures = {name: program.signatures[name] for name in read if name in program.signatures}
-    found = overrides([specific, general], signatures, program.limits)
-    return [way for way in found if way.specific == 0]
+    ways = overrides([specific, general], signatures, program.limits)
+    return [way for way in ways if way.specific == 0]
 
 
 def is_subsumed(specific: R, general: R, program: Program) -> bool:

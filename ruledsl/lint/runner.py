@@ -54,7 +54,7 @@ def run(
         and not (faults and check.whole)
         and (check.severity != "hint" or name in context.hints)
     ]
-    found: dict[Diagnostic, Fix | None] = dict.fromkeys(faults)
+    fixes_of: dict[Diagnostic, Fix | None] = dict.fromkeys(faults)
     misspelt: set[tuple[object, str]] = set()
     for name in ran:
         if name == UNUSED_SUPPRESSION:
@@ -72,8 +72,8 @@ def run(
                 continue  # the slip explains it, and has been reported
             diagnostic = _diagnostic(name, finding)
             if diagnostic.severity != "hint" or name in hints:
-                found[diagnostic] = finding.fix
-    return [Problem(diagnostic, found[diagnostic]) for diagnostic in in_order(found)]
+                fixes_of[diagnostic] = finding.fix
+    return [Problem(diagnostic, fixes_of[diagnostic]) for diagnostic in in_order(fixes_of)]
 
 
 def apply_safe_fixes(document: Document, problems: Sequence[Problem]) -> str:

@@ -17,7 +17,7 @@ from ruledsl.syntax.tree import (
     BLANK,
     ActionRule,
     Atom,
-    BeliefRule,
+    BeliefStatement,
     Literal,
     Statement,
     Var,
@@ -36,7 +36,9 @@ def hover(block: Block, offset: int, analysis: Analysis) -> str:
         p for p in conditions_of(statement) + stated_by(statement) if isinstance(p, Literal)
     ]
     under = next((one for one in literals if one.span.start <= offset <= one.span.end), None)
-    subject = under or (statement.conclusion if isinstance(statement, BeliefRule) else None)
+    subject = under or (
+        statement.conclusions[0] if isinstance(statement, BeliefStatement) else None
+    )
     sections = [_escaped(in_words(statement, analysis.program.combine))]
     try:
         sections += _precedence(statement, analysis)
@@ -59,10 +61,12 @@ def _code_block(title: str, lines: Sequence[str], count: int) -> str:
 
 def _precedence(statement: Statement, analysis: Analysis) -> Iterator[str]:
     context = analysis.context
-    for belief in context.belief_rules if isinstance(statement, BeliefRule) else ():
-        name = belief.conclusion.atom.name
-        if belief.span == statement.span and analysis.program.combine.get(name) != "causes":
-            yield from _overrides(belief, list(context.concluding[name]), analysis)
+    for row in context.belief_rules.rows if isinstance(statement, BeliefStatement) else ():
+        name = row.conclusions[0].atom.name
+        if row.span == statement.span and analysis.program.combine.get(name) != "causes":
+            # A choice's rules share their conditions, so the first speaks for all.
+            yield from _overrides(row.rules[0], list(context.concluding[name]), analysis)
+            break
     for action in context.action_rules if isinstance(statement, ActionRule) else ():
         if action.span == statement.span:
             rules = {r.span: r for atom in subjects(action) for r in context.changing[atom.name]}

@@ -107,6 +107,15 @@ class BeliefRules(Sequence[BeliefRule]):
         rows = self.rows
         return {name: BeliefRules([rows[n] for n in its]) for name, its in self.about.items()}
 
+    @cached_property
+    def parents(self) -> dict[str, set[str]]:
+        """For each concluded name, the names that its rules test."""
+        rows = self.rows
+        return {
+            name: {c.atom.name for n in its for c in rows[n].conditions if isinstance(c, Literal)}
+            for name, its in self.about.items()
+        }
+
 
 def as_belief_rules(rules: Iterable[BeliefStatement]) -> BeliefRules:
     return rules if isinstance(rules, BeliefRules) else BeliefRules(rules)

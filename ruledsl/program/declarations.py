@@ -22,11 +22,11 @@ def ways(lines: Iterable[Combine], faults: list[Diagnostic]) -> dict[str, Way]:
 
 
 def questions(lines: Iterable[Observable]) -> dict[str, str]:
-    found: dict[str, str] = {}
+    by_name: dict[str, str] = {}
     for line in lines:
         for atom, words in zip(line.names, line.questions, strict=True):
-            found[atom.name] = found.get(atom.name) or words
-    return found
+            by_name[atom.name] = by_name.get(atom.name) or words
+    return by_name
 
 
 def valued_causes(program: Program) -> Iterator[Diagnostic]:

@@ -144,10 +144,10 @@ class Desugarer:
         denial, some = is_denial(literal), evolve(literal, lag=0)
         if denial:
             some = evolve(some, op="=", value=BLANK if literal.value == BLANK else TRUE)
-        kept = tuple(v for v in logical_variables(literal.terms) if v != BLANK)
-        body = without_blanks(some, fresh_variables(kept))
-        hidden = tuple(v for v in logical_variables(body.terms) if v not in kept)
-        head = self._define(some, kept, (body,), hidden)
+        listed = tuple(v for v in logical_variables(literal.terms) if v != BLANK)
+        body = without_blanks(some, fresh_variables(listed))
+        hidden = tuple(v for v in logical_variables(body.terms) if v not in listed)
+        head = self._define(some, listed, (body,), hidden)
         value = FALSE if denial else TRUE
         return Abbreviation(head, "=", value, literal.lag, written=literal, span=literal.span)
 
@@ -175,8 +175,8 @@ class Desugarer:
 
 def spaced_dash(last: Condition) -> Span | None:
     """The arrow's dash after a rule's last condition, if it has a space on each side."""
-    found = _SPACED_DASH.match(last.span.block.text, last.span.end)
-    return found and Span(last.span.block, *found.span(1))
+    match = _SPACED_DASH.match(last.span.block.text, last.span.end)
+    return match and Span(last.span.block, *match.span(1))
 
 
 def clamped(

@@ -59,19 +59,19 @@ def variables_of(fact: Fact) -> list[Atom]:
 def distinct(facts: Iterable[Fact], faults: list[Diagnostic]) -> tuple[Fact, ...]:
     """The facts without repeats. Two that differ on one variable are a fault."""
     about: dict[Atom, Fact] = {}
-    kept = []
+    unique = []
     for fact in facts:
         clash = next(
             (one for one in fact.literals if about.setdefault(one.atom, fact) is not fact), None
         )
         if clash is None:
-            kept.append(fact)
+            unique.append(fact)
         elif (earlier := about[clash.atom]) != fact:
             message = f"two different facts speak of {clash.atom}"
             hint = "keep one; alternatives go in one fact, such as 0.6: C = red | 0.4: C = blue"
             related = ((earlier.span, "the other fact"),)
             faults.append(Diagnostic("two-facts", message, clash.span, hint, related=related))
-    return tuple(kept)
+    return tuple(unique)
 
 
 def impossible(fact: Fact, signatures: Mapping[str, Signature]) -> Iterator[Diagnostic]:

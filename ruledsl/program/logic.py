@@ -124,9 +124,9 @@ def implies(given: Condition, wanted: Condition, values: Sequence[Constant] = ()
     if isinstance(given, Literal) and isinstance(wanted, Literal):
         if given.atom.name != wanted.atom.name:
             return False
-        if BLANK in wanted.terms:
+        if wanted.has_blank:
             return _witnesses(given, wanted)
-        if given.atom != wanted.atom or given.lag != wanted.lag:
+        if given.atom.args != wanted.atom.args or given.lag != wanted.lag:
             return False
         first, second = given.value, wanted.value
         if narrows(given.op, first, wanted.op, second):
@@ -174,11 +174,11 @@ def follows(wanted: Condition, conditions: Iterable[Condition]) -> bool:
 
 def tightest(conditions: Iterable[C]) -> tuple[C, ...]:
     """The conditions without those that another implies. Of equivalent ones, the first is kept."""
-    kept: list[C] = []
+    needed: list[C] = []
     for condition in conditions:
-        if not follows(condition, kept):
-            kept = [*(other for other in kept if not implies(condition, other)), condition]
-    return tuple(kept)
+        if not follows(condition, needed):
+            needed = [*(other for other in needed if not implies(condition, other)), condition]
+    return tuple(needed)
 
 
 def redundant(conditions: Sequence[Condition]) -> Iterator[tuple[int, Condition]]:
@@ -190,10 +190,10 @@ def redundant(conditions: Sequence[Condition]) -> Iterator[tuple[int, Condition]
         for place in places:
             first.setdefault(conditions[place], place)
         # `X != v` implies only itself, so a long run of these need not be compared in pairs.
-        kept = tightest(one for one in first if one.op != "!=" or isinstance(one, Comparison))
+        needed = tightest(one for one in first if one.op != "!=" or isinstance(one, Comparison))
         for place in places:
             condition = conditions[place]
-            reason = first[next((one for one in kept if implies(one, condition)), condition)]
+            reason = first[next((one for one in needed if implies(one, condition)), condition)]
             if reason != place:
                 yield place, conditions[reason]
 

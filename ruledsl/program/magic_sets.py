@@ -65,8 +65,8 @@ def goal_directed(program: Program, goals: Sequence[Atom]) -> Program | None:
         if rule.conclusion.atom.name in needed
         for one in reads(rule.conditions)
     )
-    kept = [clause for name in sorted(needed) for clause in clauses[name]]
-    demand = _Adornments(seeds, kept, derived & needed)
+    relevant = [clause for name in sorted(needed) for clause in clauses[name]]
+    demand = _Adornments(seeds, relevant, derived & needed)
 
     def guard(head: Atom) -> tuple[Literal, ...]:
         return (Demand(demand.of(head)),) if demand.places[head.name] else ()
@@ -76,7 +76,7 @@ def goal_directed(program: Program, goals: Sequence[Atom]) -> Program | None:
         for rule in program.belief_rules
         if rule.conclusion.atom.name in needed
     )
-    magic = list(demand.definitions(seeds, kept))
+    magic = list(demand.definitions(seeds, relevant))
     lines = [
         evolve(line, conditions=guard(line.head) + line.conditions)
         for line in lines

@@ -43,11 +43,8 @@ class OpenRows:
 
     @cached_property
     def _parents(self) -> dict[str, set[str]]:
-        return {
-            name: {c.atom.name for c in rules.conditions if isinstance(c, Literal)}
-            - self._program.unchained
-            for name, rules in self._rules.items()
-        }
+        parents, unchained = self._program.belief_rules.parents, self._program.unchained
+        return {name: names - unchained for name, names in parents.items()}
 
     @cached_property
     def _children(self) -> dict[str, list[str]]:
@@ -75,7 +72,7 @@ class OpenRows:
     @cached_property
     def below_priors(self) -> set[str]:
         """The names that have an uncertain fact or only base rates, and all that they lead to."""
-        rates = (n for n, rules in self._rules.items() if not rules.conditions)
+        rates = (n for n, rules in self._rules.items() if not any(r.conditions for r in rules.rows))
         return self.below({*self._uncertain, *filter(self._is_by_chance, rates)})
 
     @cached_property
@@ -95,8 +92,8 @@ class OpenRows:
     def _coverage(self, name: str) -> float:
         """The union bound on the share of the parents' values for which some rule applies."""
         rules, shares = self._program.belief_rules, self._shares
-        bodies = [set(rules.encoded.of_row[row]) for row in rules.about[name]]
-        return sum([prod([shares[test] for test in body]) for body in bodies])
+        bodies = map(rules.encoded.of_row.__getitem__, rules.about[name])
+        return sum([prod(map(shares.__getitem__, set(body))) for body in bodies])
 
     @cached_property
     def _shares(self) -> list[float]:

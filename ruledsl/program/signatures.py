@@ -49,7 +49,9 @@ class SymbolTable:
         atom, value = literal.atom, literal.value
         known = self._signatures.get(atom.name)
         if known is None or atom.name in self._undecided:
-            known = self._introduce(literal, known)
+            earlier, known = known, self._introduce(literal, known)
+            if known.closed and not earlier:
+                return  # a yes/no variable's first use has no fault
         if known.arity != len(atom.args):
             self.faults.append(
                 arity_clash(atom.name, len(atom.args), atom.span, known.arity, known.span)

@@ -173,13 +173,13 @@ class _SortChecker:
         left, right = (
             self._quantity(e, expression.span) for e in (expression.left, expression.right)
         )
-        found = {}
+        sorts = {}
         for first, second in product(left, right):
             if (result := _RESULTS.get((first, expression.op, second))) is None:
                 message = f"this is {first} {expression.op} {second}, which has no value"
                 raise _fault(message, expression.span, left[first] or right[second])
-            found[result] = left[first] or right[second]
-        return found
+            sorts[result] = left[first] or right[second]
+        return sorts
 
     def _variable(self, name: str) -> Sorts:
         if name not in self._known:
@@ -193,14 +193,14 @@ class _SortChecker:
                 return {} if line.expression is None else self._sorts(line.expression)
             except RuleError:
                 return {}  # the line itself is reported
-        found: dict[str, Callable[[], Span] | None] = {
+        sorts: dict[str, Callable[[], Span] | None] = {
             sort_of(one.value): partial(getattr, one, "span")
             for one in self._stated[name]
             if not isinstance(one.value, Var)
         }
         for column in self._columns.get(name, ()):
-            found |= column.sorts()
-        return found
+            sorts |= column.sorts()
+        return sorts
 
 
 def _fault(

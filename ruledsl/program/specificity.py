@@ -19,6 +19,7 @@ from ruledsl.limits import Limits
 from ruledsl.program.belief_rules import BeliefRules
 from ruledsl.program.logic import implies, is_ground, match_atom, match_terms, plainly_true
 from ruledsl.program.model import Signature
+from ruledsl.program.nested_rules import nested_rules
 from ruledsl.program.threshold_chains import ThresholdChain
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import (
@@ -40,10 +41,6 @@ from ruledsl.syntax.tree import (
     substitute,
     terms_of,
 )
-
-# Past these, for the rules about one name, the set-trie alone is quicker than bitsets before it.
-_MOST_BODIES = 20_000
-_MOST_INEXACT = 64  # tests other than `=`
 
 Equalities = tuple[tuple[Term, Term], ...]
 """Pairs of a term of the specific rule and a term of the general one."""
@@ -76,7 +73,7 @@ def overrides(
     # In a state a variable may have no value, so there `T != left` never gives `T = right`.
     beliefs = bool(rules) and isinstance(rules[0], BeliefRule)
     domains = {n: s.values for n, s in signatures.items() if beliefs and s.closed and not s.yes_no}
-    numbers = _nested_rules(rules, domains) if isinstance(rules, BeliefRules) else range(len(rules))
+    numbers = nested_rules(rules, domains) if isinstance(rules, BeliefRules) else range(len(rules))
     written = {number: _as_written(rules[number]) for number in numbers}
     chained = {n: label for label, chain in enumerate(chains) for rank in chain for n in rank}
     about: dict[str, list[tuple[int, Atom]]] = defaultdict(list)
@@ -85,7 +82,7 @@ def overrides(
             about[atom.name].append((index, atom))
     limits = limits or Limits()
     subsumption = _Subsumption(domains, limits)
-    found: list[Override] = []
+    result: list[Override] = []
     for rivals in about.values():
         if len(rivals) == 1:
             continue
@@ -102,63 +99,8 @@ def overrides(
                     raise subsumption.refusal(
                         *examples[specific], "leave out the more general rules"
                     )
-                found += (Override(s, g, atom, *way) for s in winners for g in losers if s != g)
-    return found
-
-
-def _nested_rules(rules: BeliefRules, domains: Mapping[str, Sequence[Constant]]) -> list[int]:
-    """The numbers of the rules that may override or be overridden. A table's rows are not."""
-    numbers: list[int] = []
-    for rows in rules.about.values():
-        if len(rows) == 1 and not rules.rows[rows[0]].variables:
-            continue
-        if any(rules.rows[row].variables for row in rows):
-            nested: Iterable[int] = rows
-        else:
-            tests, bodies = rules.encoded
-            places = _nested_bodies([bodies[row] for row in rows], tests, domains)
-            nested = [rows[place] for place in places]
-        for row in nested:
-            numbers += range(rules.starts[row], rules.starts[row + 1])
-    return sorted(numbers)
-
-
-def _nested_bodies(
-    bodies: Sequence[tuple[int, ...]],
-    tests: Sequence[Condition],
-    domains: Mapping[str, Sequence[Constant]],
-) -> Iterable[int]:
-    """The places of the ground bodies that may follow from a different one, or imply one.
-
-    A body holds indices into `tests`. Each test has a bitset of the bodies that imply it.
-    """
-    if len(distinct := dict.fromkeys(bodies)) == 1:
-        return ()
-    having: dict[int, int] = defaultdict(int)
-    for place, body in enumerate(distinct if len(distinct) <= _MOST_BODIES else ()):
-        for test in body:
-            having[test] |= 1 << place
-    literals = {n: one for n in having if type(one := tests[n]) is Literal}
-    inexact = [n for n, one in literals.items() if one.op != "="]
-    if not having or len(literals) < len(having) or len(inexact) > _MOST_INEXACT:
-        return range(len(bodies))
-    implying = dict(having)
-    for first, other in product(inexact, literals):
-        if (name := literals[first].atom.name) == literals[other].atom.name:
-            for given, wanted in (first, other), (other, first):
-                if implies(tests[given], tests[wanted], domains.get(name, ())):
-                    implying[wanted] |= having[given]
-    nested, everything = 0, (1 << len(distinct)) - 1
-    for place, body in enumerate(distinct):
-        stricter = everything
-        for test in body:
-            stricter &= implying[test]
-        if stricter != 1 << place:
-            nested |= stricter
-    if not nested:
-        return ()
-    kept = {body for place, body in enumerate(distinct) if nested >> place & 1}
-    return [place for place, body in enumerate(bodies) if body in kept]
+                result += (Override(s, g, atom, *way) for s in winners for g in losers if s != g)
+    return result
 
 
 def covers(specific: Rule, general: Rule) -> bool:
@@ -323,18 +265,18 @@ class _Subsumption:
         if start is not None and (action := _acts_on(g)):
             s_action = _acts_on(s)
             start = match_atom(action, s_action, start) if s_action else None
-        found = [] if start is None else [start]
+        matches = [] if start is None else [start]
         for wanted in g.conditions:
             for read in reads([wanted]):
-                found = self.distinct(s, (m for p in found for m in _matches(p, read, s)))
-        if not found:
+                matches = self.distinct(s, (m for p in matches for m in _matches(p, read, s)))
+        if not matches:
             return []
         used = dict.fromkeys(t for c in g.conditions for t in c.terms if isinstance(t, Var))
         for variable in used:
-            if variable not in found[0] and variable != BLANK:
+            if variable not in matches[0] and variable != BLANK:
                 terms = dict.fromkeys(term for term in terms_of(s) if term != BLANK)
-                found = self.distinct(s, ({**p, variable: t} for p in found for t in terms))
-        return [p for p in found if self.follow(s, [c.bind(p) for c in g.conditions])]
+                matches = self.distinct(s, ({**p, variable: t} for p in matches for t in terms))
+        return [p for p in matches if self.follow(s, [c.bind(p) for c in g.conditions])]
 
     def follow(self, rule: Rule, conditions: Iterable[Condition]) -> bool:
         """Whether each of the conditions follows from one of the rule's."""
@@ -349,15 +291,15 @@ class _Subsumption:
         return True
 
     def distinct(self, rule: Rule, substitutions: Iterable[Substitution]) -> list[Substitution]:
-        kept = {}
+        by_terms = {}
         for substitution in substitutions:
-            kept[tuple(substitution.values())] = substitution
-            if len(kept) > self.limits.symmetry:
+            by_terms[tuple(substitution.values())] = substitution
+            if len(by_terms) > self.limits.symmetry:
                 what = "this rule can be matched with a more general one in too many ways"
                 raise self.limits.refusal(
                     "symmetry", what, rule.span, "name part of it with define"
                 )
-        return list(kept.values())
+        return list(by_terms.values())
 
 
 def _acts_on(rule: Rule) -> Atom | None:

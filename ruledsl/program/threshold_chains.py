@@ -29,13 +29,13 @@ def threshold_chains(
         for number, rule in enumerate(rules):
             if any(condition.op in ORDERINGS for condition in rule.conditions):
                 tested[rule.conclusion.atom.name].append(number)
-    found: list[ThresholdChain] = []
+    chains: list[ThresholdChain] = []
     for numbers in tested.values():
         if len(numbers) >= _LONG and all(
             _is_canonical(rules[number], signatures) for number in numbers
         ):
-            found += _chains_among({number: rules[number] for number in numbers}, signatures)
-    return found
+            chains += _chains_among({number: rules[number] for number in numbers}, signatures)
+    return chains
 
 
 def _is_canonical(rule: BeliefRule, signatures: Mapping[str, Signature]) -> bool:
@@ -60,10 +60,10 @@ def _chains_among(
                     tightness = test.value if test.op[0] == ">" else -test.value, "=" not in test.op
                     run = runs[rule.conclusion.atom, rest, test.atom, test.op[0]]
                     run.setdefault(tightness, []).append(number)
-    found, taken = [], set[int]()
+    chains, taken = [], set[int]()
     for run in sorted(runs.values(), key=len, reverse=True):
         chain = [run[tightness] for tightness in sorted(run) if run[tightness][0] not in taken]
         if len(chain) >= _LONG:
-            found.append(chain)
+            chains.append(chain)
             taken.update(rank[0] for rank in chain)
-    return found
+    return chains

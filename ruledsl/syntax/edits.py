@@ -1,14 +1,14 @@
 """Text edits: changes to a file that keep its comments and layout."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from ruledsl.diagnostics import Span
-from ruledsl.syntax.lexer import tokens
-from ruledsl.syntax.parser import located
+from ruledsl.diagnostics import Block, Span
+from ruledsl.syntax.lexer import Token, tokens
+from ruledsl.syntax.parser import parse
 from ruledsl.syntax.printer import probability
-from ruledsl.syntax.tree import BeliefRule, Rule, Statement
+from ruledsl.syntax.tree import BeliefChoice, BeliefRule, Rule, Statement, stated_by
 
 
 class Edit(NamedTuple):
@@ -23,12 +23,12 @@ def apply(text: str, edits: Iterable[Edit]) -> str:
         (line_starts[span.block.line - 1] + span.start, span.end - span.start, new)
         for span, new in edits
     )
-    kept, done = list[str](), 0
+    pieces, done = list[str](), 0
     for start, length, new in located:
         if start >= done:
-            kept += text[done:start], new
+            pieces += text[done:start], new
             done = start + length
-    return "".join(kept) + text[done:]
+    return "".join(pieces) + text[done:]
 
 
 def removal(statement: Statement) -> Edit:
@@ -46,25 +46,38 @@ def set_probabilities(
     Equal rules are one key of a mapping, so pass pairs where a file may repeat a rule.
     """
     pairs = changes.items() if isinstance(changes, Mapping) else changes
-    return apply(
-        text, (edit for rule, values in pairs for edit in _probability_edits(rule, values))
-    )
+    edits: list[Edit] = []
+    for block, group in groupby(pairs, lambda pair: pair[0].span.block):
+        token_list = tokens(block)
+        marks = [
+            t for t, after in pairwise(token_list) if t.type == "NUMBER" and after.type == "COLON"
+        ]
+        of_value = _alternatives(block, marks)
+        for rule, values in group:
+            if marks:
+                single = isinstance(rule, BeliefRule)
+                chosen = [of_value[stated_by(rule)[0].span.text]] if single else marks
+                texts = map(probability, values)
+                edits += (Edit(mark.span, new) for mark, new in zip(chosen, texts, strict=True))
+            else:
+                edits += _arrow_edits(rule, values[0], token_list)
+    return apply(text, edits)
 
 
-def _probability_edits(rule: Rule, values: Sequence[float]) -> list[Edit]:
-    found = tokens(rule.span.block)
-    texts = list(map(probability, values))
-    if marks := [t for t, after in pairwise(found) if t.type == "NUMBER" and after.type == "COLON"]:
-        if isinstance(rule, BeliefRule):  # one alternative of a choice
-            start = located(rule).conclusion.span.start
-            marks = [mark for mark in marks if mark.start < start][-1:]
-        return [Edit(mark.span, text) for mark, text in zip(marks, texts, strict=True)]
-    at = next(index for index, token in enumerate(found) if token.type == "ARROW")
-    arrow = found[at]
+def _alternatives(block: Block, marks: list[Token]) -> dict[str, Token]:
+    """For a belief choice, the probability that stands before each conclusion, by its text."""
+    statements = parse(block.text).statements if marks else ()
+    conclusions = (one for s in statements if isinstance(s, BeliefChoice) for one in s.conclusions)
+    return {one.span.text: mark for one, mark in zip(conclusions, marks, strict=False)}
+
+
+def _arrow_edits(rule: Rule, value: float, token_list: list[Token]) -> list[Edit]:
+    at = next(index for index, token in enumerate(token_list) if token.type == "ARROW")
+    arrow = token_list[at]
     opener = "DASH" if isinstance(rule, BeliefRule) else "COMMA"
-    if [token.type for token in found[max(at - 2, 0) : at]] == [opener, "NUMBER"]:
-        return [Edit(found[at - 1].span, texts[0])]
-    if values[0] == 1:
+    if [token.type for token in token_list[max(at - 2, 0) : at]] == [opener, "NUMBER"]:
+        return [Edit(token_list[at - 1].span, probability(value))]
+    if value == 1:
         return []
     lead = "," if opener == "COMMA" else "-" if arrow.text == "->" else " -"
-    return [Edit(arrow.span, f"{lead}{texts[0]}->")]
+    return [Edit(arrow.span, f"{lead}{probability(value)}->")]

@@ -83,7 +83,9 @@ _EXAMPLES = {
 }
 
 
-def syntax_error(found: Sequence[Token], at: Token | None, expected: Collection[str]) -> Diagnostic:
+def syntax_error(
+    tokens: Sequence[Token], at: Token | None, expected: Collection[str]
+) -> Diagnostic:
     """The diagnostic for a statement that the grammar rejects `at` a token, or at its end."""
     if at and at.type == "GLUED":
         hint = f'a name cannot start with a digit; for text, write "{at.text}"'
@@ -95,13 +97,13 @@ def syntax_error(found: Sequence[Token], at: Token | None, expected: Collection[
         return Diagnostic("arithmetic", "a minus needs a space on each side", at.span, hint)
     if at and at.type == "UNKNOWN" and at.text.startswith('"'):
         return Diagnostic("syntax", "this quote is never closed", at.span, 'end the text with "')
-    return _foreign_syntax(found) or _unexpected(found, at, expected)
+    return _foreign_syntax(tokens) or _unexpected(tokens, at, expected)
 
 
-def _foreign_syntax(found: Sequence[Token]) -> Diagnostic | None:
-    block = found[0].block
+def _foreign_syntax(tokens: Sequence[Token]) -> Diagnostic | None:
+    block = tokens[0].block
     code = ""  # the statement with its comments and quoted text blanked
-    for token in found[:200]:
+    for token in tokens[:200]:
         text = block.text[token.start : min(token.end, token.start + 200)]
         code = code.ljust(token.start) + ("x" * len(text) if token.type == "STRING" else text)
     for pattern, message, hint in _FOREIGN_SYNTAX:
@@ -112,22 +114,22 @@ def _foreign_syntax(found: Sequence[Token]) -> Diagnostic | None:
     return None
 
 
-def _unexpected(found: Sequence[Token], at: Token | None, expected: Collection[str]) -> Diagnostic:
+def _unexpected(tokens: Sequence[Token], at: Token | None, expected: Collection[str]) -> Diagnostic:
     words = list(dict.fromkeys(word for kind, word in TERMINAL_NAMES.items() if kind in expected))
     if "NAME" in expected:
         words.remove(TERMINAL_NAMES["STRING"])
     if "AND" in expected:
         words.remove(TERMINAL_NAMES["COMMA"])
     wanted = " or ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
-    last = found[-1]
+    last = tokens[-1]
     span = at.span if at else Span(last.block, last.end, last.end)
     seen = f"'{at.text[:40]}'" if at else "the end of the statement"
-    return Diagnostic("syntax", f"expected {wanted}, but found {seen}", span, _hint(found, at))
+    return Diagnostic("syntax", f"expected {wanted}, but found {seen}", span, _hint(tokens, at))
 
 
-def _hint(found: Sequence[Token], at: Token | None) -> str:
-    first = found[0]
-    before = [token.type for token in found if at is None or token.start < at.start]
+def _hint(tokens: Sequence[Token], at: Token | None) -> str:
+    first = tokens[0]
+    before = [token.type for token in tokens if at is None or token.start < at.start]
     kind = at.type if at else ""
     if at and before and at.block.text[: at.start].rpartition("\n")[2].isspace():
         return "an indented line continues the statement above; start a new one in the first column"

@@ -4,8 +4,9 @@
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
+from math import inf
 
 from ruledsl.diagnostics import RuleError, printable, width
 from ruledsl.limits import Limits
@@ -37,25 +38,28 @@ def format_text(
     for statement in document.statements:
         block = statement.span.block
         rows += (("", line.strip()) for line in lines[done : block.line - 1])
-        rows += _wrapped(statement, line_length)
+        pieces = statement.pieces(AS_WRITTEN)
+        rows += _wrapped(statement, pieces, line_length, *_comments(statement, len(pieces)))
         done = block.line + block.text.count("\n")
     rows += (("", line.strip()) for line in lines[done:])
     return _paragraphs(rows)
 
 
-def show_file(lines: Iterable[Statement | str]) -> str:
+def show_file(lines: Iterable[Statement | str], line_length: float = inf) -> str:
     """A whole file. A string among the statements is a comment, or a blank line if empty."""
     lines = list(lines)
     names = {n for line in lines if isinstance(line, Statement) for n in _variable_names(line)}
     quoting = Quoting(names)
 
-    def row(line: Statement | str) -> Row:
-        code, comment = (
-            ("", line) if isinstance(line, str) else (" ".join(line.pieces(quoting)), line.comment)
-        )
-        return code, comment and f"# {printable(comment)}".rstrip()
+    def rows(line: Statement | str) -> Iterable[Row]:
+        comment = line if isinstance(line, str) else line.comment
+        comment = comment and f"# {printable(comment)}".rstrip()
+        if isinstance(line, str):
+            return [("", comment)]
+        pieces = line.pieces(quoting)
+        return _wrapped(line, pieces, line_length, {}, {len(pieces) - 1: comment})
 
-    return _paragraphs(map(row, lines))
+    return _paragraphs(row for line in lines for row in rows(line))
 
 
 def _paragraphs(rows: Iterable[Row]) -> str:
@@ -86,12 +90,15 @@ def _variable_names(statement: Statement) -> list[str]:
     return declared + [part.atom.name for part in tree.reads(parts)]
 
 
-def _wrapped(statement: Statement, line_length: int) -> Iterator[Row]:
-    """A statement's lines, with each comment beside the piece that it was written at."""
-    pieces = statement.pieces(AS_WRITTEN)
+def _wrapped(
+    statement: Statement,
+    pieces: list[str],
+    line_length: float,
+    above: Mapping[int, list[str]],
+    after: Mapping[int, str],
+) -> Iterator[Row]:
+    """A statement's lines, with comments `above` and `after` some of its pieces."""
     whole = " ".join(pieces)
-    above, after = _comments(statement, len(pieces))
-
     yield from (("", comment) for comment in above.get(0, ()))
     if width(whole) <= line_length and after.keys() <= {len(pieces) - 1} and not any(above):
         yield whole, "".join(after.values())
@@ -110,7 +117,7 @@ def _wrapped(statement: Statement, line_length: int) -> Iterator[Row]:
     yield line, after.get(len(pieces) - 1, "")
 
 
-def _line_starters(statement: Statement, pieces: list[str], line_length: int) -> tuple[str, ...]:
+def _line_starters(statement: Statement, pieces: list[str], line_length: float) -> tuple[str, ...]:
     """The prefixes that force a new line: the arrow, and `|` unless all alternatives fit."""
     if not isinstance(statement, tree.Rule | tree.BeliefChoice | tree.Fact | tree.Item):
         return ()
@@ -126,11 +133,11 @@ def _comments(statement: Statement, count: int) -> tuple[dict[int, list[str]], d
     block = statement.span.block
     if "#" not in block.text:
         return above, after
-    found = tokens(block, comments=True)
-    starts = _piece_offsets(located(statement), found)
+    token_list = tokens(block, comments=True)
+    starts = _piece_offsets(located(statement), token_list)
     starts = ([0] * (count - len(starts)) + starts)[-count:]
     at = 0
-    for comment in (token for token in found if token.type == "COMMENT"):
+    for comment in (token for token in token_list if token.type == "COMMENT"):
         alone = not block.text[block.text.rfind("\n", 0, comment.start) + 1 : comment.start].strip()
         at = min(max(at, bisect_left(starts, comment.start) - (not alone)), count - 1)
         if at in after:
@@ -142,7 +149,7 @@ def _comments(statement: Statement, count: int) -> tuple[dict[int, list[str]], d
     return above, after
 
 
-def _piece_offsets(statement: Statement, found: list[Token]) -> list[int]:
+def _piece_offsets(statement: Statement, token_list: list[Token]) -> list[int]:
     """For each piece, the source offset of the literal, value or action that ends it."""
     if isinstance(statement, tree.ActionDeclaration):
         return [action.span.start for action in statement.actions]
@@ -150,6 +157,8 @@ def _piece_offsets(statement: Statement, found: list[Token]) -> list[int]:
         return [name.span.start for name in statement.names]
     if isinstance(statement, tree.VarDeclaration | tree.ObjectDeclaration):
         first = statement.atom.span.end if isinstance(statement, tree.VarDeclaration) else 0
-        terms = (token for token in found if token.type in ("NAME", "STRING", "NUMBER", "DATE"))
+        terms = (
+            token for token in token_list if token.type in ("NAME", "STRING", "NUMBER", "DATE")
+        )
         return [token.start for token in terms if token.start >= first]
     return [part.span.start for part in tree.conditions_of(statement) + tree.stated_by(statement)]

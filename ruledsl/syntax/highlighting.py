@@ -41,11 +41,13 @@ class Word(NamedTuple):
 
 
 def words(block: Block) -> list[Word]:
-    found = []
+    result = []
     first = before = ""
     in_arguments = in_values = ordering = False
-    every = tokens(block, comments=True)
-    for token, after in zip(every, [*(token.type for token in every[1:]), ""], strict=False):
+    token_list = tokens(block, comments=True)
+    for token, after in zip(
+        token_list, [*(token.type for token in token_list[1:]), ""], strict=False
+    ):
         kind = token.type
         role = (
             "action" if kind == "STAR" and before in ("DASH", "FOR") else _ROLES.get(kind, "error")
@@ -56,14 +58,14 @@ def words(block: Block) -> list[Word]:
                 after in ARITHMETIC or after in ("OPEN", "LAG") or (ordering and kind == "NAME")
             )
             role = "variable" if before == "OPERATOR" and operand else role
-        found.append(Word(role, token))
+        result.append(Word(role, token))
         if kind != "COMMENT":
             in_arguments = (kind == "OPEN" and before in ("NAME", "STRING")) or (
                 in_arguments and kind not in ("CLOSE", "AND", "ARROW")
             )
             first, before, ordering = first or kind, kind, token.text[0] in "<>"
             in_values |= first in ("VAR", "COMBINE") and kind == "COLON"
-    return found
+    return result
 
 
 def _name_role(first: str, before: str) -> Role:

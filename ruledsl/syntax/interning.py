@@ -7,8 +7,9 @@ other statement, and any faulty one, is left to the parser.
 
 import re
 from collections.abc import Callable
+from typing import Any
 
-from ruledsl.diagnostics import Block, Span
+from ruledsl.diagnostics import Block, Span, new_span
 from ruledsl.syntax.lexer import NUMBER
 from ruledsl.syntax.tree import TOLERANCE, BeliefChoice, BeliefRule, BeliefStatement, Literal
 
@@ -19,15 +20,11 @@ Choice = tuple[tuple[float, ...], tuple[Literal, ...]]
 
 
 class LiteralInterner:
-    """Reads the ground belief rules of one file. `parse` gives the literal in a span, if plain.
-
-    Conditions and conclusions are kept apart, so a node's span is its first use in that role.
-    """
+    """Reads the ground belief rules of one file. `parse` gives the literal in a span, if plain."""
 
     def __init__(self, parse: Callable[[Span], Literal | None]) -> None:
         self._parse = parse
-        self._conditions: dict[str, Literal] = {}
-        self._conclusions: dict[str, Literal] = {}
+        self._literals: dict[str, Literal] = {}
         self._choices: dict[str, Choice] = {}
 
     def rule(self, block: Block) -> BeliefStatement | None:
@@ -39,26 +36,25 @@ class LiteralInterner:
         if text.startswith("forall") or text[0].isspace() or not (arrow := _ARROW.search(text)):
             return None
         start, end = arrow.span()
-        parts = text[:start].split("&") if start else []
-        if (conditions := self._literals(self._conditions, parts, block, 0)) is None:
+        conditions = self._interned(text[:start].split("&"), block, 0) if start else ()
+        if conditions is None:
             return None
-        span, rest = Span(block, 0, len(text.rstrip())), text[end:]
-        if arrow[1] is None and ":" in rest:
+        span, rest = new_span((block, 0, len(text.rstrip()))), text[end:]
+        if ":" in rest and not arrow[1]:
             choice = self._choices.get(rest) or self._choice(rest, block, end)
             return choice and BeliefChoice(conditions, *choice, span=span)
         probability = float(arrow[1] or 1)
-        conclusions = self._literals(self._conclusions, [rest], block, end)
-        if conclusions and conclusions[0].op == "=" and probability <= 1:
-            return BeliefRule(conditions, probability, conclusions[0], span=span)
+        conclusion = self._literals.get(rest := rest.strip()) or self._first(rest, block, end)
+        if conclusion and conclusion.op == "=" and probability <= 1:
+            return BeliefRule(conditions, probability, conclusion, span=span)
         return None
 
     def _choice(self, text: str, block: Block, start: int) -> Choice | None:
         before, *parts = _ALTERNATIVE.split("|" + text)
-        if before:
+        if before or not (conclusions := self._interned(parts[1::2], block, start, ":")):
             return None
         probabilities = tuple(map(float, parts[::2]))
-        conclusions = self._literals(self._conclusions, parts[1::2], block, start, after=":")
-        if not conclusions or max(probabilities) > 1 or sum(probabilities) > 1 + TOLERANCE:
+        if max(probabilities) > 1 or sum(probabilities) > 1 + TOLERANCE:
             return None
         name, args = conclusions[0].atom.name, conclusions[0].atom.args
         values = {
@@ -71,19 +67,25 @@ class LiteralInterner:
         self._choices[text] = probabilities, conclusions
         return probabilities, conclusions
 
-    def _literals(
-        self, known: dict[str, Literal], parts: list[str], block: Block, start: int, after: str = ""
+    def _interned(
+        self, parts: list[str], block: Block, start: int, mark: str = ""
     ) -> tuple[Literal, ...] | None:
-        """The parts' literals. They stand in order from `start`, each past the next `after`."""
-        try:
-            return tuple([known[part.strip()] for part in parts])
-        except KeyError:
-            texts = [part.strip() for part in parts]
-        for text in texts:
-            start = block.text.index(text, block.text.index(after, start))
-            if text not in known:
-                if not (literal := self._parse(Span(block, start, start + len(text)))):
+        """The parts' literals. They stand in order from `start`, each past the next `mark`."""
+        known = self._literals
+        literals: Any = tuple(map(known.get, map(str.strip, parts)))
+        if not all(literals):
+            literals = []
+            for text in map(str.strip, parts):
+                start = block.text.index(text, block.text.index(mark, start))
+                if not (literal := known.get(text) or self._first(text, block, start)):
                     return None
-                known[text] = literal
-            start += len(text)
-        return tuple([known[text] for text in texts])
+                literals.append(literal)
+                start += len(text)
+        return tuple(literals)
+
+    def _first(self, text: str, block: Block, start: int) -> Literal | None:
+        """Parses a new text, at its first place from `start` on."""
+        start = block.text.index(text, start)
+        if literal := self._parse(new_span((block, start, start + len(text)))):
+            self._literals[text] = literal
+        return literal

@@ -52,10 +52,7 @@ _SYMBOLS = {
     "..": "RANGE",
     "_": "BLANK",
 }
-# A line with code, and the later ones that are indented. Blank lines and comments may come between.
-_BLOCK = re.compile(
-    r"^[^\S\n]*+[^\s#].*+(?:\n(?:[^\S\n]*+(?:#.*+)?\n)*+[^\S\n]++[^\s#].*+)*+", re.M
-)
+_BEFORE_STATEMENT = re.compile(r"\n(?=[^\s#])")
 
 
 class _Patterns(NamedTuple):
@@ -111,12 +108,15 @@ def is_name(text: str) -> bool:
 
 def blocks(text: str, path: str) -> Iterator[Block]:
     """Each statement's lines, with the indented ones that continue it."""
-    line, counted = 1, 0
-    for match in _BLOCK.finditer(text):
-        start = match.start()
-        line += text.count("\n", counted, start)
-        counted = start
-        yield Block(path, line, match[0])
+    line = 0  # of an added line, so that the first chunk holds whatever precedes a statement
+    for chunk in _BEFORE_STATEMENT.split("\n" + text):
+        if line and chunk.rpartition("\n")[2].lstrip()[:1] not in ("", "#"):
+            yield Block(path, line, chunk)
+        else:
+            lines = chunk.split("\n")
+            if code := [n for n, one in enumerate(lines) if one.lstrip()[:1] not in ("", "#")]:
+                yield Block(path, line + code[0], "\n".join(lines[code[0] : code[-1] + 1]))
+        line += chunk.count("\n") + 1
 
 
 def tokens(block: Block, statement: bool = True, comments: bool = False) -> list[Token]:
@@ -151,8 +151,8 @@ def tokens_in(
         _mark_dashes(kinds, *columns[2:])
     if has_keywords:
         _mark_variables(kinds, texts)
-    found = [*map(_token, zip(*columns, repeat(block)))]
-    return sorted(found + comment_tokens, key=lambda token: token.start) if comments else found
+    code = [*map(_token, zip(*columns, repeat(block)))]
+    return sorted(code + comment_tokens, key=lambda token: token.start) if comments else code
 
 
 _token: Callable[[Any], Token] = partial(tuple.__new__, Token)  # far faster than the class

@@ -36,7 +36,7 @@ from ruledsl.syntax.tree import (
 )
 
 
-def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]:
+def faults(statement: Statement, tokens: Sequence[Token]) -> Iterator[Diagnostic]:
     for condition in conditions_of(statement):
         if not _is_plain(condition):
             yield from condition_faults(condition, lags=isinstance(statement, ActionRule | Reward))
@@ -48,7 +48,7 @@ def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]
         for percept in statement.alternatives:
             if percept.variables:
                 used = [term for literal in percept.literals for term in literal.terms]
-                yield from unused_variables(percept.variables, used, percept.span, found)
+                yield from unused_variables(percept.variables, used, percept.span, tokens)
     elif isinstance(statement, ActionRule):
         yield from _sum_faults([one.probability for one in statement.outcomes], statement.span)
     elif isinstance(statement, BeliefChoice):
@@ -66,13 +66,13 @@ def faults(statement: Statement, found: Sequence[Token]) -> Iterator[Diagnostic]
             )
             yield Diagnostic("repeated-value", message, statement.span, hint)
     if variables := getattr(statement, "variables", ()):
-        yield from unused_variables(variables, terms_of(statement), statement.span, found)
-    blank = "BLANK" in [token.type for token in found]
+        yield from unused_variables(variables, terms_of(statement), statement.span, tokens)
+    blank = "BLANK" in [token.type for token in tokens]
     if blank and not isinstance(statement, VarDeclaration | ActionDeclaration):
         allowed = [one.span for one in conditions_of(statement) if isinstance(one, Literal)]
         if isinstance(statement, Reward) and statement.action:
             allowed.append(statement.action.span)
-        yield from placeholders(found, allowed)
+        yield from placeholders(tokens, allowed)
 
 
 def _is_plain(part: Condition) -> bool:
@@ -113,21 +113,21 @@ def _operand_faults(sides: Sequence[Expression], span: Span, lags: bool) -> Iter
                 yield Diagnostic("not-a-number", f"{one} is text, and no number", span, hint)
 
 
-def placeholders(found: Sequence[Token], allowed: Sequence[Span] = ()) -> Iterator[Diagnostic]:
+def placeholders(tokens: Sequence[Token], allowed: Sequence[Span] = ()) -> Iterator[Diagnostic]:
     hint = "name it and list it after forall or exists: forall x y. Owns(x, y) -> Rich(x)"
     message = '_ stands for "something" in a plain condition only'
-    for token in (token for token in found if token.type == "BLANK"):
+    for token in (token for token in tokens if token.type == "BLANK"):
         if not any(span.start <= token.start < span.end for span in allowed):
             yield Diagnostic("placeholder", message, token.span, hint)
 
 
 def unused_variables(
-    variables: Sequence[Var], terms: Sequence[Term], within: Span, found: Sequence[Token]
+    variables: Sequence[Var], terms: Sequence[Term], within: Span, tokens: Sequence[Token]
 ) -> Iterator[Diagnostic]:
     used, seen = set(terms), set()
     for variable in variables:
         if variable in seen or variable not in used:
-            named = (t for t in found if t.type == "VARIABLE" and t.text == variable.name)
+            named = (t for t in tokens if t.type == "VARIABLE" and t.text == variable.name)
             span = next(token.span for token in named if token.start >= within.start)
             problem = "is listed twice" if variable in seen else "is never used"
             message = f"the logical variable {variable.name} {problem}"

@@ -15,6 +15,7 @@ from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
 from ruledsl.belief.combining import WAYS
 from ruledsl.belief.ml.intervals import VariableBatch
 from ruledsl.belief.net import LIKELIEST, NOISE
+from ruledsl.belief.propositions import ALWAYS
 
 POINT = 1e-6  # so that three times 0.3333333 is a whole row
 
@@ -114,15 +115,9 @@ def _applying(families: Families) -> tuple[Ids, Ids]:
     # A slot is an instance with one of its variable's parents, and lists the values that pass.
     counts = parents.sizes[families.owners]
     sizes = case.size[parents.gather(families.owners)[1]]
-    first_slot, first_value = counts.cumsum() - counts, sizes.cumsum() - sizes
-    readers = families.readers
+    first_slot, readers = counts.cumsum() - counts, families.readers
     tested = first_slot[readers] + families.links - parents.starts[families.owners[readers]]
-    tests, codes = expand_ranges(np.zeros(len(tested), np.intp), sizes[tested])
-    failing = ~case.holds(families.tests[tests], codes)
-    passing = np.ones(sizes.sum(), np.bool_)
-    passing[first_value[tested[tests[failing]]] + codes[failing]] = False
-    kept = np.add.reduceat(passing, first_value, dtype=np.intp)
-    allowed = Ragged.sized(kept, passing.nonzero()[0] - first_value.repeat(kept))
+    allowed = _passing_values(case, sizes, tested, families.tests)
 
     places, rows = np.arange(len(counts)), np.zeros(len(counts), np.intp)
     for position in range(counts.max()):
@@ -132,6 +127,26 @@ def _applying(families: Families) -> tuple[Ids, Ids]:
         places = np.concatenate((places[~more], places[more][owners]))
         rows = np.concatenate((rows[~more], (rows[more] * sizes[slots])[owners] + codes))
     return places, rows
+
+
+def _passing_values(case: GroundCase, sizes: Ids, slots: Ids, tests: Ids) -> Ragged:
+    """For each slot, with `sizes` values, the codes that pass its tests. `slots` is by test."""
+    # Slots share few tests. Each takes the values that pass one of its own, and then the others.
+    lead = np.full(len(sizes), ALWAYS)
+    lead[slots] = tests
+    first, kinds = group([lead, sizes])
+    owners, codes = expand_ranges(np.zeros(len(first), np.intp), sizes[first])
+    leads = lead[first][owners]
+    passing = leads == ALWAYS
+    passing[~passing] = case.holds(leads[~passing], codes[~passing])
+    shared = Ragged.sized(np.bincount(owners[passing], minlength=len(first)), codes[passing])
+    allowed = Ragged.sized(shared.sizes[kinds], shared.gather(kinds)[1])
+    if not len(others := (lead[slots] != tests).nonzero()[0]):
+        return allowed
+    owners, entries = expand_ranges(allowed.starts[slots[others]], allowed.sizes[slots[others]])
+    passing = np.ones(len(allowed.items), np.bool_)
+    passing[entries[~case.holds(tests[others][owners], allowed.items[entries])]] = False
+    return allowed.filtered(passing)
 
 
 def interval_rows(

@@ -1,1 +1,1 @@
-"""Bayesian networks in the Bayesian Interchange Format: an `importer` and an `exporter`."""
+"""The Bayesian Interchange Format: a `parser`, an `importer` and an `exporter`."""

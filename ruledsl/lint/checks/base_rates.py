@@ -38,6 +38,8 @@ def _missing_base_rates(context: LintContext) -> tuple[list[Finding], set[str]]:
         way = context.program.combine.get(name)
         if name in mended or way not in (None, "evidence") or rules.has_base_rate:
             continue
+        if not way and len(rules) == len(rules.rows[0].conditions) == 1:
+            continue  # nothing meets in it
         weakest = _weakest(rules)
         if not weakest or _has_prior_fact(rules, context):
             continue

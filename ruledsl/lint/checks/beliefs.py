@@ -1,7 +1,7 @@
 """Checks on overriding among belief rules: conflicts, and exceptions that fail."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -29,7 +29,6 @@ from ruledsl.syntax.parser import located
 from ruledsl.syntax.tree import (
     TOLERANCE,
     BeliefRule,
-    BeliefStatement,
     Condition,
     Literal,
     Term,
@@ -86,11 +85,14 @@ def _incompatible(one: ValueProbability, other: ValueProbability) -> bool:
 
 def exception_to_certainty(context: LintContext) -> Iterator[Finding]:
     signatures = context.signatures
-    for rules in context.with_exceptions.values():
-        # A certain base rate is a default: `-0-> Rest` beside `Flu -> Rest` says "only if".
-        certain = [i for i, r in enumerate(rules) if r.probability in (0, 1) and r.conditions]
-        if len(rules) < 2 or not certain:
+    for family in context.with_exceptions.values():
+        if len(family) < 2:
             continue
+        # A certain base rate is a default: `-0-> Rest` beside `Flu -> Rest` says "only if".
+        extreme = (i for i, p in enumerate(family.probabilities) if p in (0, 1))
+        if not (certain := [index for index in extreme if family[index].conditions]):
+            continue
+        rules = list(family)
         chances = [value_probability(rule, signatures) for rule in rules]
         suspects = list(range(len(rules)))
         if len(certainties := {chances[index] for index in certain}) <= MAX_PAIRWISE:
@@ -195,7 +197,7 @@ def missed_exception(context: LintContext) -> Iterator[Finding]:
     for name, rules in context.with_exceptions.items():
         if len(rules) < 2:
             continue
-        read = {one for row in rules.rows for one in names_read(row)}
+        read = {one for number in context.belief_rules.about[name] for one in context.names[number]}
         if context.program.combine.get(name) == "evidence":
             # A value's evidence is meant to add to that of a group of values that holds it.
             read -= {group for group, members in context.defining.items() if len(members) > 1}
@@ -239,8 +241,9 @@ def _missed(
     program = context.program
     sources: list[tuple[BeliefRule, dict[Literal, Span]]] = []
     probes: list[BeliefRule] = []  # the rules with their implied conditions written out
-    for row in rules.rows:
-        gained = _consequences(row, implications)
+    reach = (one for test in rules.conditions for one in _consequences((test,), implications))
+    for row in rules.rows if any(one.atom.name in read for one in reach) else ():
+        gained = _consequences(row.conditions, implications)
         if useful := {one: span for one, span in gained.items() if one.atom.name in read}:
             probes += (evolve(rule, conditions=(*rule.conditions, *useful)) for rule in row.rules)
             sources += ((rule, useful) for rule in row.rules)
@@ -283,17 +286,15 @@ def _outweighs(
 
 
 def _consequences(
-    rule: BeliefStatement, implications: Mapping[str, list[Implication]]
+    conditions: Sequence[Condition], implications: Mapping[str, list[Implication]]
 ) -> dict[Literal, Span]:
-    """Forward chaining from the rule's conditions: each consequence, and the line that gives it."""
+    """Forward chaining from the conditions: each consequence, and the line that gives it."""
     found: dict[Literal, Span] = {}
-    pending = [
-        one for one in rule.conditions if type(one) is Literal and one.atom.name in implications
-    ]
+    pending = [one for one in conditions if type(one) is Literal and one.atom.name in implications]
     for given in pending:
         for implication in implications.get(given.atom.name, ())[:MAX_CONSEQUENCES]:
             consequence = _modus_ponens(given, implication)
-            if consequence and consequence not in found and consequence not in rule.conditions:
+            if consequence and consequence not in found and consequence not in conditions:
                 found[consequence] = implication.span
                 pending.append(consequence)
         if len(found) >= MAX_CONSEQUENCES:
@@ -302,6 +303,13 @@ def _consequences(
 
 
 def _modus_ponens(given: Literal, implication: Implication) -> Literal | None:
+    value = implication.premise.value
+    if (
+        given.op == "=" == implication.premise.op
+        and type(value) is not Var
+        and given.value != value
+    ):
+        return None
     pairs = zip(implication.premise.terms, given.terms, strict=True)
     binding = {variable: term for variable, term in pairs if isinstance(variable, Var)}
     if any(isinstance(term, Var) and term not in binding for term in implication.consequence.terms):

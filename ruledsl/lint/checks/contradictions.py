@@ -36,7 +36,12 @@ class Clause(NamedTuple):
 
 def contradiction(context: LintContext) -> Iterator[Finding]:
     certain = {
-        name: {(head.op, head.value) for rule in rules if (head := _certain_head(rule))}
+        name: {
+            (head.op, head.value)
+            for row in rules.rows
+            if 1 in row.probabilities or 0 in row.probabilities
+            for head in filter(None, map(_certain_head, row.rules))
+        }
         for name, rules in context.concluding.items()
     }
     suspects = [name for name, heads in certain.items() if len(heads) + (name in context.given) > 1]

@@ -164,19 +164,23 @@ def _same_conditions(context: LintContext) -> list[list[BeliefRule]]:
     """The groups of rules with the same conditions and variable, but for the sound choices."""
     rules = context.belief_rules
     quantified: list[BeliefRule] = []
-    ground: dict[Hashable, list[BeliefStatement]] = defaultdict(list)
-    for number, row in enumerate(rules.rows):
-        if row.variables:
-            quantified += row.rules
-        else:
-            atom = row.conclusions[0].atom
-            ground[atom.name, atom.args, frozenset(rules.encoded.of_row[number])].append(row)
-    groups = [
-        [rule for row in rows for rule in row.rules]
-        for rows in ground.values()
-        if len(rows) > 1
-        or (type(rows[0]) is BeliefChoice and sum(rows[0].probabilities) < 1 - ROUNDING_ERROR)
-    ]
+    groups: list[list[BeliefRule]] = []
+    for numbers in rules.about.values():
+        if len(numbers) == 1 and type(rules.rows[numbers[0]]) is BeliefRule:
+            continue
+        ground: dict[Hashable, list[BeliefStatement]] = defaultdict(list)
+        for number in numbers:
+            if (row := rules.rows[number]).variables:
+                quantified += row.rules
+            else:
+                body = frozenset(rules.encoded.of_row[number])
+                ground[row.conclusions[0].atom.args, body].append(row)
+        groups += (
+            [rule for row in rows for rule in row.rules]
+            for rows in ground.values()
+            if len(rows) > 1
+            or (type(rows[0]) is BeliefChoice and sum(rows[0].probabilities) < 1 - ROUNDING_ERROR)
+        )
     by_name = grouped(quantified, lambda rule: rule.conclusion.atom.name)
     return groups + variant_groups(by_name.values(), _belief_rows)
 

@@ -71,9 +71,11 @@ def _unlisted_letters(context: LintContext) -> Iterator[Finding]:
 
 def _unlisted_quantities(context: LintContext) -> Iterator[Finding]:
     """A name that is a term in one part of a statement, and a variable with no value in another."""
+    if not context.has_arguments:
+        return
     numbers = {n for n, one in context.signatures.items() if not one.arity and not one.closed}
     unset = numbers - context.given - context.declared - context.concluding.keys()
-    if not unset or not context.has_arguments:
+    if not unset:
         return
     unset -= {*context.changing, *context.observed}
     for body, names in zip(context.bodies, context.names, strict=True):

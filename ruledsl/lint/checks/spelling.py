@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import chain
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, TypeVar
 
 from ruledsl.diagnostics import Span
 from ruledsl.lint.context import LintContext, grouped
@@ -12,7 +12,9 @@ from ruledsl.lint.findings import Finding, Fix
 from ruledsl.syntax import printer
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
-from ruledsl.syntax.tree import ActionDeclaration, Atom, Load, ObjectDeclaration
+from ruledsl.syntax.tree import ActionDeclaration, Atom, Load, Node, ObjectDeclaration
+
+N = TypeVar("N", bound=Node)
 
 _NO_PUNCTUATION = str.maketrans("", "", "-_ ")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
@@ -43,7 +45,7 @@ def _variables(context: LintContext) -> Iterator[Finding]:
         if signatures[name].arity == signatures[meant].arity
     }
     if found:
-        places = {one.atom.name: one.atom.span for one in reversed(context.literals)}
+        places = {one.atom.name: one.atom.span for one in _last_to_first(context.literals)}
         for name, meant in found.items():
             yield _finding("variable", name, places[name], meant, signatures[meant].span)
 
@@ -70,7 +72,7 @@ def _values(context: LintContext) -> Iterator[Finding]:
     for literals in grouped(valued, lambda one: one.atom.name).values():
         uses = Counter(filter(_is_word, [one.value for one in literals]))
         if found := typos(uses, ()):
-            places = {one.value: one.span for one in reversed(literals)}
+            places = {one.value: one.span for one in _last_to_first(literals)}
             for name, meant in found.items():
                 yield _finding("value", name, places[name], meant, places[meant])
 
@@ -85,7 +87,7 @@ def _objects(context: LintContext) -> Iterator[Finding]:
     terms = chain(declared, [t for atom in atoms for t in atom.args])
     uses = Counter([t for t in terms if type(t) is str and t in named])
     if found := typos(uses, declared.keys() | context.loaded(named)):
-        places = declared | {t: atom.span for atom in reversed(atoms) for t in atom.args}
+        places = declared | {t: atom.span for atom in _last_to_first(atoms) for t in atom.args}
         in_facts = {term for one in context.fact_literals for term in one.atom.args}
         for name, meant in found.items():
             finding = _finding("object", name, places[name], meant, places[meant])
@@ -117,6 +119,11 @@ def _cells(context: LintContext) -> Iterator[Finding]:
                 hint += "" if context.running else ". Any command that runs the file quotes them"
                 yield Finding(f"{message} {difference(one, other)}", table.span, hint)
                 break
+
+
+def _last_to_first(nodes: Iterable[N]) -> list[N]:
+    """By their places in the files, so that a dictionary made of them keeps each first use."""
+    return sorted(nodes, key=lambda n: (n.span.path, n.span.block.line, n.span.start), reverse=True)
 
 
 def _is_word(term: object) -> TypeGuard[str]:

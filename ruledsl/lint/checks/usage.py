@@ -122,12 +122,11 @@ def _recursion_without_base_case(context: LintContext) -> Iterator[Finding]:
 
 
 def unknown_negation(context: LintContext) -> Iterator[Finding]:
-    if not context.belief_rules:
-        return
-    names = (context.given | context.concluding.keys()) - context.changing.keys()
-    names -= context.caused
-    names = {name for name in names if name in context.reads and context.signatures[name].yes_no}
     rules = context.belief_rules
+    negated = {c.atom.name for c in rules.conditions if type(c) is Literal and c.value == FALSE}
+    names = negated & (context.given | context.concluding.keys())
+    names -= context.caused | context.changing.keys()
+    names = {name for name in names if context.signatures[name].yes_no}
     claims = zip(rules.conclusions, rules.probabilities, strict=True) if names else ()
     names -= {one.atom.name for one, p in claims if p < 1 or one.value != TRUE}
     if names:

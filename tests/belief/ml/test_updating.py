@@ -6,7 +6,7 @@ import pytest
 
 import ruledsl
 from ruledsl.arrays import graphs
-from ruledsl.belief import rulebook
+from ruledsl.belief import ground_rules
 from ruledsl.belief.grounding import ground
 from ruledsl.belief.ml import corrections, monotone, propagation
 from ruledsl.belief.ml.compiled import compile_net
@@ -62,8 +62,8 @@ def test_updating(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(300, 360))
 def test_bindings_listed_instead_of_matched(seed, monkeypatch):
-    monkeypatch.setattr(rulebook, "MANY_RULES", 0)
-    monkeypatch.setattr(rulebook, "_FEW_BINDINGS", 2 + seed % 3)
+    monkeypatch.setattr(ground_rules, "MANY_RULES", 0)
+    monkeypatch.setattr(ground_rules, "_FEW_BINDINGS", 2 + seed % 3)
     check(programs.program(seed), independent=False)
 
 
