@@ -25,7 +25,7 @@ from ruledsl.syntax.parser import parse, parse_interned
 from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
-    BeliefRule,
+    BeliefStatement,
     Definition,
     Fact,
     Include,
@@ -84,15 +84,15 @@ def facts_in(entries: Iterable[DraftEntry]) -> list[Fact]:
 
 def structure(statement: Statement | None) -> Hashable:
     """A key that is equal for rules that differ only in their probabilities."""
-    if isinstance(statement, BeliefRule):
-        return statement.conditions, statement.conclusion
+    if isinstance(statement, BeliefStatement):
+        return statement.conditions, statement.conclusions
     if isinstance(statement, ActionRule):
         return statement.conditions, statement.action, tuple(o.effects for o in statement.outcomes)
     return statement
 
 
 def _concluded(statement: Statement | None) -> str | None:
-    return statement.conclusion.atom.name if isinstance(statement, BeliefRule) else None
+    return statement.conclusions[0].atom.name if isinstance(statement, BeliefStatement) else None
 
 
 class CachingDisk(Disk):
@@ -254,11 +254,16 @@ class Draft:
         new = parse_entries(text, LEARNED, limits=self.program.limits)
         draft = self
         if replace:
-            kinds = {type(s) for s in statements_in(new) if isinstance(s, BeliefRule | ActionRule)}
+            kinds = tuple(
+                kind
+                for kind in (BeliefStatement, ActionRule)
+                if any(isinstance(s, kind) for s in statements_in(new))
+            )
             outdated = [
                 number
                 for number, s in enumerate(self.statements, 1)
-                if type(s) in kinds or (s.span.path == LEARNED and isinstance(s, Item | Definition))
+                if isinstance(s, kinds)
+                or (s.span.path == LEARNED and isinstance(s, Item | Definition))
             ]
             draft = self.replace(outdated, ())
         entries = [entry for entry in new if not _narrows_values(entry.statement, draft.program)]
@@ -368,7 +373,9 @@ def _rewrite(entry: DraftEntry, statement: Statement | None) -> DraftEntry:
 
 
 def _refit(old: DraftEntry, new: DraftEntry) -> DraftEntry:
-    if new.statement == old.statement or not isinstance(old.statement, BeliefRule | ActionRule):
+    if new.statement == old.statement or not isinstance(
+        old.statement, BeliefStatement | ActionRule
+    ):
         return old
     return _reparse(old, new.text)
 

@@ -23,11 +23,10 @@ from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import (
     BLANK,
     ActionRule,
-    BeliefRule,
+    BeliefStatement,
     Definition,
     Item,
     Query,
-    Rule,
     guards_of,
     reads,
 )
@@ -77,11 +76,11 @@ def parse_match(draft: Draft, text: str) -> tuple[Query, bool]:
         query = _checked(program, _quantified(text, program))
     else:
         rule, *others = chosen or [parse_statement(text)]
-        if others or not isinstance(rule, BeliefRule | ActionRule | Definition | Item):
+        if others or not isinstance(rule, BeliefStatement | ActionRule | Definition | Item):
             raise refusal("expected one rule, or conditions", "write :match 3, or :match On(x, y)")
         query = _conditions_of(rule, program)
         if not isinstance(rule, Definition):
-            return query, not isinstance(rule, BeliefRule)
+            return query, not isinstance(rule, BeliefStatement)
     return query, bool(program.action_rules) and _names_read(query).isdisjoint(program.concluded)
 
 
@@ -103,9 +102,14 @@ def match_in_beliefs(query: Query, probes: Beliefs) -> MatchTable:
     return MatchTable.of(query, "support", rows)
 
 
-def _conditions_of(rule: BeliefRule | ActionRule | Definition | Item, program: Program) -> Query:
+def _conditions_of(
+    rule: BeliefStatement | ActionRule | Definition | Item, program: Program
+) -> Query:
     """A rule's conditions, checked and normalised. The rule need not be in the program."""
-    written = (*(guards_of(rule) if isinstance(rule, Rule) else ()), *rule.conditions)
+    written = (
+        *(guards_of(rule) if isinstance(rule, BeliefStatement | ActionRule) else ()),
+        *rule.conditions,
+    )
     for one in reads(written):
         if one.lag and one.lag not in _lags(program):
             raise refusal("no rule here looks that far back", "add the rule, then match it")

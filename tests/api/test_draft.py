@@ -104,3 +104,13 @@ def test_learned_rules_join_or_replace_those_of_their_kind(write):
     replaced = kb.add_learned(learned, replace=True)
     assert "Cloudy -0.1-> Rain" not in replaced.to_text() and "-wait->" in replaced.to_text()
     assert replaced.infer()["Rain"].lower > 0.9
+
+
+def test_a_choice_is_fitted_and_replaced_as_any_belief_rule(write):
+    table = write(
+        "t.csv", "Cloudy,Sky\n" + "yes,grey\nyes,grey\nyes,grey\nyes,blue\nno,blue\n" * 30
+    )
+    kb = ruledsl.parse("Cloudy").add("Cloudy -> 0.5: Sky = grey | 0.5: Sky = blue")
+    assert "Cloudy -> 0.75: Sky = grey | 0.25: Sky = blue" in kb.fit(table).to_text()
+    learned = ruledsl.learn(table, target="Sky", like=kb)
+    assert "0.5: Sky" not in kb.add_learned(learned, replace=True).to_text()
