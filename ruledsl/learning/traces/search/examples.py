@@ -109,7 +109,7 @@ class ExampleCover:
 
 
 class EffectExamples:
-    """A `thorough` set lists the whole population. A quick one lists what deictic heads name."""
+    """The atoms that deictic heads name; in a `thorough` set, all atoms if those miss a change."""
 
     def __init__(
         self,
@@ -123,15 +123,20 @@ class EffectExamples:
         self.space, self.effect, self.thorough = space, effect, thorough
         self.population = population = Population(space.log, effect)
         self.default = population.default
+        causes = [action for action in space.actions if space.log.takes(action, effect.steps).any()]
         actions = list(space.actions)
-        if len(actions) > 1 and (thorough or not population.facts.arity):
+        if len(causes) > 1 and (thorough or not population.facts.arity):
             actions.insert(0, None)
         self.views = [v for a in actions for v in deictic_views(space, effect, a, thorough)]
-        listed = thorough and not population.has_too_many_values
-        nothing = Relation((np.empty(0, np.int32),) * (1 + len(effect.columns)))
-        atoms = population.atoms() if listed else nothing
-        if thorough and population.facts.arity and effect.name in space.log.quantities:
+        unbound = thorough and not (population.facts.arity and self._names_every_change())
+        listed = unbound and not population.has_too_many_values
+        atoms = population.atoms() if listed else self._no_atoms
+        if unbound and population.facts.arity and effect.name in space.log.quantities:
             self.views += self._increment_views(actions, atoms if listed else None)
+        if thorough and not unbound:  # an action that never has the effect may be an exception
+            heads = [view.head for view in self.views if view.action is None]
+            others = [space.scope(action) for action in space.actions if action not in causes]
+            self.views += [HeadView(space, s, head, thorough) for s in others for head in heads]
         named = [_atoms(view).take(view.possible) for view in self.views]
         atoms = concatenate([atoms, *named]).distinct()
         self.atoms, self._prevented = self._without_prevented(atoms, unconditional)
@@ -151,6 +156,15 @@ class EffectExamples:
                 view.general = self._views.get((None, view.head))
         self._places: dict[HeadView, Ids] = {}
         self._covers: dict[Candidate, ExampleCover] = {}
+
+    @property
+    def _no_atoms(self) -> Relation:
+        return Relation((np.empty(0, np.int32),) * (1 + len(self.effect.columns)))
+
+    def _names_every_change(self) -> bool:
+        """Whether the views' heads reach each changed atom, so that none needs a free variable."""
+        changes = concatenate([self._no_atoms, *(_atoms(v).take(v.happened) for v in self.views)])
+        return changes.distinct().size == len(self.effect.steps)
 
     def _without_prevented(
         self, atoms: Relation, unconditional: Iterable[Candidate]
