@@ -14,7 +14,7 @@ from ruledsl.data.cells import as_yes_no, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.data.trace_columns import TraceColumns
-from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean, plural
+from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.syntax.constants import TRUE, Constant, spell
 from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import Atom, Literal
@@ -56,6 +56,13 @@ def table_trace(
     after = np.where(last, NO_FRAME, np.roll(frames, -1)).astype(np.int32)
     episodes = np.cumsum(opens, dtype=np.int32) - 1
     rewards = _rewards(roles.get("reward"), table, lines)
+    # No step starts in a row without an action, so what it marks belongs to the step into it.
+    into = np.flatnonzero(no_action & done & ~opens) - 1
+    into = into[~done[into]]
+    done[into] = True
+    rewards[into] = np.where(
+        np.isnan(rewards[into]), rewards[into + 1], rewards[into] + np.nan_to_num(rewards[into + 1])
+    )
     trace = Trace(
         *(literals, starts, members, actions, ((),)),
         *(frames, taken, after, np.zeros_like(frames), episodes, lines),
@@ -69,12 +76,9 @@ def table_trace(
         message = f"rows with an unknown yes/no cell ({incomplete.sum():,}): {fate}"
         span, hint = trace.span(int(np.argmax(incomplete))), "fill the cells in"
         notes.append(Diagnostic("unknown-cell", message, span, hint, "warning"))
-    if need_next and (lost := last & done & ~no_action).any():
-        message = f"left out {plural(int(lost.sum()), 'step')} marked done, with no row after"
-        span = trace.span(int(np.argmax(lost)))
-        hint = "end each episode with a row that has its last state and no action"
-        notes.append(Diagnostic("no-last-state", message, span, hint, "warning"))
-    dropped = last | incomplete | np.roll(incomplete, -1) if need_next else no_action
+    # A step marked done counts without its next state, since its reward and ending are known.
+    unknown_next = np.where(last, no_action | ~done, np.roll(incomplete, -1))
+    dropped = incomplete | unknown_next if need_next else no_action
     return evolve(trace, warnings=(*table.warnings, *notes)).select(np.flatnonzero(~dropped))
 
 

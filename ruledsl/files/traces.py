@@ -51,7 +51,8 @@ def read_trace(
 ) -> Trace:
     """`yes_no` says, for a table's columns that rules name, whether they are yes/no.
 
-    Without `need_next`, steps whose next state was not logged count too.
+    Without `need_next`, steps whose next state was not logged count too. With it, only a table's
+    steps that are marked done do.
     """
     if isinstance(source, Trace):
         return source

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
+from ruledsl.data.trace import NO_FRAME
 from ruledsl.data.trace_columns import TraceColumns
 from ruledsl.diagnostics import RuleError
 from ruledsl.files.traces import is_trace, read_trace
@@ -211,9 +212,16 @@ def test_rewards_and_endings_of_a_table():
     log = {"At": list("abcab"), "do": ["go", "go", None, "go", "go"]}
     log |= {"pay": [-1, 5, None, -1, 5], "end": [0, 1, None, 0, 1]}
     trace = read_trace(log, TraceColumns("do", reward="pay", done="end"))
-    assert (trace.rewards.tolist(), trace.done.tolist()) == ([-1, 5, -1], [False, True, False])
-    assert trace.episodes.tolist() == [0, 0, 1]
-    assert [warning.code for warning in trace.warnings] == ["no-last-state"]
+    assert (trace.rewards.tolist(), trace.done.tolist()) == ([-1, 5] * 2, [False, True] * 2)
+    assert trace.episodes.tolist() == [0, 0, 1, 1]
+    assert (trace.after == NO_FRAME).tolist() == [False, False, False, True]
+
+
+def test_a_last_row_without_an_action_may_hold_the_ending():
+    log = {"At": list("abcab"), "do": ["go", "go", None, "go", None]}
+    log |= {"pay": [-1, -1, 5, None, 5], "end": [0, 0, 1, 0, 1], "run": [1, 1, 1, 2, 2]}
+    trace = read_trace(log, TraceColumns("do", "run", reward="pay", done="end"))
+    assert (trace.rewards.tolist(), trace.done.tolist()) == ([-1, 4, 5], [False, True, True])
 
 
 def test_a_variable_of_json_lines_can_be_ignored():

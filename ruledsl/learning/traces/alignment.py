@@ -17,7 +17,7 @@ from attrs import evolve, frozen
 
 from ruledsl.arrays.types import Ids
 from ruledsl.data.trace import Trace
-from ruledsl.learning.progress import Progress, quiet
+from ruledsl.learning.progress import Progress
 from ruledsl.learning.traces.anchoring import AnchoredMatch
 from ruledsl.learning.traces.graph_matching import (
     EditCost,
@@ -27,7 +27,6 @@ from ruledsl.learning.traces.graph_matching import (
     graduated_assignment,
 )
 from ruledsl.learning.traces.relational.log import with_frames
-from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom, Literal, Term
 
@@ -84,13 +83,6 @@ def align_objects(trace: Trace, linked: bool, progress: Progress) -> Trace:
     for _ in range(_ROUNDS):
         matches = _rematched(matches)
     return aligner.renamed([(steps[key], matches[steps[key]]) for key in keys], linked)
-
-
-def identified(program: Program, trace: Trace) -> Trace:
-    """The trace with its objects aligned, if its frames are percepts."""
-    conditions = (condition for rule in program.action_rules for condition in rule.conditions)
-    linked = any(isinstance(condition, Literal) and condition.lag for condition in conditions)
-    return align_objects(trace, linked, quiet) if trace.unnamed else trace
 
 
 def _first_cost(step: _FramePair) -> EditCost:

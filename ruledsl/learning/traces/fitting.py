@@ -12,10 +12,13 @@ from ruledsl.arrays.types import Floats
 from ruledsl.data.trace import Trace
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.dynamics.likelihood.replay import Replay
+from ruledsl.dynamics.rewards import DONE
+from ruledsl.learning.progress import quiet
 from ruledsl.learning.rounding import rounded_together
-from ruledsl.learning.traces.alignment import identified
+from ruledsl.learning.traces.alignment import align_objects
+from ruledsl.learning.traces.endings import with_done, with_last_states
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import ActionRule
+from ruledsl.syntax.tree import ActionRule, Literal
 
 Probabilities = dict[int, tuple[float, ...]]
 
@@ -41,7 +44,18 @@ class TraceFit:
 
 
 def fit(program: Program, trace: Trace) -> TraceFit:
-    return fit_identified(program, identified(program, trace))
+    modelled = as_modelled(program, trace)
+    fitted = fit_identified(program, modelled)
+    return evolve(fitted, notes=(*modelled.warnings[len(trace.warnings) :], *fitted.notes))
+
+
+def as_modelled(program: Program, trace: Trace) -> Trace:
+    """The trace with `done` in its states if rules set that, and with unnamed objects aligned."""
+    rules = program.action_rules
+    ends = any(effect.atom.name == DONE for rule in rules for effect in rule.effects)
+    trace = with_done(trace) if ends else with_last_states(trace)
+    linked = any(isinstance(c, Literal) and c.lag for rule in rules for c in rule.conditions)
+    return align_objects(trace, linked, quiet) if trace.unnamed else trace
 
 
 def fit_identified(program: Program, trace: Trace) -> TraceFit:

@@ -21,8 +21,7 @@ from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.data.trace import Trace
 from ruledsl.dynamics.likelihood.hmm import ItemHmm
 from ruledsl.learning.traces import objective
-from ruledsl.learning.traces.clauses.clause import ActionClause
-from ruledsl.learning.traces.relational.candidates import Candidate
+from ruledsl.learning.traces.relational.candidates import ActionClause, Candidate
 from ruledsl.learning.traces.relational.features import (
     Argument,
     AtomPattern,

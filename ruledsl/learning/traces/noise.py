@@ -20,7 +20,7 @@ from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.data.trace import Trace
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.traces.relational.log import with_frames
-from ruledsl.learning.traces.search.theory import Theory, quick_search_again
+from ruledsl.learning.traces.search.theory import Theory, quick_search
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import Atom, Literal, Var
 
@@ -58,11 +58,11 @@ def denoise(theory: Theory, progress: Progress) -> tuple[Theory, float | None]:
     if not noise.is_present:
         return theory, None
     for _ in range(_SMOOTHING_ROUNDS):
-        theory = quick_search_again(theory, noise.smooth(theory), progress)
+        theory = quick_search(theory.space.of_trace(noise.smooth(theory)), progress)
     for _ in range(_OUTLIER_ROUNDS):
         if len(kept := _without_outliers(theory)) == len(theory.trace):
             break
-        theory = quick_search_again(theory, kept, progress)
+        theory = quick_search(theory.space.of_trace(kept), progress)
     return theory, noise.miss_rate
 
 

@@ -55,11 +55,12 @@ _TIE_BREAK = 0.1  # a longer lag, or a count's upper bound
 _REUSED_COUNT = 1.0  # picking another threshold on a count that a rule already uses
 _INHERITED = 0.1  # a condition that another rule has paid for; the simpler one wins a tie
 
-# Probabilities.
+# Probabilities and amounts.
 _PROBABILITY = 1.0  # one other than 1 is a free parameter, priced as in AIC
 _BASE_RATE = 2.0  # a default rule with a probability above 0
 _ZERO_RULE = 3.0  # a rule of probability 0 reads worse than the opposite condition
 _REPEATED_ZERO_RULE = 12.0  # and one with an instance for each neighbour reads worse still
+BASE_REWARD = 1.0  # a reward that every step pays
 
 # Decision trees, outcomes and synthetic items.
 LEAF = 1.0  # each branch of a split
@@ -253,9 +254,9 @@ def coincidence(chosen: int, steps: int, marked: int) -> float:
     return float(np.log((steps - drawn) / (marked - drawn)).sum())
 
 
-def leaf_cost(values: int, named: int) -> float:
-    """The cost of a decision tree's leaf that gives a rate to `named` of a variable's values."""
-    return (_PROBABILITY + math.log(values)) * named
+def outcomes_cost(outcomes: int, options: int) -> float:
+    """The cost of so many outcomes of a decision tree's leaf, each picked from the `options`."""
+    return (_PROBABILITY + math.log(options + 1)) * outcomes
 
 
 def dependence_cost(critical: float, pairs: int) -> float:

@@ -1,15 +1,17 @@
-"""Rewards by forward stepwise regression on conjunctions, and endings by sequential covering."""
+"""Rewards, by forward stepwise regression on conjunctions, or by covering each amount in turn."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.bitsets import pack, unpack
 from ruledsl.arrays.keys import group
-from ruledsl.arrays.types import Floats, Ids
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.learning.traces import objective
 from ruledsl.learning.traces.objective import Prices
 from ruledsl.learning.traces.relational.features import (
@@ -57,47 +59,16 @@ class RewardTerm:
         return evolve(self, body=with_supports((*path, *tests)))
 
 
-@frozen
-class Payoffs:
-    """What the log shows of rewards and endings."""
-
+class Rewards(NamedTuple):
     amounts: dict[RewardTerm, float]
     is_exact: bool
     """Whether the amounts add up to each logged reward, and not only to their mean."""
-    endings: list[Body]
-    unexplained: Ids
-    """The steps marked done in whose next state none of the endings holds."""
-
-    @property
-    def features(self) -> list[Feature]:
-        bodies = *(term.body for term in self.amounts), *self.endings
-        return [feature for body in bodies for feature in body]
 
 
-def find_payoffs(space: HypothesisSpace) -> Payoffs:
-    log, amounts, is_exact = space.log, dict[RewardTerm, float](), True
-    if np.nan_to_num(log.trace.rewards).any():
-        amounts, is_exact = _Regression(log.from_next_state(history=1), space.critical).run()
-    return Payoffs(amounts, is_exact, *_endings(log.from_next_state(history=0), space.critical))
-
-
-def _endings(log: Log, critical: float) -> tuple[list[Body], Ids]:
-    """Conjunctions that hold only of states that end an episode, and the endings left over."""
-    done = log.trace.done
-    if not done.any():
-        return [], np.flatnonzero(done)
-    scope = Scope(StepRows(log, np.arange(log.size)), None, done)
-    pool, left, bodies = scope.full_pool, done.copy(), list[Body]()
-    prices, others = Prices.of(0, pool.complexities), pack(~done[scope.sampled])
-    while left[scope.sampled].any() and len(bodies) < _MAX_LINES:
-        tests = pure_conjunction(pool, pack(left[scope.sampled]), others)
-        holds = scope.rows.where(tests or ())
-        evidence = objective.coincidence(int((holds & left).sum()), log.size, int(done.sum()))
-        if not tests or evidence < critical + objective.tests_cost(log, prices, tests):
-            break
-        bodies.append(with_supports(tests))
-        left &= ~holds
-    return bodies, np.flatnonzero(left)
+def find_rewards(space: HypothesisSpace) -> Rewards:
+    if not np.nan_to_num(space.log.trace.rewards).any():
+        return Rewards({}, True)
+    return _Regression(space.log.from_next_state(history=1), space.critical).run()
 
 
 class _Regression:
@@ -117,8 +88,19 @@ class _Regression:
         rewards = self._rewards[rows]
         return Scope(StepRows(self._log, self._steps[rows]), action, rewards != np.median(rewards))
 
-    def run(self) -> tuple[dict[RewardTerm, float], bool]:
-        """Each term's amount, and whether they are exact."""
+    def run(self) -> Rewards:
+        amounts, levels = np.unique(self._rewards, return_inverse=True)
+        usual = {amounts[np.bincount(levels, self._weights).argmax()], *amounts[amounts == 0]}
+        coverings = (self._by_amount(base) for base in usual if len(amounts) <= _MAX_LEVELS)
+        terms = min([self._stepwise(), *map(self._pruned, coverings)], key=self._description_length)
+        amounts, residuals = self._fit(terms)
+        is_exact = self._variance(residuals) <= self._floor
+        digits = 10 if is_exact else _DIGITS
+        paid = zip(terms, amounts.tolist(), strict=True)
+        rounded = {term: float(f"{a:.{digits}g}") for term, a in paid if a * a > self._floor}
+        return Rewards(rounded, is_exact)
+
+    def _stepwise(self) -> list[RewardTerm]:
         terms = [RewardTerm()]
         for _ in range(_MAX_LINES):
             residuals = self._fit(terms)[1]
@@ -130,11 +112,49 @@ class _Regression:
             if gains[best] <= 0:
                 break
             terms = self._pruned([*terms, best])
+        return terms
+
+    def _by_amount(self, base: float) -> list[RewardTerm]:
+        """Disjoint terms for each reward other than `base`, if the log shows such terms."""
+        terms, left = [RewardTerm()], self._rewards != base
+        while left.any() and len(terms) < _MAX_LINES:
+            wanted = left & (self._rewards == self._rewards[left.argmax()])
+            best = min(
+                self._pure_terms(wanted),
+                key=lambda term: (-self._weights @ (self._column(term) > 0), self._cost(term)),
+                default=None,
+            )
+            if best is None or not self._is_significant(best):
+                break
+            terms.append(best)
+            left &= self._column(best) == 0
+        return terms[:1] if left.any() else terms
+
+    def _is_significant(self, term: RewardTerm) -> bool:
+        return self._coincidence(term) > self._cost(term)
+
+    def _coincidence(self, term: RewardTerm) -> float:
+        """Rewards are seldom Gaussian, so a few steps count for no more than this."""
+        steps = round(self._weights @ (self._column(term) != 0))
+        return (
+            objective.coincidence(steps, round(self._size), steps)
+            if steps < self._size / 2
+            else math.inf
+        )
+
+    def _pure_terms(self, wanted: Mask) -> Iterator[RewardTerm]:
+        """For each action, a term that pays in many of the wanted steps and in no other."""
+        for action, scope in self._scopes.items():
+            inside = wanted[self._taking[action][scope.sampled]]
+            if inside.any():
+                tests = pure_conjunction(scope.full_pool, pack(inside), pack(~inside))
+                if tests is not None:
+                    yield RewardTerm(action).with_tests(tests)
+
+    def _description_length(self, terms: list[RewardTerm]) -> float:
         amounts, residuals = self._fit(terms)
-        is_exact = self._variance(residuals) <= self._floor
-        digits = 10 if is_exact else _DIGITS
-        paid = zip(terms, amounts.tolist(), strict=True)
-        return {t: float(f"{a:.{digits}g}") for t, a in paid if a * a > self._floor}, is_exact
+        base = objective.BASE_REWARD * (amounts[0] ** 2 > self._floor)
+        return float(self._data_cost(residuals) + base + sum(map(self._cost, terms[1:])))
 
     def _column(self, term: RewardTerm) -> Floats:
         if term not in self._columns:
@@ -166,24 +186,17 @@ class _Regression:
         return choice + objective.tests_cost(self._log, prices, tests) + share
 
     def _gain(self, term: RewardTerm, terms: list[RewardTerm], residuals: Floats) -> float:
-        """Rewards are seldom Gaussian, so a few steps count for no more than their coincidence."""
         gain = self._data_cost(residuals) - self._data_cost(self._fit([*terms, term])[1])
-        if (steps := round(self._weights @ (self._column(term) != 0))) < self._size / 2:
-            gain = min(gain, objective.coincidence(steps, round(self._size), steps))
-        return gain - self._cost(term)
+        return min(gain, self._coincidence(term)) - self._cost(term)
 
     def _pruned(self, terms: list[RewardTerm]) -> list[RewardTerm]:
         """Drops terms and actions, and drops or negates conditions, while that helps."""
-
-        def length(terms: list[RewardTerm]) -> float:
-            return self._data_cost(self._fit(terms)[1]) + sum(map(self._cost, terms[1:]))
-
         simpler = (
             [*terms[:place], *replacement, *terms[place + 1 :]]
             for place in range(1, len(terms))
             for replacement in _simplifications(terms[place])
         )
-        best = min([terms, *simpler], key=length)
+        best = min([terms, *simpler], key=self._description_length)
         return terms if best is terms else self._pruned(best)
 
     def _pool(self, action: str | None) -> FeaturePool:

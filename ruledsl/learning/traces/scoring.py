@@ -14,7 +14,7 @@ from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.display.parts import Chance, Grid, Part, Styled, number
 from ruledsl.display.result import Result
 from ruledsl.dynamics.likelihood.replay import Replay, StepForecast
-from ruledsl.learning.traces.alignment import identified
+from ruledsl.learning.traces.fitting import as_modelled
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import TOLERANCE
 
@@ -117,10 +117,11 @@ class TraceScore(Result):
 
 
 def score(program: Program, trace: Trace) -> TraceScore:
+    trace = as_modelled(program, trace)
     if not len(trace):
         message, hint = "the log has no steps to score", "give it at least one step"
         raise RuleError(Diagnostic("trace", message, Span.at(trace.path), hint))
-    replay = Replay(program, identified(program, trace))
+    replay = Replay(program, trace)
     logs, forecast = replay.log_likelihood(), replay.forecast()
     forecast = StepForecast._make(column[~forecast.hidden] for column in forecast)
     possible = np.isfinite(logs)

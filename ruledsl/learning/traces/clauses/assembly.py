@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import reduce
+from itertools import product
 from operator import or_
 
 import numpy as np
@@ -13,39 +14,57 @@ from ruledsl.arrays.bitsets import from_integer
 from ruledsl.learning.traces.clauses.certain import merge_certain
 from ruledsl.learning.traces.clauses.clause import (
     ALMOST_CERTAIN,
-    ActionClause,
     RuleProbabilities,
     without_idle_zeros,
 )
 from ruledsl.learning.traces.clauses.exceptions import reconcile_exceptions
-from ruledsl.learning.traces.clauses.moves import exclusive_arrivals, with_departures
+from ruledsl.learning.traces.clauses.moves import with_destinations, with_whole_outcomes
 from ruledsl.learning.traces.clauses.outcomes import join_dependent
-from ruledsl.learning.traces.relational.candidates import Candidate
+from ruledsl.learning.traces.relational.candidates import ActionClause, Candidate
 from ruledsl.learning.traces.relational.features import (
     Argument,
     Equal,
     Free,
     Holds,
     Named,
-    supports,
 )
 from ruledsl.learning.traces.search.model import EffectModel
 from ruledsl.learning.traces.search.theory import Theory
 
+_MAX_JOINED = 24  # a tree with more effects is not tested for dependence on other variables
+
 
 def assemble(theory: Theory) -> list[ActionClause]:
-    rules = dict(theory.tree_rules)
+    rules: RuleProbabilities = {}
+    finished: list[ActionClause] = []
+    for leaves in theory.trees.values():
+        if _may_join(theory, leaves):
+            rules |= {r: p for c in leaves for r, (p, _) in zip(c.rules, c.outcomes, strict=True)}
+        else:
+            finished += leaves
     keeping: list[ActionClause] = []
     for model in theory.models:
         vetoes = _vetoes(model)
-        keeping += (_keeping(model, rule) for rule in vetoes)
         writable = _writable_rules(model, vetoes)
-        places = theory.moving.get(model.examples.effect.name)
-        rules |= exclusive_arrivals(model, writable, places) if places else writable
+        if theory.is_arrival(model.rules[0].head):
+            writable |= dict.fromkeys(_exceptions(vetoes, writable), 0)
+            places = theory.positions[model.examples.effect.name].places
+            writable = with_destinations(theory.space.log, writable, places)
+        else:
+            keeping += (_keeping(model, rule) for rule in vetoes)
+        rules |= writable
     certain, rules = merge_certain(theory, rules)
     uncertain = join_dependent(theory, rules, [rule for c in certain + keeping for rule in c.rules])
     clauses = reconcile_exceptions(theory.space, certain + uncertain)
-    return [*(with_departures(clause, theory.moving) for clause in clauses), *keeping]
+    return [with_whole_outcomes(theory, clause) for clause in (*clauses, *finished, *keeping)]
+
+
+def _may_join(theory: Theory, leaves: list[ActionClause]) -> bool:
+    """Whether the tree only gives a few values by name, and other variables change too."""
+    heads = {head for leaf in leaves for head in leaf.heads}
+    named = all(len(head.given) == 1 and isinstance(head.given[0], Named) for head in heads)
+    valued = all(theory.space.log.facts[head.pattern.name].valued for head in heads)
+    return named and valued and len(heads) <= _MAX_JOINED and len(theory.space.log.fluents) > 1
 
 
 def _vetoes(model: EffectModel) -> list[Candidate]:
@@ -61,9 +80,16 @@ def _vetoes(model: EffectModel) -> list[Candidate]:
     ]
 
 
+def _exceptions(vetoes: list[Candidate], rules: RuleProbabilities) -> Iterator[Candidate]:
+    """Rules that override those for any action, where a veto applies. They stop a whole move."""
+    for veto, rule in product(vetoes, rules):
+        if rule.action is None and (body := veto.body_for(veto.action, rule.head)) is not None:
+            yield evolve(rule.plus(body), action=veto.action)
+
+
 def _keeping(model: EffectModel, veto: Candidate) -> ActionClause:
     """The certain rule that keeps the atom as it is."""
-    rule = _without_equalities(_tied_to_arguments(model, veto))
+    rule = _tied_to_arguments(model, veto).without_equalities()
     return ActionClause(rule.action, rule.plus([rule.unmet]).body, ((1.0, (rule.unmet,)),))
 
 
@@ -71,7 +97,7 @@ def _writable_rules(model: EffectModel, vetoes: list[Candidate]) -> RuleProbabil
     """The model's rules with every value bound, less the vetoes and those that do nothing."""
     found: RuleProbabilities = {}
     for number, probability in enumerate(model.probabilities.tolist()):
-        rule = _without_equalities(_tied_to_arguments(model, model.rules[number]))
+        rule = _tied_to_arguments(model, model.rules[number]).without_equalities()
         if _has_unbound_value(model, rule):
             for bound, rate in _by_value(model, number, rule):
                 found.setdefault(bound, rate)
@@ -97,17 +123,6 @@ def _tied_to_arguments(model: EffectModel, rule: Candidate) -> Candidate:
     places = range(examples.space.log.arities[rule.action])
     ties = (Equal(Argument(place), free) for free in rule.head.frees for place in places)
     return rule.plus(tie for tie in ties if rows.where([tie]).all())
-
-
-def _without_equalities(rule: Candidate) -> Candidate:
-    """Replaces a free variable x by t wherever the body says that x = t."""
-    for feature in rule.body:
-        if isinstance(feature, Equal) and feature.sign:
-            for free, term in ((feature.right, feature.left), (feature.left, feature.right)):
-                path = (t for support in supports([term]) for t in support.given)
-                if isinstance(free, Free) and free not in path:
-                    return _without_equalities(rule.bind(free, term))
-    return rule
 
 
 def _has_unbound_value(model: EffectModel, rule: Candidate) -> bool:

@@ -16,12 +16,11 @@ from ruledsl.arrays.types import Ids
 from ruledsl.learning.traces import objective
 from ruledsl.learning.traces.clauses.clause import (
     ALMOST_CERTAIN,
-    ActionClause,
     RuleProbabilities,
     shared_rows,
     without_idle_zeros,
 )
-from ruledsl.learning.traces.relational.candidates import Candidate, Specificity
+from ruledsl.learning.traces.relational.candidates import ActionClause, Candidate, Specificity
 from ruledsl.learning.traces.relational.features import Body, Free, Term, supports_of, with_supports
 from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.relational.rows import StepRows

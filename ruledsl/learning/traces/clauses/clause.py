@@ -1,20 +1,15 @@
-"""Clauses: candidates with any number of outcomes. And the rows on which effects are compared."""
+"""What the passes over clauses share: claims, and the rows on which effects are compared."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from itertools import product
 
 import numpy as np
-from attrs import frozen
 
 from ruledsl.arrays.types import Mask
 from ruledsl.learning.traces.relational.candidates import Candidate, Specificity
 from ruledsl.learning.traces.relational.features import (
-    Body,
     Equal,
-    Feature,
     Free,
     Holds,
     Term,
@@ -33,49 +28,6 @@ ALMOST_CERTAIN = 0.999
 """Caps a probability where a certain rule would wrongly silence others. It is refitted later."""
 
 _MAX_ROWS = 100_000  # on which effects with free variables are compared
-
-
-@frozen
-class ActionClause:
-    action: str | None
-    body: Body
-    outcomes: tuple[WeightedEffects, ...]
-
-    @staticmethod
-    def of(rule: Candidate, probability: float) -> ActionClause:
-        return ActionClause(rule.action, rule.body, ((probability, (rule.head,)),))
-
-    @cached_property
-    def heads(self) -> Effects:
-        return tuple(dict.fromkeys(head for _, heads in self.outcomes for head in heads))
-
-    @cached_property
-    def rules(self) -> list[Candidate]:
-        """One for each of its effects."""
-        return [Candidate(self.action, self.body, head) for head in self.heads]
-
-    @property
-    def trigger(self) -> tuple[str | None, frozenset[Feature]]:
-        return self.action, frozenset(self.body)
-
-    @property
-    def is_zero(self) -> bool:
-        """Whether it changes nothing, and can only override other rules."""
-        return not any(probability for probability, _ in self.outcomes)
-
-    @property
-    def is_certain(self) -> bool:
-        return self.outcomes[0][0] == 1 and len(self.outcomes) == 1
-
-    @property
-    def only_keeps(self) -> bool:
-        """Whether its effects already hold, so that it can only stop other rules undoing them."""
-        return self.is_certain and all(head in self.body for head in self.heads)
-
-    def overrides(self, other: ActionClause, specificity: Specificity) -> bool:
-        if other.action not in (None, self.action):
-            return False
-        return any(specificity.overrides(a, b) for a, b in product(self.rules, other.rules))
 
 
 def unclaimed(log: Log, heads: Iterable[Holds], outcomes: Iterable[WeightedEffects]) -> Effects:

@@ -8,8 +8,8 @@ from itertools import product
 
 from attrs import evolve
 
-from ruledsl.learning.traces.clauses.clause import ALMOST_CERTAIN, ActionClause
-from ruledsl.learning.traces.relational.candidates import Candidate, Specificity
+from ruledsl.learning.traces.clauses.clause import ALMOST_CERTAIN
+from ruledsl.learning.traces.relational.candidates import ActionClause, Candidate, Specificity
 from ruledsl.learning.traces.relational.features import (
     AtomPattern,
     Holds,

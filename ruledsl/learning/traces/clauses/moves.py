@@ -1,60 +1,49 @@
-"""Whole outcomes for things that move: the rules say where they arrive, and leaving follows."""
+"""Whole outcomes for things that move: the rules say where they arrive, and leaving follows.
+
+Two instances draw independently, so each move must be drawn by one instance of one clause.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations, product
 
-import numpy as np
 from attrs import evolve
 
-from ruledsl.learning.traces.clauses.clause import ALMOST_CERTAIN, ActionClause, RuleProbabilities
-from ruledsl.learning.traces.relational.candidates import Candidate
-from ruledsl.learning.traces.relational.enumeration import MAX_VALUES
+from ruledsl.learning.traces.clauses.clause import ALMOST_CERTAIN, RuleProbabilities
+from ruledsl.learning.traces.relational.candidates import ActionClause, Candidate
 from ruledsl.learning.traces.relational.features import (
     AtomPattern,
+    Feature,
     Free,
     Holds,
     Named,
-    Reference,
     Term,
+    opposite,
+    replace_terms,
     with_supports,
 )
 from ruledsl.learning.traces.relational.invariants import whereabouts
-from ruledsl.learning.traces.search.model import EffectModel
+from ruledsl.learning.traces.relational.log import Log
+from ruledsl.learning.traces.relational.translation import Effects
+from ruledsl.learning.traces.search.theory import Theory
 
 
-def exclusive_arrivals(
-    model: EffectModel, rules: RuleProbabilities, places: tuple[int, ...]
+def with_destinations(
+    log: Log, rules: RuleProbabilities, places: tuple[int, ...]
 ) -> RuleProbabilities:
-    """The rules with one destination each, so that they can be joined as exclusive outcomes."""
-    if all(probability in (0, 1) for probability in rules.values()):
-        return rules
-    return {
-        bound: min(probability, ALMOST_CERTAIN)
-        for rule, probability in rules.items()
-        for bound in _with_destination(model, rule, places)
-    }
+    """Each free destination that a condition fixes becomes a reference."""
+    most = 1 if all(probability in (0, 1) for probability in rules.values()) else ALMOST_CERTAIN
+    return {_with_destination(log, rule, places): min(p, most) for rule, p in rules.items()}
 
 
-def _with_destination(
-    model: EffectModel, rule: Candidate, places: tuple[int, ...]
-) -> Iterator[Candidate]:
-    """A free variable becomes a reference if a condition fixes it, and else each place by name."""
-    log, effect = model.examples.space.log, model.examples.effect
-    free = next((t for t in rule.head.frees if t.place in places), None)
-    if free is None:
-        yield rule
-        return
-    codes = np.unique(effect.columns[free.place])
-    fixing = (link for link in _links(rule, free) if not log.has_many(link))
-    terms: list[Term] = [link.blanks[0] for link in islice(fixing, 1)]
-    if not terms and len(codes) ** len(places) <= MAX_VALUES and log.nameable[codes].all():
-        terms = list(map(Named, codes.tolist()))
-    for term in terms:
-        yield from _with_destination(model, rule.bind(free, term), places)
-    if not terms:
-        yield rule
+def _with_destination(log: Log, rule: Candidate, places: tuple[int, ...]) -> Candidate:
+    for free in (free for free in rule.head.frees if free.place in places):
+        for link in _links(rule, free):
+            if not log.has_many(link):
+                return _with_destination(log, rule.bind(free, link.blanks[0]), places)
+    return rule
 
 
 def _links(rule: Candidate, free: Free) -> Iterator[AtomPattern]:
@@ -67,19 +56,80 @@ def _links(rule: Candidate, free: Free) -> Iterator[AtomPattern]:
                 yield evolve(pattern, terms=tuple(None if t == free else t for t in pattern.terms))
 
 
-def with_departures(clause: ActionClause, moving: Mapping[str, tuple[int, ...]]) -> ActionClause:
-    """Each outcome in which a thing arrives somewhere also has it leave where it was."""
-    origins = {
-        head: _origin(clause, whereabouts(head.pattern, moving[head.pattern.name]))
-        for head in clause.heads
-        if head.pattern.name in moving
-    }
-    outcomes = tuple(
-        (p, tuple(dict.fromkeys([*heads, *(origins[head] for head in heads if head in origins)])))
-        for p, heads in clause.outcomes
+def scattered(theory: Theory, clauses: Sequence[ActionClause]) -> Iterator[str]:
+    """The predicates with which the clauses could put one thing in two places, in any state."""
+    for name, (places, is_conserved) in theory.positions.items():
+        moves = {
+            c: heads for c in clauses if name not in theory.trees if (heads := _arrivals(c, name))
+        }
+        frees = (free for heads in moves.values() for head in heads for free in head.frees)
+        if is_conserved:
+            pairs = permutations(moves, 2)
+            rivals = any(_are_rivals(theory, first, second, moves) for first, second in pairs)
+        else:  # leaving has rules of its own, which are only tested for dependence on arriving
+            uncertain = {(c.action, head) for c in moves if not c.is_certain for head in moves[c]}
+            frees = (free for _, head in uncertain for free in head.frees)
+            rivals = any(a in (None, b) and x != y for (a, x), (b, y) in permutations(uncertain, 2))
+        if rivals or any(free.place in places for free in frees):
+            yield name
+
+
+def _arrivals(clause: ActionClause, name: str) -> list[Holds]:
+    heads = (head for probability, heads in clause.outcomes if probability for head in heads)
+    return [head for head in heads if head.sign and head.pattern.name == name]
+
+
+def _are_rivals(
+    theory: Theory,
+    first: ActionClause,
+    second: ActionClause,
+    moves: Mapping[ActionClause, list[Holds]],
+) -> bool:
+    """Whether both may apply to one thing, with different places, and neither be overridden."""
+    if first.action not in (None, second.action) or len({*moves[first], *moves[second]}) == 1:
+        return False
+    ours, theirs = (theory.variable(moves[clause][0]) for clause in (first, second))
+    pairs = zip(ours.given, theirs.given, strict=True)
+    bindings: dict[Term, Term] = {a: b for a, b in pairs if isinstance(a, Free)}
+    both = {*replace_terms(first.body, bindings), *second.body}
+    if replace_terms([Holds(ours)], bindings) != (Holds(theirs),) or _is_contradictory(
+        theory, both
+    ):
+        return False
+    applying = (c for c in moves if c.action in (None, second.action) and both.issuperset(c.body))
+    contests = product([first, *applying], [first, second])
+    return not any(a.overrides(b, theory.space.specificity) for a, b in contests)
+
+
+def _is_contradictory(theory: Theory, features: set[Feature]) -> bool:
+    """Whether they have a condition and its opposite, or two named values of one variable."""
+    log = theory.space.log
+    named = [
+        theory.variable(f)
+        for f in features
+        if isinstance(f, Holds) and f.sign and not f.pattern.lag and not f.pattern.blanks
+        if log.facts[f.pattern.name].valued or theory.is_arrival(f)
+        if all(isinstance(t, Named) for t in f.given if t not in theory.variable(f).given)
+    ]
+    return len(set(named)) < len(named) or any(opposite(f) in features for f in features)
+
+
+def with_whole_outcomes(theory: Theory, clause: ActionClause) -> ActionClause:
+    """Each outcome gives a variable one value, and has a thing that arrives leave where it was."""
+    arrivals = filter(theory.is_arrival, clause.heads)
+    origins = {head: _origin(clause, theory.variable(head)) for head in arrivals}
+    outcomes: dict[Effects, float] = defaultdict(float)
+    for probability, heads in clause.outcomes:
+        # Two descriptions that met in one logged value may name two values elsewhere.
+        firsts = {(theory.variable(head), head.sign): head for head in reversed(heads)}.values()
+        single = [head for head in heads if head in firsts]
+        departures = (origins[head] for head in single if head in origins)
+        outcomes[tuple(dict.fromkeys([*single, *departures]))] += probability
+    binding = (support for origin in origins.values() for support in origin.pattern.supports)
+    body = with_supports((*binding, *clause.body))
+    return ActionClause(
+        clause.action, body, tuple((min(p, 1), heads) for heads, p in outcomes.items())
     )
-    found = (support for origin in origins.values() for support in origin.pattern.supports)
-    return ActionClause(clause.action, with_supports((*found, *clause.body)), outcomes)
 
 
 def _origin(clause: ActionClause, position: AtomPattern) -> Holds:
@@ -89,5 +139,4 @@ def _origin(clause: ActionClause, position: AtomPattern) -> Holds:
             places = tuple(blank.place for blank in position.blanks)
             if not feature.pattern.lag and whereabouts(feature.pattern, places) == position:
                 return Holds(feature.pattern, False)
-    terms = (term or Reference(position, place) for place, term in enumerate(position.terms))
-    return Holds(AtomPattern(position.name, tuple(terms)), False)
+    return Holds(position.filled(position.blanks), False)

@@ -19,13 +19,12 @@ from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.learning.traces import objective
 from ruledsl.learning.traces.clauses.clause import (
     ALMOST_CERTAIN,
-    ActionClause,
     RuleProbabilities,
     claimed_rows,
     shared_rows,
     unclaimed,
 )
-from ruledsl.learning.traces.relational.candidates import Candidate
+from ruledsl.learning.traces.relational.candidates import ActionClause, Candidate
 from ruledsl.learning.traces.relational.features import Body, EachMatch, Free, Holds, with_supports
 from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.relational.rows import subsample

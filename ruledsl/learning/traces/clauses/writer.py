@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from ruledsl.learning.traces.clauses.clause import ActionClause
+from ruledsl.dynamics.rewards import DONE
+from ruledsl.learning.traces.relational.candidates import ActionClause
 from ruledsl.learning.traces.relational.features import (
     NEXT,
     AtomPattern,
@@ -36,8 +37,6 @@ from ruledsl.syntax.tree import (
     Reward,
 )
 
-DONE = "done"
-
 _DEICTIC_SHARE = 0.5  # of the frames must have an object for a `the` definition to name it
 
 _Shape = tuple[str, tuple[bool, ...], int]
@@ -48,11 +47,11 @@ class ClauseWriter:
     """Words each condition alike in all the `clauses`, since overriding compares their text."""
 
     def __init__(
-        self, space: HypothesisSpace, clauses: Sequence[ActionClause], others: Sequence[Feature]
+        self, space: HypothesisSpace, clauses: Sequence[ActionClause], others: Sequence[Body]
     ) -> None:
-        """`others` are the features of the file's rewards and endings."""
+        """`others` are the bodies of the file's rewards and endings."""
         self._log, self._specificity, self._clauses = space.log, space.specificity, clauses
-        features = [*(feature for clause in clauses for feature in clause.body), *others]
+        features = [feature for body in (*(c.body for c in clauses), *others) for feature in body]
         numeric = [
             f.quantity
             for f in features
@@ -63,13 +62,14 @@ class ClauseWriter:
         self._existential = {shape for clause in clauses for shape in self._ambiguous(clause)}
 
     def rule(self, clause: ActionClause) -> ActionRule:
-        exceptions = (other.overrides(clause, self._specificity) for other in self._clauses)
-        conditions = [feature for feature in clause.body if isinstance(feature, Holds)]
-        if clause.is_certain and not any(exceptions):
-            existential, omitted = [], [f for f in conditions if self._is_implied_type(f, clause)]
-        else:
-            existential = [f for f in conditions if _shape(f.pattern) in self._existential]
-            omitted = []
+        quantified = [f for f in clause.body if isinstance(f, Holds) and f.pattern.blanks]
+        existential = [f for f in quantified if _shape(f.pattern) in self._existential]
+        omitted = [f for f in quantified if clause.is_certain and self._is_implied_type(f, clause)]
+        if clause.is_certain and (existential or omitted):
+            if any(other.overrides(clause, self._specificity) for other in self._clauses):
+                omitted = []
+            else:
+                existential = []
         translator = Translator(self.glossary, clause.body)
         rule = translator.rule(clause.action, clause.outcomes, existential, omitted)
         return evolve(rule, conditions=simplified(rule.conditions))

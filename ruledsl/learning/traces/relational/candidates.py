@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import product
 
 from attrs import evolve, frozen
 
@@ -12,6 +13,7 @@ from ruledsl.learning.traces.relational.features import (
     AtomPattern,
     Body,
     EachMatch,
+    Equal,
     Feature,
     Free,
     Holds,
@@ -19,11 +21,17 @@ from ruledsl.learning.traces.relational.features import (
     Term,
     increment_of,
     replace_terms,
+    supports,
     supports_of,
     with_supports,
 )
 from ruledsl.learning.traces.relational.log import Log
-from ruledsl.learning.traces.relational.translation import Glossary, Translator
+from ruledsl.learning.traces.relational.translation import (
+    Effects,
+    Glossary,
+    Translator,
+    WeightedEffects,
+)
 from ruledsl.program.specificity import covers
 from ruledsl.syntax.tree import ActionRule, Atom, Literal, Outcome
 
@@ -77,6 +85,16 @@ class Candidate:
         assert isinstance(head, Holds)
         return Candidate.of(self.action, body, head)
 
+    def without_equalities(self) -> Candidate:
+        """Replaces a free variable x by t wherever the body says that x = t."""
+        for feature in self.body:
+            if isinstance(feature, Equal) and feature.sign:
+                for free, term in ((feature.right, feature.left), (feature.left, feature.right)):
+                    path = (t for support in supports([term]) for t in support.given)
+                    if isinstance(free, Free) and free not in path:
+                        return self.bind(free, term).without_equalities()
+        return self
+
     def body_for(self, action: str | None, head: Holds) -> Body | None:
         """The body with its free variables bound to the terms of `head`.
 
@@ -91,6 +109,58 @@ class Candidate:
             if bindings.setdefault(term, target if isinstance(term, Free) else term) != target:
                 return None
         return replace_terms(self.body, bindings)
+
+
+@frozen
+class ActionClause:
+    """A rule with any number of exclusive outcomes."""
+
+    action: str | None
+    body: Body
+    outcomes: tuple[WeightedEffects, ...]
+
+    @staticmethod
+    def of(rule: Candidate, probability: float) -> ActionClause:
+        return ActionClause(rule.action, rule.body, ((probability, (rule.head,)),))
+
+    @cached_property
+    def heads(self) -> Effects:
+        return tuple(dict.fromkeys(head for _, heads in self.outcomes for head in heads))
+
+    @cached_property
+    def rules(self) -> list[Candidate]:
+        """One for each of its effects."""
+        return [Candidate(self.action, self.body, head) for head in self.heads]
+
+    @property
+    def trigger(self) -> tuple[str | None, frozenset[Feature]]:
+        return self.action, frozenset(self.body)
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether it changes nothing, and can only override other rules."""
+        return not any(probability for probability, _ in self.outcomes)
+
+    @property
+    def is_certain(self) -> bool:
+        return self.outcomes[0][0] == 1 and len(self.outcomes) == 1
+
+    @property
+    def only_keeps(self) -> bool:
+        """Whether its effects already hold, so that it can only stop other rules undoing them."""
+        return self.is_certain and all(head in self.body for head in self.heads)
+
+    def without_equalities(self) -> ActionClause:
+        """Replaces a free variable x by t wherever the body says that x = t."""
+        rules = [rule.without_equalities() for rule in self.rules]
+        heads = {old: rule.head for old, rule in zip(self.heads, rules, strict=True)}
+        outcomes = tuple((p, tuple(heads[old] for old in effects)) for p, effects in self.outcomes)
+        return ActionClause(self.action, rules[0].body, outcomes)
+
+    def overrides(self, other: ActionClause, specificity: Specificity) -> bool:
+        if other.action not in (None, self.action):
+            return False
+        return any(specificity.overrides(a, b) for a, b in product(self.rules, other.rules))
 
 
 class Specificity:

@@ -38,6 +38,7 @@ _TERM_BITS = 40  # a key has a bit for each term, and above those the code of a 
 _MULTIPLIER = 0x5851F42D4C957F2D  # of the polynomial hash of an atom's keys
 _BLANK = 0  # its number among the options for a pattern's argument
 _UNIQUE_SHARE = 0.8  # of the rows where a reference finds an object, it must find only one
+_RESET_SHARE = 0.1  # of the changes must give a value for it to be named among very many
 _QUANTILES = 16  # thresholds offered for one quantity
 _MAX_COMPARED = 12  # numbers that are compared with each other
 _MAX_EQUALITIES = 12  # a quantity with more values than this gets thresholds only
@@ -71,6 +72,10 @@ class PatternFinder:
     def heads(self, facts: Facts, columns: Sequence[Ids]) -> list[AtomPattern]:
         """The patterns without blanks that name the given atom of some row, commonest first."""
         places, nameable = np.arange(self._rows.size), self._nameable(facts, numbers=True)
+        if facts.valued:  # however many values there are, a rule may reset the variable to one
+            nameable[-1] |= np.bincount(columns[-1], minlength=len(nameable[-1])) > max(
+                _RESET_SHARE * len(places), 1
+            )
         return [AtomPattern(facts.name, t) for t in self._lift(places, columns, nameable, [])]
 
     def _lift(

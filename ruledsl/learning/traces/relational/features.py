@@ -78,6 +78,11 @@ class AtomPattern:
         """The conditions that bind its blanks: its supports, and then itself."""
         return *self.supports, Holds(self)
 
+    def filled(self, terms: Iterable[Term]) -> AtomPattern:
+        """The pattern with these terms in its blanks."""
+        fillers = iter(terms)
+        return AtomPattern(self.name, tuple(t or next(fillers) for t in self.terms), self.lag)
+
 
 @frozen(cache_hash=True)
 class Count:
@@ -206,6 +211,13 @@ def opposite(feature: Feature) -> Feature | None:
         case NumericTest() | NumericComparison():
             return evolve(feature, op=_NEGATED[feature.op])
     return None
+
+
+def is_positive(feature: Feature) -> bool:
+    """True of just one of a feature and its opposite."""
+    if isinstance(feature, NumericTest | NumericComparison):
+        return feature.op in (">=", ">", "=")
+    return isinstance(feature, Holds | Equal) and feature.sign
 
 
 def with_opposite(feature: Feature) -> list[Feature]:

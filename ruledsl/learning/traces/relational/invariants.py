@@ -2,39 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from itertools import combinations
-
-import numpy as np
+from typing import NamedTuple
 
 from ruledsl.arrays.keys import group
 from ruledsl.learning.traces.relational.features import NEXT, AtomPattern
 from ruledsl.learning.traces.relational.log import Log
+from ruledsl.match.relation import Relation
 
 
-def position_places(log: Log, name: str) -> tuple[int, ...]:
-    """The most arguments that form a position, of which each thing has one and keeps one.
+class Position(NamedTuple):
+    """No thing is ever in two places, or turns up from nowhere."""
 
-    The other arguments name the thing. The result is empty if the predicate is not of that kind.
-    """
+    places: tuple[int, ...]
+    """The arguments that form the position. The others name the thing."""
+    is_conserved: bool
+    """Whether no thing vanishes either."""
+
+
+def position(log: Log, name: str) -> Position | None:
+    """The most arguments of the predicate that form a position, if any do."""
     facts = log.facts[name]
-    if facts.valued:
-        return ()
-    versions = [facts.versions[log.frames[lag]] for lag in (0, NEXT)]
-    steps = group(versions)[0]
+    if facts.valued or not any(effect.name == name and effect.sign for effect in log.effects):
+        return None
+    steps = group([facts.versions[log.frames[lag]] for lag in (0, NEXT)])[0]
+    sides = [facts.at(log.frames[lag][steps]) for lag in (0, NEXT)]
     for size in range(facts.arity):
         for thing in combinations(range(facts.arity), size):
-            sides = []
-            for lag in (0, NEXT):
-                rows, columns = facts.at(log.frames[lag][steps])
-                keys = np.array([rows, *(columns[place] for place in thing)])
-                sides.append(keys[:, np.lexsort(keys)])
-            before, after = sides
-            if np.array_equal(before, after) and np.diff(before).any(axis=0).all():
-                return tuple(place for place in range(facts.arity) if place not in thing)
-    return ()
+            before, after = (Relation((rows, *(c[k] for k in thing))) for rows, c in sides)
+            single = all(side.distinct().size == side.size for side in (before, after))
+            if single and (before.find(after.columns) >= 0).all():
+                places = tuple(place for place in range(facts.arity) if place not in thing)
+                return Position(places, before.size == after.size)
+    return None
 
 
-def whereabouts(pattern: AtomPattern, places: tuple[int, ...]) -> AtomPattern:
+def whereabouts(pattern: AtomPattern, places: Container[int]) -> AtomPattern:
     """The pattern that finds the present position of the thing that `pattern` places."""
     terms = (None if place in places else term for place, term in enumerate(pattern.terms))
     return AtomPattern(pattern.name, tuple(terms))

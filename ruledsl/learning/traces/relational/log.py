@@ -222,9 +222,9 @@ class Log:
 
     @cached_property
     def codes(self) -> frozenset[str]:
-        """The variables whose values are consecutive integers."""
+        """The variables whose values are integers that fill most of their range."""
         integers = {name: self._integers(facts) for name, facts in self.facts.items()}
-        return frozenset(n for n, v in integers.items() if v and max(v) - min(v) < len(v))
+        return frozenset(n for n, v in integers.items() if v and max(v) - min(v) < 2 * len(v))
 
     @cached_property
     def labels(self) -> frozenset[str]:

@@ -10,7 +10,7 @@ from attrs import frozen
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.types import Ids
 
-_MAX_INCREMENTS = 8  # of one variable, the commonest first
+_MAX_INCREMENTS = 64  # of one variable, the commonest first
 _MIN_SAVING = 3.0  # nats that differences must save on one action's changes
 
 

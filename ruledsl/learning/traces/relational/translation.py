@@ -175,7 +175,9 @@ class Translator:
             else:
                 conditions += self._test(feature)
         head = Atom("", self.variables[: len(given)])
-        return Definition(head, tuple(conditions), self.variables[len(given) :]), given
+        return Definition(
+            head, tuple(dict.fromkeys(conditions)), self.variables[len(given) :]
+        ), given
 
     def _preference(self, term: Term) -> int:
         """Of equal terms, a constant is written first, then a `the` name, then a variable."""

@@ -15,12 +15,10 @@ from ruledsl.learning.traces.relational.candidates import Candidate
 from ruledsl.learning.traces.relational.enumeration import threshold_between
 from ruledsl.learning.traces.relational.features import (
     Body,
-    Equal,
     Feature,
-    Holds,
-    NumericComparison,
     NumericTest,
     count_in,
+    is_positive,
     with_opposite,
 )
 from ruledsl.learning.traces.relational.rows import subsample
@@ -85,7 +83,7 @@ class ConditionSearch:
         """The four sign combinations of the two features that interact most, as in an XOR."""
         pool, size = self.view.pool, len(self._among)
         rows = subsample(np.flatnonzero(self._among), _PAIR_ROWS)
-        positive = [f for f, feature in enumerate(pool.features) if _is_positive(feature)]
+        positive = [f for f, feature in enumerate(pool.features) if is_positive(feature)]
         positive = positive[: min(_PAIR_FEATURES, _PAIR_CELLS // size)]
         if len(positive) < 2:
             return []
@@ -187,9 +185,3 @@ def _best_cut(amounts: Floats, happened: Mask, expected: Floats) -> int | float 
     sums = np.cumsum([happened[order], np.ones(len(order)), expected[order]], axis=1)
     best = places[np.argmax(split_gain(sums[:, places], sums[:, -1:]))]
     return threshold_between(*amounts[best : best + 2].tolist())
-
-
-def _is_positive(feature: Feature) -> bool:
-    if isinstance(feature, NumericTest | NumericComparison):
-        return feature.op in (">=", ">", "=")
-    return isinstance(feature, Holds | Equal) and feature.sign

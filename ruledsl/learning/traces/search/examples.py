@@ -27,7 +27,7 @@ from ruledsl.learning.traces.relational.features import (
 from ruledsl.learning.traces.relational.log import Effect, Log
 from ruledsl.learning.traces.relational.rows import StepRows, subsample
 from ruledsl.learning.traces.search.scopes import Scope
-from ruledsl.learning.traces.search.space import HeadView, HypothesisSpace, deictic_views
+from ruledsl.learning.traces.search.space import MAX_SUMS, HeadView, HypothesisSpace, deictic_views
 from ruledsl.match.relation import Relation, concatenate
 
 _MAX_EXAMPLES = 200_000  # beyond this, the steps are sampled
@@ -162,8 +162,13 @@ class EffectExamples:
         return Relation((np.empty(0, np.int32),) * (1 + len(self.effect.columns)))
 
     def _names_every_change(self) -> bool:
-        """Whether the views' heads reach each changed atom, so that none needs a free variable."""
-        changes = concatenate([self._no_atoms, *(_atoms(v).take(v.happened) for v in self.views)])
+        """Whether the views' heads reach each changed atom, so that none needs a free variable.
+
+        References do not count if a step may change several, as they would each reach just one.
+        """
+        steps = self.effect.steps
+        views = (v for v in self.views if v.is_direct or len(distinct(steps)) == len(steps))
+        changes = concatenate([self._no_atoms, *(_atoms(v).take(v.happened) for v in views)])
         return changes.distinct().size == len(self.effect.steps)
 
     def _without_prevented(
@@ -219,7 +224,8 @@ class EffectExamples:
         rows = StepRows(log, steps[places], dict(zip(frees, columns, strict=False)))
         (value,) = AtomPattern(facts.name, (*frees, None)).blanks
         changed = ~rows.where([Holds(AtomPattern(facts.name, (*frees, value), NEXT))])
-        values = (evolve(value, increment=n) for n in log.quantities[facts.name].increments)
+        increments = log.quantities[facts.name].increments[:MAX_SUMS]
+        values = (evolve(value, increment=increment) for increment in increments)
         heads = [Holds(AtomPattern(facts.name, (*frees, new))) for new in values]
         views = []
         for action in actions:

@@ -83,7 +83,7 @@ def fit_model(
                 active[place] = _without(active[place], vetoed)
     probabilities, log_likelihood = fit_noisy_or(*_contingency_table(examples, covers, active))
     origins = [_origin(examples, *pair, favoured) for pair in zip(rules, inherited, strict=True)]
-    heads = max(len(examples.views), 1)
+    heads = max(len(examples.views), len(space.actions) * examples.thorough + 1)
     cost = objective.rule_set_cost(
         space.log, space.critical, heads, origins[1:], probabilities, as_whole
     )

@@ -11,6 +11,7 @@ from attrs import evolve
 
 from ruledsl.arrays.bitsets import pack, popcount
 from ruledsl.arrays.types import Mask
+from ruledsl.data.trace import Trace
 from ruledsl.learning.traces import objective
 from ruledsl.learning.traces.objective import Prices
 from ruledsl.learning.traces.relational.candidates import Specificity
@@ -36,7 +37,7 @@ from ruledsl.learning.traces.settings import TraceSettings
 
 _HEAD_ROWS = 2000  # changes from which heads are read
 _HEAD_OPTIONS = 500  # of the commonest patterns are compared
-_MAX_SUMS = 8  # incremented values among the terms of a head
+MAX_SUMS = 8  # incremented values among the terms of a head
 _MAX_DEICTIC_HEADS = 6  # with references, for one effect and action
 _MIN_CHANGES = 20  # for a feature that held at every change to be taken as necessary
 
@@ -50,6 +51,12 @@ class HypothesisSpace:
         self.actions: tuple[str | None, ...] = tuple(log.arities)
         self.specificity = Specificity(log)
         self._scopes: dict[str | None, Scope] = {}
+
+    def of_trace(self, trace: Trace) -> HypothesisSpace:
+        """The space of an amended trace, whose constants keep their codes."""
+        settings = self.settings
+        log = Log(trace, settings.history, self.log.constants[1:], settings.categorical)
+        return HypothesisSpace(log, settings)
 
     def scope(self, action: str | None) -> Scope:
         """The scope with a row for each step that takes the action."""
@@ -148,7 +155,7 @@ def deictic_views(
     finder = PatternFinder(rows, [*terms, *_incremented(log, effect.name, terms)])
     named: dict[AtomPattern, Mask] = {}
     for pattern in finder.heads(log.facts[effect.name], columns)[:_HEAD_OPTIONS]:
-        if space.allows(effect.name, *pattern.supports) and _is_well_typed(log, pattern):
+        if space.allows(effect.name, *pattern.supports) and is_well_typed(log, pattern):
             pairs = zip(map(rows.value, pattern.given), columns, strict=True)
             named[pattern] = np.all([np.ones(rows.size), *(a == b for a, b in pairs)], axis=0)
     return [HeadView(space, scope, Holds(p, effect.sign), thorough) for p in _set_cover(named)]
@@ -161,10 +168,10 @@ def _incremented(log: Log, name: str, terms: Sequence[Term]) -> list[Term]:
     values = (t for t in terms if isinstance(t, Reference) and log.numeric_variable(t) == name)
     present = (value for value in values if not value.pattern.lag)
     sums = (evolve(v, increment=n) for v in present for n in log.quantities[name].increments)
-    return list(islice(sums, _MAX_SUMS))
+    return list(islice(sums, MAX_SUMS))
 
 
-def _is_well_typed(log: Log, head: AtomPattern) -> bool:
+def is_well_typed(log: Log, head: AtomPattern) -> bool:
     """Whether only its value is calculated, and that from a number of the same kind."""
     if not log.facts[head.name].valued:
         return True

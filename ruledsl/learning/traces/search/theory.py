@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from attrs import evolve, field, frozen
 
+from ruledsl.arrays.keys import distinct
 from ruledsl.data.trace import Trace
 from ruledsl.learning.progress import Progress
-from ruledsl.learning.traces.relational.candidates import Candidate
-from ruledsl.learning.traces.relational.features import AtomPattern, Holds
-from ruledsl.learning.traces.relational.invariants import position_places, whereabouts
-from ruledsl.learning.traces.relational.log import Log
+from ruledsl.learning.traces.relational.candidates import ActionClause, Candidate
+from ruledsl.learning.traces.relational.enumeration import MAX_VALUES
+from ruledsl.learning.traces.relational.features import (
+    AtomPattern,
+    Feature,
+    Free,
+    Holds,
+    Named,
+    increment_of,
+    replace_terms,
+)
+from ruledsl.learning.traces.relational.invariants import Position, position, whereabouts
+from ruledsl.learning.traces.relational.log import Effect
 from ruledsl.learning.traces.search.correlated import with_shared_terms
 from ruledsl.learning.traces.search.examples import EffectExamples
 from ruledsl.learning.traces.search.greedy import best_of_restarts, hill_climb
 from ruledsl.learning.traces.search.model import EffectModel
 from ruledsl.learning.traces.search.plainer import plainest
-from ruledsl.learning.traces.search.space import HypothesisSpace
-from ruledsl.learning.traces.search.trees import tree_rules
-from ruledsl.learning.traces.settings import TraceSettings
+from ruledsl.learning.traces.search.space import MAX_SUMS, HypothesisSpace, deictic_views
+from ruledsl.learning.traces.search.trees import decision_tree
 
-_MIN_CHANGES = 10  # of some effect, for base rates alone to be worth writing
+_MIN_CHANGES = 10  # for base rates alone to be worth writing
+_MIN_LEAVES = 12  # a smaller tree is left to the hill climb
+_MIN_REPEATS = 4  # changes to an outcome, for a tree over very many values to do more than memorise
 
 
 @frozen(eq=False)
@@ -30,17 +42,24 @@ class Theory:
 
     space: HypothesisSpace
     models: tuple[EffectModel, ...]
-    tree_rules: Mapping[Candidate, float]
-    """For the effects that have a decision tree in place of a model."""
+    trees: Mapping[str, list[ActionClause]]
+    """The leaves, for each predicate that has a decision tree in place of models."""
     unconditional: tuple[Candidate, ...] = ()
     """Certain rules with an action and no conditions. They prevent the opposite effect."""
-    moving: Mapping[str, tuple[int, ...]] = field(factory=dict)
-    """The predicates that have rules only for arrivals, each with the places of its position."""
+    positions: Mapping[str, Position] = field(factory=dict)
+    """The predicates that say where things are, unless their rules are certain."""
+
+    def is_arrival(self, head: Holds) -> bool:
+        """Whether the effect moves a thing, and no rule of its own says that the thing leaves."""
+        name = head.pattern.name
+        moves = name in self.positions and (self.positions[name].is_conserved or name in self.trees)
+        return moves and head.sign
 
     def variable(self, head: Holds) -> AtomPattern:
         """The variable that an effect sets. The position of a thing that moves is one variable."""
-        places = self.moving.get(head.pattern.name)
-        return whereabouts(head.pattern, places) if places else self.space.log.variable(head)
+        if self.is_arrival(head):
+            return whereabouts(head.pattern, self.positions[head.pattern.name].places)
+        return self.space.log.variable(head)
 
     @property
     def trace(self) -> Trace:
@@ -53,39 +72,102 @@ class Theory:
     @property
     def is_unsupported(self) -> bool:
         """Whether no rule is significant, and there are too few changes even for base rates."""
-        most = max((len(effect.steps) for effect in self.space.log.effects), default=0)
-        return most < _MIN_CHANGES and not any(model.learned for model in self.models)
+        changes = sum(len(effect.steps) for effect in self.space.log.effects)
+        return changes < _MIN_CHANGES and not any(model.learned for model in self.models)
 
 
-def quick_search(log: Log, settings: TraceSettings, progress: Progress) -> Theory:
+def quick_search(space: HypothesisSpace, progress: Progress) -> Theory:
     """Rules about the objects that actions name or lead to. Enough for most planning domains."""
-    space = HypothesisSpace(log, settings)
+    log = space.log
     models: list[EffectModel] = []
-    leaves: dict[Candidate, float] = {}
+    trees: dict[str, list[ActionClause]] = {}
     for done, effect in enumerate(log.effects):
         progress("Spawning rules", done, len(log.effects))
-        if rules := tree_rules(space, effect):
-            leaves |= rules
+        if leaves := _first_tree(space, effect):
+            trees[effect.name] = leaves
         else:
             models.append(hill_climb(EffectExamples(space, effect, False, _certain(models))))
-    return Theory(space, tuple(models), leaves)
+    return Theory(space, tuple(models), trees)
 
 
-def quick_search_again(theory: Theory, trace: Trace, progress: Progress) -> Theory:
-    """A quick search of an amended trace, whose constants keep their codes."""
-    log, settings = theory.space.log, theory.space.settings
-    amended = Log(trace, settings.history, log.constants[1:], settings.categorical)
-    return quick_search(amended, settings, progress)
+def _first_tree(space: HypothesisSpace, effect: Effect) -> list[ActionClause]:
+    """A tree for a variable with more cases or increments than the hill climb could find."""
+    facts, quantity = space.log.facts[effect.name], space.log.quantities.get(effect.name)
+    if quantity and len(quantity.increments) > MAX_SUMS:
+        return _value_tree(space, effect)
+    if not facts.valued or facts.arity or len(facts.seen[0]) <= 2:
+        return []
+    views = (v for a in space.actions for v in deictic_views(space, effect, a, thorough=False))
+    if (
+        sum(view.happened.sum() for view in views if _copies_value(view.head))
+        > len(effect.steps) / 2
+    ):
+        return []
+    leaves = _value_tree(space, effect)
+    return leaves if len(leaves) >= _MIN_LEAVES else []
+
+
+def _copies_value(head: Holds) -> bool:
+    """Whether the new value is an argument of the action, a sum, or reached along a relation."""
+    if increment_of(head.given[0]):
+        return True
+    if isinstance(head.given[0], Named):
+        return False
+    return not head.pattern.supports or any(support.given for support in head.pattern.supports)
+
+
+def _value_tree(
+    space: HypothesisSpace, effect: Effect, tests: Iterable[Feature] = ()
+) -> list[ActionClause]:
+    """A tree for a many-valued variable, unless it would only memorise the log."""
+    values = len(distinct(effect.columns[-1]))
+    most = math.inf if values <= MAX_VALUES else len(effect.steps) / _MIN_REPEATS
+    if values > most and effect.name not in space.log.quantities:
+        return []
+    leaves = decision_tree(space, effect.name, [len(effect.columns) - 1], tests)
+    return leaves if sum(len(leaf.outcomes) for leaf in leaves) <= most else []
+
+
+def with_trees(theory: Theory, names: Collection[str]) -> Theory:
+    """The theory with trees for those of the predicates that are many-valued or are positions."""
+    space, trees, positions = theory.space, dict(theory.trees), dict(theory.positions)
+    for model in theory.models:
+        effect = model.examples.effect
+        if effect.name not in names or not effect.sign:
+            continue
+        leaves: list[ActionClause] = []
+        if space.log.facts[effect.name].valued:
+            leaves = _value_tree(space, effect, _tests_of(model, [len(effect.columns) - 1]))
+        elif (where := position(space.log, effect.name)) and not theory.trace.unnamed:
+            positions[effect.name] = where
+            leaves = decision_tree(space, effect.name, where.places, _tests_of(model, where.places))
+        if leaves:
+            trees[effect.name] = leaves
+    if len(trees) == len(theory.trees):
+        return theory
+    models = tuple(model for model in theory.models if model.examples.effect.name not in trees)
+    return evolve(theory, models=models, trees=trees, positions=positions)
+
+
+def _tests_of(model: EffectModel, places: Sequence[int]) -> Iterator[Feature]:
+    """The rules' conditions. Those on a free value are given for each value by name."""
+    free, codes = Free(places[0]), distinct(model.examples.effect.columns[places[0]]).tolist()
+    for feature in dict.fromkeys(feature for rule in model.rules for feature in rule.body):
+        if free not in feature.given:
+            yield feature
+        elif isinstance(feature, Holds) and len(codes) <= MAX_VALUES:
+            yield from (f for code in codes for f in replace_terms([feature], {free: Named(code)}))
 
 
 def thorough_search(theory: Theory, progress: Progress) -> Theory:
     """Also rules about any object, counts and named objects, for the effects that need them."""
     inexact = dict.fromkeys(m.examples.effect.name for m in theory.models if not _is_final(m))
-    moving = {
-        name: places for name in inexact if (places := position_places(theory.space.log, name))
-    }
+    positions = {name: where for name in inexact if (where := position(theory.space.log, name))}
+    conserved = {name for name, where in positions.items() if where.is_conserved}
     models = [
-        m for m in theory.models if m.examples.effect.sign or m.examples.effect.name not in moving
+        m
+        for m in theory.models
+        if m.examples.effect.sign or m.examples.effect.name not in conserved
     ]
     known = _certain(filter(_is_final, models))
     unconditional = tuple(r for r in _certain(models) if r.action and not r.body)
@@ -97,7 +179,7 @@ def thorough_search(theory: Theory, progress: Progress) -> Theory:
             models[done] = plainest(best_of_restarts(examples, quick))
             known += models[done].rules[1:]
     return evolve(
-        theory, models=with_shared_terms(models), unconditional=unconditional, moving=moving
+        theory, models=with_shared_terms(models), unconditional=unconditional, positions=positions
     )
 
 

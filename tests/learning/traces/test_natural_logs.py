@@ -167,3 +167,108 @@ def test_a_help_desk_history_has_no_actions():
 def test_a_number_that_packs_a_row_and_a_column_is_a_label():
     learned = ruledsl.learn(wander("FrozenLake-v1", 10_000))
     assert learned.program.action_rules and not lines(learned, "var")
+
+
+def places_taken(prediction):
+    return sum(p for atom, p in prediction.marginals.items() if atom.startswith("At"))
+
+
+def walk(choices, steps=1000, facts=()):
+    """A thing that `go` moves to any of `choices(place)`."""
+    draw, place, logged = random.Random(0), 0, []
+    for _ in range(steps):
+        before, action = place, draw.choice(["go", "go", "wait"])
+        place = draw.choice(choices(place)) if action == "go" else place
+        state, following = ([f"At(c{p})", *facts] for p in (before, place))
+        logged.append({"state": state, "action": action, "next": following})
+    return logged
+
+
+def roads(place):
+    return [(place + 1) % 70, (place * 3 + 5) % 70]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        walk(lambda _: range(70)),
+        walk(roads, facts=[f"Road(c{a}, c{b})" for a in range(70) for b in roads(a)]),
+    ],
+    ids=["anywhere", "by road"],
+)
+def test_a_random_move_among_many_places_has_exclusive_outcomes(steps):
+    learned = ruledsl.learn(steps)
+    assert learned.score(steps).impossible == 0
+    assert all(places_taken(p) == pytest.approx(1) for p in learned.predict_trace(steps[:200]))
+
+
+def test_two_moves_exclude_each_other_in_states_that_the_log_lacks():
+    planted = """At(a)
+-wind-> 0.3: East & ~West | 0.3: West & ~East | 0.4: ~East & ~West
+forall x. East & At(x) -sail,0.6-> At(e) & ~At(x)
+forall x. West & At(x) -sail,0.6-> At(w) & ~At(x)
+forall x. At(x) -row-> At(a) & ~At(x)"""
+    learned = ruledsl.learn(log(ruledsl.parse(planted)))
+    states = learned.given(["East", "West", "At(a)"]).simulate(1, episodes=50, do=["sail"])
+    assert {sum(atom.startswith("At") for atom in step["next"]) for step in states} == {1}
+
+
+def test_a_deterministic_number_gets_a_rule_for_each_pair_seen():
+    steps = wander(TAXI, 10_000)
+    score = ruledsl.learn(steps).score(steps)
+    assert (score.impossible, score.log_likelihood) == (0, 0)
+
+
+def test_many_increments_and_a_reset_over_a_wide_range():
+    draw, stock, steps = random.Random(0), 200, []
+    for _ in range(1500):
+        before, action = stock, "fill" if stock < 30 or draw.random() < 0.05 else "sell"
+        stock = 200 if action == "fill" else stock - draw.randint(1, 12)
+        steps.append({"state": [f"S = {before}"], "action": action, "next": [f"S = {stock}"]})
+    learned = ruledsl.learn(steps)
+    assert learned.score(steps).impossible == 0
+    assert learned.predict("fill", given="S = 77").marginals == {"S = 200": 1}
+    sold = learned.predict("sell", given="S = 77").marginals
+    assert sold == pytest.approx({f"S = {77 - n}": 1 / 12 for n in range(1, 13)}, abs=0.03)
+
+
+def corridor(last_rows):
+    """Delivering at the far end pays and ends the episode, which the state does not show."""
+    draw, rows = random.Random(0), []
+    for run in range(100):
+        place, done = 0, False
+        while not done:
+            action = draw.choice(["on", "back", "deliver"])
+            done = (place, action) == (2, "deliver")
+            rows.append((run, place, action, 9 if done else -1, done))
+            place = min(max(place + (action == "on") - (action == "back"), 0), 2)
+        rows += [(run, place, None, None, None)] * last_rows
+    return dict(
+        zip(["run", "x", "do", "pay", "end"], map(list, zip(*rows, strict=True)), strict=True)
+    )
+
+
+@pytest.mark.parametrize("last_rows", [0, 1])
+def test_an_ending_that_no_state_shows_is_an_effect(last_rows):
+    table, roles = corridor(last_rows), {"action": "do", "episode": "run", "reward": "pay"}
+    learned = ruledsl.learn(table, done="end", **roles)
+    assert "x = 2 -deliver-> done" in shapes(learned) or "x >= 2 -deliver-> done" in shapes(learned)
+    assert not learned.warnings
+    assert learned.given("x = 0").plan().reward == pytest.approx(7)
+    score = learned.score(table, done="end", **roles)
+    assert (score.steps, score.log_likelihood) == (len(table["x"]) - 100 * last_rows, 0)
+
+
+def test_rules_that_do_not_set_done_are_scored_without_the_steps_that_lack_a_next_state():
+    table = corridor(last_rows=0)
+    rules = ruledsl.parse("var x: 0..2\n-on-> x = x + 1\n-back-> x = x - 1\naction deliver")
+    score = rules.score(table, action="do", episode="run", reward="pay", done="end")
+    assert (score.steps, score.impossible) == (len(table["x"]) - 100, 0)
+    assert [warning.code for warning in score.warnings] == ["no-last-state"]
+
+
+def test_a_reward_for_each_action_is_written_so():
+    planted = "var S: 0..20\nS = 5\n-buy-> S = S + 2\n-sell-> S = S - 1\naction wait\n"
+    rewards = {"reward -4 for buy", "reward 3 for sell"}
+    learned = ruledsl.learn(log(ruledsl.parse(planted + "\n".join(rewards)), 500))
+    assert lines(learned, "reward") == rewards
