@@ -172,7 +172,9 @@ def _parquet_pieces(path: str) -> Iterator[Piece]:
 
 def _read_groups(path: str, groups: Sequence[int], before: int = 0) -> Sheet:
     with parquet_file(path) as file:
-        return _numbered(parquet_rows(file.read_row_groups(list(groups)), path), before)
+        empty = pa.Table.from_batches([], file.schema_arrow)  # pyarrow 18 cannot read no groups
+        table = file.read_row_groups(list(groups)) if groups else empty
+        return _numbered(parquet_rows(table, path), before)
 
 
 def _numbered(sheet: Sheet, before: int) -> Sheet:
