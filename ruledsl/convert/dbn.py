@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import product
 from typing import Any, NamedTuple, TypeVar
@@ -25,7 +25,7 @@ from ruledsl.convert.picture import Picture, PictureEdge, PictureNode
 from ruledsl.diagnostics import Span
 from ruledsl.display.parts import Cell, Grid, Part, Reason, Styled, number
 from ruledsl.display.result import Result
-from ruledsl.dynamics.exact.transitions import Instance, Joint, Transitions
+from ruledsl.dynamics.exact.transitions import Instance, Joint, ReachableValues, Transitions
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
@@ -75,10 +75,13 @@ class CorrelatedGroup(NamedTuple):
 class TwoSliceModel:
     """One ground action's groups of correlated variables. CPTs are computed on demand."""
 
-    def __init__(self, program: Program, action: str) -> None:
+    def __init__(
+        self, program: Program, action: str, reachable: ReachableValues | None = None
+    ) -> None:
         self.program, self.action = program, action
-        self._step = Transitions(program, action)
-        self._values = cache(self._step.values)
+        reachable = reachable or ReachableValues(program, [action])
+        self._step = Transitions(reachable, action)
+        self._values = cache(reachable.values)
         rules: Sequence[ActionRule | Item] = (*program.action_rules, *program.items)
         self.rules = [rules[index] for index in sorted({one.rule for one in self._step.instances})]
         self.groups = _groups(self._step.instances, rules)
@@ -106,9 +109,32 @@ class TwoSliceModel:
             if self.entries(group) > limits.entries:
                 raise limits.refusal("entries", f"{what}: too large a table", group.span, advice)
 
-    def cpts(self, group: CorrelatedGroup) -> Iterator[TransitionCpt]:
-        """The group's CPTs by the chain rule, without irrelevant parents or unchanged variables."""
-        joint = self._joint(group)
+    def cpts(self, groups: Sequence[CorrelatedGroup]) -> dict[CorrelatedGroup, list[TransitionCpt]]:
+        """Each group's CPTs, without irrelevant parents or unchanged variables."""
+        cpts: dict[CorrelatedGroup, list[TransitionCpt]] = {group: [] for group in groups}
+        for batch in self._batches(groups):
+            before = {timed: self.values(timed.atom) for group in batch for timed in group.read}
+            for group, outcomes in zip(batch, self.outcomes(batch, before), strict=True):
+                cpts[group] += self._by_chain_rule(group, self._joint(group, outcomes))
+        return cpts
+
+    def _batches(self, groups: Sequence[CorrelatedGroup]) -> list[list[CorrelatedGroup]]:
+        """First-fit packing of the groups that one step can run through all their states together.
+
+        Their tables have one shape, and a variable that two of them read is on the same axis.
+        """
+        packed: dict[object, list[tuple[dict[TimedAtom, int], list[CorrelatedGroup]]]] = {}
+        for group in groups:
+            axes = {timed: axis for axis, timed in enumerate(group.read)}
+            batches = packed.setdefault(tuple(len(self.values(t.atom)) for t in group.read), [])
+            fitting = (b for b in batches if all(b[0].get(t, a) == a for t, a in axes.items()))
+            if (batch := next(fitting, None)) is None:
+                batches.append(batch := ({}, []))
+            batch[0].update(axes)
+            batch[1].append(group)
+        return [members for batches in packed.values() for _, members in batches]
+
+    def _by_chain_rule(self, group: CorrelatedGroup, joint: Floats) -> Iterator[TransitionCpt]:
         parents = [*group.read, *(TimedAtom(atom, NEXT) for atom in group.written)]
         for place, atom in enumerate(group.written, len(group.read)):
             table = joint.sum(axis=tuple(range(place + 1, joint.ndim)))
@@ -118,17 +144,21 @@ class TwoSliceModel:
             if relevant != [TimedAtom(atom)] or not _is_identity(table):
                 yield TransitionCpt(atom, tuple(relevant), table)
 
-    def outcomes(self, group: CorrelatedGroup, before: Sequence[Values]) -> list[Joint]:
-        """The distribution of next values, for each combination of the values in `before`."""
-        columns = zip(group.read, zip(*product(*before), strict=True), strict=True)
-        given = {(atom, lag): column for (atom, lag), column in columns}
-        return self._step.joint(given, group.written)
+    def outcomes(
+        self, batch: Sequence[CorrelatedGroup], before: Mapping[TimedAtom, Values]
+    ) -> list[list[Joint]]:
+        """Each group's distribution of next values, for each combination of the values `before`."""
+        given: dict[tuple[Atom, int], Values] = {}
+        for group in batch:
+            columns = zip(*product(*(before[timed] for timed in group.read)), strict=True)
+            given.update(zip(group.read, columns, strict=True))
+        return self._step.joints(given, [group.written for group in batch])
 
-    def _joint(self, group: CorrelatedGroup) -> Floats:
+    def _joint(self, group: CorrelatedGroup, rows: list[Joint]) -> Floats:
         before = [self.values(timed.atom) for timed in group.read]
         after = [{value: n for n, value in enumerate(self.values(a))} for a in group.written]
         joint = np.zeros((self.rows(group), *map(len, after)))
-        for row, outcomes in enumerate(self.outcomes(group, before)):
+        for row, outcomes in enumerate(rows):
             for values, chance in outcomes.items():
                 joint[row, *map(dict.__getitem__, after, values)] += chance
         return joint.reshape(*map(len, before), *map(len, after))
@@ -238,7 +268,7 @@ class TwoSliceNetwork:
     def __init__(self, model: TwoSliceModel) -> None:
         model.check_size()
         self.model = model
-        self.cpts = [cpt for group in model.groups for cpt in model.cpts(group)]
+        self.cpts = [cpt for cpts in model.cpts(model.groups).values() for cpt in cpts]
         self.read = _ordered(
             timed
             for cpt in self.cpts
@@ -304,8 +334,10 @@ class Dbn(Result):
 
     def __init__(self, program: Program, actions: Sequence[str], trees: bool, origin: Span) -> None:
         models, tables = [], 0
-        for text in actions or _ground_actions(program, origin):
-            models.append(model := TwoSliceModel(program, text))
+        texts = actions or _ground_actions(program, origin)
+        reachable = ReachableValues(program, texts)
+        for text in texts:
+            models.append(model := TwoSliceModel(program, text, reachable))
             model.check_size()  # so that a refusal comes before any table is computed
             if (tables := tables + len(model.groups)) > program.limits.tables:
                 what = "the networks have too many tables"
@@ -358,11 +390,15 @@ class Dbn(Result):
 
 
 def _ground_actions(program: Program, origin: Span) -> list[str]:
-    """Every action, with every choice of objects."""
+    """Every action with every choice of objects; or if those are many, each that may apply."""
     if not program.actions:
         hint = "a DBN is made of action rules; belief rules go --to bif"
         raise fault("export", "there is no action to export", origin, hint)
     count = sum(len(program.objects) ** arity for arity in program.actions.values())
+    if count > program.limits.cases and all(rule.action for rule in program.action_rules):
+        applicable = ReachableValues(program, ()).applicable_actions()
+        if 0 < len(applicable) <= program.limits.cases:
+            return sorted(map(str, applicable))
     if count > program.limits.cases:
         what = f"there are {count:,} ground actions"
         raise program.limits.refusal("cases", what, origin, "name one with --do")
@@ -449,9 +485,10 @@ def draw_dbn(model: TwoSliceModel) -> Picture:
 
 
 def _parents(model: TwoSliceModel) -> Iterator[tuple[Atom, tuple[TimedAtom, ...]]]:
+    cpts = model.cpts([group for group in model.groups if model.entries(group) <= LARGEST_TABLE])
     for group in model.groups:
-        if model.entries(group) <= LARGEST_TABLE:
-            yield from ((cpt.atom, cpt.parents) for cpt in model.cpts(group))
+        if group in cpts:
+            yield from ((cpt.atom, cpt.parents) for cpt in cpts[group])
         else:
             for place, atom in enumerate(group.written):
                 yield atom, (*group.read, *(TimedAtom(a, NEXT) for a in group.written[:place]))

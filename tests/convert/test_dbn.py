@@ -136,3 +136,24 @@ def test_too_many_tables_are_refused():
     kb = ruledsl.parse(text + "".join(f"Block(b{n}) & Red(b{n})\n" for n in range(200)))
     with pytest.raises(ruledsl.LimitError, match="too many tables"):
         kb.export("dbn")
+
+
+def test_of_many_ground_actions_those_that_may_apply_are_listed():
+    roads = "".join(f"Road(t{n}, t{n + 1})\n" for n in range(50))
+    kb = ruledsl.parse(f"forall x y. At(x) & Road(x, y) -go(x, y),0.9-> At(y)\nAt(t48)\n{roads}")
+    assert [one["action"] for one in kb.dbn().to_json()["actions"]] == [
+        "go(t48, t49)",
+        "go(t49, t50)",
+    ]
+
+
+def test_tables_that_share_parents_are_each_right():
+    ring = "".join(f"Up(m{n}) & Feeds(m{n}, m{(n + 1) % 5})\n" for n in range(5))
+    rules = "forall x. -tick,0.1-> ~Up(x)\nforall x y. ~Up(x) & Feeds(x, y) -tick,0.4-> ~Up(y)\n"
+    (network,) = ruledsl.parse(rules + ring).dbn().to_json()["actions"]
+    assert len(network["variables"]) == 5
+    for variable in network["variables"]:
+        place = variable["parents"].index(variable["variable"])
+        for row in variable["table"]:
+            up, fed = (row["given"][axis] == "true" for axis in (place, 1 - place))
+            assert row["next"][0] == pytest.approx(up * (0.9 if fed else 0.6))

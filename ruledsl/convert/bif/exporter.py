@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -16,6 +17,8 @@ from ruledsl.syntax import printer
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_.-]*|[0-9]+(?![eE][0-9-])[A-Za-z_][A-Za-z0-9_]*"
 _VALUE = rf"{_NAME}|-?[0-9]+"
+_ROW = re.compile(r"(table|default)(?=[0-9eE.-])")
+"""pgmpy takes this for a keyword and a number, even inside a name such as `defaulted`."""
 _KEYWORDS = (
     "network",
     "variable",
@@ -39,6 +42,7 @@ def bif_text(
     naming = NameMangler(_NAME, _KEYWORDS, ignore_case=True)  # as pgmpy does
     naming.prefer(texts)
     names = [naming[text] for text in texts]
+    names = [naming.unused(_ROW.sub(r"\1_", name)) if _ROW.search(name) else name for name in names]
     lines = [f"network {NameMangler(_NAME, _KEYWORDS)[title]} {{", "}"]
     lines += [f"// {note}" for note in notes]
     labels = []

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ruledsl.arrays.digraph import reachable
+from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import Grouping
 from ruledsl.arrays.types import Ids
 from ruledsl.diagnostics import NOWHERE
@@ -45,28 +46,42 @@ class Instance(NamedTuple):
     overriders: tuple[int, ...]
 
 
-class Transitions:
-    def __init__(self, program: Program, action: str) -> None:
-        grounder = ActionGrounder(ActionModel(program), [atom := queries.action(program, action)])
-        self._model = model = grounder.model
+class ReachableValues:
+    """What the variables may come to hold. It is found once, for all the `actions`."""
+
+    def __init__(self, program: Program, actions: Sequence[str]) -> None:
+        expected = [queries.action(program, action) for action in actions]
+        self.grounder = ActionGrounder(ActionModel(program), expected)
+        self.model = self.grounder.model
         every = [
             Literal(Atom(name), "=", value)
             for name, known in program.signatures.items()
             if not known.arity and name not in program.defined
             for value in known.values
         ]
-        possible = grounder.reachable(every)
-        self._circuit = grounder.ground_action(atom, lambda _: possible)
-        self._possible = dict(Grouping(possible.atom, 0, possible.value))
-        self._atom = cache(model.atoms.atom)
-        self.instances = self._instances()
+        self.possible = self.grounder.reachable(every)
+        self._by_atom = dict(Grouping(self.possible.atom, 0, self.possible.value))
+
+    def applicable_actions(self) -> list[Atom]:
+        """The ground actions for which a rule that names its action may apply."""
+        numbers = distinct(self.grounder.ground_all_actions(lambda _: self.possible).actions)
+        return list(map(self.model.symbols.actions.atom, numbers[numbers != ANY_ACTION].tolist()))
 
     def values(self, atom: Atom) -> tuple[Constant, ...]:
         """Every value that the variable may have, now or next."""
-        (number,) = self._model.atoms.of([atom]).tolist()
-        reached = self._possible.get(number, np.empty(0, np.int32)).tolist()
-        named = self._model.program.signatures[atom.name].values
-        return tuple(dict.fromkeys([*named, *(self._model.constants.values[k] for k in reached)]))
+        (number,) = self.model.atoms.of([atom]).tolist()
+        reached = self._by_atom.get(number, np.empty(0, np.int32)).tolist()
+        named = self.model.program.signatures[atom.name].values
+        return tuple(dict.fromkeys([*named, *(self.model.constants.values[k] for k in reached)]))
+
+
+class Transitions:
+    def __init__(self, values: ReachableValues, action: str) -> None:
+        self._model = model = values.model
+        atom = queries.action(model.program, action)
+        self._circuit = values.grounder.ground_action(atom, lambda _: values.possible)
+        self._atom = cache(model.atoms.atom)
+        self.instances = self._instances()
 
     def _instances(self) -> list[Instance]:
         circuit, instances = self._circuit, self._circuit.instances
@@ -107,10 +122,10 @@ class Transitions:
             reads[number].update((one, lags[when]) for one in atoms)
         return reads
 
-    def joint(
-        self, given: Mapping[Read, Sequence[Constant | None]], wanted: Sequence[Atom]
-    ) -> list[Joint]:
-        """For each given state, the joint distribution of the wanted variables' next values.
+    def joints(
+        self, given: Mapping[Read, Sequence[Constant | None]], groups: Sequence[Sequence[Atom]]
+    ) -> list[list[Joint]]:
+        """For each group of variables and each given state, the distribution of their next values.
 
         `given` has a value for each state, or None for no value. Other variables have their
         initial values.
@@ -121,19 +136,20 @@ class Transitions:
             read: np.array([NO_VALUE if v is None else number(v) for v in values], np.int32)
             for read, values in given.items()
         }
-        return [
-            joint
-            for start in range(0, count, _STATES)
-            for joint in self._joint(
-                {read: column[start : start + _STATES] for read, column in columns.items()},
-                wanted,
-                min(_STATES, count - start),
-            )
-        ]
+        joints: list[list[Joint]] = [[] for _ in groups]
+        for start in range(0, count, _STATES):
+            batch = {read: column[start : start + _STATES] for read, column in columns.items()}
+            stepped = self._joints(batch, groups, min(_STATES, count - start))
+            for so_far, more in zip(joints, stepped, strict=True):
+                so_far += more
+        return joints
 
-    def _joint(self, given: Mapping[Read, Ids], wanted: Sequence[Atom], count: int) -> list[Joint]:
+    def _joints(
+        self, given: Mapping[Read, Ids], groups: Sequence[Sequence[Atom]], count: int
+    ) -> Iterator[list[Joint]]:
         model, circuit = self._model, self._circuit
-        atoms, targets = model.atoms.of([atom for atom, _ in given]), model.atoms.of(wanted)
+        atoms = model.atoms.of([atom for atom, _ in given])
+        targets = list(map(model.atoms.of, groups))
         diagrams, masks = Diagrams(model.program.limits), ColumnMasks()
         choice = diagrams.choice(np.full(count, 1 / count), NOWHERE)
         states = {lag: model.start.certain() for lag in model.rules.lags}
@@ -146,9 +162,14 @@ class Transitions:
         after = next_state(
             logic, model, circuit, circuit.resolve(logic, applies, states[0]), states[0]
         )
-        roots = np.append(after[targets], which)
-        tables = FactoredDistribution(model, diagrams, History(after)).tables(roots)
-        rows, probabilities = joint_states(roots, tables)
+        distribution = FactoredDistribution(model, diagrams, History(after))
+        for wanted in targets:
+            yield self._by_state(distribution, np.append(after[wanted], which), count)
+
+    def _by_state(self, distribution: FactoredDistribution, roots: Ids, count: int) -> list[Joint]:
+        """The joint distribution of the roots, for each value of the last, which is the state."""
+        model = self._model
+        rows, probabilities = joint_states(roots, distribution.tables(roots))
         joints: list[Joint] = [{} for _ in range(count)]
         for (*next_values, place), probability in zip(
             rows.tolist(), (count * probabilities).tolist(), strict=True

@@ -271,3 +271,12 @@ def test_each_way_exports_small_tables_with_the_same_posteriors(write, text):
 def test_many_clues_of_unlike_strengths_are_refused():
     with pytest.raises(ruledsl.LimitError, match="fix some clues with --given"):
         ruledsl.parse(fan("evidence", 40, lambda n: (n + 1) / 100)).export("bif")
+
+
+def test_a_name_that_pgmpy_would_read_as_a_row_is_changed():
+    text = ruledsl.parse("-0.1-> defaulted\n-0.2-> table1\n-0.3-> tablet").export("bif")
+    assert [line.split()[1] for line in text.splitlines() if line.startswith("variable")] == [
+        "default_ed",
+        "table_1",
+        "tablet",
+    ]

@@ -418,7 +418,7 @@ def _rows(
                 yield has(atom, old).negated()
             yield has(atom, new)
 
-    joints = model.outcomes(group, list(before.values()))
+    (joints,) = model.outcomes([group], {timed: before[timed.atom] for timed in group.read})
     for row, outcomes in zip(product(*before.values()), joints, strict=True):
         state = dict(zip(atoms, row, strict=True))
         branches = []
