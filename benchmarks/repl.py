@@ -1,4 +1,4 @@
-"""The REPL on 10,000 rules: adding a fact and asking again should take under 100 ms."""
+"""The REPL on 10,000 rules: adding a rule, or a fact and asking again, should take under 100 ms."""
 
 import io
 import random
@@ -53,6 +53,7 @@ def measure(title, rules, suffix=""):
         f"fact and question, {title}", f"{1000 * again:.0f} ms (target 100)", again < 0.1
     )
     rule = statistics.median(seconds(f"V0_{i}{suffix} -0.5-> New") for i in range(3))
+    harness.report(f"add a rule, {title}", f"{1000 * rule:.0f} ms (target 100)", rule < 0.1)
     draft = session.draft
     key, _ = harness.best_of(
         lambda: (
@@ -60,10 +61,7 @@ def measure(title, rules, suffix=""):
             assist.fault_in("V0_1 & V1", draft),
         )
     )
-    others = (
-        f"load and ask {first:.2f} s, add a rule {1000 * rule:.0f} ms, a key {1000 * key:.0f} ms"
-    )
-    harness.report("", others)
+    harness.report("", f"load and ask {first:.2f} s, a key {1000 * key:.0f} ms")
 
 
 JOBS = {

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ruledsl.arrays.keys import expand_ranges, group
-from ruledsl.arrays.ragged import Ragged
-from ruledsl.arrays.types import Ids
+from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.types import EMPTY, Ids
 from ruledsl.belief.propositions import OPS, Arguments, AtomKey
 from ruledsl.match.constants import Constants
 from ruledsl.match.query import Bindings
-from ruledsl.program.belief_rules import distinct_nodes
+from ruledsl.program.belief_rules import BeliefRules, distinct_nodes
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import (
@@ -44,7 +44,8 @@ def few_objects(program: Program) -> tuple[Constant, ...] | None:
 
 def _only_objects(program: Program) -> bool:
     """Whether no logical variable can come to stand for a value that is no object."""
-    bodies = [(*rule.conditions, rule.conclusion) for rule in program.belief_rules]
+    rules = program.belief_rules
+    bodies: list[Sequence[Condition]] = [rules.conditions, rules.conclusions]
     bodies += (line.conditions for lines in program.strata for line in lines)
     heads = (term for lines in program.strata for line in lines for term in line.head.args)
     values = (c.value for body in bodies for c in body if isinstance(c, Literal))
@@ -54,22 +55,50 @@ def _only_objects(program: Program) -> bool:
     )
 
 
+class _Rows(NamedTuple):
+    """Each row's rule and its number of conditions; and the literals, by their numbers."""
+
+    numbers: Ids
+    sizes: Ids
+    conditions: Ids
+    conclusions: Ids
+
+
 class GroundRuleTable:
     """A row for each rule without logical variables. Its literals are (atom, op, value) columns.
 
     Where rules are many and objects few, a rule with logical variables has a row for each binding.
     """
 
-    def __init__(self, program: Program, constants: Constants) -> None:
+    def __init__(
+        self, program: Program, constants: Constants, prefix: GroundRuleTable | None = None
+    ) -> None:
+        """`prefix` is the table of the first rules alone. Its rows are not listed again."""
         self._rules = rules = program.belief_rules
         many = sum(len(row.conclusions) for row in rules.rows if row.variables) >= MANY_RULES
-        self.objects = few_objects(program) if many and _only_objects(program) else None
+        self.objects: tuple[Constant, ...] | None = (
+            few_objects(program) if many and _only_objects(program) else None
+        )
         self.unlisted: list[int] = []
         """The rules that have no rows here."""
         self.defined: dict[Literal, list[int]] = defaultdict(list)
         """For each condition on a defined atom, the rows that have it."""
         self._bound: dict[int, Arguments] = {}
+        self._literals: dict[GroundLiteral | None, int] = {}
+        self._rows = _Rows(EMPTY, EMPTY, EMPTY, EMPTY)
+        if prefix and prefix.objects == self.objects:
+            self.unlisted, self._bound = [*prefix.unlisted], dict(prefix._bound)
+            self.defined.update((test, [*rows]) for test, rows in prefix.defined.items())
+            self._literals, self._rows = dict(prefix._literals), prefix._rows
+            rules = BeliefRules(rules.rows[len(prefix._rules.rows) :])
+        self._extend(rules, len(self._rules) - len(rules), program)
+        self.numbers, self.sizes = self._rows.numbers, self._rows.sizes
+        self.atoms: dict[AtomKey, int] = {}
+        self.conditions = self._columns(self._rows.conditions, constants)
+        self.conclusions = self._columns(self._rows.conclusions, constants)
 
+    def _extend(self, rules: BeliefRules, first: int, program: Program) -> None:
+        """Adds the rows of these rules, which are numbered from `first`."""
         # Bodies and heads hold indices into `literals`. A run of rows has one body.
         tests, conclusions = rules.encoded.tests, distinct_nodes(rules.conclusions)
         literals = [_ground_literal(one) for one in (*tests, *conclusions)]
@@ -77,7 +106,7 @@ class GroundRuleTable:
         written_heads = [*map(places.__getitem__, map(id, rules.conclusions))]
         special = {n for n, test in enumerate(tests) if not _is_listed(test, program)}
         firsts, counts, heads, bodies = list[int](), list[int](), list[int](), list[Sequence[int]]()
-        spans = pairwise(rules.starts)
+        spans, earlier = pairwise(rules.starts), len(self._rows.numbers)
         for row, body, (start, stop) in zip(rules.rows, rules.encoded.of_row, spans, strict=True):
             if not row.variables and special.isdisjoint(body):
                 firsts.append(start)
@@ -86,7 +115,7 @@ class GroundRuleTable:
                 heads += written_heads[start:stop]
                 continue
             for number, rule in enumerate(row.rules, start):
-                for bound in self._instances(number, rule, program, len(heads)):
+                for bound in self._instances(first + number, rule, program, earlier + len(heads)):
                     firsts.append(number)
                     counts.append(1)
                     bodies.append(range(len(literals), len(literals) + len(bound) - 1))
@@ -96,12 +125,11 @@ class GroundRuleTable:
         run, numbers = expand_ranges(np.array(firsts, np.intp), np.array(counts, np.intp))
         sizes = np.array(list(map(len, bodies)), np.intp)
         by_run = Ragged.sized(sizes, np.fromiter(chain.from_iterable(bodies), np.intp))
-        self.numbers: Ids = numbers.astype(np.int32)
-        """Each row's rule."""
-        self.sizes: Ids = sizes[run]
-        self.atoms: dict[AtomKey, int] = {}
-        self.conditions = self._columns(literals, by_run.gather(run)[1], constants)
-        self.conclusions = self._columns(literals, np.array(heads, np.intp), constants)
+        known = self._literals
+        interned = np.array([known.setdefault(one, len(known)) for one in literals], np.int32)
+        conditions, concluded = interned[by_run.gather(run)[1]], interned[np.array(heads, np.intp)]
+        added = _Rows((first + numbers).astype(np.int32), sizes[run], conditions, concluded)
+        self._rows = _Rows(*map(joined, zip(self._rows, added, strict=True))) if earlier else added
 
     def binding(self, row: int) -> Arguments:
         """What the logical variables of the row's rule stand for."""
@@ -133,10 +161,9 @@ class GroundRuleTable:
             if all(passes(test.left, test.op, test.right) for test in bound):
                 yield binding
 
-    def _columns(
-        self, literals: Sequence[Any], chosen: Ids, constants: Constants
-    ) -> tuple[Ids, Ids, Ids]:
+    def _columns(self, chosen: Ids, constants: Constants) -> tuple[Ids, Ids, Ids]:
         """The chosen literals. Atoms and values are numbered in the order that they come."""
+        literals: list[Any] = list(self._literals)
         firsts = np.sort(group([chosen])[0])
         places = np.empty(len(literals), np.intp)
         places[chosen[firsts]] = np.arange(len(firsts))

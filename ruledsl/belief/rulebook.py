@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from attrs import evolve
 
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import EMPTY, Ids
@@ -20,6 +21,7 @@ from ruledsl.match.instances import Matches
 from ruledsl.match.overriding import OverrideJoin
 from ruledsl.match.patterns import GoalBuilder
 from ruledsl.match.query import Bindings, Goal, Scan, Slot
+from ruledsl.program.belief_rules import BeliefRules
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.specificity import Override, overrides
 from ruledsl.program.threshold_chains import ThresholdChain, threshold_chains
@@ -86,14 +88,17 @@ class Rulebook:
     """
 
     @collector_paused()
-    def __init__(self, program: Program, same_rules: Rulebook | None = None) -> None:
+    def __init__(self, program: Program, prefix: Rulebook | None = None) -> None:
+        """`prefix` has the same first rules, or all of them."""
         self.program, rules = program, program.belief_rules
+        same = prefix and prefix.program.belief_rules is rules
         self.chains: list[ThresholdChain] = (
-            same_rules.chains if same_rules else threshold_chains(rules, program.signatures)
+            prefix.chains if prefix and same else threshold_chains(rules, program.signatures)
         )
-        self._rule_overrides: list[Override] | None = (
-            same_rules._rule_overrides if same_rules else None
-        )
+        self._rule_overrides: tuple[int, list[Override]] = (0, [])
+        """A number of rows, and the overrides among that many of the first."""
+        if prefix and (same or not self.chains):
+            self._rule_overrides = prefix._rule_overrides
         self._overrides: tuple[Ids, list[Override]] | None = None
         self._constants = Constants()
         self._domains = DomainTable(self._constants)
@@ -101,7 +106,9 @@ class Rulebook:
         self.unconditional = np.array([not row.conditions for row in rules.rows], bool).repeat(
             np.diff(rules.starts)
         )
-        self.ground = GroundRuleTable(program, self._constants)
+        self.ground: GroundRuleTable = GroundRuleTable(
+            program, self._constants, prefix.ground if prefix else None
+        )
         self.queries = [self._query(number, rules[number]) for number in self.ground.unlisted]
         named = (x.atom.name for q in self.queries for x in (*q.literals, q.rule.conclusion))
         self.relational = dict.fromkeys((*named, *(table.name for table in program.tables)))
@@ -155,15 +162,10 @@ class Rulebook:
 
     def _split_overrides(self) -> tuple[Ids, list[Override]]:
         program, ground, constants = self.program, self.ground, self.symbols()[0]
-        if self._rule_overrides is None:
-            with collector_paused():
-                self._rule_overrides = overrides(
-                    program.belief_rules, program.signatures, program.limits, self.chains
-                )
         unlisted = set(ground.unlisted)
         rules = program.belief_rules
         single_rows, bound, of_queries = [], [], []
-        for one in self._rule_overrides:
+        for one in self._overrides_among_rules():
             if one.specific in unlisted or one.general in unlisted:
                 of_queries.append(one)
             elif rules[one.specific].variables or rules[one.general].variables:
@@ -175,6 +177,24 @@ class Rulebook:
             program, bound, lambda rule: ground.of_rule(rule, constants), constants
         )
         return np.concatenate([rows, pairs], axis=1), of_queries
+
+    @collector_paused()
+    def _overrides_among_rules(self) -> list[Override]:
+        """Only the rules for the names that later rows conclude are compared again."""
+        program, rules = self.program, self.program.belief_rules
+        done, known = self._rule_overrides
+        if not done:
+            known = overrides(rules, program.signatures, program.limits, self.chains)
+        elif names := {row.conclusions[0].atom.name for row in rules.rows[done:]}:
+            rows = sorted(row for name in names for row in rules.about[name])
+            numbers = [n for row in rows for n in range(*rules.starts[row : row + 2])]
+            rivals = BeliefRules(rules.rows[row] for row in rows)
+            known = [one for one in known if one.atom.name not in names] + [
+                evolve(one, specific=numbers[one.specific], general=numbers[one.general])
+                for one in overrides(rivals, program.signatures, program.limits)
+            ]
+        self._rule_overrides = len(rules.rows), known
+        return known
 
     def _query(self, number: int, rule: BeliefRule) -> RuleQuery:
         program = self.program
@@ -205,9 +225,27 @@ class Rulebook:
 
 def compile_rules(program: Program, earlier: Rulebook | None = None) -> Rulebook:
     """The program's rulebook. What still holds of an `earlier` one is not compiled again."""
-    if earlier is None or earlier.program.belief_rules is not program.belief_rules:
-        return Rulebook(program)
-    return earlier if earlier.fits(program) else Rulebook(program, earlier)
+    if earlier and earlier.program.belief_rules is program.belief_rules and earlier.fits(program):
+        return earlier
+    return Rulebook(program, earlier if earlier and _extends(program, earlier.program) else None)
+
+
+def _extends(program: Program, earlier: Program) -> bool:
+    """Whether the program starts with the earlier one's rules, and they mean the same."""
+    if (program.limits, program.defined) != (earlier.limits, earlier.defined):
+        return False
+    if program.belief_rules is earlier.belief_rules:
+        return True
+    rows, signatures = earlier.belief_rules.rows, program.signatures
+    return (
+        program.belief_rules.rows[: len(rows)] == rows
+        and not program.abbreviations  # a generated name may now stand for another condition
+        and all(
+            (new := signatures.get(name))
+            and (new.closed and new.values) == (old.closed and old.values)
+            for name, old in earlier.signatures.items()
+        )
+    )
 
 
 def join_overrides(

@@ -1,6 +1,10 @@
 import pickle
 
+import pytest
+
 import ruledsl
+from ruledsl.belief import ground_rules
+from tests.belief import programs
 
 
 def test_new_facts_reuse_the_compiled_rules():
@@ -26,3 +30,22 @@ def test_a_used_cache_can_be_sent_to_another_process():
     kb = ruledsl.parse("-0.2-> A")
     beliefs = kb.infer()
     assert list(pickle.loads(pickle.dumps(kb)).infer()) == list(beliefs)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_added_rules_extend_the_compiled_ones_to_the_same_beliefs(seed, monkeypatch):
+    monkeypatch.setattr(ground_rules, "MANY_RULES", seed % 3 * 2)
+    lines = (programs.program if seed % 4 else programs.ladders)(seed)
+    rules = [line for line in lines if "->" in line]
+    kb = ruledsl.parse("\n".join([*(line for line in lines if line not in rules), *rules[:-4]]))
+    for rule in rules[-4:]:
+        kb.infer(method="ml")
+        kb = kb.add(rule)
+        assert list(kb.infer(method="ml")) == list(ruledsl.parse(kb.to_text()).infer(method="ml"))
+
+
+def test_an_added_rule_leaves_the_overrides_on_other_names_as_they_were():
+    kb = ruledsl.parse("A -0.9-> C\nA & B -0.1-> C\nA & B")
+    (before,) = kb.infer().net.rulebook._overrides_among_rules()
+    (after,) = kb.add("A -0.5-> D").infer().net.rulebook._overrides_among_rules()
+    assert after is before
