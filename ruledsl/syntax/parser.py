@@ -79,7 +79,7 @@ def parse(
 
 
 def parse_interned(text: str, path: str = "<text>", limits: Limits | None = None) -> Document:
-    """As `parse`, and far faster on many ground belief rules, which share their literals.
+    """As `parse`, and far faster on many belief rules, which share their literals.
 
     A shared literal's span is where it first stands. `located` gives a rule its own.
     """

@@ -17,6 +17,8 @@ TESTS = [
     "~AB",
     "B",
     "P(a)",
+    "~Q(a, b)",
+    "R(a)",
     "~P(b)",
     "C = u",
     "C != v",
@@ -26,11 +28,14 @@ TESTS = [
 ]
 ODD = ["B = u", "P(a, b)", "C = A", "C = z", "D", "C = _", "A[-1]", "T > C", "(T) = 2", "var", "Bb"]
 ODD += ['C = "a & b"', 'C = "a -> b"', 'C = "#"', "T > 2025-06-01T10:00", "reward", "P(_)"]
+ODD += ['P("a")', "P(a-1)", "C = a", "a = b", "a", "Q(a, 1)"]
+ODD_SCOPES = ["forall a b. ", "forall a a. ", "forall a u. ", "forall a.", "forall distinct a b. "]
+ODD_SCOPES += ["forall a: A. ", "forall a true. ", "forall a.\n  "]
 HEADS = ["A", "~A", "B", "AB", "P(a)", "C = u", "C != v", "E = u", "H", "~H", "T > -3"]
 OTHERS = ["var C: u | v | w", "A", "0.3: B", "define D := AB", "-go-> B", "# note", "", "T = 2"]
 
 
-def ground_file(rng, odd):
+def rule_file(rng, odd):
     def literal(usual):
         return rng.choice(ODD if rng.random() < odd else usual)
 
@@ -44,7 +49,10 @@ def ground_file(rng, odd):
             head = "-> " + rng.choice([" | ", "|", "  # or\n  | ", "\n  | "]).join(shares)
         else:
             head = f"{rng.choice(['->', '->', '-0.2->', '-.9->'])} {literal(HEADS)}"
-        return f"{body} {head}".strip() + rng.choice(["", "", " ", "  # A -> B"])
+        text = f"{body} {head}".strip() + rng.choice(["", "", " ", "  # A -> B"])
+        if rng.random() < 0.5 and ("(a)" in text or rng.random() < odd):
+            text = rng.choice(ODD_SCOPES if rng.random() < odd else ["forall a. "]) + text
+        return text
 
     return "\n".join([rule() for _ in range(10)] + rng.sample(OTHERS, 3))
 
@@ -67,7 +75,7 @@ def places(statement):
 def test_trees_and_their_places_are_the_parsers(seed):
     rng = random.Random(seed)
     for _ in range(20):
-        text = ground_file(rng, 0.2)
+        text = rule_file(rng, 0.2)
         for _ in range(4):
             at = rng.randrange(len(text))
             text = text[:at] + rng.choice(["", *PIECES]) + text[at + rng.randrange(3) :]
@@ -87,7 +95,7 @@ def test_faults_findings_and_fixes_point_at_the_same_places(seed):
 
     rng = random.Random(seed)
     for odd in (0, 0, 0, 0.03, 0.1, 0.3):
-        text = ground_file(rng, odd)
+        text = rule_file(rng, odd)
         assert report(parse_interned(text)) == report(parse(text)), text
 
 
@@ -95,3 +103,11 @@ def test_equal_texts_share_one_node():
     first, second = parse_interned("A & C = u -0.5-> B\nC = u -> 0.2: B | 0.8: ~B").statements
     assert second.conditions[0] is first.conditions[1]
     assert second.conclusions[0] is first.conclusion
+    first, second = parse_interned("forall x. P(x) -> Q(x)\nforall x. Q(x) -> P(x)").statements
+    assert second.conditions[0] is first.conclusion
+
+
+def test_a_cross_product_is_marked_in_its_own_rule():
+    text = "forall x y. P(x) & Q(y) -0.5-> R(x)\nforall x y. P(x) & Q(y) -0.5-> S(x)\nP(a) & Q(a)"
+    problems = lint_document(parse_interned(text), Config())[1]
+    assert [problem.diagnostic.span.line for problem in problems] == [1, 2]

@@ -110,10 +110,11 @@ def cross_product(context: LintContext) -> Iterator[Finding]:
         apart = (unused or components)[-1]
         other = next(component for component in components if component is not apart)
         show = context.program.show
+        place = next(k for k, one in enumerate(body.conditions) if one is apart[0])
         yield Finding(
             f"{show(apart[0])} shares no logical variable with {show(other[0])},"
             " so every combination of their objects is matched",
-            apart[0].span,
+            located(body).conditions[place].span,
             "check the arguments; to ask only whether some object fits,"
             " name the condition: define Some := exists x. P(x)",
             mild=mild,
