@@ -15,6 +15,9 @@ from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import TOLERANCE, BeliefStatement, Condition, Literal, Way
 
+LARGEST_NETWORK = 1000
+"""In names. A larger one was not written by hand, and ML updating is the method for it."""
+
 _COMPARED = 16  # of a name's rules, in the search for an exception
 
 
@@ -124,16 +127,18 @@ class OpenRows:
         )
         return self._program.signatures[name].yes_no and not has_exception
 
-    def around(self, names: Iterable[str]) -> list[str]:
-        """The open names that may be caused, in the same component of uncertain names."""
+    def network(self, names: Iterable[str]) -> set[str]:
+        """The names, and the uncertain ones that rules link to them in either direction."""
 
         def neighbours(name: str) -> list[str]:
             linked = *self._parents.get(name, ()), *self._children.get(name, ())
             return [one for one in linked if one in self._random]
 
-        component = reachable(names, neighbours)
-        return [
-            name
-            for name in self._rules
-            if name in component and self.is_open(name) and self.may_be_caused(name)
-        ]
+        return reachable(names, neighbours)
+
+    def around(self, names: Iterable[str]) -> list[str]:
+        """The open names of their network that may be caused, unless that is very large."""
+        if len(network := self.network(names)) > LARGEST_NETWORK:
+            return []
+        members = filter(network.__contains__, self._rules)
+        return [name for name in members if self.is_open(name) and self.may_be_caused(name)]

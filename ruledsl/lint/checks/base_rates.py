@@ -12,7 +12,7 @@ from ruledsl.lint.findings import Finding, Fix, line_after
 from ruledsl.lint.pairs import intersection, is_subsumed, without_unused_variables
 from ruledsl.program.belief_rules import BeliefRules
 from ruledsl.program.logic import logical_variables
-from ruledsl.program.open_rows import OpenRows, combine_line, tests_two_ways
+from ruledsl.program.open_rows import LARGEST_NETWORK, OpenRows, combine_line, tests_two_ways
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.edits import Edit
@@ -29,7 +29,7 @@ def missing_base_rate(context: LintContext) -> Iterator[Finding]:
 
 
 def _missing_base_rates(context: LintContext) -> tuple[list[Finding], set[str]]:
-    """The findings, and the names that their hints mend. One hint serves a whole network."""
+    """The findings, and the names that need no further one. One hint serves a whole network."""
     findings: list[Finding] = []
     mended: set[str] = set()
     for name, rules in context.concluding.items():
@@ -46,9 +46,13 @@ def _missing_base_rates(context: LintContext) -> tuple[list[Finding], set[str]]:
         if way:
             findings.append(_evidence_without_base_rate(weakest, context))
         elif meeting := _priors_meeting(weakest, context):
-            names = context.memo(_open_rows).around([name])
+            rows = context.memo(_open_rows)
+            if len(network := rows.network([name])) > LARGEST_NETWORK:
+                mended |= network
+                continue
+            names = rows.around([name]) if rows.may_be_caused(name) else []
             findings.append(_open_network(meeting, names, context))
-            mended.update([name], names if name in names else ())
+            mended.update([name], names)
         elif finding := _weak_rules(weakest, context):
             findings.append(finding)
             mended.add(name)
