@@ -52,6 +52,15 @@ def exported_text(
     return export.problem(None if goal is None else query(program, goal, "--goal"))
 
 
+def export_warnings(program: Program, to: str) -> tuple[Diagnostic, ...]:
+    """What the exported text leaves out."""
+    if to != "ppddl":
+        return ()
+    from ruledsl.convert.ppddl.exporter.writer import omissions
+
+    return tuple(omissions(program))
+
+
 def _check_calculations(program: Program) -> None:
     """A network has no inputs for arithmetic, so the facts must settle every expression."""
     known = {one.atom.name for fact in program.facts for one in fact.literals}

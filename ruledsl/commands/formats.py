@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ruledsl.api.formats import FORMATS, export_usage_error
+from ruledsl.api.formats import FORMATS, export_usage_error, export_warnings
 from ruledsl.limits import Limits
 from ruledsl.shell import options
 from ruledsl.shell.output import warn, write
@@ -113,4 +113,5 @@ def export(
         text = json.dumps(kb.dbn(do, trees=trees).to_json(), ensure_ascii=False) + "\n"
     else:
         text = kb.export(to, given=given, do=do, trees=trees, goal=goal)
+        warn(export_warnings(kb.program, to))
     write(text, output, [kb.path])

@@ -129,7 +129,7 @@ def _dot_node(node: PictureNode) -> str:
 def _mermaid(*lines: str) -> str:
     """Escapes markup as character codes: Mermaid reads HTML and Markdown even within quotes."""
     coded = (
-        _MERMAID_MARKUP.sub(lambda found: f"#{ord(found[0])};", line) for line in _wrapped(lines)
+        _MERMAID_MARKUP.sub(lambda match: f"#{ord(match[0])};", line) for line in _wrapped(lines)
     )
     return '"' + "<br>".join(coded) + '"'
 

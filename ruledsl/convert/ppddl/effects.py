@@ -119,20 +119,20 @@ def cases(effect: Effect, budget: Budget) -> list[EffectCase]:
             )
             return met if condition == ALWAYS else [*met, EffectCase(negate(condition), _NO_CHANGE)]
         case AndEffect(parts):
-            found = [EffectCase(ALWAYS, _NO_CHANGE)]
+            product = [EffectCase(ALWAYS, _NO_CHANGE)]
             for part in parts:
-                found = _product(found, cases(part, budget), _independent, budget)
-            return found
+                product = _product(product, cases(part, budget), _independent, budget)
+            return product
         case ProbabilisticEffect(branches):
-            found = [EffectCase(ALWAYS, {})]
+            product = [EffectCase(ALWAYS, {})]
             for chance, branch in (*branches, (1 - sum(p for p, _ in branches), NOTHING)):
                 if chance > 0:
                     weight: Outcomes = {frozenset(): Fraction(chance)}
                     scaled = _product(
                         [EffectCase(ALWAYS, weight)], cases(branch, budget), _independent, budget
                     )
-                    found = _product(found, scaled, _mixture, budget)
-            return found
+                    product = _product(product, scaled, _mixture, budget)
+            return product
     raise AssertionError("`forall` is expanded before it is split into cases")
 
 
@@ -142,14 +142,14 @@ def _product(
     combine: Callable[[Outcomes, Outcomes, Budget], Outcomes],
     budget: Budget,
 ) -> list[EffectCase]:
-    found, size = [], 0
+    product, size = [], 0
     for one in left:
         for other in right:
             if (condition := all_of([one.condition, other.condition])) != NEVER:
-                found.append(EffectCase(condition, combine(one.outcomes, other.outcomes, budget)))
-                size += len(found[-1].outcomes)
+                product.append(EffectCase(condition, combine(one.outcomes, other.outcomes, budget)))
+                size += len(product[-1].outcomes)
                 budget(size)
-    return found
+    return product
 
 
 def _independent(left: Outcomes, right: Outcomes, budget: Budget) -> Outcomes:

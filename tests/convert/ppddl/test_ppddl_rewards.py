@@ -60,3 +60,15 @@ def test_rewards_that_ppddl_cannot_say_are_refused(line, what):
     kb = ruledsl.parse(f"-flip,0.5-> On & N = 2\nN = 1\n{line}")
     with pytest.raises(ruledsl.RuleError, match=f"(?s):3:.*{what}"):
         kb.export("ppddl")
+
+
+@pytest.mark.parametrize("ending", ["done", "Hurt\ndefine done := Hurt"])
+def test_an_episode_that_has_ended_stays_ended(imported, ending):
+    kb = ruledsl.parse(f"-jump-> 0.5: goal | 0.5: {ending}")
+    again = imported(kb.export("ppddl"), kb.export("ppddl-problem"))
+    assert again.plan().probability == pytest.approx(kb.plan().probability) == pytest.approx(0.5)
+
+
+def test_what_ppddl_leaves_out_is_reported(run, write):
+    path = write("kb.rules", "-flip,0.5-> On\nOn -> Bright\nobservable Bright\n")
+    assert run("export", path, "--to", "ppddl").stderr.count("warning[left-out]") == 2

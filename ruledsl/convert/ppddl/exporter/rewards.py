@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ruledsl.convert.ppddl.exporter.encoding import DerivedPredicates, instantiate, unsupported
 from ruledsl.convert.ppddl.formulas import Formula, all_of, assuming, conjuncts, exists, free
 from ruledsl.diagnostics import RuleError
+from ruledsl.dynamics.rewards import GOAL
 from ruledsl.program.model import Program
 from ruledsl.syntax.tree import (
     Arithmetic,
@@ -26,7 +27,7 @@ from ruledsl.syntax.tree import (
     with_terms,
 )
 
-_GOAL = Literal(Atom("goal"))
+_GOAL = Literal(Atom(GOAL))
 
 
 class RewardEffect(NamedTuple):
@@ -81,8 +82,7 @@ def _amount(
     line: Reward, changing: set[str], program: Program
 ) -> tuple[Expression, list[Condition]]:
     """The amount over numbers and static facts, and the conditions that do not calculate it."""
-    facts = [f for f in program.facts if f.alternatives[0].probability < 1]
-    varying = {*changing, *program.defined, *(one.atom.name for f in facts for one in f.literals)}
+    varying = {*changing, *program.defined, *program.uncertain}
     read = {
         one.value: Reading(one.atom)
         for one in line.conditions

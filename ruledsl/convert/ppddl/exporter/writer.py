@@ -28,11 +28,13 @@ from ruledsl.convert.ppddl.formulas import (
     Exists,
     Formula,
     Or,
+    all_of,
     conjuncts,
     exists,
     negate,
 )
-from ruledsl.diagnostics import Span
+from ruledsl.diagnostics import Diagnostic, Span
+from ruledsl.dynamics.rewards import DONE, GOAL, flag
 from ruledsl.program.model import FactTable, Program
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import (
@@ -44,15 +46,13 @@ from ruledsl.syntax.tree import (
     Expression,
     Fact,
     Literal,
+    Observable,
     Query,
     Reading,
     Term,
     Var,
     passes,
 )
-
-GOAL = "goal"
-"""The defined name that is the problem's goal, unless another is given."""
 
 _HELPERS = {
     "object": "holds of the objects, and not of mere values",
@@ -75,7 +75,7 @@ class PpddlExport:
         self.printer.objects.prefer(program.objects)
         self.sections = [*(self._axiom(*pair) for pair in self.derived.axioms()), *self._actions()]
         self.goal: Formula = ALWAYS
-        if program.defined.get(GOAL) == "exists" and not program.signatures[GOAL].arity:
+        if flag(program, GOAL):
             self.goal = self.derived.inline(Literal(Atom(GOAL)), set())
         self.constants = dict(self.printer.constants)
 
@@ -88,6 +88,10 @@ class PpddlExport:
     def _actions(self) -> Iterator[_Form]:
         printer = self.printer
         for action, precondition, effect in schemas(self.derived):
+            if flag(self.program, DONE):  # no action applies once the episode has ended
+                names = {term.name for term in action.args if isinstance(term, Var)}
+                going_on = self.derived.inline(Literal(Atom(DONE)).negated(), names)
+                precondition = all_of([precondition, going_on])
             rewards = reward_effects(self.derived, action, precondition)
             paid = [printer.reward(one) for one in rewards if one.condition != NEVER]
             yield [
@@ -109,9 +113,8 @@ class PpddlExport:
             printer.atom(Atom(name, tuple(Var(f"x{place + 1}") for place in range(arity))))
             for name, arity in arities.items()
         ]
-        uncertain = any(fact.alternatives[0].probability < 1 for fact in self.program.facts)
         requirements = printer.requirements | (
-            {":probabilistic-effects": None} if uncertain else {}
+            {":probabilistic-effects": None} if self.program.uncertain else {}
         )
         requirements |= {":rewards": None} if self.program.rewards else {}
         functions: list[_Form] = [
@@ -120,8 +123,7 @@ class PpddlExport:
         ]
         constants: list[_Form] = [[":constants", *self.constants]] if self.constants else []
         notes = [f"{name} {_HELPERS[role]}." for role, name in encoding.helpers.items()]
-        if self.program.belief_rules:
-            notes.append("Belief rules are left out, since they never change a state.")
+        notes += (f"{warning.message.capitalize()}." for warning in omissions(self.program))
         return self._file(
             notes,
             ["domain", self.title],
@@ -212,6 +214,16 @@ class PpddlExport:
         head, *body = (_layout(section, 2) for section in sections)
         comments = "".join(f"; {note}\n" for note in notes)
         return f"{comments}(define {head}\n" + "".join(f"  {text}\n" for text in body) + ")\n"
+
+
+def omissions(program: Program) -> Iterator[Diagnostic]:
+    """Warnings of the statements that PPDDL has no place for."""
+    if program.belief_rules:
+        message = "belief rules are left out, since they never change a state"
+        yield Diagnostic("left-out", message, program.belief_rules[0].span, "", "warning")
+    if line := next((one for one in program.statements if isinstance(one, Observable)), None):
+        message = "`observable` is left out, so a planner will see the whole state"
+        yield Diagnostic("left-out", message, line.span, "", "warning")
 
 
 def _check(program: Program, origin: Span) -> None:

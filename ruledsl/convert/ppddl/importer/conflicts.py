@@ -34,7 +34,7 @@ from ruledsl.convert.ppddl.effects import (
     trimmed,
 )
 from ruledsl.convert.ppddl.formulas import ALWAYS, NEVER, Formula, all_equal, all_of, negate
-from ruledsl.convert.ppddl.importer.parser import PddlOperator, PlanningTask
+from ruledsl.convert.ppddl.importer.task import PddlOperator, PlanningTask
 from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
 from ruledsl.syntax.constants import FALSE, TRUE
@@ -58,10 +58,10 @@ class _EffectPart:
     @cached_property
     def changes(self) -> dict[tuple[str, Term], list[_ConditionalLiteral]]:
         """By predicate and value."""
-        found = defaultdict(list)
+        by_key = defaultdict(list)
         for condition, literal in changes(self.effect):
-            found[literal.atom.name, literal.value].append((condition, literal))
-        return dict(found)
+            by_key[literal.atom.name, literal.value].append((condition, literal))
+        return dict(by_key)
 
 
 class EffectSplitter:
@@ -172,7 +172,7 @@ class EffectSplitter:
             part = pending.pop()
             for other in [part, *done]:
                 if conflict := self._conflict(other, part) or self._conflict(part, other):
-                    done = [kept for kept in done if kept is not other]
+                    done = [one for one in done if one is not other]
                     pending += self._merge(*conflict)
                     break
             else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from attrs import evolve
 
@@ -26,7 +26,7 @@ from ruledsl.convert.ppddl.formulas import (
     free,
     literals,
 )
-from ruledsl.convert.ppddl.importer.parser import PddlOperator, PlanningTask
+from ruledsl.convert.ppddl.importer.task import PddlOperator, PlanningTask
 from ruledsl.limits import Limits
 from ruledsl.syntax.constants import TRUE
 from ruledsl.syntax.tree import Atom, Literal, Term, Var
@@ -40,7 +40,8 @@ class StaticEvaluator:
 
     def __init__(self, task: PlanningTask, operator: PddlOperator, limits: Limits) -> None:
         self.task, self.operator, self.limits = task, operator, limits
-        self.static = task.static_predicates | task.type_predicates.keys()
+        self.types = task.type_predicates
+        self.static = task.static_predicates | self.types.keys()
         self.facts = {e.atom for e in task.initial if isinstance(e, Literal) and e.value == TRUE}
         self.facts |= {Atom(kind, (one,)) for one, kinds in task.objects.items() for kind in kinds}
         self.tests = [
@@ -62,7 +63,7 @@ class StaticEvaluator:
                 operator,
                 action=Literal(operator.action).bind(binding).atom,
                 parameters=tuple(x for x in operator.parameters if x not in read),
-                precondition=bind(operator.precondition, binding),
+                precondition=self._evaluated(bind(operator.precondition, binding), self.types),
                 effect=self._effect(bind_effect(operator.effect, binding)),
             )
 
@@ -71,7 +72,7 @@ class StaticEvaluator:
             bindings = self._bindings(effect.variables, _guard(effect.effect))
             effect = AndEffect(tuple(bind_effect(effect.effect, one) for one in bindings))
         elif isinstance(effect, WhenEffect):
-            if (condition := self._evaluated(effect.condition)) == NEVER:
+            if (condition := self._evaluated(effect.condition, self.static)) == NEVER:
                 return NOTHING
             effect = WhenEffect(condition, effect.effect)
         return map_parts(effect, self._effect)
@@ -86,15 +87,16 @@ class StaticEvaluator:
             what = f"`{self.operator.name}` splits into too many cases and outcomes"
             raise self.limits.refusal("cases", what, self.operator.span)
         for name in self.task.objects:
-            if (left := self._evaluated(bind(guard, {variables[0]: name}))) != NEVER:
+            if (left := self._evaluated(bind(guard, {variables[0]: name}), self.static)) != NEVER:
                 for rest in self._bindings(variables[1:], left):
                     yield {variables[0]: name, **rest}
 
-    def _evaluated(self, formula: Formula) -> Formula:
+    def _evaluated(self, formula: Formula, predicates: Container[str]) -> Formula:
+        """The formula with its ground tests of these predicates settled."""
         known = {
             test if (test.value == TRUE) == (test.atom in self.facts) else test.negated()
             for test in literals(formula)
-            if test.atom.name in self.static and not free(test)
+            if test.atom.name in predicates and not free(test)
         }
         return assuming(formula, known)
 

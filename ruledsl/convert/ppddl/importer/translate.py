@@ -40,8 +40,9 @@ from ruledsl.convert.ppddl.formulas import (
     negate,
 )
 from ruledsl.convert.ppddl.importer.conflicts import EffectSplitter
-from ruledsl.convert.ppddl.importer.parser import Payment, PddlOperator, PlanningTask, read
+from ruledsl.convert.ppddl.importer.parser import read
 from ruledsl.convert.ppddl.importer.statics import StaticEvaluator
+from ruledsl.convert.ppddl.importer.task import Payment, PddlOperator, PlanningTask
 from ruledsl.diagnostics import Block, Diagnostic, LimitError, Span
 from ruledsl.limits import Limits
 from ruledsl.program.logic import logical_variables
@@ -198,9 +199,9 @@ def _operator(
         built_in = f"the objects of {task.problem} and its facts on {', '.join(statics.used)}"
         notes = [f"These rules hold only for {built_in}."]
     rules = []
-    for one, found in split:
+    for one, its_cases in split:
         written = {change: place for place, (_, change) in enumerate(changes(one.effect))}
-        rules += [_rule(one, written, *case, definitions) for case in found]
+        rules += [_rule(one, written, *case, definitions) for case in its_cases]
     _prevent_overrides(rules, operator, definitions, limits)
     rules = [_with_types(rule, definitions.types) for rule in rules]
     lines: Lines = [*notes, *definitions.take(), *rules] if rules else []
@@ -257,8 +258,10 @@ def _prevent_overrides(
     A rule that would be overridden gets its conditions wrapped in a new definition, which no other
     rule's conditions imply.
     """
-    while found := overrides([_with_types(rule, definitions.types) for rule in rules], {}, limits):
-        for index in sorted({override.general for override in found}):
+    while clashes := overrides(
+        [_with_types(rule, definitions.types) for rule in rules], {}, limits
+    ):
+        for index in sorted({override.general for override in clashes}):
             conditions, effect = rules[index].conditions, rules[index].effects[0]
             body = And(conditions) if conditions else Or((effect, effect.negated()))
             head = definitions.head(f"{operator.name}-applies", free(body))
