@@ -239,7 +239,7 @@ SHAPES = {
     "import-ppddl": usual(_ppddl, 1_000, "import domain.pddl problem.pddl"),
     "export-bif": usual(_network, 500, "export kb.rules --to bif"),
     "export-ppddl": usual(_corridor, 1_000, "export kb.rules --to ppddl-problem"),
-    "export-dbn": usual(_machines, 5, "export kb.rules --to dbn --json"),
+    "export-dbn": usual(_machines, 50, "export kb.rules --to dbn --do wait --json"),
     "lint": usual(_diagnosis, 200, "lint kb.rules"),
     "fmt": usual(_diagnosis, 200, "fmt kb.rules"),
     "many-values": (many_values, 1_000),
