@@ -35,7 +35,7 @@ def _tidied(text: str) -> str:
 
 def clusters(texts: Sequence[str]) -> list[list[int]]:
     """The indices of each group of distinct texts that share a key. It holds only their hashes."""
-    if len(texts) < 2 or _in_one_case(texts):
+    if len(texts) < 2 or in_one_style(texts):
         return []
     keys = (key for block in _blocks(texts) for key in _keys(block))
     hashes = np.fromiter(map(hash, keys), np.int64, len(texts))
@@ -56,9 +56,13 @@ def _joined_if_tidy(block: Sequence[str]) -> str:
     return joined if tidy and joined.count("\0") == len(block) else ""
 
 
-def _in_one_case(texts: Sequence[str]) -> bool:
-    cases = {(text.islower(), text.isupper()) for text in map(_joined_if_tidy, _blocks(texts))}
-    return len(cases) == 1 and any(cases.pop())
+def in_one_style(*groups: Sequence[str]) -> bool:
+    """A quick test that no two texts can share a key: all are tidy, and cased in the same way."""
+    styles = [str.islower, str.isupper, str.istitle]
+    for block in (_joined_if_tidy(block) for texts in groups for block in _blocks(texts)):
+        if not (styles := [style for style in styles if style(block)]):
+            return False
+    return True
 
 
 def _keys(block: Sequence[str]) -> list[str]:

@@ -36,6 +36,7 @@ SEPARATORS = "\t;,|"
 SAMPLE_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 22
 
+_REPEAT_SAMPLE = 8192
 _SEPARATOR_LINE = re.compile(rb'"?sep=([,;\t|])"?\s*')
 
 
@@ -196,7 +197,8 @@ def _read_with_arrow(data: bytes, layout: Layout) -> list[SheetColumn] | None:
 
 def _sheet_column(column: pa.ChunkedArray, measurements: bool) -> SheetColumn:
     if not pa.types.is_dictionary(column.type):
-        if measurements:  # hashing them would save nothing, as they are sorted as floats later
+        # Hashing measurements that hardly repeat saves nothing, as they are sorted as floats later.
+        if measurements and len(column[:_REPEAT_SAMPLE].unique()) > 0.99 * _REPEAT_SAMPLE:
             return SheetColumn(column.combine_chunks(), np.arange(len(column), dtype=np.int32))
         column = column.dictionary_encode()
     array = column.combine_chunks()

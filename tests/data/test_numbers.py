@@ -4,6 +4,7 @@ import pytest
 
 from ruledsl import RuleError
 from ruledsl.data.numbers import NumberArray
+from ruledsl.files import delimited
 from ruledsl.files.tables import read_sheet, read_table
 from ruledsl.files.typed import python_cells
 
@@ -45,3 +46,11 @@ def test_one_odd_cell_among_many_fractions_is_located(write):
         read_table(path)
     [fault] = caught.value.diagnostics
     assert (fault.related[0][0].line, fault.span.line) == (3, len(FLOATS) + 3)
+
+
+def test_a_large_file_of_distinct_fractions_is_read_as_a_small_one_is(write, monkeypatch):
+    floats = [*FLOATS, None, 2, *FLOATS[:5]]
+    path = write("t.csv", "k,x\n" + "".join(f"a,{x or 'NA'}\n" for x in floats))
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1 << 16)
+    assert len(read_sheet(path).cells[1].texts) == len(floats)
+    assert cells(read_table(path)) == floats

@@ -98,20 +98,21 @@ def _objects(context: LintContext) -> Iterator[Finding]:
 def _cells(context: LintContext) -> Iterator[Finding]:
     """Two spellings of a text in the loaded tables that rules read, or in one and in the rules."""
     from ruledsl.data.cells import first_text
-    from ruledsl.data.spellings import clusters, difference
+    from ruledsl.data.spellings import clusters, difference, in_one_style
 
     keyed = {line.span for line in context.statements_of(Load) if line.key is not None}
     for table in (table for table in context.program.tables if table.name in context.reads):
         if table.span in keyed and not table.values:  # each id is an object by design
             continue
         written = context.signatures[table.name].values if table.values else context.written_objects
-        pool: dict[Any, None] = dict.fromkeys(filter(_is_word, written))
-        named = len(pool)
-        for column in [table.values] if table.values else table.arguments:
-            pool |= dict.fromkeys(column.values[first_text(column.values) :])
-        texts = list(pool)
+        words = list(dict.fromkeys(filter(_is_word, written)))
+        columns = [table.values] if table.values else table.arguments
+        cells: list[Any] = [column.values[first_text(column.values) :] for column in columns]
+        if in_one_style(words, *cells):
+            continue
+        texts = list(dict.fromkeys(chain(words, *cells)))
         for first, *_, last in clusters(texts):
-            if last >= named and _is_word(texts[last]):
+            if last >= len(words) and _is_word(texts[last]):
                 one, other, name = texts[first], texts[last], printer.name(table.name)
                 pair = f"{printer.term(one)} and {printer.term(other)}"
                 message = f"in {name}, {pair if context.running else 'two texts'} differ only in"
