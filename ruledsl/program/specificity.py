@@ -175,8 +175,12 @@ class _Subsumption:
         needs, offers = zip(*starmap(self.features, rivals), strict=True)
         ranges = self.ranges([rule for rule, _ in rivals]) if len(rivals) > FEW else ()
         pairs, most = partial(subset_pairs, needs, offers, ranges, family), self.limits.pairs
-        if len(rivals) ** 2 > most and any(islice(pairs(), most, None)):
-            raise self.refusal(*rivals[-1], "give each threshold both its ends")
+        if len(rivals) ** 2 > most:
+            first = list(islice(rest := pairs(), few := min(most, 4 * len(rivals))))
+            if len(first) < few:
+                return first
+            if any(islice(rest, most - few, None)):
+                raise self.refusal(*rivals[-1], "give each threshold both its ends")
         return pairs()
 
     def refusal(self, rule: Rule, atom: Atom, advice: str) -> LimitError:
