@@ -167,7 +167,10 @@ class LintContext:
         bounded |= {name for name, kind in self.program.defined.items() if kind == "count"}
 
         tests = (one for body in self.bodies for one in body.conditions if one.op != "=")
-        narrowed = {one.atom.name for one in tests if isinstance(one, Literal)} & bounded
+        narrowed = (
+            {one.atom.name for one in tests if isinstance(one, Literal)} if bounded else set()
+        )
+        narrowed &= bounded
 
         def narrows_domain(body: Body) -> bool:
             for one in body.conditions:

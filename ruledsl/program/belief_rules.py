@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
 from typing import NamedTuple, TypeVar, cast, overload
@@ -88,10 +88,23 @@ class BeliefRules(Sequence[BeliefRule]):
 
     @cached_property
     def encoded(self) -> Bodies:
-        numbers: dict[Condition, int] = {}
-        of_node = {id(one): numbers.setdefault(one, len(numbers)) for one in self.conditions}
-        bodies = [tuple([of_node[id(one)] for one in row.conditions]) for row in self.rows]
-        return Bodies(list(numbers), bodies)
+        numbers: dict[Hashable, int] = {}
+        encoded = Bodies([], [])
+        for row in self.rows:
+            body = []
+            for one in row.conditions:
+                # A plain tuple hashes and compares several times faster than a node.
+                key = (
+                    (one.atom.name, one.atom.args, one.op, one.value)
+                    if type(one) is Literal
+                    else one
+                )
+                if (number := numbers.get(key)) is None:
+                    number = numbers[key] = len(numbers)
+                    encoded.tests.append(one)
+                body.append(number)
+            encoded.of_row.append(tuple(body))
+        return encoded
 
     @cached_property
     def about(self) -> dict[str, list[int]]:

@@ -64,15 +64,22 @@ def calculates(statement: Statement) -> bool:
     return not isinstance(statement, tree.BeliefStatement) and bool(tree.expressions_of(statement))
 
 
-def implied_tests(statement: Statement) -> Iterator[Literal]:
+def implied_tests(statement: Statement) -> list[Literal]:
     """For the symbol table, a test on each variable in an expression: `> _` if it is a quantity."""
-    compared = (c for c in tree.conditions_of(statement) if isinstance(c, Comparison))
+    conditions, expressions = tree.conditions_of(statement), tree.expressions_of(statement)
+    compared = [c for c in conditions if isinstance(c, Comparison) and c.is_calculated]
+    if not compared and not expressions:
+        return []
     sides = [(side, _is_quantitative(c)) for c in compared for side in (c.left, c.right)]
     quantity = isinstance(statement, tree.Reward) or getattr(statement, "kind", "value") != "value"
-    sides += ((side, quantity) for side in tree.expressions_of(statement))
-    for side, ordered in sides:
-        op = ">" if ordered or isinstance(side, Arithmetic) else "="
-        yield from (Literal(one.atom, op, BLANK, span=one.span) for one in tree.readings_in(side))
+    sides += ((side, quantity) for side in expressions)
+    return [
+        Literal(
+            one.atom, ">" if ordered or isinstance(side, Arithmetic) else "=", BLANK, span=one.span
+        )
+        for side, ordered in sides
+        for one in tree.readings_in(side)
+    ]
 
 
 def lone_bounds(statement: Statement) -> list[Reading]:

@@ -25,7 +25,7 @@ def threshold_chains(
 ) -> list[ThresholdChain]:
     """The long chains. A rule is in one at most."""
     tested: dict[str, list[int]] = defaultdict(list)
-    if any(condition.op in ORDERINGS for condition in rules.conditions):
+    if any(condition.op in ORDERINGS for condition in rules.encoded.tests):
         for number, rule in enumerate(rules):
             if any(condition.op in ORDERINGS for condition in rule.conditions):
                 tested[rule.conclusion.atom.name].append(number)

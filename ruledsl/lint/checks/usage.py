@@ -123,12 +123,16 @@ def _recursion_without_base_case(context: LintContext) -> Iterator[Finding]:
 
 def unknown_negation(context: LintContext) -> Iterator[Finding]:
     rules = context.belief_rules
-    negated = {c.atom.name for c in rules.conditions if type(c) is Literal and c.value == FALSE}
+    tests = (test for row in rules.rows for test in row.conditions)
+    negated = {test.atom.name for test in tests if type(test) is Literal and test.value == FALSE}
     names = negated & (context.given | context.concluding.keys())
     names -= context.caused | context.changing.keys()
     names = {name for name in names if context.signatures[name].yes_no}
-    claims = zip(rules.conclusions, rules.probabilities, strict=True) if names else ()
-    names -= {one.atom.name for one, p in claims if p < 1 or one.value != TRUE}
+    names -= {
+        name
+        for name in names & rules.about.keys()
+        if not all(_only_affirms(rules.rows[number]) for number in rules.about[name])
+    }
     if names:
         names -= context.program.uncertain
         names -= {one.atom.name for one in context.fact_literals if one.value != TRUE}
@@ -144,6 +148,10 @@ def unknown_negation(context: LintContext) -> Iterator[Finding]:
                 and one.atom not in stated
             ):
                 yield _unknown_negation(one, located(rule).conditions[place].span, context)
+
+
+def _only_affirms(row: BeliefStatement) -> bool:
+    return row.probabilities == (1,) and row.conclusions[0].value == TRUE
 
 
 def _unknown_negation(condition: Literal, span: Span, context: LintContext) -> Finding:
