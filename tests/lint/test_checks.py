@@ -38,6 +38,7 @@ FOUND = {
     "detached-arrow": ["A & B; -0.9-> C", "A  # note; -> C", "A;  & B; -go-> C"],
     "unsupplied-condition": [
         "A & B -> C; A",
+        "S(ann); forall x: Person. -0.1-> Ill(x); forall x. S(x) -0.3-> Ill(x)",
         "A & Key -turn-> On; A",
         "A & Key -turn-> On & ~Key; A",
         "A -> Level = low; Level = critical -> Alarm; A",
@@ -231,6 +232,9 @@ QUIET = {
         "A; ; -0.9-> C",
         "0.5: A; -0.9-> C",
         "A; # priors; -0.9-> C",
+        "A; B; -0.9-> C",
+        "A; -0.9-> C; -0.1-> D",
+        "Flu -0.9-> Fever; Fever; -0.1-> Flu",
         "A -> B; -> C",
     ],
     "unsupplied-condition": [

@@ -16,6 +16,7 @@ ROADS = (
     "0.9: Road(a, b); 0.8: Road(b, c); 0.5: Road(a, c); forall x y. Road(x, y) -> Way(x, y);"
     " forall x y z. Road(x, y) & Way(y, z) -> Way(x, z)"
 )
+TOSSES = "Coin(a) & Coin(b); forall c: Coin. -0.6-> Heads(c); forall c. Heads(c) -> Some"
 WET = "Rain -0.9-> Wet; ~Rain -0.2-> Wet"
 
 
@@ -40,6 +41,7 @@ def ran(run, write):
             "[0.8, 0.8]",
         ),
         ("0.5: A; 0.6: B; A & B -> Both", "", "missing-base-rate", "combine Both: causes", "[0.3,"),
+        (TOSSES, "", "missing-base-rate", "combine Some: causes", "[0.84, 0.84]"),
         (ROADS, "", "missing-base-rate", "combine Way: causes", "[0.86, 0.86]"),
         (BOILER, "", "missing-base-rate", "combine Cold, Noise, Pressure: causes", "[0.08, 0.08]"),
         (BOILER, "Cold", "incomplete-network", "combine Cold, Noise, Pressure: causes", "[0.3888,"),
@@ -97,3 +99,8 @@ def test_a_fact_in_place_of_a_base_rate_is_reported_once(ran, run, draft, code):
     assert re.findall(r"warning\[(.*?)]", warnings) == [code]
     assert "-0.1-> Wet" in warnings
     assert re.findall(r"warning\[(.*?)]", run("lint", "draft.rules").stdout) == ["fixed-variable"]
+
+
+def test_an_uncertain_seed_among_causes_is_shown_as_a_cause(ran):
+    rules = "combine Fire: causes; forall x y. Fire(x) & Next(x, y) -0.6-> Fire(y)"
+    assert "-0.5-> Fire(a)" in ran(f"{rules}; Next(a, b) & Next(b, a); 0.5: Fire(a)", "").stderr

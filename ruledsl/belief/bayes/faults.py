@@ -19,7 +19,7 @@ from ruledsl.program.logic import general_terms
 from ruledsl.program.open_rows import OpenRows, combine_line
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import BLANK, Atom, Literal, VarDeclaration
+from ruledsl.syntax.tree import BLANK, Atom, BeliefRule, Literal, VarDeclaration
 
 SHOWN = 8
 FEW_SAMPLES = 100
@@ -258,6 +258,10 @@ def impossible(case: GroundCase, variables: Ids, kept: Mask, code: Ids) -> Diagn
             if len(variables) == 1
             else f"correct the evidence, or add a cause, such as {cause}"
         )
+    elif len(seeds := variables[(case.way[variables] == CAUSES) & (code[variables] == UNCERTAIN)]):
+        first = net.sources.fact(case.original(seeds.item(0))).alternatives[0]
+        cause = net.program.show(BeliefRule((), first.probability, first.literals[0]))
+        hint = f"if it is where things start, state it as a cause: {cause}"
     located = [(span, text) for text, span in places.items() if span.path][:SHOWN]
     span = row if row.path or not located else located.pop(0)[0]
     return Diagnostic("impossible-evidence", message, span, hint, related=tuple(located))

@@ -78,7 +78,7 @@ def _warning(net: Net, state: Propagation, variable: int) -> Diagnostic:
     atom = program.show(net.atoms.atom(variable))
     if crossed:
         message = f"certain rules contradict each other on {atom}"
-        hint = "give one a probability below 1, or write an exception with the conditions of both"
+        hint = "give one a probability below 1, and its exception the conditions of both"
     else:
         given = state.given is not None and state.given[variable, row]
         message = f"a certain rule contradicts what {'a row' if given else 'a fact'} says of {atom}"

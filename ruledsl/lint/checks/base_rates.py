@@ -1,13 +1,13 @@
 """Checks for a missing base rate or `combine` line, and for a fact in a base rate's place."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import combinations, compress, count, islice
 
 from attrs import evolve
 
 from ruledsl.lint.checks.beliefs import value_probability
-from ruledsl.lint.context import LintContext, grouped, names_read
+from ruledsl.lint.context import LintContext, grouped, names_read, tests_of
 from ruledsl.lint.findings import Finding, Fix, line_after
 from ruledsl.lint.pairs import intersection, is_subsumed, without_unused_variables
 from ruledsl.program.belief_rules import BeliefRules
@@ -38,7 +38,8 @@ def _missing_base_rates(context: LintContext) -> tuple[list[Finding], set[str]]:
         way = context.program.combine.get(name)
         if name in mended or way not in (None, "evidence") or rules.has_base_rate:
             continue
-        if not way and len(rules) == len(rules.rows[0].conditions) == 1:
+        first = rules.rows[0]
+        if not way and len(rules) == len(first.conditions) == 1 and not first.variables:
             continue  # nothing meets in it
         weakest = _weakest(rules)
         if not weakest or _has_prior_fact(rules, context):
@@ -85,15 +86,22 @@ def _priors_meeting(rules: list[BeliefRule], context: LintContext) -> Sequence[B
 
     ML updating assumes no independence, so it gives only Fréchet bounds there.
     """
-    if len(rules) == len(rules[0].conditions) == 1 or not context.memo(_has_priors):
+    if not context.memo(_has_priors):
         return ()
     rows = context.memo(_open_rows)
-    counts = [sum(name in rows.below_priors for name in names_read(rule)) for rule in rules]
+    counts = [_uncertain_reads(rule, rows.below_priors) for rule in rules]
     if sum(counts) < 2 or not rows.is_open(rules[0].conclusion.atom.name):
         return ()
     pairs = combinations([rule for rule, count in zip(rules, counts, strict=True) if count], 2)
     alone = [rules[counts.index(max(counts))]] * (max(counts) > 1)
     return next((pair for pair in pairs if _side_by_side(*pair, rules, context)), alone)
+
+
+def _uncertain_reads(rule: BeliefRule, uncertain: Container[str]) -> int:
+    """How many uncertain variables it reads. A condition that ranges over objects counts as two."""
+    fixed = set(rule.conclusion.terms)
+    atoms = (test.atom for test in tests_of(rule) if test.atom.name in uncertain)
+    return sum(1 + (not fixed.issuperset(logical_variables(atom.args))) for atom in atoms)
 
 
 def _has_priors(context: LintContext) -> bool:
@@ -114,7 +122,7 @@ def _open_network(meeting: Sequence[BeliefRule], names: list[str], context: Lint
             f"if each rule is a cause that is enough by itself, add\n  {line}",
             *_seeds(names, context),
             f"for what has other causes too, add a base rate as well, such as {rate}",
-            *["for clues that add up, add a base rate and write evidence"] * are_clues,
+            *["for clues that add up, write evidence and give each name a base rate"] * are_clues,
             "to keep the intervals, which assume no independence, write likeliest",
         ]
     else:

@@ -76,7 +76,7 @@ def _contradiction(atom: str, rule: Span, other: Span, stated: bool) -> Finding:
         hint = "the fact stands; if the rule has exceptions, give it a probability below 1"
         message = f"a certain rule contradicts what a fact says of {atom}"
         return Finding(message, rule, hint, ((other, "the fact"),))
-    hint = "give one a probability below 1, or write an exception with the conditions of both"
+    hint = "give one a probability below 1, and its exception the conditions of both"
     message = f"certain rules contradict each other on {atom}"
     return Finding(message, rule, hint, ((other, "the other rule"),))
 

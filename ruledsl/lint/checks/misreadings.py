@@ -1,10 +1,10 @@
 """Checks for statements that parse, but not as they were meant."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
 
-from ruledsl.lint.context import Body, LintContext
+from ruledsl.lint.context import Body, LintContext, names_read
 from ruledsl.lint.findings import Finding, Fix, insertion, still_parses
 from ruledsl.program.expressions import MINUS_HINT, spaced_dash
 from ruledsl.program.sorts import sort_of
@@ -27,9 +27,11 @@ from ruledsl.syntax.tree import (
     Node,
     ObjectDeclaration,
     Reading,
+    Statement,
     Var,
     VarDeclaration,
     as_written,
+    stated_by,
     terms_in,
     terms_of,
 )
@@ -143,7 +145,8 @@ def _unquantified(body: Body, bare: list[Token], found: list[Token]) -> Finding:
 def detached_arrow(context: LintContext) -> Iterator[Finding]:
     if not context.program.facts:
         return
-    for fact, rule in pairwise(context.program.statements):
+    statements = context.program.statements
+    for place, (fact, rule) in enumerate(pairwise(statements)):
         if not (type(fact) is Fact and isinstance(rule, BeliefStatement | ActionRule)):
             continue
         above, below = fact.span.block, rule.span.block
@@ -151,6 +154,7 @@ def detached_arrow(context: LintContext) -> Iterator[Finding]:
             below.text.startswith(("-", "→"))
             and (above.path, above.line + above.text.count("\n") + 1) == (below.path, below.line)
             and not above.text.startswith((*"0123456789.", "exists ", "∃"))
+            and not _stands_alone(fact, rule, statements[max(place - 1, 0) : place + 3], context)
         ):
             yield Finding(
                 "this rule has no conditions, and the line above it is read as a fact",
@@ -159,6 +163,20 @@ def detached_arrow(context: LintContext) -> Iterator[Finding]:
                 ((fact.span, "a fact"),),
                 Fix("Indent, to continue the line above", (insertion(rule.span, 0, "    "),)),
             )
+
+
+def _stands_alone(
+    fact: Fact, rule: Statement, nearby: Sequence[Statement], context: LintContext
+) -> bool:
+    """Whether a simple fact ends a list of facts, precedes several arrows, or is an effect."""
+    if len(fact.literals) > 1:
+        return False
+    follows_fact = nearby[0] is not fact and type(nearby[0]) is Fact
+    if follows_fact or (nearby[-1] is not rule and nearby[-1].span.text.startswith(("-", "→"))):
+        return True
+    its_rules = context.concluding.get(fact.literals[0].atom.name)
+    causes = {name for row in its_rules.rows for name in names_read(row)} if its_rules else ()
+    return any(one.atom.name in causes for one in stated_by(rule))
 
 
 def spaced_arrow(context: LintContext) -> Iterator[Finding]:

@@ -48,6 +48,7 @@ def unsupplied_condition(context: LintContext) -> Iterator[Finding]:
             # An exception or an alternative is often left for --given to enable. A definition is
             # closed-world, so an unstated condition is simply false.
             mild = not holds_its_inputs or isinstance(body, Definition) or _purpose(body) in served
+            mild = mild and blocker not in getattr(body, "types", ())  # a type is no exception
             earlier = found.get(blocker.atom.name)
             if ("unsupplied-condition" in context.hints or not mild) and (
                 not earlier or earlier.mild > mild
