@@ -89,7 +89,8 @@ class BranchAndBound:
     budget: int
     """The most rules of one length to evaluate."""
     progress: Progress
-    found: list[RankedRule] = field(factory=list)
+    ranking: list[RankedRule] = field(factory=list)
+    """The top K so far."""
     truncated: set[int] = field(factory=set)
     """The rule lengths at which the budget ran out, so that the result may not be exact."""
 
@@ -111,13 +112,13 @@ class BranchAndBound:
             later = np.arange(1, len(nodes.head) + 1)
             ends = np.searchsorted(nodes.parent, nodes.parent, "right")
             nodes = self._extend(nodes, nodes, later, ends - later)
-        return self.found
+        return self.ranking
 
     def min_j(self, length: int) -> float:
         """The least J with which a rule of this length may still enter the top K."""
-        if len(self.found) < self.top:
+        if len(self.ranking) < self.top:
             return _SLACK
-        last = self.found[-1]
+        last = self.ranking[-1]
         return -last.minus_j + (_SLACK if last.length < length else -_SLACK)
 
     def _j(self, heads: Ids, hits: Ids, misses: Ids | int) -> Floats:
@@ -126,8 +127,8 @@ class BranchAndBound:
     def _extend(self, parents: _Nodes, siblings: _Nodes, starts: Ids, sizes: Ids) -> _Nodes | None:
         """Joins each parent with its range of siblings, and returns the next level, if any."""
         length = parents.body.shape[1] + 1
-        shorter = {} if self.keep_redundant else {rule[2:4]: rule.minus_j for rule in self.found}
-        kept: list[_Nodes] = []
+        shorter = {} if self.keep_redundant else {rule[2:4]: rule.minus_j for rule in self.ranking}
+        frontier: list[_Nodes] = []
         most, least = max(2, self.budget // _CANDIDATES_PER_NODE), -np.inf
         for batch in self._batches(parents, sizes, length):
             within, sibling = expand_ranges(starts[batch], sizes[batch])
@@ -135,15 +136,15 @@ class BranchAndBound:
             self._admit(nodes, shorter)
             if length == self.max_conditions:
                 continue
-            kept.append(self._promising(nodes, least))
-            if sum(len(part.head) for part in kept) > most * 5 // 4:
-                nodes = self._promising(_joined(kept), least)
+            frontier.append(self._promising(nodes, least))
+            if sum(len(part.head) for part in frontier) > most * 5 // 4:
+                nodes = self._promising(_joined(frontier), least)
                 if len(nodes.head) > most:
                     self.truncated.add(length + 1)
                     nodes = nodes.take(np.argsort(-nodes.j, kind="stable")[: most // 2])
                     least = nodes.j[-1]
-                kept = [nodes]
-        return self._promising(_joined(kept), least) if kept else None
+                frontier = [nodes]
+        return self._promising(_joined(frontier), least) if frontier else None
 
     def _batches(self, parents: _Nodes, sizes: Ids, length: int) -> Iterator[Ids]:
         """The unpruned parents in growing batches, best first, so that `min_j` rises early."""
@@ -215,9 +216,11 @@ class BranchAndBound:
         """
         length = nodes.body.shape[1]
         min_j = self.min_j(length)
-        rows = (
-            nodes.j >= (min_j if self.keep_redundant else np.maximum(min_j, nodes.best))
-        ).nonzero()[0]
+        least = min_j if self.keep_redundant else np.maximum(min_j, nodes.best)
+        rows = (nodes.j >= least).nonzero()[0]
+        if len(rows) > self.top and not shorter:  # none is redundant, so only the best can enter
+            j = nodes.j[rows]
+            rows = rows[j >= np.partition(j, -self.top)[-self.top] - 2 * _SLACK]
         if not len(rows):
             return
         minus_j, bodies = -nodes.j[rows].round(_DIGITS), np.sort(nodes.body[rows], axis=1)
@@ -242,7 +245,7 @@ class BranchAndBound:
             return any(shorter.get((rule.head, part), 0) <= rule.minus_j for part in subsets)
 
         fresh = (rule for rule in ranked() if not redundant(rule)) if shorter else ranked()
-        self.found = sorted([*self.found, *islice(fresh, self.top)])[: self.top]
+        self.ranking = sorted([*self.ranking, *islice(fresh, self.top)])[: self.top]
 
 
 def _joined(parts: list[_Nodes]) -> _Nodes:

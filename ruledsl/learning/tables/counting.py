@@ -43,17 +43,23 @@ class Conjunctions(NamedTuple):
 class SupportCounter:
     """Counts for one learning job, and switches to numba once the job has repaid loading it.
 
-    How much a search will count is not known in advance, so this is the ski-rental rule.
+    How much a search will count is seldom known in advance, so this is the ski-rental rule.
     """
 
     searches: int = 1
     """How many similar searches the job runs, such as one for each fold."""
     words_counted: int = 0
+    words_expected: int = 0
+
+    def expect(self, words: int) -> None:
+        """Announces that a search will count at least this much."""
+        self.words_expected = words
 
     def count(self, parts: Partitions[Bits], rows: int, conjunctions: Conjunctions) -> Ids:
         """One row of counts for each of the two masks, summed over the parts of a table."""
         self.words_counted += words_for(rows) * len(conjunctions.extensions)
-        large = numba_loaded() or self.searches * self.words_counted >= COMPILE_AFTER
+        words = self.searches * max(self.words_counted, self.words_expected)
+        large = numba_loaded() or words >= COMPILE_AFTER
         return reduce(np.add, parts.map(_count_part, conjunctions, large))
 
 
@@ -73,8 +79,8 @@ def _count_with_numba(bits: Bits, conjunctions: Conjunctions) -> Ids:
         kernel(bits, *arrays, first, last, np.empty((2, _BLOCK), np.uint64), counts)
         return counts
 
-    threads = min(os.cpu_count() or 1, words * size // _WORDS_PER_THREAD, words // 64)
-    if threads < 2:
+    threads = min(words * size // _WORDS_PER_THREAD, words // 64)
+    if threads < 2 or (threads := min(threads, os.cpu_count() or 1)) < 2:
         return between(0, words)
     edges = [words * i // threads for i in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:

@@ -135,7 +135,9 @@ def _probability(hits: int, misses: int, base_rate: float) -> float:
 
 def _remarks(search: BranchAndBound, profile: TableProfile) -> Iterator[str]:
     about = f" for {printer.name(profile.target.name)}" if profile.target else ""
-    best = "best rule" if len(search.found) == 1 else f"best {plural(len(search.found), 'rule')}"
+    best = (
+        "best rule" if len(search.ranking) == 1 else f"best {plural(len(search.ranking), 'rule')}"
+    )
     longest, rows = plural(search.max_conditions, "condition"), plural(search.space.rows, "row")
     yield f"The {best}{about} by J-measure (in bits), with at most {longest}, from {rows}."
     most_cuts = _cuts_per_column(profile)
@@ -163,7 +165,7 @@ def _warnings(search: BranchAndBound, data: Dataset, profile: TableProfile) -> I
     if crowded := sorted(f.name for f in features if _may_matter(f, searched, concluded, min_j)):
         values = f"the {searched:,} commonest values of {listed(crowded)}"
         yield warning("search-cut", f"the search was cut to {values}, {doubt}", "lower --top")
-    if not search.found:
+    if not search.ranking:
         longest = plural(search.max_conditions, "condition")
         message = f"no rule with at most {longest} makes its conclusion more likely"
         yield warning("no-rules", message, "raise --max-conditions")

@@ -20,9 +20,12 @@ from ruledsl.learning.tables.training import TrainingSet
 
 _BEAM_WIDTH = 4  # a wider beam finds more rules that hold by chance
 _ROUNDS = 3
+_FEWEST_PASSES = 500  # over all the conditions, in even a short search
 _LARGE_SET = 24  # from this many rules on, the search takes short cuts
 _SHORTLIST = 5
-_MIN_ROUND_GAIN = 0.02  # the share of a large set's cost that a round must save
+_MIN_ROUND_GAIN = (
+    0.01  # the share of its cost that a revision must save; of a large set's, twice it
+)
 _UNEXPLAINED = 0.1  # interactions are sought if more than this share of the errors remains
 # The limits of the wide beam that seeks interactions, for each rule length:
 _WIDE_CANDIDATES = 600_000
@@ -42,6 +45,7 @@ class RuleSelector:
 
     def select(self) -> RuleSet:
         """Local search; then interactions, if many errors remain; then a significance check."""
+        self.training.counter.expect(_FEWEST_PASSES * self.training.bits.size)
         empty = RuleSet(self.training)
         chosen = self._local_search(empty)
         if chosen.errors > _UNEXPLAINED * empty.errors:
@@ -64,8 +68,8 @@ class RuleSelector:
         for _ in range(_ROUNDS):
             grown = self._add_rules(chosen)
             chosen = self._revise_rules(grown)
-            slow = len(chosen.rules) >= _LARGE_SET
-            if grown.cost - chosen.cost <= slow * _MIN_ROUND_GAIN * chosen.cost:
+            large = len(chosen.rules) >= _LARGE_SET
+            if grown.cost - chosen.cost <= (1 + large) * _MIN_ROUND_GAIN * chosen.cost:
                 break
         return chosen
 
