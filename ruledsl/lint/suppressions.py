@@ -78,15 +78,15 @@ def _directives(text: str, path: str) -> Iterator[Directive]:
         if "ruledsl:" not in line:
             continue
         block = Block(path, number, line)
-        found = tokens(block, comments=True)
-        if found[-1].type != "COMMENT":
+        words = tokens(block, comments=True)
+        if words[-1].type != "COMMENT":
             continue
         below = number
         while (
             below not in statement_lines and lines[below - 1 : below] and lines[below - 1].strip()
         ):
             below += 1
-        for match in re.compile(_DIRECTIVE).finditer(line, found[-1].start):
+        for match in re.compile(_DIRECTIVE).finditer(line, words[-1].start):
             names = tuple((match[2] or "").replace(",", " ").split())
             target = WHOLE_FILE if match[1] else statement_lines.get(below, NO_STATEMENT)
             yield Directive(Span(block, *match.span()), names, target)
@@ -94,8 +94,8 @@ def _directives(text: str, path: str) -> Iterator[Directive]:
 
 def _without(directive: Directive, unneeded: list[str]) -> Edit:
     block, start, end = directive.span
-    if kept := [name for name in directive.names if name not in unneeded]:
-        return Edit(Span(block, block.text.index("[", start) + 1, end - 1), ", ".join(kept))
+    if remaining := [name for name in directive.names if name not in unneeded]:
+        return Edit(Span(block, block.text.index("[", start) + 1, end - 1), ", ".join(remaining))
     before, after = block.text[:start].rstrip(), block.text[end:].strip()
     if after:  # a reason stays as a comment
         return Edit(directive.span, "#")

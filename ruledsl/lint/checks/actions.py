@@ -116,8 +116,8 @@ def _override_candidates(context: LintContext) -> list[tuple[int, int]]:
         for name, specific in by_effect(rules, group).items():
             general = specific + wildcards_by_effect.get(name, []) if action else specific
             if len(general) > 1 and _effects_differ([rules[index] for index in general]):
-                found = candidate_pairs(rules, specific, general)
-                pairs += ((index, other) for index, others in found for other in others)
+                candidates = candidate_pairs(rules, specific, general)
+                pairs += ((index, other) for index, others in candidates for other in others)
     return pairs
 
 
@@ -154,7 +154,7 @@ def _dropped(index: int, general_index: int, context: LintContext) -> Finding | 
     if {name for name, _ in changed}.isdisjoint(name for name, _ in general_changed):
         return None
     program = context.program
-    found = []
+    findings = []
     for way in overriding(rule, general, program):
         general_effects = {
             e.bind(way.substitution): o.probability
@@ -181,8 +181,8 @@ def _dropped(index: int, general_index: int, context: LintContext) -> Finding | 
                 ((general.span, "the overridden rule"),),
                 mild=not agree,  # it reverses the main effect, so the loss is probably meant
             )
-            found.append(finding)
-    return min(found, key=lambda finding: finding.mild, default=None)
+            findings.append(finding)
+    return min(findings, key=lambda finding: finding.mild, default=None)
 
 
 def _is_kept(

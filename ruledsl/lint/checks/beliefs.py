@@ -289,17 +289,17 @@ def _consequences(
     conditions: Sequence[Condition], implications: Mapping[str, list[Implication]]
 ) -> dict[Literal, Span]:
     """Forward chaining from the conditions: each consequence, and the line that gives it."""
-    found: dict[Literal, Span] = {}
+    consequences: dict[Literal, Span] = {}
     pending = [one for one in conditions if type(one) is Literal and one.atom.name in implications]
     for given in pending:
         for implication in implications.get(given.atom.name, ())[:MAX_CONSEQUENCES]:
             consequence = _modus_ponens(given, implication)
-            if consequence and consequence not in found and consequence not in conditions:
-                found[consequence] = implication.span
+            if consequence and consequence not in consequences and consequence not in conditions:
+                consequences[consequence] = implication.span
                 pending.append(consequence)
-        if len(found) >= MAX_CONSEQUENCES:
+        if len(consequences) >= MAX_CONSEQUENCES:
             break
-    return found
+    return consequences
 
 
 def _modus_ponens(given: Literal, implication: Implication) -> Literal | None:

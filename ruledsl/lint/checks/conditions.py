@@ -30,13 +30,13 @@ def impossible_condition(context: LintContext) -> Iterator[Finding]:
     program = context.program
     for body in context.with_related_conditions:
         if unsatisfiable(body.conditions, program, state := not isinstance(body, BeliefStatement)):
-            found = unsatisfiable(located(body).conditions, program, state)
-            texts = [program.show(one) for one in found[:5]] + ["..."] * (len(found) > 5)
+            clash = unsatisfiable(located(body).conditions, program, state)
+            texts = [program.show(one) for one in clash[:5]] + ["..."] * (len(clash) > 5)
             yield Finding(
                 f"{' & '.join(texts)} can never hold",
-                max((one.span for one in found), key=lambda span: span.end),
+                max((one.span for one in clash), key=lambda span: span.end),
                 "all conditions must hold at once; for either of two, write a line for each"
-                if len(found) > 1
+                if len(clash) > 1
                 else "no value passes this test, so the line never applies",
             )
 

@@ -105,16 +105,16 @@ class Prover:
         if goal in self._open:
             return []
         self._open.add(goal)
-        found = []
+        instances = []
         for head, body, span in self._clauses_of(goal.name):
             pairs = zip(head.atom.args, goal.args, strict=True)
             start = unify((pattern, term) for pattern, term in pairs if not isinstance(term, Var))
             for binding in () if start is None else self._proofs(body, start, depth + 1):
                 bound = head.bind(binding)
                 if not any(isinstance(term, Var) for term in bound.terms):
-                    found.append(Clause(bound, (), span))
+                    instances.append(Clause(bound, (), span))
         self._open.remove(goal)
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(instances))
 
     def _proofs(
         self, body: Sequence[Condition], binding: Substitution, depth: int

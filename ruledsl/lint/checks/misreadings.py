@@ -58,17 +58,17 @@ def _unlisted_letters(context: LintContext) -> Iterator[Finding]:
     for body in context.bodies:
         uses = Counter(term for term in terms_of(body) if type(term) is str and term in letters)
         if suspects := {name for name, count in uses.items() if count > 1 or name in usual}:
-            found = tokens(body.span.block)
+            words = tokens(body.span.block)
             bare = [
                 token
-                for before, token, after in zip(found, found[1:], found[2:], strict=False)
+                for before, token, after in zip(words, words[1:], words[2:], strict=False)
                 if token.type == "NAME"
                 and token.text in suspects
                 and (before.type == "OPEN" or after.type == "CLOSE" or before.type == after.type)
                 and before.type in ("OPEN", "COMMA")
             ]
             if bare:
-                yield _unquantified(body, bare, found)
+                yield _unquantified(body, bare, words)
 
 
 def _unlisted_quantities(context: LintContext) -> Iterator[Finding]:
@@ -128,12 +128,12 @@ def _is_letter(name: Constant) -> bool:
     return isinstance(name, str) and len(name) == 1 and name.lower() != name.upper()
 
 
-def _unquantified(body: Body, bare: list[Token], found: list[Token]) -> Finding:
+def _unquantified(body: Body, bare: list[Token], words: list[Token]) -> Finding:
     names = list(dict.fromkeys(token.text for token in bare))
     listed = " ".join(names)
     what = "is the name of one object" if len(names) == 1 else "are the names of single objects"
     message = f"{' and '.join(names)} {what} here, which no fact mentions"
-    title, edit = _quantifier(body, listed, found)
+    title, edit = _quantifier(body, listed, words)
     otherwise = f"for that very object, declare it: object {listed}"
     if isinstance(body, Item):
         return Finding(message, bare[0].span, f"an item has no logical variables; {otherwise}")

@@ -86,10 +86,10 @@ def check_docs() -> dict[str, CheckDoc]:
     import pkgutil
 
     source = (pkgutil.get_data("ruledsl.lint.checks", "docs.md") or b"").decode()
-    found = {}
+    docs = {}
     for section in f"\n{source}".split("\n### ")[1:]:
         name, summary, rest = section.strip().split("\n\n", 2)
         check = CHECKS[name]
         status = f"A {check.severity}" + (", also shown when a file is run" * check.caution)
-        found[name] = CheckDoc(summary, f"### {name}\n\n{summary} {status}.\n\n{rest}\n")
-    return found
+        docs[name] = CheckDoc(summary, f"### {name}\n\n{summary} {status}.\n\n{rest}\n")
+    return docs
