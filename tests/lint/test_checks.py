@@ -319,6 +319,7 @@ QUIET = {
         "A -0.9-> H; B -0.6-> H",
         "forall x. P(x) -0.1-> F(x); forall x. B(x) -0.9-> F(x); P(opus) & B(tweety)",
         "0.5: A; B; A & B -> Both",
+        "0.5: Penguin; Penguin -> Bird; Bird -0.9-> F; Bird & Penguin -0.01-> F",
         "0.5: A; 0.6: B; A & B -0.9-> C; A & ~B -0.5-> C; ~A -0.4-> C",
         "0.5: Penguin; Bird; Bird -0.9-> F; Bird & Penguin -0.01-> F",
     ],

@@ -89,7 +89,7 @@ def _priors_meeting(rules: list[BeliefRule], context: LintContext) -> Sequence[B
     if not context.memo(_has_priors):
         return ()
     rows = context.memo(_open_rows)
-    counts = [_uncertain_reads(rule, rows.below_priors) for rule in rules]
+    counts = [_uncertain_reads(rule, rows.below_priors, context) for rule in rules]
     if sum(counts) < 2 or not rows.is_open(rules[0].conclusion.atom.name):
         return ()
     pairs = combinations([rule for rule, count in zip(rules, counts, strict=True) if count], 2)
@@ -97,10 +97,20 @@ def _priors_meeting(rules: list[BeliefRule], context: LintContext) -> Sequence[B
     return next((pair for pair in pairs if _side_by_side(*pair, rules, context)), alone)
 
 
-def _uncertain_reads(rule: BeliefRule, uncertain: Container[str]) -> int:
+def _uncertain_reads(rule: BeliefRule, uncertain: Container[str], context: LintContext) -> int:
     """How many uncertain variables it reads. A condition that ranges over objects counts as two."""
     fixed = set(rule.conclusion.terms)
-    atoms = (test.atom for test in tests_of(rule) if test.atom.name in uncertain)
+    read = set(names_read(rule))
+
+    def is_implied(name: str) -> bool:
+        """As Bird is in `Bird & Penguin`, beside `Penguin -> Bird`."""
+        rules = context.concluding.get(name)
+        return bool(rules) and all(
+            one.probability == 1 and read - {name} >= set(names_read(one)) for one in rules or ()
+        )
+
+    separate = {name for name in read if name in uncertain and not is_implied(name)}
+    atoms = (test.atom for test in tests_of(rule) if test.atom.name in separate)
     return sum(1 + (not fixed.issuperset(logical_variables(atom.args))) for atom in atoms)
 
 
