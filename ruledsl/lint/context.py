@@ -15,6 +15,7 @@ from ruledsl.syntax.tree import (
     ActionRule,
     Atom,
     BeliefStatement,
+    Calculation,
     Definition,
     Item,
     Literal,
@@ -58,8 +59,15 @@ def by_effect(rules: Sequence[ActionRule], indices: Iterable[int]) -> dict[str, 
     return dict(groups)
 
 
+def _calculates_results(body: Body | Reward) -> bool:
+    """Whether it may have an expression outside its conditions."""
+    if type(body) is ActionRule:
+        return Calculation in map(type, body.effects)
+    return not isinstance(body, BeliefStatement)
+
+
 def names_read(body: Body | Reward) -> list[str]:
-    if isinstance(body, BeliefStatement) and not body.types:
+    if not _calculates_results(body) and not getattr(body, "types", ()):
         names = [one.atom.name for one in body.conditions if type(one) is Literal]
         if len(names) == len(body.conditions):  # by far the commonest
             return names
@@ -69,7 +77,7 @@ def names_read(body: Body | Reward) -> list[str]:
 def tests_of(body: Body | Reward) -> list[Literal]:
     """Its literal conditions, its types, and a test on each variable in an expression."""
     literals = [one for one in body.conditions if isinstance(one, Literal)]
-    if len(literals) < len(body.conditions) or not isinstance(body, BeliefStatement):
+    if len(literals) < len(body.conditions) or _calculates_results(body):
         literals += implied_tests(body)
     literals += getattr(body, "types", ())
     return literals

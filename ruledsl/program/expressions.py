@@ -240,6 +240,10 @@ def _bound(variable: Term, expression: Expression) -> Comparison:
 def flattened_rule(rule: ActionRule) -> ActionRule:
     """The rule with its guards and its calculations among its flattened conditions."""
     calculations = [effect for effect in rule.effects if isinstance(effect, Calculation)]
+    if not (
+        calculations or rule.types or rule.distinct or Comparison in map(type, rule.conditions)
+    ):
+        return rule
     results = (_bound(one.value, one.expression) for one in calculations)
     conditions = flattened((*tree.guards_of(rule), *rule.conditions, *results))
     if conditions == rule.conditions:

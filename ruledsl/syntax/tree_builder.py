@@ -195,8 +195,11 @@ class TreeBuilder:
 
     def comparison(self, children: Children) -> tree.Condition:
         first, operator, second = children
-        if type(first) is Atom and type(second) is Token:  # by far the commonest
+        if type(first) is Atom and type(second) is Token:  # this and the next are the commonest
             return Literal(first, operator.text, _term(second), span=between(first.span, second))
+        if type(first) is type(second) is Atom and not second.args and operator.text == "=":
+            span = between(first.span, second.span)
+            return Literal(first, "=", constant(second.name), span=span)
         left = Reading(first, span=first.span) if isinstance(first, Atom) else _operand(first).value
         op, span = operator.text, between(first.span, second.span)
         right: Expression
