@@ -24,7 +24,7 @@ from ruledsl.data.table import UNKNOWN, Column
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.display.parts import Grid, Part, Styled
 from ruledsl.display.result import Result
-from ruledsl.files.sheet import Sheet
+from ruledsl.files.sheet import Sheet, joined
 from ruledsl.files.tables import TableSource, open_sheets
 from ruledsl.program import queries
 from ruledsl.program.model import Program
@@ -44,6 +44,13 @@ class DecidedSheet(NamedTuple):
     sheet: Sheet
     added: list[Column]
     warnings: tuple[Diagnostic, ...]
+
+    def best(self, name: str, top: int) -> tuple[DecidedSheet, Ids]:
+        """The `top` rows by this added column, and their indices. Ties keep their order."""
+        column = next(column for column in self.added if column.name == name)
+        rows = np.argsort(-np.array([*column.values, -1], float)[column.codes], stable=True)[:top]
+        added = [column.select(rows) for column in self.added]
+        return DecidedSheet(self.sheet.select(rows), added, self.warnings), rows
 
 
 @frozen(eq=False)
@@ -80,24 +87,52 @@ class DecisionJob:
                     claims[_column_name(program, claim, chosen.value)] = claim
         return cls(program, atoms, claims, options, thresholds)
 
-    def decisions(self, data: TableSource, workers: Workers | None = None) -> Decisions:
-        parts = list(self._sheets(data, workers).map(_decided, self))
-        new_only = _NewWarnings()
-        warnings = tuple(warning for part in parts for warning in new_only(part.warnings))
+    def decisions(
+        self, data: TableSource, workers: Workers | None = None, top: int | None = None
+    ) -> Decisions:
+        """Every row; or the `top` rows by the estimate of the one value that the query names."""
+        rows: Ids | slice = slice(None)
+        if top is None:
+            parts = list(self._sheets(data, workers).map(_decided, self))
+        else:
+            best, rows = self._ranked(data, workers, top)
+            parts = [best]
+        warnings = _said_once(parts)
         yes_no = {
             f"{name}.decision": self.program.signatures[atom.name].yes_no
             for name, atom in self.queried.items()
         }
-        return Decisions(parts, warnings, yes_no, data)
+        return Decisions(parts, warnings, yes_no, data, rows)
+
+    def _ranked(
+        self, data: TableSource, workers: Workers | None, top: int
+    ) -> tuple[DecidedSheet, Ids]:
+        """The best of each part's best rows, and their indices in the table."""
+        if len(self.claims) != 1:
+            hint = 'as in --query "Churn = yes"'
+            raise arguments.OptionError("--top ranks rows by one value that the query names", hint)
+        (name,) = self.claims
+        parts, indices, sizes = zip(
+            *self._sheets(data, workers).map(_best, self, name, top), strict=True
+        )
+        sheet = joined([part.sheet for part in parts], parts[0].sheet.path)
+        added = list(map(_stacked, zip(*(part.added for part in parts), strict=True)))
+        best, rows = DecidedSheet(sheet, added, _said_once(parts)).best(name, top)
+        firsts = np.cumsum([0, *sizes[:-1]])
+        return best, np.concatenate(list(map(np.add, indices, firsts)))[rows]
 
     def _sheets(self, data: TableSource, workers: Workers | None) -> Partitions[Sheet]:
         """Blank rows are kept, so that the results line up with the input."""
         return open_sheets(data, workers, self.program.reading, keep_blank=True)
 
     def csv(
-        self, data: TableSource, workers: Workers | None = None
+        self, data: TableSource, workers: Workers | None = None, top: int | None = None
     ) -> Iterator[tuple[bytes, list[Diagnostic]]]:
         """The output part by part, each with the warnings that are new."""
+        if top is not None:
+            best, _ = self._ranked(data, workers, top)
+            yield best.sheet.to_csv(best.added), list(best.warnings)
+            return
         new_only = _NewWarnings()
         for content, warnings in self._sheets(data, workers).map(_csv, self):
             yield content, new_only(warnings)
@@ -142,6 +177,25 @@ class _NewWarnings:
         self._said.update(map(str, news))
         self._kinds.update((warning.code, str(warning.span)) for warning in news)
         return [one for one in news if self._kinds[one.code, str(one.span)] <= _REPEATS]
+
+
+def _said_once(parts: Iterable[DecidedSheet]) -> tuple[Diagnostic, ...]:
+    new_only = _NewWarnings()
+    return tuple(warning for part in parts for warning in new_only(part.warnings))
+
+
+def _stacked(columns: Sequence[Column]) -> Column:
+    """One column with the rows of several."""
+    values: list[Constant] = []
+    codes = []
+    for column in columns:
+        codes.append(np.where(column.codes == UNKNOWN, UNKNOWN, column.codes + len(values)))
+        values += column.values
+    return Column(columns[0].name, tuple(values), np.concatenate(codes))
+
+
+def _best(sheet: Sheet, job: DecisionJob, name: str, top: int) -> tuple[DecidedSheet, Ids, int]:
+    return *_decided(sheet, job).best(name, top), len(sheet)
 
 
 def _decided(sheet: Sheet, job: DecisionJob) -> DecidedSheet:
@@ -198,6 +252,8 @@ class Decisions(Result):
     _decisions: Mapping[str, bool]
     """The columns of decisions, and whether each is of a yes/no variable."""
     _data: Any
+    _rows: Ids | slice
+    """Which rows of `_data` these are."""
 
     def __len__(self) -> int:
         return sum(len(part.sheet) for part in self._parts)
@@ -230,14 +286,14 @@ class Decisions(Result):
         """A pandas data frame. If the input was one, it keeps its index and its types."""
         import pandas as pd
 
-        from_pandas = isinstance(self._data, pd.DataFrame)
-        names = self.names[len(self._parts[0].sheet.names) if from_pandas else 0 :]
+        data = self._data.iloc[self._rows] if isinstance(self._data, pd.DataFrame) else None
+        names = self.names[0 if data is None else len(self._parts[0].sheet.names) :]
         frame = pd.DataFrame(
-            {name: self[name] for name in names}, self._data.index if from_pandas else None
+            {name: self[name] for name in names}, None if data is None else data.index
         )
         figures = [c.name for c in self._parts[0].added if c.name not in self._decisions]
         frame = frame.astype(dict.fromkeys(figures, float))
-        return pd.concat([self._data, frame], axis=1) if from_pandas else frame
+        return frame if data is None else pd.concat([data, frame], axis=1)
 
     def parts(self) -> Iterable[Part]:
         cells = [self._cells(self._parts[0], name, slice(_SHOWN)) for name in self.names]

@@ -107,6 +107,17 @@ class KnowledgeBase(Result):
         changed = evolve(self, program=program, source=None, edited=None)
         return changed.with_warnings(queries.unknown_names(self.program, parsed))
 
+    def given_row(self, data: TableSource, row: int | str, query: str) -> Self:
+        """With the cells of one row as facts, as `infer` takes them to decide `query`.
+
+        `row` is a number from 1, or `COLUMN=CELL`.
+        """
+        from ruledsl.api.row import row_facts
+
+        queried = queries.claim(self.program, query).atom.name
+        facts, warnings = row_facts(self.program, data, row, queried)
+        return self.given(facts).with_warnings(warnings)
+
     def add(self, statements: Texts) -> Self:
         """With these statements at the end. Nothing is doubled, and facts replace earlier ones."""
         return self.add_entries(self.draft.parse(each(statements)))
@@ -229,6 +240,7 @@ class KnowledgeBase(Result):
         independent: bool = False,
         seed: int = 0,
         samples: int | None = None,
+        top: int | None = None,
         threshold: float | str | None = None,
         workers: Workers | None = None,
     ) -> Decisions: ...
@@ -257,21 +269,20 @@ class KnowledgeBase(Result):
         `state` or the first state, a belief is its mean over the predicted states.
         With `data`, a table's path or a data frame, a decision on each queried name for each row.
         `threshold`, such as 0.2 or "yes=0.2", then decides a rare value from that probability up.
-        With `top`, that many of the likeliest beliefs, highest estimate first.
+        With `top`, that many of the likeliest beliefs or rows, highest estimate first.
         `method` is "auto", "ml", "exact" or "sample", which takes `seed` and `samples`.
         `independent` has ML updating assume independent conditions.
         """
         query, given, set = each(query), each(given), each(set)
         options = InferenceOptions.of(method, independent, seed, samples)
+        at_least(1, top=top)
         if data is not None:
             from ruledsl.api.decisions import DecisionJob
 
-            if top is not None:
-                raise TypeError("top ranks beliefs, not the rows of data")
             if do or see or state:
                 raise TypeError("do, see and state are for one case, not the rows of data")
             program = self._assuming(given, set).program
-            return DecisionJob.of(program, query, options, threshold).decisions(data, workers)
+            return DecisionJob.of(program, query, options, threshold).decisions(data, workers, top)
         if threshold is not None:
             raise TypeError("threshold decides the rows of data")
         base = self._assuming(given, set=set)
@@ -301,6 +312,7 @@ class KnowledgeBase(Result):
         data: TableSource,
         query: Texts,
         *,
+        top: int | None = None,
         threshold: float | str | None = None,
         workers: Workers | None = None,
         **options: Any,
@@ -309,7 +321,7 @@ class KnowledgeBase(Result):
         from ruledsl.api.decisions import DecisionJob
 
         job = DecisionJob.of(self.program, each(query), InferenceOptions.of(**options), threshold)
-        return job.csv(data, workers)
+        return job.csv(data, workers, top)
 
     def explain(
         self,

@@ -59,8 +59,10 @@ def infer(
     **settings: Any,
 ) -> None:
     """What is probably so, as intervals."""
-    if explained and (data or as_json or output):
-        raise click.UsageError("--explain prints text; it does not go with --data, --json or -o")
+    if explained and data:
+        raise click.UsageError("to explain a row, use: explain KB PROPOSITION --data TABLE --row N")
+    if explained and (as_json or output):
+        raise click.UsageError("--explain prints text; it does not go with --json or -o")
     steps = options.events(do, see)
     if (steps or joint) and data:
         raise click.UsageError("--do, --see and --joint do not go with --data")
@@ -73,13 +75,10 @@ def infer(
             raise click.UsageError(
                 "--data writes CSV, not JSON" if query else "--data needs --query NAME"
             )
-        if top is not None:
-            raise click.UsageError(
-                '--data keeps the rows in order; --query "NAME = VALUE" adds a column to sort by'
-            )
         spare_inputs(output, [kb.path, data])
         with options.usage_errors():
-            write(_csv(kb, data, query, threshold=threshold, workers=workers, **settings), output)
+            rows = _csv(kb, data, query, top=top, threshold=threshold, workers=workers, **settings)
+            write(rows, output)
         return
     if workers or threshold:
         raise click.UsageError(f"--{'scheduler' if workers else 'threshold'} goes with --data")
@@ -123,16 +122,26 @@ def _csv(kb: KnowledgeBase, data: str, query: Iterable[str], **settings: Any) ->
 @options.knowledge_base
 @click.argument("proposition", required=False)
 @options.given
+@click.option("--data", metavar="TABLE", help="Explain the decision on one --row of this table.")
+@click.option("--row", metavar="N|COLUMN=CELL", help="The row's number from 1, or its id.")
 @options.steps
 @options.inference
 def explain(
     kb: KnowledgeBase,
     proposition: str | None,
+    data: str | None,
+    row: str | None,
     do: tuple[str, ...],
     see: tuple[str, ...],
     **settings: Any,
 ) -> None:
     """Why PROPOSITION is believed, or why not. Without one, every rule that fired."""
+    if data or row:
+        if not (data and row and proposition):
+            raise click.UsageError("--data, --row and a PROPOSITION go together")
+        with options.usage_errors():
+            known, kb = len(kb.warnings), kb.given_row(data, row, proposition)
+        warn(kb.warnings[known:])
     show(kb.explain(proposition, do=options.events(do, see), **settings))
 
 

@@ -139,10 +139,8 @@ def trimmed(sheet: Sheet, keep_blank: bool, last: bool = True) -> Sheet:
     sheet = evolve(sheet, blank=kept.tolist())
     if not len(dropped):
         return sheet
-    columns = (
-        evolve(SheetColumn.used(c.texts, np.delete(c.codes, dropped)), typed=c.typed)
-        for c in sheet.cells
-    )
+    rows = np.delete(np.arange(len(sheet)), dropped)
+    columns = (column.select(rows) for column in sheet.cells)
     assert sheet.lines
     return evolve(sheet, cells=tuple(columns), lines=partial(_without, sheet.lines, dropped))
 

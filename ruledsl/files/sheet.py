@@ -101,6 +101,9 @@ class SheetColumn:
     def _holds_floats(self) -> bool:
         return bool(pa.types.is_float64(self.stored.type))
 
+    def select(self, rows: Codes) -> SheetColumn:
+        return evolve(self.used(self.stored, self.codes[rows]), typed=self.typed)
+
     def stripped(self) -> list[str]:
         return list(map(str.strip, self.texts.to_pylist()))
 
@@ -203,6 +206,12 @@ class Sheet:
         if cells.typed and "point!" in census.traits:
             return evolve(census, traits={"point": census.traits["point!"], **census.traits})
         return census
+
+    def select(self, rows: Codes) -> Sheet:
+        """These rows, whose columns keep the types that all the rows give them."""
+        cells = tuple(column.select(rows) for column in self.cells)
+        typed = self.with_types(self.column_types(self.names))
+        return evolve(typed, cells=cells, lines=None, blank=())
 
     def with_types(self, types: Mapping[str, ColumnType]) -> Sheet:
         return evolve(self, types=tuple(types[name] for name in self.names))
