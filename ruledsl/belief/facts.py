@@ -142,7 +142,7 @@ class WrittenFact(NamedTuple):
     fact: int
 
 
-@frozen(eq=False, slots=False)
+@frozen(eq=False, repr=False, slots=False)
 class FactColumns:
     """The sources of one name, as columns. The written ones come first, then those of tables."""
 

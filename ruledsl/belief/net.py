@@ -54,7 +54,7 @@ class InstanceBlock(NamedTuple):
     """The conditions that are on variables of the net."""
 
 
-@frozen(eq=False, slots=False)
+@frozen(eq=False, repr=False, slots=False)
 class RuleInstances:
     """The rows of the rulebook's ground table, followed by the blocks."""
 
@@ -104,7 +104,7 @@ class RuleInstances:
         return dict(zip(variables, self.rulebook.ground.binding(instance), strict=True))
 
 
-@frozen(eq=False, slots=False)
+@frozen(eq=False, repr=False, slots=False)
 class DependencyGraph:
     """Instance `i` concludes the variable `head[i]`, and instance `readers[j]` reads `read[j]`."""
 
@@ -219,7 +219,7 @@ class DependencyGraph:
         return cyclic
 
 
-@frozen(eq=False, slots=False)
+@frozen(eq=False, repr=False, slots=False)
 class Net:
     """Arrays by variable, by instance or by proposition (see `propositions`).
 

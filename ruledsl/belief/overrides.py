@@ -26,7 +26,7 @@ class ChainInstances(NamedTuple):
     ranks: Ids
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class InstanceOverrides:
     """`overriders` is by instance. It leaves out the pairs within a chain, which are too many."""
 

@@ -245,7 +245,7 @@ class Indicators:
         return holding
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Thresholds:
     """Numeric tests by prefix sums: a test's lower end is the sum over the values that pass.
 

@@ -26,7 +26,7 @@ from ruledsl.syntax.tree import TOLERANCE, Atom, Term, Var
 PatternsByName = Mapping[str, Sequence[Atom]]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Selection:
     """The variables that a query asks for. With no `patterns`, it is all that rules conclude."""
 
@@ -36,7 +36,7 @@ class Selection:
     """Those that a pattern without logical variables names."""
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Solution:
     """A net that is ready to be updated, and what is asked of it."""
 
@@ -54,7 +54,7 @@ BY_ML, BY_BAYES, BY_FACT, BY_DEFINITION, BY_SAMPLING = range(5)
 _AT_ONCE = 1 << 16
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Answers:
     """The beliefs in some rows of the cases."""
 

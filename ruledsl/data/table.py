@@ -23,7 +23,7 @@ Values = Sequence[Constant]
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?: [0-9:.]+)?")
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Column:
     """Row `i` holds `values[codes[i]]`, or nothing known if its code is UNKNOWN."""
 
@@ -42,7 +42,7 @@ class Column:
         return evolve(self, codes=self.codes[rows])
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Table:
     columns: tuple[Column, ...]
     path: str = ""

@@ -22,7 +22,7 @@ from ruledsl.match.instances import Matches
 from ruledsl.syntax.tree import AGGREGATES
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Gates:
     """One stratum of ground definitions: a gate for each defined atom, over its bodies."""
 
@@ -49,7 +49,7 @@ class Gates:
         return logic.value(logic.some(truths, self.groups))
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Derivation:
     """Computes a state's defined atoms. `atoms` have constant `values`, and gates give the rest."""
 
@@ -120,7 +120,7 @@ class ConditionCircuit:
         return max([0, *(floor(value) for value in values if not isinstance(value, str))]) + 1
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class DeicticAction:
     """The ground actions that one with deictic names may mean, and the condition for each."""
 

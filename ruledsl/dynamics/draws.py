@@ -30,7 +30,7 @@ class TargetMarginals(NamedTuple):
     probability: Floats
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Draws:
     """What is random in a batch of steps: each remaining instance draws one of its rule's slots."""
 

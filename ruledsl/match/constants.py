@@ -8,7 +8,6 @@ from itertools import compress, count, repeat
 import numpy as np
 
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.data.cells import is_searchable, search
 from ruledsl.data.numbers import NumberArray
 from ruledsl.syntax.constants import FALSE, TRUE, WHOLE_FLOATS, Constant, instant
 from ruledsl.syntax.tree import ORDERINGS
@@ -62,6 +61,8 @@ class Constants:
 
     def encoded(self, dictionary: Sequence[Constant], key: bool) -> Ids:
         """`ids` of a column's sorted dictionary. Many numbers or `key` texts are not hashed."""
+        from ruledsl.data.cells import is_searchable, search  # only tables need it
+
         for known, ids in self._encoded:
             if known is dictionary:  # the columns of one table share that of their key
                 return ids
@@ -89,6 +90,8 @@ class Constants:
         """Each value's number, or -1."""
         ids = np.fromiter(map(self._ids.get, values, repeat(-1)), np.int32, len(values))
         for dictionary, numbers in self._unhashed:
+            from ruledsl.data.cells import search
+
             if not (missing := ids < 0).any():
                 break
             if isinstance(values, NumberArray):

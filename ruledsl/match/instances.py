@@ -14,7 +14,7 @@ from ruledsl.match.query import WORLD, Bindings
 from ruledsl.syntax.tree import Term, Var
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Matches:
     """Rule instances. Each has a rule, a world, and constants for the rule's logical variables."""
 

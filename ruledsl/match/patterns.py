@@ -42,7 +42,7 @@ from ruledsl.syntax.tree import (
 )
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Worlds:
     """States numbered from 0, in which what is not stated is false or has no value.
 

@@ -63,7 +63,7 @@ class Signature:
         return None
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class FactTable:
     """The facts of one name that a `load` line states. No cell is unknown.
 
@@ -93,7 +93,7 @@ class FactTable:
         )
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False, slots=False)
 class Program:
     """`statements` are as written, includes expanded. The other fields are normalised:
 

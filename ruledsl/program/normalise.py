@@ -36,7 +36,7 @@ def canonical_literal(literal: Literal, signatures: Mapping[str, Signature]) -> 
     return literal
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class Normaliser:
     signatures: Mapping[str, Signature]
     standing_for: Mapping[Term, Var]

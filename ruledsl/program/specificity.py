@@ -159,7 +159,7 @@ def subjects(rule: Rule) -> Iterable[Atom]:
     return dict.fromkeys(effect.atom for effect in rule.effects)
 
 
-@frozen
+@frozen(eq=False, repr=False)
 class _Subsumption:
     """Tests pairs of rules. `domains` has all the values of the variables that list them."""
 

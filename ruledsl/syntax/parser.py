@@ -42,7 +42,7 @@ class Parsed(NamedTuple):
     diagnostics: tuple[Diagnostic, ...] = ()
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Document:
     """A parsed file: its valid statements, and the errors of the others."""
 

@@ -72,7 +72,8 @@ def test_a_closed_pipe_is_quiet(write, arguments):
     [
         ("lint", "numpy attr.validators"),
         ("fmt", "numpy"),
-        ("infer", "numba scipy pyarrow rich numpy.ma numpy.random fractions"),
+        ("explain", "numpy.ma ruledsl.belief.bayes.posteriors"),
+        ("infer", "numba scipy pyarrow rich numpy.ma numpy.random fractions ruledsl.belief.bayes"),
     ],
 )
 def test_small_jobs_import_nothing_heavy(write, command, heavy):

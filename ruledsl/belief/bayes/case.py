@@ -29,7 +29,7 @@ UNCERTAIN = -1
 """Stands in place of the code of a variable whose value is not certain."""
 
 
-@frozen(eq=False, slots=False)
+@frozen(eq=False, repr=False, slots=False)
 class GroundCase:
     """`stated` has the lower ends that the facts give, and `locate` each copy's row."""
 

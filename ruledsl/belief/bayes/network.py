@@ -12,7 +12,7 @@ from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ChanceNode:
     """`table` has an axis for each parent, in order, and a last one for `values`.
 
@@ -25,14 +25,14 @@ class ChanceNode:
     table: Floats
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Network:
     """Variables refer to each other by position. Parents come before their children."""
 
     variables: tuple[ChanceNode, ...]
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class NetworkBatch:
     """Networks of one shape, each with its evidence. Parents come before their children.
 

@@ -15,7 +15,7 @@ from ruledsl.belief.bayes.elimination import TooWide
 NODE_COST = 200  # the table entries that take as long as handling one more node does
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class NodeArrays:
     """A node's table is [*parents, value], flattened. Parents come before their children."""
 

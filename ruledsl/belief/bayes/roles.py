@@ -19,7 +19,7 @@ MOST_ROWS = 1 << 14  # of a table that is listed in full only to see whether it 
 _PROBES = 12
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Roles:
     """Arrays by variable, but for `kept`. An uncertain source that is not `observed` is a root."""
 

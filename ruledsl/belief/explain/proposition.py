@@ -10,7 +10,6 @@ from attrs import evolve
 
 from ruledsl.belief.bayes import faults
 from ruledsl.belief.bayes.case import GroundCase
-from ruledsl.belief.bayes.posteriors import CasePosteriors
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.fired import fired_rules
@@ -60,6 +59,8 @@ def _proof_tree(solution: Solution) -> tuple[ProofTree, Sequence[Diagnostic]]:
     net, wanted, options = solution.net, solution.selection.wanted, solution.options
     if not uses_network(solution):
         return ProofTree(Updated(net, next(answers(solution)).state)), ()
+    from ruledsl.belief.bayes.posteriors import CasePosteriors  # many programs never need it
+
     case = GroundCase.of(solution.updating.compiled)
     posteriors = CasePosteriors(case, wanted, options, priors=not solution.selection.patterns)
     found = posteriors.answers()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from attrs import evolve
 
@@ -16,10 +16,7 @@ from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids
 from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
-from ruledsl.belief.bayes.elimination import TooWide
-from ruledsl.belief.bayes.posteriors import CasePosteriors
 from ruledsl.belief.explain import phrases
-from ruledsl.belief.explain.bayes import BayesExplainer
 from ruledsl.belief.explain.combining import Claim, RuleContributions, condition_chances
 from ruledsl.belief.explain.lookup import NearMiss, NetLookup, ProofSearch, ProofStep
 from ruledsl.belief.explain.ml import MlExplainer
@@ -57,6 +54,9 @@ from ruledsl.syntax.tree import (
     with_operands,
     with_terms,
 )
+
+if TYPE_CHECKING:
+    from ruledsl.belief.bayes.posteriors import CasePosteriors
 
 MAX_DEPTH = 5  # a deeper proposition starts a new tree
 MAX_WHY_NOT_DEPTH = 3  # a deeper missing condition is not explained
@@ -291,6 +291,9 @@ class ProofTree:
 
         exact = not sampled and posteriors and posteriors.builder.built[variable]
         if posteriors and exact and evidence and self._posteriors_left:
+            from ruledsl.belief.bayes.elimination import TooWide
+            from ruledsl.belief.explain.bayes import BayesExplainer
+
             self._posteriors_left -= 1
             with suppress(TooWide):
                 return list(BayesExplainer(posteriors, claim, context).reasons())

@@ -93,7 +93,7 @@ MOST_IGNORED = 100
 """The sources listed for a variable. Without a bound, a long chain would take quadratic time."""
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class IgnoredEvidence:
     """The sources that variables lead to, with no way back. `sources` is by `component`."""
 

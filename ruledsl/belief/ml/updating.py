@@ -29,7 +29,7 @@ from ruledsl.syntax.tree import ORDERINGS, Literal, passes
 _BATCH_SIZE = 2_000_000  # the size of the net times the rows that are updated together
 
 
-@frozen(eq=False, slots=False)
+@frozen(eq=False, repr=False, slots=False)
 class MlUpdating:
     """Updates the rows a batch at a time, as they are read, so that memory stays bounded.
 
@@ -129,7 +129,7 @@ def batch_rows(compiled: CompiledNet, apart: bool) -> int:
     return min(max(_BATCH_SIZE // (4 * size if apart else size), 1), 16_384)
 
 
-@frozen(eq=False, slots=False)
+@frozen(eq=False, repr=False, slots=False)
 class Updated:
     """The result of ML updating for one case."""
 
@@ -197,7 +197,7 @@ class Updated:
         return UpdateSteps(self.net, variable, self.state.combination(batch))
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class UpdateSteps:
     """The steps by which one variable got its intervals."""
 

@@ -58,7 +58,7 @@ def satisfying(literal: Literal, values: Sequence[Constant | None]) -> Mask:
     return np.array([op == "!=" if v is None else passes(v, op, bound) for v in values])
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Verdicts:
     """Arrays [row, value], and by row. A last value None stands for all the unnamed ones."""
 
