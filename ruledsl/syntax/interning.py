@@ -40,6 +40,7 @@ class LiteralInterner:
         self._variables = tuple(self._scope.values())
         self._scoped: dict[str, LiteralInterner | None] = {}
         self._literals: dict[str, Literal] = {}
+        self._rejected: set[str] = set()
         self._choices: dict[str, Choice] = {}
 
     def rule(self, block: Block) -> BeliefStatement | None:
@@ -108,8 +109,10 @@ class LiteralInterner:
         known = self._literals
         literals: Any = tuple(map(known.get, map(str.strip, parts)))
         if not all(literals):
+            if not self._rejected.isdisjoint(texts := [part.strip() for part in parts]):
+                return None
             literals = []
-            for text in map(str.strip, parts):
+            for text in texts:
                 start = block.text.index(text, block.text.index(mark, start))
                 if not (literal := known.get(text) or self._first(text, block, start)):
                     return None
@@ -123,6 +126,8 @@ class LiteralInterner:
         literal = self._parse(new_span((block, start, start + len(text))))
         if literal and (literal := self._quantified(literal, text) if self._scope else literal):
             self._literals[text] = literal
+        else:
+            self._rejected.add(text)
         return literal
 
     def _quantified(self, literal: Literal, text: str) -> Literal | None:
