@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ruledsl.arrays.types import Mask
+from ruledsl.arrays.types import Ids, Mask
 
 Bits = NDArray[np.uint64]
 """Row `i` is a bit of word `i // 64` along the last axis."""
@@ -24,6 +24,13 @@ def pack(rows: Mask) -> Bits:
 
 def unpack(bits: Bits, size: int) -> Mask:
     return np.unpackbits(bits.view(np.uint8), axis=-1, count=size, bitorder="little").view(np.bool_)
+
+
+def any_of_runs(flags: Mask, starts: Ids) -> Mask:
+    """`np.logical_or.reduceat` on the first axis, which is slow unless wide rows are packed."""
+    if flags.shape[1] < 8:
+        return np.logical_or.reduceat(flags, starts)
+    return unpack(np.bitwise_or.reduceat(pack(flags), starts), flags.shape[1])
 
 
 def popcount(bits: Bits) -> NDArray[np.int64]:

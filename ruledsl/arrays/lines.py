@@ -12,6 +12,7 @@ from ruledsl.arrays.keys import pack_keys, present
 from ruledsl.arrays.types import Ids
 
 _PIECES_AT_ONCE = 1 << 16
+_LONG = 1 << 18  # from this many lines on, memory matters more than the speed of indexing
 _REPEATS = 16  # two pieces are fused if their combinations occur this often, on average
 
 
@@ -57,7 +58,9 @@ def _fused(pieces: Sequence[LinePiece]) -> Iterator[LinePiece]:
     for right in pieces[1:]:
         sizes = len(left.texts), len(right.texts)
         if count >= _REPEATS and sizes[0] * sizes[1] <= min(count, 2**31 - 1):
-            pairs = pack_keys((left.codes, right.codes), sizes, np.int32)
+            pairs = pack_keys(
+                (left.codes, right.codes), sizes, np.int32 if count > _LONG else np.intp
+            )
             if len(used := present(pairs)) <= count // _REPEATS:
                 places = np.empty(used[-1] + 1, np.int32)
                 places[used] = np.arange(len(used))

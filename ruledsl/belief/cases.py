@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from attrs import field, frozen
 
-from ruledsl.arrays.bitsets import pack, unpack
+from ruledsl.arrays.bitsets import any_of_runs
 from ruledsl.arrays.keys import distinct_rows
 from ruledsl.arrays.ragged import tiled
 from ruledsl.arrays.types import Floats, Ids, Mask
@@ -106,10 +106,10 @@ class Observations:
         lower, given = self.evidence(net.sources.lower, rows)
         failing = given[net.read] & (lower <= NOISE)[net.conditions.items]
         starts = net.conditions.starts[:-1][net.conditions.sizes > 0]
-        refuted = np.bitwise_or.reduceat(pack(failing), starts) if len(starts) else pack(failing)
+        refuted = any_of_runs(failing, starts) if len(starts) else failing
         concluded = (net.concluding.sizes > 0)[self.variables, None]
         cells = np.where(concluded, values, values >= 0).T
-        keys = np.packbits(unpack(refuted, len(rows)), axis=0).T
+        keys = np.packbits(refuted, axis=0).T
         return distinct_rows(np.hstack([keys, np.ascontiguousarray(cells).view(np.uint8)]))
 
     def graph(self, rows: slice | Ids) -> DependencyGraph:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
-from ruledsl.arrays.keys import Index, expand_ranges, group
+from ruledsl.arrays.keys import Index, expand_ranges, group, select
 from ruledsl.arrays.ragged import Ragged, fold, joined
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.net import Net
@@ -120,7 +120,7 @@ class Corrections:
         first, labels = group([owners[places], self.kind[originals[places]]])
         ranks, highest = self.rank[originals[places]], np.zeros(len(first), np.int32)
         np.maximum.at(highest, labels, ranks)
-        return places[(ranks > 0) & (ranks < highest[labels])]
+        return select(places, (ranks > 0) & (ranks < highest[labels]))
 
     def errors_of(self, terms: Ids, owners: Ids, support: Floats, ceiling: Floats) -> Floats:
         """What each term loses. `owners` are the terms' instances' places in the two arrays."""

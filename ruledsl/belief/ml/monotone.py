@@ -13,7 +13,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ruledsl.arrays.keys import distinct, marked
+from ruledsl.arrays.keys import distinct, expand_ranges, marked
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ml.compiled import CompiledNet
@@ -23,21 +23,38 @@ from ruledsl.belief.net import NOISE, DependencyGraph
 from ruledsl.syntax.tree import TOLERANCE
 
 _SWEEPS = 8  # these cost about as much as best-first propagation, which then takes over
+_MANY_STEPS, _NARROW = 32, 12  # many steps of so few instances each are quicker without NumPy
+_ROUNDING = 1e-14
 _AT_ONCE = 1 << 15
 _TIED = 1 + TOLERANCE
 
 
 def propagate(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
     """Gives the `nodes` of one case their intervals. Cycles may count instances to no effect."""
-    compiled = state.compiled
-    if not (compiled.net.instances.recursive and nodes.any() and _is_monotone(compiled, graph)):
-        state.run(Schedule(graph, nodes))
+    compiled, instances = state.compiled, state.compiled.net.instances
+    copied = len(compiled.head) != len(compiled.net.head)  # copies were not grounded in rounds
+    if instances.recursive and not copied and nodes.any() and _is_monotone(compiled, graph):
+        if _is_deep(len(instances.rounds), len(compiled.head)):
+            starts, stops = np.array(instances.rounds).T
+            _sweep_singly(state, nodes, expand_ranges(starts, stops - starts)[1])
+        else:
+            _sweep(state, nodes, (one for found in instances.rounds for one in _ranges(*found)))
+        _settle(state, graph, nodes)
+        if not compiled.unanimous:
+            _drop_echoes(state, graph, nodes)
         return
-    _find_lower_ends(state, graph, nodes)
-    state.counted |= nodes[compiled.head]
-    state.settle(nodes.nonzero()[0], recount=False)
-    if not compiled.unanimous:
-        _drop_echoes(state, graph, nodes)
+    schedule = Schedule(graph, nodes)
+    deep = schedule.component is None and _is_deep(len(schedule.levels), len(compiled.head))
+    if deep and _is_monotone(compiled, graph):
+        in_order = joined(level.acyclic for level in schedule.levels)
+        _sweep_singly(state, nodes, compiled.concluding.gather(in_order)[1])
+        _settle(state, graph, nodes)
+    else:
+        state.run(schedule)
+
+
+def _is_deep(steps: int, instances: int) -> bool:
+    return steps > _MANY_STEPS and instances < _NARROW * steps
 
 
 def _is_monotone(compiled: CompiledNet, graph: DependencyGraph) -> bool:
@@ -57,21 +74,19 @@ def _is_monotone(compiled: CompiledNet, graph: DependencyGraph) -> bool:
     return bool(compiled.side.min() > 0 and not tying)
 
 
-def _ranges(count: int) -> list[tuple[int, int]]:
-    return list(pairwise([*range(0, count, _AT_ONCE), count]))
+def _ranges(start: int, stop: int) -> Iterable[tuple[int, int]]:
+    return pairwise([*range(start, stop, _AT_ONCE), stop])
 
 
-def _find_lower_ends(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
-    """Sets the nodes' lower ends, and the support that these give to each of their instances."""
+def _settle(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
+    """Raises the lower ends to their fixed point, and then combines all the instances."""
     compiled = state.compiled
-    count = len(compiled.head)
-    if count == len(compiled.net.head):  # copies of the net were not grounded in rounds
-        rounds = compiled.net.instances.rounds
-        _sweep(state, nodes, ((s + a, s + b) for s, end in rounds for a, b in _ranges(end - s)))
-    if all(_sweep(state, nodes, _ranges(count)) for _ in range(_SWEEPS)):
+    if all(_sweep(state, nodes, _ranges(0, len(compiled.head))) for _ in range(_SWEEPS)):
         state.restart(nodes, np.zeros_like(nodes), compiled.factors)
         state.run(Schedule(graph, nodes, lumped=True))
         state.count(nodes[compiled.head].nonzero()[0])
+    state.counted |= nodes[compiled.head]
+    state.settle(nodes.nonzero()[0], recount=False)
 
 
 def _sweep(state: Propagation, nodes: Mask, ranges: Iterable[tuple[int, int]]) -> bool:
@@ -87,10 +102,24 @@ def _sweep(state: Propagation, nodes: Mask, ranges: Iterable[tuple[int, int]]) -
         np.copyto(state.support[start:stop, 0], supports, where=wanted)
         supports *= wanted
         terms, propositions = supports * compiled.chance[start:stop], 2 * compiled.first.take(heads)
-        if raised or (terms > lower.take(propositions)).any():
+        if raised or (terms > lower.take(propositions) + _ROUNDING).any():
             np.maximum.at(lower, propositions, terms)
             raised = True
     return raised
+
+
+def _sweep_singly(state: Propagation, nodes: Mask, instances: Ids) -> None:
+    """`_sweep` in plain Python, which is ten times quicker where a range has one instance."""
+    compiled, lower = state.compiled, state.lower[:, 0].data
+    instances = instances[nodes[compiled.head[instances]]]
+    starts, items = compiled.factors.starts.tolist(), compiled.factors.items.tolist()
+    columns = instances, 2 * compiled.first[compiled.head[instances]], compiled.chance[instances]
+    for instance, proposition, chance in zip(*(c.tolist() for c in columns), strict=True):
+        bound = 1.0
+        for condition in items[starts[instance] : starts[instance + 1]]:
+            bound += (lower[condition] - 1) * (bound if state.independent else 1)
+        if bound > NOISE:
+            lower[proposition] = max(lower[proposition], chance * bound)
 
 
 def _drop_echoes(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
@@ -100,7 +129,7 @@ def _drop_echoes(state: Propagation, graph: DependencyGraph, nodes: Mask) -> Non
     components are found only if such an instance may have set an upper end.
     """
     compiled, first = state.compiled, state.compiled.first
-    rivals = joined(_rivals(state, start, stop) for start, stop in _ranges(len(graph.head)))
+    rivals = joined(_rivals(state, *one) for one in _ranges(0, len(graph.head)))
     rivals = rivals[nodes[graph.head[rivals]]]
 
     def late(instances: Ids) -> tuple[Ids, Ids]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from attrs import evolve
 
+from ruledsl.arrays.bitsets import any_of_runs
 from ruledsl.arrays.graphs import count_down, strong_component_labels, topological_layers
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import Ragged, fold, joined, tally
@@ -169,7 +170,7 @@ class Propagation:
         if recount and self.compiled.corrections:
             live = self._live.take(batch.instances, 0)
             starts = batch.owners.searchsorted(np.arange(batch.count))
-            self.derived[variables] = np.logical_or.reduceat(live, starts)
+            self.derived[variables] = any_of_runs(live, starts)
             if self.given is not None:
                 self.derived[variables] &= ~self.given[variables]
         combination = self.combination(combined)

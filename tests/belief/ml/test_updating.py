@@ -83,7 +83,18 @@ def test_cycles_of_rules_that_all_agree(seed):
 def test_monotone_recursion(seed, monkeypatch):
     monkeypatch.setattr(monotone, "_SWEEPS", seed % 3)
     monkeypatch.setattr(monotone, "_AT_ONCE", 7)
+    monkeypatch.setattr(monotone, "_MANY_STEPS", 1 if seed % 5 < 2 else 100)
     check(programs.spreading(seed, size=4), independent=seed % 4 == 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_deep_nets_without_cycles(seed):
+    rng = random.Random(seed)
+    lines = ["0.99: V0", "V1"]
+    for n in range(2, 60):
+        lines.append(f"V{n - rng.randint(1, 2)} -0.9{rng.randint(5, 9)}-> V{n}")
+        lines += [f"V{n - 1} & V{rng.randrange(n - 1)} -0.999-> W{n}", f"W{n} -0.999-> V{n}"]
+    check(rng.sample(lines, len(lines)), independent=seed % 2 == 0)
 
 
 @pytest.mark.parametrize("seed", range(60))
