@@ -2,7 +2,8 @@
 
 For each name that the query leads back to, a generated definition holds the arguments that are in
 demand, and the name's rules are guarded by it. Facts on concluded names are in demand too, since
-they may be evidence. The rest is barren: it changes no belief that was asked for.
+they may be evidence. The rest is barren: it changes no belief that was asked for. A condition on an
+unchained name reads only facts, so it demands nothing.
 """
 
 from __future__ import annotations
@@ -46,7 +47,7 @@ def goal_directed(program: Program, goals: Sequence[Atom]) -> Program | None:
         ):
             return None
 
-    certain = _certain_names(program) - derived
+    certain = _certain_names(program) - (derived - program.unchained)
     lines = [line for stratum in program.strata for line in stratum]
     clauses: dict[str, list[_Clause]] = defaultdict(list)
     bodies: list[BeliefRule | Definition] = [*program.belief_rules, *lines]
@@ -64,6 +65,7 @@ def goal_directed(program: Program, goals: Sequence[Atom]) -> Program | None:
         for rule in ground
         if rule.conclusion.atom.name in needed
         for one in reads(rule.conditions)
+        if one.atom.name not in program.unchained
     )
     relevant = [clause for name in sorted(needed) for clause in clauses[name]]
     demand = _Adornments(seeds, relevant, derived & needed)
@@ -87,14 +89,14 @@ def goal_directed(program: Program, goals: Sequence[Atom]) -> Program | None:
         program,
         belief_rules=rules,
         strata=stratify([*magic, *lines], []),
-        tables=tuple(table for table in program.tables if table.name in needed),
+        tables=tuple(table for table in program.tables if table.name in needed | program.unchained),
         signatures={
             **program.signatures,
             **{name: Signature(name, arity, YES_NO, True) for name, arity in heads.items()},
         },
         defined={line.head.name: line.kind for line in (*magic, *lines)},
         concluded=program.concluded & needed,
-        types=program.types & needed,
+        types=program.types & (needed | program.unchained),
         calculating=tuple(filter(calculates, rules)),
     )
 
@@ -119,15 +121,16 @@ def _clause(body: BeliefRule | Definition, certain: set[str], program: Program) 
         if isinstance(one, Literal) and one.op == "=" and one.atom.name in certain
         if one.value == TRUE or not program.signatures[one.atom.name].yes_no
     ]
-    return _Clause(head, [one.atom for one in read], links)
+    return _Clause(head, [one.atom for one in read if one.atom.name not in program.unchained], links)
 
 
 def _evidence(program: Program) -> Iterator[Atom]:
     """The concluded variables that facts speak of. A table's stands for all of its name."""
+    names = program.concluded - program.unchained
     stated = (literal.atom for fact in program.facts for literal in fact.literals)
-    yield from (atom for atom in stated if atom.name in program.concluded)
+    yield from (atom for atom in stated if atom.name in names)
     for table in program.tables:
-        if table.name in program.concluded:
+        if table.name in names:
             yield Atom(table.name, tuple(Var(f"x{k}") for k in range(len(table.arguments))))
 
 

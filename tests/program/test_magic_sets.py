@@ -46,6 +46,8 @@ def test_the_beliefs_are_the_same(seed):
     lines += (f"E({rng.choice(OBJECTS)}, {rng.choice(OBJECTS)})" for _ in range(4))
     lines += (f"size({o}) = {rng.randrange(5)} & boss({o}) = {rng.choice('abz')}" for o in OBJECTS)
     lines += (f"T({o})" for o in rng.sample(OBJECTS, 4))
+    if seed % 3 == 0:
+        lines += [f"unchained {', '.join(rng.sample('PQR', 2))}", "Q(a)", "P(b)", "Q(e)"]
     program = ruledsl.parse(ALWAYS + "\n".join(lines)).program
     for name in ["Total", *sorted(program.concluded - {"Alarm"})]:
         goals = [Atom(name, (rng.choice(OBJECTS),))]
