@@ -25,10 +25,12 @@ class LinePiece(NamedTuple):
     @classmethod
     def of(cls, codes: Ids, spell: Callable[[int], Any]) -> LinePiece:
         """Spells each code that occurs, once."""
-        used = present(codes[:1] if codes.strides == (0,) else codes)
-        texts = np.full(used[-1] + 1, "", object)
-        texts[used] = list(map(spell, used.tolist()))
-        return cls(texts, codes)
+        if codes.strides == (0,):
+            return cls(np.array([spell(codes.item(0))], object), np.broadcast_to(0, len(codes)))
+        used = present(codes)
+        texts = np.empty(len(used), object)
+        texts[:] = list(map(spell, used.tolist()))
+        return cls(texts, _renumbered(codes, used))
 
     def changed(self, change: Callable[[str], str]) -> LinePiece:
         texts = [text and change(text) for text in self.texts.tolist()]
@@ -52,6 +54,16 @@ def texts(pieces: Sequence[LinePiece]) -> list[str]:
     return list(map("".join, zip(*columns, strict=True)))
 
 
+def _renumbered(codes: Ids, used: Ids) -> Ids:
+    """Each code's place among those that are used."""
+    if len(used) == used[-1] + 1:
+        return codes
+    places = np.empty(used[-1] + 1, np.min_scalar_type(-len(used)))
+    places[used] = np.arange(len(used))
+    renumbered: Ids = places[codes]
+    return renumbered
+
+
 def _fused(pieces: Sequence[LinePiece]) -> Iterator[LinePiece]:
     """Fuses adjacent pieces that have few combinations, so that fewer strings are joined."""
     left, count = pieces[0], len(pieces[0].codes)
@@ -62,10 +74,8 @@ def _fused(pieces: Sequence[LinePiece]) -> Iterator[LinePiece]:
                 (left.codes, right.codes), sizes, np.int32 if count > _LONG else np.intp
             )
             if len(used := present(pairs)) <= count // _REPEATS:
-                places = np.empty(used[-1] + 1, np.int32)
-                places[used] = np.arange(len(used))
                 both = left.texts[used // sizes[1]] + right.texts[used % sizes[1]]
-                left = LinePiece(both, places[pairs])
+                left = LinePiece(both, _renumbered(pairs, used))
                 continue
         yield left
         left = right

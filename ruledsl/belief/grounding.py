@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import cast
 
 import numpy as np
@@ -457,13 +458,12 @@ def _block_conditions(
     block: InstanceBlock, indicators: Indicators, tests: list[LiteralColumns]
 ) -> tuple[Ids, Ids]:
     names = [literal.atom.name for literal in block.literals]
-    table = np.empty((block.bindings.size, len(tests)), np.int32)
-    for place, test in enumerate(tests):
-        table[:, place] = column = indicators.propositions(test)
-        for earlier in range(place):
-            if names[earlier] == names[place]:
-                table[table[:, earlier] == column, place] = ALWAYS
-    return np.broadcast_to(np.int32(len(tests)), len(table)), table.ravel()
+    columns = [indicators.propositions(test) for test in tests]
+    for earlier, later in combinations(range(len(tests)), 2):
+        if names[earlier] == names[later]:
+            columns[later][columns[earlier] == columns[later]] = ALWAYS
+    items = np.stack(columns, axis=1).ravel() if len(columns) > 1 else joined(columns)
+    return np.broadcast_to(np.int32(len(tests)), block.bindings.size), items
 
 
 def _undeclared_values(

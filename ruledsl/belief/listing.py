@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import cast
 
 import numpy as np
@@ -60,7 +60,7 @@ class ListedBeliefs:
         columns: list[Ids] = [self.variables, self.values, self.lower, self.upper]
         columns += self.estimate, self.conflict, self.origin
         arguments = tuple(column[rows] for column in self.arguments)
-        return ListedBeliefs(self.name, arguments, *(_take(column, rows) for column in columns))
+        return ListedBeliefs(self.name, arguments, *(column[rows] for column in columns))
 
     @classmethod
     def uniform(
@@ -77,22 +77,14 @@ class ListedBeliefs:
         return cls(name, arguments.columns, *(np.broadcast_to(c, arguments.size) for c in columns))
 
 
-def _take(column: Ids, rows: Ids) -> Ids:
-    """A column that holds one value throughout is not stored."""
-    if len(rows) and (column.strides == (0,) or (column == column[0]).all()):
-        return np.broadcast_to(column[0], len(rows))
-    return column.take(rows)
-
-
 def list_answers(solution: Solution, answers: Answers) -> list[ListedBeliefs]:
     net, selection, method = solution.net, solution.selection, solution.options.method
     wanted = selection.wanted
     if answers.priors is not None:
         wanted = wanted | answers.priors
 
-    def origins(variables: Ids) -> Ids:
-        return answers.origin(variables, method)[:, 0]
-
+    origins = np.zeros(len(wanted), np.int8)
+    origins[wanted] = answers.origin(wanted.nonzero()[0], method)[:, 0]
     found = _of_net(Updated(net, answers.state), wanted, selection.named, origins)
     return _completed(
         found, selection.patterns, net.program, net.worlds, net.constants, net.atoms.plain
@@ -149,14 +141,12 @@ def _ranks(column: Ids, constants: Constants) -> Ids:
 
 def in_order(relation: Relation, constants: Constants) -> Ids:
     """The relation's rows, sorted for reading."""
-    if relation.size < 2 or not relation.columns:
+    if relation.size < 2:
         return np.arange(relation.size)
     return Index([_ranks(column, constants) for column in relation.columns]).order
 
 
-def _of_net(
-    updated: Updated, wanted: Mask, named: Mask, origins: Callable[[Ids], Ids]
-) -> Iterator[ListedBeliefs]:
+def _of_net(updated: Updated, wanted: Mask, named: Mask, origins: Ids) -> Iterator[ListedBeliefs]:
     """The wanted variables' values. One that is wholly unknown is left out, unless `named`."""
     atoms, constants = updated.net.atoms, updated.net.constants
     plain = wanted[: len(atoms.keys)].nonzero()[0].tolist()
@@ -164,28 +154,29 @@ def _of_net(
     yield _values(updated, np.array(plain, np.intp), named, origins)
     for name, relation in atoms.relations.items():
         offset = atoms.offsets[name]
-        if len(rows := wanted[offset : offset + relation.size].nonzero()[0]):
+        if (chosen := wanted[offset : offset + relation.size]).any():
+            order = in_order(relation.take(chosen), constants)
+            rows = order if chosen.all() else chosen.nonzero()[0][order]
             section = _values(updated, np.add(rows, offset, dtype=np.int32), named, origins)
             arguments = relation.take(section.variables - offset)
-            section = evolve(section, name=name, arguments=arguments.columns)
-            yield section.take(in_order(arguments, constants))
+            yield evolve(section, name=name, arguments=arguments.columns)
 
 
-def _values(
-    updated: Updated, variables: Ids, named: Mask, origins: Callable[[Ids], Ids]
-) -> ListedBeliefs:
+def _values(updated: Updated, variables: Ids, named: Mask, origins: Ids) -> ListedBeliefs:
     indicators = updated.net.indicators
     listed: Mask | np.bool_ = np.True_
     if yes_no := (indicators.domain[variables] == YES_NO).all():
-        propositions = np.multiply(indicators.first.take(variables), 2, dtype=np.intp)
+        propositions = 2 * indicators.first[variables]
         values = np.broadcast_to(TRUE_ID, len(variables))
     else:
         variables, values, listed = _all_values(updated, variables)
         propositions = indicators.equalities(variables, values)
-    lower, upper = updated.lower[propositions], 1 - updated.lower[propositions ^ 1]
-    conflict = updated.state.conflict[propositions >> 1, 0]
-    origin = origins(variables)
-    estimate = (lower + upper) / 2
+    lower, upper = updated.lower[propositions], updated.lower[propositions ^ 1]
+    np.subtract(1, upper, out=upper)
+    conflict = updated.state.conflict[:, 0][propositions >> 1]
+    origin = origins[variables]
+    estimate = lower + upper
+    estimate /= 2
     if not yes_no:
         totals = (sums(variables, ends)[variables] for ends in (lower, upper - lower))
         estimate = estimates(lower, upper - lower, *totals)

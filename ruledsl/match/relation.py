@@ -47,6 +47,8 @@ class Relation:
     def take(self, rows: Ids) -> Relation:
         """The rows with these numbers, or under this mask."""
         if rows.dtype == np.bool_:
+            if rows.all():
+                return self
             rows = rows.nonzero()[0]
         return Relation(tuple([column[rows] for column in self.columns]), len(rows))
 

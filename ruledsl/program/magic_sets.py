@@ -121,7 +121,8 @@ def _clause(body: BeliefRule | Definition, certain: set[str], program: Program) 
         if isinstance(one, Literal) and one.op == "=" and one.atom.name in certain
         if one.value == TRUE or not program.signatures[one.atom.name].yes_no
     ]
-    return _Clause(head, [one.atom for one in read if one.atom.name not in program.unchained], links)
+    demanded = [one.atom for one in read if one.atom.name not in program.unchained]
+    return _Clause(head, demanded, links)
 
 
 def _evidence(program: Program) -> Iterator[Atom]:

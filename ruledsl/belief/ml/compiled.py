@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import group
+from ruledsl.arrays.keys import group, run_starts
 from ruledsl.arrays.ragged import Ragged, sums, tiled
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.corrections import Corrections, corrections
@@ -159,6 +159,9 @@ def _factors(net: Net) -> tuple[Ragged, Floats]:
         return conditions, np.empty(0)
     facts = net.sources.group[net.read]
     places = (facts >= 0).nonzero()[0]
+    alone = run_starts(conditions.owners[places])
+    alone[:-1] &= alone[1:]
+    places = places[~alone]
     labels = group([conditions.owners[places], facts[places]])[1]
     together = Ragged.of(labels, labels.max(initial=0) + 1, places)
     items = conditions.items.copy()

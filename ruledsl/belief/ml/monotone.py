@@ -17,7 +17,7 @@ from ruledsl.arrays.keys import distinct, expand_ranges, marked
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ml.compiled import CompiledNet
-from ruledsl.belief.ml.intervals import support
+from ruledsl.belief.ml.intervals import TermSpan, support
 from ruledsl.belief.ml.propagation import Propagation, Schedule
 from ruledsl.belief.net import NOISE, DependencyGraph
 from ruledsl.syntax.tree import TOLERANCE
@@ -79,18 +79,23 @@ def _ranges(start: int, stop: int) -> Iterable[tuple[int, int]]:
 
 
 def _settle(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
-    """Raises the lower ends to their fixed point, and then combines all the instances."""
-    compiled = state.compiled
-    if all(_sweep(state, nodes, _ranges(0, len(compiled.head))) for _ in range(_SWEEPS)):
+    """Sweeps to the fixed point. That gives the span of all the terms, which may be crossed."""
+    compiled, ranges = state.compiled, list(_ranges(0, len(graph.head)))
+    if all(_sweep(state, nodes, ranges) for _ in range(_SWEEPS)):
         state.restart(nodes, np.zeros_like(nodes), compiled.factors)
         state.run(Schedule(graph, nodes, lumped=True))
-        state.count(nodes[compiled.head].nonzero()[0])
+        state.support[nodes[compiled.head]] = 0  # so that every instance is counted afresh
+        _sweep(state, nodes, ranges)
     state.counted |= nodes[compiled.head]
-    state.settle(nodes.nonzero()[0], recount=False)
+    crossed = compiled.variable[TermSpan(state.lower[::2], state.lower[1::2]).crossed[:, 0]]
+    state.settle(crossed[nodes[crossed]], recount=False)
 
 
 def _sweep(state: Propagation, nodes: Mask, ranges: Iterable[tuple[int, int]]) -> bool:
-    """Raises the lower ends to the terms of each range of instances in turn. True if any rose."""
+    """Counts each range of instances in turn, and raises both ends to their terms.
+
+    Returns whether some lower end rose.
+    """
     compiled, lower, raised = state.compiled, state.lower[:, 0], False
     factors = compiled.factors
     for start, stop in ranges:
@@ -99,12 +104,15 @@ def _sweep(state: Propagation, nodes: Mask, ranges: Iterable[tuple[int, int]]) -
         owners, heads = factors.owners[conditions] - start, compiled.head[start:stop]
         supports = support(owners, lowers, stop - start, state.independent)[:, 0]
         wanted = nodes.take(heads)
+        if (supports == state.support[start:stop, 0]).all(where=wanted):
+            continue
         np.copyto(state.support[start:stop, 0], supports, where=wanted)
         supports *= wanted
-        terms, propositions = supports * compiled.chance[start:stop], 2 * compiled.first.take(heads)
-        if raised or (terms > lower.take(propositions) + _ROUNDING).any():
-            np.maximum.at(lower, propositions, terms)
-            raised = True
+        terms = supports * compiled.chance[start:stop]
+        propositions = np.multiply(compiled.first.take(heads), 2, dtype=np.intp)
+        raised = raised or bool((terms > lower.take(propositions) + _ROUNDING).any())
+        np.maximum.at(lower, propositions, terms)
+        np.maximum.at(lower[1:], propositions, supports - terms)
     return raised
 
 

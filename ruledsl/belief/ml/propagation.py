@@ -76,7 +76,7 @@ class Schedule:
 _MANY_VALUES = 16  # of a variable; few of them are then likely to be concluded in one batch of rows
 _NEVER_READY = 2**30
 _WEIGHTLESS = -np.inf
-_AT_ONCE = 1 << 15  # variables times rows; larger batches would leave the cache
+_AT_ONCE = 1 << 16  # instances times rows; larger batches would leave the cache
 
 
 def _pieces(numbers: Ids, size: int) -> list[Ids]:
@@ -116,7 +116,7 @@ class Propagation:
 
     def count(self, instances: Ids) -> Floats:
         """Sets the instances' support and ceiling from their conditions. Returns the support."""
-        if len(instances) > 4 * _AT_ONCE:
+        if len(instances) > 2 * _AT_ONCE:
             return np.concatenate([self.count(piece) for piece in _pieces(instances, _AT_ONCE)])
         owners, propositions = self.compiled.factors.gather(instances)
         self.counted[instances] = True
@@ -157,10 +157,18 @@ class Propagation:
 
     def settle(self, variables: Ids, recount: bool = True) -> None:
         """Gives the variables their intervals, from all their instances or those that count."""
-        if len(variables) > self._batch:
-            for piece in _pieces(variables, self._batch):
-                self.settle(piece, recount)
+        if not len(variables):
             return
+        if len(variables) == 1 or len(self.compiled.head) <= self._batch:
+            self._settle(variables, recount)
+            return
+        starts = self.compiled.concluding.starts
+        ends = (starts[1:].take(variables) - starts.take(variables)).cumsum()
+        cuts = distinct(ends.searchsorted(np.arange(self._batch, ends[-1], self._batch)))
+        for piece in np.split(variables, cuts[cuts > 0]) if len(cuts) else [variables]:
+            self._settle(piece, recount)
+
+    def _settle(self, variables: Ids, recount: bool) -> None:
         batch = VariableBatch(self.compiled, variables)
         combined = batch
         if recount:
@@ -230,8 +238,7 @@ class Propagation:
     def run(self, schedule: Schedule) -> None:
         cycles = None
         for acyclic, cyclic in schedule.levels:
-            if len(acyclic):
-                self.settle(acyclic)
+            self.settle(acyclic)
             if len(cyclic):
                 cycles = cycles or CycleSolver(self, schedule)
                 cycles.settle(cyclic)
