@@ -83,11 +83,16 @@ def projected(shared: Floats, matrix: Floats) -> Floats:
 
 
 def newton(
-    evaluate: Callable[[Floats], Derivatives], precision: Floats, weights: Floats, tolerance: float
+    evaluate: Callable[[Floats], Derivatives],
+    precision: Floats,
+    weights: Floats,
+    tolerance: float,
+    fixed: int = 0,
 ) -> tuple[Floats, float]:
     """The best weights under a Gaussian prior of this precision, and their penalised loss.
 
-    It starts from `weights`, and stops once a step promises to save under `tolerance` nats.
+    It starts from `weights`, of which the first `fixed` stay, and stops once a step promises to
+    save under `tolerance` nats.
     """
     least, step = np.inf, np.zeros_like(weights)
     for _ in range(_MOST_STEPS):
@@ -98,7 +103,7 @@ def newton(
             step /= 2
             continue
         weights, least, slope = trial, loss, slope + precision @ trial
-        step = -np.linalg.solve(curvature + precision, slope).astype(float)
+        step[fixed:] = -np.linalg.solve((curvature + precision)[fixed:, fixed:], slope[fixed:])
         promised = float(-slope @ step / 2)
         step /= max(1, np.abs(step).max() / _LONGEST_STEP)
         if promised < tolerance:

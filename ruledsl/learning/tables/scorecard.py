@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial, reduce
 
@@ -15,6 +16,7 @@ from ruledsl.data.table import Table
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.rounding import decisive, rounded, rounded_together
 from ruledsl.learning.tables import logistic
+from ruledsl.learning.tables.centring import Centring
 from ruledsl.learning.tables.columns import TableProfile
 from ruledsl.learning.tables.conditions import body_bits
 from ruledsl.learning.tables.counting import SupportCounter
@@ -52,7 +54,7 @@ def scorecard_rules(
     counter: SupportCounter,
     progress: Progress,
 ) -> FoundRules:
-    """The passes: take a case-control sample, select rules, and fit their weights on all rows."""
+    """The passes: take a case-control sample, select rules, centre them, and fit on all rows."""
     target = profile.target
     assert target is not None
     size = int(np.clip(_SAMPLE_CELLS // len(data.header.columns), _FEWEST_ROWS, SAMPLE_ROWS))
@@ -61,18 +63,23 @@ def scorecard_rules(
     classes = len(target.values)
     labels = [1 - target.commonest] if classes == 2 else range(classes)
     most = settings.max_rules or max(_MOST_RULES, _RULES_PER_CLASS * classes)
-    selector = StepwiseSelector(
-        training, settings.max_conditions or DEFAULT_CONDITIONS, most, progress
-    )
+    longest = settings.max_conditions or DEFAULT_CONDITIONS
+    selector = StepwiseSelector(training, longest, most, progress)
     selected = selector.select(Ensemble.of_intercepts(labels))
-    ensemble = selected.ensemble
-
-    parts = data.parts.keep(_design, ensemble, profile.for_parts)
     start = _prior_corrected(selected, training.class_sizes, target.counts)
+    centring = Centring(training, target.counts, selected.ensemble, start, longest)
+    room = (settings.max_rules or math.inf) - selected.ensemble.size
+    centred = None if settings.baskets else centring.centred(room)  # no item is ever unknown
+    ensemble, start, precision = centred or (selected.ensemble, start, selected.ensemble.precision)
+
+    parts = data.parts.keep(_design, ensemble, profile)
     evaluate = partial(_summed_derivatives, parts, ensemble.labels, classes)
-    weights, _ = logistic.newton(evaluate, ensemble.precision, start, _TOLERANCE)
-    counts = reduce(np.add, data.parts.map(_count, ensemble, profile.for_parts))
-    rules = list(_counted_rules(ensemble, weights, counts, profile))
+    fixed = len(labels) if centred else 0
+    weights, _ = logistic.newton(evaluate, precision, start, _TOLERANCE, fixed)
+    counts = reduce(np.add, data.parts.map(_count, ensemble, profile))
+    uncentred = ensemble.size and not centred
+    remark = "where no rule applies; {} in all" if uncentred else "base rate: {}"
+    rules = list(_counted_rules(ensemble, weights, counts, profile, remark))
     remarks = [
         *search_remarks(ensemble.size, len(sample), profile),
         "Each rule that applies and is not overridden adds the log-odds in its comment to those of"
@@ -121,7 +128,7 @@ def _count(part: Table, ensemble: Ensemble, profile: TableProfile) -> Floats:
 
 
 def _counted_rules(
-    ensemble: Ensemble, weights: Floats, counts: Floats, profile: TableProfile
+    ensemble: Ensemble, weights: Floats, counts: Floats, profile: TableProfile, remark: str
 ) -> Iterator[CountedRule]:
     """The base rates, and then the rules by column: those of one column before interactions."""
     target = profile.target
@@ -141,9 +148,7 @@ def _counted_rules(
         body, label = ensemble.clues[place]
         base, tally = base_rates[label], counts_text(counts[place, label], counts[place].sum())
         if not body:
-            yield CountedRule(
-                (), target.equals(label), base, f"where no rule applies; {tally} in all"
-            )
+            yield CountedRule((), target.equals(label), base, remark.format(tally))
             continue
         logit = np.clip(np.log(base / (1 - base)) + weights[place], -_LONGEST_ODDS, _LONGEST_ODDS)
         probability = rounded(1 / (1 + np.exp(-logit)))

@@ -21,9 +21,9 @@ from ruledsl.learning.tables.penalised_loss import NEGLIGIBLE, FittedEnsemble, P
 from ruledsl.learning.tables.quadratic import QuadraticModel
 from ruledsl.learning.tables.training import TrainingSet
 
-_PRICE = 0.55
+_PRICE = 0.7
 """The share of its description length that a rule must save, as many rules cover the same rows."""
-_MAIN_EFFECT_PRICE = 0.3
+_MAIN_EFFECT_PRICE = 0.35
 """The same for one plain condition: most columns matter a little, and shrinkage limits the harm."""
 _NEAR_CERTAIN = 4  # in log-odds
 _FEW_RULES = 4  # up to here thresholds move at once, so that no rule is spent on a near miss

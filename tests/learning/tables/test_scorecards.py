@@ -128,8 +128,35 @@ define group := code = q
 def test_a_logical_concept_gets_its_own_few_rules():
     a, b, c, d = np.random.default_rng(0).random((4, 3000))
     table = {"a": a, "b": b, "c": c, "d": d, "y": (a > 0.7) & (b < 0.4) | (c > 0.8) & (d > 0.5)}
-    assert [len(rule.conditions) for rule in rules_of(learn(table))] == [2, 2]
-    assert len(rules_of(learn({"a": a, "y": a < 0.004}))) <= 2
+    kb = learn(table)
+    assert [len(rule.conditions) for rule in rules_of(kb)] == [1, 1, 2, 2]  # two centre it
+    assert kb.score(table).accuracy > 0.999
+    assert len(rules_of(learn({"a": a, "y": a < 0.004}))) <= 3
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_with_nothing_known_it_gives_the_table_s_rates(classes):
+    table, _ = planted(5000, classes=classes, shift=1)
+    kb, rates = learn(table), table.y.value_counts(normalize=True)
+    for value, rate in rates.items():
+        assert kb.infer(query="y")[f"y = {value}"].estimate == pytest.approx(rate, abs=1e-3)
+
+
+@pytest.mark.parametrize("column", ["age", "home"])
+def test_unknown_columns_count_as_average(column):
+    table, _ = planted(5000, shift=1)
+    estimates = learn(table).infer(data=table[[column]], query="y = b")["y=b"]
+    assert np.mean(estimates) == pytest.approx(np.mean(table.y == "b"), abs=0.05)
+
+
+def test_centring_leaves_complete_rows_as_they_were():
+    table, _ = planted(5000)
+    centred = learn(table)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scorecard.Centring, "centred", lambda *_: None)
+        plain = learn(table)
+    assert "where no rule applies" in plain.to_text()
+    assert centred.score(table).log_loss == pytest.approx(plain.score(table).log_loss, abs=2e-3)
 
 
 def test_the_command_writes_a_clean_file_and_held_out_figures(run, tmp_path):
