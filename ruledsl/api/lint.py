@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ruledsl.syntax.tree import Load
 
 
-_SETTLED_BY_OPTIONS = ("ambiguous-number", "ambiguous-date", "encoding", "other-sheets")
+_SETTLED_BY_OPTIONS = ("ambiguous-number", "ambiguous-date", "encoding")
 MOST_CAUTIONS = 10  # more would push the answer off the screen
 
 
@@ -120,6 +120,8 @@ class RedactingDisk(Disk):
             hint = "lint never quotes a table; any command that runs the file gives the details"
             if fault.code in _SETTLED_BY_OPTIONS:  # their hints are fixed texts
                 hint = f"{fault.hint}; ruledsl.toml can hold the setting"
+            elif fault.code == "other-sheets":
+                hint = fault.hint
             message, related = "this table cannot be loaded", ((load.span, "loaded here"),)
             raise RuleError(Diagnostic(fault.code, message, place, hint, related=related)) from None
 

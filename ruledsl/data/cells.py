@@ -24,6 +24,7 @@ UNKNOWN_VALUE = "?"
 """The value of an unknown cell, in a column that keeps such cells."""
 
 _TRUTHS = {"true": TRUE, "yes": TRUE, "1": TRUE, "false": FALSE, "no": FALSE, "0": FALSE}
+_INITIALS = {"t": TRUE, "y": TRUE, "f": FALSE, "n": FALSE}
 
 _LONG_DICTIONARY = 200_000
 MOST_BOXED = 20_000
@@ -41,7 +42,13 @@ _NOT_A_WORD = re.compile(r"\0(?:[-.0-9?\0]|\Z)")
 
 def truth(value: Constant) -> str | None:
     """TRUE or FALSE, if a yes/no variable can read the value."""
-    return _TRUTHS.get(str(value).lower()) if isinstance(value, str) or value in (0, 1) else None
+    text = str(value).lower() if isinstance(value, str) or value in (0, 1) else ""
+    return _TRUTHS.get(text) or _INITIALS.get(text)
+
+
+def is_truth_word(value: Constant) -> bool:
+    """Whether it is a `truth` even if no rule says so. `N` and `F` have other meanings too."""
+    return bool(truth(value)) and str(value).lower() not in _INITIALS
 
 
 def as_yes_no(column: Column) -> Column | None:

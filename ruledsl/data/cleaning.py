@@ -15,7 +15,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.types import Ids
-from ruledsl.data.cells import first_text, renumbered, truth
+from ruledsl.data.cells import first_text, is_truth_word, renumbered
 from ruledsl.data.dataset import value_counts
 from ruledsl.data.spellings import clusters, difference, is_one_word, names_identifiers
 from ruledsl.data.table import Column, Table
@@ -45,7 +45,7 @@ def clean_column(
     start = first_text(column.values)
     texts = cast(Sequence[str], column.values[start:])
     notes = list(_serial_dates(column, start, where))
-    if all(map(truth, texts)) or not (groups := clusters(texts)):
+    if all(map(is_truth_word, texts)) or not (groups := clusters(texts)):
         return column, notes
     words = [group for group in groups if is_one_word([texts[i] for i in group])]
     if names_identifiers(column.name) or 2 * len(words) < len(groups):

@@ -16,7 +16,7 @@ from typing import Literal
 from attrs import field, frozen
 
 from ruledsl.data.cells import PLAIN_NUMBER, UNKNOWN_TEXTS, truth
-from ruledsl.data.notations import parse_date, parse_number
+from ruledsl.data.notations import Numeral, parse_date, parse_number
 from ruledsl.data.options import DATE_ORDERS, DECIMALS, ReadOptions
 from ruledsl.data.spellings import names_identifiers
 from ruledsl.diagnostics import Diagnostic, Span
@@ -38,7 +38,7 @@ LONG_FRACTION = r"-?(?:0|[1-9][0-9]{0,14})\.[0-9]{4,}"
 """All such cells show the same, so a census may take the first one for them all."""
 
 NOT_VALUES = MISSING | UNKNOWN_TEXTS
-_INITIALS = frozenset("YyNnTtFf")
+_POINT_CURRENCIES = ("$", "US$", "£", "¥", "₹")  # where these lead, a comma groups thousands
 _CODE = re.compile(r"0[0-9]{2,}|0[0-9]+(?: [0-9]+)+|\+[0-9 ]{8,}|[0-9]+(?:,[0-9]{1,2}){2,}")
 _NUMBER_OR_DATE = re.compile(r"[^A-Za-z]|(?:US|R)\$|[A-Za-z]{3,9}\.? [0-9]")
 
@@ -139,7 +139,7 @@ def take_census(
 def _classify(text: str, point_doubt: str) -> tuple[str, str, Sequence[str]]:
     """A cell's kind, its unit and its traits."""
     if not _NUMBER_OR_DATE.match(text):
-        return "yes/no" if truth(text) or text in _INITIALS else "text", "", ()
+        return "yes/no" if truth(text) else "text", "", ()
     if _CODE.fullmatch(text):
         return "text", "", ["code"]
     if numeral := parse_number(text):
@@ -148,7 +148,7 @@ def _classify(text: str, point_doubt: str) -> tuple[str, str, Sequence[str]]:
         if len(readings) == 1:
             traits += readings
         elif readings["point"] != readings["comma"]:
-            traits.append("comma?" if "," in digits else "point?" if unit else point_doubt)
+            traits.append(_doubt(text, numeral, point_doubt))
         if len(text) == 1:
             traits.append("digit")
         elif digits[0] == "0" and digits[1:2].isdigit():
@@ -160,6 +160,14 @@ def _classify(text: str, point_doubt: str) -> tuple[str, str, Sequence[str]]:
         doubt = ["order?"] if len(set(dates.values())) > 1 else []
         return "dates", "", ["respelt", *(dates if len(dates) == 1 else doubt)]
     return "text", "", ()
+
+
+def _doubt(text: str, numeral: Numeral, point_doubt: str) -> str:
+    """The trait of a number that has two readings."""
+    if "," not in numeral.digits:
+        return "point?" if numeral.unit else point_doubt
+    english = numeral.unit in _POINT_CURRENCIES and not text.endswith(numeral.unit)
+    return "point!" if english and point_doubt == "point!" else "comma?"
 
 
 @frozen

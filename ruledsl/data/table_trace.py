@@ -10,7 +10,7 @@ from attrs import evolve
 
 from ruledsl.arrays.keys import distinct_rows, run_starts
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.data.cells import as_yes_no, truth
+from ruledsl.data.cells import as_yes_no, is_truth_word, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.data.trace_columns import TraceColumns
@@ -187,7 +187,7 @@ def _check_yes_no(column: Column, table: Table, lines: Ids) -> None:
     odd = np.isin(column.codes, [i for i, value in enumerate(column.values) if not truth(value)])
     if odd.any():
         message = f"{column.name} is a yes/no variable, but this cell is neither"
-        raise _fault(message, table, lines[np.argmax(odd)], "write true/false, yes/no or 1/0")
+        raise _fault(message, table, lines[np.argmax(odd)], "write true/false, yes/no, y/n or 1/0")
 
 
 def _states(
@@ -199,7 +199,8 @@ def _states(
     incomplete = np.zeros(len(table), bool)
     for index, column in enumerate(columns):
         atom, codes = Atom(column.name), column.codes.astype(np.int32)
-        truths = as_yes_no(column) if yes_no.get(column.name, True) else None
+        two_valued = yes_no.get(column.name, all(map(is_truth_word, column.values)))
+        truths = as_yes_no(column) if two_valued else None
         if truths is not None:
             matrix[truths.codes == 0, index] = len(literals)
             literals += [Literal(atom)] if (truths.codes == 0).any() else []

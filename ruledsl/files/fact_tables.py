@@ -1,5 +1,6 @@
 """The tables of `load` lines: relations, objects by id, and triples."""
 
+import re
 from collections.abc import Sequence
 
 from attrs import evolve
@@ -16,6 +17,7 @@ from ruledsl.files.typed import FRAME
 from ruledsl.syntax.constants import constant
 
 _RELATION_HEADINGS = ("predicate", "relation", "relationship", "property", "rel", "p", "r")
+_VARYING = re.compile(r"^\S+@\S+\.\w+$|(?<=://)\S+|[0-9]+")
 
 
 def read_facts(
@@ -58,6 +60,17 @@ def _check_header(sheet: Sheet, table: Table) -> None:
     if numbers and len(numbers) < len(headings):  # pandas names all its columns by number
         message = "missing header: the first row holds a number"
         raise fault("missing-header", message, sheet.path, hint=hint)
+    for name, cells in zip(sheet.names, sheet.cells, strict=True):
+        if (shape := _shape(name)) != name and not name.isdigit():
+            shapes = [_shape(text.strip()) for text in cells.texts[:SAMPLE_ROWS].to_pylist()]
+            if 2 * shapes.count(shape) > len(shapes):
+                message = "missing header: a cell of the first row is spelt like those under it"
+                raise fault("missing-header", message, sheet.path, hint=hint)
+
+
+def _shape(text: str) -> str:
+    """What numbered names, dates, e-mail addresses or links of one kind have in common."""
+    return _VARYING.sub("#", text)
 
 
 def _are_names(ids: SheetColumn) -> bool:

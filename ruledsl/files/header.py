@@ -134,7 +134,7 @@ def trimmed(sheet: Sheet, keep_blank: bool, last: bool = True) -> Sheet:
         blank = blank[cells.blank(blank)] if len(blank) else blank
     at_end = (blank == np.arange(len(sheet) - len(blank), len(sheet))) & last
     if last and (final := len(sheet) - 1 - int(at_end.sum())) > 0:
-        _check_total(sheet, final)
+        check_total(sheet, final)
     dropped, kept = (blank[at_end], blank[~at_end]) if keep_blank else (blank, blank[:0])
     sheet = evolve(sheet, blank=kept.tolist())
     if not len(dropped):
@@ -165,13 +165,18 @@ def _without(lines: Callable[[], Sequence[int]], rows: Ids) -> list[int]:
     return list(np.delete(lines(), rows).tolist())
 
 
-def _check_total(sheet: Sheet, row: int) -> None:
-    """Refuses a row that has a label such as `Total`, as no other row has, and only numbers."""
-    filled = [(c, text) for c in sheet.cells if (text := c.texts[c.codes[row]].as_py().strip())]
+def check_total(sheet: Sheet, row: int, index_label: object = None) -> None:
+    """Refuses a row that has a label such as `Total`, as no other row has, and only numbers.
+
+    `index_label` is the row's label in a pandas index, which is no column.
+    """
+    filled = [(cells, text) for cells in sheet.cells if (text := cells.cell(row))]
     labels = [(cells, text) for cells, text in filled if text.strip("-") and not parse_number(text)]
+    is_total = isinstance(index_label, str) and bool(_TOTAL.fullmatch(index_label))
     if len(labels) == 1 and len(sheet.cells) > 1:
         [(cells, text)] = labels
-        if _TOTAL.fullmatch(text) and (cells.codes == cells.codes[row]).sum() == 1:
-            message = "the last row holds totals, which would be read as data"
-            hint = "delete it; if it is data, move it up"
-            raise fault("total-row", message, sheet.path, sheet.locate(row).line, hint)
+        is_total |= bool(_TOTAL.fullmatch(text) and (cells.codes == cells.codes[row]).sum() == 1)
+    if is_total:
+        message = "the last row holds totals, which would be read as data"
+        hint = "delete it; if it is data, move it up"
+        raise fault("total-row", message, sheet.path, sheet.locate(row).line, hint)

@@ -161,7 +161,7 @@ def _parquet_pieces(path: str) -> Iterator[Piece]:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         if max(sizes, default=0) > 2 * most:  # a row group cannot be read from an offset
             for index, batch in enumerate(file.iter_batches(most)):
-                yield _compressed(_numbered(parquet_rows(batch, path), index * most))
+                yield _compressed(parquet_rows(batch, path, index * most, sum(sizes)))
             return
     first = 0
     for end in range(len(sizes) + 1):
@@ -174,11 +174,7 @@ def _read_groups(path: str, groups: Sequence[int], before: int = 0) -> Sheet:
     with parquet_file(path) as file:
         empty = pa.Table.from_batches([], file.schema_arrow)  # pyarrow 18 cannot read no groups
         table = file.read_row_groups(list(groups)) if groups else empty
-        return _numbered(parquet_rows(table, path), before)
-
-
-def _numbered(sheet: Sheet, before: int) -> Sheet:
-    return evolve(sheet, lines=partial(range, before + 1, before + 1 + len(sheet)))
+        return parquet_rows(table, path, before, file.metadata.num_rows)
 
 
 def _compressed(sheet: Sheet) -> Piece:

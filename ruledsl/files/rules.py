@@ -102,14 +102,21 @@ class Disk:
 
         if (source := self.stand_ins.get(load.path)) is None:
             _check_loadable(source := _named_by(load), load)
-        if load.name is None:
-            return read_triples(source, self.reading)
-        return read_facts(source, self.reading, load.key, [heading for heading, _ in load.columns])
+        options = self._options(load)
+        try:
+            if load.name is None:
+                return read_triples(source, options)
+            return read_facts(source, options, load.key, [heading for heading, _ in load.columns])
+        except RuleError as error:
+            raise RuleError(*(_in_load(fault, load) for fault in error.diagnostics)) from None
 
-    def locate(self, table: Table, row: int) -> Span:
+    def locate(self, load: Load, table: Table, row: int) -> Span:
         from ruledsl.files.tables import locate
 
-        return locate(table, row, self.reading)
+        return locate(table, row, self._options(load))
+
+    def _options(self, load: Load) -> ReadOptions:
+        return ReadOptions(sheet=load.sheet).over(self.reading)
 
 
 class RecordingDisk(Disk):
@@ -129,6 +136,15 @@ class RecordingDisk(Disk):
         if load.path not in self.stand_ins:
             self.paths.append(_named_by(load))
         return super().table(load)
+
+
+def _in_load(fault: Diagnostic, load: Load) -> Diagnostic:
+    """A table's fault, with the `load` line if the choice of sheet bears on it."""
+    if fault.code == "other-sheets":
+        fault = evolve(fault, hint=f'name its sheet in the load line: "{load.path}#SHEET"')
+    elif load.sheet is None:
+        return fault
+    return evolve(fault, related=(*fault.related, (load.span, "loaded here")))
 
 
 def _check_loadable(path: str, load: Load) -> None:
@@ -154,7 +170,8 @@ def _check_loadable(path: str, load: Load) -> None:
 
 
 def _path_of(statement: Include | Load) -> str:
-    return os.path.join(os.path.dirname(statement.span.path), statement.path)
+    file = statement.file if isinstance(statement, Load) else statement.path
+    return os.path.join(os.path.dirname(statement.span.path), file)
 
 
 def _named_by(statement: Include | Load) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
+from math import isnan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -103,6 +104,11 @@ class SheetColumn:
 
     def select(self, rows: Codes) -> SheetColumn:
         return evolve(self.used(self.stored, self.codes[rows]), typed=self.typed)
+
+    def cell(self, row: int) -> str:
+        """One row's text, without spelling the others'."""
+        stored = self.stored[self.codes[row]].as_py()
+        return stored.strip() if isinstance(stored, str) else "" if isnan(stored) else str(stored)
 
     def stripped(self) -> list[str]:
         return list(map(str.strip, self.texts.to_pylist()))

@@ -6,6 +6,7 @@ import datetime
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from attrs import evolve
 
 from ruledsl.data.column_types import ColumnType
 from ruledsl.data.table import Table
-from ruledsl.files.header import Header, no_rows
+from ruledsl.files.header import Header, check_total, no_rows
 from ruledsl.files.opening import fault
 from ruledsl.files.sheet import Sheet, SheetColumn, float_texts, text_array, to_arrow, to_numpy
 from ruledsl.syntax.constants import FALSE, TRUE, spell
@@ -34,6 +35,13 @@ def read_frame(frame: Any) -> Sheet:
         )
         names, types = tuple(c.name for c in frame.columns), (ColumnType(),) * len(frame.columns)
         return Sheet(names, tuple(cells), frame.path, types=types, warnings=frame.warnings)
+    sheet = _frame_sheet(frame)
+    if len(sheet) > 1:
+        check_total(sheet, len(sheet) - 1, frame.index[-1] if hasattr(frame, "iloc") else None)
+    return sheet
+
+
+def _frame_sheet(frame: Any) -> Sheet:
     if isinstance(frame, Mapping) or (hasattr(frame, "iloc") and hasattr(frame, "columns")):
         return _sheet(list(frame.items()), FRAME)
     if hasattr(frame, "get_columns"):
@@ -78,15 +86,22 @@ def parquet_file(path: str) -> Iterator[Any]:
 
 def read_parquet(path: str) -> Sheet:
     with parquet_file(path) as file:
-        sheet = parquet_rows(file.read(), path)
+        sheet = parquet_rows(file.read(), path, 0, file.metadata.num_rows)
     if not len(sheet):
         raise no_rows(path)
     return sheet
 
 
-def parquet_rows(table: pa.Table, path: str) -> Sheet:
-    kept = [i for i, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
-    return _arrow_sheet(table.select(kept), path)
+def parquet_rows(table: pa.Table, path: str, before: int, total: int) -> Sheet:
+    """Some of a file's `total` rows, which come after `before` others."""
+    index = [name for name in table.column_names if name.startswith("__index_level_")]
+    kept = [i for i, name in enumerate(table.column_names) if name not in index]
+    end = before + len(table)
+    lines = partial(range, before + 1, end + 1)
+    sheet = evolve(_arrow_sheet(table.select(kept), path), lines=lines)
+    if len(sheet) and end == total > 1:
+        check_total(sheet, len(sheet) - 1, table[index[0]][-1].as_py() if index else None)
+    return sheet
 
 
 def _arrow_sheet(table: pa.Table, path: str) -> Sheet:

@@ -101,7 +101,7 @@ class Workspace(RedactingDisk):
 
     def table(self, load: Load) -> Table:
         folder = os.path.dirname(load.span.path)
-        path = os.path.join(folder, load.path)
+        path = os.path.join(folder, load.file)
         stamp = os.path.isfile(path) and os.stat(path).st_mtime_ns
         return self._table(load, configured(self.reading, path), folder, stamp)
 

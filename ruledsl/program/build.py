@@ -121,11 +121,7 @@ def _analyse(
         from ruledsl.program import loads
 
         objects = loads.with_objects(objects, tables)
-    for attribute in attributes:
-        try:
-            tables.append(attribute.facts(signatures))
-        except RuleError as error:
-            faults += error.diagnostics
+        tables += loads.attribute_facts(attributes, signatures, faults)
 
     unnamed: set[str] = set()
     ground = facts.distinct(_ground(of[Fact], signatures, objects, unnamed, faults), faults)

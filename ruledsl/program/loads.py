@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, filterfalse
+from itertools import chain, combinations, filterfalse
 
 import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import Index
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.data.cells import first_text, is_searchable, search, truth
+from ruledsl.data.cells import first_text, is_searchable, is_truth_word, search, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.program.facts import variables_of
@@ -30,7 +31,7 @@ def fact_tables(load: Load, readers: Readers) -> list[FactTable]:
 
     def refuse(column: Column, faulty: Mask, problem: str, hint: str) -> None:
         if faulty.any():
-            span = readers.locate(table, int(faulty.argmax()))
+            span = readers.locate(load, table, int(faulty.argmax()))
             message = f"column {table.columns.index(column) + 1} {problem}"
             raise _row_fault(load, span, message, hint)
 
@@ -84,8 +85,9 @@ def objects_by_id(load: Load, readers: Readers) -> tuple[FactTable, list[Attribu
         row = int((faulty | (ids.codes == UNKNOWN)).argmax())
         problem = "no id" if ids.codes[row] == UNKNOWN else "the id of an earlier row"
         hint = "with by, each row is one object; without it, each row is one fact"
-        raise _row_fault(load, readers.locate(table, row), f"this row has {problem}", hint)
-    locate = partial(readers.locate, table)
+        span = readers.locate(load, table, row)
+        raise _row_fault(load, span, f"this row has {problem}", hint)
+    locate = partial(readers.locate, load, table)
     attributes = [Attribute(name, load, ids, columns[heading], locate) for heading, name in listed]
     return FactTable(str(load.name), (ids,), None, load.span), attributes
 
@@ -104,7 +106,7 @@ class Attribute:
         """Its facts. If nothing else names the variable, it is added to `signatures`."""
         name, span, cells = self.name, self.load.span, self.cells
         if name not in signatures:
-            words = all(isinstance(value, str) and truth(value) for value in cells.values)
+            words = all(isinstance(value, str) and is_truth_word(value) for value in cells.values)
             signatures[name] = Signature(name, 1, YES_NO if words else (), words, span)
         known = signatures[name]
         if known.arity != 1:
@@ -136,6 +138,22 @@ class Attribute:
         return Span.at(span.path, span.line)
 
 
+def attribute_facts(
+    attributes: Sequence[Attribute], signatures: dict[str, Signature], faults: list[Diagnostic]
+) -> list[FactTable]:
+    """The facts of each column. Those that nothing else names are added to `signatures`."""
+    used = {attribute.name for attribute in attributes if attribute.name in signatures}
+    tables = []
+    for attribute in attributes:
+        try:
+            tables.append(attribute.facts(signatures))
+        except RuleError as error:
+            faults += error.diagnostics
+    if not faults:
+        faults += _column_clashes(attributes, tables, used)
+    return tables
+
+
 def _row_fault(load: Load, row: Span, message: str, hint: str) -> RuleError:
     return RuleError(Diagnostic("load", message, row, hint, related=((load.span, "loaded here"),)))
 
@@ -153,6 +171,46 @@ def with_objects(named: Iterable[Constant], tables: Iterable[FactTable]) -> tupl
     if few and (search(longest, list(known)) < 0).all():
         return (*known, *longest)
     return (*known, *filterfalse(known.__contains__, longest))
+
+
+def _column_clashes(
+    attributes: Sequence[Attribute], tables: Sequence[FactTable], used: Container[str]
+) -> Iterator[Diagnostic]:
+    """A fault for each two `load ... by` lines whose tables disagree on an id's cells.
+
+    `tables` has the facts of each attribute, and `used` the names that the rule files mention.
+    """
+    by_name: dict[str, list[tuple[Load, FactTable]]] = defaultdict(list)
+    for attribute, table in zip(attributes, tables, strict=True):
+        by_name[attribute.name].append((attribute.load, table))
+    clashing: dict[tuple[Load, Load], list[str]] = defaultdict(list)
+    for name, columns in by_name.items():
+        for (first, one), (second, other) in combinations(columns, 2):
+            if _disagreement([one, other]):
+                clashing[first, second].append(name)
+    for (first, second), names in clashing.items():
+        shown = ", ".join(map(printer.name, names))
+        message = f"two tables have the same ids, and disagree on {shown}"
+        hint = "correct the cells, or list the columns to read from each: by id: debt, since"
+        if first.name != second.name:
+            line = _renaming(second, first, attributes, used)
+            hint = "for different things, keep their columns apart, and use any new names in the"
+            hint += f" rules:\n{line}"
+        related = ((first.span, "the other table"),)
+        yield Diagnostic("two-facts", message, second.span, hint, related=related)
+
+
+def _renaming(
+    load: Load, other: Load, attributes: Sequence[Attribute], used: Container[str]
+) -> Load:
+    """The line that reads only the `used` columns, and renames those that the other table has."""
+    taken = {attribute.name for attribute in attributes if attribute.load is other}
+    columns = [attribute for attribute in attributes if attribute.load is load]
+    pairs = (
+        (column.cells.name, f"{load.name}-{column.name}" if column.name in taken else column.name)
+        for column in [column for column in columns if column.name in used] or columns
+    )
+    return evolve(load, columns=tuple(pairs))
 
 
 def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnostic]:
@@ -180,7 +238,8 @@ def clashes(tables: Sequence[FactTable], facts: Iterable[Fact]) -> list[Diagnost
     return faults
 
 
-def _row_clashes(tables: Sequence[FactTable]) -> list[Diagnostic]:
+def _disagreement(tables: Sequence[FactTable]) -> list[int]:
+    """Two rows, counted through the tables, that differ on one variable, if there are any."""
     shared_codes = [column.codes for column in tables[0].arguments] if len(tables) == 1 else []
     keys = Index(shared_codes).keys if shared_codes else _keys(tables, [])
     if valued := [evolve(table, arguments=(table.values,)) for table in tables if table.values]:
@@ -189,9 +248,12 @@ def _row_clashes(tables: Sequence[FactTable]) -> list[Diagnostic]:
         said = np.concatenate([_probabilities(table) for table in tables])
     order = np.argsort(keys, kind="stable")
     differs = (np.diff(keys[order]) == 0) & (abs(np.diff(said[order])) > TOLERANCE)
-    if not differs.any():
+    return order[differs.argmax() :][:2].tolist() if differs.any() else []
+
+
+def _row_clashes(tables: Sequence[FactTable]) -> list[Diagnostic]:
+    if not (rows := _disagreement(tables)):
         return []
-    rows = order[differs.argmax() :][:2]
     starts = np.cumsum([0, *(len(_probabilities(table)) for table in tables)])
     first, second = (starts.searchsorted(rows, "right") - 1).tolist()
     span, related = tables[second].span, ((tables[first].span, "the other table"),)
@@ -199,8 +261,8 @@ def _row_clashes(tables: Sequence[FactTable]) -> list[Diagnostic]:
         row = rows[1] - starts[second] + 1
         message = f"row {row} of this table repeats a fact, with another probability"
         return [Diagnostic("two-facts", message, span, "keep one of the rows")]
-    message = f"two tables have the same ids, and disagree on {printer.name(tables[0].name)}"
-    hint = "make the ids of different things differ, or rename a column: by id: name as payee"
+    message = f"two tables disagree on {printer.name(tables[0].name)}"
+    hint = "correct the rows, or load the tables under different names"
     return [Diagnostic("two-facts", message, span, hint, related=related)]
 
 

@@ -62,7 +62,16 @@ def test_options_reach_load_lines_and_data_everywhere(write):
     assert base.add("A -> B").infer(data=data, query="Rich")["Rich.decision"] == [None, True]
 
 
-@pytest.mark.parametrize("text", ["ann,bob\nbob,cy\n", "ann,bob\n" + "cy,di\n" * 900 + "di,ann\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ann,bob\nbob,cy\n",
+        "ann,bob\n" + "cy,di\n" * 900 + "di,ann\n",
+        "n1,n2\nn30,n4\n",
+        "ann,2025-01-01\nbob,2024-02-03\n",
+        "ann@x.org,red\nbob@y.com,blue\n",
+    ],
+)
 def test_a_loaded_table_needs_its_header(write, text):
     write("k.csv", text)
     with pytest.raises(RuleError, match="missing-header"):
@@ -86,6 +95,33 @@ def test_a_row_of_totals_is_named(write):
     with pytest.raises(RuleError, match=r"t\.csv:4:1.*total-row"):
         read_table(write("t.csv", "a,b,c\nx,1,p\ny,2,q\nTotal,3,\n,,\n"))
     assert len(read_table(write("t.csv", "loss,b\nTotal,1\nPartial,2\nTotal,3\n"))) == 3
+
+
+@pytest.mark.parametrize("label_in_index", [False, True])
+def test_totals_are_refused_in_frames_and_parquet(tmp_path, monkeypatch, label_in_index):
+    frame = pd.DataFrame({"a": ["x", "y", "Total"], "b": [1.5, 2, 3.5], "c": [1, 2, None]})
+    frame = frame.set_index("a").rename_axis(None) if label_in_index else frame
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=1)
+    monkeypatch.setattr(pieces, "PIECE_CELLS", 3)
+    for source in frame, tmp_path / "t.parquet":
+        for read in read_table, read_dataset:
+            with pytest.raises(RuleError, match=r":3:1.*total-row"):
+                read(source)
+    frame.iloc[[0, 2, 1]].to_parquet(tmp_path / "t.parquet", row_group_size=2)
+    assert read_dataset(tmp_path / "t.parquet").rows == 3
+
+
+def test_numbered_headings_are_a_header(write):
+    write("k.csv", "person1,person2\np1,p2\np3,p4\n")
+    assert ruledsl.load(write("kb.rules", 'load Knows from "k.csv"')).program.tables
+
+
+def test_dollars_and_pounds_come_in_thousands(write):
+    text = 'a,b\n"$22,000","-£1,500"\n$950,"£2,250"\n'
+    assert values(write("t.csv", text)) == {"a": (950, 22000), "b": (-1500, 2250)}
+    for doubtful in 'a,b\n"€1,859",x\n', "a;b\n$1,859;x\n", 'a,b\n"$1,859","2,5"\n':
+        with pytest.raises(RuleError, match="ambiguous-number"):
+            values(write("t.csv", doubtful))
 
 
 @pytest.mark.parametrize("text", ["A,B\nyes,p\n,\nyes,q\n,\n", "A\nyes\n\nyes\n\n"])
@@ -137,7 +173,7 @@ def test_other_sheets_are_named_and_can_be_chosen(tmp_path):
     assert values(path, sheet="June", decimal="comma") == {"a": (3,), "b": (1.234,)}
     with pytest.raises(RuleError, match="did you mean June"):
         values(path, sheet="june")
-    with pytest.raises(RuleError, match="--sheet"):
+    with pytest.raises(RuleError, match=r"t\.xlsx#SHEET"):
         ruledsl.parse('load T from "t.xlsx"', str(tmp_path / "kb.rules"))
 
 

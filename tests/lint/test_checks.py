@@ -6,7 +6,7 @@ import ruledsl
 from ruledsl.lint.checks.table import CHECKS
 
 SUPPLIERS = 'load Supplier from "examples/suppliers/suppliers.csv" by id: debt; '
-
+FIRMS = SUPPLIERS + 'load Firm from "examples/suppliers/suppliers.csv" by id: since; '
 FOUND = {
     "unquantified-variable": [
         "Bird(x) -0.9-> Flies(x)",
@@ -34,7 +34,11 @@ FOUND = {
     "spaced-arrow": ["forall n. L = n & M > n - 1 -> C", "A > B * 2 - 1 -> C"],
     "unordered-value": ["Age = old; Age > 60 -> C", "Since = 2020-01-01; Since > 2019 -> C"],
     "fact-as-header": ['load Is from "examples/family/people.csv"; Knows(name, sex)'],
-    "shared-ids": [SUPPLIERS + 'load Firm from "examples/suppliers/suppliers.csv" by id: since'],
+    "shared-ids": [
+        FIRMS + "forall s. debt(s) > 1 & since(s) > 2020-01-01 -> Risky(s)",
+        FIRMS + "forall s: Supplier. -0.1-> Risky(s); forall f: Firm. -0.2-> Risky(f)",
+        FIRMS + "define Old(f) := since(f) < 2020-01-01; forall s: Supplier. Old(s) -> Safe(s)",
+    ],
     "detached-arrow": ["A & B; -0.9-> C", "A  # note; -> C", "A;  & B; -go-> C"],
     "unsupplied-condition": [
         "A & B -> C; A",
@@ -227,7 +231,10 @@ QUIET = {
     "spaced-arrow": ["forall n. L = n & M > n -1-> C", "A > 2 - 0.5 -> C", "A > (B - 1) -> C"],
     "unordered-value": ["Age = 70; Age > 60 -> C", "Since = 2020-01-01; Since > 2019-01-01 -> C"],
     "fact-as-header": ['load Is from "examples/family/people.csv"; Knows(name, ada)'],
-    "shared-ids": [SUPPLIERS + 'load Invoice from "examples/suppliers/invoices.csv" by id'],
+    "shared-ids": [
+        SUPPLIERS + 'load Invoice from "examples/suppliers/invoices.csv" by id',
+        FIRMS + "forall s: Supplier, f: Firm. Owns(s, f) & since(f) > 2020-01-01 -> Risky(s)",
+    ],
     "detached-arrow": [
         "A; ; -0.9-> C",
         "0.5: A; -0.9-> C",

@@ -82,3 +82,48 @@ def test_faults_are_located(write, row, lines, words):
     with pytest.raises(ruledsl.RuleError) as caught:
         ruledsl.parse(f"{LOAD}\n{lines}", "kb.rules")
     assert [word for word in words if word not in str(caught.value)] == []
+
+
+def test_each_line_names_its_sheet(tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.DataFrame({"id": [1, 2], "cap": [5, 50]}).to_excel(book, sheet_name="A", index=False)
+        bills = pd.DataFrame({"id": [1, 2], "firm": [2, 1], "due": [9, 9]})
+        bills.to_excel(book, sheet_name="Q#1 bills", index=False, startrow=2)
+    text = """load Firm from "book.xlsx#A" by id
+load Bill from "book.xlsx#Q#1 bills" by id
+forall b f. firm(b) = f & due(b) > cap(f) -> H(f)"""
+    path = str(tmp_path / "kb.rules")
+    kb = ruledsl.parse(text, path)
+    assert [belief.proposition for belief in kb.infer()] == ["H(1)"]
+    assert not kb.cautions()
+    assert set(kb.named_files) == {str(tmp_path / "book.xlsx")}
+    for old, new, words in [
+        ("#A", "", 'in the load line: "book.xlsx#SHEET"'),
+        ("#A", "#B", "no sheet B"),
+        ('bills" by id', 'bills" by due', "book.xlsx:5:1"),
+    ]:
+        with pytest.raises(ruledsl.RuleError, match=words):
+            ruledsl.parse(text.replace(old, new), path)
+
+
+def test_the_hint_for_columns_of_one_name_can_be_pasted(write):
+    write("firms.csv", "id,status,note\n1,open,a\n2,shut,b\n")
+    write("bills.csv", "id,firm,status,note\n1,2,late,c\n2,1,paid,d\n")
+    rule = "forall b f. firm(b) = f & status(f) = shut & status(b) = late -> H(f)"
+    with pytest.raises(ruledsl.RuleError) as caught:
+        believed(f'{LOAD}\nload Bill from "bills.csv" by id\n{rule}')
+    (fault,) = caught.value.diagnostics
+    text = "\n".join([LOAD, fault.hint.splitlines()[-1], rule])
+    assert "shared-ids" in [one.code for one in ruledsl.parse(text).cautions()]
+    text = text.replace("status(b)", "Bill-status(b)")
+    assert believed(text) == ["H(2)"]
+    assert not ruledsl.parse(text).cautions()
+
+
+@pytest.mark.parametrize(("yes", "no"), ["YN", "tf"])
+def test_initials_are_yes_and_no_where_the_rules_say_so(write, yes, no):
+    table = write("firms.csv", f"id,vip\na,{yes}\nb,{no}\n")
+    assert believed(f"{LOAD}\nforall x. ~vip(x) -> H(x)") == ["H(b)"]
+    assert believed(LOAD, "vip") == [f"vip(a) = {yes}", f"vip(b) = {no}"]
+    kb = ruledsl.parse("-0.1-> H\nvip -0.9-> H")
+    assert kb.infer(data=table, query="H")["H.decision"] == [True, False]

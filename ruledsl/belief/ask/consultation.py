@@ -27,7 +27,7 @@ from ruledsl.belief.options import ANSWER
 from ruledsl.belief.propositions import Arguments
 from ruledsl.belief.solution import fits
 from ruledsl.belief.tables.columns import NameUsage
-from ruledsl.data.cells import truth
+from ruledsl.data.cells import is_truth_word, truth
 from ruledsl.data.table import UNKNOWN
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean, nearest
 from ruledsl.display.parts import Part, Reason, Styled, number
@@ -132,7 +132,7 @@ class Question(Result):
             return self._fact([(1.0, value)])
         if reply.lower() in _DONT_KNOW:
             return None
-        likely = next((v for v in self._named if truth(v) == TRUE), None)
+        likely = next((v for v in self._truths if truth(v) == TRUE), None)
         if likely and len(self._named) <= 2 and (chance := _probability(reply)) is not None:
             return self._fact([(chance, likely)])
         pairs = [part.partition(":") for part in reply.split("|")]
@@ -144,13 +144,19 @@ class Question(Result):
             return self._fact([(1.0, value)])
         return self._whole_fact(reply)
 
+    @property
+    def _truths(self) -> list[Constant]:
+        """The values that mean yes or no. `f` does beside `t`, and not beside `m`."""
+        only_truths = all(map(truth, self._named))
+        return [value for value in self._named if only_truths or is_truth_word(value)]
+
     def _named_value(self, word: str) -> Constant | None:
         value = constant(word.strip('"'))
         if value in self._named:
             return value
-        meant = truth({"y": "yes", "n": "no"}.get(word.lower(), value))
+        meant = truth(value)
         alike = (v for v in self._named if str(v).casefold() == word.casefold())
-        truths = (v for v in self._named if meant and truth(v) == meant and not self.tests)
+        truths = (v for v in self._truths if meant and truth(v) == meant and not self.tests)
         return next(alike, next(truths, None))
 
     def _value(self, word: str) -> Constant | None:
@@ -183,11 +189,13 @@ class Question(Result):
         return fact
 
     def _bad_reply(self, reply: str) -> RuleError:
-        example = f"0.7: {self._words[0]}" if self._words else "0.7: 5"
+        example = f"0.7: {self._words[0]}" if self._words else ""
         if self._words[:2] == ["yes", "no"]:
             example = "0.7"
-        values = "a number" if self.tests else ", ".join(self._words[:_MAX_LISTED]) or "a value"
-        hint = f"give {values}, a probability such as {example}, unknown, why or stop"
+        values = ", ".join(self._words[:_MAX_LISTED])
+        values = f"{values}, a probability such as {example}" if values else "a value"
+        values = "a number such as 1200.5, without a unit" if self.tests else values
+        hint = f"give {values}; or unknown, why or stop"
         message = f"this is no answer about {self.program.show(self.atom)}"
         hint = did_you_mean(reply, self.choices, hint)
         return RuleError(Diagnostic("answer", message, Span.at("", 1, reply), hint))

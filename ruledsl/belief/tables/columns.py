@@ -162,7 +162,7 @@ def _unseen(column: Column, signature: Signature, uses: NameUsage) -> Iterator[D
     values = [printer.term(value) for value in signature.values]
     guesses = [(printer.term(v), nearest(printer.term(v), values)) for v in strange[:_SHOWN]]
     if signature.yes_no:
-        hint = "a yes/no variable reads true/false, yes/no and 1/0"
+        hint = "a yes/no variable reads true/false, yes/no, t/f, y/n and 1/0"
     elif any(like for _, like in guesses):
         hint = (
             "did you mean "

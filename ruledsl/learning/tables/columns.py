@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 
 from ruledsl.arrays.bitsets import Bits, unpack
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.data.cells import UNKNOWN_VALUE, first_text, renumbered, truth
+from ruledsl.data.cells import UNKNOWN_VALUE, first_text, is_truth_word, renumbered, truth
 from ruledsl.data.dataset import Dataset
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
@@ -303,7 +303,9 @@ def with_truths_merged(data: Dataset) -> Dataset:
 def _is_mixed_truth(column: Column) -> bool:
     values = column.values
     return (
-        len(values) > 2 and all(map(truth, values)) and len({str(v).lower() for v in values}) == 2
+        len(values) > 2
+        and all(map(is_truth_word, values))
+        and len({str(v).lower() for v in values}) == 2
     )
 
 

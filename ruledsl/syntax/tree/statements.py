@@ -384,6 +384,17 @@ class Load(Statement):
     columns: tuple[tuple[str, str], ...] = ()
     """Each listed column, with the name of its variable."""
 
+    @property
+    def sheet(self) -> str | None:
+        """The sheet that the path names, as in `book.xlsx#Invoices`."""
+        start = self.path.lower().rfind(".xlsx#")
+        return self.path[start + len(".xlsx#") :] if start >= 0 else None
+
+    @property
+    def file(self) -> str:
+        """The path without its sheet."""
+        return self.path if self.sheet is None else self.path.removesuffix(f"#{self.sheet}")
+
     def pieces(self, quoting: Quoting) -> list[str]:
         name = "*" if self.name is None else printer.name(self.name)
         line = f"load {name} from {printer.quote(self.path)}"
