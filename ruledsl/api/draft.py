@@ -330,8 +330,8 @@ def _concatenate(
         newer.append(_displace(entry, later) if in_turn else entry)
         if isinstance(entry.statement, Fact):
             later |= dict.fromkeys(_ground_atoms(entry.statement), entry.statement)
-    older = (_displace(entry, later) for entry in old)
-    return tuple(entry for entry in (*older, *reversed(newer)) if entry.text)
+    older = [_displace(entry, later) for entry in old] if later else old
+    return tuple([entry for entry in (*older, *reversed(newer)) if entry.text])
 
 
 def _ground_atoms(fact: Fact) -> list[Atom]:

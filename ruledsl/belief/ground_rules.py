@@ -42,9 +42,8 @@ def few_objects(program: Program) -> tuple[Constant, ...] | None:
     return (*program.objects, *sorted(program.unnamed)) if few else None
 
 
-def _only_objects(program: Program) -> bool:
+def _only_objects(rules: BeliefRules, program: Program) -> bool:
     """Whether no logical variable can come to stand for a value that is no object."""
-    rules = program.belief_rules
     bodies: list[Sequence[Condition]] = [rules.conditions, rules.conclusions]
     bodies += (line.conditions for lines in program.strata for line in lines)
     heads = (term for lines in program.strata for line in lines for term in line.head.args)
@@ -76,8 +75,10 @@ class GroundRuleTable:
         """`prefix` is the table of the first rules alone. Its rows are not listed again."""
         self._rules = rules = program.belief_rules
         many = sum(len(row.conclusions) for row in rules.rows if row.variables) >= MANY_RULES
+        added = BeliefRules(rules.rows[len(prefix._rules.rows) :]) if prefix else rules
+        unchecked = added if prefix and prefix.objects is not None else rules
         self.objects: tuple[Constant, ...] | None = (
-            few_objects(program) if many and _only_objects(program) else None
+            few_objects(program) if many and _only_objects(unchecked, program) else None
         )
         self.unlisted: list[int] = []
         """The rules that have no rows here."""
@@ -90,7 +91,7 @@ class GroundRuleTable:
             self.unlisted, self._bound = [*prefix.unlisted], dict(prefix._bound)
             self.defined.update((test, [*rows]) for test, rows in prefix.defined.items())
             self._literals, self._rows = dict(prefix._literals), prefix._rows
-            rules = BeliefRules(rules.rows[len(prefix._rules.rows) :])
+            rules = added
         self._extend(rules, len(self._rules) - len(rules), program)
         self.numbers, self.sizes = self._rows.numbers, self._rows.sizes
         self.atoms: dict[AtomKey, int] = {}

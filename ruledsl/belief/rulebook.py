@@ -28,6 +28,7 @@ from ruledsl.program.threshold_chains import ThresholdChain, threshold_chains
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import (
+    ORDERINGS,
     BeliefRule,
     Literal,
     Var,
@@ -91,13 +92,17 @@ class Rulebook:
     def __init__(self, program: Program, prefix: Rulebook | None = None) -> None:
         """`prefix` has the same first rules, or all of them."""
         self.program, rules = program, program.belief_rules
-        same = prefix and prefix.program.belief_rules is rules
+        added = rules.rows[len(prefix.program.belief_rules.rows) if prefix else 0 :]
+        same_chains = prefix is not None and not (added and prefix.chains)
+        same_chains = same_chains and not any(
+            one.op in ORDERINGS for row in added for one in row.conditions
+        )
         self.chains: list[ThresholdChain] = (
-            prefix.chains if prefix and same else threshold_chains(rules, program.signatures)
+            prefix.chains if prefix and same_chains else threshold_chains(rules, program.signatures)
         )
         self._rule_overrides: tuple[int, list[Override]] = (0, [])
         """A number of rows, and the overrides among that many of the first."""
-        if prefix and (same or not self.chains):
+        if prefix and (same_chains or not self.chains):
             self._rule_overrides = prefix._rule_overrides
         self._overrides: tuple[Ids, list[Override]] | None = None
         self._constants = Constants()

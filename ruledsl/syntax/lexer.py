@@ -101,6 +101,8 @@ class Token(NamedTuple):
 
 def is_name(text: str) -> bool:
     """Whether a text can be written without quotes."""
+    if text.isascii() and text.isidentifier():
+        return True
     return text.replace("-", "_").isidentifier() and bool(
         _patterns(text.isascii()).name.fullmatch(text)
     )

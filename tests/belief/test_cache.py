@@ -49,3 +49,13 @@ def test_an_added_rule_leaves_the_overrides_on_other_names_as_they_were():
     (before,) = kb.infer().net.rulebook._overrides_among_rules()
     (after,) = kb.add("A -0.5-> D").infer().net.rulebook._overrides_among_rules()
     assert after is before
+
+
+def test_added_thresholds_may_complete_or_break_a_chain():
+    rules = [f"Level > {n} -0.{n + 10}-> Flood" for n in range(42)]
+    kb = ruledsl.parse("\n".join([*rules[:38], "Level = 50", "Dam"]))
+    for rule in [*rules[38:], "Dam -0.5-> Other", "Dam & Level > 45 -0.01-> Flood"]:
+        kb.infer()
+        kb = kb.add(rule)
+        assert list(kb.infer()) == list(ruledsl.parse(kb.to_text()).infer())
+    assert kb.infer()["Flood"].upper == pytest.approx(0.01)
