@@ -7,7 +7,7 @@ import numpy as np
 
 import ruledsl
 from benchmarks.harness import DATA, main, report
-from ruledsl.arrays.digraph import postorder
+from ruledsl.arrays.digraph import strong_components
 from ruledsl.syntax.tree import reads
 
 
@@ -23,7 +23,7 @@ def drawn(kb, rows, random):
     for rule in kb.program.belief_rules:
         names = parents.setdefault(rule.conclusion.atom.name, set())
         names.update(one.atom.name for one in reads(rule.conditions))
-    for name in postorder(sorted(parents), lambda name: sorted(parents[name])):
+    for (name,) in strong_components({name: sorted(parents[name]) for name in sorted(parents)}):
         values, given = kb.program.signatures[name].values, {"row": np.zeros(rows), **table}
         shares = [
             kb.infer(data=given, query=f"{name} = {value}")[f"{name}={value}"] for value in values

@@ -41,7 +41,7 @@ def relational(name):
     with scratch() as folder:
         clingo = run("clingo", saved(folder / "job.lp", work.for_clingo()), ok=CLINGO_DONE)
         expected = atoms(clingo.stdout) - stated
-        kinds = [("certain", ["->"], 3), ("uncertain", ["-0.9->"], 2)]
+        kinds = [("certain", ["->"], 3), ("uncertain", ["-0.9->"], 3 if name == "closure" else 2)]
         kinds += [("unequal", ["-0.9->", "-0.8->"], 2)] * (len(work.rules) > 1)
         for kind, arrows, target in kinds:
             own = run(RULEDSL, "infer", work.save(folder, *arrows))

@@ -1,5 +1,6 @@
 """Data structures and algorithms that know nothing of rules.
 
-`keys`, `ragged`, `graphs`, `bitsets` and `sampling` work on NumPy arrays, and `kernels` compiles
-loops with numba. `digraph`, `canonical` and `set_trie` are plain Python, which `lint` needs.
+`keys`, `hash_table`, `ragged`, `graphs`, `bitsets`, `sampling` and `lines` work on NumPy arrays.
+`kernels` compiles loops with numba, and `tiered` decides when. `digraph`, `canonical` and
+`set_trie` are plain Python, which `lint` needs.
 """

@@ -1,9 +1,9 @@
-"""Breadth-first search, depth-first search and strongly connected components, in plain Python.
+"""Breadth-first search and strongly connected components, in plain Python.
 
 These serve graphs of names and other small ones. `graphs` has the versions for large arrays.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeVar
 
 T = TypeVar("T", bound=Hashable)
@@ -11,37 +11,19 @@ T = TypeVar("T", bound=Hashable)
 
 def distances(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> dict[T, int]:
     """The vertices reachable from `starts`, those included, with the fewest edges to each."""
-    found = dict.fromkeys(starts, 0)
-    queue = list(found)
+    distance = dict.fromkeys(starts, 0)
+    queue = list(distance)
     for vertex in queue:
         for successor in successors(vertex):
-            if successor not in found:
-                found[successor] = found[vertex] + 1
+            if successor not in distance:
+                distance[successor] = distance[vertex] + 1
                 queue.append(successor)
-    return found
+    return distance
 
 
 def reachable(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> set[T]:
     """The vertices reachable from `starts`, those included."""
     return set(distances(starts, successors))
-
-
-def postorder(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> Iterator[T]:
-    """The reachable vertices, found lazily, each after its successors if there is no cycle."""
-    seen: set[T] = set()
-    path: list[T] = []
-    pending = [iter(starts)]
-    while pending:
-        for vertex in pending[-1]:
-            if vertex not in seen:
-                seen.add(vertex)
-                path.append(vertex)
-                pending.append(iter(successors(vertex)))
-                break
-        else:
-            pending.pop()
-            if path:
-                yield path.pop()
 
 
 def strong_components(successors: Mapping[T, Iterable[T]]) -> list[list[T]]:

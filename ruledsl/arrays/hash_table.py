@@ -83,8 +83,8 @@ class HashTable:
             stored = self.rows.take(numbers[open_], axis=0)
             open_ = open_[(stored != rows.take(open_, axis=0)).any(axis=1)]
             places[open_] = at = (places[open_] + 1) & (len(self._slots) - 1)
-            numbers[open_] = found = self._slots.take(at)
-            open_ = open_[found >= 0]
+            numbers[open_] = occupants = self._slots.take(at)
+            open_ = open_[occupants >= 0]
         return numbers
 
     def _resize(self, count: int) -> None:

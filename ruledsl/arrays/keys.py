@@ -234,8 +234,8 @@ class Index:
         keys = self._pack(probe)
         if not self.dense:
             places = self._search(keys, "left")
-            found = self._boundaries()[places] == keys
-            return np.where(found, self.order.take(places, mode="clip"), -1)
+            hits = self._boundaries()[places] == keys
+            return np.where(hits, self.order.take(places, mode="clip"), -1)
         return self._rows().take(keys, mode="clip")
 
     @property
@@ -265,9 +265,9 @@ class Index:
         starts = self._search(keys, "left")
         if len(keys) < _FEW:
             return starts, self._search(keys, "right") - starts
-        found = np.flatnonzero(self._boundaries()[starts] == keys)
+        hits = np.flatnonzero(self._boundaries()[starts] == keys)
         counts = np.zeros(len(keys), np.intp)
-        counts[found] = self._search(keys[found], "right") - starts[found]
+        counts[hits] = self._search(keys[hits], "right") - starts[hits]
         return starts, counts
 
     def join(self, probe: Sequence[Ids]) -> tuple[Ids, Ids]:

@@ -116,6 +116,11 @@ def tiled(items: Ids, copies: int, stride: int) -> Ids:
     return (items + stride * np.arange(copies)[:, None]).ravel()
 
 
+def slices(start: int, stop: int, size: int) -> Iterator[slice]:
+    """The range in pieces of at most this size, for work whose arrays should stay small."""
+    return (slice(first, min(first + size, stop)) for first in range(start, stop, size))
+
+
 def joined(parts: Iterable[Ids]) -> Ids:
     """The concatenation of any number of arrays. A single one is returned as it is, not copied."""
     parts = list(parts)

@@ -50,8 +50,8 @@ def bernoulli_bits(chances: Floats, words: int, rng: np.random.Generator) -> Bit
     for start in range(0, len(uncertain), step):
         rows = uncertain[start : start + step]
         digits = (chances[rows, None] * 2.0**64).astype(np.uint64).view(np.int64)
-        found = np.zeros((len(rows), words), np.uint64)
-        undecided, places = ~found, np.arange(found.size)
+        successes = np.zeros((len(rows), words), np.uint64)
+        undecided, places = ~successes, np.arange(successes.size)
         for digit in range(64):
             if digit >= _EVERY_WORD and digit % 3 == 0:
                 if not len(left := np.flatnonzero(undecided)):
@@ -63,8 +63,8 @@ def bernoulli_bits(chances: Floats, words: int, rng: np.random.Generator) -> Bit
             undecided ^= differing
             differing &= ((digits << digit) >> 63).view(np.uint64)
             if digit < _EVERY_WORD:
-                found |= differing
+                successes |= differing
             else:
-                found.ravel()[places] |= differing
-        bits[rows] = found
+                successes.ravel()[places] |= differing
+        bits[rows] = successes
     return bits

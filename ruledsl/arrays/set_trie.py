@@ -59,14 +59,14 @@ def subset_pairs(
         node.ending.append(i)
     for j, big in enumerate(outer):
         present = {numbers[member] for member in big if member in numbers}
-        found, pending = list[int](), [root]
+        subsets, pending = list[int](), [root]
         while pending:
             node = pending.pop()
-            found += node.enclosing(*ranges[j], ranges) if ranges and node.ending else node.ending
+            subsets += node.enclosing(*ranges[j], ranges) if ranges and node.ending else node.ending
             if node.families:
                 pending += (
                     child for label, child in node.families.items() if label != family.get(j)
                 )
             if branches := node.branches:
                 pending += (branches[number] for number in branches.keys() & present)
-        yield from ((i, j) for i in sorted(found))
+        yield from ((i, j) for i in sorted(subsets))

@@ -21,6 +21,7 @@ from ruledsl.arrays.digraph import distances
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.bayes import faults, jeffrey
+from ruledsl.belief.ml.compiled import DIGITS
 from ruledsl.belief.tables import columns
 from ruledsl.data.j_measure import j_measure
 from ruledsl.data.table import UNKNOWN, Column, Table
@@ -42,7 +43,7 @@ Path = typing.Literal["forward", "backward", "both", "none"]
 
 def _rounded(figure: float) -> float:
     """Removes the rounding error that would put T above a bound that it attains."""
-    return round(figure, 12)
+    return round(figure, DIGITS)
 
 
 @frozen
@@ -223,13 +224,13 @@ class EmpiricalJoint:
         if not program.belief_rules or not len(table):
             what = "the table has no rows" if program.belief_rules else "there are no belief rules"
             raise RuleError(Diagnostic("audit", f"nothing to audit: {what}", Span.at(table.path)))
-        found, warnings = self._columns()
+        cells, warnings = self._columns()
         first, labels = group(
-            [column.codes.astype(np.int32) + 1 for column in found.values()]
+            [column.codes.astype(np.int32) + 1 for column in cells.values()]
             or [np.zeros(len(table), np.int32)]
         )
         self.counts: Floats = np.bincount(labels).astype(float)
-        self._cells = {a: Column(c.name, c.values, c.codes[first]) for a, c in found.items()}
+        self._cells = {a: Column(c.name, c.values, c.codes[first]) for a, c in cells.items()}
         self._events: dict[Condition, Mask] = {}
 
         self.rules = [
@@ -243,17 +244,17 @@ class EmpiricalJoint:
 
     def _columns(self) -> tuple[dict[Atom, Column], list[Diagnostic]]:
         program, table = self.program, self._table
-        found, warnings = columns.evidence(program, table, ())
+        cells, warnings = columns.evidence(program, table, ())
         for column in table.columns:  # only a fact may mention it
             if (signature := program.signatures.get(column.name)) and not signature.arity:
-                found.setdefault(Atom(column.name), columns.aligned(column, signature))
-        uses, present = columns.NameUsage.of(program), {atom.name for atom in found}
+                cells.setdefault(Atom(column.name), columns.aligned(column, signature))
+        uses, present = columns.NameUsage.of(program), {atom.name for atom in cells}
         stated = {atom.name for fact in program.facts for atom in variables_of(fact)}
         known = present | stated | program.defined.keys() | {t.name for t in program.tables}
         plain = [name for name in program.defined if not program.signatures[name].arity]
         if defined := [name for name in plain if uses.behind([name]) <= known]:
-            found |= columns.derived(program, found, len(table), defined)
-        return found, [warning for warning in warnings if warning.code != "missing-column"]
+            cells |= columns.derived(program, cells, len(table), defined)
+        return cells, [warning for warning in warnings if warning.code != "missing-column"]
 
     def _evidence_facts(self) -> list[Fact]:
         """The facts, less those that only definitions read."""
@@ -273,7 +274,7 @@ class EmpiricalJoint:
 
     def _skipped(self, statements: Iterable[BeliefRule | Fact]) -> list[Diagnostic]:
         """One warning for each missing column, and one for all statements with arguments."""
-        found: dict[str, Diagnostic] = {}
+        warnings: dict[str, Diagnostic] = {}
         for statement in statements:
             for part in self._without_columns(statement):
                 ground = isinstance(statement, Fact) or not statement.variables
@@ -285,10 +286,10 @@ class EmpiricalJoint:
                     name = ""
                     message = "statements with arguments or logical variables are left out"
                     hint = "a table's column is one variable without arguments"
-                found.setdefault(
+                warnings.setdefault(
                     name, Diagnostic("missing-column", message, part.span, hint, "warning")
                 )
-        return list(found.values())
+        return list(warnings.values())
 
     def known(self, atom: Atom) -> Mask:
         flags: Mask = self._cells[atom].codes != UNKNOWN
@@ -492,7 +493,7 @@ class ExceptionSearch:
         h, weights = self.joint.all([rule.conclusion])[rows], self.weights[rows]
         overstated = weights * (np.average(h, weights=weights) - h)
         gains = np.einsum("r,ro->o", overstated, self._holds[rows])
-        shortlist = np.argsort(-gains.round(12), kind="stable")[:SHORTLIST]
+        shortlist = np.argsort(-gains.round(DIGITS), kind="stable")[:SHORTLIST]
         candidates = (
             self._candidates[candidate] for candidate in shortlist if gains[candidate] > TOLERANCE
         )
@@ -500,7 +501,7 @@ class ExceptionSearch:
         error = self.error(rule, rows)
         return min(
             (proposal for proposal in proposals if proposal.error < error - TOLERANCE),
-            key=lambda proposal: (round(proposal.error, 12), len(proposal.rule.conditions)),
+            key=lambda proposal: (round(proposal.error, DIGITS), len(proposal.rule.conditions)),
             default=None,
         )
 

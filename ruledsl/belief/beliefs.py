@@ -118,8 +118,8 @@ class IgnoredFacts:
         if source not in self._texts:
             net, atom = self.net, self.net.atoms.atom(source)
             value = net.certain[source]
-            said = atom if value < 0 else Literal(atom, "=", net.constants.values[value])
-            self._texts[source] = net.program.show(said)
+            fact = atom if value < 0 else Literal(atom, "=", net.constants.values[value])
+            self._texts[source] = net.program.show(fact)
         return self._texts[source]
 
 
@@ -157,9 +157,9 @@ class Beliefs(Result):
         lower, upper, estimate, conflict, method, ignoring = (
             column.tolist() for column in self._figures(section)
         )
-        spelt, ignores = texts(self._propositions(section)), map(self._ignores, ignoring)
+        propositions, ignores = texts(self._propositions(section)), map(self._ignores, ignoring)
         methods = map(ORIGINS.__getitem__, method)
-        return map(Belief, spelt, lower, upper, conflict, ignores, methods, estimate)
+        return map(Belief, propositions, lower, upper, conflict, ignores, methods, estimate)
 
     def columns(self) -> tuple[Sequence[ListedBeliefs], Sequence[Constant]]:
         """The beliefs as arrays, and the constants that their numbers stand for."""
@@ -184,7 +184,9 @@ class Beliefs(Result):
             chosen = np.sort(joined([better, (scores == cut).nonzero()[0][: count - len(better)]]))
         starts = np.cumsum([0, *map(len, sections)])
         rows = np.split(chosen, chosen.searchsorted(starts[1:]))
-        kept = (s.take(own - start) for s, own, start in zip(sections, rows, starts, strict=False))
+        kept = (
+            s.take(places - start) for s, places, start in zip(sections, rows, starts, strict=False)
+        )
         order = np.argsort(scores[chosen], kind="stable")
         return evolve(self, sections=list(filter(len, kept)), order=order)
 
@@ -228,11 +230,11 @@ class Beliefs(Result):
         opposite = literal.op == "!=" or (yes_no and literal.value == FALSE)
         listed = self._inference.beliefs([literal.atom], self._options)._listed
         equality = literal.negated() if opposite else literal
-        found = listed.get(program.show(equality)) or self._unlisted(equality, [*listed.values()])
-        lower, upper = (1 - found.upper, 1 - found.lower) if opposite else found[1:3]
-        estimate = 1 - found.estimate if opposite else found.estimate
+        belief = listed.get(program.show(equality)) or self._unlisted(equality, [*listed.values()])
+        lower, upper = (1 - belief.upper, 1 - belief.lower) if opposite else belief[1:3]
+        estimate = 1 - belief.estimate if opposite else belief.estimate
         lower, upper, estimate = (round(figure, DIGITS) for figure in (lower, upper, estimate))
-        return Belief(program.show(literal), lower, upper, *found[3:6], estimate)
+        return Belief(program.show(literal), lower, upper, *belief[3:6], estimate)
 
     def _unlisted(self, equality: Literal, others: Sequence[Belief]) -> Belief:
         """The belief in a value that nothing declares or concludes."""
@@ -255,8 +257,8 @@ class Beliefs(Result):
 
     @property
     def conflicts(self) -> Beliefs:
-        found = [section.take(section.conflict.nonzero()[0]) for section in self._sections]
-        return evolve(self, sections=list(filter(len, found)), warnings=(), order=None)
+        conflicting = [section.take(section.conflict.nonzero()[0]) for section in self._sections]
+        return evolve(self, sections=list(filter(len, conflicting)), warnings=(), order=None)
 
     def moved(self, earlier: Beliefs) -> list[tuple[Belief | None, Belief | None]]:
         """(before, after) for each belief that differs. What has become a fact is left out.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.ragged import fold, sums
+from ruledsl.arrays.ragged import fold, slices, sums
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.intervals import IntervalCombination, VariableBatch
@@ -148,8 +148,8 @@ def settle_combined(state: Propagation, variables: Ids) -> None:
     step = max(_AT_ONCE // state.lower.shape[1], 1)
     for way in (CAUSES, EVIDENCE):
         chosen = variables[net.way[variables] == way]
-        for start in range(0, len(chosen), step):
-            batch = VariableBatch(compiled, chosen[start : start + step])
+        for piece in slices(0, len(chosen), step):
+            batch = VariableBatch(compiled, chosen[piece])
             ends = WAYS[way](batch, state.count(batch.instances), net.named_by_rules)
             state.lower[2 * batch.indicators], state.lower[2 * batch.indicators + 1] = ends
     state.derived[variables] = True

@@ -1,4 +1,4 @@
-"""Grounding by semi-naive forward chaining: from rules and facts to the ground net.
+"""Grounding: from the instances that forward chaining finds to the ground net.
 
 Only the variables and instances that the facts can reach are made.
 """
@@ -6,7 +6,7 @@ Only the variables and instances that the facts can reach are made.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable
 from itertools import combinations
 from typing import cast
 
@@ -15,7 +15,8 @@ import numpy as np
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import Ids, Mask
-from ruledsl.belief.facts import COMPOUND, FactBase, Sources
+from ruledsl.belief.facts import FactBase
+from ruledsl.belief.forward_chaining import ForwardChaining, Inputs
 from ruledsl.belief.net import InstanceBlock, Net, RuleInstances
 from ruledsl.belief.propositions import (
     ALWAYS,
@@ -30,22 +31,21 @@ from ruledsl.belief.propositions import (
     Thresholds,
     VariableIndex,
 )
-from ruledsl.belief.rulebook import RelationView, Rulebook, RuleQuery, compile_rules
+from ruledsl.belief.rulebook import Rulebook, compile_rules
+from ruledsl.belief.sources import Sources
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.match.constants import FALSE_ID, TRUE_ID
-from ruledsl.match.fixpoint import saturate
 from ruledsl.match.matcher import Matcher
-from ruledsl.match.patterns import Worlds, relation_for
-from ruledsl.match.query import OBJECTS, WORLD, Bindings, ConjunctiveQuery, check_instances
-from ruledsl.match.relation import GrowingRelation, Relation
+from ruledsl.match.patterns import Worlds
+from ruledsl.match.query import WORLD, Bindings
 from ruledsl.program.facts import variables_of
 from ruledsl.program.model import Program
-from ruledsl.syntax.constants import FALSE, TRUE, Constant
+from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import TOLERANCE, Atom, Literal, Var
 
-Inputs = Mapping[Atom, Sequence[Constant]]
-"""The variables that a table's rows may give, each with the values that they give it."""
+Bodies = tuple[Ids, Ids]
+"""How many conditions each instance has, and their propositions end to end."""
 
 
 @collector_paused()
@@ -85,17 +85,11 @@ def ground(
     failed = _failed_definitions(rulebook, facts.matcher, chaining.world)
     heads = [indicators.propositions(conclusions)]
     bodies = [_table_conditions(rulebook, indicators.propositions(conditions), failed)]
-    for block, (conclusion, *tests) in blocks:
-        head, body = (
-            indicators.propositions(conclusion),
-            _block_conditions(block, indicators, tests),
-        )
-        if (void := head <= NEVER).any():
-            head, body = _undeclared_values(
-                block, program, indicators, conclusion, head, body, void
-            )
+    for block, literals in blocks:
+        head, body = _block_propositions(block, literals, indicators, program)
         heads.append(head)
         bodies.append(body)
+    conclusion = joined(heads)
     sizes, items = (joined([body[part] for body in bodies]) for part in (0, 1))
     causes = atoms.named(program.combining("causes"))
     if program.unchained:
@@ -104,8 +98,8 @@ def ground(
         items = np.where(unstated, np.where(causes[read] & (items & 1 == 1), ALWAYS, NEVER), items)
     if program.intervened:
         targets = [atoms.find(atom) for atom in program.intervened]
-        dropped = np.isin(indicators.variable[joined(heads) >> 1], targets)
-        sizes, items = sizes + dropped, np.insert(items, sizes.cumsum()[dropped], NEVER)
+        dropped = np.isin(indicators.variable[conclusion >> 1], targets)
+        sizes, items = _disabled((sizes, items), dropped)
     loosely_matched = any(map(_binds_values, instances.blocks.values())) or (
         bool(program.unchained or causes.any()) and bool((items & 1).any())
     )
@@ -118,7 +112,7 @@ def ground(
         sources,
         input_mask,
         instances,
-        joined(heads),
+        conclusion,
         Ragged.sized(sizes, items),
         all_live=not (
             len(failed) or facts.compound or inputs or loosely_matched or program.intervened
@@ -155,157 +149,6 @@ def foldable(program: Program, rulebook: Rulebook) -> set[str]:
     names -= {literal.atom.name for fact in program.facts for literal in fact.literals}
     literals = (literal for query in rulebook.queries for literal in query.literals)
     return names - {one.atom.name for one in literals if isinstance(one.value, Var)}
-
-
-def datalog_closure(program: Program, rulebook: Rulebook) -> ForwardChaining | None:
-    """The least fixed point, if the program is plain Datalog, and otherwise None.
-
-    With certain rules and facts only, whatever is reached is true, so no net is needed.
-    """
-    if len(rulebook.queries) < len(program.belief_rules) or (rulebook.probabilities < 1).any():
-        return None
-    if program.combine or program.unchained:
-        return None
-    for query in rulebook.queries:
-        conclusion = query.rule.conclusion
-        for literal in (conclusion, *query.literals):
-            positive = literal.value == TRUE and program.signatures[literal.atom.name].yes_no
-            concluded = literal.atom.name in program.concluded
-            if not positive and (concluded or isinstance(literal.value, Var)):
-                return None
-    chaining = ForwardChaining(program, rulebook, {})
-    facts = chaining.facts
-    if facts.compound or any(map(facts.uncertain_at, rulebook.relational)):
-        return None
-    if not all(facts.stated(name).all_true for name in program.concluded):
-        return None
-    for _ in chaining.matches():
-        pass
-    return chaining
-
-
-class ForwardChaining:
-    """Finds each relational name's variables: its sources first, then those that rules conclude.
-
-    The conclusions of ground rules are taken as reached, so some instances found may be dead.
-    """
-
-    def __init__(self, program: Program, rulebook: Rulebook, inputs: Inputs) -> None:
-        self.program, self.rulebook = program, rulebook
-        self.constants, self.domains = rulebook.symbols()
-        self.facts = FactBase(Matcher(program, self.constants))
-        self.world = self.facts.world()
-        self._joins = [
-            ConjunctiveQuery(query.goals, self.constants, program.limits, query.rule.span)
-            for query in rulebook.queries
-        ]
-        keys = (key for join in self._joins for key in join.keys if isinstance(key, RelationView))
-        if any(OBJECTS in join.keys for join in self._joins):
-            self.constants.ids((*program.objects, *sorted(program.unnamed)))
-        views = dict.fromkeys([*map(RelationView, rulebook.relational), *keys])
-        given: dict[str, list[Atom]] = defaultdict(list)
-        for atom in inputs:
-            if atom.name in rulebook.relational:
-                given[atom.name].append(atom)
-        self.fixed = {view: self._stated(view) for view in views}
-        seeds = list(self._seeds(given, inputs))
-        concluded = self.program.concluded.intersection(rulebook.relational)
-        for name in concluded:
-            self.domains.number(self.program.signatures[name])
-
-        # No constant is added from here on, so their count can be the radix of every key.
-        self.growing: dict[Hashable, GrowingRelation] = {}
-        self.narrower: dict[str, list[RelationView]] = defaultdict(list)
-        for view in views:
-            chained = view.op is None or view.name not in program.unchained
-            if (view.name in concluded and chained) or view.name in given:
-                self._make_growing(view)
-        for name, rows, sources_too in seeds:
-            self._add(name, rows, sources_too)
-
-    def _stated(self, view: RelationView) -> Relation:
-        stated = self.facts.stated(view.name)
-        if view.op is None:
-            return stated.arguments
-        if view.value is None:
-            return self.facts.possible(view.name)
-        bound = self.constants.ids([view.value])
-        if stated.all_true and self.constants.test(np.zeros(1, int), view.op, bound)[0]:
-            return stated.arguments
-        passing = self.constants.test(stated.values, view.op, bound)
-        possible = np.where(passing, stated.chances > 0, stated.chances < 1)
-        possible |= stated.values == COMPOUND
-        return stated.arguments if possible.all() else stated.arguments.take(possible)
-
-    def _seeds(
-        self, given: Mapping[str, list[Atom]], inputs: Inputs
-    ) -> Iterator[tuple[str, Relation, bool]]:
-        """(*arguments, value) rows for the inputs, and for what ground rules conclude."""
-        for name, atoms in given.items():
-            rows = [(*cast(Arguments, a.args), value) for a in atoms for value in inputs[a]]
-            yield name, self.facts.relation(name, rows, extra=1), True
-        atoms_concluded, _, values = self.rulebook.ground.conclusions
-        for name, numbers in self.rulebook.related.items():
-            known = Relation((np.array(list(numbers.values())),))
-            places = known.find([atoms_concluded])
-            arguments = self.facts.relation(name, numbers).take(places[places >= 0])
-            if arguments.size:
-                yield name, Relation((*arguments.columns, values[places >= 0])), False
-
-    def _make_growing(self, view: RelationView) -> None:
-        stated, whole = self.fixed[view], RelationView(view.name)
-        if view != whole and stated is self.fixed[whole]:
-            self.growing[view] = self.growing[whole]
-            return
-        self.growing[view] = rows = GrowingRelation([len(self.constants)] * len(stated.columns))
-        rows.add(stated.columns, stated.size)
-        if view != whole:
-            self.narrower[view.name].append(view)
-
-    def _add(self, name: str, rows: Relation, sources_too: bool) -> Ids:
-        """Adds (*arguments, value) rows, and returns their variables' row numbers."""
-        whole = self.growing[RelationView(name)]
-        start = whole.size
-        numbers = whole.add(rows.columns[:-1], rows.size)
-        for view in self.narrower.get(name, ()):
-            added = Relation(rows.columns[:-1], rows.size) if sources_too else whole.rows(start)
-            if view.value is None:
-                added = self._with_values(name, added, rows, numbers, sources_too)
-            self.growing[view].add(added.columns, added.size)
-        return numbers
-
-    def _with_values(
-        self, name: str, added: Relation, rows: Relation, numbers: Ids, sources_too: bool
-    ) -> Relation:
-        signature = self.program.signatures[name]
-        if not signature.closed or name not in self.program.concluded:
-            return rows.take(sources_too | (numbers >= self.facts.stated(name).arguments.size))
-        check_instances(added.size * len(signature.values), self.program.limits, signature.span)
-        atoms, places = np.divmod(
-            np.arange(added.size * len(signature.values)), len(signature.values)
-        )
-        return Relation((*added.take(atoms).columns, self.constants.ids(signature.values)[places]))
-
-    def _read(self, key: Hashable) -> Relation:
-        return self.fixed[key] if isinstance(key, RelationView) else relation_for(self.world, key)
-
-    def matches(self) -> Iterator[tuple[RuleQuery, Bindings, Ids]]:
-        """Every instance of a rule with logical variables, once, and its conclusion's number."""
-        queries = self.rulebook.queries
-        views: dict[str, list[RelationView]] = defaultdict(list)
-        for view in filter(self.growing.__contains__, self.fixed):
-            views[view.name].append(view)
-        feeds = [views[query.rule.conclusion.atom.name] for query in queries]
-        for place, bindings in saturate(self._joins, self.growing, self._read, feeds):
-            if bindings.size:
-                query = queries[place]
-                rows = Relation(tuple([bindings.slot(slot) for slot in query.head]), bindings.size)
-                yield query, bindings, self._add(query.rule.conclusion.atom.name, rows, False)
-
-    def variables(self, name: str) -> Relation:
-        """The arguments of the name's variables, once `matches` is exhausted."""
-        view = RelationView(name)
-        return self.growing[view].rows() if view in self.growing else self.fixed[view]
 
 
 def _instances(
@@ -366,10 +209,10 @@ def _block_literals(
 ) -> list[LiteralColumns]:
     """A block's conclusions, then each of its conditions."""
     bindings, conclusion = block.bindings, block.query.rule.conclusion
-    found: list[LiteralColumns] = []
+    columns: list[LiteralColumns] = []
     for literal in (conclusion, *block.literals):
         name = literal.atom.name
-        if found:
+        if columns:
             variables = atoms.variables(name, bindings.of(literal.atom.args), bindings.size)
         else:
             variables = head_rows + np.int32(atoms.offsets[name])
@@ -381,8 +224,8 @@ def _block_literals(
             variables, values = variables.clip(0), np.where(variables < 0, TRUE_ID, values)
         plain = facts.program.signatures[name].yes_no and not isinstance(literal.value, Var)
         ops = np.broadcast_to(np.int8(OPS.index(literal.op)), bindings.size)
-        found.append(LiteralColumns(variables, None if plain else ops, values))
-    return found
+        columns.append(LiteralColumns(variables, None if plain else ops, values))
+    return columns
 
 
 def _failed_definitions(rulebook: Rulebook, matcher: Matcher, world: Worlds) -> Mask:
@@ -399,8 +242,8 @@ def _failed_definitions(rulebook: Rulebook, matcher: Matcher, world: Worlds) -> 
         seed |= {WORLD: np.zeros(len(rows), np.int32), "#row": np.arange(len(rows))}
         test = Literal(Atom(name, tuple(variables[:-1])), op, variables[-1])
         pattern = matcher.pattern([test], given=variables)
-        held = pattern.match(world, seed=Bindings(seed, len(rows), matcher.constants))
-        for row in set(range(len(rows))) - set(held.columns["#row"].tolist()):
+        passing = pattern.match(world, seed=Bindings(seed, len(rows), matcher.constants))
+        for row in set(range(len(rows))) - set(passing.columns["#row"].tolist()):
             failed[rulebook.ground.defined[literals[row]]] = True
     return failed
 
@@ -445,18 +288,24 @@ def _binds_values(block: InstanceBlock) -> bool:
     return any(isinstance(literal.value, Var) for literal in literals)
 
 
-def _table_conditions(rulebook: Rulebook, propositions: Ids, failed: Mask) -> tuple[Ids, Ids]:
-    """The ground rules' conditions as (sizes, items). A `failed` rule also gets NEVER."""
+def _table_conditions(rulebook: Rulebook, propositions: Ids, failed: Mask) -> Bodies:
+    """The ground rules' conditions. A `failed` rule also gets NEVER."""
     sizes = rulebook.ground.sizes
     first = group([np.arange(len(sizes)).repeat(sizes), propositions])[0]
     once = np.full(len(propositions), ALWAYS, np.int32)
     once[first] = propositions[first]
-    return (sizes + failed).astype(np.int32), np.insert(once, sizes.cumsum()[failed], NEVER)
+    return _disabled((sizes.astype(np.int32), once), failed)
+
+
+def _disabled(bodies: Bodies, instances: Mask) -> Bodies:
+    """The conditions, with NEVER added to those of these instances."""
+    sizes, items = bodies
+    return sizes + instances, np.insert(items, sizes.cumsum()[instances], NEVER)
 
 
 def _block_conditions(
     block: InstanceBlock, indicators: Indicators, tests: list[LiteralColumns]
-) -> tuple[Ids, Ids]:
+) -> Bodies:
     names = [literal.atom.name for literal in block.literals]
     columns = [indicators.propositions(test) for test in tests]
     for earlier, later in combinations(range(len(tests)), 2):
@@ -466,23 +315,21 @@ def _block_conditions(
     return np.broadcast_to(np.int32(len(tests)), block.bindings.size), items
 
 
-def _undeclared_values(
-    block: InstanceBlock,
-    program: Program,
-    indicators: Indicators,
-    conclusion: LiteralColumns,
-    head: Ids,
-    body: tuple[Ids, Ids],
-    void: Mask,
-) -> tuple[Ids, tuple[Ids, Ids]]:
-    """Refuses a conclusion `=` with a value that its variable cannot have, and voids `!=`."""
-    rule = block.query.rule
+def _block_propositions(
+    block: InstanceBlock, literals: list[LiteralColumns], indicators: Indicators, program: Program
+) -> tuple[Ids, Bodies]:
+    """A block's conclusions and conditions.
+
+    If a conclusion names a value that its variable cannot have, `=` is an error and `!=` is void.
+    """
+    (conclusion, *tests), rule = literals, block.query.rule
+    heads, bodies = indicators.propositions(conclusion), _block_conditions(block, indicators, tests)
+    if not (void := heads <= NEVER).any():
+        return heads, bodies
     if rule.conclusion.op == "=":
-        substitution = block.bindings.substitution(int(void.argmax()))
-        literal: Literal = rule.conclusion.bind(substitution)
+        literal: Literal = rule.conclusion.bind(block.bindings.substitution(int(void.argmax())))
         message = f"this rule concludes {program.show(literal)}, which is not one of its values"
         hint = "add the value to the var line, or a condition that rules it out"
         raise RuleError(Diagnostic("unknown-value", message, rule.conclusion.span, hint))
-    sizes, items = body
-    head = np.where(void, 2 * indicators.first[conclusion.variables], head)
-    return head, (sizes + void, np.insert(items, sizes.cumsum()[void], NEVER))
+    heads = np.where(void, 2 * indicators.first[conclusion.variables], heads)
+    return heads, _disabled(bodies, void)

@@ -12,13 +12,8 @@ from ruledsl.arrays.types import Floats
 from ruledsl.belief.beliefs import Beliefs, IgnoredFacts
 from ruledsl.belief.cases import ONE_CASE, CaseTable
 from ruledsl.belief.combining import settle_combined
-from ruledsl.belief.grounding import (
-    ForwardChaining,
-    datalog_closure,
-    foldable,
-    ground,
-    ground_in_full,
-)
+from ruledsl.belief.forward_chaining import ForwardChaining, datalog_closure
+from ruledsl.belief.grounding import foldable, ground, ground_in_full
 from ruledsl.belief.listing import list_answers, list_closure
 from ruledsl.belief.ml.compiled import compile_net
 from ruledsl.belief.ml.updating import MlUpdating, Updated
@@ -131,17 +126,17 @@ class CaseInference:
             return Beliefs(self, options, sections, closure.constants)
         solution = self.solve(patterns, options)
         net, missing = solution.net, missing_base_rates(solution)
-        (found,) = answers(solution)
-        updated = Updated(net, found.state)
+        (result,) = answers(solution)
+        updated = Updated(net, result.state)
         return Beliefs(
             self,
             options,
-            list_answers(solution, found),
+            list_answers(solution, result),
             net.constants,
             net.atoms.keys,
             IgnoredFacts(net, updated.ignored) if updated.ignored else None,
-            (*missing, *found.notes, *(warning for _, warning in updated.contradictions)),
-            networked=found.network is not None and bool((found.network != BY_ML).any()),
+            (*missing, *result.notes, *(warning for _, warning in updated.contradictions)),
+            networked=result.network is not None and bool((result.network != BY_ML).any()),
         )
 
     @property

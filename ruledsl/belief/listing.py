@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from ruledsl.arrays.keys import Index, expand_ranges, present
 from ruledsl.arrays.ragged import joined, sums
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.grounding import ForwardChaining
+from ruledsl.belief.forward_chaining import ForwardChaining
 from ruledsl.belief.ml.intervals import estimates
 from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.options import Method
@@ -85,9 +85,9 @@ def list_answers(solution: Solution, answers: Answers) -> list[ListedBeliefs]:
 
     origins = np.zeros(len(wanted), np.int8)
     origins[wanted] = answers.origin(wanted.nonzero()[0], method)[:, 0]
-    found = _of_net(Updated(net, answers.state), wanted, selection.named, origins)
+    sections = _of_net(Updated(net, answers.state), wanted, selection.named, origins)
     return _completed(
-        found, selection.patterns, net.program, net.worlds, net.constants, net.atoms.plain
+        sections, selection.patterns, net.program, net.worlds, net.constants, net.atoms.plain
     )
 
 
@@ -95,7 +95,7 @@ def list_closure(
     closure: ForwardChaining, patterns: Sequence[Atom], method: Method
 ) -> list[ListedBeliefs]:
     """The results of plain Datalog, all of which are certain."""
-    program, constants, found = closure.program, closure.constants, []
+    program, constants, sections = closure.program, closure.constants, []
     asked = by_name(patterns, program, closure.world, constants)
     for name in program.concluded.intersection(asked or program.concluded):
         relation, stated = closure.variables(name), closure.facts.stated(name).arguments.size
@@ -105,8 +105,10 @@ def list_closure(
         origin = np.where(
             rows < stated, np.int8(BY_FACT), np.int8(BY_BAYES if method.uses_bayes else BY_ML)
         )
-        found.append(ListedBeliefs.uniform(name, relation.take(rows), TRUE_ID, (1.0, 1.0), origin))
-    return _completed(found, asked, program, closure.world, constants, ())
+        sections.append(
+            ListedBeliefs.uniform(name, relation.take(rows), TRUE_ID, (1.0, 1.0), origin)
+        )
+    return _completed(sections, asked, program, closure.world, constants, ())
 
 
 def _completed(
@@ -119,13 +121,13 @@ def _completed(
 ) -> list[ListedBeliefs]:
     """Adds the defined atoms and the unreached ones that were asked for, and sorts by name."""
     defined = (patterns for name, patterns in asked.items() if name in program.defined)
-    found = [*listed, *(_defined(program, world, constants, patterns) for patterns in defined)]
-    rows = {section.name: Relation(section.arguments, len(section)) for section in found}
+    sections = [*listed, *(_defined(program, world, constants, patterns) for patterns in defined)]
+    rows = {section.name: Relation(section.arguments, len(section)) for section in sections}
     for atom in (a for patterns in asked.values() for a in patterns if is_ground(a)):
         reached = fitting(rows.get(atom.name, Relation((), 0)), [atom], constants).any()
         if not reached and (atom.name, atom.args) not in plain:
-            found.append(_unreached(program, constants, atom))
-    return sorted(filter(len, found), key=lambda section: section.name or "")
+            sections.append(_unreached(program, constants, atom))
+    return sorted(filter(len, sections), key=lambda section: section.name or "")
 
 
 def _ranks(column: Ids, constants: Constants) -> Ids:

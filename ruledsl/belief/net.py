@@ -17,7 +17,6 @@ from ruledsl.arrays.graphs import count_down, descendants, strong_component_labe
 from ruledsl.arrays.keys import distinct, marked, select
 from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
-from ruledsl.belief.facts import Sources
 from ruledsl.belief.propositions import (
     OPEN,
     OPS,
@@ -29,6 +28,7 @@ from ruledsl.belief.propositions import (
     natural,
 )
 from ruledsl.belief.rulebook import Rulebook, RuleQuery
+from ruledsl.belief.sources import Sources
 from ruledsl.match.constants import Constants
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds

@@ -35,10 +35,10 @@ class InstanceOverrides:
 
     def of(self, instance: int) -> Ids:
         """All the instances that override one."""
-        found = [self.overriders[instance]]
+        overriders = [self.overriders[instance]]
         for instances, ranks in self.chains:
-            found += (instances[ranks > rank] for rank in ranks[instances == instance])
-        return np.sort(joined(found))
+            overriders += (instances[ranks > rank] for rank in ranks[instances == instance])
+        return np.sort(joined(overriders))
 
     def overridden(self, asked: Ids, support: Floats) -> Mask:
         """Whether an instance with support overrides each of those asked about."""

@@ -194,23 +194,23 @@ class Indicators:
     def propositions(self, literals: LiteralColumns) -> Ids:
         """The literals' numbers. Their tests must have been mentioned."""
         variables, ops, values = literals
-        found: Ids = self.first[variables]
-        found *= 2
+        numbers: Ids = self.first[variables]
+        numbers *= 2
         if ops is None:
-            found += values  # true is constant 0, and false is 1
-            return found
-        found += self.value[self.first[variables]] != values
+            numbers += values  # true is constant 0, and false is 1
+            return numbers
+        numbers += self.value[self.first[variables]] != values
         if len(wide := (~self.binary[variables]).nonzero()[0]):
             rows = self._wide_rows.find([variables[wide], values[wide]])
             rest = self._wide_rows.find([variables[wide], np.full(len(wide), self.unnamed)])
-            found[wide] = 2 * self._wide_indicators[np.where(rows < 0, rest, rows)]
+            numbers[wide] = 2 * self._wide_indicators[np.where(rows < 0, rest, rows)]
         if (self.domain[variables] != YES_NO).any() or (values > 1).any():
-            found[~self.admits(variables, values)] = NEVER
-        found ^= ops == UNEQUAL
+            numbers[~self.admits(variables, values)] = NEVER
+        numbers ^= ops == UNEQUAL
         if len(tests := (ops > UNEQUAL).nonzero()[0]):
             rows = self._tests.find([variables[tests], ops[tests], values[tests]])
-            found[tests] = 2 * (self.value_count + rows)
-        return found
+            numbers[tests] = 2 * (self.value_count + rows)
+        return numbers
 
     def equalities(self, variables: Ids, values: Ids) -> Ids:
         """The propositions `variable = value`."""

@@ -8,6 +8,7 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.arrays.keys import expand_ranges
+from ruledsl.arrays.ragged import slices
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.ml.updating import MlUpdating
@@ -78,12 +79,11 @@ class Answers:
         origin[pending & net.source.take(variables)[:, None]] = BY_FACT
         may_be_exact = ~net.source & (method.uses_bayes | (net.way != LIKELIEST))
         pending &= may_be_exact.take(variables)[:, None]
-        for start in range(0, len(variables) * pending.any(), _AT_ONCE):
-            piece = slice(start, start + _AT_ONCE)
+        for piece in slices(0, len(variables), _AT_ONCE) if pending.any() else ():
             exact = pending[piece] & self._is_point(variables[piece])
             places = exact.any(axis=1).nonzero()[0]
             exact = exact[places] & ~self._has_uncertain_parent(variables[piece][places])
-            origin[start + places] = np.where(exact, BY_BAYES, origin[start + places])
+            origin[piece][places] = np.where(exact, BY_BAYES, origin[piece][places])
         return origin
 
     def _is_point(self, variables: Ids) -> Mask:
@@ -109,10 +109,10 @@ class Answers:
 
 
 def _any_of_each(owners: Ids, flags: Mask, count: int) -> Mask:
-    found = np.zeros((count, flags.shape[1]), np.bool_)
+    flagged = np.zeros((count, flags.shape[1]), np.bool_)
     places, rows = flags.nonzero()
-    found[owners[places], rows] = True
-    return found
+    flagged[owners[places], rows] = True
+    return flagged
 
 
 def select(net: Net, patterns: Sequence[Atom]) -> Selection:

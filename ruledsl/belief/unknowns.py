@@ -20,12 +20,12 @@ MOST_NAMED = 8
 
 def unknown_conditions(net: Net, heads: Mask) -> list[Diagnostic]:
     """One error, if unknown names keep rules about these variables from applying."""
-    found: dict[str, tuple[Atom, Span]] = {}
+    by_name: dict[str, tuple[Atom, Span]] = {}
     for atom, span in islice(chain(_unfounded(net, heads), _unmatched(net, heads)), 100):
-        found.setdefault(atom.name, (atom, span))
-    if not found:
+        by_name.setdefault(atom.name, (atom, span))
+    if not by_name:
         return []
-    atoms, spans = zip(*found.values(), strict=True)
+    atoms, spans = zip(*by_name.values(), strict=True)
     return [no_base_rates(net, atoms, spans[0], _open_effects(net, heads, atoms))]
 
 
@@ -104,7 +104,7 @@ def _unmatched(net: Net, heads: Mask) -> Iterator[tuple[Atom, Span]]:
                 literal.atom.name not in seen
                 and not net.inputs[atoms.named({literal.atom.name})].any()
             ):
-                own = heads[atoms.named({name})]
-                if own.any() or (not len(own) and heads[0]):
+                asked = heads[atoms.named({name})]
+                if asked.any() or (not len(asked) and heads[0]):
                     seen.add(literal.atom.name)
                     yield literal.atom, literal.span

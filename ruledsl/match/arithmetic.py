@@ -79,9 +79,9 @@ class Evaluator:
         best = np.full(count, -np.inf)
         np.fmax.at(best, labels[rows], order)
         rows = rows[order == best[labels[rows]]]
-        found = np.full(count, UNDEFINED, np.int32)
-        found[labels[rows]] = ids[rows]
-        return found
+        extremes = np.full(count, UNDEFINED, np.int32)
+        extremes[labels[rows]] = ids[rows]
+        return extremes
 
     def _total(self, kind: str, expression: Expression, labels: Ids, count: int) -> Quantities:
         terms = self._value(expression)

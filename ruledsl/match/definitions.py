@@ -90,12 +90,12 @@ class Stratum:
 
     def _direct(self, worlds: Worlds, static: bool) -> dict[str, Relation]:
         line, queries = self.lines[0], self._queries[static]
-        found = [
+        matches = [
             query.run([_input(worlds, static, key) for key in query.keys]) for query in queries
         ]
-        rows = concatenate([self._head(k, bindings, static) for k, bindings in enumerate(found)])
+        rows = concatenate([self._head(k, bindings, static) for k, bindings in enumerate(matches)])
         if self._expression is not None:
-            return {line.head.name: self._calculated(line, self._expression, found[0], rows)}
+            return {line.head.name: self._calculated(line, self._expression, matches[0], rows)}
         rows = rows.distinct()
         return {line.head.name: rows if line.kind == "exists" else self._counted(line, rows)}
 
@@ -135,8 +135,8 @@ class Stratum:
             rows = growing[line.head.name, 0]
             rows.add(self._head(number, bindings, static).columns, bindings.size)
             check_instances(rows.size, self.program.limits, line.span)
-        found = {name: growing[name, 0].rows() for name in self.arities}
-        return {name: Relation(rows.columns, rows.size) for name, rows in found.items()}
+        closed = {name: growing[name, 0].rows() for name in self.arities}
+        return {name: Relation(rows.columns, rows.size) for name, rows in closed.items()}
 
 
 def _heads(line: Definition, fits: Relation) -> tuple[Relation, Ids, Ids]:

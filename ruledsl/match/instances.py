@@ -27,20 +27,20 @@ class Matches:
 
     @staticmethod
     def of(
-        found: Sequence[tuple[int, Sequence[Var], Bindings]],
+        matched: Sequence[tuple[int, Sequence[Var], Bindings]],
         plain_rule: Ids = EMPTY,
         plain_world: Ids = EMPTY,
     ) -> Matches:
         """The instances of the rules without logical variables, then those of the other rules."""
-        rule = joined([plain_rule, *(np.full(b.size, number) for number, _, b in found)])
-        width = max((len(variables) for _, variables, _ in found), default=0)
+        rule = joined([plain_rule, *(np.full(b.size, number) for number, _, b in matched)])
+        width = max((len(variables) for _, variables, _ in matched), default=0)
         bindings = np.zeros((len(rule), max(width, 1)), np.int32)
         start = len(plain_rule)
-        for _, variables, part in found:
+        for _, variables, part in matched:
             for place, column in enumerate(part.of(variables)):
                 bindings[start : start + part.size, place] = column
             start += part.size
-        worlds = (b.slot(WORLD if WORLD in b.columns else 0) for _, _, b in found)
+        worlds = (b.slot(WORLD if WORLD in b.columns else 0) for _, _, b in matched)
         return Matches(rule, joined([plain_world, *worlds]), bindings)
 
 

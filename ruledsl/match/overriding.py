@@ -24,24 +24,24 @@ class OverrideJoin:
 
     def __init__(
         self,
-        found: Sequence[Override],
+        overrides: Sequence[Override],
         rules: Sequence[Rule],
         variables: Sequence[Sequence[Var]],
         constants: Constants,
     ) -> None:
-        self._found, self._rules = found, rules
-        self._by_specific = Index([np.array([one.specific for one in found], np.int32)])
-        images = [(tuple(one.substitution.values()), variables[one.specific]) for one in found]
+        self._overrides, self._rules = overrides, rules
+        self._by_specific = Index([np.array([one.specific for one in overrides], np.int32)])
+        images = [(tuple(one.substitution.values()), variables[one.specific]) for one in overrides]
         self._images = TermTable(images, constants)
 
         # A general rule with many exceptions is indexed once for each set of replaced variables.
-        keys = [(one.general, tuple(one.substitution)) for one in found]
+        keys = [(one.general, tuple(one.substitution)) for one in overrides]
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         self._key = np.array([numbers[key] for key in keys], np.int32)
         self._by_general = Index([np.array([rule for rule, _ in numbers], np.int32)])
         self._replaced = TermTable([(terms, variables[rule]) for rule, terms in numbers], constants)
 
-        unless = [(k, one, pairs) for k, one in enumerate(found) for pairs in one.unless]
+        unless = [(k, one, pairs) for k, one in enumerate(overrides) for pairs in one.unless]
         self._unless = Index([np.array([k for k, _, _ in unless], np.int32)])
         lefts = [([a for a, _ in pairs], variables[one.specific]) for _, one, pairs in unless]
         rights = [([b for _, b in pairs], variables[one.general]) for _, one, pairs in unless]
@@ -49,7 +49,7 @@ class OverrideJoin:
 
     def pairs(self, matches: Matches, limits: Limits) -> tuple[Ids, Ids, Ids]:
         """An override, a specific instance, and a general one that it overrides in its world."""
-        if not self._found:
+        if not self._overrides:
             return EMPTY, EMPTY, EMPTY
         specific, override = self._by_specific.join([matches.rule])
         if not len(specific):
@@ -60,7 +60,7 @@ class OverrideJoin:
         images = [column + 1 for column in self._images.bind(override, matches, specific)]
         index = Index([matches.world[general], key, *replaced])
         starts, counts = index.ranges([matches.world[specific], self._key[override], *images])
-        busiest = self._rules[self._found[override[counts.argmax()]].specific]
+        busiest = self._rules[self._overrides[override[counts.argmax()]].specific]
         check_instances(int(counts.sum()), limits, busiest.span)
         rows, places = expand_ranges(starts, counts)
         override, specific, general = override[rows], specific[rows], general[index.order[places]]

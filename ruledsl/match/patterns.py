@@ -138,8 +138,8 @@ class GoalBuilder:
         elif op == "!=" and kind not in TOTALS:
             self.goals.append(Absent(key, (*slots, value)))
         else:
-            held = self.spare()
-            self.goals += Scan(key, (*slots, held)), Test(held, op, value)
+            actual = self.spare()
+            self.goals += Scan(key, (*slots, actual)), Test(actual, op, value)
 
     def _total(self, lookup: Lookup, op: str, value: Slot) -> None:
         """A test on a variable that always has a value, listed or not."""

@@ -101,14 +101,14 @@ class Absent(NamedTuple):
 class Lookup(NamedTuple):
     """`value` is the cell after `slots` in the relation's row, or `default` if there is none.
 
-    For a relation with no such cell, `found` stands in for it.
+    For a relation with no such cell, `present` stands in for it.
     """
 
     key: Hashable
     slots: tuple[Slot, ...]
     value: str
     default: int
-    found: int | None = None
+    present: int | None = None
 
 
 class Test(NamedTuple):
@@ -240,7 +240,7 @@ class ConjunctiveQuery:
         for place, relation in enumerate(relations):
             goal = goals[place]
             assert not isinstance(goal, _Filter)
-            width = len(goal.slots) + (isinstance(goal, Lookup) and goal.found is None)
+            width = len(goal.slots) + (isinstance(goal, Lookup) and goal.present is None)
             if goal.slots[:1] == (WORLD,) and len(relation.columns) < width:
                 goals[place] = goal._replace(slots=goal.slots[1:])
         by_world = {p: g for p, g in goals.items() if isinstance(g, Scan) and WORLD in g.slots}
@@ -397,8 +397,10 @@ def _look_up(
 ) -> Bindings:
     relation = relations[place]
     rows = _find(goal, bindings, relation)
-    found = relation.columns[-1][rows] if goal.found is None and relation.size else goal.found or 0
-    values = np.where(rows >= 0, found, goal.default)
+    cells = (
+        relation.columns[-1][rows] if goal.present is None and relation.size else goal.present or 0
+    )
+    values = np.where(rows >= 0, cells, goal.default)
     if goal.value in bindings.columns:
         return _where(bindings, values == bindings.columns[goal.value])
     return _with(bindings, goal.value, values)

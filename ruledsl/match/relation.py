@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ruledsl.arrays.keys import KEY_SPACE, Index, is_sorted, pack_keys, run_starts
+from ruledsl.arrays.ragged import slices
 from ruledsl.arrays.types import Ids
 
 
@@ -90,13 +91,14 @@ _GOLDEN = np.int64(-0x61C8864680B583EB)
 
 
 def _pieces(columns: Sequence[Ids], size: int) -> Iterator[list[Ids]]:
-    return ([c[start : start + _AT_ONCE] for c in columns] for start in range(0, size, _AT_ONCE))
+    return ([column[rows] for column in columns] for rows in slices(0, size, _AT_ONCE))
 
 
 class GrowingRelation:
     """An open-addressing hash set of rows, which are numbered in order of insertion.
 
-    Column `i` holds numbers under `radices[i]`.
+    Column `i` holds numbers under `radices[i]`. So a row packs into one key, which often addresses
+    its slot directly. `arrays.hash_table` is for rows with no such bounds.
     """
 
     def __init__(self, radices: Sequence[int]) -> None:
@@ -124,7 +126,7 @@ class GrowingRelation:
         if any(len(column) and column[column.argmax()] >= bound for column, bound in pairs):
             inside = np.logical_and.reduce([column < bound for column, bound in pairs])
             return np.where(inside, self.find([column * inside for column in columns]), -1)
-        if len(pairs) and (size := len(columns[0])) > _AT_ONCE:
+        if pairs and (size := len(columns[0])) > _AT_ONCE:
             return np.concatenate([self.find(piece) for piece in _pieces(columns, size)])
         if self._head is None:
             return self._slots[self._places(pack_keys(columns, self._radices), claim=False)] - 1
@@ -167,13 +169,13 @@ class GrowingRelation:
         places = keys * _GOLDEN >> 64 - mask.bit_length() & mask
         pending, tried = np.arange(len(keys)), places
         while True:
-            held = self._keys[tried]
-            empty = held == 0
+            occupants = self._keys[tried]
+            empty = occupants == 0
             if claim:
                 self._keys[tried[empty]] = keys[empty]
                 taken = (self._keys[tried] != keys).nonzero()[0]
             else:
-                taken = ((held != keys) & ~empty).nonzero()[0]
+                taken = ((occupants != keys) & ~empty).nonzero()[0]
             if not len(taken):
                 return places
             pending, keys = pending[taken], keys[taken]

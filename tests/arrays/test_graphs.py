@@ -7,7 +7,7 @@ import pytest
 
 from ruledsl.arrays import graphs
 from ruledsl.arrays.canonical import CanonicalForms, TooSymmetric
-from ruledsl.arrays.digraph import distances, postorder, reachable
+from ruledsl.arrays.digraph import distances, reachable
 from ruledsl.arrays.ragged import Ragged
 
 COUNT = 12
@@ -60,10 +60,6 @@ def test_topological_orders(seed):
     order = [v for one in graphs.topological_layers(successors, np.ones(COUNT, bool)) for v in one]
     assert sorted(order) == (~path[path.diagonal()].any(axis=0)).nonzero()[0].tolist()
     assert not np.tril(path[np.ix_(order, order)]).any()
-    if len(order) == COUNT:
-        order = list(postorder(range(COUNT), successors.__getitem__))
-        assert len(order) == COUNT
-        assert not np.triu(path[np.ix_(order, order)]).any()
 
 
 def test_distances_count_the_fewest_edges():

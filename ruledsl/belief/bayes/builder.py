@@ -27,7 +27,7 @@ from ruledsl.belief.bayes.roles import MOST_ROWS, Roles, contradicted, probe
 from ruledsl.belief.bayes.stated import Alternatives, alternatives, is_whole
 from ruledsl.belief.bayes.sweep import sweep, sweep_terms
 from ruledsl.belief.combining import strengths
-from ruledsl.belief.ml.propagation import Schedule
+from ruledsl.belief.ml.schedule import Schedule
 from ruledsl.belief.net import CAUSES, EVIDENCE, LIKELIEST
 from ruledsl.syntax.tree import TOLERANCE
 

@@ -28,7 +28,8 @@ from ruledsl.belief.bayes.parts import Parts, split
 from ruledsl.belief.bayes.roles import assign_roles
 from ruledsl.belief.bayes.stated import is_whole
 from ruledsl.belief.ml.monotone import propagate
-from ruledsl.belief.ml.propagation import Propagation, Schedule
+from ruledsl.belief.ml.propagation import Propagation
+from ruledsl.belief.ml.schedule import Schedule
 from ruledsl.belief.net import LIKELIEST, DependencyGraph
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.screening import has_uncovered_row, surely_two_valued

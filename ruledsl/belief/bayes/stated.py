@@ -10,8 +10,8 @@ import numpy as np
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Grouping, sums
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.alternatives import AllowedValues
 from ruledsl.belief.bayes.case import GroundCase
-from ruledsl.belief.facts import AllowedValues
 from ruledsl.syntax.tree import TOLERANCE
 
 

@@ -34,18 +34,18 @@ def contradictions(state: Propagation) -> list[tuple[int, Diagnostic]]:
     )
     firsts = np.sort(np.unique(kinds, return_index=True)[1])
     chosen = distinct(np.concatenate((firsts[:_EXAMINED], np.arange(len(variables))[:_EXAMINED])))
-    found: dict[object, tuple[int, Diagnostic]] = {}
+    warnings: dict[object, tuple[int, Diagnostic]] = {}
     repeats: Counter[object] = Counter()
     for variable in variables[chosen].tolist():
         warning = _warning(net, state, variable)
         lines = frozenset(
             (s.path, s.line) for s in (warning.span, *(s for s, _ in warning.related))
         )
-        found.setdefault(lines, (variable, warning))
+        warnings.setdefault(lines, (variable, warning))
         repeats[lines] += 1
     return [
         (variable, evolve(one, message=one.message + ", and others alike" * (repeats[lines] > 1)))
-        for lines, (variable, one) in found.items()
+        for lines, (variable, one) in warnings.items()
     ]
 
 
@@ -69,12 +69,14 @@ def _warning(net: Net, state: Propagation, variable: int) -> Diagnostic:
         i for (indicator, sure), i in strongest.items() if crossed or sure != stated[indicator]
     ]
     rules = [program.belief_rules[net.rule[instance]] for instance in clashing[:5]]
-    said = [
+    conclusions = [
         program.show(rule.conclusion.bind(net.substitution(instance)))
         + ("" if rule.probability > 0.5 else " probability 0")
         for rule, instance in zip(rules, clashing, strict=False)
     ]
-    related = [(rule.span, f"this gives {text}") for rule, text in zip(rules, said, strict=True)]
+    related = [
+        (rule.span, f"this gives {text}") for rule, text in zip(rules, conclusions, strict=True)
+    ]
     atom = program.show(net.atoms.atom(variable))
     if crossed:
         message = f"certain rules contradict each other on {atom}"
@@ -127,7 +129,7 @@ def ignored_evidence(net: Net, wanted: Mask) -> IgnoredEvidence | None:
     enclosing = np.zeros(count, np.intp)
     enclosing[label] = component
 
-    labels, found = [], []
+    labels, ignored = [], []
     listed = np.zeros(count, np.intp)
     sources, size = distinct(heads[last]), 64
     while len(sources):
@@ -135,13 +137,13 @@ def ignored_evidence(net: Net, wanted: Mask) -> IgnoredEvidence | None:
         starts, reached = _reach(*entries.gather(batch), upward, listed <= MOST_IGNORED, len(batch))
         one_way = enclosing[reached] != component[batch[starts]]
         labels.append(reached[one_way])
-        found.append(batch[starts[one_way]])
+        ignored.append(batch[starts[one_way]])
         np.add.at(listed, labels[-1], 1)
         size *= 2 if len(starts) < 500_000 else 1
     ignoring = wanted & ~net.source & (listed[label] > 0)
     if not ignoring.any():
         return None
-    return IgnoredEvidence(ignoring, label, Ragged.of(joined(labels), count, joined(found)))
+    return IgnoredEvidence(ignoring, label, Ragged.of(joined(labels), count, joined(ignored)))
 
 
 def _reach(starts: Ids, nodes: Ids, links: Ragged, passable: Mask, count: int) -> tuple[Ids, ...]:

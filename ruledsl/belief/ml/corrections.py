@@ -12,7 +12,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import Index, expand_ranges, group, select
-from ruledsl.arrays.ragged import Ragged, fold, joined
+from ruledsl.arrays.ragged import Ragged, fold, joined, slices
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.net import Net
 from ruledsl.belief.overrides import InstanceOverrides
@@ -63,8 +63,7 @@ class ChainTerms(NamedTuple):
         """For each term, the sum of d * min(U, L) over the ranks above it."""
         sums = np.empty((len(self.ranks), support.shape[1]))
         by_proposition, step = offers.T.copy(), _PAIRS_AT_ONCE // ceiling.size + 1
-        for start in range(0, len(sums), step):
-            terms = slice(start, start + step)
+        for terms in slices(0, len(sums), step):
             lowest = int(self.ranks[terms].min())
             sizes = self.chances[terms, None] - by_proposition[self.propositions[terms], lowest:]
             sizes *= (sizes > 0) & (np.arange(lowest, len(offers)) > self.ranks[terms, None])
@@ -237,17 +236,17 @@ def _against_others(net: Net, instances: Ids, place: Ids) -> tuple[Ids, Ids]:
 def _lessened(net: Net, general: Ids, specific: Ids, place: Ids, chance: Floats) -> tuple[Ids, Ids]:
     """Pairs each override with each proposition to which the overrider may give a smaller q."""
     pairs = np.arange(len(general))
-    found = [(pairs, 2 * place[general]), (pairs, 2 * place[general] + 1)]
+    parts = [(pairs, 2 * place[general]), (pairs, 2 * place[general] + 1)]
     wide = ~net.indicators.binary[net.head[general]]
     weaker = chance[specific] < chance[general]
     if len(apart := (wide & ~weaker & (place[specific] != place[general])).nonzero()[0]):
-        found.append((apart, 2 * place[specific[apart]] + 1))
+        parts.append((apart, 2 * place[specific[apart]] + 1))
     if len(everywhere := (wide & weaker).nonzero()[0]):
         counts = net.indicators.width[net.head[general[everywhere]]] - 1
-        found.append(
+        parts.append(
             (everywhere.repeat(counts), _against_others(net, general[everywhere], place)[1])
         )
-    return joined([part[0] for part in found]), joined([part[1] for part in found])
+    return joined([part[0] for part in parts]), joined([part[1] for part in parts])
 
 
 def _same_conditions(net: Net, overrides: InstanceOverrides, general: Ids, specific: Ids) -> Ids:
@@ -279,7 +278,7 @@ def _condition_sets(net: Net, instances: Ids) -> Ids:
 def _matched_conditions(net: Net, instances: Ids) -> tuple[Ids, Ids]:
     """The conditions that matching tested: each one's instance, and a number for it."""
     numbers: dict[tuple[object, ...], int] = {}
-    owners, found = [], []
+    owners, labels = [], []
     by_rule = Ragged.of(net.rule[instances], len(net.program.belief_rules))
     for number in by_rule.sizes.nonzero()[0].tolist():
         for condition in net.program.belief_rules[number].conditions:
@@ -290,6 +289,6 @@ def _matched_conditions(net: Net, instances: Ids) -> tuple[Ids, Ids]:
                 bindings = matched[1].take(instances[by_rule[number]] - matched[0])
                 rows = zip(*(ids.tolist() for ids in bindings.of(condition.terms)), strict=True)
                 test = condition.shape if isinstance(condition, Comparison) else condition.op
-                found += [numbers.setdefault((name, test, row), len(numbers)) for row in rows]
+                labels += [numbers.setdefault((name, test, row), len(numbers)) for row in rows]
                 owners.append(by_rule[number])
-    return joined(owners), np.array(found, np.int32)
+    return joined(owners), np.array(labels, np.int32)

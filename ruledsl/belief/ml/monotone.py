@@ -9,16 +9,16 @@ connected components then matter only to some upper ends, and are found only for
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import pairwise
 
 import numpy as np
 
 from ruledsl.arrays.keys import distinct, expand_ranges, marked
-from ruledsl.arrays.ragged import Ragged, joined
+from ruledsl.arrays.ragged import Ragged, joined, slices
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.intervals import TermSpan, support
-from ruledsl.belief.ml.propagation import Propagation, Schedule
+from ruledsl.belief.ml.propagation import Propagation
+from ruledsl.belief.ml.schedule import Schedule
 from ruledsl.belief.net import NOISE, DependencyGraph
 from ruledsl.syntax.tree import TOLERANCE
 
@@ -38,7 +38,7 @@ def propagate(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
             starts, stops = np.array(instances.rounds).T
             _sweep_singly(state, nodes, expand_ranges(starts, stops - starts)[1])
         else:
-            _sweep(state, nodes, (one for found in instances.rounds for one in _ranges(*found)))
+            _sweep(state, nodes, (s for one in instances.rounds for s in slices(*one, _AT_ONCE)))
         _settle(state, graph, nodes)
         if not compiled.unanimous:
             _drop_echoes(state, graph, nodes)
@@ -74,13 +74,9 @@ def _is_monotone(compiled: CompiledNet, graph: DependencyGraph) -> bool:
     return bool(compiled.side.min() > 0 and not tying)
 
 
-def _ranges(start: int, stop: int) -> Iterable[tuple[int, int]]:
-    return pairwise([*range(start, stop, _AT_ONCE), stop])
-
-
 def _settle(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
     """Sweeps to the fixed point. That gives the span of all the terms, which may be crossed."""
-    compiled, ranges = state.compiled, list(_ranges(0, len(graph.head)))
+    compiled, ranges = state.compiled, list(slices(0, len(graph.head), _AT_ONCE))
     if all(_sweep(state, nodes, ranges) for _ in range(_SWEEPS)):
         state.restart(nodes, np.zeros_like(nodes), compiled.factors)
         state.run(Schedule(graph, nodes, lumped=True))
@@ -91,24 +87,25 @@ def _settle(state: Propagation, graph: DependencyGraph, nodes: Mask) -> None:
     state.settle(crossed[nodes[crossed]], recount=False)
 
 
-def _sweep(state: Propagation, nodes: Mask, ranges: Iterable[tuple[int, int]]) -> bool:
+def _sweep(state: Propagation, nodes: Mask, ranges: Iterable[slice]) -> bool:
     """Counts each range of instances in turn, and raises both ends to their terms.
 
     Returns whether some lower end rose.
     """
     compiled, lower, raised = state.compiled, state.lower[:, 0], False
     factors = compiled.factors
-    for start, stop in ranges:
+    for rows in ranges:
+        start, stop = rows.start, rows.stop
         conditions = slice(factors.starts[start], factors.starts[stop])
         lowers = state.lower.take(factors.items[conditions], 0)
-        owners, heads = factors.owners[conditions] - start, compiled.head[start:stop]
+        owners, heads = factors.owners[conditions] - start, compiled.head[rows]
         supports = support(owners, lowers, stop - start, state.independent)[:, 0]
         wanted = nodes.take(heads)
-        if (supports == state.support[start:stop, 0]).all(where=wanted):
+        if (supports == state.support[rows, 0]).all(where=wanted):
             continue
-        np.copyto(state.support[start:stop, 0], supports, where=wanted)
+        np.copyto(state.support[rows, 0], supports, where=wanted)
         supports *= wanted
-        terms = supports * compiled.chance[start:stop]
+        terms = supports * compiled.chance[rows]
         propositions = np.multiply(compiled.first.take(heads), 2, dtype=np.intp)
         raised = raised or bool((terms > lower.take(propositions) + _ROUNDING).any())
         np.maximum.at(lower, propositions, terms)
@@ -137,7 +134,7 @@ def _drop_echoes(state: Propagation, graph: DependencyGraph, nodes: Mask) -> Non
     components are found only if such an instance may have set an upper end.
     """
     compiled, first = state.compiled, state.compiled.first
-    rivals = joined(_rivals(state, *one) for one in _ranges(0, len(graph.head)))
+    rivals = joined(_rivals(state, rows) for rows in slices(0, len(graph.head), _AT_ONCE))
     rivals = rivals[nodes[graph.head[rivals]]]
 
     def late(instances: Ids) -> tuple[Ids, Ids]:
@@ -162,11 +159,11 @@ def _drop_echoes(state: Propagation, graph: DependencyGraph, nodes: Mask) -> Non
         state.settle(doubtful, recount=False)
 
 
-def _rivals(state: Propagation, start: int, stop: int) -> Ids:
+def _rivals(state: Propagation, rows: slice) -> Ids:
     """The instances in this range that are not the best, but whose terms against may be."""
-    compiled, supports = state.compiled, state.support[start:stop, 0]
-    indicators = compiled.first.take(compiled.head[start:stop])
+    compiled, supports = state.compiled, state.support[rows, 0]
+    indicators = compiled.first.take(compiled.head[rows])
     lower, against = state.lower.reshape(-1, 2).take(indicators, 0).T
-    terms = supports * compiled.chance[start:stop]
+    terms = supports * compiled.chance[rows]
     rivals = (terms < lower) & (supports - terms >= against - NOISE) & (supports > 0)
-    return np.flatnonzero(rivals) + start
+    return np.flatnonzero(rivals) + int(rows.start)

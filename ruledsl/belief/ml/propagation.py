@@ -5,82 +5,24 @@ A variable is settled once it has its final interval.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.bitsets import any_of_runs
-from ruledsl.arrays.graphs import count_down, strong_component_labels, topological_layers
+from ruledsl.arrays.graphs import count_down
 from ruledsl.arrays.keys import distinct
-from ruledsl.arrays.ragged import Ragged, fold, joined, tally
-from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
+from ruledsl.arrays.ragged import Ragged, fold, slices, tally
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.intervals import IntervalCombination, VariableBatch, support
-from ruledsl.belief.net import NOISE, DependencyGraph
+from ruledsl.belief.ml.schedule import Schedule
+from ruledsl.belief.net import NOISE
 from ruledsl.syntax.tree import TOLERANCE
-
-
-class ScheduleLevel(NamedTuple):
-    """Variables that read only earlier levels, or each other in cycles."""
-
-    acyclic: Ids
-    cyclic: Ids
-
-
-class Schedule:
-    """The levels in which the `nodes` are settled.
-
-    If `lumped`, all that is in or below a cycle is one component, to save finding the true ones.
-    """
-
-    def __init__(self, graph: DependencyGraph, nodes: Mask, lumped: bool = False) -> None:
-        self.graph = graph
-        self.component: Ids | None = None
-        """The labels of the strongly connected components, if there may be any."""
-        self.reading = graph.readers_among(nodes)
-        """Each variable's readers. With components, they are those within its own."""
-        successors = Ragged(self.reading.starts, graph.head[self.reading.items])
-        self.levels = [
-            ScheduleLevel(layer, layer[:0]) for layer in topological_layers(successors, nodes)
-        ]
-        rest = nodes.copy()
-        rest[joined([level.acyclic for level in self.levels])] = False
-        if not rest.any():
-            return
-        if lumped:
-            self.component = rest.astype(np.int8)
-            self.reading = self.reading.filtered(rest.repeat(self.reading.sizes))
-            self.levels.append(ScheduleLevel(EMPTY, rest.nonzero()[0]))
-            return
-        if not graph.live.all():  # only cycles make it matter which instances are live
-            live = graph.live[self.reading.items]
-            self.reading, successors = self.reading.filtered(live), successors.filtered(live)
-        self.component = label = strong_component_labels(successors)
-        tails, heads = label[successors.owners], label[successors.items]
-        inner = tails == heads
-        self.reading = self.reading.filtered(inner)
-        count = int(label.max()) + 1
-        cyclic = np.zeros(count, np.bool_)
-        cyclic[label.compress(self.reading.sizes > 0)] = True
-        members = Ragged.of(label.compress(nodes), count, nodes.nonzero()[0])
-        condensation = Ragged.of(tails.compress(~inner), count, heads.compress(~inner))
-        self.levels = [
-            ScheduleLevel(
-                members.gather(layer[~cyclic[layer]])[1], members.gather(layer[cyclic[layer]])[1]
-            )
-            for layer in topological_layers(condensation, members.sizes > 0)
-        ]
-
 
 _MANY_VALUES = 16  # of a variable; few of them are then likely to be concluded in one batch of rows
 _NEVER_READY = 2**30
 _WEIGHTLESS = -np.inf
 _AT_ONCE = 1 << 16  # instances times rows; larger batches would leave the cache
-
-
-def _pieces(numbers: Ids, size: int) -> list[Ids]:
-    return [numbers[start : start + size] for start in range(0, len(numbers), size)]
 
 
 class Propagation:
@@ -94,12 +36,8 @@ class Propagation:
     def __init__(
         self, compiled: CompiledNet, lower: Floats, independent: bool, given: Mask | None = None
     ) -> None:
-        self.compiled, self.lower, self.independent, self.given = (
-            compiled,
-            lower,
-            independent,
-            given,
-        )
+        self.compiled, self.lower = compiled, lower
+        self.independent, self.given = independent, given
         rows = lower.shape[1]
         self._for, self._against = lower[::2], lower[1::2]
         self._batch = max(_AT_ONCE // rows, 1)
@@ -109,7 +47,7 @@ class Propagation:
         """The instances whose conditions were all settled before their variable was."""
         self._live = np.zeros(self.support.shape, np.bool_)
         self.derived = np.zeros((len(compiled.first), rows), np.bool_)
-        """The variables that a live instance concludes, sources aside. Kept only for ceilings."""
+        """The variables that a live instance concludes, sources aside. Only ceilings need it."""
         self.derived[:: len(compiled.net.atoms)] = True  # the dummy, which holds joint conditions
         self.conflict = np.zeros((len(compiled.variable), rows), np.bool_)
         self.contradicted = np.zeros((len(compiled.variable), rows), np.bool_)
@@ -117,14 +55,17 @@ class Propagation:
     def count(self, instances: Ids) -> Floats:
         """Sets the instances' support and ceiling from their conditions. Returns the support."""
         if len(instances) > 2 * _AT_ONCE:
-            return np.concatenate([self.count(piece) for piece in _pieces(instances, _AT_ONCE)])
+            pieces = slices(0, len(instances), _AT_ONCE)
+            return np.concatenate([self.count(instances[piece]) for piece in pieces])
         owners, propositions = self.compiled.factors.gather(instances)
         self.counted[instances] = True
         lowers = self.lower.take(propositions, 0)
-        self.support[instances] = found = support(owners, lowers, len(instances), self.independent)
+        self.support[instances] = supports = support(
+            owners, lowers, len(instances), self.independent
+        )
         if self.compiled.corrections:
             self._count_ceilings(instances, owners, propositions, lowers)
-        return found
+        return supports
 
     def _count_ceilings(
         self, instances: Ids, owners: Ids, propositions: Ids, lowers: Floats

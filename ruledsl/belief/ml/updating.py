@@ -10,7 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from ruledsl.arrays.graphs import descendants
-from ruledsl.arrays.ragged import Ragged
+from ruledsl.arrays.ragged import Ragged, slices
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.cases import Observations
 from ruledsl.belief.ml.checks import IgnoredEvidence, contradictions, ignored_evidence
@@ -18,7 +18,8 @@ from ruledsl.belief.ml.compiled import CompiledNet, compile_net
 from ruledsl.belief.ml.corrections import implied
 from ruledsl.belief.ml.intervals import IntervalCombination, TermSpan, VariableBatch
 from ruledsl.belief.ml.monotone import propagate
-from ruledsl.belief.ml.propagation import Propagation, Schedule
+from ruledsl.belief.ml.propagation import Propagation
+from ruledsl.belief.ml.schedule import Schedule
 from ruledsl.belief.net import LIKELIEST, DependencyGraph, Net
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.propositions import OPEN
@@ -56,9 +57,7 @@ class MlUpdating:
         if probabilities is not None:
             compiled = compile_net(net, compiled.overrides, probabilities)
         apart = bool(observations.known) and any(len(one.cyclic) for one in self._schedule.levels)
-        count, step = observations.cases.count, batch_rows(compiled, apart)
-        for start in range(0, count, step):
-            rows = slice(start, min(start + step, count))
+        for rows in slices(0, observations.cases.count, batch_rows(compiled, apart)):
             lower, given = observations.evidence(compiled.given, rows)
             state = Propagation(
                 compiled, lower, self.options.independent, given if observations.known else None

@@ -79,7 +79,7 @@ class TableInference:
         """Every value's interval. `probabilities` may replace the rules'."""
         pieces: dict[Atom, list[tuple[Ids, Verdicts]]] = {atom: [] for atom in self.queried}
         for atom, rows, verdicts in self._verdicts(
-            self._kept_solutions, self._options.method, probabilities
+            self._cached_solutions, self._options.method, probabilities
         ):
             pieces[atom].append((rows, verdicts))
         kinds = self.kinds
@@ -87,16 +87,16 @@ class TableInference:
 
     def decisions(self, claims: Mapping[str, Literal]) -> dict[Atom, Decided]:
         """The decisions and the claims' estimates, which take less memory. `kinds` indexes them."""
-        found = {
+        decided = {
             atom: Decided(len(self._first), {n: c for n, c in claims.items() if c.atom == atom})
             for atom in self.queried
         }
         for atom, rows, verdicts in self._verdicts(self._solutions(), ML):
-            found[atom].record(rows, verdicts)
-        return found
+            decided[atom].record(rows, verdicts)
+        return decided
 
     @cached_property
-    def _kept_solutions(self) -> list[tuple[Ids, Solution]]:
+    def _cached_solutions(self) -> list[tuple[Ids, Solution]]:
         return list(self._solutions())
 
     def _solutions(self) -> Iterator[tuple[Ids, Solution]]:
@@ -159,15 +159,15 @@ class TableInference:
             for atom in self.queried.keys() - variables.keys():
                 uncaused = net.program.combine.get(atom.name) == "causes"
                 yield atom, members, Verdicts.unreached(self.queried[atom], len(members), uncaused)
-            for found in answers(solution, probabilities):
-                self._warn(found.notes)
-                if found.state.compiled.certain and found.state.contradicted.any():
-                    self._warn(warning for _, warning in contradictions(found.state))
+            for batch in answers(solution, probabilities):
+                self._warn(batch.notes)
+                if batch.state.compiled.certain and batch.state.contradicted.any():
+                    self._warn(warning for _, warning in contradictions(batch.state))
                 for atom, variable in variables.items():
-                    verdicts = Verdicts.read(found, variable, *values[variable], method)
-                    if found.spread is not None:
-                        verdicts = verdicts.take(found.spread)
-                    yield atom, members[found.rows], verdicts
+                    verdicts = Verdicts.read(batch, variable, *values[variable], method)
+                    if batch.spread is not None:
+                        verdicts = verdicts.take(batch.spread)
+                    yield atom, members[batch.rows], verdicts
 
     def _warn(self, warnings: Iterable[Diagnostic]) -> None:
         for warning in warnings:
@@ -181,8 +181,8 @@ def infer_rows(
     atoms = {name: queried_atom(program, name) for name in queried}
     evidence, warnings = columns.evidence(program, table, {atom.name for atom in atoms.values()})
     rows = TableInference(program, evidence, len(table), list(atoms.values()), cache=cache)
-    found = rows.answer()
-    return {name: found[atom] for name, atom in atoms.items()}, warnings + rows.warnings
+    verdicts = rows.answer()
+    return {name: verdicts[atom] for name, atom in atoms.items()}, warnings + rows.warnings
 
 
 def queried_atom(program: Program, text: str) -> Atom:
