@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from ruledsl.belief.options import GIVEN
 from ruledsl.diagnostics import Diagnostic
+from ruledsl.lint.context import tests_of
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE
-from ruledsl.syntax.tree import Literal
 
 if TYPE_CHECKING:
     from ruledsl.dynamics.prediction import Event
@@ -26,19 +27,30 @@ def as_events(texts: Iterable[str]) -> list[Event]:
 
 
 def missing_first_state(program: Program) -> Iterator[Diagnostic]:
-    """A warning if there are no facts, though the action rules plainly expect some."""
-    if program.facts or program.tables:
+    """A warning if the first state lacks what the action rules plainly expect.
+
+    A file with facts is taken to be complete. One without, such as a learned file, relies on
+    `--given`, which may leave out a many-valued variable.
+    """
+    if program.tables or any(fact.span.path != GIVEN for fact in program.facts):
         return
     rules, signatures = program.action_rules, program.signatures
     supplied = {e.atom.name for rule in rules for e in rule.effects if e.value != FALSE}
     supplied.update(item.name for item in program.items)
-    for one in (c for rule in rules for c in rule.conditions if isinstance(c, Literal)):
-        name = one.atom.name
-        if name in program.defined or name in program.concluded or one.value == FALSE:
+    known = {one.atom.name for fact in program.facts for one in fact.literals}
+    known.update(program.defined, program.concluded)
+    for one in (test for rule in rules for test in tests_of(rule)):
+        signature = signatures[one.atom.name]
+        if signature.name in known or one.value == FALSE:
             continue
-        if not signatures[name].yes_no or name not in supplied:
-            lack = "is false" if signatures[name].yes_no else "has no value"
-            message = f"no first state is given, so {printer.name(name)} {lack}"
-            hint = "state what holds at first with --given FACT, or as facts in the file"
-            yield Diagnostic("no-first-state", message, one.span, hint, "warning")
-            return
+        name = printer.name(signature.name)
+        if not program.facts and not (signature.yes_no and signature.name in supplied):
+            lack = "is false" if signature.yes_no else "has no value"
+            message = f"no first state is given, so {name} {lack}"
+        elif not signature.yes_no and one.op != "!=":
+            message = f"the first state gives {name} no value"
+        else:
+            continue
+        hint = "state what holds at first with --given FACT, or as facts in the file"
+        yield Diagnostic("no-first-state", message, one.span, hint, "warning")
+        return

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ruledsl.belief.tables.threshold import DecisionThreshold
     from ruledsl.learning.tables.settings import TableSettings
 
-Texts = str | Iterable[str] | None
+Texts = str | Iterable[str] | Mapping[str, object] | None
 
 
 class OptionError(RuleError):
@@ -28,10 +28,15 @@ def refusal(message: str, hint: str = "") -> RuleError:
 
 
 def each(texts: Texts) -> tuple[str, ...]:
-    """One text or several, as a tuple."""
-    if isinstance(texts, Mapping):  # its keys alone would be read, and as true
-        hint = 'write them as in a file: ["~Bird", "0.2: Fever", "Color = red"]'
-        raise OptionError("expected a text or a list of texts, not a mapping", hint)
+    """One text or several, as a tuple. A dict or a pandas row gives a literal for each value."""
+    if hasattr(texts, "items"):
+        from ruledsl.data.assignments import as_texts
+
+        try:
+            texts = as_texts(texts)
+        except ValueError as error:
+            hint = 'write {"Bird": False, "Color(a)": "red"}, or ["~Bird", "0.2: Fever"]'
+            raise OptionError(str(error), hint) from None
     return (texts,) if isinstance(texts, str) else tuple(() if texts is None else texts)
 
 

@@ -7,5 +7,6 @@
 - `partitions` maps a function over data in parts, and `dataset` is a table in such parts.
 - `trace` is a log of steps, made by `trace_builder` from texts or by `table_trace` from a table,
   whose `trace_columns` have roles.
+- `assignments` reads a dict of values as a state or as facts.
 - `j_measure` scores a rule from its counts.
 """

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from array import array
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ruledsl.data.assignments import as_texts
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, constant
@@ -24,6 +26,7 @@ State = str | Sequence[str]
 EXAMPLE = (
     '{"state": ["on(a, b)", "Color(a) = red"], "action": "pick-up(a)", "next": ["holding(a)"]}'
 )
+_PHRASE = re.compile(r"[\w-]+(?: [\w-]+)+")  # `go left` is a name, as it is in a table
 _QUOTED_LENGTH = 60
 _NUMBERS = int, float, np.integer, np.floating
 _LARGEST_REWARD = 1e30
@@ -117,7 +120,7 @@ class TraceBuilder:
 
     def _frame(self, state: State, key: str) -> int:
         if not isinstance(state, str | list | tuple | set | frozenset):
-            raise self._fault(f'"{key}" must be a list of texts')
+            state = self._assignment(state, key)
         if state == self._last_frame[0]:
             return self._last_frame[1]
         texts = [state] if isinstance(state, str) else state
@@ -133,6 +136,16 @@ class TraceBuilder:
         frame = self._frames.setdefault(packed.tobytes(), len(self._frames))
         self._last_frame = state if isinstance(state, str) else list(state), frame
         return frame
+
+    def _assignment(self, state: object, key: str) -> list[str]:
+        if not isinstance(state, Mapping):
+            raise self._fault(f'"{key}" must be a list of texts, or an object of values')
+        try:
+            texts: list[str] = as_texts(state)
+        except ValueError as error:
+            hint = 'give each part a name of its own: {"x": 1, "y": 2, "Holding(key)": true}'
+            raise self._fault(f'in "{key}", {error}', hint) from None
+        return texts
 
     def _read(self, texts: Sequence[str], key: str) -> set[int]:
         if not all(isinstance(text, str) for text in texts):
@@ -180,7 +193,8 @@ class TraceBuilder:
         if not isinstance(text, str):
             raise self._fault('"action" must be a text')
         if text not in self._action_texts:
-            written = self._parse(parse_atom, text, "action")
+            is_phrase = _PHRASE.fullmatch(text)
+            written = Atom(text) if is_phrase else self._parse(parse_atom, text, "action")
             atom = Atom(written.name, written.args)
             self._check_use("action", Literal(atom))
             self._action_texts[text] = self._actions.setdefault(atom, len(self._actions))

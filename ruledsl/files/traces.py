@@ -22,6 +22,7 @@ STEPS = "<steps>"
 """The path of a trace that no file holds."""
 
 _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.gz)?$", re.IGNORECASE)
+_STATES = list, tuple, set, dict
 _LIKE_THIS = f"each line is one step, like {EXAMPLE}"
 
 
@@ -31,7 +32,7 @@ def is_trace(source: Any, columns: TraceColumns = NO_COLUMNS) -> bool:
         return True
     if isinstance(source, Iterable) and not isinstance(source, str | os.PathLike):
         first = next(iter(source), None)
-        listed = isinstance(first, Mapping) and isinstance(first.get("state"), list | tuple | set)
+        listed = isinstance(first, Mapping) and isinstance(first.get("state"), _STATES)
         return listed or (
             isinstance(first, Mapping) and {"state", "action", "next"} <= first.keys()
         )

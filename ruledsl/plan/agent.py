@@ -8,6 +8,7 @@ from functools import cache
 from attrs import evolve
 
 from ruledsl.arrays.types import Ids
+from ruledsl.data.assignments import as_texts
 from ruledsl.dynamics.initial import stated
 from ruledsl.dynamics.state_space import StateSpace
 from ruledsl.dynamics.step import History
@@ -89,10 +90,10 @@ class Agent:
     def act(self, percept: str | Iterable[str] = ()) -> str:
         """The action to take. Where nothing is to be gained, it is the first that applies.
 
-        A percept lists what holds, as a trace does. It may leave out facts that never change.
+        A percept is a list or a dict, as in a trace. It may leave out facts that never change.
         With `observable` lines, only those variables count, and the first percept does not.
         """
-        texts = frozenset([percept] if isinstance(percept, str) else percept)
+        texts = frozenset([percept] if isinstance(percept, str) else as_texts(percept))
         strategy, before = self._pool.strategy, self._situation
         situation = strategy.starts[0].situation
         if isinstance(strategy, BeliefStrategy):

@@ -126,7 +126,10 @@ def _clashes(rules: tuple[BeliefRule, ...], measured: set[str]) -> Iterator[Diag
                 message = (
                     f"rules conclude both {first} and {second}, but one variable takes one test"
                 )
-                hint = "use one bound throughout, or name the ranges and conclude those"
+                hint = (
+                    "use one bound throughout; or conclude named ranges, and give a range in place"
+                    " of the number:\nFault -> 0.7: Level = high | 0.3: Level = extreme"
+                )
                 related = ((first.span, "the other conclusion"),)
                 yield Diagnostic("two-bounds", message, second.span, hint, related=related)
                 break

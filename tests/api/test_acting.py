@@ -65,3 +65,23 @@ def test_commands_say_that_no_first_state_is_given(run, write, text, options, wa
         done = run(*command.split(), kb, *options.split())
         assert done.exit_code == 0
         assert (f"no first state is given, so {warned}" in done.stderr) == bool(warned)
+
+
+@pytest.mark.parametrize(
+    ("facts", "given", "warned"),
+    [("", "Room = dock", True), ("", "Room = dock & Fuel = 1", False), ("Room = dock", "", False)],
+)
+def test_commands_name_what_a_given_first_state_leaves_out(run, write, facts, given, warned):
+    kb = write("kb.rules", f"var Fuel: 0..3\nRoom = dock -go-> Fuel = Fuel - 1\n{facts}")
+    done = run("predict", kb, "--do", "go", *(["--given", given] if given else []))
+    assert ("the first state gives Fuel no value" in done.stderr) == warned
+
+
+def test_a_policy_reads_a_dict_by_its_values():
+    kb = ruledsl.parse("-grab-> Key\nKey -open-> Out\ndefine goal := Out")
+    policy = kb.plan()
+    assert [policy.act({"Key": held}) for held in (False, True)] == ["grab", "open"]
+
+
+def test_an_action_of_several_words_needs_no_quotes():
+    assert ruledsl.parse('-"go left"-> Left').predict("go left")["Left"] == 1

@@ -100,7 +100,7 @@ def test_next_may_be_left_out_for_prediction():
         ("[1]", "JSON object"),
         ("\udce9", "UTF-8"),
         ('{"state": [], "action": "go", "Next": []}', 'rename "Next"'),
-        ({"state": {"P": True}}, "list of texts"),
+        ({"state": 3}, "list of texts"),
         ({"next": [["P"]]}, "list of texts"),
         ({"action": 3}, "must be a text"),
         ({"objects": "a"}, "list of names"),
@@ -264,3 +264,13 @@ def test_any_input_gives_a_trace_or_a_diagnostic(tmp_path_factory, lines):
         assert str(error).encode().startswith(str(path).encode())
     else:
         assert 0 < len(steps(trace)) <= len(lines)
+
+
+def test_a_state_may_be_an_object_and_an_action_a_phrase():
+    state = {"x": 0, "has key": False, "Color(a)": "red", "gone": None}
+    step = {"state": state, "action": "go left", "next": {"x": -1, "has key": True}}
+    assert steps(read_trace([step])) == [
+        ("Color(a) = red & x = 0", '"go left"', '"has key" & x = -1')
+    ]
+    with pytest.raises(RuleError, match='in "state", the value of at is not'):
+        read_trace([step | {"state": {"at": [0, 1]}}])

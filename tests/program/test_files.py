@@ -2,6 +2,7 @@
 
 import os
 
+import pandas as pd
 import pytest
 
 import ruledsl
@@ -112,9 +113,13 @@ def test_a_method_warns_of_a_doubtful_given_name():
         ruledsl.parse("Bird -> Flies").explain("Flies", given="Brid")
 
 
-def test_a_mapping_is_not_taken_for_its_keys():
-    with pytest.raises(ruledsl.RuleError, match="not a mapping"):
-        ruledsl.parse("Bird -> Flies").infer(given={"Bird": False})
+@pytest.mark.parametrize("row", [dict, pd.Series])
+def test_a_dict_or_a_row_gives_its_values(row):
+    kb = ruledsl.parse('~Bird & "fee (USD)" > 2 & Color(a) = red & "load" = 1 & Age != _ -> H')
+    values = {"Bird": False, "fee (USD)": 2.5, "Color(a)": "red", "load": 1, "Age": float("nan")}
+    assert kb.infer(given=row(values))["H"].lower == 1
+    with pytest.raises(ruledsl.RuleError, match="the value of Age is not a text"):
+        kb.given(row({"Age": [1, 2]}))
 
 
 @pytest.mark.parametrize("given", [None, "A"])
