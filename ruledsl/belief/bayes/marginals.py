@@ -18,6 +18,7 @@ from ruledsl.data.table import UNKNOWN
 
 BATCH_CELLS = 4_000_000
 MANY_LINKS = 2000  # from here on, a bound on the treewidth is far quicker than a failed search
+_WORTH_HALVING = 4  # times its overhead, from which a tree's cells repay a search for smaller ones
 _ALL_TREES = 8  # times the limit, for all the trees of one network
 
 
@@ -57,6 +58,11 @@ class BucketTree:
             if 2**width > limit:
                 raise TooWide(2**width)
         self.order = elimination.elimination_order(sizes, links, limit)
+
+    @property
+    def overhead(self) -> int:
+        """The cells that take as long as ordering and visiting its nodes."""
+        return 5 * NODE_COST * len(self.nodes)
 
     def pieces(self, count: int) -> Iterator[Ids]:
         """That many members, a few at a time."""
@@ -114,8 +120,9 @@ def bucket_trees(batch: NetworkBatch, wanted: Sequence[int], limit: int) -> list
     while pending:
         nodes = pending.pop()
         try:
-            trees.append(BucketTree(batch, [(node,) for node in nodes], limit))
-            cells += trees[-1].order.cells + 5 * NODE_COST * len(trees[-1].nodes)
+            parts = _halved(batch, BucketTree(batch, [(node,) for node in nodes], limit))
+            trees += parts
+            cells += sum(tree.order.cells + tree.overhead for tree in parts)
         except TooWide:
             if len(nodes) < 2 or NODE_COST * len(batch.tables) > limit:
                 raise
@@ -126,6 +133,21 @@ def bucket_trees(batch: NetworkBatch, wanted: Sequence[int], limit: int) -> list
         if cells > _ALL_TREES * limit:
             raise TooWide(cells)
     return trees
+
+
+def _halved(batch: NetworkBatch, tree: BucketTree) -> list[BucketTree]:
+    """The tree, or trees for halves of its scopes for as long as those are much smaller."""
+    scopes, cells = list(tree.scopes), tree.order.cells
+    if len(scopes) < 2 or cells < _WORTH_HALVING * tree.overhead:
+        return [tree]
+    middle = len(scopes) // 2
+    try:
+        halves = [
+            BucketTree(batch, half, cells // 4) for half in (scopes[middle:], scopes[:middle])
+        ]
+    except TooWide:
+        return [tree]
+    return [part for half in halves for part in _halved(batch, half)]
 
 
 def _log(table: Floats) -> Floats:

@@ -1,10 +1,13 @@
 """Elimination and Jeffrey's rule, beside sums over the whole joint distribution."""
 
+import math
+import random
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import ruledsl
 from ruledsl.belief.bayes import marginals
 from ruledsl.belief.bayes.elimination import TooWide
 from ruledsl.belief.bayes.marginals import bucket_trees, impossible_core
@@ -180,3 +183,21 @@ def test_sources_with_extreme_probabilities_hold_if_they_can(seed):
     sources = rng.permutation(8)[: rng.integers(2, 9)].tolist()
     findings = {v: marginal(tilted / tilted.sum(), v) for v in sources}
     assert solved(observed(net, stated=findings), ()).possible.all()
+
+
+def test_a_wide_tree_gives_way_to_much_smaller_ones(monkeypatch):
+    rng = random.Random(0)
+    lines = [f"-0.1-> D{n}" for n in range(40)]
+    lines += (f"D{d} -0.5-> F{f}" for f in range(70) for d in rng.sample(range(40), 3))
+    text = "\n".join([*lines, f"combine {', '.join(f'F{f}' for f in range(70))}: causes", "F0"])
+    sizes, solve = [], marginals.BucketTree.marginals
+
+    def spy(tree, batch):
+        sizes.append(tree.order.cells)
+        return solve(tree, batch)
+
+    monkeypatch.setattr(marginals.BucketTree, "marginals", spy)
+    halved, largest = [belief.lower for belief in ruledsl.parse(text).infer()], max(sizes)
+    monkeypatch.setattr(marginals, "_WORTH_HALVING", math.inf)
+    assert halved == pytest.approx([belief.lower for belief in ruledsl.parse(text).infer()])
+    assert 4 * largest <= max(sizes)
