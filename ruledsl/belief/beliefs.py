@@ -31,6 +31,7 @@ from ruledsl.display.result import Result
 from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
 from ruledsl.match.constants import Constants
 from ruledsl.program import queries as asking
+from ruledsl.program.measurements import with_settled_tests
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import FALSE, Constant, spell
 from ruledsl.syntax.tree import BLANK, ORDERINGS, Atom, Literal, Var, passes
@@ -271,7 +272,7 @@ class Beliefs(Result):
             if not old or old.conflict != now.conflict or _change(old, now) > 0:
                 changes.append((old, now))
         if gone := [old for text, old in before.items() if text not in self._listed]:
-            program = self._inference.program
+            program = with_settled_tests(self._inference.program)
             stated = {program.show(one.atom) for fact in program.facts for one in fact.literals}
             changes += (
                 (old, None)

@@ -11,6 +11,7 @@ from ruledsl.arrays.types import Mask
 from ruledsl.belief.net import CAUSES, Net
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.program.logic import general_terms
+from ruledsl.program.measurements import variable_of_test
 from ruledsl.program.model import Program
 from ruledsl.program.open_rows import OpenRows, combine_line
 from ruledsl.syntax.tree import Atom, Literal, Var
@@ -36,7 +37,10 @@ def no_base_rates(
     program, shown = net.program, atoms[:MOST_NAMED]
     names = [*map(program.show, shown), *[f"{len(atoms) - len(shown)} more"] * (atoms != shown)]
     rates = [_base_rate(program, atom, "0.1") for atom in shown]
-    if len(atoms) == 1:
+    if len(atoms) == 1 and (test := variable_of_test(program, atoms[0])) != atoms[0]:
+        message = f"{names[0]} is not given, and rules conclude only {program.show(test)}"
+        lines = ["give its number, or use that same bound in this condition"]
+    elif len(atoms) == 1:
         message = f"{names[0]} has no base rate, and is not given"
         lines = [f"give it, or add its base rate{f', such as {rates[0]}' * bool(rates[0])}"]
     else:

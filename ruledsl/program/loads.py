@@ -119,6 +119,9 @@ class Attribute:
                 wanted = "yes or no" if known.yes_no else "a value that its var line lists"
                 message = f"the cell of {printer.name(cells.name)} in this row is not {wanted}"
                 hint = "correct the cell, or leave it empty"
+                if known.yes_no and not any(map(truth, cells.values)):
+                    atom = f"{printer.name(name)}(x)"
+                    hint = f"test its value; {atom} = _ says that it has one, and {atom} != _ none"
                 raise _row_fault(self.load, self._place(value), message, hint)
         table = FactTable(name, (self.ids,), None, span, cells)
         if known.yes_no:

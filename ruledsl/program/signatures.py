@@ -8,7 +8,7 @@ from ruledsl.diagnostics import Diagnostic, Span, did_you_mean
 from ruledsl.program.model import Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.tree import ORDERINGS, Atom, Literal, Var
+from ruledsl.syntax.tree import BLANK, ORDERINGS, Atom, Literal, Var
 
 YES_NO = (TRUE, FALSE)
 
@@ -146,3 +146,12 @@ def unknown(
         otherwise = f"the {kind}s are " + ", ".join(names[:12] + ["..."] * (len(names) > 12))
     hint = did_you_mean(printer.term(name), names, otherwise)
     return Diagnostic(f"unknown-{kind}", f"there is no {kind} {printer.term(name)}", span, hint)
+
+
+def contradiction_hint(signature: Signature) -> str:
+    """What to do about certain rules that disagree on a variable."""
+    hint = "give one a probability below 1, and its exception the conditions of both"
+    if signature.yes_no or not signature.values:
+        return hint
+    atom = Atom(signature.name, (*[BLANK] * signature.arity, signature.values[0]))
+    return f"{hint};\nor if several values may hold at once, make each a yes/no variable: {atom}"

@@ -66,6 +66,7 @@ TERMINAL_NAMES = {
     END: "the end",
 }
 
+_SPACED_NAME = 'a name with a space goes in quotes: "sepal length"'
 _EXAMPLES = {
     "FORALL": "forall x y. P(x) & R(x, y) -0.9-> Q(y)",
     "EXISTS": "exists x y. P(x) & R(x, y)",
@@ -165,6 +166,8 @@ def _hint(tokens: Sequence[Token], at: Token | None) -> str:
         return "to continue a statement on the next line, indent that line"
     if kind == "OPERATOR" and "NOT" in before[-2:]:
         return "for ~Color = red, write Color != red"
+    if kind == "NAME" and before[-1:] == ["NAME"] and _names_follow(before):
+        return _SPACED_NAME if "BY" in before else f"join conditions with &; {_SPACED_NAME}"
     if {"SUM", "MIN", "MAX", "MEAN"} & set(before):
         return "write it like define Spent(c) := sum t. Amount(t) where From(t) = c"
     if first.type in _EXAMPLES:
@@ -172,5 +175,11 @@ def _hint(tokens: Sequence[Token], at: Token | None) -> str:
     if before == ["NAME"] and (keyword := did_you_mean(first.text, STATEMENT_KEYWORDS)):
         return keyword
     if kind == "NAME" and before[-1:] == ["NAME"]:
-        return 'join conditions with &; a name with a space goes in quotes: "sepal length"'
+        return f"join conditions with &; {_SPACED_NAME}"
     return "a fact is 0.8: Fever, a rule is Fever & Cough -0.7-> Flu, an action is A -go,0.9-> B"
+
+
+def _names_follow(before: list[str]) -> bool:
+    """Whether conditions or columns have begun, and no keyword such as `where` is still due."""
+    aggregates = not {"SUM", "MIN", "MAX", "MEAN"}.isdisjoint(before)
+    return "BY" in before or ("WHERE" if aggregates else "DOT") in before

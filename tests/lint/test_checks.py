@@ -34,6 +34,7 @@ FOUND = {
     "spaced-arrow": ["forall n. L = n & M > n - 1 -> C", "A > B * 2 - 1 -> C"],
     "unordered-value": ["Age = old; Age > 60 -> C", "Since = 2020-01-01; Since > 2019 -> C"],
     "fact-as-header": ['load Is from "examples/family/people.csv"; Knows(name, sex)'],
+    "absent-value": [SUPPLIERS + 'forall s. debt(s) = "?" -> Risky(s)'],
     "shared-ids": [
         FIRMS + "forall s. debt(s) > 1 & since(s) > 2020-01-01 -> Risky(s)",
         FIRMS + "forall s: Supplier. -0.1-> Risky(s); forall f: Firm. -0.2-> Risky(f)",
@@ -231,6 +232,7 @@ QUIET = {
     "spaced-arrow": ["forall n. L = n & M > n -1-> C", "A > 2 - 0.5 -> C", "A > (B - 1) -> C"],
     "unordered-value": ["Age = 70; Age > 60 -> C", "Since = 2020-01-01; Since > 2019-01-01 -> C"],
     "fact-as-header": ['load Is from "examples/family/people.csv"; Knows(name, ada)'],
+    "absent-value": [SUPPLIERS + 'forall s. debt(s) != "" -> Owes(s)'],
     "shared-ids": [
         SUPPLIERS + 'load Invoice from "examples/suppliers/invoices.csv" by id',
         FIRMS + "forall s: Supplier, f: Firm. Owns(s, f) & since(f) > 2020-01-01 -> Risky(s)",

@@ -104,3 +104,20 @@ def test_a_fact_in_place_of_a_base_rate_is_reported_once(ran, run, draft, code):
 def test_an_uncertain_seed_among_causes_is_shown_as_a_cause(ran):
     rules = "combine Fire: causes; forall x y. Fire(x) & Next(x, y) -0.6-> Fire(y)"
     assert "-0.5-> Fire(a)" in ran(f"{rules}; Next(a, b) & Next(b, a); 0.5: Fire(a)", "").stderr
+
+
+@pytest.mark.parametrize(
+    ("draft", "given", "advice"),
+    [
+        ("A -> Advice = rest; B -> Advice = drink", "A & B", "yes/no variable: Advice(rest)"),
+        (
+            "-0.1-> Fan; Fan -0.9-> Temp > 95; -0.1-> Temp > 95; Temp > 110 -0.9-> Trips",
+            "Trips",
+            "rules conclude only Temp > 95",
+        ),
+        ("forall i. Paid Date(i) != _ -> Open(i)", "", "a name with a space goes in quotes"),
+        ('load Firm from "firms.csv" by Firm ID', "", "a name with a space goes in quotes"),
+    ],
+)
+def test_the_hint_names_the_real_cause(ran, draft, given, advice):
+    assert advice in ran(draft, given).stderr

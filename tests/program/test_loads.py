@@ -127,3 +127,25 @@ def test_initials_are_yes_and_no_where_the_rules_say_so(write, yes, no):
     assert believed(LOAD, "vip") == [f"vip(a) = {yes}", f"vip(b) = {no}"]
     kb = ruledsl.parse("-0.1-> H\nvip -0.9-> H")
     assert kb.infer(data=table, query="H")["H.decision"] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("test", "hints"),
+    [
+        ("land(x) = uk", ["did you mean UK?"]),
+        ("state(x) != clsoed", ["did you mean closed?"]),
+        ('state(x) = ""', ["an empty cell has no value; test for one with state(x) != _"]),
+        ("land(x) = US & state(x) = frozen", []),
+    ],
+)
+def test_a_text_that_no_cell_has_is_noted(write, test, hints):
+    write("firms.csv", "id,land,state\na,UK,closed\nb,DE,\n")
+    kb = ruledsl.parse(f"{LOAD}\nforall x. {test} -> H(x)")
+    assert [warning.hint for warning in kb.cautions()] == hints
+    assert "closed" not in str(kb.lint())
+
+
+def test_a_negated_column_of_values_gets_the_test_for_a_blank(write):
+    write("firms.csv", FIRMS)
+    with pytest.raises(ruledsl.RuleError, match=r"since\(x\) != _"):
+        believed(f"{LOAD}\nforall x. ~since(x) -> H(x)")

@@ -184,3 +184,11 @@ def test_whatever_is_typed_the_saved_file_means_what_the_session_does(enter, lin
 def test_a_path_keeps_its_backslashes(enter, write, typed, name):
     write(name, "A -> B")
     assert enter(f":load {typed}").startswith(f"Loaded {name}")
+
+
+def test_a_test_that_a_reading_settles_is_not_shown_as_unknown(enter):
+    for line in "-0.1-> Fault", "Fault -0.9-> Ping > 200", "-0.05-> Ping > 200":
+        enter(line)
+    moved = enter("Ping = 350")
+    assert "Fault" in moved
+    assert "Ping" not in moved

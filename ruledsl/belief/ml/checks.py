@@ -16,6 +16,7 @@ from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.net import Net
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.match.relation import GrowingRelation
+from ruledsl.program.signatures import contradiction_hint
 from ruledsl.syntax.tree import TOLERANCE
 
 _EXAMINED = 200  # variables, since two rules may clash on a million of them
@@ -80,7 +81,7 @@ def _warning(net: Net, state: Propagation, variable: int) -> Diagnostic:
     atom = program.show(net.atoms.atom(variable))
     if crossed:
         message = f"certain rules contradict each other on {atom}"
-        hint = "give one a probability below 1, and its exception the conditions of both"
+        hint = contradiction_hint(program.signatures[net.atoms.atom(variable).name])
     else:
         given = state.given is not None and state.given[variable, row]
         message = f"a certain rule contradicts what {'a row' if given else 'a fact'} says of {atom}"

@@ -20,6 +20,7 @@ from ruledsl.program.logic import (
     unify,
     unsatisfiable,
 )
+from ruledsl.program.signatures import contradiction_hint
 from ruledsl.syntax.tree import Atom, BeliefRule, Condition, Literal, Substitution, Var, guards_of
 
 MAX_STEPS = 20_000
@@ -56,7 +57,7 @@ def contradiction(context: LintContext) -> Iterator[Finding]:
             for rule, other, stated in _clashes(clauses, prover.stated.get(atom, []), context):
                 if (lines := frozenset((rule.span, other))) not in reported:
                     reported.add(lines)
-                    yield _contradiction(context.program.show(atom), rule.span, other, stated)
+                    yield _contradiction(context, atom, rule.span, other, stated)
 
 
 def _clashes(
@@ -71,12 +72,15 @@ def _clashes(
                 yield clause, span, stated
 
 
-def _contradiction(atom: str, rule: Span, other: Span, stated: bool) -> Finding:
+def _contradiction(
+    context: LintContext, variable: Atom, rule: Span, other: Span, stated: bool
+) -> Finding:
+    atom = context.program.show(variable)
     if stated:
         hint = "the fact stands; if the rule has exceptions, give it a probability below 1"
         message = f"a certain rule contradicts what a fact says of {atom}"
         return Finding(message, rule, hint, ((other, "the fact"),))
-    hint = "give one a probability below 1, and its exception the conditions of both"
+    hint = contradiction_hint(context.signatures[variable.name])
     message = f"certain rules contradict each other on {atom}"
     return Finding(message, rule, hint, ((other, "the other rule"),))
 

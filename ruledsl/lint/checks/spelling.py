@@ -12,12 +12,14 @@ from ruledsl.lint.findings import Finding, Fix
 from ruledsl.syntax import printer
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import tokens
-from ruledsl.syntax.tree import ActionDeclaration, Atom, Load, Node, ObjectDeclaration
+from ruledsl.syntax.tree import ActionDeclaration, Atom, Literal, Load, Node, ObjectDeclaration
 
 N = TypeVar("N", bound=Node)
 
 _NO_PUNCTUATION = str.maketrans("", "", "-_ ")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
+_BLANKS = ("", "?", "blank", "empty", "null", "na", "n/a", "nan")
+_MOST_CATEGORIES = 10_000  # more texts are names, many of which are close by chance
 SHORTEST = 4  # among shorter words, most near misses are words too
 
 
@@ -120,6 +122,49 @@ def _cells(context: LintContext) -> Iterator[Finding]:
                 hint += "" if context.running else ". Any command that runs the file quotes them"
                 yield Finding(f"{message} {difference(one, other)}", table.span, hint)
                 break
+
+
+def absent_value(context: LintContext) -> Iterator[Finding]:
+    """Tests of a loaded column for a text that no cell has, and that is a typo or means a blank."""
+    columns = grouped((t for t in context.program.tables if t.values), lambda table: table.name)
+    if not columns:
+        return
+    stated = {(one.atom.name, one.value) for one in chain(context.fact_literals, context.heads)}
+    tests = {
+        (one.atom.name, one.value): one
+        for one in _last_to_first(context.conditions)
+        if one.atom.name in columns and one.op in ("=", "!=")
+    }
+    for name, pairs in grouped(tests.keys() - stated, lambda pair: pair[0]).items():
+        words = sorted(value for _, value in pairs if isinstance(value, str))
+        if not words or context.signatures[name].closed:
+            continue
+        cells = {cell for t in columns[name] if t.values for cell in t.values.values}
+        texts = [cell for cell in cells if isinstance(cell, str)]
+        for word in (word for word in words if word not in cells):
+            test = tests[name, word]
+            if hint := _absent_hint(test, word, texts, context.running):
+                message = f"no cell of {printer.name(name)} is {printer.term(word)}"
+                yield Finding(message, test.span, hint)
+
+
+def _absent_hint(test: Literal, word: str, texts: list[str], may_quote: bool) -> str | None:
+    from ruledsl.data.spellings import clusters
+
+    if word.casefold() in _BLANKS:
+        hint = f"an empty cell has no value; test for one with {test.atom} != _"
+        return hint if test.op == "=" else None
+    if len(texts) > _MOST_CATEGORIES:
+        return None
+    near = next((text for text in sorted(texts) if _is_slip(word, text)), None)
+    if near is None or (_is_word(word) and clusters([word, near])):  # `similar-name` has those
+        return None
+    return f"did you mean {printer.term(near)}?" if may_quote else "a cell is spelt almost so"
+
+
+def _is_slip(word: str, text: str) -> bool:
+    same = _normalised(word) == _normalised(text)
+    return _digits(word) == _digits(text) and (same or _is_one_edit(word, text))
 
 
 def _last_to_first(nodes: Iterable[N]) -> list[N]:

@@ -38,6 +38,7 @@ CHECKS = {
     "detached-arrow": Check(misreadings.detached_arrow, caution=True),
     "spaced-arrow": Check(misreadings.spaced_arrow, caution=True),
     "unordered-value": Check(misreadings.unordered_value, caution=True),
+    "absent-value": Check(spelling.absent_value, caution=True, whole=True),
     "fact-as-header": Check(misreadings.fact_as_header, caution=True),
     "shared-ids": Check(misreadings.shared_ids, caution=True),
     "unsupplied-condition": Check(usage.unsupplied_condition, whole=True),
