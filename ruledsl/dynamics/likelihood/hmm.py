@@ -7,7 +7,7 @@ read. A step is matched in one world for each assignment to the hidden bits that
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from math import exp, inf, log
 from typing import NamedTuple, TypeVar
@@ -54,18 +54,24 @@ Edge = tuple[int, int, int, float]
 """A transition: the state before, the world, the state after, and its filtered probability."""
 
 
-class ItemPosterior(NamedTuple):
-    log_likelihood: Floats
-    """By step."""
+class ItemPriors(NamedTuple):
+    """What the earlier steps say of each step."""
+
     marginals: Floats
     """By step and item: the probability that it holds before the step."""
-    # The worlds that each step may be:
+    # The worlds that each step may be, of those in which no item is flipped:
     step: Ids
     world: Ids
     prior: Floats
-    """Given the earlier steps, for the world in which no item is flipped."""
+
+
+class ItemPosterior(NamedTuple):
+    log_likelihood: Floats
+    """By step."""
     posterior: Floats
     """By world, and summed over the steps, given the whole trace."""
+    priors: Callable[[], ItemPriors]
+    """Computed on demand, since fitting needs none."""
 
 
 class HiddenItems:
@@ -124,27 +130,28 @@ class HiddenItems:
         lags = [min(lag, len(steps)) for lag in self._rules.lags]
         hidden_states = _HiddenStates(count, lags, set().union(*self._before.values()), results)
         first, transitions = self._first(hidden_states.bits), cache(hidden_states.transitions)
-        belief, likelihoods, layers = first, [], []
-        priors: list[tuple[int, int, int, float]] = []
-        for step, (opens, start, unknowns) in enumerate(steps):
-            belief = first if opens else belief
-            options = [
-                (s, *transition) for s in belief for transition in transitions(s, start, unknowns)
-            ]
-            priors += (
-                (step, s, transitions(s, start, unknowns)[0][0], p) for s, p in belief.items()
-            )
-            # A step that no state explains still favours the states that explain most of it.
+
+        @cache
+        def weighted(
+            states: tuple[int, ...], start: int, unknowns: HiddenBits
+        ) -> tuple[int, float, list[Edge]]:
+            """The transitions that leave least unexplained, with likelihoods relative to the best."""
+            options = [(s, *each) for s in states for each in transitions(s, start, unknowns)]
             fewest = min(impossible[world] for _, world, _ in options)
             options = [option for option in options if impossible[option[1]] == fewest]
             best = max(logs[world] for _, world, _ in options)
-            weights = [belief[state] * exp(logs[world] - best) for state, world, _ in options]
-            total = sum(weights)
-            edges = [
-                (*option, w / total + _FLOOR) for option, w in zip(options, weights, strict=True)
-            ]
-            belief = defaultdict(float)
-            for _, _, following, probability in edges:
+            return fewest, best, [(*option, exp(logs[option[1]] - best)) for option in options]
+
+        belief, likelihoods, layers = first, [], []
+        priors: list[Belief] = []
+        for opens, start, unknowns in steps:
+            belief = first if opens else belief
+            priors.append(belief)
+            fewest, best, options = weighted(tuple(belief), start, unknowns)
+            weights = [belief[state] * weight for state, _, _, weight in options]
+            total, belief, edges = sum(weights), defaultdict(float), []
+            for (state, world, following, _), weight in zip(options, weights, strict=True):
+                edges.append((state, world, following, probability := weight / total + _FLOOR))
                 belief[following] += probability
             likelihoods.append(-inf if fewest else best + log(total))
             layers.append((opens, edges, belief))
@@ -152,13 +159,21 @@ class HiddenItems:
                 what = "the hidden items have too many joint values"
                 raise self._program.limits.refusal("states", what, self._program.items[0].span)
 
-        at, worlds = (np.array([prior[k] for prior in priors], np.intp) for k in (0, 2))
-        chance = np.array([prior[3] for prior in priors])
-        holds = ([prior[1] >> item & 1 for prior in priors] for item in range(count))
-        marginals = np.column_stack([sums(at, chance * bit, len(steps)) for bit in holds])
-        return ItemPosterior(
-            np.array(likelihoods), marginals, at, worlds, chance, _smoothed(layers, len(logs))
-        )
+        def predictive() -> ItemPriors:
+            rows = [
+                (step, state, transitions(state, start, unknowns)[0][0])
+                for step, ((_, start, unknowns), prior) in enumerate(
+                    zip(steps, priors, strict=True)
+                )
+                for state in prior
+            ]
+            at, worlds = (np.array([row[k] for row in rows], np.intp) for k in (0, 2))
+            chance = np.array([p for prior in priors for p in prior.values()])
+            holds = ([state >> item & 1 for _, state, _ in rows] for item in range(count))
+            marginals = np.column_stack([sums(at, chance * bit, len(steps)) for bit in holds])
+            return ItemPriors(marginals, at, worlds, chance)
+
+        return ItemPosterior(np.array(likelihoods), _smoothed(layers, len(logs)), predictive)
 
 
 class _HiddenStates:

@@ -24,7 +24,7 @@ from ruledsl.dynamics.likelihood.frames import (
     differences,
     values_at,
 )
-from ruledsl.dynamics.likelihood.hmm import HiddenItems, ItemPosterior
+from ruledsl.dynamics.likelihood.hmm import HiddenItems, ItemPosterior, ItemPriors
 from ruledsl.dynamics.likelihood.trellis import ChangeLikelihood, WorldLikelihoods
 from ruledsl.dynamics.prediction import Prediction, rounded
 from ruledsl.dynamics.rules import ActionRules
@@ -114,7 +114,7 @@ class Replay:
         step, atom, value, chance = self._possible_changes()
 
         # A change to a hidden item moves its marginal, which takes the place of the change.
-        items = self._posterior.marginals.copy() if count else np.empty((len(steps), 0))
+        items = self._priors.marginals.copy() if count else np.empty((len(steps), 0))
         item = Index([self._items]).find([atom])
         hidden, shown = item >= 0, item < 0
         signed = np.where(value == TRUE_ID, chance, -chance)
@@ -140,7 +140,7 @@ class Replay:
         changes = ((value != draws.present[target]) & (chance > 0)).nonzero()[0]
         step, world, prior = np.arange(len(self.worlds)), self.worlds, np.ones(len(self.worlds))
         if len(self._items):
-            step, world, prior = self._posterior.step, self._posterior.world, self._posterior.prior
+            step, world, prior = self._priors.step, self._priors.world, self._priors.prior
         owner, row = Index([draws.target_world[target[changes]]]).join([world])
         row = changes[row]
         return step[owner], draws.atom[target[row]], value[row], chance[row] * prior[owner]
@@ -149,13 +149,11 @@ class Replay:
         """Each hidden item's probability of being true before the step."""
         if not len(self._items):
             return {}
-        return dict(
-            zip(self._items.tolist(), self._posterior.marginals[step].tolist(), strict=True)
-        )
+        return dict(zip(self._items.tolist(), self._priors.marginals[step].tolist(), strict=True))
 
     @cached_property
-    def _posterior(self) -> ItemPosterior:
-        return self._forward_backward(self._by_world(None))
+    def _priors(self) -> ItemPriors:
+        return self._forward_backward(self._by_world(None)).priors()
 
     def _steps(self, batch: slice) -> StepBatch:
         examples = self._example[batch]

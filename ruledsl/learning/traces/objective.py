@@ -93,7 +93,9 @@ def complexity(log: Log, feature: Feature) -> float:
     match feature:
         case Holds(pattern, sign):
             objects = pattern.given[:-1] if log.facts[pattern.name].valued else pattern.given
-            existential = _EXISTENTIAL * bool(pattern.blanks) * (1 if sign else 2)
+            existential = (
+                _EXISTENTIAL * (len(pattern.given) < len(pattern.terms)) * (1 if sign else 2)
+            )
             return (
                 _naming_cost(objects)
                 + _lag_cost(pattern.lag)

@@ -34,6 +34,8 @@ MAX_VALUES = 64
 
 _MAX_PAIR_OBJECTS = 8  # a binary relation's argument may be named if it has at most this many
 _MAX_PATTERNS = 4000  # of one predicate
+_MAX_ATOMS = 20_000  # of one predicate are lifted,
+_MIN_ROWS = 32  # or those of so many rows
 _TERM_BITS = 40  # a key has a bit for each term, and above those the code of a constant
 _MULTIPLIER = 0x5851F42D4C957F2D  # of the polynomial hash of an atom's keys
 _BLANK = 0  # its number among the options for a pattern's argument
@@ -64,10 +66,18 @@ class PatternFinder:
         log = self._rows.log
         for lag, facts in product(range(log.history + 1), log.facts.values()):
             if not lag or facts.name in log.varying:
-                places, columns = facts.at(self._rows.frames(lag))
+                places, columns = facts.at(self._rows.frames(lag)[rows := self._sample(facts)])
                 nameable = self._nameable(facts, numbers=False)
-                for terms in self._lift(places, columns, nameable, [_BLANK]):
+                for terms in self._lift(rows[places], columns, nameable, [_BLANK]):
                     yield AtomPattern(facts.name, terms, lag)
+
+    def _sample(self, facts: Facts) -> Ids:
+        """Fewer rows for a large relation: the first, which have the changes, and a spread."""
+        size, atoms = self._rows.size, facts.rows.size / (facts.versions.max() + 1)
+        half = max(int(_MAX_ATOMS / max(atoms, 1)), _MIN_ROWS) // 2
+        if size <= 2 * half:
+            return np.arange(size)
+        return np.append(np.arange(half), np.linspace(half, size - 1, half, dtype=np.intp))
 
     def heads(self, facts: Facts, columns: Sequence[Ids]) -> list[AtomPattern]:
         """The patterns without blanks that name the given atom of some row, commonest first."""

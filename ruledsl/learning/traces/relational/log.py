@@ -328,6 +328,11 @@ class Log:
         valued = self.facts[pattern.name].valued
         return valued and len(pattern.blanks) == 1 and pattern.terms[-1] is None
 
+    def always_holds(self, pattern: AtomPattern) -> bool:
+        """Whether it only reads a variable without arguments, which every frame gives a value."""
+        facts = self.facts[pattern.name]
+        return facts.valued and pattern.terms == (None,) and facts.rows.size > facts.versions.max()
+
     def has_many(self, pattern: AtomPattern) -> bool:
         """Whether some frame has two atoms that differ only in the pattern's blanks."""
         if pattern not in self._has_many:

@@ -247,7 +247,7 @@ class Translator:
         """The conditions for a pattern with blanks."""
         if existential or not feature.sign:
             yield self._count_test(Count(feature.pattern), ">=" if feature.sign else "<", 1)
-        elif not binds:
+        elif not binds and not self._log.always_holds(feature.pattern):
             yield self._binder(feature)
         if binds and not self._glossary.the(feature.pattern.blanks[0]):
             yield self._binder(feature)

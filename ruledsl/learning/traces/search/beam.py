@@ -85,6 +85,10 @@ class ConditionSearch:
         rows = subsample(np.flatnonzero(self._among), _PAIR_ROWS)
         positive = [f for f, feature in enumerate(pool.features) if is_positive(feature)]
         positive = positive[: min(_PAIR_FEATURES, _PAIR_CELLS // size)]
+        among = pack(self._among)
+        splits = {(pool.words[f] & among).tobytes(): f for f in reversed(positive)}
+        constant = among.tobytes(), bytes(among.nbytes)
+        positive = sorted(f for split, f in splits.items() if split not in constant)
         if len(positive) < 2:
             return []
         table = unpack(pool.words[positive], size)[:, rows].astype(np.float32)

@@ -32,6 +32,7 @@ from ruledsl.match.relation import Relation, concatenate
 
 _MAX_EXAMPLES = 200_000  # beyond this, the steps are sampled
 _MAX_STEP_EXAMPLES = 10 * _MAX_EXAMPLES  # a step with more is left out
+_MAJOR_SHARE = 0.25  # a reference that names fewer of the changes leaves them to a free variable
 _MAX_GROUND_ATOMS = 16  # an effect on so few atoms is also searched atom by atom
 
 
@@ -128,7 +129,13 @@ class EffectExamples:
         if len(causes) > 1 and (thorough or not population.facts.arity):
             actions.insert(0, None)
         self.views = [v for a in actions for v in deictic_views(space, effect, a, thorough)]
-        unbound = thorough and not (population.facts.arity and self._names_every_change())
+        reached = bool(population.facts.arity) and self._name_every_change(self.views)
+        if population.facts.arity and not reached:
+            self.views = [view for view in self.views if view.is_direct or self._is_major(view)]
+        elif reached and len(distinct(effect.steps)) < len(effect.steps):
+            # A reference reaches one atom, so several changes in a step may need a free variable.
+            reached = self._name_every_change(view for view in self.views if view.is_direct)
+        unbound = thorough and not reached
         listed = unbound and not population.has_too_many_values
         atoms = population.atoms() if listed else self._no_atoms
         if unbound and population.facts.arity and effect.name in space.log.quantities:
@@ -151,9 +158,12 @@ class EffectExamples:
         self.borrowable = self._borrowable(known)
         """For each view, the bodies of other effects' rules that it can state too."""
         self._views = {(view.action, view.head): view for view in self.views}
-        for view in self.views:
-            if view.action is not None and not space.log.arities[view.action]:
-                view.general = self._views.get((None, view.head))
+        for view in self.views if thorough else ():
+            general = self._views.get((None, view.head), view)
+            if listed and not (view.head.frees or view.is_direct):
+                view.counting = None  # a free variable reaches the same atoms
+            elif not space.log.arities.get(view.action or "") or not view.exceeds(general):
+                view.counting = general
         self._places: dict[HeadView, Ids] = {}
         self._covers: dict[Candidate, ExampleCover] = {}
 
@@ -161,15 +171,13 @@ class EffectExamples:
     def _no_atoms(self) -> Relation:
         return Relation((np.empty(0, np.int32),) * (1 + len(self.effect.columns)))
 
-    def _names_every_change(self) -> bool:
-        """Whether the views' heads reach each changed atom, so that none needs a free variable.
-
-        References do not count if a step may change several, as they would each reach just one.
-        """
-        steps = self.effect.steps
-        views = (v for v in self.views if v.is_direct or len(distinct(steps)) == len(steps))
+    def _name_every_change(self, views: Iterable[HeadView]) -> bool:
         changes = concatenate([self._no_atoms, *(_atoms(v).take(v.happened) for v in views)])
         return changes.distinct().size == len(self.effect.steps)
+
+    def _is_major(self, view: HeadView) -> bool:
+        changes = self.space.log.takes(view.action, self.effect.steps).sum()
+        return bool(view.happened.sum() >= _MAJOR_SHARE * changes)
 
     def _without_prevented(
         self, atoms: Relation, unconditional: Iterable[Candidate]

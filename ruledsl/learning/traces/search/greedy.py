@@ -6,6 +6,7 @@ condition, add a pair of conditions.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from attrs import evolve, frozen
@@ -46,31 +47,26 @@ class Refinement:
 def hill_climb(
     examples: EffectExamples,
     start: Iterable[Candidate] = (),
-    views: Sequence[HeadView] = (),
     favoured: Sequence[Candidate] = (),
 ) -> EffectModel:
-    """The best rules found from `start`, with the heads of `views` or else of the examples."""
-    return _HillClimb(examples, views, favoured).run(start)
+    """The best rules found from `start`."""
+    return _HillClimb(examples, favoured=favoured).run(start)
 
 
 def best_of_restarts(examples: EffectExamples, quick: EffectModel) -> EffectModel:
-    """The best climb from no rules, the quick search's, rules for single atoms, and exact rules."""
+    """The best climb from no rules, the quick search's, ground rules, causes and exact rules."""
     model = hill_climb(examples)
     starts = [[rule for rule in quick.rules[1:] if examples.view(rule)]]
     alike = any(map(_follows_relation, model.rules)) or not any(map(_is_ground, model.rules))
     if not alike and (views := examples.ground_views()):
-        starts.append(list(hill_climb(examples, views=views).rules))
+        starts.append(list(_HillClimb(examples, views).run((), model.description_length).rules))
     for start in starts:
         if fit_model(examples, start).description_length < model.description_length:
             model = hill_climb(examples, start)
-    causes = _HillClimb(examples, (), ()).independent_causes(model)
+    causes = _HillClimb(examples).independent_causes(model)
     if any(rule.is_repeated and rule not in model.rules for rule in causes):
-        model = min(model, hill_climb(examples, causes), key=_length)
+        model = min(model, hill_climb(examples, causes), key=lambda m: m.description_length)
     return _or_exact(model)
-
-
-def _length(model: EffectModel) -> float:
-    return model.description_length
 
 
 def _or_exact(model: EffectModel) -> EffectModel:
@@ -80,9 +76,7 @@ def _or_exact(model: EffectModel) -> EffectModel:
     for start in (model, fit_model(examples, ())):
         if (rules := exact_rules(start, model.rules)) is None:
             break
-        exact = _HillClimb(examples, (), (), as_whole=True).prune(
-            fit_model(examples, rules, as_whole=True)
-        )
+        exact = _HillClimb(examples, as_whole=True).prune(fit_model(examples, rules, as_whole=True))
         if exact.is_exact and exact.description_length < best.description_length - _MIN_GAIN:
             best = exact
     return best
@@ -104,22 +98,24 @@ class _HillClimb:
     def __init__(
         self,
         examples: EffectExamples,
-        views: Sequence[HeadView],
-        favoured: Sequence[Candidate],
+        views: Sequence[HeadView] = (),
+        favoured: Sequence[Candidate] = (),
         as_whole: bool = False,
     ) -> None:
         self._examples, self._favoured, self._as_whole = examples, favoured, as_whole
         self._views, self._views_were_given = views or examples.views, bool(views)
         self._fitted: dict[frozenset[Candidate], EffectModel] = {}
 
-    def run(self, start: Iterable[Candidate]) -> EffectModel:
+    def run(self, start: Iterable[Candidate], budget: float = math.inf) -> EffectModel:
+        """It gives up once the rules alone cost more than the `budget`."""
         model = fit_model(self._examples, start, self._favoured)
         if not self._examples.thorough:
             model = self._improve(model, self._certain_borrowings())
         for _ in range(_MAX_ROUNDS):
             model = self.prune(model)
             self._fitted.clear()
-            if len(model.rules) > _MAX_RULES or model.is_exact:
+            cost = model.description_length + model.log_likelihood
+            if len(model.rules) > _MAX_RULES or model.is_exact or cost > budget:
                 break
             operators = self._additions, self._exchanges, self._pair_additions
             improved = (self._improve(model, operator(model)) for operator in operators)
@@ -151,7 +147,9 @@ class _HillClimb:
         rules = (*(rule for rule in model.rules if rule not in move.removed), *move.added)
         key = frozenset((self._examples.default, *rules))
         if key not in self._fitted:
-            self._fitted[key] = fit_model(self._examples, rules, self._favoured, self._as_whole)
+            self._fitted[key] = fit_model(
+                self._examples, rules, self._favoured, self._as_whole, model
+            )
         return self._fitted[key]
 
     def _gain(self, move: Refinement, model: EffectModel) -> float:

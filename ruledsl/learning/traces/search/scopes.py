@@ -37,8 +37,6 @@ _SAMPLED_OTHERS = 20_000
 _REFERENCE_ROWS = 600  # from which references are read
 _PATTERN_ROWS = 2000  # from which patterns are read
 _COUNT_ROWS = 4000  # on which counts are ranked
-_MAX_ATOMS = 400_000  # in the rows that are read, which are fewer where frames are large
-_MIN_ROWS = 32  # are read, however large the frames
 # The longest path to a reference, and the most terms. Rows with free variables are many more.
 _ACTION_REACH = 5, 32
 _FREE_REACH = 3, 16
@@ -114,9 +112,11 @@ class Scope:
     @cached_property
     def full_pool(self) -> FeaturePool:
         """Also the features that name particular objects."""
-        patterns = PatternFinder(self._pattern_rows, self.terms, name_objects=True).conditions()
-        features = features_of(self._pattern_rows, self.terms, patterns)
-        return FeaturePool.of(self.sample, [*features, *self._identities()])
+        rows, lifted = self._pattern_rows, set(self.patterns)
+        patterns = PatternFinder(rows, self.terms, name_objects=True).conditions()
+        ground = features_of(rows, (), (pattern for pattern in patterns if pattern not in lifted))
+        features = *self.lifted_pool.features, *ground, *self._identities()
+        return FeaturePool.of(self.sample, features)
 
     def count_search(self) -> CountSearch:
         """It is large, so it is kept only where several effects share the scope."""
@@ -141,9 +141,7 @@ class Scope:
 
     def _distinct_rows(self, strata: Sequence[Ids], most: int) -> StepRows:
         """Equally many rows of each stratum, which differ in their frame or their objects."""
-        log, sample = self.rows.log, self.sample
-        atoms = len(log.trace.members) / log.trace.frames * (log.history + 1)
-        most = max(_MIN_ROWS, min(most, int(_MAX_ATOMS / max(atoms, 1))))
+        sample = self.sample
         columns = [sample.frames(0), *map(sample.value, self.roots)]
         distinct = (s.take(np.sort(group([column[s] for column in columns])[0])) for s in strata)
         return sample.take(np.concatenate([subsample(s, most // len(strata)) for s in distinct]))

@@ -34,6 +34,7 @@ from ruledsl.learning.traces.relational.log import Effect, Log
 from ruledsl.learning.traces.relational.rows import StepRows, subsample
 from ruledsl.learning.traces.search.scopes import FeaturePool, Scope
 from ruledsl.learning.traces.settings import TraceSettings
+from ruledsl.learning.traces.statistics import log_likelihood_ratio
 
 _HEAD_ROWS = 2000  # changes from which heads are read
 _HEAD_OPTIONS = 500  # of the commonest patterns are compared
@@ -83,8 +84,15 @@ class HeadView:
         self.space, self.scope, self.head, self.thorough = space, scope, head, thorough
         self.action = scope.action
         self.possible, self.happened = scope.rows.outcomes(head)
-        self.general: HeadView | None = None
-        """For an action with no arguments, the view of the same head under any action."""
+        self.counting: HeadView | None = self if thorough else None
+        """The view whose counts it offers: itself, or that of the same head under any action."""
+
+    def exceeds(self, general: HeadView) -> bool:
+        """Whether the effect is significantly likelier here than in the general view."""
+        hits, rows = self.happened.sum(), self.possible.sum()
+        expected = rows * general.happened.sum() / max(general.possible.sum(), 1)
+        gain = log_likelihood_ratio(np.array([hits, rows, expected]))
+        return bool(hits > expected and gain > self.space.critical)
 
     @property
     def is_direct(self) -> bool:
@@ -127,10 +135,8 @@ class HeadView:
     @cached_property
     def _counts(self) -> tuple[list[Count], int]:
         """The counts on offer, and how many were tried to find them."""
-        if not self.thorough:
-            return [], 0
-        if self.general is not None:
-            return self.general._counts
+        if self.counting is not self:
+            return self.counting._counts if self.counting else ([], 0)
         pool, changes = self.scope.lifted_pool, pack(self.happened[self.scope.sampled])
         always = pool.only(pool.complexities < objective.SUPPORT).holding_in(changes)
         necessary = always.features if popcount(changes) >= _MIN_CHANGES else []
