@@ -147,7 +147,7 @@ def test_expected_draws_are_the_likelihoods_slopes(seed):
         for line in kb.simulate(6, 8, seed=seed)
     ]
     replay = Replay(kb.program, read_trace(lines))
-    given, counts, starts = replay.rules.probabilities, replay.expected(), replay.rules.starts
+    given, counts, starts = replay.rules.probabilities, replay.expectation()[1], replay.rules.starts
     for rule in range(len(kb.program.action_rules)):
         slots = [slot for slot in range(starts[rule], starts[rule + 1]) if given[slot] > 0]
         if len(slots) > 1:

@@ -97,7 +97,7 @@ class Frames:
         named += trace.object_lists
         sizes = np.array(list(map(len, named)))
         members = constants.ids(_constants(term for terms in named for term in terms))
-        found = []
+        firsts = []
         for batch in self.batches(trace.before):
             steps = np.arange(batch.start, batch.stop)
             world, literal = trace.gather(trace.before[batch])
@@ -106,8 +106,8 @@ class Frames:
             source = joined([literal, np.append(trace.taken[batch], listed) + len(trace.literals)])
             step, source = self._earliest(step, source)
             owner, place = expand_ranges((sizes.cumsum() - sizes)[source], sizes[source])
-            found.append((step[owner], members[place]))
-        step, member = self._earliest(*(joined(part[k] for part in found) for k in (0, 1)))
+            firsts.append((step[owner], members[place]))
+        step, member = self._earliest(*(joined(part[k] for part in firsts) for k in (0, 1)))
 
         arrivals = {step: new.tolist() for step, new in Grouping(step, 0, member)}
         always = frozenset(constants.ids(_named_objects(self._symbols.program)).tolist())
@@ -271,18 +271,18 @@ def taken(logic: BitLogic, named: Ids, actions: Ids) -> Ids:
 
 
 def values_at(rows: FrameAssignments, world: Ids, atom: Ids, symbols: Symbols) -> Ids:
-    found = Index([rows.world, rows.atom]).find([world, atom])
-    return np.where(found >= 0, np.append(rows.value, 0)[found], symbols.defaults[atom])
+    row = Index([rows.world, rows.atom]).find([world, atom])
+    return np.where(row >= 0, np.append(rows.value, 0)[row], symbols.defaults[atom])
 
 
 def differences(
     before: FrameAssignments, after: FrameAssignments, symbols: Symbols
 ) -> FrameAssignments:
     """The variables that changed, with their new values."""
-    found = Index([before.world, before.atom]).find([after.world, after.atom])
-    new = np.append(before.value, -1)[found] != after.value
+    row = Index([before.world, before.atom]).find([after.world, after.atom])
+    new = np.append(before.value, -1)[row] != after.value
     gone = np.ones(len(before.atom) + 1, np.bool_)
-    gone[found] = False
+    gone[row] = False
     lost = FrameAssignments(before.world, before.atom, symbols.defaults[before.atom])
     return FrameAssignments(
         *(joined([now[new], old[gone[:-1]]]) for now, old in zip(after, lost, strict=True))

@@ -135,7 +135,7 @@ class HiddenItems:
         def weighted(
             states: tuple[int, ...], start: int, unknowns: HiddenBits
         ) -> tuple[int, float, list[Edge]]:
-            """The transitions that leave least unexplained, with likelihoods relative to the best."""
+            """The transitions that leave least unexplained, weighted relative to the best."""
             options = [(s, *each) for s in states for each in transitions(s, start, unknowns)]
             fewest = min(impossible[world] for _, world, _ in options)
             options = [option for option in options if impossible[option[1]] == fewest]
@@ -194,14 +194,14 @@ class _HiddenStates:
         count = self._count
         read = (state >> self._lags[lag] * count + item & 1 for item, lag in unknowns.before)
         start += sum(bit << place for place, bit in enumerate(read)) << len(unknowns.after)
-        found = []
+        successors = []
         for flipped in range(1 << len(unknowns.after)):
             flips = sum((flipped >> place & 1) << item for place, item in enumerate(unknowns.after))
             now = (state & (1 << count) - 1) ^ flips
             for item, true in self._results.get(start + flipped, ()):
                 now = now & ~(1 << item) | true << item
-            found.append((start + flipped, (state << count | now) & self._kept))
-        return found
+            successors.append((start + flipped, (state << count | now) & self._kept))
+        return successors
 
 
 def _smoothed(layers: Sequence[tuple[bool, list[Edge], Belief]], worlds: int) -> Floats:

@@ -101,13 +101,19 @@ class Replay:
             return self._forward_backward(by_world).log_likelihood
         return np.where(by_world.impossible > 0, -np.inf, by_world.log)[self.worlds]
 
-    def expected(self, probabilities: Floats | None = None) -> Floats:
-        """The expected draws of each slot, by the instances that could have changed something."""
+    def expectation(self, probabilities: Floats | None = None) -> tuple[float, Floats]:
+        """The E-step of EM: the log-likelihood of what is possible, and each slot's expected draws.
+
+        Only the instances that could have changed something count.
+        """
         probabilities = self.rules.probabilities if probabilities is None else probabilities
+        by_world = self._by_world(probabilities)
         weights = np.bincount(self.worlds, minlength=len(self._example)).astype(float)
+        total = weights @ by_world.log
         if len(self._items):
-            weights = self._forward_backward(self._by_world(probabilities)).posterior
-        return self._likelihood.expected(probabilities, weights)
+            logs, weights, _ = self._forward_backward(by_world)
+            total = logs[np.isfinite(logs)].sum()
+        return float(total), self._likelihood.expected(probabilities, weights)
 
     def forecast(self) -> StepForecast:
         steps, count = np.arange(len(self.worlds)), len(self._items)
@@ -201,8 +207,8 @@ class Replay:
     def _observed(self) -> Ids:
         """Each target's next value, as logged or assumed."""
         draws, changes = self.draws, self._changes
-        found = Index([changes.world, changes.atom]).find([draws.target_world, draws.atom])
-        return np.where(found >= 0, np.append(changes.value, 0)[found], draws.present)
+        row = Index([changes.world, changes.atom]).find([draws.target_world, draws.atom])
+        return np.where(row >= 0, np.append(changes.value, 0)[row], draws.present)
 
     @cached_property
     def _results(self) -> Ids:
@@ -279,12 +285,12 @@ def _each(replay: Replay, trace: Trace) -> Iterator[Prediction]:
     )
     for batch in replay.frames.batches(trace.before):
         world, atoms, values = replay.frames.rows(trace.before[batch])
-        held = zip(atoms.tolist(), map(text, atoms.tolist(), values.tolist()), strict=True)
+        literals = zip(atoms.tolist(), map(text, atoms.tolist(), values.tolist()), strict=True)
         sizes = np.bincount(world, minlength=batch.stop - batch.start).tolist()
         for step, (size, count) in enumerate(
             zip(sizes, counts[batch].tolist(), strict=True), batch.start
         ):
-            present = dict(islice(held, size))
+            present = dict(islice(literals, size))
             before = dict.fromkeys(present.values(), 1.0)
             marginals = before.copy()
             before |= {text(item, TRUE_ID): rounded(p) for item, p in replay.hidden(step).items()}

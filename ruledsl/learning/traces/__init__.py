@@ -1,8 +1,9 @@
 """Action rules from logged steps. Start at `learner`, which lists the passes.
 
 `objective` is what they all minimise. `relational` makes features of the log, `search` finds rules
-for single effects, `clauses` joins those into whole rules, and `report` writes the file. Around the
-search, `alignment` matches unnamed objects, `noise` mends observation errors and `items` finds
-hidden state. `anchoring` and `graph_matching` serve `alignment`, and `rewards` adds rewards and
-endings. `fitting` and `scoring` work on any program's action rules.
+for single effects, `clauses` joins those into whole rules, `world_model` has the interpreter refit
+and replay them, and `report` writes the file. Around the search, `alignment` matches unnamed
+objects (with `anchoring` and `graph_matching`), `noise` mends observation errors, `items` finds
+hidden state, and `rewards` and `endings` add those. `fitting` and `scoring` work on any program's
+action rules.
 """

@@ -63,9 +63,11 @@ class AnchoredMatch:
             objects = tuple(self._ours[next(places)] if o is None else o for o in template)
             return cost((kind, objects), added)
 
-        found = solver(*self._frames, [self._places[start[o]] for o in self._theirs], reduced_cost)
+        solution = solver(
+            *self._frames, [self._places[start[o]] for o in self._theirs], reduced_cost
+        )
         match = list(start)
-        for theirs, place in zip(self._theirs, found, strict=True):
+        for theirs, place in zip(self._theirs, solution, strict=True):
             match[theirs] = self._ours[place]
         return match
 

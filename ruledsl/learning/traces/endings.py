@@ -23,9 +23,8 @@ from ruledsl.learning.traces.search.examples import EffectExamples
 from ruledsl.learning.traces.search.greedy import hill_climb
 from ruledsl.learning.traces.search.scopes import Scope
 from ruledsl.learning.traces.search.space import HypothesisSpace
+from ruledsl.learning.traces.settings import MAX_RULES
 from ruledsl.syntax.tree import Atom, Literal
-
-_MAX_LINES = 30
 
 
 class Endings(NamedTuple):
@@ -41,14 +40,16 @@ def find_endings(space: HypothesisSpace) -> Endings:
     Single tests that complete the list are judged with it as a whole, so each may be rare.
     """
     log = space.log.from_next_state(history=0)
-    done, own = log.trace.done, log.facts.get(DONE)
-    if not done.any() or (own and not own.width and (own.has(log.frames[NEXT], ()) == done).all()):
+    done, atom = log.trace.done, log.facts.get(DONE)
+    if not done.any() or (
+        atom and not atom.width and (atom.has(log.frames[NEXT], ()) == done).all()
+    ):
         return Endings([], np.empty(0, np.intp))
     scope = Scope(StepRows(log, np.arange(log.size)), None, done)
     pool, left, bodies = scope.full_pool, done.copy(), list[Body]()
     prices, others = Prices.of(0, pool.complexities), pack(~done[scope.sampled])
     significant, savings = Endings([], np.flatnonzero(left)), list[float]()
-    while left[scope.sampled].any() and len(bodies) < _MAX_LINES:
+    while left[scope.sampled].any() and len(bodies) < MAX_RULES:
         tests = pure_conjunction(pool, pack(left[scope.sampled]), others)
         if not tests:
             break

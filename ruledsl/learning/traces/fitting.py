@@ -1,8 +1,7 @@
-"""Maximum-likelihood probabilities of action rules, by expectation-maximisation (SQUAREM)."""
+"""Maximum-likelihood probabilities of action rules, by expectation-maximisation."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -15,6 +14,7 @@ from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.dynamics.rewards import DONE
 from ruledsl.learning.progress import quiet
 from ruledsl.learning.rounding import rounded_together
+from ruledsl.learning.squarem import squarem
 from ruledsl.learning.traces.alignment import align_objects
 from ruledsl.learning.traces.endings import with_done, with_last_states
 from ruledsl.program.model import Program
@@ -22,12 +22,8 @@ from ruledsl.syntax.tree import ActionRule, Literal
 
 Probabilities = dict[int, tuple[float, ...]]
 
-_ROUNDS = 60
-_TOLERANCE = 2e-6
+_CONVERGED = 1e-4  # nats
 _PSEUDO_COUNT = 0.02  # EM never moves a probability of 0 or 1, so it starts a little inside
-_MAX_STEP = 50  # of an extrapolation, in EM steps
-_MAX_SHRINK = 10  # an extrapolation divides no probability by more
-_TINY = 1e-300
 _DECIMALS = 3
 _NEVER = 0.05  # an outcome expected fewer times than this in the whole log did not happen
 _NO_FAILURE = 0.5  # a step that needed a rule to fail would count 1
@@ -84,28 +80,16 @@ def _estimate(replay: Replay, rules: int) -> tuple[Probabilities, dict[int, tupl
 
     def shares(amounts: Floats, otherwise: Floats) -> Floats:
         totals = np.bincount(owners, amounts)[owners]
-        return np.where(totals > 0, amounts / np.maximum(totals, _TINY), otherwise)
+        return np.asarray(np.divide(amounts, totals, out=otherwise.copy(), where=totals > 0))
 
-    def improve(chances: Floats) -> Floats:
-        return shares(replay.expected(chances), chances)
+    def step(chances: Floats) -> tuple[float, Floats]:
+        chances = shares(chances, replay.rules.probabilities)  # an extrapolation leaves the simplex
+        log_likelihood, drawn = replay.expectation(chances)
+        return log_likelihood, shares(drawn, chances)
 
-    chances = shares(
-        replay.rules.probabilities + _PSEUDO_COUNT * (owners < rules), np.zeros(len(owners))
-    )
-    for _ in range(_ROUNDS):
-        once = improve(chances)
-        twice = improve(once)
-        step, curvature = once - chances, twice - 2 * once + chances
-        if np.abs(twice - once).max(initial=0) < _TOLERANCE:
-            chances = twice
-            break
-        # Varadhan and Roland's extrapolation, kept inside the simplex.
-        length = min(max(math.sqrt(step @ step / (curvature @ curvature + _TINY)), 1), _MAX_STEP)
-        extrapolated = np.maximum(
-            chances + 2 * length * step + length**2 * curvature, twice / _MAX_SHRINK
-        )
-        chances = improve(shares(extrapolated, twice))
-    drawn = replay.expected(chances)
+    start = replay.rules.probabilities + _PSEUDO_COUNT * (owners < rules)
+    chances = squarem(step, start, _CONVERGED, quiet)
+    drawn = replay.expectation(chances)[1]
     drawn[drawn < _NEVER] = 0
     failures = starts[1:] - 1  # EM nears 0 slowly where a failure looks like an idle outcome
     drawn[failures[(drawn[failures] < _NO_FAILURE) & (sizes > 2)]] = 0

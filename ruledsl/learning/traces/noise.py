@@ -60,9 +60,9 @@ def denoise(theory: Theory, progress: Progress) -> tuple[Theory, float | None]:
     for _ in range(_SMOOTHING_ROUNDS):
         theory = quick_search(theory.space.of_trace(noise.smooth(theory)), progress)
     for _ in range(_OUTLIER_ROUNDS):
-        if len(kept := _without_outliers(theory)) == len(theory.trace):
+        if len(inliers := _without_outliers(theory)) == len(theory.trace):
             break
-        theory = quick_search(theory.space.of_trace(kept), progress)
+        theory = quick_search(theory.space.of_trace(inliers), progress)
     return theory, noise.miss_rate
 
 
@@ -179,11 +179,11 @@ class _NoiseModel:
             truths = np.zeros((2, end - start, len(present)), np.bool_)
             for truth, (rows, members) in zip(truths, shown, strict=True):
                 truth[rows, places.find([members])] = True
-            rows, found = by_step.join([np.arange(start, end)])
-            columns = places.find([literals[found]])
-            rows, found, columns = (column[columns >= 0] for column in (rows, found, columns))
+            rows, entries = by_step.join([np.arange(start, end)])
+            columns = places.find([literals[entries]])
+            rows, entries, columns = (column[columns >= 0] for column in (rows, entries, columns))
             expected = np.zeros(truths.shape)
-            np.maximum.at(expected, (signs[found], rows, columns), probabilities[found])
+            np.maximum.at(expected, (signs[entries], rows, columns), probabilities[entries])
             yield _Segment(present, truths[0], truths[1], expected)
 
     def _predictions(self, theory: Theory) -> tuple[Ids, Ids, Ids, Floats]:

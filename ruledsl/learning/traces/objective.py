@@ -172,8 +172,6 @@ class RuleOrigin(NamedTuple):
     """The bodies of the rules that it overrides."""
     borrowed: Sequence[frozenset[Feature]]
     """The bodies of other effects' rules that it contains."""
-    favoured: bool
-    """Whether its correlation with another effect has already paid for it."""
 
 
 def rule_set_cost(
@@ -196,9 +194,7 @@ def rule_set_cost(
     cost = once + _BASE_RATE * (base_rate > 0) + head_cost * (base_rate == 1)
     stated: set[object] = set()
     for origin, probability in zip(origins, others, strict=True):
-        if origin.favoured:
-            cost -= head_cost
-        elif origin.pool is not None:
+        if origin.pool is not None:
             cost += _rule_cost(log, critical, once, head_cost, origin, origin.pool, stated)
         if probability < 1:
             cost += _PROBABILITY

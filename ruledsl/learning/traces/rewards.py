@@ -31,11 +31,10 @@ from ruledsl.learning.traces.relational.rows import StepRows, subsample
 from ruledsl.learning.traces.search.covering import pure_conjunction
 from ruledsl.learning.traces.search.scopes import FeaturePool, Scope
 from ruledsl.learning.traces.search.space import HypothesisSpace
+from ruledsl.learning.traces.settings import MAX_CONDITIONS, MAX_RULES
 
 _MAX_ROWS = 6000  # distinct steps that the regression looks at
 _MAX_LEVELS = 20  # up to so many rewards, each gets an equal share of those rows
-_MAX_LINES = 30
-_MAX_CONDITIONS = 5  # that one search adds
 _MAX_FEATURES = 3000  # the simplest of an action's
 _PRECISION = 1e-6  # of the rewards' spread; a smaller error is none
 _DIGITS = 4  # of an amount that is only a mean
@@ -102,7 +101,7 @@ class _Regression:
 
     def _stepwise(self) -> list[RewardTerm]:
         terms = [RewardTerm()]
-        for _ in range(_MAX_LINES):
+        for _ in range(MAX_RULES):
             residuals = self._fit(terms)[1]
             if self._variance(residuals) <= self._floor:
                 break
@@ -117,7 +116,7 @@ class _Regression:
     def _by_amount(self, base: float) -> list[RewardTerm]:
         """Disjoint terms for each reward other than `base`, if the log shows such terms."""
         terms, left = [RewardTerm()], self._rewards != base
-        while left.any() and len(terms) < _MAX_LINES:
+        while left.any() and len(terms) < MAX_RULES:
             wanted = left & (self._rewards == self._rewards[left.argmax()])
             best = min(
                 self._pure_terms(wanted),
@@ -218,7 +217,7 @@ class _Regression:
         sums = np.array([residuals * self._weights, self._weights])[:, rows]
         for sign in (1, -1) if len(table) else ():
             inside, tests, reached = scope.sample.where(term.body), term.tests, 0.0
-            for _ in range(_MAX_CONDITIONS):
+            for _ in range(MAX_CONDITIONS):
                 excess, weight = sums[:, inside] @ table[:, inside].T
                 spread = np.maximum(weight * (1 - weight / self._size), 1 / 2)
                 scores = np.maximum(sign * excess, 0) / np.sqrt(spread)
@@ -255,10 +254,10 @@ def _weighted_sample(log: Log) -> tuple[Ids, Floats]:
     amounts, levels = np.unique(trace.rewards[logged], return_inverse=True)
     first, labels = group([trace.before[logged], trace.taken[logged], trace.after[logged], levels])
     counts, strata = np.bincount(labels), levels[first] * (len(amounts) <= _MAX_LEVELS)
-    kept, weights = [], []
+    samples, weights = [], []
     for stratum in np.unique(strata).tolist():
         members = np.flatnonzero(strata == stratum)
         drawn = subsample(members, _MAX_ROWS // (int(strata.max()) + 1))
-        kept.append(drawn)
+        samples.append(drawn)
         weights.append(counts[drawn] * counts[members].sum() / counts[drawn].sum())
-    return logged[first[np.concatenate(kept)]], np.concatenate(weights)
+    return logged[first[np.concatenate(samples)]], np.concatenate(weights)

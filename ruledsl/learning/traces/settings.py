@@ -1,4 +1,4 @@
-"""The trace learner's options, and the reader of `--near` files."""
+"""The trace learner's options and limits, and the reader of `--near` files."""
 
 from __future__ import annotations
 
@@ -9,6 +9,11 @@ from attrs import frozen
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.lexer import blocks, tokens
 from ruledsl.syntax.parser import parse_atom
+
+MAX_RULES = 40
+"""The searches stop at so many rules for one effect, or lines for rewards or endings."""
+MAX_CONDITIONS = 6
+"""One search for a conjunction adds at most so many conditions."""
 
 
 @frozen
@@ -29,14 +34,14 @@ def parse_near(text: str, path: str) -> dict[str, tuple[str, ...]]:
     """Reads lines such as `Lamp: Switch, Fuse`."""
     near: dict[str, tuple[str, ...]] = {}
     for block in blocks(text, path):
-        found = tokens(block, statement=False)
-        for place, token in enumerate(found):
+        line = tokens(block, statement=False)
+        for place, token in enumerate(line):
             expected = ("COLON",) if place == 1 else ("COMMA",) if place % 2 else ("NAME", "STRING")
-            if token.type not in expected or len(found) == 1:
+            if token.type not in expected or len(line) == 1:
                 hint = "write a variable, a colon and its neighbours: `Lamp: Switch, Fuse`"
                 message = f"cannot read `{token.text}` here"
                 raise RuleError(Diagnostic("near", message, token.span, hint))
-        if found:
-            name, *neighbours = (parse_atom(token.text, path).name for token in found[::2])
+        if line:
+            name, *neighbours = (parse_atom(token.text, path).name for token in line[::2])
             near[name] = (*near.get(name, ()), *neighbours)
     return near

@@ -64,4 +64,4 @@ def test_an_impossible_step_still_informs_its_other_changes():
     kb = ruledsl.parse("-a,0.3-> A\n-a,0.5-> B")
     replay = Replay(kb.program, read_trace([{"state": [], "action": "a", "next": ["A", "Z"]}]))
     assert replay.log_likelihood().tolist() == [-np.inf]
-    assert replay.expected().tolist() == pytest.approx([1, 0, 0, 1])
+    assert replay.expectation()[1].tolist() == pytest.approx([1, 0, 0, 1])

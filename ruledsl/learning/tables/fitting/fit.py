@@ -20,12 +20,12 @@ from ruledsl.belief.tables.columns import NameUsage, aligned, evidence
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, plural
 from ruledsl.learning.progress import Progress, quiet
+from ruledsl.learning.squarem import squarem
 from ruledsl.learning.tables.columns import find_column
 from ruledsl.learning.tables.coverage import concluded_columns, observed_column
 from ruledsl.learning.tables.fitting.conditional import ConditionalFit
 from ruledsl.learning.tables.fitting.divorcing import divorced
 from ruledsl.learning.tables.fitting.em import Completions
-from ruledsl.learning.tables.fitting.squarem import squarem
 from ruledsl.program.measurements import concluded_tests, settled_column
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax.tree import Atom, BeliefRule, Var

@@ -18,7 +18,7 @@ from ruledsl.learning.traces.clauses.clause import (
     without_idle_zeros,
 )
 from ruledsl.learning.traces.clauses.exceptions import reconcile_exceptions
-from ruledsl.learning.traces.clauses.moves import with_destinations, with_whole_outcomes
+from ruledsl.learning.traces.clauses.moves import with_whole_outcomes
 from ruledsl.learning.traces.clauses.outcomes import join_dependent
 from ruledsl.learning.traces.relational.candidates import ActionClause, Candidate
 from ruledsl.learning.traces.relational.features import (
@@ -48,8 +48,6 @@ def assemble(theory: Theory) -> list[ActionClause]:
         writable = _writable_rules(model, vetoes)
         if theory.is_arrival(model.rules[0].head):
             writable |= dict.fromkeys(_exceptions(vetoes, writable), 0)
-            places = theory.positions[model.examples.effect.name].places
-            writable = with_destinations(theory.space.log, writable, places)
         else:
             keeping += (_keeping(model, rule) for rule in vetoes)
         rules |= writable
@@ -95,21 +93,21 @@ def _keeping(model: EffectModel, veto: Candidate) -> ActionClause:
 
 def _writable_rules(model: EffectModel, vetoes: list[Candidate]) -> RuleProbabilities:
     """The model's rules with every value bound, less the vetoes and those that do nothing."""
-    found: RuleProbabilities = {}
+    writable: RuleProbabilities = {}
     for number, probability in enumerate(model.probabilities.tolist()):
         rule = _tied_to_arguments(model, model.rules[number]).without_equalities()
         if _has_unbound_value(model, rule):
             for bound, rate in _by_value(model, number, rule):
-                found.setdefault(bound, rate)
+                writable.setdefault(bound, rate)
         elif model.rules[number] in vetoes:
             certain = (other for other, p in model.learned if p == 1 and other.action)
             if any(model.examples.space.specificity.overrides(rule, other) for other in certain):
-                found[rule] = 0  # keeping the atom does not silence those
+                writable[rule] = 0  # keeping the atom does not silence those
         elif model.active[number] or probability:
-            found[rule] = probability
+            writable[rule] = probability
     action = model.examples.sole_action
-    found = {evolve(rule, action=rule.action or action): p for rule, p in found.items()}
-    return without_idle_zeros(found, model.examples.space.specificity)
+    writable = {evolve(rule, action=rule.action or action): p for rule, p in writable.items()}
+    return without_idle_zeros(writable, model.examples.space.specificity)
 
 
 def _tied_to_arguments(model: EffectModel, rule: Candidate) -> Candidate:

@@ -1,4 +1,4 @@
-"""Rewrites clauses so that, under overriding, together they mean what the separate rules did."""
+"""Rules with exceptions: rewrites joined clauses so that overriding keeps each effect's meaning."""
 
 from __future__ import annotations
 

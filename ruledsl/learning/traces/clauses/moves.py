@@ -9,10 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations, product
 
-from attrs import evolve
-
-from ruledsl.learning.traces.clauses.clause import ALMOST_CERTAIN, RuleProbabilities
-from ruledsl.learning.traces.relational.candidates import ActionClause, Candidate
+from ruledsl.learning.traces.relational.candidates import ActionClause
 from ruledsl.learning.traces.relational.features import (
     AtomPattern,
     Feature,
@@ -25,35 +22,8 @@ from ruledsl.learning.traces.relational.features import (
     with_supports,
 )
 from ruledsl.learning.traces.relational.invariants import whereabouts
-from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.relational.translation import Effects
 from ruledsl.learning.traces.search.theory import Theory
-
-
-def with_destinations(
-    log: Log, rules: RuleProbabilities, places: tuple[int, ...]
-) -> RuleProbabilities:
-    """Each free destination that a condition fixes becomes a reference."""
-    most = 1 if all(probability in (0, 1) for probability in rules.values()) else ALMOST_CERTAIN
-    return {_with_destination(log, rule, places): min(p, most) for rule, p in rules.items()}
-
-
-def _with_destination(log: Log, rule: Candidate, places: tuple[int, ...]) -> Candidate:
-    for free in (free for free in rule.head.frees if free.place in places):
-        for link in _links(rule, free):
-            if not log.has_many(link):
-                return _with_destination(log, rule.bind(free, link.blanks[0]), places)
-    return rule
-
-
-def _links(rule: Candidate, free: Free) -> Iterator[AtomPattern]:
-    """The rule's conditions that lead to the free variable, with a blank in its place."""
-    for feature in rule.body:
-        if isinstance(feature, Holds) and feature.sign and not feature.pattern.blanks:
-            pattern = feature.pattern
-            reached = (term for support in pattern.supports for term in support.given)
-            if pattern.terms.count(free) == 1 and len(pattern.terms) > 1 and free not in reached:
-                yield evolve(pattern, terms=tuple(None if t == free else t for t in pattern.terms))
 
 
 def scattered(theory: Theory, clauses: Sequence[ActionClause]) -> Iterator[str]:

@@ -205,14 +205,16 @@ def _live_together(a: _EffectRows, b: _EffectRows) -> list[list[int]]:
 def _regions(effects: Sequence[_EffectRows]) -> Iterator[_Region]:
     """Only rules whose instances range over the same objects can share a region."""
     first, labels = group([effect.states for effect in effects])
-    found: dict[tuple[Candidate, ...], tuple[Body, list[int]]] = {}
+    regions: dict[tuple[Candidate, ...], tuple[Body, list[int]]] = {}
     for label, row in enumerate(first.tolist()):
         active = [(r, e.bodies[r]) for e in effects for r in e.rules[e.states[row]]]
         ranges = {frozenset(f for f in body if isinstance(f, EachMatch)) for _, body in active}
         if len(ranges) == 1:
             conjunction = with_supports(feature for _, body in active for feature in body)
-            found.setdefault(tuple(rule for rule, _ in active), (conjunction, []))[1].append(label)
-    for rules, (body, members) in found.items():
+            regions.setdefault(tuple(rule for rule, _ in active), (conjunction, []))[1].append(
+                label
+            )
+    for rules, (body, members) in regions.items():
         yield _Region(rules, body, np.flatnonzero(np.isin(labels, members, kind="table")))
 
 
@@ -288,10 +290,10 @@ def _induce_outcomes(possible: Mask, happened: Mask) -> _OutcomeMixture | None:
     explains = ((effects[None] & possible[:, None]) == happened[:, None]).all(axis=2)
     best = _fit_mixture(effects, explains, counts)
     for outcome in np.argsort(best.probabilities, kind="stable").tolist():
-        kept = best.probabilities > 0
-        kept[outcome] = False
-        if explains[:, kept].any(axis=1).all():
-            fewer = _fit_mixture(effects, explains & kept, counts)
+        remaining = best.probabilities > 0
+        remaining[outcome] = False
+        if explains[:, remaining].any(axis=1).all():
+            fewer = _fit_mixture(effects, explains & remaining, counts)
             if fewer.log_likelihood > best.log_likelihood - objective.OUTCOME:
                 best = fewer
     order = np.argsort(-best.probabilities, kind="stable")[: np.count_nonzero(best.probabilities)]

@@ -114,14 +114,14 @@ class ClauseWriter:
 
 def _deictic(log: Log) -> set[Term]:
     """References such as "the fixated one", to a property that passes from object to object."""
-    found: set[Term] = set()
+    references: set[Term] = set()
     for name in log.fluents:
         facts, pattern = log.facts[name], AtomPattern(name, (None,))
         if facts.arity == facts.width == 1 and not log.has_many(pattern):
             before, after = (facts.has(log.frames[lag], ()) for lag in (0, NEXT))
             if before.mean() > _DEICTIC_SHARE and after[before].all():
-                found.update(pattern.blanks)
-    return found
+                references.update(pattern.blanks)
+    return references
 
 
 def _compared(features: Sequence[Feature]) -> set[Term]:

@@ -104,12 +104,12 @@ class PatternFinder:
         starts = np.flatnonzero(run_starts(hashes[order]))
         counts = np.diff(starts, append=len(order))
         commonest = order[starts[np.argsort(-counts, kind="stable")]]
-        found: dict[tuple[int, ...], None] = {}
+        patterns: dict[tuple[int, ...], None] = {}
         for row in zip(*(key[commonest].tolist() for key in keys), strict=True):
-            found.update(dict.fromkeys(product(*([*self._decode(key), *blank] for key in row))))
-            if len(found) > _MAX_PATTERNS:
+            patterns.update(dict.fromkeys(product(*([*self._decode(key), *blank] for key in row))))
+            if len(patterns) > _MAX_PATTERNS:
                 break
-        return [tuple(map(self._options.__getitem__, chosen)) for chosen in found]
+        return [tuple(map(self._options.__getitem__, chosen)) for chosen in patterns]
 
     def _decode(self, key: int) -> list[int]:
         """The numbers of a key's terms among the options. They hash faster than the terms."""
@@ -149,12 +149,12 @@ def reachable_terms(rows: StepRows, roots: Sequence[Term], depth: int, most: int
             if known + len(link.blanks) > most:
                 continue
             counts = rows.count(Count(link))
-            found = np.count_nonzero(counts)
-            if np.count_nonzero(counts == 1) >= max(_UNIQUE_SHARE * found, 1):
+            matched = np.count_nonzero(counts)
+            if np.count_nonzero(counts == 1) >= max(_UNIQUE_SHARE * matched, 1):
                 static = link.name not in log.fluents  # on a tie, a fluent is the likelier cause
                 # Coordinates are likely to be logged in the order in which relations take them.
                 logged = names.index(link.name) if log.numeric_variable(link.blanks[0]) else 0
-                rank = link.lag, len(link.blanks), -found, len(link.supports), static, logged
+                rank = link.lag, len(link.blanks), -matched, len(link.supports), static, logged
                 ranked.append((rank, link))
         for _, link in sorted(ranked, key=lambda entry: entry[0]):
             # Numbers that agree here, as at a goal in a corner, are still different variables.

@@ -171,8 +171,10 @@ class Log:
         table = Relation.of(cells, len(cells[0]))
         prints = set_fingerprints(owners, fingerprint(np.arange(len(literals)))[atoms], frames)
         _, first, versions = np.unique(prints, return_index=True, return_inverse=True)
-        kept = first[versions[owners]] == owners
-        rows = Relation((versions[owners[kept]], *table.take(atoms[kept]).columns))
+        representative = first[versions[owners]] == owners
+        rows = Relation(
+            (versions[owners[representative]], *table.take(atoms[representative]).columns)
+        )
         return Facts(literals[0].atom.name, valued, rows, versions)
 
     def _read_actions(self) -> None:
@@ -199,8 +201,8 @@ class Log:
             if not (values := self._integers(facts)):
                 continue
             steps, (*arguments, old) = facts.at(self.frames[0])
-            found = facts.rows.find([facts.versions[self.frames[NEXT][steps]], *arguments])
-            new = np.where(found >= 0, facts.rows.columns[-1][found], old)
+            following = facts.rows.find([facts.versions[self.frames[NEXT][steps]], *arguments])
+            new = np.where(following >= 0, facts.rows.columns[-1][following], old)
             numbers = np.zeros(len(self.constants), np.int64)
             numbers[facts.seen[-1]] = values
             actions = np.argmax(list(self.taking.values()), axis=0)[steps]
@@ -281,7 +283,7 @@ class Log:
     @cached_property
     def effects(self) -> list[Effect]:
         """Each kind of change that occurs, the commonest first."""
-        found = []
+        effects = []
         for facts in self.facts.values():
             before, after = self.frames[0], self.frames[NEXT]
             steps = np.flatnonzero(facts.versions[before] != facts.versions[after])
@@ -293,8 +295,10 @@ class Log:
                 if facts.name in self.partly_observed:
                     new &= facts.has(lacking[at], columns[:-1])
                 if new.any():
-                    found.append(Effect(facts.name, sign, at[new], tuple(c[new] for c in columns)))
-        return sorted(found, key=lambda effect: -len(effect.steps))
+                    effects.append(
+                        Effect(facts.name, sign, at[new], tuple(c[new] for c in columns))
+                    )
+        return sorted(effects, key=lambda effect: -len(effect.steps))
 
     @cached_property
     def partly_observed(self) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""Tells integer quantities from labels, by whether differences code their changes more briefly."""
+"""Model selection by description length: is an integer a quantity with increments, or a label?"""
 
 from __future__ import annotations
 

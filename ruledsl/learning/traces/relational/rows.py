@@ -102,8 +102,8 @@ class StepRows:
         if self._expanded is None or self._expanded[0] != link:
             index, starts, counts = self._matches(link)
             parents, places = expand_ranges(starts, counts)
-            columns, found = self.log.facts[link.name].rows.columns, index.order[places]
-            blanks: dict[Term, Ids] = {b: columns[b.place + 1][found] for b in link.blanks}
+            columns, atoms = self.log.facts[link.name].rows.columns, index.order[places]
+            blanks: dict[Term, Ids] = {b: columns[b.place + 1][atoms] for b in link.blanks}
             self._expanded = link, parents, self.take(parents, blanks)
         return self._expanded[1:]
 
@@ -154,12 +154,12 @@ class StepRows:
 
     def distinct(self, features: Iterable[Feature]) -> dict[bytes, Feature]:
         """The first feature with each bitset, less those that hold in all rows or in none."""
-        kept: dict[bytes, Feature] = {}
+        firsts: dict[bytes, Feature] = {}
         for feature in features:
-            kept.setdefault(self.words(feature).tobytes(), feature)
+            firsts.setdefault(self.words(feature).tobytes(), feature)
         for constant in (self.everything, np.zeros_like(self.everything)):
-            kept.pop(constant.tobytes(), None)
-        return kept
+            firsts.pop(constant.tobytes(), None)
+        return firsts
 
     def where(self, features: Iterable[Feature]) -> Mask:
         return unpack(self.all(features), self.size)

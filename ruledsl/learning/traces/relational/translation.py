@@ -115,9 +115,9 @@ class Translator:
         self._parents: dict[Term, Term] = {}  # a union-find forest of equal terms
         for feature in body:
             if isinstance(feature, Equal) and feature.sign:
-                kept, other = sorted(map(self._root, feature.given), key=self._preference)
-                if kept != other:
-                    self._parents[other] = kept
+                preferred, other = sorted(map(self._root, feature.given), key=self._preference)
+                if preferred != other:
+                    self._parents[other] = preferred
 
     def rule(
         self,

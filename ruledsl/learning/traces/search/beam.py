@@ -23,10 +23,10 @@ from ruledsl.learning.traces.relational.features import (
 )
 from ruledsl.learning.traces.relational.rows import subsample
 from ruledsl.learning.traces.search.space import HeadView
+from ruledsl.learning.traces.settings import MAX_CONDITIONS
 from ruledsl.learning.traces.statistics import log_likelihood_ratio, split_gain
 
 _BEAM_WIDTH = 2
-_MAX_DEPTH = 6  # conditions that one search adds
 _RATE_BINS = 5  # expected rates are binned, so that sums need only popcounts
 _MIN_RATE = 1e-7  # keeps log-odds finite
 # The search for pairs multiplies a matrix of rows and features by itself.
@@ -145,8 +145,8 @@ class ConditionSearch:
         """Adds conditions while they pay. The first may fall short, to pay with a second."""
         all_hits, all_rows, all_expected = self._whole
         among = pack(self._among)
-        found: list[_BeamEntry] = []
-        for _ in range(_MAX_DEPTH):
+        visited: list[_BeamEntry] = []
+        for _ in range(MAX_CONDITIONS):
             children: dict[bytes, _BeamEntry] = {}
             for entry, sums in beam:
                 hits, rows, expected = sums
@@ -163,10 +163,10 @@ class ConditionSearch:
             best = sorted(children.values(), key=lambda entry: -entry.gain)[:_BEAM_WIDTH]
             if not best:
                 break
-            found += best
+            visited += best
             beam = [(entry, self._sums(entry)) for entry in best]
-        ranked = sorted(found, key=lambda entry: -entry.gain)
-        return list(dict.fromkeys(ranked[:_BEAM_WIDTH] + found[:1]))  # and the best single one
+        ranked = sorted(visited, key=lambda entry: -entry.gain)
+        return list(dict.fromkeys(ranked[:_BEAM_WIDTH] + visited[:1]))  # and the best single one
 
     def _with_best_thresholds(self, features: list[Feature]) -> Body:
         """Moves each threshold from its quantile to the best cut, given the other conditions."""

@@ -28,8 +28,8 @@ from ruledsl.learning.traces.relational.features import (
 from ruledsl.learning.traces.relational.rows import StepRows
 from ruledsl.learning.traces.statistics import split_gain
 
-_KEPT = 12  # counts offered to the search for one effect
-_WEAKER_CAUSES, _KEPT_WEAKER = 2, 2  # more rounds of ranking, and the counts that each adds
+_OFFERED = 12  # counts offered to the search for one effect
+_WEAKER_CAUSES, _OFFERED_WEAKER = 2, 2  # more rounds of ranking, and the counts that each adds
 _MAX_LINKS = 24
 _MAX_BLANKS = 2  # of a link
 _MAX_FILTERS = 3  # of one count
@@ -106,15 +106,17 @@ class CountSearch:
         possible, happened = self._rows.outcomes(head)
         possible &= self._rows.where(necessary)
         scores = self._scores(possible, happened)
-        found = list(scores)[:_KEPT]
+        offered = list(scores)[:_OFFERED]
         for _ in range(_WEAKER_CAUSES):
             best = next(iter(scores), None)
             if best is None or scores[best] < _MIN_GAIN:
                 break
             possible = possible & (self._amounts(best) == 0)
             scores = self._score_all(self._simple, possible, happened, set())
-            found += [counted for counted in islice(scores, _KEPT_WEAKER) if scores[counted] > 0]
-        return list(dict.fromkeys(found))
+            offered += [
+                counted for counted in islice(scores, _OFFERED_WEAKER) if scores[counted] > 0
+            ]
+        return list(dict.fromkeys(offered))
 
     def _scores(self, possible: Mask, happened: Mask) -> dict[Count, float]:
         """The counts with up to one filter, and the extensions of the best, the best first."""

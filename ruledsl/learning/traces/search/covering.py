@@ -17,9 +17,7 @@ from ruledsl.learning.traces.relational.features import Body
 from ruledsl.learning.traces.search.model import EffectModel, fit_model
 from ruledsl.learning.traces.search.scopes import FeaturePool
 from ruledsl.learning.traces.search.space import HeadView
-
-_MAX_CONDITIONS = 6
-_MAX_RULES = 40
+from ruledsl.learning.traces.settings import MAX_CONDITIONS, MAX_RULES
 
 
 def pure_conjunction(pool: FeaturePool, positive: Bits, negative: Bits) -> Body | None:
@@ -41,7 +39,7 @@ def _grow(pool: FeaturePool, positive: Bits, negative: Bits) -> list[int] | None
     chosen: list[int] = []
     all_negative = negative
     while negative.any():
-        if len(chosen) == _MAX_CONDITIONS or not pool.features:
+        if len(chosen) == MAX_CONDITIONS or not pool.features:
             return None
         hits, misses = popcount(pool.words & positive), popcount(pool.words & negative)
         before = popcount(positive) / popcount(positive | negative)
@@ -70,11 +68,11 @@ def exact_rules(model: EffectModel, hints: Sequence[Candidate]) -> list[Candidat
     used = {examples.view(rule) for rule in hints}
     views = [view for view in examples.views if view.is_direct or view in used]
     while left.any():
-        found = filter(None, (_pure_rule(model, view, left) for view in views))
-        covers = {rule: from_integer(examples.cover(rule).bits, examples.size) for rule in found}
+        pure = filter(None, (_pure_rule(model, view, left) for view in views))
+        covers = {rule: from_integer(examples.cover(rule).bits, examples.size) for rule in pure}
         best = max(covers, key=lambda rule: (covers[rule] & left).sum(), default=None)
         # No later rule covers more than this one, so the rest cannot fit within the limit.
-        if best is None or (covers[best] & left).sum() * (_MAX_RULES - len(rules)) < left.sum():
+        if best is None or (covers[best] & left).sum() * (MAX_RULES - len(rules)) < left.sum():
             return None
         rules.append(best)
         left &= ~covers[best]

@@ -78,8 +78,8 @@ class Population:
         columns = [steps]
         for name in self._types:
             if name is None:
-                places, found = log.objects.index((0,)).join([log.episodes[columns[0]]])
-                objects = log.objects.columns[1][found]
+                places, matches = log.objects.index((0,)).join([log.episodes[columns[0]]])
+                objects = log.objects.columns[1][matches]
             else:
                 places, (objects,) = log.facts[name].at(log.frames[0][columns[0]])
             columns = [*(column[places] for column in columns), objects]
@@ -187,9 +187,9 @@ class EffectExamples:
         for rule in unconditional:
             if (rule.head.pattern.name, not rule.head.sign) == (self.effect.name, self.effect.sign):
                 rows = self.population.rows(atoms)
-                kept = rows.instances_of(rule) > 0
-                if not rows.outcomes(self.population.head)[1][kept].any():
-                    atoms, prevented = atoms.take(~kept), True
+                protected = rows.instances_of(rule) > 0
+                if not rows.outcomes(self.population.head)[1][protected].any():
+                    atoms, prevented = atoms.take(~protected), True
         return atoms, prevented
 
     @cached_property

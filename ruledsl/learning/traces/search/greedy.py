@@ -28,9 +28,8 @@ from ruledsl.learning.traces.search.covering import exact_rules
 from ruledsl.learning.traces.search.examples import EffectExamples
 from ruledsl.learning.traces.search.model import EffectModel, fit_model
 from ruledsl.learning.traces.search.space import HeadView
+from ruledsl.learning.traces.settings import MAX_RULES
 
-_MAX_RULES = 40
-_MAX_ROUNDS = 40
 _RETAINED_GAIN = 0.9  # the share of its gain that a move must keep to be made after a better one
 _MIN_VIEW_GAIN = 4.0  # nats that an indirect head must promise to be searched
 _MIN_GAIN = 1e-6  # less than this is rounding error
@@ -44,13 +43,9 @@ class Refinement:
     removed: tuple[Candidate, ...] = ()
 
 
-def hill_climb(
-    examples: EffectExamples,
-    start: Iterable[Candidate] = (),
-    favoured: Sequence[Candidate] = (),
-) -> EffectModel:
+def hill_climb(examples: EffectExamples, start: Iterable[Candidate] = ()) -> EffectModel:
     """The best rules found from `start`."""
-    return _HillClimb(examples, favoured=favoured).run(start)
+    return _HillClimb(examples).run(start)
 
 
 def best_of_restarts(examples: EffectExamples, quick: EffectModel) -> EffectModel:
@@ -99,23 +94,22 @@ class _HillClimb:
         self,
         examples: EffectExamples,
         views: Sequence[HeadView] = (),
-        favoured: Sequence[Candidate] = (),
         as_whole: bool = False,
     ) -> None:
-        self._examples, self._favoured, self._as_whole = examples, favoured, as_whole
+        self._examples, self._as_whole = examples, as_whole
         self._views, self._views_were_given = views or examples.views, bool(views)
         self._fitted: dict[frozenset[Candidate], EffectModel] = {}
 
     def run(self, start: Iterable[Candidate], budget: float = math.inf) -> EffectModel:
         """It gives up once the rules alone cost more than the `budget`."""
-        model = fit_model(self._examples, start, self._favoured)
+        model = fit_model(self._examples, start)
         if not self._examples.thorough:
             model = self._improve(model, self._certain_borrowings())
-        for _ in range(_MAX_ROUNDS):
+        for _ in range(MAX_RULES):
             model = self.prune(model)
             self._fitted.clear()
             cost = model.description_length + model.log_likelihood
-            if len(model.rules) > _MAX_RULES or model.is_exact or cost > budget:
+            if len(model.rules) > MAX_RULES or model.is_exact or cost > budget:
                 break
             operators = self._additions, self._exchanges, self._pair_additions
             improved = (self._improve(model, operator(model)) for operator in operators)
@@ -130,15 +124,15 @@ class _HillClimb:
 
         A noisy-OR of several kinds of neighbour is many moves from the thresholds that mimic it.
         """
-        examples, kept, causes = self._examples, [], []
+        examples, bases, causes = self._examples, [], []
         for rule, probability in model.learned:
             counts = [feature for feature in rule.body if count_in(feature)]
             if not counts:
-                kept.append(rule)
+                bases.append(rule)
             elif probability and (view := examples.view(rule)):
-                kept.append(base := rule.minus([*counts, *rule.supports]))
+                bases.append(base := rule.minus([*counts, *rule.supports]))
                 causes += [Refinement((base.plus([EachMatch(c)]),)) for c in view.counts]
-        model = fit_model(examples, kept)
+        model = fit_model(examples, bases)
         while (better := self._improve(model, causes)) is not model:
             model = better
         return model.rules[1:]
@@ -147,9 +141,7 @@ class _HillClimb:
         rules = (*(rule for rule in model.rules if rule not in move.removed), *move.added)
         key = frozenset((self._examples.default, *rules))
         if key not in self._fitted:
-            self._fitted[key] = fit_model(
-                self._examples, rules, self._favoured, self._as_whole, model
-            )
+            self._fitted[key] = fit_model(self._examples, rules, self._as_whole, model)
         return self._fitted[key]
 
     def _gain(self, move: Refinement, model: EffectModel) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -76,7 +76,6 @@ class EffectModel:
 def fit_model(
     examples: EffectExamples,
     rules: Iterable[Candidate],
-    favoured: Sequence[Candidate] = (),
     as_whole: bool = False,
     neighbour: EffectModel | None = None,
 ) -> EffectModel:
@@ -92,7 +91,7 @@ def fit_model(
     for place, cover in enumerate(covers):
         generals = sorted(examples.overridden(cover, present), key=places.__getitem__)
         inherited = [cover.overridden[general] for general in generals]
-        origins.append(_origin(examples, cover.rule, inherited, favoured))
+        origins.append(_origin(examples, cover.rule, inherited))
         if examples.is_veto(cover):
             generals += (other for other in covers if other.rule.action is None)
         silenced += ((place, places[general]) for general in generals)
@@ -110,11 +109,8 @@ def _origin(
     examples: EffectExamples,
     rule: Candidate,
     inherited: list[frozenset[Feature]],
-    favoured: Sequence[Candidate],
 ) -> RuleOrigin:
     view = examples.view(rule)
-    bodies = [other.body for other in favoured if examples.view(other) is view]
-    if view in examples.borrowable:
-        bodies = examples.borrowable[view] + bodies
+    bodies = examples.borrowable.get(view, ()) if view else ()
     borrowed = [frozenset(body) for body in bodies if rule.features.issuperset(body)]
-    return RuleOrigin(rule, view, inherited, borrowed, rule in favoured)
+    return RuleOrigin(rule, view, inherited, borrowed)

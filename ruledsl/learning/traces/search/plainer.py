@@ -1,4 +1,4 @@
-"""Restates conditions that reach for further objects by fewer that hold in the same examples."""
+"""Rule simplification: a chain of conditions gives way to fewer that cover the same examples."""
 
 from __future__ import annotations
 

@@ -54,9 +54,13 @@ class FeaturePool:
     def of(rows: StepRows, features: Iterable[Feature]) -> FeaturePool:
         """Of features that hold in the same rows, only the simplest is kept."""
         costs = objective.complexities_with_supports(rows.log, features)
-        kept = rows.distinct(sorted(costs, key=costs.__getitem__))
-        words = np.frombuffer(b"".join(kept), np.uint64).reshape(len(kept), len(rows.everything))
-        return FeaturePool(list(kept.values()), words, np.array([costs[f] for f in kept.values()]))
+        simplest = rows.distinct(sorted(costs, key=costs.__getitem__))
+        words = np.frombuffer(b"".join(simplest), np.uint64).reshape(
+            len(simplest), len(rows.everything)
+        )
+        return FeaturePool(
+            list(simplest.values()), words, np.array([costs[f] for f in simplest.values()])
+        )
 
     @cached_property
     def counts(self) -> list[tuple[int, Count]]:
@@ -75,9 +79,9 @@ class FeaturePool:
         return self.only(popcount(rows & ~self.words) == 0)
 
     def only(self, wanted: Sequence[bool] | Mask) -> FeaturePool:
-        kept = np.flatnonzero(wanted)
-        features = [self.features[place] for place in kept]
-        return FeaturePool(features, self.words[kept], self.complexities[kept])
+        places = np.flatnonzero(wanted)
+        features = [self.features[place] for place in places]
+        return FeaturePool(features, self.words[places], self.complexities[places])
 
 
 class Scope:

@@ -189,7 +189,7 @@ def is_well_typed(log: Log, head: AtomPattern) -> bool:
 def _set_cover(named: dict[AtomPattern, Mask]) -> list[AtomPattern]:
     """A greedy set cover of the changes, and then the patterns that no chosen one dominates."""
     left = sorted(named, key=lambda pattern: len(pattern.supports))
-    kept: list[AtomPattern] = []
+    chosen: list[AtomPattern] = []
     covered: Mask = np.zeros(1, np.bool_)
 
     def coverage(pattern: AtomPattern) -> tuple[int, int]:
@@ -197,8 +197,8 @@ def _set_cover(named: dict[AtomPattern, Mask]) -> list[AtomPattern]:
 
     while left:
         best = max(left, key=coverage)
-        kept.append(best)
+        chosen.append(best)
         covered = covered | named[best]
-        full = sum(bool(pattern.supports) for pattern in kept) >= _MAX_DEICTIC_HEADS
+        full = sum(bool(pattern.supports) for pattern in chosen) >= _MAX_DEICTIC_HEADS
         left = [p for p in left if (named[p] & ~named[best]).any() and not (full and p.supports)]
-    return kept
+    return chosen

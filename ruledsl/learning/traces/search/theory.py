@@ -23,7 +23,6 @@ from ruledsl.learning.traces.relational.features import (
 )
 from ruledsl.learning.traces.relational.invariants import Position, position, whereabouts
 from ruledsl.learning.traces.relational.log import Effect
-from ruledsl.learning.traces.search.correlated import with_shared_terms
 from ruledsl.learning.traces.search.examples import EffectExamples
 from ruledsl.learning.traces.search.greedy import best_of_restarts, hill_climb
 from ruledsl.learning.traces.search.model import EffectModel
@@ -178,9 +177,7 @@ def thorough_search(theory: Theory, progress: Progress) -> Theory:
             examples = EffectExamples(theory.space, effect, True, known, unconditional)
             models[done] = plainest(best_of_restarts(examples, quick))
             known += models[done].rules[1:]
-    return evolve(
-        theory, models=with_shared_terms(models), unconditional=unconditional, positions=positions
-    )
+    return evolve(theory, models=tuple(models), unconditional=unconditional, positions=positions)
 
 
 def _certain(models: Iterable[EffectModel]) -> list[Candidate]:
