@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ruledsl.belief.options import GIVEN
+from ruledsl.belief.options import GIVEN, LEARNED
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.lint.context import tests_of
 from ruledsl.program.model import Program
@@ -29,12 +29,13 @@ def as_events(texts: Iterable[str]) -> list[Event]:
 def missing_first_state(program: Program) -> Iterator[Diagnostic]:
     """A warning if the first state lacks what the action rules plainly expect.
 
-    A file with facts is taken to be complete. One without, such as a learned file, relies on
-    `--given`, which may leave out a many-valued variable.
+    A file with facts is taken to be complete. One without relies on `--given`, and rules that were
+    just learned on what is typed. Either may leave out a many-valued variable.
     """
-    if program.tables or any(fact.span.path != GIVEN for fact in program.facts):
-        return
     rules, signatures = program.action_rules, program.signatures
+    written = any(fact.span.path != GIVEN for fact in program.facts)
+    if program.tables or (written and any(rule.span.path != LEARNED for rule in rules)):
+        return
     supplied = {e.atom.name for rule in rules for e in rule.effects if e.value != FALSE}
     supplied.update(item.name for item in program.items)
     known = {one.atom.name for fact in program.facts for one in fact.literals}

@@ -7,6 +7,7 @@ from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any
 
+from ruledsl.api.acting import missing_first_state
 from ruledsl.api.arguments import OptionError, at_least
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.display.parts import Part, Styled
@@ -79,6 +80,11 @@ class Policy(Result):
 
     @cached_property
     def warnings(self) -> tuple[Diagnostic, ...]:
+        """What the first state lacks, and what keeps the goal out of reach."""
+        return *missing_first_state(self._strategy.task.space.model.original), *self._obstacles
+
+    @cached_property
+    def _obstacles(self) -> tuple[Diagnostic, ...]:
         """For a goal that cannot be reached, the conditions that can never hold."""
         task = self._strategy.task
         if not task.endings.goal or task.objective.rewarded or self.bound:
@@ -131,7 +137,7 @@ class Policy(Result):
     @cached_property
     def _parts(self) -> list[Part]:
         parts = list(report.summary(self._strategy))
-        parts += (f"Why: {warning.message}." for warning in self.warnings)
+        parts += (f"Why: {warning.message}." for warning in self._obstacles)
         if self.action:
             parts += "", *report.alternatives(self._strategy)
             parts += "", Styled("The likeliest course", "title"), *report.course(self._strategy)

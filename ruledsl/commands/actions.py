@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ruledsl.api.acting import missing_first_state
+from ruledsl.diagnostics import RuleError
 from ruledsl.shell import options
 from ruledsl.shell.output import show, warn, write
 from ruledsl.shell.status import counted
@@ -64,9 +65,12 @@ def plan(
     kb: KnowledgeBase, do: tuple[str, ...], see: tuple[str, ...], as_json: bool, **settings: Any
 ) -> None:
     """The best next action for the goal or the rewards, and what the policy achieves."""
-    warn(missing_first_state(kb.program))
-    with options.usage_errors():
-        policy = kb.plan(do=options.events(do, see), **options.plan_options(settings))
+    try:
+        with options.usage_errors():
+            policy = kb.plan(do=options.events(do, see), **options.plan_options(settings))
+    except RuleError:
+        warn(missing_first_state(kb.program))  # it may be the cause; a policy carries it itself
+        raise
     show(policy, as_json)
 
 

@@ -85,3 +85,11 @@ def test_a_policy_reads_a_dict_by_its_values():
 
 def test_an_action_of_several_words_needs_no_quotes():
     assert ruledsl.parse('-"go left"-> Left').predict("go left")["Left"] == 1
+
+
+def test_a_policy_carries_the_warning_about_its_first_state(run, write):
+    text = "Room = dock -go-> Room = hall\nreward 1 when Room = hall\n"
+    assert [one.code for one in ruledsl.parse(text).plan(horizon=2).warnings] == ["no-first-state"]
+    assert not ruledsl.parse(text).plan(given="Room = dock", horizon=2).warnings
+    done = run("plan", write("kb.rules", text), "--horizon", "2")
+    assert done.stderr.count("no-first-state") == 1
