@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import ruledsl
 from ruledsl.program import queries
@@ -12,8 +13,9 @@ def test_a_distribution_is_a_value():
     heard = start.do("listen").see("Heard = left")
     assert (heard.chance("Tiger = left"), start.chance("Tiger = left")) == (0.85, 0.5)
     assert heard.history == (("do", "listen"), ("see", "Heard = left"))
-    (tiger,) = (fact for fact in heard.facts() if "Tiger" in str(fact))
-    assert sorted(str(tiger).split(" | ")) == ["0.15: Tiger = right", "0.85: Tiger = left"]
+    assert heard.marginals() == pytest.approx(
+        {"Heard = left": 1, "Tiger = left": 0.85, "Tiger = right": 0.15}
+    )
     rng = np.random.default_rng(0)
     samples = [heard.sample("open(right)", rng) for _ in range(100)]
     assert all(list(after.marginals()) == line["next"] for after, line in samples)
@@ -39,5 +41,5 @@ def test_a_distribution_goes_on_under_new_rules_and_facts():
 
 
 def test_belief_rules_are_told_what_is_false():
-    facts = ruledsl.parse("-a,0-> Up\n~Up -> Alarm").start().do("a").facts()
-    assert list(map(str, facts)) == ["~Up"]
+    kb = ruledsl.parse("-a,0-> Up\n~Up -> Alarm")
+    assert kb.infer(do="a")["Alarm"].lower == 1

@@ -36,6 +36,6 @@ def test_a_rule_that_may_apply_needs_no_note():
     assert not ruledsl.parse("A -a-> B\n0.1: A").predict("a").notes
 
 
-def test_asking_a_state_for_a_belief_gets_a_note():
+def test_a_belief_after_a_step_is_explained():
     kb = ruledsl.parse("A -0.9-> F\n-a-> A")
-    assert "belief rules conclude F" in str(kb.explain("F", do="a"))
+    assert str(kb.explain("F", do="a")).startswith("F: 0.9")
