@@ -29,8 +29,8 @@ from ruledsl.files.tables import read_table
 from ruledsl.learning.progress import quiet
 from ruledsl.learning.tables import counting
 from ruledsl.learning.tables.columns import profile_table
-from ruledsl.learning.tables.itrule import top_rules
 from ruledsl.learning.tables.settings import TableSettings
+from ruledsl.learning.tables.top_rules.itrule import top_rules
 
 TOP = 100
 JOB = ["--top", TOP, "--categorical", "--keep-unknown", "--keep-redundant"]

@@ -50,7 +50,7 @@ class ClauseCode:
         self._condition = math.log(4 * (len(graph.properties) + len(graph.labels)) + 1)
         self._node = math.log(graph.size)
         self.naming = self._node * (graph.property_edges[1] != ANY)
-        """What each property takes for the neighbour that it names."""
+        """The length that each property adds by naming a neighbour."""
 
     def length(self, clause: PathClause) -> float:
         named = sum(self._node for node in clause.constants if node != ANY)
@@ -71,6 +71,6 @@ class Groundings(NamedTuple):
     def total(self) -> float:
         return self.weight * len(self.examples)
 
-    def where(self, kept: Mask) -> Groundings:
-        places = kept.nonzero()[0]
+    def where(self, mask: Mask) -> Groundings:
+        places = mask.nonzero()[0]
         return Groundings(self.nodes.take(places, axis=1), self.examples[places], self.weight)

@@ -37,7 +37,7 @@ def fit(
         matched.append(one)
         progress("matching rules", len(matched), len(program.concluded))
     complete = completeness.estimate(_precisions(one) for one in matched if one.incomplete)
-    found: dict[int, float] = {}
+    probabilities: dict[int, float] = {}
     for one in matched:
         way = program.combine.get(one.name)
         if way == "evidence":
@@ -49,8 +49,8 @@ def fit(
         for place in (~applied).nonzero()[0].tolist():
             message = "this rule applies to nothing in the data, so it keeps its probability"
             notes.append(Diagnostic("not-fitted", message, one.rules[place].span, "", "warning"))
-        found |= _rounded(one, {int(k): float(fitted[k]) for k in applied.nonzero()[0]})
-    return found, notes
+        probabilities |= _rounded(one, {int(k): float(fitted[k]) for k in applied.nonzero()[0]})
+    return probabilities, notes
 
 
 def _rounded(matched: MatchedRules, fitted: dict[int, float]) -> dict[int, float]:
@@ -61,12 +61,12 @@ def _rounded(matched: MatchedRules, fitted: dict[int, float]) -> dict[int, float
         exclusive = rule.conclusion.op == "=" and rule.conclusion.value != TRUE
         key = (rule.conditions, rule.types, rule.conclusion.atom) if exclusive else place
         choices.setdefault(key, []).append(place)
-    found: dict[int, float] = {}
+    probabilities: dict[int, float] = {}
     for places in choices.values():
         shares = [fitted[place] for place in places]
         shares = rounded_together(shares) if sum(shares) < 1 + 1e-9 else list(map(rounded, shares))
-        found |= {matched.numbers[k]: p for k, p in zip(places, shares, strict=True)}
-    return found
+        probabilities |= {matched.numbers[k]: p for k, p in zip(places, shares, strict=True)}
+    return probabilities
 
 
 def _tallies(matched: MatchedRules, instances: Any) -> tuple[Floats, Floats]:

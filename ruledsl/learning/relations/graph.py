@@ -152,12 +152,14 @@ class FactGraph:
 
     def _edge_properties(self) -> list[ObjectProperty]:
         """Having some edge of a label, and having one to a much-linked neighbour."""
-        found, named = [], []
+        properties, named = [], []
         for label, (literal, sources, destinations) in enumerate(self.labels):
             if literal.value == DESTINATION:
                 continue  # the tests of its value say the same
             if literal.atom.name not in self.uncertain:
-                found.append(ObjectProperty(literal.bind({DESTINATION: BLANK}), sources, label))
+                properties.append(
+                    ObjectProperty(literal.bind({DESTINATION: BLANK}), sources, label)
+                )
             first, groups = group([destinations])
             counts = np.bincount(groups)
             for place in np.argsort(-counts, kind="stable")[:_MOST_NAMED].tolist():
@@ -166,8 +168,8 @@ class FactGraph:
         for _, label, node in sorted(named)[:_MOST_NAMED]:
             literal, sources, destinations = self.labels[label]
             literal = literal.bind({DESTINATION: self.constants.values[node]})
-            found.append(ObjectProperty(literal, sources[destinations == node], label, node))
-        return found
+            properties.append(ObjectProperty(literal, sources[destinations == node], label, node))
+        return properties
 
 
 def _defined(facts: StatedFacts) -> dict[str, Relation]:

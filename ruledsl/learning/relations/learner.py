@@ -35,10 +35,8 @@ from ruledsl.syntax.tree import Atom, Literal, Load
 _MOST_CONDITIONS = 6
 _LEAST_RULES, _RULES_A_TARGET = 100, 8  # the default limit is the greater of these
 _MOST_CLASSES = 20
-_INSTANCES_A_FACT, _LEAST_INSTANCES = (
-    10,
-    50_000,
-)  # that a path may have, so that `infer` stays quick
+# The instances that a path may have, so that `infer` stays quick:
+_INSTANCES_A_FACT, _LEAST_INSTANCES = 10, 50_000
 
 
 @frozen
@@ -72,14 +70,16 @@ def learn(
         progress("mining paths", len(candidates), len(targets))
         candidates[target] = miner.candidates(target)
     complete = completeness.estimate(
-        [(len(coverage.examples), coverage.precision) for _, coverage in found]
-        for target, found in candidates.items()
+        [(len(coverage.examples), coverage.precision) for _, coverage in clauses]
+        for target, clauses in candidates.items()
         if not target.labelled
     )
     test = SignificanceTest(ClauseCode(graph), candidates)
     searches = [
-        RuleSetSearch(ClauseRefiner(t, complete, closed, most_conditions, test.price), found, test)
-        for t, found in candidates.items()
+        RuleSetSearch(
+            ClauseRefiner(t, complete, closed, most_conditions, test.price), clauses, test
+        )
+        for t, clauses in candidates.items()
     ]
     if settings.top is None:
         most = settings.max_rules or max(_LEAST_RULES, _RULES_A_TARGET * len(targets))
@@ -149,8 +149,10 @@ def _target_names(
             raise RuleError(Diagnostic("unfit-target", f"{target} cannot be learned: {why}", span))
         return [target]
     types = {line.name for line in program.statements if isinstance(line, Load) and line.key}
-    if found := [name for name in facts.true if name not in types and not obstacle(name)]:
-        return [name for name in found if name in facts.false] or found  # yes/no names first
+    if learnable := [name for name in facts.true if name not in types and not obstacle(name)]:
+        return [
+            name for name in learnable if name in facts.false
+        ] or learnable  # yes/no names first
     message = "there is nothing to learn: no relation of one or two arguments can be a target"
     hint = 'state facts such as Parent(ann, bob), or load them: load * from "triples.tsv"'
     raise RuleError(Diagnostic("no-facts", message, Span.at(path), hint))

@@ -119,7 +119,7 @@ class _FactMatching:
         hidden = name in program.unchained and not held_out
         read = {one.atom.name for rule in rules for one in reads(rule.conditions)} | program.types
         folds = _FOLDS if hidden and name in read | given.matcher.reads(read) else 1
-        found = (
+        overriding = (
             [] if program.combine.get(name) == "causes" else overrides(rules, program.signatures)
         )
         parts = []
@@ -133,17 +133,17 @@ class _FactMatching:
             for place, rule in enumerate(rules):
                 bindings = self._bindings(rule, worlds)
                 head = Relation(bindings.of(rule.conclusion.terms))
-                kept = _fold_of(head.columns[:arity], folds) == fold
+                judged = _fold_of(head.columns[:arity], folds) == fold
                 if labelled:
-                    kept &= facts.find(head.columns[:arity]) >= 0
+                    judged &= facts.find(head.columns[:arity]) >= 0
                 elif held_out:
-                    kept &= ~given.states(name, head)
-                head = head.take(kept)
-                blocks[place], start = (start, bindings.take(kept)), start + head.size
+                    judged &= ~given.states(name, head)
+                head = head.take(judged)
+                blocks[place], start = (start, bindings.take(judged)), start + head.size
                 heads.append(Relation((np.full(head.size, place, np.int32), *head.columns)))
             local = evolve(program, belief_rules=tuple(rules))
             overridden = np.zeros(start, np.bool_)
-            overridden[join_overrides(local, found, blocks.get, given.constants)[1]] = True
+            overridden[join_overrides(local, overriding, blocks.get, given.constants)[1]] = True
             parts.append(Relation((*concatenate(heads).columns, overridden)))
         rule_of, *arguments, value, overridden = concatenate(parts).columns
         first, atom = group(arguments)

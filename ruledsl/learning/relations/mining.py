@@ -51,9 +51,9 @@ class PathMiner:
             circular = (labels[0] == target.label) & (labels[1] == ANY)
         else:
             circular = same_name[labels[0]]
-        kept = ~circular & ((labels != ANY).sum(axis=0) <= self.most_conditions)
+        usable = ~circular & ((labels != ANY).sum(axis=0) <= self.most_conditions)
         scale = target.size / ends.shape[1]
-        paths = self._shortlist(facts[kept], labels[:, kept], weights[kept] * scale)
+        paths = self._shortlist(facts[usable], labels[:, usable], weights[usable] * scale)
         return [*map(PathClause, paths), *_without_steps(target)]
 
     def _closed_walks(self, ends: Ids) -> Iterator[_Walks]:
@@ -64,19 +64,19 @@ class PathMiner:
         facts, edges = graph.between.join([x, y])
         yield facts, _padded(label[edges]), np.ones(len(facts))
 
-        facts, picks, weights = _some(degrees[x], each)
+        facts, picks, weights = _sampled_ranks(degrees[x], each)
         first = graph.outgoing.items[starts[x[facts]] + picks]
         rows, last = graph.between.join([node[first], y[facts]])
-        kept = all_distinct([x[facts[rows]], node[first[rows]], y[facts[rows]]])
-        rows, last = rows[kept], last[kept]
+        simple = all_distinct([x[facts[rows]], node[first[rows]], y[facts[rows]]])
+        rows, last = rows[simple], last[simple]
         yield facts[rows], _padded(label[first[rows]], label[last]), weights[rows]
 
-        facts, picks, weights = _some(degrees[x] * degrees[y], each)
+        facts, picks, weights = _sampled_ranks(degrees[x] * degrees[y], each)
         from_x, from_y = np.divmod(picks, degrees[y[facts]])
         first = graph.outgoing.items[starts[x[facts]] + from_x]
         last = graph.outgoing.items[starts[y[facts]] + from_y]
-        kept = all_distinct([x[facts], node[first], node[last], y[facts]])
-        facts, first, last, weights = facts[kept], first[kept], last[kept], weights[kept]
+        simple = all_distinct([x[facts], node[first], node[last], y[facts]])
+        facts, first, last, weights = facts[simple], first[simple], last[simple], weights[simple]
         rows, middle = graph.between.join([node[first], node[last]])
         some, weight = spread(len(rows), 2 * _WALKS)
         rows, middle = rows[some], middle[some]
@@ -89,13 +89,13 @@ class PathMiner:
         nodes, labels = starts[None], np.empty((0, len(starts)), np.intp)
         for _ in range(3):
             each = max(2, _WALKS // 4 // max(len(facts), 1))
-            rows, picks, shares = _some(graph.outgoing.sizes[nodes[-1]], each)
+            rows, picks, shares = _sampled_ranks(graph.outgoing.sizes[nodes[-1]], each)
             edges = graph.outgoing.items[graph.outgoing.starts[nodes[-1, rows]] + picks]
             nodes = np.vstack([nodes[:, rows], graph.edge_ends[edges]])
             labels = np.vstack([labels[:, rows], graph.edge_labels[edges]])
-            kept = all_distinct(nodes)
-            facts, weights = facts[rows][kept], (weights[rows] * shares)[kept]
-            nodes, labels = nodes[:, kept], labels[:, kept]
+            simple = all_distinct(nodes)
+            facts, weights = facts[rows][simple], (weights[rows] * shares)[simple]
+            nodes, labels = nodes[:, simple], labels[:, simple]
             yield facts, _padded(*labels), weights
 
     def _shortlist(self, facts: Ids, labels: Ids, weights: Floats) -> list[tuple[int, ...]]:
@@ -150,11 +150,11 @@ def _without_steps(target: LearningTarget) -> Iterator[PathClause]:
     if target.arity == 1:
         features = target.example_features(0)
         features &= [one.literal.atom.name != target.name for one in graph.properties]
-        for feature in _telling(features, sizes, _PATHS):
+        for feature in _best_properties(features, sizes, _PATHS):
             yield PathClause((), (SideCondition(0, feature),))
         return
     sides = [target.example_features(argument) for argument in (0, 1)]
-    for first, second in zip(*(_telling(side, sizes, 2) for side in sides), strict=False):
+    for first, second in zip(*(_best_properties(side, sizes, 2) for side in sides), strict=False):
         yield PathClause((), (SideCondition(0, first), SideCondition(1, second)))
     for free, features in enumerate(sides):
         nodes, counts = np.unique(target.examples[1 - free], return_counts=True)
@@ -162,11 +162,13 @@ def _without_steps(target: LearningTarget) -> Iterator[PathClause]:
             node = int(nodes[place])
             constants = (node, ANY) if free else (ANY, node)
             if counts[place] > 2:
-                for feature in _telling(features[target.examples[1 - free] == node], sizes, 2):
+                for feature in _best_properties(
+                    features[target.examples[1 - free] == node], sizes, 2
+                ):
                     yield PathClause((), (SideCondition(free, feature),), constants)
 
 
-def _telling(features: Ids, sizes: Ids, most: int) -> list[int]:
+def _best_properties(features: Ids, sizes: Ids, most: int) -> list[int]:
     """The properties that best pick out these examples, by hits times the log of their lift."""
     hits = np.count_nonzero(features, axis=0)
     scores = hits * np.log1p(hits / sizes * sizes.max() / len(features)) * (hits > 1)
@@ -176,8 +178,8 @@ def _telling(features: Ids, sizes: Ids, most: int) -> list[int]:
     return best
 
 
-def _some(sizes: Ids, most: int) -> tuple[Ids, Ids, Floats]:
-    """Up to `most` numbers under each size: whose each is, the number, and its weight."""
+def _sampled_ranks(sizes: Ids, most: int) -> tuple[Ids, Ids, Floats]:
+    """A stratified sample of up to `most` ranks under each size: their owners, ranks and weights."""
     taken = np.minimum(sizes, most)
     owners, places = expand_ranges(np.zeros(len(sizes), np.int64), taken)
     weights = (sizes / np.maximum(taken, 1))[owners]

@@ -106,12 +106,12 @@ class ClauseRefiner:
         while best.clause.length < self.most and misses.total:
             options = []
             for condition in self._promising(best.coverage, hits, misses, rates):
-                kept = hits.where(self.target.holds(condition, hits, stated=True))
+                passing_hits = hits.where(self.target.holds(condition, hits, stated=True))
                 left = misses.where(self.target.holds(condition, misses, stated=False))
                 scored = self.scored(
-                    best.clause.also(condition), self.target.coverage_of(kept, left), rates
+                    best.clause.also(condition), self.target.coverage_of(passing_hits, left), rates
                 )
-                options.append((scored, kept, left))
+                options.append((scored, passing_hits, left))
             if not (options := [one for one in options if one[0].gain > best.gain]):
                 return
             best, hits, misses = max(options, key=lambda one: one[0].gain)
@@ -124,22 +124,22 @@ class ClauseRefiner:
         grid, gains = self._gains(coverage, rates)
         gains = np.column_stack([gains, coverage.counts])  # the last column counts the hits
         total, width = gains.sum(axis=0), len(hits.nodes)
-        found: list[tuple[float, SideCondition]] = []
+        best: list[tuple[float, SideCondition]] = []
         for place in range(LINK if self.target.arity == 2 else 0, width):
             argument = LINK if place == LINK else self.target.argument_at(place, width)
             if argument is None:
                 rows = np.arange(len(gains)).repeat(coverage.counts.astype(np.intp))
                 shares = (gains / coverage.counts[:, None])[rows]
-                kept = self._by_property(hits.nodes[place], shares)
+                retained = self._by_property(hits.nodes[place], shares)
             else:
-                kept = _totals(self._features[argument][coverage.examples], gains)
+                retained = _totals(self._features[argument][coverage.examples], gains)
             if place == LINK:
                 edges = self.graph.between.join(self.target.arguments(misses))[1]
-                passing: Ids = np.bincount(self.graph.edge_labels[edges], minlength=len(kept))
+                passing: Ids = np.bincount(self.graph.edge_labels[edges], minlength=len(retained))
             else:
                 passing = self._by_property(misses.nodes[place], None)[:, 0]
             left = np.array([passing, len(misses.examples) - passing])
-            sides = np.array([kept, total - kept])
+            sides = np.array([retained, total - retained])
             false = self._lenient.false(self.target.rescaled(left, misses), sides[..., -1])
             scores = (sides[..., :-1] - false[..., None] * grid).max(axis=2)
             usable = self._links if place == LINK else self._properties if place else self._first
@@ -148,8 +148,8 @@ class ClauseRefiner:
             scores[~usable | (left == len(misses.examples))] = 0
             if scores.size and scores.max() > 0:
                 negated, feature = divmod(int(scores.argmax()), scores.shape[1])
-                found.append((-scores.max(), SideCondition(place, feature, bool(negated))))
-        return [condition for _, condition in sorted(found)[:_VERIFIED]]
+                best.append((-scores.max(), SideCondition(place, feature, bool(negated))))
+        return [condition for _, condition in sorted(best)[:_VERIFIED]]
 
     def _by_property(self, nodes: Ids, shares: Floats | None) -> Floats:
         """For each property, the sum of the shares, or the number, of the nodes that have it."""

@@ -191,9 +191,9 @@ def _predictions(
         numbers = constants.ids(spelt)
         for one in sections:
             columns = one.arguments if signature.yes_no else (*one.arguments, one.values)
-            kept = (one.estimate > 0) & ((one.values == TRUE_ID) | (not signature.yes_no))
-            parts.append(Relation(tuple(numbers[column[kept]] for column in columns)))
-            chances.append(one.estimate[kept].round(_TIE))
+            believed = (one.estimate > 0) & ((one.values == TRUE_ID) | (not signature.yes_no))
+            parts.append(Relation(tuple(numbers[column[believed]] for column in columns)))
+            chances.append(one.estimate[believed].round(_TIE))
     return concatenate(parts), np.concatenate(chances)
 
 
@@ -208,7 +208,7 @@ def _ranks(
     level = heights[rows.find(facts.columns)]
     rivals = answers.find(rows.columns) < 0
     rows, heights = rows.take(rivals), heights[:-1][rivals]
-    width, found = len(facts.columns), []
+    width, ranks = len(facts.columns), []
     if not yes_no:
         objects = len(distinct(np.append(answers.columns[-1], rows.columns[-1])))
     for place in range(width) if yes_no else [width - 1]:
@@ -219,8 +219,8 @@ def _ranks(
             for height in (0, level, level + 1, len(levels))
         )
         unlisted = objects - np.bincount(answered)[asked] - (end - first)
-        found.append(1 + end - high + np.where(level > 0, high - low, unlisted) / 2)
-    return np.concatenate(found)
+        ranks.append(1 + end - high + np.where(level > 0, high - low, unlisted) / 2)
+    return np.concatenate(ranks)
 
 
 def _questions(place: int, *relations: Relation) -> list[Ids]:

@@ -49,9 +49,11 @@ class SignificanceTest:
 
     def __init__(self, code: ClauseCode, candidates: Mapping[LearningTarget, Candidates]) -> None:
         self._code, self._hurdle = code, math.log(max(len(candidates), 1) / _SIGNIFICANCE)
-        found = sum(self.passes(t, *one) for t, listed in candidates.items() for one in listed)
-        self.price = max(_LEAST_PRICE, 1 / (1 + found / _DISCOVERIES))
-        """As under false discovery rate control, the more rules are real, the less one costs."""
+        significant = sum(
+            self.passes(t, *one) for t, listed in candidates.items() for one in listed
+        )
+        self.price = max(_LEAST_PRICE, 1 / (1 + significant / _DISCOVERIES))
+        """The price of a nat of description. As with a false discovery rate, real rules lower it."""
 
     def passes(self, target: LearningTarget, clause: PathClause, coverage: Coverage) -> bool:
         if gaps := target.gaps(clause):  # that a hidden fact leaves a gap is no discovery
@@ -82,7 +84,7 @@ class RuleSetSearch:
         self._queue = [(-math.inf, place) for place in range(len(self.candidates))]
 
     def proposal(self) -> ScoredClause | None:
-        """The best new rule, if any pays. Gains seldom grow, so old ones bound the new."""
+        """The best new rule, if any gains. Lazy greedy: a rule's last gain bounds its next."""
         best, tried, hoped = None, list[tuple[float, int]](), set[int]()
         least = 0.0
         while self._queue and -self._queue[0][0] > least:
@@ -97,13 +99,13 @@ class RuleSetSearch:
                 heapq.heappush(self._queue, (max(bound, -hope), place))
                 continue
             refined = self.refiner.refinements(clause, self.rates)
-            found = max(refined, key=lambda one: one.gain, default=None)
-            if found and found.gain > least:
-                found = self._confirmed(found.clause)
-            if found:
-                tried.append((-found.gain, place))
-                if found.gain > least:
-                    best, least = found, found.gain
+            candidate = max(refined, key=lambda one: one.gain, default=None)
+            if candidate and candidate.gain > least:
+                candidate = self._confirmed(candidate.clause)
+            if candidate:
+                tried.append((-candidate.gain, place))
+                if candidate.gain > least:
+                    best, least = candidate, candidate.gain
         for entry in tried:
             heapq.heappush(self._queue, entry)
         return best
@@ -207,8 +209,8 @@ def select(searches: Sequence[RuleSetSearch], most: int, progress: Progress) -> 
     for search in searches:
         if search.chosen and search.test.price == _LEAST_PRICE:
             search.back_off(min(_BACKOFF, most - sum(len(one.chosen) for one in searches)))
-    found = {search.target.name for search in searches if search.chosen}
-    return [rule for search in searches if search.target.name in found for rule in search.rules()]
+    learned = {search.target.name for search in searches if search.chosen}
+    return [rule for search in searches if search.target.name in learned for rule in search.rules()]
 
 
 def best_by_j(searches: Sequence[RuleSetSearch], top: int, progress: Progress) -> list[ChosenRule]:

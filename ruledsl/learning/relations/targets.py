@@ -113,18 +113,20 @@ class LearningTarget:
 
     def hits(self, clause: PathClause, facts: Ids | None = None) -> Groundings | None:
         """The instances that conclude the examples, or these facts. None if they are too many."""
-        found = self._concluding(clause, self.examples if facts is None else facts)
-        return found and self._passing(clause, found, stated=True)
+        instances = self._concluding(clause, self.examples if facts is None else facts)
+        return instances and self._passing(clause, instances, stated=True)
 
     def misses(self, clause: PathClause, count: int) -> Groundings | None:
         """About `count` of the other instances, or all if they are fewer."""
         if self.labelled:
             places, weight = spread(self.negatives.shape[1], count)
-            found = self._concluding(clause, self.negatives.take(places, axis=1))
-            return found and self._passing(clause, found._replace(weight=weight), stated=False)
+            instances = self._concluding(clause, self.negatives.take(places, axis=1))
+            return instances and self._passing(
+                clause, instances._replace(weight=weight), stated=False
+            )
         if clause.steps:
             narrowed = any(one.place == 0 for one in clause.conditions)
-            found = self.walks.sample(
+            instances = self.walks.sample(
                 clause.steps, count, self._pool(clause, 0) if narrowed else None
             )
         else:
@@ -133,9 +135,9 @@ class LearningTarget:
             ranks, weight = spread(int(np.prod(shape)), count)
             picks = np.unravel_index(ranks, np.maximum(shape, 1))
             nodes = np.array([pool[pick] for pool, pick in zip(pools, picks, strict=True)])
-            found = Groundings(nodes, ranks, weight).where(all_distinct(nodes))
-        unstated = self._true.find(self.arguments(found)) < 0
-        return self._passing(clause, found.where(unstated), stated=False)
+            instances = Groundings(nodes, ranks, weight).where(all_distinct(nodes))
+        unstated = self._true.find(self.arguments(instances)) < 0
+        return self._passing(clause, instances.where(unstated), stated=False)
 
     def coverage(self, clause: PathClause, sample: int) -> Coverage | None:
         """None if the clause has no hits, or too many."""
@@ -145,8 +147,10 @@ class LearningTarget:
         misses = self.misses(clause, sample)
         if misses is None:
             return None
-        found = self.coverage_of(hits, misses)
-        return found._replace(misses=max(found.misses, self._least_misses(clause) / self.scale))
+        coverage = self.coverage_of(hits, misses)
+        return coverage._replace(
+            misses=max(coverage.misses, self._least_misses(clause) / self.scale)
+        )
 
     def gaps(self, clause: PathClause) -> list[SideCondition]:
         """Conditions that an argument has no fact of the target, which hiding may make true."""
@@ -161,11 +165,11 @@ class LearningTarget:
     def _least_misses(self, clause: PathClause) -> float:
         """The misses that gaps would bring if a few facts were missing, though none may be."""
         gaps = self.gaps(clause)
-        found = self.misses(clause.without(gaps), _GAP_SAMPLE) if gaps else None
-        if found is None:
+        misses = self.misses(clause.without(gaps), _GAP_SAMPLE) if gaps else None
+        if misses is None:
             return 0.0
-        facts = [self.graph.counts[found.nodes[one.place], one.feature] for one in gaps]
-        return found.weight * int(np.count_nonzero(np.sum(facts, axis=0) == 1)) * _LEAST_MISSING
+        facts = [self.graph.counts[misses.nodes[one.place], one.feature] for one in gaps]
+        return misses.weight * int(np.count_nonzero(np.sum(facts, axis=0) == 1)) * _LEAST_MISSING
 
     def coverage_of(self, hits: Groundings, misses: Groundings) -> Coverage:
         firsts = run_starts(hits.examples).nonzero()[0]
@@ -190,19 +194,19 @@ class LearningTarget:
             self._least_misses(clause),
         )
 
-    def arguments(self, found: Groundings) -> tuple[Ids, ...]:
-        return (found.nodes[0], found.nodes[-1])[: self.arity]
+    def arguments(self, instances: Groundings) -> tuple[Ids, ...]:
+        return (instances.nodes[0], instances.nodes[-1])[: self.arity]
 
-    def holds(self, condition: SideCondition, found: Groundings, stated: bool) -> Mask:
+    def holds(self, condition: SideCondition, instances: Groundings, stated: bool) -> Mask:
         """Which instances pass. If their conclusions are `stated`, each is hidden from its own."""
         place, feature, negated = condition
         if place == LINK:
-            return (self.graph.pairs(feature).find(self.arguments(found)) < 0) ^ (not negated)
-        counts = self.graph.counts[found.nodes[place], feature]
-        argument = self.argument_at(place, len(found.nodes))
+            return (self.graph.pairs(feature).find(self.arguments(instances)) < 0) ^ (not negated)
+        counts = self.graph.counts[instances.nodes[place], feature]
+        argument = self.argument_at(place, len(instances.nodes))
         if stated and argument is not None and self.arity == 2:
             supplied = self._supplied(
-                argument, self.arguments(found)[1 - argument], np.array([feature])
+                argument, self.arguments(instances)[1 - argument], np.array([feature])
             )
             counts = counts - supplied[:, 0]
         flags: Mask = (counts > 0) != negated
@@ -233,10 +237,10 @@ class LearningTarget:
         fitting = ((fixed == ANY) | (fixed == ends)).all(axis=0)
         return Groundings(ends, np.arange(ends.shape[1])).where(fitting)
 
-    def _passing(self, clause: PathClause, found: Groundings, stated: bool) -> Groundings:
+    def _passing(self, clause: PathClause, instances: Groundings, stated: bool) -> Groundings:
         for condition in clause.conditions:
-            found = found.where(self.holds(condition, found, stated))
-        return found
+            instances = instances.where(self.holds(condition, instances, stated))
+        return instances
 
     def _pool(self, clause: PathClause, place: int) -> Mask:
         """The nodes that pass the clause's conditions on a place."""

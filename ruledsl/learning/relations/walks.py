@@ -23,7 +23,7 @@ class WalkFinder:
     def __init__(self, graph: FactGraph, room: int) -> None:
         self.graph, self.room = graph, room
         self._run = TieredRunner()
-        self._found = np.empty((room, 5), np.int32)
+        self._walks = np.empty((room, 5), np.int32)
         self._marks = np.zeros(graph.size, np.bool_)
 
     def between(self, steps: Sequence[int], ends: Ids) -> Groundings | None:
@@ -44,16 +44,16 @@ class WalkFinder:
             ends[0],
             ends[-1],
             self._marks,
-            self._found,
+            self._walks,
             _WORK * self.room,
         )
         if count < 0:
             return None
-        found = self._found[:count].T
-        nodes = found[1 : len(steps) + 2].copy()
+        walks = self._walks[:count].T
+        nodes = walks[1 : len(steps) + 2].copy()
         if closed:
-            nodes[-1] = ends[1][found[0]]
-        return Groundings(nodes, found[0].copy())
+            nodes[-1] = ends[1][walks[0]]
+        return Groundings(nodes, walks[0].copy())
 
     def sample(self, steps: Sequence[int], count: int, starts: Mask | None = None) -> Groundings:
         """All the walks if they are no more than `count`, and otherwise about that many."""
@@ -91,10 +91,10 @@ def spread(total: int, count: int) -> tuple[Ids, float]:
 
 
 def all_distinct(nodes: Sequence[Ids] | Ids) -> Mask:
-    kept = np.ones(len(nodes[0]), np.bool_)
+    distinct = np.ones(len(nodes[0]), np.bool_)
     for one, other in combinations(nodes, 2):
-        kept &= one != other
-    return kept
+        distinct &= one != other
+    return distinct
 
 
 def _search(
@@ -105,7 +105,7 @@ def _search(
     firsts: Any,
     lasts: Any,
     marks: Any,
-    found: Any,
+    walks: Any,
     work: int,
 ) -> int:
     """Writes (example, nodes) rows for walks of `depth` steps. Returns their count, or -1.
@@ -136,11 +136,11 @@ def _search(
                     c = items_c[k] if depth > 2 else b
                     if depth > 2 and c in (x, a, b):
                         continue
-                    if count == len(found):
+                    if count == len(walks):
                         work = -1
                         break
-                    found[count, 0], found[count, 1], found[count, 2] = example, x, a
-                    found[count, 3], found[count, 4] = b, c
+                    walks[count, 0], walks[count, 1], walks[count, 2] = example, x, a
+                    walks[count, 3], walks[count, 4] = b, c
                     count += 1
             if work < 0:
                 break

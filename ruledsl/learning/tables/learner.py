@@ -11,10 +11,10 @@ from ruledsl.learning.progress import Progress, quiet
 from ruledsl.learning.tables import writing
 from ruledsl.learning.tables.columns import TableProfile, profile_table
 from ruledsl.learning.tables.counting import SupportCounter
-from ruledsl.learning.tables.itrule import top_rules
-from ruledsl.learning.tables.predictive import predictive_rules
-from ruledsl.learning.tables.scorecard import scorecard_rules
+from ruledsl.learning.tables.rule_sets.predictive import predictive_rules
+from ruledsl.learning.tables.scorecards.scorecard import scorecard_rules
 from ruledsl.learning.tables.settings import TableSettings
+from ruledsl.learning.tables.top_rules.itrule import top_rules
 
 
 def learn(data: Dataset, settings: TableSettings, progress: Progress = quiet) -> Learned:
@@ -34,11 +34,11 @@ def learn_profiled(
     search = predictive_rules if settings.predictive else top_rules
     if settings.combine == "evidence":
         search = scorecard_rules
-    found = search(data, profile, settings, counter, progress)
-    notes = (*data.warnings, *profile.notes, *profile.spellings, *found.notes)
-    remarks = [*found.remarks, *(f"Note: {note.message}." for note in notes)]
+    learned = search(data, profile, settings, counter, progress)
+    notes = (*data.warnings, *profile.notes, *profile.spellings, *learned.notes)
+    remarks = [*learned.remarks, *(f"Note: {note.message}." for note in notes)]
     return Learned(
-        tuple(writing.lines(evolve(found, remarks=remarks), profile, data.header)), notes
+        tuple(writing.lines(evolve(learned, remarks=remarks), profile, data.header)), notes
     )
 
 

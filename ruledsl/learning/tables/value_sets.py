@@ -25,7 +25,7 @@ def value_sets(feature: ColumnProfile, codes: Ids, classes: Ids) -> dict[ColumnC
     fewest = _FEWEST_CODES if feature.numbers else FEW_NUMBERS
     if not fewest < len(present) < len(codes) or not feature.may_be_categories:
         return {}
-    found, sizes = {}, sizes[present]
+    sets, sizes = {}, sizes[present]
     for label in np.flatnonzero(np.bincount(classes)):
         hits = np.bincount(codes[classes == label], minlength=len(feature.values))[present]
         if not _rates_differ(hits, sizes, ordered=bool(feature.numbers)):
@@ -36,8 +36,8 @@ def value_sets(feature: ColumnProfile, codes: Ids, classes: Ids) -> dict[ColumnC
                 members = np.zeros(len(feature.values), np.bool_)
                 members[present[order[:size]]] = True
                 item = ColumnCondition(feature.column, 0, 0, members=members.tobytes())
-                found[item] = _SURCHARGE * math.log2(math.comb(len(present), size))
-    return found
+                sets[item] = _SURCHARGE * math.log2(math.comb(len(present), size))
+    return sets
 
 
 def _rates_differ(hits: Ids, sizes: Ids, ordered: bool) -> bool:

@@ -95,17 +95,17 @@ def no_rules(data: Dataset, settings: TableSettings) -> Diagnostic:
     return Diagnostic("no-rules", message, Span.at(data.header.path), hint, "warning")
 
 
-def lines(found: FoundRules, profile: TableProfile, header: Table) -> Iterator[Statement | str]:
+def lines(learned: FoundRules, profile: TableProfile, header: Table) -> Iterator[Statement | str]:
     """Remarks, declarations, base rates, rules, and the definitions of sets of values."""
     features = profile.by_column
-    for remark in found.remarks:
+    for remark in learned.remarks:
         yield from textwrap.wrap(remark, 96, break_long_words=False, break_on_hyphens=False)
-    items = dict.fromkeys(i for rule in found.rules for i in (*rule.conditions, rule.conclusion))
+    items = dict.fromkeys(i for rule in learned.rules for i in (*rule.conditions, rule.conclusion))
     yield ""
     for column in sorted({item.column for item in items}):
         yield from _declaration(features[column], [i for i in items if i.column == column])
-    if found.combine and profile.target:
-        yield Combine((Atom(profile.target.name),), found.combine)
+    if learned.combine and profile.target:
+        yield Combine((Atom(profile.target.name),), learned.combine)
 
     sets = _set_names([item for item in items if item.members], header)
     literals = {
@@ -115,9 +115,9 @@ def lines(found: FoundRules, profile: TableProfile, header: Table) -> Iterator[S
     def paragraph(rule: CountedRule) -> object:
         """A scorecard has one for each column, and one for the interactions."""
         columns = {item.column for item in rule.conditions}
-        return (columns if len(columns) < 2 else None) if found.combine else bool(columns)
+        return (columns if len(columns) < 2 else None) if learned.combine else bool(columns)
 
-    for _, rules in groupby(found.rules, paragraph):
+    for _, rules in groupby(learned.rules, paragraph):
         yield ""
         for body, conclusion, probability, comment in rules:
             conditions = tuple(literals[item] for item in sorted(body, key=_reading_order))

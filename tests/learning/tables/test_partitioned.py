@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ruledsl
-from ruledsl.learning.tables import predictive
+from ruledsl.learning.tables.rule_sets import predictive
 
 CREDIT = Path(__file__).parents[3] / "benchmarks" / "data" / "tables" / "credit-g.csv"
 JOBS = [

@@ -14,10 +14,11 @@ from ruledsl.belief.tables.columns import keeps_unknown
 from ruledsl.belief.tables.rows import infer_rows
 from ruledsl.data.dataset import Dataset
 from ruledsl.files.tables import read_table
-from ruledsl.learning.tables import predictive, writing
+from ruledsl.learning.tables import writing
 from ruledsl.learning.tables.columns import profile_table
 from ruledsl.learning.tables.counting import SupportCounter
-from ruledsl.learning.tables.mdl import RuleSet, scored_rule
+from ruledsl.learning.tables.rule_sets import predictive
+from ruledsl.learning.tables.rule_sets.mdl import RuleSet, scored_rule
 from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.learning.tables.training import TrainingSet
 from ruledsl.learning.tables.writing import FoundRules

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import ruledsl
 from ruledsl.arrays.bitsets import unpack
-from ruledsl.learning.tables import logistic, scorecard
 from ruledsl.learning.tables.conditions import body_bits
+from ruledsl.learning.tables.scorecards import logistic, scorecard
 
 CREDIT = Path(__file__).parents[3] / "benchmarks" / "data" / "tables" / "credit-g.csv"
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import ruledsl
 from ruledsl.data.partitions import InMemory
-from ruledsl.learning.tables import branch_and_bound, columns, counting
+from ruledsl.learning.tables import columns, counting
+from ruledsl.learning.tables.top_rules import branch_and_bound
 from ruledsl.syntax.tree import passes
 
 VOTES = Path(__file__).parents[3] / "examples" / "votes.csv"

@@ -12,10 +12,10 @@ import numpy as np
 
 from ruledsl.arrays.types import Floats, Mask
 from ruledsl.learning.rounding import decisive, nudged, rounded, rounded_together
-from ruledsl.learning.tables.mdl import prior_rows
+from ruledsl.learning.tables.rule_sets.mdl import prior_rows
 
 
-def honest_rates(
+def decision_list_rates(
     covered: Floats, decided: Floats, labels: Sequence[int], meet: Mask, clash: Mask
 ) -> tuple[list[float], list[float]]:
     """Each rule's probability and each class's base rate, rounded, with ties broken.

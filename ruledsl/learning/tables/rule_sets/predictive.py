@@ -17,9 +17,9 @@ from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.columns import TableProfile
 from ruledsl.learning.tables.conditions import Body, body_bits, not_overridden
 from ruledsl.learning.tables.counting import SupportCounter
-from ruledsl.learning.tables.mdl import RuleSet, ScoredRule
-from ruledsl.learning.tables.rates import honest_rates
-from ruledsl.learning.tables.selection import RuleSelector
+from ruledsl.learning.tables.rule_sets.mdl import RuleSet, ScoredRule
+from ruledsl.learning.tables.rule_sets.rates import decision_list_rates
+from ruledsl.learning.tables.rule_sets.selection import RuleSelector
 from ruledsl.learning.tables.settings import TableSettings
 from ruledsl.learning.tables.training import TrainingSet, training_rows
 from ruledsl.learning.tables.writing import (
@@ -66,7 +66,9 @@ def counted_rules(selected: RuleSet, data: Dataset, profile: TableProfile) -> li
     parts = data.parts.map(_count, bodies, selected.override_places, profile.for_parts)
     covered, decided, shared = (reduce(np.add, counts) for counts in zip(*parts, strict=True))
     clash = np.array([[_may_clash(one, other) for other in rules] for one in rules])
-    probabilities, rates = honest_rates(covered, decided, labels, shared[:-1, :-1] > 0, clash)
+    probabilities, rates = decision_list_rates(
+        covered, decided, labels, shared[:-1, :-1] > 0, clash
+    )
 
     counted = []
     for place, (rule, probability) in enumerate(zip(rules, probabilities, strict=True)):

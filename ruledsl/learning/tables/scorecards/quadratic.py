@@ -8,10 +8,10 @@ import numpy as np
 
 from ruledsl.arrays.bitsets import Bits, unpack
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.learning.tables import logistic
 from ruledsl.learning.tables.conditions import generalisations
-from ruledsl.learning.tables.ensemble import Clue, Ensemble
-from ruledsl.learning.tables.penalised_loss import FittedEnsemble, PenalisedLoss
+from ruledsl.learning.tables.scorecards import logistic
+from ruledsl.learning.tables.scorecards.ensemble import Clue, Ensemble
+from ruledsl.learning.tables.scorecards.penalised_loss import FittedEnsemble, PenalisedLoss
 
 _TRIALS = 4  # candidates that a step weighs with their overriding
 _REFIT_SLACK = 3  # refitting is taken to win back at most two thirds of a loss

@@ -11,11 +11,15 @@ from ruledsl.data.dataset import Dataset
 from ruledsl.diagnostics import Diagnostic, Span, plural
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.rounding import decisive, rounded, rounded_together
-from ruledsl.learning.tables.branch_and_bound import BranchAndBound, RankedRule, RuleLattice
 from ruledsl.learning.tables.columns import ColumnProfile, TableProfile, listed, most_values
 from ruledsl.learning.tables.conditions import ColumnCondition, condition_bits, quantile_cuts
 from ruledsl.learning.tables.counting import SupportCounter
 from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, DEFAULT_TOP, TableSettings
+from ruledsl.learning.tables.top_rules.branch_and_bound import (
+    BranchAndBound,
+    RankedRule,
+    RuleLattice,
+)
 from ruledsl.learning.tables.writing import CountedRule, FoundRules, base_rates
 from ruledsl.syntax import printer
 

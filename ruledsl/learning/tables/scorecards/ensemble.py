@@ -53,9 +53,9 @@ class Ensemble:
         return Ensemble((*self.clues, new), overriding, self.ridge)
 
     def without(self, place: int) -> Ensemble:
-        kept = np.arange(len(self.clues)) != place
+        others = np.arange(len(self.clues)) != place
         clues = self.clues[:place] + self.clues[place + 1 :]
-        return Ensemble(clues, self.overriding[kept][:, kept], self.ridge)
+        return Ensemble(clues, self.overriding[others][:, others], self.ridge)
 
     @property
     def size(self) -> int:

@@ -20,7 +20,7 @@ from ruledsl.arrays.bitsets import Bits, popcount
 from ruledsl.arrays.types import Floats, Mask
 from ruledsl.learning.tables.columns import ColumnProfile
 from ruledsl.learning.tables.conditions import Body
-from ruledsl.learning.tables.ensemble import Clue, Ensemble
+from ruledsl.learning.tables.scorecards.ensemble import Clue, Ensemble
 from ruledsl.learning.tables.training import TrainingSet
 
 _LEAST_OFFSET = 0.2  # in log-odds: what a rule must take out of the intercept, or else add itself

@@ -12,7 +12,7 @@ from ruledsl.arrays.keys import run_starts
 from ruledsl.arrays.types import Floats, Ids
 from ruledsl.data.j_measure import j_measure
 from ruledsl.learning.tables.conditions import Body, ColumnCondition
-from ruledsl.learning.tables.mdl import REDUNDANCY
+from ruledsl.learning.tables.rule_sets.mdl import REDUNDANCY
 from ruledsl.learning.tables.training import Refinements, TrainingSet
 
 _PROPOSALS = 2  # bodies yielded for each length and each gain estimate
@@ -83,10 +83,10 @@ def beam_search(
         score[score < np.maximum.reduceat(score, slot_starts, axis=1)[:, slots]] = -np.inf
         body, added = np.divmod(_best(score, width * max(4, 3 * length)), len(items))
         keys = keys[body] + item_keys[added]
-        kept = np.sort(np.unique(keys, return_index=True)[1])[:width]
-        if not len(kept):
+        survivors = np.sort(np.unique(keys, return_index=True)[1])[:width]
+        if not len(survivors):
             return
-        body, added, keys = body[kept], added[kept], keys[kept]
+        body, added, keys = body[survivors], added[survivors], keys[survivors]
         beam = np.column_stack((beam[body], items[added]))
         beam_misses, beam_costs = misses[body, added], costs[body, added]
 

@@ -10,8 +10,8 @@ import numpy as np
 from ruledsl.arrays.bitsets import Bits
 from ruledsl.arrays.types import Floats
 from ruledsl.learning.tables.conditions import Body, generalisations, simplified
-from ruledsl.learning.tables.ensemble import RIDGE
-from ruledsl.learning.tables.logistic import Matrix, projected
+from ruledsl.learning.tables.scorecards.ensemble import RIDGE
+from ruledsl.learning.tables.scorecards.logistic import Matrix, projected
 from ruledsl.learning.tables.training import TrainingSet
 
 _SINGLES = 16  # proposals of one condition
@@ -70,22 +70,22 @@ class GainSearch:
         if not self.items:
             return []
         slopes, curvatures = observed - chances, chances * (1 - chances)
-        found = self._singles(features, slopes, curvatures)
+        bodies = self._singles(features, slopes, curvatures)
         related = dict.fromkeys((*chosen, *chain(*map(generalisations, chosen))))
         old = [body for body in related if 0 < len(body) < longest]
         drawn = self._random.permutation(len(old))[: _WIDE_BEAM if wide else _REVISITED]
-        parents = [*found[:_BEAM_WIDTH], *(old[place] for place in drawn)]
+        parents = [*bodies[:_BEAM_WIDTH], *(old[place] for place in drawn)]
         if wide:
             coarse = chain(*self.training.coarse.values())
-            parents += [*found, *[(item,) for item in coarse][:_WIDE_BEAM]]
+            parents += [*bodies, *[(item,) for item in coarse][:_WIDE_BEAM]]
         for _ in range(1, longest):
             parents = [body for body in dict.fromkeys(parents) if 0 < len(body) < longest]
             if not parents:
                 break
             children = self._children(parents, chosen, slopes, curvatures)
-            found += children
+            bodies += children
             parents = children[:_BEAM_WIDTH]
-        return [body for body in dict.fromkeys(found) if body not in chosen]
+        return [body for body in dict.fromkeys(bodies) if body not in chosen]
 
     def _singles(self, features: Matrix, slopes: Matrix, curvatures: Matrix) -> list[Body]:
         """The best items, one of a slot, by their gain after projecting out the features."""

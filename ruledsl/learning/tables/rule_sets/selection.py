@@ -13,9 +13,14 @@ from attrs import frozen
 
 from ruledsl.arrays.bitsets import Bits, popcount
 from ruledsl.learning.progress import Progress
-from ruledsl.learning.tables.beam import ERROR_BITS, CoverGoal, beam_search, best_thresholds
 from ruledsl.learning.tables.conditions import Body, generalisations
-from ruledsl.learning.tables.mdl import RuleSet, ScoredRule, scored_rule
+from ruledsl.learning.tables.rule_sets.beam import (
+    ERROR_BITS,
+    CoverGoal,
+    beam_search,
+    best_thresholds,
+)
+from ruledsl.learning.tables.rule_sets.mdl import RuleSet, ScoredRule, scored_rule
 from ruledsl.learning.tables.training import TrainingSet
 
 _BEAM_WIDTH = 4  # a wider beam finds more rules that hold by chance

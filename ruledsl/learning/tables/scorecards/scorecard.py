@@ -15,16 +15,16 @@ from ruledsl.data.partitions import Partitions
 from ruledsl.data.table import Table
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.rounding import decisive, rounded, rounded_together
-from ruledsl.learning.tables import logistic
-from ruledsl.learning.tables.centring import Centring
 from ruledsl.learning.tables.columns import TableProfile
 from ruledsl.learning.tables.conditions import body_bits
 from ruledsl.learning.tables.counting import SupportCounter
-from ruledsl.learning.tables.ensemble import Ensemble
-from ruledsl.learning.tables.logistic import Derivatives
-from ruledsl.learning.tables.penalised_loss import FittedEnsemble
+from ruledsl.learning.tables.scorecards import logistic
+from ruledsl.learning.tables.scorecards.centring import Centring
+from ruledsl.learning.tables.scorecards.ensemble import Ensemble
+from ruledsl.learning.tables.scorecards.logistic import Derivatives
+from ruledsl.learning.tables.scorecards.penalised_loss import FittedEnsemble
+from ruledsl.learning.tables.scorecards.stepwise import StepwiseSelector
 from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, TableSettings
-from ruledsl.learning.tables.stepwise import StepwiseSelector
 from ruledsl.learning.tables.training import TrainingSet, training_rows
 from ruledsl.learning.tables.writing import (
     CountedRule,

@@ -14,11 +14,15 @@ from attrs import evolve
 from ruledsl.arrays.types import Floats
 from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.conditions import ColumnCondition
-from ruledsl.learning.tables.ensemble import Clue, Ensemble
-from ruledsl.learning.tables.logistic import Matrix
-from ruledsl.learning.tables.newton_gain import GainSearch
-from ruledsl.learning.tables.penalised_loss import NEGLIGIBLE, FittedEnsemble, PenalisedLoss
-from ruledsl.learning.tables.quadratic import QuadraticModel
+from ruledsl.learning.tables.scorecards.ensemble import Clue, Ensemble
+from ruledsl.learning.tables.scorecards.logistic import Matrix
+from ruledsl.learning.tables.scorecards.newton_gain import GainSearch
+from ruledsl.learning.tables.scorecards.penalised_loss import (
+    NEGLIGIBLE,
+    FittedEnsemble,
+    PenalisedLoss,
+)
+from ruledsl.learning.tables.scorecards.quadratic import QuadraticModel
 from ruledsl.learning.tables.training import TrainingSet
 
 _PRICE = 0.7

@@ -10,10 +10,10 @@ import numpy as np
 
 from ruledsl.arrays.bitsets import Bits, popcount
 from ruledsl.arrays.types import Floats
-from ruledsl.learning.tables import logistic
 from ruledsl.learning.tables.conditions import Body
-from ruledsl.learning.tables.ensemble import Ensemble
-from ruledsl.learning.tables.logistic import Matrix
+from ruledsl.learning.tables.scorecards import logistic
+from ruledsl.learning.tables.scorecards.ensemble import Ensemble
+from ruledsl.learning.tables.scorecards.logistic import Matrix
 from ruledsl.learning.tables.training import TrainingSet
 
 NEGLIGIBLE = 0.05
