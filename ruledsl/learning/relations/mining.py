@@ -179,7 +179,7 @@ def _best_properties(features: Ids, sizes: Ids, most: int) -> list[int]:
 
 
 def _sampled_ranks(sizes: Ids, most: int) -> tuple[Ids, Ids, Floats]:
-    """A stratified sample of up to `most` ranks under each size: their owners, ranks and weights."""
+    """A stratified sample of up to `most` ranks under each size: owners, ranks and weights."""
     taken = np.minimum(sizes, most)
     owners, places = expand_ranges(np.zeros(len(sizes), np.int64), taken)
     weights = (sizes / np.maximum(taken, 1))[owners]

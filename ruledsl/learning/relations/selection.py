@@ -53,7 +53,7 @@ class SignificanceTest:
             self.passes(t, *one) for t, listed in candidates.items() for one in listed
         )
         self.price = max(_LEAST_PRICE, 1 / (1 + significant / _DISCOVERIES))
-        """The price of a nat of description. As with a false discovery rate, real rules lower it."""
+        """The price of a nat. As with a false discovery rate, real rules lower it."""
 
     def passes(self, target: LearningTarget, clause: PathClause, coverage: Coverage) -> bool:
         if gaps := target.gaps(clause):  # that a hidden fact leaves a gap is no discovery

@@ -57,6 +57,14 @@ def test_fit_of_several_values_sums_to_one():
     assert sum(probabilities(fitted)) == pytest.approx(1, abs=1e-12)
 
 
+def test_fitted_values_that_share_all_the_rows_leave_nothing_over():
+    values, counts = "abcdefg", (2, 2, 2, 2, 2, 2, 2)
+    text = "".join(f"-0.1-> C = {value}\n" for value in values)
+    for extra in range(5):
+        rows = table("C", *zip(values, counts, strict=True), ("a", 3 * extra + 7))
+        assert sum(probabilities(ruledsl.parse(text).fit(rows))) == pytest.approx(1, abs=1e-12)
+
+
 @pytest.mark.parametrize("planted", [(0.4, 0.9, 0.6), (0.5, 0.9, 0.2)], ids=["agreeing", "opposed"])
 def test_fit_recovers_rules_that_share_rows(planted):
     text = "-{}-> X\nA -{}-> X\nB -{}-> X\n"

@@ -147,7 +147,7 @@ class ConditionalFit:
         best, written = self.probabilities, self._written
         if self.way != "likeliest":  # the search stays short of 0 and 1
             best = np.where((written % 1 == 0) & (abs(best - written) < _BORNE_OUT), written, best)
-        best = best.round(9)  # what is left is the likelihood floor at work
+        best = np.where(np.minimum(best, 1 - best) < 1e-9, best.round(), best)  # the floor at work
         shown = np.array([rounded(probability) for probability in best])
         rivals = Ragged.of(self._rivals, len(best))
         for rules in map(rivals.__getitem__, (rivals.sizes > 1).nonzero()[0].tolist()):
