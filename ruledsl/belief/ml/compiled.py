@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from ruledsl.arrays.keys import group, run_starts
+from ruledsl.arrays.keys import group, marked, run_starts
 from ruledsl.arrays.ragged import Ragged, sums, tiled
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.ml.corrections import Corrections, corrections
@@ -63,6 +63,15 @@ class CompiledNet:
     def unanimous(self) -> bool:
         """Whether all instances give one chance on one side, so only the best support matters."""
         return all((column == column[:1]).all() for column in (self.chance, self.side))
+
+    @cached_property
+    def needs_ceiling(self) -> Mask:
+        """The instances about a variable that has exceptions or a base rate, or that rules read."""
+        variables = marked(self.variable[self.factors.items >> 1], len(self.first))
+        variables[self.head[self.unconditional]] = True
+        if self.corrections:
+            variables[self.head[self.corrections.terms.sizes > 0]] = True
+        return variables.take(self.head)
 
     def tiled(self, copies: int) -> CompiledNet:
         """The arrays for that many disjoint copies of the net."""

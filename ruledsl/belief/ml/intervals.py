@@ -241,11 +241,13 @@ class IntervalCombination:
         """Marks the likeliest instances for and against each value, and the neutral ones."""
         batch = self.batch
         side = batch.compiled.side[batch.instances]
-        sides, count = 3 * batch.indicator + 1 + side, 3 * len(batch.indicators)
-        favours = (side > 0)[:, None]
-        terms = np.where(favours, self.equal, self.unequal)
-        tied = terms >= fold(np.maximum, sides, terms, count)[sides] - TOLERANCE
-        other = (self.equal + self.unequal - terms) * tied
-        tied &= other >= fold(np.maximum, sides, other, count)[sides] - TOLERANCE
+        labels = 3 * batch.indicator + 1 + side
+        used = marked(labels, 3 * len(batch.indicators))
+        sides, count = (used.cumsum() - 1)[labels], int(np.count_nonzero(used))
+        terms, other, favours = self.unequal.copy(), self.equal.copy(), (side > 0).nonzero()[0]
+        terms[favours], other[favours] = self.equal[favours], self.unequal[favours]
+        tied = terms >= (fold(np.maximum, sides, terms, count) - TOLERANCE).take(sides, 0)
+        other *= tied
+        tied &= other >= (fold(np.maximum, sides, other, count) - TOLERANCE).take(sides, 0)
         kept: Mask = tied | (side == 0)[:, None]
         return kept

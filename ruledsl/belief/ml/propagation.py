@@ -5,6 +5,8 @@ A variable is settled once it has its final interval.
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from attrs import evolve
 
@@ -63,15 +65,26 @@ class Propagation:
         self.support[instances] = supports = support(
             owners, lowers, len(instances), self.independent
         )
-        if self.compiled.corrections:
-            self._count_ceilings(instances, owners, propositions, lowers)
+        if self.compiled.corrections and self.given is not None:
+            # Where cells give every condition, the ceiling is the support.
+            self.ceiling[instances], self._live[instances] = supports, supports > 0
+            vague = self._sometimes_blank[self.compiled.variable[propositions >> 1]]
+            instances = instances[distinct(owners[vague])]
+            self._count_ceilings(instances[self.compiled.needs_ceiling[instances]])
+        elif self.compiled.corrections:
+            self._count_ceilings(instances)
         return supports
 
-    def _count_ceilings(
-        self, instances: Ids, owners: Ids, propositions: Ids, lowers: Floats
-    ) -> None:
+    @cached_property
+    def _sometimes_blank(self) -> Mask:
+        assert self.given is not None
+        return np.logical_not(self.given.all(axis=1))
+
+    def _count_ceilings(self, instances: Ids) -> None:
         """U is the least upper end of a live instance's conditions, or their product."""
-        compiled, against = self.compiled, self.lower.take(propositions ^ 1, 0)
+        compiled = self.compiled
+        owners, propositions = compiled.factors.gather(instances)
+        lowers, against = self.lower.take(propositions, 0), self.lower.take(propositions ^ 1, 0)
         possible = (lowers > NOISE) | self.derived.take(compiled.variable[propositions >> 1], 0)
         uppers = np.subtract(1, against, out=against)
         uppers -= np.int8(2) * ~possible  # below 0 marks a condition that is not live

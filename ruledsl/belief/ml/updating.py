@@ -124,7 +124,7 @@ class MlUpdating:
 def batch_rows(compiled: CompiledNet, apart: bool) -> int:
     size = len(compiled.head) + len(compiled.factors.items) + len(compiled.variable)
     if compiled.corrections:
-        size += 4 * max(len(compiled.corrections.size), len(compiled.corrections.chance))
+        size += 4 * len(compiled.corrections.size) + len(compiled.corrections.chance)
     return min(max(_BATCH_SIZE // (4 * size if apart else size), 1), 16_384)
 
 
