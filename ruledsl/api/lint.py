@@ -10,7 +10,6 @@ from attrs import evolve
 
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, Span
-from ruledsl.display.parts import Part
 from ruledsl.display.result import Result
 from ruledsl.files.rules import Disk, read_text
 from ruledsl.program.build import check
@@ -18,6 +17,7 @@ from ruledsl.syntax.parser import collector_paused, parse_interned
 
 if TYPE_CHECKING:
     from ruledsl.data.table import Table
+    from ruledsl.display.parts import Part
     from ruledsl.files.config import Config
     from ruledsl.limits import Limits
     from ruledsl.lint.context import StatementCache

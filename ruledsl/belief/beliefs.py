@@ -26,9 +26,10 @@ from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.propositions import AtomKey
 from ruledsl.belief.solution import BY_BAYES, BY_DEFINITION, BY_ML, BY_SAMPLING, ORIGINS
 from ruledsl.diagnostics import Diagnostic, RuleError
+from ruledsl.display.colours import paint
 from ruledsl.display.parts import Grid, Interval, Part, Styled, brief, plain
 from ruledsl.display.result import Result
-from ruledsl.display.text import WIDEST_ALIGNED, bar, paint
+from ruledsl.display.text import WIDEST_ALIGNED, bar
 from ruledsl.match.constants import Constants
 from ruledsl.program import queries as asking
 from ruledsl.program.measurements import with_settled_tests

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ruledsl.data.table import Column
 
 
-@frozen(eq=False, slots=False)
+@frozen(eq=False, repr=False, slots=False)
 class CaseTable:
     """A column for each variable that some rows give. An empty cell has a negative code."""
 
@@ -58,7 +58,7 @@ class CaseTable:
 ONE_CASE = CaseTable()
 
 
-@frozen(eq=False, slots=False)
+@frozen(eq=False, repr=False, slots=False)
 class Observations:
     """`known[variable]` has each row's index into `net.values(variable)`, or -1."""
 

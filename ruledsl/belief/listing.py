@@ -36,7 +36,7 @@ from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import TOTALS, Atom
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class ListedBeliefs:
     """Propositions `name(arguments) = value`. Without a name, `variables` are plain atoms.
 

@@ -12,7 +12,7 @@ import click
 from ruledsl.api.lint import lint_text, load_config, with_overrides
 from ruledsl.data.options import ReadOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, draw, plural, printable
-from ruledsl.display.text import paint
+from ruledsl.display.colours import paint
 from ruledsl.files.config import Config
 from ruledsl.files.rules import (
     STANDARD_INPUT,

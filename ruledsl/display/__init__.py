@@ -1,4 +1,5 @@
 """How results are shown.
 
-A `result` lists its `parts`, which `text`, `html` and `frames` render. `plots` draws curves.
+A `result` lists its `parts`, which `text`, `html` and `frames` render. `colours` paints text for a
+terminal, and `plots` draws curves.
 """

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 
-from ruledsl.display.parts import Part, Reason
-from ruledsl.display.text import draw
-
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ruledsl.display.parts import Part, Reason
 
 
 class Result:
@@ -24,6 +23,8 @@ class Result:
 
     def text(self, styled: bool = False) -> Iterator[str]:
         """Pieces of whole lines; `styled` adds colours and bars for a terminal."""
+        from ruledsl.display.text import draw
+
         return draw(self.parts(), styled)
 
     def to_frame(self) -> pd.DataFrame:

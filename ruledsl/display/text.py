@@ -1,9 +1,9 @@
 """Rendering parts as aligned text, with colours and bars on a terminal."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from ruledsl.diagnostics import printable, width
+from ruledsl.display.colours import paint
 from ruledsl.display.parts import (
     Cell,
     Chance,
@@ -19,25 +19,6 @@ from ruledsl.display.parts import (
 
 BAR = 20
 WIDEST_ALIGNED = 60  # one long cell must not push every row's figures off the screen
-
-_COLOURS = {
-    "title": "1",
-    "place": "1",
-    "quiet": "2",
-    "margin": "2",
-    "good": "32",
-    "warning": "1;33",
-    "error": "1;31",
-    "hint": "36",
-}
-
-
-def paint(text: str, role: str) -> str:
-    return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m" if text and role in _COLOURS else text
-
-
-def unpainted(text: str) -> str:
-    return re.sub(r"\x1b\[[0-9;]*m", "", text)
 
 
 def draw(parts: Iterable[Part], styled: bool) -> Iterator[str]:

@@ -14,8 +14,8 @@ import click
 
 from ruledsl.api.arguments import OptionError
 from ruledsl.diagnostics import Diagnostic, draw, printable
+from ruledsl.display.colours import paint, unpainted
 from ruledsl.display.result import Result
-from ruledsl.display.text import paint, unpainted
 
 # Control characters but tabs and line ends, and the marks that reorder text.
 _CONTROLS = r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)"

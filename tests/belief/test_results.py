@@ -9,7 +9,7 @@ import pytest
 import ruledsl
 from ruledsl.belief.options import ML_ONLY
 from ruledsl.belief.tables.rows import TableInference
-from ruledsl.display.text import unpainted
+from ruledsl.display.colours import unpainted
 from ruledsl.syntax.tree import Atom, Literal
 from tests.belief import programs
 

@@ -72,7 +72,7 @@ class ChainTerms(NamedTuple):
         return sums
 
 
-@frozen(eq=False)
+@frozen(eq=False, repr=False)
 class Corrections:
     """The terms that overriders lessen, by instance, and each overrider's d (`size`), by term.
 

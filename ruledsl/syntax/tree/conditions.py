@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field, fields, frozen
 
 from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.syntax import printer
@@ -54,16 +54,26 @@ def substitute(term: Term, substitution: Substitution) -> Term:
     return substitution.get(term, term) if isinstance(term, Var) else term
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Node:
+    """Generating methods for each class slows every start, so only the commonest have their own."""
+
     span: Span = field(default=NOWHERE, eq=False, kw_only=True)
 
     def __str__(self) -> str:
         return printer.show(self)
 
     def __repr__(self) -> str:
-        """One method for all nodes: generating one for each would slow every start."""
         return f"<{type(self).__name__} {self}>"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._compared() == other._compared()
+
+    def __hash__(self) -> int:
+        return hash(self._compared())
+
+    def _compared(self) -> tuple[object, ...]:
+        return tuple([getattr(self, one.name) for one in fields(type(self)) if one.eq])
 
     def pieces(self, quoting: Quoting) -> list[str]:
         """The node's text, split at each space where a line may break."""
@@ -125,7 +135,7 @@ class Reading(Node):
         return [_subject(self, quoting, valued=True)]
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Arithmetic(Node):
     """`left op right`, where `op` is one of + - * /. `-a` is `0 - a`."""
 
@@ -137,7 +147,7 @@ class Arithmetic(Node):
         return [expression_text(self, quoting)]
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Clamp(Node):
     """The integer from `low` to `high` that is nearest to an expression. It is never written."""
 

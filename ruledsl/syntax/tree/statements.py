@@ -75,13 +75,13 @@ class Query(Node):
         return _quantified("exists", self.variables, self.conditions, quoting)
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Statement(Node):
     comment: str = field(default="", eq=False, kw_only=True)
     """Printed after the statement. The parser leaves comments in the text, not here."""
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Quantified(Statement):
     """A statement that may start with `forall`."""
 
@@ -207,7 +207,7 @@ class ActionRule(Quantified):
         return body + prefixed(f"-{action}{chance}->", _conjunction(outcome.effects, quoting))
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Reward(Quantified):
     """`action` is None for any action."""
 
@@ -248,7 +248,7 @@ class Fact(Statement):
         )
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class VarDeclaration(Statement):
     atom: Atom
     values: tuple[Constant, ...] | range
@@ -260,7 +260,7 @@ class VarDeclaration(Statement):
         return prefixed(f"var {_with_blanks(self.atom)}:", values)
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class ObjectDeclaration(Statement):
     objects: tuple[Constant, ...]
 
@@ -268,7 +268,7 @@ class ObjectDeclaration(Statement):
         return prefixed("object", list(map(printer.term, self.objects)))
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class ActionDeclaration(Statement):
     actions: tuple[Atom, ...]
 
@@ -280,7 +280,7 @@ Way = typing.Literal["likeliest", "causes", "evidence"]
 """How the rules about one variable combine."""
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Combine(Statement):
     names: tuple[Atom, ...]
     way: Way
@@ -289,7 +289,7 @@ class Combine(Statement):
         return prefixed("combine", _listed(map(str, self.names), f": {self.way}"))
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Unchained(Statement):
     names: tuple[Atom, ...]
 
@@ -297,7 +297,7 @@ class Unchained(Statement):
         return prefixed("unchained", _listed(map(str, self.names)))
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Observable(Statement):
     names: tuple[Atom, ...]
     questions: tuple[str, ...]
@@ -319,7 +319,7 @@ TOTALS = frozenset(("count", "sum"))
 AGGREGATES = TOTALS | AGGREGATE_KEYWORDS
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Definition(Statement):
     """`variables` follow the keyword `kind`; the head's variables are in `head.args`."""
 
@@ -352,7 +352,7 @@ class Definition(Statement):
         return prefixed(f"define {head} :=", body)
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Item(Statement):
     name: str
     conditions: tuple[Condition, ...]
@@ -365,7 +365,7 @@ class Item(Statement):
         return prefixed(f"item {printer.name(self.name)} :=", [*body, effect])
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Include(Statement):
     path: str
 
@@ -373,7 +373,7 @@ class Include(Statement):
         return [f"include {printer.quote(self.path)}"]
 
 
-@frozen(repr=False)
+@frozen(eq=False, repr=False)
 class Load(Statement):
     """`name` is None for `*`: each row is a subject, a relation and an object."""
 
