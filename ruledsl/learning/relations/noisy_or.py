@@ -1,4 +1,8 @@
-"""Maximum likelihood for noisy-OR, by expectation maximisation (EM), and a new cause's gain."""
+"""Noisy-OR in rates, and its smoothed estimate by expectation-maximisation (EM).
+
+The rule search refits after every rule, with a prior, for a fixed few steps from the last fit.
+`regression` has the plain maximum for given rules, but it loads SciPy, which `learn` does without.
+"""
 
 from __future__ import annotations
 

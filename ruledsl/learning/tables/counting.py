@@ -19,7 +19,7 @@ from ruledsl.arrays.kernels import compiled, numba_installed, numba_loaded
 from ruledsl.arrays.types import Ids
 from ruledsl.data.partitions import Partitions
 
-COMPILE_AFTER = 100_000_000
+COMPILE_AFTER = 50_000_000
 """Words that NumPy counts in about the time that numba takes to load."""
 _WORDS_PER_THREAD = 5_000_000
 _BLOCK = 512  # words of each bitset handled at a time, so that all of them stay in the cache
