@@ -52,7 +52,7 @@ def expand_ranges(starts: Ids, counts: Ids) -> tuple[Ids, Ids]:
     if len(counts) >= _FEW and (counts == 1).all():
         return np.arange(len(counts)), starts.astype(np.intp)
     owners = run_labels(counts)
-    entries = (starts - counts.cumsum() + counts)[owners]
+    entries = (starts - counts.cumsum() + counts).take(owners)
     entries += np.arange(len(owners))
     return owners, entries
 

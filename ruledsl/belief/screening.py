@@ -64,10 +64,10 @@ def has_uncovered_row(
     undecided = asked & ~graph.heads(usable & ~graph.reading(two_valued))
     if not np.bitwise_or.reduce(conditions) & 1:  # no condition is negated
         return undecided
-    left, count = usable & undecided.take(graph.head), len(asked)
-    tests = two_valued.take(graph.read)
+    left, count = usable & undecided[graph.head], len(asked)
+    tests = two_valued[graph.read]
     while True:
-        chosen = tests & left.take(graph.readers)
+        chosen = tests & left[graph.readers]
         if not (negated := conditions[chosen] & 1).any():
             return undecided
         places = chosen.nonzero()[0]

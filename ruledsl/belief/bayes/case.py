@@ -83,7 +83,7 @@ class GroundCase:
 
     @cached_property
     def starts(self) -> Ids:
-        return np.asarray(self.size.cumsum() - self.size)
+        return np.asarray(self.size.cumsum(dtype=self.size.dtype) - self.size)
 
     @cached_property
     def concluded(self) -> Mask:

@@ -71,7 +71,7 @@ class CasePosteriors:
         self.state = self._ml_updating()
         self.counted = self.updated & ~self.combined
         """The variables that ML updating has settled, with `combine` lines ignored."""
-        uncounted = self.counted.take(graph.head) & ~self.state.counted
+        uncounted = self.counted[graph.head] & ~self.state.counted
         self.roles = roles = evolve(roles, kept=roles.kept & ~uncounted)
         if self.method.uses_bayes and self.required.any():
             self.required = roles.graph(case).ancestors(self.required)
@@ -256,7 +256,7 @@ class CasePosteriors:
             self.needed & self.counted & ~builder.built & ~self.required,
         )
         if not (asked | (builder.code != UNCERTAIN)).all():
-            asked[graph.read[(left.take(graph.head) & graph.live).take(graph.readers)]] = True
+            asked[graph.read[(left[graph.head] & graph.live)[graph.readers]]] = True
         moved = self._reached | ~graph.source
         return np.asarray((asked | self.listed) & moved & (builder.code == UNCERTAIN))
 

@@ -47,7 +47,7 @@ def assign_roles(case: GroundCase, backward: bool) -> Roles:
     observed, kept = stated & (case.way != LIKELIEST), live.copy()
     if (candidates := stated & ~observed).any():
         observed |= _likeliest_evidence(case, code, candidates, kept)
-    kept &= (observed | ~graph.source).take(graph.head)
+    kept &= (observed | ~graph.source)[graph.head]
     roles = Roles(code, observed, kept, observed & (case.way == CAUSES) & (code == 0))
     _check_cycles(case, roles)
     return roles
