@@ -68,6 +68,8 @@ class Answers:
     """The priors that evidence has reached."""
     spread: Ids | None = None
     """If rows that are alike were solved once, each row's place in the arrays."""
+    deferred: Mask | None = None
+    """The places with no answer yet, since an approximation depends on what is solved with it."""
 
     def origin(self, variables: Ids, method: Method) -> Ids:
         """What gave each [variable, row]. A point with certain parents is exact."""

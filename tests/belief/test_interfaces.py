@@ -5,6 +5,7 @@ import math
 import random
 import re
 import warnings
+from itertools import combinations
 
 import pytest
 
@@ -76,7 +77,7 @@ def _unseen_values_are_meant():
     warnings.simplefilter("ignore")
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 15) for start in (0, 15, 150)], ids=str)
+@pytest.mark.parametrize("seeds", [range(start, start + 15) for start in (0, 90, 150)], ids=str)
 def test_a_table_and_a_query_agree_with_the_whole_listing(seeds):
     compared = 0
     for _, kb, goal, rows in (one for one in map(drawn, seeds) if one[3]):
@@ -88,6 +89,21 @@ def test_a_table_and_a_query_agree_with_the_whole_listing(seeds):
             assert kb.infer(facts, goal)[goal][1:3] == ends, facts
             compared += 1
     assert compared > 45
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_sampled_row_gets_the_very_numbers_of_its_facts(seed):
+    rng = random.Random(seed)
+    lines = [f"combine {name}: causes\n-0.2-> {name}" for name in "ABCDE"]
+    lines += (f"{a} -0.{rng.randint(1, 9)}-> {b}" for a, b in combinations("ABCDE", 2))
+    kb = ruledsl.parse("\n".join(lines))
+    cells = {name: rng.choices(["true", "false", ""], k=3) for name in "ADE"}
+    options = {"method": "sample", "seed": seed, "samples": 300}
+    estimates = kb.infer(query="B = true", data=cells, **options).to_frame()["B=true"]
+    for row in range(3):
+        facts = [f"{name} = {column[row]}" for name, column in cells.items() if column[row]]
+        belief = kb.infer(facts, "B", **options)["B"]
+        assert estimates[row] == pytest.approx(belief.estimate)
 
 
 def test_the_commands_and_the_repl_agree_with_python(run, write, capsys):

@@ -82,6 +82,8 @@ class OneCase:
         return OneCase(with_facts(self.program, [fact]), self.cache)
 
     def check(self, goal: Atom, options: InferenceOptions) -> None:
+        if not (self.program.facts or self.program.tables):
+            return
         try:
             roughly = self.roughly()
             roughly.cache.infer(roughly.program, [goal], rough(options))

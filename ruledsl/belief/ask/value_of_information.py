@@ -125,7 +125,12 @@ class WhatIf:
 
     @cached_property
     def now(self) -> GoalBeliefs:
-        return self.beliefs(self.blank(0))
+        return _goal_beliefs(self.goal, self._prior)
+
+    @cached_property
+    def _prior(self) -> Verdicts:
+        atom = self.goal.literal.atom
+        return self._verdicts({}, 1, [atom])[atom]
 
     def _verdicts(
         self, evidence: Mapping[Atom, Column], count: int, atoms: Sequence[Atom]
@@ -140,7 +145,7 @@ class WhatIf:
         """
         domains, goal = dict(starmap(self._believed, self.domains.items())), self.goal.literal
         atoms = list(domains)
-        prior = self._verdicts({}, 1, [goal.atom])[goal.atom]
+        prior = self._prior
         possible = (prior.shares[0] > 0).nonzero()[0]
         values = tuple(cast(Constant, prior.values[code]) for code in possible.tolist())
         if self.goal.options.method.uses_bayes and prior.pointed[0] and None not in values:
@@ -308,6 +313,14 @@ class ValueOfInformation:
         return max(most, 27)
 
     @property
+    def _enumerable(self) -> bool:
+        program = self.what_if.program
+        # A definition with arguments costs a fresh net for each row.
+        slow = any(program.signatures[name].arity for name in program.defined)
+        budget = RANDOM_STARTS if slow else MAX_ENUMERATED * 200 // max(self._size, 200)
+        return bool(math.prod((self.sizes + 1).tolist()) <= min(budget, self._affordable))
+
+    @property
     def _searchable(self) -> bool:
         return RANDOM_STARTS + BEAM_WIDTH * len(self.moves) <= self._affordable
 
@@ -318,17 +331,14 @@ class ValueOfInformation:
     @cached_property
     def counterfactual(self) -> Counterfactual:
         """Tries the strongest answers, then every combination, or if too many, a beam search."""
-        what_if, program = self.what_if, self.what_if.program
+        what_if = self.what_if
         if not len(self.sizes):
             return Counterfactual(None, what_if.now)
-        # A definition with arguments costs a fresh net for each row.
-        slow = any(program.signatures[name].arity for name in program.defined)
-        budget = RANDOM_STARTS if slow else MAX_ENUMERATED * 200 // max(self._size, 200)
         with suppress(LimitError):
             for scenarios in self._strongest():
                 if (found := _smallest_change(scenarios, what_if.beliefs(scenarios))) is not None:
                     return Counterfactual(found)
-            if math.prod((self.sizes + 1).tolist()) <= min(budget, self._affordable):
+            if self._enumerable:
                 scenarios = np.indices((self.sizes + 1).tolist()).reshape(len(self.sizes), -1).T - 1
                 beliefs = what_if.beliefs(scenarios)
                 return Counterfactual(_smallest_change(scenarios, beliefs), beliefs)
@@ -357,7 +367,7 @@ class ValueOfInformation:
 
     @cached_property
     def change(self) -> Ids | None:
-        """Answers that would change the decision, none of which is needless."""
+        """Answers that would change the decision, none of them needless if they are few."""
         scenario = self.counterfactual.scenario
         return None if scenario is None else self._minimised(scenario)
 
@@ -372,7 +382,8 @@ class ValueOfInformation:
     def best(self) -> int | None:
         """The place of the question to ask, or None if no answers would change the decision.
 
-        Where a search is dear, it asks without one as long as the decision looks open.
+        Where a search is dear, it asks without one while the decision looks open, or while a
+        question tells much and not every answer can be tried.
         """
         if not len(self.sizes):
             return None
@@ -380,7 +391,8 @@ class ValueOfInformation:
             return 0
         gain = self.information_gain
         place, worth = int((gain >= gain.max() * (1 - 1e-9)).argmax()), gain.max() > WORTH_BITS
-        if gain.max() > MIN_BITS and not self._searchable and self._looks_open():
+        dear = gain.max() > MIN_BITS and not self._searchable
+        if dear and ((worth and not self._enumerable) or self._looks_open()):
             return place
         if self.counterfactual.scenario is None:
             return place if worth and not self.counterfactual.searched else None
@@ -420,7 +432,7 @@ class ValueOfInformation:
 
     def _minimised(self, scenario: Ids) -> Ids:
         """The scenario without the answers that it does not need to change the decision."""
-        while len(answered := (scenario != UNKNOWN).nonzero()[0]) > 1:
+        while 1 < len(answered := (scenario != UNKNOWN).nonzero()[0]) ** 2 <= self._affordable:
             fewer = np.tile(scenario, (len(answered), 1))
             fewer[np.arange(len(answered)), answered] = UNKNOWN
             redundant = answered[self.what_if.beliefs(fewer).changed[1:]]

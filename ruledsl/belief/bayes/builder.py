@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -29,6 +29,7 @@ from ruledsl.belief.bayes.sweep import sweep, sweep_terms
 from ruledsl.belief.combining import strengths
 from ruledsl.belief.ml.schedule import Schedule
 from ruledsl.belief.net import CAUSES, EVIDENCE, LIKELIEST
+from ruledsl.diagnostics import RuleError
 from ruledsl.syntax.tree import TOLERANCE
 
 _FEW_ROWS = {LIKELIEST: 256, CAUSES: 8, EVIDENCE: 1024}  # a table this short beats a chain
@@ -39,6 +40,7 @@ _MANY_VARIABLES = (
 _WRITTEN_OUT = 4  # with a rule for this many rows, the file is as long as the table
 _FEW_STATES, _MOST_STATES = 10, 1500  # of a running maximum; with few, it beats a sweep
 _SHORT_CYCLE = 20
+DEEP = 64  # levels that are tried at once, since each alone costs as much as many variables do
 _AT_ONCE = 2_000_000
 
 
@@ -91,13 +93,48 @@ class NetworkBuilder:
             return
         self.add_roots(variables)
         schedule = self.schedule(variables)
-        for acyclic, cyclic in schedule.levels:
-            self.add_variables(self._with_parents(acyclic))
-            if len(cyclic):
-                assert schedule.component is not None
-                for _, members in Grouping(schedule.component[cyclic], 0, cyclic):
-                    self._add_cycle(members)
+        for start in range(0, len(schedule.levels), DEEP):
+            levels = schedule.levels[start : start + DEEP]
+            if not any(len(level.cyclic) for level in levels) and self.add_deep(
+                [level.acyclic for level in levels]
+            ):
+                continue
+            for acyclic, cyclic in levels:
+                self.add_variables(self._with_parents(acyclic))
+                if len(cyclic):
+                    assert schedule.component is not None
+                    for _, members in Grouping(schedule.component[cyclic], 0, cyclic):
+                        self._add_cycle(members)
         self._add_findings((variables & self.fitted).nonzero()[0])
+
+    def add_deep(self, levels: Sequence[Ids]) -> bool:
+        """Adds many narrow levels at once, if none has anything to tell the next.
+
+        That is so if all their tables are short and closed, and rule out no value.
+        """
+        case, variables = self.case, joined(levels)
+        if not len(levels) == DEEP >= len(variables) / DEEP or self.fitted[variables].any():
+            return False
+        families = Families(case, variables, self.kept, self.code)
+        parents, cells = families.parents.items, families.combinations @ case.size[variables]
+        if not (self.built[parents] | np.isin(parents, variables)).all():
+            return False
+        if not self._is_short(families).all() or self.nodes.cells + cells > self.nodes.limit:
+            return False
+        if case.compiled.certain and contradicted(families, self.code).any():
+            return False
+        try:
+            cpts = tabulate(families, self.possible)
+        except RuleError:  # certain clues clash, perhaps in a row that cannot happen
+            return False
+        if (
+            cpts.open.any()
+            or len(distinct(cpts.values(case, variables))) < case.size[variables].sum()
+        ):
+            return False
+        self.node[variables] = len(self.nodes.size) + np.arange(len(variables))
+        self._add_cpts(families, cpts, closed_only=False)
+        return True
 
     def _with_parents(self, variables: Ids) -> Ids:
         """Those without a parent that is too wide."""
@@ -175,12 +212,7 @@ class NetworkBuilder:
     def add_variables(self, variables: Ids, closed_only: bool = False) -> None:
         """Adds variables whose uncertain parents are built, or only those without an open row."""
         families = self._without_contradictions(variables)
-        variables, rows = families.variables, families.combinations
-        ways, short = self.case.way[variables], np.full(len(variables), not self.chains)
-        for way, few in _FEW_ROWS.items():
-            few = max(few, 1024) if len(variables) > _MANY_VARIABLES else few
-            short |= (ways == way) & ((rows <= few) | (families.parents.sizes <= _FEW_PARENTS[way]))
-        short |= (ways == LIKELIEST) & (rows <= _WRITTEN_OUT * families.counts)
+        variables, short = families.variables, self._is_short(families)
         self._add_short(families, short, closed_only)
         long = variables[~short]
         if closed_only and len(long):
@@ -190,6 +222,16 @@ class NetworkBuilder:
                 self._add_long(variable, closed_only)
         _, values, propositions = self.case.value_propositions(variables[self.fitted[variables]])
         self.possible[values] &= self.case.stated[propositions ^ 1] < 1 - TOLERANCE
+
+    def _is_short(self, families: Families) -> Mask:
+        """Whether each variable is better off with one table than with a chain."""
+        variables, rows = families.variables, families.combinations
+        ways, short = self.case.way[variables], np.full(len(variables), not self.chains)
+        for way, few in _FEW_ROWS.items():
+            few = max(few, 1024) if len(variables) > _MANY_VARIABLES else few
+            short |= (ways == way) & ((rows <= few) | (families.parents.sizes <= _FEW_PARENTS[way]))
+        short |= (ways == LIKELIEST) & (rows <= _WRITTEN_OUT * families.counts)
+        return short
 
     def _without_contradictions(self, variables: Ids) -> Families:
         """A fact that certain rules and facts contradict is no evidence."""
@@ -254,9 +296,8 @@ class NetworkBuilder:
         self._evidence.append((nodes[known], variables[added][known]))
         self.built[variables[added]] = True
         uncertain = variables[added][~known]
-        reached = added[family] & ~seen & cpts.reachable[row] & (cpts.rows.upper > 0)
-        self.possible[case.values(uncertain)[1]] = False
-        self.possible[case.starts[variables[family[reached]]] + code[reached]] = True
+        reached = cpts.values(case, variables, added[family] & ~seen)
+        self.possible[case.values(uncertain)[1]], self.possible[reached] = False, True
         self._fold(uncertain)
 
     def _fold(self, variables: Ids) -> None:

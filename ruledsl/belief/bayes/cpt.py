@@ -74,6 +74,13 @@ class Cpts:
     def open(self) -> Mask:
         return self.rows.open & self.reachable
 
+    def values(self, case: GroundCase, variables: Ids, among: Mask | bool = True) -> Ids:
+        """The value of each entry, `among` these, that can happen. `variables` are by family."""
+        row, code, _, upper, _ = self.rows
+        possible = among & self.reachable[row] & (upper > 0)
+        values: Ids = case.starts[variables[self.family[row[possible]]]] + code[possible]
+        return values
+
 
 class IntervalRows(NamedTuple):
     """Distributions end to end. Entry `i` is for the value `code[i]` in the row `row[i]`."""
@@ -183,7 +190,13 @@ def _ends(
 ) -> tuple[Floats, Floats]:
     """The lower and upper ends of each row's values."""
     compiled = case.compiled
-    if compiled.corrections:  # overriders are found by their places among all the instances
+    if compiled.corrections and len(heads) > 1 and (heads == heads[0]).all():
+        batch = VariableBatch(compiled, heads[:1])  # one variable's rows are cases side by side
+        applies = np.zeros((len(batch.instances), len(heads)))
+        applies[case.net.positions.take(instances, mode="wrap"), rows] = 1
+        rates = compiled.unconditional[batch.instances]
+        applies[rates] = applies[rates].max(axis=1, keepdims=True)
+    elif compiled.corrections:  # overriders are found by their places among all the instances
         batch, sizes = VariableBatch(compiled, heads), compiled.concluding.sizes[heads]
         applies = np.zeros((len(batch.instances), 1))
         applies[
@@ -191,7 +204,7 @@ def _ends(
         ] = 1
     else:
         batch, applies = VariableBatch(compiled, heads, (rows, instances)), np.ones((len(rows), 1))
-    ends = np.hstack(WAYS[way](batch, applies, case.named))
+    ends = np.column_stack([end.T.ravel() for end in WAYS[way](batch, applies, case.named)])
     values = np.ones(ends.shape, np.bool_)
     values[:, 1] = case.binary[heads].repeat(compiled.width[heads])
     lower, upper = ends[values], 1 - ends[:, ::-1][values]

@@ -35,6 +35,8 @@ class PosteriorBounds(NamedTuple):
     possible: Mask
     lower: dict[int, Floats]
     upper: dict[int, Floats]
+    left: Mask
+    """The members that would need a local search, if none was allowed."""
 
     def widen(self, members: Ids, found: Marginals) -> None:
         """Takes in the posteriors of some fillings, each of which is for one of the `members`."""
@@ -45,13 +47,15 @@ class PosteriorBounds(NamedTuple):
             np.maximum.at(self.upper[node].T, members[possible], marginal.T[possible])
 
 
-def posterior_bounds(batch: NetworkBatch, wanted: Sequence[int], limit: int) -> PosteriorBounds:
+def posterior_bounds(
+    batch: NetworkBatch, wanted: Sequence[int], limit: int, searching: bool = True
+) -> PosteriorBounds:
     """Raises TooWide if one member needs more cells than `limit`."""
     trees = bucket_trees(batch, wanted, limit)
     if not batch.widths:
         found = [tree.marginals(batch) for tree in trees]
         points = {node: marginal for one in found for (node,), marginal in one.of.items()}
-        return PosteriorBounds(found[0].possible, points, points)
+        return PosteriorBounds(found[0].possible, points, points, np.zeros(batch.count, np.bool_))
     numbers = [*batch.tables, *batch.widths.values(), *(c[None] for c in batch.known.values())]
     varied = (array.reshape(-1, batch.count) for array in numbers if array.shape[-1] == batch.count)
     first, alike = distinct_rows(np.concatenate(list(varied)).T)
@@ -59,13 +63,17 @@ def posterior_bounds(batch: NetworkBatch, wanted: Sequence[int], limit: int) -> 
     lower, upper = (
         {n: np.full((batch.size(n), batch.count), e) for n in wanted} for e in (1.0, 0.0)
     )
-    bounds = PosteriorBounds(np.zeros(batch.count, np.bool_), lower, upper)
+    bounds = PosteriorBounds(
+        np.zeros(batch.count, np.bool_), lower, upper, np.zeros(batch.count, np.bool_)
+    )
     for tree in trees:
-        _bound(batch, tree, bounds, limit)
+        _bound(batch, tree, bounds, limit, searching)
+    for node in wanted:
+        lower[node][:, bounds.left], upper[node][:, bounds.left] = 0, 1
     lower, upper = (
         {node: array[:, alike] for node, array in end.items()} for end in (lower, upper)
     )
-    return PosteriorBounds(bounds.possible[alike], lower, upper)
+    return PosteriorBounds((bounds.possible | bounds.left)[alike], lower, upper, bounds.left[alike])
 
 
 def centre(batch: NetworkBatch) -> NetworkBatch:
@@ -82,7 +90,9 @@ def _slack(lower: Floats) -> Floats:
     return slack
 
 
-def _bound(batch: NetworkBatch, tree: BucketTree, bounds: PosteriorBounds, limit: int) -> None:
+def _bound(
+    batch: NetworkBatch, tree: BucketTree, bounds: PosteriorBounds, limit: int, searching: bool
+) -> None:
     relevant = {*tree.nodes, *batch.findings.values()}
     corners = {n: _corners(batch.tables[n], w) for n, w in batch.widths.items() if n in relevant}
     logs = sum(
@@ -100,8 +110,13 @@ def _bound(batch: NetworkBatch, tree: BucketTree, bounds: PosteriorBounds, limit
         parents = _common_parents(batch, corners.keys())
         if targets := [node for (node,) in tree.scopes if node in parents]:
             _bound_parents(batch, tree, targets, many, bounds)
-        if targets := [node for (node,) in tree.scopes if node not in parents]:
+        targets = [node for (node,) in tree.scopes if node not in parents]
+        if not tree.scopes:  # all that is asked is whether the evidence is possible
+            bounds.widen(many, tree.marginals(centre(batch.take(many))))
+        elif targets and searching:
             LocalSearch(batch, tree, list(corners), targets, limit).run(many, bounds)
+        elif targets:
+            bounds.left[many] = True
 
 
 def _common_parents(batch: NetworkBatch, opened: Set[int]) -> set[int]:

@@ -2,7 +2,7 @@
 
 The upward pass adds logarithms, so that no length of chain or number of findings underflows. It
 leaves each variable's probabilities given its neighbours, which the downward pass multiplies.
-A negative factor has complex logarithms.
+A factor with negative entries has complex logarithms, whose imaginary parts count the minus signs.
 """
 
 import heapq
@@ -139,7 +139,7 @@ def marginals(
             waiting[rest[0]] -= 1
         for scope in readers.get(variable, ()):
             kept = [member for member in bucket if member in scope]
-            marginal = _keep(joints[variable], bucket, scope).real
+            marginal = _keep(joints[variable], bucket, scope)
             found[scope] = marginal.transpose(*map(kept.index, scope), -1)
         for finished in (member for member in bucket[:2] if not waiting[member]):
             del joints[finished]
@@ -169,22 +169,34 @@ def _sum_out(
 
     conditionals = {}
     for variable, scope in order.tables.items():
-        logs = _product(buckets.pop(variable), scope, order.sizes)
+        logs = product(buckets.pop(variable), scope, order.sizes)
         if variable in maximised:
             buckets[scope[1] if scope[1:] else None].append(Factor(scope[1:], logs.max(axis=0)))
             continue
         peak = np.maximum(logs.real.max(axis=0), np.finfo(float).min)  # so that 0 / 0 is 0
-        weights = logs - peak
-        mass = np.exp(weights, out=weights).sum(axis=0)
-        with np.errstate(divide="ignore"):
-            message = Factor(scope[1:], np.log(mass) + peak)
+        weights = logs.real - peak
+        np.exp(weights, out=weights)
+        if np.iscomplexobj(logs):
+            weights *= 1 - 2 * (logs.imag.astype(np.int8) & 1)
+        mass = weights.sum(axis=0)
+        message = Factor(scope[1:], logarithms(mass, np.iscomplexobj(logs)) + peak)
         buckets[scope[1] if scope[1:] else None].append(message)
         if variable in needed:
             conditionals[variable] = np.divide(weights, mass + (mass == 0), out=weights)
-    return _product(buckets[None], (), order.sizes), conditionals
+    return product(buckets[None], (), order.sizes), conditionals
 
 
-def _product(factors: Sequence[Factor], scope: FactorScope, sizes: Sizes) -> Floats:
+def logarithms(table: Floats, signed: bool = True) -> Floats:
+    """Unless `signed`, the table is known to have no negative entry."""
+    with np.errstate(divide="ignore"):
+        if not signed or table.min() >= 0:
+            return np.log(table)
+        logs = np.empty(table.shape, complex)
+        logs.real, logs.imag = np.log(abs(table)), table < 0
+    return logs
+
+
+def product(factors: Sequence[Factor], scope: FactorScope, sizes: Sizes) -> Floats:
     logs = np.zeros(1)
     for factor in sorted(factors, key=lambda factor: factor.logs.size):
         shape = [sizes[variable] if variable in factor.scope else 1 for variable in scope]

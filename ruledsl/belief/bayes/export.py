@@ -33,6 +33,9 @@ _LONGEST_TABLE = {LIKELIEST: 1 << 14, CAUSES: 1 << 8, EVIDENCE: 1 << 14}  # in r
 class _TableBuilder(NetworkBuilder):
     """Gives a variable one table over its own parents, unless that would be too long."""
 
+    def add_deep(self, levels: Sequence[Ids]) -> bool:
+        return False
+
     def add_variables(self, variables: Ids, closed_only: bool = False) -> None:
         rows = Families(self.case, variables, self.kept, self.code).combinations
         long = rows > [_LONGEST_TABLE[way] for way in self.case.way[variables].tolist()]

@@ -11,7 +11,7 @@ from attrs import evolve
 from ruledsl.arrays.graphs import treewidth_bounds
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.bayes import elimination, jeffrey
-from ruledsl.belief.bayes.elimination import Factor, FactorScope, TooWide
+from ruledsl.belief.bayes.elimination import Factor, FactorScope, TooWide, logarithms
 from ruledsl.belief.bayes.network import NetworkBatch
 from ruledsl.belief.bayes.nodes import NODE_COST
 from ruledsl.data.table import UNKNOWN
@@ -86,7 +86,7 @@ class BucketTree:
 
     def factors(self, batch: NetworkBatch) -> tuple[list[Factor], Mask | bool]:
         """The factors of the posterior, and the members whose soft evidence can all hold."""
-        tables = (Factor((*batch.parents[n], n), _log(batch.tables[n])) for n in self.nodes)
+        tables = (Factor((*batch.parents[n], n), logarithms(batch.tables[n])) for n in self.nodes)
         factors = [_fix(factor, batch.known, self._fixed) for factor in tables]
         unfixed = (node for node in self._seen if node not in self._fixed)
         factors += (indicator(node, batch.size(node), batch.known[node]) for node in unfixed)
@@ -148,13 +148,6 @@ def _halved(batch: NetworkBatch, tree: BucketTree) -> list[BucketTree]:
     except TooWide:
         return [tree]
     return [part for half in halves for part in _halved(batch, half)]
-
-
-def _log(table: Floats) -> Floats:
-    """Complex if the table has negative entries, as interpolation gives it."""
-    with np.errstate(divide="ignore"):
-        logs: Floats = np.log(table.astype(complex) if table.min() < 0 else table)
-    return logs
 
 
 def _fix(factor: Factor, known: Mapping[int, Ids], fixed: Collection[int]) -> Factor:

@@ -8,6 +8,7 @@ that has no open row, is answered exactly or left to ML updating.
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 from attrs import evolve
@@ -17,7 +18,7 @@ from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Ragged, joined, sums
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.bayes import faults, sampling
-from ruledsl.belief.bayes.builder import NetworkBuilder
+from ruledsl.belief.bayes.builder import DEEP, NetworkBuilder
 from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
 from ruledsl.belief.bayes.cpt import POINT, Families
 from ruledsl.belief.bayes.credal import centre, posterior_bounds
@@ -44,7 +45,8 @@ class CasePosteriors:
 
     Unless `whole`, ML updating too leaves out what they do not need. A copy of the net whose
     evidence is impossible is an error, or if `hypothetical`, gives every value the probability 0.
-    With `priors`, those that evidence reaches are wanted too.
+    With `priors`, those that evidence reaches are wanted too. With `deferring`, a copy that needs a
+    search or samples, or that meets the limit, is only marked as `deferred`.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class CasePosteriors:
         whole: bool = True,
         hypothetical: bool = False,
         priors: bool = False,
+        deferring: bool = False,
     ) -> None:
         self.case, self.wanted, self.options = case, wanted, options
         self.method, self.hypothetical, self.priors = options.method, hypothetical, priors
@@ -83,7 +86,8 @@ class CasePosteriors:
         self.builder = NetworkBuilder(case, roles)
         self.lower, self.upper = np.zeros((2, len(self.builder.possible)))
         self.origin = np.full(len(case), BY_ML, np.int8)
-        self.impossible = np.zeros(case.copies, np.bool_)
+        self.impossible, self.deferred = np.zeros((2, case.copies), np.bool_)
+        self._deferring = deferring
         self.notes: list[Diagnostic] = []
         self._waiting: Ids = np.empty(0, np.intp)
 
@@ -224,11 +228,25 @@ class CasePosteriors:
 
     def _add_closed(self, ready: Ids) -> None:
         builder = self.builder
-        while len(ready):
+        for depth in count(1):
+            if not len(ready):
+                return
+            if depth % DEEP == 0:
+                ready = self._add_deep(ready)
             builder.add_variables(ready, closed_only=True)
             built = builder.built[ready]
             self._waiting = joined([self._waiting, ready[~built & ~builder.too_wide[ready]]])
             ready = count_down(self._unbuilt, self._children.gather(ready[built])[1])
+
+    def _add_deep(self, ready: Ids) -> Ids:
+        """Adds runs of levels while they can be taken at once. Returns the next level."""
+        while True:
+            unbuilt, levels = self._unbuilt.copy(), [ready]
+            while len(levels) <= DEEP and len(levels[-1]):
+                levels.append(count_down(unbuilt, self._children.gather(levels[-1])[1]))
+            if not self.builder.add_deep(levels[:-1]):
+                return ready
+            self._unbuilt, ready = unbuilt, levels[-1]
 
     def _rule_out(self) -> bool:
         """Whether values that the evidence rules out have closed the rows of further variables."""
@@ -305,7 +323,9 @@ class CasePosteriors:
 
     def _solve_parts(self, parts: Parts, wanted: list[int]) -> None:
         case, limit = self.case, self.builder.nodes.limit
-        bounds = posterior_bounds(parts.batch, wanted, limit)
+        bounds = posterior_bounds(parts.batch, wanted, limit, searching=not self._deferring)
+        if bounds.left.any():
+            self._defer(self._variable[parts.nodes[:, bounds.left]].max(axis=0))
         for member in (~bounds.possible).nonzero()[0].tolist():
             evidence = parts.nodes[[*parts.batch.known, *parts.batch.findings], member]
             copy = self.builder.evidence_variables(evidence).item(0) // len(case.net.atoms)
@@ -323,9 +343,14 @@ class CasePosteriors:
             self.lower[values], self.upper[values] = bounds.lower[place], bounds.upper[place]
             self.origin[variables] = BY_BAYES
 
+    def _defer(self, variables: Ids) -> None:
+        self.deferred[variables // len(self.case.net.atoms)] = True
+
     def _sample(self, variables: Mask) -> None:
         builder, case = self.builder, self.case
-        if not variables.any():
+        if self._deferring:
+            self._defer((variables | builder.too_wide).nonzero()[0])
+        if self._deferring or not variables.any():
             return
         part, asked = self._parts(variables), self._asked() & variables
         variables = variables & np.isin(part, part[asked])
@@ -420,6 +445,7 @@ class CasePosteriors:
         if self.impossible.any():
             lowers.reshape(case.copies, -1, 2)[self.impossible] = 0, 1
             self.origin.reshape(case.copies, -1)[self.impossible] = BY_BAYES
+        state.contradicted.reshape(case.copies, -1)[self.deferred] = False
         unlisted = self.required & ~self.needed if self.method.uses_bayes else None
         if unlisted is not None:
             state.contradicted[unlisted[case.compiled.variable]] = False

@@ -45,10 +45,10 @@ def answer_rows(
         first, kinds = first[order], order.argsort()[kinds]
         for offset in range(0, len(first), size := batch_rows(compiled, apart=True)):
             chosen = (kinds >= offset) & (kinds < offset + size)
-            found = _as_copies(
+            answers = _as_copies(
                 compiled, observations, members[first[offset : offset + size]], wanted, options
             )
-            yield evolve(found, rows=members[chosen], spread=kinds[chosen] - offset)
+            yield evolve(answers, rows=members[chosen], spread=kinds[chosen] - offset)
 
 
 def _as_copies(
@@ -58,13 +58,18 @@ def _as_copies(
     wanted: Mask,
     options: InferenceOptions,
 ) -> Answers:
-    case, hypothetical = (
+    case, supposed = (
         GroundCase.of_rows(compiled, observations, rows),
         observations.cases.hypothetical,
     )
-    found = CasePosteriors(case, case.tiled(wanted), options, False, hypothetical).answers()
+    deferring = bool(observations.known) and not supposed
+    posteriors = CasePosteriors(
+        case, case.tiled(wanted), options, False, supposed, False, deferring
+    )
+    copies = posteriors.answers()
     lower, given = observations.evidence(compiled.given, rows)
     state = Propagation(compiled, lower, options.independent, given)
-    state.take_copies(found.state)
-    assert found.network is not None
-    return Answers(rows, state, found.network.reshape(len(rows), -1).T, found.notes)
+    state.take_copies(copies.state)
+    assert copies.network is not None
+    origin = copies.network.reshape(len(rows), -1).T
+    return Answers(rows, state, origin, copies.notes, deferred=posteriors.deferred)

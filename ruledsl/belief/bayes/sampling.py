@@ -1,18 +1,21 @@
-"""Adaptive likelihood weighting, with 64 worlds to a word, and Wilson's 99% intervals.
+"""Importance sampling, with 64 worlds to a word.
 
-It reads the rules' instances and no tables, so neither treewidth nor parents limit it.
+What leads to evidence is drawn from a join graph, if its tables can be built, or by Gibbs sampling,
+if those draws are worth few. All else is drawn by adaptive likelihood weighting, which reads the
+rules' instances and no tables, so neither treewidth nor parents limit it.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ruledsl.arrays.bitsets import Bits, pack, popcount, unpack, words_for
-from ruledsl.arrays.keys import distinct, fingerprint, group, run_starts, set_fingerprints
+from ruledsl.arrays.graphs import connected_components
+from ruledsl.arrays.keys import distinct, fingerprint, group, marked, run_starts, set_fingerprints
 from ruledsl.arrays.ragged import Grouping, Ragged, fold, joined
 from ruledsl.arrays.sampling import CategoricalSampler, bernoulli_bits
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
@@ -21,6 +24,11 @@ from ruledsl.belief.bayes.builder import NetworkBuilder
 from ruledsl.belief.bayes.case import UNCERTAIN
 from ruledsl.belief.bayes.confidence import FEWEST, MOST, USUAL, kish, wilson
 from ruledsl.belief.bayes.cpt import POINT, Families, interval_rows, tabulate
+from ruledsl.belief.bayes.gibbs import gibbs
+from ruledsl.belief.bayes.join_graph import JoinGraph
+from ruledsl.belief.bayes.nodes import NODE_COST
+from ruledsl.belief.bayes.parts import evidence_nodes
+from ruledsl.belief.bayes.roles import Roles
 from ruledsl.belief.bayes.stated import Alternatives, alternatives, is_whole
 from ruledsl.belief.combining import strengths
 from ruledsl.belief.net import CAUSES
@@ -32,7 +40,10 @@ _ROW_COST = 25  # an instance of any other variable costs as much as this many
 _WORDS_AT_ONCE = 22_000_000
 _PIECE = 1 << 16  # words
 _PARTS_AT_ONCE = 32
+_UPSTREAM_CELLS = 4_000_000
+_NODE_WORDS = 100  # a node of a proposal takes the time and memory of this many instances
 _ADAPTATIONS = 30
+_HEALTHY = FEWEST / USUAL  # weighted samples that are worth a lesser share may hide a heavy tail
 
 
 class OpenRowSampled(Exception):
@@ -59,9 +70,76 @@ def sample(
     sets = [variables & ~np.isin(part, weighed)]
     for start in range(0, len(weighed), _PARTS_AT_ONCE):
         sets.append(variables & np.isin(part, weighed[start : start + _PARTS_AT_ONCE]))
-    for chosen in sets:
-        if chosen.any():
-            yield LikelihoodWeighting(builder, chosen, part, seed).estimates(samples)
+    return (_estimates(builder, chosen, part, samples, seed) for chosen in sets if chosen.any())
+
+
+def _estimates(
+    builder: NetworkBuilder, variables: Mask, part: Ids, samples: int | None, seed: int
+) -> Estimates:
+    case, evidence = builder.case, variables & builder.observed
+    roles = Roles(builder.code, builder.observed, builder.kept, builder.needs_cause)
+
+    if not evidence.any():
+        return ImportanceSampler(builder, variables, part, seed, None).estimates(samples)
+    graph = roles.graph(case)
+    ancestors = builder.with_their_facts(graph.ancestors(evidence) & variables)
+    upstream = _join_graph(NetworkBuilder(case, roles, folding=False), ancestors)
+    sampler = ImportanceSampler(builder, variables, part, seed, upstream)
+    count = samples or min(sampler.affordable, USUAL)
+    if estimates := sampler.if_healthy(count):
+        return estimates
+    count = max(min(count, FEWEST), int(_HEALTHY * count))
+    if not graph.cyclic[ancestors].any() and (chains := _chains(builder, ancestors, count, seed)):
+        return ImportanceSampler(builder, variables, part, seed, chains).estimates(count)
+    sampler.adapt()
+    return sampler.estimates(samples)
+
+
+class Upstream(NamedTuple):
+    """The ancestors of the evidence, and how to draw some worlds of them.
+
+    `draw` gives their codes, and factors of the log-weights. Each factor is of one of the `owners`.
+    """
+
+    variables: Ids
+    owners: Ids
+    draw: Callable[[slice, np.random.Generator], tuple[Ids, Floats]]
+
+
+def _join_graph(builder: NetworkBuilder, variables: Mask) -> Upstream | None:
+    """None if the tables are too many, open or interpolated."""
+    builder.nodes.limit = _UPSTREAM_CELLS
+    if NODE_COST * variables.sum() > _UPSTREAM_CELLS:
+        return None
+    builder.add(variables)
+    if (builder.too_wide | builder.open).any() or not builder.built.any():
+        return None
+    if (arrays := builder.nodes.arrays()).lower.items.min() < 0:
+        return None
+    built, observed = builder.built.nonzero()[0], evidence_nodes(arrays).nonzero()[0]
+    labels = connected_components(len(arrays.size), arrays.parents.owners, arrays.parents.items)
+    owners = np.full(len(labels), built[0])
+    owners[labels[builder.node[built]]] = built
+    owners[labels[observed]] = builder.evidence_variables(observed)
+    graph = JoinGraph(arrays)
+
+    def draw(worlds: slice, rng: np.random.Generator) -> tuple[Ids, Floats]:
+        codes, logs = graph.draw(worlds.stop - worlds.start, rng)
+        return codes[builder.node[built]], logs
+
+    return Upstream(built, owners[labels], draw)
+
+
+def _chains(builder: NetworkBuilder, variables: Mask, count: int, seed: int) -> Upstream | None:
+    members = (variables & ((builder.code == UNCERTAIN) | builder.observed)).nonzero()[0]
+    if (codes := gibbs(builder, members, count, seed)) is None:
+        return None
+
+    def draw(worlds: slice, rng: np.random.Generator) -> tuple[Ids, Floats]:
+        chains = np.arange(worlds.start, worlds.stop)  # the last word's spare worlds do not count
+        return codes.take(chains, axis=1, mode="wrap"), np.zeros((0, len(chains)))
+
+    return Upstream(members, EMPTY, draw)
 
 
 class CauseArrays:
@@ -77,10 +155,17 @@ class CauseArrays:
         self.read, self.cyclic = (self.tests.items >> 1).astype(np.intp), cyclic
 
 
-class LikelihoodWeighting:
+class ImportanceSampler:
     """Draws worlds parents first. Evidence is not drawn: it weighs them by its probability."""
 
-    def __init__(self, builder: NetworkBuilder, variables: Mask, part: Ids, seed: int) -> None:
+    def __init__(
+        self,
+        builder: NetworkBuilder,
+        variables: Mask,
+        part: Ids,
+        seed: int,
+        upstream: Upstream | None,
+    ) -> None:
         case = self.case = builder.case
         self.code, self.fitted, self.seed = builder.code, builder.fitted, seed
         self.variables = (variables & (self.code == UNCERTAIN)).nonzero()[0]
@@ -90,6 +175,10 @@ class LikelihoodWeighting:
         if self.weighed:
             self.part[chosen] = group([part[chosen]])[1]
         self.findings = list(alternatives(case, chosen[builder.fitted[chosen]]))
+        self.upstream = upstream
+        if self.upstream:
+            variables = variables & ~marked(self.upstream.variables, len(case))
+            chosen = variables.nonzero()[0]
         self.even = chosen[(builder.roots & builder.fitted)[chosen]]
         priors = chosen[(builder.roots & ~builder.fitted)[chosen]]
         yes_no = case.tiled(case.net.indicators.domain == YES_NO)[priors] & is_whole(case, priors)
@@ -115,28 +204,46 @@ class LikelihoodWeighting:
                 if len(families):
                     self.steps.append(CauseArrays(builder.cycle_families(families), looped))
                     self.size += len(self.steps[-1].owners)
+        if self.upstream:
+            self.size += _NODE_WORDS * len(self.upstream.owners)
         self.work += self.size
         self.coins, self.chances = joined(coins), np.concatenate(chances)
         """The yes/no variables with no uncertain parent, and their probabilities."""
         self.proposal = self.chances
+        self.affordable = int(np.clip(_WORK / self.work, FEWEST, MOST))
+
+    def _batches(self, count: int) -> tuple[int, int]:
+        """How many batches give that many worlds, and the words of each."""
+        words = min(max(_WORDS_AT_ONCE // self.size, 1), words_for(min(count, FEWEST)))
+        batches = -(-words_for(count) // words)
+        return batches, words if self.weighed else -(-words_for(count) // batches)
+
+    def if_healthy(self, count: int) -> Estimates | None:
+        """The estimates from that many worlds, unless their weights are too uneven to trust."""
+        batches, words = self._batches(count)
+        drawn: list[tuple[Floats, list[Mask]]] = []
+        for end in sorted({1, batches}):  # one batch may show it
+            drawn += [self._weigh(number, words) for number in range(len(drawn), end)]
+            weights = self._weights(drawn, count)
+            if kish(weights).min() < _HEALTHY * weights.shape[1]:
+                return None
+        return self._counted(weights, batches, words)
 
     def estimates(self, samples: int | None) -> Estimates:
         """By default, evidence gets further samples while they are worth few and time allows."""
-        affordable = int(np.clip(_WORK / self.work, FEWEST, MOST))
-        count = samples or min(affordable, USUAL)
-        words = min(max(_WORDS_AT_ONCE // self.size, 1), words_for(min(count, FEWEST)))
-        batches = -(-words_for(count) // words)
-        words = -(-words_for(count) // batches) if not self.weighed else words
-        weights = np.ones((1, count))
+        count = samples or min(self.affordable, USUAL)
+        (batches, words), weights = self._batches(count), np.ones((1, count))
         if self.weighed:
-            self._adapt(words)
             drawn = [self._weigh(number, words) for number in range(batches)]
             weights = self._weights(drawn, count)
-            while not samples and 2 * count <= affordable and kish(weights).min() < FEWEST:
+            while not samples and 2 * count <= self.affordable and kish(weights).min() < FEWEST:
                 drawn += [self._weigh(number, words) for number in range(batches, 2 * batches)]
                 batches, count = 2 * batches, 2 * count
                 weights = self._weights(drawn, count)
+        return self._counted(weights, batches, words)
 
+    def _counted(self, weights: Floats, batches: int, words: int) -> Estimates:
+        """Draws the worlds that have these weights, which are not kept, and counts each value."""
         owners, _, propositions = self.case.value_propositions(self.variables)
         parts = self.part[self.variables[owners]]
         first, second = np.zeros((2, len(owners)))
@@ -161,15 +268,15 @@ class LikelihoodWeighting:
             effective[noisy] = ((share * (1 - share)) * total**2)[noisy] / spread[noisy]
         return Estimates(self.variables, *wilson(share, effective), effective)
 
-    def _adapt(self, words: int) -> None:
+    def adapt(self) -> None:
         """The cross-entropy method: draws the roots as unlikely evidence would have them."""
-        parts = self.part[self.coins]
-        # The rarer value never gets rarer, so that no explanation of the evidence is lost.
-        bounds = np.minimum(self.chances, 0.2), np.maximum(self.chances, 0.8)
+        parts, words = self.part[self.coins], self._batches(FEWEST)[1]
+        # A rare value never gets rarer, so that no explanation of the evidence is lost.
+        bounds = np.minimum(self.chances, 0.05), np.maximum(self.chances, 0.95)
         for number in range(_ADAPTATIONS if 0 < len(parts) * words <= _PIECE * 4 else 0):
             self._draw(MOST + number, words)  # no later batch has this number
             logs = self.log_weights
-            if (kish(_relative(logs)) > 0.2 * logs.shape[1]).all():
+            if (kish(_relative(logs)) > _HEALTHY * logs.shape[1]).all():
                 return
             # Tempering keeps a few heavy samples from deciding everything.
             for _ in range(30):
@@ -221,6 +328,14 @@ class LikelihoodWeighting:
             self.log_weights += fold(
                 np.add, self.part[self.coins[moved]], ratios, len(self.log_weights)
             )
+        if upstream := self.upstream:
+            codes, logs = upstream.draw(slice(number * count, (number + 1) * count), rng)
+            drawn = self.code[upstream.variables] == UNCERTAIN
+            self._set(upstream.variables[drawn], codes[drawn])
+            self.log_weights += fold(
+                np.add, self.part[upstream.owners], logs, len(self.log_weights)
+            )
+            self._exclude_denied(upstream.variables, count)
         self._set(self.even, rng.integers(case.size[self.even, None], size=(len(self.even), count)))
         for fact in self.priors:
             chosen = CategoricalSampler([fact.probabilities.tolist()]).draw(
@@ -317,6 +432,11 @@ class LikelihoodWeighting:
             )
             drawn = sampler.draw(row[~seen].ravel(), self.rng).reshape(-1, count)
             self._set(variables[~seen], drawn - starts[row[~seen]])
+        self._exclude_denied(variables, count)
+
+    def _exclude_denied(self, variables: Ids, count: int) -> None:
+        """Drops the worlds with a value to which an uncertain fact gives nothing."""
+        case = self.case
         for variable in variables[self.fitted[variables]].tolist():
             propositions = case.value_propositions(np.array([variable]))[2]
             denied = propositions[case.stated[propositions ^ 1] >= 1 - TOLERANCE]

@@ -163,11 +163,23 @@ class TableInference:
                 self._warn(batch.notes)
                 if batch.state.compiled.certain and batch.state.contradicted.any():
                     self._warn(warning for _, warning in contradictions(batch.state))
-                for atom, variable in variables.items():
+                rows, spread = members[batch.rows], batch.spread
+                if batch.deferred is not None and spread is not None:
+                    for place in batch.deferred.nonzero()[0].tolist():
+                        yield from self._alone(rows[spread == place], method, probabilities)
+                    rows, spread = (array[~batch.deferred[spread]] for array in (rows, spread))
+                for atom, variable in variables.items() if len(rows) else ():
                     verdicts = Verdicts.read(batch, variable, *values[variable], method)
-                    if batch.spread is not None:
-                        verdicts = verdicts.take(batch.spread)
-                    yield atom, members[batch.rows], verdicts
+                    yield atom, rows, verdicts if spread is None else verdicts.take(spread)
+
+    def _alone(
+        self, alike: Ids, method: Method, probabilities: Floats | None
+    ) -> Iterator[tuple[Atom, Ids, Verdicts]]:
+        """The verdicts on rows that are alike, with their cells as facts, as `--given` has them."""
+        ((first, program, _),) = self._groups(alike[:1], {atom.name for atom in self._cells})
+        solution = self._solve(first, program, {})
+        for atom, _, verdicts in self._verdicts([(first, solution)], method, probabilities):
+            yield atom, alike, verdicts.take(np.zeros_like(alike))
 
     def _warn(self, warnings: Iterable[Diagnostic]) -> None:
         for warning in warnings:

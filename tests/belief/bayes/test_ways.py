@@ -296,3 +296,15 @@ def test_a_loaded_number_settles_a_concluded_test(write):
     }
     expected = {"MI(ann)": 0.091 / 0.181, "MI(bob)": 0.009 / 0.819, "MI(cat)": 0.1}
     assert found == pytest.approx(expected | {"Level(cat) > 14": 0.181})
+
+
+@pytest.mark.parametrize("given", [[], ["X150"], ["X150", "~X70"]], ids=str)
+@pytest.mark.parametrize(
+    "special", ["", "X99 & Off -0.5-> X100", "-0-> X100\ncombine X100: causes"]
+)
+def test_levels_that_are_added_at_once_give_what_each_alone_does(given, special, monkeypatch):
+    links = (f"X{k} -0.99-> X{k + 1}\n~X{k} -0.02-> X{k + 1}" for k in range(150))
+    kb = ruledsl.parse("\n".join(["-0.3-> X0", "-0-> Off", *links, special]))
+    together = [belief[1:3] for belief in kb.infer(given)]
+    monkeypatch.setattr(builder.NetworkBuilder, "add_deep", lambda *_: False)
+    assert np.allclose(together, [belief[1:3] for belief in kb.add("object o").infer(given)])
