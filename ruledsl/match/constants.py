@@ -7,6 +7,7 @@ from itertools import compress, count, repeat
 
 import numpy as np
 
+from ruledsl.arrays.keys import marked
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.data.numbers import NumberArray
 from ruledsl.syntax.constants import FALSE, TRUE, WHOLE_FLOATS, Constant, instant
@@ -82,7 +83,7 @@ class Constants:
         if key and len(dictionary) > _FEW:
             self._encoded.append((dictionary, ids))
         if isinstance(dictionary, NumberArray):
-            self.measures()
+            self._extend_measures()
             self._record(ids, dictionary.array, np.False_)
         return ids
 
@@ -112,22 +113,26 @@ class Constants:
             mask = left == right if op == "=" else left != right
         return mask
 
-    def measures(self, *wanted: Ids) -> tuple[Floats, Mask]:
+    def measures(self, wanted: Ids, *more: Ids) -> tuple[Floats, Mask]:
         """Each constant as a float, and whether it is a date. A date is days, and text is NaN.
 
-        Only the `wanted` ones are sure to be filled in.
+        Only the constants that are passed are sure to be filled in.
         """
-        if (more := len(self.values) - len(self._sizes)) > 0:
-            self._sizes = np.append(self._sizes, np.zeros(more))
-            self._dated = np.append(self._dated, np.zeros(more, np.bool_))
-            self._pending = np.append(self._pending, np.ones(more, np.bool_))
-            self._partly |= more > _FEW
-            if more <= _FEW:
-                self._measure(np.arange(len(self.values) - more, len(self.values)))
-        for ids in wanted if self._partly else ():
+        self._extend_measures()
+        for ids in (wanted, *more) if self._partly else ():
             if (pending := self._pending[ids]).any():
-                self._measure(np.bincount(ids[pending]).nonzero()[0])
+                self._measure(marked(ids[pending], len(self)).nonzero()[0])
         return self._sizes, self._dated
+
+    def _extend_measures(self) -> None:
+        """Makes room for the new constants, and measures them if they are few."""
+        if (new := len(self.values) - len(self._sizes)) > 0:
+            self._sizes = np.append(self._sizes, np.zeros(new))
+            self._dated = np.append(self._dated, np.zeros(new, np.bool_))
+            self._pending = np.append(self._pending, np.ones(new, np.bool_))
+            self._partly |= new > _FEW
+            if new <= _FEW:
+                self._measure(np.arange(len(self.values) - new, len(self.values)))
 
     def _measure(self, ids: Ids) -> None:
         self._record(ids, *_measured(list(map(self.values.__getitem__, ids.tolist()))))
@@ -137,9 +142,9 @@ class Constants:
         self._long |= bool((abs(sizes) >= WHOLE_FLOATS).any())
         self._dates |= bool(dated.any())
 
-    def order(self, *wanted: Ids) -> Floats:
-        """Floats that order the `wanted` numbers among themselves, and the dates. Text has NaN."""
-        sizes, _ = self.measures(*wanted)
+    def order(self, wanted: Ids, *more: Ids) -> Floats:
+        """Floats that order these numbers among themselves, and these dates. Text has NaN."""
+        sizes, _ = self.measures(wanted, *more)
         return self.ranks() if self._long else sizes
 
     def ranks(self) -> Floats:

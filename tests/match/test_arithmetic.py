@@ -7,6 +7,7 @@ from fractions import Fraction
 import pytest
 
 import ruledsl
+from ruledsl.match import constants
 
 OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 TESTS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, ">=": operator.ge}
@@ -102,3 +103,11 @@ def test_dates_are_ordered_as_instants_and_never_against_numbers():
     assert listed(facts + "define Last := max t. t where At(_, t) & t < 2025-01-01", "Last") == [
         "Last = 2024-12-31"
     ]
+
+
+def test_a_bound_on_an_uncertain_number_among_constants_not_yet_measured(monkeypatch):
+    monkeypatch.setattr(constants, "_FEW", 0)
+    kb = ruledsl.parse(
+        "forall x. Size(x) > 3 -> Big(x)\n0.6: Size(a) = 5 | 0.4: Size(a) = 2\nSize(b) = 1"
+    )
+    assert kb.infer()["Big(a)"].lower == pytest.approx(0.6)

@@ -122,8 +122,8 @@ class FactGraph:
 
     def _are_nodes(self, values: Ids) -> bool:
         """Whether values name things, as text and the keys of objects do, and measure nothing."""
-        named = np.isnan(self.constants.order()[values]) | np.isin(values, self.facts.objects)
-        return bool(named.all())
+        texts = np.isnan(self.constants.order(values)[values])
+        return bool((texts | np.isin(values, self.facts.objects)).all())
 
     def _tests(self, atom: Atom, rows: Relation, most: int) -> Iterator[tuple[Literal, Relation]]:
         """The conditions on a variable's value, each with the rows that pass it."""
@@ -132,7 +132,7 @@ class FactGraph:
             return
         values, spelt = rows.columns[-1], self.constants.values
         kinds, counts = np.unique(values, return_counts=True)
-        sizes = self.constants.order()
+        sizes = self.constants.order(kinds)
         ordered = ~np.isnan(sizes[kinds])
         for kind in np.argsort(-counts, kind="stable")[:most].tolist():
             if counts[kind] > 1 and (not ordered[kind] or len(kinds) <= most // 4):

@@ -12,6 +12,7 @@ from ruledsl.diagnostics import RuleError
 from ruledsl.learning.relations.facts import StatedFacts
 from ruledsl.learning.relations.graph import FactGraph
 from ruledsl.learning.relations.walks import WalkFinder
+from ruledsl.match import constants
 
 FAMILY = Path(__file__).parents[3] / "examples" / "family"
 
@@ -63,6 +64,17 @@ def test_walks_agree_with_enumeration():
         for walks in found:
             assert sorted(map(tuple, walks.nodes.T.tolist())) == expected
     assert WalkFinder(graph, 3).between((0, 1), nodes[None]) is None
+
+
+def test_texts_among_many_constants_are_not_taken_for_numbers(monkeypatch):
+    def labels():
+        text = "".join(f"City(p{k}) = c{k % 3}\nKnows(p{k}, p{k + 1})\n" for k in range(9))
+        graph = FactGraph(StatedFacts(ruledsl.parse(text).program), frozenset())
+        return [label.literal for label in graph.labels]
+
+    among_few = labels()
+    monkeypatch.setattr(constants, "_FEW", 0)
+    assert labels() == among_few
 
 
 def test_a_planted_path_is_found_with_its_counts():
