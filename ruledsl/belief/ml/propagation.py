@@ -263,7 +263,8 @@ class CycleSolver:
         owners, weight = owners.compress(wanted), self.weight[chosen]
         self._turn[readers] = np.inf
         np.minimum.at(self._turn, readers, weight[owners])
-        ready, weights = self._count(count_down(self.waiting, readers))
+        released = count_down(self.waiting, readers)
+        ready, weights = self._count(released)
         turn, rival = self._turn[ready] - TOLERANCE, self.weight[head[ready]]
         timely = rival < turn
         preempting = np.minimum(turn, np.maximum(weights, rival) + TOLERANCE)
@@ -272,9 +273,11 @@ class CycleSolver:
         # The rest are rolled back. Nothing reads them before they are settled again.
         self.settled[chosen[stays]] = True
         np.add.at(self.waiting, readers[~stays[owners]], 1)
-        counts = (self.waiting[ready] == 0) & ~self.settled[head[ready]]
-        state.counted[ready[~counts]] = False
-        state.support[ready[~counts]] = state.ceiling[ready[~counts]] = 0
+        heads = head[released]  # those without support too, since Bayes' rule reads `counted`
+        late = self.settled[heads] & (self.weight[heads] >= self._turn[released] - TOLERANCE)
+        void = released[late | (self.waiting[released] > 0)]
+        state.counted[void], state.support[void], state.ceiling[void] = False, 0, 0
+        counts = state.counted[ready]
         return int(stays.sum()), self._push(ready[counts], weights[counts])
 
     def _count(self, instances: Ids) -> tuple[Ids, Floats]:

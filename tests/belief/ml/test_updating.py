@@ -224,3 +224,19 @@ def test_a_row_is_a_case_with_its_cells_given(seed, monkeypatch):
                 assert found == pytest.approx(
                     beliefs[str(Literal(queried[0], "=", value))][1:3], abs=1e-9
                 )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_speculation_counts_the_same_instances(seed, monkeypatch):
+    lines = [line for line in programs.tangle(seed) if seed % 2 or "&" not in line]
+
+    def counted():
+        return parse(lines).infer(method="ml")._inference.updated.state.counted.tolist()
+
+    speculative, whole_round = counted(), propagation.CycleSolver._round
+    monkeypatch.setattr(
+        propagation.CycleSolver,
+        "_round",
+        lambda solver, chosen, due: whole_round(solver, chosen[due], due[due]),
+    )
+    assert speculative == counted()
