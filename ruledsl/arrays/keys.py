@@ -187,15 +187,15 @@ class Index:
     Each radix has a spare digit that no row uses, onto which larger probe values are clipped.
     """
 
-    def __init__(self, columns: Sequence[Ids]) -> None:
+    def __init__(self, columns: Sequence[Ids], radices: Sequence[int] = ()) -> None:
         size = len(columns[0])
-        radices = [int(column[column.argmax()]) + 2 if size else 2 for column in columns]
+        radices = radices or [int(c[c.argmax()]) + 2 if size else 2 for c in columns]
         self._head: tuple[Index, Ids] | None = None
-        if prod(radices) > KEY_SPACE:  # too wide for one key: number the leading columns first
+        if prod(radices[:64]) > KEY_SPACE:  # too wide for one key: number the leading columns first
             cut = len(columns) - 1
             while (size + 2) * prod(radices[cut - 1 :]) <= KEY_SPACE:
                 cut -= 1
-            head = Index(columns[:cut])
+            head = Index(columns[:cut], radices[:cut])
             labels = head.groups()[1]
             self._head = head, np.append(labels, size)
             columns, radices = (labels, *columns[cut:]), [size + 2, *radices[cut:]]

@@ -107,8 +107,11 @@ class GrowingRelation:
         self._cells = np.empty((len(radices), 16), np.int32)
         self._head: GrowingRelation | None = None
         if prod(radices) > KEY_SPACE:  # too wide for one key: number the leading columns first
-            self._head = GrowingRelation(radices[:-1])
-            self._radices = (2**31, radices[-1])
+            self._cut = len(radices) - 1
+            while 2**31 * prod(radices[self._cut - 1 :]) <= KEY_SPACE:
+                self._cut -= 1
+            self._head = GrowingRelation(radices[: self._cut])
+            self._radices = (2**31, *radices[self._cut :])
         # A slot holds a row's number plus one and its key plus one, so that 0 means empty.
         self._slots = np.zeros(0, np.int32)
         self._keys = np.zeros(0, np.int64)
@@ -130,8 +133,9 @@ class GrowingRelation:
             return np.concatenate([self.find(piece) for piece in _pieces(columns, size)])
         if self._head is None:
             return self._slots[self._places(pack_keys(columns, self._radices), claim=False)] - 1
-        heads = self._head.find(columns[:-1])
-        places = self._places(pack_keys((heads.clip(0), columns[-1]), self._radices), claim=False)
+        heads = self._head.find(columns[: self._cut])
+        keys = pack_keys((heads.clip(0), *columns[self._cut :]), self._radices)
+        places = self._places(keys, claim=False)
         return np.where(heads < 0, -1, self._slots[places] - 1)
 
     def add(self, columns: Sequence[Ids], size: int) -> Ids:
@@ -144,7 +148,9 @@ class GrowingRelation:
             self._cells[:, : self.size] = cells
         if size > _AT_ONCE and columns:
             return np.concatenate([self.add(p, len(p[0])) for p in _pieces(columns, size)])
-        parts = columns if self._head is None else (self._head.add(columns[:-1], size), columns[-1])
+        parts = columns
+        if self._head is not None:
+            parts = (self._head.add(columns[: self._cut], size), *columns[self._cut :])
         keys = pack_keys(parts, self._radices) if parts else np.zeros(size, np.intp)
         places = self._places(keys, claim=True)
         new = np.logical_not(self._slots.take(places)).nonzero()[0]

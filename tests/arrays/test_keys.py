@@ -7,6 +7,7 @@ from ruledsl.arrays.keys import Index, group
 from ruledsl.match.relation import GrowingRelation
 
 SHAPES = [(1, 5, 30), (1, 2**30, 30), (3, 4, 60), (2, 10**6, 9000), (9, 2**30, 700), (200, 2, 50)]
+SHAPES.append((12, 500, 9000))  # several columns follow the numbered ones in a key
 
 
 def sample(rng, width, radix, size):
