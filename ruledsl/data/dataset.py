@@ -11,6 +11,8 @@ from ruledsl.data.partitions import InMemory, Partitions
 from ruledsl.data.table import Column, Table
 from ruledsl.diagnostics import Diagnostic
 
+_FEW_VALUES = 12  # so many vectorised comparisons are quicker than one histogram
+
 
 @frozen(eq=False)
 class Dataset:
@@ -56,6 +58,10 @@ def _sample_part(part: Table, column: int, share: float, start: int) -> list[Ids
 
 def value_counts(column: Column) -> Ids:
     """How many rows have each of the column's values."""
+    if len(column.values) <= _FEW_VALUES:
+        return np.array(
+            [np.count_nonzero(column.codes == v) for v in range(len(column.values))], int
+        )
     codes = column.codes.astype(np.intp) + 1
     return compact_counts(np.bincount(codes, minlength=len(column.values) + 1)[1:])
 
