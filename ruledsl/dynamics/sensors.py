@@ -35,7 +35,7 @@ from ruledsl.program.build import with_facts
 from ruledsl.program.logic import is_ground, logical_variables
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
-from ruledsl.syntax.tree import BLANK, TOLERANCE, Atom, Fact, Literal, Percept, Query, Var, passes
+from ruledsl.syntax.tree import BLANK, TOLERANCE, Atom, Fact, Literal, Query, Var, passes
 
 UNSET = "\0none"
 """Stands for the lack of a value, which passes only `!=`."""
@@ -290,4 +290,4 @@ def _stating(
     names = {*lacking, *(one.atom.name for one in literals if one.value == UNSET)}
     opened = {name: evolve(program.signatures[name], closed=False) for name in names}
     program = evolve(program, signatures={**program.signatures, **opened})
-    return with_facts(program, [Fact((Percept(1.0, (literal,)),)) for literal in literals])
+    return with_facts(program, [Fact.certain(literal) for literal in literals])

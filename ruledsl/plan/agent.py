@@ -18,7 +18,7 @@ from ruledsl.program.model import Program
 from ruledsl.program.normalise import canonical_literal
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.parser import parse_literal
-from ruledsl.syntax.tree import Fact, Literal, Percept
+from ruledsl.syntax.tree import Fact, Literal
 
 
 class StrategyPool:
@@ -60,7 +60,7 @@ class StrategyPool:
         )
         tables = (table for table in program.tables if table.name not in self._varying)
         bare = evolve(program, facts=tuple(facts), tables=tuple(tables))
-        fresh = self._replan(with_facts(bare, [Fact((Percept(1, (one,)),)) for one in literals]))
+        fresh = self._replan(with_facts(bare, [Fact.certain(one) for one in literals]))
         assert isinstance(fresh, StateStrategy)
         self._strategies.append(fresh)
         return fresh, fresh.first[0][:1]

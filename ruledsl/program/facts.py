@@ -11,7 +11,7 @@ from ruledsl.diagnostics import Diagnostic
 from ruledsl.program.model import Signature
 from ruledsl.program.normalise import canonical_literal
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import Atom, Fact, Literal, Percept, Statement, Var, passes
+from ruledsl.syntax.tree import Atom, Fact, Literal, Statement, Var, passes
 
 S = TypeVar("S", bound=Statement)
 
@@ -47,7 +47,7 @@ def grounded(
     if len(alternatives) > 1 or first.probability < 1 or first.variables:
         return [evolve(fact, alternatives=alternatives)]
     return [
-        Fact((Percept(1.0, tuple(literals), span=literals[0].span),), span=literals[0].span)
+        Fact.certain(*literals, span=literals[0].span)
         for literals in _by_variable(first.literals).values()
     ]
 

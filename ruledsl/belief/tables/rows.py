@@ -28,7 +28,7 @@ from ruledsl.program.build import with_facts
 from ruledsl.program.logic import is_ground
 from ruledsl.program.measurements import concluded_tests, settled_column
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import Atom, Definition, Fact, Literal, Percept
+from ruledsl.syntax.tree import Atom, Definition, Fact, Literal
 
 Cells = Mapping[Atom, Column]
 
@@ -128,7 +128,7 @@ class TableInference:
         ]
         for label, row in enumerate(rows[first].tolist()):
             facts = [
-                Fact((Percept(1.0, (Literal(atom, "=", column.values[column.codes[row]]),)),))
+                Fact.certain(Literal(atom, "=", column.values[column.codes[row]]))
                 for atom, column in stated.items()
                 if column.codes[row] != UNKNOWN
             ]

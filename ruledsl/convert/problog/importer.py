@@ -103,7 +103,7 @@ class _Translation:
         blocks: list[tuple[int, Sequence[Line]]] = [
             (start, [text]) for start, text in comments(self.file) if text
         ]
-        blocks += ((one.span.start, [Fact((Percept(1.0, (one,)),))]) for one in self.evidence)
+        blocks += ((one.span.start, [Fact.certain(one)]) for one in self.evidence)
         blocks += ((clause.span.start, list(self._statements(clause))) for clause in self.clauses)
         lines: list[Line] = []
         previous = 0

@@ -63,7 +63,7 @@ def first_readings(state: Distribution) -> list[Fact]:
         for literal in queries.ground_literals(query)
         if literal.atom.name in linked
     }
-    return [Fact((Percept(1.0, (literal,)),)) for literal in latest.values()]
+    return [Fact.certain(literal) for literal in latest.values()]
 
 
 class StateInference:

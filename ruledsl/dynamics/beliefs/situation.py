@@ -34,7 +34,7 @@ from ruledsl.program.measurements import (
     with_settled_tests,
 )
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import TOLERANCE, Atom, ConcludedTest, Fact, Literal, Percept
+from ruledsl.syntax.tree import TOLERANCE, Atom, ConcludedTest, Fact, Literal
 
 MOST_STATES = 2000  # in which hypothetical answers are tried; of more, this many are drawn
 
@@ -109,7 +109,7 @@ class AfterSteps:
             if literal.atom in self._uncertain:
                 state = state.see(program.show(literal))
                 continue
-            facts.append(stated := Fact((Percept(1.0, (literal,)),)))
+            facts.append(stated := Fact.certain(literal))
             for settled in with_settled_tests(evolve(program, facts=(stated,), tables=())).facts:
                 if settled.literals[0].atom.name in program.concluded:
                     state = _after_reading(state, program.show(settled.literals[0]))

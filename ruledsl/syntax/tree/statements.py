@@ -10,6 +10,7 @@ from typing import Any
 
 from attrs import field, frozen
 
+from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.lexer import AGGREGATE_KEYWORDS, DEFINITION_KEYWORDS, STATEMENT_KEYWORDS
@@ -229,6 +230,10 @@ class Reward(Quantified):
 @frozen(repr=False)
 class Fact(Statement):
     alternatives: tuple[Percept, ...]
+
+    @classmethod
+    def certain(cls, *literals: Literal, span: Span = NOWHERE) -> Fact:
+        return cls((Percept(1.0, literals, span=span),), span=span)
 
     @property
     def literals(self) -> tuple[Literal, ...]:

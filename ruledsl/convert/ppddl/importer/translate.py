@@ -119,7 +119,7 @@ def _axioms(task: PlanningTask, definitions: _AuxiliaryDefinitions) -> Lines:
 
 def _problem(task: PlanningTask, limits: Limits) -> Lines:
     facts: Lines = [*_initial_facts(task, limits)]
-    facts += (Fact((Percept(1, (one,)),), span=one.span) for one in task.function_values)
+    facts += (Fact.certain(one, span=one.span) for one in task.function_values)
     return [f"The problem {task.problem}.", *facts] if task.problem else facts
 
 
@@ -436,11 +436,11 @@ def _initial_facts(task: PlanningTask, limits: Limits) -> Iterator[Statement]:
         yield ObjectDeclaration(untyped)
     for name, kinds in task.objects.items():
         if kinds:
-            yield Fact((Percept(1, tuple(Literal(Atom(kind, (name,))) for kind in kinds)),))
+            yield Fact.certain(*(Literal(Atom(kind, (name,))) for kind in kinds))
     parts = list(_conjuncts_of(AndEffect(tuple(task.initial))))
     certain = {part: None for part in parts if isinstance(part, Literal) and part.value == TRUE}
     types = task.type_predicates
-    yield from (Fact((Percept(1, (e,)),), span=e.span) for e in certain if e.atom.name not in types)
+    yield from (Fact.certain(e, span=e.span) for e in certain if e.atom.name not in types)
     for group in _overlapping([part for part in parts if isinstance(part, ProbabilisticEffect)]):
         yield from _uncertain(AndEffect(tuple(group)), certain, limits)
 
