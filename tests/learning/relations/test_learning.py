@@ -67,14 +67,14 @@ def test_walks_agree_with_enumeration():
 
 
 def test_texts_among_many_constants_are_not_taken_for_numbers(monkeypatch):
-    def labels():
+    def properties():
         text = "".join(f"City(p{k}) = c{k % 3}\nKnows(p{k}, p{k + 1})\n" for k in range(9))
-        graph = FactGraph(StatedFacts(ruledsl.parse(text).program), frozenset())
-        return [label.literal for label in graph.labels]
+        graph = FactGraph(StatedFacts(ruledsl.parse(text).program), frozenset({"City"}))
+        return [one.literal for one in graph.properties]
 
-    among_few = labels()
+    among_few = properties()
     monkeypatch.setattr(constants, "_FEW", 0)
-    assert labels() == among_few
+    assert properties() == among_few
 
 
 def test_a_planted_path_is_found_with_its_counts():
