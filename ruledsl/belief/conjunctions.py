@@ -63,14 +63,14 @@ def conjunction_bounds(
 
     defined = [one for one in literals if one.atom.name in program.defined]
     believed = list(dict.fromkeys(one for one in literals if one not in defined))
-    found = answer(program, [one.atom for one in believed]) if believed else {}
-    ends = [found[one.atom].bounds(one) for one in believed]
+    beliefs = answer(program, [one.atom for one in believed]) if believed else {}
+    ends = [beliefs[one.atom].bounds(one) for one in believed]
     if defined:
         ends.append(probed(defined)[:2])
     lowers, uppers = np.array(ends).transpose(1, 0, 2)
     lower = lowers.prod(axis=0) if options.independent else 1 - (1 - lowers).sum(axis=0)
     lower, upper = lower.clip(0), uppers.min(axis=0)
-    exact = np.all([verdicts.exact for verdicts in found.values()], axis=0)
+    exact = np.all([verdicts.exact for verdicts in beliefs.values()], axis=0)
     settled = upper - lower <= TOLERANCE
     origin = np.where((exact | settled) & options.method.uses_bayes, BY_BAYES, BY_ML)
 

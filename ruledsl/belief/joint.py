@@ -101,18 +101,18 @@ def joint_values(
             raise RuleError(Diagnostic("incomplete-network", message, span, "add its base rate"))
     uncertain = [v for v, _ in choices.values() if builder.code[v] == UNCERTAIN]
     variables, best = _best(builder, uncertain, count)
-    found, codes = {}, builder.code.copy()
+    joint, codes = {}, builder.code.copy()
     for chosen, chance in zip(best.codes.T, np.exp(best.logs).tolist(), strict=True):
         codes[variables] = chosen
         said = {atom: values[codes[variable]] for atom, (variable, values) in choices.items()}
         literals = (said.get(atom) or [Literal(atom, "=", FALSE)] for atom in atoms)
-        found[tuple(one for conjunction in literals for one in conjunction)] = chance
-    return found, notes
+        joint[tuple(one for conjunction in literals for one in conjunction)] = chance
+    return joint, notes
 
 
 def _queried(solution: Solution, patterns: Sequence[Atom]) -> list[Atom]:
     """The variables of each pattern in turn."""
-    net, found = solution.net, []
+    net, atoms = solution.net, []
     wanted: list[Any] = [net.atoms.atom(v) for v in solution.selection.wanted.nonzero()[0].tolist()]
     wanted.sort(key=lambda atom: list(map(natural, atom.args)))
     for pattern in patterns:
@@ -120,10 +120,10 @@ def _queried(solution: Solution, patterns: Sequence[Atom]) -> list[Atom]:
             message = "a defined name is certain, and has no place among joint values"
             raise RuleError(Diagnostic("usage", message, pattern.span, "query it without --joint"))
         if is_ground(pattern):
-            found.append(pattern)
+            atoms.append(pattern)
         else:
-            found += (a for a in wanted if a.name == pattern.name and fits(a.args, pattern))
-    return list(dict.fromkeys(found))
+            atoms += (a for a in wanted if a.name == pattern.name and fits(a.args, pattern))
+    return list(dict.fromkeys(atoms))
 
 
 def _values(atom: Atom, values: Sequence[Any]) -> Iterator[list[Literal]]:
@@ -137,7 +137,7 @@ def _values(atom: Atom, values: Sequence[Any]) -> Iterator[list[Literal]]:
 
 def _best(builder: NetworkBuilder, variables: list[int], count: int) -> tuple[Ids, Assignments]:
     """The variables in the order of their independent parts, and their best assignments."""
-    order, found = list[int](), []
+    order, by_part = list[int](), []
     if variables:
         arrays, variable_at = builder.nodes.arrays(), {builder.node.item(v): v for v in variables}
         wanted = np.isin(np.arange(len(arrays.size)), list(variable_at))
@@ -147,7 +147,7 @@ def _best(builder: NetworkBuilder, variables: list[int], count: int) -> tuple[Id
                 order += (variable_at[node] for node in nodes[places, member].tolist())
                 network = batch.take(np.array([member]))
                 try:
-                    found.append(best_assignments(network, places, count, builder.nodes.limit))
+                    by_part.append(best_assignments(network, places, count, builder.nodes.limit))
                 except TooWide as error:
                     what = f"the joint values around {faults.name(builder.case.net, order[-1])}"
                     raise builder.case.net.program.limits.refusal(
@@ -156,4 +156,4 @@ def _best(builder: NetworkBuilder, variables: list[int], count: int) -> tuple[Id
                         faults.place_of(builder.case.net, order[-1]),
                         "query fewer variables",
                     ) from None
-    return np.array(order, np.intp), best_combinations(found, count)
+    return np.array(order, np.intp), best_combinations(by_part, count)

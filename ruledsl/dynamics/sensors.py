@@ -33,6 +33,7 @@ from ruledsl.dynamics.circuit import ConditionCircuit
 from ruledsl.dynamics.grounding import ActionGrounder, Possibilities
 from ruledsl.program.build import with_facts
 from ruledsl.program.logic import is_ground, logical_variables
+from ruledsl.program.measurements import concluded_tests, with_settled_tests
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.tree import BLANK, TOLERANCE, Atom, Fact, Literal, Query, Var, passes
@@ -74,10 +75,13 @@ class SensorModel:
         )
         self._unequal = {test.atom.name for test in tests if test.op == "!="}
         in_state = model.fluent.union(program.defined, self._unequal) - program.concluded
+        # A number that settles a concluded test is evidence, as a fact on a sensor is.
+        in_state -= {test.measured for test in concluded_tests(program)} - model.changing
         self.state_names = in_state
         facts = [f for f in program.facts if in_state.isdisjoint(x.atom.name for x in f.literals)]
         tables = tuple(table for table in program.tables if table.name not in in_state)
         evidence = {*(x.atom.name for f in facts for x in f.literals), *(t.name for t in tables)}
+        evidence.update(test for test in concluded_tests(program) if test.measured in evidence)
         undefined = evolve(program, strata=(), defined={}, calculating=())
         read = NameUsage.of(undefined).behind({*names, *(evidence & program.concluded)})
         tested = sorted(read & in_state | set(names) - program.concluded)
@@ -127,14 +131,15 @@ class SensorModel:
     def _net(self) -> Net:
         """The instances that apply in any of the states."""
         inputs = {atom: self._values(atom) for atom in self._places}
-        return ground(self.program, self._cache.rulebook(self.program), inputs)
+        program = with_settled_tests(self.program)
+        return ground(program, self._cache.rulebook(program), inputs)
 
     def variables(self, patterns: Sequence[Atom]) -> list[Atom]:
         """The concluded variables that fit the patterns, sorted."""
         net = self._net
         wanted = select(net, patterns).wanted & ~net.inputs if patterns else np.zeros(0, np.bool_)
-        found = {*map(net.atoms.atom, wanted.nonzero()[0].tolist()), *filter(is_ground, patterns)}
-        return sorted(found, key=reading_order)
+        atoms = {*map(net.atoms.atom, wanted.nonzero()[0].tolist()), *filter(is_ground, patterns)}
+        return sorted(atoms, key=reading_order)
 
     def inputs(self, atoms: Iterable[Atom]) -> Ids:
         """The places of the features that the beliefs in these variables depend on."""
@@ -220,7 +225,7 @@ class SensorModel:
 
     def joints(self, patterns: Sequence[Atom], states: Mask) -> list[JointValues]:
         """For each state, the whole joint distribution of the sensors that fit the patterns."""
-        atoms, limits, found = self.variables(patterns), self.program.limits, []
+        atoms, limits, by_state = self.variables(patterns), self.program.limits, []
         first, labels = distinct_rows(states[self.inputs(atoms)].T)
         for state in first.tolist():
             program = self.cells(states[:, [state]])[0]
@@ -231,8 +236,8 @@ class SensorModel:
             if len(values) > limits.states:
                 span = program.signatures[atoms[0].name].span
                 raise limits.refusal("states", "the sensors have too many joint values", span)
-            found.append(values)
-        return [found[label] for label in labels.tolist()]
+            by_state.append(values)
+        return [by_state[label] for label in labels.tolist()]
 
     @property
     def patterns(self) -> list[Atom]:

@@ -154,3 +154,13 @@ def test_after_an_action_a_reading_tells_only_about_the_state():
     beliefs = HIDDEN.infer(do="wait", see="Sign")
     assert beliefs["Hid"].lower == pytest.approx(0.1)
     assert "give it as a fact" in beliefs.warnings[0].hint
+
+
+def test_a_measurement_settles_its_test_after_steps():
+    kb = ruledsl.parse(
+        "-run,0.3-> Worn\nWorn -0.5-> Leak\n-0.1-> Leak\nLeak -0.9-> Temp > 80\n-0.1-> Temp > 80"
+    )
+    assert kb.infer("Temp = 95", "Leak", do="run")["Leak"].lower == pytest.approx(0.27 + 0.35)
+    consultation = kb.ask("Leak", do="run", only="Temp")
+    assert "Leak is 0.7174" in str(consultation.why())
+    assert consultation.answer("95").result().lower == pytest.approx(0.198 / 0.276)

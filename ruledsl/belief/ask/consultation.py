@@ -229,14 +229,18 @@ def _tests(program: Program, atom: Atom) -> tuple[Literal, ...]:
     """The rules' numeric comparisons of the atom: both `Age > 60` and `Age = a & a > 60`."""
     bodies = [rule.conditions for rule in program.belief_rules]
     bodies += (line.conditions for stratum in program.strata for line in stratum)
-    found: list[tuple[str, Term]] = [(t.op, t.bound) for t in concluded_tests(program, atom.name)]
+    comparisons: list[tuple[str, Term]] = [
+        (t.op, t.bound) for t in concluded_tests(program, atom.name)
+    ]
     for body in bodies:
         literals = [c for c in body if isinstance(c, Literal) and c.atom.name == atom.name]
         values = {literal.value for literal in literals}
-        found += [(literal.op, literal.value) for literal in literals]
+        comparisons += [(literal.op, literal.value) for literal in literals]
         plain = (c for c in body if isinstance(c, Comparison) and not c.is_calculated)
-        found += [(c.op, c.terms[1]) for c in plain if c.left in values]
-    numeric = (test for test in found if test[0] in ORDERINGS and isinstance(test[1], int | float))
+        comparisons += [(c.op, c.terms[1]) for c in plain if c.left in values]
+    numeric = (
+        test for test in comparisons if test[0] in ORDERINGS and isinstance(test[1], int | float)
+    )
     return tuple(Literal(atom, op, bound) for op, bound in dict.fromkeys(numeric))
 
 

@@ -154,8 +154,10 @@ class Relevance:
 
     def _bindings(self, conditions: Sequence[Condition], given: Substitution) -> list[Substitution]:
         """The bindings of the conditions that no fact refutes."""
-        found = (b for b in self._extended(conditions, given) if not self._refuted(conditions, b))
-        bindings = list(islice(found, MAX_BINDINGS + 1))
+        unrefuted = (
+            b for b in self._extended(conditions, given) if not self._refuted(conditions, b)
+        )
+        bindings = list(islice(unrefuted, MAX_BINDINGS + 1))
         self.truncated |= len(bindings) > MAX_BINDINGS
         return bindings
 

@@ -150,12 +150,12 @@ class WhatIf:
         values = tuple(cast(Constant, prior.values[code]) for code in possible.tolist())
         if self.goal.options.method.uses_bayes and prior.pointed[0] and None not in values:
             cells = {goal.atom: Column(goal.atom.name, values, np.arange(len(values)))}
-            found = self._verdicts(cells, len(values), atoms)
+            verdicts = self._verdicts(cells, len(values), atoms)
             weights = (prior.shares.T * _claims(goal, prior)[1])[possible]
-            return [_reversed(domains[atom], found[atom], weights) for atom in atoms]
-        found = self._verdicts({}, 1, atoms)
+            return [_reversed(domains[atom], verdicts[atom], weights) for atom in atoms]
+        verdicts = self._verdicts({}, 1, atoms)
         return [
-            Forecast(_distribution(domains[a], found[a], 0), bool(found[a].pointed[0]))
+            Forecast(_distribution(domains[a], verdicts[a], 0), bool(verdicts[a].pointed[0]))
             for a in atoms
         ]
 
@@ -276,8 +276,8 @@ class ValueOfInformation:
             if one.goal is not None:
                 outcomes[: len(self.asked)][self.asked == place] = one.goal
         if (tried := (self.moves[:, lacking] != UNKNOWN).any(axis=1)).any():
-            found = self.rough.beliefs(self.moves[tried])
-            outcomes[tried] = found.shares_of(self.rough.now.claims)[1:]
+            after = self.rough.beliefs(self.moves[tried])
+            outcomes[tried] = after.shares_of(self.rough.now.claims)[1:]
         return outcomes
 
     @cached_property
@@ -336,8 +336,8 @@ class ValueOfInformation:
             return Counterfactual(None, what_if.now)
         with suppress(LimitError):
             for scenarios in self._strongest():
-                if (found := _smallest_change(scenarios, what_if.beliefs(scenarios))) is not None:
-                    return Counterfactual(found)
+                if (change := _smallest_change(scenarios, what_if.beliefs(scenarios))) is not None:
+                    return Counterfactual(change)
             if self._enumerable:
                 scenarios = np.indices((self.sizes + 1).tolist()).reshape(len(self.sizes), -1).T - 1
                 beliefs = what_if.beliefs(scenarios)
@@ -417,8 +417,8 @@ class ValueOfInformation:
         scenarios, least = np.concatenate([self.moves, random]), math.inf
         while True:
             beliefs = self.what_if.beliefs(scenarios)
-            if (found := _smallest_change(scenarios, beliefs)) is not None:
-                return found
+            if (change := _smallest_change(scenarios, beliefs)) is not None:
+                return change
             margins = np.where(beliefs.possible, beliefs.margin, math.inf)[1:]
             if margins.min() >= least - 1e-6 * abs(least) and least < math.inf:
                 return None

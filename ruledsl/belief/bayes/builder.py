@@ -51,6 +51,9 @@ class NetworkBuilder:
     made for that value. Without `chains`, every variable is one table, however long.
     """
 
+    signed = True
+    """Whether tables may have negative entries."""
+
     def __init__(
         self, case: GroundCase, roles: Roles, folding: bool = True, chains: bool = True
     ) -> None:
@@ -284,13 +287,13 @@ class NetworkBuilder:
         known = self.code[variables[added]] != UNCERTAIN
         sizes = np.where(known, 2, case.size[variables[added]])
         parents = self.node[families.parents.items[added[families.parents.owners]]]
-        kept = added[family[entries]]
+        entered = added[family[entries]]
         self.node[variables[added]] = nodes = self.nodes.extend(
             sizes,
             Ragged.sized(families.parents.sizes[added], parents),
             sizes * families.combinations[added].astype(np.intp),
-            lower[kept],
-            upper[kept],
+            lower[entered],
+            upper[entered],
         )
         self.nodes.observe(nodes[known], 0)
         self._evidence.append((nodes[known], variables[added][known]))
@@ -307,8 +310,8 @@ class NetworkBuilder:
             owners, values = case.values(variables)
             possible = self.possible[values]
             only = possible & (sums(owners, possible, len(variables)) == 1)[owners]
-            held = variables[owners[only]]
-            self.code[held] = values[only] - case.starts[held]
+            certain = variables[owners[only]]
+            self.code[certain] = values[only] - case.starts[certain]
 
     def _events(self, families: Families) -> dict[int, list[tuple[int, Event]]]:
         """Each instance's uncertain conditions, with the variables that they read."""
@@ -344,7 +347,7 @@ class NetworkBuilder:
             return None
         events = {i: [event for _, event in tests] for i, tests in self._events(families).items()}
         if case.way[variable] == EVIDENCE:
-            return self._place(variable, running_sum(case, nodes, variable, events))
+            return self._place(variable, running_sum(case, nodes, variable, events, self.signed))
         # A chain has open rows that cannot happen, and cannot fill the others in every way.
         listable = families.combinations[0] <= MOST_ROWS
         chain = None
@@ -423,23 +426,23 @@ class NetworkBuilder:
 
     def evidence(self, arrays: NodeArrays) -> Mask:
         """The nodes that hold the facts of variables that are built."""
-        held = evidence_nodes(arrays)
-        held[held] = self.built[self.evidence_variables(held.nonzero()[0])]
-        return held
+        observed = evidence_nodes(arrays)
+        observed[observed] = self.built[self.evidence_variables(observed.nonzero()[0])]
+        return observed
 
     def network(self, variable: int) -> tuple[Ids, NetworkBatch]:
         """The nodes that bear on a built variable, and their network with its evidence."""
         arrays, node = self.nodes.arrays(), self.node[variable]
-        found = split(arrays, np.arange(len(arrays.size)) == node, self.evidence(arrays))
-        nodes, batch = next(parts for parts in found if node in parts.nodes)
+        shapes = split(arrays, np.arange(len(arrays.size)) == node, self.evidence(arrays))
+        nodes, batch = next(parts for parts in shapes if node in parts.nodes)
         return nodes[:, 0], batch
 
     def evidence_variables(self, nodes: Ids) -> Ids:
         """The variable whose fact each of these nodes holds."""
-        held, variables = (joined(pair[side] for pair in self._evidence) for side in (0, 1))
-        found = np.full(len(self.nodes.size), -1)
-        found[held] = variables
-        return found[nodes]
+        holders, variables = (joined(pair[side] for pair in self._evidence) for side in (0, 1))
+        variable_at = np.full(len(self.nodes.size), -1)
+        variable_at[holders] = variables
+        return variable_at[nodes]
 
     def open_rows(self, variables: Ids) -> Iterator[OpenRow]:
         """An open row of each of these variables, with no rule that applies if there is one."""

@@ -101,8 +101,8 @@ class GroundCase:
     def value_propositions(self, variables: Ids) -> tuple[Ids, Ids, Ids]:
         """As `values`, followed by each one's proposition."""
         owners, values = self.values(variables)
-        held = variables[owners]
-        return owners, values, self.propositions(held, values - self.starts[held])
+        variable_of = variables[owners]
+        return owners, values, self.propositions(variable_of, values - self.starts[variable_of])
 
     def constants(self, variable: int) -> list[Constant | None]:
         """The values by code. None stands for all those that are not named."""
@@ -118,8 +118,8 @@ class GroundCase:
         codes, variables = np.full(len(self), UNCERTAIN, np.int32), among.nonzero()[0]
         owners, values, propositions = self.value_propositions(variables)
         sure = lower[propositions] >= least
-        held = variables[owners[sure]]
-        codes[held] = values[sure] - self.starts[held]
+        certain = variables[owners[sure]]
+        codes[certain] = values[sure] - self.starts[certain]
         return codes
 
     def holds(self, propositions: Ids, codes: Ids) -> Mask:

@@ -5,7 +5,6 @@ Each link of the chain reads the one before and a few parents, so no table grows
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -19,6 +18,14 @@ from ruledsl.belief.bayes.cpt import IntervalRows, interval_rows
 from ruledsl.belief.bayes.credal import extreme
 from ruledsl.belief.bayes.elimination import TooWide
 from ruledsl.belief.bayes.gates import Event, gate, narrowed, nodes_of, truth_table
+from ruledsl.belief.bayes.log_odds import (
+    DIGITS,
+    ChebyshevPanels,
+    SplineRounding,
+    interpolated,
+    sharpened,
+    windows,
+)
 from ruledsl.belief.bayes.nodes import NodeList
 
 Fired = frozenset[int]
@@ -187,8 +194,13 @@ def _pruning(case: GroundCase, events: EventsOf) -> Callable[[Fired], Fired]:
     return pruned
 
 
-def running_sum(case: GroundCase, nodes: NodeList, variable: int, events: EventsOf) -> int:
-    """The node of an `evidence` variable. A state is its values' log-weights so far."""
+def running_sum(
+    case: GroundCase, nodes: NodeList, variable: int, events: EventsOf, signed: bool
+) -> int:
+    """The node of an `evidence` variable. A state is its values' log-weights so far.
+
+    Equal sums share a state, and many are interpolated. Only `signed` tables do that exactly.
+    """
     rates = frozenset(i for i in events if case.compiled.unconditional[i])
     size = case.size.item(variable)
 
@@ -202,16 +214,24 @@ def running_sum(case: GroundCase, nodes: NodeList, variable: int, events: Events
     signals = _signals(nodes, _unless_overridden(case, nodes, events, rates))
     rows = log_weights([rates | new for signal in signals for new in signal.fired]) - base
     addends = np.split(rows, np.cumsum([len(signal.fired) for signal in signals]))[:-1]
-    for (parents, fired), steps, window in zip(signals, addends, _windows(addends), strict=True):
+    interpolation = ChebyshevPanels() if signed else SplineRounding(len(signals) or 1)
+    ends, variance = windows(addends, interpolation.saturated), 0.0
+    for (parents, fired), steps, window in zip(signals, addends, ends, strict=True):
         sums = (states[:, None] + steps).reshape(-1, size)
         peak = sums.max(axis=1, keepdims=True)
         if np.isinf(peak).any():  # the certain clues so far clash, and their row says how
             _rows(case, variable, [frozenset().union(*witnesses, *fired)])
         witnesses += (new for new, step in zip(fired, steps, strict=True) if np.isinf(step).any())
-        states, table = _merged(nodes, sums - peak, window)
+        sums -= peak
+        first, targets = distinct_rows(sums.round(DIGITS) + 0.0)
+        nodes.reserve(len(sums) * len(states))
+        if fewer := interpolated(sums, window, interpolation, len(first)):
+            (states, table), variance = fewer, variance + interpolation.variance
+        else:
+            states, table = sums[first], _one_hot(nodes, targets, len(first))
         node = _add_link(nodes, node, parents, table)
-    weights = np.exp(states)
-    return _add_link(nodes, node, [], weights / weights.sum(axis=1, keepdims=True))
+    shares = np.exp(states) / np.exp(states).sum(axis=1, keepdims=True)
+    return _add_link(nodes, node, [], sharpened(shares, variance))
 
 
 def _unless_overridden(
@@ -233,67 +253,3 @@ def fails(nodes: NodeList, events: Sequence[Event]) -> Event:
     """That not all the events hold."""
     events = narrowed(nodes, events, 1) or [gate(nodes, None, [])]
     return Event(events[0].node, ~truth_table(events, [events[0].node]))
-
-
-_DIGITS = 11
-_SATURATED = 23.0  # log-odds past which the lesser probability is their exponential, to 10 digits
-_PANEL = 10.0  # log-odds that one polynomial may span and still be precise where its value is small
-
-
-def _windows(addends: Sequence[Floats]) -> Floats:
-    """[link, end]: the log-odds past which a sum stays saturated, whatever later links add."""
-    if not all(np.isfinite(steps).all() for steps in addends):
-        return np.tile([-np.inf, np.inf], (len(addends), 1))
-    odds = [steps[:, 0] - steps[:, -1] for steps in addends]
-    spans = np.array([*((link.max(), link.min()) for link in odds), (0, 0)])
-    windows: Floats = [-_SATURATED, _SATURATED] - spans[::-1].cumsum(axis=0)[::-1][1:]
-    return windows
-
-
-def _merged(nodes: NodeList, sums: Floats, window: Floats) -> tuple[Floats, Floats]:
-    """The next states, and each sum's weights on them.
-
-    Equal sums share a state. Sums of log-odds may all differ, but the answer is analytic
-    in them. So a few Chebyshev points give it by interpolation, to as many digits as are kept.
-    A sum outside the `window` is a mixture of its edge and certainty.
-    """
-    first, targets = distinct_rows(sums.round(_DIGITS) + 0.0)
-    finite = np.isfinite(sums).all(axis=1)
-    if sums.shape[1] == 2 and finite.any():
-        odds = sums[finite, 0] - sums[finite, 1]
-        inner = odds.clip(*window)
-        points = _chebyshev_panels(inner.min(), inner.max())
-        if points.size + 2 < len(first):
-            nodes.reserve(len(sums) * points.size)
-            table = np.zeros((len(sums), points.size + 2))
-            table[:, -2:] = np.isinf(sums)
-            beyond = -np.expm1(-abs(odds - inner))[:, None]
-            table[finite, :-2] = (1 - beyond) * _interpolation(inner, points)
-            table[finite, -2:] = beyond * np.column_stack([odds < inner, odds > inner])
-            certain = [[-np.inf, 0], [0, -np.inf]]
-            states = np.vstack([np.outer(points, [1, -1]).clip(max=0), certain])
-            used = table.any(axis=0)
-            return states[used], table[:, used]
-    return sums[first], _one_hot(nodes, targets, len(first))
-
-
-def _chebyshev_panels(low: float, high: float) -> Floats:
-    """[panel, point], on equal panels that span the interval."""
-    edges = np.linspace(low, high, 2 + int((high - low) / _PANEL))
-    radius = (edges[1] - edges[0]) / 2
-    # The logistic function has its poles at ±iπ, which sets the rate of convergence.
-    count = 2 + int(_DIGITS * math.log(10) / math.asinh(math.pi / max(radius, 1e-9)))
-    points: Floats = edges[:-1, None] + radius * (1 - np.cos(np.linspace(0, np.pi, count)))
-    return points
-
-
-def _interpolation(targets: Floats, points: Floats) -> Floats:
-    """The barycentric weights [target, point] of each target on the points of its panel."""
-    signs = (-1.0) ** np.arange(points.shape[1])
-    signs[[0, -1]] /= 2
-    panels = points[1:, 0].searchsorted(targets)
-    gaps = targets[:, None] - points[panels]
-    terms = signs / np.where(gaps == 0, 1e-200, gaps)
-    weights = np.zeros((len(targets), *points.shape))
-    weights[np.arange(len(targets)), panels] = terms / terms.sum(axis=1, keepdims=True)
-    return weights.reshape(len(targets), -1)

@@ -107,11 +107,11 @@ def tabulate(families: Families, possible: Mask) -> Cpts:
     rows += (counts.cumsum() - counts)[families.owners[places]]
     covered = np.zeros(len(family), np.bool_)
     covered[rows] = True
-    heads, kept = families.variables[family], reachable[rows]
+    heads, needed = families.variables[family], reachable[rows]
     if (case.way[families.variables] == LIKELIEST).all():
-        kept[:] = True  # an export shows these rows. Clues, however, may clash in them.
-    found = interval_rows(case, heads, rows[kept], families.instances[places[kept]], reachable)
-    return Cpts(family, found, reachable, covered)
+        needed[:] = True  # an export shows these rows. Clues, however, may clash in them.
+    table = interval_rows(case, heads, rows[needed], families.instances[places[needed]], reachable)
+    return Cpts(family, table, reachable, covered)
 
 
 def _applying(families: Families) -> tuple[Ids, Ids]:

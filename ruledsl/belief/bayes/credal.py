@@ -38,11 +38,11 @@ class PosteriorBounds(NamedTuple):
     left: Mask
     """The members that would need a local search, if none was allowed."""
 
-    def widen(self, members: Ids, found: Marginals) -> None:
+    def widen(self, members: Ids, fillings: Marginals) -> None:
         """Takes in the posteriors of some fillings, each of which is for one of the `members`."""
-        possible = found.possible
+        possible = fillings.possible
         self.possible[members[possible]] = True
-        for (node,), marginal in found.of.items():
+        for (node,), marginal in fillings.of.items():
             np.minimum.at(self.lower[node].T, members[possible], marginal.T[possible])
             np.maximum.at(self.upper[node].T, members[possible], marginal.T[possible])
 
@@ -53,9 +53,11 @@ def posterior_bounds(
     """Raises TooWide if one member needs more cells than `limit`."""
     trees = bucket_trees(batch, wanted, limit)
     if not batch.widths:
-        found = [tree.marginals(batch) for tree in trees]
-        points = {node: marginal for one in found for (node,), marginal in one.of.items()}
-        return PosteriorBounds(found[0].possible, points, points, np.zeros(batch.count, np.bool_))
+        marginals = [tree.marginals(batch) for tree in trees]
+        points = {node: marginal for one in marginals for (node,), marginal in one.of.items()}
+        return PosteriorBounds(
+            marginals[0].possible, points, points, np.zeros(batch.count, np.bool_)
+        )
     numbers = [*batch.tables, *batch.widths.values(), *(c[None] for c in batch.known.values())]
     varied = (array.reshape(-1, batch.count) for array in numbers if array.shape[-1] == batch.count)
     first, alike = distinct_rows(np.concatenate(list(varied)).T)
@@ -187,14 +189,14 @@ def _corners(lower: Floats, widths: Floats) -> Corners:
     opened = np.flatnonzero(room.any(axis=1))
     starts, counts = np.arange(len(first)), np.ones(len(first), np.intp)
     if size == 2:
-        found = [(least[opened, None] + room[opened, None] * np.eye(2)).reshape(-1, 2)]
+        vertices = [(least[opened, None] + room[opened, None] * np.eye(2)).reshape(-1, 2)]
         counts[opened] = 2
     else:
-        found = [least[row] + _vertices(room[row], 1 - least[row].sum()) for row in opened]
-        counts[opened] = list(map(len, found))
+        vertices = [least[row] + _vertices(room[row], 1 - least[row].sum()) for row in opened]
+        counts[opened] = list(map(len, vertices))
     starts[opened] = len(first) + counts[opened].cumsum() - counts[opened]
     by_row = (by_kind[kinds].reshape(-1, count) for by_kind in (starts, counts))
-    return Corners(lower.shape[:-1], np.concatenate([least, *found]), *by_row)
+    return Corners(lower.shape[:-1], np.concatenate([least, *vertices]), *by_row)
 
 
 def _vertices(widths: Floats, slack: float) -> Floats:
@@ -242,26 +244,26 @@ class LocalSearch:
         fitted = {root: node for node, root in batch.findings.items()}
         self.scope = {n: (fitted[n],) if n in fitted else (*batch.parents[n], n) for n in opened}
         """The nodes whose joint marginal gives the gradient in each open table."""
-        self.slopes = BucketTree(batch, {*self.scope.values(), *tree.scopes}, limit)
+        self.gradient_tree = BucketTree(batch, {*self.scope.values(), *tree.scopes}, limit)
         sizes = {node: batch.size(node) for node in targets}
         claims = [(n, value) for n, size in sizes.items() for value in range(size - (size == 2))]
         goals = [(*claim, sign) for claim in claims for sign in (1, -1)]
-        if (cells := len(goals) * (self.slopes.order.cells + 20 * len(tree.nodes))) > limit:
+        if (cells := len(goals) * (self.gradient_tree.order.cells + 20 * len(tree.nodes))) > limit:
             raise TooWide(cells)
         self.starts = int(np.clip(_CHEAP // max(cells, 1), 1, _STARTS))
         self.goals = np.array(goals).repeat(self.starts, axis=0)
 
     def run(self, members: Ids, bounds: PosteriorBounds) -> None:
         bounds.widen(members, self.tree.marginals(centre(self.batch.take(members))))
-        for piece in self.slopes.pieces(len(members) * len(self.goals)):
+        for piece in self.gradient_tree.pieces(len(members) * len(self.goals)):
             owners, goals = np.divmod(piece, len(self.goals))
             batch = self.batch.take(members[owners])
             centred = centre(batch).tables
             middle = {node: centred[node] * np.ones(len(piece)) for node in self.scope}
             tables = self._climb(batch, middle, goals)
-            found = self.tree.marginals(batch.filled(tables))
-            bounds.widen(members[owners], found)
-            if len(lost := (~found.possible).nonzero()[0]):
+            marginals = self.tree.marginals(batch.filled(tables))
+            bounds.widen(members[owners], marginals)
+            if len(lost := (~marginals.possible).nonzero()[0]):
                 near = {node: _smoothed(tables[node], middle[node], lost) for node in tables}
                 bounds.widen(
                     members[owners[lost]], self.tree.marginals(batch.take(lost).filled(near))
@@ -279,7 +281,10 @@ class LocalSearch:
         moving = np.arange(batch.count)
         for number in range(_ROUNDS):
             now = {node: _smoothed(tables[node], middle[node], moving) for node in tables}
-            better, gains = self._step(batch.take(moving), now, self.goals[goals[moving]])
+            slopes = self._slopes(part := batch.take(moving), now, self.goals[goals[moving]])
+            better = {n: extreme(part.tables[n], part.widths[n], slopes[n]) for n in tables}
+            rises = (slopes[n] * (better[n] - tables[n][..., moving]) for n in tables)
+            gains = np.array([rise.reshape(-1, len(moving)).sum(axis=0) for rise in rises])
             going = (gains > 1e-7).any(axis=0) | (number == 0)
             # A table that gains nothing moves too, so that its unreached rows are ready.
             chosen = (number < _BOLD_ROUNDS) | (gains == gains.max(axis=0)) | (gains <= 1e-7)
@@ -289,27 +294,22 @@ class LocalSearch:
                 break
         return tables
 
-    def _step(
+    def _slopes(
         self, batch: NetworkBatch, tables: Mapping[int, Floats], goals: Ids
-    ) -> tuple[dict[int, Floats], Floats]:
-        """Each open table's best filling if the others stay, and the gain in log-odds, roughly."""
-        (nodes, values, signs), scopes = goals.T, self.slopes.scopes
-        factors = self.slopes.factors(batch.filled(tables))[0]
+    ) -> dict[int, Floats]:
+        """The gradient of each member's goal, in log-odds, in each open table."""
+        (nodes, values, signs), scopes = goals.T, self.gradient_tree.scopes
+        factors = self.gradient_tree.factors(batch.filled(tables))[0]
         claims = [
             indicator(node, batch.size(node), np.where(nodes == node, values, UNKNOWN))
             for node in np.unique(nodes).tolist()
         ]
-        total, overall = elimination.marginals(self.slopes.order, factors, scopes)
-        part, given = elimination.marginals(self.slopes.order, factors + claims, scopes)
+        total, overall = elimination.marginals(self.gradient_tree.order, factors, scopes)
+        part, given = elimination.marginals(self.gradient_tree.order, factors + claims, scopes)
         with np.errstate(invalid="ignore"):
             scale = signs / np.nan_to_num(-np.expm1(part - total)).clip(1e-6)
-        better, gains = {}, []
-        for node, table in tables.items():
-            change = given[self.scope[node]] - overall[self.scope[node]]
-            slope = scale * change / np.where(table > 0, table, np.inf)
-            better[node] = extreme(batch.tables[node], batch.widths[node], slope)
-            gains.append((slope * (better[node] - table)).reshape(-1, batch.count).sum(axis=0))
-        return better, np.array(gains)
+        changes = {node: given[scope] - overall[scope] for node, scope in self.scope.items()}
+        return {n: scale * changes[n] / np.where(t > 0, t, np.inf) for n, t in tables.items()}
 
 
 def _smoothed(table: Floats, middle: Floats, members: Ids) -> Floats:

@@ -73,7 +73,7 @@ def _by_subsets(nodes: NodeList, causes: Equations, outer: list[int]) -> dict[in
             else:
                 row[subsets & needed == needed] *= 1 - cause.chance * holding
         row[:] = 1 - free + free * row
-    joint, found = _fixed_points(missed).T, list[int]()
+    joint, added = _fixed_points(missed).T, list[int]()
     for place in range(len(causes)):
         # Member i is bit i, so the last axis is the first member's. Code 0 is true.
         table = joint.reshape(len(joint), -1, *[2] * (place + 1)).sum(axis=1)
@@ -82,8 +82,8 @@ def _by_subsets(nodes: NodeList, causes: Equations, outer: list[int]) -> dict[in
         ]
         total = table.sum(axis=-1, keepdims=True)
         table = np.divide(table, total, out=np.full(table.shape, 0.5), where=total > 0)
-        found.append(nodes.add([*outer, *found], table.reshape(*shape, *table.shape[1:])))
-    return dict(zip(causes, found, strict=True))
+        added.append(nodes.add([*outer, *added], table.reshape(*shape, *table.shape[1:])))
+    return dict(zip(causes, added, strict=True))
 
 
 def _fixed_points(missed: Floats) -> Floats:
@@ -143,14 +143,14 @@ def _by_elimination(nodes: NodeList, causes: Equations) -> dict[int, int]:
         for other in (needed | readers[member]) & terms.keys():
             heapq.heappush(queue, cost(other))
 
-    found: dict[int, int] = {}
+    node_of: dict[int, int] = {}
     for member, equation in reversed(solved.items()):
         ways = [
-            Cause(1, [event, *(Event.true(found[read]) for read in members)])
+            Cause(1, [event, *(Event.true(node_of[read]) for read in members)])
             for members, event in equation.items()
         ]
-        found[member] = any_succeeds(nodes, ways).node
-    return found
+        node_of[member] = any_succeeds(nodes, ways).node
+    return node_of
 
 
 def _terms(nodes: NodeList, member: int, causes: Sequence[Cause]) -> Terms:

@@ -70,7 +70,8 @@ def _min_weight(variable: int, neighbours: Neighbours, sizes: Sizes) -> tuple[fl
 
 
 def _min_fill(variable: int, neighbours: Neighbours, sizes: Sizes) -> tuple[float, ...]:
-    links = sum(b not in neighbours[a] for a, b in combinations(neighbours[variable], 2))
+    around = neighbours[variable]
+    links = (sum(len(around - neighbours[other]) for other in around) - len(around)) // 2
     return links, *_min_weight(variable, neighbours, sizes)
 
 
@@ -129,7 +130,7 @@ def marginals(
             needed.update(scope[1:2])
             waiting.update(scope[1:2])
     total, joints = _sum_out(order, rank, factors, needed)
-    found = {}
+    answers = {}
     for variable in list(reversed(joints)):
         bucket, rest = order.tables[variable], order.tables[variable][1:]
         if rest:
@@ -140,10 +141,10 @@ def marginals(
         for scope in readers.get(variable, ()):
             kept = [member for member in bucket if member in scope]
             marginal = _keep(joints[variable], bucket, scope)
-            found[scope] = marginal.transpose(*map(kept.index, scope), -1)
+            answers[scope] = marginal.transpose(*map(kept.index, scope), -1)
         for finished in (member for member in bucket[:2] if not waiting[member]):
             del joints[finished]
-    return total.real, {scope: found[scope] for scope in wanted}
+    return total.real, {scope: answers[scope] for scope in wanted}
 
 
 def log_maximum(
@@ -176,10 +177,10 @@ def _sum_out(
         peak = np.maximum(logs.real.max(axis=0), np.finfo(float).min)  # so that 0 / 0 is 0
         weights = logs.real - peak
         np.exp(weights, out=weights)
-        if np.iscomplexobj(logs):
+        if signed := logs.dtype.kind == "c":
             weights *= 1 - 2 * (logs.imag.astype(np.int8) & 1)
         mass = weights.sum(axis=0)
-        message = Factor(scope[1:], logarithms(mass, np.iscomplexobj(logs)) + peak)
+        message = Factor(scope[1:], logarithms(mass, signed) + peak)
         buckets[scope[1] if scope[1:] else None].append(message)
         if variable in needed:
             conditionals[variable] = np.divide(weights, mass + (mass == 0), out=weights)

@@ -25,13 +25,15 @@ from ruledsl.diagnostics import Diagnostic, LimitError, RuleError
 from ruledsl.program.facts import variables_of
 from ruledsl.program.model import Program
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import TOLERANCE, Atom
+from ruledsl.syntax.tree import Atom
 
 _LONGEST_TABLE = {LIKELIEST: 1 << 14, CAUSES: 1 << 8, EVIDENCE: 1 << 14}  # in rows
 
 
 class _TableBuilder(NetworkBuilder):
     """Gives a variable one table over its own parents, unless that would be too long."""
+
+    signed = False
 
     def add_deep(self, levels: Sequence[Ids]) -> bool:
         return False
@@ -68,8 +70,6 @@ def complete_network(program: Program) -> Network:
         places[node] = len(nodes), list(values.values())
         parents = [] if variable in tables else arrays.parents[node].tolist()
         table = tables.get(variable, arrays.lower[node]).reshape(arrays.size[[*parents, node]])
-        if (table < -TOLERANCE).any():  # a running sum that is interpolated has no such reading
-            raise LimitError(_too_many_clues(builder, variable))
         table = table[np.ix_(*(places[one][1] for one in (*parents, node)))]
         table = table / table.sum(axis=-1, keepdims=True).clip(1e-300)
         table[table.sum(axis=-1) == 0] = 1 / len(values)
@@ -96,14 +96,6 @@ def _values(builder: NetworkBuilder, variable: int) -> dict[Constant | None, int
     possible = builder.possible[case.values(np.array([variable]))[1]]
     codes = {v: constants.index(v) for v in case.net.values(variable) if v in constants}
     return {value: code for value, code in codes.items() if value is not None or possible[code]}
-
-
-def _too_many_clues(builder: NetworkBuilder, variable: int) -> Diagnostic:
-    net, most = builder.case.net, _LONGEST_TABLE[EVIDENCE]
-    name = faults.name(net, variable)
-    message = f"the table of {name} would have more than {most:,} rows, one for each mix of clues"
-    hint = "fix some clues with --given, or let groups of clues conclude variables of their own"
-    return Diagnostic("limit", message, faults.place_of(net, variable), hint)
 
 
 def _built(case: GroundCase) -> NetworkBuilder:

@@ -63,9 +63,9 @@ class OpenRow(NamedTuple):
 
 
 def one_of_each_name(case: GroundCase, variables: Mask) -> Ids:
-    atoms, found = case.net.atoms, variables.nonzero()[0]
-    originals, first = np.unique(found % len(atoms), return_index=True)
-    names = {atoms.name(v): found[p] for v, p in zip(originals[::-1], first[::-1], strict=True)}
+    atoms, members = case.net.atoms, variables.nonzero()[0]
+    originals, first = np.unique(members % len(atoms), return_index=True)
+    names = {atoms.name(v): members[p] for v, p in zip(originals[::-1], first[::-1], strict=True)}
     return np.sort(list(names.values()))
 
 

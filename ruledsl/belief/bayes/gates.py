@@ -72,11 +72,11 @@ def any_succeeds(nodes: NodeList, causes: Sequence[Cause]) -> Event:
     """The causes that need no event share the first gate."""
     leak = 1 - np.prod([1 - cause.chance for cause in causes if not cause.events])
     chained = [cause for cause in causes if cause.events]
-    found = gate(nodes, None, [], float(leak)) if leak or not chained else None
+    success = gate(nodes, None, [], float(leak)) if leak or not chained else None
     for cause in chained:
-        found = gate(nodes, found, cause.events, cause.chance)
-    assert found
-    return found
+        success = gate(nodes, success, cause.events, cause.chance)
+    assert success
+    return success
 
 
 def noisy_or_node(nodes: NodeList, causes: Sequence[Cause]) -> int:

@@ -73,9 +73,9 @@ def best_assignments(
 
     width = count
     while True:
-        found, dropped = search(width)
-        if dropped <= (found.logs[-1] if len(found.logs) == count else -np.inf) + _ROUNDING:
-            return Assignments(found.codes[[sequence.index(node) for node in nodes]], found.logs)
+        best, dropped = search(width)
+        if dropped <= (best.logs[-1] if len(best.logs) == count else -np.inf) + _ROUNDING:
+            return Assignments(best.codes[[sequence.index(node) for node in nodes]], best.logs)
         width = max(4 * width, _AT_ONCE // 4)
         if (cells := width * tree.order.cells) > limit:
             raise TooWide(cells)

@@ -70,7 +70,7 @@ class BucketTree:
         return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
 
     def marginals(self, batch: NetworkBatch) -> Marginals:
-        found = Marginals(
+        result = Marginals(
             np.empty(batch.count),
             {scope: np.empty((*map(batch.size, scope), batch.count)) for scope in self.scopes},
         )
@@ -79,10 +79,10 @@ class BucketTree:
                 batch.take(members) if len(members) < batch.count else batch
             )
             total, marginals = elimination.marginals(self.order, factors, self.scopes)
-            found.log_evidence[members] = np.where(holds, total, -np.inf)
+            result.log_evidence[members] = np.where(holds, total, -np.inf)
             for scope, marginal in marginals.items():
-                found.of[scope][..., members] = marginal
-        return found
+                result.of[scope][..., members] = marginal
+        return result
 
     def factors(self, batch: NetworkBatch) -> tuple[list[Factor], Mask | bool]:
         """The factors of the posterior, and the members whose soft evidence can all hold."""

@@ -63,11 +63,11 @@ class CasePosteriors:
         self.method, self.hypothetical, self.priors = options.method, hypothetical, priors
         graph, roles = case.graph, assign_roles(case, backward=self.method.uses_bayes)
         self.combined = (case.way != LIKELIEST) & case.concluded & ~graph.source
-        kept = roles.graph(case)
-        self.needed = kept.ancestors(wanted | roles.observed)
+        network = roles.graph(case)
+        self.needed = network.ancestors(wanted | roles.observed)
         self.updated = case.concluded & ~graph.source
         if not whole:
-            self.updated &= self.needed | kept.ancestors(self.combined)
+            self.updated &= self.needed | network.ancestors(self.combined)
         self.required = self.combined | roles.observed
         if not self.method.uses_ml:
             self.required |= self.needed & (case.concluded | graph.source)
@@ -156,8 +156,8 @@ class CasePosteriors:
         tails, heads = self.roles.graph(self.case).links
         code, observed = self.roles.code, self.roles.observed
         free = (code == UNCERTAIN) | self.roles.needs_cause
-        kept = free[tails] & ((code == UNCERTAIN) | observed)[heads] & self.needed[heads]
-        return tails[kept], heads[kept]
+        linking = free[tails] & ((code == UNCERTAIN) | observed)[heads] & self.needed[heads]
+        return tails[linking], heads[linking]
 
     def _parts(self, variables: Mask) -> Ids:
         """A label that those of the variables share that bear on each other."""
@@ -363,14 +363,14 @@ class CasePosteriors:
         try:
             if (opened := builder.open & variables).any():
                 raise sampling.OpenRowSampled(int(opened.argmax()))
-            found = list(sampling.sample(builder, variables, part, options.samples, options.seed))
+            by_part = list(sampling.sample(builder, variables, part, options.samples, options.seed))
         except sampling.OpenRowSampled as error:
             opened[error.variable] = True
             rows = list(builder.open_rows(faults.one_of_each_name(case, opened)))
             if self.method.samples:
                 raise RuleError(faults.open_rows(case, rows, "error")) from None
             raise LimitError(faults.too_wide(case, first, builder.cells_needed, rows)) from None
-        for estimates in found:
+        for estimates in by_part:
             values = case.values(estimates.variables)[1]
             self.lower[values], self.upper[values] = estimates.lower, estimates.upper
             self.origin[estimates.variables] = BY_SAMPLING

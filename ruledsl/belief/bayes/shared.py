@@ -87,15 +87,17 @@ class SharedNetwork:
         case, step = self.case, max(_AT_ONCE // len(self.case.stated), 1)
         for start in range(0, self.count, step):
             rows = np.arange(start, min(start + step, self.count))
-            possible, found = np.ones(len(rows), np.bool_), dict[int, Floats]()
+            possible, posteriors = np.ones(len(rows), np.bool_), dict[int, Floats]()
             for batch, trees, variable_at in self.parts:
                 for tree in trees:
                     marginals = tree.marginals(batch.take(rows))
                     possible &= marginals.possible
-                    found |= {variable_at[node]: table for (node,), table in marginals.of.items()}
+                    posteriors |= {
+                        variable_at[node]: table for (node,), table in marginals.of.items()
+                    }
             self.left.append(rows[~possible])
             lower = np.zeros((len(case.stated), possible.sum()))
-            for variable, marginal in found.items():
+            for variable, marginal in posteriors.items():
                 propositions = case.value_propositions(np.array([variable]))[2]
                 lower[propositions ^ 1] = 1 - marginal[:, possible]
                 lower[propositions] = marginal[:, possible]

@@ -45,8 +45,10 @@ class BayesExplainer:
         """The places in the network that hold each variable's fact."""
         self.owner = {place: variable for variable, place in self.place.items()}
         """The variable that each place stands for, or is a helper node of."""
-        held = sorted([*self.batch.known, *self.batch.findings])
-        for place, source in zip(held, self.builder.evidence_variables(nodes[held]), strict=True):
+        observed = sorted([*self.batch.known, *self.batch.findings])
+        for place, source in zip(
+            observed, self.builder.evidence_variables(nodes[observed]), strict=True
+        ):
             self.evidence[int(source)].append(place)
             self.owner.setdefault(place, int(source))
         for child in reversed(range(len(nodes))):
@@ -120,13 +122,13 @@ class BayesExplainer:
             thresholds.add_up(lower[:, None], np.array(parents, np.intp), self.case.compiled.first)
 
         def premises(instance: int) -> list[Reason]:
-            found = list(self.context(instance))
+            reasons = list(self.context(instance))
             for test in net.conditions[instance].tolist():
                 if self._is_free(variable := net.indicators.variable.item(test >> 1)):
                     chance = phrases.interval(lower[test], 1 - lower[test ^ 1])
                     text = f"{net.program.show(net.literal(test))}: {chance} before the evidence"
-                    found.append(Reason(text, span=faults.place_of(net, variable)))
-            return found
+                    reasons.append(Reason(text, span=faults.place_of(net, variable)))
+            return reasons
 
         prior = self.claim._replace(belief=belief)
         return tuple(RuleContributions(self.case.compiled, lower, prior, premises).reasons())
@@ -173,8 +175,8 @@ class BayesExplainer:
 
     def _is_split(self, source: int) -> bool:
         """Whether other parts of the network hold factors of this fact, as of an absent effect."""
-        held = self.builder.evidence_variables(np.arange(len(self.builder.nodes.size)))
-        return int(np.count_nonzero(held == source)) > len(self.evidence[source])
+        sources = self.builder.evidence_variables(np.arange(len(self.builder.nodes.size)))
+        return int(np.count_nonzero(sources == source)) > len(self.evidence[source])
 
     def _chance(self, given: NetworkBatch, places: Sequence[int]) -> float:
         """The probability of the evidence at these places."""

@@ -37,7 +37,9 @@ def fired_rules(tree: ProofTree) -> Iterator[Reason]:
         return evolve(reason, detail="; ".join(filter(None, notes)), children=())
 
     for number, instances in Grouping(net.rule[fired], 0, fired):
-        found = phrases.abridged(instances.tolist(), conclusion, "instances", MAX_INSTANCES)
-        yield phrases.statement(net.program, net.program.belief_rules[number], {}, children=found)
+        conclusions = phrases.abridged(instances.tolist(), conclusion, "instances", MAX_INSTANCES)
+        yield phrases.statement(
+            net.program, net.program.belief_rules[number], {}, children=conclusions
+        )
     if not len(fired):
         yield Reason("No rule fired. Explain a proposition to see what it lacks.")

@@ -128,16 +128,16 @@ class NetLookup:
             self._patterns[key] = self.net.matcher.pattern(conditions, variables, given=given)
         seed = {v.name: constants.ids([cast(Constant, term)]) for v, term in given.items()}
         start = Bindings({**seed, WORLD: np.zeros(1, np.int32)}, 1, constants)
-        found = self._patterns[key].match(self.net.worlds, seed=start)
-        return (found.substitution(row) for row in range(found.size))
+        rows = self._patterns[key].match(self.net.worlds, seed=start)
+        return (rows.substitution(row) for row in range(rows.size))
 
     def value(self, expression: Expression) -> Constant | None:
         """The value of an expression without logical variables, if it has one."""
         result = generated("value")
-        found = self.net.matcher.pattern([Comparison(result, "=", expression)]).match(
+        rows = self.net.matcher.pattern([Comparison(result, "=", expression)]).match(
             self.net.worlds
         )
-        return self.net.constants.values[found[result][0]] if found.size else None
+        return self.net.constants.values[rows[result][0]] if rows.size else None
 
     def atoms(self, pattern: Atom) -> Iterator[Atom]:
         """The net's variables that may fit a pattern."""
@@ -195,8 +195,8 @@ class NetLookup:
             place = _most_bound(left, binding)
             condition, rest = left[place], left[:place] + left[place + 1 :]
             pending.append((NearMiss(binding, (*missing, condition)), rest))
-            found = list(islice(self.extensions(condition, binding, closed), MAX_BRANCHES))
-            pending += ((NearMiss(more, missing), rest) for more in reversed(found))
+            branches = list(islice(self.extensions(condition, binding, closed), MAX_BRANCHES))
+            pending += ((NearMiss(more, missing), rest) for more in reversed(branches))
         return best
 
 
@@ -229,8 +229,8 @@ class ProofSearch:
     def steps(self, atom: Atom) -> Iterator[ProofStep]:
         """Every clause instance that derives the atom."""
         for line, given in self.lookup.defining(atom):
-            found = self.lookup.matches(line.conditions, given, line.variables)
-            yield from (ProofStep(line, binding) for binding in found)
+            bindings = self.lookup.matches(line.conditions, given, line.variables)
+            yield from (ProofStep(line, binding) for binding in bindings)
 
     def proof(self, goal: Atom) -> ProofStep | None:
         """The last step of a short proof, by breadth-first search; None if over budget."""

@@ -64,17 +64,17 @@ class MlExplainer:
         for bound in sorted(dict.fromkeys(bounds), key=lambda bound: bound.op != op):
             by_instance[bound.instance].append(bound)
         self._shown.update(by_instance)
-        found = [self._decisive(group, op) for group in by_instance.values()]
+        reasons = [self._decisive(group, op) for group in by_instance.values()]
 
-        found += sums
+        reasons += sums
         if crossed:
             outcome = "certain rules win" if clamped else "the interval spans the disagreement"
-            found.append(
+            reasons.append(
                 Reason(f"conflict: the rules for and against disagree; {outcome}", role="warning")
             )
         elif clamped:
-            found.append(Reason("certain rules bound the interval", role="quiet"))
-        return found + self._other_instances(op, in_full)
+            reasons.append(Reason("certain rules bound the interval", role="quiet"))
+        return reasons + self._other_instances(op, in_full)
 
     def _bounds_at(self, op: str, end: float, asked: str) -> tuple[list[LowerBound], list[Reason]]:
         """The bound that sets one end, or the bounds on other values that do, with their sum."""
@@ -224,7 +224,7 @@ class MlExplainer:
                 net, instance, "; ".join(sums), label="outweighed", role="quiet"
             )
 
-        found = phrases.abridged(others[beaten].tolist(), overridden, "overridden")
-        return found + phrases.abridged(
+        reasons = phrases.abridged(others[beaten].tolist(), overridden, "overridden")
+        return reasons + phrases.abridged(
             others[~beaten & in_full].tolist(), outweighed, "outweighed"
         )

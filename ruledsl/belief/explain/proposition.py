@@ -63,7 +63,7 @@ def _proof_tree(solution: Solution) -> tuple[ProofTree, Sequence[Diagnostic]]:
 
     case = GroundCase.of(solution.updating.compiled)
     posteriors = CasePosteriors(case, wanted, options, priors=not solution.selection.patterns)
-    found = posteriors.answers()
+    solved = posteriors.answers()
     premises = case.graph.ancestors(wanted) & ~wanted & (posteriors.origin == BY_ML)
     premises &= ~net.source | (posteriors.builder.roots & posteriors.builder.observed.any())
     if (premises & (posteriors.builder.built | posteriors.required)).any():
@@ -71,11 +71,11 @@ def _proof_tree(solution: Solution) -> tuple[ProofTree, Sequence[Diagnostic]]:
         further = CasePosteriors(case, wanted | premises, options)
         with suppress(LimitError):
             is_premise = premises[case.compiled.variable].repeat(2)
-            found.state.lower[is_premise] = further.answers().state.lower[is_premise]
+            solved.state.lower[is_premise] = further.answers().state.lower[is_premise]
             posteriors.origin[premises] = further.origin[premises]
             if (further.origin == posteriors.origin).all():
                 posteriors = further  # its network has summed none of the premises out
-    return ProofTree(Updated(net, found.state), posteriors), found.notes
+    return ProofTree(Updated(net, solved.state), posteriors), solved.notes
 
 
 def _by_definition(tree: ProofTree, literal: Literal) -> Reason:

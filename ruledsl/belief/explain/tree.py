@@ -169,13 +169,13 @@ class ProofTree:
 
     def _operands(self, expressions: Iterable[Expression], depth: int) -> tuple[Reason, ...]:
         """Where each variable in the expressions has its value from."""
-        found = []
+        reasons = []
         for reading in dict.fromkeys(readings_in(*expressions)):
             if (value := self.lookup.value(reading)) is None:
-                found.append(Reason(f"{reading} has no value", role="quiet"))
+                reasons.append(Reason(f"{reading} has no value", role="quiet"))
             else:
-                found.append(self._in_body(Literal(reading.atom, "=", value), depth))
-        return tuple(found)
+                reasons.append(self._in_body(Literal(reading.atom, "=", value), depth))
+        return tuple(reasons)
 
     def _abbreviated(self, literal: Abbreviation, depth: int) -> Reason:
         if isinstance(literal.written, Comparison):
@@ -214,28 +214,28 @@ class ProofTree:
 
     def _by_rules(self, literal: Literal, depth: int) -> list[Reason]:
         variable, value = self.net.atoms.find(literal.atom), cast(Constant, literal.value)
-        lower, found = self.lookup.lower_of(literal), []
+        lower, reasons = self.lookup.lower_of(literal), []
 
         def premises(instance: int) -> list[Reason]:
             return self.conditions(self._conditions_of(instance), depth)
 
         if variable > 0 and not self.is_by_ml(variable):
-            found = self._by_network(literal, variable, premises, depth)
+            reasons = self._by_network(literal, variable, premises, depth)
         elif variable > 0 and self.updated.support[self.net.concluding[variable]].any():
             if literal.op in ORDERINGS:
                 values = (v for v in self.net.values(variable) if v is not None)
                 terms = [
                     Literal(literal.atom, "=", v) for v in values if passes(v, literal.op, value)
                 ]
-                found = self.conditions([t for t in terms if self.lookup.lower_of(t)], depth)
+                reasons = self.conditions([t for t in terms if self.lookup.lower_of(t)], depth)
             else:
                 explainer = MlExplainer(self.updated, variable, value, premises)
-                found = explainer.reasons(literal.op, in_full=depth == 0 or not lower)
+                reasons = explainer.reasons(literal.op, in_full=depth == 0 or not lower)
         if lower <= (0.5 if depth == 0 else 0) and (variable <= 0 or not self.net.source[variable]):
-            found += self._near_misses(literal, lower, depth)
-        if not found and (depth == 0 or self.program.combine.get(literal.atom.name) == "causes"):
-            found.append(Reason(self._no_support(literal), role="quiet"))
-        return found
+            reasons += self._near_misses(literal, lower, depth)
+        if not reasons and (depth == 0 or self.program.combine.get(literal.atom.name) == "causes"):
+            reasons.append(Reason(self._no_support(literal), role="quiet"))
+        return reasons
 
     def _conditions_of(self, instance: int) -> list[Condition]:
         binding = self.net.substitution(instance)
@@ -346,12 +346,12 @@ class ProofTree:
             for _, r, b in candidates[:MAX_CANDIDATES]
         ]
         tried.sort(key=lambda one: len(one[1].missing))
-        found = [
+        reasons = [
             self._inapplicable(rule, near_miss, depth) for rule, near_miss in tried[:NEAR_MISSES]
         ]
         if further := len(candidates[NEAR_MISSES:]):
-            found.append(Reason(f"and {further:,} more that do not apply", role="quiet"))
-        return found
+            reasons.append(Reason(f"and {further:,} more that do not apply", role="quiet"))
+        return reasons
 
     def _values(self, atom: Atom) -> tuple[Constant, ...]:
         signature = self.program.signatures[atom.name]
@@ -404,10 +404,10 @@ class ProofTree:
         atom = literal.atom
         if self.program.defined[atom.name] != "exists":
             steps = list(islice(self.proofs.steps(atom), MAX_PROPOSITIONS))
-            if found := phrases.abridged(
+            if reasons := phrases.abridged(
                 steps, lambda step: self._proof_step(step, depth), "that fit"
             ):
-                return found
+                return reasons
         elif self.holds(Literal(atom)):
             if step := self.proofs.proof(atom):
                 return [self._proof_step(step, depth)]
@@ -434,5 +434,5 @@ class ProofTree:
 
     def defined_value(self, atom: Atom) -> Literal:
         """The value of a definition that has one, as a literal."""
-        found: Substitution = next(self.lookup.matches([Literal(atom, "=", BLANK)], {}), {})
-        return Literal(atom, "=", found.get(BLANK, FALSE))
+        binding: Substitution = next(self.lookup.matches([Literal(atom, "=", BLANK)], {}), {})
+        return Literal(atom, "=", binding.get(BLANK, FALSE))

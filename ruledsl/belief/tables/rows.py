@@ -183,7 +183,8 @@ class TableInference:
 
     def _warn(self, warnings: Iterable[Diagnostic]) -> None:
         for warning in warnings:
-            self._warnings.setdefault((warning.code, warning.span), warning)
+            once = warning.code in ("incomplete-network", "few-samples")  # its place varies by row
+            self._warnings.setdefault((warning.code, NOWHERE if once else warning.span), warning)
 
 
 def infer_rows(

@@ -268,9 +268,12 @@ def test_each_way_exports_small_tables_with_the_same_posteriors(write, text):
     assert {name: found[name][0] for name in wanted} == pytest.approx(wanted, abs=1e-6)
 
 
-def test_many_clues_of_unlike_strengths_are_refused():
-    with pytest.raises(ruledsl.LimitError, match="fix some clues with --given"):
-        ruledsl.parse(fan("evidence", 40, lambda n: (n + 1) / 100)).export("bif")
+def test_many_clues_of_unlike_strengths_are_rounded_to_five_digits(write):
+    kb = ruledsl.parse(fan("evidence", 18, lambda n: (n + 3) / 100))
+    network = pyagrum.loadBN(str(write("clues.bif", kb.export("bif"))))
+    exported = posteriors(network, {"T": "true"})
+    for belief in kb.infer("T"):
+        assert exported[belief.proposition][0] == pytest.approx(belief.lower, abs=1e-5)
 
 
 def test_a_name_that_pgmpy_would_read_as_a_row_is_changed():
