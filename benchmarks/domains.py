@@ -82,6 +82,15 @@ def world(name):
     return simulated(DATA / "worlds" / f"{name}.rules", **WORLDS[name])
 
 
+def crowded(name, size, episodes=100):
+    """Episodes of 50 steps in one of the worlds, at this size."""
+    model, rng = ruledsl.load(DATA / "worlds" / f"{name}.rules"), random.Random(0)
+    for episode in range(episodes):
+        given = list(WORLDS[name]["facts"](size, rng))
+        for step in model.simulate(50, given=given, seed=rng.randrange(2**31)):
+            yield step | {"episode": episode}
+
+
 def pure_noise(seed=0):
     """Every frame is drawn afresh, so only base rates are true."""
     rng, names, rate = random.Random(seed), "ABCDEFGH", 0.4

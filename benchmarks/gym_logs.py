@@ -38,12 +38,18 @@ def cliff(steps=30_000):
     return wander("CliffWalking-v1", steps, describe=describe, actions=moves)
 
 
-def relational_lake(steps=5000):
-    facts = [f"East(c{i}, c{i + 1})" for i in range(16) if i % 4 < 3]
-    facts += [f"South(c{i}, c{i + 4})" for i in range(12)]
-    facts += [f"Hole(c{i})" for i in (5, 7, 11, 12)]
+def relational_lake(steps=5000, name="FrozenLake-v1"):
+    lake = gymnasium.make(name).unwrapped.desc
+    side, cells = len(lake), range(lake.size)
+    facts = [f"East(c{i}, c{i + 1})" for i in cells if i % side < side - 1]
+    facts += [f"South(c{i}, c{i + side})" for i in cells[:-side]]
+    facts += [f"Hole(c{i})" for i in cells if lake.flat[i] == b"H"]
     moves = ["left", "down", "right", "up"]
-    return wander("FrozenLake-v1", steps, describe=lambda c: [f"At(c{c})", *facts], actions=moves)
+    return wander(name, steps, describe=lambda c: [f"At(c{c})", *facts], actions=moves)
+
+
+def large_relational_lake():
+    return relational_lake(name="FrozenLake8x8-v1")
 
 
 def unnamed_towers(count, steps=300):

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 import ruledsl
-from benchmarks import gym_logs
-from benchmarks.domains import DOMAINS, corrupted, pure_noise, shipped
+from benchmarks import grids, gym_logs
+from benchmarks.domains import DOMAINS, corrupted, crowded, pure_noise, shipped
 from benchmarks.harness import best_of, main, report
 
 # The greatest error, and the seconds allowed: a tenth of what the fastest peer took.
@@ -18,6 +18,7 @@ TARGETS = {
     "crossingtraffic": (0.1, 5),
     "tamarisk": (0.25, 5),
 }
+SIZES = {"logistics": 14, "epidemic": 36, "navigation": 36, "traffic": 34, "keys": 24}
 
 
 def error(rules, test):
@@ -70,7 +71,8 @@ def wander(domain, steps):
 
 def natural():
     """Gymnasium's worlds as people log them. A log-likelihood of 0 means no wrong transition."""
-    for make in (gym_logs.taxi, gym_logs.cliff, gym_logs.relational_lake):
+    lakes = gym_logs.relational_lake, gym_logs.large_relational_lake
+    for make in (gym_logs.taxi, gym_logs.cliff, *lakes):
         steps = make()
         seconds, rules = timed(steps, 1)
         score, count = rules.score(steps), len(rules.program.action_rules)
@@ -79,6 +81,15 @@ def natural():
     for count in (20, 200):
         seconds, _ = timed(gym_logs.unnamed_towers(count), 1, match_objects=True)
         report(f"{count} unnamed blocks", f"{seconds:.1f} s for 300 steps")
+
+
+def larger():
+    """Logs of 5,000 steps among a few dozen objects."""
+    logs = {name: list(crowded(name, size)) for name, size in SIZES.items()}
+    logs |= {f"{name}-grid": list(grids.log(name, [6], 5000)) for name in grids.WORLDS}
+    for name, steps in logs.items():
+        seconds, _ = timed(steps, 1)
+        report(f"{name}: time", f"{seconds:.1f} s (target 5 s)", seconds <= 5)
 
 
 def growth():
@@ -113,4 +124,4 @@ def domains():
 
 
 if __name__ == "__main__":
-    main({job.__name__: job for job in (targets, natural, growth, noise, domains)})
+    main({job.__name__: job for job in (targets, natural, larger, growth, noise, domains)})

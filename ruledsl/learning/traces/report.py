@@ -82,8 +82,8 @@ def _unmodelled(log: Log, acting: Sequence[ActionClause]) -> Iterator[Diagnostic
         if log.facts[name].valued:
             message = f"no rule sets {name}: it takes too many values, each too seldom"
             hint = (
-                "log it rounded or in bands; if it packs several variables into one number, "
-                "log each of them, as a Recorder does with describe="
+                "--ignore it, or log it rounded or in bands; if it packs several variables into "
+                "one number, log each of them, as a Recorder does with describe="
             )
             yield _warning(log.trace, "unmodelled", message, hint)
 

@@ -272,3 +272,17 @@ def test_a_reward_for_each_action_is_written_so():
     rewards = {"reward -4 for buy", "reward 3 for sell"}
     learned = ruledsl.learn(log(ruledsl.parse(planted + "\n".join(rewards)), 500))
     assert lines(learned, "reward") == rewards
+
+
+def test_an_action_may_say_by_how_much():
+    draw, stock, steps = random.Random(0), 20, []
+    for _ in range(1000):
+        before, amount, action = stock, draw.randint(1, 5), draw.choice(["buy", "sell"])
+        stock = min(max(stock + (amount if action == "buy" else -amount), 0), 40)
+        states = {"state": [f"S = {before}"], "next": [f"S = {stock}"]}
+        steps.append({"action": f"{action}({amount})", **states})
+    assert shapes(ruledsl.learn(steps)) == {
+        f"-{action}({amount})-> S = S {sign} {amount}"
+        for action, sign in (("buy", "+"), ("sell", "-"))
+        for amount in range(1, 6)
+    }

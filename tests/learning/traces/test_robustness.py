@@ -75,6 +75,7 @@ def test_a_log_too_small_says_so(run, write, following, steps):
     assert result.exit_code == 0
     assert "too small to support any rule" in result.stderr
     assert not ruledsl.parse(result.stdout).program.action_rules
+    assert ("taken for noise" in result.stdout) == bool(following)
 
 
 def test_progress_is_reported():

@@ -118,13 +118,14 @@ def _copies_value(head: Holds) -> bool:
 def _value_tree(
     space: HypothesisSpace, effect: Effect, tests: Iterable[Feature] = ()
 ) -> list[ActionClause]:
-    """A tree for a many-valued variable, unless it would only memorise the log."""
+    """A tree for a many-valued variable, unless it would memorise the log or list a measurement."""
     values = len(distinct(effect.columns[-1]))
     most = math.inf if values <= MAX_VALUES else len(effect.steps) / _MIN_REPEATS
     if values > most and effect.name not in space.log.quantities:
         return []
     leaves = decision_tree(space, effect.name, [len(effect.columns) - 1], tests)
-    return leaves if sum(len(leaf.outcomes) for leaf in leaves) <= most else []
+    sizes = [len(leaf.outcomes) for leaf in leaves]
+    return leaves if sum(sizes) <= most and max(sizes, default=0) <= MAX_VALUES else []
 
 
 def with_trees(theory: Theory, names: Collection[str]) -> Theory:

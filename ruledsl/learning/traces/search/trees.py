@@ -25,6 +25,7 @@ from ruledsl.learning.traces.relational.features import (
     Argument,
     AtomPattern,
     Body,
+    Equal,
     Feature,
     Free,
     Holds,
@@ -169,7 +170,7 @@ class _TreeInduction:
         return [self._node(name, node.body, rows) for name, rows in taking.items() if len(rows)]
 
     def _partitions(self, node: _Node) -> Iterator[list[_Node]]:
-        """By action, by a variable's value, or by a test."""
+        """By action, by a variable's value, by a number that the action takes, or by a test."""
         action, body, rows = node.action, node.body, node.rows
         if action is None and len(parts := self.by_action(node)) > 1:
             yield parts
@@ -181,6 +182,11 @@ class _TreeInduction:
                 cases = zip(values, Grouping(labels, 0, rows), strict=True)
                 others = [test for test in body if not self._only_reads(test, variable)]
                 yield [self._node(action, (*others, value), part) for value, (_, part) in cases]
+        for argument in map(Argument, range(self._log.arities.get(action or "", 0))):
+            codes = self._rows.value(argument)[rows]
+            if np.ptp(codes) and not np.isnan(self._log.numbers[codes]).any():
+                tests = ((Equal(argument, Named(c)), part) for c, part in Grouping(codes, 0, rows))
+                yield [self._node(action, (*body, test), part) for test, part in tests]
         tried = set()
         for test, defined, holds in self._on_offer(action).tests:
             inside = holds[rows]
@@ -233,8 +239,10 @@ class _TreeInduction:
     def _tests(self, scope: Scope) -> Iterator[Feature]:
         """Those that a clause with one instance can state, and negate."""
         references = (term.pattern.path[-1] for term in scope.terms if isinstance(term, Reference))
-        simplest = list(filter(is_positive, scope.lifted_pool.features))[:_MAX_TESTS]
-        for test in dict.fromkeys([*references, *simplest, *self._given_tests]):
+        simplest = list(filter(is_positive, scope.lifted_pool.features))
+        # A split by value does the work of the many tests for one number.
+        simplest.sort(key=lambda test: isinstance(test, NumericTest) and test.op == "=")
+        for test in dict.fromkeys([*references, *simplest[:_MAX_TESTS], *self._given_tests]):
             terms = (term for part in with_supports([test]) for term in part.given)
             roots = (term for term in terms if isinstance(term, Argument | Free))
             if (
@@ -322,7 +330,7 @@ class _TreeInduction:
 
 
 def _is_ground(test: Feature) -> bool:
-    return any(isinstance(term, Named) for term in test.given)
+    return isinstance(test, Holds) and any(isinstance(term, Named) for term in test.given)
 
 
 def _named(variable: AtomPattern, codes: Iterable[int]) -> Holds:
