@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.learning.learned import Learned
 from ruledsl.learning.progress import Progress, quiet
@@ -51,11 +53,19 @@ def learn(
     return learned_file(model, logged, heading)
 
 
-def _checked(theory: Theory, model: WorldModel) -> WorldModel:
-    """The model with the theory's clauses. Decision trees replace those that fail a check."""
-    clauses = assemble(theory)
+def _checked(theory: Theory, model: WorldModel, apart: frozenset[str] = frozenset()) -> WorldModel:
+    """The model with the theory's clauses, repaired where they fail a check.
+
+    A predicate at fault is first kept `apart` from others, since overriding sets a joint rule aside
+    whole. If it still fails, or could put a thing in two places, it gets a decision tree.
+    """
+    clauses = assemble(theory, apart)
     mended = with_trees(theory, set(scattered(theory, clauses)))
     if mended is theory:
         model = model.fitted(clauses)
-        mended = with_trees(theory, model.unproduced())
-    return model if mended is theory else _checked(mended, model)
+        faulty = model.unproduced()
+        joint = (clause.names for clause in model.clauses if len(clause.names) > 1)
+        if entangled := faulty.intersection(chain.from_iterable(joint)) - apart:
+            return _checked(theory, model, apart | entangled)
+        mended = with_trees(theory, faulty)
+    return model if mended is theory else _checked(mended, model, apart)

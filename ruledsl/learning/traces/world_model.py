@@ -66,7 +66,8 @@ class WorldModel:
         idle = {
             c for c in tried if c.is_zero and not any(c.overrides(a, specificity) for a in acting)
         }
-        return evolve(self, clauses={c: comment for c, comment in tried.items() if c not in idle})
+        distinct = {(c.trigger, c.outcomes): c for c in tried if c not in idle}
+        return evolve(self, clauses={clause: tried[clause] for clause in distinct.values()})
 
     def unproduced(self) -> set[str]:
         """The predicates at fault in impossible steps: those mispredicted, or else all changed."""
@@ -99,7 +100,7 @@ class WorldModel:
 
 def _sort_key(log: Log, clause: ActionClause) -> tuple[object, ...]:
     """By action, then the certain rules, then by effect with each rule before its exceptions."""
-    names = [] if clause.is_certain else sorted({head.pattern.name for head in clause.heads})
+    names = [] if clause.is_certain else sorted(clause.names)
     terms = (term for feature in clause.body for term in feature.given)
     named = (log.constants[term.code] for term in terms if isinstance(term, Named))
     return clause.action or "", names, len(clause.body), [(isinstance(c, str), c) for c in named]

@@ -286,3 +286,19 @@ def test_an_action_may_say_by_how_much():
         for action, sign in (("buy", "+"), ("sell", "-"))
         for amount in range(1, 6)
     }
+
+
+def test_a_certain_rule_leaves_the_other_effects_of_a_joint_rule_that_it_opposes():
+    planted = "-*,0.4-> Y & Z\n-*,0.3-> ~Y\n-*,0.5-> ~Z\n-force-> ~Y\n-force,0.4-> Z\naction wait"
+    steps = log(ruledsl.parse(planted))
+    assert ruledsl.learn(steps).score(steps).impossible == 0
+
+
+def test_a_certain_rule_that_keeps_an_atom_still_has_its_other_effects():
+    planted = """object a b c
+action wait
+forall x. -*,0.3-> Y(x)
+forall x. -*,0.3-> ~Z(x)
+forall x. -reset-> Z(x) & ~Y(x)"""
+    steps = log(ruledsl.parse(planted), 1000)
+    assert ruledsl.learn(steps).score(steps).impossible == 0

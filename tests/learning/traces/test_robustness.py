@@ -109,3 +109,24 @@ def test_many_unnamed_objects_are_matched():
         "On(x, y) -down(x)-> Clear(y) & Table(x) & ~On(x, y)",
         "-stack(x, y)-> On(x, y) & ~Clear(y) & ~Table(x)",
     }
+
+
+def tangled(seed):
+    """Random rules whose joint effects overlap, so that many override each other."""
+    rng = random.Random(seed)
+
+    def literals(count):
+        return " & ".join(rng.choice(["", "~"]) + name for name in rng.sample("ABCDE", count))
+
+    arrows = ["a", "b", "c", "a,0.7", "b,0.5", "c,0.3", "*,0.3"]
+    rules = (
+        f"{literals(rng.randint(0, 2))} -{rng.choice(arrows)}-> {literals(rng.randint(2, 3))}"
+        for _ in range(10)
+    )
+    return ruledsl.parse("\n".join(rule.strip() for rule in rules))
+
+
+@pytest.mark.parametrize("seed", [0, 1, 9, 83, 90])
+def test_no_step_of_a_noise_free_log_is_impossible(seed):
+    steps = log(tangled(seed), 750, episode=25)
+    assert ruledsl.learn(steps).score(steps).impossible == 0

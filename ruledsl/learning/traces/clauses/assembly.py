@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterator
 from functools import reduce
 from itertools import product
 from operator import or_
@@ -34,7 +35,8 @@ from ruledsl.learning.traces.search.theory import Theory
 _MAX_JOINED = 24  # a tree with more effects is not tested for dependence on other variables
 
 
-def assemble(theory: Theory) -> list[ActionClause]:
+def assemble(theory: Theory, apart: Container[str] = ()) -> list[ActionClause]:
+    """The effects on each of the predicates `apart` share no clause with those on others."""
     rules: RuleProbabilities = {}
     finished: list[ActionClause] = []
     for leaves in theory.trees.values():
@@ -51,10 +53,23 @@ def assemble(theory: Theory) -> list[ActionClause]:
         else:
             keeping += (_keeping(model, rule) for rule in vetoes)
         rules |= writable
+    parts: dict[str | None, RuleProbabilities] = defaultdict(dict)
+    for rule, probability in rules.items():
+        name = rule.head.pattern.name
+        parts[name if name in apart else None][rule] = probability
+    clauses = [clause for part in parts.values() for clause in _joined(theory, part, keeping)]
+    # A certain clause keeps its atoms anyway, and an exception would set its other effects aside.
+    certain, specificity = [c for c in clauses if c.is_certain], theory.space.specificity
+    keeping = [k for k in keeping if not any(k.overrides(c, specificity) for c in certain)]
+    return [with_whole_outcomes(theory, clause) for clause in (*clauses, *finished, *keeping)]
+
+
+def _joined(
+    theory: Theory, rules: RuleProbabilities, keeping: list[ActionClause]
+) -> list[ActionClause]:
     certain, rules = merge_certain(theory, rules)
     uncertain = join_dependent(theory, rules, [rule for c in certain + keeping for rule in c.rules])
-    clauses = reconcile_exceptions(theory.space, certain + uncertain)
-    return [with_whole_outcomes(theory, clause) for clause in (*clauses, *finished, *keeping)]
+    return reconcile_exceptions(theory.space, certain + uncertain)
 
 
 def _may_join(theory: Theory, leaves: list[ActionClause]) -> bool:

@@ -58,9 +58,9 @@ def _inherit_outcomes(
     """
     specificity, added = space.specificity, list[ActionClause]()
     for general in () if clause.is_zero else clauses:
-        if len(general.heads) > 1 and clause.overrides(general, specificity):
+        if len(general.heads) > 1 and _contest(specificity, clause, general):
             siblings = (c for c in (*clauses, *added) if c.trigger == clause.trigger)
-            overriding = [clause, *(c for c in siblings if c.overrides(general, specificity))]
+            overriding = [clause, *(c for c in siblings if _contest(specificity, c, general))]
             decided = {space.log.variable(head) for c in overriding for head in c.heads}
             lost = list(_lost_outcomes(space, clause, general, decided))
             if lost and clause.is_certain:
@@ -70,12 +70,22 @@ def _inherit_outcomes(
     return [clause, *added]
 
 
+def _contest(
+    specificity: Specificity, clause: ActionClause, general: ActionClause
+) -> tuple[Candidate, ...]:
+    """Two effects by which the clause overrides the general one, or none.
+
+    A certain clause claims a variable even where its effect holds, so it meets either sign.
+    """
+    wins = specificity.is_more_specific if clause.is_certain else specificity.overrides
+    return next((pair for pair in product(clause.rules, general.rules) if wins(*pair)), ())
+
+
 def _lost_outcomes(
     space: HypothesisSpace, clause: ActionClause, general: ActionClause, decided: set[AtomPattern]
 ) -> Iterator[WeightedEffects]:
     """The general rule's outcomes, in the exception's terms, on the variables not `decided`."""
-    pairs = product(clause.rules, general.rules)
-    rule, other = next(pair for pair in pairs if space.specificity.overrides(*pair))
+    rule, other = _contest(space.specificity, clause, general)
     bindings = dict(zip(other.head.given, rule.head.given, strict=True))
     for probability, heads in general.outcomes:
         effects = (head for head in replace_terms(heads, bindings) if isinstance(head, Holds))

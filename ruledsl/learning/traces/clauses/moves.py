@@ -19,6 +19,7 @@ from ruledsl.learning.traces.relational.features import (
     Term,
     opposite,
     replace_terms,
+    supports_of,
     with_supports,
 )
 from ruledsl.learning.traces.relational.invariants import whereabouts
@@ -95,8 +96,7 @@ def with_whole_outcomes(theory: Theory, clause: ActionClause) -> ActionClause:
         single = [head for head in heads if head in firsts]
         departures = (origins[head] for head in single if head in origins)
         outcomes[tuple(dict.fromkeys([*single, *departures]))] += probability
-    binding = (support for origin in origins.values() for support in origin.pattern.supports)
-    body = with_supports((*binding, *clause.body))
+    body = with_supports((*supports_of(origins.values()), *clause.body, *supports_of(clause.heads)))
     return ActionClause(
         clause.action, body, tuple((min(p, 1), heads) for heads, p in outcomes.items())
     )

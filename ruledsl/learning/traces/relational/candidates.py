@@ -127,6 +127,11 @@ class ActionClause:
     def heads(self) -> Effects:
         return tuple(dict.fromkeys(head for _, heads in self.outcomes for head in heads))
 
+    @property
+    def names(self) -> set[str]:
+        """The predicates that it changes."""
+        return {head.pattern.name for head in self.heads}
+
     @cached_property
     def rules(self) -> list[Candidate]:
         """One for each of its effects."""
