@@ -17,7 +17,7 @@ AREAS = [
         "simulation",
     ),
     *("tooling", "repl", "ppddl", "problog_import", "conjecture", "shapes", "scale", "payments"),
-    *("planning", "relations", "questions", "fitting"),
+    *("planning", "relations", "questions", "sampling", "fitting"),
 ]
 
 failed = False

@@ -14,7 +14,7 @@ SEEDS = range(10)
 
 
 def findings(way="causes"):
-    lines = [line.replace("causes", way) for line in diagnosis(60, 40, 4)]
+    lines = diagnosis(60, 40, 4, way)
     return lines + ["~" * (sign >= 25) + f"S{sign}" for sign in range(40)]
 
 
@@ -64,7 +64,6 @@ def clues():
 
 
 def wide():
-    """Too wide for the default limit, and for one mini-bucket."""
     return diagnosis(24, 30, 6) + [f"S{sign}" for sign in range(30)]
 
 

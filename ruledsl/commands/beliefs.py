@@ -17,7 +17,7 @@ from ruledsl.shell.output import show, spare_inputs, warn, write
 
 if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
-    from ruledsl.belief.ask.consultation import Question
+    from ruledsl.belief.ask.questions import Question
     from ruledsl.data.partitions import Workers
 
 

@@ -10,7 +10,8 @@ from ruledsl.display.result import Result
 from ruledsl.shell import output
 
 if TYPE_CHECKING:
-    from ruledsl.belief.ask.consultation import Consultation, Question
+    from ruledsl.belief.ask.consultation import Consultation
+    from ruledsl.belief.ask.questions import Question
 
 
 def converse(

@@ -7,8 +7,9 @@ that run in one; and `stated` for uncertain facts. `parts` splits the nodes into
 `network`s.
 
 `marginals` solves one by variable `elimination`, `jeffrey` fits uncertain evidence, and `credal`
-bounds the posteriors over open rows. Past the limit, `sampling` gives intervals of `confidence`,
-with a `join_graph` or `gibbs` for the evidence. `marginal_map` finds the likeliest joint values.
+bounds the posteriors over open rows. Past the limit, `sampling` gives intervals of `confidence` by
+`importance` sampling, with a `join_graph` or `gibbs` for the evidence. `marginal_map` finds the
+likeliest joint values.
 
 `shared` answers a table's rows on one complete network, `export` lists that network, and `faults`
 words the messages.

@@ -23,6 +23,7 @@ from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
 from ruledsl.belief.bayes.cpt import POINT, Families
 from ruledsl.belief.bayes.credal import centre, posterior_bounds
 from ruledsl.belief.bayes.elimination import TooWide
+from ruledsl.belief.bayes.importance import OpenRowSampled
 from ruledsl.belief.bayes.marginals import MANY_LINKS, impossible_core
 from ruledsl.belief.bayes.nodes import NODE_COST
 from ruledsl.belief.bayes.parts import Parts, split
@@ -171,6 +172,11 @@ class CasePosteriors:
     @cached_property
     def _required_parts(self) -> Ids:
         return self._parts(self.builder.with_their_facts(self.required & self.needed))
+
+    @cached_property
+    def parts(self) -> Ids:
+        """`_parts` of all the variables that the answers need."""
+        return self._parts(self.builder.with_their_facts(self.needed))
 
     def _with_their_parts(self, variables: Mask) -> Mask:
         if not variables.any():
@@ -362,9 +368,9 @@ class CasePosteriors:
         options = self.options
         try:
             if (opened := builder.open & variables).any():
-                raise sampling.OpenRowSampled(int(opened.argmax()))
+                raise OpenRowSampled(int(opened.argmax()))
             by_part = list(sampling.sample(builder, variables, part, options.samples, options.seed))
-        except sampling.OpenRowSampled as error:
+        except OpenRowSampled as error:
             opened[error.variable] = True
             rows = list(builder.open_rows(faults.one_of_each_name(case, opened)))
             if self.method.samples:

@@ -5,16 +5,11 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, cast
 
 from attrs import evolve
 
-from ruledsl.arrays.graphs import connected_components
-from ruledsl.arrays.keys import group
-from ruledsl.arrays.ragged import joined
-from ruledsl.arrays.types import Ids
 from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.combining import Claim, RuleContributions, condition_chances
@@ -257,19 +252,8 @@ class ProofTree:
         if not self.posteriors or not self.lookup.revised[variable]:
             return []
         observed = self.posteriors.builder.observed.nonzero()[0]
-        part = self._parts if len(observed) else observed
+        part = self.posteriors.parts if len(observed) else observed
         return [source for source in observed.tolist() if part[source] == part[variable]]
-
-    @cached_property
-    def _parts(self) -> Ids:
-        assert self.posteriors
-        builder, case = self.posteriors.builder, self.posteriors.case
-        tails, heads = self.posteriors.roles.graph(case).links
-        free = ((builder.code == UNCERTAIN) | builder.needs_cause)[tails]
-        stated = (builder.roots | builder.fitted).nonzero()[0]
-        first, labels = group([case.fact[stated]])
-        edges = joined([tails[free], stated]), joined([heads[free], stated[first[labels]]])
-        return connected_components(len(case), *edges)
 
     def _by_network(
         self, literal: Literal, variable: int, premises: Premises, depth: int

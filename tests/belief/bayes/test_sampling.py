@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ruledsl
-from ruledsl.belief.bayes import gibbs, join_graph, sampling
+from ruledsl.belief.bayes import gibbs, importance, join_graph, sampling
 
 
 def diagnosis(way, diseases=14, signs=10, causes=5):
@@ -57,7 +57,7 @@ def test_a_join_graph_whose_buckets_are_split(way, monkeypatch):
 def test_gibbs_chains_on_sums_and_on_tables(way, most_rows, monkeypatch):
     monkeypatch.setattr(sampling, "_UPSTREAM_CELLS", 0)
     monkeypatch.setattr(gibbs, "MOST_ROWS", most_rows)
-    monkeypatch.delattr(sampling.ImportanceSampler, "adapt")
+    monkeypatch.delattr(importance.ImportanceSampler, "adapt")
     assert_honest(diagnosis(way), 0.06)
 
 
