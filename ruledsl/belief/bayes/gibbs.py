@@ -39,8 +39,11 @@ class AdditiveRow(NamedTuple):
 def gibbs(builder: NetworkBuilder, variables: Ids, count: int, seed: int) -> Ids | None:
     """Codes [variable, chain] for variables with all their ancestors, none in a cycle.
 
-    None if a row is open or no sum, or if the chains do not mix in the time allowed.
+    None if a row is open or no sum, if a fact ties priors together, or if the chains do not mix in
+    the time allowed.
     """
+    if not is_whole(builder.case, variables[(builder.roots & ~builder.fitted)[variables]]).all():
+        return None
     rows, arrows = {}, 0
     for variable in variables.tolist():
         if not (row := _row(builder, variable)):
@@ -127,8 +130,7 @@ def _row(builder: NetworkBuilder, variable: int) -> AdditiveRow | None:
     if builder.roots[variable]:
         stated = case.stated[case.value_propositions(variables)[2]]
         prior = np.ones(size) if builder.fitted[variable] else stated
-        whole = builder.fitted[variable] or is_whole(case, variables).item()
-        return AdditiveRow(0.0, {}, lambda _, codes: prior[codes]) if whole else None
+        return AdditiveRow(0.0, {}, lambda _, codes: prior[codes])
     families = Families(case, variables, builder.kept, builder.code)
     parents = families.parents.items
     if families.combinations[0] > MOST_ROWS:

@@ -66,3 +66,9 @@ def test_chains_that_do_not_mix_are_not_used(monkeypatch):
     monkeypatch.setattr(gibbs, "_MOST_SWEEPS", 16)
     copies = (f"X{k} -0.99999-> X{k + 1}\n~X{k} -0.00001-> X{k + 1}" for k in range(3))
     assert_honest(ruledsl.parse("\n".join(["-0.01-> X0", *copies, "X3 -> S\n-0.002-> S\nS"])), 0.1)
+
+
+def test_priors_that_one_fact_ties_together_stay_tied(monkeypatch):
+    monkeypatch.setattr(sampling, "_UPSTREAM_CELLS", 0)
+    text = "0.01: A & B | 0.99: ~A & ~B\nA -0.9-> S\n-0.001-> S\nS\nB -0.9-> T\n-0.1-> T"
+    assert_honest(ruledsl.parse(text), 0.1)
