@@ -14,6 +14,7 @@ from attrs import evolve
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.program.logic import match_terms, opposite, unify
 from ruledsl.program.model import Program, Signature
+from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
 from ruledsl.syntax.tree import (
     ORDERINGS,
@@ -28,6 +29,7 @@ from ruledsl.syntax.tree import (
     Var,
     passes,
 )
+from ruledsl.syntax.wellformed import bands_hint
 
 if TYPE_CHECKING:
     from ruledsl.data.table import Column
@@ -126,10 +128,7 @@ def _clashes(rules: tuple[BeliefRule, ...], measured: set[str]) -> Iterator[Diag
                 message = (
                     f"rules conclude both {first} and {second}, but one variable takes one test"
                 )
-                hint = (
-                    "use one bound throughout; or conclude named ranges, and give a range in place"
-                    " of the number:\nFault -> 0.7: Level = high | 0.3: Level = extreme"
-                )
+                hint = f"use one bound throughout; or {bands_hint(printer.name(name))}"
                 related = ((first.span, "the other conclusion"),)
                 yield Diagnostic("two-bounds", message, second.span, hint, related=related)
                 break

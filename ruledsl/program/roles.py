@@ -119,6 +119,11 @@ def _state_uses(statement: Statement, unchained: Container[str]) -> Iterator[tup
 def _concluded(name: str, span: Span, user: str, conclusion: Span) -> Diagnostic:
     message = f"belief rules conclude {name}, so {user} cannot use it"
     hint = f"a belief is no part of the state; for what follows from it, write define {name} := ..."
+    if user in ("a definition", "a condition with _"):
+        hint += (
+            f"\nif {name} is uncertain, read it in a belief rule; for at least two of several,"
+            "\nwrite forall distinct x y. Failed(x) & Failed(y) -> Trip, and combine Trip: causes"
+        )
     return Diagnostic(
         "belief-in-state", message, span, hint, related=((conclusion, "concluded here"),)
     )

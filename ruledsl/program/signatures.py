@@ -154,4 +154,8 @@ def contradiction_hint(signature: Signature) -> str:
     if signature.yes_no or not signature.values:
         return hint
     atom = Atom(signature.name, (*[BLANK] * signature.arity, signature.values[0]))
-    return f"{hint};\nor if several values may hold at once, make each a yes/no variable: {atom}"
+    typed = ", with a type in their place: forall x: Customer. -> ..." * bool(signature.arity)
+    return (
+        f"{hint};\nor if one is a default, drop its conditions{typed}"
+        f"\nor if several values may hold at once, make each a yes/no variable: {atom}"
+    )

@@ -330,7 +330,7 @@ def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
             base = load(kb, limits=limits, reading=reading)
             gc.freeze()  # the rules live until exit, so later collections can skip them
         spare_inputs(options.get("output"), base.named_files)
-        warn(base.cautions(options.get("given", ())))
+        warn(base.cautions([*options.get("given", ()), *options.get("set", ())]))
         if "given" in options:
             base, options["given"] = base.given(options["given"]), ()
         warn(base.warnings)

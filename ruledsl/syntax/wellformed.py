@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ruledsl.diagnostics import Diagnostic, Span
+from ruledsl.syntax import printer
 from ruledsl.syntax.constants import instant
 from ruledsl.syntax.lexer import Token
 from ruledsl.syntax.tree import (
@@ -171,6 +172,16 @@ def _stated_faults(literal: Condition, statement: Statement) -> Iterator[Diagnos
         yield Diagnostic("misplaced-comparison", message, literal.span, "write A, ~A or X = v")
 
 
+def bands_hint(name: str) -> str:
+    """How to write a measurement that has several cut-offs."""
+    return (
+        "name the bands, with a base rate and a rule for each cause:\n"
+        f"  -> 0.9: {name} = normal | 0.08: {name} = raised | 0.02: {name} = high\n"
+        f"  Fault -> 0.1: {name} = normal | 0.2: {name} = raised | 0.7: {name} = high\n"
+        f"then give the band in place of the number: {name} = high"
+    )
+
+
 def choice_faults(outcomes: Sequence[Outcome]) -> Iterator[Diagnostic]:
     """For the alternatives of a belief rule."""
     seen: list[Literal] = []
@@ -178,6 +189,11 @@ def choice_faults(outcomes: Sequence[Outcome]) -> Iterator[Diagnostic]:
         one, *others = outcome.effects
         if not isinstance(one, Literal):
             continue
+        if one.op in ORDERINGS:
+            message = "the alternatives of a belief rule are values, not tests on a number"
+            hint = bands_hint(printer.name(one.atom.name))
+            yield Diagnostic("mixed-choice", message, outcome.span, hint)
+            return
         if others or one.op != "=" or one in seen or (seen and one.atom != seen[0].atom):
             message = "each alternative of a belief rule gives another value of one variable"
             hint = "write A -> 0.6: C = red | 0.4: C = blue, and a rule for each other variable"

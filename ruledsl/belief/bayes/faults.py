@@ -110,7 +110,8 @@ def _closing(case: GroundCase, rows: Sequence[OpenRow]) -> str:
         yes_no += [signature.name] * signature.yes_no
         values = [value for value in case.constants(row.variable) if value is not None]
         concluded = len(distinct(net.conclusion[instances] >> 1))
-        if not signature.closed and len(values) == concluded + 1:
+        either = row.covered and len(values) == concluded == 2  # as positive and negative are
+        if not signature.closed and (either or len(values) == concluded + 1):
             atom = Atom(signature.name, (BLANK,) * signature.arity)
             lines.append(f"{VarDeclaration(atom, tuple(values))}   (if it has no other values)")
         elif not len(rates) and (not row.covered or signature.yes_no):

@@ -183,7 +183,8 @@ def _weak_rules(weakest: list[BeliefRule], context: LintContext) -> Finding | No
         return None
     typed = _as_typed(first, others, context)
     # Beside a strong rule, a weak one may as well be a real objection, unless it is very weak.
-    pairs = [(first, other) for other in others] if typed and first.probability < RARE else []
+    doubtful = [other for other in others if other.probability < 1]  # a certain rule wins anyway
+    pairs = [(first, other) for other in doubtful] if typed and first.probability < RARE else []
     pairs += combinations([rule for rule in weakest if rule.probability <= 0.5], 2)
     for one, other in pairs:
         if _side_by_side(one, other, weakest, context):

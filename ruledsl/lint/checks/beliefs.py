@@ -13,6 +13,7 @@ from ruledsl.lint.findings import Finding, Fix, insertion, line_after
 from ruledsl.lint.pairs import (
     MAX_PAIRWISE,
     candidate_pairs,
+    candidates,
     intersection,
     is_subsumed,
     overriding,
@@ -21,6 +22,7 @@ from ruledsl.program.belief_rules import BeliefRules
 from ruledsl.program.logic import (
     follows,
     implies,
+    negation,
     unsatisfiable,
 )
 from ruledsl.program.model import Signature
@@ -36,6 +38,7 @@ from ruledsl.syntax.tree import (
 )
 
 CONFLICTS_SHOWN = 3  # for each name; in a model that weighs evidence, most pairs conflict
+MAX_CAUSES = 200  # compared for one name; a longer list was not written by hand
 MAX_CONSEQUENCES = 16  # derived from one rule's conditions, so that long chains stay cheap
 
 ValueProbability = tuple[Term, float]
@@ -113,6 +116,41 @@ def exception_to_certainty(context: LintContext) -> Iterator[Finding]:
                         ((other.span, "the certain rule"),),
                     )
                     break
+
+
+def exception_among_causes(context: LintContext) -> Iterator[Finding]:
+    # Rules learned from relations are unchained, and share the credit on purpose.
+    names = context.caused - context.program.unchained
+    for name, family in context.concluding.items():
+        if name not in names or len({len(row.conditions) for row in family.rows} - {0}) < 2:
+            continue
+        causes = (r for r in family if r.conditions and r.conclusion == Literal(r.conclusion.atom))
+        rules = list(islice(causes, MAX_CAUSES))
+        for rule, others in candidates(rules, rules):
+            stronger = (other for other in others if other.probability > rule.probability)
+            if finding := next(filter(None, (_added(rule, g, context) for g in stronger)), None):
+                yield finding
+                break
+
+
+def _added(rule: BeliefRule, general: BeliefRule, context: LintContext) -> Finding | None:
+    """The finding, if the rule would be an exception to the general one under `likeliest`."""
+    program = context.program
+    if general.probability == 1 or not (ways := overriding(rule, general, program)):
+        return None
+    shared = [one.bind(ways[0].substitution) for one in general.conditions]
+    hint = "keep the general rule from these cases, with a condition that excludes them"
+    match [one for one in rule.conditions if one not in shared]:
+        case [Literal() as extra] if len(rule.variables) == len(general.variables):
+            conditions = (*shared, negation(extra))
+            narrowed = evolve(rule, conditions=conditions, probability=general.probability)
+            hint = f"in the general rule's place, write\n  {program.show(narrowed)}"
+    return Finding(
+        "causes have no exceptions, so this weaker rule raises the probability instead",
+        rule.span,
+        hint,
+        ((general.span, "this rule still counts"),),
+    )
 
 
 def unresolved_conflict(context: LintContext) -> Iterator[Finding]:

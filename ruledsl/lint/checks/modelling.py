@@ -1,17 +1,25 @@
-"""Checks for a model in the wrong form: a sensor as an action, an uncertain type, a free action."""
+"""Checks for a model in the wrong form: a sensor as an action or a cause, a free action."""
 
 import re
 from collections.abc import Iterator
 
 from attrs import evolve
 
-from ruledsl.lint.context import LintContext
+from ruledsl.lint.context import LintContext, names_read
 from ruledsl.lint.findings import Finding
 from ruledsl.lint.pairs import without_unused_variables
 from ruledsl.program.logic import negation
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE
-from ruledsl.syntax.tree import ActionRule, BeliefRule, Condition, Literal, Reward
+from ruledsl.syntax.tree import (
+    ORDERINGS,
+    ActionRule,
+    BeliefRule,
+    BeliefStatement,
+    Condition,
+    Literal,
+    Reward,
+)
 
 SENSING = (
     r"(?<![a-z])(listen|hear|look|see|watch|observ|sens|measur|test|check|inspect|examin|scan|prob"
@@ -58,6 +66,53 @@ def _sensor(name: str, rules: list[ActionRule], context: LintContext) -> Iterato
         first.span,
         f"if this is a sensor, write belief rules in its place; each --see is a reading:{lines}",
         mild=not likely,
+    )
+
+
+def reading_as_cause(context: LintContext) -> Iterator[Finding]:
+    for name, rules in context.concluding.items():
+        if 1 not in rules.probabilities or len(rules.rows) < 2:
+            continue
+        threshold = next((row for row in rules.rows if _names_a_range(row, context)), None)
+        causal = (row for row in rules.rows if _has_uncertain_cause(row, context))
+        if threshold and (effect := next(causal, None)):
+            yield _reading_as_cause(name, threshold.rules[0], effect.rules[0], context)
+
+
+def _names_a_range(row: BeliefStatement, context: LintContext) -> bool:
+    """Whether it is a certain rule from thresholds on one number, as `Temp > 38 -> Fever` is."""
+    if row.probabilities != (1,) or not row.conditions:
+        return False
+    tests = [one for one in row.conditions if type(one) is Literal and one.op in ORDERINGS]
+    names = {one.atom.name for one in tests}
+    on_one_number = len(tests) == len(row.conditions) and len(names) == 1
+    return on_one_number and names.isdisjoint(context.concluding)
+
+
+def _has_uncertain_cause(row: BeliefStatement, context: LintContext) -> bool:
+    def is_uncertain(name: str) -> bool:
+        rules = context.concluding.get(name)
+        return name in context.program.uncertain or bool(rules and rules.has_base_rate)
+
+    return 0 < row.probabilities[0] < 1 and any(map(is_uncertain, names_read(row)))
+
+
+def _reading_as_cause(
+    name: str, threshold: BeliefRule, effect: BeliefRule, context: LintContext
+) -> Finding:
+    show, test = context.program.show, threshold.conditions[0]
+    assert isinstance(test, Literal)
+    hint = f"remove it and give the range itself, as in {show(threshold.conclusion)}"
+    one_bound = context.signatures[name].yes_no and len(threshold.conditions) == 1
+    if one_bound and threshold.conclusion == effect.conclusion:
+        mended = show(evolve(effect, conclusion=test))
+        hint = f"remove it and write the test in place of {printer.name(name)}:\n  {mended}"
+    return Finding(
+        f"this makes {test.atom} a cause of {printer.name(name)},"
+        " so a reading tells nothing about the other causes",
+        threshold.span,
+        f"if the rule only says what {printer.name(name)} means, {hint}",
+        ((effect.span, "another cause"),),
     )
 
 

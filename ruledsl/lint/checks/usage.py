@@ -126,6 +126,8 @@ def unknown_negation(context: LintContext) -> Iterator[Finding]:
     rules = context.belief_rules
     tests = (test for row in rules.rows for test in row.conditions)
     negated = {test.atom.name for test in tests if type(test) is Literal and test.value == FALSE}
+    if context.running:  # otherwise it is an unsupplied condition, or an input still to come
+        yield from _negated_inputs(negated, context)
     names = negated & (context.given | context.concluding.keys())
     names -= context.caused | context.changing.keys()
     names = {name for name in names if context.signatures[name].yes_no}
@@ -135,7 +137,10 @@ def unknown_negation(context: LintContext) -> Iterator[Finding]:
         if not all(_only_affirms(rules.rows[number]) for number in rules.about[name])
     }
     if names:
-        names -= context.program.uncertain
+        percepts = (percept for fact in context.program.facts for percept in fact.alternatives)
+        names -= {one.atom.name for p in percepts if p.probability < 1 for one in p.literals}
+        chances = ((t.name, t.probabilities) for t in context.program.tables if t.name in names)
+        names -= {name for name, ps in chances if ps is not None and (ps < 1).any()}
         names -= {one.atom.name for one in context.fact_literals if one.value != TRUE}
     if not names:
         return
@@ -149,6 +154,30 @@ def unknown_negation(context: LintContext) -> Iterator[Finding]:
                 and one.atom not in stated
             ):
                 yield _unknown_negation(one, located(rule).conditions[place].span, context)
+
+
+def _negated_inputs(negated: set[str], context: LintContext) -> Iterator[Finding]:
+    """The provisos of certain rules, as in `Infarct & ~Bleeding -> Aspirin`, that a run omits."""
+    if not negated or not (context.observed or context.given):
+        return
+    program = context.program
+    names = negated.difference(context.given, context.observed, context.concluding, context.caused)
+    names = names.difference(context.changing, program.defined, program.observable)
+    for row in context.belief_rules.rows if names else ():
+        if row.probabilities != (1,) or len(row.conditions) < 2:
+            continue
+        for place, one in enumerate(row.conditions):
+            if type(one) is not Literal or one.value != FALSE or one.atom.name not in names:
+                continue
+            if one.atom.args or context.observed:  # otherwise it may be a column of --data
+                names.remove(one.atom.name)
+                name = printer.name(one.atom.name)
+                yield Finding(
+                    f"nothing says whether {one.atom} holds, so this rule does not apply",
+                    located(row).conditions[place].span,
+                    "to a belief rule, what is not stated is unknown; give it,\n"
+                    f"or to take it as false, write `combine {name}: causes`",
+                )
 
 
 def _only_affirms(row: BeliefStatement) -> bool:
