@@ -1,4 +1,4 @@
-"""Actions and observations as arguments, and a warning about the first state."""
+"""Actions and observations as arguments, and warnings about what a world lacks."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from ruledsl.lint.context import tests_of
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE
+from ruledsl.syntax.tree import ActionRule, Calculation, Literal, Term, Var
 
 if TYPE_CHECKING:
     from ruledsl.dynamics.prediction import Event
@@ -55,3 +56,27 @@ def missing_first_state(program: Program) -> Iterator[Diagnostic]:
         hint = "state what holds at first with --given FACT, or as facts in the file"
         yield Diagnostic("no-first-state", message, one.span, hint, "warning")
         return
+
+
+def untried_amounts(program: Program) -> Iterator[Diagnostic]:
+    """A warning for each action whose argument is a number, where no number is there to try."""
+    needing = {}
+    for rule in reversed(program.action_rules):
+        if rule.action and any(_is_amount(term, rule) for term in rule.action.args):
+            needing[rule.action.name] = rule.action
+    if not needing or any(isinstance(one, int | float) for one in program.objects):
+        return
+    for action in needing.values():
+        message = f"{action} is never chosen, as nothing lists the numbers that it may take"
+        hint = "list them as objects, such as: object 1 2 3"
+        yield Diagnostic("no-arguments", message, action.span, hint, "warning")
+
+
+def _is_amount(term: Term, rule: ActionRule) -> bool:
+    """Whether an effect calculates with the logical variable, and no literal gives it values."""
+    literals = [one for one in (*rule.conditions, *rule.effects) if isinstance(one, Literal)]
+    return (
+        isinstance(term, Var)
+        and any(isinstance(one, Calculation) and term in one.terms for one in literals)
+        and not any(term in one.atom.args or term == one.value for one in literals)
+    )

@@ -29,6 +29,10 @@ def refusal(message: str, hint: str = "") -> RuleError:
 
 def each(texts: Texts) -> tuple[str, ...]:
     """One text or several, as a tuple. A dict or a pandas row gives a literal for each value."""
+    if hasattr(texts, "columns"):
+        raise OptionError(
+            "a data frame is many cases, not one", "pass it as data=, or give one row"
+        )
     if hasattr(texts, "items"):
         from ruledsl.data.assignments import as_texts
 

@@ -437,7 +437,8 @@ class KnowledgeBase(Result):
             at_least(0, seed=seed)
         events = acting.as_events([*each(do), *map(acting.See, each(see))])
         program = self._assuming(given).program
-        return predict(program, events, each(query), states, samples, seed, self.action_cache)
+        result = predict(program, events, each(query), states, samples, seed, self.action_cache)
+        return evolve(result, warnings=(*acting.missing_first_state(program), *result.warnings))
 
     def predict_trace(self, data: Any, **columns: Any) -> Iterator[Prediction]:
         """A prediction for each step of a trace. `columns` are named as in `learn`."""
@@ -456,7 +457,9 @@ class KnowledgeBase(Result):
         at_least(0, steps=steps, episodes=episodes, seed=seed)
         program = self._assuming(given).program
         actions = [queries.action(program, text) for text in each(do)]
-        return Simulation(program, steps, episodes, actions, seed)
+        untried = () if actions else acting.untried_amounts(program)
+        warnings = *acting.missing_first_state(program), *untried
+        return Simulation(program, steps, episodes, actions, seed, warnings)
 
     def plan(
         self,

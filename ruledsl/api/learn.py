@@ -71,7 +71,7 @@ def learn(
 ) -> KnowledgeBase:
     """Belief rules from a table (a path or a data frame), or action rules from a trace.
 
-    From a `.rules` file or a knowledge base, first-order rules that predict its facts.
+    From a `.rules` file, a knowledge base or triples, first-order rules that predict the facts.
     For a table, `target` alone gives a small set of rules that predicts that column, and `top`
     gives exactly the best rules by J-measure. `combine="evidence"` gives a scorecard. With `cv`,
     the result also has `held_out` figures. With `baskets`, the data may be a list of lists.
@@ -82,7 +82,7 @@ def learn(
 
     ignore, keep = each(ignore), each(keep)
     columns = TraceColumns(action, episode, time, reward, done, ignore, keep)
-    if is_rule_source(data):
+    if is_rule_source(data) or (not baskets and _holds_triples(data, target, order)):
         from ruledsl.learning.relations import learner as relations
 
         arguments.refuse_for_facts(
@@ -187,6 +187,14 @@ def learn(
     )
     notes = dict.fromkeys((*trace.warnings, *learned.notes))
     return from_statements(learned.lines, limits=limits, warnings=notes).with_reading(reading)
+
+
+def _holds_triples(data: Any, *columns: str | None) -> bool:
+    """Whether a table's header says that it is a knowledge graph, and no option names a column."""
+    from ruledsl.files.fact_tables import TRIPLE_HEADINGS, has_triple_header
+
+    named = {column.casefold() for column in columns if column}
+    return named.isdisjoint(TRIPLE_HEADINGS) and has_triple_header(data)
 
 
 def _check_relations(settings: RelationSettings, combine: str | None) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from ruledsl.api.acting import missing_first_state
+from ruledsl.api.acting import missing_first_state, untried_amounts
 from ruledsl.api.arguments import OptionError, at_least
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.display.parts import Part, Styled
@@ -80,8 +80,14 @@ class Policy(Result):
 
     @cached_property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        """What the first state lacks, and what keeps the goal out of reach."""
-        return *missing_first_state(self._strategy.task.space.model.original), *self._obstacles
+        """What the first state and the actions lack, and what keeps the goal out of reach."""
+        program = self._strategy.task.space.model.original
+        return *missing_first_state(program), *untried_amounts(program), *self._obstacles
+
+    @property
+    def observes(self) -> set[str]:
+        """The names that it acts on: the `observable` ones, or else all that vary."""
+        return set(self._pool.program.observable or self._pool.varying)
 
     @cached_property
     def _obstacles(self) -> tuple[Diagnostic, ...]:

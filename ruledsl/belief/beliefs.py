@@ -15,19 +15,19 @@ from attrs import evolve, frozen
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.lines import LinePiece, lines, texts
 from ruledsl.arrays.ragged import joined
-from ruledsl.arrays.types import Ids
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.belief import printing
 from ruledsl.belief.listing import ListedBeliefs
 from ruledsl.belief.ml.checks import MOST_IGNORED, IgnoredEvidence
 from ruledsl.belief.ml.compiled import DIGITS
 from ruledsl.belief.ml.updating import Updated
-from ruledsl.belief.net import Net
+from ruledsl.belief.net import NOISE, Net
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.propositions import AtomKey
 from ruledsl.belief.solution import BY_BAYES, BY_DEFINITION, BY_ML, BY_SAMPLING, ORIGINS
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.display.colours import paint
-from ruledsl.display.parts import Grid, Interval, Part, Styled, brief, plain
+from ruledsl.display.parts import RARE, Grid, Interval, Part, Styled, brief, plain
 from ruledsl.display.result import Result
 from ruledsl.display.text import WIDEST_ALIGNED, bar
 from ruledsl.match.constants import Constants
@@ -178,7 +178,7 @@ class Beliefs(Result):
         for literal in (asking.valued_pattern(program, text) for text in query):
             values[literal.atom.name].append(literal)
         sections = [self._with_values(section, values) for section in self._sections]
-        scores = -joined(section.estimate for section in sections).round(DIGITS)
+        scores = -joined(_rounded(section.estimate, section) for section in sections)
         chosen = np.arange(len(scores))
         if count < len(scores):
             cut = np.partition(scores, count)[count]
@@ -233,9 +233,9 @@ class Beliefs(Result):
         listed = self._inference.beliefs([literal.atom], self._options)._listed
         equality = literal.negated() if opposite else literal
         belief = listed.get(program.show(equality)) or self._unlisted(equality, [*listed.values()])
-        lower, upper = (1 - belief.upper, 1 - belief.lower) if opposite else belief[1:3]
-        estimate = 1 - belief.estimate if opposite else belief.estimate
-        lower, upper, estimate = (round(figure, DIGITS) for figure in (lower, upper, estimate))
+        lower, upper, estimate = belief.lower, belief.upper, belief.estimate
+        if opposite:
+            lower, upper, estimate = (round(1 - p, DIGITS) for p in (upper, lower, estimate))
         return Belief(program.show(literal), lower, upper, *belief[3:6], estimate)
 
     def _unlisted(self, equality: Literal, others: Sequence[Belief]) -> Belief:
@@ -247,6 +247,7 @@ class Beliefs(Result):
             upper = 1 - cast(NetSolver, self._inference).updated.lower_of(evolve(equality, op="!="))
         estimate = min(upper, max(0.0, 1 - sum(other.estimate for other in others)))
         estimate = estimate if others else upper / 2
+        upper, estimate = round(upper, DIGITS), round(estimate, DIGITS)
         return like._replace(lower=0.0, upper=upper, conflict=False, estimate=estimate)
 
     def get(self, proposition: str) -> Belief | None:
@@ -397,7 +398,9 @@ class Beliefs(Result):
         gaps = np.array([" " * (size + 2) for size in range(room + 1)], object)
 
         def line(section: ListedBeliefs, columns: list[LinePiece], sizes: Ids) -> list[LinePiece]:
-            shown = printing.as_shown(section.lower), printing.as_shown(section.upper)
+            shown = (
+                printing.as_shown(_rounded(e, section)) for e in (section.lower, section.upper)
+            )
             figures = (*shown, section.conflict, section.origin, self._ignoring(section))
             gap = LinePiece(gaps, (room - sizes).clip(0))
             return [*columns, gap, printing.endings(figures, ending)]
@@ -410,7 +413,7 @@ class Beliefs(Result):
 
     def _figures(self, section: ListedBeliefs) -> tuple[Ids, ...]:
         figures = section.lower, section.upper, section.estimate
-        rounded = (figure.round(DIGITS).clip(0, 1) + 0 for figure in figures)
+        rounded = (_rounded(figure, section) for figure in figures)
         return (*rounded, section.conflict, section.origin, self._ignoring(section))
 
     def _ignoring(self, section: ListedBeliefs) -> Ids:
@@ -433,3 +436,14 @@ def _role(conflict: bool, ignores: Sequence[str]) -> Any:
 def _change(one: Belief, other: Belief) -> float:
     """How far the end that moved more has moved, without rounding error."""
     return round(max(abs(one.lower - other.lower), abs(one.upper - other.upper)), 9)
+
+
+def _rounded(figures: Floats, section: ListedBeliefs) -> Floats:
+    """Without rounding error. A rare event that Bayes' rule gave keeps six significant digits."""
+    rounded: Floats = figures.round(DIGITS).clip(0, 1) + 0
+    # An upper end is 1 less a probability near 1, so only the lower end has those digits.
+    lower = section.lower
+    rare = (lower > 0) & (lower < RARE) & (section.origin == BY_BAYES)
+    rare &= section.upper - lower < NOISE
+    rounded[rare] = [float(f"{figure:.6g}") for figure in lower[rare].tolist()]
+    return rounded

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ruledsl.api.acting import missing_first_state
+from ruledsl.api.acting import missing_first_state, untried_amounts
 from ruledsl.diagnostics import RuleError
 from ruledsl.shell import options
 from ruledsl.shell.output import show, warn, write
@@ -16,6 +18,16 @@ if TYPE_CHECKING:
     from ruledsl.api.knowledge import KnowledgeBase
 
 _COLUMNS = "action", "episode", "time", "reward", "done", "ignore"
+
+
+@contextmanager
+def _blaming_first_state(kb: KnowledgeBase) -> Iterator[None]:
+    """Before a fault, warns of a missing first state. A result carries that warning itself."""
+    try:
+        yield
+    except RuleError:
+        warn(missing_first_state(kb.program))
+        raise
 
 
 @click.command(cls=options.OrderedCommand)
@@ -49,8 +61,9 @@ def predict(
                 click.echo("\n" * (step > 1) + f"step {step}")
             show(prediction, as_json)
     elif do or see:
-        warn(missing_first_state(kb.program))
-        show(kb.predict(options.events(do, see), **settings), as_json)
+        with _blaming_first_state(kb):
+            prediction = kb.predict(options.events(do, see), **settings)
+        show(prediction, as_json)
     else:
         raise click.UsageError("name an action with --do, or a trace with --data")
 
@@ -65,12 +78,8 @@ def plan(
     kb: KnowledgeBase, do: tuple[str, ...], see: tuple[str, ...], as_json: bool, **settings: Any
 ) -> None:
     """The best next action for the goal or the rewards, and what the policy achieves."""
-    try:
-        with options.usage_errors():
-            policy = kb.plan(do=options.events(do, see), **options.plan_options(settings))
-    except RuleError:
-        warn(missing_first_state(kb.program))  # it may be the cause; a policy carries it itself
-        raise
+    with _blaming_first_state(kb), options.usage_errors():
+        policy = kb.plan(do=options.events(do, see), **options.plan_options(settings))
     show(policy, as_json)
 
 
@@ -85,6 +94,7 @@ def plan(
 def simulate(kb: KnowledgeBase, output: str | None, **settings: Any) -> None:
     """Sample a trace of steps, as JSON Lines."""
     warn(missing_first_state(kb.program))
+    warn(() if settings["do"] else untried_amounts(kb.program))
     with options.usage_errors():
         trace = options.simulated(kb, **settings)
     most = 0 if settings["plan"] else trace.steps * trace.episodes  # a policy ends episodes early

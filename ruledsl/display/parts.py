@@ -69,6 +69,9 @@ class Reason:
 
 Part = str | Styled | Grid | Reason
 
+RARE = 1e-7
+"""Below this, twelve decimals are fewer than six significant digits."""
+
 
 def number(value: float) -> str:
     """Four significant digits, and more where four would round it to 1."""
@@ -77,12 +80,19 @@ def number(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 1000 else f"{round(value, 12) + 0:.4g}"
 
 
+def _ends(lower: float, upper: float) -> tuple[str, str]:
+    """An interval's ends as text. A point may be a tiny probability, such as a fault tree's."""
+    if 0 < lower < RARE and upper - lower < 1e-12:
+        return f"{lower:.4g}", f"{lower:.4g}"
+    return number(lower), number(upper)
+
+
 def plain(cell: Cell) -> str:
     match cell:
         case Styled(text, _):
             return text
         case Interval(lower, upper):
-            return f"[{number(lower)}, {number(upper)}]"
+            return f"[{', '.join(_ends(lower, upper))}]"
         case Earlier(interval):
             return f"was {plain(interval)}"
         case Chance(value) | (float() as value):
@@ -93,8 +103,8 @@ def plain(cell: Cell) -> str:
 def brief(cell: Cell) -> str:
     """Like `plain`, but an interval whose ends read alike is one number."""
     match cell:
-        case Interval(lower, upper) if number(lower) == number(upper):
-            return number(lower)
+        case Interval(lower, upper) if (ends := _ends(lower, upper))[0] == ends[1]:
+            return ends[0]
         case Earlier(interval):
             return f"was {brief(interval)}"
     return plain(cell)

@@ -25,11 +25,14 @@ _MOST_CELLS = 400_000_000  # baskets times items, at a byte each; the rarest ite
 
 
 def read_baskets(source: Any, options: ReadOptions) -> Table:
-    """A text file with no header and one basket a line, or a list of lists of items."""
+    """A text file with no header and one basket a line, or a list or a Series of lists."""
+    if getattr(source, "ndim", None) == 1:
+        source = source.tolist()
     is_file = isinstance(source, str | os.PathLike)
     path = os.fspath(source) if is_file else FRAME
     if not is_file and not (isinstance(source, Sequence) and all(map(_is_basket, source))):
         hint = "for a table with one item a row, name its columns with --order and --item"
+        hint += "\nfor one with a yes/no column for each item, leave out --baskets"
         raise fault("not-baskets", "baskets are a text file or a list of lists", path, hint=hint)
     rows = _lines(path, configured(options, path).codec) if is_file else source
     names: dict[str, int] = {}
@@ -64,7 +67,7 @@ def read_pairs(source: Any, order: str, item: str, options: ReadOptions) -> Tabl
 
 
 def _is_basket(row: object) -> bool:
-    return isinstance(row, list | tuple | set | frozenset)
+    return isinstance(row, list | tuple | set | frozenset) or getattr(row, "ndim", None) == 1
 
 
 def _lines(path: str, encoding: str) -> Iterator[Iterable[str]]:

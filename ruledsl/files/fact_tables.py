@@ -1,5 +1,6 @@
 """The tables of `load` lines: relations, objects by id, and triples."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -10,13 +11,17 @@ from ruledsl.data.options import ReadOptions
 from ruledsl.data.table import Table
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.files.header import SAMPLE_ROWS
-from ruledsl.files.opening import fault
+from ruledsl.files.opening import fault, opened
 from ruledsl.files.sheet import Sheet, SheetColumn
 from ruledsl.files.tables import TableSource, read_sheet
 from ruledsl.files.typed import FRAME
 from ruledsl.syntax.constants import constant
 
 _RELATION_HEADINGS = ("predicate", "relation", "relationship", "property", "rel", "p", "r")
+TRIPLE_HEADINGS = ("subject", "head", "predicate", "relation", "object", "tail")
+_TRIPLE_HEADER = re.compile(
+    rb"\W*(subject|head)\W+(predicate|relation)\W+(object|tail)\W*", re.IGNORECASE
+)
 _VARYING = re.compile(r"^\S+@\S+\.\w+$|(?<=://)\S+|[0-9]+")
 
 
@@ -77,6 +82,17 @@ def _are_names(ids: SheetColumn) -> bool:
     """Whether a long column of ids starts with so many names that it can only be text."""
     first = ids.texts[:SAMPLE_ROWS].to_pylist()
     return len(first) == SAMPLE_ROWS and all(map(str.isidentifier, first))
+
+
+def has_triple_header(source: object) -> bool:
+    """Whether a frame or delimited text has just the columns `head relation tail`, or the like."""
+    if not isinstance(source, str | os.PathLike):
+        names = getattr(source, "column_names", getattr(source, "columns", ()))
+        return bool(_TRIPLE_HEADER.fullmatch(",".join(map(str, names)).encode(errors="replace")))
+    if not os.path.isfile(source):
+        return False
+    with opened(os.fspath(source)) as file:
+        return bool(_TRIPLE_HEADER.fullmatch(file.readline(200)))
 
 
 def read_triples(source: TableSource, options: ReadOptions) -> Table:

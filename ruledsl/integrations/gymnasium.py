@@ -63,8 +63,14 @@ class RuleEnv(gymnasium.Env[Observation, np.int64]):
         """The text of each action's number."""
         self.variables = dict(zip(variables.names, variables.values, strict=True))
         """For each place of an observation, its variable and the value of each code."""
+        unlisted = program.signatures.keys() - program.observable
+        self.hidden = names | (unlisted if program.observable else program.concluded)
+        """The names that observations leave out."""
         if not self.actions or not self.variables:
-            raise ValueError("no action can change anything that is observed: check the facts")
+            sensors = ", and name the sensors in an observable line" * bool(program.concluded)
+            raise ValueError(
+                f"no action can change anything that is observed: check the facts{sensors}"
+            )
         self.action_space = spaces.Discrete(len(self.actions))
         self.observation_space = spaces.MultiDiscrete(variables.sizes)
         self.max_steps, self.render_mode, self._steps = max_steps, render_mode, 0
@@ -168,6 +174,12 @@ def play(
 
     `describe` and `actions` name observations and actions, as they do for `Recorder`.
     """
+    inner = env.unwrapped
+    if isinstance(inner, RuleEnv) and not describe and (unseen := policy.observes & inner.hidden):
+        raise ValueError(
+            f"the policy acts on {', '.join(sorted(unseen))}, which the environment does not show;"
+            " give both the same observable line"
+        )
     describe, name = _naming(env, describe, actions)
     named = {str(parse_atom(name(one), "<actions>")): one for one in _every(env.action_space)}
     returns = []

@@ -34,7 +34,7 @@ class StrategyPool:
         model = strategy.task.space.model
         self.program = model.original
         uncertain = model.atoms.kinds[model.start.atom[model.start.choice >= 0]].tolist()
-        self._varying = model.changing | {model.atoms.names[kind] for kind in uncertain}
+        self.varying = model.changing | {model.atoms.names[kind] for kind in uncertain}
         self.literal = cache(self._parsed)
         self.locate = cache(self._located)
 
@@ -54,11 +54,9 @@ class StrategyPool:
             if (row := self._row(strategy.task.space, literals)) is not None:
                 return strategy, row
         facts = (
-            f
-            for f in program.facts
-            if all(one.atom.name not in self._varying for one in f.literals)
+            f for f in program.facts if all(one.atom.name not in self.varying for one in f.literals)
         )
-        tables = (table for table in program.tables if table.name not in self._varying)
+        tables = (table for table in program.tables if table.name not in self.varying)
         bare = evolve(program, facts=tuple(facts), tables=tuple(tables))
         fresh = self._replan(with_facts(bare, [Fact.certain(one) for one in literals]))
         assert isinstance(fresh, StateStrategy)
@@ -71,7 +69,7 @@ class StrategyPool:
         fixed = {self.program.show(one) for one in literals if one.atom.name not in model.fluent}
         atoms, values = model.symbols.of(fluent)
         state = model.start.certain()
-        varying = model.atoms.named(self._varying)
+        varying = model.atoms.named(self.varying)
         state[varying] = model.symbols.defaults[varying]
         state[atoms] = values
         return (

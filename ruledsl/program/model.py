@@ -159,7 +159,8 @@ class Program:
     def uncertain(self) -> frozenset[str]:
         """The names that uncertain facts speak of."""
         percepts = (p for fact in self.facts for p in fact.alternatives if p.probability < 1)
-        loaded = (table.name for table in self.tables if table.probabilities is not None)
+        chances = ((table.name, table.probabilities) for table in self.tables)
+        loaded = (name for name, ps in chances if ps is not None and ((ps > 0) & (ps < 1)).any())
         return frozenset((*(one.atom.name for p in percepts for one in p.literals), *loaded))
 
     def combining(self, way: Way) -> set[str]:

@@ -25,7 +25,7 @@ _FOREIGN_SYNTAX = (
      "for 38 < T < 40, write T > 38 & T < 40"),
     (r"^[^:|>]*(\|\|?|∨|\bor\b|\bOR\b).*(?:->|→)", "conditions cannot be joined by 'or'",  # noqa: RUF001
      "write a rule for each:  A -> C  and  B -> C\n"
-     "if A and B are uncertain, add combine C: causes; if not, two define lines can name the choice"),
+     "if A and B are uncertain, add combine C: causes; if not, two define lines also do"),
     (r"(\bif\b|\bIF\b|\bIf\b)\s+\w|\s(then|THEN)\s", "a rule is written with an arrow",
      "for 'if A and B then C', write A & B -> C"),
     (r"(&&|\^|\sand\s|\sAND\s)", "conditions are joined by &", "write A & B"),

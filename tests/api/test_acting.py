@@ -93,3 +93,23 @@ def test_a_policy_carries_the_warning_about_its_first_state(run, write):
     assert not ruledsl.parse(text).plan(given="Room = dock", horizon=2).warnings
     done = run("plan", write("kb.rules", text), "--horizon", "2")
     assert done.stderr.count("no-first-state") == 1
+
+
+def test_a_prediction_and_a_trace_carry_the_warning_about_their_first_state(run, write):
+    text = "Dry -strike,0.9-> Lit\n"
+    kb = ruledsl.parse(text)
+    for result in kb.predict("strike"), kb.simulate(1):
+        assert [one.code for one in result.warnings] == ["no-first-state"]
+    assert not kb.predict("strike", given="Dry").warnings
+    done = run("predict", write("kb.rules", text), "--do", "strike")
+    assert done.stderr.count("no-first-state") == 1
+
+
+def test_an_amount_that_nothing_lists_gets_a_warning():
+    text = "var Stock: 0..5\nStock = 1\naction wait\nreward Stock\n"
+    kb = ruledsl.parse(text + "forall n. -order(n)-> Stock = Stock + n")
+    for result in kb.plan(horizon=1), kb.simulate(1):
+        assert [one.code for one in result.warnings] == ["no-arguments"]
+    assert not kb.simulate(1, do="order(2)").warnings
+    policy = kb.add("object 1 2 3").plan(horizon=1)
+    assert (policy.action, policy.warnings) == ("order(3)", ())

@@ -124,3 +124,12 @@ def test_values_and_probabilities_can_be_told_apart():
     text = str(kb.explain("Battery", do="use"))
     assert "Battery: 1 with probability 0.5, 5 with probability 0.5" in text
     assert "at first: 2 with probability 1" in text
+
+
+def test_a_rare_event_keeps_its_digits():
+    parts = "".join(f"-1e-6-> {name}\n" for name in "ABC")
+    gates = "A & B & C -> All\nA & B -0.123456-> Two\nB & C -> Either\nA & C -> Either\n"
+    beliefs = ruledsl.parse(f"combine All, Two, Either: causes\n{parts}{gates}").infer()
+    figures = [beliefs[name].upper for name in ("All", "Two", "Either")]
+    assert figures == pytest.approx([1e-18, 1.23456e-13, 2e-12], rel=1e-5, abs=0)
+    assert "[1e-18, 1e-18]" in str(beliefs)

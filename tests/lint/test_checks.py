@@ -172,6 +172,15 @@ FOUND = {
         "P -a,0.7-> R; P & Wet -a,0.9-> ~R",
         "forall x. -lift(x),0.9-> Up(x); -lift(anvil),0.9-> ~Up(anvil)",
     ],
+    "exception-among-causes": [
+        "combine H: causes; A -0.5-> H; A & B -0-> H",
+        "combine H: causes; forall x. R(x) -0.5-> H(x); forall p. R(p) & V(p) -0.1-> H(p)",
+    ],
+    "lost-update": [
+        "var N(_): 0..9; forall x. -*-> N(x) = N(x) - 1; forall y. -fill(y)-> N(y) = N(y) + 3",
+        "var N: 0..9; -*-> 0.5: N = N - 1 | 0.2: N = N - 2; -order-> N = N + 3 & Paid",
+    ],
+    "reading-as-cause": ["0.1: A; A -> 0.7: L = high | 0.3: L = low; T > 1 & T < 9 -> L = low"],
     "racing-values": [
         "P -a,0.5-> C = red; Q -a,0.5-> C = blue; P & Q",
         "-a-> C = red & C = blue",
@@ -402,6 +411,21 @@ QUIET = {
         "-a,0.9-> On; Wet -a,0.8-> ~On; Wet -a,0-> On",
         "-a,0.9-> On; Wet -a-> 0.1: On | 0.9: ~On",
     ],
+    "exception-among-causes": [
+        "A -0.5-> H; A & B -0.1-> H",
+        "combine H: causes; A -0.5-> H; A & B -0.7-> H",
+        "combine H: causes; A -0.5-> H; A & B -0.1-> ~H",
+        "combine H: causes; -0.5-> H; A -0.1-> H; B & C -0.1-> H",
+    ],
+    "lost-update": [
+        "var N: 0..9; -*-> N = N - 1; -sprint-> N = N - 3",
+        "var N: 0..9; -*-> N = N + 1; -repair-> N = 0",
+        "var N: 0..9; -go-> N = N + 1; Ice -go-> N = N - 1",
+        "var N: 0..9; Day -*-> N = N + 1; ~Day -*-> N = N - 1",
+        "var N: 0..9; A -go-> N = N + 1; B -go-> N = N + 1",
+        "var N: 0..9; -buy-> N = N + 1; -sell-> N = N - 1",
+    ],
+    "reading-as-cause": ["T > 38 -> Ill; Cough -0.3-> Ill", "0.1: A; A -> Trip; T > 99 -> Trip"],
     "racing-values": [
         "P -a-> C = red; ~P -a-> C = blue",
         "-a-> C = red; P -a-> C = blue; P",

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+import ruledsl
+
 COINS = "0.5: Heads1; 0.6: Heads2; Heads1 -> Some; Heads2 -> Some"
 RISKS = "Smoker -0.3-> MI; Diabetic -0.1-> MI"
 FLAGS = "Abroad -0.6-> Fraud; Night -0.6-> Fraud; NewCard -0.7-> Fraud"
@@ -121,3 +123,101 @@ def test_an_uncertain_seed_among_causes_is_shown_as_a_cause(ran):
 )
 def test_the_hint_names_the_real_cause(ran, draft, given, advice):
     assert advice in ran(draft, given).stderr
+
+
+@pytest.mark.parametrize(
+    ("draft", "given", "code", "old", "new", "answer"),
+    [
+        (
+            "combine Ill: causes; Met -0.3-> Ill; Met & Vaccinated -0.06-> Ill",
+            "Met & Vaccinated",
+            "exception-among-causes",
+            "Met -0.3-> Ill",
+            "Met & ~Vaccinated -0.3-> Ill",
+            "[0.06, 0.06]",
+        ),
+        (
+            "-0.1-> Flu; -0.02-> Fever; Flu -0.9-> Fever; Temp > 38 -> Fever",
+            "Temp = 39",
+            "reading-as-cause",
+            "Fever; Flu -0.9-> Fever; Temp > 38 -> Fever",
+            "Temp > 38; Flu -0.9-> Temp > 38",
+            "[0.8333, 0.8333]",
+        ),
+        (
+            "Infarct & ~Bleeding -> Aspirin; # end",
+            "Infarct",
+            "unknown-negation",
+            "# end",
+            "combine Bleeding: causes",
+            "Aspirin  [1, 1]",
+        ),
+        (
+            "Customer(c); forall x. Customer(x) & ~Blocked(x) -> Ship(x); # end",
+            "",
+            "unknown-negation",
+            "# end",
+            "combine Blocked: causes",
+            "Ship(c)  [1, 1]",
+        ),
+        (
+            "-0.1-> Ill; Ill -0.9-> Test = positive; ~Ill -0.98-> Test = negative; # end",
+            "Test = positive",
+            "incomplete-network",
+            "# end",
+            "var Test: positive | negative",
+            "[0.8333, 0.8333]",
+        ),
+    ],
+)
+def test_the_hinted_edit_gives_the_intended_answer(ran, draft, given, code, old, new, answer):
+    first = ran(draft, given).stderr
+    assert re.findall(r"warning\[(.*?)]", first) == [code]
+    assert new.split("; ")[-1] in first
+    second = ran(draft.replace(old, new), given)
+    assert (second.stderr, answer in second.stdout) == ("", True)
+
+
+@pytest.mark.parametrize(
+    "draft", ["A -0.9-> T > 95; B -0.9-> T > 110", "A -> 0.1: T < 95 | 0.9: T >= 95"]
+)
+def test_the_bands_in_the_hint_for_two_bounds_work(ran, draft):
+    *_, rate, rule, advice = map(str.strip, ran(draft, "").stderr.splitlines())
+    done = ran(f"-0.1-> Fault; {rate}; {rule}", advice.partition(": ")[2])
+    assert (done.stderr, done.stdout) == ("", "Fault  [0.7955, 0.7955]  exact\n")
+
+
+def test_a_column_of_ticks_and_blanks_is_never_false():
+    text = 'load Customer from "c.csv" by id\nforall c. Customer(c) & ~blocked(c) -> Ship(c)'
+    for cells, codes in (["yes", ""], ["unknown-negation"]), (["yes", "no"], []):
+        kb = ruledsl.parse(text, tables={"c.csv": {"id": ["a", "b"], "blocked": cells}})
+        assert [one.code for one in kb.cautions()] == codes
+
+
+def test_a_yes_no_column_is_a_certain_type():
+    text = 'load Person from "p.csv" by id\nforall p: vaccinated. -0.1-> Ill(p)'
+    kb = ruledsl.parse(text, tables={"p.csv": {"id": ["a", "b"], "vaccinated": ["yes", "no"]}})
+    assert (kb.cautions(), [one.proposition for one in kb.infer()]) == ((), ["Ill(a)"])
+
+
+def test_a_rare_genotype_of_founders_is_no_weak_clue():
+    founders = "forall x. Founder(x) -> 0.99: G(x) = common | 0.01: G(x) = rare"
+    assert not ruledsl.parse(f"{founders}\nforall x. Inherits(x) -> G(x) = rare").cautions()
+
+
+@pytest.mark.parametrize(
+    ("rules", "keeps", "after"),
+    [
+        (["-*-> N = N - 1", "-go-> N = N + 3"], 1, {7: 1}),
+        (["N > 0 -*,0.7-> N = N - 1", "-go-> N = N + 3"], 2, {7: 0.7, 8: 0.3}),
+        (["A -*-> N = N - 1", "B -*-> N = N - 2"], 2, {2: 1}),
+        (["A -go,0.5-> N = 1 + N", "B -go,0.5-> N = N + 2"], 2, {5: 0.25, 7: 0.25, 8: 0.25}),
+    ],
+)
+def test_the_rule_in_the_hint_adds_the_changes_up(rules, keeps, after):
+    world = ["var N: 0..9", "N = 5 & A & B", "action go"]
+    (lost,) = ruledsl.parse("\n".join(world + rules)).cautions()
+    assert (lost.code, "as well" in lost.hint) == ("lost-update", keeps == 2)
+    kb = ruledsl.parse("\n".join([*world, *rules[:keeps], lost.hint.splitlines()[-1].strip()]))
+    assert not kb.cautions()
+    assert {n: kb.predict("go")[f"N = {n}"] for n in after} == pytest.approx(after)

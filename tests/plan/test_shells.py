@@ -75,3 +75,14 @@ def test_the_cliff_is_learned_planned_and_walked():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "taxi.py"))
     example["learn"].__globals__.update(EPISODES=2)
     assert example["cliff_walking"]() == -13
+
+
+def test_a_policy_is_not_played_blind():
+    text = (
+        "-run,0.2-> Worn\n-service-> ~Worn\nWorn -0.8-> Noisy\n-0.1-> Noisy\nreward -1 when Worn\n"
+    )
+    seen, sensed = ruledsl.parse(text), ruledsl.parse(text + "observable Noisy")
+    for planned, played, name in (seen, sensed, "Worn"), (sensed, seen, "Noisy"):
+        with pytest.raises(ValueError, match=f"acts on {name}"):
+            play(planned.plan(horizon=2), RuleEnv(played, max_steps=2))
+    assert play(sensed.plan(horizon=2), RuleEnv(sensed, max_steps=2)) == [0]

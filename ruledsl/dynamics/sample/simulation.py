@@ -14,7 +14,7 @@ from attrs import evolve, frozen
 from ruledsl.arrays.keys import distinct, group, sort_order
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids
-from ruledsl.diagnostics import LimitError
+from ruledsl.diagnostics import Diagnostic, LimitError
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Result
 from ruledsl.dynamics.actions import ActionSpace, RandomPolicy
@@ -60,6 +60,7 @@ class Simulation(Result):
     do: Sequence[Atom]
     """Taken in turn, over and over. With none, actions are drawn at random."""
     seed: int
+    warnings: Sequence[Diagnostic] = ()
 
     def __len__(self) -> int:
         return self.steps * self.episodes

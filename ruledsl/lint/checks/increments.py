@@ -76,6 +76,8 @@ def _lost(
     if first.action and not second.action:
         if one.signs & other.signs:
             return None  # a faster or slower rate for one action is a plain exception
+    elif first.action and _change(one.effect) == _change(other.effect):
+        return None  # two cases in which an action has its one effect
     elif overriding(first, second, program) or overriding(second, first, program):
         return None
     both = intersection(first, one.effect.atom, second, other.effect.atom, program)

@@ -137,10 +137,9 @@ def unknown_negation(context: LintContext) -> Iterator[Finding]:
         if not all(_only_affirms(rules.rows[number]) for number in rules.about[name])
     }
     if names:
-        percepts = (percept for fact in context.program.facts for percept in fact.alternatives)
-        names -= {one.atom.name for p in percepts if p.probability < 1 for one in p.literals}
+        names -= context.program.uncertain
         chances = ((t.name, t.probabilities) for t in context.program.tables if t.name in names)
-        names -= {name for name, ps in chances if ps is not None and (ps < 1).any()}
+        names -= {name for name, ps in chances if ps is not None and not ps.all()}
         names -= {one.atom.name for one in context.fact_literals if one.value != TRUE}
     if not names:
         return
