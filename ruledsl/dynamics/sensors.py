@@ -103,6 +103,14 @@ class SensorModel:
         self.program = _stating(evolve(undefined, facts=tuple(facts), tables=tables), unlisted)
         """The rules, with the facts that are the same in every state."""
 
+    def with_some_values(self, certain: Mask, uncertain: Mask) -> Mask:
+        """A state: the `certain` features, and one more of each uncertain many-valued variable."""
+        state = certain.copy()
+        for atom, places in self._places.items():
+            if not self.program.signatures[atom.name].yes_no:
+                state[[place for place in places if uncertain[place]][:1]] = True
+        return state
+
     def cells(self, states: Mask) -> tuple[Program, dict[Atom, Column]]:
         """The states as a table. What is the same in all of them is among the program's facts."""
         same, cells = [], {}

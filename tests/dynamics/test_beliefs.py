@@ -164,3 +164,12 @@ def test_a_measurement_settles_its_test_after_steps():
     consultation = kb.ask("Leak", do="run", only="Temp")
     assert "Leak is 0.7174" in str(consultation.why())
     assert consultation.answer("95").result().lower == pytest.approx(0.198 / 0.276)
+
+
+def test_a_var_line_decides_specificity_whatever_else_is_asked():
+    kb = ruledsl.parse(
+        "var T: hot | cold\nT = hot\nB\n-go,0.5-> T = cold\n-go-> 0.5: P & Q | 0.2: Q\n"
+        "T = cold -0.3-> G\nT != hot & B -0.9-> G\nP & Q -0.5-> H\nT = hot -0.1-> G"
+    )
+    for query in "G", ["G", "H"]:
+        assert kb.infer(query=query, do="go")["G"][1:3] == pytest.approx((0.5, 0.5))

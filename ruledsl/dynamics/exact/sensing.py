@@ -97,7 +97,9 @@ class SensedStates:
             start = filled[group.places].max(initial=0)
             blocks.append(slice(start, start + len(group.weights)))
             filled[group.places] = blocks[-1].stop
-        holding = (self.truths == TRUE_ID)[:, None].repeat(filled.max(initial=1), axis=1)
+        # Elsewhere a variable gets any value, since lacking one would void its `var` line.
+        padding = self.model.with_some_values(self.truths == TRUE_ID, self.truths < 0)
+        holding = padding[:, None].repeat(filled.max(initial=1), axis=1)
         for group, block in zip(groups, blocks, strict=True):
             holding[group.places, block] = group.holding
         return holding, blocks
