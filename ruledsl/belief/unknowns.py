@@ -82,7 +82,10 @@ def _unfounded(net: Net, heads: Mask) -> Iterator[tuple[Atom, Span]]:
         return
     founded = net.source | net.inputs | (net.way == CAUSES)  # what nothing causes is known: false
     founded[net.head[net.live]] = True
-    places = (dead[graph.readers] & ~founded[graph.read]).nonzero()[0]
+    unknown = dead[graph.readers] & ~founded[graph.read]
+    if net.rulebook.ground.objects is not None:
+        unknown &= ~_only_listed(net)
+    places = unknown.nonzero()[0]
     for place in places[np.unique(graph.read[places], return_index=True)[1]].tolist():
         variable, seen = graph.read.item(place), set()
         while variable not in seen:  # the base rate is wanted where the rules start
@@ -97,10 +100,23 @@ def _unfounded(net: Net, heads: Mask) -> Iterator[tuple[Atom, Span]]:
         yield net.atoms.atom(variable), rule.span
 
 
-def _unmatched(net: Net, heads: Mask) -> Iterator[tuple[Atom, Span]]:
-    """The conditions of first-order rules on names that nothing gives, concludes or defines."""
+def _only_listed(net: Net) -> Mask:
+    """The conditions that matching would never reach, and that listing every binding made."""
+    graph = net.graph
+    general = net.instances.spread(np.array([bool(r.variables) for r in net.program.belief_rules]))
+    unreached = net.atoms.named(_supplied(net)) & ~graph.heads(~general)
+    return np.asarray(general[graph.readers] & unreached[graph.read])
+
+
+def _supplied(net: Net) -> set[str]:
+    """The names that something gives, concludes or defines."""
     program, facts = net.program, net.sources.facts
-    seen = {*program.concluded, *program.defined, *facts.written, *facts.tables, *program.combine}
+    return {*program.concluded, *program.defined, *facts.written, *facts.tables, *program.combine}
+
+
+def _unmatched(net: Net, heads: Mask) -> Iterator[tuple[Atom, Span]]:
+    """The conditions of first-order rules on names that nothing supplies."""
+    seen = _supplied(net)
     for query in net.rulebook.queries:
         for literal in query.literals:
             atoms, name = net.atoms, query.rule.conclusion.atom.name

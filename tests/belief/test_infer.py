@@ -227,3 +227,15 @@ def test_a_base_rate_for_each_of_many_values():
     beliefs = ruledsl.parse(rates + "Y >= 4000 -> Big\nA -0.5-> Y = 1").infer()
     assert beliefs["Big"][1:3] == (0.2, 1)
     assert ruledsl.parse(rates + "A -0.5-> Y = 1\nA").infer()["Y = 2"][1:3] == (0, 0.5)
+
+
+@pytest.mark.parametrize("others", [0, 200])
+def test_a_missing_link_is_no_missing_base_rate_among_many_rules(others):
+    kb = ruledsl.parse(
+        "forall x y. Edge(x, y) & Ill(x) -0.6-> Risk(y)\nEdge(a, b)\nIll(a)\n"
+        + "".join(f"forall x. Ill(x) -0.5-> Sign{k}(x)\n" for k in range(others))
+    )
+    assert kb.infer(query="Risk(b)", method="exact")["Risk(b)"].lower == pytest.approx(0.6)
+    assert not kb.infer("Risk(b)").warnings
+    unsupplied = kb.add("forall x. Old(x) -0.3-> Risk(x)").infer("Risk(b)").warnings
+    assert "Old" in unsupplied[0].message
