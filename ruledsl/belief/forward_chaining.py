@@ -10,9 +10,7 @@ import numpy as np
 
 from ruledsl.arrays.types import Ids
 from ruledsl.belief.facts import COMPOUND, FactBase
-from ruledsl.belief.propositions import (
-    Arguments,
-)
+from ruledsl.belief.propositions import Arguments
 from ruledsl.belief.rulebook import RelationView, Rulebook, RuleQuery
 from ruledsl.match.fixpoint import saturate
 from ruledsl.match.matcher import Matcher
@@ -43,14 +41,16 @@ def datalog_closure(program: Program, rulebook: Rulebook) -> ForwardChaining | N
             concluded = literal.atom.name in program.concluded
             if not positive and (concluded or isinstance(literal.value, Var)):
                 return None
-    chaining = ForwardChaining(program, rulebook, {})
+    chaining = ForwardChaining(program, rulebook, {}, heads_only=True)
     facts = chaining.facts
     if facts.compound or any(map(facts.uncertain_at, rulebook.relational)):
         return None
     if not all(facts.stated(name).all_true for name in program.concluded):
         return None
-    for _ in chaining.matches():
-        pass
+    for query, _, _ in chaining.matches():
+        name = query.rule.conclusion.atom.name
+        derived = chaining.growing[RelationView(name)].size - facts.stated(name).arguments.size
+        check_instances(derived, program.limits, query.rule.span)
     return chaining
 
 
@@ -58,15 +58,24 @@ class ForwardChaining:
     """Finds each relational name's variables: its sources first, then those that rules conclude.
 
     The conclusions of ground rules are taken as reached, so some instances found may be dead.
+    With `heads_only`, the logical variables that a conclusion lacks are projected away.
     """
 
-    def __init__(self, program: Program, rulebook: Rulebook, inputs: Inputs) -> None:
+    def __init__(
+        self, program: Program, rulebook: Rulebook, inputs: Inputs, heads_only: bool = False
+    ) -> None:
         self.program, self.rulebook = program, rulebook
         self.constants, self.domains = rulebook.symbols()
         self.facts = FactBase(Matcher(program, self.constants))
         self.world = self.facts.world()
         self._joins = [
-            ConjunctiveQuery(query.goals, self.constants, program.limits, query.rule.span)
+            ConjunctiveQuery(
+                query.goals,
+                self.constants,
+                program.limits,
+                query.rule.span,
+                keep=(slot for slot in query.head if isinstance(slot, str)) if heads_only else None,
+            )
             for query in rulebook.queries
         ]
         keys = (key for join in self._joins for key in join.keys if isinstance(key, RelationView))

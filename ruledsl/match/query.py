@@ -19,6 +19,7 @@ from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.limits import Limits
 from ruledsl.match.arithmetic import UNDEFINED, Evaluator
 from ruledsl.match.constants import Constants
+from ruledsl.match.join_project import distinct_pairs
 from ruledsl.match.relation import Relation
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Comparison, Term, Var, terms_in
@@ -301,6 +302,7 @@ class _Join:
         self.probe = [scan.slots[position] for position in known]
         self.linked = any(isinstance(slot, str) and slot != WORLD for slot in self.probe)
         self._rest = {p: goal for p, goal in goals.items() if p != place}, bound | columns_of(scan)
+        self._needed = set[str]().union(*map(columns_of, self._rest[0].values()))
         self._following: _Stage | None = None
 
     def following(self) -> _Stage:
@@ -329,7 +331,10 @@ class _Join:
     def _pairs(
         self, bindings: Bindings, relation: Relation, query: ConjunctiveQuery
     ) -> tuple[Ids | None, Ids | slice]:
-        """The rows of the bindings (None for each once) and of the relation that go together."""
+        """The rows of the bindings (None for each once) and of the relation that go together.
+
+        Of pairs that differ only in columns that nothing will read, one may stand for all.
+        """
         if not self.positions:
             check_instances(bindings.size * relation.size, query.limits, query.span)
             if not bindings.columns and bindings.size == 1:
@@ -341,6 +346,17 @@ class _Join:
             left = (rows >= 0).nonzero()[0]
             return (None, rows) if len(left) == len(rows) else (left, rows.take(left))
         starts, counts = index.ranges(probe)
+        if query.keep is not None and bindings.size * relation.size > _SMALL and not self.repeats:
+            wanted = query.keep | self._needed
+            sides = (
+                [column for name, column in bindings.columns.items() if name in wanted],
+                [relation.columns[place] for name, place in self.fresh.items() if name in wanted],
+            )
+            drops = sum(map(len, sides)) < len(bindings.columns) + len(self.fresh)
+            if drops and counts.sum() > _SMALL:
+                pairs = distinct_pairs(*sides, starts, counts, index.order, query.limits.instances)
+                if pairs:
+                    return pairs
         if bindings.size * relation.size > query.limits.instances:
             check_instances(int(counts.sum()), query.limits, query.span)
         left, places = expand_ranges(starts, counts)
