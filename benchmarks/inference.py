@@ -43,6 +43,8 @@ def relational(name):
         expected = atoms(clingo.stdout) - stated
         kinds = [("certain", ["->"], 3), ("uncertain", ["-0.9->"], 3 if name == "closure" else 2)]
         kinds += [("unequal", ["-0.9->", "-0.8->"], 2)] * (len(work.rules) > 1)
+        if name == "pointers":  # uncertain rules would store more instances than the limit allows
+            del kinds[1:]
         for kind, arrows, target in kinds:
             own = run(RULEDSL, "infer", work.save(folder, *arrows))
             assert atoms(own.stdout) == expected, "the answers differ"
@@ -149,7 +151,8 @@ def again():
 
 
 if __name__ == "__main__":
-    jobs = {name: partial(relational, name) for name in ("closure", "spread", "contacts", "join")}
+    names = "closure", "doubling", "pointers", "spread", "contacts", "join"
+    jobs = {name: partial(relational, name) for name in names}
     main(
         jobs
         | {job.__name__: job for job in (rules, rows, chains, thresholds, startup, ranking, again)}

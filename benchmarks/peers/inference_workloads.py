@@ -85,6 +85,25 @@ def join(size=40_000):
     return Datalog(facts, [(("q", "xw"), [("a", "xy"), ("b", "yz"), ("c", "zw")])])
 
 
+def doubling(size=220):
+    """The closure by a non-linear rule: few pairs, each derived from a hundred others."""
+    facts, (first, _) = closure(size)
+    return Datalog(facts, [first, (("path", "xz"), [("path", "xy"), ("path", "yz")])])
+
+
+def pointers(size=1000):
+    """Andersen's points-to analysis of random `y = &x`, `y = x`, `y = *x` and `*y = x`."""
+    rng = random.Random(1)
+    shares = {"address": 0.5, "assign": 0.7, "fetch": 1 / 6, "store": 1 / 6}
+    rules = [
+        (("points", "yx"), [("address", "yx")]),
+        (("points", "yx"), [("assign", "yz"), ("points", "zx")]),
+        (("points", "yw"), [("fetch", "yx"), ("points", "xz"), ("points", "zw")]),
+        (("points", "zw"), [("store", "yx"), ("points", "yz"), ("points", "xw")]),
+    ]
+    return Datalog({name: pairs(rng, size, int(size * n)) for name, n in shares.items()}, rules)
+
+
 class Rule(NamedTuple):
     layer: int
     conditions: list[tuple[str, bool]]

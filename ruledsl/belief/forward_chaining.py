@@ -47,10 +47,12 @@ def datalog_closure(program: Program, rulebook: Rulebook) -> ForwardChaining | N
         return None
     if not all(facts.stated(name).all_true for name in program.concluded):
         return None
-    for query, _, _ in chaining.matches():
-        name = query.rule.conclusion.atom.name
-        derived = chaining.growing[RelationView(name)].size - facts.stated(name).arguments.size
-        check_instances(derived, program.limits, query.rule.span)
+    instances: dict[int, int] = defaultdict(int)
+    for query, bindings, _ in chaining.matches():
+        # No instance is stored, so a rule may have many as long as they conclude few atoms.
+        instances[query.number] += bindings.size
+        atoms = chaining.growing[RelationView(query.rule.conclusion.atom.name)].size
+        check_instances(min(instances[query.number], atoms), program.limits, query.rule.span)
     return chaining
 
 
