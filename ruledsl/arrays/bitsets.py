@@ -49,10 +49,11 @@ def made_disjoint(sets: Bits) -> Bits:
 def first_containing(sets: Bits, size: int) -> NDArray[np.intp]:
     """For each row, the place of the first set that has it, or -1."""
     rest, ranks = made_disjoint(sets), np.arange(1, len(sets) + 1)
-    places = np.full(size, -1)
-    for bit in range(len(sets).bit_length()):
-        places += unpack(np.bitwise_or.reduce(rest[ranks >> bit & 1 == 1]), size) * (1 << bit)
-    return places
+    places = np.zeros(size, np.min_scalar_type(len(sets)))
+    for bit in reversed(range(len(sets).bit_length())):
+        places += places
+        places += unpack(np.bitwise_or.reduce(rest[ranks >> bit & 1 == 1]), size).view(np.uint8)
+    return places.astype(np.intp) - 1
 
 
 def to_integer(mask: Mask) -> int:

@@ -49,6 +49,7 @@ class LikeliestRows:
             )
         self._rules, self._observed, self._active, self.covered = rules, observed, active, covered
         self._covered_bits, self._active_bits = pack(covered), pack(active)
+        self._overridden = (self._covered_bits != self._active_bits).any(axis=1)
         count = len(rules.values)
         self._chances = np.arange(count) + (count + 1) * rules.denies
         """The term that each rule gives its value."""
@@ -58,9 +59,30 @@ class LikeliestRows:
             self._rules = rules._replace(overriders={})  # with no conflict, they change nothing
             self._fixed = self._ends(np.zeros(count))
 
-    def within(self, cases: Ids) -> LikeliestRows:
-        arrays = self.covered, self._active, self._observed
-        return LikeliestRows(self._rules, *(array.take(cases, 1) for array in arrays))
+    def contenders(
+        self, cases: Ids, moving: Mask, probabilities: Floats
+    ) -> tuple[Ids, LikeliestRows]:
+        """The rules that can decide these cases as the `moving` ones change, and their likelihood.
+
+        The others are hidden behind stronger rules, so the contenders are few however many overlap.
+        """
+        rules, covered = self._rules, self.covered.take(cases, 1)
+        active = covered.copy()
+        active[self._overridden] = self._active[self._overridden].take(cases, 1)
+        chances, still = _terms(probabilities)[self._chances], pack(active & ~moving[:, None])
+        speaking, overridden = self._speakers(probabilities, chances, pack(covered), still)
+        wanted = moving | rules.is_base | speaking.any(axis=1)
+        generals = {members.item(-1) for members, _ in overridden}
+        generals |= {
+            r for r, others in rules.overriders.items() if moving[r] or moving[others].any()
+        }
+        for rule in generals:
+            wanted[rule] = wanted[rules.overriders[rule]] = True
+        places, chosen = wanted.cumsum() - 1, wanted.nonzero()[0]
+        overriders = {places.item(rule): places[rules.overriders[rule]] for rule in generals}
+        values, denies, is_base = (array[chosen] for array in rules[:3])
+        few = Conclusions(values, denies, is_base, overriders, rules.closed)
+        return chosen, LikeliestRows(few, covered[chosen], active[chosen], self._observed[:, cases])
 
     def likelihoods(self, probabilities: Floats) -> Floats:
         return self._evaluate(_terms(probabilities)[self._ends(probabilities)], self._observed)
@@ -92,7 +114,9 @@ class LikeliestRows:
             return self._fixed
         rules, terms, size = self._rules, _terms(probabilities), self._observed.shape[1]
         zero, one = len(probabilities), len(terms) - 1
-        speaking, overridden = self._speakers(probabilities, terms[self._chances])
+        speaking, overridden = self._speakers(
+            probabilities, terms[self._chances], self._covered_bits, self._active_bits
+        )
         ends = np.empty((2, 1 if self._binary else len(self._observed), size), np.intp)
         for value in range(ends.shape[1]):
             about = rules.values == value
@@ -111,7 +135,7 @@ class LikeliestRows:
         return ends
 
     def _speakers(
-        self, probabilities: Floats, chances: Floats
+        self, probabilities: Floats, chances: Floats, covered: Bits, active: Bits
     ) -> tuple[Bits, list[tuple[Ids, Bits]]]:
         """The cases in which each rule speaks for its side of its value.
 
@@ -123,7 +147,7 @@ class LikeliestRows:
         base = np.where(rates, sums(values, chances * is_base)[values] / np.maximum(rates, 1), 0.5)
         sided = (abs(chances - base) > TOLERANCE) & ((rates > 0) | (probabilities > 0.5))
         sides = np.sign(chances - base) * sided
-        camps, speaking, taken = 3 * values + sides, self._active_bits.copy(), {}
+        camps, speaking, taken = 3 * values + sides, active.copy(), {}
         order = np.argsort(-sides * chances, kind="stable")
         for camp in set(camps[sided].tolist()):
             ranked = order[camps[order] == camp]
@@ -132,7 +156,7 @@ class LikeliestRows:
         overridden = []
         for rule, others in overriders.items():
             if not sided[rule] or (camps[others] != camps[rule]).any():
-                cases = self._covered_bits[rule] & ~self._active_bits[rule]
+                cases = covered[rule] & ~active[rule]
                 if (cases := cases & ~taken.get(camps[rule], np.uint64(0))).any():
                     overridden.append((np.append(others, rule), cases))
         return speaking, overridden
@@ -178,7 +202,10 @@ class ClosedSurface(Surface):
     def slopes(self, probabilities: Floats) -> tuple[float, Floats]:
         return self._rows.slopes(probabilities, self.rivals, self.weights)
 
-    def around(self, rule: int) -> Surface:
+    def around(self, rule: int, point: Floats) -> Surface:
         cases = self._rows.covered[rule].nonzero()[0]
         cases = cases[:: 1 + len(cases) // _SAMPLE]
-        return Surface(self._rows.within(cases).likelihoods, self.rivals, self.weights[cases])
+        chosen, rows = self._rows.contenders(cases, self.rivals == self.rivals[rule], point)
+        return Surface(
+            lambda trial: rows.likelihoods(trial[chosen]), self.rivals, self.weights[cases]
+        )

@@ -50,8 +50,8 @@ class Surface:
         after = [self.height(raised(probabilities, rules == r, rivals == rivals[r])) for r in rules]
         return before, (np.array(after) - before) / DELTA
 
-    def around(self, rule: int) -> Surface:
-        """A surface that is good enough to judge the changes of one rule."""
+    def around(self, rule: int, point: Floats) -> Surface:
+        """A surface that is good enough to judge the changes of one rule from this point."""
         return self
 
 
@@ -67,7 +67,7 @@ def climb(surface: Surface, start: Floats, free: Mask, progress: Progress) -> Fl
         point = best
         for rule in free.nonzero()[0].tolist():
             progress("fitting overlapping rules", done * len(free) + rule, _ROUNDS * len(free))
-            point = _leap(surface.around(rule), point, rule)
+            point = _leap(surface.around(rule, point), point, rule)
         if point is best:
             break
         point = rprop(surface, point, free)
