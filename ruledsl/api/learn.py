@@ -137,7 +137,7 @@ def learn(
         _check_validation(settings, cv, seed, threshold)
         if settings.baskets:
             arguments.refuse({"weight": weight, "action": action}, "is not for baskets")
-            data = _baskets(data, order, item, reading)
+            data = _baskets(data, order, item, reading, settings, cv)
         elif like:
             data = _with_yes_no_columns(data, like, reading)
         return _from_table(
@@ -221,16 +221,27 @@ def _check_validation(
         arguments.refuse({"threshold": threshold}, "needs --cv", hint)
 
 
-def _baskets(data: Any, order: str | None, item: str | None, reading: ReadOptions) -> Any:
+def _baskets(
+    data: Any,
+    order: str | None,
+    item: str | None,
+    reading: ReadOptions,
+    settings: TableSettings,
+    folds: int | None,
+) -> Any:
     from ruledsl.files.baskets import read_baskets, read_pairs
+    from ruledsl.learning.tables.top_rules.apriori import suits_apriori
 
     if order is None and item is None:
-        return read_baskets(data, reading)
-    if order is None or item is None or order == item:
+        baskets = read_baskets(data, reading)
+    elif order is None or item is None or order == item:
         raise arguments.OptionError(
             "--order and --item go together, and name two different columns"
         )
-    return read_pairs(data, order, item, reading)
+    else:
+        baskets = read_pairs(data, order, item, reading)
+    sparse = folds is None and suits_apriori(baskets, settings)
+    return baskets.sparse() if sparse else baskets.dense()
 
 
 def _with_yes_no_columns(data: Any, base: KnowledgeBase, reading: ReadOptions) -> Any:

@@ -5,6 +5,7 @@
   of `numbers` stays in an array.
 - `cleaning` evens out the `spellings` of one word in a finished column or trace.
 - `partitions` maps a function over data in parts, and `dataset` is a table in such parts.
+- `baskets` is a sparse table of yes/no items.
 - `trace` is a log of steps, made by `trace_builder` from texts or by `table_trace` from a table,
   whose `trace_columns` have roles.
 - `assignments` reads a dict of values as a state or as facts.

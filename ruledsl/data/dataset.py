@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
+from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import Ids
 from ruledsl.data.cells import MOST_BOXED
 from ruledsl.data.partitions import InMemory, Partitions
@@ -27,6 +28,8 @@ class Dataset:
     parts: Partitions[Table]
     """Their codes are indices in the header's values. They may lack values of their own."""
     warnings: tuple[Diagnostic, ...] = ()
+    baskets: Ragged | None = None
+    """In place of the parts of a sparse yes/no table, the columns that are true in each row."""
 
     @property
     def rows(self) -> int:

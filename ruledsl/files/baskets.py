@@ -1,4 +1,4 @@
-"""Market baskets, one a line or as pairs of order and item, as a table of yes/no columns."""
+"""Reading market baskets, one a line or as pairs of order and item."""
 
 from __future__ import annotations
 
@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from ruledsl.arrays.keys import distinct, present
+from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import Ids
+from ruledsl.data.baskets import Baskets
 from ruledsl.data.cleaning import clean_table
 from ruledsl.data.options import ReadOptions
-from ruledsl.data.table import Column, Table
 from ruledsl.diagnostics import Diagnostic, Span, did_you_mean
 from ruledsl.files.config import configured
 from ruledsl.files.delimited import SEPARATORS
 from ruledsl.files.opening import decoded, fault, is_text, opened, undecodable
 from ruledsl.files.tables import read_sheet
 from ruledsl.files.typed import FRAME, cell_text
-from ruledsl.syntax.constants import FALSE, TRUE, spell
-
-_MOST_CELLS = 400_000_000  # baskets times items, at a byte each; the rarest items make room
+from ruledsl.syntax.constants import spell
 
 
-def read_baskets(source: Any, options: ReadOptions) -> Table:
+def read_baskets(source: Any, options: ReadOptions) -> Baskets:
     """A text file with no header and one basket a line, or a list or a Series of lists."""
     if getattr(source, "ndim", None) == 1:
         source = source.tolist()
@@ -51,7 +51,7 @@ def read_baskets(source: Any, options: ReadOptions) -> Table:
     return _incidence(np.repeat(np.arange(len(sizes)), sizes), items, list(names), path, notes)
 
 
-def read_pairs(source: Any, order: str, item: str, options: ReadOptions) -> Table:
+def read_pairs(source: Any, order: str, item: str, options: ReadOptions) -> Baskets:
     """A table with a row for each item of each order."""
     sheet = read_sheet(source, options)
     for name in (order, item):
@@ -92,19 +92,12 @@ def _lines(path: str, encoding: str) -> Iterator[Iterable[str]]:
 
 def _incidence(
     baskets: Ids, items: Ids, names: list[str], path: str, notes: list[Diagnostic]
-) -> Table:
+) -> Baskets:
     if not len(items):
         raise fault("no-rows", "there are no baskets", path)
-    rows, counts = int(baskets.max()) + 1, np.bincount(items, minlength=len(names))
-    by_name = sorted(np.flatnonzero(counts).tolist(), key=names.__getitem__)
-    common = set(sorted(by_name, key=lambda code: -counts[code])[: max(1, _MOST_CELLS // rows)])
-    kept = [code for code in by_name if code in common]
-    if len(kept) < len(by_name):
-        message = f"only the {len(kept):,} commonest of {len(by_name):,} items are used"
-        notes.append(Diagnostic("many-values", message, Span.at(path), severity="warning"))
-    places = np.full(len(names), len(kept))
-    places[kept] = np.arange(len(kept))
-    bought = np.zeros((len(kept) + 1, rows), np.int8)
-    bought[places[items], baskets] = 1
-    columns = (Column(names[code], (FALSE, TRUE), bought[n]) for n, code in enumerate(kept))
-    return Table(tuple(columns), path, tuple(notes))
+    by_name = sorted(present(items).tolist(), key=names.__getitem__)
+    columns = np.zeros(len(names), np.int64)
+    columns[by_name] = np.arange(len(by_name))
+    rows, bought = np.divmod(distinct(baskets * len(names) + columns[items]), len(names))
+    contents = Ragged.sized(np.bincount(rows), bought.astype(np.int32))
+    return Baskets.of([names[code] for code in by_name], contents, path, notes)

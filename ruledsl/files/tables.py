@@ -95,13 +95,15 @@ def open_sheets(
 
 
 def read_dataset(
-    source: TableSource,
+    source: TableSource | Dataset,
     workers: Workers | None = None,
     keep_unknown: KeepUnknown = False,
     options: ReadOptions = DEFAULT_READING,
     ignored: Collection[str] = (),
 ) -> Dataset:
     """The table's parts, with shared dictionaries. `ignored` is as for `Sheet.table`."""
+    if isinstance(source, Dataset):
+        return source
     if isinstance(source, Table) and not workers:
         return Dataset.of(read_table(source, keep_unknown=keep_unknown))
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else FRAME

@@ -10,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ruledsl
+from ruledsl.data import baskets
 from ruledsl.data.partitions import InMemory
 from ruledsl.learning.tables import columns, counting
-from ruledsl.learning.tables.top_rules import branch_and_bound
+from ruledsl.learning.tables.top_rules import apriori, branch_and_bound
 from ruledsl.syntax.tree import passes
 
 VOTES = Path(__file__).parents[3] / "examples" / "votes.csv"
@@ -113,6 +114,41 @@ def test_the_best_rules_are_those_of_brute_force(
     found, every = ranked(kb), brute_force(table, longest, target, keep_redundant)
     assert list(found.values()) == pytest.approx(sorted(every.values())[::-1][:top], abs=1e-6)
     assert found == pytest.approx({rule: every[rule] for rule in found}, abs=1e-6)
+
+
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 10**6),
+    top=st.sampled_from([1, 5, 30, 10_000]),
+    longest=st.integers(1, 4),
+    options=st.sampled_from([{}, {"target": "i1"}, {"ignore": ["i0"]}, {"keep_redundant": True}]),
+    batch=st.sampled_from([7, 1024]),
+)
+def test_sparse_baskets_give_the_rules_of_their_table(seed, top, longest, options, batch):
+    random = np.random.default_rng(seed)
+    sizes = random.integers(1, random.integers(2, 9), random.choice([3, 20, 150]))
+    bought = [[f"i{item}" for item in random.zipf(1.4, size) % 25] for size in sizes]
+    bought += [["i0", "i1", "i2"]] * random.integers(1, 4) + [["i3"]]
+    texts = set()
+    for sparse in (False, True):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(apriori, "suits_apriori", lambda *_, sparse=sparse: sparse)
+            patch.setattr(apriori, "_BATCH", batch)
+            kb = ruledsl.learn(bought, baskets=True, top=top, max_conditions=longest, **options)
+        texts.add(kb.to_text())
+    assert len(texts) == 1
+
+
+def test_baskets_too_many_for_a_table_lose_no_item(monkeypatch):
+    bought = [["bread"], ["milk"], ["bread", "milk"], ["tea"]] * 10 + [["gin", "tonic"]] * 3
+    whole = ruledsl.learn(bought, baskets=True).to_text()
+    monkeypatch.setattr(baskets, "_MOST_CELLS", 100)
+    assert "gin -0." in whole
+    assert ruledsl.learn(bought, baskets=True).to_text() == whole
+    cut = ruledsl.learn(bought, baskets=True, limits=ruledsl.Limits(candidates=1))
+    assert cut.warnings[0].code == "search-cut"
+    with pytest.raises(ruledsl.RuleError, match="43 baskets of 5 different items make 215 cells"):
+        ruledsl.learn(bought, baskets=True, target="milk")
 
 
 @pytest.mark.parametrize("words", [1, 7, 512, 513, 1500])

@@ -1,1 +1,4 @@
-"""The top K rules by J-measure: `itrule` lists the passes, and `branch_and_bound` searches."""
+"""The top K rules by J-measure. `itrule` lists the passes, and `ranking` keeps the best so far.
+
+`branch_and_bound` searches a table, and `apriori` sparse baskets.
+"""

@@ -8,55 +8,20 @@ through support counts, so it is the same in memory, on disk and on a cluster.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import combinations, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
-from attrs import define, field, frozen
+from attrs import define
 
 from ruledsl.arrays.keys import expand_ranges, run_starts
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.data.j_measure import j_measure
-from ruledsl.learning.progress import Progress
 from ruledsl.learning.tables.counting import Conjunctions
+from ruledsl.learning.tables.top_rules.ranking import RankedRule, Rules, TopKSearch
 
-_DIGITS = 12  # J is rounded, so that ties do not depend on floating-point error
-_SLACK = 0.5 * 10.0**-_DIGITS
 _FIRST_BATCH = 1 << 11
 _LARGEST_BATCH = 1 << 16
 _CANDIDATES_PER_NODE = 100  # so that the budget also bounds the nodes held in memory
 _BUDGET_DIVISOR = 10  # a truncated search is no longer exact, so longer rules get less time
-
-
-@frozen(eq=False)
-class RuleLattice:
-    """The conditions and conclusions (heads) to choose from. Condition `i` has bitset `i`."""
-
-    rows: int
-    columns: Ids
-    """For each condition, its column."""
-    slots: Ids
-    """For each condition, its slot. A rule has at most one condition from a slot."""
-    counts: Ids
-    """For each condition, the number of rows in which it holds."""
-    masks: Ids
-    """For each conclusion, the bitsets of the rows where it holds and where its column is known."""
-    head_columns: Ids
-    concluded: Ids
-    """For each conclusion, the number of rows in which it holds."""
-    known: Ids
-    """For each conclusion, the number of rows in which its column is known."""
-
-
-class RankedRule(NamedTuple):
-    """Rules sort best first: by J, then the shorter, then by conclusion and conditions."""
-
-    minus_j: float
-    length: int
-    head: int
-    body: tuple[int, ...]
-    hits: int
-    misses: int
 
 
 class _Nodes(NamedTuple):
@@ -79,20 +44,9 @@ class _Nodes(NamedTuple):
         return _Nodes._make([array.take(rows, axis=0) for array in self])
 
 
-@define
-class BranchAndBound:
-    space: RuleLattice
+@define(kw_only=True)
+class BranchAndBound(TopKSearch):
     count: Callable[[Conjunctions], Ids]
-    top: int
-    max_conditions: int
-    keep_redundant: bool
-    budget: int
-    """The most rules of one length to evaluate."""
-    progress: Progress
-    ranking: list[RankedRule] = field(factory=list)
-    """The top K so far."""
-    truncated: set[int] = field(factory=set)
-    """The rule lengths at which the budget ran out, so that the result may not be exact."""
 
     def run(self) -> list[RankedRule]:
         space = self.space
@@ -108,43 +62,36 @@ class BranchAndBound:
         singles = _Nodes(items, items[:, None], items, space.counts, items, removed, *[zero] * 3)
         nodes = self._extend(roots, singles, 0 * heads, np.full(len(heads), len(items)))
         while nodes is not None:
-            nodes = nodes.take(np.lexsort((-nodes.j, nodes.parent)))
             later = np.arange(1, len(nodes.head) + 1)
-            ends = np.searchsorted(nodes.parent, nodes.parent, "right")
-            nodes = self._extend(nodes, nodes, later, ends - later)
+            sizes = np.searchsorted(nodes.parent, nodes.parent, "right") - later
+            nodes = self._extend(nodes, nodes, later, sizes)
         return self.ranking
-
-    def min_j(self, length: int) -> float:
-        """The least J with which a rule of this length may still enter the top K."""
-        if len(self.ranking) < self.top:
-            return _SLACK
-        last = self.ranking[-1]
-        return -last.minus_j + (_SLACK if last.length < length else -_SLACK)
-
-    def _j(self, heads: Ids, hits: Ids, misses: Ids | int) -> Floats:
-        return j_measure(hits, hits + misses, self.space.concluded[heads], self.space.known[heads])
 
     def _extend(self, parents: _Nodes, siblings: _Nodes, starts: Ids, sizes: Ids) -> _Nodes | None:
         """Joins each parent with its range of siblings, and returns the next level, if any."""
-        length = parents.body.shape[1] + 1
-        shorter = {} if self.keep_redundant else {rule[2:4]: rule.minus_j for rule in self.ranking}
+        length, shorter = parents.body.shape[1] + 1, self._shorter()
         frontier: list[_Nodes] = []
         most, least = max(2, self.budget // _CANDIDATES_PER_NODE), -np.inf
         for batch in self._batches(parents, sizes, length):
             within, sibling = expand_ranges(starts[batch], sizes[batch])
             nodes = self._evaluate(parents, siblings, batch[within], sibling)
-            self._admit(nodes, shorter)
+            rules = Rules(nodes.head, nodes.body, nodes.hits, nodes.misses, nodes.j)
+            self._admit(rules, shorter, nodes.best)
             if length == self.max_conditions:
                 continue
             frontier.append(self._promising(nodes, least))
             if sum(len(part.head) for part in frontier) > most * 5 // 4:
-                nodes = self._promising(_joined(frontier), least)
-                if len(nodes.head) > most:
+                self._prune(frontier, least)
+                if len(j := np.concatenate([part.j for part in frontier])) > most:
                     self.truncated.add(length + 1)
-                    nodes = nodes.take(np.argsort(-nodes.j, kind="stable")[: most // 2])
-                    least = nodes.j[-1]
-                frontier = [nodes]
-        return self._promising(_joined(frontier), least) if frontier else None
+                    least = np.partition(j, most // 2)[most // 2]
+                    self._prune(frontier, least)
+        self._prune(frontier, least)
+        return _joined(frontier) if frontier else None
+
+    def _prune(self, frontier: list[_Nodes], least: float) -> None:
+        for place, part in enumerate(frontier):
+            frontier[place] = self._promising(part, least)
 
     def _batches(self, parents: _Nodes, sizes: Ids, length: int) -> Iterator[Ids]:
         """The unpruned parents in growing batches, best first, so that `min_j` rises early."""
@@ -197,56 +144,22 @@ class BranchAndBound:
             most = np.repeat(np.maximum.reduceat(removed, firsts), sizes)
             upper_bound = self._j(head, hits, np.maximum(misses - more * most, 0))
         body = np.concatenate((parents.body.take(parent, axis=0), item[:, None]), axis=1)
-        return _Nodes(
-            head, body, parent, hits, misses, removed, j, np.maximum(best, j), upper_bound
-        )
+        integers = [head, body, parent, hits, misses, removed]
+        if more and max(space.rows, len(parents.head)) < 2**31:  # these may join the frontier
+            integers = [array.astype(np.int32) for array in integers]
+        return _Nodes._make([*integers, j, np.maximum(best, j), upper_bound])
 
     def _promising(self, nodes: _Nodes, least: float) -> _Nodes:
         """The nodes with J over `least` whose specialisations may enter the top K."""
         alive = (nodes.upper_bound >= self.min_j(nodes.body.shape[1] + 1)) & (nodes.j > least)
         if not self.keep_redundant:
             alive &= (nodes.upper_bound > nodes.best) & (nodes.removed > 0)
-        return nodes.take(alive.nonzero()[0])
-
-    def _admit(self, nodes: _Nodes, shorter: dict[tuple[int, tuple[int, ...]], float]) -> None:
-        """Merges the nodes into the top K.
-
-        A rule is redundant if a subset of its conditions has at least its J. That shorter rule
-        ranks above it, so it is enough to look in `shorter`, the top K of the earlier levels.
-        """
-        length = nodes.body.shape[1]
-        min_j = self.min_j(length)
-        least = min_j if self.keep_redundant else np.maximum(min_j, nodes.best)
-        rows = (nodes.j >= least).nonzero()[0]
-        if len(rows) > self.top and not shorter:  # none is redundant, so only the best can enter
-            j = nodes.j[rows]
-            rows = rows[j >= np.partition(j, -self.top)[-self.top] - 2 * _SLACK]
-        if not len(rows):
-            return
-        minus_j, bodies = -nodes.j[rows].round(_DIGITS), np.sort(nodes.body[rows], axis=1)
-        order = np.lexsort((*bodies.T[::-1], nodes.head[rows], minus_j))
-
-        def ranked() -> Iterator[RankedRule]:
-            for start in range(0, len(order), self.top):
-                chunk = order[start : start + self.top]
-                heads, hits, misses = (
-                    a[rows[chunk]].tolist() for a in (nodes.head, nodes.hits, nodes.misses)
-                )
-                ranks = (
-                    minus_j[chunk].tolist(),
-                    repeat(length),
-                    heads,
-                    map(tuple, bodies[chunk].tolist()),
-                )
-                yield from map(RankedRule, *ranks, hits, misses)
-
-        def redundant(rule: RankedRule) -> bool:
-            subsets = (part for size in range(1, length) for part in combinations(rule.body, size))
-            return any(shorter.get((rule.head, part), 0) <= rule.minus_j for part in subsets)
-
-        fresh = (rule for rule in ranked() if not redundant(rule)) if shorter else ranked()
-        self.ranking = sorted([*self.ranking, *islice(fresh, self.top)])[: self.top]
+        return nodes if alive.all() else nodes.take(alive.nonzero()[0])
 
 
 def _joined(parts: list[_Nodes]) -> _Nodes:
-    return _Nodes(*map(np.concatenate, zip(*parts, strict=True)))
+    """Siblings together, the best first. It empties `parts` as it goes, to hold only one copy."""
+    fields = dict(zip(_Nodes._fields, zip(*parts, strict=True), strict=True))
+    parts.clear()
+    order = np.lexsort((-np.concatenate(fields["j"]), np.concatenate(fields["parent"])))
+    return _Nodes._make(np.concatenate(fields.pop(name)).take(order, 0) for name in _Nodes._fields)

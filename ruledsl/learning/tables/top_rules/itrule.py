@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -15,11 +16,9 @@ from ruledsl.learning.tables.columns import ColumnProfile, TableProfile, listed,
 from ruledsl.learning.tables.conditions import ColumnCondition, condition_bits, quantile_cuts
 from ruledsl.learning.tables.counting import SupportCounter
 from ruledsl.learning.tables.settings import DEFAULT_CONDITIONS, DEFAULT_TOP, TableSettings
-from ruledsl.learning.tables.top_rules.branch_and_bound import (
-    BranchAndBound,
-    RankedRule,
-    RuleLattice,
-)
+from ruledsl.learning.tables.top_rules.apriori import Apriori
+from ruledsl.learning.tables.top_rules.branch_and_bound import BranchAndBound
+from ruledsl.learning.tables.top_rules.ranking import RankedRule, RuleLattice, TopKSearch
 from ruledsl.learning.tables.writing import CountedRule, FoundRules, base_rates
 from ruledsl.syntax import printer
 
@@ -36,10 +35,14 @@ def top_rules(
 ) -> FoundRules:
     """The passes: list the conditions, make their bitsets, search, and report what was skipped."""
     items, space = _search_space(data, profile)
-    bitsets = data.parts.keep(condition_bits, items)
-    search = BranchAndBound(
-        space,
-        partial(counter.count, bitsets, data.rows),
+    method: Callable[..., Apriori | BranchAndBound]
+    if data.baskets is not None:
+        method = partial(Apriori, baskets=data.baskets)
+    else:
+        bitsets = data.parts.keep(condition_bits, items)
+        method = partial(BranchAndBound, count=partial(counter.count, bitsets, data.rows))
+    search = method(
+        space=space,
         top=settings.top or DEFAULT_TOP,
         max_conditions=settings.max_conditions or DEFAULT_CONDITIONS,
         keep_redundant=settings.keep_redundant,
@@ -137,7 +140,7 @@ def _probability(hits: int, misses: int, base_rate: float) -> float:
     return hits / (hits + misses) if misses else (hits + base_rate) / (hits + 1)
 
 
-def _remarks(search: BranchAndBound, profile: TableProfile) -> Iterator[str]:
+def _remarks(search: TopKSearch, profile: TableProfile) -> Iterator[str]:
     about = f" for {printer.name(profile.target.name)}" if profile.target else ""
     best = (
         "best rule" if len(search.ranking) == 1 else f"best {plural(len(search.ranking), 'rule')}"
@@ -149,7 +152,7 @@ def _remarks(search: BranchAndBound, profile: TableProfile) -> Iterator[str]:
         yield f"Thresholds are chosen among {most_cuts} quantiles of {listed(thinned)}."
 
 
-def _warnings(search: BranchAndBound, data: Dataset, profile: TableProfile) -> Iterator[Diagnostic]:
+def _warnings(search: TopKSearch, data: Dataset, profile: TableProfile) -> Iterator[Diagnostic]:
     """One warning for each way in which the result may fall short of the exact top K."""
 
     def warning(code: str, message: str, hint: str) -> Diagnostic:
@@ -182,5 +185,5 @@ def _may_matter(
     counts = feature.counts[feature.numbers :]
     if len(counts) <= most or not concluded:
         return False
-    share = min(np.sort(counts)[-most - 1] / min(f.counts.sum() for f in concluded), 1 / np.e)
+    share = min(np.sort(counts)[-most - 1] / min(f.counts.sum() for f in concluded), 1 / math.e)
     return bool(share and -share * np.log2(share) >= min_j)
