@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ruledsl.arrays.types import Floats
+from ruledsl.arrays.types import Floats, Ids
 from ruledsl.learning.traces.search.examples import EffectExamples, ExampleCover
 
 
@@ -23,7 +23,7 @@ class ContingencyTable(NamedTuple):
 
     examples: EffectExamples
     cells: Sequence[_Cell]
-    instances: Mapping[ExampleCover, list[int]]
+    instances: Mapping[ExampleCover, Ids]
     """For each rule, by cell."""
 
     @staticmethod
@@ -54,10 +54,9 @@ class ContingencyTable(NamedTuple):
                     parents.append(place)
                     bits, hits, size = bits ^ inside, hits - part.hits, size - part.size
             cells[place] = _Cell(bits, hits, size)
-        instances = {
-            rule: [*old, *(old[p] for p in parents)] for rule, old in self.instances.items()
-        }
-        return ContingencyTable(self.examples, cells, instances | {cover: numbers})
+        origins = np.array([*range(len(self.cells)), *parents])
+        instances = {rule: old[origins] for rule, old in self.instances.items()}
+        return ContingencyTable(self.examples, cells, instances | {cover: np.array(numbers)})
 
     def counts(
         self, covers: Sequence[ExampleCover], silenced: Iterable[tuple[int, int]]
@@ -66,7 +65,8 @@ class ContingencyTable(NamedTuple):
 
         A last cell has the unlisted examples, to which only the first rule applies.
         """
-        instances = np.array([[*self.instances[cover], 0] for cover in covers], np.float64)
+        instances = np.zeros((len(covers), len(self.cells) + 1))
+        instances[:, :-1] = [self.instances[cover] for cover in covers]
         instances[0, -1] = 1
         idle = instances == 0
         for specific, general in silenced:

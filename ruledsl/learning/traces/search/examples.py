@@ -126,7 +126,7 @@ class EffectExamples:
         self.default = population.default
         causes = [action for action in space.actions if space.log.takes(action, effect.steps).any()]
         actions = list(space.actions)
-        if len(causes) > 1 and (thorough or not population.facts.arity):
+        if len(actions) > 1 and (not population.facts.arity or (thorough and len(causes) > 1)):
             actions.insert(0, None)
         self.views = [v for a in actions for v in deictic_views(space, effect, a, thorough)]
         reached = bool(population.facts.arity) and self._name_every_change(self.views)

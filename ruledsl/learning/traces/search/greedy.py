@@ -6,7 +6,6 @@ condition, add a pair of conditions.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from attrs import evolve, frozen
@@ -49,19 +48,27 @@ def hill_climb(examples: EffectExamples, start: Iterable[Candidate] = ()) -> Eff
 
 
 def best_of_restarts(examples: EffectExamples, quick: EffectModel) -> EffectModel:
-    """The best climb from no rules, the quick search's, ground rules, causes and exact rules."""
-    model = hill_climb(examples)
-    starts = [[rule for rule in quick.rules[1:] if examples.view(rule)]]
-    alike = any(map(_follows_relation, model.rules)) or not any(map(_is_ground, model.rules))
-    if not alike and (views := examples.ground_views()):
-        starts.append(list(_HillClimb(examples, views).run((), model.description_length).rules))
-    for start in starts:
-        if fit_model(examples, start).description_length < model.description_length:
-            model = hill_climb(examples, start)
+    """The best climb from no rules, the quick search's, causes, ground rules and exact rules."""
+    model = _restarted(hill_climb(examples), [r for r in quick.rules[1:] if examples.view(r)])
     causes = _HillClimb(examples).independent_causes(model)
     if any(rule.is_repeated and rule not in model.rules for rule in causes):
         model = min(model, hill_climb(examples, causes), key=lambda m: m.description_length)
+    alike = any(map(_follows_relation, model.rules)) or not any(map(_is_ground, model.rules))
+    if not alike and (views := examples.ground_views()):
+        model = _restarted(model, _HillClimb(examples, views).run((), rival=model).rules)
     return _or_exact(model)
+
+
+def _restarted(model: EffectModel, start: Sequence[Candidate]) -> EffectModel:
+    """The climb from `start` if that is already shorter than the model, and else the model."""
+    shorter = fit_model(model.examples, start).description_length < model.description_length
+    return hill_climb(model.examples, start) if shorter else model
+
+
+def _is_outrun(model: EffectModel, rival: EffectModel) -> bool:
+    """Whether it has spent twice as much on rules as its rival, and is still the longer."""
+    ours, theirs = (m.description_length + m.log_likelihood for m in (model, rival))
+    return ours > 2 * theirs and model.description_length > rival.description_length
 
 
 def _or_exact(model: EffectModel) -> EffectModel:
@@ -100,16 +107,18 @@ class _HillClimb:
         self._views, self._views_were_given = views or examples.views, bool(views)
         self._fitted: dict[frozenset[Candidate], EffectModel] = {}
 
-    def run(self, start: Iterable[Candidate], budget: float = math.inf) -> EffectModel:
-        """It gives up once the rules alone cost more than the `budget`."""
+    def run(self, start: Iterable[Candidate], rival: EffectModel | None = None) -> EffectModel:
         model = fit_model(self._examples, start)
         if not self._examples.thorough:
             model = self._improve(model, self._certain_borrowings())
         for _ in range(MAX_RULES):
             model = self.prune(model)
             self._fitted.clear()
-            cost = model.description_length + model.log_likelihood
-            if len(model.rules) > MAX_RULES or model.is_exact or cost > budget:
+            if (
+                len(model.rules) > MAX_RULES
+                or model.is_exact
+                or (rival and _is_outrun(model, rival))
+            ):
                 break
             operators = self._additions, self._exchanges, self._pair_additions
             improved = (self._improve(model, operator(model)) for operator in operators)
