@@ -219,7 +219,7 @@ def too_wide(
 
 
 def few_samples(case: GroundCase, variable: int, worth: float) -> Diagnostic:
-    about, span = f"the evidence on {name(case.net, variable)}", place_of(case.net, variable)
+    about, span = f"the evidence around {name(case.net, variable)}", place_of(case.net, variable)
     hint = "raise --samples, or raise --limit cells for an exact answer"
     if worth < 1e-6:
         return Diagnostic("limit", f"no sample fits {about}, which may be impossible", span, hint)
