@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,10 +10,11 @@ from attrs import evolve
 
 from ruledsl.api.arguments import refusal
 from ruledsl.belief.cache import InferenceCache
-from ruledsl.belief.options import InferenceOptions
+from ruledsl.belief.options import GIVEN, InferenceOptions
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.program import queries
 from ruledsl.program.model import Program
+from ruledsl.syntax.tree import Atom
 
 if TYPE_CHECKING:
     from ruledsl.belief.beliefs import Beliefs
@@ -44,7 +45,22 @@ def case_beliefs(
         bounds = after.conjunction if after else partial(conjunction_bounds, program)
         sections = (bounds(probed, options).listed(text) for text, probed in conjunctions.items())
         beliefs = beliefs.extended(sections, alone=not patterns)
+    if program.intervened:
+        beliefs = evolve(beliefs, warnings=(*_seen_after_set(program, atoms), *beliefs.warnings))
     return beliefs if top is None else beliefs.top(top, texts)
+
+
+def _seen_after_set(program: Program, queried: Sequence[Atom]) -> Iterator[Diagnostic]:
+    """A warning where a query on a given variable looks like a counterfactual."""
+    given = (one for fact in program.facts if fact.span.path == GIVEN for one in fact.literals)
+    for one in given:
+        if one.atom in queried and one.atom.name in program.concluded:
+            message = f"{one.atom} is taken as seen after --set, so the intervention cannot move it"
+            hint = (
+                "to ask what a repair would change, make the causes facts, such as 0.05: Worn,\n"
+                "and the repair an action: -repair-> ~Worn; then use --see before --do repair"
+            )
+            yield Diagnostic("seen-after-set", message, one.span, hint, "warning")
 
 
 def with_notes(beliefs: Beliefs, state: Distribution) -> Beliefs:

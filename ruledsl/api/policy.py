@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,9 @@ from ruledsl.plan.rollout import Rollouts
 from ruledsl.plan.strategy import ASIDE
 from ruledsl.plan.verdict import MEET
 from ruledsl.program import queries
+from ruledsl.program.model import Program
+from ruledsl.syntax.constants import FALSE
+from ruledsl.syntax.tree import TOLERANCE
 
 if TYPE_CHECKING:
     from ruledsl.api.drawing import Drawing
@@ -62,7 +65,7 @@ class Policy(Result):
             bool(program.rewards), horizon, 1.0 if discount is None else float(discount)
         )
         query = None if goal is None else queries.query(program, goal, "--goal")
-        self._seconds = seconds
+        self._seconds, self._start = seconds, start
         self._strategy = strategy = planner.plan(start, query, objective, deadline)
 
         self._replan = lambda other: planner.plan(
@@ -82,7 +85,8 @@ class Policy(Result):
     def warnings(self) -> tuple[Diagnostic, ...]:
         """What the first state and the actions lack, and what keeps the goal out of reach."""
         program = self._strategy.task.space.model.original
-        return *missing_first_state(program), *untried_amounts(program), *self._obstacles
+        lacking = *missing_first_state(program), *untried_amounts(program)
+        return *lacking, *_unseen_at_first(self._start, program), *self._obstacles
 
     @property
     def observes(self) -> set[str]:
@@ -152,6 +156,24 @@ class Policy(Result):
     def __repr__(self) -> str:
         shown = (f"{key}={value!r}" for key, value in self.to_json().items() if value is not None)
         return f"<Policy: {', '.join(shown)}>"
+
+
+def _unseen_at_first(start: Distribution, program: Program) -> Iterator[Diagnostic]:
+    """A warning if an `observable` variable is drawn at the start, as a dealt card is."""
+    if program.uncertain.isdisjoint(program.observable):
+        return
+    marginals = start.marginals()
+    for one in (one for fact in program.facts for one in fact.literals):
+        if one.atom.name in program.observable:
+            text = program.show(one.negated() if one.value == FALSE else one)
+            if TOLERANCE < marginals.get(text, 0) < 1 - TOLERANCE:
+                message = f"the first action is chosen without seeing {one.atom}"
+                hint = (
+                    f"a policy observes only after a step; say what you see, as in --see '{text}',"
+                    "\nor draw it in an action that must come first"
+                )
+                yield Diagnostic("unseen-at-first", message, one.span, hint, "warning")
+                return
 
 
 def _rounded(figure: float) -> float:

@@ -80,7 +80,7 @@ class Distribution:
     @collector_paused()
     def see(self, conjunction: str) -> Distribution:
         """Keeps the states in which the conjunction holds, or weighs them by a sensor's reading."""
-        query = queries.query(self._program, conjunction, "--see")
+        query = queries.observation(self._program, conjunction)
         latest = observed(self.grounder, self.factored, query)
         seen = evolve(self, latest=latest, history=(*self.history, ("see", conjunction)), notes=())
         if self.grounder.model.senses(query):

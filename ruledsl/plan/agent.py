@@ -14,6 +14,7 @@ from ruledsl.dynamics.state_space import StateSpace
 from ruledsl.dynamics.step import History
 from ruledsl.plan.strategy import BeliefStrategy, Situation, StateStrategy
 from ruledsl.program.build import with_facts
+from ruledsl.program.measurements import as_reading, concluded_tests
 from ruledsl.program.model import Program
 from ruledsl.program.normalise import canonical_literal
 from ruledsl.syntax.constants import FALSE
@@ -42,6 +43,7 @@ class StrategyPool:
         """The proposition, unless it is about a name that the rules never mention."""
         literal = parse_literal(text, "<state>")
         known = literal.atom.name in self.program.signatures
+        literal = as_reading(literal, concluded_tests(self.program))
         return canonical_literal(literal, self.program.signatures) if known else None
 
     def _located(self, texts: frozenset[str]) -> tuple[StateStrategy, Ids]:

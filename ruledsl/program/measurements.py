@@ -64,6 +64,16 @@ def as_test(literal: Literal, tests: list[ConcludedTest]) -> Literal | None:
     return None
 
 
+def as_reading(literal: Literal, tests: list[ConcludedTest]) -> Literal:
+    """An observation, on a test's variable if it is that test or a number that settles it."""
+    for test in tests:
+        if (literal.atom.name, literal.op) == (test.measured, "=") and (
+            truth := _truth(test, cast(Constant, literal.value))
+        ):
+            return Literal(evolve(literal.atom, name=test), "=", truth, span=literal.span)
+    return as_test(literal, tests) or literal
+
+
 def with_test_variables(program: Program, faults: list[Diagnostic]) -> Program:
     """The program in which rules conclude and read these variables in place of the tests."""
     tests: list[ConcludedTest] = []

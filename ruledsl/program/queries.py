@@ -7,7 +7,7 @@ from attrs import evolve
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, did_you_mean
 from ruledsl.program.expressions import Desugarer, fresh_variables, resolved, without_blanks
 from ruledsl.program.logic import is_denial, logical_variables
-from ruledsl.program.measurements import as_test, concluded_tests, variable_of_test
+from ruledsl.program.measurements import as_reading, as_test, concluded_tests, variable_of_test
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser, canonical_literal
 from ruledsl.program.signatures import arity_clash, unknown, value_fault
@@ -37,6 +37,18 @@ def query(
     `objects` are those that the state names besides the program's.
     """
     return checked(program, parse_query(text, origin, blanks=True), objects)
+
+
+def observation(program: Program, text: str) -> Query:
+    """A `query` that was seen to hold. A measured number stands for the test that it settles."""
+    seen = query(program, text, "--see")
+    conditions = (
+        as_reading(one, concluded_tests(program, one.atom.name))
+        if isinstance(one, Literal)
+        else one
+        for one in seen.conditions
+    )
+    return evolve(seen, conditions=tuple(conditions))
 
 
 def checked(program: Program, asked: Query, objects: Iterable[Constant] = ()) -> Query:

@@ -133,3 +133,14 @@ def test_a_rare_event_keeps_its_digits():
     figures = [beliefs[name].upper for name in ("All", "Two", "Either")]
     assert figures == pytest.approx([1e-18, 1.23456e-13, 2e-12], rel=1e-5, abs=0)
     assert "[1e-18, 1e-18]" in str(beliefs)
+
+
+def test_a_counterfactual_put_as_an_intervention_is_told_how_to_ask():
+    kb = ruledsl.parse("0.1: Cut\n0.5: Worn\ncombine Down: causes\nCut -> Down\nWorn -> Down")
+    assert [one.code for one in kb.infer("Down", "Down", set="~Worn").warnings] == [
+        "seen-after-set"
+    ]
+    assert not kb.infer("Down", "Cut", set="~Worn").warnings
+    repaired = kb.add("-repair-> ~Worn")
+    after = repaired.infer(query="Down", state=repaired.start().see("Down").do("repair"))
+    assert after["Down"].estimate == pytest.approx(0.1 / 0.55)

@@ -86,3 +86,41 @@ def test_a_policy_is_not_played_blind():
         with pytest.raises(ValueError, match=f"acts on {name}"):
             play(planned.plan(horizon=2), RuleEnv(played, max_steps=2))
     assert play(sensed.plan(horizon=2), RuleEnv(sensed, max_steps=2)) == [0]
+
+
+HEAT = """
+-run,0.5-> Worn
+-fix-> ~Worn
+Worn -0.9-> Temp > 80
+~Worn -0.1-> Temp > 80
+observable Temp
+reward 5 for run when ~Worn
+reward -9 for run when Worn[-1]
+"""
+
+
+@pytest.mark.parametrize(
+    ("seen", "worn", "action"),
+    [
+        ("Temp > 80", 0.9, "fix"),
+        ("Temp = 90", 0.9, "fix"),
+        ("Temp <= 80", 0.1, "run"),
+        ("Temp = 80", 0.1, "run"),
+    ],
+)
+def test_a_reading_of_a_threshold_may_be_the_test_or_the_number(seen, worn, action):
+    kb = ruledsl.parse(HEAT)
+    assert kb.predict("run", see=seen)["Worn"] == pytest.approx(worn)
+    assert kb.predict("run", see=seen, samples=2000)["Worn"] == pytest.approx(worn, abs=0.05)
+    agent = kb.plan(horizon=2).agent()
+    assert [agent.act(), agent.act(seen)] == ["run", action]
+
+
+def test_a_hand_dealt_before_the_first_step_gets_a_warning():
+    kb = ruledsl.parse(
+        "0.5: King\nobservable King\n-call-> done\n-fold-> done\n"
+        "reward 2 for call when King\nreward -4 for call when ~King"
+    )
+    assert [one.code for one in kb.plan().warnings] == ["unseen-at-first"]
+    policy = kb.plan(see="King")
+    assert (policy.action, policy.warnings) == ("call", ())

@@ -55,7 +55,7 @@ def first_readings(state: Distribution) -> list[Fact]:
     reads = NameUsage.of(program).reads
     links = ({name, read} for name in program.concluded for read in reads.get(name, ()))
     linked = {name for link in links if link <= program.concluded for name in link}
-    seen = (queries.query(program, text, "--see") for _, text in state.history)
+    seen = (queries.observation(program, text) for _, text in state.history)
     latest = {
         literal.atom: literal
         for query in seen

@@ -35,7 +35,7 @@ def estimate(
     """Runs that contradict an observation are rejected, so the rest are independent samples."""
     program.limits.check_steps(samples * max(1, len(events)))
     steps = [
-        queries.action(program, text) if kind == "do" else queries.query(program, text, "--see")
+        queries.action(program, text) if kind == "do" else queries.observation(program, text)
         for kind, text in events
     ]
     asked = {text: queries.query(program, text) for text in texts}
