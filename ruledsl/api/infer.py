@@ -17,8 +17,8 @@ from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom
 
 if TYPE_CHECKING:
-    from ruledsl.belief.beliefs import Beliefs
     from ruledsl.belief.joint import Joint
+    from ruledsl.belief.results.beliefs import Beliefs
     from ruledsl.dynamics.beliefs.means import StateInference
     from ruledsl.dynamics.distribution import Distribution
 

@@ -42,8 +42,8 @@ if TYPE_CHECKING:
     from ruledsl.api.policy import Policy
     from ruledsl.belief.ask.consultation import Consultation
     from ruledsl.belief.audit import Audit
-    from ruledsl.belief.beliefs import Beliefs
     from ruledsl.belief.joint import Joint
+    from ruledsl.belief.results.beliefs import Beliefs
     from ruledsl.convert.dbn import Dbn
     from ruledsl.data.partitions import Workers
     from ruledsl.dynamics.distribution import Distribution

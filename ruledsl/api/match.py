@@ -32,7 +32,7 @@ from ruledsl.syntax.tree import (
 )
 
 if TYPE_CHECKING:
-    from ruledsl.belief.beliefs import Beliefs
+    from ruledsl.belief.results.beliefs import Beliefs
     from ruledsl.dynamics.distribution import Distribution
 
 

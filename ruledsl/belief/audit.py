@@ -20,7 +20,8 @@ from attrs.converters import optional
 from ruledsl.arrays.digraph import distances
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.bayes import faults, jeffrey
+from ruledsl.belief.bayes.construction import faults
+from ruledsl.belief.bayes.exact import jeffrey
 from ruledsl.belief.ml.compiled import DIGITS
 from ruledsl.belief.tables import columns
 from ruledsl.data.j_measure import j_measure

@@ -13,9 +13,9 @@ from ruledsl.program.model import Program
 from ruledsl.syntax.tree import Atom
 
 if TYPE_CHECKING:
-    from ruledsl.belief.beliefs import Beliefs
+    from ruledsl.belief.ground.rulebook import Rulebook
     from ruledsl.belief.infer import CaseInference
-    from ruledsl.belief.rulebook import Rulebook
+    from ruledsl.belief.results.beliefs import Beliefs
 
 MANY_OBJECTS = 1000
 """With fewer, grounding everything is quick, and serves the next query too."""
@@ -34,7 +34,7 @@ class InferenceCache:
         return InferenceCache, ()
 
     def rulebook(self, program: Program) -> Rulebook:
-        from ruledsl.belief.rulebook import compile_rules
+        from ruledsl.belief.ground.rulebook import compile_rules
 
         self._rulebook = rulebook = compile_rules(program, self._rulebook)
         return rulebook

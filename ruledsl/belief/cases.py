@@ -16,7 +16,7 @@ from ruledsl.arrays.bitsets import any_of_runs
 from ruledsl.arrays.keys import distinct_rows
 from ruledsl.arrays.ragged import tiled
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.net import NOISE, DependencyGraph, Net
+from ruledsl.belief.ground.net import NOISE, DependencyGraph, Net
 from ruledsl.diagnostics import NOWHERE, Span
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import Atom

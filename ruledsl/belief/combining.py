@@ -12,10 +12,10 @@ import numpy as np
 
 from ruledsl.arrays.ragged import fold, slices, sums
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.ground.net import CAUSES, EVIDENCE, LIKELIEST, Net
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.intervals import IntervalCombination, VariableBatch
 from ruledsl.belief.ml.propagation import Propagation
-from ruledsl.belief.net import CAUSES, EVIDENCE, LIKELIEST, Net
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.syntax.tree import TOLERANCE, Combine
 

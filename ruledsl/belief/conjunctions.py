@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.belief.listing import ListedBeliefs
 from ruledsl.belief.options import InferenceOptions
+from ruledsl.belief.results.listing import ListedBeliefs
 from ruledsl.belief.solution import BY_BAYES, BY_ML, BY_SAMPLING
 from ruledsl.belief.tables.decisions import Verdicts
 from ruledsl.belief.tables.rows import Cells, TableInference

@@ -9,18 +9,18 @@ from itertools import starmap
 from attrs import evolve
 
 from ruledsl.arrays.types import Floats
-from ruledsl.belief.beliefs import Beliefs, IgnoredFacts
 from ruledsl.belief.cases import ONE_CASE, CaseTable
 from ruledsl.belief.combining import settle_combined
-from ruledsl.belief.forward_chaining import ForwardChaining, datalog_closure
-from ruledsl.belief.grounding import foldable, ground, ground_in_full
-from ruledsl.belief.listing import list_answers, list_closure
+from ruledsl.belief.ground.forward_chaining import ForwardChaining, datalog_closure
+from ruledsl.belief.ground.grounding import foldable, ground, ground_in_full
+from ruledsl.belief.ground.net import Net
+from ruledsl.belief.ground.overrides import find_overrides
+from ruledsl.belief.ground.rulebook import Rulebook, compile_rules
 from ruledsl.belief.ml.compiled import compile_net
 from ruledsl.belief.ml.updating import MlUpdating, Updated
-from ruledsl.belief.net import Net
 from ruledsl.belief.options import AUTO, DEFAULTS, ML, ML_ONLY, InferenceOptions
-from ruledsl.belief.overrides import find_overrides
-from ruledsl.belief.rulebook import Rulebook, compile_rules
+from ruledsl.belief.results.beliefs import Beliefs, IgnoredFacts
+from ruledsl.belief.results.listing import list_answers, list_closure
 from ruledsl.belief.screening import needs_network
 from ruledsl.belief.solution import BY_ML, Answers, Solution, select
 from ruledsl.belief.unknowns import unknown_conditions

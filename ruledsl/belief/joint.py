@@ -9,18 +9,18 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.types import Ids
-from ruledsl.belief.bayes import faults
-from ruledsl.belief.bayes.builder import NetworkBuilder
-from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
-from ruledsl.belief.bayes.elimination import TooWide
-from ruledsl.belief.bayes.marginal_map import Assignments, best_assignments, best_combinations
-from ruledsl.belief.bayes.parts import split
+from ruledsl.belief.bayes.construction import faults
+from ruledsl.belief.bayes.construction.builder import NetworkBuilder
+from ruledsl.belief.bayes.construction.case import UNCERTAIN, GroundCase
+from ruledsl.belief.bayes.exact.elimination import TooWide
+from ruledsl.belief.bayes.exact.marginal_map import Assignments, best_assignments, best_combinations
+from ruledsl.belief.bayes.exact.parts import split
 from ruledsl.belief.bayes.posteriors import CasePosteriors
+from ruledsl.belief.ground.propositions import natural
+from ruledsl.belief.ground.rulebook import Rulebook
 from ruledsl.belief.infer import missing_base_rates, solve
 from ruledsl.belief.ml.compiled import DIGITS
 from ruledsl.belief.options import DEFAULTS, EXACT, InferenceOptions
-from ruledsl.belief.propositions import natural
-from ruledsl.belief.rulebook import Rulebook
 from ruledsl.belief.solution import Solution, fits
 from ruledsl.data.csv_cells import csv_cell
 from ruledsl.diagnostics import Diagnostic, RuleError

@@ -11,8 +11,8 @@ from ruledsl.arrays.digraph import strong_components
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.types import Ids, Mask
 from ruledsl.belief.cases import Observations
+from ruledsl.belief.ground.net import LIKELIEST, DependencyGraph, Net
 from ruledsl.belief.ml.compiled import CompiledNet
-from ruledsl.belief.net import LIKELIEST, DependencyGraph, Net
 from ruledsl.belief.options import Method
 from ruledsl.syntax.tree import TOLERANCE
 

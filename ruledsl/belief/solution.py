@@ -10,9 +10,9 @@ from attrs import frozen
 from ruledsl.arrays.keys import expand_ranges
 from ruledsl.arrays.ragged import slices
 from ruledsl.arrays.types import Ids, Mask
+from ruledsl.belief.ground.net import CAUSES, LIKELIEST, Net
 from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.ml.updating import MlUpdating
-from ruledsl.belief.net import CAUSES, LIKELIEST, Net
 from ruledsl.belief.options import InferenceOptions, Method
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.match.constants import Constants

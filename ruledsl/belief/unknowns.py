@@ -8,7 +8,7 @@ from itertools import chain, islice
 import numpy as np
 
 from ruledsl.arrays.types import Mask
-from ruledsl.belief.net import CAUSES, Net
+from ruledsl.belief.ground.net import CAUSES, Net
 from ruledsl.diagnostics import Diagnostic, Span
 from ruledsl.program.logic import general_terms
 from ruledsl.program.measurements import variable_of_test

@@ -19,7 +19,7 @@ from attrs import frozen
 
 from ruledsl.arrays.digraph import strong_components
 from ruledsl.arrays.types import Floats
-from ruledsl.belief.bayes.network import ChanceNode, Network
+from ruledsl.belief.bayes.exact.network import ChanceNode, Network
 from ruledsl.convert.errors import fault
 from ruledsl.convert.picture import Picture, PictureEdge, PictureNode
 from ruledsl.diagnostics import Span

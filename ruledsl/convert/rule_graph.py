@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
 from ruledsl.arrays.digraph import reachable
-from ruledsl.belief.beliefs import Belief, Beliefs
+from ruledsl.belief.ground.net import Net
 from ruledsl.belief.infer import infer
-from ruledsl.belief.net import Net
 from ruledsl.belief.options import InferenceOptions
+from ruledsl.belief.results.beliefs import Belief, Beliefs
 from ruledsl.belief.solution import fits
 from ruledsl.convert.picture import Kind, Picture, PictureEdge, PictureNode
 from ruledsl.display.parts import Interval, brief, number

@@ -20,11 +20,11 @@ from ruledsl.arrays.ragged import Ragged
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.conjunctions import Bounds, conjunction_bounds
-from ruledsl.belief.grounding import ground
+from ruledsl.belief.ground.grounding import ground
+from ruledsl.belief.ground.net import CAUSES, Net
+from ruledsl.belief.ground.propositions import natural
 from ruledsl.belief.joint import JointValues, joint_values
-from ruledsl.belief.net import CAUSES, Net
 from ruledsl.belief.options import DEFAULTS, InferenceOptions
-from ruledsl.belief.propositions import natural
 from ruledsl.belief.solution import BY_BAYES, BY_SAMPLING, select
 from ruledsl.belief.tables.columns import NameUsage
 from ruledsl.data.table import UNKNOWN, Column

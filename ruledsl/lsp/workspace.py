@@ -21,7 +21,7 @@ from ruledsl.syntax.parser import Document, parse
 from ruledsl.syntax.tree import Include, Load
 
 if TYPE_CHECKING:
-    from ruledsl.belief.beliefs import Beliefs
+    from ruledsl.belief.results.beliefs import Beliefs
 
 MOST_WORK = 200_000
 

@@ -16,7 +16,7 @@ from ruledsl.repl.session import Session, Snapshot
 from ruledsl.syntax.tree import Fact, Statement
 
 if TYPE_CHECKING:
-    from ruledsl.belief.beliefs import Belief, Beliefs
+    from ruledsl.belief.results.beliefs import Belief, Beliefs
 
 MOST_MOVED = 12
 

@@ -20,7 +20,7 @@ from ruledsl.display.result import Result
 from ruledsl.syntax.tree import Fact
 
 if TYPE_CHECKING:
-    from ruledsl.belief.beliefs import Beliefs
+    from ruledsl.belief.results.beliefs import Beliefs
     from ruledsl.dynamics.distribution import Distribution
 
 UNDO_DEPTH = 200

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 import ruledsl
-from ruledsl.belief import ground_rules
+from ruledsl.belief.ground import ground_rules
 from tests.belief import programs
 
 

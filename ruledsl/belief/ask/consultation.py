@@ -19,11 +19,11 @@ from ruledsl.belief.ask.value_of_information import (
     ValueOfInformation,
     WhatIf,
 )
-from ruledsl.belief.bayes import faults
+from ruledsl.belief.bayes.construction import faults
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.lookup import NetLookup
+from ruledsl.belief.ground.propositions import Arguments
 from ruledsl.belief.infer import CaseInference
-from ruledsl.belief.propositions import Arguments
 from ruledsl.belief.solution import fits
 from ruledsl.belief.tables.columns import NameUsage
 from ruledsl.data.table import UNKNOWN

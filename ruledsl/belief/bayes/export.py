@@ -7,19 +7,19 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.belief.bayes import faults
-from ruledsl.belief.bayes.builder import NetworkBuilder
-from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
-from ruledsl.belief.bayes.cpt import Families
-from ruledsl.belief.bayes.network import ChanceNode, Network
-from ruledsl.belief.bayes.nodes import NodeArrays
-from ruledsl.belief.bayes.roles import assign_roles
-from ruledsl.belief.bayes.stated import alternatives, is_whole
-from ruledsl.belief.grounding import ground_in_full
+from ruledsl.belief.bayes.construction import faults
+from ruledsl.belief.bayes.construction.builder import NetworkBuilder
+from ruledsl.belief.bayes.construction.case import UNCERTAIN, GroundCase
+from ruledsl.belief.bayes.construction.cpt import Families
+from ruledsl.belief.bayes.construction.roles import assign_roles
+from ruledsl.belief.bayes.construction.stated import alternatives, is_whole
+from ruledsl.belief.bayes.exact.network import ChanceNode, Network
+from ruledsl.belief.bayes.exact.nodes import NodeArrays
+from ruledsl.belief.ground.grounding import ground_in_full
+from ruledsl.belief.ground.net import CAUSES, EVIDENCE, LIKELIEST, Net
+from ruledsl.belief.ground.overrides import find_overrides
+from ruledsl.belief.ground.rulebook import compile_rules
 from ruledsl.belief.ml.compiled import compile_net
-from ruledsl.belief.net import CAUSES, EVIDENCE, LIKELIEST, Net
-from ruledsl.belief.overrides import find_overrides
-from ruledsl.belief.rulebook import compile_rules
 from ruledsl.belief.unknowns import unknown_conditions
 from ruledsl.diagnostics import Diagnostic, LimitError, RuleError
 from ruledsl.program.facts import variables_of

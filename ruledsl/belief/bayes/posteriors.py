@@ -17,22 +17,23 @@ from ruledsl.arrays.graphs import connected_components, count_down, descendants,
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import Ragged, joined, sums
 from ruledsl.arrays.types import Ids, Mask
-from ruledsl.belief.bayes import faults, sampling
-from ruledsl.belief.bayes.builder import DEEP, NetworkBuilder
-from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
-from ruledsl.belief.bayes.cpt import POINT, Families
-from ruledsl.belief.bayes.credal import centre, posterior_bounds
-from ruledsl.belief.bayes.elimination import TooWide
-from ruledsl.belief.bayes.importance import OpenRowSampled
-from ruledsl.belief.bayes.marginals import MANY_LINKS, impossible_core
-from ruledsl.belief.bayes.nodes import NODE_COST
-from ruledsl.belief.bayes.parts import Parts, split
-from ruledsl.belief.bayes.roles import assign_roles
-from ruledsl.belief.bayes.stated import is_whole
+from ruledsl.belief.bayes.construction import faults
+from ruledsl.belief.bayes.construction.builder import DEEP, NetworkBuilder
+from ruledsl.belief.bayes.construction.case import UNCERTAIN, GroundCase
+from ruledsl.belief.bayes.construction.cpt import POINT, Families
+from ruledsl.belief.bayes.construction.roles import assign_roles
+from ruledsl.belief.bayes.construction.stated import is_whole
+from ruledsl.belief.bayes.exact.credal import centre, posterior_bounds
+from ruledsl.belief.bayes.exact.elimination import TooWide
+from ruledsl.belief.bayes.exact.marginals import MANY_LINKS, impossible_core
+from ruledsl.belief.bayes.exact.nodes import NODE_COST
+from ruledsl.belief.bayes.exact.parts import Parts, split
+from ruledsl.belief.bayes.sampling.estimates import sample
+from ruledsl.belief.bayes.sampling.importance import OpenRowSampled
+from ruledsl.belief.ground.net import LIKELIEST, DependencyGraph
 from ruledsl.belief.ml.monotone import propagate
 from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.ml.schedule import Schedule
-from ruledsl.belief.net import LIKELIEST, DependencyGraph
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.screening import has_uncovered_row, surely_two_valued
 from ruledsl.belief.solution import BY_BAYES, BY_ML, BY_SAMPLING, Answers
@@ -369,7 +370,7 @@ class CasePosteriors:
         try:
             if (opened := builder.open & variables).any():
                 raise OpenRowSampled(int(opened.argmax()))
-            by_part = list(sampling.sample(builder, variables, part, options.samples, options.seed))
+            by_part = list(sample(builder, variables, part, options.samples, options.seed))
         except OpenRowSampled as error:
             opened[error.variable] = True
             rows = list(builder.open_rows(faults.one_of_each_name(case, opened)))

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Ids, Mask
-from ruledsl.belief.bayes.case import GroundCase
+from ruledsl.belief.bayes.construction.case import GroundCase
 from ruledsl.belief.bayes.posteriors import CasePosteriors
 from ruledsl.belief.bayes.shared import SharedNetwork
 from ruledsl.belief.cases import ONE_CASE, Observations

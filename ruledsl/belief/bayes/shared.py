@@ -11,17 +11,17 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.bayes.builder import NetworkBuilder
-from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
-from ruledsl.belief.bayes.elimination import TooWide
-from ruledsl.belief.bayes.marginals import BucketTree, bucket_trees
-from ruledsl.belief.bayes.network import NetworkBatch
-from ruledsl.belief.bayes.parts import evidence_nodes, split
-from ruledsl.belief.bayes.roles import assign_roles
+from ruledsl.belief.bayes.construction.builder import NetworkBuilder
+from ruledsl.belief.bayes.construction.case import UNCERTAIN, GroundCase
+from ruledsl.belief.bayes.construction.roles import assign_roles
+from ruledsl.belief.bayes.exact.elimination import TooWide
+from ruledsl.belief.bayes.exact.marginals import BucketTree, bucket_trees
+from ruledsl.belief.bayes.exact.network import NetworkBatch
+from ruledsl.belief.bayes.exact.parts import evidence_nodes, split
 from ruledsl.belief.cases import Observations
+from ruledsl.belief.ground.net import CAUSES, DependencyGraph
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.propagation import Propagation
-from ruledsl.belief.net import CAUSES, DependencyGraph
 from ruledsl.belief.solution import BY_BAYES, Answers
 from ruledsl.diagnostics import RuleError
 

@@ -11,17 +11,17 @@ from attrs import evolve
 
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.types import Floats
-from ruledsl.belief.bayes import faults
-from ruledsl.belief.bayes.case import UNCERTAIN
-from ruledsl.belief.bayes.credal import centre, posterior_bounds
-from ruledsl.belief.bayes.marginals import bucket_trees
-from ruledsl.belief.bayes.network import NetworkBatch
+from ruledsl.belief.bayes.construction import faults
+from ruledsl.belief.bayes.construction.case import UNCERTAIN
+from ruledsl.belief.bayes.exact.credal import centre, posterior_bounds
+from ruledsl.belief.bayes.exact.marginals import bucket_trees
+from ruledsl.belief.bayes.exact.network import NetworkBatch
 from ruledsl.belief.bayes.posteriors import CasePosteriors
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.combining import MAX_RULES, Claim, RuleContributions
 from ruledsl.belief.explain.phrases import Ends, Premises
 from ruledsl.belief.explain.trails import active_trails
-from ruledsl.belief.net import CAUSES
+from ruledsl.belief.ground.net import CAUSES
 from ruledsl.display.parts import Reason, number
 from ruledsl.syntax.tree import TOLERANCE
 

@@ -12,9 +12,9 @@ from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.combining import RowEnds, naive_bayes, overridden, strengths
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.phrases import Ends, Premises
+from ruledsl.belief.ground.net import CAUSES, EVIDENCE, NOISE, Net
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.intervals import VariableBatch
-from ruledsl.belief.net import CAUSES, EVIDENCE, NOISE, Net
 from ruledsl.display.parts import Reason, number
 from ruledsl.syntax.tree import TOLERANCE
 

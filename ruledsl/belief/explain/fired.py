@@ -11,7 +11,7 @@ from ruledsl.arrays.ragged import Grouping
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.combining import condition_chances, doubt
 from ruledsl.belief.explain.tree import ProofTree
-from ruledsl.belief.net import CAUSES, EVIDENCE, NOISE
+from ruledsl.belief.ground.net import CAUSES, EVIDENCE, NOISE
 from ruledsl.display.parts import Reason
 from ruledsl.syntax.tree import TOLERANCE
 

@@ -11,8 +11,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ruledsl.arrays.types import Mask
+from ruledsl.belief.ground.net import NOISE
 from ruledsl.belief.ml.updating import Updated
-from ruledsl.belief.net import NOISE
 from ruledsl.belief.solution import fitting
 from ruledsl.belief.tables.decisions import satisfying
 from ruledsl.match.patterns import Pattern

@@ -11,9 +11,9 @@ import numpy as np
 from ruledsl.arrays.types import Mask
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.phrases import Premises
+from ruledsl.belief.ground.propositions import ALWAYS
 from ruledsl.belief.ml.corrections import implied
 from ruledsl.belief.ml.updating import Updated
-from ruledsl.belief.propositions import ALWAYS
 from ruledsl.display.parts import Reason, number
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import TOLERANCE, Literal

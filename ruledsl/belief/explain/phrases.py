@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ruledsl.belief.bayes.faults import SHOWN as MOST_LISTED
-from ruledsl.belief.bayes.faults import listed
-from ruledsl.belief.net import Net
+from ruledsl.belief.bayes.construction.faults import SHOWN as MOST_LISTED
+from ruledsl.belief.bayes.construction.faults import listed
+from ruledsl.belief.ground.net import Net
 from ruledsl.diagnostics import NOWHERE, Diagnostic, Span
 from ruledsl.display.parts import Interval, Reason, Role, brief
 from ruledsl.program.model import Program

@@ -8,8 +8,8 @@ from itertools import islice
 
 from attrs import evolve
 
-from ruledsl.belief.bayes import faults
-from ruledsl.belief.bayes.case import GroundCase
+from ruledsl.belief.bayes.construction import faults
+from ruledsl.belief.bayes.construction.case import GroundCase
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.fired import fired_rules

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from ruledsl.arrays.types import Floats
-from ruledsl.belief.bayes.network import NetworkBatch
+from ruledsl.belief.bayes.exact.network import NetworkBatch
 
 Trail = tuple[int, ...]
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, cast
 
 from attrs import evolve
 
-from ruledsl.belief.bayes.case import UNCERTAIN, GroundCase
+from ruledsl.belief.bayes.construction.case import UNCERTAIN, GroundCase
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.combining import Claim, RuleContributions, condition_chances
 from ruledsl.belief.explain.lookup import NearMiss, NetLookup, ProofSearch, ProofStep
 from ruledsl.belief.explain.ml import MlExplainer
 from ruledsl.belief.explain.phrases import Premises
+from ruledsl.belief.ground.net import LIKELIEST
 from ruledsl.belief.ml.updating import Updated
-from ruledsl.belief.net import LIKELIEST
 from ruledsl.belief.solution import BY_BAYES, BY_ML, BY_SAMPLING
 from ruledsl.belief.tables.decisions import satisfying
 from ruledsl.display.parts import Reason
@@ -275,7 +275,7 @@ class ProofTree:
 
         exact = not sampled and posteriors and posteriors.builder.built[variable]
         if posteriors and exact and evidence and self._posteriors_left:
-            from ruledsl.belief.bayes.elimination import TooWide
+            from ruledsl.belief.bayes.exact.elimination import TooWide
             from ruledsl.belief.explain.bayes import BayesExplainer
 
             self._posteriors_left -= 1

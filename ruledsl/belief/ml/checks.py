@@ -11,9 +11,9 @@ from ruledsl.arrays.graphs import adjacency, strong_component_labels
 from ruledsl.arrays.keys import distinct, fingerprint, marked, set_fingerprints
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import Ids, Mask
+from ruledsl.belief.ground.net import Net
 from ruledsl.belief.ml.intervals import VariableBatch
 from ruledsl.belief.ml.propagation import Propagation
-from ruledsl.belief.net import Net
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.match.relation import GrowingRelation
 from ruledsl.program.signatures import contradiction_hint

@@ -10,10 +10,10 @@ from attrs import frozen
 from ruledsl.arrays.keys import group, marked, run_starts
 from ruledsl.arrays.ragged import Ragged, sums, tiled
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.ground.net import CAUSES, Net
+from ruledsl.belief.ground.overrides import InstanceOverrides
+from ruledsl.belief.ground.propositions import ALWAYS, Thresholds
 from ruledsl.belief.ml.corrections import Corrections, corrections
-from ruledsl.belief.net import CAUSES, Net
-from ruledsl.belief.overrides import InstanceOverrides
-from ruledsl.belief.propositions import ALWAYS, Thresholds
 from ruledsl.syntax.tree import TOLERANCE
 
 DIGITS = 12

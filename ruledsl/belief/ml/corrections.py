@@ -14,9 +14,9 @@ from attrs import evolve, frozen
 from ruledsl.arrays.keys import Index, expand_ranges, group, select
 from ruledsl.arrays.ragged import Ragged, fold, joined, slices
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
-from ruledsl.belief.net import Net
-from ruledsl.belief.overrides import InstanceOverrides
-from ruledsl.belief.propositions import ALWAYS
+from ruledsl.belief.ground.net import Net
+from ruledsl.belief.ground.overrides import InstanceOverrides
+from ruledsl.belief.ground.propositions import ALWAYS
 from ruledsl.match.query import check_instances
 from ruledsl.syntax.tree import TOLERANCE, Comparison
 

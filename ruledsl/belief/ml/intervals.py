@@ -13,8 +13,8 @@ import numpy as np
 from ruledsl.arrays.keys import expand_ranges, marked, run_starts
 from ruledsl.arrays.ragged import fold
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.ground.net import NOISE
 from ruledsl.belief.ml.compiled import CompiledNet
-from ruledsl.belief.net import NOISE
 from ruledsl.syntax.tree import TOLERANCE
 
 _SURE = 1 - TOLERANCE

@@ -15,11 +15,11 @@ import numpy as np
 from ruledsl.arrays.keys import distinct, expand_ranges, marked
 from ruledsl.arrays.ragged import Ragged, joined, slices
 from ruledsl.arrays.types import Ids, Mask
+from ruledsl.belief.ground.net import NOISE, DependencyGraph
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.intervals import TermSpan, support
 from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.ml.schedule import Schedule
-from ruledsl.belief.net import NOISE, DependencyGraph
 from ruledsl.syntax.tree import TOLERANCE
 
 _SWEEPS = 8  # these cost about as much as best-first propagation, which then takes over

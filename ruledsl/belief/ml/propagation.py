@@ -15,10 +15,10 @@ from ruledsl.arrays.graphs import count_down
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import Ragged, fold, slices, tally
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.ground.net import NOISE
 from ruledsl.belief.ml.compiled import CompiledNet
 from ruledsl.belief.ml.intervals import IntervalCombination, VariableBatch, support
 from ruledsl.belief.ml.schedule import Schedule
-from ruledsl.belief.net import NOISE
 from ruledsl.syntax.tree import TOLERANCE
 
 _MANY_VALUES = 16  # of a variable; few of them are then likely to be concluded in one batch of rows

@@ -9,7 +9,7 @@ import numpy as np
 from ruledsl.arrays.graphs import strong_component_labels, topological_layers
 from ruledsl.arrays.ragged import Ragged, joined
 from ruledsl.arrays.types import EMPTY, Ids, Mask
-from ruledsl.belief.net import DependencyGraph
+from ruledsl.belief.ground.net import DependencyGraph
 
 
 class ScheduleLevel(NamedTuple):

@@ -13,6 +13,8 @@ from ruledsl.arrays.graphs import descendants
 from ruledsl.arrays.ragged import Ragged, slices
 from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.belief.cases import Observations
+from ruledsl.belief.ground.net import LIKELIEST, DependencyGraph, Net
+from ruledsl.belief.ground.propositions import OPEN
 from ruledsl.belief.ml.checks import IgnoredEvidence, contradictions, ignored_evidence
 from ruledsl.belief.ml.compiled import CompiledNet, compile_net
 from ruledsl.belief.ml.corrections import implied
@@ -20,9 +22,7 @@ from ruledsl.belief.ml.intervals import IntervalCombination, TermSpan, VariableB
 from ruledsl.belief.ml.monotone import propagate
 from ruledsl.belief.ml.propagation import Propagation
 from ruledsl.belief.ml.schedule import Schedule
-from ruledsl.belief.net import LIKELIEST, DependencyGraph, Net
 from ruledsl.belief.options import InferenceOptions
-from ruledsl.belief.propositions import OPEN
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.tree import ORDERINGS, Literal, passes

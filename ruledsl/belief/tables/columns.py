@@ -12,7 +12,7 @@ from attrs import frozen
 
 from ruledsl.arrays.digraph import reachable
 from ruledsl.arrays.types import Mask
-from ruledsl.belief.facts import FactBase
+from ruledsl.belief.ground.facts import FactBase
 from ruledsl.data.cells import UNKNOWN_VALUE, recode, renumbered, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, nearest

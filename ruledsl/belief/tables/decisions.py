@@ -10,10 +10,10 @@ from attrs import frozen
 
 from ruledsl.arrays.keys import factorise
 from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.belief.ground.propositions import natural
 from ruledsl.belief.ml.compiled import DIGITS, CompiledNet
 from ruledsl.belief.ml.intervals import estimates
 from ruledsl.belief.options import Method
-from ruledsl.belief.propositions import natural
 from ruledsl.belief.solution import BY_BAYES, BY_ML, BY_SAMPLING, Answers
 from ruledsl.data.table import Column
 from ruledsl.program.model import Signature

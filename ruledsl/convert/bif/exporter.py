@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from ruledsl.arrays.types import Floats
-from ruledsl.belief.bayes.network import ChanceNode, Network
+from ruledsl.belief.bayes.exact.network import ChanceNode, Network
 from ruledsl.convert.names import NameMangler
 from ruledsl.diagnostics import Span
 from ruledsl.limits import Limits

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from attrs import evolve
 
-from ruledsl.belief.bayes import faults
+from ruledsl.belief.bayes.construction import faults
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.explain import phrases
 from ruledsl.belief.explain.proposition import explain

@@ -17,13 +17,13 @@ import numpy as np
 from ruledsl.arrays.keys import distinct
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.belief.bayes.confidence import USUAL, wilson
-from ruledsl.belief.beliefs import Beliefs
+from ruledsl.belief.bayes.sampling.confidence import USUAL, wilson
 from ruledsl.belief.conjunctions import Bounds, weakest
+from ruledsl.belief.ground.propositions import Arguments
 from ruledsl.belief.joint import Joint
-from ruledsl.belief.listing import ListedBeliefs
 from ruledsl.belief.options import InferenceOptions
-from ruledsl.belief.propositions import Arguments
+from ruledsl.belief.results.beliefs import Beliefs
+from ruledsl.belief.results.listing import ListedBeliefs
 from ruledsl.belief.solution import BY_BAYES, BY_DEFINITION, BY_FACT, BY_SAMPLING, fits
 from ruledsl.belief.tables.columns import NameUsage
 from ruledsl.belief.tables.decisions import Verdicts

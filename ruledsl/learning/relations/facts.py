@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ruledsl.arrays.types import Mask
-from ruledsl.belief.facts import COMPOUND, FactBase
+from ruledsl.belief.ground.facts import COMPOUND, FactBase
 from ruledsl.diagnostics import Diagnostic, RuleError
 from ruledsl.match.constants import Constants
 from ruledsl.match.matcher import Matcher

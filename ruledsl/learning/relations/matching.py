@@ -15,7 +15,7 @@ from attrs import evolve, frozen
 from ruledsl.arrays.keys import distinct, fingerprint, group
 from ruledsl.arrays.ragged import joined
 from ruledsl.arrays.types import EMPTY, Ids, Mask
-from ruledsl.belief.rulebook import join_overrides
+from ruledsl.belief.ground.rulebook import join_overrides
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 from ruledsl.learning.relations.facts import StatedFacts, negatives_suffice, require_same_shape
 from ruledsl.match.constants import FALSE_ID, TRUE_ID, Constants

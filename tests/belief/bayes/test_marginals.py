@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import ruledsl
-from ruledsl.belief.bayes import marginals
-from ruledsl.belief.bayes.elimination import TooWide
-from ruledsl.belief.bayes.marginals import bucket_trees, impossible_core
-from ruledsl.belief.bayes.network import NetworkBatch
+from ruledsl.belief.bayes.exact import marginals
+from ruledsl.belief.bayes.exact.elimination import TooWide
+from ruledsl.belief.bayes.exact.marginals import bucket_trees, impossible_core
+from ruledsl.belief.bayes.exact.network import NetworkBatch
 
 LIMIT = 10**7
 

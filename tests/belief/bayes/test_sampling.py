@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ruledsl
-from ruledsl.belief.bayes import gibbs, importance, join_graph, sampling
+from ruledsl.belief.bayes.sampling import estimates, gibbs, importance, join_graph
 
 
 def diagnosis(way, diseases=14, signs=10, causes=5):
@@ -47,7 +47,7 @@ def test_observed_members_of_a_cycle_of_causes():
 def test_a_join_graph_whose_buckets_are_split(way, monkeypatch):
     monkeypatch.setattr(join_graph, "_MOST_CELLS", 128)
     monkeypatch.setattr(join_graph, "_FEWEST_CELLS", 128)
-    monkeypatch.setattr(sampling, "gibbs", lambda *_: None)
+    monkeypatch.setattr(estimates, "gibbs", lambda *_: None)
     assert_honest(diagnosis(way), 0.1)
 
 
@@ -55,20 +55,20 @@ def test_a_join_graph_whose_buckets_are_split(way, monkeypatch):
     ("way", "most_rows"), [("causes", 4), ("evidence", 4), ("likeliest", 256)], ids=str
 )
 def test_gibbs_chains_on_sums_and_on_tables(way, most_rows, monkeypatch):
-    monkeypatch.setattr(sampling, "_UPSTREAM_CELLS", 0)
+    monkeypatch.setattr(estimates, "_UPSTREAM_CELLS", 0)
     monkeypatch.setattr(gibbs, "MOST_ROWS", most_rows)
     monkeypatch.delattr(importance.ImportanceSampler, "adapt")
     assert_honest(diagnosis(way), 0.06)
 
 
 def test_chains_that_do_not_mix_are_not_used(monkeypatch):
-    monkeypatch.setattr(sampling, "_UPSTREAM_CELLS", 0)
+    monkeypatch.setattr(estimates, "_UPSTREAM_CELLS", 0)
     monkeypatch.setattr(gibbs, "_MOST_SWEEPS", 16)
     copies = (f"X{k} -0.99999-> X{k + 1}\n~X{k} -0.00001-> X{k + 1}" for k in range(3))
     assert_honest(ruledsl.parse("\n".join(["-0.01-> X0", *copies, "X3 -> S\n-0.002-> S\nS"])), 0.1)
 
 
 def test_priors_that_one_fact_ties_together_stay_tied(monkeypatch):
-    monkeypatch.setattr(sampling, "_UPSTREAM_CELLS", 0)
+    monkeypatch.setattr(estimates, "_UPSTREAM_CELLS", 0)
     text = "0.01: A & B | 0.99: ~A & ~B\nA -0.9-> S\n-0.001-> S\nS\nB -0.9-> T\n-0.1-> T"
     assert_honest(ruledsl.parse(text), 0.1)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import ruledsl
-from ruledsl.belief.bayes import builder, credal
-from ruledsl.belief.net import LIKELIEST
+from ruledsl.belief.bayes.construction import builder
+from ruledsl.belief.bayes.exact import credal
+from ruledsl.belief.ground.net import LIKELIEST
 
 CHANCES = [0, 0.05, 0.2, 0.3, 0.5, 0.5, 0.7, 0.8, 0.9, 0.95, 1]
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import ruledsl
-from ruledsl.belief.bayes import builder, credal, cycles
-from ruledsl.belief.net import CAUSES, EVIDENCE, LIKELIEST
+from ruledsl.belief.bayes.construction import builder, cycles
+from ruledsl.belief.bayes.exact import credal
+from ruledsl.belief.ground.net import CAUSES, EVIDENCE, LIKELIEST
 from ruledsl.diagnostics import RuleError
 from tests.belief.bayes import reference
 

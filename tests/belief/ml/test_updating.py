@@ -6,12 +6,12 @@ import pytest
 
 import ruledsl
 from ruledsl.arrays import graphs
-from ruledsl.belief import ground_rules
-from ruledsl.belief.grounding import ground
+from ruledsl.belief.ground import ground_rules
+from ruledsl.belief.ground.grounding import ground
+from ruledsl.belief.ground.overrides import find_overrides
 from ruledsl.belief.ml import corrections, monotone, propagation
 from ruledsl.belief.ml.compiled import compile_net
 from ruledsl.belief.options import ML_ONLY
-from ruledsl.belief.overrides import find_overrides
 from ruledsl.belief.tables.rows import TableInference
 from ruledsl.data.table import Column
 from ruledsl.program import threshold_chains

@@ -16,8 +16,8 @@ from attrs import evolve
 from ruledsl.arrays.keys import group
 from ruledsl.arrays.ragged import joined, sums
 from ruledsl.arrays.types import Floats, Ids
-from ruledsl.belief.bayes import elimination
-from ruledsl.belief.bayes.elimination import EliminationOrder, Factor, TooWide
+from ruledsl.belief.bayes.exact import elimination
+from ruledsl.belief.bayes.exact.elimination import EliminationOrder, Factor, TooWide
 from ruledsl.data.table import UNKNOWN, Column
 from ruledsl.limits import Limits
 from ruledsl.syntax.tree import Atom

@@ -15,7 +15,7 @@ from attrs import evolve
 
 from ruledsl.arrays.digraph import reachable, strong_components
 from ruledsl.arrays.types import Floats
-from ruledsl.belief.bayes.cpt import POINT
+from ruledsl.belief.bayes.construction.cpt import POINT
 from ruledsl.belief.tables.columns import NameUsage, aligned, evidence
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.diagnostics import Diagnostic, plural
