@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from attrs import evolve
@@ -16,7 +16,7 @@ from ruledsl.dynamics.symbols import PRIVATE, Relations, Symbols
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.relation import Relation, concatenate
 from ruledsl.program.facts import speaking_of
-from ruledsl.program.model import Program, Signature
+from ruledsl.program.model import Program, Signature, same_kinds
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE
 from ruledsl.syntax.tree import (
@@ -46,15 +46,6 @@ def _uncertain_names(program: Program) -> Iterator[str]:
         if len(first.literals) > 1 or first.variables or not is_certain(fact):
             yield from (literal.atom.name for literal in fact.literals)
     yield from (table.name for table in program.tables if table.probabilities is not None)
-
-
-def _same_kinds(new: Mapping[str, Signature], old: Mapping[str, Signature]) -> bool:
-    """Whether the signatures differ at most in the values met of names that may have any."""
-    return new.keys() == old.keys() and all(
-        one is (other := old[name])
-        or (one.arity, one.closed and one.values) == (other.arity, other.closed and other.values)
-        for name, one in new.items()
-    )
 
 
 class ActionModel:
@@ -88,7 +79,8 @@ class ActionModel:
             self.rules.fits(program)
             and program.strata is old.strata
             and not (program.unnamed or old.unnamed)
-            and _same_kinds(program.signatures, old.signatures)
+            and program.signatures.keys() == old.signatures.keys()
+            and same_kinds(program.signatures, old.signatures)
             and self.fluent.issuperset(_uncertain_names(program))
         )
 

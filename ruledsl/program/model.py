@@ -63,6 +63,15 @@ class Signature:
         return None
 
 
+def same_kinds(new: Mapping[str, Signature], old: Mapping[str, Signature]) -> bool:
+    """Whether the names in both have the same arities and the same closed lists of values."""
+    return all(
+        one is (other := new.get(name, one))
+        or (one.arity, one.closed and one.values) == (other.arity, other.closed and other.values)
+        for name, one in old.items()
+    )
+
+
 @frozen(eq=False, repr=False)
 class FactTable:
     """The facts of one name that a `load` line states. No cell is unknown.

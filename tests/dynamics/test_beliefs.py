@@ -173,3 +173,12 @@ def test_a_var_line_decides_specificity_whatever_else_is_asked():
     )
     for query in "G", ["G", "H"]:
         assert kb.infer(query=query, do="go")["G"][1:3] == pytest.approx((0.5, 0.5))
+
+
+def test_a_state_in_which_a_variable_has_no_value_is_read_alike_by_joint():
+    kb = ruledsl.parse(
+        "var T: hot | cold\n-go-> 0.3: T = cold | 0.3: T = hot\n"
+        "-0.1-> G\nT != hot -0.9-> G\nT != cold & T != hot -0.4-> G"
+    )
+    assert kb.infer(query="G", do="go")["G"].lower == pytest.approx(0.46)
+    assert kb.joint("G", do="go").to_json()["joint"] == [{"probability": 0.54, "state": "~G"}]

@@ -22,7 +22,7 @@ from ruledsl.match.overriding import OverrideJoin
 from ruledsl.match.patterns import GoalBuilder
 from ruledsl.match.query import Bindings, Goal, Scan, Slot
 from ruledsl.program.belief_rules import BeliefRules
-from ruledsl.program.model import Program, Signature
+from ruledsl.program.model import Program, Signature, same_kinds
 from ruledsl.program.specificity import Override, overrides
 from ruledsl.program.threshold_chains import ThresholdChain, threshold_chains
 from ruledsl.syntax.constants import FALSE, TRUE, Constant
@@ -142,18 +142,13 @@ class Rulebook:
         return constants, DomainTable(constants, self._domains)
 
     def fits(self, program: Program) -> bool:
-        """Whether a program with the same rules would compile to the same."""
+        """Whether a program that `_extends` this one's would compile to the same."""
         compiled = self.program
         return (
-            (self.ground.objects is None or self.ground.objects == few_objects(program))
-            and (program.limits, program.defined) == (compiled.limits, compiled.defined)
+            program.belief_rules is compiled.belief_rules
+            and (self.ground.objects is None or self.ground.objects == few_objects(program))
             and program.combine == compiled.combine
             and [t.name for t in program.tables] == [t.name for t in compiled.tables]
-            # A fact can turn `X = v`, with a logical variable, into a test on a yes/no variable.
-            and all(
-                program.signatures[name].closed == compiled.signatures[name].closed
-                for name in self.relational
-            )
         )
 
     def find_overrides(self) -> tuple[Ids, list[Override]]:
@@ -230,26 +225,22 @@ class Rulebook:
 
 def compile_rules(program: Program, earlier: Rulebook | None = None) -> Rulebook:
     """The program's rulebook. What still holds of an `earlier` one is not compiled again."""
-    if earlier and earlier.program.belief_rules is program.belief_rules and earlier.fits(program):
-        return earlier
-    return Rulebook(program, earlier if earlier and _extends(program, earlier.program) else None)
+    if not earlier or not _extends(program, earlier.program):
+        return Rulebook(program)
+    return earlier if earlier.fits(program) else Rulebook(program, earlier)
 
 
 def _extends(program: Program, earlier: Program) -> bool:
     """Whether the program starts with the earlier one's rules, and they mean the same."""
-    if (program.limits, program.defined) != (earlier.limits, earlier.defined):
-        return False
-    if program.belief_rules is earlier.belief_rules:
-        return True
-    rows, signatures = earlier.belief_rules.rows, program.signatures
+    rules, rows = program.belief_rules, earlier.belief_rules.rows
     return (
-        program.belief_rules.rows[: len(rows)] == rows
-        and not program.abbreviations  # a generated name may now stand for another condition
-        and all(
-            (new := signatures.get(name))
-            and (new.closed and new.values) == (old.closed and old.values)
-            for name, old in earlier.signatures.items()
+        (program.limits, program.defined) == (earlier.limits, earlier.defined)
+        # In other rules, a generated name may stand for another condition.
+        and (
+            rules is earlier.belief_rules
+            or (not program.abbreviations and rules.rows[: len(rows)] == rows)
         )
+        and same_kinds(program.signatures, earlier.signatures)
     )
 
 
