@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from ruledsl.api.learn import learn
     from ruledsl.api.loading import import_model, load, parse
     from ruledsl.data.options import ReadOptions
-    from ruledsl.diagnostics import Diagnostic, LimitError, RuleError
+    from ruledsl.diagnostics import Diagnostic, LimitError, RuleError, RuleWarning
     from ruledsl.integrations.gymnasium import RuleEnv as RuleEnv
     from ruledsl.integrations.sklearn import RuleClassifier as RuleClassifier
     from ruledsl.limits import Limits
@@ -20,6 +20,7 @@ __all__ = [
     "Limits",
     "ReadOptions",
     "RuleError",
+    "RuleWarning",
     "import_model",
     "learn",
     "load",
@@ -36,6 +37,7 @@ _MODULES = {
     "RuleClassifier": "integrations.sklearn",
     "RuleEnv": "integrations.gymnasium",
     "RuleError": "diagnostics",
+    "RuleWarning": "diagnostics",
     "import_model": "api.loading",
     "learn": "api.learn",
     "load": "api.loading",

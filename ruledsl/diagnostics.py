@@ -79,6 +79,10 @@ class Diagnostic:
         return draw(self)
 
 
+class RuleWarning(UserWarning):
+    """The category of the Python warnings that the library issues."""
+
+
 class RuleError(Exception):
     """The input has faults. Every error that ruledsl raises on purpose is one of these."""
 

@@ -1,12 +1,13 @@
-"""Checks of a call's arguments, against the data and against each other."""
+"""Checks of a call's arguments, and the errors and warnings that its caller gets."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from ruledsl.data.trace_columns import TraceColumns
-from ruledsl.diagnostics import Diagnostic, RuleError
+from ruledsl.diagnostics import Diagnostic, RuleError, RuleWarning
 
 if TYPE_CHECKING:
     from ruledsl.belief.tables.threshold import DecisionThreshold
@@ -25,6 +26,12 @@ class OptionError(RuleError):
 def refusal(message: str, hint: str = "") -> RuleError:
     """A request that cannot be met. It has no span; the REPL gives it that of the input line."""
     return RuleError(Diagnostic("command", message, hint=hint))
+
+
+def issue(diagnostics: Iterable[Diagnostic]) -> None:
+    """Issues each as a Python warning. Its text has its own place, in the rules or the data."""
+    for diagnostic in diagnostics:
+        warnings.warn(str(diagnostic), RuleWarning, stacklevel=3)
 
 
 def each(texts: Texts) -> tuple[str, ...]:

@@ -10,12 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, overload
-from warnings import warn
 
 from attrs import evolve, field, frozen
 
 from ruledsl.api import acting
-from ruledsl.api.arguments import Texts, at_least, each, trace_columns
+from ruledsl.api.arguments import Texts, at_least, each, issue, trace_columns
 from ruledsl.api.infer import case_beliefs, joint_assignments, with_notes
 from ruledsl.api.lint import LintReport, cautions, lint_program, load_config, with_overrides
 from ruledsl.belief.cache import InferenceCache
@@ -171,8 +170,7 @@ class KnowledgeBase(Result):
     def _assuming(self, facts: Texts, set: Texts = ()) -> Self:
         """The base for one call: `facts` are given, and warnings are issued."""
         base = self.given(facts).intervene(set)
-        for diagnostic in base.warnings[len(self.warnings) :]:
-            warn(str(diagnostic), stacklevel=3)
+        issue(base.warnings[len(self.warnings) :])
         return base
 
     def _after(
@@ -282,7 +280,10 @@ class KnowledgeBase(Result):
             if do or see or state:
                 raise TypeError("do, see and state are for one case, not the rows of data")
             program = self._assuming(given, set).program
-            return DecisionJob.of(program, query, options, threshold).decisions(data, workers, top)
+            job = DecisionJob.of(program, query, options, threshold)
+            decisions = job.decisions(data, workers, top)
+            issue(decisions.warnings)
+            return decisions
         if threshold is not None:
             raise TypeError("threshold decides the rows of data")
         base = self._assuming(given, set=set)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from ruledsl.api.arguments import issue
 from ruledsl.api.knowledge import KnowledgeBase, from_text
 from ruledsl.belief.options import LEARNED
 from ruledsl.data.options import DEFAULT_READING, ReadOptions
@@ -26,16 +27,19 @@ def parse(
     limits: Limits | None = None,
     reading: ReadOptions = DEFAULT_READING,
     tables: Mapping[str, TableSource] | None = None,
+    warn: bool = True,
 ) -> KnowledgeBase:
     """The knowledge base that a text holds. Files that it names are sought beside `path`.
 
     `tables` has data frames to read in place of files, by the path that a `load` line gives.
+    Its `cautions` are issued as Python warnings, unless `warn` is false.
     """
     kb = from_text(text, path, limits, RecordingDisk(reading, _sheets(tables, reading)))
     loaded = {s.path for s in kb.program.statements if isinstance(s, Load)} if tables else ()
     for name in (name for name in tables or () if name not in loaded):
         hint = did_you_mean(name, loaded, "a key of tables is the path in a load line")
         raise RuleError(Diagnostic("usage", f"no load line names {name}", hint=hint))
+    issue(kb.cautions() if warn else ())
     return kb
 
 
@@ -68,12 +72,14 @@ def load(
     limits: Limits | None = None,
     reading: ReadOptions = DEFAULT_READING,
     tables: Mapping[str, TableSource] | None = None,
+    warn: bool = True,
 ) -> KnowledgeBase:
     """The knowledge base in a `.rules` file. `reading` is for its `load` lines, and for data.
 
-    `tables` has data frames to read in place of files, by the path that a `load` line gives.
+    `tables` and `warn` are as for `parse`.
     """
-    return parse(read_text(path), os.fspath(path), limits=limits, reading=reading, tables=tables)
+    text, name = read_text(path), os.fspath(path)
+    return parse(text, name, limits=limits, reading=reading, tables=tables, warn=warn)
 
 
 def import_model(
@@ -86,7 +92,7 @@ def import_model(
     from ruledsl.api.formats import imported_text
 
     text, warnings = imported_text(path, *more, limits=limits or Limits(), problem=problem)
-    return parse(text, "<imported>", limits=limits).with_warnings(warnings)
+    return parse(text, "<imported>", limits=limits, warn=False).with_warnings(warnings)
 
 
 def from_statements(
@@ -99,4 +105,4 @@ def from_statements(
     """Learned or imported statements, read back from their text so that they have lines."""
     from ruledsl.syntax.formatter import show_file
 
-    return parse(show_file(lines), path, limits=limits).with_warnings(warnings)
+    return parse(show_file(lines), path, limits=limits, warn=False).with_warnings(warnings)

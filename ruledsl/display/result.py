@@ -38,8 +38,11 @@ class Result:
 
     def _repr_html_(self) -> str:
         from ruledsl.display import html
+        from ruledsl.display.parts import Styled
 
-        return html.draw(self.parts())
+        # A notebook has no other place for what the command line shows on standard error.
+        notes = (Styled(str(one), "warning") for one in getattr(self, "warnings", ()))
+        return html.draw([*notes, *self.parts()])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))

@@ -26,6 +26,7 @@ from ruledsl.data.cells import in_order, number_column, recode, renumbered
 from ruledsl.data.cleaning import clean_table
 from ruledsl.data.dataset import Dataset, value_counts
 from ruledsl.data.table import Column, Table
+from ruledsl.diagnostics import RuleWarning
 from ruledsl.files.header import Header
 from ruledsl.files.sheet import Sheet
 from ruledsl.files.tables import read_sheet
@@ -163,7 +164,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         table, respellings = read_for_program(program, self._sheet(X, reset=False))
         answers, notes = infer_rows(program, table, [self.target_], self.knowledge_base_.cache)
         for note in (*respellings, *notes):
-            warnings.warn(note.message, stacklevel=3)
+            warnings.warn(note.message, RuleWarning, stacklevel=3)
         return answers[self.target_]
 
     def _labels(self) -> list[Constant]:

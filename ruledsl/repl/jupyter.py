@@ -26,10 +26,11 @@ def load_ipython_extension(shell: Any) -> None:
 
 class _CellConsole(Script):
     def show(self, result: Result) -> None:
-        self.warn(getattr(result, "warnings", ()))
         untyped: Any = display  # IPython has no annotations
         if str(result):
-            untyped(result)
+            untyped(result)  # which shows its warnings too
+        else:
+            self.warn(getattr(result, "warnings", ()))
 
     def ask(self, question: str, choices: Sequence[str]) -> str:
         return input(f"{question} ")

@@ -327,7 +327,7 @@ def knowledge_base(command: Callable[..., Any]) -> Callable[..., Any]:
         from ruledsl.syntax.parser import collector_paused
 
         with collector_paused():
-            base = load(kb, limits=limits, reading=reading)
+            base = load(kb, limits=limits, reading=reading, warn=False)
             gc.freeze()  # the rules live until exit, so later collections can skip them
         spare_inputs(options.get("output"), base.named_files)
         warn(base.cautions([*options.get("given", ()), *options.get("set", ())]))
