@@ -113,6 +113,23 @@ def million():
     compare("1,000,000 rows, whole command", ours.seconds, "pyfim eclat", theirs.seconds, 5, note)
 
 
+def baskets(name, items, skew, planted=0):
+    """100,000 baskets of 8 draws, with Zipf's exponent `skew`, and sets of 4 planted in 300."""
+    random, path = np.random.default_rng(0), Path(FOLDER.name, "baskets.txt")
+    shares = 1 / np.arange(1, items + 1) ** skew
+    rows = random.choice(items, (100_000, 8), p=shares / shares.sum()).tolist()
+    for first in range(100, 100 + 4 * planted, 4):
+        for row in random.choice(len(rows), 300):
+            rows[row] += (first + (random.random(4) < 0.8).nonzero()[0]).tolist()
+    path.write_text("".join(",".join(f"item{item}" for item in row) + "\n" for row in rows))
+    ours = run(RULEDSL, "learn", path, "--baskets", "--top", 20, "--keep-redundant")
+    floor = float(re.findall(r"# J=(\S+)", ours.stdout)[-1]) - 1e-6
+    theirs = run(PEER_PYTHON, PEERS / "induce.py", "baskets", path, 20, 3, floor)
+    check(ours.stdout, theirs)
+    note = f"(CPU; {ours.peak_mb:.0f} MB against {theirs.peak_mb:.0f} MB)"
+    compare(f"baskets, {name}", ours.cpu_seconds, "pyfim fpgrowth", theirs.cpu_seconds, 2, note)
+
+
 def bounded(name, columns, true):
     cells = np.random.default_rng(0).random((200, columns)) < true
     path = saved(pd.DataFrame(cells).add_prefix("c"), "bounded.csv")
@@ -144,6 +161,9 @@ if __name__ == "__main__":
             "mushroom": partial(warm, "mushroom", DATA / "tables" / "mushroom.csv"),
             "adult": lambda: warm("categorical adult", categorical_adult()),
             "million": million,
+            "baskets": partial(baskets, "500 items", 500, 0),
+            "baskets-zipf": partial(baskets, "500 skewed items", 500, 1),
+            "baskets-planted": partial(baskets, "20,000 skewed items, planted", 20_000, 1, 5),
             "dense": partial(bounded, "200 rows, 60 mostly true columns", 60, 0.9),
             "wide": partial(bounded, "200 rows, 5,000 columns", 5000, 0.5),
             "twenty-million": twenty_million,

@@ -1,14 +1,17 @@
 """The exact best rules by J-measure, from pyfim.
 
     induce.py fpgrowth|eclat FILE.csv TOP MAX_CONDITIONS REPEATS
+    induce.py baskets FILE.txt TOP MAX_CONDITIONS K-TH_J
 
 The job is that of `ruledsl learn --top TOP --categorical --keep-unknown --keep-redundant`.
 Prints JSON: each rule's J, and the seconds from category codes to those, at best and at first.
+For baskets it is told the K-th best J, which spares it the search for its thresholds.
 """
 
 import json
 import sys
 import time
+from types import SimpleNamespace
 
 import fim
 import numpy as np
@@ -145,7 +148,21 @@ def pyfim_bits(job):
 PEERS = {"fpgrowth": by_threshold(pyfim), "eclat": by_threshold(pyfim_bits)}
 
 
+def baskets(path, top, depth, floor):
+    names = {}
+    with open(path) as file:
+        rows = [list({names.setdefault(i, len(names)) for i in s[:-1].split(",")}) for s in file]
+    count = np.bincount([item for row in rows for item in row])
+    job = SimpleNamespace(n=len(rows), count=count, heads=np.arange(len(count)), depth=depth)
+    job.items = np.fromiter(rows, object)
+    found = pyfim(job)(floor, *safe_limits(job, floor))
+    print(json.dumps({"j": (-np.sort(-found)[:top]).tolist()}))
+
+
 def main():
+    if sys.argv[1] == "baskets":
+        baskets(sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), float(sys.argv[5]))
+        return
     peer, path, top, depth, repeats = *sys.argv[1:3], *map(int, sys.argv[3:])
     table = pd.read_csv(path, dtype="category", na_filter=False)
     codes = np.column_stack([table[name].cat.codes for name in table])

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import csv
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -34,21 +36,24 @@ def read_baskets(source: Any, options: ReadOptions) -> Baskets:
         hint = "for a table with one item a row, name its columns with --order and --item"
         hint += "\nfor one with a yes/no column for each item, leave out --baskets"
         raise fault("not-baskets", "baskets are a text file or a list of lists", path, hint=hint)
-    rows = _lines(path, configured(options, path).codec) if is_file else source
-    names: dict[str, int] = {}
-    baskets = [
-        [names.setdefault(name, len(names)) for cell in row if (name := cell_text(cell).strip())]
-        for row in rows
-    ]
-    sizes = [len(basket) for basket in baskets if basket]
-    items = np.array([item for basket in baskets for item in basket], np.int64)
+    rows = _lines(path, configured(options, path).codec) if is_file else map(_texts, source)
+    codes, cells, ends = defaultdict[str, int](count().__next__), list[int](), [0]
+    for row in rows:
+        cells += map(codes.__getitem__, row)
+        ends.append(len(cells))
+    names = {"": -1}
+    items = np.array([names.setdefault(c.strip(), len(names) - 1) for c in codes], np.int64)[cells]
+    baskets = Ragged(np.array(ends), items).filtered(items >= 0)
+    sizes = baskets.sizes[baskets.sizes > 0]
     notes = []
-    if set(sizes) == {2}:
+    if len(sizes) and (sizes == 2).all():
         hint = "if a line is an order and an item, name their columns with --order and --item"
         notes.append(
             Diagnostic("pairs", "every basket has two items", Span.at(path), hint, "warning")
         )
-    return _incidence(np.repeat(np.arange(len(sizes)), sizes), items, list(names), path, notes)
+    return _incidence(
+        np.repeat(np.arange(len(sizes)), sizes), baskets.items, list(names)[1:], path, notes
+    )
 
 
 def read_pairs(source: Any, order: str, item: str, options: ReadOptions) -> Baskets:
@@ -70,14 +75,16 @@ def _is_basket(row: object) -> bool:
     return isinstance(row, list | tuple | set | frozenset) or getattr(row, "ndim", None) == 1
 
 
+def _texts(row: Iterable[object]) -> Iterable[str]:
+    return map(cell_text, row)
+
+
 def _lines(path: str, encoding: str) -> Iterator[Iterable[str]]:
     """Items are parted by the file's commonest separator, or by spaces if it has none."""
     with opened(path, encoding) as file:
         lines = list(decoded(file, "utf-8-sig"))
-    for number, line in enumerate(lines, 1):
-        if not is_text(line):
-            raise undecodable(path, number, encoding)
-    text = "".join(lines)
+    if not is_text(text := "".join(lines)):
+        raise undecodable(path, list(map(is_text, lines)).index(False) + 1, encoding)
     separator = max(SEPARATORS, key=text.count)
     reader = csv.reader(
         lines, delimiter=separator if separator in text else " ", skipinitialspace=True, strict=True
