@@ -94,6 +94,18 @@ def test_an_exclusive_or_with_thresholds_between_the_quantiles():
     assert learn(table(cells)).score(table(fresh)).accuracy > 0.99
 
 
+def test_four_noise_columns_beside_a_real_clue_get_under_one_rule_a_table():
+    spurious = 0
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        table = {"clue": random.random(1000) < 0.5, "flag": random.random(1000) < 0.5}
+        table |= {name: random.normal(size=1000) for name in "abc"}
+        table["y"] = random.random(1000) < 0.2 + 0.4 * table["clue"]
+        rules = ruledsl.learn(table, target="y", combine="evidence").program.belief_rules
+        spurious += sum(any(c.atom.name != "clue" for c in rule.conditions) for rule in rules)
+    assert spurious < 20
+
+
 def test_noise_gives_no_rules():
     randoms = map(np.random.default_rng, range(20))
     tables = (
@@ -143,8 +155,9 @@ def test_with_nothing_known_it_gives_the_table_s_rates(classes):
 
 
 @pytest.mark.parametrize("column", ["age", "home"])
-def test_unknown_columns_count_as_average(column):
-    table, _ = planted(5000, shift=1)
+@pytest.mark.parametrize("seed", range(3))
+def test_unknown_columns_count_as_average(column, seed):
+    table, _ = planted(5000, seed, shift=1)
     estimates = learn(table).infer(data=table[[column]], query="y = b")["y=b"]
     assert np.mean(estimates) == pytest.approx(np.mean(table.y == "b"), abs=0.05)
 

@@ -19,11 +19,11 @@ import numpy as np
 from ruledsl.arrays.bitsets import Bits, popcount
 from ruledsl.arrays.types import Floats, Mask
 from ruledsl.learning.tables.columns import ColumnProfile
-from ruledsl.learning.tables.conditions import Body
+from ruledsl.learning.tables.conditions import Body, overrides
 from ruledsl.learning.tables.scorecards.ensemble import Clue, Ensemble
 from ruledsl.learning.tables.training import TrainingSet
 
-_LEAST_OFFSET = 0.2  # in log-odds: what a rule must take out of the intercept, or else add itself
+_LEAST_WEIGHT = 0.1  # in log-odds; values that add less may as well be a column's reference
 _GROWTH = 0.2  # the most rules that are added, as a share of those selected
 _INTERACTION_COST = 0.2  # in rules; where interactions overlap, a constant cannot move exactly
 _BALANCE = 1000  # the precision with which the columns' mean log-odds are made alike
@@ -56,22 +56,25 @@ class Centring:
 
     def centred(self, room: float) -> CentredEnsemble | None:
         """With up to `room` more rules, or None if that is too few or no column will do."""
-        options = sorted(self._options(), key=lambda option: -option[0])
-        best = {label: clues for _, label, clues in reversed(options)}
+        options = sorted(self._options(), key=lambda option: option[:2])
+        best = {label: clues for *_, label, clues in reversed(options)}
         added = [clue for clues in best.values() for clue in clues]
         if len(best) < len(self._labels) or len(added) > room:
             return None
         room = min(room, _GROWTH * self.selected.size + len(self._labels))
-        for offset, label, clues in options:
-            if clues is not best[label] and offset > _LEAST_OFFSET and len(added + clues) <= room:
+        for crossings, _, label, clues in options:
+            if clues is not best[label] and not crossings and len(added + clues) <= room:
                 added += clues
         centred = self._refitted(reduce(Ensemble.with_clue, added, self.selected))
         while (place := self._average_rule(centred)) is not None:
             centred = self._refitted(centred.ensemble.without(place))
         return centred
 
-    def _options(self) -> Iterator[tuple[float, int, list[Clue]]]:
-        """The rules that would complete each column for each class, and their offset per rule."""
+    def _options(self) -> Iterator[tuple[int, float, int, list[Clue]]]:
+        """The rules that would complete each column for each class.
+
+        They come after their sort keys: how often they cross other classes, and minus their offset.
+        """
         ensemble = self.selected
         means = ensemble.increments @ self.weights * self._shares(self._covered(ensemble))
         offsets, costs = defaultdict[object, float](float), defaultdict[object, float](float)
@@ -83,7 +86,15 @@ class Centring:
             for label in self._labels:
                 if (bodies := self._missing(ensemble, label, column)) is not None:
                     offset = abs(offsets[label, column]) / (len(bodies) + costs[column] + 1e-9)
-                    yield offset, label, [Clue(body, label) for body in bodies]
+                    clues = [Clue(body, label) for body in bodies]
+                    yield self._crossings(clues, label, column), -offset, label, clues
+
+    def _crossings(self, added: list[Clue], label: int, column: int) -> int:
+        """How often a completed column's main effects override another class's, or the reverse."""
+        clues = self.selected.clues
+        mains = added + [clues[place] for place in _main_effects(self.selected, label, column)]
+        others = [clue.body for clue in clues if clue.body and clue.label != label]
+        return sum(overrides(a, b) or overrides(b, a) for a, _ in mains for b in others)
 
     def _average_rule(self, centred: CentredEnsemble) -> int | None:
         """A rule that adds so little that its values may be its column's reference instead."""
@@ -94,7 +105,7 @@ class Centring:
             if len(complete := self._complete_columns(ensemble, label)) > 1
             for places in complete
             for place in places
-            if abs(weights[place]) < _LEAST_OFFSET / 2 and not ensemble.overriding[place].any()
+            if abs(weights[place]) < _LEAST_WEIGHT and not ensemble.overriding[place].any()
         ]
         return min(spare, key=lambda place: abs(weights[place]), default=None)
 

@@ -18,6 +18,8 @@ from ruledsl.learning.tables.training import TrainingSet
 
 NEGLIGIBLE = 0.05
 """In nats."""
+_LEAST_PRICE = 2
+"""In nats. A weight fitted to noise saves that much about one time in twenty."""
 _MAJORITY_PRICE = 0.3
 """Of a condition and its negation, the rarer is written, so that the base rate is a usual row's."""
 
@@ -29,7 +31,10 @@ class FittedEnsemble(NamedTuple):
 
 
 class PenalisedLoss:
-    """A rule's price is a share of its description length: one for main effects, and one else."""
+    """A rule's price is a share of its description length: one for main effects, and one else.
+
+    Even a main effect pays the full share for the thresholds and values that its column offered.
+    """
 
     def __init__(self, training: TrainingSet, main_effect_share: float, share: float) -> None:
         self.training, self._shares = training, (main_effect_share, share)
@@ -41,9 +46,11 @@ class PenalisedLoss:
         """The nats that a rule must save."""
         if body not in self._prices:
             share = self._shares[len(body) > 1 or any(item.members for item in body)]
-            bits = self.training.cost_scale * self.training.model_cost(body)
+            bits = self.training.model_cost(body)
+            choice = self._shares[1] * (bits - self.training.column_cost(len(body)))
+            nats = max(max(share * bits, choice) * math.log(2), _LEAST_PRICE * bool(body))
             majority = bool(body) and 2 * popcount(self.covered(body)) > self.training.size
-            self._prices[body] = share * bits * math.log(2) + _MAJORITY_PRICE * bool(majority)
+            self._prices[body] = self.training.cost_scale * nats + _MAJORITY_PRICE * bool(majority)
         return self._prices[body]
 
     def covered(self, body: Body) -> Bits:
