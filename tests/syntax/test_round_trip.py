@@ -64,6 +64,13 @@ def test_other_spellings_give_the_same_tree(written, canonical):
     assert only(written) == only(canonical)
 
 
+@pytest.mark.parametrize("word", ["count", "the", "exists"])
+@pytest.mark.parametrize("body", ["(W)", "(W) + 1", "(W) != a & B(W)", '"W"(W)', '"W" & B(W)'])
+def test_a_logical_variable_may_be_spelt_like_a_keyword(word, body):
+    statement = only(f"define A(W) := {body}".replace("W", word))
+    assert only(show(statement)) == statement
+
+
 @settings(max_examples=400)
 @given(statements)
 def test_printed_trees_parse_back(statement):

@@ -348,8 +348,9 @@ class Definition(Statement):
                 self.kind, self.variables, self.conditions, quoting, DEFINITION_KEYWORDS
             )
         elif self.kind == "value":
-            text = _unreserved(expression_text(self.expression, quoting), DEFINITION_KEYWORDS)
-            body = [f"({text})" if isinstance(self.expression, Reading | Var | str) else text]
+            text = expression_text(self.expression, quoting)
+            alone = isinstance(self.expression, Reading | Var | str)
+            body = [f"({text})" if alone else _unreserved(text, DEFINITION_KEYWORDS, quoting)]
         else:
             quoting, names = _scoped(quoting, self.variables), (v.name for v in self.variables)
             total = f"{self.kind} {' '.join(names)}. {expression_text(self.expression, quoting)}"
@@ -507,14 +508,18 @@ def _conjunction(
     if bare_arrow and conditions and isinstance(last := as_written(conditions[-1]), Comparison):
         texts[-1] = comparison_text(last, quoting, bare_arrow)
     if texts and reserved:
-        texts[0] = _unreserved(texts[0], reserved)
+        texts[0] = _unreserved(texts[0], reserved, quoting)
     return [*texts[:1], *(f"& {text}" for text in texts[1:])]
 
 
-def _unreserved(text: str, reserved: Container[str]) -> str:
-    """The text, with its first word in quotes if that would be a keyword."""
+def _unreserved(text: str, reserved: Container[str], quoting: Quoting) -> str:
+    """The text, with a first word that would be a keyword in quotes, or a variable in brackets."""
     word = text.partition(" ")[0].partition("(")[0].partition("[")[0]
-    return printer.quote(word) + text.removeprefix(word) if word in reserved else text
+    if word not in reserved:
+        return text
+    rest = text.removeprefix(word)
+    is_variable = word in quoting.scope and rest.startswith(" ")
+    return (f"({word})" if is_variable else printer.quote(word)) + rest
 
 
 def _with_blanks(atom: Atom) -> str:
