@@ -76,7 +76,7 @@ def large():
         for shape in SHAPES:
             path = write(folder, shape, 100_000)
             parsing = harness.run(sys.executable, "-c", _PARSE, path, repeats=1).cpu_seconds
-            linting = harness.run(RULEDSL, "lint", path, repeats=1).cpu_seconds
+            linting = harness.run(RULEDSL, "lint", path, repeats=1, ok=(0, 1)).cpu_seconds
             figures = (
                 f"{linting:.2f} s, parsing {parsing:.2f} s: {linting / parsing:.2f}x (at most 2x)"
             )
