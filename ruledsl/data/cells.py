@@ -163,13 +163,13 @@ def _constants(cells: Sequence[Constant]) -> tuple[list[Constant], Codes]:
 
 def _words(texts: list[str]) -> tuple[list[Constant], Codes] | None:
     """A fast path of `_constants`, for texts that are plain words. It is None if they repeat."""
-    order = sorted(range(len(texts)), key=texts.__getitem__)
-    values: list[Constant] = list(map(texts.__getitem__, order))
-    if any(map(eq, values, values[1:])):
+    order = np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int32)
+    boxed = np.array(texts, object)[order]
+    if (boxed[1:] == boxed[:-1]).any():
         return None
     places = np.empty(len(texts), np.int32)
-    places[order] = np.arange(len(texts))
-    return values, places
+    places[order] = np.arange(len(texts), dtype=np.int32)
+    return boxed.tolist(), places
 
 
 def number_column(name: str, numbers: NDArray[np.float64], codes: Codes) -> Column:

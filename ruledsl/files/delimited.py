@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 from attrs import frozen
 
+from ruledsl.arrays.keys import distinct, fingerprint
 from ruledsl.data.column_types import LONG_FRACTION
 from ruledsl.data.csv_cells import unescaped
 from ruledsl.files.header import (
@@ -29,7 +30,7 @@ from ruledsl.files.header import (
     trimmed,
 )
 from ruledsl.files.opening import JSON_START, decoded, fault, is_text, opened, undecodable
-from ruledsl.files.sheet import Sheet, SheetColumn, to_numpy
+from ruledsl.files.sheet import Sheet, SheetColumn, to_arrow, to_numpy
 
 SEPARATORS = "\t;,|"
 """In order of preference, if several fit: the first is the least likely to be part of a cell."""
@@ -192,14 +193,20 @@ def _read_with_arrow(data: bytes, layout: Layout) -> list[SheetColumn] | None:
         )
     except pa.ArrowInvalid:
         return None
-    return [_sheet_column(c, n in layout.measurements) for n, c in enumerate(table.columns)]
+    return [
+        _sheet_column(column, bool(layout.header.names[n]), n in layout.measurements)
+        for n, column in enumerate(table.columns)
+    ]
 
 
-def _sheet_column(column: pa.ChunkedArray, measurements: bool) -> SheetColumn:
+def _sheet_column(column: pa.ChunkedArray, named: bool, measurements: bool) -> SheetColumn:
     if not pa.types.is_dictionary(column.type):
-        # Hashing measurements that hardly repeat saves nothing, as they are sorted as floats later.
-        if measurements and len(column[:_REPEAT_SAMPLE].unique()) > 0.99 * _REPEAT_SAMPLE:
-            return SheetColumn(column.combine_chunks(), np.arange(len(column), dtype=np.int32))
+        # Hashing ids, or measurements that hardly repeat, saves nothing: they are sorted later.
+        if named and len(column):  # without a name, it holds row labels only if none repeats
+            rows = distinct(fingerprint(np.arange(_REPEAT_SAMPLE)) % len(column))
+            share = len(column.take(to_arrow(rows)).unique()) / len(rows)
+            if share >= (0.99 if measurements else 1):
+                return SheetColumn(column.combine_chunks(), np.arange(len(column), dtype=np.int32))
         column = column.dictionary_encode()
     array = column.combine_chunks()
     return SheetColumn(array.dictionary, to_numpy(array.indices))

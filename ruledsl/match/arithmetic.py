@@ -183,10 +183,10 @@ class Evaluator:
 
 def _rounding(sizes: Floats) -> Floats:
     """The error in storing each as a float, which is none for an integer."""
-    errors: Floats = abs(sizes)
-    errors *= sizes != np.rint(sizes)
-    errors *= _ROUNDING
-    return errors
+    errors: Floats = np.rint(sizes)
+    np.multiply(errors != sizes, _ROUNDING, out=errors)
+    errors *= sizes
+    return np.abs(errors, out=errors)
 
 
 def _shortest(sizes: Floats, errors: Floats) -> Floats:

@@ -54,3 +54,12 @@ def test_a_large_file_of_distinct_fractions_is_read_as_a_small_one_is(write, mon
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 1 << 16)
     assert len(read_sheet(path).cells[1].texts) == len(floats)
     assert cells(read_table(path)) == floats
+
+
+def test_a_large_file_of_nearly_distinct_ids_is_read_as_a_small_one_is(write, monkeypatch):
+    ids = [*(f"p{n}" for n in range(40_000)), "p7", None]
+    path = write("t.csv", "k,x\n" + "".join(f"a,{x or ''}\n" for x in ids))
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1 << 16)
+    assert len(read_sheet(path).cells[1].texts) == len(ids)
+    table = read_table(path)
+    assert cells(table) == ids and len(table.columns[1].values) == 40_000
