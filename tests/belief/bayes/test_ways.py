@@ -309,3 +309,18 @@ def test_levels_that_are_added_at_once_give_what_each_alone_does(given, special,
     together = [belief[1:3] for belief in kb.infer(given)]
     monkeypatch.setattr(builder.NetworkBuilder, "add_deep", lambda *_: False)
     assert np.allclose(together, [belief[1:3] for belief in kb.add("object o").infer(given)])
+
+
+@pytest.mark.parametrize("seed", [3, 27, 34, 137, 171])
+def test_the_local_search_ignores_the_order_of_lines(seed):
+    rng, lines = random.Random(seed), ["-0.3-> V0", "-0.6-> V1"]
+    for head in range(2, 9):
+        for _ in range(rng.randint(1, 3)):
+            parents = rng.sample(range(head), rng.randint(1, 2))
+            body = " & ".join(rng.choice(["", "~"]) + f"V{parent}" for parent in parents)
+            lines.append(f"{body} -{rng.choice([0.1, 0.2, 0.7, 0.9])}-> V{head}")
+    lines += ["combine Z: causes", "V8 -0.8-> Z", "V7 -0.5-> Z", "V6 -0.4-> Z", "-0.1-> Z"]
+    lines += ["Z"] * (seed % 2)
+    first, second = (ruledsl.parse("\n".join(order)).infer() for order in (lines, lines[::-1]))
+    for belief in first:
+        assert second[belief.proposition][1:3] == pytest.approx(belief[1:3])

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ruledsl.arrays.digraph import reachable
-from ruledsl.arrays.keys import distinct_rows, expand_ranges
+from ruledsl.arrays.keys import distinct_rows, expand_ranges, fingerprint
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.belief.bayes.exact import elimination
 from ruledsl.belief.bayes.exact.elimination import TooWide
@@ -25,7 +25,8 @@ from ruledsl.data.table import UNKNOWN
 
 MOST_WAYS = 1024
 _ROUNDS, _BOLD_ROUNDS = 40, 4
-_STARTS, _CHEAP = 6, 1_000_000  # the search starts this often, while the cells of all are so few
+_STARTS, _CHEAP = 16, 1_000_000  # the search starts this often, while the cells of all are so few
+_TIE = 1e-10  # slopes or gains whose relative difference is less differ only by rounding
 _SMOOTHING = 1e-8  # keeps every entry above 0, so that marginals give the gradient
 
 
@@ -229,7 +230,8 @@ def _vertices(widths: Floats, slack: float) -> Floats:
 class LocalSearch:
     """Coordinate ascent on each end of each posterior, a table at a time (Dinkelbach's method).
 
-    At first all the tables move together, which is quicker but may overshoot.
+    At first all the tables move together, which is quicker but may overshoot. Neither the starts
+    nor the moves depend on how the nodes are numbered, which follows the order of the rules.
     """
 
     def __init__(
@@ -269,15 +271,34 @@ class LocalSearch:
                     members[owners[lost]], self.tree.marginals(batch.take(lost).filled(near))
                 )
 
+    def _starts(
+        self, batch: NetworkBatch, middle: Mapping[int, Floats], start: Ids
+    ) -> dict[int, Floats]:
+        """The middle for start 0, and otherwise pseudo-random corners.
+
+        An entry's random number is a hash of its probability in the network, not of its place.
+        """
+        skewed = {}  # off the middle, where many entries are equally likely
+        for node, table in middle.items():
+            first = extreme(batch.tables[node], batch.widths[node], np.zeros(table.shape))
+            skewed[node] = table + (first - table) / np.pi
+        tree = self.gradient_tree
+        factors = tree.factors(batch.filled(skewed))[0]
+        joints, tables = elimination.marginals(tree.order, factors, tree.scopes)[1], {}
+        for node, table in middle.items():
+            digits = (1e5 * np.log(np.nan_to_num(joints[self.scope[node]]).clip(1e-300))).round()
+            keys = np.broadcast_arrays(digits, np.arange(table.shape[-2])[:, None], start)
+            hashes = fingerprint(*(key.astype(np.int64).ravel() for key in keys))
+            slope = hashes.astype(float).reshape(table.shape)
+            corner = extreme(batch.tables[node], batch.widths[node], slope)
+            tables[node] = np.where(start > 0, corner, table)
+        return tables
+
     def _climb(
         self, batch: NetworkBatch, middle: Mapping[int, Floats], goals: Ids
     ) -> dict[int, Floats]:
         """Each member's filling at a local optimum. Its first start is the middle, then corners."""
-        rng, start, tables = np.random.default_rng(0), goals % self.starts, {}
-        for node, table in middle.items():
-            slope = rng.random((*table.shape[:-1], self.starts))[..., start]
-            corner = extreme(batch.tables[node], batch.widths[node], slope)
-            tables[node] = np.where(start > 0, corner, table)
+        tables = self._starts(batch, middle, goals % self.starts)
         moving = np.arange(batch.count)
         for number in range(_ROUNDS):
             now = {node: _smoothed(tables[node], middle[node], moving) for node in tables}
@@ -287,7 +308,8 @@ class LocalSearch:
             gains = np.array([rise.reshape(-1, len(moving)).sum(axis=0) for rise in rises])
             going = (gains > 1e-7).any(axis=0) | (number == 0)
             # A table that gains nothing moves too, so that its unreached rows are ready.
-            chosen = (number < _BOLD_ROUNDS) | (gains == gains.max(axis=0)) | (gains <= 1e-7)
+            best = gains >= (1 - _TIE) * gains.max(axis=0)
+            chosen = (number < _BOLD_ROUNDS) | best | (gains <= 1e-7)
             for (node, table), changed in zip(better.items(), chosen & going, strict=True):
                 tables[node][..., moving[changed]] = table[..., changed]
             if not len(moving := moving[going]):
@@ -308,8 +330,14 @@ class LocalSearch:
         part, given = elimination.marginals(self.gradient_tree.order, factors + claims, scopes)
         with np.errstate(invalid="ignore"):
             scale = signs / np.nan_to_num(-np.expm1(part - total)).clip(1e-6)
-        changes = {node: given[scope] - overall[scope] for node, scope in self.scope.items()}
-        return {n: scale * changes[n] / np.where(t > 0, t, np.inf) for n, t in tables.items()}
+        slopes = {}
+        for node, scope in self.scope.items():
+            factor = scale / np.where(tables[node] > 0, tables[node], np.inf)
+            slope = factor * (given[scope] - overall[scope])
+            size = (abs(factor) * (given[scope] + overall[scope])).max(axis=-2, keepdims=True)
+            steepest = slope.max(axis=-2, keepdims=True)
+            slopes[node] = np.where(steepest - slope <= _TIE * size, steepest, slope)
+        return slopes
 
 
 def _smoothed(table: Floats, middle: Floats, members: Ids) -> Floats:
