@@ -24,7 +24,7 @@ def assert_honest(kb, widest):
     exact, beliefs = kb.infer(method="exact"), kb.infer(method="sample")
     truth = np.array([belief.lower for belief in exact])
     lower, upper = np.array([belief[1:3] for belief in beliefs]).T
-    assert not beliefs.warnings
+    assert beliefs.warnings == exact.warnings
     assert (upper - lower).max() < widest
     assert np.count_nonzero((truth < lower - 1e-9) | (truth > upper + 1e-9)) <= 1
     assert np.maximum(lower - truth, truth - upper).max() < 0.01
@@ -72,3 +72,10 @@ def test_priors_that_one_fact_ties_together_stay_tied(monkeypatch):
     monkeypatch.setattr(estimates, "_UPSTREAM_CELLS", 0)
     text = "0.01: A & B | 0.99: ~A & ~B\nA -0.9-> S\n-0.001-> S\nS\nB -0.9-> T\n-0.1-> T"
     assert_honest(ruledsl.parse(text), 0.1)
+
+
+@pytest.mark.parametrize("facts", ["0.8: B", "0.8: B\n0.3: C", "0.8: B\n0.8: C\nD", "0.6: B & C"])
+def test_uncertain_evidence_that_few_forward_samples_meet(facts):
+    rules = "combine B: causes\ncombine C: causes\n-0.001-> A\nA -0.01-> B\n-0.001-> C\n"
+    rules += "A -0.9-> C\nC -0.5-> D\n~C -0.1-> D\n"
+    assert_honest(ruledsl.parse(rules + facts), 0.06)

@@ -1,7 +1,8 @@
 """Monte Carlo estimates of posteriors: which sampler draws what leads to the evidence.
 
 Importance sampling comes first, from a join graph if the tables can be built. If its weights are
-uneven, Gibbs sampling takes over. If that does not mix, more weighted worlds are drawn.
+uneven, the join graph is fitted to the uncertain evidence, and then Gibbs sampling takes over. If
+that does not mix, more weighted worlds are drawn.
 """
 
 from __future__ import annotations
@@ -44,7 +45,8 @@ def _estimates(
     case, evidence = builder.case, variables & builder.observed
     roles = Roles(builder.code, builder.observed, builder.kept, builder.needs_cause)
 
-    if not evidence.any():
+    fitted = variables & builder.fitted
+    if not (evidence | fitted).any():
         return ImportanceSampler(builder, variables, part, seed, None).estimates(samples)
     graph = roles.graph(case)
     ancestors = builder.with_their_facts(graph.ancestors(evidence) & variables)
@@ -53,6 +55,14 @@ def _estimates(
     count = samples or min(sampler.affordable, USUAL)
     if estimates := sampler.if_healthy(count):
         return estimates
+    if fitted.any():
+        behind = builder.with_their_facts(graph.ancestors(evidence | fitted) & variables)
+        if proposal := _join_graph(NetworkBuilder(case, roles, folding=False), behind, True):
+            guided = ImportanceSampler(builder, variables, part, seed, proposal)
+            if estimates := guided.if_healthy(samples or min(guided.affordable, USUAL)):
+                return estimates
+    if not evidence.any():
+        return sampler.estimates(samples)
     count = max(min(count, FEWEST), int(HEALTHY * count))
     if not graph.cyclic[ancestors].any() and (chains := _chains(builder, ancestors, count, seed)):
         return ImportanceSampler(builder, variables, part, seed, chains).estimates(count)
@@ -60,10 +70,10 @@ def _estimates(
     return sampler.estimates(samples)
 
 
-def _join_graph(builder: NetworkBuilder, variables: Mask) -> Upstream | None:
-    """None if the tables are too many, open or interpolated."""
+def _join_graph(builder: NetworkBuilder, variables: Mask, fitting: bool = False) -> Upstream | None:
+    """None if the tables are too many, open or interpolated. `fitting` heeds uncertain evidence."""
     builder.nodes.limit = _UPSTREAM_CELLS
-    if NODE_COST * variables.sum() > _UPSTREAM_CELLS:
+    if not 0 < NODE_COST * variables.sum() <= _UPSTREAM_CELLS:
         return None
     builder.add(variables)
     if (builder.too_wide | builder.open).any() or not builder.built.any():
@@ -76,6 +86,9 @@ def _join_graph(builder: NetworkBuilder, variables: Mask) -> Upstream | None:
     owners[labels[builder.node[built]]] = built
     owners[labels[observed]] = builder.evidence_variables(observed)
     graph = JoinGraph(arrays)
+    if fitting:
+        findings = (arrays.finding >= 0).nonzero()[0].tolist()
+        graph.fit({node: arrays.lower[arrays.finding.item(node)] for node in findings})
 
     def draw(worlds: slice, rng: np.random.Generator) -> tuple[Ids, Floats]:
         codes, logs = graph.draw(worlds.stop - worlds.start, rng)

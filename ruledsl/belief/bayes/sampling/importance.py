@@ -398,6 +398,6 @@ def _fitted(weights: Floats, findings: list[tuple[Mask, Floats]]) -> Floats:
         )
         return np.log(fitted.sum(keepdims=True)), shares[:, None] / fitted.sum()
 
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         logs, holds = jeffrey.reweigh(weigh, np.concatenate([s for _, s in findings])[:, None])
     return reweighted(logs)[0] * holds

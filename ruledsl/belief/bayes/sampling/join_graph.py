@@ -28,6 +28,7 @@ _ALL_CELLS = 1 << 23  # divided by the number of nodes, the cells of the largest
 _FEWEST_CELLS, _MOST_CELLS = 1 << 8, 1 << 18
 _NO_LIMIT, _LEAST = 1 << 9999, np.finfo(float).min
 _ROUNDS = 4
+_FITTING_ROUNDS, _MOST_FITTING_STEPS = 4, 32
 
 
 @define(eq=False)
@@ -58,6 +59,19 @@ class JoinGraph:
         self._upward()
         for _ in range(_ROUNDS * any(len(bucket) > 1 for bucket in self.buckets)):
             self._downward()
+            self._upward()
+
+    def fit(self, targets: Mapping[int, Floats]) -> None:
+        """Iterative proportional fitting: moves these nodes' marginals towards their targets.
+
+        The factors that it adds stay in the weights, where Jeffrey's rule cancels them.
+        """
+        parts = {bucket[0].scope[0]: bucket[0] for bucket in self.buckets}
+        for node in ([*targets] * _FITTING_ROUNDS)[:_MOST_FITTING_STEPS]:
+            self._downward()
+            part, table = parts[node], self.factors[node][1]
+            reached = _marginal(part.logs + part.down + part.beside, part.scope, (node,)).ravel()
+            table += (logarithms(targets[node]) - np.where(np.isinf(reached), 0, reached))[:, None]
             self._upward()
 
     def _upward(self) -> None:
