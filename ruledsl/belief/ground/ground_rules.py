@@ -54,6 +54,20 @@ def _only_objects(rules: BeliefRules, program: Program) -> bool:
     )
 
 
+def _names_open_values(rules: BeliefRules, program: Program) -> bool:
+    """Whether a rule with logical variables mentions a concluded name that has no `var` line.
+
+    Such a variable has the values that its instances mention, so only matched instances may count.
+    """
+    opened = {name for name in program.concluded if not program.signatures[name].closed}
+    return bool(opened) and any(
+        isinstance(one, Literal) and one.atom.name in opened
+        for row in rules.rows
+        if row.variables
+        for one in (*row.conditions, *row.conclusions)
+    )
+
+
 class _Rows(NamedTuple):
     """Each row's rule and its number of conditions; and the literals, by their numbers."""
 
@@ -75,6 +89,7 @@ class GroundRuleTable:
         """`prefix` is the table of the first rules alone. Its rows are not listed again."""
         self._rules = rules = program.belief_rules
         many = sum(len(row.conclusions) for row in rules.rows if row.variables) >= MANY_RULES
+        many = many and not _names_open_values(rules, program)
         added = BeliefRules(rules.rows[len(prefix._rules.rows) :]) if prefix else rules
         unchecked = added if prefix and prefix.objects is not None else rules
         self.objects: tuple[Constant, ...] | None = (
