@@ -239,3 +239,16 @@ def test_a_missing_link_is_no_missing_base_rate_among_many_rules(others):
     assert not kb.infer("Risk(b)").warnings
     unsupplied = kb.add("forall x. Old(x) -0.3-> Risk(x)").infer("Risk(b)").warnings
     assert "Old" in unsupplied[0].message
+
+
+@pytest.mark.parametrize("rule", ["P(x) & Age != 2 -0.9-> B", "P(x) -0.75-> Age = 2"])
+def test_many_rules_give_a_variable_without_a_var_line_no_more_values(rule):
+    text = f"object a\n-0.5-> Age = 7\nforall x. {rule}\n"
+    idle = "".join(f"forall x. P(x) -0.5-> Q{k}(x)\n" for k in range(200))
+    few, many = (list(ruledsl.parse(lines).infer(query="Age")) for lines in (text, text + idle))
+    assert many == few
+
+
+def test_an_unnamed_value_after_steps_is_the_mean_over_the_states():
+    kb = ruledsl.parse("-go,0.5-> P\nP -0.5-> M = m2\nQ -0.9-> M = m2\nQ")
+    assert kb.infer(do="go")["M = m1"][1:3] == (0, 0.1)

@@ -140,6 +140,8 @@ class Beliefs(Result):
     """Whether a network was solved. If not, an exact belief is a rule's own, and gets no note."""
     _order: Ids | None = None
     """If the beliefs are ranked, their order, as places among the rows of all the sections."""
+    _unnamed: Mapping[Atom, float] | None = None
+    """For a solver with no net, the upper end of each variable's unnamed values."""
 
     @property
     def net(self) -> Net:
@@ -230,20 +232,22 @@ class Beliefs(Result):
             raise RuleError(Diagnostic("usage", "this is not one proposition", literal.span, hint))
         yes_no = program.signatures[literal.atom.name].yes_no
         opposite = literal.op == "!=" or (yes_no and literal.value == FALSE)
-        listed = self._inference.beliefs([literal.atom], self._options)._listed
+        asked = self._inference.beliefs([literal.atom], self._options)
+        listed, unnamed = asked._listed, (asked._unnamed or {}).get(literal.atom)
         equality = literal.negated() if opposite else literal
-        belief = listed.get(program.show(equality)) or self._unlisted(equality, [*listed.values()])
+        belief = listed.get(program.show(equality)) or self._unlisted(equality, [*asked], unnamed)
         lower, upper, estimate = belief.lower, belief.upper, belief.estimate
         if opposite:
             lower, upper, estimate = (round(1 - p, DIGITS) for p in (upper, lower, estimate))
         return Belief(program.show(literal), lower, upper, *belief[3:6], estimate)
 
-    def _unlisted(self, equality: Literal, others: Sequence[Belief]) -> Belief:
-        """The belief in a value that nothing declares or concludes."""
+    def _unlisted(self, equality: Literal, others: Sequence[Belief], upper: float | None) -> Belief:
+        """The belief in a value that nothing declares or concludes. `upper` may be known."""
         like = others[0] if others else Belief("", 0, 1)
-        if self._networked or ORIGINS.index(like.method) in (BY_BAYES, BY_DEFINITION):
+        exact = ORIGINS.index(like.method) in (BY_BAYES, BY_DEFINITION)
+        if upper is None and (self._networked or exact):
             upper = max(0.0, 1 - sum(other.lower for other in others))
-        else:
+        elif upper is None:
             upper = 1 - cast(NetSolver, self._inference).updated.lower_of(evolve(equality, op="!="))
         estimate = min(upper, max(0.0, 1 - sum(other.estimate for other in others)))
         estimate = estimate if others else upper / 2

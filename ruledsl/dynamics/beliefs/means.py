@@ -102,7 +102,14 @@ class StateInference:
         rows.sort(key=lambda row: reading_order(row[0].atom))
         by_name = groupby(rows, lambda row: row[0].atom.name)
         sections = [_section(name, list(means), constants) for name, means in by_name]
-        return Beliefs(self, options, sections, constants, warnings=warnings, networked=True)
+        unnamed = {
+            atom: mean.upper.item(0, mean.values.index(None))
+            for atom, mean in means.items()
+            if None in mean.values
+        }
+        return Beliefs(
+            self, options, sections, constants, warnings=warnings, networked=True, unnamed=unnamed
+        )
 
     def _of_state(self, sensed: SensedStates, patterns: Sequence[Atom]) -> Iterator[Row]:
         """The marginals of the state's variables, and of defined ones."""
