@@ -114,21 +114,21 @@ async def _edit_times(path):
         types.DidOpenTextDocumentParams(types.TextDocumentItem(uri, "ruledsl", 0, text))
     )
     await client.wait_for_notification(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
-    line = text.split("\n")[5000]
-    edits = [(f"{line}\n{line}\n", 1), (f"{line} &\n", 1), (f"{line}\n", 0)] * 5
-    lines = 1
-    for version, (new, expected) in enumerate(edits, 1):
-        where = types.Range(types.Position(5000, 0), types.Position(5000 + lines, 0))
-        start, lines = time.perf_counter(), new.count("\n")
+    lines = text.split("\n")
+    line = lines[5000]
+    edits = [(f"{line}\n{line}", 1), (f"{line} &", 1), (line, 0)] * 5
+    for version, (new, added) in enumerate(edits, 1):
+        lines[5000] = new
+        whole = types.TextDocumentContentChangeWholeDocument("\n".join(lines))
+        start = time.perf_counter()
         client.text_document_did_change(
             types.DidChangeTextDocumentParams(
-                types.VersionedTextDocumentIdentifier(version, uri),
-                [types.TextDocumentContentChangePartial(where, new)],
+                types.VersionedTextDocumentIdentifier(version, uri), [whole]
             )
         )
         await client.wait_for_notification(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
         times.append(time.perf_counter() - start)
-        if len(client.diagnostics[uri]) != expected:
+        if sum(one.range.start.line in (5000, 5001) for one in client.diagnostics[uri]) != added:
             sys.exit(f"{path.name}: wrong diagnostics after an edit: {client.diagnostics[uri]}")
     await client.shutdown_session()
     await client.stop()
