@@ -5,11 +5,16 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+
+from ruledsl import RuleWarning
+
+warnings.filterwarnings("ignore", category=RuleWarning)  # random rules draw many
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "benchmarks" / "data"

@@ -78,7 +78,7 @@ def rows():
         files = saved(folder / "net.rules", text), "--data", saved(folder / "rows.csv", net.table())
         own = run(RULEDSL, "infer", *files, *(f"--query={name}" for name in net.outputs))
     # CLIPS knows no overriding or conflicts, so the rows are checked against single cases.
-    kb = ruledsl.parse(text, warn=False)
+    kb = ruledsl.parse(text)
     for row, scored in zip(net.rows[:20], csv.DictReader(own.stdout.splitlines()), strict=False):
         beliefs = kb.infer(atom if true else f"~{atom}" for atom, true in row.items())
         for name in (name for name in net.outputs if scored[f"{name}.decision"]):
@@ -148,7 +148,7 @@ def ranking():
 
 
 def again():
-    kb = ruledsl.parse(workloads.layered(10_000, 10, 1).for_ruledsl(facts=True), warn=False)
+    kb = ruledsl.parse(workloads.layered(10_000, 10, 1).for_ruledsl(facts=True))
     kb.infer()
     seconds, _ = best_of(lambda: str(kb.given("0.6: n0_1").infer()))
     report("a new fact on 10,000 rules", f"{1000 * seconds:.0f} ms (target 100 ms)", seconds < 0.1)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-from itertools import islice
+from functools import cache, lru_cache, partial
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,8 @@ _REGROUNDED_BATCH = 16  # episodes in a batch, if each step is grounded afresh
 _BUFFER = 2**28  # the most atoms times steps that a batch may hold before it is written
 _BLOCK = 512  # steps of a lone episode between writes
 
-Step = tuple[int, Any, str, Any, dict[str, Any]]
+OptionalKeys = tuple[tuple[str, Any], ...]
+Step = tuple[int, Any, str, Any, OptionalKeys]
 """The episode, the state, the action, the next state, and the optional keys of its line."""
 
 
@@ -68,16 +69,20 @@ class Simulation(Result):
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for episode, state, action, following, optional in self._run(str, _listed):
             line = {"episode": episode, "state": [*state], "action": action, "next": [*following]}
-            yield line | optional
+            yield line | {key: [*value] if key == "objects" else value for key, value in optional}
 
     def lines(self) -> Iterator[str]:
         """The trace as JSON Lines."""
         quoted = partial(json.dumps, ensure_ascii=False)
+
+        @lru_cache(1024)  # most steps have one of a few rewards and endings
+        def more(optional: OptionalKeys) -> str:
+            return "".join(f', "{key}": {quoted(value)}' for key, value in optional)
+
         for episode, state, action, following, optional in self._run(quoted, _joined):
-            more = f", {quoted(optional)[1:-1]}" if optional else ""
             yield (
                 f'{{"episode": {episode}, "state": [{state}], "action": {action},'
-                f' "next": [{following}]{more}}}\n'
+                f' "next": [{following}]{more(optional)}}}\n'
             )
 
     def parts(self) -> Iterator[Part]:
@@ -249,8 +254,10 @@ class _TraceWriter:
             texts, objects = self._states[place], self._objects[place]
             self._objects[place] = None
             state = gather(sorted(texts.values()))
-            for step, (action, count) in enumerate(
-                zip(taken.tolist(), counts[place].tolist(), strict=True)
+            keys = (zip(repeat(key), column[place]) for key, column in extras.items())
+            scored = zip(*keys, strict=True) if extras else repeat((), steps)
+            for action, count, optional in zip(
+                taken.tolist(), counts[place].tolist(), scored, strict=True
             ):
                 following = state
                 if count:
@@ -260,8 +267,7 @@ class _TraceWriter:
                         else:
                             del texts[number]
                     following = gather(sorted(texts.values()))
-                optional: dict[str, Any] = {"objects": objects} if objects else {}
-                for key, column in extras.items():
-                    optional[key] = column[place][step]
+                if objects:
+                    optional = ("objects", tuple(objects)), *optional
                 yield self._first + place, state, self._action(action), following, optional
                 state, objects = following, None
