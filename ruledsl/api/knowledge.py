@@ -388,7 +388,7 @@ class KnowledgeBase(Result):
         is an observation.
         """
         from ruledsl.belief.ask.consultation import consult
-        from ruledsl.belief.ask.situation import OneCase
+        from ruledsl.belief.ask.memory import OneCase
         from ruledsl.belief.ask.value_of_information import Goal
 
         options = InferenceOptions.of(method, independent, seed, samples)
@@ -399,7 +399,7 @@ class KnowledgeBase(Result):
         wanted = Goal(literal, options, threshold)
         if not state:
             return consult(OneCase(program, self.cache), wanted, patterns)
-        from ruledsl.dynamics.beliefs.situation import AfterSteps
+        from ruledsl.dynamics.beliefs.memory import AfterSteps
 
         return consult(AfterSteps(state), wanted, patterns)
 

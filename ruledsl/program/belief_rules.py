@@ -23,7 +23,7 @@ def distinct_nodes(nodes: Sequence[T]) -> list[T]:
     return list(dict(zip(map(id, nodes), nodes, strict=True)).values())
 
 
-class Bodies(NamedTuple):
+class EncodedBodies(NamedTuple):
     """The distinct conditions in order, and for each row the indices of those that it has."""
 
     tests: list[Condition]
@@ -87,9 +87,9 @@ class BeliefRules(Sequence[BeliefRule]):
         return distinct_nodes([one for row in self.rows for one in row.conditions])
 
     @cached_property
-    def encoded(self) -> Bodies:
+    def encoded(self) -> EncodedBodies:
         numbers: dict[Hashable, int] = {}
-        encoded = Bodies([], [])
+        encoded = EncodedBodies([], [])
         for row in self.rows:
             body = []
             for one in row.conditions:

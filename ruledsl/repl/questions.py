@@ -80,12 +80,12 @@ def ask(session: Session, goal: str, **options: Any) -> None:
         console.show,
     )
     if facts := consultation.facts:
-        before, situation = session.state, consultation.situation
+        before, memory = session.state, consultation.memory
         if before.world:
-            from ruledsl.dynamics.beliefs.situation import AfterSteps
+            from ruledsl.dynamics.beliefs.memory import AfterSteps
 
-            assert isinstance(situation, AfterSteps)
-            before, facts = evolve(before, world=situation.state), tuple(situation.facts)
+            assert isinstance(memory, AfterSteps)
+            before, facts = evolve(before, world=memory.state), tuple(memory.facts)
         entries = parse_entries("".join(f"{fact}\n" for fact in facts), "<answers>")
         session.state = before.edited(session.kb.add_entries(entries), facts)
         session.note("The answers stay as facts; :undo forgets them.")

@@ -9,9 +9,9 @@ from typing import NamedTuple, cast
 from attrs import evolve, frozen
 
 from ruledsl.arrays.types import Ids
+from ruledsl.belief.ask.memory import WorkingMemory
 from ruledsl.belief.ask.questions import Question, question
 from ruledsl.belief.ask.relevance import Relevance, RuleLink
-from ruledsl.belief.ask.situation import Situation
 from ruledsl.belief.ask.value_of_information import (
     MIN_BITS,
     Goal,
@@ -79,7 +79,7 @@ class _Agenda(NamedTuple):
 class Consultation:
     """An immutable dialogue: each answer returns a new one."""
 
-    situation: Situation
+    memory: WorkingMemory
     goal: Goal
     only: tuple[Atom, ...]
     """The patterns that a variable must fit to be asked about, if there are any."""
@@ -92,7 +92,7 @@ class Consultation:
 
     @property
     def program(self) -> Program:
-        return self.situation.program
+        return self.memory.program
 
     @cached_property
     def question(self) -> Question | None:
@@ -110,9 +110,9 @@ class Consultation:
         fact = asked.read(reply)
         if fact is None:
             return evolve(self, skipped=self.skipped | {asked.atom})
-        situation = self.situation.answered(fact)
-        situation.check(self.goal.literal.atom, self.goal.options)
-        return evolve(self, situation=situation, facts=(*self.facts, fact))
+        memory = self.memory.answered(fact)
+        memory.check(self.goal.literal.atom, self.goal.options)
+        return evolve(self, memory=memory, facts=(*self.facts, fact))
 
     def why(self) -> Explanation:
         """What each answer to the question would do, and by which rules."""
@@ -149,7 +149,7 @@ class Consultation:
         shown = (
             now.claims[decided] if decided >= 0 and goal.literal.value == BLANK else goal.literal
         )
-        explanation = self.situation.explain(shown, goal.options)
+        explanation = self.memory.explain(shown, goal.options)
         if decided < 0:
             return Conclusion(None, 0.0, 1.0, tuple(self._notes()), explanation)
         lower, upper = float(now.lower[0, decided]), float(now.upper[0, decided])
@@ -167,14 +167,14 @@ class Consultation:
     @cached_property
     def _lookup(self) -> NetLookup:
         program, independent = self.program, self.goal.options.independent
-        rulebook = self.situation.cache.rulebook(program)
+        rulebook = self.memory.cache.rulebook(program)
         return NetLookup(CaseInference(program, independent, rulebook, fold=False).updated)
 
     @cached_property
     def _agenda(self) -> _Agenda:
         """Asks about effects only where Bayes' rule would use the answers."""
         program, goal, uses = self.program, self.goal, NameUsage.of(self.program)
-        effects, companions = goal.options.method.uses_bayes, self.situation.companions
+        effects, companions = goal.options.method.uses_bayes, self.memory.companions
         relevance = Relevance(self._lookup, goal.literal.atom, self.listed, effects, companions)
         passed = (
             self.skipped if self.only or program.observable else self.skipped | relevance.advice
@@ -183,7 +183,7 @@ class Consultation:
         atoms = [atom for atom in unknown if atom not in passed and self._askable(atom)]
         asked = [self._still_open(question(program, atom, uses)) for atom in atoms[:MAX_QUESTIONS]]
         questions = [one for one in asked if len(one.values) > 1 and not one.calculated]
-        what_if = WhatIf(self.situation, goal, {one.atom: one.values for one in questions})
+        what_if = WhatIf(self.memory, goal, {one.atom: one.values for one in questions})
         return _Agenda(
             relevance,
             questions,
@@ -194,7 +194,7 @@ class Consultation:
 
     def _still_open(self, asked: Question) -> Question:
         """The question without the answers that the state or certain rules have ruled out."""
-        if (values := self.situation.values(asked.atom)) is not None:
+        if (values := self.memory.values(asked.atom)) is not None:
             return evolve(asked, values=values, calculated=False)
         against = (Literal(asked.atom, "!=", value) for value in asked.values)
         uppers = (1 - self._lookup.updated.lower_of(literal) for literal in against)
@@ -257,9 +257,9 @@ class Consultation:
         )
 
 
-def consult(situation: Situation, goal: Goal, only: Iterable[Atom]) -> Consultation:
+def consult(memory: WorkingMemory, goal: Goal, only: Iterable[Atom]) -> Consultation:
     """Starts a consultation. Raises RuleError if no rule concludes the goal, or facts conflict."""
-    program = situation.program
+    program = memory.program
     atom, signature = goal.literal.atom, program.signatures[goal.literal.atom.name]
     if atom.name not in program.concluded:
         message = f"no belief rule concludes {program.show(atom)}"
@@ -274,5 +274,5 @@ def consult(situation: Situation, goal: Goal, only: Iterable[Atom]) -> Consultat
         raise RuleError(Diagnostic("usage", message, hint="name a value, as in Risk = high"))
     stated = {literal.atom.name for fact in program.facts for literal in fact.literals}
     listed = frozenset({*stated, *(table.name for table in program.tables), *program.defined})
-    situation.check(atom, goal.options)
-    return Consultation(situation, goal, tuple(only), listed)
+    memory.check(atom, goal.options)
+    return Consultation(memory, goal, tuple(only), listed)

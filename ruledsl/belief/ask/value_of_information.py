@@ -18,7 +18,7 @@ from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import expand_ranges
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.belief.ask.situation import Situation, rough
+from ruledsl.belief.ask.memory import WorkingMemory, rough
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.tables.decisions import Verdicts, decide, satisfying
 from ruledsl.data.table import UNKNOWN, Column
@@ -100,14 +100,14 @@ class Forecast(NamedTuple):
 class WhatIf:
     """Evaluates scenarios: rows with one code a variable, its answer's number or UNKNOWN."""
 
-    situation: Situation
+    memory: WorkingMemory
     goal: Goal
     domains: Mapping[Atom, Sequence[Constant]]
     """The variables that may be asked about, each with its possible answers."""
 
     @property
     def program(self) -> Program:
-        return self.situation.program
+        return self.memory.program
 
     def blank(self, rows: int) -> Ids:
         return np.full((rows, len(self.domains)), UNKNOWN, np.int32)
@@ -135,7 +135,7 @@ class WhatIf:
     def _verdicts(
         self, evidence: Mapping[Atom, Column], count: int, atoms: Sequence[Atom]
     ) -> dict[Atom, Verdicts]:
-        return self.situation.verdicts(atoms, self.goal.options, evidence, count)
+        return self.memory.verdicts(atoms, self.goal.options, evidence, count)
 
     def forecasts(self) -> list[Forecast]:
         """One for each variable.
@@ -170,7 +170,7 @@ class WhatIf:
     def roughly(self) -> WhatIf:
         """The same, but it turns to sampling far sooner, and draws fewer samples."""
         goal = evolve(self.goal, options=rough(self.goal.options))
-        return WhatIf(self.situation.roughly(), goal, self.domains)
+        return WhatIf(self.memory.roughly(), goal, self.domains)
 
 
 def _reversed(values: Sequence[Constant], verdicts: Verdicts, weights: Floats) -> Forecast:
@@ -306,7 +306,7 @@ class ValueOfInformation:
         concluded = any(atom.name in program.concluded for atom in domains) or concluded_tests(
             program
         )
-        cases = self.what_if.situation.cases([self.what_if.goal.literal.atom, *domains])
+        cases = self.what_if.memory.cases([self.what_if.goal.literal.atom, *domains])
         most = MAX_CASES / cases if cases > 1 else math.inf
         if concluded and self.what_if.goal.options.method.uses_bayes:
             most = min(most, SMALL_NET_SCENARIOS * (SMALL_NET / max(self._size, SMALL_NET)) ** 4)

@@ -44,7 +44,7 @@ from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.parser import collector_paused
 from ruledsl.syntax.tree import TOLERANCE, Atom, Literal, Var
 
-Bodies = tuple[Ids, Ids]
+BodyArrays = tuple[Ids, Ids]
 """How many conditions each instance has, and their propositions end to end."""
 
 
@@ -288,7 +288,7 @@ def _binds_values(block: InstanceBlock) -> bool:
     return any(isinstance(literal.value, Var) for literal in literals)
 
 
-def _table_conditions(rulebook: Rulebook, propositions: Ids, failed: Mask) -> Bodies:
+def _table_conditions(rulebook: Rulebook, propositions: Ids, failed: Mask) -> BodyArrays:
     """The ground rules' conditions. A `failed` rule also gets NEVER."""
     sizes = rulebook.ground.sizes
     first = group([np.arange(len(sizes)).repeat(sizes), propositions])[0]
@@ -297,7 +297,7 @@ def _table_conditions(rulebook: Rulebook, propositions: Ids, failed: Mask) -> Bo
     return _disabled((sizes.astype(np.int32), once), failed)
 
 
-def _disabled(bodies: Bodies, instances: Mask) -> Bodies:
+def _disabled(bodies: BodyArrays, instances: Mask) -> BodyArrays:
     """The conditions, with NEVER added to those of these instances."""
     sizes, items = bodies
     return sizes + instances, np.insert(items, sizes.cumsum()[instances], NEVER)
@@ -305,7 +305,7 @@ def _disabled(bodies: Bodies, instances: Mask) -> Bodies:
 
 def _block_conditions(
     block: InstanceBlock, indicators: Indicators, tests: list[LiteralColumns]
-) -> Bodies:
+) -> BodyArrays:
     names = [literal.atom.name for literal in block.literals]
     columns = [indicators.propositions(test) for test in tests]
     for earlier, later in combinations(range(len(tests)), 2):
@@ -317,7 +317,7 @@ def _block_conditions(
 
 def _block_propositions(
     block: InstanceBlock, literals: list[LiteralColumns], indicators: Indicators, program: Program
-) -> tuple[Ids, Bodies]:
+) -> tuple[Ids, BodyArrays]:
     """A block's conclusions and conditions.
 
     If a conclusion names a value that its variable cannot have, `=` is an error and `!=` is void.

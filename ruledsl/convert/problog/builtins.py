@@ -38,7 +38,7 @@ IDENTITIES = {"=": "=", "==": "=", "\\=": "!=", "\\==": "!="}
 OUTPUT = {"nl", "write", "writeln", "writenl", "debugprint"}
 
 
-class Relation(NamedTuple):
+class BuiltinRelation(NamedTuple):
     modes: tuple[tuple[int, ...], ...]
     """Each set of arguments that is enough to find the others."""
     solve: Callable[..., Iterable[tuple[Constant, ...]]]
@@ -75,15 +75,15 @@ def _precedes(left: Any, right: Any) -> list[tuple[Constant, Constant]]:
     return [(left, right)] * (first < second)
 
 
-def _of_type(kind: Any) -> Relation:
-    return Relation(((0,),), lambda value: [(value,)] * isinstance(value, kind))
+def _of_type(kind: Any) -> BuiltinRelation:
+    return BuiltinRelation(((0,),), lambda value: [(value,)] * isinstance(value, kind))
 
 
-RELATIONS: dict[tuple[object, int], Relation] = {
-    ("between", 3): Relation(((0, 1),), _between),
-    ("plus", 3): Relation(((0, 1), (0, 2), (1, 2)), _plus),
-    ("succ", 2): Relation(((0,), (1,)), _successor),
-    ("@<", 2): Relation(((0, 1),), _precedes),
+RELATIONS: dict[tuple[object, int], BuiltinRelation] = {
+    ("between", 3): BuiltinRelation(((0, 1),), _between),
+    ("plus", 3): BuiltinRelation(((0, 1), (0, 2), (1, 2)), _plus),
+    ("succ", 2): BuiltinRelation(((0,), (1,)), _successor),
+    ("@<", 2): BuiltinRelation(((0, 1),), _precedes),
     ("atom", 1): _of_type(str),
     ("atomic", 1): _of_type(Constant),
     ("number", 1): _of_type(int | float),

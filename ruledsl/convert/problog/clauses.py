@@ -21,7 +21,7 @@ from ruledsl.convert.problog.builtins import (
     RELATIONS,
     TESTS,
     UNARY,
-    Relation,
+    BuiltinRelation,
 )
 from ruledsl.convert.problog.modes import declarative
 from ruledsl.convert.problog.terms import LIST, NOT, PrologClause, PrologTerm
@@ -192,7 +192,7 @@ class ProblogProgram:
         return [*(self.queries or heads), *self.evidence]
 
     @cached_property
-    def relations(self) -> dict[str, Relation]:
+    def relations(self) -> dict[str, BuiltinRelation]:
         """The built-in relations that the clauses call, by their names here."""
         called = ((name, key) for key, name in self.names.items() if name not in self.defined)
         return {name: RELATIONS[key] for name, key in called if key in RELATIONS}

@@ -1,3 +1,3 @@
-"""Beliefs after steps: their `means` over the states, an `explanation` of one, and the `situation`
+"""Beliefs after steps: their `means` over the states, an `explanation` of one, and the `memory`
 that a consultation starts from.
 """

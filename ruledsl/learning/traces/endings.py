@@ -27,14 +27,14 @@ from ruledsl.learning.traces.settings import MAX_RULES
 from ruledsl.syntax.tree import Atom, Literal
 
 
-class Endings(NamedTuple):
+class LearnedEndings(NamedTuple):
     bodies: list[Body]
     """The lines of `define done`."""
     unexplained: Ids
     """The steps marked done in whose next state none of them holds."""
 
 
-def find_endings(space: HypothesisSpace) -> Endings:
+def find_endings(space: HypothesisSpace) -> LearnedEndings:
     """Conjunctions that hold only of states that end an episode.
 
     Single tests that complete the list are judged with it as a whole, so each may be rare.
@@ -44,11 +44,11 @@ def find_endings(space: HypothesisSpace) -> Endings:
     if not done.any() or (
         atom and not atom.width and (atom.has(log.frames[NEXT], ()) == done).all()
     ):
-        return Endings([], np.empty(0, np.intp))
+        return LearnedEndings([], np.empty(0, np.intp))
     scope = Scope(StepRows(log, np.arange(log.size)), None, done)
     pool, left, bodies = scope.full_pool, done.copy(), list[Body]()
     prices, others = Prices.of(0, pool.complexities), pack(~done[scope.sampled])
-    significant, savings = Endings([], np.flatnonzero(left)), list[float]()
+    significant, savings = LearnedEndings([], np.flatnonzero(left)), list[float]()
     while left[scope.sampled].any() and len(bodies) < MAX_RULES:
         tests = pure_conjunction(pool, pack(left[scope.sampled]), others)
         if not tests:
@@ -61,11 +61,11 @@ def find_endings(space: HypothesisSpace) -> Endings:
         bodies.append(with_supports(tests))
         left &= ~holds
         if min(savings) >= 0 or (not left.any() and sum(savings) >= 0):
-            significant = Endings(list(bodies), np.flatnonzero(left))
+            significant = LearnedEndings(list(bodies), np.flatnonzero(left))
     return significant
 
 
-def is_an_effect(space: HypothesisSpace, endings: Endings) -> bool:
+def is_an_effect(space: HypothesisSpace, endings: LearnedEndings) -> bool:
     """Whether the endings left over follow from an action or from the state before the step."""
     trace = space.log.trace
     if not len(endings.unexplained) or DONE in space.log.facts:

@@ -11,7 +11,7 @@ from ruledsl.data.trace import Trace
 from ruledsl.diagnostics import Diagnostic, Span, did_you_mean, plural
 from ruledsl.dynamics.rewards import DONE
 from ruledsl.learning.learned import Learned
-from ruledsl.learning.traces.endings import Endings
+from ruledsl.learning.traces.endings import LearnedEndings
 from ruledsl.learning.traces.relational.candidates import ActionClause
 from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.settings import TraceSettings
@@ -95,7 +95,7 @@ def _unexplained(trace: Trace, steps: Ids) -> Iterator[Diagnostic]:
         yield Diagnostic("impossible-step", message, trace.span(int(steps[0])), hint, "warning")
 
 
-def _unexplained_endings(log: Log, endings: Endings) -> Iterator[Diagnostic]:
+def _unexplained_endings(log: Log, endings: LearnedEndings) -> Iterator[Diagnostic]:
     if endings.bodies and DONE in log.facts:
         message = f"the endings are not written, as the log has its own variable {DONE}"
         yield _warning(log.trace, "unexplained-ending", message, "rename it, or --ignore it")

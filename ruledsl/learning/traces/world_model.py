@@ -16,7 +16,7 @@ from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.dynamics.rewards import DONE
 from ruledsl.learning.traces.clauses.clause import unclaimed
 from ruledsl.learning.traces.clauses.writer import ClauseWriter
-from ruledsl.learning.traces.endings import Endings
+from ruledsl.learning.traces.endings import LearnedEndings
 from ruledsl.learning.traces.fitting import fit_identified
 from ruledsl.learning.traces.items import SyntheticItem
 from ruledsl.learning.traces.relational.candidates import ActionClause
@@ -44,7 +44,7 @@ class WorldModel:
     """Each with its comment."""
     items: Mapping[str, SyntheticItem]
     rewards: Rewards
-    endings: Endings
+    endings: LearnedEndings
 
     def fitted(self, clauses: Sequence[ActionClause]) -> WorldModel:
         """The model with these clauses, sorted and refitted, less those that do nothing."""

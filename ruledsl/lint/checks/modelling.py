@@ -138,9 +138,7 @@ def unrewarded_goal(context: LintContext) -> Iterator[Finding]:
     program = context.program
     if not program.rewards or "goal" not in context.signatures:
         return
-    if not all(
-        r.action and isinstance(r.amount, int | float) and r.amount <= 0 for r in program.rewards
-    ):
+    if not all(map(_is_action_cost, program.rewards)):
         return
     costly = {reward.action.name for reward in program.rewards if reward.action and reward.amount}
     if free := [printer.name(action) for action in program.actions if action not in costly]:

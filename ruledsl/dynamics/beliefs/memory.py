@@ -11,7 +11,7 @@ import numpy as np
 from attrs import evolve
 
 from ruledsl.arrays.types import Floats, Mask
-from ruledsl.belief.ask.situation import OneCase
+from ruledsl.belief.ask.memory import OneCase
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import InferenceOptions
 from ruledsl.belief.solution import BY_SAMPLING
@@ -40,7 +40,7 @@ MOST_STATES = 2000  # in which hypothetical answers are tried; of more, this man
 
 
 class AfterSteps:
-    """The `Situation` of a distribution over states.
+    """The `WorkingMemory` of a distribution over states.
 
     An answer about the state keeps the states that fit it. One about a sensor weighs them as a
     reading does, if it has one probability in each, and is then a fact in all of them.

@@ -1,4 +1,4 @@
-"""What a consultation reasons from: the facts of one case, or a distribution over states."""
+"""The working memory of a consultation: the facts of one case, or a distribution over states."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def rough(options: InferenceOptions) -> InferenceOptions:
     return evolve(options, samples=options.samples or ROUGH_SAMPLES)
 
 
-class Situation(Protocol):
+class WorkingMemory(Protocol):
     @property
     def program(self) -> Program:
         """The belief rules, with the facts that are known."""
@@ -43,12 +43,12 @@ class Situation(Protocol):
     def cases(self, atoms: Sequence[Atom]) -> int:
         """How many cases are solved for one row of answers about these variables."""
 
-    def answered(self, fact: Fact) -> Situation: ...
+    def answered(self, fact: Fact) -> WorkingMemory: ...
 
     def check(self, goal: Atom, options: InferenceOptions) -> None:
         """Raises RuleError if what is known is impossible."""
 
-    def roughly(self) -> Situation:
+    def roughly(self) -> WorkingMemory:
         """The same, but it turns to sampling far sooner."""
 
     def values(self, atom: Atom) -> tuple[Constant, ...] | None:
@@ -62,7 +62,7 @@ class Situation(Protocol):
 
 @frozen(eq=False)
 class OneCase:
-    """The situation that a program's facts describe."""
+    """The working memory that a program's facts describe."""
 
     program: Program
     cache: InferenceCache
