@@ -22,12 +22,15 @@ from ruledsl.syntax.tree import (
     Expression,
     Literal,
     Node,
+    Statement,
     Substitution,
     Term,
     Var,
     as_written,
+    conditions_of,
     passes,
     substitute,
+    terms_of,
 )
 
 _MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -40,6 +43,17 @@ C = TypeVar("C", bound=Condition)
 def logical_variables(terms: Iterable[Term]) -> tuple[Var, ...]:
     """The logical variables among the terms, once each and in order."""
     return tuple(dict.fromkeys(term for term in terms if isinstance(term, Var)))
+
+
+def ranging_variables(body: Statement) -> tuple[Var, ...]:
+    """The logical variables that range over the objects, since nothing matches them to a value."""
+    if not (variables := logical_variables(terms_of(body))):
+        return ()
+    action = getattr(body, "action", None)
+    literals = (*getattr(body, "types", ()), *conditions_of(body))
+    matching = (c for c in literals if isinstance(c, Literal) and c.op == "=" and c.value != FALSE)
+    matched = {*(action.args if action else ()), *(term for c in matching for term in c.terms)}
+    return tuple(one for one in variables if one not in matched and one.listed)
 
 
 def general_terms(arity: int) -> tuple[Var, ...]:

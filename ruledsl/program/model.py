@@ -27,6 +27,7 @@ from ruledsl.syntax.tree import (
     Reading,
     Reward,
     Statement,
+    Var,
     Way,
     readings_of,
 )
@@ -171,6 +172,18 @@ class Program:
         chances = ((table.name, table.probabilities) for table in self.tables)
         loaded = (name for name, ps in chances if ps is not None and ((ps > 0) & (ps < 1)).any())
         return frozenset((*(one.atom.name for p in percepts for one in p.literals), *loaded))
+
+    @property
+    def inferred(self) -> frozenset[str]:
+        """The names whose beliefs evidence can move: conclusions, and priors."""
+        return self.uncertain.union(self.concluded)
+
+    def stated_values(self, name: str) -> set[Constant]:
+        """The values that facts and tables give to a name's variables."""
+        written = (one for fact in self.facts for one in fact.literals if one.atom.name == name)
+        columns = (table.values for table in self.tables if table.name == name and table.values)
+        values = {one.value for one in written if not isinstance(one.value, Var)}
+        return values.union(*(column.values for column in columns))
 
     def combining(self, way: Way) -> set[str]:
         """The names that a `combine` line gives this way."""

@@ -222,7 +222,8 @@ def _check_objects(program: Program, atom: Atom, objects: Iterable[Constant]) ->
         return
     deictic = (name for name, kind in program.defined.items() if kind == "the")
     values = (value for signature in program.signatures.values() for value in signature.values)
-    known = {*program.objects, *program.unnamed, *objects, *deictic, *values}
+    loaded = (value for table in program.tables if table.values for value in table.values.values)
+    known = {*program.objects, *program.unnamed, *objects, *deictic, *values, *loaded}
     for term in unlisted:
         if term not in known:
             otherwise = f"declare it with: object {printer.term(term)}"

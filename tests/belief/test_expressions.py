@@ -88,3 +88,22 @@ def test_rows_count_once_if_their_expressions_agree():
         Atom(n): Column(n, numbers, np.arange(100)[::step]) for n, step in [("A", 1), ("B", -1)]
     }
     assert len(set(TableInference(program, cells, 100, [Atom("H")]).kinds.tolist())) == 2
+
+
+def test_a_total_over_values_that_are_not_objects(write):
+    write("tx.csv", "id,customer,amount\nt1,acme,5\nt2,acme,7\n")
+    lines = [
+        'load Tx from "tx.csv" by id',
+        "define Spent(c) := sum t. amount(t) where customer(t) = c",
+        "forall c. Spent(c) > 10 -0.9-> Big(c)",
+    ]
+    with pytest.warns(ruledsl.RuleWarning, match="define Is-customer"):
+        kb = ruledsl.load(write("k.rules", "\n".join(lines)))
+    assert "c ranges over the objects, and this value is not one" in str(kb.explain("Big(acme)"))
+    lines[2:] = [
+        "define Is-customer(c) := customer(_) = c",
+        "forall c. Is-customer(c) & Spent(c) > 10 -0.9-> Big(c)",
+    ]
+    kb = ruledsl.load(write("k.rules", "\n".join(lines)))
+    assert kb.infer(query="Big(acme)")["Big(acme)"].lower == 0.9
+    assert str(kb.explain("Big(acme)")).count("define Spent(c)") == 1

@@ -7,6 +7,7 @@ from ruledsl.lint.checks.table import CHECKS
 
 SUPPLIERS = 'load Supplier from "examples/suppliers/suppliers.csv" by id: debt; '
 FIRMS = SUPPLIERS + 'load Firm from "examples/suppliers/suppliers.csv" by id: since; '
+SPENT = "By(t) = acme; Sum(t) = 9; define Spent(c) := sum t. Sum(t) where By(t) = c; "
 FOUND = {
     "unquantified-variable": [
         "Bird(x) -0.9-> Flies(x)",
@@ -39,6 +40,12 @@ FOUND = {
         FIRMS + "forall s. debt(s) > 1 & since(s) > 2020-01-01 -> Risky(s)",
         FIRMS + "forall s: Supplier. -0.1-> Risky(s); forall f: Firm. -0.2-> Risky(f)",
         FIRMS + "define Old(f) := since(f) < 2020-01-01; forall s: Supplier. Old(s) -> Safe(s)",
+    ],
+    "value-as-object": [
+        SPENT + "forall c. Spent(c) > 5 -0.9-> Big(c)",
+        SPENT + "forall c. Spent(c) / 2 > 1 -0.9-> Big(c)",
+        SPENT + "define Big(c) := Spent(c) > 5",
+        SPENT + "forall t c. By(t) = c -0.9-> Big(c); forall c. -0.1-> Big(c)",
     ],
     "detached-arrow": ["A & B; -0.9-> C", "A  # note; -> C", "A;  & B; -go-> C"],
     "unsupplied-condition": [
@@ -245,6 +252,12 @@ QUIET = {
     "shared-ids": [
         SUPPLIERS + 'load Invoice from "examples/suppliers/invoices.csv" by id',
         FIRMS + "forall s: Supplier, f: Firm. Owns(s, f) & since(f) > 2020-01-01 -> Risky(s)",
+    ],
+    "value-as-object": [
+        SPENT + "object acme; forall c. Spent(c) > 5 -0.9-> Big(c)",
+        SPENT + "forall c. By(_) = c & Spent(c) > 5 -0.9-> Big(c)",
+        SPENT + "define Firm(c) := By(_) = c; forall c: Firm. Spent(c) > 5 -0.9-> Big(c)",
+        SPENT + "forall t. Sum(t) > 5 -0.9-> Big(t)",
     ],
     "detached-arrow": [
         "A; ; -0.9-> C",

@@ -21,7 +21,13 @@ from ruledsl.belief.ml.updating import Updated
 from ruledsl.belief.solution import BY_BAYES, BY_ML, BY_SAMPLING
 from ruledsl.belief.tables.decisions import satisfying
 from ruledsl.display.parts import Reason
-from ruledsl.program.logic import implies, logical_variables, match_terms, negation
+from ruledsl.program.logic import (
+    implies,
+    logical_variables,
+    match_terms,
+    negation,
+    ranging_variables,
+)
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, Constant
 from ruledsl.syntax.tree import (
@@ -358,6 +364,10 @@ class ProofTree:
             note = "its conditions rest on this very belief, which may not feed on its own echo"
             if doubt >= 1 - TOLERANCE and not self.updated.state.independent:
                 note = "its conditions are too doubtful together: they may never all hold"
+            objects = *self.program.objects, *self.program.unnamed
+            for variable in ranging_variables(rule):
+                if variable in binding and binding[variable] not in objects:
+                    note = f"{variable} ranges over the objects, and this value is not one"
         return phrases.statement(
             self.program, rule, binding, note, label="does not apply", children=children
         )
@@ -388,10 +398,10 @@ class ProofTree:
         atom = literal.atom
         if self.program.defined[atom.name] != "exists":
             steps = list(islice(self.proofs.steps(atom), MAX_PROPOSITIONS))
-            if reasons := phrases.abridged(
-                steps, lambda step: self._proof_step(step, depth), "that fit"
-            ):
-                return reasons
+            if len(steps) > 1:
+                return [self._aggregate(steps, depth)]
+            if steps:
+                return [self._proof_step(steps[0], depth)]
         elif self.holds(Literal(atom)):
             if step := self.proofs.proof(atom):
                 return [self._proof_step(step, depth)]
@@ -404,6 +414,17 @@ class ProofTree:
             )
             for line, binding in self.lookup.defining(atom)
         ]
+
+    def _aggregate(self, steps: Sequence[ProofStep], depth: int) -> Reason:
+        """The line of a count, a sum or the like, and under it each binding that fits."""
+
+        def term(step: ProofStep) -> Reason:
+            whole = self._proof_step(step, depth)
+            binding, _, amount = whole.detail.partition("\n")
+            return Reason(binding, amount, children=whole.children)
+
+        terms = phrases.abridged(steps, term, "that fit")
+        return phrases.statement(self.program, steps[0].line, {}, children=terms)
 
     def _proof_step(self, step: ProofStep, depth: int) -> Reason:
         bound = dict.fromkeys(condition.bind(step.binding) for condition in step.line.conditions)

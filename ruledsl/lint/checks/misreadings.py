@@ -1,16 +1,13 @@
 """Checks for statements that parse, but not as they were meant."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import combinations, pairwise
+from itertools import pairwise
 
-from ruledsl.arrays.digraph import distances
-from ruledsl.diagnostics import Span
-from ruledsl.lint.context import Body, LintContext, names_read, tests_of
+from ruledsl.lint.context import Body, LintContext, names_read
 from ruledsl.lint.findings import Finding, Fix, insertion, still_parses
 from ruledsl.program.expressions import MINUS_HINT, spaced_dash
 from ruledsl.program.sorts import sort_of
-from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
 from ruledsl.syntax.edits import Edit
 from ruledsl.syntax.lexer import Token, tokens
@@ -25,7 +22,6 @@ from ruledsl.syntax.tree import (
     Fact,
     Item,
     Literal,
-    Load,
     Node,
     ObjectDeclaration,
     Reading,
@@ -37,9 +33,6 @@ from ruledsl.syntax.tree import (
     terms_in,
     terms_of,
 )
-
-Slot = tuple[str | Var, int]
-"""A name and an argument's place, or a logical variable and its statement's number."""
 
 
 def unquantified_variable(context: LintContext) -> Iterator[Finding]:
@@ -211,67 +204,3 @@ def unordered_value(context: LintContext) -> Iterator[Finding]:
                 "correct the value or the test; a date is compared with a date, such as 2025-06-01",
                 ((test.span, "the test"),),
             )
-
-
-def fact_as_header(context: LintContext) -> Iterator[Finding]:
-    plain = {line.span for line in context.statements_of(Load) if line.name and line.key is None}
-    for table in (table for table in context.program.tables if table.span in plain):
-        headings = [column.name for column in table.arguments]
-        if headings and all(heading in context.program.objects for heading in headings):
-            message = "this table's first row is read as its header, though it names objects"
-            yield Finding(message, table.span, "add a first row that names the columns")
-
-
-def shared_ids(context: LintContext) -> Iterator[Finding]:
-    keyed = {line.span: line.name for line in context.statements_of(Load) if line.key is not None}
-    members = [table for table in context.program.tables if keyed.get(table.span) == table.name]
-    for first, second in combinations(members, 2):
-        if first.name == second.name or not (body := _mixing(context, first.span, second.span)):
-            continue
-        fewer, more = sorted((table.arguments[0].values for table in (first, second)), key=len)
-        if count := len(set(fewer).intersection(more)):
-            yield Finding(
-                f"this table shares {count:,} of its ids with {printer.name(first.name)}'s,"
-                " and the rules take such an id for one object",
-                second.span,
-                "for different things, give each its own variable, conclusions and column names"
-                " (by id: status as paid); for the same things, load both tables under one name",
-                ((first.span, "the other table"), (body.span, "this may stand for either")),
-            )
-
-
-def _mixing(context: LintContext, first: Span, second: Span) -> Body | None:
-    """A statement through which the objects of two `load ... by` lines may pass for each other.
-
-    Argument places that share a logical variable have one sort, as in type inference.
-    """
-    links = context.memo(_places_and_variables)
-
-    def places(line: Span) -> list[Slot]:
-        names = (table.name for table in context.program.tables if table.span == line)
-        return [(name, 0) for name in names if (name, 0) in links]
-
-    reached = distances(places(first), links.__getitem__)
-    if not (met := [place for place in places(second) if place in reached]):
-        return None
-    nearest = min(met, key=reached.__getitem__)
-    _, body = min(links[nearest], key=reached.__getitem__)
-    return context.bodies[body]
-
-
-def _places_and_variables(context: LintContext) -> dict[Slot, list[Slot]]:
-    """A graph that links each argument place to the logical variables that stand in it."""
-    links: dict[Slot, list[Slot]] = defaultdict(list)
-    for number, body in enumerate(context.bodies):
-        literals = [*tests_of(body), *stated_by(body)]
-        literals += [Literal(body.head)] if isinstance(body, Definition) else []
-        edges: list[tuple[Slot, Slot]] = [
-            ((literal.atom.name, place), (term, number))
-            for literal in literals
-            for place, term in enumerate(literal.terms)
-            if isinstance(term, Var)
-        ]
-        for place, variable in edges:
-            links[place].append(variable)
-            links[variable].append(place)
-    return links
