@@ -154,7 +154,7 @@ def _read_query(program: Program, text: str) -> tuple[str, dict[str, Literal]]:
     if isinstance(value, Var) or claim.value == BLANK:
         return text, {}
     atom, values = claim.atom, program.signatures[claim.atom.name].values
-    if atom.name in program.concluded and isinstance(value, str) and claim.value not in values:
+    if atom.name in program.inferred and isinstance(value, str) and claim.value not in values:
         raise RuleError(unknown("value", value, written.span, values))
     tested = isinstance(atom.name, ConcludedTest)
     return text, {program.show(claim) if tested else _column_name(program, claim, value): claim}

@@ -53,10 +53,8 @@ def _fit_table(
 
     table, case_notes = read_for_program(program, read_sheet(data, program.reading))
     probabilities, notes = fit(program, table, progress)
-    rules = program.belief_rules
-    return [
-        (rules[index], [p]) for index, p in probabilities.items() if p != rules[index].probability
-    ], [*case_notes, *notes]
+    changes: _Changes = [(rule, [p]) for rule, p in probabilities if p != rule.probability]
+    return changes, [*case_notes, *notes]
 
 
 def _fit_facts(

@@ -401,7 +401,7 @@ class KnowledgeBase(Result):
             return consult(OneCase(program, self.cache), wanted, patterns)
         from ruledsl.dynamics.beliefs.memory import AfterSteps
 
-        return consult(AfterSteps(state), wanted, patterns)
+        return consult(AfterSteps(state, literal.atom), wanted, patterns)
 
     # Action rules
 

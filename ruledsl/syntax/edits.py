@@ -8,7 +8,7 @@ from ruledsl.diagnostics import Block, Span
 from ruledsl.syntax.lexer import Token, tokens
 from ruledsl.syntax.parser import parse
 from ruledsl.syntax.printer import probability
-from ruledsl.syntax.tree import BeliefChoice, BeliefRule, Rule, Statement, stated_by
+from ruledsl.syntax.tree import BeliefRule, Rule, Statement, stated_by
 
 
 class Edit(NamedTuple):
@@ -65,9 +65,9 @@ def set_probabilities(
 
 
 def _alternatives(block: Block, marks: list[Token]) -> dict[str, Token]:
-    """For a belief choice, the probability that stands before each conclusion, by its text."""
+    """For a belief choice or a fact, the probability before each literal, by its text."""
     statements = parse(block.text).statements if marks else ()
-    conclusions = (one for s in statements if isinstance(s, BeliefChoice) for one in s.conclusions)
+    conclusions = (one for s in statements for one in stated_by(s))
     return {one.span.text: mark for one, mark in zip(conclusions, marks, strict=False)}
 
 

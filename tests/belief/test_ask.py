@@ -171,6 +171,14 @@ def test_a_symptom_with_an_open_row_may_still_change_the_decision():
     assert "it would change with S" in result
 
 
+@pytest.mark.parametrize("rate", ["0.1: Flu", "-0.1-> Flu"])
+def test_the_goal_may_be_a_prior(rate):
+    kb = ruledsl.parse(f"{rate}\nFlu -0.95-> Fever\n~Flu -0.05-> Fever")
+    asked, last = consult(kb.ask("Flu"), Fever="yes")
+    assert (asked, last.result().decision) == (["Fever"], "Flu")
+    assert last.result().lower == pytest.approx(0.095 / 0.14)
+
+
 def test_a_goal_that_no_rule_concludes():
     with pytest.raises(RuleError, match="no belief rule concludes Fever"):
         ruledsl.parse(FLU).ask("Fever")

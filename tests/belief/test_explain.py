@@ -98,7 +98,7 @@ def test_bayes_rule_step_by_step():
     assert found.startswith("Burglary: 0.3442, exact, by Bayes' rule")
     assert "along Burglary -> Alarm -> JohnCalls" in found
     assert "0.001 * 0.849 / 0.05165 = 0.01644" in found
-    assert "given ~Earthquake" in found
+    assert "the rules that apply are those for ~Earthquake" in found
     assert "unused" not in found
     ignoring = str(kb.explain("Burglary", given="JohnCalls", method="ml"))
     assert "by ML updating" in ignoring

@@ -94,6 +94,23 @@ def test_an_answer_reweighs_the_states_as_was_foreseen(seed):
         assert (chance, chance) == by_enumeration(rules, state, answers)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("goal", ["P", "V = v"])
+def test_the_goal_may_be_in_the_state(seed, goal):
+    kb = ruledsl.parse(STEPS + "P -0.8-> S\n~P -0.1-> S\n-0.3-> T\nV = v -0.9-> T\n")
+    state, rng = kb.start().do("go").do("go"), random.Random(seed)
+    consultation = kb.ask(goal, state=state, only=["S", "T"], threshold=state.chance(goal) - 1e-6)
+    while question := consultation.question:
+        state = state.see(answer := rng.choice(["", "~"]) + str(question.atom))
+        consultation = consultation.answer(answer)
+    result, chance = consultation.result(), state.chance(goal)
+    assert consultation.facts
+    assert result.lower == pytest.approx(chance if result.decision == goal else 1 - chance)
+    events = [reason.text.split(":")[0] for reason in result.explanation.reasons[0].children]
+    assert events == ["at first", *["after go"] * 2, *(f"seeing {f}" for f in consultation.facts)]
+
+
 def test_a_sensor_of_what_goes_with_the_goals_cause_is_asked_about():
     kb = ruledsl.parse(
         "-spray-> 0.4: Wet & Soap\n-0.01-> Slip\nWet -0.9-> Slip\n"

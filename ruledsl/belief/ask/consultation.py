@@ -179,7 +179,7 @@ class Consultation:
         passed = (
             self.skipped if self.only or program.observable else self.skipped | relevance.advice
         )
-        unknown = [] if self._lookup.is_source(goal.literal.atom) else relevance.unknown
+        unknown = [] if relevance.is_certain(goal.literal.atom) else relevance.unknown
         atoms = [atom for atom in unknown if atom not in passed and self._askable(atom)]
         asked = [self._still_open(question(program, atom, uses)) for atom in atoms[:MAX_QUESTIONS]]
         questions = [one for one in asked if len(one.values) > 1 and not one.calculated]
@@ -258,14 +258,12 @@ class Consultation:
 
 
 def consult(memory: WorkingMemory, goal: Goal, only: Iterable[Atom]) -> Consultation:
-    """Starts a consultation. Raises RuleError if no rule concludes the goal, or facts conflict."""
+    """Starts a consultation. Raises RuleError if nothing can move the goal, or facts conflict."""
     program = memory.program
     atom, signature = goal.literal.atom, program.signatures[goal.literal.atom.name]
-    if atom.name not in program.concluded:
+    if atom.name not in program.inferred and memory.values(atom) is None:
         message = f"no belief rule concludes {program.show(atom)}"
-        hint = (
-            "choose a goal that rules conclude; to reason back from its effects, add its base rate"
-        )
+        hint = "choose a goal that rules conclude; to reason back from its effects, add its prior"
         raise RuleError(Diagnostic("usage", message, atom.span, hint))
     if goal.literal.value == BLANK and len(signature.values) == 1:
         goal = evolve(goal, literal=Literal(atom, "=", signature.values[0]))

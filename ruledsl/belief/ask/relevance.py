@@ -64,7 +64,7 @@ class Relevance:
         self._goal, self._queue = goal, [goal]
         for atom in self._queue:
             self._chain_backward(atom)
-            if effects and not self._is_certain(atom):
+            if effects and not self.is_certain(atom):
                 self._chain_forward(atom)
                 for other in (*companions(atom), *self._stated_with(atom)):
                     self._visit(other, RuleLink(None, {}, atom))
@@ -97,7 +97,7 @@ class Relevance:
         """Whether a fact or a definition gives the atom's value."""
         return atom.name in self.program.defined or self.lookup.is_source(atom)
 
-    def _is_certain(self, atom: Atom) -> bool:
+    def is_certain(self, atom: Atom) -> bool:
         """An uncertain fact is not asked about, but evidence on its effects revises it."""
         net = self.lookup.net
         if self.lookup.is_source(atom):
@@ -130,9 +130,7 @@ class Relevance:
                     c for c in bound if isinstance(c, Literal) and not self.lookup.is_source(c.atom)
                 ]
                 atoms = (c.atom for c in bound if isinstance(c, Literal))
-                unsure = (
-                    a for a in atoms if not (self.lookup.is_source(a) and self._is_certain(a))
-                )
+                unsure = (a for a in atoms if not (self.lookup.is_source(a) and self.is_certain(a)))
                 for read in (*unsure, *self._inputs(statement, binding)):
                     self._visit(read, RuleLink(statement, binding, atom))
                 if len(waiting) > 1 and not logical_variables(

@@ -66,9 +66,9 @@ class BayesExplainer:
         absorbed: list[int] = []
         left = dict.fromkeys(self.evidence)
         belief = self._belief(absorbed) if left else self.claim.belief
-        facts = phrases.facts(self.net, self._fixed_conditions)
-        detail = facts and f"by the rules that apply given {facts}"
-        yield Reason(f"prior: {phrases.interval(*belief)}", detail, children=self._prior(belief))
+        if facts := phrases.facts(self.net, self._fixed_conditions):
+            yield Reason(f"the rules that apply are those for {facts}")
+        yield Reason(f"prior: {phrases.interval(*belief)}", children=self._prior(belief))
         while left and len(absorbed) < MAX_STEPS:
             source, route = self._next(absorbed, left)
             del left[source]
@@ -111,7 +111,7 @@ class BayesExplainer:
         """The goal's rules, with the prior marginals of their conditions."""
         net, goal, lower = self.net, self.claim.variable, self.lower.copy()
         if self.builder.roots[goal]:
-            return (phrases.evidence(net, goal, ": a fact"),)
+            return (phrases.evidence(net, goal),)
         parents = list(filter(self._is_free, self._parents(goal)))
         places = [self.place[parent] for parent in parents]
         marginals = self._marginals(self._given(()), places) if places else {}

@@ -218,7 +218,7 @@ def decided_atoms(program: Program, query: Sequence[str]) -> dict[str, Atom]:
         raise RuleError(Diagnostic("usage", "a table needs a variable to decide", hint=hint))
     atoms = [queried_atom(program, text) for text in query]
     for atom in atoms:
-        if atom.name not in program.concluded and atom.name not in program.defined:
+        if atom.name not in program.inferred and atom.name not in program.defined:
             message = f"no rule concludes {program.show(atom)}, so it cannot be decided"
             raise RuleError(Diagnostic("usage", message, atom.span, concluded))
     return {program.show(atom) if atom.args else atom.name: atom for atom in atoms}

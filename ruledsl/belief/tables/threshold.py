@@ -62,7 +62,7 @@ class DecisionThreshold:
 
 
 def _rarest(program: Program, name: str) -> Constant | None:
-    """Of two values, the one that a scorecard speaks of, or else that of the lower base rate."""
+    """Of two values, the one that a scorecard speaks of, or else the rarer before any evidence."""
     signature = program.signatures[name]
     rules = [rule for rule in program.belief_rules if rule.conclusion.atom.name == name]
     concluded = {rule.conclusion.value for rule in rules if rule.conclusion.op == "="}
@@ -76,6 +76,10 @@ def _rarest(program: Program, name: str) -> Constant | None:
         for rule in rules
         if not rule.conditions and rule.conclusion.op == "="
     }
+    percepts = (percept for fact in program.facts for percept in fact.alternatives)
+    for percept in (one for one in percepts if len(one.literals) == 1):
+        if (prior := percept.literals[0]).atom.name == name and prior.op == "=":
+            rates[prior.value] = percept.probability
     if not rates:
         return TRUE if signature.yes_no else None
     return min(values, key=lambda value: rates.get(value, 1 - math.fsum(rates.values())))

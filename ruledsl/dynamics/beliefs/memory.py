@@ -14,7 +14,7 @@ from ruledsl.arrays.types import Floats, Mask
 from ruledsl.belief.ask.memory import OneCase
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import InferenceOptions
-from ruledsl.belief.solution import BY_SAMPLING
+from ruledsl.belief.solution import BY_BAYES, BY_SAMPLING
 from ruledsl.belief.tables.decisions import Verdicts
 from ruledsl.belief.tables.rows import Cells
 from ruledsl.data.table import Column
@@ -34,7 +34,7 @@ from ruledsl.program.measurements import (
     with_settled_tests,
 )
 from ruledsl.syntax.constants import Constant
-from ruledsl.syntax.tree import TOLERANCE, Atom, ConcludedTest, Fact, Literal
+from ruledsl.syntax.tree import BLANK, TOLERANCE, Atom, ConcludedTest, Fact, Literal
 
 MOST_STATES = 2000  # in which hypothetical answers are tried; of more, this many are drawn
 
@@ -46,14 +46,22 @@ class AfterSteps:
     reading does, if it has one probability in each, and is then a fact in all of them.
     """
 
-    def __init__(self, state: Distribution, facts: Sequence[Fact] = ()) -> None:
+    def __init__(
+        self,
+        state: Distribution,
+        goal: Atom,
+        facts: Sequence[Fact] = (),
+        earlier: Sequence[Distribution] = (),
+    ) -> None:
         self._inference = inference = StateInference(state)
         self.state, self.cache = state, InferenceCache()
         self.facts = facts
         """The answers that have become facts."""
+        self._goal, self._earlier = goal, earlier
+        """The state before each of those facts, which starts a new history."""
         program = inference.program
         observable = (name for name in program.observable if not concluded_tests(program, name))
-        names = program.concluded.union(observable)
+        names = program.concluded.union(observable, [goal.name])
         self._sensed = SensedStates(inference.state.grounder, inference.state.factored, names)
         truths, self._model = self._sensed.truths, self._sensed.model
         extremes = np.column_stack([truths == TRUE_ID, truths != FALSE_ID])
@@ -85,8 +93,21 @@ class AfterSteps:
             for atom in map(sensors.__getitem__, asked):
                 cells[atom] = evolve(answers[atom], codes=answers[atom].codes.repeat(size))
         weights /= weights.sum(axis=1, keepdims=True).clip(1e-300)
-        in_each = case.verdicts(atoms, options, cells, count * size)
+        concluded = [atom for atom in atoms if atom.name not in self._model.state_names]
+        in_each = case.verdicts(concluded, options, cells, count * size)
+        for atom in set(atoms).difference(concluded):
+            in_each[atom] = self._of_state(atom, holding).take(np.tile(np.arange(size), count))
         return {atom: averaged(each, weights, states.samples) for atom, each in in_each.items()}
+
+    def _of_state(self, atom: Atom, holding: Mask) -> Verdicts:
+        """A row for each state, with the value that the variable has in it."""
+        signature, features = self.program.signatures[atom.name], self._model.features
+        taken = (cast(Constant, one.value) for one in features if one.atom == atom)
+        values = tuple(dict.fromkeys((*signature.values, *taken)))
+        table = np.array([self._model.holds(Literal(atom, "=", v), holding) for v in values], float)
+        table = np.vstack([table, 1 - table.sum(axis=0)]).T
+        none = np.zeros(len(table), np.bool_)
+        return Verdicts.of((*values, None), table, table, none, np.full(len(table), BY_BAYES))
 
     def _fitting(self, atom: Atom, answers: Column, holding: Mask) -> Mask:
         """[row, state]: whether the state fits the row's answer about one of its variables."""
@@ -100,7 +121,7 @@ class AfterSteps:
         )
 
     def answered(self, fact: Fact) -> AfterSteps:
-        state, facts = self.state, list(self.facts)
+        state, facts, earlier = self.state, list(self.facts), list(self._earlier)
         program = state.grounder.model.original
         if fact.alternatives[0].probability < 1:
             message = "after steps an answer is an observation, and has no probability"
@@ -113,11 +134,12 @@ class AfterSteps:
             for settled in with_settled_tests(evolve(program, facts=(stated,), tables=())).facts:
                 if settled.literals[0].atom.name in program.concluded:
                     state = _after_reading(state, program.show(settled.literals[0]))
+            earlier.append(state)
             state = state.under(program := with_facts(program, [stated]), [stated])
-        return AfterSteps(state, facts)
+        return AfterSteps(state, self._goal, facts, earlier)
 
     def check(self, goal: Atom, options: InferenceOptions) -> None:
-        mean_verdicts(self._sensed, [goal], options)
+        self.verdicts([goal], options, {}, 1)
 
     def roughly(self) -> AfterSteps:
         return self
@@ -141,7 +163,12 @@ class AfterSteps:
         return self._groups.get(atom, ())
 
     def explain(self, literal: Literal, options: InferenceOptions) -> Explanation:
-        return explain_after(self._inference, literal, options)
+        if literal.atom.name not in self._model.state_names:
+            return explain_after(self._inference, literal, options)
+        text = self.program.show(literal.atom if literal.value == BLANK else literal)
+        timelines = [state.explain(text).reasons[-1] for state in (*self._earlier, self.state)]
+        events = (event for timeline in timelines for event in timeline.children[1:])
+        return Explanation((evolve(timelines[-1], children=(timelines[0].children[0], *events)),))
 
 
 def _likelihoods(sensor: Atom, answers: Column, verdicts: Verdicts) -> Floats:

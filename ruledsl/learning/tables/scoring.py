@@ -378,11 +378,11 @@ def _connected_part(program: Program, target: str) -> Program:
 def _checked_target(program: Program, table: Table, target: str | None) -> str:
     if target is not None:
         find_column(table, target)
+        if target in program.inferred and not program.signatures[target].arity:
+            return target
     names = concluded_columns(program, table)
     if target is None and len(names) == 1:
         return names[0]
-    if target in names:
-        return target
     if target is None:
         message = "the rules conclude several columns of this table"
     else:

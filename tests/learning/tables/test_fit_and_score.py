@@ -344,3 +344,40 @@ def test_score_needs_only_the_rules_that_are_connected_to_its_target():
     assert alone.log_loss == pytest.approx(
         -(3 * math.log(0.74 / 0.9) + 2 * math.log(0.74 / 1.1)) / 5
     )
+
+
+PRIORS = """\
+0.1: Flu  # how common it is
+0.5: Season = winter | 0.5: Season = summer
+0.3: Hidden
+Flu -0.9-> Fever
+~Flu -0.05-> Fever
+"""
+SEASONS = table(
+    "Flu,Season,Fever",
+    ("yes,winter,yes", 16),
+    ("yes,winter,no", 4),
+    ("no,winter,yes", 8),
+    ("no,winter,no", 47),
+    ("no,summer,no", 25),
+)
+
+
+def test_a_prior_on_a_column_is_fitted():
+    assert str(ruledsl.parse(PRIORS).fit(SEASONS)).splitlines() == [
+        "0.2: Flu  # how common it is",
+        "0.75: Season = winter | 0.25: Season = summer",
+        "0.3: Hidden",
+        "Flu -0.8-> Fever",
+        "~Flu -0.1-> Fever",
+    ]
+
+
+def test_a_prior_is_decided_and_scored_as_a_base_rate_is():
+    prior, rate = ruledsl.parse(PRIORS), ruledsl.parse(PRIORS.replace("0.1: Flu", "-0.1-> Flu"))
+    estimates = prior.infer(data=SEASONS, query="Flu = yes")["Flu=yes"]
+    assert estimates[0] == pytest.approx(0.09 / 0.135)
+    assert estimates == rate.infer(data=SEASONS, query="Flu = yes")["Flu=yes"]
+    scores = [kb.score(SEASONS, target="Flu") for kb in (prior, rate)]
+    assert [score.accuracy for score in scores] == [0.88, 0.88]
+    assert scores[0].log_loss == pytest.approx(scores[1].log_loss)

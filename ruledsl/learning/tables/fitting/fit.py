@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Container, Iterator, Mapping
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from ruledsl.learning.tables.fitting.divorcing import divorced
 from ruledsl.learning.tables.fitting.em import Completions
 from ruledsl.program.measurements import concluded_tests, settled_column
 from ruledsl.program.model import Program, Signature
-from ruledsl.syntax.tree import Atom, BeliefRule, Var
+from ruledsl.syntax.tree import Atom, BeliefRule, Fact, Var
 
 _FEW_ROWS = 10  # a rule that becomes certain on fewer rows gets a warning
 _CONVERGED = 1e-4  # nats that a cycle of EM must gain for each rule; noise alone gives it 0.5
@@ -36,8 +37,8 @@ _UNNAMED = "\0other"  # stands for the values that no rule names
 
 
 class TableFit(NamedTuple):
-    probabilities: dict[int, float]
-    """By index in the program's belief rules. A rule that the table cannot test is left out."""
+    probabilities: list[tuple[BeliefRule, float]]
+    """A rule that the table cannot test is left out. A prior is given as its base rates."""
     notes: list[Diagnostic]
 
 
@@ -54,6 +55,7 @@ def fit(program: Program, table: Table, progress: Progress) -> TableFit:
         for test in concluded_tests(program, column.name)
     ]
     table = evolve(table, columns=(*table.columns, *tests))
+    program = _priors_as_base_rates(program, {column.name for column in table.columns})
     names = concluded_columns(program, table)
     cells, warnings = evidence(program, table, names)
     rules, notes = program.belief_rules, list(warnings)
@@ -82,7 +84,35 @@ def fit(program: Program, table: Table, progress: Progress) -> TableFit:
         for index, rule in enumerate(rules)
         if index not in probabilities
     )
-    return TableFit(probabilities, notes)
+    return TableFit([(rules[index], p) for index, p in probabilities.items()], notes)
+
+
+def _priors_as_base_rates(program: Program, columns: Container[str]) -> Program:
+    """An uncertain fact on one of the table's columns is a rate over its rows."""
+
+    def is_prior(fact: Fact) -> bool:
+        first = fact.literals[0].atom
+        return (
+            first.name in program.uncertain - program.concluded
+            and first.name in columns
+            and not first.args
+            and len(fact.literals) == len(fact.alternatives)
+            and all(one.atom == first for one in fact.literals)
+        )
+
+    rates = [
+        BeliefRule((), percept.probability, percept.literals[0], span=fact.span)
+        for fact in filter(is_prior, program.facts)
+        for percept in fact.alternatives
+    ]
+    if not rates:
+        return program
+    return evolve(
+        program,
+        belief_rules=(*program.belief_rules, *rates),
+        facts=tuple(filterfalse(is_prior, program.facts)),
+        concluded=program.concluded.union(rate.conclusion.atom.name for rate in rates),
+    )
 
 
 def _conditional(
@@ -139,14 +169,8 @@ def _latent_columns(
     """The variables outside cycles that lead to an observed one, and that some rows lack."""
     usage = NameUsage.of(program)
     read = usage.behind(parent for name in observed for parent in usage.reads.get(name, ()))
-    priors = {
-        one.atom.name
-        for fact in program.facts
-        for one in fact.literals
-        if fact.alternatives[0].probability < 1
-    }
     latent = {}
-    for name in sorted(read.intersection(program.concluded | priors) - _cyclic(usage)):
+    for name in sorted(read.intersection(program.inferred) - _cyclic(usage)):
         signature = program.signatures[name]
         numeric = name in usage.bounds or name in usage.calculated
         column = cells.get(Atom(name), Column(name, (), np.full(rows, UNKNOWN)))
