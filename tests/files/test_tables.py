@@ -68,7 +68,7 @@ SAVED_AS = {
     "closing separators": CLEAN.replace("\n", ",\n"),
     "closing separator on the header": CLEAN.replace("\n", ",\n", 1),
     "decomposed letters": CLEAN.replace("ö", "o\u0308"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -181,7 +181,7 @@ LONG = "a,b\n" + "SECRET,y\n" * 20_000
         ("a,b\nx,y\n".encode("utf-16"), "encoding", 1),
         ("a\tb\n2\tx\n1,234\ty\n", "ambiguous-number", 3),
         ("a;b\n1,5;1.234\n", "ambiguous-number", 2),
-        (gzip.compress(LONG.encode())[:-20], "unreadable", 1),
+        (gzip.compress(LONG.encode(), mtime=0)[:-20], "unreadable", 1),
         (b"PAR1\x15 SECRET", "unreadable", 1),
         (b"PK\x03\x04 SECRET", "unreadable", 1),
     ],
