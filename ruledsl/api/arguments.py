@@ -12,6 +12,7 @@ from ruledsl.diagnostics import Diagnostic, RuleError, RuleWarning
 if TYPE_CHECKING:
     from ruledsl.belief.tables.threshold import DecisionThreshold
     from ruledsl.learning.tables.settings import TableSettings
+    from ruledsl.program.model import Signature
 
 Texts = str | Iterable[str] | Mapping[str, object] | None
 
@@ -34,7 +35,7 @@ def issue(diagnostics: Iterable[Diagnostic]) -> None:
         warnings.warn(str(diagnostic), RuleWarning, stacklevel=3)
 
 
-def each(texts: Texts) -> tuple[str, ...]:
+def each(texts: Texts, signatures: Mapping[str, Signature] | None = None) -> tuple[str, ...]:
     """One text or several, as a tuple. A dict or a pandas row gives a literal for each value."""
     if hasattr(texts, "columns"):
         raise OptionError(
@@ -44,7 +45,7 @@ def each(texts: Texts) -> tuple[str, ...]:
         from ruledsl.data.assignments import as_texts
 
         try:
-            texts = as_texts(texts)
+            texts = as_texts(texts, {n for n, s in (signatures or {}).items() if s.yes_no})
         except ValueError as error:
             hint = 'write {"Bird": False, "Color(a)": "red"}, or ["~Bird", "0.2: Fever"]'
             raise OptionError(str(error), hint) from None

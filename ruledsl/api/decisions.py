@@ -143,8 +143,9 @@ def _read_query(program: Program, text: str) -> tuple[str, dict[str, Literal]]:
 
     The value of a yes/no variable may be spelt as the table's cells are.
     """
-    if text in program.signatures:
-        return text, {}
+    if known := program.signatures.get(text):
+        is_test = isinstance(known.name, ConcludedTest) and not known.arity
+        return text, {text: Literal(Atom(known.name))} if is_test else {}
     written = parse_literal(text, "--query", blanks=True)
     signature, value = program.signatures.get(written.atom.name), written.value
     meant = None if isinstance(value, Var) or written.span == written.atom.span else truth(value)
@@ -201,7 +202,7 @@ def _best(sheet: Sheet, job: DecisionJob, name: str, top: int) -> tuple[DecidedS
 def _decided(sheet: Sheet, job: DecisionJob) -> DecidedSheet:
     program, atoms = job.program, list(job.queried.values())
     names = {atom.name for atom in atoms}
-    table, notes = read_for_program(program, sheet, program.signatures.keys() - names)
+    table, notes = read_for_program(program, sheet, atoms)
     evidence, warnings = columns.evidence(program, table, names, sheet.names)
     rows = TableInference(
         program, evidence, len(sheet), atoms, job.options, sheet.locate, job.cache

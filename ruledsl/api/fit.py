@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ruledsl.api.data_kinds import are_facts_for, as_trace, stated_in
+from ruledsl.api.data_kinds import are_facts_for, as_trace, facts_for
 from ruledsl.diagnostics import Diagnostic
 from ruledsl.learning.progress import Progress, quiet
 from ruledsl.syntax.edits import set_probabilities
@@ -62,7 +62,7 @@ def _fit_facts(
 ) -> tuple[_Changes, list[Diagnostic]]:
     from ruledsl.learning.relations.fitting import fit
 
-    fitted, notes = fit(program, *stated_in(data, program.limits, program.reading), progress)
+    fitted, notes = fit(program, *facts_for(program, data), progress)
     rules = program.belief_rules
     return [(rules[index], [p]) for index, p in fitted.items()], notes
 

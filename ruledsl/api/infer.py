@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,13 +12,16 @@ from ruledsl.api.arguments import refusal
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import GIVEN, InferenceOptions
 from ruledsl.diagnostics import Diagnostic
+from ruledsl.display.parts import Interval, Reason, brief
+from ruledsl.display.result import Explanation
 from ruledsl.program import queries
+from ruledsl.program.measurements import variable_of_test
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import Atom
+from ruledsl.syntax.tree import ORDERINGS, Atom
 
 if TYPE_CHECKING:
     from ruledsl.belief.joint import Joint
-    from ruledsl.belief.results.beliefs import Beliefs
+    from ruledsl.belief.results.beliefs import Belief, Beliefs
     from ruledsl.dynamics.beliefs.means import StateInference
     from ruledsl.dynamics.distribution import Distribution
 
@@ -32,7 +35,7 @@ def case_beliefs(
     cache: InferenceCache,
 ) -> Beliefs:
     """The beliefs that fit the patterns in `query`, and then those in its conjunctions."""
-    texts = [text for text in query if not queries.is_conjunction(program, text)]
+    texts = [text for text in query if not queries.is_event(program, text)]
     patterns = [queries.pattern(program, text) for text in texts]
     asked = (queries.query(program, text) for text in query if text not in texts)
     conjunctions = {program.show(one): queries.ground_literals(one) for one in asked}
@@ -47,7 +50,23 @@ def case_beliefs(
         beliefs = beliefs.extended(sections, alone=not patterns)
     if program.intervened:
         beliefs = evolve(beliefs, warnings=(*_seen_after_set(program, atoms), *beliefs.warnings))
-    return beliefs if top is None else beliefs.top(top, texts)
+    if top is not None:
+        return beliefs.top(top, texts)
+    claims = [queries.valued_pattern(program, text) for text in texts]
+    return beliefs.passing(claims) if any(one.op in ORDERINGS for one in claims) else beliefs
+
+
+def conjunction_explained(
+    program: Program, belief: Belief, explain: Callable[[str], Explanation]
+) -> Explanation:
+    """The belief in a conjunction, and under it the reasons for each of its literals."""
+    literals = queries.ground_literals(queries.query(program, belief.proposition))
+    parts = (reason for one in literals for reason in explain(program.show(one)).reasons)
+    headline = f"{belief.proposition}: {brief(Interval(belief.lower, belief.upper))}"
+    children = tuple(evolve(reason, role="plain") for reason in parts)
+    return Explanation(
+        (Reason(headline, "each part, by itself:", children=children, role="title"),)
+    )
 
 
 def _seen_after_set(program: Program, queried: Sequence[Atom]) -> Iterator[Diagnostic]:
@@ -80,7 +99,7 @@ def joint_assignments(
 
     if not query or any(queries.is_conjunction(program, text) for text in query):
         raise refusal("joint values are those of some variables", "query each one by itself")
-    patterns = [queries.pattern(program, text) for text in query]
+    patterns = [variable_of_test(program, queries.pattern(program, text)) for text in query]
     if state:
         return _after(state).joint(patterns, top)
     return Joint.of(program, *joint_values(program, patterns, top))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -15,7 +15,7 @@ from attrs import evolve, field, frozen
 
 from ruledsl.api import acting
 from ruledsl.api.arguments import Texts, at_least, each, issue, trace_columns
-from ruledsl.api.infer import case_beliefs, joint_assignments, with_notes
+from ruledsl.api.infer import case_beliefs, conjunction_explained, joint_assignments, with_notes
 from ruledsl.api.lint import LintReport, cautions, lint_program, load_config, with_overrides
 from ruledsl.belief.cache import InferenceCache
 from ruledsl.belief.options import GIVEN, SET, InferenceOptions
@@ -54,8 +54,6 @@ if TYPE_CHECKING:
     from ruledsl.learning.tables.scoring import TableScore
     from ruledsl.learning.traces.scoring import TraceScore
 
-_parse_fact = lru_cache(1024)(parser.parse_fact)  # a loop gives the same few facts again and again
-
 
 @frozen(eq=False, repr=False)
 class KnowledgeBase(Result):
@@ -91,7 +89,7 @@ class KnowledgeBase(Result):
 
     def given(self, facts: Texts) -> Self:
         """The same rules with these facts in place of the earlier ones on their variables."""
-        parsed = [_parse_fact(text, GIVEN) for text in each(facts)]
+        parsed = [queries.fact(self.program, text, GIVEN) for text in self._texts(facts)]
         if not parsed:
             return self
         changed = evolve(self, program=with_facts(self.program, parsed), source=None, edited=None)
@@ -99,7 +97,7 @@ class KnowledgeBase(Result):
 
     def intervene(self, facts: Texts) -> Self:
         """`given`, with these variables' own rules dropped: they say nothing of their causes."""
-        parsed = [_parse_fact(text, SET) for text in each(facts)]
+        parsed = [queries.fact(self.program, text, SET) for text in self._texts(facts)]
         if not parsed:
             return self
         program = with_intervention(self.program, parsed)
@@ -113,7 +111,7 @@ class KnowledgeBase(Result):
         """
         from ruledsl.api.row import row_facts
 
-        queried = queries.claim(self.program, query).atom.name
+        queried = queries.claim(self.program, query).atom
         facts, warnings = row_facts(self.program, data, row, queried)
         return self.given(facts).with_warnings(warnings)
 
@@ -167,6 +165,10 @@ class KnowledgeBase(Result):
     def with_warnings(self, diagnostics: Iterable[Diagnostic]) -> Self:
         return evolve(self, warnings=(*self.warnings, *diagnostics))
 
+    def _texts(self, facts: Texts) -> tuple[str, ...]:
+        """`each`. In a dict or a row, a yes/no variable's value may be spelt as a cell is."""
+        return each(facts, self.program.signatures)
+
     def _assuming(self, facts: Texts, set: Texts = ()) -> Self:
         """The base for one call: `facts` are given, and warnings are issued."""
         base = self.given(facts).intervene(set)
@@ -204,7 +206,7 @@ class KnowledgeBase(Result):
         if in_state:
             return match_in_state(query, state or self.start())
         program, probe = with_probe(self.program, query)
-        probes = KnowledgeBase(program).infer((), probe, state=state, method="ml")
+        probes = KnowledgeBase(program).infer((), probe, state=state)
         return match_in_beliefs(query, probes)
 
     # Belief rules
@@ -271,7 +273,7 @@ class KnowledgeBase(Result):
         `method` is "auto", "ml", "exact" or "sample", which takes `seed` and `samples`.
         `independent` has ML updating assume independent conditions.
         """
-        query, given, set = each(query), each(given), each(set)
+        query, given, set = each(query), self._texts(given), self._texts(set)
         options = InferenceOptions.of(method, independent, seed, samples)
         at_least(1, top=top)
         if data is not None:
@@ -304,7 +306,7 @@ class KnowledgeBase(Result):
     ) -> Joint:
         """The `top` likeliest joint values of the variables in `query`; see `infer`."""
         at_least(1, top=top)
-        base = self._assuming(given := each(given), set=(set := each(set)))
+        base = self._assuming(given := self._texts(given), set=(set := self._texts(set)))
         state = base._after(state, [*given, *set], do, see)
         return joint_assignments(base.program, state, each(query), top)
 
@@ -329,6 +331,7 @@ class KnowledgeBase(Result):
         proposition: str | None = None,
         *,
         given: Texts = (),
+        set: Texts = (),
         do: Texts = (),
         see: Texts = (),
         state: Distribution | None = None,
@@ -342,8 +345,14 @@ class KnowledgeBase(Result):
         After steps, as for `infer`, a variable of the state gets what each step did to it.
         """
         options = InferenceOptions.of(method, independent, seed, samples)
-        base, do, see = self._assuming(given := each(given)), each(do), each(see)
+        given, set, do, see = self._texts(given), self._texts(set), each(do), each(see)
+        base, given = self._assuming(given, set), (*given, *set)
         program = base.program
+        if proposition and queries.is_conjunction(program, proposition):
+            state = base._after(state, given, do, see)
+            part = partial(base.explain, state=state, method=method, independent=independent)
+            (belief,) = case_beliefs(program, state, [proposition], options, None, self.cache)
+            return conjunction_explained(program, belief, partial(part, seed=seed, samples=samples))
         literal = queries.claim(program, proposition) if proposition else None
         if not (state or do or see):
             from ruledsl.belief.explain.proposition import explain
@@ -392,7 +401,7 @@ class KnowledgeBase(Result):
         from ruledsl.belief.ask.value_of_information import Goal
 
         options = InferenceOptions.of(method, independent, seed, samples)
-        base = self._assuming(given := each(given))
+        base = self._assuming(given := self._texts(given))
         program, state = base.program, base._after(state, given, do, see)
         literal = queries.claim(program, goal, "<goal>")
         patterns = [queries.pattern(program, text, "--only") for text in each(only)]
@@ -413,7 +422,7 @@ class KnowledgeBase(Result):
 
     def resume(self, state: Distribution, given: Texts = ()) -> Distribution:
         """A state that was reached under other rules, under these, with `given` holding now."""
-        facts = [_parse_fact(text, GIVEN) for text in each(given)]
+        facts = [queries.fact(self.program, text, GIVEN) for text in self._texts(given)]
         return state.under(with_facts(self.program, facts), facts)
 
     def predict(
@@ -481,7 +490,7 @@ class KnowledgeBase(Result):
         from ruledsl.api.policy import Policy
         from ruledsl.plan.deadline import Deadline
 
-        deadline, base = Deadline(seconds), self._assuming(given := each(given))
+        deadline, base = Deadline(seconds), self._assuming(given := self._texts(given))
         start = base._after(state, given, do, see) or base.start()
         return Policy(start, goal, horizon, discount, deadline)
 
@@ -557,7 +566,7 @@ class KnowledgeBase(Result):
 
         It leaves out those that inference will give itself, once the facts are `given`.
         """
-        facts = (parser.parse_fact(text, GIVEN) for text in each(given))
+        facts = (queries.fact(self.program, text, GIVEN) for text in self._texts(given))
         observed = {literal.atom.name for fact in facts for literal in fact.literals}
         return cautions(self.program, self.path, self.source, observed)
 

@@ -6,7 +6,7 @@ from typing import cast
 
 from attrs import evolve
 
-from ruledsl.belief.tables.columns import keeps_unknown
+from ruledsl.belief.tables.columns import column_atoms, evidence_columns, keeps_unknown
 from ruledsl.data.cells import first_text, in_order, renumbered
 from ruledsl.data.cleaning import kept_apart, respelt
 from ruledsl.data.spellings import (
@@ -21,13 +21,15 @@ from ruledsl.files.sheet import Sheet
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
+from ruledsl.syntax.tree import Atom
 
 
 def read_for_program(
-    program: Program, sheet: Sheet, wanted: Collection[str] | None = None
+    program: Program, sheet: Sheet, queried: Collection[Atom] | None = None
 ) -> tuple[Table, tuple[Diagnostic, ...]]:
-    """The `wanted` columns, or all, in the program's spellings, and a note of each respelling.
+    """The columns in the program's spellings, and a note of each respelling.
 
+    With `queried` variables, only the columns that may be evidence on them are read.
     A cell's reading depends only on the program, and never on the spelling of other rows.
     """
     signatures = {name: s for name, s in program.signatures.items() if not s.arity}
@@ -36,6 +38,9 @@ def read_for_program(
     names = {old: new for old, new in names.items() if claims[new] == 1}
     notes = [_renamed(old, signatures[new]) for old, new in names.items()]
     sheet = evolve(sheet, names=tuple(names.get(name, name) for name in sheet.names))
+    wanted = None if queried is None else evidence_columns(program, sheet.names, queried)
+    atoms = column_atoms(program, sheet.names)
+    signatures = {name: program.signatures[atom.name] for name, atom in atoms.items()}
     columns = []
     named = {name: signature.value_set for name, signature in signatures.items()}
     ignored = {*sheet.names} - signatures.keys()

@@ -13,19 +13,19 @@ from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean
 from ruledsl.files.sheet import Sheet
 from ruledsl.files.tables import TableSource, open_sheets
 from ruledsl.program.model import Program
-from ruledsl.syntax.tree import Literal
+from ruledsl.syntax.tree import Atom, Literal
 
 
 def row_facts(
-    program: Program, data: TableSource, row: int | str, queried: str
+    program: Program, data: TableSource, row: int | str, queried: Atom
 ) -> tuple[list[str], tuple[Diagnostic, ...]]:
-    """The cells that `infer --data` takes as evidence on the queried name, and its warnings.
+    """The cells that `infer --data` takes as evidence on the queried variable, and its warnings.
 
     `row` is a number from 1, or `COLUMN=CELL`.
     """
     sheet, index = _find(program, data, row)
-    table, notes = read_for_program(program, sheet, program.signatures.keys() - {queried})
-    columns, warnings = evidence(program, table, {queried}, sheet.names)
+    table, notes = read_for_program(program, sheet, [queried])
+    columns, warnings = evidence(program, table, {queried.name}, sheet.names)
     facts = [
         program.show(Literal(atom, "=", column.values[column.codes[index]]))
         for atom, column in columns.items()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from ruledsl.api import arguments
-from ruledsl.api.data_kinds import are_facts_for, as_trace, stated_in
+from ruledsl.api.data_kinds import are_facts_for, as_trace, facts_for
 from ruledsl.belief.options import AUTO, InferenceOptions
 from ruledsl.diagnostics import Diagnostic, RuleError, Span
 
@@ -40,8 +40,8 @@ def score(
         from ruledsl.learning.relations.scoring import score as score_facts
 
         arguments.refuse_for_facts(weight=weight, threshold=threshold)
-        held_out, path = stated_in(data, program.limits, program.reading)
-        others = [stated_in(one, program.limits, program.reading)[0] for one in known]
+        held_out, path = facts_for(program, data)
+        others = [facts_for(program, one)[0] for one in known]
         return score_facts(program, held_out, others, path, target, options)
     arguments.refuse({"known": tuple(known)}, "is for held-out facts with arguments")
     if trace is not None:
@@ -93,7 +93,7 @@ def audit(program: Program, data: Any) -> Audit:
     if are_facts_for(program, data):
         from ruledsl.learning.relations.audit import audit as audit_facts
 
-        return audit_facts(program, *stated_in(data, program.limits, program.reading))
+        return audit_facts(program, *facts_for(program, data))
     from ruledsl.api.letter_case import read_for_program
     from ruledsl.belief.audit import audit as audit_table
     from ruledsl.files.tables import read_sheet

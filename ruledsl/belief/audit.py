@@ -31,6 +31,7 @@ from ruledsl.display.parts import Cell, Grid, Part, Styled, number
 from ruledsl.display.result import Result
 from ruledsl.program.facts import variables_of
 from ruledsl.program.logic import implies, negation, tightest
+from ruledsl.program.measurements import with_test_columns
 from ruledsl.program.model import Program
 from ruledsl.program.specificity import overrides
 from ruledsl.syntax.constants import Constant
@@ -221,7 +222,7 @@ class EmpiricalJoint:
     """
 
     def __init__(self, program: Program, table: Table) -> None:
-        self.program, self._table = program, table
+        self.program, self._table = program, with_test_columns(program, table)
         if not program.belief_rules or not len(table):
             what = "the table has no rows" if program.belief_rules else "there are no belief rules"
             raise RuleError(Diagnostic("audit", f"nothing to audit: {what}", Span.at(table.path)))

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ruledsl.diagnostics import printable
-from ruledsl.program.queries import is_conjunction
 from ruledsl.shell import options
 from ruledsl.shell.dialogue import converse
 from ruledsl.shell.output import show, spare_inputs, warn, write
@@ -99,9 +98,8 @@ def infer(
     if beliefs and not as_json and output is None:
         show(beliefs)
         for belief in beliefs if explained else ():
-            if not is_conjunction(kb.program, belief.proposition):
-                click.echo()
-                show(kb.explain(belief.proposition, given=given, do=steps, **settings))
+            click.echo()
+            show(kb.explain(belief.proposition, given=given, do=steps, **settings))
         return
     warn(beliefs.warnings)
     if not beliefs and not as_json:  # the output holds propositions only
@@ -122,6 +120,7 @@ def _csv(kb: KnowledgeBase, data: str, query: Iterable[str], **settings: Any) ->
 @options.knowledge_base
 @click.argument("proposition", required=False)
 @options.given
+@options.intervention
 @click.option("--data", metavar="TABLE", help="Explain the decision on one --row of this table.")
 @click.option("--row", metavar="N|COLUMN=CELL", help="The row's number from 1, or its id.")
 @options.steps
@@ -131,17 +130,19 @@ def explain(
     proposition: str | None,
     data: str | None,
     row: str | None,
+    set: tuple[str, ...],
     do: tuple[str, ...],
     see: tuple[str, ...],
     **settings: Any,
 ) -> None:
     """Why PROPOSITION is believed, or why not. Without one, every rule that fired."""
+    known, kb = len(kb.warnings), kb.intervene(set)
     if data or row:
         if not (data and row and proposition):
             raise click.UsageError("--data, --row and a PROPOSITION go together")
         with options.usage_errors():
-            known, kb = len(kb.warnings), kb.given_row(data, row, proposition)
-        warn(kb.warnings[known:])
+            kb = kb.given_row(data, row, proposition)
+    warn(kb.warnings[known:])
     show(kb.explain(proposition, do=options.events(do, see), **settings))
 
 

@@ -45,7 +45,7 @@ class NoisyOr:
 
     def fit(self, start: Floats, weights: Floats, certain: Mask | bool = False) -> Floats:
         """Each rule's strength. Without inhibitors, the loss is convex in the hazards."""
-        shares, transposed = weights / weights.sum(), self._design.T
+        shares, transposed = weights / max(weights.sum(), _TINY), self._design.T
         signed = np.where(self._happened, shares, -shares)
 
         def loss(hazards: Floats) -> tuple[float, Floats]:

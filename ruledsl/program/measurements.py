@@ -32,7 +32,7 @@ from ruledsl.syntax.tree import (
 from ruledsl.syntax.wellformed import bands_hint
 
 if TYPE_CHECKING:
-    from ruledsl.data.table import Column
+    from ruledsl.data.table import Column, Table
 
 
 def concluded_tests(program: Program, name: str | None = None) -> list[ConcludedTest]:
@@ -180,6 +180,12 @@ def with_settled_tests(program: Program) -> Program:
             settled_table = evolve(table, name=test, probabilities=1.0 - codes, values=None)
             tables.append(settled_table.select(codes >= 0))
     return evolve(program, facts=tuple(facts), tables=tuple(tables))
+
+
+def with_test_columns(program: Program, table: Table) -> Table:
+    """The table with a column for each test that rules conclude on one of its own."""
+    tests = [settled_column(t, c) for c in table.columns for t in concluded_tests(program, c.name)]
+    return evolve(table, columns=(*table.columns, *tests))
 
 
 def settled_column(test: ConcludedTest, column: Column) -> Column:

@@ -1,12 +1,13 @@
 """Parses queries, propositions and actions, and checks them against a program's names."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from attrs import evolve
 
 from ruledsl.diagnostics import NOWHERE, Diagnostic, RuleError, did_you_mean
 from ruledsl.program.expressions import Desugarer, fresh_variables, resolved, without_blanks
-from ruledsl.program.logic import is_denial, logical_variables
+from ruledsl.program.logic import is_denial, is_ground, logical_variables
 from ruledsl.program.measurements import as_reading, as_test, concluded_tests, variable_of_test
 from ruledsl.program.model import Program, Signature
 from ruledsl.program.normalise import Normaliser, canonical_literal
@@ -14,7 +15,7 @@ from ruledsl.program.signatures import arity_clash, unknown, value_fault
 from ruledsl.program.sorts import sort_of
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE, Constant, instant
-from ruledsl.syntax.parser import parse_atom, parse_literal, parse_query
+from ruledsl.syntax.parser import parse_atom, parse_fact, parse_literal, parse_query
 from ruledsl.syntax.tree import (
     BLANK,
     ORDERINGS,
@@ -27,6 +28,8 @@ from ruledsl.syntax.tree import (
     conditions_of,
     reads,
 )
+
+_plain_fact = lru_cache(1024)(parse_fact)  # a loop gives the same few facts again and again
 
 
 def query(
@@ -88,6 +91,28 @@ def is_conjunction(program: Program, text: str, origin: str = "--query") -> bool
     """Whether a query to the belief rules joins several conditions."""
     joins = "&" in text and text not in program.signatures
     return joins and len(parse_query(text, origin).conditions) > 1
+
+
+def is_event(program: Program, text: str) -> bool:
+    """Whether a query asks for one probability over several values: `A & B`, or `Level >= 2`."""
+    if is_conjunction(program, text):
+        return True
+    claim = valued_pattern(program, text)
+    return claim.op in ORDERINGS and is_ground(claim.atom)
+
+
+def fact(program: Program, text: str, origin: str) -> Fact:
+    """A fact that is given outside a file. It may state a test that rules conclude."""
+    if not (tests := concluded_tests(program)):
+        return _plain_fact(text, origin)
+
+    def read(literal: Literal) -> Literal:
+        if not (test := as_test(literal, tests)):
+            return literal
+        # As a plain name it prints in quotes, which is how a file can hold this fact.
+        return evolve(test, atom=evolve(test.atom, name=str(test.atom.name)))
+
+    return parse_fact(text, origin, read)
 
 
 def ground_literals(asked: Query) -> list[Literal]:
@@ -153,7 +178,7 @@ def action(
         raise RuleError(
             arity_clash(atom.name, len(atom.args), atom.span, program.actions[atom.name], NOWHERE)
         )
-    _check_objects(program, atom, objects)
+    check_objects(program, atom, objects)
     return atom
 
 
@@ -165,6 +190,10 @@ def unknown_names(program: Program, given: Iterable[Fact]) -> Iterator[Diagnosti
             message = f"nothing else mentions {printer.name(name)}"
             hint = did_you_mean(printer.name(name), map(printer.name, program.signatures))
             yield Diagnostic("unknown-name", message, literal.span, hint, "warning")
+        elif like := _object_in_another_case(program, literal.atom):
+            message = f"nothing else mentions {printer.term(like[0])}"
+            hint = f"did you mean {printer.term(like[1])}?"
+            yield Diagnostic("unknown-object", message, literal.span, hint, "warning")
         elif isinstance(value, str) and value not in known.values:
             spellings = () if instant(value) is not None else map(printer.term, known.values)
             hint = did_you_mean(printer.term(value), spellings)
@@ -176,9 +205,16 @@ def unknown_names(program: Program, given: Iterable[Fact]) -> Iterator[Diagnosti
                 yield Diagnostic("unknown-value", message, literal.span, hint, "warning")
 
 
+def _object_in_another_case(program: Program, atom: Atom) -> tuple[str, str] | None:
+    """A new argument, and the object from which it differs only in letter case."""
+    new = {t.casefold(): t for t in atom.args if isinstance(t, str) and t not in program.objects}
+    texts = (one for one in program.objects if isinstance(one, str)) if new else ()
+    return next(((new[key], one) for one in texts if (key := one.casefold()) in new), None)
+
+
 def _compared_with_numbers(program: Program, name: str) -> bool:
     conditions = (c for statement in program.statements for c in conditions_of(statement))
-    return any(
+    return bool(concluded_tests(program, name)) or any(
         c.op in ORDERINGS
         and isinstance(c, Literal)
         and c.atom.name == name
@@ -213,10 +249,11 @@ def _check(program: Program, literal: Literal, objects: Iterable[Constant] = ())
         raise RuleError(arity_clash(atom.name, len(atom.args), atom.span, known.arity, known.span))
     if program.defined.get(str(literal.value)) != "the" and (fault := value_fault(literal, known)):
         raise RuleError(fault)
-    _check_objects(program, atom, objects)
+    check_objects(program, atom, objects)
 
 
-def _check_objects(program: Program, atom: Atom, objects: Iterable[Constant]) -> None:
+def check_objects(program: Program, atom: Atom, objects: Iterable[Constant] = ()) -> None:
+    """Raises RuleError for an argument that nothing else names."""
     unlisted = [t for t in atom.args if not isinstance(t, Var) and t not in program.objects]
     if not unlisted:
         return

@@ -5,7 +5,7 @@ Each statement is parsed alone, so one error hides no other, and an edit reparse
 
 import gc
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast
@@ -124,9 +124,20 @@ def _moved(parts: Sequence[Any], written: Sequence[tree.Condition]) -> tuple[Any
     return tuple(moved(p) if isinstance(p, Literal) and places[p.span.text] else p for p in parts)
 
 
-def parse_fact(text: str, origin: str = "<text>") -> Fact:
-    """A fact given outside a file. `origin` stands in for the path in messages."""
+def parse_fact(
+    text: str, origin: str = "<text>", read: Callable[[Literal], Literal] | None = None
+) -> Fact:
+    """A fact given outside a file. `origin` stands in for the path in messages.
+
+    `read` rewrites each literal before it is checked.
+    """
     fact, token_list = _fragment(text, origin, "a fact, such as Fever or 0.8: Color = red")
+    if read:
+        percepts = (
+            evolve(one, literals=tuple(read(x) if type(x) is Literal else x for x in one.literals))
+            for one in fact.alternatives
+        )
+        fact = evolve(fact, alternatives=tuple(percepts))
     _raise_if_any(wellformed.faults(fact, token_list))
     return fact
 

@@ -47,6 +47,7 @@ FOUND = {
         SPENT + "define Big(c) := Spent(c) > 5",
         SPENT + "forall t c. By(t) = c -0.9-> Big(c); forall c. -0.1-> Big(c)",
     ],
+    "other-bound": ["Flu -0.9-> Temp > 38; Temp > 37.5 -> Rest"],
     "detached-arrow": ["A & B; -0.9-> C", "A  # note; -> C", "A;  & B; -go-> C"],
     "unsupplied-condition": [
         "A & B -> C; A",
@@ -258,6 +259,10 @@ QUIET = {
         SPENT + "forall c. By(_) = c & Spent(c) > 5 -0.9-> Big(c)",
         SPENT + "define Firm(c) := By(_) = c; forall c: Firm. Spent(c) > 5 -0.9-> Big(c)",
         SPENT + "forall t. Sum(t) > 5 -0.9-> Big(t)",
+    ],
+    "other-bound": [
+        "Flu -0.9-> Temp > 38; Temp <= 38 -> Work",
+        "Flu -0.9-> Temp > 38; Temp > 40 -> Ward; Temp = 41",
     ],
     "detached-arrow": [
         "A; ; -0.9-> C",

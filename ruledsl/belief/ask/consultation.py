@@ -104,10 +104,10 @@ class Consultation:
             else self._agenda.questions[place]
         )
 
-    def answer(self, reply: str) -> Consultation:
+    def answer(self, reply: str | float) -> Consultation:
         """Takes a value, a probability, a whole fact or "unknown", or raises RuleError."""
         asked = self._pending()
-        fact = asked.read(reply)
+        fact = asked.read(str(reply))
         if fact is None:
             return evolve(self, skipped=self.skipped | {asked.atom})
         memory = self.memory.answered(fact)

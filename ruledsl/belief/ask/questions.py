@@ -14,6 +14,7 @@ from ruledsl.data.cells import is_truth_word, truth
 from ruledsl.diagnostics import Diagnostic, RuleError, Span, did_you_mean, nearest
 from ruledsl.display.parts import Part
 from ruledsl.display.result import Result
+from ruledsl.program import queries
 from ruledsl.program.logic import negation, tightest
 from ruledsl.program.measurements import concluded_tests
 from ruledsl.program.model import Program
@@ -158,9 +159,10 @@ class Question(Result):
         return parse_fact(self.program.show(Fact(tuple(percepts))), ANSWER)
 
     def _whole_fact(self, reply: str) -> Fact:
-        """A whole fact, about this variable or any other."""
+        """A whole fact, about this variable or any other; or a concluded test, as in `> 14`."""
+        subject = f"{self.program.show(self.atom)} " * reply.startswith(("<", ">"))
         try:
-            fact = parse_fact(reply, ANSWER)
+            fact = queries.fact(self.program, subject + reply, ANSWER)
         except RuleError:
             raise self._bad_reply(reply) from None
         if any(literal.atom.name not in self.program.signatures for literal in fact.literals):
@@ -174,6 +176,9 @@ class Question(Result):
         values = ", ".join(self._words[:_MAX_LISTED])
         values = f"{values}, a probability such as {example}" if values else "a value"
         values = "a number such as 1200.5, without a unit" if self.tests else values
+        for test in concluded_tests(self.program, self.atom.name):
+            sides = (test.literal((), holds) for holds in (True, False))
+            values += "".join(f"; or {one.op} {printer.term(test.bound)}" for one in sides)
         hint = f"give {values}; or unknown, why or stop"
         message = f"this is no answer about {self.program.show(self.atom)}"
         hint = did_you_mean(reply, self.choices, hint)

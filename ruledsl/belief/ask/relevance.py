@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ruledsl.arrays.digraph import reachable
 from ruledsl.belief.explain.lookup import NetLookup
+from ruledsl.belief.options import ANSWER, GIVEN, SET
 from ruledsl.program.logic import is_ground, logical_variables
 from ruledsl.syntax.constants import FALSE
 from ruledsl.syntax.tree import (
@@ -94,11 +95,16 @@ class Relevance:
             atom = self.links[atom].nearer
 
     def _is_given(self, atom: Atom) -> bool:
-        """Whether a fact or a definition gives the atom's value."""
-        return atom.name in self.program.defined or self.lookup.is_source(atom)
+        """Whether a definition or a fact about this case gives its value. A prior gives none."""
+        if self.is_certain(atom) or not self.lookup.is_source(atom):
+            return self.is_certain(atom)
+        fact = self.lookup.net.sources.fact(self.lookup.net.atoms.find(atom))
+        on_others_too = any(one.atom != atom for one in fact.literals)
+        concluded = any(rule.conditions for rule, _ in self.lookup.concluding(atom))
+        return on_others_too or concluded or fact.span.path in (GIVEN, SET, ANSWER)
 
     def is_certain(self, atom: Atom) -> bool:
-        """An uncertain fact is not asked about, but evidence on its effects revises it."""
+        """Whether no evidence can revise it."""
         net = self.lookup.net
         if self.lookup.is_source(atom):
             return bool(net.certain[net.atoms.find(atom)] >= 0)

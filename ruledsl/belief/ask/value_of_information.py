@@ -315,8 +315,9 @@ class ValueOfInformation:
     @property
     def _enumerable(self) -> bool:
         program = self.what_if.program
-        # A definition with arguments costs a fresh net for each row.
-        slow = any(program.signatures[name].arity for name in program.defined)
+        # A definition that has or reads arguments costs a fresh net for each row.
+        names = (*program.defined, *(atom.name for atom in self.what_if.domains))
+        slow = program.defined and any(program.signatures[name].arity for name in names)
         budget = RANDOM_STARTS if slow else MAX_ENUMERATED * 200 // max(self._size, 200)
         return bool(math.prod((self.sizes + 1).tolist()) <= min(budget, self._affordable))
 

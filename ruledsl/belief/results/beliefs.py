@@ -176,10 +176,8 @@ class Beliefs(Result):
         """
         if count < 0:
             raise RuleError(Diagnostic("usage", "top must not be negative"))
-        program, values = self._inference.program, defaultdict(list)
-        for literal in (asking.valued_pattern(program, text) for text in query):
-            values[literal.atom.name].append(literal)
-        sections = [self._with_values(section, values) for section in self._sections]
+        claims = (asking.valued_pattern(self._inference.program, text) for text in query)
+        sections = self.passing(claims)._sections
         scores = -joined(_rounded(section.estimate, section) for section in sections)
         chosen = np.arange(len(scores))
         if count < len(scores):
@@ -193,6 +191,14 @@ class Beliefs(Result):
         )
         order = np.argsort(scores[chosen], kind="stable")
         return evolve(self, sections=list(filter(len, kept)), order=order)
+
+    def passing(self, claims: Iterable[Literal]) -> Beliefs:
+        """Without the values that fail what is claimed of their names."""
+        values = defaultdict(list)
+        for claim in claims:
+            values[claim.atom.name].append(claim)
+        sections = (self._with_values(section, values) for section in self._sections)
+        return evolve(self, sections=list(filter(len, sections)), order=None)
 
     def extended(self, sections: Iterable[ListedBeliefs], alone: bool = False) -> Beliefs:
         """With these beliefs at the end, or `alone`, in place of those listed."""

@@ -5,26 +5,29 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ruledsl.arrays.digraph import reachable
 from ruledsl.arrays.types import Mask
 from ruledsl.belief.ground.facts import FactBase
 from ruledsl.data.cells import UNKNOWN_VALUE, recode, renumbered, truth
 from ruledsl.data.table import UNKNOWN, Column, Table
-from ruledsl.diagnostics import Diagnostic, nearest
+from ruledsl.diagnostics import Diagnostic, RuleError, nearest
 from ruledsl.match.constants import TRUE_ID
 from ruledsl.match.matcher import Matcher
 from ruledsl.match.patterns import Worlds
 from ruledsl.match.relation import Relation
 from ruledsl.program.measurements import concluded_tests
 from ruledsl.program.model import Program, Signature
+from ruledsl.program.queries import check_objects
 from ruledsl.program.sorts import DATE, NUMBER, implied_tests, sort_of
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import FALSE, TRUE, Constant, instant
+from ruledsl.syntax.parser import parse_atom
 from ruledsl.syntax.tree import (
     ORDERINGS,
     TOTALS,
@@ -108,18 +111,41 @@ def holds(column: Column, op: str, value: Constant) -> Mask:
     return np.array([*(passes(v, op, value) for v in column.values), False]).take(column.codes)
 
 
+def column_atoms(program: Program, header: Iterable[str]) -> dict[str, Atom]:
+    """The variable that each column stands for, if any: `Age`, or with arguments, `Noisy(a)`."""
+    atoms = {}
+    for name in header:
+        atom = Atom(name)
+        if name not in program.signatures and name.endswith(")"):
+            with suppress(RuleError):
+                atom = parse_atom(name, "<header>")
+        if (known := program.signatures.get(atom.name)) and known.arity == len(atom.args):
+            atoms[name] = atom
+    return atoms
+
+
+def evidence_columns(
+    program: Program, header: Iterable[str], queried: Collection[Atom]
+) -> set[str]:
+    """The columns that name a variable, but for the queried ones' own."""
+    own = {evolve(atom, name=getattr(atom.name, "measured", atom.name)) for atom in queried}
+    return {name for name, atom in column_atoms(program, header).items() if atom not in own}
+
+
 def evidence(
     program: Program, table: Table, queried: Collection[str], header: Iterable[str] = ()
 ) -> tuple[dict[Atom, Column], tuple[Diagnostic, ...]]:
     """The columns that are evidence, and warnings. `header` names any further columns."""
     uses, signatures = NameUsage.of(program), program.signatures
     used = uses.behind(program.concluded.union(queried)) - program.defined.keys()
-    used -= {atom.name for atom in program.intervened}
+    used -= {atom.name for atom in program.intervened if not atom.args}
     found, warnings = {}, list[Diagnostic]()
-    for column in table.columns:
-        if column.name in used and column.name not in queried and not signatures[column.name].arity:
-            found[Atom(column.name)] = aligned(column, signatures[column.name])
-            warnings += _unseen(column, signatures[column.name], uses)
+    atoms = column_atoms(program, (column.name for column in table.columns))
+    for column in (c for c in table.columns if c.name in atoms and c.name not in queried):
+        if (atom := atoms[column.name]).name in used and atom not in program.intervened:
+            check_objects(program, atom)
+            found[atom] = aligned(evolve(column, name=atom.name), signatures[atom.name])
+            warnings += _unseen(column, signatures[atom.name], uses)
     present = {*header, *(column.name for column in table.columns)}
     stated = {literal.atom.name for fact in program.facts for literal in fact.literals}
     needed = uses.behind(queried)

@@ -202,11 +202,14 @@ def queried_atom(program: Program, text: str) -> Atom:
     """The one variable that a query on a table names."""
     atom = queries.pattern(program, text)
     if not is_ground(atom) or (atom.args and atom.name in program.defined):
-        hint = "name one variable that rules conclude, with all its arguments"
-        raise RuleError(
-            Diagnostic("usage", f"{text} cannot be a column of decisions", atom.span, hint)
-        )
+        raise _no_column(atom, text)
     return atom
+
+
+def _no_column(atom: Atom, text: str) -> RuleError:
+    hint = "name one variable that rules conclude, with all its arguments"
+    message = f"{text} cannot be a column of decisions"
+    return RuleError(Diagnostic("usage", message, atom.span, hint))
 
 
 def decided_atoms(program: Program, query: Sequence[str]) -> dict[str, Atom]:
@@ -245,14 +248,21 @@ def _with_test_columns(program: Program, cells: Cells, queried: Collection[Atom]
 
 
 def _with_defined_columns(
-    program: Program, cells: Cells, count: int, queried: Iterable[Atom], usage: NameUsage
+    program: Program, cells: Cells, count: int, queried: Sequence[Atom], usage: NameUsage
 ) -> tuple[Program, dict[Atom, Column]]:
     """Turns the defined names without arguments into columns, and drops unused definitions."""
     if not program.defined:
         return program, dict(cells)
     read = {name for concluded in program.concluded for name in usage.reads.get(concluded, ())}
     read = (read | {atom.name for atom in queried}) & program.defined.keys()
-    flat = sorted(name for name in read if not program.signatures[name].arity)
+    relational = {atom.name for atom in cells if atom.args}
+    flat = sorted(
+        name
+        for name in read
+        if not program.signatures[name].arity and relational.isdisjoint(usage.behind([name]))
+    )
+    for atom in (atom for atom in queried if atom.name in read and atom.name not in flat):
+        raise _no_column(atom, program.show(atom))
     cells = {**cells, **columns.derived(program, cells, count, flat)}
     kept = usage.behind(read.difference(flat)).difference(flat)
     strata = (tuple(line for line in lines if line.head.name in kept) for lines in program.strata)

@@ -43,6 +43,8 @@ class RankedFacts:
     facts: int
     ranks: Floats
     forecasts: Forecasts
+    auc: float | None = None
+    """The area under the ROC curve, if false facts were held out too."""
 
     @property
     def mrr(self) -> float:
@@ -89,6 +91,8 @@ class RelationScore(Result):
         listed = (*self.relations, self.total) if len(self.relations) > 1 else self.relations
         rows = [(one.name, *map(_cell, one.figures().values())) for one in listed]
         yield Grid(("relation", "facts", "MRR", "Hits@1", "Hits@10", "calibration error"), rows)
+        for one in (one for one in self.relations if one.auc is not None):
+            yield f"Against its false facts, {one.name} has an AUC of {one.auc:.4f}."
         if bins := [tuple(map(_cell, one.values())) for one in self._calibration()]:
             yield ""
             yield Styled("Calibration", "title")
@@ -106,7 +110,7 @@ class RelationScore(Result):
         return roc_and_calibration(plural(self.total.facts, "held-out fact"), roc, [curve])
 
     def to_json(self) -> dict[str, Any]:
-        relations = {one.name: one.figures() for one in self.relations}
+        relations = {one.name: one.figures() | {"auc": one.auc} for one in self.relations}
         return {**self.total.figures(), "calibration": self._calibration(), "relations": relations}
 
 
@@ -141,9 +145,10 @@ def score(
             rows, chances = _predictions(program, name, options, constants, len(true.columns))
             yes_no = name in new.false
             ranks = _ranks(true, concatenate(answers).distinct(), rows, chances, objects, yes_no)
+            labelled = yes_no and negatives_suffice(true.size, false.size)
             if not yes_no:
                 judged = true.find(rows.columns[:-1]) >= 0
-            elif negatives_suffice(true.size, false.size):
+            elif labelled:
                 both = concatenate([true, false])
                 rows, chances = both, np.append(chances, 0)[rows.find(both.columns)]
                 judged = np.ones(both.size, np.bool_)
@@ -152,7 +157,9 @@ def score(
             outcomes = true.find(rows.columns) >= 0
             judged |= outcomes
             forecasts = Forecasts.of(chances[judged], outcomes[judged])
-            scored.append(RankedFacts(name, true.size, ranks, forecasts))
+            scored.append(
+                RankedFacts(name, true.size, ranks, forecasts, forecasts.auc if labelled else None)
+            )
     if not scored:
         message = "no fact with arguments here is new to the rule file, so there is nothing to rank"
         hint = "score against facts that were held out of the file"

@@ -30,6 +30,7 @@ from ruledsl.learning.tables.coverage import (
     support,
 )
 from ruledsl.learning.tables.weights import RowWeights
+from ruledsl.program.measurements import concluded_tests, settled_column
 from ruledsl.program.model import Program
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import Constant
@@ -294,6 +295,11 @@ def score(
     threshold: DecisionThreshold | None = None,
 ) -> TableScore:
     """Compares the decisions for `target` with its column. By default it is the one concluded."""
+    for test in (one for one in concluded_tests(program) if target in (one, one.measured)):
+        column = settled_column(test, table.columns[find_column(table, test.measured)])
+        others = (other for other in table.columns if other.name != test.measured)
+        table, target = evolve(table, columns=(*others, column)), test
+        break
     target = _checked_target(program, table, target)
     program = _connected_part(program, target)
     place, atom, size = find_column(table, target), Atom(target), len(table)

@@ -11,6 +11,7 @@ from ruledsl.lint.pairs import without_unused_variables
 from ruledsl.program.logic import negation
 from ruledsl.syntax import printer
 from ruledsl.syntax.constants import TRUE
+from ruledsl.syntax.parser import located
 from ruledsl.syntax.tree import (
     ORDERINGS,
     ActionRule,
@@ -20,6 +21,7 @@ from ruledsl.syntax.tree import (
     Literal,
     Reward,
 )
+from ruledsl.syntax.wellformed import bands_hint
 
 SENSING = (
     r"(?<![a-z])(listen|hear|look|see|watch|observ|sens|measur|test|check|inspect|examin|scan|prob"
@@ -114,6 +116,20 @@ def _reading_as_cause(
         f"if the rule only says what {printer.name(name)} means, {hint}",
         ((effect.span, "another cause"),),
     )
+
+
+def other_bound(context: LintContext) -> Iterator[Finding]:
+    known = {*context.given, *context.observed}
+    tests = {t.measured: t for t in context.program.concluded_tests if t.measured not in known}
+    for body in context.bodies if tests else ():
+        for place, one in enumerate(body.conditions):
+            if type(one) is Literal and one.op in ORDERINGS and (test := tests.get(one.atom.name)):
+                name = printer.name(test.measured)
+                yield Finding(
+                    f"rules conclude only {test}, so this needs a number for {name}",
+                    located(body).conditions[place].span,
+                    f"use one bound throughout; or {bands_hint(name)}",
+                )
 
 
 def uncertain_type(context: LintContext) -> Iterator[Finding]:

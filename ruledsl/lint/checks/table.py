@@ -70,6 +70,7 @@ CHECKS = {
     "racing-values": Check(actions.racing_values, caution=True),
     "lost-update": Check(increments.lost_update, caution=True),
     "reading-as-cause": Check(modelling.reading_as_cause, caution=True),
+    "other-bound": Check(modelling.other_bound, caution=True, whole=True),
     "sensor-as-action": Check(modelling.sensor_as_action, caution=True, whole=True),
     "unrewarded-goal": Check(modelling.unrewarded_goal, caution=True, whole=True),
     UNUSED_SUPPRESSION: Check(lambda context: (), whole=True),  # the runner finds these

@@ -27,7 +27,7 @@ from ruledsl.learning.tables.coverage import concluded_columns, observed_column
 from ruledsl.learning.tables.fitting.conditional import ConditionalFit
 from ruledsl.learning.tables.fitting.divorcing import divorced
 from ruledsl.learning.tables.fitting.em import Completions
-from ruledsl.program.measurements import concluded_tests, settled_column
+from ruledsl.program.measurements import with_test_columns
 from ruledsl.program.model import Program, Signature
 from ruledsl.syntax.tree import Atom, BeliefRule, Fact, Var
 
@@ -49,12 +49,7 @@ class _VariableFit(NamedTuple):
 
 
 def fit(program: Program, table: Table, progress: Progress) -> TableFit:
-    tests = [
-        settled_column(test, column)
-        for column in table.columns
-        for test in concluded_tests(program, column.name)
-    ]
-    table = evolve(table, columns=(*table.columns, *tests))
+    table = with_test_columns(program, table)
     program = _priors_as_base_rates(program, {column.name for column in table.columns})
     names = concluded_columns(program, table)
     cells, warnings = evidence(program, table, names)
