@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from ruledsl.data.trace_columns import TraceColumns
@@ -49,7 +50,8 @@ def each(texts: Texts, signatures: Mapping[str, Signature] | None = None) -> tup
         except ValueError as error:
             hint = 'write {"Bird": False, "Color(a)": "red"}, or ["~Bird", "0.2: Fever"]'
             raise OptionError(str(error), hint) from None
-    return (texts,) if isinstance(texts, str) else tuple(() if texts is None else texts)
+    several = (texts,) if isinstance(texts, str | Integral) else () if texts is None else texts
+    return tuple(str(one) if isinstance(one, Integral) else one for one in several)  # action codes
 
 
 def trace_columns(ignore: Texts = (), keep: Texts = (), **roles: str | None) -> TraceColumns:

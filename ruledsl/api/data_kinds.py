@@ -82,7 +82,15 @@ def as_trace(program: Program, data: Any, columns: TraceColumns) -> Trace | None
 
 
 def trace_for(program: Program, data: Any, columns: TraceColumns, need_next: bool = True) -> Trace:
+    from ruledsl.belief.tables.columns import keeps_unknown
     from ruledsl.files.traces import read_trace
 
     yes_no = {name: signature.yes_no for name, signature in program.signatures.items()}
-    return read_trace(data, columns, yes_no=yes_no, need_next=need_next, reading=program.reading)
+    return read_trace(
+        data,
+        columns,
+        yes_no=yes_no,
+        keep_unknown=keeps_unknown(program),
+        need_next=need_next,
+        reading=program.reading,
+    )

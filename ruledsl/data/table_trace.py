@@ -10,7 +10,7 @@ from attrs import evolve
 
 from ruledsl.arrays.keys import distinct_rows, run_starts
 from ruledsl.arrays.types import Floats, Ids, Mask
-from ruledsl.data.cells import as_yes_no, is_truth_word, truth
+from ruledsl.data.cells import as_yes_no, is_truth_word, truth, with_unknown
 from ruledsl.data.table import UNKNOWN, Column, Table
 from ruledsl.data.trace import NO_FRAME, Trace
 from ruledsl.data.trace_columns import TraceColumns
@@ -41,7 +41,8 @@ def table_trace(
     excluded = {*columns.roles.values(), *columns.ignore}
     state = [column for column in table.columns if column.name not in excluded]
     unknown = (c for c in state if c.name not in columns.keep and c.name not in yes_no)
-    clocks = {c.name: starts for c in unknown if (starts := _restarts(c, taken, opens)) is not None}
+    found = ((c.name, _restarts(c, taken, opens, columns.episode is not None)) for c in unknown)
+    clocks = {name: starts for name, starts in found if starts is not None}
     if columns.episode is None:
         opens = np.any([opens, *clocks.values(), _after_endings(done, taken)], axis=0)
     last, no_action = np.roll(opens, -1), taken == UNKNOWN
@@ -50,7 +51,11 @@ def table_trace(
         line = lines[np.argmax(no_action & ~last)]
         raise _fault(f"the row has no {columns.action}", table, line, hint)
 
-    state = [column for column in state if column.name not in clocks]
+    state = [
+        with_unknown(c) if c.name not in yes_no and _is_emptied(c, taken, opens) else c
+        for c in state
+        if c.name not in clocks
+    ]
     literals, matrix, incomplete = _states(table, state, lines, yes_no)
     starts, members, frames = _frames(matrix)
     after = np.where(last, NO_FRAME, np.roll(frames, -1)).astype(np.int32)
@@ -119,7 +124,8 @@ def _row_order(table: Table, lines: Ids, columns: TraceColumns) -> tuple[Ids, Ma
 
 def _times(column: Column, table: Table, lines: Ids) -> Ids:
     """Each row's rank in time. A column's values are sorted."""
-    ordered = [column.dates or not isinstance(value, str) for value in column.values]
+    dated = column.dates
+    ordered = [dated or not isinstance(value, str) for value in column.values]
     unordered = ~np.array([*ordered, False])[column.codes]
     if unordered.any():
         message = f"this row's {column.name} is neither a number nor a date"
@@ -134,8 +140,11 @@ def _after_endings(done: Mask, taken: Ids) -> Mask:
     return np.asarray((ended & (taken != UNKNOWN)) | np.roll(ended & (taken == UNKNOWN), 1))
 
 
-def _restarts(column: Column, taken: Ids, opens: Mask) -> Mask | None:
-    """If the column only counts or labels the rows, the rows where it marks a new episode."""
+def _restarts(column: Column, taken: Ids, opens: Mask, has_episodes: bool) -> Mask | None:
+    """If the column only counts or labels the rows, the rows where it marks a new episode.
+
+    A count that restarts within a known episode, or only after some actions, is part of the state.
+    """
     codes, inside = column.codes.astype(np.int64), ~opens
     moves = np.diff(codes, prepend=0)
     changed = inside & (moves != 0)
@@ -143,21 +152,31 @@ def _restarts(column: Column, taken: Ids, opens: Mask) -> Mask | None:
         return None
     if column.dates:
         return np.zeros_like(opens)
-    if _follows_actions(changed[inside], taken, inside):
+    if _follows_actions(changed, taken, inside):
         return None
     numeric = not any(isinstance(value, str) for value in column.values)
     restarts = inside & (moves < 0)
     counts_up = (moves[inside] > 0).mean() >= _RISING_SHARE and not codes[restarts].any()
     if numeric and counts_up:
-        return np.asarray(restarts)
+        is_state = restarts.any() and (has_episodes or _follows_actions(restarts, taken, inside))
+        return None if is_state else np.asarray(restarts)
     if np.count_nonzero(moves[1:]) < len(column.values):  # it never returns to a value
         return np.asarray(changed & (changed[inside].mean() < 1 - _RISING_SHARE))
     return None
 
 
-def _follows_actions(changed: Mask, taken: Ids, inside: Mask) -> bool:
-    """Whether some action never comes before a change, which chance does not explain."""
-    actions = np.roll(taken, 1)[inside] + 1
+def _is_emptied(column: Column, taken: Ids, opens: Mask) -> bool:
+    """Whether actions empty its cells, so that an empty cell is a value and no gap in the log."""
+    empty = column.codes == UNKNOWN
+    was_filled = ~np.roll(empty, 1) & ~opens
+    if not (empty & was_filled).any() or all(map(is_truth_word, column.values)):
+        return False
+    return _follows_actions(empty, taken, was_filled)
+
+
+def _follows_actions(changed: Mask, taken: Ids, rows: Mask) -> bool:
+    """Whether, in these rows, some action never comes before a change, and not by chance."""
+    actions, changed = np.roll(taken, 1)[rows] + 1, changed[rows]
     expected = np.bincount(actions) * changed.mean()
     return bool((expected[np.bincount(actions, changed) == 0] >= _EXPECTED_CHANGES).any())
 

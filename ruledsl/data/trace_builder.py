@@ -8,6 +8,7 @@ import re
 from array import array
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
+from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -26,7 +27,7 @@ State = str | Sequence[str]
 EXAMPLE = (
     '{"state": ["on(a, b)", "Color(a) = red"], "action": "pick-up(a)", "next": ["holding(a)"]}'
 )
-_PHRASE = re.compile(r"[\w-]+(?: [\w-]+)+")  # `go left` is a name, as it is in a table
+_PHRASE = re.compile(r"[\w-]+(?: [\w-]+)+|-?\d+")  # `go left` and `3` are names, as in a table
 _QUOTED_LENGTH = 60
 _NUMBERS = int, float, np.integer, np.floating
 _LARGEST_REWARD = 1e30
@@ -189,9 +190,10 @@ class TraceBuilder:
             self._atom_of.append(self._atoms.setdefault(atom, len(self._atoms)))
         return self._literals[literal]
 
-    def _action(self, text: str) -> int:
-        if not isinstance(text, str):
-            raise self._fault('"action" must be a text')
+    def _action(self, action: object) -> int:
+        text = str(action) if isinstance(action, Integral) else action
+        if not isinstance(text, str) or isinstance(action, bool):
+            raise self._fault('"action" must be a text or an integer')
         if text not in self._action_texts:
             is_phrase = _PHRASE.fullmatch(text)
             written = Atom(text) if is_phrase else self._parse(parse_atom, text, "action")

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -47,10 +47,13 @@ def read_trace(
     columns: TraceColumns = NO_COLUMNS,
     *,
     yes_no: Mapping[str, bool] = MappingProxyType({}),
+    keep_unknown: Collection[str] = (),
     need_next: bool = True,
     reading: ReadOptions = DEFAULT_READING,
 ) -> Trace:
     """`yes_no` says, for a table's columns that rules name, whether they are yes/no.
+
+    In the columns of `keep_unknown`, an empty cell is the value `?`.
 
     Without `need_next`, steps whose next state was not logged count too. With it, only a table's
     steps that are marked done do.
@@ -66,7 +69,7 @@ def read_trace(
         )
         trace = _from_steps(steps, path, columns.ignore, need_next)
     else:
-        trace = _from_table(source, columns, yes_no, need_next, reading)
+        trace = _from_table(source, columns, yes_no, keep_unknown, need_next, reading)
     if not len(trace):
         hint = "a step takes two successive rows of one episode" if columns.roles else _LIKE_THIS
         raise fault("trace", "the log has no steps", trace.path, hint=hint)
@@ -77,6 +80,7 @@ def _from_table(
     source: Any,
     columns: TraceColumns,
     yes_no: Mapping[str, bool],
+    keep_unknown: Collection[str],
     need_next: bool,
     reading: ReadOptions,
 ) -> Trace:
@@ -88,7 +92,7 @@ def _from_table(
         hint = "name its columns with --action COLUMN, --episode COLUMN or --time COLUMN"
         raise fault("trace", "this is a table, not a log of steps", sheet.path, hint=hint)
     lines = np.array(sheet.lines() if sheet.lines else range(1, len(sheet) + 1), np.int32)
-    table = clean_table(sheet.table(ignored=columns.ignore), columns.ignore)
+    table = clean_table(sheet.table(keep_unknown, ignored=columns.ignore), columns.ignore)
     return table_trace(table, lines, columns, yes_no, need_next)
 
 

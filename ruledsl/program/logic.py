@@ -232,13 +232,19 @@ def unsatisfiable(
             for one in group:
                 if isinstance(one, Comparison) and _never_true(one):
                     return (one,)
-        elif not _value_left(first, group, program, state):
+        elif _compared(first) is first and not _value_left(first, group, program, state):
             return group
         for given in group if len(group) > 1 else ():
             for other in group if given.op != "!=" else ():
-                if other is not given and implies(given, opposite(other)):
+                if other is not given and implies(given, opposite(_compared(other))):
                     return given, other
     return ()
+
+
+def _compared(condition: Condition) -> Condition:
+    """The comparison that the condition abbreviates, or else the condition."""
+    written = as_written(condition)
+    return written if isinstance(written, Comparison) else condition
 
 
 def _by_subject(conditions: Sequence[Condition]) -> Iterable[list[int]]:
@@ -247,6 +253,8 @@ def _by_subject(conditions: Sequence[Condition]) -> Iterable[list[int]]:
     for place, one in enumerate(conditions):
         if isinstance(one, Comparison):
             groups[frozenset(logical_variables(one.terms))].append(place)
+        elif isinstance(written := as_written(one), Comparison):
+            groups[frozenset((written.left, written.right)), Abbreviation].append(place)
         else:
             groups[one.atom.name, one.atom.args, one.lag].append(place)
     return groups.values()

@@ -167,8 +167,8 @@ def action(
     program: Program, text: str, origin: str = "--do", objects: Iterable[Constant] = ()
 ) -> Atom:
     """A ground action. An argument may be a deictic name, which only a state can resolve."""
-    is_phrase = " " in text and program.actions.get(text) == 0  # a shell has taken its quotes
-    atom = parse_atom(printer.quote(text) if is_phrase else text, origin)
+    is_name = program.actions.get(text) == 0  # a shell has taken the quotes of "go left" or "3"
+    atom = parse_atom(printer.quote(text) if is_name else text, origin)
     if atom.name not in program.actions:
         otherwise = f"declare it with: action {printer.name(atom.name)}"
         if program.belief_rules and not program.actions:

@@ -102,7 +102,7 @@ def test_next_may_be_left_out_for_prediction():
         ('{"state": [], "action": "go", "Next": []}', 'rename "Next"'),
         ({"state": 3}, "list of texts"),
         ({"next": [["P"]]}, "list of texts"),
-        ({"action": 3}, "must be a text"),
+        ({"action": 3.5}, "must be a text"),
         ({"objects": "a"}, "list of names"),
         ({"state": ["on(a"]}, "cannot read `on(a`"),
         ({"state": ["on(a)"]}, "two numbers of arguments"),

@@ -442,6 +442,7 @@ QUIET = {
         "var N: 0..9; Day -*-> N = N + 1; ~Day -*-> N = N - 1",
         "var N: 0..9; A -go-> N = N + 1; B -go-> N = N + 1",
         "var N: 0..9; -buy-> N = N + 1; -sell-> N = N - 1",
+        "var N: 0..9; M = 3; M >= N -go-> N = N + 1; N > M -go-> N = N - 1",
     ],
     "reading-as-cause": ["T > 38 -> Ill; Cough -0.3-> Ill", "0.1: A; A -> Trip; T > 99 -> Trip"],
     "racing-values": [

@@ -14,15 +14,17 @@ from ruledsl.arrays.keys import group
 from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.learning.traces import objective
 from ruledsl.learning.traces.objective import Prices
+from ruledsl.learning.traces.relational.enumeration import numeric_tests
 from ruledsl.learning.traces.relational.features import (
     Argument,
     Body,
     Count,
     EachMatch,
     Feature,
-    Holds,
-    Reference,
+    NumericTest,
+    Term,
     opposite,
+    supports,
     supports_of,
     with_supports,
 )
@@ -36,26 +38,35 @@ from ruledsl.learning.traces.settings import MAX_CONDITIONS, MAX_RULES
 _MAX_ROWS = 6000  # distinct steps that the regression looks at
 _MAX_LEVELS = 20  # up to so many rewards, each gets an equal share of those rows
 _MAX_FEATURES = 3000  # the simplest of an action's
+_PROPORTIONAL = 6  # terms in proportion to something that are tried for an action in one round
 _PRECISION = 1e-6  # of the rewards' spread; a smaller error is none
 _DIGITS = 4  # of an amount that is only a mean
 
 
 @frozen
 class RewardTerm:
-    """Pays for each instance of its body, times the value of its `factor` if it has one."""
+    """Pays for each instance of its body."""
 
     action: str | None = None
     body: Body = ()
-    factor: Reference | None = None
+    factors: tuple[Term, ...] = ()
+    """The number by which the amount is multiplied, or two numbers whose difference it is."""
 
     @property
     def tests(self) -> list[Feature]:
-        needed = {*supports_of(self.body), *(self.factor.pattern.path if self.factor else ())}
+        needed = {*supports_of(self.body), *supports(self.factors), self.summed}
         return [feature for feature in self.body if feature not in needed]
 
     def with_tests(self, tests: Sequence[Feature]) -> RewardTerm:
-        path = self.factor.pattern.path if self.factor else ()
-        return evolve(self, body=with_supports((*path, *tests)))
+        each = [self.summed] if self.summed else []
+        path = () if each else supports(self.factors)
+        return evolve(self, body=with_supports((*path, *each, *tests)))
+
+    @property
+    def summed(self) -> EachMatch | None:
+        """The matches over which its factor is summed, as in `forall x. reward Level(x)`."""
+        each = (f for f in self.body if isinstance(f, EachMatch))
+        return next((f for f in each if any(map(f.count.binds, self.factors))), None)
 
 
 class Rewards(NamedTuple):
@@ -81,6 +92,7 @@ class _Regression:
         actions = [None, *log.arities] if len(log.arities) > 1 or log.arguments else [None]
         self._taking = {a: np.flatnonzero(log.takes(a, self._steps)) for a in actions}
         self._scopes = {a: self._scope(a, rows) for a, rows in self._taking.items() if len(rows)}
+        self._proportional = {a: list(_proportional_terms(s)) for a, s in self._scopes.items()}
         self._columns: dict[RewardTerm, Floats] = {}
 
     def _scope(self, action: str | None, rows: Ids) -> Scope:
@@ -158,8 +170,7 @@ class _Regression:
     def _column(self, term: RewardTerm) -> Floats:
         if term not in self._columns:
             rows, column = self._scopes[term.action].rows, np.zeros(len(self._steps))
-            factor = np.nan_to_num(rows.amount(term.factor)) if term.factor else 1
-            column[self._taking[term.action]] = rows.instances(term.body) * factor
+            column[self._taking[term.action]] = _paid(rows, term)
             self._columns[term] = column
         return self._columns[term]
 
@@ -178,7 +189,7 @@ class _Regression:
 
     def _cost(self, term: RewardTerm) -> float:
         prices = Prices.of(self._critical, self._pool(term.action).complexities)
-        tests = [*term.tests, *([Holds(term.factor.pattern)] if term.factor else [])]
+        tests = [*term.tests, *(NumericTest(factor, "!=", 0) for factor in term.factors[:1])]
         choice = objective.choice_cost(self._critical, len(self._scopes) if term.action else 1)
         # On a tie the rarer term wins, so that the first term pays the usual reward.
         share = float(self._weights @ (self._column(term) != 0) / self._size)
@@ -207,7 +218,7 @@ class _Regression:
             for seed in dict.fromkeys(seeds):
                 yield seed
                 yield from self._specialisations(seed, residuals)
-            yield from self._proportional(action)
+            yield from self._best_proportional(action, residuals)
 
     def _specialisations(self, term: RewardTerm, residuals: Floats) -> Iterator[RewardTerm]:
         """Adds conditions greedily, toward the steps that pay too much and those too little."""
@@ -228,24 +239,77 @@ class _Regression:
                 tests = [*tests, pool.features[best]]
                 yield term.with_tests(tests)
 
-    def _proportional(self, action: str | None) -> Iterator[RewardTerm]:
-        """Terms that pay for each atom of some kind, or in proportion to a number."""
-        for pattern in self._scopes[action].patterns:
-            if pattern.blanks and self._log.numeric_variable(pattern.blanks[0]):
-                yield RewardTerm(action, pattern.path, pattern.blanks[0])
-            elif pattern.blanks and self._log.has_many(pattern):
-                yield RewardTerm(action, with_supports([EachMatch(Count(pattern))]))
+    def _best_proportional(self, action: str | None, residuals: Floats) -> list[RewardTerm]:
+        """The proportional terms that correlate most with the residuals in the action's steps."""
+        taking, terms = self._taking[action], self._proportional[action]
+        if not terms:
+            return []
+        weights = self._weights[taking]
+        columns = np.array([self._column(term)[taking] for term in terms])
+        columns -= (columns @ weights / weights.sum())[:, None]
+        spread = np.maximum(columns**2 @ weights, _PRECISION)
+        scores = (columns @ (weights * residuals[taking])) ** 2 / spread
+        return [terms[k] for k in np.argsort(-scores, kind="stable")[:_PROPORTIONAL].tolist()]
+
+
+def _proportional_terms(scope: Scope) -> Iterator[RewardTerm]:
+    """Terms that pay in proportion to a number or to its change, or for each object of a kind."""
+    log, action = scope.rows.log, scope.action
+    counts = list(scope.count_search().simple)
+    for root in scope.roots:
+        if not np.isnan(scope.sample.amount(root)).any():
+            yield RewardTerm(action, (), (root,))
+    for pattern in (pattern for pattern in scope.patterns if pattern.blanks):
+        body: Body = ()
+        if log.reads_value(pattern):
+            value = pattern.blanks[0]
+        elif log.has_blank_value(pattern):
+            value = evolve(
+                pattern, terms=(*pattern.filled(pattern.blanks).terms[:-1], None)
+            ).blanks[0]
+            body = (EachMatch(Count(pattern)),)
+            tests = numeric_tests(scope.sample.expand(pattern)[1], value)
+            counts += (Count(pattern, (test,)) for test in tests)
+        else:
+            counts += [Count(pattern)] if log.has_many(pattern) else []
+            continue
+        if log.numeric_variable(value):
+            yield RewardTerm(action, body, (value,)).with_tests([])
+            if not pattern.lag and pattern.name in log.fluents:
+                before = evolve(value, pattern=evolve(value.pattern, lag=1))
+                yield RewardTerm(action, body, (value, before)).with_tests([])
+    for count in sorted(dict.fromkeys(counts), key=lambda count: count.size):
+        yield RewardTerm(action).with_tests([EachMatch(count)])
+
+
+def _paid(rows: StepRows, term: RewardTerm) -> Floats:
+    """How many times the term pays its amount in each row."""
+    parents, matches = np.arange(rows.size), rows
+    if term.summed:
+        parents, matches = rows.expand(term.summed.count.link)
+    first, *second = [matches.amount(factor) for factor in term.factors] or [np.ones(rows.size)]
+    totals = np.bincount(parents, np.nan_to_num(first - sum(second)), rows.size)
+    return np.asarray(totals * rows.instances(f for f in term.body if f != term.summed))
 
 
 def _simplifications(term: RewardTerm) -> Iterator[list[RewardTerm]]:
     yield []
-    terms = (given for feature in term.body for given in feature.given)
+    terms = (*term.factors, *(given for feature in term.body for given in feature.given))
     if term.action is not None and not any(isinstance(given, Argument) for given in terms):
         yield [evolve(term, action=None)]
     for dropped in term.tests:
         yield [term.with_tests([test for test in term.tests if test != dropped])]
-        if len(term.tests) == 1 and (other := opposite(dropped)):
+        if len(term.tests) == 1 and (other := _complement(dropped)):
             yield [term.with_tests([other])]
+
+
+def _complement(test: Feature) -> Feature | None:
+    """The opposite test, or one instance for each object that the test does not count."""
+    if not isinstance(test, EachMatch):
+        return opposite(test)
+    link, filters = test.count.link, test.count.filters
+    other = opposite(filters[0]) if len(filters) == 1 else None
+    return other and EachMatch(Count(link, (other,)))
 
 
 def _weighted_sample(log: Log) -> tuple[Ids, Floats]:

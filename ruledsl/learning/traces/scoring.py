@@ -130,7 +130,7 @@ def score(program: Program, trace: Trace) -> TraceScore:
             int(trace.lines[step]),
             str(trace.actions[trace.taken[step]]),
             float(logs[step]) if possible[step] else None,
-            _surprises(program, replay, forecast, step),
+            _surprises(replay, forecast, step),
         )
         for step in np.argsort(logs, kind="stable")[:_WORST].tolist()
         if logs[step] < -TOLERANCE
@@ -149,15 +149,13 @@ def _calibration(forecast: StepForecast) -> Iterator[Band]:
         yield Band(band / _BANDS, (band + 1) / _BANDS, int(inside.sum()), *means)
 
 
-def _surprises(
-    program: Program, replay: Replay, forecast: StepForecast, step: int
-) -> tuple[Surprise, ...]:
+def _surprises(replay: Replay, forecast: StepForecast, step: int) -> tuple[Surprise, ...]:
     rows = np.arange(*np.searchsorted(forecast.step, [step, step + 1]))
     errors = np.abs(forecast.happened[rows] - forecast.probability[rows])
     order = np.argsort(-errors, kind="stable")[:_SURPRISES]
     return tuple(
         Surprise(
-            program.show(replay.literal(int(forecast.atom[row]), int(forecast.value[row]))),
+            replay.symbols.text(int(forecast.atom[row]), int(forecast.value[row])),
             float(forecast.probability[row]),
             bool(forecast.happened[row]),
         )

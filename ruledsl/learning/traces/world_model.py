@@ -11,6 +11,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.types import Mask
+from ruledsl.data.cells import in_order
 from ruledsl.data.trace import Trace
 from ruledsl.dynamics.likelihood.replay import Replay
 from ruledsl.dynamics.rewards import DONE
@@ -62,10 +63,8 @@ class WorldModel:
                 tried[clause] = ""
             elif clause.only_keeps:
                 tried[clause] = "keeps it so"
-        acting, specificity = [c for c in tried if not c.is_zero], self.space.specificity
-        idle = {
-            c for c in tried if c.is_zero and not any(c.overrides(a, specificity) for a in acting)
-        }
+        acting = [clause for clause in tried if not clause.is_zero]
+        idle = {c for c in tried if c.is_zero and _is_idle(self.space, c, acting)}
         distinct = {(c.trigger, c.outcomes): c for c in tried if c not in idle}
         return evolve(self, clauses={clause: tried[clause] for clause in distinct.values()})
 
@@ -96,6 +95,20 @@ class WorldModel:
     @cached_property
     def lines(self) -> tuple[_Line, ...]:
         return tuple(_lines(self))
+
+
+def _is_idle(space: HypothesisSpace, zero: ActionClause, acting: Sequence[ActionClause]) -> bool:
+    """Whether a clause of probability 0 overrides nothing but what a certain clause silences."""
+    log, specificity = space.log, space.specificity
+    overridden = [clause for clause in acting if zero.overrides(clause, specificity)]
+    if any(len(clause.names) > 1 or clause.is_certain for clause in overridden):
+        return False
+    return not overridden or any(
+        {*map(log.variable, certain.heads)}.issuperset(map(log.variable, zero.heads))
+        and not any(other.overrides(certain, specificity) for other in acting)
+        for certain in acting
+        if certain.is_certain and certain.action == zero.action and not certain.body
+    )
 
 
 def _sort_key(log: Log, clause: ActionClause) -> tuple[object, ...]:
@@ -140,9 +153,10 @@ def _lines(model: WorldModel) -> Iterator[_Line]:
     rewards = [evolve(writer.reward(*line), comment=comment) for line in paid.amounts.items()]
     definitions = [*writer.glossary.definitions, *endings]
     quantifies = any(head.sign and head.frees for clause in clauses for head in clause.heads)
-    unlisted = [log.constants[code] for code in log.unlisted.tolist()] if quantifies else []
+    codes = [*log.only_arguments.tolist(), *(log.unlisted.tolist() if quantifies else ())]
+    unlisted = in_order(log.constants[code] for code in codes)
     letters = _one_letter_objects([*definitions, *hidden, *rules, *rewards])
-    if objects := tuple(dict.fromkeys([*sorted(unlisted, key=str), *letters])):
+    if objects := tuple(dict.fromkeys([*unlisted, *letters])):
         yield from ("", tree.ObjectDeclaration(objects))
     yield from action_declaration(log.arities, rules)
     by_action = (list(same) for _, same in groupby(rules, lambda r: r.action and r.action.name))

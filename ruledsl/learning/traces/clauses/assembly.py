@@ -18,6 +18,7 @@ from ruledsl.learning.traces.clauses.clause import (
     RuleProbabilities,
     without_idle_zeros,
 )
+from ruledsl.learning.traces.clauses.consequences import find_consequences, with_consequences
 from ruledsl.learning.traces.clauses.exceptions import reconcile_exceptions
 from ruledsl.learning.traces.clauses.moves import with_whole_outcomes
 from ruledsl.learning.traces.clauses.outcomes import join_dependent
@@ -67,8 +68,11 @@ def assemble(theory: Theory, apart: Container[str] = ()) -> list[ActionClause]:
 def _joined(
     theory: Theory, rules: RuleProbabilities, keeping: list[ActionClause]
 ) -> list[ActionClause]:
-    certain, rules = merge_certain(theory, rules)
+    consequences = find_consequences(theory, rules)
+    replaced = {consequence.rule for consequence in consequences}
+    certain, rules = merge_certain(theory, {r: p for r, p in rules.items() if r not in replaced})
     uncertain = join_dependent(theory, rules, [rule for c in certain + keeping for rule in c.rules])
+    uncertain = with_consequences(uncertain, consequences)
     return reconcile_exceptions(theory.space, certain + uncertain)
 
 

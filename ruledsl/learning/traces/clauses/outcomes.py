@@ -229,12 +229,12 @@ def _joint_clauses(
     heads = [effect.head for effect in effects]
     possible = np.array([effect.possible[rows] for effect in effects]).T
     happened = np.array([effect.happened[rows] for effect in effects]).T & possible
-    whole = _induce_outcomes(possible, happened)
+    whole = induce_outcomes(possible, happened)
     if whole is None:
         return []
     first, cases = group(list(possible.T.view(np.int8)))
     masks = [cases == case for case in range(len(first))] if len(first) <= _MAX_CASES else []
-    parts = [part for mask in masks if (part := _induce_outcomes(possible[mask], happened[mask]))]
+    parts = [part for mask in masks if (part := induce_outcomes(possible[mask], happened[mask]))]
     gain = sum(part.log_likelihood for part in parts) - whole.log_likelihood
     cost = objective.case_split_cost(sum(len(part.probabilities) for part in parts))
     if len(parts) < len(first) or gain < cost:
@@ -258,7 +258,7 @@ def _case_conditions(effects: Sequence[_EffectRows], row: int) -> Iterator[Holds
 
 
 def _outcomes(
-    log: Log, heads: Sequence[Holds], mixture: _OutcomeMixture, possible: Mask
+    log: Log, heads: Sequence[Holds], mixture: OutcomeMixture, possible: Mask
 ) -> tuple[WeightedEffects, ...]:
     """An effect that never happened gets probability 0, to override the rule that gives it."""
     outcomes = [
@@ -273,14 +273,14 @@ def _outcomes(
 
 
 @frozen(eq=False)
-class _OutcomeMixture:
+class OutcomeMixture:
     effects: Mask
     """A row for each outcome, marking its effects. One outcome may have none."""
     probabilities: Floats
     log_likelihood: float
 
 
-def _induce_outcomes(possible: Mask, happened: Mask) -> _OutcomeMixture | None:
+def induce_outcomes(possible: Mask, happened: Mask) -> OutcomeMixture | None:
     """Backward elimination from the combinations seen. A row is a trial and a column an effect."""
     first, kinds = group([*possible.T.view(np.int8), *happened.T.view(np.int8)])
     possible, happened = possible[first], happened[first]
@@ -297,14 +297,14 @@ def _induce_outcomes(possible: Mask, happened: Mask) -> _OutcomeMixture | None:
             if fewer.log_likelihood > best.log_likelihood - objective.OUTCOME:
                 best = fewer
     order = np.argsort(-best.probabilities, kind="stable")[: np.count_nonzero(best.probabilities)]
-    return _OutcomeMixture(effects[order], best.probabilities[order], best.log_likelihood)
+    return OutcomeMixture(effects[order], best.probabilities[order], best.log_likelihood)
 
 
-def _fit_mixture(effects: Mask, explains: Mask, counts: Floats) -> _OutcomeMixture:
+def _fit_mixture(effects: Mask, explains: Mask, counts: Floats) -> OutcomeMixture:
     weights = explains.astype(np.float64)
     shares = explains.any(axis=0) / explains.any(axis=0).sum()
     for _ in range(_EM_ROUNDS):
         before, shares = shares, shares * (counts / (weights @ shares) @ weights) / counts.sum()
         if np.abs(shares - before).max() < _EM_TOLERANCE:
             break
-    return _OutcomeMixture(effects, shares, float(counts @ np.log(weights @ shares)))
+    return OutcomeMixture(effects, shares, float(counts @ np.log(weights @ shares)))

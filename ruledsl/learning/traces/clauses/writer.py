@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 
 from attrs import evolve
 
@@ -13,6 +14,7 @@ from ruledsl.learning.traces.relational.features import (
     AtomPattern,
     Body,
     Count,
+    EachMatch,
     Equal,
     Feature,
     Holds,
@@ -27,14 +29,16 @@ from ruledsl.learning.traces.relational.translation import Glossary, Translator
 from ruledsl.learning.traces.rewards import RewardTerm
 from ruledsl.learning.traces.search.space import HypothesisSpace
 from ruledsl.program.logic import simplified
-from ruledsl.syntax.constants import constant
+from ruledsl.syntax.constants import FALSE, constant
 from ruledsl.syntax.tree import (
     ActionRule,
     Arithmetic,
     Atom,
     Definition,
     Expression,
+    Literal,
     Reward,
+    Var,
 )
 
 _DEICTIC_SHARE = 0.5  # of the frames must have an object for a `the` definition to name it
@@ -51,6 +55,7 @@ class ClauseWriter:
     ) -> None:
         """`others` are the bodies of the file's rewards and endings."""
         self._log, self._specificity, self._clauses = space.log, space.specificity, clauses
+        self._argument_type = cache(space.log.argument_type)
         features = [feature for body in (*(c.body for c in clauses), *others) for feature in body]
         numeric = [
             f.quantity
@@ -72,20 +77,35 @@ class ClauseWriter:
                 existential = []
         translator = Translator(self.glossary, clause.body)
         rule = translator.rule(clause.action, clause.outcomes, existential, omitted)
-        return evolve(rule, conditions=simplified(rule.conditions))
+        rule = evolve(rule, conditions=simplified(rule.conditions))
+        return evolve(rule, types=(*rule.types, *self._argument_types(rule)))
+
+    def _argument_types(self, rule: ActionRule) -> Iterator[Literal]:
+        """Keeps an argument that no condition binds to the kind of object that the log shows."""
+        literals = (c for c in (*rule.types, *rule.conditions) if isinstance(c, Literal))
+        bound = {term for c in literals if c.op == "=" and c.value != FALSE for term in c.terms}
+        for place, term in enumerate(rule.action.args if rule.action else ()):
+            assert rule.action is not None
+            if isinstance(term, Var) and term not in bound:
+                bound.add(term)
+                if kind := self._argument_type(rule.action.name, place):
+                    yield Literal(Atom(kind, (term,)))
 
     def reward(self, term: RewardTerm, amount: float) -> Reward:
         """A test that several objects may pass goes through a definition, so that it pays once."""
         tests = (test for test in term.tests if isinstance(test, Holds))
         repeated = [t for t in tests if t.pattern.blanks and self._log.has_many(t.pattern)]
-        translator, factors = (
-            Translator(self.glossary, term.body),
-            [term.factor] if term.factor else [],
-        )
-        action, conditions = translator.trigger(term.action, (), repeated, (), factors)
+        links = (f.count.link for f in term.body if isinstance(f, EachMatch))
+        valued = [Holds(link) for link in links if self._log.has_blank_value(link)]
+        translator = Translator(self.glossary, term.body)
+        read = [factor for factor in term.factors if isinstance(factor, Reference)]
+        action, conditions = translator.trigger(term.action, (), repeated, valued, read)
         paid: Expression = constant(str(amount))
-        for reading in map(translator.reading, factors):
-            paid = reading if amount == 1 else Arithmetic(paid, "*", reading)
+        if numbers := list(map(translator.number, term.factors)):
+            if len(numbers) == 2 and amount < 0:
+                paid, numbers = constant(str(-amount)), numbers[::-1]
+            factor = Arithmetic(numbers[0], "-", numbers[1]) if numbers[1:] else numbers[0]
+            paid = factor if paid == 1 else Arithmetic(paid, "*", factor)
         return Reward(paid, action, simplified(conditions), translator.variables)
 
     def ending(self, body: Body) -> Definition:

@@ -212,6 +212,16 @@ def _comparisons(log: Log, left: Term, right: Term) -> Iterator[Feature]:
             yield from with_opposite(NumericComparison(left, op, right))
 
 
+def label_comparisons(log: Log, terms: Sequence[Term]) -> Iterator[NumericComparison]:
+    """The comparisons that `features_of` leaves out, as one side may be only a label."""
+    numbers = [term for term in terms if log.numeric_variable(term)][:_MAX_COMPARED]
+    for left, right in combinations(numbers, 2):
+        if not log.labels.isdisjoint(map(log.numeric_variable, (left, right))):
+            offered = set(_comparisons(log, left, right))
+            every = (NumericComparison(left, op, right) for op in ("=", "<", ">"))
+            yield from (comparison for comparison in every if comparison not in offered)
+
+
 def numeric_tests(rows: StepRows, quantity: Term | Count) -> Iterator[NumericTest]:
     """Thresholds at quantiles, and equality with each integer code or with few inner values."""
     amounts = rows.amount(quantity)

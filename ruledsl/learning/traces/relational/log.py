@@ -12,7 +12,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import fingerprint, group, set_fingerprints
-from ruledsl.arrays.types import Floats, Ids, Mask
+from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.relational.features import (
     NEXT,
@@ -245,7 +245,7 @@ class Log:
         return frozenset(f.name for f in valued if not np.isnan(self.numbers[f.seen[-1]]).any())
 
     def are_comparable(self, *names: str | None) -> bool:
-        """A label is neither compared with a quantity nor copied to or from one."""
+        """False of a label and a quantity, which are seldom compared and never copied."""
         return self.labels.isdisjoint(names) or self.quantities.keys().isdisjoint(names)
 
     def from_next_state(self, history: int) -> Log:
@@ -329,8 +329,10 @@ class Log:
 
     def reads_value(self, pattern: AtomPattern) -> bool:
         """Whether the pattern's one blank is a many-valued variable's value."""
-        valued = self.facts[pattern.name].valued
-        return valued and len(pattern.blanks) == 1 and pattern.terms[-1] is None
+        return len(pattern.blanks) == 1 and self.has_blank_value(pattern)
+
+    def has_blank_value(self, pattern: AtomPattern) -> bool:
+        return self.facts[pattern.name].valued and pattern.terms[-1] is None
 
     def always_holds(self, pattern: AtomPattern) -> bool:
         """Whether it only reads a variable without arguments, which every frame gives a value."""
@@ -345,6 +347,22 @@ class Log:
             self._has_many[pattern] = bool(np.bincount(labels).max() > 1)
         return self._has_many[pattern]
 
+    @cached_property
+    def _kinds(self) -> list[Facts]:
+        """The static unary predicates."""
+        unary = (facts for facts in self.facts.values() if facts.width == 1 and not facts.valued)
+        return [facts for facts in unary if facts.name not in self.fluents]
+
+    def argument_type(self, action: str, place: int) -> str | None:
+        """The widest static unary predicate that the argument always has, unless all objects do."""
+        steps = self.steps_of(action)
+        frames, objects = self.frames[0][steps], self.arguments[place][steps]
+        fitting = (facts for facts in self._kinds if facts.has(frames, (objects,)).all())
+        widest = max(fitting, key=lambda facts: len(facts.seen[0]), default=None)
+        if widest is None or np.isin(self.objects.columns[1], widest.seen[0]).all():
+            return None
+        return widest.name
+
     def type_of(self, name: str, place: int) -> str | None:
         """The narrowest static unary predicate that holds of all objects seen in that place."""
         if (name, place) not in self._types:
@@ -356,22 +374,20 @@ class Log:
         gains = [effect for effect in self.effects if effect.name == name and effect.sign]
         fitting = [
             facts
-            for facts in self.facts.values()
-            if facts.width == 1
-            and not (facts.valued or facts.name in self.fluents)
-            and np.isin(seen, facts.seen[0], kind="table").all()
+            for facts in self._kinds
+            if np.isin(seen, facts.seen[0], kind="table").all()
             and all(facts.has(self.frames[0][e.steps], (e.columns[place],)).all() for e in gains)
         ]
         return min(fitting, key=lambda facts: facts.rows.size).name if fitting else None
 
     def is_guard(self, feature: Holds, heads: Iterable[Holds]) -> bool:
-        """Whether it gives a term the type of its place in a head, and so is no condition."""
+        """Whether it gives a term the type of its places in the heads, and so is no condition."""
         kind, terms = feature.pattern.name, feature.pattern.terms
         if not feature.sign or len(terms) != 1 or not isinstance(terms[0], Free):
             return False
         variables = (self.variable(head) for head in heads)
         places = ((v.name, k) for v in variables for k, term in enumerate(v.terms) if term in terms)
-        return any(self.type_of(name, place) == kind for name, place in places)
+        return {self.type_of(name, place) for name, place in places} == {kind}
 
     def implies_type(self, body: Body, term: Term, kind: str) -> bool:
         """Whether a fluent of the body has only ever had objects of type `kind` at the term."""
@@ -426,6 +442,15 @@ class Log:
         """Recurring objects that a step changes before any state shows them."""
         _, objects, late = self._appearances
         return np.unique(objects[late & self._recur(objects)[objects] & (not self.trace.unnamed)])
+
+    @cached_property
+    def only_arguments(self) -> Ids:
+        """Recurring objects that only actions take as arguments, like the amounts of an order."""
+        stated = (seen for facts in self.facts.values() for seen in facts.seen[: facts.arity])
+        others = np.setdiff1d(
+            np.concatenate([EMPTY, *self.arguments]), np.concatenate([EMPTY, *stated])
+        )
+        return others[self.nameable[others] & (not self.trace.unnamed)]
 
     @cached_property
     def objects(self) -> Relation:

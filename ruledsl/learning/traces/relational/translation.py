@@ -39,6 +39,7 @@ from ruledsl.syntax.tree import (
     Comparison,
     Condition,
     Definition,
+    Expression,
     Literal,
     Outcome,
     Reading,
@@ -218,6 +219,10 @@ class Translator:
     def reading(self, value: Reference) -> Reading:
         variable = value.pattern
         return Reading(Atom(variable.name, tuple(map(self._term, variable.given))), variable.lag)
+
+    def number(self, term: Term) -> Expression:
+        """A variable's value, or an argument of the action."""
+        return self.reading(term) if isinstance(term, Reference) else self._term(term)
 
     def _sum(self, value: Reference) -> Arithmetic:
         sign = "+" if value.increment > 0 else "-"

@@ -66,12 +66,13 @@ class CountSearch:
         links = [p for p in patterns if p.blanks and not p.lag and self._is_link(p)]
         links.sort(key=lambda link: (len(link.supports), not link.given, len(link.blanks)))
         self._expansions = {link: self._expand(link) for link in links[:_MAX_LINKS]}
-        self._simple = [
+        self.simple = [
             Count(link, filters)
             for link, expansion in self._expansions.items()
             for filters in ((), *((feature,) for feature in expansion.filters))
         ]
-        self.tried = len(self._simple)
+        """The counts with at most one filter."""
+        self.tried = len(self.simple)
         self._counted: dict[Count, NDArray[np.uint8]] = {}
 
     def _is_link(self, pattern: AtomPattern) -> bool:
@@ -112,7 +113,7 @@ class CountSearch:
             if best is None or scores[best] < _MIN_GAIN:
                 break
             possible = possible & (self._amounts(best) == 0)
-            scores = self._score_all(self._simple, possible, happened, set())
+            scores = self._score_all(self.simple, possible, happened, set())
             offered += [
                 counted for counted in islice(scores, _OFFERED_WEAKER) if scores[counted] > 0
             ]
@@ -121,7 +122,7 @@ class CountSearch:
     def _scores(self, possible: Mask, happened: Mask) -> dict[Count, float]:
         """The counts with up to one filter, and the extensions of the best, the best first."""
         seen: set[bytes] = set()
-        scores = self._score_all(self._simple, possible, happened, seen)
+        scores = self._score_all(self.simple, possible, happened, seen)
         for size in range(1, _MAX_FILTERS):
             promising = [c for c in scores if len(c.filters) == size and scores[c] > _MIN_GAIN]
             for counted in sorted(promising, key=lambda c: -scores[c])[:_EXTENDED]:

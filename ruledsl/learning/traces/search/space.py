@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
 from itertools import islice
 
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.bitsets import pack, popcount
-from ruledsl.arrays.types import Mask
+from ruledsl.arrays.bitsets import Bits, pack, popcount
+from ruledsl.arrays.types import Floats, Mask
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces import objective
 from ruledsl.learning.traces.objective import Prices
 from ruledsl.learning.traces.relational.candidates import Specificity
-from ruledsl.learning.traces.relational.enumeration import PatternFinder, numeric_tests
+from ruledsl.learning.traces.relational.enumeration import (
+    PatternFinder,
+    label_comparisons,
+    numeric_tests,
+)
 from ruledsl.learning.traces.relational.features import (
     Argument,
     AtomPattern,
@@ -29,12 +33,13 @@ from ruledsl.learning.traces.relational.features import (
     Term,
     increment_of,
     patterns_in,
+    with_opposite,
 )
 from ruledsl.learning.traces.relational.log import Effect, Log
 from ruledsl.learning.traces.relational.rows import StepRows, subsample
 from ruledsl.learning.traces.search.scopes import FeaturePool, Scope
 from ruledsl.learning.traces.settings import TraceSettings
-from ruledsl.learning.traces.statistics import log_likelihood_ratio
+from ruledsl.learning.traces.statistics import log_likelihood_ratio, split_gain
 
 _HEAD_ROWS = 2000  # changes from which heads are read
 _HEAD_OPTIONS = 500  # of the commonest patterns are compared
@@ -115,9 +120,35 @@ class HeadView:
         if self.space.log.facts[name].valued and isinstance(value := self.head.given[-1], Free):
             codes = np.unique(scope.sample.value(value)).tolist()
             pool += FeaturePool.of(scope.sample, (Equal(value, Named(code)) for code in codes))
+        if compared := list(self._telling_comparisons()):
+            pool += FeaturePool.of(scope.sample, compared)
         if self.space.settings.near:
             pool = pool.only([self.space.allows(name, feature) for feature in pool.features])
         return pool
+
+    def _telling_comparisons(self) -> Iterator[Feature]:
+        """Comparisons with a label that tell more than the best tests on their two sides together.
+
+        The label is then a number after all, like the floor to which a lift is called.
+        """
+        sample, pool = self.scope.sample, self.scope.lifted_pool
+        possible, happened = (pack(m[self.scope.sampled]) for m in (self.possible, self.happened))
+        rate = popcount(happened) / max(popcount(possible), 1)
+
+        def gains(words: Bits) -> Floats:
+            words = np.vstack([sample.everything, words])
+            hits, rows = popcount(words & happened), popcount(words & possible)
+            sums = np.array([hits, rows, rows * rate])
+            return split_gain(sums, sums[:, :1])
+
+        @cache
+        def best_on(term: Term) -> float:
+            return float(gains(pool.only([f.given == (term,) for f in pool.features]).words).max())
+
+        for comparison in label_comparisons(self.space.log, self.scope.terms):
+            needed = sum(map(best_on, comparison.given)) + self.space.critical
+            if gains(sample.words(comparison)).max() > needed:
+                yield from with_opposite(comparison)
 
     @cached_property
     def prices(self) -> Prices:
