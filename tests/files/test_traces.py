@@ -208,6 +208,13 @@ def test_a_total_that_one_action_raises_is_no_counter():
     assert "Coins" in read_trace(log, TraceColumns("do")).arities
 
 
+def test_a_count_that_an_action_resets_or_that_cycles_in_an_episode_is_no_counter():
+    age = {"Age": [row % 10 for row in range(200)], "do": (["run"] * 9 + ["replace"]) * 20}
+    assert "Age" in read_trace(age, TraceColumns("do")).arities
+    week = {"Day": [row % 7 for row in range(70)], "shop": ["a"] * 35 + ["b"] * 35}
+    assert "Day" in read_trace(week, TraceColumns(episode="shop")).arities
+
+
 def test_rewards_and_endings_of_a_table():
     log = {"At": list("abcab"), "do": ["go", "go", None, "go", "go"]}
     log |= {"pay": [-1, 5, None, -1, 5], "end": [0, 1, None, 0, 1]}

@@ -13,6 +13,7 @@ from ruledsl.learning.traces.clauses.moves import scattered
 from ruledsl.learning.traces.endings import find_endings, is_an_effect, with_done
 from ruledsl.learning.traces.items import find_items, with_items
 from ruledsl.learning.traces.noise import denoise
+from ruledsl.learning.traces.one_hot import with_whole_groups
 from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.report import learned_file, preamble, too_small
 from ruledsl.learning.traces.rewards import find_rewards
@@ -67,5 +68,5 @@ def _checked(theory: Theory, model: WorldModel, apart: frozenset[str] = frozense
         joint = (clause.names for clause in model.clauses if len(clause.names) > 1)
         if entangled := faulty.intersection(chain.from_iterable(joint)) - apart:
             return _checked(theory, model, apart | entangled)
-        mended = with_trees(theory, faulty)
+        mended = with_whole_groups(with_trees(theory, faulty), model)
     return model if mended is theory else _checked(mended, model, apart)

@@ -302,3 +302,79 @@ forall x. -*,0.3-> ~Z(x)
 forall x. -reset-> Z(x) & ~Y(x)"""
     steps = log(ruledsl.parse(planted), 1000)
     assert ruledsl.learn(steps).score(steps).impossible == 0
+
+
+def test_a_number_that_is_drawn_afresh_is_compared_with_one_that_counts():
+    calls = " | ".join(f"0.16: target = {floor}" for floor in range(1, 7))
+    planted = f"""var floor: 1..6
+floor = 3 & target = 3
+
+floor < target -move-> floor = floor + 1
+floor > target -move-> floor = floor - 1
+floor = target -wait-> {calls}"""
+    assert shapes(recovered(planted)) == shapes(ruledsl.parse(planted))
+
+
+def test_rewards_in_proportion_to_a_change_and_to_an_argument():
+    planted = """object 1 2 3
+var stock: 0..12
+stock = 5
+
+-sell-> 0.3: stock = stock - 1 | 0.3: stock = stock - 2 | 0.3: stock = stock - 3
+forall x. -order(x)-> stock = stock + x
+reward 4 * (stock[-1] - stock) for sell
+forall x. reward -2 * x for order(x)"""
+    learned = ruledsl.learn(log(ruledsl.parse(planted)))
+    assert lines(learned, ("reward", "forall x. reward")) == {
+        "reward 4 * (stock[-1] - stock) for sell",
+        "forall x. reward -2 * x for order(x)",
+    }
+    assert learned.given("stock = 0").plan(horizon=2).action == "order(2)"
+
+
+@pytest.mark.parametrize("cost", ["reward -2 when Wear(x) = 4", "reward -0.5 * Wear(x)"])
+def test_a_cost_for_each_object_by_its_number(cost):
+    planted = f"""var Wear(_): 0..4
+Wear(m1) = 0 & Wear(m2) = 0 & Wear(m3) = 0 & Wear(m4) = 0
+
+forall x. -*,0.4-> Wear(x) = Wear(x) + 1
+forall x. -fix(x)-> Wear(x) = 0
+forall x. {cost}
+action wait"""
+    learned = recovered(planted)
+    assert lines(learned, ("reward", "forall x. reward")) == {f"forall x. {cost}"}
+    assert shapes(learned) == shapes(ruledsl.parse(planted))
+
+
+def test_an_argument_keeps_the_type_that_it_always_has():
+    draw, steps, kinds = random.Random(0), [], ["Task(t1)", "Task(t2)", "Worker(w)"]
+    for _ in range(200):
+        task, action = draw.choice(["t1", "t2"]), draw.choice(["start", "stop"])
+        sides = [kinds, [*kinds, f"Running({task})"]][:: 1 if action == "start" else -1]
+        steps.append({"state": sides[0], "action": f"{action}({task})", "next": sides[1]})
+    assert "Running(w)" not in ruledsl.learn(steps).predict("start(w)", given=kinds).marginals
+
+
+def test_a_cell_that_an_action_empties_is_a_value():
+    draw, owner, rows = random.Random(0), None, []
+    for _ in range(500):
+        action = draw.choice(["release", "take(ann)", "take(bob)", "wait"])
+        rows.append({"owner": owner, "do": action})
+        owner = {"release": None, "wait": owner}.get(action, action[5:-1])
+    learned = ruledsl.learn(rows, action="do")
+    assert '-release-> owner = "?"' in shapes(learned)
+    assert (learned.warnings, learned.score(rows, action="do").log_likelihood) == ((), 0)
+    (miss, *_) = (
+        ruledsl.parse("owner = ann\naction release, take(_), wait").score(rows, action="do").worst
+    )
+    assert "\N{OHM SIGN}" not in str(miss.surprises)
+
+
+def test_actions_may_be_integers():
+    steps = [
+        {"state": state, "action": action, "next": following}
+        for state in ([], ["A"])
+        for action, following in ((0, ["A"]), (5, []))
+    ]
+    learned = ruledsl.learn(steps * 30)
+    assert learned.predict(0)["A"] == learned.predict(["5", 0])["A"] == 1

@@ -1,7 +1,7 @@
 """Outcome induction across quantifiers: effects that happen only along with one on other objects.
 
-`outcomes` joins effects that have the same free variables. In `On(w, t) -> ~On(w, t) & Done(t)` they
-differ. There `Done(t)` is a consequence of the cause `~On(w, t)`, and joins the cause's outcomes.
+`outcomes` joins effects that have the same free variables. In `~On(w, t) & Done(t)` they differ.
+There `Done(t)` is a consequence of the cause `~On(w, t)`, and joins the cause's outcomes.
 """
 
 from __future__ import annotations
@@ -69,18 +69,18 @@ def find_consequences(theory: Theory, rules: RuleProbabilities) -> list[Conseque
         for rule in others:
             if rule not in found and steps[_steps(theory, rules, rule)].all():
                 tried = _consequences(theory, rules, cause.head, changes, rule)
-                found |= {rule: one for one in tried}
+                if consequence := next(tried, None):
+                    found[rule] = consequence
     return list(found.values())
 
 
 def _steps(theory: Theory, rules: RuleProbabilities, rule: Candidate) -> Mask:
     """The steps of the rule's action. For any action, those with no rule of their own for it."""
     log = theory.space.log
-    if rule.action is not None:
-        return log.taking[rule.action]
     name, sign = rule.head.pattern.name, rule.head.sign
     named = {r.action for r in rules if (r.head.pattern.name, r.head.sign) == (name, sign)}
-    return ~np.any([np.zeros(log.size), *(log.taking[a] for a in named if a)], axis=0)
+    actions = [rule.action] if rule.action else [a for a in log.taking if a not in named]
+    return np.asarray(np.any([np.zeros(log.size), *(log.taking[a] for a in actions)], axis=0))
 
 
 def _changes(theory: Theory, head: Holds, steps: Mask) -> StepRows:

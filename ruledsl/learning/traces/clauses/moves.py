@@ -22,7 +22,7 @@ from ruledsl.learning.traces.relational.features import (
     supports_of,
     with_supports,
 )
-from ruledsl.learning.traces.relational.invariants import whereabouts
+from ruledsl.learning.traces.relational.invariants import siblings, whereabouts
 from ruledsl.learning.traces.relational.translation import Effects
 from ruledsl.learning.traces.search.theory import Theory
 
@@ -95,11 +95,18 @@ def with_whole_outcomes(theory: Theory, clause: ActionClause) -> ActionClause:
         firsts = {(theory.variable(head), head.sign): head for head in reversed(heads)}.values()
         single = [head for head in heads if head in firsts]
         departures = (origins[head] for head in single if head in origins)
-        outcomes[tuple(dict.fromkeys([*single, *departures]))] += probability
+        denials = (d for head in single if clause.is_certain for d in _denials(theory, head))
+        outcomes[tuple(dict.fromkeys([*single, *departures, *denials]))] += probability
     body = with_supports((*supports_of(origins.values()), *clause.body, *supports_of(clause.heads)))
     return ActionClause(
         clause.action, body, tuple((min(p, 1), heads) for heads, p in outcomes.items())
     )
+
+
+def _denials(theory: Theory, head: Holds) -> Iterator[Holds]:
+    for group in theory.groups:
+        if head.sign and head.pattern.name in group:
+            yield from (Holds(other, False) for other in siblings(head.pattern, group))
 
 
 def _origin(clause: ActionClause, position: AtomPattern) -> Holds:

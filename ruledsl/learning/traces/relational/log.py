@@ -450,7 +450,7 @@ class Log:
         others = np.setdiff1d(
             np.concatenate([EMPTY, *self.arguments]), np.concatenate([EMPTY, *stated])
         )
-        return others[self.nameable[others] & (not self.trace.unnamed)]
+        return np.asarray(others[self.nameable[others] & (not self.trace.unnamed)])
 
     @cached_property
     def objects(self) -> Relation:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 from attrs import evolve
 
-from ruledsl.arrays.bitsets import Bits, pack, popcount
-from ruledsl.arrays.types import Floats, Mask
+from ruledsl.arrays.bitsets import pack, popcount
+from ruledsl.arrays.keys import group
+from ruledsl.arrays.types import Ids, Mask
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces import objective
 from ruledsl.learning.traces.objective import Prices
@@ -39,7 +40,7 @@ from ruledsl.learning.traces.relational.log import Effect, Log
 from ruledsl.learning.traces.relational.rows import StepRows, subsample
 from ruledsl.learning.traces.search.scopes import FeaturePool, Scope
 from ruledsl.learning.traces.settings import TraceSettings
-from ruledsl.learning.traces.statistics import log_likelihood_ratio, split_gain
+from ruledsl.learning.traces.statistics import log_likelihood_ratio
 
 _HEAD_ROWS = 2000  # changes from which heads are read
 _HEAD_OPTIONS = 500  # of the commonest patterns are compared
@@ -127,28 +128,24 @@ class HeadView:
         return pool
 
     def _telling_comparisons(self) -> Iterator[Feature]:
-        """Comparisons with a label that tell more than the best tests on their two sides together.
+        """Comparisons with a label that tell most of what the two values tell about the effect.
 
         The label is then a number after all, like the floor to which a lift is called.
         """
-        sample, pool = self.scope.sample, self.scope.lifted_pool
-        possible, happened = (pack(m[self.scope.sampled]) for m in (self.possible, self.happened))
-        rate = popcount(happened) / max(popcount(possible), 1)
+        sample, possible = self.scope.sample, self.possible[self.scope.sampled]
+        happened = self.happened[self.scope.sampled][possible]
 
-        def gains(words: Bits) -> Floats:
-            words = np.vstack([sample.everything, words])
-            hits, rows = popcount(words & happened), popcount(words & possible)
-            sums = np.array([hits, rows, rows * rate])
-            return split_gain(sums, sums[:, :1])
+        def information(*columns: Ids) -> float:
+            """The gain from a rate for each cell of the columns, less what chance would give."""
+            cells = group([column[possible] for column in columns])[1]
+            hits, rows = np.bincount(cells, happened), np.bincount(cells)
+            gains = log_likelihood_ratio(np.array([hits, rows, rows * happened.mean()]))
+            return float(gains.sum() - len(rows) / 2)
 
-        @cache
-        def best_on(term: Term) -> float:
-            return float(gains(pool.only([f.given == (term,) for f in pool.features]).words).max())
-
-        for comparison in label_comparisons(self.space.log, self.scope.terms):
-            needed = sum(map(best_on, comparison.given)) + self.space.critical
-            if gains(sample.words(comparison)).max() > needed:
-                yield from with_opposite(comparison)
+        for test in label_comparisons(self.space.log, self.scope.terms) if happened.any() else ():
+            told = information(sample.where([test]).astype(np.int32))
+            if told > self.space.critical + information(*map(sample.value, test.given)) / 2:
+                yield from with_opposite(test)
 
     @cached_property
     def prices(self) -> Prices:

@@ -47,6 +47,8 @@ class Theory:
     """Certain rules with an action and no conditions. They prevent the opposite effect."""
     positions: Mapping[str, Position] = field(factory=dict)
     """The predicates that say where things are, unless their rules are certain."""
+    groups: tuple[tuple[str, ...], ...] = ()
+    """The mutex groups in which a certain rule for one predicate must deny the others."""
 
     def is_arrival(self, head: Holds) -> bool:
         """Whether the effect moves a thing, and no rule of its own says that the thing leaves."""
