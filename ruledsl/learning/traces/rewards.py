@@ -21,6 +21,7 @@ from ruledsl.learning.traces.relational.features import (
     Count,
     EachMatch,
     Feature,
+    Holds,
     NumericTest,
     Term,
     opposite,
@@ -30,6 +31,7 @@ from ruledsl.learning.traces.relational.features import (
 )
 from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.relational.rows import StepRows, subsample
+from ruledsl.learning.traces.search.counts import CountSearch
 from ruledsl.learning.traces.search.covering import pure_conjunction
 from ruledsl.learning.traces.search.scopes import FeaturePool, Scope
 from ruledsl.learning.traces.search.space import HypothesisSpace
@@ -38,12 +40,13 @@ from ruledsl.learning.traces.settings import MAX_CONDITIONS, MAX_RULES
 _MAX_ROWS = 6000  # distinct steps that the regression looks at
 _MAX_LEVELS = 20  # up to so many rewards, each gets an equal share of those rows
 _MAX_FEATURES = 3000  # the simplest of an action's
+_MAX_ROUNDS = 20  # of the stepwise regression
 _PROPORTIONAL = 6  # terms in proportion to something that are tried for an action in one round
 _PRECISION = 1e-6  # of the rewards' spread; a smaller error is none
 _DIGITS = 4  # of an amount that is only a mean
 
 
-@frozen
+@frozen(cache_hash=True)
 class RewardTerm:
     """Pays for each instance of its body."""
 
@@ -92,7 +95,10 @@ class _Regression:
         actions = [None, *log.arities] if len(log.arities) > 1 or log.arguments else [None]
         self._taking = {a: np.flatnonzero(log.takes(a, self._steps)) for a in actions}
         self._scopes = {a: self._scope(a, rows) for a, rows in self._taking.items() if len(rows)}
+        self._pools = {action: _usable(scope) for action, scope in self._scopes.items()}
+        self._prices = {a: Prices.of(critical, p.complexities) for a, p in self._pools.items()}
         self._proportional = {a: list(_proportional_terms(s)) for a, s in self._scopes.items()}
+        self._costs: dict[RewardTerm, float] = {}
         self._columns: dict[RewardTerm, Floats] = {}
 
     def _scope(self, action: str | None, rows: Ids) -> Scope:
@@ -103,7 +109,10 @@ class _Regression:
         amounts, levels = np.unique(self._rewards, return_inverse=True)
         usual = {amounts[np.bincount(levels, self._weights).argmax()], *amounts[amounts == 0]}
         coverings = (self._by_amount(base) for base in usual if len(amounts) <= _MAX_LEVELS)
-        terms = min([self._stepwise(), *map(self._pruned, coverings)], key=self._description_length)
+        # Tests can mimic a proportion step by step, so the proportions get a start of their own.
+        linear = self._stepwise([RewardTerm()], conditions=False)
+        fits = [self._stepwise(start) for start in ([RewardTerm()], linear)[: len(linear)]]
+        terms = min([*fits, *map(self._pruned, coverings)], key=self._description_length)
         amounts, residuals = self._fit(terms)
         is_exact = self._variance(residuals) <= self._floor
         digits = 10 if is_exact else _DIGITS
@@ -111,14 +120,13 @@ class _Regression:
         rounded = {term: float(f"{a:.{digits}g}") for term, a in paid if a * a > self._floor}
         return Rewards(rounded, is_exact)
 
-    def _stepwise(self) -> list[RewardTerm]:
-        terms = [RewardTerm()]
-        for _ in range(MAX_RULES):
+    def _stepwise(self, terms: list[RewardTerm], conditions: bool = True) -> list[RewardTerm]:
+        for _ in range(_MAX_ROUNDS):
             residuals = self._fit(terms)[1]
             if self._variance(residuals) <= self._floor:
                 break
-            offered = dict.fromkeys(self._proposals(terms, residuals))
-            gains = {term: self._gain(term, terms, residuals) for term in offered}
+            offered = list(dict.fromkeys(self._proposals(terms, residuals, conditions)))
+            gains = dict(zip(offered, self._gains(offered, terms, residuals), strict=True))
             best = max(gains, key=gains.__getitem__)
             if gains[best] <= 0:
                 break
@@ -158,7 +166,7 @@ class _Regression:
         for action, scope in self._scopes.items():
             inside = wanted[self._taking[action][scope.sampled]]
             if inside.any():
-                tests = pure_conjunction(scope.full_pool, pack(inside), pack(~inside))
+                tests = pure_conjunction(self._pools[action], pack(inside), pack(~inside))
                 if tests is not None:
                     yield RewardTerm(action).with_tests(tests)
 
@@ -188,16 +196,29 @@ class _Regression:
         return float(self._size * np.log(self._variance(residuals)) / 2)
 
     def _cost(self, term: RewardTerm) -> float:
-        prices = Prices.of(self._critical, self._pool(term.action).complexities)
+        if term in self._costs:
+            return self._costs[term]
         tests = [*term.tests, *(NumericTest(factor, "!=", 0) for factor in term.factors[:1])]
         choice = objective.choice_cost(self._critical, len(self._scopes) if term.action else 1)
         # On a tie the rarer term wins, so that the first term pays the usual reward.
         share = float(self._weights @ (self._column(term) != 0) / self._size)
-        return choice + objective.tests_cost(self._log, prices, tests) + share
+        cost = choice + objective.tests_cost(self._log, self._prices[term.action], tests) + share
+        return self._costs.setdefault(term, cost)
 
-    def _gain(self, term: RewardTerm, terms: list[RewardTerm], residuals: Floats) -> float:
-        gain = self._data_cost(residuals) - self._data_cost(self._fit([*terms, term])[1])
-        return min(gain, self._coincidence(term)) - self._cost(term)
+    def _gains(
+        self, offered: list[RewardTerm], terms: list[RewardTerm], residuals: Floats
+    ) -> Iterator[float]:
+        """What each offered term would save, once the part that the others span is taken out."""
+        roots = np.sqrt(self._weights)
+        old, new = (np.array([*map(self._column, some)]) * roots for some in (terms, offered))
+        novel = new - new @ np.linalg.pinv(old) @ old
+        before = self._data_cost(residuals)
+        for term, whole, column in zip(offered, new, novel, strict=True):
+            gain = 0.0
+            if (length := column @ column) > _PRECISION**2 * (whole @ whole):
+                explained = column * (column @ (residuals * roots) / length) / roots
+                gain = before - self._data_cost(residuals - explained)
+            yield min(gain, self._coincidence(term)) - self._cost(term)
 
     def _pruned(self, terms: list[RewardTerm]) -> list[RewardTerm]:
         """Drops terms and actions, and drops or negates conditions, while that helps."""
@@ -209,20 +230,19 @@ class _Regression:
         best = min([terms, *simpler], key=self._description_length)
         return terms if best is terms else self._pruned(best)
 
-    def _pool(self, action: str | None) -> FeaturePool:
-        return self._scopes[action].full_pool
-
-    def _proposals(self, terms: list[RewardTerm], residuals: Floats) -> Iterator[RewardTerm]:
+    def _proposals(
+        self, terms: list[RewardTerm], residuals: Floats, conditions: bool
+    ) -> Iterator[RewardTerm]:
         for action in self._scopes:
             seeds = (evolve(t, action=action) for t in terms if t.action in (None, action))
             for seed in dict.fromkeys(seeds):
                 yield seed
-                yield from self._specialisations(seed, residuals)
+                yield from self._specialisations(seed, residuals) if conditions else ()
             yield from self._best_proportional(action, residuals)
 
     def _specialisations(self, term: RewardTerm, residuals: Floats) -> Iterator[RewardTerm]:
         """Adds conditions greedily, toward the steps that pay too much and those too little."""
-        scope, pool = self._scopes[term.action], self._pool(term.action)
+        scope, pool = self._scopes[term.action], self._pools[term.action]
         rows = self._taking[term.action][scope.sampled]
         table = unpack(pool.words[:_MAX_FEATURES], len(rows))
         sums = np.array([residuals * self._weights, self._weights])[:, rows]
@@ -252,10 +272,24 @@ class _Regression:
         return [terms[k] for k in np.argsort(-scores, kind="stable")[:_PROPORTIONAL].tolist()]
 
 
+def _usable(scope: Scope) -> FeaturePool:
+    """The features that a `reward` line can state so that it pays once."""
+    log, pool = scope.rows.log, scope.full_pool
+
+    def pays_once(feature: Feature) -> bool:
+        past = [feature] if isinstance(feature, Holds) and feature.pattern.lag else []
+        patterns = (part.pattern for part in (*supports(feature.given), *past))
+        return not any(pattern.blanks and log.has_many(pattern) for pattern in patterns)
+
+    return pool.only([*map(pays_once, pool.features)])
+
+
 def _proportional_terms(scope: Scope) -> Iterator[RewardTerm]:
     """Terms that pay in proportion to a number or to its change, or for each object of a kind."""
     log, action = scope.rows.log, scope.action
-    counts = list(scope.count_search().simple)
+    related = (p for p in scope.patterns if p.blanks and not (p.lag or log.has_blank_value(p)))
+    links = [link for link in related if log.has_many(link) and not link.supports]
+    counts = list(CountSearch(scope.sample, [], [], links).simple) if action is None else []
     for root in scope.roots:
         if not np.isnan(scope.sample.amount(root)).any():
             yield RewardTerm(action, (), (root,))

@@ -60,11 +60,10 @@ class CountSearch:
         rows: StepRows,
         roots: Sequence[Term],
         terms: Sequence[Term],
-        patterns: Iterable[AtomPattern],
+        links: Iterable[AtomPattern],
     ) -> None:
         self._rows, self._roots, self._terms = rows, roots, terms
-        links = [p for p in patterns if p.blanks and not p.lag and self._is_link(p)]
-        links.sort(key=lambda link: (len(link.supports), not link.given, len(link.blanks)))
+        links = sorted(links, key=lambda p: (len(p.supports), not p.given, len(p.blanks)))
         self._expansions = {link: self._expand(link) for link in links[:_MAX_LINKS]}
         self.simple = [
             Count(link, filters)
@@ -74,16 +73,6 @@ class CountSearch:
         """The counts with at most one filter."""
         self.tried = len(self.simple)
         self._counted: dict[Count, NDArray[np.uint8]] = {}
-
-    def _is_link(self, pattern: AtomPattern) -> bool:
-        """Whether it matches the objects of a unary fluent, or those related to the terms."""
-        log, terms = self._rows.log, pattern.given
-        if log.reads_value(pattern):
-            return False
-        if not terms:
-            return len(pattern.blanks) == 1 and pattern.name in log.fluents
-        simple = len(set(terms)) == len(terms) and len(pattern.blanks) <= _MAX_BLANKS
-        return simple and (not self._rows.roots or any(isinstance(term, Free) for term in terms))
 
     def _expand(self, link: AtomPattern) -> _Expansion:
         parents, matches = self._rows.expand(link)
@@ -154,6 +143,17 @@ class CountSearch:
             amounts = np.bincount(passing, minlength=self._rows.size)
             self._counted[counted] = amounts.clip(max=np.iinfo(np.uint8).max).astype(np.uint8)
         return self._counted[counted]
+
+
+def is_link(rows: StepRows, pattern: AtomPattern) -> bool:
+    """Whether it matches the objects of a unary fluent, or those related to the terms."""
+    log, terms = rows.log, pattern.given
+    if not pattern.blanks or pattern.lag or log.reads_value(pattern):
+        return False
+    if not terms:
+        return len(pattern.blanks) == 1 and pattern.name in log.fluents
+    simple = len(set(terms)) == len(terms) and len(pattern.blanks) <= _MAX_BLANKS
+    return simple and (not rows.roots or any(isinstance(term, Free) for term in terms))
 
 
 def _is_filter(feature: Feature) -> bool:

@@ -30,7 +30,7 @@ from ruledsl.learning.traces.relational.features import (
     with_opposite,
 )
 from ruledsl.learning.traces.relational.rows import StepRows, subsample
-from ruledsl.learning.traces.search.counts import CountSearch
+from ruledsl.learning.traces.search.counts import CountSearch, is_link
 
 _SAMPLED_CHANGES = 12_000  # rows with a change that the search looks at
 _SAMPLED_OTHERS = 20_000
@@ -132,7 +132,8 @@ class Scope:
 
     def _new_count_search(self) -> CountSearch:
         rows = np.concatenate([subsample(stratum, _COUNT_ROWS // 2) for stratum in self._strata])
-        return CountSearch(self.sample.take(rows), self.roots, self.terms, self.patterns)
+        links = (pattern for pattern in self.patterns if is_link(self.rows, pattern))
+        return CountSearch(self.sample.take(rows), self.roots, self.terms, links)
 
     @cached_property
     def _pattern_rows(self) -> StepRows:
