@@ -6,7 +6,7 @@ not enough, it is recoded as a many-valued variable, whose decision tree moves a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from attrs import evolve
@@ -79,7 +79,7 @@ def _with_tree(theory: Theory, group: Group) -> Theory:
     rules = (rule for model in models for rule in model.rules)
     tests = (test for rule in rules for feature in rule.body for test in _as_tests(feature))
     leaves = decision_tree(space, _VARIABLE, [space.log.facts[_VARIABLE].arity], tests)
-    decoded = [_decoded(space.log, group, leaf) for leaf in leaves]
+    decoded = [clause for leaf in leaves for clause in _decoded(space.log, group, leaf)]
     features = (feature for leaf in decoded for feature in (*leaf.body, *leaf.heads))
     if not leaves or any(p.name == _VARIABLE for feature in features for p in patterns_in(feature)):
         return theory
@@ -113,8 +113,8 @@ def _recoded(trace: Trace, group: Group) -> Trace:
     return with_frames(trace, steps, (*trace.literals, *values))
 
 
-def _decoded(log: Log, group: Group, leaf: ActionClause) -> ActionClause:
-    """The leaf in the group's predicates. Arriving at one makes the others false."""
+def _decoded(log: Log, group: Group, leaf: ActionClause) -> Iterator[ActionClause]:
+    """The leaf in the group's predicates. Arriving at one leaves the others."""
 
     def plain(holds: Holds) -> Holds:
         name, (*args, value) = holds.pattern.name, holds.pattern.terms or (None,)
@@ -129,12 +129,16 @@ def _decoded(log: Log, group: Group, leaf: ActionClause) -> ActionClause:
     origins = [m for m in members if Holds(m) in body] or [
         m for m in members if Holds(m, False) not in body
     ]
-    if len(origins) == 1:
-        others = (f for f in body if not isinstance(f, Holds) or f.pattern not in members)
-        body = [Holds(origins[0]), *others]
-
-    def move(arrival: Holds) -> tuple[Holds, ...]:
-        return arrival, *(Holds(origin, False) for origin in origins if origin != arrival.pattern)
-
-    outcomes = tuple((p, move(plain(head))) for p, (head,) in leaf.outcomes)
-    return ActionClause(leaf.action, with_supports(body), outcomes)
+    others = [f for f in body if not isinstance(f, Holds) or f.pattern not in members]
+    arrivals = [(probability, plain(head)) for probability, (head,) in leaf.outcomes]
+    # Without a condition on its present predicate, a rule would also move what is no such thing.
+    for left in [[origin] for origin in origins] if thing.terms else [origins]:
+        condition = [Holds(left[0])] if len(left) == 1 else []
+        denied = [Holds(m, False) for m in members if m not in left and not condition]
+        outcomes = tuple(
+            (probability, (head, *(Holds(m, False) for m in left if m != head.pattern)))
+            for probability, head in arrivals
+            if left != [head.pattern]
+        )
+        if outcomes:
+            yield ActionClause(leaf.action, with_supports([*condition, *denied, *others]), outcomes)

@@ -111,7 +111,9 @@ class _Regression:
         coverings = (self._by_amount(base) for base in usual if len(amounts) <= _MAX_LEVELS)
         # Tests can mimic a proportion step by step, so the proportions get a start of their own.
         linear = self._stepwise([RewardTerm()], conditions=False)
-        fits = [self._stepwise(start) for start in ([RewardTerm()], linear)[: len(linear)]]
+        fits = [self._stepwise([RewardTerm()])]
+        if any(term.body or term.factors for term in linear):
+            fits.append(self._stepwise(linear))
         terms = min([*fits, *map(self._pruned, coverings)], key=self._description_length)
         amounts, residuals = self._fit(terms)
         is_exact = self._variance(residuals) <= self._floor

@@ -378,3 +378,21 @@ def test_actions_may_be_integers():
     ]
     learned = ruledsl.learn(steps * 30)
     assert learned.predict(0)["A"] == learned.predict(["5", 0])["A"] == 1
+
+
+def test_a_value_that_is_only_ever_left_does_not_hide_the_action():
+    planted = """Status(t1) = open & Status(t2) = open & Status(t3) = closed
+
+forall x. -close(x)-> Status(x) = closed
+action wait, read(_)"""
+    assert shapes(recovered(planted)) == {"-close(x)-> Status(x) = closed"}
+
+
+def test_a_reward_for_each_related_pair():
+    planted = """Near(a, b) & Near(b, c) & Near(a, c) & Near(c, a)
+
+forall x. -flip(x)-> 0.5: Up(x) | 0.5: ~Up(x)
+forall x y. Near(x, y) -cut(x, y),0.2-> ~Near(x, y)
+forall x y. reward 3 when Near(x, y) & Up(x)"""
+    learned = ruledsl.learn(log(ruledsl.parse(planted), 1000))
+    assert lines(learned, ("reward", "forall x y. reward")) == {planted.splitlines()[-1]}

@@ -54,11 +54,14 @@ class Population:
 
     def sizes(self) -> Floats:
         """About how many atoms could change in each step."""
-        log = self._log
-        rows = StepRows(log, np.arange(log.size))
-        present = rows.count(Count(AtomPattern(self._effect.name, (None,) * self.facts.width)))
+        log, facts = self._log, self.facts
+        rows, columns = StepRows(log, np.arange(log.size)), facts.rows.columns
+        # A value that is never taken, only left, is no atom that the effect could change.
+        wanted = np.isin(columns[-1], self.values) if facts.valued else np.ones(facts.rows.size)
+        by_version = np.bincount(columns[0], wanted, facts.versions.max() + 1)
+        present = by_version[facts.versions[log.frames[0]]].astype(np.float64)
         if not self._effect.sign:
-            return present.astype(np.float64)
+            return present
         sizes = np.full(log.size, float(max(len(self.values), 1)))
         for name in self._types:
             if name is None:

@@ -47,6 +47,7 @@ from ruledsl.learning.traces.search.space import HypothesisSpace, is_well_typed
 
 _MAX_TESTS = 60  # of the simplest features are tried as binary splits
 _MAX_HEADS = 16  # that reach the new value by a reference
+_MAX_OWN_VALUES = 12  # for a tree to be tried that starts with the present value
 _MIN_STAY = 1e-3  # the least probability that a leaf gives to keeping a value
 
 
@@ -83,12 +84,13 @@ def decision_tree(
 ) -> list[ActionClause]:
     """The leaves that change the value, which is in these `places` of the predicate's atoms.
 
-    It is the best of three greedy trees. Splits that name objects pay sooner than lifted ones, so
-    two put them last. One of those starts with the action, whose arguments pay only a split later.
+    It is the best of four greedy trees. Splits that name objects pay sooner than lifted ones, so
+    three put them last. One of those starts with the action, whose arguments pay only a split
+    later, and one with the present value, whose leaves may then hold for any action.
     """
     induction = _TreeInduction(space, name, places, list(tests))
     root, by_action = induction.root, induction.by_action(induction.root)
-    starts = ([root], True), (by_action, True), ([root], False)
+    starts = ([root], True), (by_action, True), ([root], False), (induction.by_own_value(), True)
     trees = (
         [leaf for node in nodes for leaf in induction.leaves(node, lifted)]
         for nodes, lifted in starts
@@ -169,19 +171,27 @@ class _TreeInduction:
         taking = {name: node.rows[self._log.takes(name, steps)] for name in self._log.arities}
         return [self._node(name, node.body, rows) for name, rows in taking.items() if len(rows)]
 
+    def by_own_value(self) -> list[_Node]:
+        few = len(self._first) <= _MAX_OWN_VALUES
+        return (few and self._by_value(self.root, self._variable)) or [self.root]
+
+    def _by_value(self, node: _Node, variable: AtomPattern) -> list[_Node]:
+        """A part for each value, or none if there is only one or some row lacks it."""
+        columns = [self._rows.value(blank)[node.rows] for blank in variable.blanks]
+        first, labels = group(columns)
+        if len(first) < 2 or not columns[0].all():
+            return []
+        values = (_named(variable, [c[row] for c in columns]) for row in first)
+        cases = zip(values, Grouping(labels, 0, node.rows), strict=True)
+        others = [test for test in node.body if not self._only_reads(test, variable)]
+        return [self._node(node.action, (*others, value), part) for value, (_, part) in cases]
+
     def _partitions(self, node: _Node) -> Iterator[list[_Node]]:
         """By action, by a variable's value, by a number that the action takes, or by a test."""
         action, body, rows = node.action, node.body, node.rows
         if action is None and len(parts := self.by_action(node)) > 1:
             yield parts
-        for variable in self._variables:
-            columns = [self._rows.value(blank)[rows] for blank in variable.blanks]
-            first, labels = group(columns)
-            if len(first) > 1 and columns[0].all():
-                values = (_named(variable, [c[row] for c in columns]) for row in first)
-                cases = zip(values, Grouping(labels, 0, rows), strict=True)
-                others = [test for test in body if not self._only_reads(test, variable)]
-                yield [self._node(action, (*others, value), part) for value, (_, part) in cases]
+        yield from filter(None, (self._by_value(node, variable) for variable in self._variables))
         for argument in map(Argument, range(self._log.arities.get(action or "", 0))):
             codes = self._rows.value(argument)[rows]
             if np.ptp(codes) and not np.isnan(self._log.numbers[codes]).any():
