@@ -48,7 +48,8 @@ def learn(
     mended, items = theory.trace, find_items(theory)
     if items:
         space = theory.space.of_trace(with_items(mended, items))
-        theory = thorough_search(quick_search(space, progress), progress)
+        hidden = thorough_search(quick_search(space, progress), progress)
+        theory, items = (hidden, items) if hidden.reads(items) else (theory, {})
     progress("Fitting probabilities", 0, 1)
     model = _checked(theory, WorldModel(theory.space, mended, {}, items, rewards, endings))
     return learned_file(model, logged, heading)

@@ -396,3 +396,24 @@ forall x y. Near(x, y) -cut(x, y),0.2-> ~Near(x, y)
 forall x y. reward 3 when Near(x, y) & Up(x)"""
     learned = ruledsl.learn(log(ruledsl.parse(planted), 1000))
     assert lines(learned, ("reward", "forall x y. reward")) == {planted.splitlines()[-1]}
+
+
+def test_two_objects_get_one_rule_for_both():
+    planted = """O(a) & O(b) & Next(a, b)
+
+forall x: O. ~Shield(x) -*,0.1-> Hit(x)
+forall x: O. -guard,0.5-> Shield(x)
+action wait"""
+    learned = ruledsl.learn(log(ruledsl.parse(planted), 3000, episode=15))
+    assert shapes(learned) == shapes(ruledsl.parse(planted))
+
+
+def test_one_shared_value_is_no_copy():
+    planted = """O(a) & O(b) & O(c) & Mode(a) = low & Mode(b) = low & Mode(c) = high
+0.5: Load = low | 0.2: Load = mid | 0.3: Load = high
+
+forall x: O. Load = mid -*,0.2-> Mode(x) = mid
+-*,0.1-> Load = high
+action wait, rest"""
+    learned = ruledsl.learn(log(ruledsl.parse(planted), 3000, episode=15))
+    assert shapes(learned) == shapes(ruledsl.parse(planted))

@@ -25,15 +25,19 @@ from ruledsl.learning.traces.clauses.outcomes import join_dependent
 from ruledsl.learning.traces.relational.candidates import ActionClause, Candidate
 from ruledsl.learning.traces.relational.features import (
     Argument,
+    AtomPattern,
     Equal,
     Free,
     Holds,
     Named,
 )
+from ruledsl.learning.traces.search.examples import EffectExamples
 from ruledsl.learning.traces.search.model import EffectModel
 from ruledsl.learning.traces.search.theory import Theory
 
 _MAX_JOINED = 24  # a tree with more effects is not tested for dependence on other variables
+_MAX_LISTED = 24  # values of a variable, for a rule that copies it to be written for each
+_COPIED_SHARE = 0.9  # of the time, it must have a value that the rule has been seen to copy
 
 
 def assemble(theory: Theory, apart: Container[str] = ()) -> list[ActionClause]:
@@ -145,9 +149,19 @@ def _tied_to_arguments(model: EffectModel, rule: Candidate) -> Candidate:
 def _has_unbound_value(model: EffectModel, rule: Candidate) -> bool:
     if not model.examples.population.facts.valued:
         return False
-    value = rule.head.given[-1]
-    binding = (f for f in rule.body if isinstance(f, Holds) and f.sign)
-    return isinstance(value, Free) and not any(value in feature.given for feature in binding)
+    value, examples = rule.head.given[-1], model.examples
+    binding = (f.pattern for f in rule.body if isinstance(f, Holds) and f.sign and value in f.given)
+    return isinstance(value, Free) and not any(_copies(examples, p, value) for p in binding)
+
+
+def _copies(examples: EffectExamples, source: AtomPattern, value: Free) -> bool:
+    """False if the source is a variable that often has a value which the effect never gives."""
+    log = examples.space.log
+    facts = log.facts[source.name]
+    if not facts.valued or source.terms[-1] != value or len(facts.seen[-1]) > _MAX_LISTED:
+        return True
+    held = facts.at(log.frames[0])[1][-1]
+    return bool(np.isin(held, examples.population.values).mean() > _COPIED_SHARE)
 
 
 def _by_value(

@@ -135,8 +135,9 @@ class EffectExamples:
         reached = bool(population.facts.arity) and self._name_every_change(self.views)
         if population.facts.arity and not reached:
             self.views = [view for view in self.views if view.is_direct or self._is_major(view)]
-        elif reached and len(distinct(effect.steps)) < len(effect.steps):
+        elif reached and (len(distinct(effect.steps)) < len(effect.steps) or self._name_most()):
             # A reference reaches one atom, so several changes in a step may need a free variable.
+            # And in a world so small that references reach most atoms, they tell nothing.
             reached = self._name_every_change(view for view in self.views if view.is_direct)
         unbound = thorough and not reached
         listed = unbound and not population.has_too_many_values
@@ -177,6 +178,10 @@ class EffectExamples:
     def _name_every_change(self, views: Iterable[HeadView]) -> bool:
         changes = concatenate([self._no_atoms, *(_atoms(v).take(v.happened) for v in views)])
         return changes.distinct().size == len(self.effect.steps)
+
+    def _name_most(self) -> bool:
+        named = concatenate([_atoms(view).take(view.possible) for view in self.views])
+        return bool(named.distinct().size > self.population.sizes().sum() / 2)
 
     def _is_major(self, view: HeadView) -> bool:
         changes = self.space.log.takes(view.action, self.effect.steps).sum()
