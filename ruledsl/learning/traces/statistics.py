@@ -12,6 +12,7 @@ from ruledsl.arrays.types import Floats, Ids, Mask
 _TINY = 1e-12  # keeps logarithms and quotients finite
 _LEAK = 1e-9  # the probability of a change that no rule makes
 _CERTAIN_HAZARD = 30.0  # stands for infinity
+_EM_STEPS = 6
 _NEWTON_STEPS = 40
 _BACKTRACKS = 30  # each divides a failed Newton step by 3
 _CONVERGED = 1e-3  # the gain that a Newton step must promise
@@ -70,6 +71,11 @@ def fit_noisy_or(instances: Floats, hits: Floats, rows: Floats) -> tuple[Floats,
     def log_likelihood(hazards: Floats) -> float:
         return float(hits @ np.log(-np.expm1(-instances @ hazards) + _LEAK) - failures @ hazards)
 
+    # Where rules overlap, each one's own rate is too high. Steps of EM share the changes out.
+    for _ in range(_EM_STEPS if len(hits) else 0):
+        draws = hits / (-np.expm1(-instances @ hazards) + _LEAK) @ instances
+        shares = draws / (successes + failures + _TINY) * -np.expm1(-hazards)
+        hazards = np.where(certain, hazards, -np.log1p(-np.minimum(shares, 1 - _TINY)))
     best = log_likelihood(hazards)
     for _ in range(_NEWTON_STEPS if len(hits) else 0):
         odds = 1 / (np.expm1(np.minimum(instances @ hazards, _CERTAIN_HAZARD)) + _LEAK)

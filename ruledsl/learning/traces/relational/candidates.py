@@ -20,6 +20,7 @@ from ruledsl.learning.traces.relational.features import (
     Named,
     Term,
     increment_of,
+    patterns_in,
     replace_terms,
     supports,
     supports_of,
@@ -57,6 +58,11 @@ class Candidate:
     def supports(self) -> frozenset[Feature]:
         """The features that bind a term of the head or of another feature."""
         return frozenset(supports_of((self.head, *self.body)))
+
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        """The predicates in its conditions."""
+        return frozenset(pattern.name for feature in self.body for pattern in patterns_in(feature))
 
     @property
     def is_repeated(self) -> bool:
@@ -198,12 +204,16 @@ class Specificity:
 
     def covers(self, specific: Candidate, general: Candidate) -> bool:
         """Whether `specific` is at least as specific as `general`, whatever their signs."""
-        if not _are_rivals(specific, general):
+        if not _are_rivals(specific, general) or self._reads_more(general, specific):
             return False
         pair = specific, general
         if pair not in self._covers:
             self._covers[pair] = covers(self._rule(specific), self._rule(general))
         return self._covers[pair]
+
+    def _reads_more(self, general: Candidate, specific: Candidate) -> bool:
+        """Whether it tests a yes/no predicate, of which the other's conditions can say nothing."""
+        return any(not self._log.facts[name].valued for name in general.reads - specific.reads)
 
     def is_more_specific(self, specific: Candidate, general: Candidate) -> bool:
         return self.covers(specific, general) and not self.covers(general, specific)
