@@ -112,8 +112,8 @@ class _Regression:
         # Tests can mimic a proportion step by step, so the proportions get a start of their own.
         linear = self._stepwise([RewardTerm()], conditions=False)
         fits = [self._stepwise([RewardTerm()])]
-        if any(term.body or term.factors for term in linear):
-            fits.append(self._stepwise(linear))
+        if _has_proportion(linear) and _has_proportion(completed := self._stepwise(linear)):
+            fits.append(completed)
         terms = min([*fits, *map(self._pruned, coverings)], key=self._description_length)
         amounts, residuals = self._fit(terms)
         is_exact = self._variance(residuals) <= self._floor
@@ -274,6 +274,10 @@ class _Regression:
         return [terms[k] for k in np.argsort(-scores, kind="stable")[:_PROPORTIONAL].tolist()]
 
 
+def _has_proportion(terms: list[RewardTerm]) -> bool:
+    return any(t.factors or any(isinstance(f, EachMatch) for f in t.body) for t in terms)
+
+
 def _usable(scope: Scope) -> FeaturePool:
     """The features that a `reward` line can state so that it pays once."""
     log, pool = scope.rows.log, scope.full_pool
@@ -291,7 +295,7 @@ def _proportional_terms(scope: Scope) -> Iterator[RewardTerm]:
     log, action = scope.rows.log, scope.action
     related = (p for p in scope.patterns if p.blanks and not (p.lag or log.has_blank_value(p)))
     links = [link for link in related if log.has_many(link) and not link.supports]
-    counts = list(CountSearch(scope.sample, [], [], links).simple) if action is None else []
+    counts: list[Count] = []
     for root in scope.roots:
         if not np.isnan(scope.sample.amount(root)).any():
             yield RewardTerm(action, (), (root,))
@@ -314,6 +318,7 @@ def _proportional_terms(scope: Scope) -> Iterator[RewardTerm]:
             if not pattern.lag and pattern.name in log.fluents:
                 before = evolve(value, pattern=evolve(value.pattern, lag=1))
                 yield RewardTerm(action, body, (value, before)).with_tests([])
+    counts += CountSearch(scope.sample, [], [], links).simple if action is None else []
     for count in sorted(dict.fromkeys(counts), key=lambda count: count.size):
         yield RewardTerm(action).with_tests([EachMatch(count)])
 

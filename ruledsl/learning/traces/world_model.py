@@ -52,6 +52,7 @@ class WorldModel:
         log = self.space.log
         switches = [clause for name, item in self.items.items() for clause in item.clauses(name)]
         clauses = sorted(dict.fromkeys([*clauses, *switches]), key=lambda c: _sort_key(log, c))
+        clauses = _without_idle(self.space, clauses)
         draft = evolve(self, clauses=dict.fromkeys(clauses, ""))
         fit = fit_identified(draft.program, self.trace)
         tried: dict[ActionClause, str] = {}
@@ -63,9 +64,7 @@ class WorldModel:
                 tried[clause] = ""
             elif clause.only_keeps:
                 tried[clause] = "keeps it so"
-        acting = [clause for clause in tried if not clause.is_zero]
-        idle = {c for c in tried if c.is_zero and _is_idle(self.space, c, acting)}
-        distinct = {(c.trigger, c.outcomes): c for c in tried if c not in idle}
+        distinct = {(c.trigger, c.outcomes): c for c in _without_idle(self.space, list(tried))}
         return evolve(self, clauses={clause: tried[clause] for clause in distinct.values()})
 
     def unproduced(self) -> set[str]:
@@ -95,6 +94,11 @@ class WorldModel:
     @cached_property
     def lines(self) -> tuple[_Line, ...]:
         return tuple(_lines(self))
+
+
+def _without_idle(space: HypothesisSpace, clauses: list[ActionClause]) -> list[ActionClause]:
+    acting = [clause for clause in clauses if not clause.is_zero]
+    return [c for c in clauses if not (c.is_zero and _is_idle(space, c, acting))]
 
 
 def _is_idle(space: HypothesisSpace, zero: ActionClause, acting: Sequence[ActionClause]) -> bool:

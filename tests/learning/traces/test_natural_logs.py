@@ -335,6 +335,7 @@ forall x. reward -2 * x for order(x)"""
 @pytest.mark.parametrize("cost", ["reward -2 when Wear(x) = 4", "reward -0.5 * Wear(x)"])
 def test_a_cost_for_each_object_by_its_number(cost):
     planted = f"""var Wear(_): 0..4
+Machine(m1) & Machine(m2) & Machine(m3) & Machine(m4)
 Wear(m1) = 0 & Wear(m2) = 0 & Wear(m3) = 0 & Wear(m4) = 0
 
 forall x. -*,0.4-> Wear(x) = Wear(x) + 1
@@ -343,6 +344,9 @@ forall x. {cost}
 action wait"""
     learned = recovered(planted)
     assert lines(learned, ("reward", "forall x. reward")) == {f"forall x. {cost}"}
+    fixes = [step for step in log(ruledsl.parse(planted)) if step["action"] != "wait"]
+    worn = sum(f"Wear({step['action'][4:-1]}) = 0" not in step["state"] for step in fixes)
+    assert f"Wear(x) = 0  # {worn} of {worn}" in learned.to_text()
     assert shapes(learned) == shapes(ruledsl.parse(planted))
 
 

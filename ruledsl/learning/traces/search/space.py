@@ -140,7 +140,7 @@ class HeadView:
             cells = group([column[possible] for column in columns])[1]
             hits, rows = np.bincount(cells, happened), np.bincount(cells)
             gains = log_likelihood_ratio(np.array([hits, rows, rows * happened.mean()]))
-            return float(gains.sum() - len(rows) / 2)
+            return max(float(gains.sum() - len(rows) / 2), 0)
 
         for test in label_comparisons(self.space.log, self.scope.terms) if happened.any() else ():
             told = information(sample.where([test]).astype(np.int32))
