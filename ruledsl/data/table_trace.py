@@ -23,7 +23,7 @@ _ONLY_ACTION = "step"  # of a log that has no column of actions
 _MIN_ROWS = 20  # in fewer, any column may look like a clock
 _MIN_VALUES = 4  # of a clock or a label
 _RISING_SHARE = 0.8  # of the steps must raise a column for it to be a clock
-_EXPECTED_CHANGES = 5  # that chance would have given an action that made none
+_MIN_SURPRISAL = 5  # in nats, of all the changes falling to some of the actions
 
 
 def table_trace(
@@ -41,7 +41,8 @@ def table_trace(
     excluded = {*columns.roles.values(), *columns.ignore}
     state = [column for column in table.columns if column.name not in excluded]
     unknown = (c for c in state if c.name not in columns.keep and c.name not in yes_no)
-    found = ((c.name, _restarts(c, taken, opens, columns.episode is not None)) for c in unknown)
+    is_ordered = not {"episode", "time"}.isdisjoint(columns.roles)
+    found = ((c.name, _restarts(c, taken, opens, is_ordered)) for c in unknown)
     clocks = {name: starts for name, starts in found if starts is not None}
     if columns.episode is None:
         opens = np.any([opens, *clocks.values(), _after_endings(done, taken)], axis=0)
@@ -140,10 +141,10 @@ def _after_endings(done: Mask, taken: Ids) -> Mask:
     return np.asarray((ended & (taken != UNKNOWN)) | np.roll(ended & (taken == UNKNOWN), 1))
 
 
-def _restarts(column: Column, taken: Ids, opens: Mask, has_episodes: bool) -> Mask | None:
+def _restarts(column: Column, taken: Ids, opens: Mask, is_ordered: bool) -> Mask | None:
     """If the column only counts or labels the rows, the rows where it marks a new episode.
 
-    A count that restarts within a known episode, or only after some actions, is part of the state.
+    Where episodes or times are named, a count that restarts is part of the state, like an age.
     """
     codes, inside = column.codes.astype(np.int64), ~opens
     moves = np.diff(codes, prepend=0)
@@ -158,8 +159,7 @@ def _restarts(column: Column, taken: Ids, opens: Mask, has_episodes: bool) -> Ma
     restarts = inside & (moves < 0)
     counts_up = (moves[inside] > 0).mean() >= _RISING_SHARE and not codes[restarts].any()
     if numeric and counts_up:
-        is_state = restarts.any() and (has_episodes or _follows_actions(restarts, taken, inside))
-        return None if is_state else np.asarray(restarts)
+        return None if is_ordered and restarts.any() else np.asarray(restarts)
     if np.count_nonzero(moves[1:]) < len(column.values):  # it never returns to a value
         return np.asarray(changed & (changed[inside].mean() < 1 - _RISING_SHARE))
     return None
@@ -175,10 +175,12 @@ def _is_emptied(column: Column, taken: Ids, opens: Mask) -> bool:
 
 
 def _follows_actions(changed: Mask, taken: Ids, rows: Mask) -> bool:
-    """Whether, in these rows, some action never comes before a change, and not by chance."""
+    """Whether, in these rows, only some actions come before the changes, and not by chance."""
     actions, changed = np.roll(taken, 1)[rows] + 1, changed[rows]
-    expected = np.bincount(actions) * changed.mean()
-    return bool((expected[np.bincount(actions, changed) == 0] >= _EXPECTED_CHANGES).any())
+    steps, changes = np.bincount(actions), np.bincount(actions, changed)
+    causes, taken_at_all = changes > 0, np.count_nonzero(steps)
+    surprisal = changes.sum() * np.log(steps.sum() / steps[causes].sum())
+    return bool(surprisal >= _MIN_SURPRISAL + taken_at_all / 2)
 
 
 def _left_out(names: Sequence[str], path: str) -> Diagnostic:

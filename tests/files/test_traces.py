@@ -203,14 +203,21 @@ def test_a_column_that_counts_episodes_or_steps_marks_the_episodes(label):
     assert "n" in read_trace(log, TraceColumns("do", keep=("n",))).arities
 
 
+def test_a_counter_marks_episodes_that_end_in_a_row_without_an_action():
+    log = {"n": list(range(10)) * 20, "Lit": [0, 1] * 100, "do": (["flip"] * 9 + [None]) * 20}
+    assert len(read_trace(log, TraceColumns("do"))) == 180
+
+
 def test_a_total_that_one_action_raises_is_no_counter():
     log = {"Coins": [(row + 1) // 2 for row in range(60)], "do": ["dig", "rest"] * 30}
     assert "Coins" in read_trace(log, TraceColumns("do")).arities
 
 
-def test_a_count_that_an_action_resets_or_that_cycles_in_an_episode_is_no_counter():
+def test_a_count_that_restarts_within_known_episodes_or_times_is_state():
     age = {"Age": [row % 10 for row in range(200)], "do": (["run"] * 9 + ["replace"]) * 20}
-    assert "Age" in read_trace(age, TraceColumns("do")).arities
+    assert (
+        "Age" in read_trace(age | {"at": list(range(200))}, TraceColumns("do", time="at")).arities
+    )
     week = {"Day": [row % 7 for row in range(70)], "shop": ["a"] * 35 + ["b"] * 35}
     assert "Day" in read_trace(week, TraceColumns(episode="shop")).arities
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from attrs import evolve
 
 from ruledsl.arrays.types import Ids
 from ruledsl.data.trace import Trace
@@ -61,6 +62,11 @@ def too_small(trace: Trace, heading: Learned) -> Learned:
 def learned_file(model: WorldModel, logged: Trace, heading: Learned) -> Learned:
     log = model.space.log
     impossible = list(_unexplained(logged, np.flatnonzero(model.impossible(logged))))
+    if lost := ", ".join(sorted(log.partly_observed)):
+        hint = (
+            f"no rule can take a value from {lost}; where having none is a state, log it as `none`"
+        )
+        impossible = [evolve(note, hint=hint) for note in impossible]
     notes = [
         *_unmodelled(log, [clause for clause in model.clauses if not clause.is_zero]),
         *impossible,

@@ -421,3 +421,13 @@ forall x: O. Load = mid -*,0.2-> Mode(x) = mid
 action wait, rest"""
     learned = ruledsl.learn(log(ruledsl.parse(planted), 3000, episode=15))
     assert shapes(learned) == shapes(ruledsl.parse(planted))
+
+
+def test_a_value_that_vanishes_is_named_as_the_cause_of_impossible_steps():
+    steps = [
+        {"state": state, "action": action, "next": following}
+        for state in ([], ["Owner = ann"])
+        for action, following in (("take", ["Owner = ann"]), ("release", []))
+    ]
+    (warning,) = ruledsl.learn(steps * 30).warnings
+    assert (warning.code, "a value from Owner" in warning.hint) == ("impossible-step", True)

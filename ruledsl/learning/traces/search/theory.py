@@ -81,7 +81,8 @@ class Theory:
     @property
     def is_unsupported(self) -> bool:
         """Whether no rule is significant, and there are too few changes even for base rates."""
-        changes = sum(len(effect.steps) for effect in self.space.log.effects)
+        log = self.space.log
+        changes = max(sum(len(effect.steps) for effect in log.effects), int(log.changing.sum()))
         return changes < _MIN_CHANGES and not any(model.learned for model in self.models)
 
 
