@@ -50,10 +50,15 @@ def ranging_variables(body: Statement) -> tuple[Var, ...]:
     if not (variables := logical_variables(terms_of(body))):
         return ()
     action = getattr(body, "action", None)
+    matched = {*(action.args if action else ()), *matched_terms(body)}
+    return tuple(one for one in variables if one not in matched and one.listed)
+
+
+def matched_terms(body: Statement) -> set[Term]:
+    """The terms to which a type or a positive condition gives a value."""
     literals = (*getattr(body, "types", ()), *conditions_of(body))
     matching = (c for c in literals if isinstance(c, Literal) and c.op == "=" and c.value != FALSE)
-    matched = {*(action.args if action else ()), *(term for c in matching for term in c.terms)}
-    return tuple(one for one in variables if one not in matched and one.listed)
+    return {term for condition in matching for term in condition.terms}
 
 
 def general_terms(arity: int) -> tuple[Var, ...]:

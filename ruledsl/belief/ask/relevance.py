@@ -96,8 +96,10 @@ class Relevance:
 
     def _is_given(self, atom: Atom) -> bool:
         """Whether a definition or a fact about this case gives its value. A prior gives none."""
-        if self.is_certain(atom) or not self.lookup.is_source(atom):
-            return self.is_certain(atom)
+        if self.is_certain(atom):
+            return True
+        if not self.lookup.is_source(atom):
+            return False
         fact = self.lookup.net.sources.fact(self.lookup.net.atoms.find(atom))
         on_others_too = any(one.atom != atom for one in fact.literals)
         concluded = any(rule.conditions for rule, _ in self.lookup.concluding(atom))

@@ -261,7 +261,7 @@ def _with_defined_columns(
         for name in read
         if not program.signatures[name].arity and relational.isdisjoint(usage.behind([name]))
     )
-    for atom in (atom for atom in queried if atom.name in read and atom.name not in flat):
+    if atom := next((a for a in queried if a.name in read and a.name not in flat), None):
         raise _no_column(atom, program.show(atom))
     cells = {**cells, **columns.derived(program, cells, count, flat)}
     kept = usage.behind(read.difference(flat)).difference(flat)

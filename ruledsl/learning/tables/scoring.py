@@ -295,11 +295,10 @@ def score(
     threshold: DecisionThreshold | None = None,
 ) -> TableScore:
     """Compares the decisions for `target` with its column. By default it is the one concluded."""
-    for test in (one for one in concluded_tests(program) if target in (one, one.measured)):
+    if test := next((t for t in concluded_tests(program) if target in (t, t.measured)), None):
         column = settled_column(test, table.columns[find_column(table, test.measured)])
         others = (other for other in table.columns if other.name != test.measured)
         table, target = evolve(table, columns=(*others, column)), test
-        break
     target = _checked_target(program, table, target)
     program = _connected_part(program, target)
     place, atom, size = find_column(table, target), Atom(target), len(table)

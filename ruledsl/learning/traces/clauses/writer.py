@@ -28,8 +28,8 @@ from ruledsl.learning.traces.relational.log import Log
 from ruledsl.learning.traces.relational.translation import Glossary, Translator
 from ruledsl.learning.traces.rewards import RewardTerm
 from ruledsl.learning.traces.search.space import HypothesisSpace
-from ruledsl.program.logic import simplified
-from ruledsl.syntax.constants import FALSE, constant
+from ruledsl.program.logic import matched_terms, simplified
+from ruledsl.syntax.constants import constant
 from ruledsl.syntax.tree import (
     ActionRule,
     Arithmetic,
@@ -82,10 +82,10 @@ class ClauseWriter:
 
     def _argument_types(self, rule: ActionRule) -> Iterator[Literal]:
         """Keeps an argument that no condition binds to the kind of object that the log shows."""
-        literals = (c for c in (*rule.types, *rule.conditions) if isinstance(c, Literal))
-        bound = {term for c in literals if c.op == "=" and c.value != FALSE for term in c.terms}
-        for place, term in enumerate(rule.action.args if rule.action else ()):
-            assert rule.action is not None
+        if rule.action is None:
+            return
+        bound = matched_terms(rule)
+        for place, term in enumerate(rule.action.args):
             if isinstance(term, Var) and term not in bound:
                 bound.add(term)
                 if kind := self._argument_type(rule.action.name, place):

@@ -12,7 +12,8 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ruledsl.arrays.keys import fingerprint, group, set_fingerprints
-from ruledsl.arrays.types import EMPTY, Floats, Ids, Mask
+from ruledsl.arrays.ragged import joined
+from ruledsl.arrays.types import Floats, Ids, Mask
 from ruledsl.data.trace import Trace
 from ruledsl.learning.traces.relational.features import (
     NEXT,
@@ -447,9 +448,7 @@ class Log:
     def only_arguments(self) -> Ids:
         """Recurring objects that only actions take as arguments, like the amounts of an order."""
         stated = (seen for facts in self.facts.values() for seen in facts.seen[: facts.arity])
-        others = np.setdiff1d(
-            np.concatenate([EMPTY, *self.arguments]), np.concatenate([EMPTY, *stated])
-        )
+        others = np.setdiff1d(joined(self.arguments), joined(stated))
         return np.asarray(others[self.nameable[others] & (not self.trace.unnamed)])
 
     @cached_property

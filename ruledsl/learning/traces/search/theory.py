@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from attrs import evolve, field, frozen
@@ -20,7 +20,6 @@ from ruledsl.learning.traces.relational.features import (
     Holds,
     Named,
     increment_of,
-    patterns_in,
     replace_terms,
 )
 from ruledsl.learning.traces.relational.invariants import Position, position, whereabouts
@@ -64,11 +63,10 @@ class Theory:
             return whereabouts(head.pattern, self.positions[head.pattern.name].places)
         return self.space.log.variable(head)
 
-    def reads(self, names: Container[str]) -> bool:
+    def reads(self, names: Collection[str]) -> bool:
         """Whether a condition reads any of the predicates."""
-        bodies = [rule.body for model in self.models for rule in model.rules]
-        bodies += (leaf.body for leaves in self.trees.values() for leaf in leaves)
-        return any(p.name in names for feature in chain(*bodies) for p in patterns_in(feature))
+        parts: list[EffectModel | ActionClause] = [*self.models, *chain(*self.trees.values())]
+        return any(not rule.reads.isdisjoint(names) for part in parts for rule in part.rules)
 
     @property
     def trace(self) -> Trace:

@@ -94,6 +94,7 @@ def decision_tree(
     trees = (
         [leaf for node in nodes for leaf in induction.leaves(node, lifted)]
         for nodes, lifted in starts
+        if nodes
     )
     shortest = min(trees, key=lambda leaves: sum(map(_description_length, leaves)))
     return [induction.clause(node) for node in shortest if node.leaf.outcomes]
@@ -173,7 +174,7 @@ class _TreeInduction:
 
     def by_own_value(self) -> list[_Node]:
         few = len(self._first) <= _MAX_OWN_VALUES
-        return (few and self._by_value(self.root, self._variable)) or [self.root]
+        return self._by_value(self.root, self._variable) if few else []
 
     def _by_value(self, node: _Node, variable: AtomPattern) -> list[_Node]:
         """A part for each value, or none if there is only one or some row lacks it."""
